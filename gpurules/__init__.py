@@ -1,0 +1,1 @@
+"""Readable if-then rules, with negation, from text and tables."""

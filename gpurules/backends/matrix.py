@@ -1,0 +1,87 @@
+"""The one representation of training data: a sparse 0/1 matrix of rows by items."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpurules.backends.device import HOST, Array, Device, HostArray
+
+
+class Run(NamedTuple):
+    """The items ``start`` to ``stop - 1`` of one table column. A row has exactly one of them.
+
+    If ``has_missing``, the last item stands for a missing value. The others are bins in rising
+    order if ``ordered``, and categories if not.
+    """
+
+    start: int
+    stop: int
+    ordered: bool
+    has_missing: bool
+
+    @property
+    def known_stop(self) -> int:
+        return self.stop - self.has_missing
+
+
+class ItemCondition(NamedTuple):
+    """A test on one item.
+
+    ================  =========================  ================================
+    item              plain                      negated
+    ================  =========================  ================================
+    term              the row has it             the row lacks it
+    category          equal                      known, and not equal
+    bin               this bin or a lower one    known, and a higher bin
+    missing value     missing                    (not used)
+    ================  =========================  ================================
+    """
+
+    item: int
+    negated: bool = False
+
+
+@dataclass(frozen=True)
+class ItemMatrix:
+    """Row ``r`` has the items ``items[offsets[r]:offsets[r + 1]]``: distinct, in any order.
+
+    Items are numbered in column order, which settles ties. An item in no run is a term.
+    Nothing writes to the arrays, so they may be the caller's own.
+    """
+
+    offsets: Array
+    """int64, contiguous."""
+    items: Array
+    """int32, contiguous, and exactly ``offsets[-1]`` long."""
+    n_items: int
+    runs: tuple[Run, ...] = ()
+    device: Device = HOST
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.offsets.shape[0]) - 1
+
+    @property
+    def n_entries(self) -> int:
+        return int(self.items.shape[0])
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Row ``rows[i]`` has class ``classes[i]``. Both are int64, and the pairs are distinct."""
+
+    rows: HostArray
+    classes: HostArray
+    n_classes: int
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Fixed-point row weights: row ``r`` weighs ``ticks[r] * tick``.
+
+    Sums of integers do not depend on their order, so every backend gets the same ones.
+    """
+
+    ticks: HostArray
+    """int32, not negative, with a sum under 2**53. A row of weight 0 is left out."""
+    tick: float = 1.0
+    """A power of two, so that converting a sum is exact."""

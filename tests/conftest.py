@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+
+try:
+    from hypothesis import HealthCheck, settings
+except ImportError:
+    pass  # benchmarks.gpu_check runs the example-based tests on machines without it
+else:
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        max_examples=40,
+        suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+    )
+    settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if "GPURULES_DATA" not in os.environ:
+        pytest.skip("set GPURULES_DATA to the folder of public data sets (docs/data.md)")
+    return Path(os.environ["GPURULES_DATA"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and os.environ.get("GPURULES_NO_SKIPS") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"only tests that need a GPU may skip here: {report.longrepr}"
+    return report
