@@ -2,21 +2,17 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
-try:
-    from hypothesis import HealthCheck, settings
-except ImportError:
-    pass  # benchmarks.gpu_check runs the example-based tests on machines without it
-else:
-    settings.register_profile(
-        "seeded",
-        derandomize=True,
-        database=None,
-        deadline=None,
-        max_examples=40,
-        suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
-    )
-    settings.load_profile("seeded")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
