@@ -4,6 +4,8 @@ import datetime
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from gpurules.encoding.spelling import spell_name, spell_value
+
 Op: TypeAlias = Literal["present", "absent", "==", "!=", "<=", ">", "missing"]
 
 
@@ -29,3 +31,15 @@ class Condition:
     op: Op
     value: Value = None
     column: str | None = None
+
+    def __str__(self) -> str:
+        name = spell_name(self.feature)
+        if self.op == "missing":
+            return f"{name} IS MISSING"
+        if self.value is None:
+            test = name if self.column is None else f"{spell_name(self.column)} HAS {name}"
+            return test if self.op == "present" else f"NOT {test}"
+        if isinstance(self.value, Interval):
+            low, high = map(spell_value, self.value)
+            return f"{name} {'IN' if self.op == '==' else 'NOT IN'} ({low}, {high}]"
+        return f"{name} {self.op} {spell_value(self.value)}"

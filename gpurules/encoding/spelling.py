@@ -1,0 +1,48 @@
+"""How names and values are written, so that they read back as they were and print harmlessly."""
+
+import datetime
+import json
+import re
+
+KEYWORDS = frozenset({"AND", "OR", "NOT", "HAS", "IS", "IN", "OTHERWISE"})
+"""Reserved in any case."""
+HEADS = frozenset({"ALWAYS", "START"})
+"""Reserved in capitals only: in lower case they are common terms."""
+
+# Other quotation marks may not open a word, or 'foul' would be a value that includes them.
+BARE = r"""(?!['`‘’‚“”„«»])[^\s"#(),:;\[\]{}=<>!≤≥≠]+"""
+DATE = r"\d{4}-\d\d-\d\d(?:T\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?"
+_NOT_TEXT = rf"true|false|{DATE}|[+-]?(?:inf|(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)"
+
+
+def is_reserved(word: str) -> bool:
+    return word.upper() in KEYWORDS or word in HEADS
+
+
+def quote(text: str) -> str:
+    """A JSON string in which everything that a terminal would not simply show is escaped."""
+    escaped = (c if c.isprintable() and c not in '"\\' else json.dumps(c)[1:-1] for c in text)
+    return '"' + "".join(escaped) + '"'
+
+
+def spell_name(name: str) -> str:
+    is_plain = name.isprintable() and re.fullmatch(BARE, name) and not is_reserved(name)
+    return name if is_plain else quote(name)
+
+
+def spell_number(number: float) -> str:
+    """The shortest digits that give the same float."""
+    return repr(float(number)).removesuffix(".0")
+
+
+def spell_label(label: str | bool | int | float) -> str:
+    """Text is quoted where it could pass for another type: ``"7"``, ``7`` and ``7.0`` differ."""
+    if not isinstance(label, str):
+        return str(label)
+    return quote(label) if re.fullmatch(_NOT_TEXT, label, re.IGNORECASE) else spell_name(label)
+
+
+def spell_value(value: str | bool | float | datetime.datetime) -> str:
+    if isinstance(value, datetime.datetime):
+        return value.isoformat().removesuffix("T00:00:00")
+    return spell_label(value) if isinstance(value, str | bool) else spell_number(value)

@@ -1,0 +1,48 @@
+"""Probabilities from a rule's counts."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.rules.rule import Label, Rule
+
+Estimate: TypeAlias = Literal["shares", "add-one", "laplace", "certain"]
+
+MARGIN = 1e-6
+"""By how much a rule's label is held above its rivals: enough to survive a cast to float32."""
+
+
+def confidence(rule: Rule, estimate: Estimate) -> float:
+    """The probability that the rule is right, as against wrong."""
+    if estimate == "certain" or not rule.covered:
+        return 1.0
+    added = 0 if estimate == "shares" else 1
+    return (rule.covered - rule.errors + added) / (rule.covered + 2 * added)
+
+
+def distribution(rule: Rule, estimate: Estimate, column_of: Mapping[Label, int]) -> HostArray:
+    """The probability of each class. The rule's own label always has the highest."""
+    if len(column_of) == 1:
+        return np.ones(1)
+    own = column_of[rule.label]
+    if rule.covered and estimate in ("shares", "add-one"):
+        weights = _class_counts(rule, column_of) + (estimate == "add-one")
+    else:
+        right = confidence(rule, estimate)
+        weights = np.full(len(column_of), (1 - right) / (len(column_of) - 1))
+        weights[own] = right
+    weights /= weights.sum()
+    weights[own] = max(weights[own], np.delete(weights, own).max() * (1 + MARGIN))
+    return np.asarray(weights / weights.sum())
+
+
+def _class_counts(rule: Rule, column_of: Mapping[Label, int]) -> HostArray:
+    """Errors that the rule does not attribute to a class are shared evenly."""
+    unattributed = max(rule.errors - sum(weight for _, weight in rule.mistaken), 0)
+    counts = np.full(len(column_of), unattributed / (len(column_of) - 1))
+    for label, weight in rule.mistaken:
+        counts[column_of[label]] += weight
+    counts[column_of[rule.label]] = rule.covered - rule.errors
+    return counts

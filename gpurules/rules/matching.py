@@ -1,0 +1,87 @@
+"""Which rules match which rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurules.backends import bits
+from gpurules.backends.device import Array, Device
+from gpurules.encoding.prediction import Truth
+from gpurules.rules.rule import Rule
+
+BLOCK_CELLS = 1 << 21
+"""The most mask words, and the most class scores, that one block of rows may need."""
+BUSY_WORDS = 1 << 15
+"""The most non-zero words to expand at once: each may become 64 pairs."""
+
+
+class Matches(NamedTuple):
+    """Rule number ``rule[i]`` matches row ``row[i]``: two int64 arrays on ``device``."""
+
+    device: Device
+    n_rows: int
+    rule: Array
+    row: Array
+
+
+class Matcher:
+    """Rules as index arrays, so that one AND applies the n-th condition of them all."""
+
+    def __init__(self, rules: Sequence[Rule], n_classes: int) -> None:
+        mentioned = [condition for rule in rules for condition in rule.conditions]
+        self.conditions = tuple(dict.fromkeys(mentioned))
+        number = {condition: i for i, condition in enumerate(self.conditions)}
+        numbers = np.array([number[condition] for condition in mentioned], dtype=np.int64)
+        lengths = np.array([len(rule.conditions) for rule in rules], dtype=np.int64)
+        # Longest first: the rules that have an n-th condition then come before those without.
+        self._order = np.argsort(-lengths, stable=True)
+        starts = (np.cumsum(lengths) - lengths)[self._order]
+        self._levels = [
+            numbers[starts[: np.count_nonzero(lengths > n)] + n]
+            for n in range(lengths.max(initial=0))
+        ]
+        self._words_per_row_word = max(len(rules), 64 * n_classes, 1)
+
+    def blocks(self, truth: Truth) -> Iterator[Matches]:
+        """The matches of consecutive blocks of rows, at least one, each numbering rows from 0."""
+        device = truth.device
+        order = device.upload(self._order)
+        levels = [device.upload(level) for level in self._levels]
+        step = 64 * max(BLOCK_CELLS // self._words_per_row_word, 1)
+        for start in range(0, max(truth.n_rows, 1), step):
+            n_rows = min(step, truth.n_rows - start)
+            masks = truth.masks[:, start // 64 : bits.word_count(start + n_rows)]
+            covers = _all_rows(device, len(self._order), n_rows)
+            for level in levels:
+                covers[: level.shape[0], :] &= device.xp.take(masks, level, axis=0)
+            yield from _expand(device, covers, order, n_rows)
+
+    def matches(self, truth: Truth) -> Matches:
+        """All matches, by row and then by rule."""
+        xp = truth.device.xp
+        n_rules = max(len(self._order), 1)
+        keys, start = [], 0
+        for block in self.blocks(truth):
+            keys.append(xp.sort((block.row + start) * n_rules + block.rule))
+            start += block.n_rows
+        key = xp.concat(keys)
+        return Matches(truth.device, truth.n_rows, key % n_rules, key // n_rules)
+
+
+def _all_rows(device: Device, n_masks: int, n_rows: int) -> Array:
+    masks = device.full((n_masks, bits.word_count(n_rows)), 2**64 - 1, device.xp.uint64)
+    if n_rows % 64:
+        masks[:, -1] = (1 << n_rows % 64) - 1
+    return masks
+
+
+def _expand(device: Device, covers: Array, order: Array, n_rows: int) -> Iterator[Matches]:
+    """Bits to pairs, halving the rows for as long as there could be too many."""
+    half = covers.shape[1] // 2
+    if half and int(device.xp.count_nonzero(covers)) > BUSY_WORDS:
+        yield from _expand(device, covers[:, :half], order, 64 * half)
+        yield from _expand(device, covers[:, half:], order, n_rows - 64 * half)
+    else:
+        cover, row = bits.members(device, covers)
+        yield Matches(device, n_rows, order[cover], row)
