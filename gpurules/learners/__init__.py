@@ -1,0 +1,1 @@
+"""Host-side search: a file an algorithm, written once above the backend contract."""

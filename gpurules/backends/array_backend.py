@@ -1,0 +1,218 @@
+"""The backend contract, and its definition in the array API.
+
+Tuned backends subclass this, replace the hot operations, and must give exactly the same numbers.
+Every operation takes a whole batch as small host tables, and leaves its result on the device.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpurules.backends import bits
+from gpurules.backends.choice import Chooser
+from gpurules.backends.device import HOST, Array, Device, HostArray
+from gpurules.backends.jobs import Jobs, Tally
+from gpurules.backends.layout import Layout
+from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+
+DEFAULT_BUDGET = 2**28
+ENTRIES_A_PASS = 2**17  # keeps the temporaries of a pass in the cache
+CELLS_AN_ENTRY = 4  # up to here, a dense table of counts is cheaper than sorting the entries
+
+
+class ArrayBackend:
+    name = "numpy"
+
+    def __init__(
+        self,
+        matrix: ItemMatrix,
+        labels: Labels,
+        weights: Weights,
+        device: Device = HOST,
+        memory_budget: int | None = None,
+    ) -> None:
+        self.device, self.xp = device, device.xp
+        self.memory_budget = memory_budget or DEFAULT_BUDGET
+        self.n_rows, self.n_items, self.runs = matrix.n_rows, matrix.n_items, matrix.runs
+        self.n_classes, self.tick = labels.n_classes, weights.tick
+        self.offsets = device.receive(matrix.offsets, matrix.device)
+        self.items = device.receive(matrix.items, matrix.device)
+        self.layout = Layout.of(self.n_items, self.runs, device.upload)
+        self.chooser = Chooser(device, self.layout, bool(self.runs), self.tick)
+        self.weights = device.upload(weights.ticks[None, :])
+        self.masks = device.upload(_first_masks(labels, weights))
+        self.column_offsets, self.column_rows = self.transpose()
+
+    def close(self) -> None:
+        """Give back what the garbage collector would not."""
+
+    def batch_limit(self, n_groups: int) -> int:
+        """How many jobs of per-item counting fit the memory budget at once."""
+        return max(1, self.memory_budget // (8 * n_groups * max(self.n_items, 1)))
+
+    def reserve(self, n_slots: int) -> None:
+        """Make room for masks up to this slot."""
+        held, n_words = self.masks.shape
+        if n_slots > held:
+            grown = self.device.zeros((n_slots + n_slots // 2, n_words), self.xp.uint64)
+            grown[:held, :] = self.masks
+            self.masks = grown
+
+    def transpose(self) -> tuple[Array, Array]:
+        """The matrix by column: int64 offsets, and int32 rows in any order."""
+        xp = self.xp
+        order = xp.argsort(self.items, stable=False)
+        offsets = xp.searchsorted(self.items[order], self.device.arange(self.n_items + 1))
+        rows = xp.astype(self.device.arange(self.n_rows), xp.int32)
+        return offsets, xp.repeat(rows, self.offsets[1:] - self.offsets[:-1])[order]
+
+    def mark(self, ranges: HostArray) -> None:
+        """For each int32 line (slot, start, stop): the mask of rows with an item in that range."""
+        device = self.device
+        start, stop = (self.column_offsets[device.upload(ranges[:, k].copy())] for k in (1, 2))
+        line = self.xp.repeat(device.arange(len(ranges)), stop - start)
+        rows = self.column_rows[self._spans(start, stop - start)]
+        rows = self.xp.astype(rows, self.xp.int64)
+        marked = bits.from_members(device, line, rows, len(ranges), self.n_rows)
+        for k, slot in enumerate(ranges[:, 0].tolist()):
+            self.masks[slot, :] = marked[k, :]
+
+    def combine(self, program: HostArray) -> None:
+        """For each int32 line (slot, literals...), in order: store the literals' conjunction."""
+        for slot, *literals in program.tolist():
+            result = self.masks[0, :]
+            for literal in filter(None, literals):
+                mask = self.masks[literal >> 1, :]
+                result = result & (~mask if literal & 1 else mask)
+            self.masks[slot, :] = result
+
+    def weigh(self, jobs: Jobs) -> Array:
+        """int64 ``[jobs, groups]``: the weight of each cover's rows in each group."""
+        line, _, weight = self._members(jobs)
+        return self._totals(jobs, line, weight)
+
+    def tally(self, jobs: Jobs) -> Tally:
+        """For each cover and item: the weight of the rows that have the item, by group."""
+        line, row, weight = self._members(jobs)
+        n_entries = int(self.xp.sum(self.offsets[row + 1] - self.offsets[row]))
+        n_cells = len(jobs.table) * self.n_items * jobs.n_groups
+        count = self._count_densely if n_cells <= CELLS_AN_ENTRY * n_entries else self._count_sorted
+        key, counts = count(jobs, line, row, weight)
+        job = key // max(self.n_items, 1)
+        return Tally(job, key - job * self.n_items, counts, self._totals(jobs, line, weight))
+
+    def best(self, jobs: Jobs, heuristics: HostArray) -> Array:
+        """The best condition to add to each cover, whose groups are its positives and negatives.
+
+        ``heuristics`` is float64 ``[jobs, heuristics, 5]``, the fields of `scores.Heuristic`; kinds
+        and forms are the same for all jobs. The result is int64 ``[jobs, 2 + 3 * heuristics]``:
+        the cover's own two counts, then a (code, p, n) for each heuristic, or (NO_CONDITION, 0, 0).
+        Only items that the cover touches offer conditions.
+        """
+        return self.chooser.choose(self.tally(jobs), heuristics)
+
+    def leaders(self, literal: int, places: Array) -> Array:
+        """Which places are the lowest of some row of a mask.
+
+        ``places`` is int32 an item, and ``n_items`` for an item that has none. The result is
+        uint8 ``[n_items + 1]``, by place; its last element means nothing.
+        """
+        device, xp = self.device, self.xp
+        _, row = bits.members(device, self._conjunctions(np.array([[literal]], np.int32)))
+        negated_lowest = device.full(row.shape[0], -self.n_items, xp.float64)
+        for part, lengths, items in self._entries(row):
+            member = xp.repeat(device.arange(lengths.shape[0]) + part.start, lengths)
+            device.scatter_max(negated_lowest, member, -xp.astype(places[items], xp.float64))
+        leads = device.zeros(self.n_items + 1, xp.int64)
+        lowest = xp.astype(-negated_lowest, xp.int64)
+        device.scatter_add(leads, lowest, xp.ones_like(lowest))
+        return xp.astype(leads > 0, xp.uint8)
+
+    def _conjunctions(self, literals: HostArray) -> Array:
+        """A coverage mask for each line of literals."""
+        result = self.masks[0:1, :]
+        for column in literals.T:
+            masks = self.xp.take(self.masks, self.device.upload(column >> 1), axis=0)
+            flip = self.device.upload((-(column & 1)).astype(np.uint64))
+            result = result & (masks ^ flip[:, None])
+        return result
+
+    def _members(self, jobs: Jobs) -> tuple[Array, Array, Array]:
+        """The line (``job * n_groups + group``), row and weight of every covered row."""
+        xp = self.xp
+        n_lines, n_words = len(jobs.table) * jobs.n_groups, self.masks.shape[1]
+        groups = self._conjunctions(jobs.groups.reshape(-1, 1))
+        groups = xp.reshape(groups, (len(jobs.table), jobs.n_groups, n_words))
+        lines = groups & self._conjunctions(jobs.covers)[:, None, :]
+        line, row = bits.members(self.device, xp.reshape(lines, (n_lines, n_words)))
+        first_weight = np.repeat(jobs.weight_slots.astype(np.int64) * self.n_rows, jobs.n_groups)
+        weight = xp.reshape(self.weights, (-1,))[self.device.upload(first_weight)[line] + row]
+        return line, row, xp.astype(weight, xp.int64)
+
+    def _totals(self, jobs: Jobs, line: Array, weight: Array) -> Array:
+        totals = self.device.zeros(len(jobs.table) * jobs.n_groups, self.xp.int64)
+        self.device.scatter_add(totals, line, weight)
+        return self.xp.reshape(totals, (-1, jobs.n_groups))
+
+    def _spans(self, start: Array, lengths: Array) -> Array:
+        """The ranges ``start[i]`` to ``start[i] + lengths[i] - 1``, end to end."""
+        shift = self.xp.repeat(start + lengths - self.xp.cumulative_sum(lengths), lengths)
+        shift += self.device.arange(shift.shape[0])
+        return shift
+
+    def _entries(self, row: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """The rows' items, a pass at a time: which rows, their lengths, and their items."""
+        mean_length = max(1.0, self.items.shape[0] / max(self.n_rows, 1))
+        rows_a_pass = math.ceil(ENTRIES_A_PASS / mean_length)
+        for first in range(0, row.shape[0], rows_a_pass):
+            part = slice(first, min(first + rows_a_pass, row.shape[0]))
+            start = self.offsets[row[part]]
+            lengths = self.offsets[row[part] + 1] - start
+            yield part, lengths, self.xp.take(self.items, self._spans(start, lengths))
+
+    def _count_densely(
+        self, jobs: Jobs, line: Array, row: Array, weight: Array
+    ) -> tuple[Array, Array]:
+        """The touched keys (``job * n_items + item``) and their counts, from a full table."""
+        xp = self.xp
+        counts = self.device.zeros(len(jobs.table) * jobs.n_groups * self.n_items, xp.int64)
+        for part, lengths, items in self._entries(row):
+            cell = xp.repeat(line[part] * self.n_items, lengths)
+            cell += items
+            self.device.scatter_add(counts, cell, xp.repeat(weight[part], lengths))
+        counts = xp.reshape(counts, (len(jobs.table), jobs.n_groups, self.n_items))
+        job, item = xp.nonzero(xp.any(counts != 0, axis=1))
+        by_group = [counts[:, group, :][job, item] for group in range(jobs.n_groups)]
+        return job * self.n_items + item, xp.stack(by_group, axis=1)
+
+    def _count_sorted(
+        self, jobs: Jobs, line: Array, row: Array, weight: Array
+    ) -> tuple[Array, Array]:
+        """The same by sorting, which costs what the covers hold and not the vocabulary's size."""
+        device, xp = self.device, self.xp
+        # Sorting values is several times faster than argsort, so each carries its row with it.
+        shift = row.shape[0].bit_length()
+        job = line // jobs.n_groups
+        tag = (job * self.n_items << shift) + device.arange(row.shape[0])
+        passes = [
+            xp.repeat(tag[part], lengths) + (xp.astype(items, xp.int64) << shift)
+            for part, lengths, items in self._entries(row)
+        ]
+        tagged = xp.sort(xp.concat([tag[:0], *passes]), stable=False)
+        key, member = tagged >> shift, tagged & ((1 << shift) - 1)
+        is_first = xp.ones(key.shape, dtype=xp.bool, device=device.place)
+        if key.shape[0] > 1:
+            is_first[1:] = key[1:] != key[:-1]
+        touched = key[xp.nonzero(is_first)[0]]
+        cell = xp.cumulative_sum(xp.astype(is_first, xp.int64)) * jobs.n_groups
+        cell += (line - (job + 1) * jobs.n_groups)[member]
+        counts = device.zeros(touched.shape[0] * jobs.n_groups, xp.int64)
+        device.scatter_add(counts, cell, weight[member])
+        return touched, xp.reshape(counts, (touched.shape[0], jobs.n_groups))
+
+
+def _first_masks(labels: Labels, weights: Weights) -> HostArray:
+    n_rows = len(weights.ticks)
+    classes = bits.from_members(HOST, labels.classes, labels.rows, labels.n_classes, n_rows)
+    return np.concatenate([bits.pack(HOST, weights.ticks > 0)[None, :], classes])

@@ -1,0 +1,107 @@
+"""Requests of one shape, packed into a backend's tables, and its numbers unpacked into replies."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpurules.backends import ranking
+from gpurules.backends.array_backend import ArrayBackend
+from gpurules.backends.device import Array, HostArray
+from gpurules.backends.jobs import NO_CONDITION, Jobs
+from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.requests import Best, Candidate, Choice, Page, Weigh
+from gpurules.backends.rows import padded
+
+MASK_BITS_A_BATCH = 2**27
+
+
+class Batch(Protocol):
+    """Making one may queue work on masks, which must be done before it runs."""
+
+    def run(self) -> Array:
+        """A 2-D int64 array on the device."""
+
+    def replies(self, result: HostArray) -> list[Any]: ...
+
+
+class WeighBatch:
+    def __init__(self, backend: ArrayBackend, requests: Sequence[Weigh]) -> None:
+        self.backend, self.requests = backend, requests
+        self.groups = [[rows.stored() for rows in request.groups] for request in requests]
+
+    def run(self) -> Array:
+        backend, n_groups = self.backend, len(self.groups[0])
+        lines = []
+        for request, groups in zip(self.requests, self.groups, strict=True):
+            head = (0, *[rows.literals[0] for rows in groups])
+            lines += [head + cover.literals for cover in request.covers]
+        if not lines:
+            return backend.device.zeros((0, n_groups), backend.xp.int64)
+        jobs = Jobs(padded(lines), n_groups)
+        limit = max(1, MASK_BITS_A_BATCH // (backend.n_rows * n_groups))
+        if len(lines) <= limit:
+            return backend.weigh(jobs)
+        return backend.xp.concat([backend.weigh(jobs.part(at)) for at in _parts(len(lines), limit)])
+
+    def replies(self, result: HostArray) -> list[list[list[float]]]:
+        weights = (result * self.backend.tick).tolist()
+        if len(self.requests) == 1:
+            return [weights]
+        lines = iter(weights)
+        return [[next(lines) for _ in request.covers] for request in self.requests]
+
+
+class BestBatch:
+    def __init__(self, backend: ArrayBackend, requests: Sequence[Best]) -> None:
+        self.backend, self.requests = backend, requests
+        self.positives = [request.positives.stored() for request in requests]
+
+    def run(self) -> Array:
+        lines = [
+            (0, rows.literals[0], rows.literals[0] ^ 1, *request.cover.literals)
+            for request, rows in zip(self.requests, self.positives, strict=True)
+        ]
+        jobs, best, limit = Jobs(padded(lines), 2), self.backend.best, self.backend.batch_limit(2)
+        fields = [field for request in self.requests for h in request.heuristics for field in h]
+        heuristics = np.array(fields, np.float64).reshape(len(lines), -1, 5)
+        if len(lines) <= limit:
+            return best(jobs, heuristics)
+        parts = [best(jobs.part(at), heuristics[at]) for at in _parts(len(lines), limit)]
+        return self.backend.xp.concat(parts)
+
+    def replies(self, result: HostArray) -> list[Choice]:
+        tick, choices = self.backend.tick, []
+        for line in result.tolist():
+            candidates: list[Candidate | None] = []
+            for at in range(2, len(line), 3):
+                code, p, n = line[at : at + 3]
+                if code == NO_CONDITION:
+                    candidates.append(None)
+                else:
+                    condition = ItemCondition(code >> 1, code & 1 == 1)
+                    candidates.append(Candidate(condition, p * tick, n * tick))
+            choices.append(Choice(line[0] * tick, line[1] * tick, candidates))
+        return choices
+
+
+class PageBatch:
+    def __init__(self, backend: ArrayBackend, requests: Sequence[Page]) -> None:
+        self.backend, self.requests = backend, requests
+
+    def run(self) -> Array:
+        return ranking.pages(self.backend, self.requests)
+
+    def replies(self, result: HostArray) -> list[list[int]]:
+        return [page[page < self.backend.n_items].tolist() for page in result]
+
+
+BATCHES: dict[type, Callable[[ArrayBackend, Any], Batch]] = {
+    Weigh: WeighBatch,
+    Best: BestBatch,
+    Page: PageBatch,
+}
+
+
+def _parts(n_jobs: int, limit: int) -> list[slice]:
+    return [slice(first, first + limit) for first in range(0, n_jobs, limit)]

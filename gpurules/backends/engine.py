@@ -1,0 +1,80 @@
+"""The learners' one view of the data: sets of rows, and batches of requests about them."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+from gpurules.backends import ranking
+from gpurules.backends.array_backend import ArrayBackend
+from gpurules.backends.batches import BATCHES, Batch
+from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.ranking import Ranking
+from gpurules.backends.requests import Request
+from gpurules.backends.rows import MaskPool, Rows
+
+
+class Engine:
+    """Turns requests into batched operations of whichever backend it has."""
+
+    def __init__(self, backend: ArrayBackend) -> None:
+        self.backend = backend
+        self.runs = backend.runs
+        self.n_steps = 0
+        self._pool = MaskPool(backend)
+        self.all_rows = self._pool.permanent(0)
+        self.classes = [self._pool.permanent(1 + k) for k in range(backend.n_classes)]
+        self.where: Callable[[ItemCondition], Rows] = self._pool.where
+        """The rows that satisfy a condition."""
+
+    def close(self) -> None:
+        self._pool.close()
+        self.backend.close()
+
+    def cover(self, conditions: Iterable[ItemCondition]) -> Rows:
+        """The rows that satisfy all the conditions."""
+        rows = self.all_rows
+        for position, condition in enumerate(conditions):
+            rows = rows & self.where(condition) if position else self.where(condition)
+        return rows
+
+    def rank(self, positives: Sequence[Rows], limit: int | None) -> list[Ranking]:
+        """For each set of positives: its ``limit`` best items by signed chi-square."""
+        stored = [rows.stored() for rows in positives]
+        self._pool.flush()
+        return ranking.rank(self.backend, [rows.literals[0] for rows in stored], limit)
+
+    def restrict(self, rankings: Sequence[Ranking]) -> None:
+        """From now on, offer only the items that are in one of the rankings."""
+        ranking.restrict(self.backend, rankings)
+
+    def leading(self, ranked: Ranking, rows: Rows) -> Ranking:
+        """Only the items that are the best-ranked item of at least one of the rows."""
+        stored = rows.stored()
+        self._pool.flush()
+        return ranking.leading(self.backend, ranked, stored.literals[0])
+
+    def answer(self, requests: Sequence[Request]) -> list[Any]:
+        """One batched step: an operation for each shape of request, and one download in all."""
+        self.n_steps += 1
+        backend, xp = self.backend, self.backend.xp
+        if len(requests) == 1:  # a sequential learner makes thousands of such steps a second
+            batch = BATCHES[type(requests[0])](backend, requests)
+            self._pool.flush()
+            return batch.replies(backend.device.download(batch.run()))
+
+        by_shape: dict[Hashable, list[int]] = {}
+        for position, request in enumerate(requests):
+            by_shape.setdefault((type(request), request.shape), []).append(position)
+        batches: list[Batch] = [
+            BATCHES[type(requests[positions[0]])](backend, [requests[at] for at in positions])
+            for positions in by_shape.values()
+        ]
+        self._pool.flush()
+        results = [batch.run() for batch in batches]
+        numbers = backend.device.download(xp.concat([xp.reshape(r, (-1,)) for r in results]))
+
+        replies: list[Any] = [None] * len(requests)
+        for positions, batch, result in zip(by_shape.values(), batches, results, strict=True):
+            own, numbers = numbers[: result.size].reshape(result.shape), numbers[result.size :]
+            for position, reply in zip(positions, batch.replies(own), strict=True):
+                replies[position] = reply
+        return replies

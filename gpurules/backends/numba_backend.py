@@ -1,0 +1,200 @@
+"""The hot operations as compiled loops, on several threads where a step is large enough.
+
+The threads are Python's own, running kernels that release the GIL. Numba's thread pools are each
+unsafe either after a fork or under concurrent fits, and both are usual around scikit-learn.
+"""
+
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+import numpy as np
+from joblib import cpu_count
+
+from gpurules.backends import numba_choice, numba_kernels
+from gpurules.backends.array_backend import ArrayBackend
+from gpurules.backends.device import HOST, HostArray
+from gpurules.backends.jobs import Jobs, Tally
+from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.numba_kernels import UNTRACKED
+
+ENTRIES_A_THREAD = 100_000  # less work than this does not pay for waking a thread
+
+
+class Scratch(NamedTuple):
+    """One thread's buffers. ``counts`` is all zero between jobs, so nothing has to clear it."""
+
+    cover: HostArray
+    counts: HostArray
+    touched: HostArray
+    candidates: HostArray
+
+    @classmethod
+    def new(cls, n_words: int, n_items: int, n_groups: int = 2) -> "Scratch":
+        return cls(
+            np.empty(n_words, np.uint64),
+            np.zeros(n_items * n_groups, np.int64),
+            np.empty(n_items * n_groups + 1, np.int64),
+            np.empty((2 * n_items + 1, 4), np.int64),
+        )
+
+
+class NumbaBackend(ArrayBackend):
+    name = "numba"
+
+    def __init__(
+        self,
+        matrix: ItemMatrix,
+        labels: Labels,
+        weights: Weights,
+        memory_budget: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(matrix, labels, weights, HOST, memory_budget)
+        self.n_threads = thread_count(n_jobs)
+        self._threads = ThreadPoolExecutor(self.n_threads)
+        self._scratch = [Scratch.new(self.masks.shape[1], self.n_items)]
+        self._unweighted = bool(weights.ticks.max() == 1)
+        self._layout = tuple(self.layout)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    def batch_limit(self, n_groups: int) -> int:
+        return sys.maxsize  # a thread counts its jobs one after another, in the same buffers
+
+    def transpose(self) -> tuple[HostArray, HostArray]:
+        # Unsigned indices spare every access Numba's test for a negative one.
+        self._matrix = (self.offsets, self.items.view(np.uint32))
+        offsets, rows = np.zeros(self.n_items + 2, np.int64), np.empty(len(self.items), np.int32)
+        numba_kernels.transpose(*self._matrix, offsets, rows)
+        return offsets[:-1], rows
+
+    def mark(self, ranges: HostArray) -> None:
+        numba_kernels.mark(self.masks, ranges, self.column_offsets, self.column_rows)
+
+    def combine(self, program: HostArray) -> None:
+        numba_kernels.combine(self.masks, program)
+
+    def weigh(self, jobs: Jobs) -> HostArray:
+        return self._weigh(jobs, only_count=self._unweighted)
+
+    def tally(self, jobs: Jobs) -> Tally:
+        n_groups = jobs.n_groups
+        scratch = Scratch.new(self.masks.shape[1], self.n_items, n_groups)
+        table = scratch.counts.reshape(self.n_items, n_groups)
+        totals = np.empty((len(jobs.table), n_groups), np.int64)
+        items, counts = [], []
+        for job, job_totals in zip(jobs.table, totals, strict=True):
+            n_touched = self._count(job, 0, scratch.cover, scratch, job_totals)
+            if n_touched == UNTRACKED:
+                items.append(np.flatnonzero(table.any(axis=1)))
+            else:
+                items.append(np.unique(scratch.touched[:n_touched] // n_groups))
+            counts.append(table[items[-1]])
+            table[items[-1]] = 0
+        job_of_item = np.repeat(np.arange(len(items)), [len(touched) for touched in items])
+        return Tally(job_of_item, np.concatenate(items), np.concatenate(counts), totals)
+
+    def best(self, jobs: Jobs, heuristics: HostArray) -> HostArray:
+        n_threads = self.n_threads
+        if n_threads == 1 or len(jobs.table) * len(self.items) < 2 * ENTRIES_A_THREAD:
+            return self._best(jobs.table, heuristics, self._scratch[0])
+        entries = self._weigh(jobs, only_count=True).sum(axis=1) * (len(self.items) / self.n_rows)
+        n_threads = min(n_threads, int(entries.sum() / ENTRIES_A_THREAD))
+        if n_threads < 2:
+            return self._best(jobs.table, heuristics, self._scratch[0])
+
+        results = np.empty((len(jobs.table), 2 + 3 * heuristics.shape[1]), np.int64)
+        too_large, shares = _share_out(entries.tolist(), n_threads, 2 * self.n_items)
+        for job in too_large:
+            self._best_by_rows(jobs.table[job], heuristics[job], n_threads, results[job])
+
+        def work(thread: int, scratch: Scratch) -> None:
+            share = shares[thread]
+            results[share] = self._best(jobs.table[share], heuristics[share], scratch)
+
+        self._in_threads(work, len(shares))
+        return results
+
+    def leaders(self, literal: int, places: HostArray) -> HostArray:
+        cover, leads = self._scratch[0].cover, np.zeros(self.n_items + 1, np.uint8)
+        numba_kernels.intersect(self.masks, np.array([literal], np.int32), 0, cover)
+        numba_kernels.leaders(*self._matrix, cover, places, leads)
+        return leads
+
+    def _weigh(self, jobs: Jobs, only_count: bool) -> HostArray:
+        totals = np.empty((len(jobs.table), jobs.n_groups), np.int64)
+        cover = self._scratch[0].cover
+        numba_kernels.weigh(self.masks, self.weights, only_count, jobs.table, cover, totals)
+        return totals
+
+    def _count(
+        self, job: HostArray, first_word: int, cover: HostArray, scratch: Scratch, totals: HostArray
+    ) -> int:
+        data = (*self._matrix, self.masks, self.weights)
+        return numba_kernels.count(
+            *data, job, first_word, cover, scratch.counts, scratch.touched, totals
+        )
+
+    def _best(self, table: HostArray, heuristics: HostArray, scratch: Scratch) -> HostArray:
+        results = np.empty((len(table), 2 + 3 * heuristics.shape[1]), np.int64)
+        data = (*self._matrix, self.masks, self.weights)
+        numba_choice.best(*data, self._layout, self.tick, table, heuristics, *scratch, results)
+        return results
+
+    def _best_by_rows(
+        self, job: HostArray, heuristics: HostArray, n_threads: int, result: HostArray
+    ) -> None:
+        """One job, with its rows shared out among the threads."""
+        n_words = self.masks.shape[1]
+        totals = np.empty((n_threads, 2), np.int64)
+
+        def work(thread: int, scratch: Scratch) -> None:
+            start, stop = n_words * thread // n_threads, n_words * (thread + 1) // n_threads
+            self._count(job, start, scratch.cover[start:stop], scratch, totals[thread])
+
+        self._in_threads(work, n_threads)
+        _, counts, touched, candidates = self._scratch[0]
+        for other in self._scratch[1:n_threads]:
+            numba_kernels.absorb(counts, other.counts)
+        result[:2] = totals.sum(axis=0)
+        numba_choice.choose(
+            self._layout, self.tick, heuristics, counts, touched, UNTRACKED, candidates, result
+        )
+
+    def _in_threads(self, work: Callable[[int, Scratch], None], n_threads: int) -> None:
+        while len(self._scratch) < n_threads:
+            self._scratch.append(Scratch.new(self.masks.shape[1], self.n_items))
+        others = [self._threads.submit(work, k, self._scratch[k]) for k in range(1, n_threads)]
+        if n_threads:
+            work(0, self._scratch[0])
+        for other in wait(others).done:
+            other.result()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """All cores by default; a negative number counts back from them, as in scikit-learn."""
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    return max(1, int(cpu_count()) + 1 + (n_jobs or -1))
+
+
+def _share_out(
+    entries: list[float], n_threads: int, n_cells: int
+) -> tuple[list[int], list[list[int]]]:
+    """The jobs too large for one thread, and the rest in even shares."""
+    # Sharing a job's rows costs a pass over all cells for each thread.
+    largest_share = max(1.2 * sum(entries) / n_threads, n_cells * n_threads / 2)
+    too_large: list[int] = []
+    shares: list[list[int]] = [[] for _ in range(n_threads)]
+    loads = [0.0] * n_threads
+    for job in sorted(range(len(entries)), key=entries.__getitem__, reverse=True):
+        if entries[job] > largest_share:
+            too_large.append(job)
+        else:
+            lightest = loads.index(min(loads))
+            shares[lightest].append(job)
+            loads[lightest] += entries[job]
+    return too_large, [share for share in shares if share]

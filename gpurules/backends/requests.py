@@ -1,0 +1,66 @@
+"""What a learner can ask of the engine. Every reply is a few numbers.
+
+Weights in replies are floats, but exact: their sums do not depend on the order. Requests of one
+type and ``shape`` can share an operation.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.ranking import Ranking
+from gpurules.backends.rows import Rows
+from gpurules.backends.scores import Heuristic
+
+
+class Weigh(NamedTuple):
+    """The weight of each cover's rows in each group. Reply: a list a cover, a weight a group."""
+
+    covers: Sequence[Rows]
+    groups: Sequence[Rows]
+
+    @property
+    def shape(self) -> Hashable:
+        return len(self.groups)
+
+
+class Best(NamedTuple):
+    """The best condition to add to a cover, under each heuristic. Reply: `Choice`."""
+
+    cover: Rows
+    positives: Rows
+    heuristics: tuple[Heuristic, ...]
+
+    @property
+    def shape(self) -> Hashable:
+        return tuple([heuristic[:2] for heuristic in self.heuristics])
+
+
+class Page(NamedTuple):
+    """The next few items of a ranking. Reply: a list, empty at the ranking's end."""
+
+    ranking: Ranking
+    start: int
+
+    @property
+    def shape(self) -> Hashable:
+        return None
+
+
+Request: TypeAlias = Weigh | Best | Page
+
+
+class Candidate(NamedTuple):
+    """A condition, and the positives and negatives of the cover that it keeps."""
+
+    condition: ItemCondition
+    p: float
+    n: float
+
+
+class Choice(NamedTuple):
+    """A cover's positives and negatives, and each heuristic's best candidate if it has any."""
+
+    p: float
+    n: float
+    candidates: list[Candidate | None]

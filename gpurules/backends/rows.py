@@ -1,0 +1,130 @@
+"""Sets of rows that live on the device, and the algebra that learners write with them."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from gpurules.backends.array_backend import ArrayBackend
+from gpurules.backends.device import HostArray
+from gpurules.backends.matrix import ItemCondition
+
+CACHED_MASK_BYTES = 2**24
+QUEUE_LENGTH = 256  # queued work holds on to slots, so it must not grow without bound
+
+
+class Rows:
+    """A handle on a set of training rows: ``a & b``, ``a - b``, ``a | b`` and ``~a``.
+
+    It is a conjunction of stored masks, so ``&`` costs nothing. The other operators queue work
+    that the next request carries out. A mask's slot is used again once no handle needs it.
+    """
+
+    __slots__ = ("_keeps_alive", "_pool", "literals")
+
+    def __init__(self, pool: "MaskPool", literals: tuple[int, ...], keeps_alive: object) -> None:
+        self._pool, self.literals, self._keeps_alive = pool, literals, keeps_alive
+
+    def __and__(self, other: "Rows") -> "Rows":
+        return Rows(self._pool, self.literals + other.literals, (self, other))
+
+    def __invert__(self) -> "Rows":
+        stored = self.stored()
+        return Rows(self._pool, (stored.literals[0] ^ 1,), stored._keeps_alive)
+
+    def __sub__(self, other: "Rows") -> "Rows":
+        return (self & ~other).stored()
+
+    def __or__(self, other: "Rows") -> "Rows":
+        return ~(~self & ~other)
+
+    def stored(self) -> "Rows":
+        """The same rows as one mask: worth it for a set that is used many times."""
+        if len(self.literals) == 1:
+            return self
+        result = self._pool.allocate()
+        self._pool.program.append((result.literals[0] >> 1, *self.literals))
+        return result
+
+
+class _Lease:
+    __slots__ = ("released", "slot")
+
+    def __init__(self, slot: int, released: list[int]) -> None:
+        self.slot, self.released = slot, released
+
+    def __del__(self) -> None:
+        self.released.append(self.slot)
+
+
+class MaskPool:
+    """Hands out a backend's mask slots, and batches the work of filling them."""
+
+    def __init__(self, backend: ArrayBackend) -> None:
+        self._backend = backend
+        self._n_slots = 1 + backend.n_classes
+        self._free: list[int] = []
+        self._released: list[int] = []
+        self._ranges: list[tuple[int, int, int]] = []
+        self.program: list[tuple[int, ...]] = []
+        self._run_starts = [run.start for run in backend.runs]
+        n_cached = min(max(8 * CACHED_MASK_BYTES // max(backend.n_rows, 1), 16), 4096)
+        self._having = lru_cache(n_cached)(self._mark)
+        self.where = lru_cache(n_cached)(self._where)
+
+    def close(self) -> None:
+        # The caches refer back to the pool, and a cycle would keep device memory until the next
+        # garbage collection.
+        del self._having, self.where
+
+    def permanent(self, slot: int) -> Rows:
+        return Rows(self, (2 * slot,), None)
+
+    def allocate(self) -> Rows:
+        if len(self.program) >= QUEUE_LENGTH:
+            self.flush()
+        if self._free:
+            slot = self._free.pop()
+        else:
+            slot = self._n_slots
+            self._n_slots += 1
+        return Rows(self, (2 * slot,), _Lease(slot, self._released))
+
+    def flush(self) -> None:
+        """Bring every mask up to date."""
+        self._backend.reserve(self._n_slots)
+        if self._ranges:
+            self._backend.mark(np.array(self._ranges, np.int32))
+            self._ranges.clear()
+        if self.program:
+            self._backend.combine(padded(self.program))
+            self.program.clear()
+        # Only now, since the queued work may have read these slots.
+        while self._released:
+            self._free.append(self._released.pop())
+
+    def _where(self, condition: ItemCondition) -> Rows:
+        item, negated = condition
+        index = bisect_right(self._run_starts, item) - 1
+        run = self._backend.runs[index] if index >= 0 else None
+        if run is None or item >= run.known_stop:
+            rows = self._having(item, item + 1)
+            return ~rows if negated else rows
+        rows = self._having(run.start if run.ordered else item, item + 1)
+        if negated and run.has_missing:
+            return ~rows & ~self._having(run.known_stop, run.stop)
+        return ~rows if negated else rows
+
+    def _mark(self, start: int, stop: int) -> Rows:
+        rows = self.allocate()
+        self._ranges.append((rows.literals[0] >> 1, start, stop))
+        return rows
+
+
+def padded(lines: Sequence[tuple[int, ...]]) -> HostArray:
+    """An int32 table of the lines, filled up with the literal for all rows."""
+    if len(lines) > 1:
+        width = max(map(len, lines))
+        lines = [line + (0,) * (width - len(line)) for line in lines]
+    return np.array(lines, np.int32)

@@ -1,0 +1,130 @@
+"""Which backend runs a fit."""
+
+import importlib
+import importlib.metadata
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from numbers import Integral
+from typing import NamedTuple
+
+from gpurules.backends.array_backend import ArrayBackend
+from gpurules.backends.device import HOST
+from gpurules.backends.engine import Engine
+from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.errors import BackendError, InputError
+
+# The size of a job is its entries times the classes that need rules. Below these sizes a backend
+# does not earn back its start-up. The GPU's is an estimate that no card has confirmed.
+NUMBA_FROM_SIZE = 10**6
+GPU_FROM_SIZE = 5 * 10**8
+
+
+class Availability(NamedTuple):
+    name: str
+    available: bool
+    detail: str
+    """What the backend runs on, or why it cannot run."""
+
+
+def survey() -> list[Availability]:
+    """What can run here, and why the rest cannot."""
+    numpy = Availability("numpy", True, f"NumPy {importlib.metadata.version('numpy')}")
+    return [numpy, _probe_numba(), _probe_cupy(None)]
+
+
+@contextmanager
+def open_engine(
+    matrix: ItemMatrix,
+    labels: Labels,
+    weights: Weights,
+    backend: str = "auto",
+    n_jobs: int | None = None,
+    memory_budget: int | None = None,
+) -> Iterator[Engine]:
+    """An engine on the chosen backend. Only ``"auto"`` may fall back."""
+    check_settings(backend, n_jobs, memory_budget)
+    if backend == "auto":
+        opened = _open_best(matrix, labels, weights, n_jobs, memory_budget)
+    else:
+        opened = _open(backend, matrix, labels, weights, n_jobs, memory_budget)
+    with opened.device.active(), closing(Engine(opened)) as engine:
+        yield engine
+
+
+def check_settings(backend: object, n_jobs: object, memory_budget: object) -> None:
+    """Refuse settings that cannot work, before any slow work is done."""
+    if not isinstance(backend, str) or not re.fullmatch(r"auto|numpy|numba|cupy(:\d+)?", backend):
+        raise InputError(
+            f"unknown backend {backend!r}: use 'auto', 'numpy', 'numba', 'cupy' or 'cupy:N'"
+        )
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+    if memory_budget is not None and not (
+        isinstance(memory_budget, Integral) and int(memory_budget) > 0
+    ):
+        raise InputError(f"memory_budget must be None or a number of bytes, not {memory_budget!r}")
+    if backend in ("auto", "numpy"):
+        return
+    state = _probe_numba() if backend == "numba" else _probe_cupy(_gpu_number(backend))
+    if not state.available:
+        raise BackendError(f"backend {backend!r} cannot run here: {state.detail}")
+
+
+def _open_best(
+    matrix: ItemMatrix,
+    labels: Labels,
+    weights: Weights,
+    n_jobs: int | None,
+    memory_budget: int | None,
+) -> ArrayBackend:
+    size = matrix.n_entries * max(labels.n_classes - 1, 1)
+    if (matrix.device is not HOST or size >= GPU_FROM_SIZE) and _probe_cupy(None).available:
+        try:
+            return _open("cupy", matrix, labels, weights, n_jobs, memory_budget)
+        except BackendError:
+            pass  # the data does not fit on the card
+    started = "gpurules.backends.numba_backend" in sys.modules
+    use_numba = (started or size >= NUMBA_FROM_SIZE) and _probe_numba().available
+    return _open("numba" if use_numba else "numpy", matrix, labels, weights, n_jobs, memory_budget)
+
+
+def _open(
+    name: str,
+    matrix: ItemMatrix,
+    labels: Labels,
+    weights: Weights,
+    n_jobs: int | None,
+    memory_budget: int | None,
+) -> ArrayBackend:
+    if name == "numpy":
+        return ArrayBackend(matrix, labels, weights, HOST, memory_budget)
+    if name == "numba":
+        from gpurules.backends.numba_backend import NumbaBackend
+
+        return NumbaBackend(matrix, labels, weights, memory_budget, n_jobs)
+    from gpurules.backends.cuda_backend import open_cuda
+
+    return open_cuda(matrix, labels, weights, _gpu_number(name), memory_budget)
+
+
+def _gpu_number(backend: str) -> int | None:
+    _, _, number = backend.partition(":")
+    return int(number) if number else None
+
+
+@cache
+def _probe_numba() -> Availability:
+    try:
+        numba = importlib.import_module("numba")
+    except ImportError as error:
+        return Availability("numba", False, f"{error}; install the extra 'fast'")
+    return Availability("numba", True, f"Numba {numba.__version__}")
+
+
+def _probe_cupy(number: int | None) -> Availability:
+    from gpurules.backends.cuda_backend import probe
+
+    return Availability("cupy", *probe(number))

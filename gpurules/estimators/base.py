@@ -1,0 +1,135 @@
+"""What every estimator shares: encode, open an engine, learn, and predict through the rules."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gpurules.backends.engine import Engine
+from gpurules.backends.selection import check_settings, open_engine
+from gpurules.encoding.targets import Targets, encode_targets
+from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.encoding.training import Encoded, Options, encode
+from gpurules.encoding.weights import encode_weights
+from gpurules.errors import InputError, RuleWarning
+from gpurules.estimators.naming import name_rules
+from gpurules.estimators.parameters import check_count
+from gpurules.learners.counting import weigh_classes
+from gpurules.learners.search import Search, run
+from gpurules.learners.theory import Theory
+
+
+# A dataclass writes the ``__init__`` that scikit-learn wants, with the shared parameters in it.
+@dataclass(kw_only=True, repr=False, eq=False)
+class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """The base of all estimators.
+
+    Parameters
+    ----------
+    backend : "auto", "numpy", "numba", "cupy" or "cupy:N"
+        Where to count. It never changes the rules. Only "auto" may fall back.
+    n_jobs : int or None
+        The most CPU threads to count on. None means all cores.
+    memory_budget : int or None
+        On a GPU, the bytes that a fit may use; on NumPy, the bytes of a batch's counts.
+    class_weight : dict, "balanced" or None
+        Multiplies the weight of each row by that of its class.
+    lowercase : bool
+        Whether text is lower-cased.
+    stop_words : "english", a collection of words, or None
+        Words that are left out of text.
+    ngrams : int
+        The most neighbouring words that make one term.
+    min_df : int
+        The fewest documents that a term must be in.
+
+    Attributes
+    ----------
+    rules_ : RuleSet
+        The whole model. It can be printed and saved, and predicts on its own.
+    classes_ : ndarray
+    backend_ : str
+        The backend that ran.
+    """
+
+    backend: str = "auto"
+    n_jobs: int | None = None
+    memory_budget: int | None = None
+    class_weight: Mapping[Any, float] | str | None = None
+    lowercase: bool = True
+    stop_words: str | Collection[str] | None = "english"
+    ngrams: int = 1
+    min_df: int = 1
+
+    _learns_multi_label: ClassVar[bool] = False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        feature_names: Sequence[str] | None = None,
+    ) -> Self:
+        """Learn rules from documents, a sparse matrix, an array or a table.
+
+        ``y`` is a label a row or, where the learner allows it, a 0/1 matrix or a list of label
+        lists. ``feature_names`` names the columns of a matrix or an array.
+        """
+        self.check_parameters()
+        targets = encode_targets(y)
+        if targets.form != "single" and not self._learns_multi_label:
+            raise InputError(f"{type(self).__name__} takes one label a row, but y is multi-label")
+        weights = encode_weights(sample_weight, self.class_weight, targets)
+        encoded = encode(X, targets, weights, self._encoding(), feature_names)
+        settings = (self.backend, self.n_jobs, self.memory_budget)
+        with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
+            (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
+            theory = run(engine, self._learn(engine, encoded, targets))
+            self.rules_ = name_rules(theory, encoded, targets, class_totals)
+        self.classes_, self.backend_ = targets.classes, engine.backend.name
+        self._remember_columns(encoded)
+        if not theory.rules and theory.why_empty:
+            warnings.warn(f"no rules were found: {theory.why_empty}", RuleWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """A prediction a row, in the form that ``y`` had."""
+        check_is_fitted(self)
+        return self.rules_.predict(X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """A probability for each row and each of ``classes_``."""
+        check_is_fitted(self)
+        return self.rules_.predict_proba(X)
+
+    def check_parameters(self) -> None:
+        """Raise `InputError` or `BackendError` now if `fit` would, whatever the data."""
+        check_settings(self.backend, self.n_jobs, self.memory_budget)
+        check_count("min_df", self.min_df)
+        self._encoding()
+
+    @abstractmethod
+    def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]: ...
+
+    def _encoding(self) -> Options:
+        tokeniser = Tokeniser.from_parameters(self.lowercase, self.stop_words, self.ngrams)
+        return Options(tokeniser=tokeniser, min_df=self.min_df)
+
+    def _remember_columns(self, encoded: Encoded) -> None:
+        for from_earlier_fit in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(from_earlier_fit, None)
+        if encoded.width is not None:
+            self.n_features_in_ = encoded.width
+        if encoded.column_names is not None:
+            self.feature_names_in_ = np.array(encoded.column_names, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.classifier_tags.multi_label = self._learns_multi_label
+        return tags

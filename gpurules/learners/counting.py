@@ -1,0 +1,41 @@
+"""The questions that many learners ask, as searches of one or a few steps."""
+
+from collections.abc import Sequence
+
+from gpurules.backends.engine import Engine
+from gpurules.backends.requests import Weigh
+from gpurules.backends.rows import Rows
+from gpurules.learners.search import Search
+from gpurules.learners.theory import Conditions
+
+RULES_A_STEP = 32  # bounds the masks that are alive at once
+
+
+def weigh_sides(covers: Sequence[Rows], positives: Rows) -> Search[list[list[float]]]:
+    """Each cover's ``[p, n]``."""
+    replies: list[list[list[float]]] = yield [Weigh(covers, (positives, ~positives))]
+    return replies[0]
+
+
+def weigh_classes(engine: Engine, covers: Sequence[Rows]) -> Search[list[list[float]]]:
+    """Each cover's weight in each class."""
+    replies: list[list[list[float]]] = yield [Weigh(covers, engine.classes)]
+    return replies[0]
+
+
+def recount(
+    engine: Engine, rules: Sequence[Conditions], positives: Rows
+) -> Search[list[list[float]]]:
+    """Each rule's ``[p, n]`` on the whole training set."""
+    counts = []
+    for first in range(0, len(rules), RULES_A_STEP):
+        covers = [engine.cover(rule) for rule in rules[first : first + RULES_A_STEP]]
+        counts += yield from weigh_sides(covers, positives)
+    return counts
+
+
+def unmatched(engine: Engine, rules: Sequence[Conditions], rows: Rows) -> Rows:
+    """Those of the rows that none of the rules covers."""
+    for rule in rules:
+        rows -= engine.cover(rule)
+    return rows

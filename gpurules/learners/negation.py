@@ -1,0 +1,126 @@
+"""Rule learning with negation (Chua, Coenen and Malcolm, 2010).
+
+Each class is learned against all other rows, and all classes advance together.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpurules.backends import scores
+from gpurules.backends.engine import Engine
+from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.ranking import Ranking
+from gpurules.backends.requests import Best, Candidate, Page
+from gpurules.backends.rows import Rows
+from gpurules.backends.scores import Heuristic, laplace
+from gpurules.learners.counting import recount, unmatched, weigh_classes, weigh_sides
+from gpurules.learners.progress import Progress
+from gpurules.learners.search import Search, together
+from gpurules.learners.theory import Conditions, ItemRule, Theory, heaviest, majority_rule
+
+# The three sub-spaces of the features of a rule's examples, each with its own idea of the best.
+UP = Heuristic(scores.UNIQUE_POSITIVE, scores.PRESENT | scores.MISSING)  # in positives only
+UN = Heuristic(scores.UNIQUE_NEGATIVE, scores.ABSENT)  # in negatives only, so added negated
+OV = Heuristic(scores.OVERLAP, scores.PRESENT | scores.MISSING)  # in both
+
+STRATEGIES = {
+    "UP": (UP,),
+    "UN": (UN,),
+    "UP-UN-Ov": (UP, UN, OV),
+    "UN-UP-Ov": (UN, UP, OV),
+    "UP-or-UN": (UN, UP),  # UN comes first because it wins a tie
+}
+
+
+@dataclass(frozen=True)
+class NegationLearner:
+    engine: Engine
+    multi_label: bool
+    strategy: str
+    max_features: int | None
+    max_conditions: int | None
+    min_coverage: float
+    min_laplace: float
+
+    def learn(self) -> Search[Theory]:
+        engine = self.engine
+        (totals,) = yield from weigh_classes(engine, [engine.all_rows])
+        rankings = engine.rank(engine.classes, self.max_features)
+        engine.restrict(rankings)
+        progress = Progress(sum(totals))
+        learned = yield from together(
+            self.cover(positives, ranking, progress)
+            for positives, ranking in zip(engine.classes, rankings, strict=True)
+        )
+        kept = yield from together(
+            self.keep_good(label, rules, totals[label]) for label, rules in enumerate(learned)
+        )
+        rules = sorted((rule for own in kept for rule in own), key=lambda r: -laplace(r.p, r.n))
+        why_empty = (
+            "no rule reached min_coverage and min_laplace"
+            if any(learned)
+            else "no labelled row has any feature"
+        )
+        if self.multi_label:
+            defaults = yield from together(map(self.default_of_label, range(len(kept)), kept))
+            return Theory(rules, defaults, "any", why_empty=why_empty)
+        uncovered = unmatched(engine, [rule.conditions for rule in rules], engine.all_rows)
+        (left,) = yield from weigh_classes(engine, [uncovered])
+        return Theory(rules, [majority_rule((), left, heaviest(totals))], why_empty=why_empty)
+
+    def cover(
+        self, positives: Rows, ranking: Ranking, progress: Progress
+    ) -> Search[list[Conditions]]:
+        """Start rules from each seed in turn, while it occurs in a positive not yet covered."""
+        # A positive is covered by the time its best-ranked feature is done with, so only a
+        # feature that is some positive's best can ever start a rule.
+        seeds = self.engine.leading(ranking, positives)
+        rules: list[Conditions] = []
+        examples = self.engine.all_rows
+        n_read = 0
+        while page := (yield [Page(seeds, n_read)])[0]:
+            n_read += len(page)
+            for seed in map(ItemCondition, page):
+                with_seed = self.engine.where(seed)
+                ((left, n),) = yield from weigh_sides([examples & with_seed], positives)
+                while left > 0:
+                    rule, p = yield from self.refine(Candidate(seed, left, n), examples, positives)
+                    rules.append(rule)
+                    examples -= self.engine.cover(rule) & positives  # negatives are never removed
+                    left -= p
+                    progress.advance(p)
+        return rules
+
+    def refine(
+        self, seed: Candidate, examples: Rows, positives: Rows
+    ) -> Search[tuple[Conditions, float]]:
+        """Add features until no negative is covered, the rule is full, or none is on offer."""
+        rule, last = [seed.condition], seed
+        while last.n > 0 and len(rule) != self.max_conditions:
+            examples &= self.engine.where(last.condition)
+            (choice,) = yield [Best(examples, positives, STRATEGIES[self.strategy])]
+            offers: list[Candidate] = [best for best in choice.candidates if best is not None]
+            if not offers:
+                break
+            if self.strategy == "UP-or-UN":
+                last = max(offers, key=lambda offer: laplace(offer.p, offer.n))
+            else:
+                last = offers[0]
+            rule.append(last.condition)
+        return tuple(rule), last.p
+
+    def keep_good(
+        self, label: int, rules: Sequence[Conditions], class_total: float
+    ) -> Search[list[ItemRule]]:
+        counts = yield from recount(self.engine, rules, self.engine.classes[label])
+        return [
+            ItemRule(rule, label, p, n)
+            for rule, (p, n) in zip(rules, counts, strict=True)
+            if p + n >= self.min_coverage * class_total and laplace(p, n) >= self.min_laplace
+        ]
+
+    def default_of_label(self, label: int, rules: Sequence[ItemRule]) -> Search[ItemRule]:
+        """The default of a label is to withhold it, so its errors are the rows that have it."""
+        rest = unmatched(self.engine, [rule.conditions for rule in rules], self.engine.all_rows)
+        ((missed, rightly_left),) = yield from weigh_sides([rest], self.engine.classes[label])
+        return ItemRule((), label, rightly_left, missed)

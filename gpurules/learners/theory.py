@@ -1,0 +1,41 @@
+"""What a learner returns: rules over item and class numbers, before they get their names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from gpurules.backends.matrix import ItemCondition
+
+Conditions: TypeAlias = tuple[ItemCondition, ...]
+
+
+class ItemRule(NamedTuple):
+    conditions: Conditions
+    label: int
+    p: float
+    """The weight of the covered rows that have the label."""
+    n: float
+    """The weight of those that do not."""
+    by_class: Sequence[float] = ()
+    points: int = 0
+
+
+@dataclass(frozen=True)
+class Theory:
+    rules: Sequence[ItemRule]
+    defaults: Sequence[ItemRule]
+    decision: Literal["first", "any", "vote"] = "first"
+    estimate: Literal["shares", "add-one", "laplace", "certain"] = "laplace"
+    why_empty: str | None = None
+    """What to tell the user if there are no rules."""
+
+
+def heaviest(weights: Sequence[float]) -> int:
+    """The class of greatest weight; the first of equals."""
+    return max(range(len(weights)), key=weights.__getitem__)
+
+
+def majority_rule(conditions: Conditions, by_class: Sequence[float], otherwise: int) -> ItemRule:
+    """A rule for the heaviest class of its rows, or for ``otherwise`` if it has no rows."""
+    label = heaviest(by_class) if any(by_class) else otherwise
+    return ItemRule(conditions, label, by_class[label], sum(by_class) - by_class[label], by_class)

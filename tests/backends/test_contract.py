@@ -1,0 +1,179 @@
+"""Every backend's replies equal a brute-force count."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpurules.backends import scores
+from gpurules.backends.logarithm import ln
+from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.requests import Best, Candidate, Choice, Page, Weigh
+from gpurules.backends.scores import Heuristic
+from tests.backends.problems import random_problem
+from tests.every_backend import engine_on, every_backend
+
+seeds = st.integers(0, 2**32)
+ALL_FORMS = scores.PLAIN_FORMS | scores.NEGATED_FORMS
+
+
+class BruteForce:
+    def __init__(self, problem):
+        self.dense, self.runs = problem.dense(), problem.matrix.runs
+        self.weights = problem.weights.ticks * problem.weights.tick
+        self.classes = [problem.labels.classes == k for k in range(problem.labels.n_classes)]
+
+    def run_of(self, item):
+        return next((run for run in self.runs if run.start <= item < run.known_stop), None)
+
+    def where(self, condition):
+        item, negated = condition
+        run = self.run_of(item)
+        if run is None:
+            return self.dense[:, item] != negated
+        rows = self.dense[:, run.start if run.ordered else item : item + 1].any(axis=1)
+        return self.dense[:, run.start : run.known_stop].any(axis=1) & ~rows if negated else rows
+
+    def offers(self, item):
+        run = self.run_of(item)
+        if any(run.has_missing and item == run.known_stop for run in self.runs):
+            yield scores.MISSING, ItemCondition(item)
+        elif run is None or not run.ordered:
+            yield scores.PRESENT, ItemCondition(item)
+            yield scores.ABSENT, ItemCondition(item, True)
+        else:
+            if item > run.start:
+                yield scores.ABOVE, ItemCondition(item - 1, True)
+            if item < run.known_stop - 1:
+                yield scores.AT_MOST, ItemCondition(item)
+
+    def counts(self, rows, positives):
+        return self.weights[rows & positives].sum(), self.weights[rows & ~positives].sum()
+
+    def best(self, rows, positives, heuristics):
+        totals = self.counts(rows, positives)
+        offered = [
+            (form, Candidate(condition, *self.counts(rows & self.where(condition), positives)))
+            for item in np.flatnonzero(self.dense[rows & (self.weights > 0)].any(axis=0)).tolist()
+            for form, condition in self.offers(item)
+        ]
+        winners = []
+        for heuristic in heuristics:
+            admitted = []
+            for form, candidate in offered:
+                if form & heuristic.forms and candidate.p > 0 and candidate.p >= heuristic.min_p:
+                    counts = (candidate.p, candidate.n, *totals)
+                    value, admit = scores.score(ln, heuristic.kind, counts, heuristic[2:4])
+                    admitted += [(-value, candidate)] if admit else []
+            winners.append(min(admitted)[1] if admitted else None)
+        return Choice(*totals, winners)
+
+
+def random_covers(rng, engine, brute, count):
+    """Pairs of the same set of rows: the engine's handle, and a boolean array."""
+    covers = [(engine.all_rows, np.ones(len(brute.dense), bool))]
+    for _ in range(count):
+        condition = ItemCondition(int(rng.integers(brute.dense.shape[1])), rng.random() < 0.6)
+        new, expected = engine.where(condition), brute.where(condition)
+        old, before = covers[rng.integers(len(covers))]
+        options = [
+            (old & new, before & expected),
+            (old & ~new, before & ~expected),
+            (old - new, before & ~expected),
+            (old | new, before | expected),
+        ]
+        covers.append(options[rng.integers(4)])
+    return covers
+
+
+@every_backend
+@given(seed=seeds)
+def test_weights_of_covers_while_slots_are_used_again(backend, seed):
+    problem, rng = random_problem(seed), np.random.default_rng(seed)
+    brute = BruteForce(problem)
+    with engine_on(backend, problem) as engine:
+        for _ in range(3):
+            handles, arrays = zip(*random_covers(rng, engine, brute, 5), strict=True)
+            expected = [[brute.weights[rows & c].sum() for c in brute.classes] for rows in arrays]
+            assert engine.answer([Weigh(handles, engine.classes)]) == [expected]
+
+
+@every_backend
+@given(seed=seeds, one_job_at_a_time=st.booleans())
+def test_best_conditions(backend, seed, one_job_at_a_time):
+    problem, rng = random_problem(seed), np.random.default_rng(seed)
+    brute = BruteForce(problem)
+    forms = [ALL_FORMS if rng.random() < 0.6 else int(rng.integers(1, 32)) for _ in range(6)]
+    with engine_on(backend, problem) as engine:
+        if one_job_at_a_time:
+            engine.backend.batch_limit = lambda n_groups: 1
+        requests, expected = [], []
+        for cover, rows in random_covers(rng, engine, brute, rng.integers(0, 4)):
+            k = rng.integers(len(brute.classes))
+            priors = [(1.0, 2.0), (1.0, 1.0), (0.0, 0.0), (0.3, 4.0)][rng.integers(4)]
+            min_p = rng.choice([0.0, 2.0])
+            heuristics = tuple(Heuristic(kind, forms[kind], *priors, min_p) for kind in range(6))
+            requests.append(Best(cover, engine.classes[k], heuristics))
+            expected.append(brute.best(rows, brute.classes[k], heuristics))
+        assert engine.answer(requests) == expected
+
+
+def read(engine, ranking):
+    items = []
+    while page := engine.answer([Page(ranking, len(items))])[0]:
+        items += page
+    return items
+
+
+@every_backend
+@given(seed=seeds, limit=st.sampled_from([None, 1, 4, 100]))
+def test_rankings_their_leaders_and_the_vocabulary_they_allow(backend, seed, limit):
+    problem = random_problem(seed)
+    brute = BruteForce(problem)
+    live = brute.weights > 0
+    unordered = [
+        i for i in range(problem.matrix.n_items) if not (r := brute.run_of(i)) or not r.ordered
+    ]
+    with engine_on(backend, problem) as engine:
+        rankings, vocabulary = engine.rank(engine.classes, limit), set()
+        for ranking, rows, positives in zip(rankings, engine.classes, brute.classes, strict=True):
+            totals = brute.counts(live, positives)
+            counts = {item: brute.counts(brute.dense[:, item], positives) for item in unordered}
+            held = [item for item in unordered if counts[item][0] > 0]
+            ranked = sorted(held, key=lambda item: -scores.chi_square(*counts[item], *totals))[
+                :limit
+            ]
+            assert read(engine, ranking) == ranked
+            vocabulary.update(ranked)
+            firsts = {
+                next((i for i in ranked if row[i]), None) for row in brute.dense[live & positives]
+            }
+            assert read(engine, engine.leading(ranking, rows)) == [i for i in ranked if i in firsts]
+
+        engine.restrict(rankings)
+        offers = brute.offers
+        brute.offers = lambda item: offers(item) if item in vocabulary else ()
+        heuristics = (Heuristic(scores.LAPLACE, ALL_FORMS),)
+        (choice,) = engine.answer([Best(engine.all_rows, engine.classes[0], heuristics)])
+        assert choice == brute.best(live, brute.classes[0], heuristics)
+
+
+def test_chi_square_of_ten_million_rows_is_exact_to_rounding():
+    p, n, total_p, total_n = 3_000_001, 1_999_999, 4_000_000, 6_000_000
+    d = p * total_n - n * total_p
+    exact = 10**7 * d * d / ((p + n) * (10**7 - p - n) * total_p * total_n)
+    counts = [np.array([count], np.float64) for count in (p, n, total_p, total_n)]
+    assert scores.chi_square(*counts)[0] == pytest.approx(exact, rel=1e-14)
+
+
+@given(st.floats(2.0**-200, 2.0**200))
+def test_the_logarithm_is_accurate_and_has_the_same_bits_everywhere(x):
+    from gpurules.backends import numba_choice
+    from gpurules.backends.device import HOST
+    from gpurules.backends.logarithm import SQRT_HALF, ArrayLogarithm
+
+    for value in (x, 1 + x % 1e-6, SQRT_HALF, math.nextafter(SQRT_HALF, 0), 2 * SQRT_HALF):
+        assert ln(value) == pytest.approx(math.log(value), rel=1e-15, abs=0)
+        assert ln(value) == numba_choice.ln(value) == ArrayLogarithm(HOST)(np.array([value]))[0]
