@@ -1,0 +1,112 @@
+"""JSON Lines: an object on each line.
+
+The ``json`` module parses them, because Polars neither names a bad line nor keeps mixed types.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from gpurules.errors import InputError
+from gpurules.readers import names
+from gpurules.readers.conventions import Conventions
+from gpurules.readers.dataset import Dataset, Request
+from gpurules.readers.source import numbered_lines
+from gpurules.readers.table import Table, to_dataset
+
+_DTYPES = {
+    frozenset({int}): pl.Int64,
+    frozenset({float}): pl.Float64,
+    frozenset({int, float}): pl.Float64,
+    frozenset({bool}): pl.Boolean,
+    frozenset({str}): pl.String,
+}
+
+
+def datasets(path: Path, request: Request) -> Iterator[Dataset]:
+    blocks = numbered_lines(path, request.options.encoding)
+    conventions = Conventions(request.options)
+    keys: dict[str, None] = {}  # kept between batches, since a row may leave any key out
+    found = False
+    for block in blocks if request.in_batches else [chain.from_iterable(blocks)]:
+        if rows := {number: _parse(number, line) for number, line in block}:
+            found = True
+            keys.update(dict.fromkeys(chain.from_iterable(rows.values())))
+            yield to_dataset(_table(rows, list(keys), request), request, conventions)
+    if not found:
+        raise InputError("the file is empty")
+
+
+def _parse(number: int, line: str) -> dict[str, Any]:
+    advice = "JSON Lines has one whole {...} object on each line"
+    try:
+        row = json.loads(line, strict=False)
+    except json.JSONDecodeError as error:
+        problem = f"{error.msg}, at character {error.colno}"
+        raise InputError(f"line {number} is not valid JSON ({problem}); {advice}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"line {number} is nested too deeply or has too long a number") from None
+    if not isinstance(row, dict):
+        raise InputError(f"line {number} is not a JSON object; {advice}")
+    return row
+
+
+def _table(rows: dict[int, dict[str, Any]], keys: list[str], request: Request) -> Table:
+    names.check_size(len(keys), len(rows))
+    cleaned = [names.clean(_encodable(key)) for key in keys]
+    names.check_distinct(cleaned)
+    columns, untyped, undated = {}, set(), set()
+    for key, name in zip(keys, cleaned, strict=True):
+        values = [row.get(key) for row in rows.values()]
+        kinds = _kinds(values)
+        if request.target is not None and names.fold(name) == names.fold(request.target):
+            columns[name] = _labels(values, kinds, list(rows))
+        else:
+            columns[name] = _column(values, kinds)
+        if columns[name].dtype == pl.String:
+            (undated if kinds == {str} else untyped).add(name)
+    frame = pl.DataFrame(columns, height=len(rows))
+    return Table(frame, pl.Series(list(rows)), frozenset(untyped), frozenset(undated))
+
+
+def _kinds(values: Iterable[Any]) -> frozenset[type]:
+    return frozenset(map(type, values)) - {type(None)}
+
+
+def _column(values: list[Any], kinds: frozenset[type]) -> pl.Series:
+    """Values of one type keep it. Anything else becomes text, to be read like cells of a CSV."""
+    if dtype := _DTYPES.get(kinds):
+        try:
+            column = pl.Series(values, dtype=dtype)
+        except (OverflowError, TypeError, UnicodeError):  # past 64 bits, or half an emoji
+            pass
+        else:
+            return column.fill_nan(None) if dtype == pl.Float64 else column
+    return pl.Series([_as_text(value) for value in values], dtype=pl.String)
+
+
+def _labels(values: list[Any], kinds: frozenset[type], lines: list[int]) -> pl.Series:
+    lists = [value if isinstance(value, list) else [value] for value in values]
+    for line, labels in zip(lines, lists, strict=True):
+        if any(isinstance(label, list | dict) for label in labels):
+            raise InputError(f"line {line}: a label must be a string, a number or a boolean")
+    if list not in kinds:
+        return _column(values, kinds)
+    flat = list(chain.from_iterable(lists))
+    column = _column(flat, _kinds(flat))
+    alike = iter(column.to_list())
+    return pl.Series([[next(alike) for _ in row] for row in lists], dtype=pl.List(column.dtype))
+
+
+def _as_text(value: Any) -> str | None:
+    if value is None:
+        return None
+    return _encodable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

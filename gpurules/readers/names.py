@@ -1,0 +1,67 @@
+"""Column names: cleaning them, and finding the ones that a user or a model asks for."""
+
+import difflib
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from gpurules.errors import InputError
+from gpurules.readers import limits
+
+_LISTED_NAMES = 20
+
+
+def clean(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def fold(name: str) -> str:
+    """What is left of a name when letter case and spacing are ignored."""
+    return " ".join(clean(name).casefold().split())
+
+
+def shown(value: object) -> str:
+    """A user's value for a message: quoted, without control characters, and short."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def check_distinct(names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"the column name {shown(name)} appears {count} times")
+
+
+def check_size(columns: int, rows: int = 0) -> None:
+    """Refuse a table before it is built. Give ``rows`` where the file can leave cells out."""
+    if columns > limits.MAX_COLUMNS:
+        raise InputError(f"{columns:,} columns are more than the limit of {limits.MAX_COLUMNS:,}")
+    if rows * columns > limits.MAX_SPARSE_TABLE_CELLS:
+        raise InputError(
+            f"{rows:,} rows of {columns:,} columns are more than the limit of "
+            f"{limits.MAX_SPARSE_TABLE_CELLS:,} cells"
+        )
+
+
+def resolve(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+    """Each wanted name with the file's spelling of it."""
+    wanted, exact = list(wanted), set(names)
+    alike = defaultdict(list)
+    for name in exact.difference(wanted):
+        alike[fold(name)].append(name)
+    found = {}
+    for name in dict.fromkeys(wanted):
+        matches = [name] if name in exact else alike.pop(fold(name), [])
+        if len(matches) != 1:
+            raise _no_such_column(name, names)
+        found[name] = matches[0]
+    return found
+
+
+def _no_such_column(name: str, names: Sequence[str]) -> InputError:
+    message = f"there is no column {shown(name)}"
+    if near := difflib.get_close_matches(name, names):
+        message += f" (did you mean {' or '.join(map(shown, near))}?)"
+    more = ", ..." if len(names) > _LISTED_NAMES else ""
+    listing = ", ".join(map(shown, names[:_LISTED_NAMES]))
+    return InputError(f"{message}; the columns are {listing}{more}")

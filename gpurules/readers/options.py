@@ -1,0 +1,73 @@
+"""The settings that settle what a file leaves ambiguous."""
+
+import io
+from dataclasses import dataclass, field
+
+from gpurules.errors import InputError
+
+_CHOICES = {
+    "format": ("csv", "tsv", "jsonl", "parquet", "arff", "num"),
+    "decimal_mark": (".", ","),
+    "date_order": ("dmy", "mdy"),
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field ``foo_bar`` is the option ``--foo-bar``. ``None`` means: tell from the file."""
+
+    format: str | None = field(
+        default=None, metadata={"help": "The file's format: csv, tsv, jsonl, parquet, arff or num."}
+    )
+    encoding: str | None = field(
+        default=None, metadata={"help": "The file's text encoding, such as utf-8 or cp1251."}
+    )
+    delimiter: str | None = field(
+        default=None, metadata={"help": "What separates cells: one character, or 'tab'."}
+    )
+    header_line: int | None = field(
+        default=None, metadata={"help": "The line that names the columns, counted from 1."}
+    )
+    decimal_mark: str | None = field(
+        default=None, metadata={"help": "The decimal mark in numbers: '.' or ','."}
+    )
+    date_order: str | None = field(
+        default=None, metadata={"help": "How to read 01/02/2024: dmy (day first) or mdy."}
+    )
+    missing: str | None = field(
+        default=None, metadata={"help": "More spellings of a missing value, separated by commas."}
+    )
+    categories: str | None = field(
+        default=None,
+        metadata={"help": "Columns that hold categories, not numbers, separated by commas."},
+    )
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                allowed = ", ".join(map(repr, choices))
+                raise InputError(f"{flag(name)} must be one of {allowed}, not {value!r}")
+        if self.header_line is not None and self.header_line < 1:
+            raise InputError(f"--header-line counts from 1, so it cannot be {self.header_line}")
+        if (mark := self.separator) is not None and (
+            len(mark) != 1 or not mark.isascii() or mark in '"\r\n'
+        ):
+            raise InputError(f"--delimiter must be one ASCII character or 'tab', not {mark!r}")
+        if self.encoding is not None:
+            try:
+                io.TextIOWrapper(io.BytesIO(), self.encoding)
+            except (LookupError, ValueError):
+                raise InputError(f"--encoding {self.encoding!r} is not a text encoding") from None
+
+    @property
+    def separator(self) -> str | None:
+        return "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def listed(value: str | None) -> list[str]:
+    """The parts of a comma-separated setting."""
+    return [part.strip() for part in (value or "").split(",") if part.strip()]
