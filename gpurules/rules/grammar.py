@@ -1,0 +1,171 @@
+"""One line of rule text: a rule or a setting. Types are settled later, with the whole in view."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
+
+from gpurules.encoding.condition import Op
+from gpurules.encoding.schema import Column, ColumnType
+from gpurules.errors import InputError
+from gpurules.rules.words import Line, Word, shown
+
+Role: TypeAlias = Literal["rule", "first", "any", "vote"]
+"""An ordinary rule, or a default as one of the decisions writes it."""
+
+_COMPARISONS: dict[str, Op] = {"==": "==", "=": "==", "!=": "!=", "<=": "<=", ">": ">"}
+
+
+class DraftCondition(NamedTuple):
+    feature: str
+    op: Op
+    operands: tuple[Word, ...] = ()
+    """One for a comparison, two for an interval."""
+    column: str | None = None
+
+
+class DraftRule(NamedTuple):
+    role: Role
+    conditions: list[DraftCondition]
+    label: Word
+    points: int | None
+    covered: float
+    errors: float
+    mistaken: list[tuple[Word, float]]
+
+
+def is_rule(line: Line) -> bool:
+    return Word("=>", "mark") in line.words
+
+
+def read_rule(line: Line) -> DraftRule:
+    role, conditions = _head(line)
+    label = line.word("a label")
+    rule = DraftRule(role, conditions, label, line.signed_integer(), *_counts(line))
+    line.end()
+    return rule
+
+
+def _head(line: Line) -> tuple[Role, list[DraftCondition]]:
+    if line.accept("OTHERWISE =>"):
+        return "any" if line.accept("NOT") else "first", []
+    if line.words[0].text == "START" and line.accept("START =>"):
+        return "vote", []
+    if line.words[0].text == "ALWAYS" and line.accept("ALWAYS =>"):
+        return "rule", []
+    conditions = [_condition(line)]
+    while line.accept("AND"):
+        conditions.append(_condition(line))
+    if line.accept("OR"):
+        raise InputError("there is no OR: write one rule for each alternative")
+    if not line.accept("=>"):
+        line.fail("AND or => (text with spaces needs double quotes)")
+    return "rule", conditions
+
+
+def _condition(line: Line) -> DraftCondition:
+    op: Op = "absent" if line.accept("NOT") else "present"
+    name = line.word("a term or column").text
+    if line.accept("HAS"):
+        return DraftCondition(line.word("a term").text, op, column=name)
+    comparison = _comparison(line, name)
+    if comparison and op == "absent":
+        raise InputError("NOT goes before a term only: use the opposite comparison")
+    return comparison or DraftCondition(name, op)
+
+
+def _comparison(line: Line, name: str) -> DraftCondition | None:
+    if line.accept("IS"):
+        line.expect("MISSING")
+        return DraftCondition(name, "missing")
+    if line.accept("IN"):
+        return DraftCondition(name, "==", _interval(line))
+    if line.accept("NOT IN"):
+        return DraftCondition(name, "!=", _interval(line))
+    if line.accept("<") or line.accept(">="):
+        raise InputError("thresholds are written with <= and >, not with < or >=")
+    for mark, op in _COMPARISONS.items():
+        if line.accept(mark):
+            return DraftCondition(name, op, (line.word("a value"),))
+    return None
+
+
+def _interval(line: Line) -> tuple[Word, Word]:
+    line.expect("(")
+    low = line.word("the lower bound")
+    line.expect(",")
+    high = line.word("the upper bound")
+    if not line.accept("]"):
+        line.fail('"]" (IN takes an interval, such as (1, 2])')
+    return low, high
+
+
+def _counts(line: Line) -> tuple[float, float, list[tuple[Word, float]]]:
+    if not line.accept("("):
+        return 0, 0, []
+    line.expect("covers")
+    covered = line.number()
+    line.expect(", errors")
+    errors = line.number()
+    mistaken = line.listed(_mistake) if line.accept(":") else []
+    line.expect(")")
+    return covered, errors, mistaken
+
+
+def _mistake(line: Line) -> tuple[Word, float]:
+    return line.word("a label"), line.number()
+
+
+def _name(line: Line) -> str:
+    return line.word("a name").text
+
+
+def _choice(line: Line) -> str:
+    return _name(line).lower()
+
+
+def _column(line: Line) -> Column:
+    name, kind = _name(line), line.word("the column's type").text.lower()
+    return Column(name, cast(ColumnType, kind), line.integer() if line.accept("at") else None)
+
+
+def _tokeniser_option(line: Line) -> tuple[str, object]:
+    if line.accept("lower case"):
+        return "lowercase", True
+    if line.accept("keep case"):
+        return "lowercase", False
+    if line.accept("ngrams"):
+        return "ngrams", line.integer()
+    if line.accept("english stop words"):
+        return "english", True
+    line.fail("lower case, keep case, ngrams N or english stop words")
+
+
+SINGLE_SETTINGS: dict[str, Callable[[Line], Any]] = {
+    "decision": _choice,
+    "estimate": _choice,
+    "scale": Line.number,
+    "labels": _choice,
+    "target": _name,
+    "input": _choice,
+    "text column": _name,
+    "width": Line.integer,
+}
+LIST_SETTINGS: dict[str, Callable[[Line], Any]] = {
+    "classes": lambda line: line.word("a label"),
+    "class totals": Line.number,
+    "columns": _column,
+    "tokeniser": _tokeniser_option,
+    "stop words": _name,
+}
+
+
+def read_setting(line: Line) -> tuple[str, Any]:
+    """The key and its value, which for `LIST_SETTINGS` is a list."""
+    for key, read in (SINGLE_SETTINGS | LIST_SETTINGS).items():
+        if line.accept(f"{key} :"):
+            value = line.listed(read) if key in LIST_SETTINGS else read(line)
+            line.end()
+            return key, value
+    raise InputError(
+        f"{shown(' '.join(word.text for word in line.words))} is neither a rule, which has =>, "
+        f"nor a setting ({', '.join(SINGLE_SETTINGS | LIST_SETTINGS)})"
+    )

@@ -1,0 +1,13 @@
+"""How large a model may be: far above real use, and low enough to refuse a wrong file quickly."""
+
+MAX_FILE_BYTES = 64 << 20
+MAX_LINE_LENGTH = 1_000_000
+MAX_RULES = 200_000
+MAX_CONDITIONS = 1_000
+MAX_NGRAMS = 100
+MAX_WIDTH = 2**62
+MAX_WEIGHT = 1e300
+MAX_POINTS = 10**9
+"""With `MAX_RULES`, this keeps every total exact in a float64."""
+MIN_SCALE, MAX_SCALE = 1e-9, 1e9
+"""Below the least, totals one point apart could round to the same probability."""

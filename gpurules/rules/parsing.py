@@ -1,0 +1,184 @@
+"""Printed or hand-written rules to a `RuleSet`."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpurules.encoding.schema import Schema
+from gpurules.errors import InputError
+from gpurules.rules import grammar
+from gpurules.rules.grammar import DraftRule
+from gpurules.rules.inference import infer_schema, typed
+from gpurules.rules.limits import MAX_FILE_BYTES, MAX_LINE_LENGTH, MAX_RULES
+from gpurules.rules.printing import DEFAULT_ARROWS
+from gpurules.rules.rule import Label, Rule
+from gpurules.rules.rule_set import RuleSet
+from gpurules.rules.validation import Fault, validate
+from gpurules.rules.words import Line, Word, shown
+
+
+@dataclass
+class _Draft:
+    rules: dict[int, DraftRule] = field(default_factory=dict)
+    """By line number, defaults included."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    lines: dict[str | int, int] = field(default_factory=dict)
+    """The line of each part that a `Fault` can name."""
+
+
+def parse(text: str) -> RuleSet:
+    draft = _read(text)
+    rule_set = _build(draft)
+    try:
+        validate(rule_set)
+    except Fault as fault:
+        line = draft.lines.get(fault.part)
+        raise InputError(f"line {line}: {fault.cause}" if line else str(fault)) from None
+    return rule_set
+
+
+@contextmanager
+def _on_line(number: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"line {number}: {error}") from None
+
+
+def _read(text: str) -> _Draft:
+    if len(text) > MAX_FILE_BYTES or text.count("\n") > 4 * MAX_RULES:
+        raise InputError(f"the text is too large for a model of at most {MAX_RULES:,} rules")
+    draft = _Draft()
+    for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), start=1):
+        with _on_line(number):
+            if len(line) > MAX_LINE_LENGTH:
+                raise InputError(f"a line may have at most {MAX_LINE_LENGTH:,} characters")
+            _read_line(draft, Line(line), number)
+    if not draft.rules:
+        raise InputError("there are no rules: a rule is a line such as  bike AND NOT honda => x")
+    return draft
+
+
+def _read_line(draft: _Draft, line: Line, number: int) -> None:
+    if grammar.is_rule(line):
+        draft.rules[number] = grammar.read_rule(line)
+        for condition in draft.rules[number].conditions:
+            for word in condition.operands:
+                word.value()  # An impossible date is reported here, where its line is known.
+    elif line.words:
+        key, value = grammar.read_setting(line)
+        if key not in draft.settings:
+            draft.settings[key], draft.lines[key] = value, number
+        elif key in grammar.LIST_SETTINGS:
+            draft.settings[key] += value
+        else:
+            raise InputError(f"{key} is already set on line {draft.lines[key]}")
+
+
+def _build(draft: _Draft) -> RuleSet:
+    settings = draft.settings
+    decision = _decision(draft)
+    classes, label_of = _classes(draft)
+    schema = infer_schema(settings, [c for rule in draft.rules.values() for c in rule.conditions])
+    rules = _rules(draft, schema, label_of)
+    ordinary = [line for line, rule in draft.rules.items() if rule.role == "rule"]
+    defaults = _default_lines(draft, rules, decision, classes)
+    draft.lines.update(enumerate(ordinary + list(defaults.values())))
+    return RuleSet(
+        rules=tuple(rules[line] for line in ordinary),
+        defaults=tuple(rules.get(line, Rule((), label)) for label, line in defaults.items()),
+        classes=tuple(sorted(classes)),
+        class_totals=_class_totals(draft, classes),
+        schema=schema,
+        decision=decision,
+        label_form=settings.get("labels", "lists" if decision == "any" else "single"),
+        estimate=settings.get("estimate", "laplace"),
+        scale=settings.get("scale", 1.0),
+        target=settings.get("target"),
+    )
+
+
+def _decision(draft: _Draft) -> Any:
+    """The declared or implied decision, which every rule must then be written for."""
+    rules = draft.rules.values()
+    if any(rule.points is not None or rule.role == "vote" for rule in rules):
+        implied = "vote"
+    elif any(rule.role == "any" for rule in rules):
+        implied = "any"
+    else:
+        implied = "first" if draft.settings.get("labels", "single") == "single" else "any"
+    decision = draft.settings.get("decision", implied)
+    if decision not in DEFAULT_ARROWS:
+        raise InputError(f"line {draft.lines['decision']}: the decision is first, any or vote")
+    for line, rule in draft.rules.items():
+        with _on_line(line):
+            _check_written_for(decision, rule)
+    return decision
+
+
+def _check_written_for(decision: str, rule: DraftRule) -> None:
+    if rule.role not in ("rule", decision):
+        form = DEFAULT_ARROWS[decision]
+        raise InputError(f"where the decision is {decision}, a default reads: {form} label")
+    if decision == "vote" and rule.points is None:
+        raise InputError("where rules vote, each needs points after its label, such as +1")
+
+
+def _classes(draft: _Draft) -> tuple[list[Label], Callable[[Word], Label]]:
+    """The classes in the order written, and what each word for one stands for."""
+    used = [rule.label for rule in draft.rules.values()]
+    used += [word for rule in draft.rules.values() for word, _ in rule.mistaken]
+    words = draft.settings.get("classes", used)
+    types = {type(word.label()) for word in words}
+    are_text = str in types or (bool in types and len(types) > 1)
+
+    def label_of(word: Word) -> Label:
+        label = word.text if are_text else word.label()
+        return float(word.text) if float in types and type(label) is int else label
+
+    classes = [label_of(word) for word in words]
+    return classes if "classes" in draft.settings else sorted(set(classes)), label_of
+
+
+def _class_totals(draft: _Draft, classes: Sequence[Label]) -> tuple[float, ...]:
+    totals = draft.settings.get("class totals", ())
+    if len(totals) != len(classes):
+        return tuple(totals)
+    return tuple(total for _, total in sorted(zip(classes, totals, strict=True)))
+
+
+def _rules(draft: _Draft, schema: Schema, label_of: Callable[[Word], Label]) -> dict[int, Rule]:
+    types = {column.name: column.type for column in schema.columns}
+    return {
+        line: Rule(
+            conditions=tuple(typed(c, types.get(c.feature)) for c in rule.conditions),
+            label=label_of(rule.label),
+            covered=rule.covered,
+            errors=rule.errors,
+            points=rule.points or 0,
+            mistaken=tuple((label_of(word), weight) for word, weight in rule.mistaken),
+        )
+        for line, rule in draft.rules.items()
+    }
+
+
+def _default_lines(
+    draft: _Draft, rules: dict[int, Rule], decision: str, classes: Sequence[Label]
+) -> dict[Label, int]:
+    """The line of each label's default, in class order, or 0 for one that goes without saying."""
+    lines = [line for line, rule in draft.rules.items() if rule.role != "rule"]
+    if decision == "first":
+        if not lines:
+            raise InputError(f"line {max(rules)}: the last rule must be: OTHERWISE => label")
+        if later := [line for line in rules if line > lines[0]]:
+            raise InputError(f"line {later[0]}: no row gets past OTHERWISE on line {lines[0]}")
+        return {rules[lines[0]].label: lines[0]}
+    by_label = dict.fromkeys(sorted(classes), 0)
+    for line in lines:
+        label = rules[line].label
+        if by_label.get(label):
+            raise InputError(f"line {line}: {shown(label)} has a default on line {by_label[label]}")
+        by_label[label] = line
+    return by_label

@@ -1,0 +1,91 @@
+"""Model files: versioned JSON, or printed rules."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from gpurules.errors import InputError
+from gpurules.files import atomic_write
+from gpurules.rules.document import FORMAT, VERSION, from_document, to_document
+from gpurules.rules.limits import MAX_FILE_BYTES
+from gpurules.rules.parsing import parse
+from gpurules.rules.rule_set import RuleSet
+from gpurules.rules.validation import validate
+from gpurules.rules.words import shown
+
+
+def save(rule_set: RuleSet, path: str | os.PathLike[str]) -> None:
+    """Never replaces a file with one that `load` would refuse."""
+    try:
+        validate(rule_set)
+        content = _to_json(to_document(rule_set)).encode()
+        _check_size(content)
+    except InputError as error:
+        raise InputError(f"cannot save the model: {error}") from None
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def load(path: str | os.PathLike[str]) -> RuleSet:
+    """Read a model that `RuleSet.save` wrote, or a text file of rules. Runs nothing from it."""
+    try:
+        text = _read_text(Path(path))
+        return _from_json(text) if text.lstrip().startswith(("{", "[")) else parse(text)
+    except InputError as error:
+        raise InputError(f"cannot load the model {os.fspath(path)!r}: {error}") from None
+
+
+def _check_size(content: bytes) -> None:
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"it is too large: the limit is {MAX_FILE_BYTES >> 20} MiB")
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        _check_size(content)
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(error.strerror or str(error)) from None
+    except UnicodeDecodeError:
+        raise InputError("it is not UTF-8 text, as a gpurules model or rule file is") from None
+
+
+def _to_json(document: dict[str, Any]) -> str:
+    """One rule a line, so that two models can be compared with diff."""
+
+    def lay_out(key: str, value: Any) -> str:
+        if key in ("rules", "defaults") and value:
+            return "[\n" + ",\n".join(f"    {json.dumps(rule)}" for rule in value) + "\n  ]"
+        return json.dumps(value)
+
+    entries = (f'  "{key}": {lay_out(key, value)}' for key, value in document.items())
+    return "{\n" + ",\n".join(entries) + "\n}\n"
+
+
+def _from_json(text: str) -> RuleSet:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"it is damaged, cut short or not a gpurules model ({error})") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError("it is JSON, but not a gpurules model")
+    _check_version(document.get("version"))
+    try:
+        rule_set = from_document(document)
+        validate(rule_set)
+    except (InputError, RecursionError) as error:
+        raise InputError(f"it is damaged: {error}") from None
+    return rule_set
+
+
+def _check_version(version: object) -> None:
+    if type(version) is not int or version < 1:
+        raise InputError(f"it is damaged: {shown(version)} is not a format version")
+    if version > VERSION:
+        raise InputError(
+            f"it has format version {version}, from a newer gpurules; "
+            f"this one reads up to version {VERSION}, so upgrade it"
+        )

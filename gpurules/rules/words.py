@@ -1,0 +1,137 @@
+"""The words of one line of rule text, and the values that they stand for."""
+
+import datetime
+import json
+import re
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn, TypeVar
+
+from gpurules.encoding.spelling import BARE, DATE, is_reserved, quote
+from gpurules.errors import InputError
+
+T = TypeVar("T")
+
+_TOKEN = re.compile(
+    rf"""\s*+(?:\#.*
+    | (?P<quoted>"(?:[^"\\]|\\.)*+")
+    | (?P<bare>{DATE}(?!{BARE})|{BARE})
+    | (?P<mark>=>|[=<>!]=?|\S)
+    )""",
+    re.VERBOSE,
+)
+# With a leading zero, as in 007, digits are text.
+_INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,399})")
+_NUMBER = re.compile(r"[+-]?(?:inf|(?:0|[1-9][0-9]*|[0-9]*\.[0-9]+)(?:e[+-]?[0-9]+)?)", re.I)
+
+
+def shown(value: object) -> str:
+    """Something from a file, short and safe enough for a message."""
+    text = value if isinstance(value, str) else str(value)
+    return quote(text if len(text) <= 60 else text[:60] + "...")
+
+
+class Word(NamedTuple):
+    text: str
+    kind: str
+    """``quoted``, ``bare``, or ``mark`` for punctuation."""
+
+    def label(self) -> str | bool | int | float:
+        """What the word stands for, going by its spelling alone."""
+        if self.kind == "quoted":
+            return self.text
+        if self.text.lower() in ("true", "false"):
+            return self.text.lower() == "true"
+        if _INTEGER.fullmatch(self.text):
+            return int(self.text)
+        return float(self.text) if _NUMBER.fullmatch(self.text) else self.text
+
+    def value(self) -> str | bool | float | datetime.datetime:
+        """Like `label`, for the right side of a comparison."""
+        if self.kind == "bare" and re.fullmatch(DATE, self.text):
+            try:
+                return datetime.datetime.fromisoformat(self.text)
+            except ValueError:
+                raise InputError(f"{shown(self.text)} is not a valid date") from None
+        label = self.label()
+        return label if isinstance(label, str | bool) else float(self.text)
+
+
+class Line:
+    """Reads a line from left to right."""
+
+    def __init__(self, text: str) -> None:
+        found = (match for match in _TOKEN.finditer(text.strip()) if match.lastgroup)
+        self.words = [_word(match) for match in found]
+        self._at = 0
+
+    @property
+    def done(self) -> bool:
+        return self._at == len(self.words)
+
+    def accept(self, phrase: str) -> bool:
+        """Step over these unquoted words, in any case, if they come next."""
+        wanted = phrase.upper().split()
+        coming = self.words[self._at : self._at + len(wanted)]
+        if [word.text.upper() for word in coming if word.kind != "quoted"] != wanted:
+            return False
+        self._at += len(wanted)
+        return True
+
+    def expect(self, phrase: str) -> None:
+        if not self.accept(phrase):
+            self.fail(quote(phrase))
+
+    def word(self, what: str) -> Word:
+        """The next name or value."""
+        if self.done or self.words[self._at].kind == "mark":
+            self.fail(f"{what}, bare or in straight double quotes")
+        word = self.words[self._at]
+        if word.kind == "bare" and is_reserved(word.text):
+            self.fail(f"{what} (a keyword needs double quotes to be one)")
+        self._at += 1
+        return word
+
+    def number(self) -> float:
+        return float(self._matching(_NUMBER, "a number"))
+
+    def integer(self) -> int:
+        return int(self._matching(_INTEGER, "a whole number"))
+
+    def signed_integer(self) -> int | None:
+        has_sign = not self.done and self.words[self._at].text.startswith(("+", "-"))
+        return self.integer() if has_sign else None
+
+    def listed(self, read: Callable[["Line"], T]) -> list[T]:
+        """One or more entries, with commas between them."""
+        entries = [read(self)]
+        while self.accept(","):
+            entries.append(read(self))
+        return entries
+
+    def end(self) -> None:
+        if not self.done:
+            self.fail("the end of the line (text with spaces needs double quotes)")
+
+    def fail(self, expected: str) -> NoReturn:
+        found = "the end of the line" if self.done else shown(self.words[self._at].text)
+        raise InputError(f"expected {expected}, found {found}")
+
+    def _matching(self, pattern: re.Pattern[str], what: str) -> str:
+        if self.done or not pattern.fullmatch(self.words[self._at].text):
+            self.fail(what)
+        return self.word(what).text
+
+
+def _word(match: re.Match[str]) -> Word:
+    kind = str(match.lastgroup)
+    text = match[kind]
+    if kind == "quoted":
+        try:
+            return Word(json.loads(text, strict=False), kind)
+        except ValueError:
+            raise InputError(f"bad escape in {shown(text[1:-1])}: double a backslash") from None
+    if text == '"':
+        raise InputError("a double quote is never closed")
+    if not text.isprintable():
+        raise InputError(f"{shown(text)} holds an invisible character")
+    return Word(text, kind)
