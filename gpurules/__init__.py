@@ -1,1 +1,38 @@
 """Readable if-then rules, with negation, from text and tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gpurules.errors import BackendError, InputError, RuleWarning
+    from gpurules.estimators import NegationRuleClassifier
+    from gpurules.evaluation import cross_validate, evaluate
+    from gpurules.rules import Condition, Rule, RuleSet, load
+
+__all__ = [
+    "BackendError",
+    "Condition",
+    "InputError",
+    "NegationRuleClassifier",
+    "Rule",
+    "RuleSet",
+    "RuleWarning",
+    "cross_validate",
+    "evaluate",
+    "load",
+]
+
+# Lightest first: loading a model and predicting should not wait for scikit-learn.
+_HOMES = ("errors", "rules", "evaluation", "estimators")
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        for home in _HOMES:
+            if hasattr(module := import_module(f"gpurules.{home}"), name):
+                return getattr(module, name)
+    raise AttributeError(f"module 'gpurules' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

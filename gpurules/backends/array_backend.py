@@ -18,7 +18,8 @@ from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 
 DEFAULT_BUDGET = 2**28
 ENTRIES_A_PASS = 2**17  # keeps the temporaries of a pass in the cache
-CELLS_AN_ENTRY = 4  # up to here, a dense table of counts is cheaper than sorting the entries
+CELLS_A_PASS = 2**20
+CELLS_AN_ENTRY = 32  # up to here, a dense table of counts is cheaper than sorting the entries
 
 
 class ArrayBackend:
@@ -110,7 +111,10 @@ class ArrayBackend:
         the cover's own two counts, then a (code, p, n) for each heuristic, or (NO_CONDITION, 0, 0).
         Only items that the cover touches offer conditions.
         """
-        return self.chooser.choose(self.tally(jobs), heuristics)
+        step = max(1, CELLS_A_PASS // max(2 * self.n_items, 1))
+        passes = [slice(first, first + step) for first in range(0, len(jobs.table), step)]
+        choose = self.chooser.choose
+        return self.xp.concat([choose(self.tally(jobs.part(at)), heuristics[at]) for at in passes])
 
     def leaders(self, literal: int, places: Array) -> Array:
         """Which places are the lowest of some row of a mask.

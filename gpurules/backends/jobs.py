@@ -16,7 +16,7 @@ class Jobs(NamedTuple):
     """A batch of covers to count, each split into the same number of disjoint groups of rows."""
 
     table: HostArray
-    """int32, a line a job: the slot of its weights, a literal a group, then the cover's literals."""
+    """int32, a line a job: its slot of weights, a literal a group, then the cover's literals."""
     n_groups: int
 
     @property

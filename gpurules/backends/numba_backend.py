@@ -28,16 +28,8 @@ class Scratch(NamedTuple):
     cover: HostArray
     counts: HostArray
     touched: HostArray
+    sums: HostArray
     candidates: HostArray
-
-    @classmethod
-    def new(cls, n_words: int, n_items: int, n_groups: int = 2) -> "Scratch":
-        return cls(
-            np.empty(n_words, np.uint64),
-            np.zeros(n_items * n_groups, np.int64),
-            np.empty(n_items * n_groups + 1, np.int64),
-            np.empty((2 * n_items + 1, 4), np.int64),
-        )
 
 
 class NumbaBackend(ArrayBackend):
@@ -54,9 +46,13 @@ class NumbaBackend(ArrayBackend):
         super().__init__(matrix, labels, weights, HOST, memory_budget)
         self.n_threads = thread_count(n_jobs)
         self._threads = ThreadPoolExecutor(self.n_threads)
-        self._scratch = [Scratch.new(self.masks.shape[1], self.n_items)]
+        # Narrow counters keep a larger vocabulary in the cache.
+        self._count_type = np.int32 if weights.ticks.sum(dtype=np.int64) < 2**31 else np.int64
+        self._scratch = [self._new_scratch()]
         self._unweighted = bool(weights.ticks.max() == 1)
-        self._layout = tuple(self.layout)
+        forms, missing_item, _, bin_runs = self.layout
+        has_missing = any(run.has_missing and not run.ordered for run in self.runs)
+        self._layout = (forms, missing_item, bin_runs, has_missing)
 
     def close(self) -> None:
         self._threads.shutdown()
@@ -81,21 +77,16 @@ class NumbaBackend(ArrayBackend):
         return self._weigh(jobs, only_count=self._unweighted)
 
     def tally(self, jobs: Jobs) -> Tally:
-        n_groups = jobs.n_groups
-        scratch = Scratch.new(self.masks.shape[1], self.n_items, n_groups)
-        table = scratch.counts.reshape(self.n_items, n_groups)
-        totals = np.empty((len(jobs.table), n_groups), np.int64)
-        items, counts = [], []
-        for job, job_totals in zip(jobs.table, totals, strict=True):
-            n_touched = self._count(job, 0, scratch.cover, scratch, job_totals)
-            if n_touched == UNTRACKED:
-                items.append(np.flatnonzero(table.any(axis=1)))
-            else:
-                items.append(np.unique(scratch.touched[:n_touched] // n_groups))
-            counts.append(table[items[-1]])
-            table[items[-1]] = 0
+        scratch = self._new_scratch(jobs.n_groups)
+        items, counts, totals = [], [], []
+        for job in jobs.table:
+            self._count(job, 0, len(scratch.cover), scratch)
+            items.append(np.flatnonzero(scratch.counts.any(axis=0)))
+            counts.append(scratch.counts[:, items[-1]].T.astype(np.int64))
+            totals.append(scratch.sums[:, 0].copy())
+            scratch.counts[:, items[-1]] = 0
         job_of_item = np.repeat(np.arange(len(items)), [len(touched) for touched in items])
-        return Tally(job_of_item, np.concatenate(items), np.concatenate(counts), totals)
+        return Tally(job_of_item, np.concatenate(items), np.concatenate(counts), np.array(totals))
 
     def best(self, jobs: Jobs, heuristics: HostArray) -> HostArray:
         n_threads = self.n_threads
@@ -130,13 +121,20 @@ class NumbaBackend(ArrayBackend):
         numba_kernels.weigh(self.masks, self.weights, only_count, jobs.table, cover, totals)
         return totals
 
-    def _count(
-        self, job: HostArray, first_word: int, cover: HostArray, scratch: Scratch, totals: HostArray
-    ) -> int:
-        data = (*self._matrix, self.masks, self.weights)
-        return numba_kernels.count(
-            *data, job, first_word, cover, scratch.counts, scratch.touched, totals
+    def _new_scratch(self, n_groups: int = 2) -> Scratch:
+        return Scratch(
+            np.empty(self.masks.shape[1], np.uint64),
+            np.zeros((n_groups, self.n_items), self._count_type),
+            np.empty((n_groups, self.n_items + 1), np.uint32),
+            np.empty((n_groups, 2), np.int64),
+            np.empty((2 * self.n_items + 1, 4), np.int64),
         )
+
+    def _count(self, job: HostArray, first_word: int, stop_word: int, scratch: Scratch) -> None:
+        cover, counts, touched, sums, _ = scratch
+        data = (*self._matrix, self.masks, self.weights)
+        part = cover[first_word:stop_word]
+        numba_kernels.count_groups(*data, job, first_word, part, counts, touched, sums)
 
     def _best(self, table: HostArray, heuristics: HostArray, scratch: Scratch) -> HostArray:
         results = np.empty((len(table), 2 + 3 * heuristics.shape[1]), np.int64)
@@ -149,24 +147,20 @@ class NumbaBackend(ArrayBackend):
     ) -> None:
         """One job, with its rows shared out among the threads."""
         n_words = self.masks.shape[1]
-        totals = np.empty((n_threads, 2), np.int64)
-
-        def work(thread: int, scratch: Scratch) -> None:
-            start, stop = n_words * thread // n_threads, n_words * (thread + 1) // n_threads
-            self._count(job, start, scratch.cover[start:stop], scratch, totals[thread])
-
-        self._in_threads(work, n_threads)
-        _, counts, touched, candidates = self._scratch[0]
+        bounds = [n_words * thread // n_threads for thread in range(n_threads + 1)]
+        self._in_threads(lambda k, own: self._count(job, bounds[k], bounds[k + 1], own), n_threads)
+        _, counts, touched, sums, candidates = self._scratch[0]
         for other in self._scratch[1:n_threads]:
             numba_kernels.absorb(counts, other.counts)
-        result[:2] = totals.sum(axis=0)
+            sums += other.sums
+        sums[:, 1] = UNTRACKED
         numba_choice.choose(
-            self._layout, self.tick, heuristics, counts, touched, UNTRACKED, candidates, result
+            self._layout, self.tick, heuristics, counts, touched, sums, candidates, result
         )
 
     def _in_threads(self, work: Callable[[int, Scratch], None], n_threads: int) -> None:
         while len(self._scratch) < n_threads:
-            self._scratch.append(Scratch.new(self.masks.shape[1], self.n_items))
+            self._scratch.append(self._new_scratch())
         others = [self._threads.submit(work, k, self._scratch[k]) for k in range(1, n_threads)]
         if n_threads:
             work(0, self._scratch[0])

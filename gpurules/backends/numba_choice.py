@@ -8,7 +8,7 @@ from gpurules.backends import logarithm, scores
 from gpurules.backends.device import HostArray
 from gpurules.backends.jobs import NO_CONDITION
 from gpurules.backends.layout import NONE
-from gpurules.backends.numba_kernels import UNTRACKED, compiled, count, list_touched
+from gpurules.backends.numba_kernels import compiled, count_groups, touched_items
 
 ln_of_parts = compiled(logarithm.ln_of_parts)
 laplace = compiled(scores.laplace)
@@ -17,7 +17,8 @@ chi_square = compiled(scores.chi_square)
 SQRT_HALF_BITS = int(np.float64(logarithm.SQRT_HALF).view(np.int64))
 ROUNDING_ROOM = 1 + 1e-9
 
-Arrays = tuple[HostArray, ...]  # a `Layout` as a plain tuple, which Numba takes faster
+Arrays = tuple[HostArray, HostArray, HostArray, bool]
+"""A `Layout`'s forms, missing_item and bin_runs, and whether any category can be missing."""
 
 
 @compiled
@@ -66,46 +67,68 @@ def offer(candidates: HostArray, size: int, form: int, code: int, p: int, n: int
 
 
 @compiled
+def offer_thresholds(
+    layout: Arrays, accepted: int, ps: HostArray, ns: HostArray, candidates: HostArray
+) -> int:
+    """List what the bins offer, and set their counts to zero."""
+    forms, _, bin_runs, _ = layout
+    size = 0
+    for run in range(len(bin_runs)):
+        lower_p, lower_n, upper_p, upper_n = 0, 0, 0, 0
+        for item in range(bin_runs[run, 0], bin_runs[run, 1]):
+            upper_p, upper_n = upper_p + ps[item], upper_n + ns[item]
+        for item in range(bin_runs[run, 0], bin_runs[run, 1]):
+            p, n, form = ps[item], ns[item], forms[item] & accepted
+            if p | n:
+                size = offer(candidates, size, form & scores.ABOVE, 2 * item - 1, upper_p, upper_n)
+                lower_p, lower_n = lower_p + p, lower_n + n
+                upper_p, upper_n = upper_p - p, upper_n - n
+                size = offer(candidates, size, form & scores.AT_MOST, 2 * item, lower_p, lower_n)
+                ps[item] = ns[item] = 0
+    return size
+
+
+@compiled
 def list_candidates(
     layout: Arrays,
     accepted: int,
     counts: HostArray,
     touched: HostArray,
-    total_p: int,
-    total_n: int,
+    sums: HostArray,
     candidates: HostArray,
 ) -> int:
-    """List the (form, code, p, n) that the touched cells offer, and set those cells to zero."""
-    forms, missing_item, _, bin_runs = layout
-    plain, negated = accepted & scores.PLAIN_FORMS, accepted & scores.NEGATED_FORMS
-    size = 0
-    for run in range(len(bin_runs)):
-        lower_p, lower_n, known_p, known_n = 0, 0, 0, 0
-        for item in range(bin_runs[run, 0], bin_runs[run, 1]):
-            known_p, known_n = known_p + counts[2 * item], known_n + counts[2 * item + 1]
-        for item in range(bin_runs[run, 0], bin_runs[run, 1]):
-            p, n = counts[2 * item], counts[2 * item + 1]
-            if p | n:
-                upper_p, upper_n = known_p - lower_p, known_n - lower_n
-                size = offer(
-                    candidates, size, forms[item] & negated, 2 * item - 1, upper_p, upper_n
-                )
-                lower_p, lower_n = lower_p + p, lower_n + n
-                size = offer(candidates, size, forms[item] & plain, 2 * item, lower_p, lower_n)
-                counts[2 * item] = counts[2 * item + 1] = 0
-    for cell in touched:
-        item = cell >> 1
-        p, n = counts[2 * item], counts[2 * item + 1]
-        # An item with two touched cells is listed at the first. The bins are zero by now.
-        if (p == 0) & (n != 0) | (p != 0) & (cell & 1 == 0):
-            other_p, other_n = total_p - p, total_n - n
-            if missing_item[item] != NONE:
-                other_p -= counts[2 * missing_item[item]]
-                other_n -= counts[2 * missing_item[item] + 1]
-            size = offer(candidates, size, forms[item] & plain, 2 * item, p, n)
-            size = offer(candidates, size, forms[item] & negated, 2 * item + 1, other_p, other_n)
-    for cell in touched:
-        counts[cell] = 0
+    """List the (form, code, p, n) that the touched items offer, and set all counts to zero."""
+    forms, missing_item, _, has_missing = layout
+    ps, ns, total_p, total_n = counts[0], counts[1], sums[0, 0], sums[1, 0]
+    size = offer_thresholds(layout, accepted, ps, ns, candidates)
+    in_positives = touched_items(ps, touched[0], sums[0, 1])
+    in_negatives = touched_items(ns, touched[1], sums[1, 1])
+
+    def offer_item(size: int, item: int) -> int:
+        p, n, missing, form = ps[item], ns[item], missing_item[item], forms[item] & accepted
+        size = offer(candidates, size, form & (scores.PRESENT | scores.MISSING), 2 * item, p, n)
+        if missing != NONE:
+            p, n = p + ps[missing], n + ns[missing]
+        return offer(candidates, size, form & scores.ABSENT, 2 * item + 1, total_p - p, total_n - n)
+
+    for item in in_positives:
+        if ps[item]:
+            size = offer_item(size, item)
+    if accepted & scores.ABSENT:
+        # Most items are in negatives only. Negating one keeps every positive, so under any
+        # heuristic it loses to another such item that removes more, unless rounding makes a tie.
+        # That does not hold in a column with missing values, whose rows are removed too.
+        least, rounding = 1, (total_p + total_n) >> 30
+        for item in in_negatives:
+            n = ns[item]
+            if (n >= least or (has_missing and n and missing_item[item] != NONE)) and not ps[item]:
+                size = offer_item(size, item)
+                if forms[item] & scores.ABSENT and missing_item[item] == NONE and n < total_n:
+                    least = max(least, n - rounding)
+    for item in in_positives:
+        ps[item] = 0
+    for item in in_negatives:
+        ns[item] = 0
     return size
 
 
@@ -116,19 +139,16 @@ def choose(
     heuristics: HostArray,
     counts: HostArray,
     touched: HostArray,
-    n_touched: int,
+    sums: HostArray,
     candidates: HostArray,
     result: HostArray,
 ) -> None:
-    """Complete one job's result, which has its totals, and leave ``counts`` all zero."""
-    if n_touched == UNTRACKED:
-        n_touched = list_touched(counts, touched)
+    """Fill in one job's result from what `count_groups` left, and leave ``counts`` all zero."""
     accepted = 0
     for h in range(len(heuristics)):
         accepted |= int(heuristics[h, 1])
-    size = list_candidates(
-        layout, accepted, counts, touched[:n_touched], result[0], result[1], candidates
-    )
+    size = list_candidates(layout, accepted, counts, touched, sums, candidates)
+    result[0], result[1] = sums[0, 0], sums[1, 0]
     total_p, total_n = result[0] * tick, result[1] * tick
     for h in range(len(heuristics)):
         kind, forms = int(heuristics[h, 0]), int(heuristics[h, 1])
@@ -157,12 +177,10 @@ def best(
     cover: HostArray,
     counts: HostArray,
     touched: HostArray,
+    sums: HostArray,
     candidates: HostArray,
     results: HostArray,
 ) -> None:
     for job in range(len(table)):
-        result = results[job]
-        n_touched = count(
-            offsets, items, masks, weights, table[job], 0, cover, counts, touched, result[:2]
-        )
-        choose(layout, tick, heuristics[job], counts, touched, n_touched, candidates, result)
+        count_groups(offsets, items, masks, weights, table[job], 0, cover, counts, touched, sums)
+        choose(layout, tick, heuristics[job], counts, touched, sums, candidates, results[job])

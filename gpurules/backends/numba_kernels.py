@@ -83,14 +83,6 @@ def combine(masks: HostArray, program: HostArray) -> None:
 
 
 @compiled
-def size_of(cover: HostArray) -> int:
-    size = 0
-    for word in range(len(cover)):
-        size += bit_count(cover[word])
-    return size
-
-
-@compiled
 def weigh(
     masks: HostArray,
     weights: HostArray,
@@ -124,6 +116,49 @@ def weigh(
 def count(
     offsets: HostArray,
     items: HostArray,
+    weights: HostArray,
+    cover: HostArray,
+    group: HostArray,
+    flip: int,
+    first_word: int,
+    counts: HostArray,
+    touched: HostArray,
+) -> tuple[int, int]:
+    """Add the rows of ``cover & (group ^ flip)``, from ``first_word`` on, to all-zero ``counts``.
+
+    Returns their weight and how many items are listed in ``touched``, which is UNTRACKED for so
+    many rows that scanning all items afterwards is cheaper than keeping the list.
+    """
+    n_rows = 0
+    for word in range(len(cover)):
+        n_rows += bit_count(cover[word] & (group[word] ^ flip))
+    track = n_rows * (len(items) / (len(offsets) - 1)) < len(counts)
+    total, n_touched = 0, np.uint64(0)
+    for word in range(len(cover)):
+        rows = cover[word] & (group[word] ^ flip)
+        while rows:
+            row = np.uint64((first_word + word) * 64) + lowest_bit(rows)
+            rows &= rows - ONE
+            weight = weights[row]
+            total += weight
+            start, stop = np.uint64(offsets[row]), np.uint64(offsets[row + ONE])
+            if not track:
+                for entry in range(start, stop):
+                    counts[items[entry]] += weight
+            elif weight:
+                for entry in range(start, stop):
+                    # Written always and kept if new: a branch here would be unpredictable.
+                    item = touched[n_touched] = items[entry]
+                    before = counts[item]
+                    n_touched += np.uint64(before == 0)
+                    counts[item] = before + weight
+    return total, np.int64(n_touched) if track else UNTRACKED  # type: ignore[return-value]
+
+
+@compiled
+def count_groups(
+    offsets: HostArray,
+    items: HostArray,
     masks: HostArray,
     weights: HostArray,
     job: HostArray,
@@ -131,58 +166,36 @@ def count(
     cover: HostArray,
     counts: HostArray,
     touched: HostArray,
-    totals: HostArray,
-) -> int:
-    """Add one job's rows, in ``len(cover)`` words from ``first_word``, to all-zero ``counts``.
-
-    A cell is ``item * n_groups + group``. Returns how many cells are listed in ``touched``, or
-    UNTRACKED for a cover so large that scanning every cell is cheaper than keeping the list.
-    """
-    n_groups = len(totals)
+    sums: HostArray,
+) -> None:
+    """Count one job, in ``len(cover)`` words. ``sums`` gets what `count` returns, by group."""
+    n_groups = len(counts)
     intersect(masks, job[1 + n_groups :], first_word, cover)
-    track = size_of(cover) * (len(items) / (len(offsets) - 1)) < len(counts) / 2
-    stride, n_touched = np.uint64(n_groups), np.uint64(0)
-    for group in range(n_groups):
-        literal = job[1 + group]
-        mask, flip = masks[literal >> 1, first_word:], np.uint64(-(literal & 1))
-        total = 0
-        for word in range(len(cover)):
-            rows = cover[word] & (mask[word] ^ flip)
-            while rows:
-                row = np.uint64((first_word + word) * 64) + lowest_bit(rows)
-                rows &= rows - ONE
-                weight = weights[job[0], row]
-                total += weight
-                start, stop = np.uint64(offsets[row]), np.uint64(offsets[row + ONE])
-                if not track:
-                    for entry in range(start, stop):
-                        counts[items[entry] * stride + np.uint64(group)] += weight
-                elif weight:
-                    for entry in range(start, stop):
-                        cell = items[entry] * stride + np.uint64(group)
-                        # Written always and kept if new: a branch here would be unpredictable.
-                        touched[n_touched] = cell
-                        n_touched += np.uint64(counts[cell] == 0)
-                        counts[cell] += weight
-        totals[group] = total
-    return np.int64(n_touched) if track else UNTRACKED  # type: ignore[return-value]
+    for g in range(n_groups):
+        group, flip = masks[job[1 + g] >> 1, first_word:], np.uint64(-(job[1 + g] & 1))
+        sums[g, 0], sums[g, 1] = count(
+            offsets, items, weights[job[0]], cover, group, flip, first_word, counts[g], touched[g]
+        )
 
 
 @compiled
-def list_touched(counts: HostArray, touched: HostArray) -> int:
-    n_touched = 0
-    for cell in range(len(counts)):
-        touched[n_touched] = cell
-        n_touched += counts[cell] != 0
-    return n_touched
+def touched_items(counts: HostArray, touched: HostArray, n_touched: int) -> HostArray:
+    """The items whose count is not zero, listed now if `count` did not."""
+    if n_touched == UNTRACKED:
+        n_touched = 0
+        for item in range(len(counts)):
+            touched[n_touched] = item
+            n_touched += counts[item] != 0
+    return touched[:n_touched]
 
 
 @compiled
 def absorb(counts: HostArray, other: HostArray) -> None:
     """Move another thread's counts into these."""
-    for cell in range(len(counts)):
-        counts[cell] += other[cell]
-        other[cell] = 0
+    for group in range(counts.shape[0]):
+        for item in range(counts.shape[1]):
+            counts[group, item] += other[group, item]
+            other[group, item] = 0
 
 
 @compiled

@@ -1,0 +1,56 @@
+"""The public data sets, read from the folder in GPURULES_DATA. See docs/data.md."""
+
+import gzip
+import json
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+
+
+class Split(NamedTuple):
+    X_train: Any
+    y_train: np.ndarray
+    X_test: Any
+    y_test: np.ndarray
+    terms: np.ndarray
+
+
+def folder() -> Path:
+    if "GPURULES_DATA" not in os.environ:
+        raise SystemExit("set GPURULES_DATA to the folder of public data sets (docs/data.md)")
+    return Path(os.environ["GPURULES_DATA"])
+
+
+def records(name: str) -> list[dict[str, Any]]:
+    with gzip.open(folder() / f"{name}.jsonl.gz", "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+@cache
+def newsgroups_matrix() -> Split:
+    """20 Newsgroups, split by date: 11,314 training rows of 125,241 terms."""
+    messages = records("20newsgroups")
+    return _vectorised(messages, np.array([message["label"] for message in messages]))
+
+
+def _vectorised(documents: list[dict[str, Any]], y: np.ndarray) -> Split:
+    train, test = (
+        [row for row, document in enumerate(documents) if document["split"] == part]
+        for part in ("train", "test")
+    )
+    vectoriser = CountVectorizer(binary=True, stop_words="english")
+    X_train = vectoriser.fit_transform(documents[row]["text"] for row in train)
+    X_test = vectoriser.transform(documents[row]["text"] for row in test)
+    X_train.sort_indices()
+    return Split(X_train, y[train], X_test, y[test], vectoriser.get_feature_names_out())
+
+
+def fold_numbers(class_numbers: np.ndarray, n_folds: int = 10) -> np.ndarray:
+    """Rows are sorted by class, then by position, and dealt out in turn."""
+    folds = np.empty(len(class_numbers), int)
+    folds[np.argsort(class_numbers, kind="stable")] = np.arange(len(folds)) % n_folds
+    return folds
