@@ -38,8 +38,9 @@ _MANY_VALUES = 20
 def tidy(cells: pl.Series, missing: tuple[str, ...] = ("",)) -> pl.Series:
     """Trimmed, with accents in one spelling, and null where missing."""
     cells = cells.str.strip_chars(_PADDING)
-    if (cells.str.len_bytes() != cells.str.len_chars()).any():
-        cells = cells.str.normalize("NFC")
+    accented = cells.str.contains(r"[^\x00-\u02ff]").arg_true()
+    if len(accented):
+        cells = cells.scatter(accented, cells.gather(accented).str.normalize("NFC"))
     absent = cells.is_in(missing)
     return cells.set(absent.fill_null(False), None) if absent.any() else cells
 

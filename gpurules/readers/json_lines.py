@@ -12,12 +12,13 @@ from typing import Any
 import polars as pl
 
 from gpurules.errors import InputError
-from gpurules.readers import names
+from gpurules.readers import cells, names
 from gpurules.readers.conventions import Conventions
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.source import numbered_lines
 from gpurules.readers.table import Table, to_dataset
 
+_DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is harmless
 _DTYPES = {
     frozenset({int}): pl.Int64,
     frozenset({float}): pl.Float64,
@@ -44,7 +45,7 @@ def datasets(path: Path, request: Request) -> Iterator[Dataset]:
 def _parse(number: int, line: str) -> dict[str, Any]:
     advice = "JSON Lines has one whole {...} object on each line"
     try:
-        row = json.loads(line, strict=False)
+        row = _DECODER.decode(line)
     except json.JSONDecodeError as error:
         problem = f"{error.msg}, at character {error.colno}"
         raise InputError(f"line {number} is not valid JSON ({problem}); {advice}") from None
@@ -59,7 +60,9 @@ def _table(rows: dict[int, dict[str, Any]], keys: list[str], request: Request) -
     names.check_size(len(keys), len(rows))
     cleaned = [names.clean(_encodable(key)) for key in keys]
     names.check_distinct(cleaned)
-    columns, untyped, undated = {}, set(), set()
+    columns = {}
+    untyped: set[str] = set()
+    undated: set[str] = set()
     for key, name in zip(keys, cleaned, strict=True):
         values = [row.get(key) for row in rows.values()]
         kinds = _kinds(values)
@@ -98,8 +101,10 @@ def _labels(values: list[Any], kinds: frozenset[type], lines: list[int]) -> pl.S
         return _column(values, kinds)
     flat = list(chain.from_iterable(lists))
     column = _column(flat, _kinds(flat))
-    alike = iter(column.to_list())
-    return pl.Series([[next(alike) for _ in row] for row in lists], dtype=pl.List(column.dtype))
+    column = cells.tidy(column) if column.dtype == pl.String else column
+    counts = pl.col("count")
+    by_row = pl.lit(column.implode()).first().list.slice(counts.cum_sum() - counts, counts)
+    return pl.DataFrame({"count": list(map(len, lists))}).select(by_row).to_series()
 
 
 def _as_text(value: Any) -> str | None:

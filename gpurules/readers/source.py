@@ -17,7 +17,7 @@ BLOCK_SIZE = 4_000_000
 """Characters handled at a time, which bounds the memory of reading in batches."""
 
 _SAMPLE_SIZE = 65_536
-_MAX_SAMPLES = 256
+_MAX_SAMPLES = 128
 _TRUSTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 # These are offered to the detector so that they do not pass for Windows-1252. A guess among
 # legacy encodings is too often wrong to act on.

@@ -1,0 +1,64 @@
+"""Parquet, whose columns come typed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from gpurules.errors import InputError
+from gpurules.readers import names
+from gpurules.readers.conventions import Conventions
+from gpurules.readers.dataset import Dataset, Request
+from gpurules.readers.source import open_bytes
+from gpurules.readers.table import Table, to_dataset
+
+BATCH_ROWS = 50_000
+_PANDAS_INDEX = r"^__index_level_\d+__$"
+
+
+def datasets(path: Path, request: Request) -> Iterator[Dataset]:
+    conventions = Conventions(request.options)
+    start = 1
+    for frame in _frames(path, request.in_batches):
+        rows = pl.int_range(start, start + frame.height, eager=True)
+        yield to_dataset(Table(_plain(frame), rows, unit="row"), request, conventions)
+        start += frame.height
+
+
+def _frames(path: Path, in_batches: bool) -> Iterator[pl.DataFrame]:
+    with open_bytes(path) as file:
+        # An absolute path, so that Polars cannot take it for a web address.
+        source = file.read() if path.suffix.lower() == ".gz" else path.absolute()
+    try:
+        scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        names.check_size(len(scan.collect_schema()))
+        height = scan.select(pl.len()).collect().item()
+        if height == 0:
+            raise InputError("there are no rows")
+        step = BATCH_ROWS if in_batches else height
+        for start in range(0, height, step):
+            yield scan.slice(start, step).drop(pl.selectors.matches(_PANDAS_INDEX)).collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"the file is damaged, or is not Parquet ({cause})") from None
+
+
+def _plain(frame: pl.DataFrame) -> pl.DataFrame:
+    cleaned = [names.clean(name) for name in frame.columns]
+    names.check_distinct(cleaned)
+    return pl.DataFrame(dict(zip(cleaned, map(_plain_column, frame), strict=True)))
+
+
+def _plain_column(column: pl.Series) -> pl.Series:
+    """In one of the types that the other formats give."""
+    dtype = column.dtype
+    if dtype.is_float() or dtype.is_decimal():
+        return column.cast(pl.Float64).fill_nan(None)
+    if dtype.is_integer():
+        fitted = column.cast(pl.Int64, strict=False)
+        return fitted if fitted.null_count() == column.null_count() else column.cast(pl.String)
+    if dtype == pl.Datetime:
+        return column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if dtype == pl.Duration:
+        return column.dt.total_seconds(fractional=True)
+    return column.cast(pl.String) if dtype in (pl.Categorical, pl.Time, pl.Null) else column
