@@ -1,0 +1,170 @@
+"""One column of a table, in one of two forms, whichever library it came from."""
+
+import datetime
+import decimal
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import narwhals as nw
+import numpy as np
+
+from gpurules.backends.device import HOST, Array, Device, HostArray
+from gpurules.encoding.values import from_microseconds, is_missing, to_microseconds
+from gpurules.errors import InputError
+
+Scale: TypeAlias = Literal["number", "boolean", "date"]
+Plain: TypeAlias = str | bool | float | datetime.datetime
+
+
+class CellTypeError(InputError, TypeError):
+    """A cell holds an object that no rule can test. scikit-learn expects a TypeError."""
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """float64 on the table's device, with NaN for missing. Dates are in microseconds."""
+
+    values: Array
+    scale: Scale
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Row ``r`` holds ``values[codes[r]]``, or is missing if its code is -1."""
+
+    codes: HostArray
+    values: Sequence[Plain]
+    order: Literal["none", "sorted", "declared"] = "none"
+    """Anything but "none" is a categorical dtype."""
+
+    def spread(self, per_value: Sequence[Any], missing: Any, dtype: Any) -> HostArray:
+        """Give each row what ``per_value`` has for its value."""
+        return np.array([*per_value, missing], dtype)[self.codes]
+
+
+Cells: TypeAlias = Numbers | Coded
+
+
+def from_array(name: str, column: Array, device: Device) -> Cells:
+    if device is HOST and column.dtype.kind == "M":
+        counts = column.astype("datetime64[us]").astype(np.int64)
+        return Numbers(np.where(np.isnat(column), np.nan, counts), "date")
+    if device is HOST and column.dtype.kind not in "biufc":
+        return _from_objects(name, list(column) if column.dtype.kind == "m" else column.tolist())
+    xp = device.xp
+    if xp.isdtype(column.dtype, "complex floating"):
+        raise InputError(f"Complex data not supported in column {name!r}.")
+    scale: Scale = "boolean" if column.dtype == xp.bool else "number"
+    return Numbers(xp.astype(column, xp.float64), scale)
+
+
+def from_series(name: str, series: nw.Series[Any]) -> Cells:
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        scale: Scale = "boolean" if dtype == nw.Boolean else "number"
+        return Numbers(_floats(series), scale)
+    if dtype == nw.Datetime or dtype == nw.Date:
+        return Numbers(_floats(series.dt.timestamp("us")), "date")
+    if dtype == nw.Categorical or dtype == nw.Enum:
+        return _from_categorical(name, series)
+    # pandas calls an object column a string column after a look at its first cells.
+    if dtype == nw.String and str(getattr(series.to_native(), "dtype", "")) != "object":
+        return Coded(*_factorise(series))
+    return _from_objects(name, series.to_list())
+
+
+def as_number(value: Plain) -> float:
+    return to_microseconds(value) if isinstance(value, datetime.datetime) else float(value)
+
+
+def scale_of(value: object) -> Scale | None:
+    if isinstance(value, bool):
+        return "boolean"
+    if isinstance(value, datetime.datetime):
+        return "date"
+    return None if isinstance(value, str) else "number"
+
+
+def _floats(series: nw.Series[Any]) -> HostArray:
+    if series.implementation.is_pandas_like():
+        return np.asarray(series.to_native().to_numpy(dtype=np.float64, na_value=np.nan))
+    if series.dtype.is_integer() and series.implementation.is_pyarrow():
+        return series.to_numpy().astype(np.float64)  # Arrow refuses to round big integers
+    return series.cast(nw.Float64).to_numpy()
+
+
+def _factorise(series: nw.Series[Any]) -> tuple[HostArray, list[Any]]:
+    """Codes and distinct values. Narwhals has no operation for it."""
+    native = series.to_native()
+    if series.implementation.is_polars():
+        import polars as pl
+
+        if native.dtype != pl.Enum:
+            native = native.cast(pl.String)
+            native = native.cast(pl.Enum(native.unique().drop_nulls()))
+        codes = native.to_physical().cast(pl.Int64).fill_null(-1)
+        return codes.to_numpy(), native.dtype.categories.to_list()
+    if series.implementation.is_pyarrow():
+        encoded = native.dictionary_encode().combine_chunks()
+        codes = encoded.indices.cast("int64").fill_null(-1)
+        return codes.to_numpy(), encoded.dictionary.to_pylist()
+    codes, values = native.factorize(sort=series.dtype != nw.String)
+    return codes, values.tolist()
+
+
+def _from_categorical(name: str, series: nw.Series[Any]) -> Coded:
+    codes, values = _factorise(series)
+    categories = _number_objects(name, [_category(value) for value in values])
+    # The order of a Polars Categorical depends on what else the process has read.
+    undeclared = series.implementation.is_polars() and series.dtype == nw.Categorical
+    renumbered = np.append(categories.codes, -1)[codes]
+    return Coded(renumbered, categories.values, "sorted" if undeclared else "declared")
+
+
+def _category(value: object) -> object:
+    """What a float cannot hold, such as a long code or the ranges of ``pandas.cut``, is text."""
+    if isinstance(value, int):
+        return value if abs(value) <= 2**53 else str(value)
+    return value if is_missing(value) or isinstance(value, float | datetime.date) else str(value)
+
+
+def _from_objects(name: str, cells: list[Any]) -> Cells:
+    if set(map(type, cells)) <= {int, float, type(None)}:
+        return Numbers(np.array(cells, np.float64), "number")
+    coded = _number_objects(name, cells)
+    scales = {scale_of(value) for value in coded.values} or {"number"}
+    if len(scales) == 1 and (scale := scales.pop()):
+        return Numbers(coded.spread(list(map(as_number, coded.values)), np.nan, np.float64), scale)
+    return coded
+
+
+def _number_objects(name: str, cells: list[Any]) -> Coded:
+    number: dict[Plain | None, int] = {None: -1}
+    codes = [
+        number.setdefault(cell if type(cell) is str else _plain(name, cell), len(number) - 1)
+        for cell in cells
+    ]
+    return Coded(np.array(codes, np.int64), [value for value in number if value is not None])
+
+
+def _plain(name: str, cell: object) -> Plain | None:
+    if is_missing(cell):
+        return None
+    if isinstance(cell, np.datetime64):
+        cell = cell.astype("datetime64[us]").item()
+    if isinstance(cell, str):
+        return str(cell)
+    if isinstance(cell, bool | np.bool_):
+        return bool(cell)
+    if isinstance(cell, numbers.Real | decimal.Decimal) and not isinstance(cell, np.timedelta64):
+        return float(cell)
+    if isinstance(cell, datetime.date):
+        return from_microseconds(to_microseconds(cell))
+    if isinstance(cell, complex):
+        raise InputError(f"Complex data not supported in column {name!r}.")
+    raise CellTypeError(
+        f"Column {name!r} holds a {type(cell).__name__}, but each cell of the argument must be "
+        "a string, a number, a boolean or a date. Convert the column or drop it."
+    )

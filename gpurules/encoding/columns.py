@@ -1,0 +1,110 @@
+"""The features of table columns. Each is a run of items, of which a row has exactly one."""
+
+import datetime
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.matrix import Run
+from gpurules.encoding.cells import Plain
+from gpurules.encoding.condition import Condition, Interval
+from gpurules.encoding.schema import Column
+from gpurules.encoding.thresholds import date_between, number_between
+from gpurules.encoding.values import from_microseconds
+
+
+@dataclass(frozen=True)
+class RunFeature(ABC):
+    column: Column
+    has_missing: bool
+
+    @property
+    @abstractmethod
+    def n_known(self) -> int:
+        """The number of items, not counting the one for a missing value."""
+
+    @abstractmethod
+    def _comparison(self, item: int, negated: bool) -> Condition: ...
+
+    @property
+    def n_items(self) -> int:
+        return self.n_known + self.has_missing
+
+    def run(self, start: int) -> Run:
+        return Run(start, start + self.n_items, isinstance(self, Bins), self.has_missing)
+
+    def condition(self, item: int, negated: bool) -> Condition:
+        if item == self.n_known:
+            return Condition(self.column.name, "missing")
+        return self._comparison(item, negated)
+
+    def items_of(self, name: str) -> range:
+        return range(self.n_items if name == self.column.name else 0)
+
+    def _value(self, number: float) -> float | datetime.datetime:
+        return from_microseconds(number) if self.column.type == "date" else number
+
+    def _at_most(self, cut: float, negated: bool) -> Condition:
+        return Condition(self.column.name, ">" if negated else "<=", self._value(cut))
+
+
+@dataclass(frozen=True)
+class Categories(RunFeature):
+    values: Sequence[Plain]
+
+    @property
+    def n_known(self) -> int:
+        return len(self.values)
+
+    def _comparison(self, item: int, negated: bool) -> Condition:
+        return Condition(self.column.name, "!=" if negated else "==", self.values[item])
+
+
+@dataclass(frozen=True)
+class Bins(RunFeature):
+    """Ordered bins. Their edges stay on the device until a rule needs a threshold."""
+
+    device: Device
+    edges: Array
+    """``[2, bins]``: the least and the greatest training value of each bin."""
+
+    @property
+    def n_known(self) -> int:
+        return int(self.edges.shape[1])
+
+    def between(self, low_item: int, high_item: int, negated: bool = False) -> Condition:
+        low, high = float(self._on_host[1, low_item]), float(self._on_host[0, high_item])
+        choose = date_between if self.column.type == "date" else number_between
+        return self._at_most(choose(low, high), negated)
+
+    def _comparison(self, item: int, negated: bool) -> Condition:
+        if item == self.n_known - 1:
+            return self._at_most(math.inf, negated)
+        return self.between(item, item + 1, negated)
+
+    @cached_property
+    def _on_host(self) -> HostArray:
+        with self.device.active():
+            return self.device.download(self.edges)
+
+
+@dataclass(frozen=True)
+class Intervals(RunFeature):
+    """The intervals between ``cuts``, as unordered categories. The outer two are open."""
+
+    cuts: Sequence[float]
+
+    @property
+    def n_known(self) -> int:
+        return len(self.cuts) + 1
+
+    def _comparison(self, item: int, negated: bool) -> Condition:
+        if item == 0:
+            return self._at_most(self.cuts[0] if self.cuts else math.inf, negated)
+        if item == len(self.cuts):
+            return self._at_most(self.cuts[-1], not negated)
+        interval = Interval(self._value(self.cuts[item - 1]), self._value(self.cuts[item]))
+        return Condition(self.column.name, "!=" if negated else "==", interval)

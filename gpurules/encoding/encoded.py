@@ -1,0 +1,75 @@
+"""Training data as items, and the way back from items to names and values."""
+
+import bisect
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.backends.matrix import ItemCondition, ItemMatrix
+from gpurules.encoding.columns import Bins
+from gpurules.encoding.condition import Condition
+from gpurules.encoding.features import ColumnNames, Feature
+from gpurules.encoding.schema import Column, ColumnType, Schema
+from gpurules.encoding.tokeniser import Tokeniser
+
+
+@dataclass(frozen=True)
+class Encoded:
+    matrix: ItemMatrix
+    features: Sequence[Feature]
+    tokeniser: Tokeniser
+    names: ColumnNames | None = None
+    """None for documents."""
+    column_names: list[str] | None = None
+    """The names that a data frame came with."""
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+    """The type of each column of a table. The columns of a 0/1 matrix are flags."""
+    ignored: Mapping[str, str] = field(default_factory=dict)
+    """The columns that gave no items, each with the reason."""
+
+    @property
+    def width(self) -> int | None:
+        return None if self.names is None else self.names.width
+
+    def condition(self, condition: ItemCondition) -> Condition:
+        feature, item = self._locate(condition.item)
+        return feature.condition(item, bool(condition.negated))
+
+    def condition_between(self, low_item: int, high_item: int) -> Condition:
+        """``<=`` a cut midway from the top of one bin to the bottom of a higher one."""
+        feature, low = self._locate(low_item)
+        high = low + int(high_item - low_item)
+        if not isinstance(feature, Bins) or not low < high < feature.n_known:
+            raise ValueError(f"items {low_item} and {high_item} are not rising bins of one column")
+        return feature.between(low, high)
+
+    def items_of(self, name: str) -> HostArray:
+        """The items of a term or a whole column: none if the data has no such name."""
+        items = [
+            start + item
+            for start, feature in zip(self._starts, self.features, strict=False)
+            for item in feature.items_of(name)
+        ]
+        return np.array(items, np.int64)
+
+    def schema(self, conditions: Iterable[Condition]) -> Schema:
+        """What a model with these conditions must know about its input."""
+        if self.names is None:
+            return Schema("text", tokeniser=self.tokeniser)
+        mentioned = {c.feature if c.column is None else c.column for c in conditions}
+        columns = [Column(n, self.types.get(n, "flag"), self.names.position(n)) for n in mentioned]
+        columns.sort(key=lambda column: (column.position or 0, column.name))
+        has_text = any(column.type == "text" for column in columns)
+        return Schema("columns", tuple(columns), self.width, self.tokeniser if has_text else None)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(feature.n_items for feature in self.features)]
+
+    def _locate(self, item: int) -> tuple[Feature, int]:
+        index = bisect.bisect_right(self._starts, item) - 1
+        return self.features[index], int(item) - self._starts[index]

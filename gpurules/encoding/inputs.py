@@ -1,0 +1,157 @@
+"""Tell what kind of input ``X`` is: documents, a sparse matrix or a table."""
+
+from __future__ import annotations
+
+import numbers
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import narwhals as nw
+import numpy as np
+
+from gpurules.backends.device import HOST, Array, Device, device_of
+from gpurules.encoding.cells import Cells, from_array, from_series
+from gpurules.encoding.sparse import Sparse
+from gpurules.encoding.values import is_missing
+from gpurules.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_RESHAPE = (
+    "Reshape your data with X.reshape(-1, 1) if it is one column, "
+    "or X.reshape(1, -1) if it is one row."
+)
+
+
+@dataclass(frozen=True)
+class Documents:
+    texts: pl.Series
+    device: Device = HOST
+
+    @classmethod
+    def read(cls, cells: Sequence[Any]) -> Documents:
+        for row, cell in enumerate(cells):
+            if not isinstance(cell, str) and not is_missing(cell):
+                raise InputError(
+                    f"X has one dimension, so it must hold documents, but X[{row}] is of type "
+                    f"{type(cell).__name__}, not a string. {_RESHAPE}"
+                )
+        import polars as pl
+
+        texts = [cell if isinstance(cell, str) else None for cell in cells]
+        try:
+            return cls(pl.Series(texts, dtype=pl.String))
+        except UnicodeEncodeError as error:
+            raise InputError(f"A document is not valid Unicode: {error}.") from error
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.texts)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A 2-D array or a data frame. A column is converted only when it is asked for."""
+
+    device: Device
+    source: Any
+    names: list[str] | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.source.shape[0])
+
+    @property
+    def width(self) -> int:
+        return int(self.source.shape[1])
+
+    @property
+    def numeric_array(self) -> Array | None:
+        """The source, if it is one array of real numbers or booleans."""
+        if isinstance(self.source, nw.DataFrame):
+            return None
+        if self.device is HOST:
+            return self.source if self.source.dtype.kind in "biuf" else None
+        return (
+            None if self.device.xp.isdtype(self.source.dtype, "complex floating") else self.source
+        )
+
+    def cells(self, position: int, name: str) -> Cells:
+        if isinstance(self.source, nw.DataFrame):
+            return from_series(name, self.source.get_column(self.source.columns[position]))
+        return from_array(name, self.source[:, position], self.device)
+
+
+def read_input(X: Any) -> Documents | Sparse | Table:
+    device = device_of(X)
+    if hasattr(type(X), "tocsr"):
+        with device.active():
+            return Sparse.read(X, device, "X")
+    if device is not HOST:
+        return _from_array(X, device)
+    if isinstance(X, str | bytes):
+        raise InputError("X is a single string. Pass a list of documents, such as [text].")
+    if isinstance(X, Sequence):
+        return _from_sequence(X)
+    if nw.dependencies.is_pandas_like_dataframe(X):
+        require_distinct("The column names of X", [str(label) for label in X.columns])
+    try:
+        wrapped = nw.from_native(X, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"The column names of X must be distinct. {error}") from error
+    if isinstance(wrapped, nw.LazyFrame):
+        wrapped = wrapped.collect()
+    if isinstance(wrapped, nw.DataFrame):
+        return Table(HOST, wrapped, _names(wrapped.columns))
+    if isinstance(wrapped, nw.Series):
+        if wrapped.implementation.is_polars() and wrapped.dtype == nw.String:
+            return Documents(wrapped.to_native())
+        return Documents.read(wrapped.to_list())
+    return _from_array(X, HOST)
+
+
+def require_distinct(what: str, names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise InputError(f"{what} must be distinct, but {name!r} occurs {count} times.")
+
+
+def _names(labels: Sequence[Any]) -> list[str] | None:
+    """pandas numbers the columns of a frame that has no names; these keep their ``x`` names."""
+    numbered = all(isinstance(label, numbers.Integral) for label in labels)
+    if numbered and sorted(labels) == list(range(len(labels))):
+        return None if list(labels) == sorted(labels) else [f"x{label}" for label in labels]
+    return [str(label) for label in labels]
+
+
+def _from_sequence(rows: Sequence[Any]) -> Documents | Table:
+    if not rows or not isinstance(rows[0], list | tuple | np.ndarray):
+        return Documents.read(rows)
+    for number, row in enumerate(rows):
+        if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(rows[0]):
+            raise InputError(f"X[{number}] is not a row of {len(rows[0])} values, as X[0] is.")
+    return _table(np.array(rows, dtype=object), HOST)
+
+
+def _from_array(X: Any, device: Device) -> Documents | Table:
+    if device is not HOST:
+        return _table(X, device)
+    array = np.asarray(X)
+    if array.ndim == 0:
+        raise InputError(
+            f"X must be a list of documents, a matrix, an array or a table, not {type(X).__name__}."
+        )
+    if array.ndim == 1 and array.dtype.kind in "OUT":
+        return _from_sequence(array.tolist())
+    if np.ma.is_masked(X):
+        array = np.where(X.mask, np.array(None), array)
+    return _table(array, HOST)
+
+
+def _table(array: Array, device: Device) -> Table:
+    if array.ndim != 2:
+        raise InputError(f"Expected a 2D array, but X has shape {array.shape}. {_RESHAPE}")
+    return Table(device, array)

@@ -1,0 +1,181 @@
+"""Test conditions on new data, encoding only what they mention."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpurules.backends import bits
+from gpurules.backends.device import HOST, Array, Device
+from gpurules.encoding.comparison import as_documents, tester
+from gpurules.encoding.condition import Condition
+from gpurules.encoding.inputs import Documents, Table, read_input
+from gpurules.encoding.schema import Column, Schema
+from gpurules.encoding.sparse import Sparse
+from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.errors import InputError
+
+
+class Truth(NamedTuple):
+    device: Device
+    n_rows: int
+    masks: Array
+    """``[conditions, words]`` of uint64: the rows that meet each condition."""
+
+
+def evaluate(X: Any, schema: Schema, conditions: Sequence[Condition]) -> Truth:
+    """Which rows of ``X`` meet each condition, worked out on the device that holds ``X``."""
+    data = read_input(X)
+    with data.device.active():
+        if schema.kind == "text":
+            masks = _on_documents(_documents(data, schema), schema, conditions)
+        elif isinstance(data, Sparse):
+            masks = _on_sparse(data, schema, conditions)
+        elif isinstance(data, Table):
+            masks = _on_table(data, schema, conditions)
+        elif data.n_rows == 0:
+            masks = np.zeros((len(conditions), 0), np.uint64)
+        else:
+            raise InputError(
+                "X is a list of documents, but the rules test the columns of a table or matrix. "
+                "Reshape your data to [X] if it is one row."
+            )
+    return Truth(data.device, data.n_rows, masks)
+
+
+def _documents(data: Documents | Sparse | Table, schema: Schema) -> Documents:
+    if isinstance(data, Documents):
+        return data
+    if isinstance(data, Sparse) or data.numeric_array is not None:
+        raise InputError("The rules were learned from text, but X is a matrix. Pass documents.")
+    names, wanted = data.names or [], schema.text_column
+    if wanted is not None and wanted in names:
+        position = names.index(wanted)
+    elif wanted is not None and names:
+        raise _lacks([wanted], names)
+    elif data.width == 1:
+        position = 0
+    else:
+        raise InputError(
+            f"The rules were learned from text, but X is a table of {data.width} columns. "
+            "Pass the column that holds the documents."
+        )
+    name = names[position] if names else "x0"
+    return as_documents(data.device, name, data.cells(position, name))
+
+
+def _on_documents(documents: Documents, schema: Schema, conditions: Sequence[Condition]) -> Array:
+    tokeniser = schema.tokeniser or Tokeniser()
+    terms, offsets, rows = tokeniser.postings(documents.texts, [c.feature for c in conditions])
+    term = np.repeat(np.arange(len(terms)), np.diff(offsets))
+    # One more mask, left empty, serves the terms that occur nowhere.
+    present = bits.from_members(HOST, term, rows.astype(np.int64), len(terms) + 1, documents.n_rows)
+    slot_of = {name: slot for slot, name in enumerate(terms.to_list())}
+    slots = [slot_of.get(condition.feature, len(terms)) for condition in conditions]
+    return _with_absences(HOST, documents.n_rows, present, slots, conditions)
+
+
+def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) -> Array:
+    device, xp = matrix.device, matrix.device.xp
+    for condition in conditions:
+        if condition.op not in ("present", "absent") or condition.column is not None:
+            raise InputError(
+                "X is a sparse matrix, which says only what is present, but the rules test the "
+                f"values of column {_column_of(condition)!r}. Pass a dense array or a table."
+            )
+    position_of = _positions(schema, conditions, matrix.width, None)
+    positions = np.array([position_of[condition.feature] for condition in conditions], np.int64)
+    columns, slots = np.unique(positions, return_inverse=True)
+    slot_of = device.zeros(matrix.width, xp.int32)
+    numbers = xp.astype(device.arange(len(columns)) + 1, xp.int32)
+    device.scatter_add(slot_of, device.upload(columns), numbers)
+    hits = matrix.restricted(slot_of > 0).canonical()
+    slot = xp.astype(xp.take(slot_of, hits.indices), xp.int64) - 1
+    present = bits.from_members(device, slot, hits.rows(), len(columns), matrix.n_rows)
+    return _with_absences(device, matrix.n_rows, present, slots.tolist(), conditions)
+
+
+def _with_absences(
+    device: Device, n_rows: int, present: Array, slots: list[int], conditions: Sequence[Condition]
+) -> Array:
+    """Each condition's mask, from ``present[slot]``: the rows that have its term."""
+    xp = device.xp
+    masks = xp.take(present, device.upload(np.array(slots, np.int64)), axis=0)
+    absent = device.upload(np.array([c.op == "absent" for c in conditions], np.uint64))
+    masks ^= absent[:, None] * bits.pack(device, device.full(n_rows, True, xp.bool))
+    return masks
+
+
+def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> Array:
+    device = table.device
+    position_of = _positions(schema, conditions, table.width, table.names)
+    by_column = defaultdict(list)
+    for index, condition in enumerate(conditions):
+        by_column[_column_of(condition)].append(index)
+    columns = {column.name: column for column in schema.columns}
+    masks = device.zeros((len(conditions), bits.word_count(table.n_rows)), device.xp.uint64)
+    for name, indices in by_column.items():
+        cells = table.cells(position_of[name], name)
+        if terms := [index for index in indices if conditions[index].column is not None]:
+            documents = as_documents(device, name, cells)
+            found = device.upload(_on_documents(documents, schema, [conditions[i] for i in terms]))
+            for slot, index in enumerate(terms):
+                masks[index, :] = found[slot, :]
+        if others := [index for index in indices if conditions[index].column is None]:
+            test = tester(device, columns[name], cells)
+            for index in others:
+                masks[index, :] = bits.pack(device, test(conditions[index]))
+    return masks
+
+
+def _column_of(condition: Condition) -> str:
+    return condition.feature if condition.column is None else condition.column
+
+
+def _positions(
+    schema: Schema, conditions: Sequence[Condition], width: int, names: list[str] | None
+) -> dict[str, int]:
+    """Where the input has each column that the conditions mention."""
+    mentioned = dict.fromkeys(map(_column_of, conditions))
+    if names is not None and not _only_positions_known(schema, width, names):
+        found = {name: position for position, name in enumerate(names)}
+        if lacking := [name for name in mentioned if name not in found]:
+            raise _lacks(lacking, names)
+        return found
+    if schema.width is not None and width != schema.width:
+        raise InputError(
+            f"X has {width} features, but RuleSet is expecting {schema.width} features as input."
+        )
+    found = {c.name: c.position for c in schema.columns if c.position is not None}
+    for name in mentioned:
+        if found.get(name, width) >= width:
+            raise InputError(
+                f"X has no column names, so column {name!r} cannot be found among its {width}. "
+                "Pass a table with named columns."
+            )
+    return found
+
+
+def _only_positions_known(schema: Schema, width: int, names: list[str]) -> bool:
+    """Whether rules learned without column names meet a table that has names of its own."""
+    return (
+        width == schema.width
+        and all(map(_is_unnamed, schema.columns))
+        and not any(re.fullmatch("x[0-9]+", name) for name in names)
+    )
+
+
+def _is_unnamed(column: Column) -> bool:
+    return column.name == f"x{column.position}"
+
+
+def _lacks(lacking: list[str], names: list[str]) -> InputError:
+    def listed(some: list[str]) -> str:
+        return ", ".join(map(repr, some[:10])) + (", ..." if len(some) > 10 else "")
+
+    return InputError(
+        f"The rules need the missing column{'s' * (len(lacking) > 1)} {listed(lacking)}. "
+        f"The data has {listed(names) or 'no columns'}."
+    )

@@ -1,0 +1,114 @@
+"""Sparse matrices of the host or a GPU, read as sets of present columns and never written to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpurules.backends.device import Array, Device
+from gpurules.errors import InputError
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Compressed rows as the user stored them: perhaps unsorted, repeated or zero."""
+
+    device: Device
+    offsets: Array
+    indices: Array
+    data: Array
+    width: int
+
+    @classmethod
+    def read(cls, matrix: Any, device: Device, name: str) -> "Sparse":
+        xp = device.xp
+        if len(matrix.shape) != 2:
+            raise InputError(f"{name} is a sparse array of shape {matrix.shape}, not a matrix.")
+        rows = matrix if matrix.format == "csr" else matrix.tocsr()
+        offsets = xp.astype(rows.indptr, xp.int64)
+        end = int(device.download(offsets[-1:])[0])
+        data = rows.data[:end]
+        if xp.isdtype(data.dtype, "complex floating"):
+            raise InputError(f"Complex data not supported in {name}.")
+        if xp.isdtype(data.dtype, "real floating") and holds(device, xp.any(xp.isnan(data))):
+            raise InputError(
+                f"The sparse matrix {name} contains NaN, which is neither present nor absent."
+            )
+        return cls(device, offsets, rows.indices[:end], data, int(matrix.shape[1]))
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.offsets.shape[0]) - 1
+
+    def restricted(self, wanted: Array) -> "Sparse":
+        """Only the entries of the columns where the boolean array ``wanted`` is true."""
+        return self._keeping(self.device.xp.take(wanted, self.indices))
+
+    def canonical(self) -> "Sparse":
+        """Distinct, non-zero entries. If they are so already, the arrays are not copied."""
+        matrix = self._summed() if self._has_repeats() else self
+        non_zero = self.device.xp.astype(matrix.data, self.device.xp.bool)
+        if holds(self.device, self.device.xp.all(non_zero)):
+            return matrix
+        return matrix._keeping(non_zero)
+
+    def rows(self) -> Array:
+        """The row of each entry."""
+        device, xp = self.device, self.device.xp
+        n_entries = self.indices.shape[0]
+        steps = device.zeros(n_entries + 1, xp.int64)
+        device.scatter_add(steps, self.offsets[1:], device.full(self.n_rows, 1, xp.int64))
+        return xp.cumulative_sum(steps)[:n_entries]
+
+    def items(self) -> Array:
+        """The indices as contiguous int32, checked because kernels index with them blindly."""
+        xp = self.device.xp
+        if self.width >= 2**31:
+            raise InputError(f"X has {self.width:,} columns; the limit is {2**31 - 1:,}.")
+        if holds(self.device, xp.any((self.indices < 0) | (self.indices >= self.width))):
+            raise InputError("The sparse matrix X is damaged: a column index is out of range.")
+        strided = isinstance(self.indices, np.ndarray) and not self.indices.flags.c_contiguous
+        return xp.astype(self.indices, xp.int32, copy=strided)
+
+    def _keeping(self, keep: Array) -> "Sparse":
+        xp = self.device.xp
+        (entry,) = xp.nonzero(keep)
+        offsets = xp.astype(xp.searchsorted(entry, self.offsets), xp.int64)
+        indices, data = xp.take(self.indices, entry), xp.take(self.data, entry)
+        return Sparse(self.device, offsets, indices, data, self.width)
+
+    def _keys(self) -> Array:
+        return self.rows() * self.width + self.device.xp.astype(self.indices, self.device.xp.int64)
+
+    def _has_repeats(self) -> bool:
+        device, xp = self.device, self.device.xp
+        n_entries = self.indices.shape[0]
+        if n_entries < 2:
+            return False
+        # Rows are sorted if the indices fall only where a row starts.
+        (fall,) = xp.nonzero(self.indices[1:] <= self.indices[:-1])
+        if fall.shape[0] < self.n_rows:
+            next_start = xp.take(self.offsets, xp.searchsorted(self.offsets, fall + 1))
+            if holds(device, xp.all(next_start == fall + 1)):
+                return False
+        keys = xp.sort(self._keys(), stable=False)
+        return holds(device, xp.any(keys[1:] == keys[:-1]))
+
+    def _summed(self) -> "Sparse":
+        device, xp = self.device, self.device.xp
+        keys = self._keys()
+        order = xp.argsort(keys, stable=True)
+        keys, data = xp.take(keys, order), xp.astype(xp.take(self.data, order), xp.float64)
+        # A segmented scan, in one order of additions on every device, leaves each sum at the end.
+        step = 1
+        while step < keys.shape[0] and holds(device, xp.any(same := keys[step:] == keys[:-step])):
+            data = xp.concat([data[:step], data[step:] + xp.where(same, data[:-step], 0.0)])
+            step *= 2
+        last = xp.concat([keys[1:] != keys[:-1], device.full(1, True, xp.bool)])
+        ordered = Sparse(device, self.offsets, xp.take(self.indices, order), data, self.width)
+        return ordered._keeping(last)
+
+
+def holds(device: Device, truth: Array) -> bool:
+    """Download a 0-d boolean array."""
+    return bool(device.download(truth))

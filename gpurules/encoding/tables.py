@@ -1,0 +1,161 @@
+"""A table to items, column by column."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+
+from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.encoding.binning import bin_edges
+from gpurules.encoding.cells import Coded, Numbers, Plain, scale_of
+from gpurules.encoding.columns import Bins, Categories, Intervals, RunFeature
+from gpurules.encoding.discretise import class_aware_cuts, equal_width_cuts
+from gpurules.encoding.encoded import Encoded
+from gpurules.encoding.features import ColumnNames, Terms
+from gpurules.encoding.inputs import Documents, Table
+from gpurules.encoding.options import Options
+from gpurules.encoding.presence import encode_documents
+from gpurules.encoding.schema import Column, ColumnType
+from gpurules.encoding.strings import is_free_text, is_identifier
+from gpurules.encoding.values import from_microseconds
+from gpurules.errors import InputError
+
+
+def encode_table(
+    table: Table, names: ColumnNames, labels: Labels, weights: Weights, options: Options
+) -> Encoded:
+    ticks = table.device.upload(weights.ticks.astype(np.int64))
+    encoder = _ColumnEncoder(table.device, labels, weights, options, ticks)
+    features, blocks, ignored = [], [], {}
+    types: dict[str, ColumnType] = {}
+    for position in range(table.width):
+        name = names[position]
+        cells = table.cells(position, name)
+        if isinstance(cells, Numbers):
+            result = encoder.numbers(Column(name, cells.scale), cells.values)
+        else:
+            result = encoder.strings(name, cells)
+        if result is None:
+            ignored[name] = "it is an identifier"
+            continue
+        feature, block = result
+        types[name] = "text" if isinstance(feature, Terms) else feature.column.type
+        if isinstance(feature, RunFeature) and feature.n_items < 2:
+            ignored[name] = "it does not tell rows apart"
+        else:
+            features.append(feature)
+            blocks.append(block)
+    matrix = _side_by_side(table, features, blocks)
+    return Encoded(matrix, features, options.tokeniser, names, table.names, types, ignored)
+
+
+@dataclass(frozen=True)
+class _ColumnEncoder:
+    """Gives a column's feature, with each row's item or, for text, a matrix of them.
+
+    A row of weight 0 may hold a value that has no item. It gets another of the run.
+    """
+
+    device: Device
+    labels: Labels
+    weights: Weights
+    options: Options
+    ticks: Array
+    """int64, on the device."""
+
+    def numbers(self, column: Column, values: Array) -> tuple[RunFeature, Array]:
+        xp = self.device.xp
+        missing, counted = xp.isnan(values), self.ticks > 0
+        known = counted & ~missing
+        has_missing = xp.nonzero(counted & missing)[0].shape[0] > 0
+        edges = bin_edges(self.device, values[known], self.ticks[known], self.options.max_bins)
+        feature: RunFeature
+        cuts = edges[1, :]
+        if column.type == "boolean" or edges.shape[1] < 2:
+            distinct = [_plain(column, value) for value in self.device.download(cuts).tolist()]
+            feature = Categories(column, has_missing, distinct)
+        elif self.options.discretise:
+            feature = Intervals(column, has_missing, self._cuts(column, values, known))
+            cuts = self.device.upload(np.array([*feature.cuts, np.inf]))
+        else:
+            feature = Bins(column, has_missing, self.device, edges)
+        if feature.n_items < 2:
+            return feature, None
+        items = xp.searchsorted(cuts[:-1], values)
+        return feature, xp.astype(xp.where(missing, feature.n_items - 1, items), xp.int32)
+
+    def strings(self, name: str, cells: Coded) -> tuple[RunFeature | Terms, Array] | None:
+        """None for an identifier."""
+        counts = np.bincount(cells.codes[self.weights.ticks > 0] + 1, None, len(cells.values) + 1)
+        has_missing, counts = bool(counts[0]), counts[1:]
+        seen = np.flatnonzero(counts).tolist()
+        values = [cells.values[code] for code in seen]
+        if cells.order == "none":
+            _require_one_type(name, values)
+            if is_free_text(values, counts[seen]):
+                texts = [value if isinstance(value, str) else None for value in cells.values]
+                documents = Documents.read(cells.spread(texts, None, object).tolist())
+                return encode_documents(documents, self.weights, self.options, name)
+        if is_identifier(counts[seen]):
+            return None
+        if cells.order != "declared":
+            seen.sort(key=cells.values.__getitem__)
+        values = [cells.values[code] for code in seen]
+        feature = Categories(Column(name, "category"), has_missing, values)
+        item_of = np.full(len(cells.values) + 1, feature.n_items - 1, np.int32)
+        item_of[seen] = np.arange(len(seen))
+        return feature, item_of[cells.codes]
+
+    def _cuts(self, column: Column, values: Array, known: Array) -> list[float]:
+        device, xp, n_divisions = self.device, self.device.xp, self.options.n_divisions
+        usable = known & xp.isfinite(values)
+        if self.options.discretise == "equal-width":
+            cuts = equal_width_cuts(device, values[usable], n_divisions)
+        else:
+            ticks = xp.where(usable, self.ticks, 0)
+            cuts = class_aware_cuts(device, values, ticks, self.labels, n_divisions)
+        return sorted({float(round(cut)) for cut in cuts}) if column.type == "date" else cuts
+
+
+def _plain(column: Column, number: float) -> Plain:
+    if column.type == "date":
+        return from_microseconds(number)
+    return bool(number) if column.type == "boolean" else number + 0.0
+
+
+def _require_one_type(name: str, values: list[Plain]) -> None:
+    examples = {scale_of(value): value for value in values}
+    if len(examples) > 1:
+        raise InputError(
+            f"Column {name!r} mixes values of different types, such as "
+            f"{' and '.join(map(repr, examples.values()))}. Give it one type, "
+            "with None or NaN for a missing value."
+        )
+
+
+def _side_by_side(
+    table: Table, features: list[RunFeature | Terms], blocks: list[Array | ItemMatrix]
+) -> ItemMatrix:
+    device, xp = table.device, table.device.xp
+    *starts, n_items = 0, *itertools.accumulate(feature.n_items for feature in features)
+    placed = list(zip(features, blocks, starts, strict=True))
+    runs = tuple(f.run(start) for f, _, start in placed if isinstance(f, RunFeature))
+    if len(runs) < len(features):
+        rows = scipy.sparse.hstack([_as_sparse(f, block) for f, block, _ in placed], format="csr")
+        return ItemMatrix(
+            rows.indptr.astype(np.int64), rows.indices.astype(np.int32), n_items, runs
+        )
+    items = device.zeros((table.n_rows, len(runs)), xp.int32)
+    for position, (_, block, start) in enumerate(placed):
+        items[:, position] = block + start
+    offsets = device.arange(table.n_rows + 1) * len(runs)
+    return ItemMatrix(offsets, xp.reshape(items, (-1,)), n_items, runs, device)
+
+
+def _as_sparse(feature: RunFeature | Terms, block: HostArray | ItemMatrix) -> Array:
+    if not isinstance(block, ItemMatrix):
+        block = ItemMatrix(np.arange(len(block) + 1), block, feature.n_items)
+    entries = np.ones(block.n_entries, np.bool_), block.items, block.offsets
+    return scipy.sparse.csr_matrix(entries, shape=(block.n_rows, block.n_items))

@@ -1,0 +1,193 @@
+"""The labels ``y`` as class numbers."""
+
+import itertools
+import numbers
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+
+from gpurules.backends.device import HostArray, device_of
+from gpurules.backends.matrix import Labels
+from gpurules.encoding.sparse import Sparse, holds
+from gpurules.encoding.values import is_missing, on_host
+from gpurules.errors import InputError
+
+_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+_NOT_BINARY = (
+    "Unknown label type: a matrix y must hold only 0 and 1, with a column for each label. "
+    "Multi-output and continuous targets are not supported."
+)
+
+
+@dataclass(frozen=True)
+class Targets:
+    classes: HostArray
+    """The distinct labels as they were given, sorted."""
+    labels: Labels
+    form: Literal["single", "matrix", "lists"]
+    n_rows: int
+
+
+def encode_targets(y: Any) -> Targets:
+    """Read one label a row, a dense or sparse 0/1 matrix, or a list of label lists."""
+    if y is None:
+        raise InputError("Learning rules requires y to be passed, but the target y is None.")
+    targets = _from_sparse(y) if hasattr(y, "tocsr") else _from_dense(y)
+    if targets.n_rows == 0:
+        raise InputError("There are no rows to learn from: y is empty.")
+    if targets.labels.n_classes == 0:
+        raise InputError("There is nothing to learn: no row of y has a label.")
+    return targets
+
+
+def _from_dense(y: Any) -> Targets:
+    column = nw.from_native(y, series_only=True, pass_through=True)
+    if isinstance(column, nw.Series) and column.dtype == nw.List:
+        return _from_lists(column.to_list())
+    if isinstance(y, list | tuple):
+        return _from_objects(y)
+    array = on_host(y)
+    if array.ndim == 2 and array.shape[1] == 1:
+        _warn_of_column_vector()
+        array = array[:, 0]
+    if array.ndim == 2:
+        return _from_matrix(array)
+    if array.ndim != 1:
+        raise InputError(
+            f"y should be a 1d array of labels, a 0/1 matrix or a list of label lists, "
+            f"not a {type(y).__name__} of shape {array.shape}."
+        )
+    if array.dtype.kind in "biuf":
+        return _single(*_number_array(array, np.arange(len(array))))
+    if array.dtype.kind in "cmM":
+        cause = "Complex data" if array.dtype.kind == "c" else "Unknown label type: dates are"
+        raise InputError(f"{cause} not supported in y.")
+    return _from_objects(array.tolist())
+
+
+def _warn_of_column_vector() -> None:
+    from sklearn.exceptions import DataConversionWarning
+
+    warnings.warn(
+        "A column-vector y was passed when a 1d array was expected. Please change the shape "
+        "of y to (n_samples,), for example using ravel().",
+        DataConversionWarning,
+        stacklevel=5,
+    )
+
+
+def _from_objects(y: Sequence[Any]) -> Targets:
+    if not any(issubclass(kind, _COLLECTIONS) for kind in set(map(type, y))):
+        return _single(*_number_objects(y, np.arange(len(y))))
+    if _is_matrix(y):
+        return _from_matrix(np.array(y))
+    return _from_lists(y)
+
+
+def _is_matrix(rows: Sequence[Any]) -> bool:
+    return (
+        all(isinstance(row, list | tuple | np.ndarray) for row in rows)
+        and len(rows[0]) >= 2
+        and all(len(row) == len(rows[0]) for row in rows)
+        and all(
+            isinstance(cell, numbers.Real | np.bool_) and cell in (0, 1)
+            for cell in itertools.chain.from_iterable(rows)
+        )
+    )
+
+
+def _single(classes: HostArray, codes: HostArray) -> Targets:
+    labels = Labels(np.arange(len(codes), dtype=np.int64), codes, len(classes))
+    return Targets(classes, labels, "single", len(codes))
+
+
+def _from_lists(y: Sequence[Any]) -> Targets:
+    for row, labels in enumerate(y):
+        if is_missing(labels):
+            raise _missing(row)
+        if not isinstance(labels, _COLLECTIONS):
+            raise InputError(f"y mixes label lists with single labels: y[{row}] is {labels!r}.")
+    rows = np.repeat(np.arange(len(y), dtype=np.int64), [len(labels) for labels in y])
+    classes, codes = _number_objects(list(itertools.chain.from_iterable(y)), rows)
+    rows, codes = np.divmod(np.unique(rows * len(classes) + codes), max(len(classes), 1))
+    return Targets(classes, Labels(rows, codes, len(classes)), "lists", len(y))
+
+
+def _from_matrix(y: HostArray) -> Targets:
+    if y.dtype.kind in "fO":
+        missing = np.isnan(y) if y.dtype.kind == "f" else np.frompyfunc(is_missing, 1, 1)(y)
+        if missing.any():
+            raise _missing(int(np.nonzero(missing)[0][0]))
+    if not ((y == 0) | (y == 1)).all():
+        raise InputError(_NOT_BINARY)
+    rows, codes = np.nonzero(y)
+    return _indicators(rows, codes, *y.shape)
+
+
+def _from_sparse(y: Any) -> Targets:
+    device = device_of(y)
+    with device.active():
+        xp = device.xp
+        matrix = Sparse.read(y, device, "y").canonical()
+        if holds(device, xp.any(xp.astype(matrix.data, xp.float64) != 1)):
+            raise InputError(_NOT_BINARY)
+        rows, codes = device.download(matrix.rows()), device.download(matrix.indices)
+    order = np.lexsort((codes, rows))
+    return _indicators(rows[order], codes[order], matrix.n_rows, matrix.width)
+
+
+def _indicators(rows: HostArray, codes: HostArray, n_rows: int, n_classes: int) -> Targets:
+    labels = Labels(rows.astype(np.int64), codes.astype(np.int64), n_classes)
+    return Targets(np.arange(n_classes), labels, "matrix", n_rows)
+
+
+def _number_array(labels: HostArray, rows: HostArray) -> tuple[HostArray, HostArray]:
+    """The classes of numeric labels, and the class number of each."""
+    if labels.dtype.kind == "f":
+        if np.isnan(labels).any():
+            raise _missing(rows[np.argmax(np.isnan(labels))])
+        odd = np.isinf(labels) | (labels != np.floor(labels))
+        if odd.any():
+            raise InputError(
+                f"Unknown label type: y is continuous (it holds {labels[np.argmax(odd)]}), "
+                "and rules predict classes. Group the values into classes first."
+            )
+    classes, codes = np.unique(labels, return_inverse=True)
+    return classes, codes.astype(np.int64)
+
+
+def _number_objects(labels: Sequence[Any], rows: HostArray) -> tuple[HostArray, HostArray]:
+    kinds = {_kind(kind) for kind in set(map(type, labels))}
+    if kinds == {"text"}:
+        distinct = sorted(set(labels))
+        if all(label.strip() for label in distinct):
+            number = {label: code for code, label in enumerate(distinct)}
+            codes = np.fromiter(map(number.__getitem__, labels), np.int64, len(labels))
+            return np.array(distinct), codes
+    elif kinds <= {"numbers"} or kinds == {"booleans"}:
+        return _number_array(np.array(labels), rows)
+    for row, label in zip(rows, labels, strict=True):
+        if is_missing(label) or (isinstance(label, str) and not label.strip()):
+            raise _missing(row)
+    if len(kinds) > 1:
+        raise InputError(f"y mixes labels of different types: {' and '.join(sorted(kinds))}.")
+    raise InputError(f"Unknown label type: {kinds.pop()}. Use strings, integers or booleans.")
+
+
+def _kind(kind: type) -> str:
+    if issubclass(kind, str):
+        return "text"
+    if issubclass(kind, bool | np.bool_):
+        return "booleans"
+    return "numbers" if issubclass(kind, int | float | np.integer | np.floating) else kind.__name__
+
+
+def _missing(row: int) -> InputError:
+    return InputError(
+        f"y has a missing label (empty or NaN) in row {row}, counting from 0. "
+        "Label such rows or remove them."
+    )

@@ -1,0 +1,65 @@
+"""Training data of any kind to the item matrix."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gpurules.backends.matrix import Weights
+from gpurules.encoding.encoded import Encoded
+from gpurules.encoding.features import ColumnNames, Flags
+from gpurules.encoding.inputs import Documents, Table, read_input, require_distinct
+from gpurules.encoding.options import Options
+from gpurules.encoding.presence import encode_binary, encode_documents, encode_sparse
+from gpurules.encoding.sparse import Sparse
+from gpurules.encoding.tables import encode_table
+from gpurules.encoding.targets import Targets
+from gpurules.errors import InputError
+
+__all__ = ["Encoded", "Options", "encode"]
+
+
+def encode(
+    X: Any,
+    targets: Targets,
+    weights: Weights,
+    options: Options,
+    feature_names: Iterable[str] | None = None,
+) -> Encoded:
+    """Encode ``X`` where it lives. Rows of weight 0 stay in the matrix, but decide nothing."""
+    data = read_input(X)
+    if data.n_rows != targets.n_rows:
+        raise InputError(
+            f"X and y have different lengths: X has {data.n_rows} rows and y has {targets.n_rows}."
+        )
+    if isinstance(data, Documents):
+        if feature_names is not None:
+            raise InputError("feature_names cannot be used with documents: terms name themselves.")
+        terms, matrix = encode_documents(data, weights, options)
+        return Encoded(matrix, [terms], options.tokeniser)
+    if data.width == 0:
+        raise InputError(
+            f"X has 0 feature(s) (shape=({data.n_rows}, 0)) while a minimum of 1 is required."
+        )
+    names = _column_names(data, feature_names)
+    with data.device.active():
+        if isinstance(data, Sparse):
+            return Encoded(encode_sparse(data), [Flags(names)], options.tokeniser, names)
+        if options.binary_is_presence and (binary := encode_binary(data, names, weights)):
+            return Encoded(binary, [Flags(names)], options.tokeniser, names, data.names)
+        return encode_table(data, names, targets.labels, weights, options)
+
+
+def _column_names(data: Sparse | Table, feature_names: Iterable[str] | None) -> ColumnNames:
+    own = data.names if isinstance(data, Table) else None
+    if feature_names is None:
+        return ColumnNames(data.width, own)
+    if isinstance(feature_names, str) or not isinstance(feature_names, Iterable):
+        raise InputError(f"feature_names must be a list of strings, not {feature_names!r}.")
+    names = list(feature_names)
+    if len(names) != data.width:
+        raise InputError(f"feature_names has {len(names)} names, but X has {data.width} columns.")
+    if not all(isinstance(name, str) for name in names):
+        raise InputError("feature_names must hold only strings.")
+    require_distinct("feature_names", names)
+    if own is not None and names != own:
+        raise InputError("feature_names differs from the table's own names. Rename its columns.")
+    return ColumnNames(data.width, [str(name) for name in names])
