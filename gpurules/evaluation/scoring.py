@@ -1,0 +1,82 @@
+"""Scoring a fitted model on labelled rows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurules.errors import InputError
+from gpurules.evaluation.summary import Summary
+from gpurules.evaluation.tally import Outcome, Tally, summarise
+from gpurules.evaluation.truth import LabelSet, label_sets, on_host, row_weights
+from gpurules.rules import RuleSet
+
+
+def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
+    """Score a fitted estimator or a ``RuleSet`` on the rows ``X`` with the true labels ``y``.
+
+    A label that the model has never seen counts as an error. Rows without a label are left out.
+    """
+    tally = count(model, X, y, sample_weight)
+    if not any(tally.outcomes.values()):
+        raise InputError("there is nothing to evaluate: no row has a label and a weight above 0")
+    return summarise([tally])
+
+
+def count(model: Any, X: Any, y: Any, sample_weight: Any) -> Tally:
+    rules = _rule_set(model)
+    multi_label = rules.label_form != "single"
+    truth = label_sets(y, rules.classes, multi_label)
+    predicted = cast(list[LabelSet], label_sets(model.predict(X), rules.classes, multi_label))
+    if len(predicted) != len(truth):
+        raise InputError(f"X has {len(predicted)} rows, but y has {len(truth)}")
+    weights = row_weights(sample_weight, len(truth))
+    outcomes: defaultdict[Outcome, float] = defaultdict(float)
+    for true, given, weight in zip(truth, predicted, weights.tolist(), strict=True):
+        if true is not None and weight:
+            outcomes[true, given] += weight
+    errors = (0.0, 0.0)
+    if not multi_label:
+        errors = _errors(on_host(model.predict_proba(X)), rules, truth, weights)
+    totals = rules.class_totals or (0,) * len(rules.classes)
+    return Tally(
+        training=dict(zip(rules.classes, totals, strict=True)),
+        rules=len(rules),
+        conditions=sum(len(rule.conditions) for rule in rules),
+        multi_label=multi_label,
+        unlabelled=truth.count(None),
+        outcomes=outcomes,
+        absolute_error=errors[0],
+        squared_error=errors[1],
+    )
+
+
+def _rule_set(model: Any) -> RuleSet:
+    last_step = model.steps[-1][1] if hasattr(model, "steps") else model
+    rules = getattr(last_step, "rules_", last_step)
+    if not isinstance(rules, RuleSet):
+        name = type(last_step).__name__
+        raise InputError(f"this {name} is neither a RuleSet nor a fitted gpurules estimator")
+    return rules
+
+
+def _errors(
+    probabilities: Any,
+    rules: RuleSet,
+    truth: Sequence[LabelSet | None],
+    weights: NDArray[np.float64],
+) -> tuple[float, float]:
+    """The weighted sums of |q - t| and (q - t)^2 over rows and classes."""
+    position = {(label,): k for k, label in enumerate(rules.classes)}
+    columns = np.array([position.get(true, -1) for true in truth], dtype=np.int64)
+    weights = weights * np.array([true is not None for true in truth])
+    known = columns >= 0
+    gaps = np.array(probabilities, dtype=np.float64)
+    gaps[known, columns[known]] -= 1
+    # An unseen label has no column: its probability is 0, which is wrong by 1.
+    unseen = weights[~known].sum()
+    absolute = weights @ np.abs(gaps).sum(axis=1) + unseen
+    squared = weights @ np.square(gaps).sum(axis=1) + unseen
+    return float(absolute), float(squared)
