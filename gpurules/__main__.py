@@ -1,0 +1,5 @@
+import sys
+
+from gpurules.cli import main
+
+sys.exit(main())

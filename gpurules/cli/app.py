@@ -1,0 +1,68 @@
+"""The list of commands, and how a failure becomes a message and an exit code."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from gpurules.cli import terminal
+from gpurules.cli.demo import demo
+from gpurules.cli.fit import fit
+from gpurules.cli.inspection import backends, show
+from gpurules.cli.predict import predict
+from gpurules.cli.scores import cv, evaluate
+from gpurules.errors import BackendError, InputError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        with terminal.warnings_as_notes():
+            code = _app()(arguments or ["--help"], prog_name="gpurules", standalone_mode=False)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except typer.TyperException as error:
+        return _fail(f"{error.format_message()} (--help lists what is accepted)")
+    except (InputError, BackendError) as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    return code or 0
+
+
+def _app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_gpurules)
+    for command in (fit, predict, evaluate, cv, show, backends, demo):
+        app.command()(command)
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        terminal.result(f"gpurules {version('gpurules')}")
+        raise typer.Exit
+
+
+def _gpurules(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Learn readable if-then rules, with negation, from text and tables."""
+
+
+def _fail(message: str) -> int:
+    terminal.note(f"Error: {message}")
+    return BAD_INPUT

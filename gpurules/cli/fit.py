@@ -1,0 +1,48 @@
+"""``fit``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpurules.cli import options, terminal
+from gpurules.cli.data import read_labelled
+from gpurules.cli.learners import make_estimator, timed_fit
+from gpurules.cli.output import check_output
+from gpurules.readers.options import ReadOptions
+
+
+@options.reads_data
+def fit(
+    data: options.DataFile,
+    target: options.Target,
+    text: options.Text = None,
+    drop: options.Drop = None,
+    learner: options.Learner = None,
+    settings: options.Settings = None,
+    backend: options.Backend = "auto",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
+    ] = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Learn rules from labelled data, and print them."""
+    if output is not None:
+        check_output(output, data)
+    estimator = make_estimator(learner, settings or [], backend)
+    dataset = read_labelled(data, target, text, reading, drop=drop or [])
+    report = timed_fit(
+        estimator,
+        dataset.X,
+        dataset.y,
+        sample_weight=dataset.weights,
+        feature_names=dataset.feature_names,
+    )
+    schema = replace(estimator.rules_.schema, text_column=text)
+    rules = replace(estimator.rules_, target=dataset.target, schema=schema)
+    if output is not None:
+        rules.save(output)  # Before printing, so that `| head` cannot lose the model.
+    terminal.result(rules)
+    terminal.note(report)

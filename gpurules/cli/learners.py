@@ -1,0 +1,61 @@
+"""From ``--learner``, ``--set`` and ``--backend`` to an estimator, and from that to a fit."""
+
+import ast
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from gpurules.cli import terminal
+from gpurules.errors import InputError
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def make_estimator(learner: str | None, settings: Sequence[str], backend: str) -> Any:
+    """An estimator whose parameters are checked, so that a slip costs no reading of the data."""
+    from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
+
+    name = DEFAULT_LEARNER if learner is None else learner
+    if name not in LEARNERS:
+        raise InputError(f"unknown learner {name!r}; choose from {', '.join(sorted(LEARNERS))}")
+    estimator = LEARNERS[name](backend=backend)
+    known = estimator.get_params()
+    for parameter, value in map(_setting, settings):
+        if parameter not in known:
+            raise InputError(
+                f"the learner {name} has no parameter {parameter!r}; it has {', '.join(known)}"
+            )
+        estimator.set_params(**{parameter: value})
+    estimator.check_parameters()
+    return estimator
+
+
+def timed_fit(estimator: Any, X: Any, y: Any, **extras: Any) -> str:
+    """Fit under a progress bar, and describe the model's size, the backend and the time."""
+    from gpurules.learners.progress import reporting
+
+    start = time.perf_counter()
+    with terminal.progress_bar("Learning") as advance, reporting(advance):
+        estimator.fit(X, y, **extras)
+    seconds = time.perf_counter() - start
+    rules = terminal.counted(len(estimator.rules_), "rule")
+    conditions = terminal.counted(sum(len(r.conditions) for r in estimator.rules_), "condition")
+    rows = terminal.counted(X.shape[0] if hasattr(X, "shape") else len(X), "row")
+    return f"{rules} with {conditions} from {rows} in {seconds:.2f} s; backend {estimator.backend_}"
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"--set takes NAME=VALUE, not {text!r}")
+    return name.replace("-", "_"), _value(value)
+
+
+def _value(text: str) -> Any:
+    """A Python literal, a word for true, false or none, or else the text itself."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return text

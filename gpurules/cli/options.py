@@ -1,0 +1,59 @@
+"""The arguments and options that several commands share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+import typer
+
+from gpurules.readers.options import ReadOptions
+
+DataFile = Annotated[
+    Path, typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines, Parquet or ARFF; gzip too.")
+]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
+Target = Annotated[str, typer.Option(metavar="COLUMN", help="The column of labels.")]
+Text = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Learn from this column's documents alone.")
+]
+OtherText = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="The column of documents, if not the model's own."),
+]
+Drop = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
+]
+Learner = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The algorithm, such as negation or ripper.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Set a learner's parameter. Repeatable."),
+]
+Backend = Annotated[str, typer.Option(metavar="NAME", help="auto, numpy, numba, cupy or cupy:N.")]
+
+
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Show the command's parameter ``reading`` to Typer as one option per field of ReadOptions."""
+    fields = dataclasses.fields(ReadOptions)
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        reading = ReadOptions(**{field.name: arguments.pop(field.name) for field in fields})
+        command(**arguments, reading=reading)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    parameters = [*own, *map(_as_parameter, fields)]
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_options
+
+
+def _as_parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
+    option = typer.Option(help=field.metadata["help"], rich_help_panel="Reading the data")
+    annotation = Annotated[get_type_hints(ReadOptions)[field.name], option]  # type: ignore[valid-type]
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(field.name, kind, default=field.default, annotation=annotation)

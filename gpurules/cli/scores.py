@@ -1,0 +1,84 @@
+"""``evaluate`` and ``cv``."""
+
+import json
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gpurules.cli import options, terminal
+from gpurules.cli.data import aligned, column_types, read_labelled, text_column
+from gpurules.cli.learners import make_estimator
+from gpurules.errors import InputError
+from gpurules.readers.options import ReadOptions
+
+if TYPE_CHECKING:
+    from gpurules.evaluation import Summary
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the unrounded figures as JSON.")]
+
+
+@options.reads_data
+def evaluate(
+    model: options.ModelFile,
+    data: options.DataFile,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The column of labels, if not the model's own."),
+    ] = None,
+    text: options.OtherText = None,
+    as_json: AsJson = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Score a model on labelled data."""
+    from gpurules import evaluation
+    from gpurules.rules import load
+
+    rules = load(model)
+    target = rules.target if target is None else target
+    if target is None:
+        raise InputError("the model does not name its column of labels: give --target")
+    text = text_column(rules, text)
+    dataset = read_labelled(data, target, text, reading, types=column_types(rules))
+    summary = evaluation.evaluate(aligned(rules, dataset), dataset.X, dataset.y, dataset.weights)
+    _print(summary, as_json)
+
+
+@options.reads_data
+def cv(
+    data: options.DataFile,
+    target: options.Target,
+    text: options.Text = None,
+    drop: options.Drop = None,
+    learner: options.Learner = None,
+    settings: options.Settings = None,
+    backend: options.Backend = "auto",
+    folds: Annotated[int, typer.Option(min=2, metavar="N", help="The number of folds.")] = 10,
+    as_json: AsJson = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Score a learner by stratified cross-validation."""
+    from gpurules.evaluation import cross_validate
+
+    estimator = make_estimator(learner, settings or [], backend)
+    dataset = read_labelled(data, target, text, reading, drop=drop or [])
+    start = time.perf_counter()
+    with terminal.progress_bar("Cross-validating") as advance:
+        summary = cross_validate(
+            estimator,
+            dataset.X,
+            dataset.y,
+            folds,
+            sample_weight=dataset.weights,
+            feature_names=dataset.feature_names,
+            classes=dataset.declared_classes,
+            progress=advance,
+        )
+    _print(summary, as_json)
+    terminal.note(f"{folds} folds in {time.perf_counter() - start:.2f} s")
+
+
+def _print(summary: "Summary", as_json: bool) -> None:
+    terminal.result(json.dumps(summary.to_dict(), ensure_ascii=False) if as_json else summary)

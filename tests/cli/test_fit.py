@@ -1,0 +1,122 @@
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+import gpurules
+from gpurules import NegationRuleClassifier
+from tests.cli.conftest import NOTES, TEXT_JOB, write_csv
+
+
+def test_fit_prints_the_rules_that_python_learns_and_show_repeats_them(run):
+    done = run("fit", *TEXT_JOB, "--backend", "numpy", "-o", "model.json")
+    expected = NegationRuleClassifier().fit(*map(list, zip(*NOTES * 5, strict=True))).rules_
+    saved = gpurules.load("model.json")
+    assert saved.rules == expected.rules
+    assert (saved.target, saved.schema.text_column) == ("topic", "note")
+    assert done.out == f"{saved}\n" == run("show", "model.json").out
+    assert done.err.startswith("2 rules with 2 conditions from 20 rows in ")
+    assert done.err.endswith("backend numpy\n")
+
+
+def test_gzipped_json_lines_give_the_same_model(run):
+    with gzip.open("notes.jsonl.gz", "wt") as file:
+        file.writelines(json.dumps({"topic": t, "note": n}) + "\n" for n, t in NOTES * 5)
+    assert run("fit", "notes.jsonl.gz", *TEXT_JOB[1:]).out == run("fit", *TEXT_JOB).out != ""
+
+
+def test_settings_reach_the_learner(run):
+    rows = [("bike", "x")] * 6 + [("bike honda", "y")] * 4 + [("honda", "y"), ("wine", "y")] * 6
+    write_csv("notes.csv", ["note", "topic"], rows)
+    negated = run("fit", *TEXT_JOB, "--set", "strategy=UN", "--set", "max_features=None")
+    assert "NOT honda" in negated.out
+    limited = run("fit", *TEXT_JOB, "--set", "strategy=UN", "--set", "max-conditions = 1")
+    assert limited.code == 0
+    assert " AND " not in limited.out
+
+
+def test_a_table_is_every_column_but_those_dropped(run):
+    rows = [(f"leak {topic}", note.split()[1], topic) for note, topic in NOTES * 5]
+    write_csv("table.csv", ["leak", "thing", "topic"], rows)
+    done = run("fit", "table.csv", "--target", "topic", "--drop", "leak")
+    assert "thing" in done.out
+    assert "leak" not in done.out
+
+
+def test_a_poor_outcome_is_one_line_of_warning(run):
+    write_csv("notes.csv", ["note", "topic"], [("same words", "a"), ("same words", "b")] * 5)
+    done = run("fit", *TEXT_JOB)
+    assert done.code == 0
+    warning, report = done.err.splitlines()
+    assert warning.startswith("Warning: ")
+    assert report.startswith("0 rules")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--learner", "magic"], "unknown learner 'magic'"),
+        (["--set", "depth=3"], "no parameter 'depth'"),
+        (["--set", "strategy"], "NAME=VALUE"),
+        (["--set", "strategy=best"], "strategy"),
+        (["--set", "max_conditions=many"], "max_conditions"),
+        (["--backend", "abacus"], "abacus"),
+        (["--backend", "cupy:99"], "cupy"),
+        (["-o", "nowhere/model.json"], "no folder"),
+        (["-o", "."], "is a folder"),
+        (["--colour"], "--colour"),
+    ],
+)
+def test_slips_are_refused_before_the_data_is_read(run, options, cause):
+    run("fit", "absent.csv", *TEXT_JOB[1:], *options).assert_refused(cause)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "notes.csv"),
+        ("note,topic\n", "no rows"),
+        ("note,subject\nbike,ride\n", "topic"),
+        ("body,topic\nbike,ride\n", "note"),
+        ("note,topic\nbike,ride\nwine,\n", "label"),
+    ],
+)
+def test_bad_data_leaves_the_output_untouched(run, content, cause):
+    Path("model.json").write_text("precious")
+    Path("notes.csv").unlink()
+    if content is not None:
+        Path("notes.csv").write_text(content)
+    run("fit", *TEXT_JOB, "-o", "model.json").assert_refused(cause)
+    assert Path("model.json").read_text() == "precious"
+
+
+@pytest.mark.parametrize("output", ["notes.csv", "./notes.csv", "link.csv"])
+def test_the_input_is_never_overwritten(run, output):
+    Path("link.csv").symlink_to("notes.csv")
+    before = Path("notes.csv").read_bytes()
+    run("fit", *TEXT_JOB, "-o", output).assert_refused("also an input")
+    assert Path("notes.csv").read_bytes() == before
+
+
+def test_an_interrupt_exits_130_and_leaves_the_output_untouched(run, model, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    before = model.read_bytes()
+    monkeypatch.setattr(NegationRuleClassifier, "fit", interrupt)
+    assert run("fit", *TEXT_JOB, "-o", model).code == 130
+    assert model.read_bytes() == before
+
+
+def test_other_columns_do_not_disturb_learning_from_text(run):
+    lines = (json.dumps({"topic": t, "note": n, "tags": [t]}) + "\n" for n, t in NOTES * 5)
+    Path("notes.jsonl").write_text("".join(lines))
+    assert run("fit", "notes.jsonl", *TEXT_JOB[1:]).out == run("fit", *TEXT_JOB).out != ""
+
+
+def test_reading_options_reach_the_reader(run):
+    expected = run("fit", *TEXT_JOB).out
+    Path("notes.csv").write_text(Path("notes.csv").read_text().replace(",", "~"))
+    assert run("fit", *TEXT_JOB, "--delimiter", "~").out == expected
+    run("fit", *TEXT_JOB, "--header-line", 0).assert_refused("--header-line")
