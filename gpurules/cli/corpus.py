@@ -13,6 +13,8 @@ _TRAILING_SECTIONS = re.compile(
     r"^\s*(See Also|Notes|References|Examples)\n\s*---.*", re.DOTALL | re.MULTILINE | re.IGNORECASE
 )
 _CODE_LINES = re.compile(r"^.*(>>>|\bimport\b).*$", re.MULTILINE)
+# Text that SciPy generates for one subpackage only: ufunc signatures, and linalg's batch note.
+_GENERATED = re.compile(r"^(\w+\(.*\)$|The documentation is written assuming(.+\n)+)", re.MULTILINE)
 _DOTTED_NAMES = re.compile(rf"\b(scipy|{'|'.join(SUBPACKAGES)})(\.\w+)+", re.IGNORECASE)
 
 
@@ -30,6 +32,6 @@ def scipy_docstrings() -> tuple[list[str], list[str]]:
 
 
 def _without_giveaways(docstring: str) -> str:
-    for giveaway in (_TRAILING_SECTIONS, _CODE_LINES, _DOTTED_NAMES):
+    for giveaway in (_TRAILING_SECTIONS, _CODE_LINES, _GENERATED, _DOTTED_NAMES):
         docstring = giveaway.sub("", docstring)
     return docstring

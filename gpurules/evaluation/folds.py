@@ -75,8 +75,7 @@ def assign_folds(y: Any, folds: int, classes: Sequence[Label] | None = None) -> 
 
 
 def _sorted_labels(y: Any) -> list[tuple[Any, ...]]:
-    shape = getattr(y, "shape", ())
-    if len(shape) == 2 and shape[1] > 1:
+    if len(getattr(y, "shape", ())) == 2 and y.shape[1] > 1:
         matrix = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
         return [tuple(np.flatnonzero(row).tolist()) for row in matrix]
     values = to_list(y)

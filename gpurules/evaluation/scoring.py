@@ -69,7 +69,7 @@ def _errors(
     weights: NDArray[np.float64],
 ) -> tuple[float, float]:
     """The weighted sums of |q - t| and (q - t)^2 over rows and classes."""
-    position = {(label,): k for k, label in enumerate(rules.classes)}
+    position: dict[LabelSet | None, int] = {(label,): k for k, label in enumerate(rules.classes)}
     columns = np.array([position.get(true, -1) for true in truth], dtype=np.int64)
     weights = weights * np.array([true is not None for true in truth])
     known = columns >= 0
