@@ -134,9 +134,9 @@ def _tokeniser_option(line: Line) -> tuple[str, object]:
         return "lowercase", False
     if line.accept("ngrams"):
         return "ngrams", line.integer()
-    if line.accept("english stop words"):
-        return "english", True
-    line.fail("lower case, keep case, ngrams N or english stop words")
+    if not line.accept("english stop words"):
+        line.fail("lower case, keep case, ngrams N or english stop words")
+    return "english", True
 
 
 SINGLE_SETTINGS: dict[str, Callable[[Line], Any]] = {

@@ -27,9 +27,8 @@ def infer_schema(settings: Mapping[str, Any], conditions: Sequence[DraftConditio
     return Schema(kind, columns, settings.get("width"), tokeniser, settings.get("text column"))
 
 
-def typed(draft: DraftCondition, column_type: ColumnType | None) -> Condition:
-    """In a category column every value is text, even one that looks like a number."""
-    values: list[Any] = [w.text if column_type == "category" else w.value() for w in draft.operands]
+def typed(draft: DraftCondition) -> Condition:
+    values: list[Any] = [word.value() for word in draft.operands]
     value: Value = Interval(*values) if len(values) == 2 else next(iter(values), None)
     return Condition(draft.feature, draft.op, value, draft.column)
 

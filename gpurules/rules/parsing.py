@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpurules.encoding.schema import Schema
 from gpurules.errors import InputError
 from gpurules.rules import grammar
 from gpurules.rules.grammar import DraftRule
@@ -82,7 +81,7 @@ def _build(draft: _Draft) -> RuleSet:
     decision = _decision(draft)
     classes, label_of = _classes(draft)
     schema = infer_schema(settings, [c for rule in draft.rules.values() for c in rule.conditions])
-    rules = _rules(draft, schema, label_of)
+    rules = _rules(draft, label_of)
     ordinary = [line for line, rule in draft.rules.items() if rule.role == "rule"]
     defaults = _default_lines(draft, rules, decision, classes)
     draft.lines.update(enumerate(ordinary + list(defaults.values())))
@@ -149,11 +148,10 @@ def _class_totals(draft: _Draft, classes: Sequence[Label]) -> tuple[float, ...]:
     return tuple(total for _, total in sorted(zip(classes, totals, strict=True)))
 
 
-def _rules(draft: _Draft, schema: Schema, label_of: Callable[[Word], Label]) -> dict[int, Rule]:
-    types = {column.name: column.type for column in schema.columns}
+def _rules(draft: _Draft, label_of: Callable[[Word], Label]) -> dict[int, Rule]:
     return {
         line: Rule(
-            conditions=tuple(typed(c, types.get(c.feature)) for c in rule.conditions),
+            conditions=tuple(map(typed, rule.conditions)),
             label=label_of(rule.label),
             covered=rule.covered,
             errors=rule.errors,

@@ -86,6 +86,6 @@ def _check_version(version: object) -> None:
         raise InputError(f"it is damaged: {shown(version)} is not a format version")
     if version > VERSION:
         raise InputError(
-            f"it has format version {version}, from a newer gpurules; "
+            f"it has format version {shown(version)}, from a newer gpurules; "
             f"this one reads up to version {VERSION}, so upgrade it"
         )

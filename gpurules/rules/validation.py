@@ -6,19 +6,18 @@ Nothing here trusts an annotation: a damaged file can put any value in any field
 import datetime
 import itertools
 import math
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, get_args
 
 from gpurules.encoding.condition import Condition, Interval, Op
 from gpurules.encoding.schema import Column, ColumnType, Schema
-from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.errors import InputError
 from gpurules.rules import limits
 from gpurules.rules.estimates import Estimate
 from gpurules.rules.rule import Label, Rule
 from gpurules.rules.rule_set import Decision, LabelForm, RuleSet
+from gpurules.rules.terms import check_term
 from gpurules.rules.words import shown
 
 _OPS = {
@@ -189,13 +188,13 @@ def _check_condition(condition: Condition, schema: Schema, types: Mapping[str, s
     if schema.kind == "text":
         is_term = column is None and op in ("present", "absent")
         _require(is_term, "the input is text, so a condition is a term or NOT a term")
-        _check_term(feature, schema.tokeniser)
+        check_term(feature, schema.tokeniser)
     elif name not in types:
         raise InputError(f"unknown column {shown(name)}: it is not among the declared columns")
     elif not (op in _OPS[types[name]] if column is None else _has_term(op, types[name])):
         raise InputError(f"{shown(condition)} does not suit the {types[name]} column {shown(name)}")
     elif column is not None:
-        _check_term(feature, schema.tokeniser)
+        check_term(feature, schema.tokeniser)
     elif compares and not _value_suits(condition, types[name]):
         raise InputError(f"the value in {shown(condition)} does not suit a {types[name]} column")
 
@@ -224,39 +223,6 @@ def _is_of_type(value: object, column_type: str) -> bool:
         return isinstance(value, datetime.datetime) and value.tzinfo is None
     if column_type == "number":
         return _is_number(value)
-    return isinstance(value, bool if column_type == "boolean" else str)
-
-
-def _check_term(term: str, tokeniser: Tokeniser | None) -> None:
-    """Refuse a term that no document could have: its rule would silently never apply."""
-    if tokeniser is None:
-        raise InputError("a term needs a tokeniser, and the model has none")
-    if reason := _why_impossible(term, tokeniser):
-        raise InputError(f"the term {shown(term)} can never match: {reason}")
-
-
-def _why_impossible(term: str, tokeniser: Tokeniser) -> str | None:
-    words = term.split(" ")
-    if any(len(word) < 2 or not all(map(_may_be_in_word, word)) for word in words):
-        return "a word is a run of two or more letters, digits or underscores"
-    if tokeniser.lowercase and term != term.lower():
-        return f"documents are put in lower case, so write {shown(term.lower())}"
-    # Lower-casing can leave a letter and an accent that only compose in lower case.
-    if not any(unicodedata.is_normalized("NFC", form) for form in (term, term.upper())):
-        return "its accents are separate characters, and documents are normalised to NFC"
-    if len(words) > tokeniser.ngrams:
-        return f"it has {len(words)} words, and the tokeniser has ngrams {tokeniser.ngrams}"
-    stopped = [word for word in words if word in tokeniser.stop_words]
-    return f"{shown(stopped[0])} is a stop word" if stopped else None
-
-
-def _may_be_in_word(character: str) -> bool:
-    """Unicode's word characters, and those too new for Python to know."""
-    category = unicodedata.category(character)
-    return (
-        category[0] in "LM"
-        or category in ("Nd", "Nl", "Pc", "Cn")
-        or character in "\u200c\u200d"
-        or character.isupper()
-        or character.islower()
-    )
+    if column_type == "boolean":
+        return isinstance(value, bool)
+    return isinstance(value, str | bool) or _is_number(value) or _is_of_type(value, "date")

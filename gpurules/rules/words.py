@@ -21,7 +21,7 @@ _TOKEN = re.compile(
 )
 # With a leading zero, as in 007, digits are text.
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,399})")
-_NUMBER = re.compile(r"[+-]?(?:inf|(?:0|[1-9][0-9]*|[0-9]*\.[0-9]+)(?:e[+-]?[0-9]+)?)", re.I)
+_NUMBER = re.compile(r"(?ai)[+-]?(?:inf|(?:0|[1-9]\d*|\d*\.\d+)(?:e[+-]?\d+)?)")
 
 
 def shown(value: object) -> str:
