@@ -1,4 +1,7 @@
-"""The backends that tests run on, and how to make each one the backend of a fit."""
+"""The backends that tests run on, and how to make each one the backend of a fit.
+
+array-api-strict is imported late: a machine that runs only the GPU's tests may not have it.
+"""
 
 from contextlib import contextmanager
 from unittest import mock
@@ -6,11 +9,24 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gpurules.backends import numba_backend, selection
+from gpurules.backends import cuda_backend, numba_backend, selection
 from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import Device
 
-BACKENDS = ["numpy", "numba-1", "numba-2", "strict"]
+
+def on_a_card(name):
+    return pytest.param(name, marks=pytest.mark.gpu)
+
+
+BACKENDS = [
+    "numpy",
+    "numba-1",
+    "numba-2",
+    "strict",  # the definition, on array-api-strict
+    "emulated",  # the CuPy backend, with its kernels on the emulator
+    on_a_card("cupy"),
+    on_a_card("cupy-definition"),  # the definition, on CuPy
+]
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
 
@@ -23,7 +39,7 @@ class StrictDevice(Device):
         self.xp, self.place = array_api_strict, array_api_strict.Device("device1")
 
     def upload(self, array):
-        return self.xp.asarray(array, device=self.place, copy=True)
+        return self.xp.asarray(np.array(array, order="C"), device=self.place)
 
     def download(self, array):
         return self.memory(array).copy()
@@ -39,6 +55,14 @@ class StrictDevice(Device):
         return array._array
 
 
+def real_gpu():
+    """The current GPU. Skips the test if there is none."""
+    available, detail = cuda_backend.probe(None)
+    if not available:
+        pytest.skip(f"needs a physical GPU: {detail}")
+    return cuda_backend.gpu(None)
+
+
 @contextmanager
 def running_on(backend):
     """Yields the settings that put an estimator or `open_engine` on this backend."""
@@ -49,11 +73,18 @@ def running_on(backend):
         with mock.patch.object(numba_backend, "ENTRIES_A_THREAD", 1):
             yield {"backend": "numba", "n_jobs": int(backend[-1])}
     elif backend == "strict":
+        with _definition_on(StrictDevice()):
+            yield {"backend": "numpy"}
+    elif backend == "emulated":
+        from tests.cuda.devices import EmulatedDevice, as_the_gpu
 
-        def on_strict(matrix, labels, weights, device, memory_budget):
-            return ArrayBackend(matrix, labels, weights, StrictDevice(), memory_budget)
-
-        with mock.patch.object(selection, "ArrayBackend", on_strict):
+        with as_the_gpu(EmulatedDevice()):
+            yield {"backend": "cupy"}
+    elif backend == "cupy":
+        real_gpu()
+        yield {"backend": "cupy"}
+    elif backend == "cupy-definition":
+        with _definition_on(real_gpu()):
             yield {"backend": "numpy"}
     else:
         raise ValueError(backend)
@@ -63,3 +94,10 @@ def running_on(backend):
 def engine_on(backend, problem, **settings):
     with running_on(backend) as on, selection.open_engine(*problem, **on, **settings) as engine:
         yield engine
+
+
+def _definition_on(device):
+    def on_device(matrix, labels, weights, host, memory_budget):
+        return ArrayBackend(matrix, labels, weights, device, memory_budget)
+
+    return mock.patch.object(selection, "ArrayBackend", on_device)

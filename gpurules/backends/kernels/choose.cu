@@ -1,0 +1,156 @@
+// From counts to each job's best conditions, as in choice.py. A job has two lines: its
+// positives, then its negatives. A *contest* is one job under one heuristic; several warps
+// share it, `choose` leaves the best of each warp, and `settle` takes the best of those.
+
+struct Counts {
+  i64 p, n;
+  __device__ Counts operator+(Counts other) const { return {p + other.p, n + other.n}; }
+  __device__ Counts operator-(Counts other) const { return {p - other.p, n - other.n}; }
+};
+
+struct Candidate {
+  double value;
+  i64 code;
+  Counts kept;
+};
+
+// Codes are made of items, not positions, so a tie goes to the lowest column.
+__device__ inline bool beats(double value, i64 code, const Candidate& other) {
+  if (code == NO_CONDITION || other.code == NO_CONDITION) return code != NO_CONDITION;
+  return value > other.value || (value == other.value && code < other.code);
+}
+
+// True in one lane of the warp: one that has the best candidate.
+__device__ inline bool holds_best(const Candidate& own) {
+  Candidate best = own;
+  for (int distance = 16; distance; distance /= 2) {
+    double value = __shfl_xor_sync(ALL_LANES, best.value, distance);
+    i64 code = __shfl_xor_sync(ALL_LANES, best.code, distance);
+    if (beats(value, code, best)) {
+      best.value = value;
+      best.code = code;
+    }
+  }
+  return lane() == lowest_bit(__ballot_sync(ALL_LANES, own.code == best.code));
+}
+
+// Visit every position that a job has counts for, perhaps more than once. A small cover goes
+// through its entries again, and only a large one through the vocabulary.
+template <class Visit>
+__device__ inline void for_each_touched(const int* entries, const Piece* pieces, i64 capacity,
+                                        const Size* sizes, i64 job, int n_items, Crew crew,
+                                        Visit visit) {
+  if (sizes[2 * job].entries + sizes[2 * job + 1].entries >= n_items / ITEMS_AN_ENTRY) {
+    for (i64 position = crew.member; position < n_items; position += crew.size) visit(position);
+    return;
+  }
+  for (i64 line = 2 * job; line < 2 * job + 2; line++) {
+    for_each_entry(entries, pieces + line * capacity, sizes[line].pieces, crew,
+                   [&](int position, int) { visit(position); });
+  }
+}
+
+// One thread's part in a contest.
+struct Contest {
+  const i64* counts;
+  int n_items;
+  const int* position_of;
+  const int* missing_item;
+  const u8* forms;
+  Heuristic heuristic;
+  double tick;
+  Counts total;
+  Candidate best;
+
+  __device__ Counts at(i64 position) const {
+    return {counts[position], counts[n_items + position]};
+  }
+
+  // The rows of the cover that have a value in the item's column.
+  __device__ Counts known(i64 item) const {
+    int missing = missing_item[item];
+    return missing == NONE ? total : total - at(position_of[missing]);
+  }
+
+  __device__ void offer(int form, i64 code, Counts kept) {
+    double p = kept.p * tick, n = kept.n * tick;
+    if (!(form & (int)heuristic.forms) || kept.p <= 0 || p < heuristic.min_p) return;
+    Score result = score(heuristic, p, n, total.p * tick, total.n * tick);
+    if (result.admitted && beats(result.value, code, best)) best = {result.value, code, kept};
+  }
+
+  // A term, a category or a missing value.
+  __device__ void offer_item(i64 item, Counts own) {
+    int form = forms[item];
+    offer(form & (PRESENT | MISSING), 2 * item, own);
+    if (form & ABSENT & (int)heuristic.forms) offer(ABSENT, 2 * item + 1, known(item) - own);
+  }
+
+  // The thresholds of one ordered column, from a running sum by the whole warp.
+  __device__ void offer_bins(i64 start, i64 stop) {
+    Counts before = {0, 0};
+    for (i64 first = start; first < stop; first += 32) {
+      i64 item = first + lane();
+      Counts own = item < stop ? at(position_of[item]) : Counts{0, 0};
+      Counts up_to = before + Counts{running_sum(own.p), running_sum(own.n)};
+      if (own.p | own.n) {
+        offer(forms[item] & AT_MOST, 2 * item, up_to);
+        offer(forms[item] & ABOVE, 2 * item - 1, known(item) - up_to + own);
+      }
+      before = {from_last_lane(up_to.p), from_last_lane(up_to.n)};
+    }
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
+choose(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, int team,
+       const i64* counts, int n_items, i64 n_jobs, int n_heuristics, int warps_a_contest,
+       Candidate* finalists, const int* item_at, const int* position_of, const u8* forms,
+       const int* missing_item, const int* bin_runs, int n_runs, const Heuristic* heuristics,
+       double tick) {
+  i64 number = warp_number() / warps_a_contest, job = number / n_heuristics;
+  int warp = warp_number() % warps_a_contest;
+  if (job >= n_jobs) return;
+  Counts total = {sizes[2 * job].weight, sizes[2 * job + 1].weight};
+  Contest contest = {counts + 2 * job * n_items, n_items, position_of, missing_item, forms,
+                     heuristics[number], tick, total, {0, NO_CONDITION, {0, 0}}};
+
+  Crew crew = {32 * warp + lane(), 32 * warps_a_contest, team};
+  for_each_touched(entries, pieces, capacity, sizes, job, n_items, crew, [&](i64 position) {
+    Counts own = contest.at(position);
+    if (own.p | own.n) contest.offer_item(item_at[position], own);
+  });
+  for (i64 run = warp; run < n_runs; run += warps_a_contest) {
+    contest.offer_bins(bin_runs[2 * run], bin_runs[2 * run + 1]);
+  }
+  if (holds_best(contest.best)) finalists[warp_number()] = contest.best;
+}
+
+// Write the results of `ArrayBackend.best`, and leave `counts` all zero for the next batch.
+extern "C" __global__ void settle(const int* entries, const Piece* pieces, i64 capacity,
+                                  const Size* sizes, int team, i64* counts, int n_items,
+                                  i64 n_jobs, int n_heuristics, int warps_a_contest,
+                                  const Candidate* finalists, i64* results) {
+  int warps_a_job = n_heuristics * warps_a_contest, warp = warp_number() % warps_a_job;
+  i64 job = warp_number() / warps_a_job;
+  if (job >= n_jobs) return;
+  Crew crew = {32 * warp + lane(), 32 * warps_a_job, team};
+  for_each_touched(entries, pieces, capacity, sizes, job, n_items, crew, [&](i64 position) {
+    counts[2 * job * n_items + position] = 0;
+    counts[(2 * job + 1) * n_items + position] = 0;
+  });
+
+  i64* result = results + job * (2 + 3 * n_heuristics);
+  if (crew.member < 2) result[crew.member] = sizes[2 * job + crew.member].weight;
+  if (warp >= n_heuristics) return;
+  const Candidate* own = finalists + (job * n_heuristics + warp) * warps_a_contest;
+  Candidate best = {0, NO_CONDITION, {0, 0}};
+  for (int k = lane(); k < warps_a_contest; k += 32) {
+    if (beats(own[k].value, own[k].code, best)) best = own[k];
+  }
+  if (holds_best(best)) {
+    result[2 + 3 * warp] = best.code;
+    result[3 + 3 * warp] = best.kept.p;
+    result[4 + 3 * warp] = best.kept.n;
+  }
+}

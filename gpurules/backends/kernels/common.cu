@@ -1,0 +1,43 @@
+// What all kernels share. cuda_source.py joins these files into one source, after the constants
+// that they have in common with Python. NVRTC has no standard headers, so nothing is included.
+//
+// Launches are 1-D, blocks are whole warps, and anything that can pass 2^31 is an i64.
+
+typedef long long i64;
+typedef unsigned long long u64;
+typedef unsigned char u8;
+
+constexpr unsigned ALL_LANES = 0xffffffffu;
+
+__device__ inline int lane() { return threadIdx.x % 32; }
+__device__ inline i64 thread_number() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ inline i64 thread_count() { return (i64)gridDim.x * blockDim.x; }
+__device__ inline i64 warp_number() { return thread_number() / 32; }
+__device__ inline i64 warp_count() { return thread_count() / 32; }
+
+__device__ inline i64 least(i64 a, i64 b) { return a < b ? a : b; }
+__device__ inline i64 divide_up(i64 a, i64 b) { return (a + b - 1) / b; }
+__device__ inline int lowest_bit(u64 bits) { return __ffsll(bits) - 1; }
+
+// Returns the old value. CUDA's 64-bit atomic addition is unsigned only.
+__device__ inline i64 atomic_add(i64* target, i64 value) {
+  return atomicAdd((u64*)target, (u64)value);
+}
+
+// The sum over this lane and the lanes before it.
+__device__ inline i64 running_sum(i64 value) {
+  for (int distance = 1; distance < 32; distance *= 2) {
+    i64 earlier = __shfl_up_sync(ALL_LANES, value, distance);
+    if (lane() >= distance) value += earlier;
+  }
+  return value;
+}
+
+__device__ inline i64 from_last_lane(i64 value) { return __shfl_sync(ALL_LANES, value, 31); }
+__device__ inline i64 warp_sum(i64 value) { return from_last_lane(running_sum(value)); }
+
+// Zero a block's counters in shared memory.
+__device__ inline void clear_hot(unsigned* hot, int n_hot) {
+  for (int k = threadIdx.x; k < n_hot; k += blockDim.x) hot[k] = 0;
+  __syncthreads();
+}

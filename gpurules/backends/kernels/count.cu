@@ -1,0 +1,120 @@
+// Per-item counts of a batch of lines. The host does not know how large the covers are, so
+// `gather` measures them and `count` shares out its blocks by what was measured.
+
+// A row, or at most PIECE_ENTRIES of a long one, so that no row holds up the rest.
+struct __align__(16) Piece {
+  i64 start;
+  int length, weight;
+};
+
+// What a line holds. One more Size after the last line has the entries of the whole batch.
+struct Size {
+  i64 weight, pieces, entries;
+};
+
+// List the pieces of each line, in any order, and add up its Size, which starts as zeros.
+// Each line has room for `capacity` pieces.
+extern "C" __global__ void gather(const u64* masks, i64 n_words, const int* table, int width,
+                                  int n_groups, i64 n_lines, const int* weights, i64 n_rows,
+                                  const i64* offsets, Piece* pieces, i64 capacity, Size* sizes) {
+  for_each_word(masks, n_words, table, width, n_groups, n_lines, [&](LineWord word) {
+    const int* row_weights = weights + word.weight_slot * n_rows;
+    Size own = {0, 0, 0};
+    for (u64 bits = word.bits; bits; bits &= bits - 1) {
+      i64 row = word.first_row + lowest_bit(bits), length = offsets[row + 1] - offsets[row];
+      own.weight += row_weights[row];
+      own.pieces += divide_up(length, PIECE_ENTRIES);
+      own.entries += length;
+    }
+
+    // The last lane holds the warp's sums, and reserves room for all its pieces.
+    Size sum = {running_sum(own.weight), running_sum(own.pieces), running_sum(own.entries)};
+    i64 reserved = 0;
+    if (lane() == 31) {
+      reserved = atomic_add(&sizes[word.line].pieces, sum.pieces);
+      atomic_add(&sizes[word.line].weight, sum.weight);
+      atomic_add(&sizes[word.line].entries, sum.entries);
+      atomic_add(&sizes[n_lines].entries, sum.entries);
+    }
+
+    Piece* next =
+        pieces + word.line * capacity + from_last_lane(reserved) + sum.pieces - own.pieces;
+    for (u64 bits = word.bits; bits; bits &= bits - 1) {
+      i64 row = word.first_row + lowest_bit(bits), stop = offsets[row + 1];
+      for (i64 start = offsets[row]; start < stop; start += PIECE_ENTRIES) {
+        *next++ = Piece{start, (int)least(stop - start, PIECE_ENTRIES), row_weights[row]};
+      }
+    }
+  });
+}
+
+// The threads that work on one line. A *team* of neighbouring lanes reads a piece together: a
+// whole warp where rows are long, and a few lanes in a narrow table.
+struct Crew {
+  int member, size, team;
+};
+
+template <class Visit>
+__device__ inline void for_each_entry(const int* entries, const Piece* pieces, i64 n_pieces,
+                                      Crew crew, Visit visit) {
+  int first = crew.member % crew.team, n_teams = crew.size / crew.team;
+  for (i64 k = crew.member / crew.team; k < n_pieces; k += n_teams) {
+    Piece piece = pieces[k];
+    for (int entry = first; entry < piece.length; entry += crew.team) {
+      visit(entries[piece.start + entry], piece.weight);
+    }
+  }
+}
+
+// This block is number `block` of the `n_blocks` that count `line`.
+struct Share {
+  i64 line;
+  int block, n_blocks;
+};
+
+// Lines get blocks in proportion to their entries. The grid has a block a line more than it
+// shares out, which pays for rounding up. A block that is left over gets n_blocks == 0.
+__device__ inline Share own_share(const Size* sizes, i64 n_lines) {
+  i64 quota = sizes[n_lines].entries / (gridDim.x - n_lines) + 1;
+  if (quota < LEAST_ENTRIES_A_BLOCK) quota = LEAST_ENTRIES_A_BLOCK;
+  i64 taken = 0;
+  for (i64 first = 0; first < n_lines; first += 32) {
+    int n_blocks = first + lane() < n_lines ? divide_up(sizes[first + lane()].entries, quota) : 0;
+    i64 stop = taken + running_sum(n_blocks);
+    if (unsigned reached = __ballot_sync(ALL_LANES, blockIdx.x < stop)) {
+      int owner = lowest_bit(reached);
+      int block = __shfl_sync(ALL_LANES, stop, owner) - 1 - blockIdx.x;
+      return {first + owner, block, __shfl_sync(ALL_LANES, n_blocks, owner)};
+    }
+    taken = from_last_lane(stop);
+  }
+  return {0, 0, 0};
+}
+
+// Add the weight of every entry to `counts[line, position]`.
+extern "C" __global__ void __launch_bounds__(BLOCK_SIZE, RESIDENT_BLOCKS)
+count(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, int team,
+      i64* counts, int n_items, i64 n_lines) {
+  __shared__ unsigned hot[HOT_ITEMS];
+  Share share = own_share(sizes, n_lines);
+  if (share.n_blocks == 0) return;
+  i64* own_counts = counts + share.line * n_items;
+
+  // A small share does not pay for clearing and reading all the hot counters.
+  int n_hot = least(least(n_items, HOT_ITEMS), sizes[share.line].entries / share.n_blocks / 2);
+  clear_hot(hot, n_hot);
+  Crew crew = {int(share.block * blockDim.x + threadIdx.x), int(share.n_blocks * blockDim.x), team};
+  for_each_entry(entries, pieces + share.line * capacity, sizes[share.line].pieces, crew,
+                 [&](int position, unsigned weight) {
+    if (position >= n_hot) {
+      atomic_add(&own_counts[position], weight);
+    } else if (atomicAdd(&hot[position], weight) + weight < weight) {
+      // The counter wrapped. Passing on the carry makes 32 bits enough for any weights.
+      atomic_add(&own_counts[position], 1ll << 32);
+    }
+  });
+  __syncthreads();
+  for (int position = threadIdx.x; position < n_hot; position += blockDim.x) {
+    if (hot[position]) atomic_add(&own_counts[position], hot[position]);
+  }
+}

@@ -1,0 +1,108 @@
+// Masks of rows: making them, and the operations that need nothing else. See jobs.py.
+
+// One word of a conjunction of literals.
+__device__ inline u64 conjunction(const u64* masks, i64 n_words, i64 word, const int* literals,
+                                  int n_literals) {
+  u64 bits = masks[word];
+  for (int k = 0; k < n_literals; k++) {
+    int literal = literals[k];
+    u64 mask = masks[(literal >> 1) * n_words + word];
+    bits &= literal & 1 ? ~mask : mask;
+  }
+  return bits;
+}
+
+// A *line* is one group of one job. This is one lane's word of a line.
+struct LineWord {
+  i64 line, first_row;
+  u64 bits;
+  int weight_slot;
+};
+
+// The lanes of a warp take 32 neighbouring words. `visit` is called by the whole warp, and only
+// if some of the words hold a row.
+template <class Visit>
+__device__ inline void for_each_word(const u64* masks, i64 n_words, const int* table, int width,
+                                     int n_groups, i64 n_lines, Visit visit) {
+  i64 stretches = divide_up(n_words, 32);
+  for (i64 task = warp_number(); task < n_lines * stretches; task += warp_count()) {
+    i64 line = task / stretches, word = task % stretches * 32 + lane();
+    const int* job = table + line / n_groups * width;
+    u64 bits = 0;
+    if (word < n_words) {
+      bits = conjunction(masks, n_words, word, job + 1 + line % n_groups, 1) &
+             conjunction(masks, n_words, word, job + 1 + n_groups, width - 1 - n_groups);
+    }
+    if (__ballot_sync(ALL_LANES, bits != 0)) visit(LineWord{line, 64 * word, bits, job[0]});
+  }
+}
+
+// Empty the masks that `mark` will fill.
+extern "C" __global__ void blank(u64* masks, i64 n_words, const int* ranges, i64 n_ranges) {
+  for (i64 k = thread_number(); k < n_ranges * n_words; k += thread_count()) {
+    masks[ranges[3 * (k / n_words)] * n_words + k % n_words] = 0;
+  }
+}
+
+extern "C" __global__ void mark(u64* masks, i64 n_words, const int* ranges, int blocks_a_range,
+                                const i64* column_offsets, const int* column_rows) {
+  const int* range = ranges + 3 * (i64)(blockIdx.x / blocks_a_range);
+  u64* mask = masks + range[0] * n_words;
+  i64 first = column_offsets[range[1]] + blockIdx.x % blocks_a_range * blockDim.x + threadIdx.x;
+  i64 stop = column_offsets[range[2]];
+  for (i64 k = first; k < stop; k += blocks_a_range * blockDim.x) {
+    int row = column_rows[k];
+    atomicOr(&mask[row / 64], 1ull << row % 64);
+  }
+}
+
+// An instruction may read the result of an earlier one, but only in the same word. So a thread
+// runs the whole program on its word, and waits for no other.
+extern "C" __global__ void combine(u64* masks, i64 n_words, const int* program,
+                                   i64 n_instructions, int width) {
+  for (i64 word = thread_number(); word < n_words; word += thread_count()) {
+    for (i64 k = 0; k < n_instructions; k++) {
+      const int* instruction = program + k * width;
+      masks[instruction[0] * n_words + word] =
+          conjunction(masks, n_words, word, instruction + 1, width - 1);
+    }
+  }
+}
+
+// Add each line's weight to `totals`. If `unweighted`, the weights in slot 0 need not be read.
+extern "C" __global__ void weigh(const u64* masks, i64 n_words, const int* table, int width,
+                                 int n_groups, i64 n_lines, const int* weights, i64 n_rows,
+                                 int unweighted, i64* totals) {
+  for_each_word(masks, n_words, table, width, n_groups, n_lines, [&](LineWord word) {
+    i64 weight = 0;
+    if (unweighted && word.weight_slot == 0) {
+      weight = __popcll(word.bits);
+    } else {
+      for (u64 bits = word.bits; bits; bits &= bits - 1) {
+        weight += weights[word.weight_slot * n_rows + word.first_row + lowest_bit(bits)];
+      }
+    }
+    weight = warp_sum(weight);
+    if (lane() == 0) atomic_add(&totals[word.line], weight);
+  });
+}
+
+// Flag the lowest place of each row of a mask. A warp takes a word, and its rows one by one.
+// `places` goes by position.
+extern "C" __global__ void leaders(const u64* masks, i64 n_words, int literal, const i64* offsets,
+                                   const int* entries, const int* places, int n_items,
+                                   u8* leads) {
+  for (i64 word = warp_number(); word < n_words; word += warp_count()) {
+    for (u64 bits = conjunction(masks, n_words, word, &literal, 1); bits; bits &= bits - 1) {
+      i64 row = 64 * word + lowest_bit(bits), stop = offsets[row + 1];
+      int lowest = n_items;
+      for (i64 entry = offsets[row] + lane(); entry < stop; entry += 32) {
+        lowest = least(lowest, places[entries[entry]]);
+      }
+      for (int distance = 16; distance; distance /= 2) {
+        lowest = least(lowest, __shfl_xor_sync(ALL_LANES, lowest, distance));
+      }
+      if (lane() == 0) leads[lowest] = 1;
+    }
+  }
+}
