@@ -50,12 +50,14 @@ def _as_matrix(attributes: list[Attribute], entries: Entries, request: Request) 
     found = names.resolve([*request.names, *request.drop], all_names)
     target = None if request.target is None else found[request.target]
     left_out = {target, *(found[name] for name in request.drop)}
+    if request.types is not None:  # the class, which prediction does not need, is rarely 0 or 1
+        left_out |= set(all_names) - {found[name] for name in types}
     kept = np.array([name not in left_out for name in all_names])
     features = [attribute for attribute in attributes if attribute.name not in left_out]
     at = np.flatnonzero(kept[entries.columns])
     values = entries.tokens.gather(at).str.strip_chars("'\"").cast(pl.Float64, strict=False)
     binary = all(a.kind == "numeric" or a.values == ("0", "1") for a in features)
-    if not (features and binary and values.fill_null(-1).is_in([0.0, 1.0]).all()):
+    if not (binary and values.fill_null(-1).is_in([0.0, 1.0]).all()):
         return None
 
     ones = at[values.to_numpy() == 1]

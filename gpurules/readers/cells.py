@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from gpurules.readers.conventions import CellError, Conventions, first
+from gpurules.readers.conventions import CellError, ConventionError, Conventions, first
 from gpurules.readers.dates import may_be_dates, parse_dates
 from gpurules.readers.numbers import parse_numbers, plain_numbers
 from gpurules.readers.options import listed
@@ -25,6 +25,7 @@ _NO_VALUE = (
 _PADDING = " \t\n\r\0\xa0\u200b\u3000\ufeff"
 # Leading zeros, or more digits than a float keeps.
 _CODE = r"^(?:0\d+|\d{17,})$"
+_MAY_BE_VALUE = r"(?i)\W*\d|[a-z]{3,9}\.? \d|(?:true|false)$"
 _TRUE_FALSE = {"true": True, "false": False}
 _BOOLEANS = (
     _TRUE_FALSE
@@ -58,20 +59,10 @@ def infer(cells: pl.Series, conventions: Conventions) -> pl.Series:
     booleans = _booleans(values, _TRUE_FALSE)
     if booleans.null_count() == values.null_count():
         return booleans
-    if may_be_dates(sample) and _fits(dates := parse_dates(values, conventions), values, "date"):
+    if may_be_dates(sample) and (dates := _attempt("date", values, conventions)) is not None:
         return dates
-    numbers = parse_numbers(values, conventions)
-    return numbers if _fits(numbers, values, "number") else words
-
-
-def infer_dates(strings: pl.Series, conventions: Conventions) -> pl.Series:
-    """For a format that tells strings from numbers, but has no dates."""
-    words = tidy(strings)
-    if may_be_dates(words.drop_nulls().head(_SAMPLE_SIZE)):
-        values = _values(_words(words, conventions))
-        if _fits(dates := parse_dates(values, conventions), values, "date"):
-            return dates
-    return words
+    numbers = _attempt("number", values, conventions)
+    return words if numbers is None else numbers
 
 
 def convert(column: pl.Series, kind: ColumnType, conventions: Conventions) -> pl.Series:
@@ -121,13 +112,25 @@ def _values(words: pl.Series) -> pl.Series:
 def _may_be_values(sample: list[str]) -> bool:
     """A cheap look that spares categories and documents from being parsed."""
     return all(re.match(_NO_VALUE, cell) for cell in sample) or any(
-        len(cell) < 50 and re.search(r"(?i)\d|^(true|false)$", cell) for cell in sample
+        len(cell) < 50 and re.match(_MAY_BE_VALUE, cell) for cell in sample
     )
 
 
 def _booleans(values: pl.Series, spellings: dict[str, bool]) -> pl.Series:
     lower = values.str.to_lowercase()
     return lower.replace_strict(spellings, default=None, return_dtype=pl.Boolean)
+
+
+def _attempt(kind: str, values: pl.Series, conventions: Conventions) -> pl.Series | None:
+    parse = parse_dates if kind == "date" else parse_numbers
+    try:
+        parsed = parse(values, conventions)
+    except ConventionError as error:
+        # How to read 1,234 does not matter in a column of words.
+        if _fits(error.any_reading, values, kind):
+            raise
+        return None
+    return parsed if _fits(parsed, values, kind) else None
 
 
 def _fits(parsed: pl.Series, values: pl.Series, kind: str) -> bool:

@@ -6,6 +6,8 @@ import polars as pl
 
 from gpurules.readers.options import ReadOptions, flag
 
+Readings = dict[str, pl.Series]
+
 
 class CellError(Exception):
     """One cell of a column cannot be read. Whoever knows the row's line reports it."""
@@ -15,8 +17,13 @@ class CellError(Exception):
         self.row = row
 
 
-class AmbiguousCellError(CellError):
-    """A cell has two readings, which another column may yet decide between."""
+class ConventionError(CellError):
+    """A column has two readings and fits neither, or both."""
+
+    def __init__(self, row: int, problem: str, any_reading: pl.Series) -> None:
+        super().__init__(row, problem)
+        self.any_reading = any_reading
+        """Null only where a cell fits neither."""
 
 
 @dataclass
@@ -37,10 +44,10 @@ class Conventions:
         self._chosen[setting, column] = choice
 
     def choose(
-        self, setting: str, column: str, readings: dict[str, pl.Series], usual: str | None = None
+        self, setting: str, cells: pl.Series, readings: Readings, usual: str | None = None
     ) -> pl.Series:
         """The right one of two readings of a column, each null where a cell does not fit it."""
-        if choice := self.fixed(setting, column):
+        if choice := self.fixed(setting, cells.name):
             return readings[choice]
         choice, other = sorted(readings, key=lambda choice: readings[choice].null_count())
         best, rival = readings[choice], readings[other]
@@ -49,13 +56,14 @@ class Conventions:
         advice = " or ".join(f"{flag(setting)} {value!r}" for value in readings)
         if (mixed := best.is_null() & rival.is_not_null()).any():
             problem = f"does not agree with the rest of its column; correct it, or give {advice}"
-            raise CellError(first(mixed), problem)
+            raise ConventionError(first(mixed), problem, best.fill_null(rival))
+        if best.null_count() > cells.null_count():
+            return best  # it will be refused or kept as words, and so is no evidence
         if best.null_count() == rival.null_count():
-            settled = self._elsewhere(setting, usual)
-            if settled is None:
-                raise AmbiguousCellError(first(best != rival), f"is ambiguous; give {advice}")
+            if (settled := self._elsewhere(setting, usual)) is None:
+                raise ConventionError(first(best != rival), f"is ambiguous; give {advice}", best)
             choice = settled
-        self.learn(setting, column, choice)
+        self.learn(setting, cells.name, choice)
         return readings[choice]
 
     def _elsewhere(self, setting: str, usual: str | None) -> str | None:

@@ -40,7 +40,7 @@ def parse_dates(cells: pl.Series, conventions: Conventions) -> pl.Series:
             order: dates.fill_null(_date(either, r"(\d+)/(\d+)/(\d+)", 3, month, day))
             for order, month, day in (("dmy", 2, 1), ("mdy", 1, 2))
         }
-        dates = conventions.choose("date_order", cells.name, readings)
+        dates = conventions.choose("date_order", cells, readings)
     if days.equals(text):
         return dates
     return dates.cast(pl.Datetime("us")) + _time_of_day(text)

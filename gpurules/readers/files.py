@@ -90,10 +90,6 @@ def _format_of(path: Path, options: ReadOptions) -> str:
 def _head(path: Path) -> bytes:
     from gpurules.readers.source import open_bytes
 
-    if os.path.isdir(path):  # noqa: PTH112 - unlike Path's, these never raise
-        raise InputError("this is a directory, not a file")
-    if os.path.exists(path) and not path.is_file():  # noqa: PTH110
-        raise InputError("this is a pipe or a device; save the data to a file first")
     with open_bytes(path) as file:
         head = file.read(16_384)
     if not head:

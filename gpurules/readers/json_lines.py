@@ -61,8 +61,6 @@ def _table(rows: dict[int, dict[str, Any]], keys: list[str], request: Request) -
     cleaned = [names.clean(_encodable(key)) for key in keys]
     names.check_distinct(cleaned)
     columns = {}
-    untyped: set[str] = set()
-    undated: set[str] = set()
     for key, name in zip(keys, cleaned, strict=True):
         values = [row.get(key) for row in rows.values()]
         kinds = _kinds(values)
@@ -70,10 +68,9 @@ def _table(rows: dict[int, dict[str, Any]], keys: list[str], request: Request) -
             columns[name] = _labels(values, kinds, list(rows))
         else:
             columns[name] = _column(values, kinds)
-        if columns[name].dtype == pl.String:
-            (undated if kinds == {str} else untyped).add(name)
-    frame = pl.DataFrame(columns, height=len(rows))
-    return Table(frame, pl.Series(list(rows)), frozenset(untyped), frozenset(undated))
+    # Programs that export JSON often quote every value, so strings are read like cells of a CSV.
+    strings = frozenset(name for name, column in columns.items() if column.dtype == pl.String)
+    return Table(pl.DataFrame(columns, height=len(rows)), pl.Series(list(rows)), strings)
 
 
 def _kinds(values: Iterable[Any]) -> frozenset[type]:
@@ -81,7 +78,7 @@ def _kinds(values: Iterable[Any]) -> frozenset[type]:
 
 
 def _column(values: list[Any], kinds: frozenset[type]) -> pl.Series:
-    """Values of one type keep it. Anything else becomes text, to be read like cells of a CSV."""
+    """Values of one type keep it. Anything else becomes text."""
     if dtype := _DTYPES.get(kinds):
         try:
             column = pl.Series(values, dtype=dtype)

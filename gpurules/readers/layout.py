@@ -1,7 +1,6 @@
 """Where a delimited file's header is, and what separates its cells."""
 
 import csv
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +25,7 @@ class Layout:
     """How many cells a row may have: some writers end rows, or the header, with delimiters."""
     header_end: int
     """The header's last line."""
+    quotes: str | None
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class _Record:
 
 def find_layout(lines: Sequence[str], wanted: Sequence[str], options: ReadOptions) -> Layout:
     """Read the layout off the first lines. Names known to be in the header help to find it."""
-    # The limit is the whole process's, and lines have their own.
-    csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
+    # By default the csv module refuses a cell of 128 kB, which a document can exceed.
+    csv.field_size_limit(2**31 - 1)
     skipped = (options.header_line or 1) - 1
     folded = {names.fold(name) for name in wanted}
     given = options.separator or ("\t" if options.format == "tsv" else None)
@@ -54,7 +54,7 @@ def find_layout(lines: Sequence[str], wanted: Sequence[str], options: ReadOption
     header = records[0] if options.header_line else _find_header(records, folded)
     columns = _column_names(header)
     widths = {len(columns), len(header.cells), max(_usual_width(records), len(columns))}
-    return Layout(delimiter, columns, frozenset(widths), header.last_line)
+    return Layout(delimiter, columns, frozenset(widths), header.last_line, options.quotes)
 
 
 def _sample(lines: Sequence[str], skipped: int, delimiter: str) -> list[_Record]:
@@ -66,7 +66,6 @@ def _sample(lines: Sequence[str], skipped: int, delimiter: str) -> list[_Record]
     records: list[_Record] = []
     previous = skipped
     for cells in reader:
-        names.check_size(len(cells) if not records else 0)
         record = _Record(previous + 1, skipped + reader.line_num, [c.strip() for c in cells])
         previous = record.last_line
         if record.filled:

@@ -36,7 +36,7 @@ def parse_numbers(cells: pl.Series, conventions: Conventions) -> pl.Series:
     text = _bare(cells)
     readings = {".": _with_point(text, ".", ","), ",": _with_point(text, ",", ".")}
     point_is_usual = conventions.point_is_usual and not text.str.contains(",").any()
-    chosen = conventions.choose(_SETTING, cells.name, readings, "." if point_is_usual else None)
+    chosen = conventions.choose(_SETTING, cells, readings, "." if point_is_usual else None)
     return narrowest(chosen)
 
 
@@ -56,8 +56,9 @@ def _bare(cells: pl.Series) -> pl.Series:
 
 def _with_point(text: pl.Series, mark: str, group: str) -> pl.Series:
     """Each number in Python's spelling, given the decimal mark; null for anything else."""
-    # Groups of two are India's: 12,34,567.
-    whole = rf"[0-9]+|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+"
+    if group == ",":
+        whole += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # as in India: 12,34,567
     number = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
     fitting = text.str.extract(rf"(?i)^[+-]?(?:{number}|inf|infinity)$", 0)
     return fitting.str.replace_all(f"[{group}' ]", "").str.replace(",", ".", literal=True)

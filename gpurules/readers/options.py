@@ -7,6 +7,7 @@ from gpurules.errors import InputError
 
 _CHOICES = {
     "format": ("csv", "tsv", "jsonl", "parquet", "arff", "num"),
+    "quotes": ("csv", "text"),
     "decimal_mark": (".", ","),
     "date_order": ("dmy", "mdy"),
 }
@@ -24,6 +25,10 @@ class ReadOptions:
     )
     delimiter: str | None = field(
         default=None, metadata={"help": "What separates cells: one character, or 'tab'."}
+    )
+    quotes: str | None = field(
+        default=None,
+        metadata={"help": "Whether double quotes enclose cells (csv) or are plain text (text)."},
     )
     header_line: int | None = field(
         default=None, metadata={"help": "The line that names the columns, counted from 1."}

@@ -45,7 +45,8 @@ def _split_plain(lines: list[str], layout: Layout) -> pl.DataFrame | None:
     if rows.is_empty() or layout.delimiter == " ":
         return None
     if text.str.contains('"', literal=True).any():
-        if not text.str.contains(f"^{cell}(?:{delimiter}{cell})*$").all():
+        well_formed = text.str.contains(f"^{cell}(?:{delimiter}{cell})*$").all()
+        if layout.quotes == "text" or not well_formed:
             return None
         text = text.str.replace_all(quoted, "")
     if (text.str.count_matches(layout.delimiter, literal=True) != len(layout.names) - 1).any():
@@ -74,18 +75,36 @@ class _Reader:
         rows, offsets, end = [], [], len(self.lines)
         records = self._parse(self, strict=True)
         while (offset := self.position) < end:
-            self.record_length = 0
-            try:
-                cells = next(records)
-            except csv.Error:
-                self.position = offset + 1
-                cells = self._loosely_quoted(offset)
+            cells = self._next_record(records)
             if self.lines[offset].strip(f" \t\x1a\xa0{self.layout.delimiter}"):
                 rows.append(self._fitted(cells, offset))
                 offsets.append(offset)
         schema = _schema(self.layout)
         frame = pl.DataFrame(rows, schema=schema, orient="row")
         return frame.with_columns(pl.Series(LINE, offsets, pl.Int64))
+
+    def _next_record(self, records: Iterator[list[str]]) -> list[str]:
+        offset, self.record_length = self.position, 0
+        if self.layout.quotes == "text":
+            return next(self)[:-1].split(self.layout.delimiter)
+        try:
+            cells = next(records)
+        except csv.Error:
+            self.position = offset + 1
+            return self._loosely_quoted(offset)
+        if self.position > offset + 1 and self.layout.quotes is None:
+            self._refuse_joined_rows(offset)
+        return cells
+
+    def _refuse_joined_rows(self, offset: int) -> None:
+        """In TSV that was never quoted, two stray quotes would swallow the rows between them."""
+        tabs = len(self.layout.names) - 1
+        spanned = self.lines[offset : self.position]
+        if self.layout.delimiter == "\t" and all(line.count("\t") == tabs for line in spanned):
+            raise InputError(
+                f"line {self.start + offset}: a quote joins {len(spanned)} lines that each look "
+                "like a row; give --quotes text if they are rows, or --quotes csv if they are one"
+            )
 
     def __iter__(self) -> "_Reader":
         return self

@@ -18,15 +18,19 @@ BLOCK_SIZE = 4_000_000
 
 _SAMPLE_SIZE = 65_536
 _MAX_SAMPLES = 128
-_TRUSTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# These are offered to the detector so that they do not pass for Windows-1252. A guess among
-# legacy encodings is too often wrong to act on.
-_SUGGESTED = ("cp1251", "cp932", "gb18030")
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# Only Windows-1252 is acted on. The others are listed so that they do not pass for it.
+_LEGACY = ("cp1252", "cp1251", "cp932", "gb18030")
+_CHANCE = 0.05  # the confidence that any of them gets on a table of digits
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
     try:
+        if path.is_dir():
+            raise InputError("this is a directory, not a file")
+        if path.exists() and not path.is_file():
+            raise InputError("this is a pipe or a device; save the data to a file first")
         with path.open("rb") as file:
             gzipped = file.peek(2).startswith(b"\x1f\x8b")
             yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if gzipped else file
@@ -67,14 +71,17 @@ def numbered_lines(path: Path, encoding: str | None) -> Iterator[list[tuple[int,
 
 
 def _detect_encoding(file: BinaryIO) -> str:
-    guess = chardet.detect(
-        _telling_sample(file), include_encodings=_TRUSTED + _SUGGESTED, compat_names=False
-    )["encoding"]
+    result = chardet.detect(
+        _telling_sample(file), include_encodings=_UNICODE + _LEGACY, compat_names=False
+    )
+    guess = result["encoding"]
     if guess is None:
         raise InputError("the file holds binary data, not text; if it is text, give --encoding")
-    if guess not in _TRUSTED:
+    if guess in _UNICODE:
+        return guess
+    if guess != "cp1252" and result["confidence"] > _CHANCE:
         raise InputError(f"the text is not UTF-8 and may be {guess}; give it with --encoding")
-    return guess
+    return "cp1252"
 
 
 def _telling_sample(file: BinaryIO) -> bytes:

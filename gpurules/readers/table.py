@@ -11,7 +11,7 @@ import polars as pl
 
 from gpurules.errors import InputError
 from gpurules.readers import cells
-from gpurules.readers.conventions import AmbiguousCellError, CellError, Conventions, first
+from gpurules.readers.conventions import CellError, ConventionError, Conventions, first
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.names import resolve, shown
 from gpurules.readers.options import ReadOptions, listed
@@ -27,8 +27,6 @@ class Table:
     """Where each row starts in the file."""
     untyped: frozenset[str] = frozenset()
     """String columns that may hold anything."""
-    undated: frozenset[str] = frozenset()
-    """String columns that may hold dates."""
     unit: str = "line"
 
     def place(self, row: int) -> str:
@@ -83,8 +81,6 @@ def _parser(
         return partial(cells.convert, column, kind, conventions)
     if name in table.untyped:
         return partial(cells.infer, column, conventions)
-    if name in table.undated:
-        return partial(cells.infer_dates, column, conventions)
     if column.dtype == pl.String:
         return partial(cells.tidy, column)
     return lambda: column
@@ -101,7 +97,7 @@ def _parse_all(
             try:
                 columns[name] = parsers[name]()
             except CellError as error:
-                if last_try or not isinstance(error, AmbiguousCellError):
+                if last_try or not isinstance(error, ConventionError):
                     value = shown(table.frame[name][error.row])
                     place = f"{table.place(error.row)}, column {shown(name)}"
                     raise InputError(f"{place}: {value} {error}") from None

@@ -1,0 +1,139 @@
+from datetime import date, datetime
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpurules.errors import InputError
+from gpurules.readers import ReadOptions, read, read_batches
+
+JANUARY = [date(2024, 1, 31), date(2024, 1, 2)]
+
+
+@pytest.fixture
+def column(write):
+    def column(cells, kind=None, delimiter="\t", **options):
+        text = f"x{delimiter}y\n" + "".join(f"{cell}{delimiter}a\n" for cell in cells)
+        types = kind and {"x": kind}
+        return read(write(text), target="y", types=types, options=ReadOptions(**options)).X["x"]
+
+    return column
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1", "NA", "?", "None", "#DIV/0!", "-", "nan"], [1, *[None] * 6]),
+        (["NA", "None", "low", "?", "N/A", ""], ["NA", "None", "low", None, None, None]),
+        (["NA", "None"], ["NA", "None"]),
+        (["007", "12"], ["007", "12"]),
+        (["12345678901234567890", "1"], ["12345678901234567890", "1"]),
+        (["0", "0.5", "1e3", "-inf", "+.5"], [0.0, 0.5, 1000.0, float("-inf"), 0.5]),
+        (["1.234", "2.345"], [1.234, 2.345]),
+        (["1,5", "1,234"], [1.5, 1.234]),
+        (["1,234.5", "12,34,567"], [1234.5, 1234567.0]),
+        (["1.234,5", "1.000"], [1234.5, 1000.0]),
+        (["1\xa0234,5", "1'000"], [1234.5, 1000.0]),
+        (["−1.5", "(2.5)", "3.5-", "１２"], [-1.5, -2.5, -3.5, 12.0]),
+        (["$1,200.50", "-$3"], [1200.5, -3.0]),
+        (["$1", "€2"], ["$1", "€2"]),
+        (["12.5%", "7 %"], [0.125, 0.07]),
+        (["2", "3", "4", "5more", "5more"], ["2", "3", "4", "5more", "5more"]),
+        (["1,234", "02/01/2024", "red"], ["1,234", "02/01/2024", "red"]),
+        (["1.5", "1,5", "red", "blue"], ["1.5", "1,5", "red", "blue"]),
+        (["10-19", "20-29"], ["10-19", "20-29"]),
+        (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
+        (["TRUE", "false", "NA"], [True, False, None]),
+        (["yes", "no"], ["yes", "no"]),
+        (["31/01/2024", "02/01/2024"], JANUARY),
+        (["1/31/24", "1/2/24"], JANUARY),
+        (["31.01.2024", "2024/01/02"], JANUARY),
+        (["31 Jan 2024", "January 2, 2024"], JANUARY),
+        (["2024-01-31T10:00:00+02:00"], [datetime(2024, 1, 31, 8)]),
+        (["2024-01-31 10:00:00.25-0130"], [datetime(2024, 1, 31, 11, 30, 0, 250_000)]),
+        (["1/31/2024 1:05 PM", "1/2/2024"], [datetime(2024, 1, 31, 13, 5), datetime(2024, 1, 2)]),
+    ],
+)
+def test_inference(column, cells, expected):
+    values = column(cells).to_list()
+    assert values == expected
+    assert list(map(type, values)) == list(map(type, expected))
+
+
+@pytest.mark.parametrize(
+    ("cells", "message", "options", "expected"),
+    [
+        (["7", "1,234"], "line 3.*'1,234'.*--decimal-mark", {"decimal_mark": ","}, [7, 1.234]),
+        (["1,234"], "line 2.*--decimal-mark", {"decimal_mark": "."}, [1234]),
+        (["02/01/2024"], "line 2.*--date-order", {"date_order": "dmy"}, JANUARY[1:]),
+        (["1", "2", "x", "3"], "line 4.*'x'.*--missing", {"missing": "x"}, [1, 2, None, 3]),
+        (["kg", "1", "2", "3"], "line 2.*--categories", {"categories": "x"}, ["kg", "1", "2", "3"]),
+    ],
+)
+def test_a_doubt_names_the_option_that_settles_it(column, cells, message, options, expected):
+    with pytest.raises(InputError, match=message):
+        column(cells)
+    assert column(cells, **options).to_list() == expected
+
+
+@pytest.mark.parametrize(
+    "cells", [["1.5", "2.5", "3,5"], ["31/01/2024", "30/01/2024", "1/31/2024"]]
+)
+def test_two_conventions_in_one_column_are_refused(column, cells):
+    with pytest.raises(InputError, match=r"line 4.*does not agree"):
+        column(cells)
+
+
+def test_a_point_may_group_thousands_between_semicolons(column):
+    with pytest.raises(InputError, match="--decimal-mark"):
+        column(["1.234"], delimiter=";")
+
+
+def test_other_columns_settle_a_doubt(write):
+    dataset = read(write("a;b;c;d\n1.234;0,5;02/01/2024;31/01/2024\n"))
+    assert dataset.X.row(0) == (1234, 0.5, date(2024, 1, 2), date(2024, 1, 31))
+
+
+def test_a_column_of_words_is_no_evidence(write):
+    assert read(write('a,b\n1.234,"1,5"\n2.345,red\n')).X["a"].to_list() == [1.234, 2.345]
+
+
+def test_later_batches_follow_the_first(write, small_blocks):
+    path = write("a;b\n0,5;x\n" + "1.234;x\n" * 50)
+    values = pl.concat(b.X["a"].cast(float) for b in read_batches(path, types={"a": "number"}))
+    assert values.to_list() == [0.5] + [1234] * 50
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "expected"),
+    [
+        ("category", ["1", "2.0", "NA", "?"], ["1", "2.0", "NA", None]),
+        ("number", ["007", "NA"], [7, None]),
+        ("number", ["", ""], [None, None]),
+        ("date", ["", ""], [None, None]),
+        ("text", ["12", "?"], ["12", "?"]),
+        ("boolean", ["1", "no", "True"], [True, False, True]),
+        ("flag", ["0", "2", "TRUE"], [0, 2, 1]),
+        ("date", ["2024-01-31", "2 Jan 2024"], JANUARY),
+    ],
+)
+def test_a_models_types_replace_inference(column, kind, cells, expected):
+    assert column(cells, kind).to_list() == expected
+
+
+@pytest.mark.parametrize("kind", ["number", "date", "boolean", "flag"])
+def test_a_cell_that_does_not_fit_the_model_is_named(column, kind):
+    with pytest.raises(InputError, match=f"line 3, column 'x': '2024-13-45' is not a {kind}"):
+        column(["", "2024-13-45"], kind)
+
+
+def test_columns_that_the_model_lacks_are_left_alone(write):
+    dataset = read(write('Age,when\n3,"1,234"\n'), types={"age": "number"})
+    assert dataset.X.to_dicts() == [{"age": 3, "when": "1,234"}]
+
+
+@given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=10), st.sampled_from(".,"))
+def test_floats_keep_every_digit(column, numbers, mark):
+    cells = [repr(number).replace(".", mark) for number in [0.5, *numbers]]
+    assert column(cells).to_list() == [0.5, *numbers]
