@@ -43,6 +43,20 @@ class Coded:
         """Give each row what ``per_value`` has for its value."""
         return np.array([*per_value, missing], dtype)[self.codes]
 
+    def as_numbers(self) -> Numbers | None:
+        """The column as numbers, if its values are all on one scale."""
+        scales = {scale_of(value) for value in self.values} or {"number"}
+        if len(scales) > 1 or not (scale := scales.pop()):
+            return None
+        return Numbers(self.spread(list(map(as_number, self.values)), np.nan, np.float64), scale)
+
+    def within(self, rows: HostArray) -> "Coded":
+        """Only the values of the rows where ``rows`` is true. The others become missing."""
+        seen = np.flatnonzero(np.bincount(self.codes[rows] + 1)[1:])
+        renumbered = np.full(len(self.values) + 1, -1)
+        renumbered[seen] = np.arange(len(seen))
+        return Coded(renumbered[self.codes], [self.values[k] for k in seen.tolist()], self.order)
+
 
 Cells: TypeAlias = Numbers | Coded
 
@@ -116,28 +130,29 @@ def _factorise(series: nw.Series[Any]) -> tuple[HostArray, list[Any]]:
 
 def _from_categorical(name: str, series: nw.Series[Any]) -> Coded:
     codes, values = _factorise(series)
-    categories = _number_objects(name, [_category(value) for value in values])
+    if not _have_one_scale(values):
+        values = [None if is_missing(value) else str(value) for value in values]
+    categories = _number_objects(name, values)
     # The order of a Polars Categorical depends on what else the process has read.
     undeclared = series.implementation.is_polars() and series.dtype == nw.Categorical
     renumbered = np.append(categories.codes, -1)[codes]
     return Coded(renumbered, categories.values, "sorted" if undeclared else "declared")
 
 
-def _category(value: object) -> object:
-    """What a float cannot hold, such as a long code or the ranges of ``pandas.cut``, is text."""
-    if isinstance(value, int):
-        return value if abs(value) <= 2**53 else str(value)
-    return value if is_missing(value) or isinstance(value, float | datetime.date) else str(value)
+def _have_one_scale(categories: list[Any]) -> bool:
+    """If not, they are taken as text: long codes, a mixture, or the ranges of ``pandas.cut``."""
+    known = [value for value in categories if not is_missing(value)]
+    return all(isinstance(value, datetime.date) for value in known) or all(
+        isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53)
+        for value in known
+    )
 
 
 def _from_objects(name: str, cells: list[Any]) -> Cells:
     if set(map(type, cells)) <= {int, float, type(None)}:
         return Numbers(np.array(cells, np.float64), "number")
     coded = _number_objects(name, cells)
-    scales = {scale_of(value) for value in coded.values} or {"number"}
-    if len(scales) == 1 and (scale := scales.pop()):
-        return Numbers(coded.spread(list(map(as_number, coded.values)), np.nan, np.float64), scale)
-    return coded
+    return coded.as_numbers() or coded
 
 
 def _number_objects(name: str, cells: list[Any]) -> Coded:

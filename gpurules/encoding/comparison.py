@@ -2,13 +2,14 @@
 
 import datetime
 import math
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from gpurules.backends.device import Array, Device
 from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, Scale, as_number, scale_of
-from gpurules.encoding.condition import Condition, Interval, Value
+from gpurules.encoding.condition import Condition, Interval
 from gpurules.encoding.inputs import Documents
 from gpurules.encoding.schema import Column
 from gpurules.encoding.sparse import holds
@@ -18,12 +19,26 @@ from gpurules.errors import InputError
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
-def tester(device: Device, column: Column, cells: Cells) -> Callable[[Condition], Array]:
-    """A function from a condition on the column to the boolean array of the rows that meet it."""
-    if isinstance(cells, Coded) and column.type in ("category", "text"):
-        return _Strings(cells).test
-    numbers = _as_numbers(device, column, cells)
-    return lambda condition: _test_numbers(device, numbers, condition)
+def compare(
+    device: Device, column: Column, cells: Cells, conditions: Sequence[Condition]
+) -> Iterator[Array]:
+    """For each condition on the column, the boolean array of the rows that meet it."""
+    if column.type not in ("category", "text"):
+        values = _as_numbers(device, column, cells)
+        return (_meets(device, values, c.op, c.value) for c in conditions)
+    categories = [c.value for c in conditions if isinstance(c.value, str)]
+    if isinstance(cells, Coded):
+        cells = cells.as_numbers() or cells
+    if isinstance(cells, Numbers):
+        # A reader may have taken the categories "1" and "2", or "TRUE", for what they look like.
+        values = cells.values
+        number_of = {text: _convert(text, cells.scale) for text in categories}
+        if set(number_of.values()) == {None}:
+            _require_blank(device, column.name, cells, f"categories such as {categories[0]!r}")
+    else:
+        values, number_of = _as_codes(cells, categories)
+    operands: dict[Any, float] = {k: math.nan if v is None else v for k, v in number_of.items()}
+    return (_meets(device, values, c.op, operands.get(c.value)) for c in conditions)
 
 
 def as_documents(device: Device, name: str, cells: Cells) -> Documents:
@@ -33,33 +48,30 @@ def as_documents(device: Device, name: str, cells: Cells) -> Documents:
     return Documents.read(cells.spread(list(map(str, cells.values)), None, object).tolist())
 
 
-class _Strings:
-    """Text equals only the same text, but a number, boolean or date equals any spelling of it."""
-
-    def __init__(self, cells: Coded) -> None:
-        self.cells = cells
-        self.code_of = {v: code for code, v in enumerate(cells.values) if isinstance(v, str)}
-        self.others = [(c, v) for c, v in enumerate(cells.values) if not isinstance(v, str)]
-
-    def test(self, condition: Condition) -> Array:
-        codes, value = self.cells.codes, condition.value
-        if condition.op == "missing":
-            return codes < 0
-        if condition.op not in ("==", "!=") or value is None or isinstance(value, Interval):
-            raise InputError(f"Column {condition.feature!r} holds categories, which have no order.")
-        equal = np.zeros(len(self.cells.values), np.bool_)
-        equal[self._codes_of(value)] = True
-        return np.append(equal if condition.op == "==" else ~equal, False)[codes]
-
-    def _codes_of(self, value: Plain) -> list[int]:
-        if not isinstance(value, str):
-            return [code for code, cell in enumerate(self.cells.values) if _spells(cell, value)]
-        exact = [self.code_of[value]] if value in self.code_of else []
-        return exact + [code for code, cell in self.others if _spells(value, cell)]
+def _meets(device: Device, values: Array, op: str, value: Any) -> Array:
+    """Every comparison with NaN is false, so only the negations must mind missing values."""
+    if op == "missing":
+        return device.xp.isnan(values)
+    if op in ("<=", ">"):
+        return values <= as_number(value) if op == "<=" else values > as_number(value)
+    if isinstance(value, Interval):
+        equal = (values > as_number(value.low)) & (values <= as_number(value.high))
+    else:
+        equal = values == (0.0 if op in ("present", "absent") else as_number(value))
+    return equal if op in ("==", "absent") else ~(equal | device.xp.isnan(values))
 
 
-def _spells(spelling: Plain, value: Plain) -> bool:
-    return _convert(spelling, scale_of(value) or "number") == as_number(value)
+def _as_codes(cells: Coded, categories: list[str]) -> tuple[Array, dict[str, float | None]]:
+    """A number for each row and for each category, equal where they match."""
+    code_of = {text: code for code, text in enumerate(categories)}
+
+    def code(value: Plain) -> int:
+        if scale := scale_of(value):
+            spellings = (text for text in categories if _convert(text, scale) == as_number(value))
+            value = next(spellings, value)
+        return code_of.get(value, -1) if isinstance(value, str) else -1
+
+    return cells.spread(list(map(code, cells.values)), math.nan, np.float64), dict(code_of)
 
 
 def _convert(value: Plain, scale: Scale) -> float | None:
@@ -75,25 +87,25 @@ def _convert(value: Plain, scale: Scale) -> float | None:
         return None
 
 
-def _as_numbers(device: Device, column: Column, cells: Cells) -> Numbers:
+def _as_numbers(device: Device, column: Column, cells: Cells) -> Array:
     scale: Scale = "date" if column.type == "date" else "number"
     if isinstance(cells, Coded):
-        cells = Numbers(_parse(column, cells, scale), scale)
-    elif column.type != "category" and (cells.scale == "date") != (scale == "date"):
+        cells = _parse(column, cells, scale)
+    elif (cells.scale == "date") != (scale == "date"):
         _require_blank(device, column.name, cells, f"{column.type}s")
-    if column.type == "boolean":
-        xp, values = device.xp, cells.values
-        if not holds(device, xp.all((values == 0) | (values == 1) | xp.isnan(values))):
-            raise _wrong_type(column.name, "values other than true and false", "booleans")
-    return cells
+    xp, values = device.xp, cells.values
+    unchecked = column.type == "boolean" and cells.scale != "boolean"
+    if unchecked and not holds(device, xp.all((values == 0) | (values == 1) | xp.isnan(values))):
+        raise _wrong_type(column.name, "numbers other than 0 and 1", "booleans")
+    return values
 
 
-def _parse(column: Column, cells: Coded, scale: Scale) -> Array:
+def _parse(column: Column, cells: Coded, scale: Scale) -> Numbers:
+    cells = cells.within(cells.codes >= 0)
     numbers = [math.nan if value == "" else _convert(value, scale) for value in cells.values]
-    for code in np.unique(cells.codes[cells.codes >= 0]).tolist():
-        if numbers[code] is None:
-            raise _wrong_type(column.name, repr(cells.values[code]), f"{column.type}s")
-    return cells.spread(numbers, math.nan, np.float64)
+    if None in numbers:
+        raise _wrong_type(column.name, repr(cells.values[numbers.index(None)]), f"{column.type}s")
+    return Numbers(cells.spread(numbers, math.nan, np.float64), scale)
 
 
 def _require_blank(device: Device, name: str, cells: Numbers, expected: str) -> None:
@@ -104,31 +116,3 @@ def _require_blank(device: Device, name: str, cells: Numbers, expected: str) -> 
 
 def _wrong_type(name: str, found: str, expected: str) -> InputError:
     return InputError(f"Column {name!r} holds {found}, but the rules expect {expected}.")
-
-
-def _test_numbers(device: Device, cells: Numbers, condition: Condition) -> Array:
-    """Every comparison with NaN is false, so only the negations must mind missing values."""
-    values, op, value = cells.values, condition.op, condition.value
-    if op == "missing":
-        return device.xp.isnan(values)
-    if op in ("<=", ">"):
-        return values <= _operand(value) if op == "<=" else values > _operand(value)
-    if isinstance(value, Interval):
-        equal = (values > _operand(value.low)) & (values <= _operand(value.high))
-    elif isinstance(value, str):
-        equal = values == _category_number(device, condition.feature, value, cells)
-    else:
-        equal = values == _operand(value)
-    return equal if op in ("==", "absent") else ~(equal | device.xp.isnan(values))
-
-
-def _operand(value: Value) -> float:
-    """``present`` and ``absent`` have no value, and compare with zero."""
-    return to_microseconds(value) if isinstance(value, datetime.date) else float(value or 0)  # type: ignore[arg-type]
-
-
-def _category_number(device: Device, name: str, category: str, cells: Numbers) -> float:
-    number = _convert(category, cells.scale)
-    if number is None:
-        return math.nan
-    return number

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from gpurules.encoding.condition import Condition
+from gpurules.encoding.tokeniser import Tokeniser
 
 if TYPE_CHECKING:
     import polars as pl
@@ -69,6 +70,7 @@ class Terms:
     """The vocabulary of the documents, or of a table's text column."""
 
     terms: pl.Series
+    tokeniser: Tokeniser
     column: str | None = None
 
     @property
@@ -79,7 +81,9 @@ class Terms:
         return Condition(self.terms[item], "absent" if negated else "present", None, self.column)
 
     def items_of(self, name: str) -> range:
-        return range(self.n_items) if name == self.column else _just(self.terms.index_of(name))
+        if name == self.column:
+            return range(self.n_items)
+        return _just(self.terms.index_of(self.tokeniser.fold(name)))
 
 
 def _just(item: int | None) -> range:

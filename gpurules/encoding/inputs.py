@@ -6,6 +6,7 @@ import numbers
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
@@ -81,8 +82,12 @@ class Table:
 
     def cells(self, position: int, name: str) -> Cells:
         if isinstance(self.source, nw.DataFrame):
-            return from_series(name, self.source.get_column(self.source.columns[position]))
+            return from_series(name, self.source.get_column(self._labels[position]))
         return from_array(name, self.source[:, position], self.device)
+
+    @cached_property
+    def _labels(self) -> list[Any]:
+        return list(self.source.columns)
 
 
 def read_input(X: Any) -> Documents | Sparse | Table:

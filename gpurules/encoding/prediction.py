@@ -9,7 +9,7 @@ import numpy as np
 
 from gpurules.backends import bits
 from gpurules.backends.device import HOST, Array, Device
-from gpurules.encoding.comparison import as_documents, tester
+from gpurules.encoding.comparison import as_documents, compare
 from gpurules.encoding.condition import Condition
 from gpurules.encoding.inputs import Documents, Table, read_input
 from gpurules.encoding.schema import Column, Schema
@@ -68,10 +68,10 @@ def _documents(data: Documents | Sparse | Table, schema: Schema) -> Documents:
 
 def _on_documents(documents: Documents, schema: Schema, conditions: Sequence[Condition]) -> Array:
     tokeniser = schema.tokeniser or Tokeniser()
-    terms, offsets, rows = tokeniser.postings(documents.texts, [c.feature for c in conditions])
-    term = np.repeat(np.arange(len(terms)), np.diff(offsets))
+    terms, offsets, items = tokeniser.tokenise(documents.texts, [c.feature for c in conditions])
+    term, row = items.astype(np.int64), np.repeat(np.arange(documents.n_rows), np.diff(offsets))
     # One more mask, left empty, serves the terms that occur nowhere.
-    present = bits.from_members(HOST, term, rows.astype(np.int64), len(terms) + 1, documents.n_rows)
+    present = bits.from_members(HOST, term, row, len(terms) + 1, documents.n_rows)
     slot_of = {name: slot for slot, name in enumerate(terms.to_list())}
     slots = [slot_of.get(condition.feature, len(terms)) for condition in conditions]
     return _with_absences(HOST, documents.n_rows, present, slots, conditions)
@@ -80,7 +80,7 @@ def _on_documents(documents: Documents, schema: Schema, conditions: Sequence[Con
 def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) -> Array:
     device, xp = matrix.device, matrix.device.xp
     for condition in conditions:
-        if condition.op not in ("present", "absent") or condition.column is not None:
+        if condition.op not in ("present", "absent", "missing") or condition.column is not None:
             raise InputError(
                 "X is a sparse matrix, which says only what is present, but the rules test the "
                 f"values of column {_column_of(condition)!r}. Pass a dense array or a table."
@@ -93,7 +93,8 @@ def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) 
     device.scatter_add(slot_of, device.upload(columns), numbers)
     hits = matrix.restricted(slot_of > 0).canonical()
     slot = xp.astype(xp.take(slot_of, hits.indices), xp.int64) - 1
-    present = bits.from_members(device, slot, hits.rows(), len(columns), matrix.n_rows)
+    present = bits.from_members(device, slot, hits.rows(), len(columns) + 1, matrix.n_rows)
+    slots[[condition.op == "missing" for condition in conditions]] = len(columns)  # never met
     return _with_absences(device, matrix.n_rows, present, slots.tolist(), conditions)
 
 
@@ -124,9 +125,9 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
             for slot, index in enumerate(terms):
                 masks[index, :] = found[slot, :]
         if others := [index for index in indices if conditions[index].column is None]:
-            test = tester(device, columns[name], cells)
-            for index in others:
-                masks[index, :] = bits.pack(device, test(conditions[index]))
+            met = compare(device, columns[name], cells, [conditions[index] for index in others])
+            for index, rows in zip(others, met, strict=True):
+                masks[index, :] = bits.pack(device, rows)
     return masks
 
 

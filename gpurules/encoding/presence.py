@@ -1,7 +1,6 @@
 """Item matrices in which an item is simply there or not: terms, and the columns of 0/1 data."""
 
 import numpy as np
-import scipy.sparse
 
 from gpurules.backends.device import Array, HostArray
 from gpurules.backends.matrix import ItemMatrix, Weights
@@ -15,17 +14,15 @@ from gpurules.encoding.sparse import Sparse, holds
 def encode_documents(
     documents: Documents, weights: Weights, options: Options, column: str | None = None
 ) -> tuple[Terms, ItemMatrix]:
-    terms, offsets, rows = options.tokeniser.postings(documents.texts)
+    terms, offsets, items = options.tokeniser.tokenise(documents.texts)
     # Whole-number weights stand for repeated documents.
     copies = weights.ticks if weights.tick == 1 else weights.ticks > 0
-    common = np.add.reduceat(copies[rows], offsets[:-1], dtype=np.int64) >= options.min_df
-    by_term = scipy.sparse.csc_matrix(
-        (np.ones(len(rows), np.bool_), rows, offsets), shape=(documents.n_rows, len(terms))
-    )
-    by_row = (by_term if common.all() else by_term[:, common]).tocsr()
-    items = by_row.indices.astype(np.int32, copy=False)
-    matrix = ItemMatrix(by_row.indptr.astype(np.int64), items, by_row.shape[1])
-    return Terms(terms.filter(common), column), matrix
+    if options.min_df > 1 or not copies.all():
+        common = np.bincount(items, np.repeat(copies, np.diff(offsets))) >= options.min_df
+        kept = np.flatnonzero(common[items])
+        terms, offsets = terms.filter(common), np.searchsorted(kept, offsets)
+        items = (np.cumsum(common, dtype=np.int32) - 1)[items[kept]]
+    return Terms(terms, options.tokeniser, column), ItemMatrix(offsets, items, len(terms))
 
 
 def encode_sparse(matrix: Sparse) -> ItemMatrix:

@@ -1,7 +1,9 @@
 """A table to items, column by column."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -9,12 +11,13 @@ import scipy.sparse
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.encoding.binning import bin_edges
-from gpurules.encoding.cells import Coded, Numbers, Plain, scale_of
+from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, scale_of
 from gpurules.encoding.columns import Bins, Categories, Intervals, RunFeature
+from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.discretise import class_aware_cuts, equal_width_cuts
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Terms
-from gpurules.encoding.inputs import Documents, Table
+from gpurules.encoding.inputs import Table
 from gpurules.encoding.options import Options
 from gpurules.encoding.presence import encode_documents
 from gpurules.encoding.schema import Column, ColumnType
@@ -28,15 +31,12 @@ def encode_table(
 ) -> Encoded:
     ticks = table.device.upload(weights.ticks.astype(np.int64))
     encoder = _ColumnEncoder(table.device, labels, weights, options, ticks)
-    features, blocks, ignored = [], [], {}
+    features: list[RunFeature | Terms] = []
+    blocks, ignored = [], {}
     types: dict[str, ColumnType] = {}
     for position in range(table.width):
         name = names[position]
-        cells = table.cells(position, name)
-        if isinstance(cells, Numbers):
-            result = encoder.numbers(Column(name, cells.scale), cells.values)
-        else:
-            result = encoder.strings(name, cells)
+        result = encoder.encode(name, table.cells(position, name))
         if result is None:
             ignored[name] = "it is an identifier"
             continue
@@ -65,7 +65,17 @@ class _ColumnEncoder:
     ticks: Array
     """int64, on the device."""
 
-    def numbers(self, column: Column, values: Array) -> tuple[RunFeature, Array]:
+    def encode(self, name: str, cells: Cells) -> tuple[RunFeature | Terms, Array] | None:
+        """None for an identifier."""
+        if isinstance(cells, Coded):
+            cells = cells.within(self.weights.ticks > 0)
+            if cells.order == "none" and cells.values:
+                cells = cells.as_numbers() or cells
+        if isinstance(cells, Numbers):
+            return self._numbers(Column(name, cells.scale), cells.values)
+        return self._coded(name, cells)
+
+    def _numbers(self, column: Column, values: Array) -> tuple[RunFeature, Array]:
         xp = self.device.xp
         missing, counted = xp.isnan(values), self.ticks > 0
         known = counted & ~missing
@@ -86,27 +96,24 @@ class _ColumnEncoder:
         items = xp.searchsorted(cuts[:-1], values)
         return feature, xp.astype(xp.where(missing, feature.n_items - 1, items), xp.int32)
 
-    def strings(self, name: str, cells: Coded) -> tuple[RunFeature | Terms, Array] | None:
-        """None for an identifier."""
-        counts = np.bincount(cells.codes[self.weights.ticks > 0] + 1, None, len(cells.values) + 1)
+    def _coded(self, name: str, cells: Coded) -> tuple[RunFeature | Terms, Array] | None:
+        values = cells.values
+        counts = np.bincount(cells.codes[self.weights.ticks > 0] + 1)
         has_missing, counts = bool(counts[0]), counts[1:]
-        seen = np.flatnonzero(counts).tolist()
-        values = [cells.values[code] for code in seen]
         if cells.order == "none":
             _require_one_type(name, values)
-            if is_free_text(values, counts[seen]):
-                texts = [value if isinstance(value, str) else None for value in cells.values]
-                documents = Documents.read(cells.spread(texts, None, object).tolist())
+            if is_free_text(values, counts):
+                documents = as_documents(self.device, name, cells)
                 return encode_documents(documents, self.weights, self.options, name)
-        if is_identifier(counts[seen]):
+        if is_identifier(counts):
             return None
+        order = list(range(len(values)))
         if cells.order != "declared":
-            seen.sort(key=cells.values.__getitem__)
-        values = [cells.values[code] for code in seen]
-        feature = Categories(Column(name, "category"), has_missing, values)
-        item_of = np.full(len(cells.values) + 1, feature.n_items - 1, np.int32)
-        item_of[seen] = np.arange(len(seen))
-        return feature, item_of[cells.codes]
+            order.sort(key=values.__getitem__)
+        # Numbered categories are compared as numbers, so that 3, 3.0 and "3" all match later.
+        column = Column(name, (scale_of(values[0]) if values else None) or "category")
+        items = np.append(np.argsort(order), len(values) - 1 + has_missing).astype(np.int32)
+        return Categories(column, has_missing, [values[k] for k in order]), items[cells.codes]
 
     def _cuts(self, column: Column, values: Array, known: Array) -> list[float]:
         device, xp, n_divisions = self.device, self.device.xp, self.options.n_divisions
@@ -125,7 +132,7 @@ def _plain(column: Column, number: float) -> Plain:
     return bool(number) if column.type == "boolean" else number + 0.0
 
 
-def _require_one_type(name: str, values: list[Plain]) -> None:
+def _require_one_type(name: str, values: Sequence[Plain]) -> None:
     examples = {scale_of(value): value for value in values}
     if len(examples) > 1:
         raise InputError(
@@ -136,7 +143,7 @@ def _require_one_type(name: str, values: list[Plain]) -> None:
 
 
 def _side_by_side(
-    table: Table, features: list[RunFeature | Terms], blocks: list[Array | ItemMatrix]
+    table: Table, features: list[RunFeature | Terms], blocks: list[Any]
 ) -> ItemMatrix:
     device, xp = table.device, table.device.xp
     *starts, n_items = 0, *itertools.accumulate(feature.n_items for feature in features)

@@ -119,7 +119,7 @@ def _from_lists(y: Sequence[Any]) -> Targets:
 
 def _from_matrix(y: HostArray) -> Targets:
     if y.dtype.kind in "fO":
-        missing = np.isnan(y) if y.dtype.kind == "f" else np.frompyfunc(is_missing, 1, 1)(y)
+        missing = np.isnan(y) if y.dtype.kind == "f" else np.vectorize(is_missing, [bool])(y)
         if missing.any():
             raise _missing(int(np.nonzero(missing)[0][0]))
     if not ((y == 0) | (y == 1)).all():

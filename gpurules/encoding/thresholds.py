@@ -31,8 +31,8 @@ def number_between(low: float, high: float) -> float:
     cut = shortest_near(low / 2 + high / 2, (high / 2 - low / 2) * (2 * _SLACK))
     # NumPy and SQL engines round a literal to float32 to compare it with a float32 column.
     with np.errstate(over="ignore"):
-        separates = low <= cut < high and float(np.float32(cut)) != high
-    return cut if separates else low + 0.0
+        rounds_up = np.array([low, cut], np.float32).tolist() == [low, high]
+    return cut if low <= cut < high and not rounds_up else low + 0.0
 
 
 def date_between(low: float, high: float) -> float:

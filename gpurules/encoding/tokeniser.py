@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import unicodedata
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,14 +18,16 @@ from gpurules.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
+_CHUNK_BYTES = 1 << 20
 
-class Postings(NamedTuple):
-    """Term ``terms[t]`` is in the distinct documents ``rows[offsets[t]:offsets[t + 1]]``."""
+
+class TermRows(NamedTuple):
+    """Document ``r`` has the terms numbered ``items[offsets[r]:offsets[r + 1]]``, rising."""
 
     terms: pl.Series
     """In code point order."""
     offsets: HostArray
-    rows: HostArray
+    items: HostArray
 
 
 @dataclass(frozen=True)
@@ -46,47 +50,81 @@ class Tokeniser:
         if not isinstance(lowercase, bool | np.bool_):
             raise InputError(f"lowercase must be True or False, not {lowercase!r}.")
         require_count("ngrams", ngrams, 1)
-        words = (unicodedata.normalize("NFC", word) for word in _stop_words(stop_words))
-        folded = frozenset(str(word.lower() if lowercase else word) for word in words)
+        folded = frozenset(map(cls(bool(lowercase)).fold, _stop_words(stop_words)))
         return cls(bool(lowercase), folded, int(ngrams))
 
-    def postings(self, documents: pl.Series, only: Sequence[str] | None = None) -> Postings:
-        """Where each term occurs: every term, or those of ``only`` that occur at all."""
+    def fold(self, text: str) -> str:
+        """The text as it is spelled in terms."""
+        text = unicodedata.normalize("NFC", str(text))
+        return text.lower() if self.lowercase else text
+
+    def tokenise(self, documents: pl.Series, only: Sequence[str] | None = None) -> TermRows:
+        """The terms of each document: all of them, or those in ``only``."""
         import polars as pl
 
-        pairs = self._occurrences(documents)
-        if only is not None:
-            pairs = pairs.filter(pl.col("term").is_in(list(only)))
-        grouped = pairs.unique().group_by("term").agg("row").sort("term")
-        table = grouped.collect(engine="streaming")
-        offsets = np.zeros(table.height + 1, np.int64)
-        np.cumsum(table["row"].list.len().to_numpy(), dtype=np.int64, out=offsets[1:])
-        return Postings(table["term"], offsets, table["row"].explode().drop_nulls().to_numpy())
+        categories = pl.Categories.random()
+        # Polars forgets the categories once no series uses them.
+        numbering = pl.Series(dtype=pl.Categorical(categories))
+        wanted = None if only is None else pl.Series(only, dtype=pl.String).implode()
 
-    def _occurrences(self, documents: pl.Series) -> pl.LazyFrame:
+        def distinct_terms(chunk: pl.Series) -> tuple[HostArray, HostArray]:
+            found = self._occurrences(chunk)
+            if wanted is not None:
+                found = found.filter(pl.col("term").is_in(wanted))
+            codes = found["term"].cast(numbering.dtype).to_physical().to_numpy()
+            rows, codes = _sorted_pairs(found["row"].to_numpy(), codes)
+            return np.bincount(rows, minlength=len(chunk)), codes
+
+        def renumbered(chunk: tuple[HostArray, HostArray]) -> HostArray:
+            lengths, codes = chunk
+            return _sorted_pairs(np.repeat(np.arange(len(lengths)), lengths), rank[codes])[1]
+
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            chunks = list(pool.map(distinct_terms, _chunks(documents)))
+            # Threads meet terms in no fixed order, so number them afresh.
+            terms = categories.to_series()
+            order = terms.arg_sort().to_numpy()
+            rank = np.argsort(order)
+            items = np.concatenate(list(pool.map(renumbered, chunks)))
+        offsets = np.cumsum(np.concatenate([[0], *(lengths for lengths, _ in chunks)]))
+        return TermRows(terms.gather(order), offsets, items)
+
+    def _occurrences(self, documents: pl.Series) -> pl.DataFrame:
+        """A ``row`` and a ``term`` for every occurrence."""
         import polars as pl
 
-        text = pl.col("term").str.normalize("NFC")
-        text = text.str.to_lowercase() if self.lowercase else text
         row, term = pl.col("row"), pl.col("term")
+        # Normalising costs as much as finding the words, and ASCII has no need of it.
+        beyond_ascii = pl.when(term.str.len_bytes() != term.str.len_chars()).then(term)
+        text = beyond_ascii.str.normalize("NFC").fill_null(term)
+        text = text.str.to_lowercase() if self.lowercase else text
+        stop_words = pl.Series(list(self.stop_words), dtype=pl.String).implode()
         words = (
             documents.to_frame("term")
-            .lazy()
+            .select(text.str.extract_all(r"\w\w+"))
             .with_row_index("row")
-            .with_columns(text.str.extract_all(r"\w\w+"))
             .explode("term")
-            .filter(term.is_not_null() & ~term.is_in(list(self.stop_words)))
+            .filter(term.is_not_null() & ~term.is_in(stop_words))
         )
-        grams = [
-            words.select(
-                row.filter(row == row.shift(1 - n)),
-                pl.concat_str([term.shift(-k) for k in range(n)], separator=" ").filter(
-                    row == row.shift(1 - n)
-                ),
-            )
-            for n in range(2, self.ngrams + 1)
-        ]
-        return pl.concat([words, *grams])
+        grams = [words]
+        while len(grams) < self.ngrams and grams[-1].height:
+            joined = pl.concat_str([term.shift(-k) for k in range(len(grams) + 1)], separator=" ")
+            grams.append(words.with_columns(joined).filter(row == row.shift(-len(grams))))
+        return pl.concat(grams)
+
+
+def _chunks(documents: pl.Series) -> list[pl.Series]:
+    """At least one slice, and each of about `_CHUNK_BYTES`."""
+    sizes = documents.str.len_bytes().fill_null(0).to_numpy()
+    ends = np.flatnonzero(np.diff(np.cumsum(sizes, dtype=np.int64) // _CHUNK_BYTES)) + 1
+    return [documents[a:b] for a, b in itertools.pairwise([0, *ends.tolist(), len(documents)])]
+
+
+def _sorted_pairs(rows: HostArray, codes: HostArray) -> tuple[HostArray, HostArray]:
+    """The distinct pairs. For integers, sorting is much faster than `np.unique`'s hashing."""
+    keys = np.sort(rows.astype(np.int64) << 32 | codes)
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    return keys >> 32, keys.astype(np.int32)
 
 
 def _stop_words(stop_words: str | Iterable[str] | None) -> Iterable[str]:

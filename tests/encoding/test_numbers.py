@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from gpurules.encoding.condition import Condition, Interval
+from gpurules.encoding.thresholds import number_between
+from tests.encoding.helpers import assert_conditions_select_their_items, dense, described, fit
+
+METHODS = st.sampled_from([None, "equal-width", "class-aware"])
+TYPES = st.sampled_from([np.float64, np.float32, np.int64, np.uint8, np.bool_])
+
+
+def column(values):
+    return np.array(values)[:, None]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "cut"),
+    [
+        (0.6, 1.0, 0.8),
+        (1.7, 1.8, 1.75),
+        (float(np.float32(1.7)), float(np.float32(1.8)), 1.75),
+        (1e-9, 2e-9, 1.5e-9),
+        (10**9, 10**9 + 1, 10**9 + 0.5),
+        (10**9 - 1, 10**9, 10**9 - 0.5),
+        (-3, 3.1, 0),
+        (5, np.inf, 5),
+    ],
+)
+def test_thresholds_are_short(low, high, cut):
+    assert number_between(low, high) == cut
+
+
+@given(st.floats(allow_nan=False), st.floats(allow_nan=False))
+def test_thresholds_separate(a, b):
+    with np.errstate(over="ignore"):
+        for low, high in [sorted([a, b]), (a, float(np.nextafter(a, np.inf)))]:
+            assert low == high or low <= number_between(low, high) < high
+
+
+@given(st.floats(-(2.0**100), 2.0**100, width=32))
+def test_thresholds_separate_in_float32_too(low):
+    high = np.nextafter(np.float32(low), np.float32(np.inf))
+    assert low <= np.float32(number_between(low, float(high))) < high
+
+
+@given(arrays(TYPES, st.tuples(st.integers(1, 70), st.just(2))), st.integers(2, 6), METHODS)
+def test_host_and_device_agree_with_the_conditions(device, X, max_bins, discretise):
+    on_host, on_device = (
+        fit(data, max_bins=max_bins, discretise=discretise) for data in (X, device.upload(X))
+    )
+    assert described(on_host) == described(on_device)
+    assert np.array_equal(dense(on_host), dense(on_device))
+    assert all(run.known_stop - run.start <= max_bins for run in on_host.matrix.runs if run.ordered)
+    assert_conditions_select_their_items(on_host, X)
+    assert_conditions_select_their_items(on_device, device.upload(X))
+
+
+def test_binning_downloads_nothing(device):
+    encoded = fit(device.upload(np.random.default_rng(0).random((1000, 3))))
+    assert (encoded.matrix.n_items, device.downloaded) == (3 * 255, 0)
+
+
+@given(st.integers(0, 1000), METHODS)
+def test_weights_equal_repeated_and_shuffled_rows(seed, discretise):
+    rng = np.random.default_rng(seed)
+    X, y, weights = rng.integers(0, 25, (40, 2)) / 7, rng.integers(0, 3, 40), rng.integers(0, 4, 40)
+    X[weights == 0] = [np.nan, 99]
+    rows = rng.permutation(np.repeat(np.arange(40), weights))
+    weighted = fit(X, y, weights, max_bins=6, discretise=discretise)
+    repeated = fit(X[rows], y[rows], max_bins=6, discretise=discretise)
+    assert described(weighted) == described(repeated)
+    assert np.array_equal(dense(weighted)[rows], dense(repeated))
+
+
+def test_quantile_bins_are_even_and_a_heavy_value_stands_alone():
+    assert dense(fit(column(range(100)), max_bins=4)).sum(axis=0).tolist() == [25] * 4
+    sizes = dense(fit(column([*range(-40, 41), *[0] * 900]), max_bins=10)).sum(axis=0)
+    assert sizes.tolist() == [10] * 4 + [901] + [10] * 4
+
+
+def test_a_cut_between_distant_bins():
+    encoded = fit(np.array([[0, 1], [1, 2], [0, 4], [1, 9]]))
+    assert encoded.condition_between(3, 5) == Condition("x1", "<=", 5.5)
+    with pytest.raises(ValueError, match="one column"):
+        encoded.condition_between(1, 3)
+
+
+def test_equal_width():
+    encoded = fit(column([4.3, 5, 6, 7.9, np.inf]), discretise="equal-width", n_divisions=3)
+    assert described(encoded) == [
+        ("x0", "<=", 5.5),
+        ("x0", "==", Interval(5.5, 6.7)),
+        ("x0", ">", 6.7),
+    ]
+    assert not encoded.matrix.runs[0].ordered
+
+
+def test_class_aware_joins_the_purest_neighbours():
+    X, y = column(range(12)), list("aaaabaaacccc")
+
+    def cuts(n_divisions):
+        encoded = fit(X, y, discretise="class-aware", n_divisions=n_divisions)
+        return [value for _, _, value in described(encoded)]
+
+    assert cuts(4) == [3.5, (3.5, 4.5), (4.5, 7.5), 7.5]
+    assert cuts(3) == [7.5, 7.5]
+
+
+def test_class_aware_fills_empty_cells_from_the_nearest():
+    encoded = fit(column([0.0, 0.1, 0.9, 1.0]), list("aabb"), discretise="class-aware")
+    assert described(encoded) == [("x0", "<=", 0.49), ("x0", ">", 0.49)]
