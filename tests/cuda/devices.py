@@ -8,16 +8,11 @@ import numpy as np
 
 from gpurules.backends import cuda_backend
 from gpurules.backends.cuda_device import CudaDevice
-from gpurules.backends.cuda_source import Tuning, source
-from tests.cuda.emulator import module_of
+from gpurules.backends.cuda_source import source
+from tests.cuda.emulator import TINY, module_of
 from tests.every_backend import StrictDevice
 
 StrictArray = type(array_api_strict.asarray(0))
-
-# With these, a few hundred entries reach every branch: cold items, split rows, several tiles.
-TINY = Tuning(
-    block_size=64, hot_items=24, tile_entries=700, piece_entries=40, least_entries_a_block=200
-)
 
 
 class EmulatedDevice(StrictDevice, CudaDevice):
@@ -79,7 +74,7 @@ def no_hidden_waits():
 def as_the_gpu(device):
     """Put ``backend="cupy"`` on this device. The probe is the real one, without its cache."""
     with (
-        mock.patch.object(cuda_backend, "gpu", lambda number: device),
+        mock.patch.object(cuda_backend, "gpu", return_value=device),
         mock.patch.object(cuda_backend, "probe", cuda_backend.probe.__wrapped__),
     ):
         yield device

@@ -9,13 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from gpurules.backends.cuda_source import signatures
+from gpurules.backends.cuda_source import Tuning, signatures
 
 HERE = Path(__file__).parent
 BUILDS = HERE / "__pycache__" / "emulator"
 COMPILE = ["g++", "-std=c++17", "-fPIC", "-ffp-contract=off", "-fcf-protection=none", "-c"]
 FOR_RUNTIME = ["-O2", "-fno-semantic-interposition", "-U_FORTIFY_SOURCE"]
 FOR_KERNELS = ["-O1", "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"]
+
+# With these, a few hundred entries reach every branch: cold items, split rows, several tiles.
+TINY = Tuning(
+    block_size=64, hot_items=24, tile_entries=700, piece_entries=40, least_entries_a_block=200
+)
 
 
 class KernelFault(RuntimeError):

@@ -1,0 +1,120 @@
+"""The kernels give exactly what the array-API definition gives."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpurules.backends import logarithm, scores
+from gpurules.backends.cuda_backend import CudaBackend
+from gpurules.backends.cuda_source import Tuning
+from gpurules.backends.jobs import NO_CONDITION, Jobs
+from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from tests.backends.problems import random_problem
+from tests.cuda.comparison import ALL_FORMS, assert_equal_to_definition, uneven_problem
+from tests.cuda.emulator import TINY
+
+
+def two_classes(offsets, items, n_items, classes):
+    n_rows = len(classes)
+    return (
+        ItemMatrix(np.array(offsets, np.int64), np.array(items, np.int32), n_items),
+        Labels(np.arange(n_rows), np.array(classes), 2),
+        Weights(np.ones(n_rows, np.int32)),
+    )
+
+
+ALL_ROWS = Jobs(np.array([[0, 2, 3, 0]], np.int32), n_groups=2)
+ANY_CONDITION = np.array([[scores.Heuristic(scores.LAPLACE, ALL_FORMS)]], np.float64)
+
+
+@given(seed=st.integers(0, 2**32))
+def test_small_problems(device_with, seed):
+    assert_equal_to_definition(device_with(TINY), random_problem(seed), seed)
+
+
+@pytest.mark.parametrize("heaviest", [1, 2**31 - 1])
+def test_the_shipped_tuning(device_with, heaviest):
+    tuning, problem = Tuning(), uneven_problem(5000, 13_000, heaviest)
+    assert problem.matrix.n_items > tuning.hot_items
+    assert problem.matrix.n_entries > tuning.tile_entries
+    assert_equal_to_definition(device_with(tuning), problem)
+
+
+def test_more_lines_than_a_warp_has_lanes(device_with):
+    assert_equal_to_definition(device_with(TINY), uneven_problem(200, 900), n_jobs=40)
+
+
+@pytest.mark.parametrize("n_items", [0, 3])
+def test_a_matrix_with_no_entries(device_with, n_items):
+    device = device_with(TINY)
+    backend = CudaBackend(*two_classes([0, 0, 0], [], n_items, [0, 1]), device)
+    result = device.download(backend.best(ALL_ROWS, ANY_CONDITION))
+    assert result.tolist() == [[1, 1, NO_CONDITION, 0, 0]]
+    assert device.download(backend.tally(ALL_ROWS).counts).tolist() == [[0, 0]] * n_items
+
+
+def test_a_tie_goes_to_the_lowest_item_though_another_is_more_frequent(device_with):
+    device = device_with(TINY)
+    backend = CudaBackend(*two_classes([0, 2, 3, 4], [0, 1, 1, 1], 2, [0, 1, 1]), device)
+    assert device.download(backend.entries).tolist() == [1, 0, 0, 0]
+    only_positives = Jobs(np.array([[0, 2, 3, 2]], np.int32), n_groups=2)
+    result = device.download(backend.best(only_positives, ANY_CONDITION))
+    assert result.tolist() == [[1, 0, 0, 1, 0]]
+
+
+def test_a_tally_of_many_groups_in_several_parts(device_with):
+    device, problem = device_with(TINY), uneven_problem(100, 50)
+    backend = CudaBackend(*problem, device)
+    backend.batch_limit = lambda n_groups: 2
+    tally = backend.tally(Jobs(np.array([[0, 2, 4, 6, 0]], np.int32), n_groups=3))
+    by_class = np.eye(3, dtype=np.int64)[problem.labels.classes] * problem.weights.ticks[:, None]
+    np.testing.assert_array_equal(device.download(tally.counts), problem.dense().T @ by_class)
+
+
+@pytest.mark.parametrize("kind", [scores.CHI_SQUARE, scores.LAPLACE, scores.GAIN])
+def test_scores_have_the_same_bits(device_with, kind):
+    """A last bit rarely changes a winner, so this reads the scores that `choose` leaves."""
+    device, rng, n_jobs = device_with(TINY), np.random.default_rng(kind), 200
+    problem = two_classes([0, 1, 1, 2, 2], [0, 0], 1, [0, 0, 1, 1])
+    backend = CudaBackend(*problem, device)
+    ticks = rng.integers(1, 2 ** rng.integers(1, 32, (n_jobs, 4))).astype(np.int32)
+    backend.weights = device.upload(ticks)
+    jobs = Jobs(np.array([[job, 2, 3, 0] for job in range(n_jobs)], np.int32), n_groups=2)
+    launch, arguments_of = device.launch, {}
+
+    def watched(kernel, *arguments):
+        arguments_of[kernel] = arguments
+        launch(kernel, *arguments)
+
+    device.launch = watched
+    backend.best(jobs, np.tile([kind, scores.PRESENT, 0.3, 1.7, 0], (n_jobs, 1, 1)))
+    finalists = device.download(arguments_of["settle"][-2])
+
+    p, other_p, n, other_n = ticks.T.astype(np.float64)
+    ln = np.vectorize(logarithm.ln)
+    value, admitted = scores.score(ln, kind, (p, n, p + other_p, n + other_n), (0.3, 1.7))
+    assert admitted.sum() > 50
+    np.testing.assert_array_equal(finalists[:, 1] != NO_CONDITION, admitted)
+    np.testing.assert_array_equal(finalists[admitted, 0], value[admitted].view(np.int64))
+
+
+@pytest.mark.parametrize(
+    ("position", "wrong", "error", "message"),
+    [
+        (0, lambda d: np.zeros((3, 1), np.uint64), TypeError, "masks of combine"),
+        (0, lambda d: d.zeros((3, 1), d.xp.int64), TypeError, "uint64"),
+        (0, lambda d: d.zeros((3, 2), d.xp.uint64)[:, :1], TypeError, "contiguous"),
+        (1, lambda d: 1.0, TypeError, "integer"),
+        (4, lambda d: 2**31, OverflowError, "int32"),
+        (4, lambda d: np.int64(2**31), OverflowError, "int32"),
+        (5, lambda d: 0, TypeError, "takes 5 arguments"),
+    ],
+)
+def test_wrong_arguments_never_reach_a_kernel(device_with, position, wrong, error, message):
+    device = device_with(TINY)
+    arguments = [device.zeros((3, 1), device.xp.uint64), 1, device.zeros(2, device.xp.int32), 1, 2]
+    device.launch("combine", 1, *arguments)
+    arguments[position : position + 1] = [wrong(device)]
+    with pytest.raises(error, match=message):
+        device.launch("combine", 1, *arguments)

@@ -1,0 +1,129 @@
+"""What passes between the host and the device in a whole fit, and what stays on the device."""
+
+import gc
+import re
+import weakref
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from benchmarks.corpora import generate
+from gpurules import BackendError, NegationRuleClassifier
+from gpurules.backends import selection
+from gpurules.backends.engine import Engine
+from gpurules.backends.ranking import PAGE_SIZE
+from tests.cuda.devices import EmulatedDevice, StrictArray, as_the_gpu
+
+
+class Step(NamedTuple):
+    n_requests: int
+    launches: list
+    uploads: list
+    downloads: list
+
+
+def data(n_entries=1500, n_terms=150, n_classes=3):
+    corpus = generate(n_entries, n_terms, n_classes, mean_length=12, noise=0.05)
+    return corpus.to_scipy(), corpus.labels
+
+
+def fit(device, X, y, **parameters):
+    """The model, and the traffic of each batched step."""
+    steps, answer = [], Engine.answer
+
+    def watched(engine, requests):
+        records = (device.launches, device.uploads, device.downloads)
+        before = [len(record) for record in records]
+        replies = answer(engine, requests)
+        steps.append(Step(len(requests), *(r[n:] for r, n in zip(records, before, strict=True))))
+        assert engine.n_steps == len(steps)
+        return replies
+
+    with as_the_gpu(device), mock.patch.object(Engine, "answer", watched):
+        return NegationRuleClassifier(**{"backend": "cupy", **parameters}).fit(X, y), steps
+
+
+def on_numpy(X, y):
+    return str(NegationRuleClassifier(backend="numpy").fit(X, y).rules_)
+
+
+@pytest.mark.parametrize(("n_entries", "n_terms"), [(1500, 150), (15_000, 150), (1500, 15_000)])
+def test_a_step_is_one_download_whose_size_ignores_rows_and_vocabulary(n_entries, n_terms):
+    device, (X, y) = EmulatedDevice(), data(n_entries, n_terms)
+    model, steps = fit(device, X, y)
+    assert (model.backend_, str(model.rules_)) == ("cupy", on_numpy(X, y))
+    assert len(steps) > 10
+    assert all(len(step.downloads) == 1 for step in steps)
+    assert len(device.downloads) <= len(steps) + 2  # the rest is the probe's
+    assert max(device.downloads) <= 3 * 8 * PAGE_SIZE
+
+
+@pytest.mark.parametrize("n_classes", [2, 12])
+def test_launches_and_uploads_of_a_step_do_not_grow_with_the_classes(n_classes):
+    _, steps = fit(EmulatedDevice(), *data(n_classes=n_classes))
+    assert max(step.n_requests for step in steps) == n_classes
+    for step in steps:
+        assert len(step.launches) == len(set(step.launches)) <= 8
+        assert len(step.uploads) <= 5
+
+
+def bytes_needed(X, y):
+    with pytest.raises(BackendError, match=r"4,294,967,296 are free.*budget is 10$") as error:
+        fit(EmulatedDevice(), X, y, memory_budget=10)
+    return int(re.search(r"needs ([\d,]+) bytes", str(error.value))[1].replace(",", ""))
+
+
+def test_a_small_budget_shrinks_the_batch_and_keeps_the_rules():
+    X, y = data()
+    model, steps = fit(EmulatedDevice(), X, y, memory_budget=bytes_needed(X, y) + 10_000)
+    assert max(step.launches.count("choose") for step in steps) == 3
+    assert str(model.rules_) == on_numpy(X, y)
+
+
+def test_data_that_does_not_fit_is_refused_before_it_is_uploaded():
+    device, (X, y) = EmulatedDevice(free_bytes=5000), data()
+    with pytest.raises(BackendError, match=rf"needs {bytes_needed(X, y):,} bytes.*5,000 are free$"):
+        fit(device, X, y)
+    assert max(device.uploads) < 100
+
+
+def test_masks_that_outgrow_the_budget_are_refused():
+    X, y = data()
+    with pytest.raises(BackendError, match="bytes of GPU memory"):
+        fit(EmulatedDevice(), X, y, memory_budget=bytes_needed(X, y))
+
+
+@pytest.mark.parametrize(("free_bytes", "on_gpu"), [(2**32, True), (5000, False)])
+def test_auto_takes_the_gpu_for_a_large_job_that_fits(free_bytes, on_gpu):
+    with mock.patch.object(selection, "GPU_FROM_SIZE", 100):
+        model, _ = fit(EmulatedDevice(free_bytes=free_bytes), *data(), backend="auto")
+    assert (model.backend_ == "cupy") == on_gpu
+
+
+def test_auto_leaves_a_small_job_on_the_cpu():
+    device = EmulatedDevice()
+    fit(device, *data(), backend="auto")
+    assert not device.launches
+
+
+def test_no_device_memory_outlives_a_fit_even_without_the_garbage_collector():
+    X, y = np.array([[1, 0], [0, 1], [1, 1]] * 2), [0, 1, 1] * 2
+    alive, new, models = weakref.WeakValueDictionary(), StrictArray._new, []
+
+    def tracked(*arguments, **keywords):
+        array = new(*arguments, **keywords)
+        alive[id(array)] = array
+        return array
+
+    gc.disable()
+    try:
+        with mock.patch.object(StrictArray, "_new", staticmethod(tracked)):
+            for _ in range(100):
+                models.append(fit(EmulatedDevice(), X, y)[0])
+                assert not alive
+            kept = EmulatedDevice().arange(1)
+            assert id(kept) in alive
+    finally:
+        gc.enable()
