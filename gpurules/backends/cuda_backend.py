@@ -21,6 +21,8 @@ class CudaBackend(ArrayBackend):
 
     name = "cupy"
     device: CudaDevice
+    _counts: Array
+    _pieces: Array
 
     def __init__(
         self,

@@ -100,7 +100,7 @@ def test_slow_work_is_stopped():
 def test_a_corpus_is_the_same_on_every_device_and_differs_by_seed():
     X = generate(50_000, 900, 4, mean_length=15).to_scipy()
     assert (
-        X != generate(50_000, 900, 4, mean_length=15, device=StrictDevice()).to_scipy()
+        generate(50_000, 900, 4, mean_length=15, device=StrictDevice()).to_scipy() != X
     ).nnz == 0
     assert (X[:99] != generate(50_000, 900, 4, mean_length=15, seed=1).to_scipy()[:99]).nnz > 0
 
