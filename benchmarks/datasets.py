@@ -10,13 +10,40 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
+from gpurules.readers import read
+
+TWELVE_TABLES = [
+    "breast-cancer",
+    "credit-g",
+    "glass",
+    "hypothyroid",
+    "ionosphere",
+    "kr-vs-kp",
+    "segment",
+    "soybean",
+    "spambase",
+    "tic-tac-toe",
+    "vehicle",
+    "vote",
+]
+
 
 class Split(NamedTuple):
     X_train: Any
     y_train: np.ndarray
     X_test: Any
     y_test: np.ndarray
-    terms: np.ndarray
+    terms: np.ndarray | None = None
+
+
+class Table(NamedTuple):
+    X: Any
+    y: np.ndarray
+    folds: np.ndarray
+
+    def split(self, fold: int) -> Split:
+        test = self.folds == fold
+        return Split(self.X.filter(~test), self.y[~test], self.X.filter(test), self.y[test])
 
 
 def folder() -> Path:
@@ -47,6 +74,13 @@ def _vectorised(documents: list[dict[str, Any]], y: np.ndarray) -> Split:
     X_test = vectoriser.transform(documents[row]["text"] for row in test)
     X_train.sort_indices()
     return Split(X_train, y[train], X_test, y[test], vectoriser.get_feature_names_out())
+
+
+@cache
+def table(name: str) -> Table:
+    data = read(folder() / "tables" / f"{name}.arff", target="class" if name == "wine" else None)
+    numbers = np.array([data.declared_classes.index(label) for label in data.y])
+    return Table(data.X, np.array(data.y), fold_numbers(numbers))
 
 
 def fold_numbers(class_numbers: np.ndarray, n_folds: int = 10) -> np.ndarray:

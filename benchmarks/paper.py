@@ -17,7 +17,13 @@ from gpurules.readers import read
 STRATEGIES = ["UP", "UN", "UP-UN-Ov", "UN-UP-Ov", "UP-or-UN"]
 
 PUBLISHED = {
-    "synthetic": [(4503, 3324, 1434), (6717, 2352, 192), (6825, 2316, 120), (6825, 2316, 120), (6717, 2352, 192)],
+    "synthetic": [
+        (4503, 3324, 1434),
+        (6717, 2352, 192),
+        (6825, 2316, 120),
+        (6825, 2316, 120),
+        (6717, 2352, 192),
+    ],
     "20NGA": [(92.6, 62.7), (93.1, 63.0), (92.6, 62.7), (92.6, 61.3), (92.4, 63.7)],
     "20NGB": [(93.4, 66.6), (94.0, 70.8), (93.4, 66.6), (93.7, 67.3), (93.2, 68.0)],
     "anneal": [(96.7, 64.8), (97.0, 66.7), (97.6, 65.6), (96.4, 64.8), (97.5, 64.4)],
@@ -25,12 +31,12 @@ PUBLISHED = {
     "iris": [(90.2, 85.1), (96.7, 94.8), (95.1, 91.7), (95.3, 92.5), (96.9, 95.0)],
     "pima": [(51.4, 34.6), (73.3, 66.7), (70.7, 60.5), (72.1, 64.3), (66.1, 52.2)],
     "wine": [(91.0, 86.1), (87.6, 77.4), (89.5, 83.6), (90.6, 84.6), (89.7, 85.1)],
-}  # fmt: skip
+}
 UCI_TABLES = ["anneal", "breast", "iris", "pima", "wine"]
 
 
 def synthetic(strategy: str, backend: str = "auto") -> tuple[int, ...]:
-    """Of all data sets of three records over {a, b, c} and {x, y, z}: how many get 3, 2, 1 right."""
+    """Of all sets of three records over {a, b, c} and {x, y, z}: how many get 3, 2, 1 right."""
     learner = NegationRuleClassifier(strategy, min_coverage=0, min_laplace=0, backend=backend)
     feature_sets = list(itertools.product((0, 1), repeat=3))[1:]
     right: Counter[int] = Counter()

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gpurules.errors import BackendError, InputError, RuleWarning
-    from gpurules.estimators import NegationRuleClassifier
+    from gpurules.estimators import (
+        NegationRuleClassifier,
+        OneRClassifier,
+        PartClassifier,
+        RipperClassifier,
+        TreeRulesClassifier,
+        ZeroRClassifier,
+    )
     from gpurules.evaluation import cross_validate, evaluate
     from gpurules.rules import Condition, Rule, RuleSet, load
 
@@ -14,9 +21,14 @@ __all__ = [
     "Condition",
     "InputError",
     "NegationRuleClassifier",
+    "OneRClassifier",
+    "PartClassifier",
+    "RipperClassifier",
     "Rule",
     "RuleSet",
     "RuleWarning",
+    "TreeRulesClassifier",
+    "ZeroRClassifier",
     "cross_validate",
     "evaluate",
     "load",

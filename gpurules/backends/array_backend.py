@@ -6,24 +6,27 @@ Every operation takes a whole batch as small host tables, and leaves its result 
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends import bits
+from gpurules.backends import bits, sampling
 from gpurules.backends.choice import Chooser
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.jobs import Jobs, Tally
 from gpurules.backends.layout import Layout
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.splits import SplitRules, Splitter
 
 DEFAULT_BUDGET = 2**28
 ENTRIES_A_PASS = 2**17  # keeps the temporaries of a pass in the cache
-CELLS_A_PASS = 2**20
 CELLS_AN_ENTRY = 32  # up to here, a dense table of counts is cheaper than sorting the entries
 
 
 class ArrayBackend:
     name = "numpy"
+    cells_a_pass = 2**20
+    """How many counts are scored at once. Small on a CPU, so that they stay in its cache."""
 
     def __init__(
         self,
@@ -37,6 +40,7 @@ class ArrayBackend:
         self.memory_budget = memory_budget or DEFAULT_BUDGET
         self.n_rows, self.n_items, self.runs = matrix.n_rows, matrix.n_items, matrix.runs
         self.n_classes, self.tick = labels.n_classes, weights.tick
+        self.total_ticks = int(weights.ticks.sum(dtype=np.int64))
         self.offsets = device.receive(matrix.offsets, matrix.device)
         self.items = device.receive(matrix.items, matrix.device)
         self.layout = Layout.of(self.n_items, self.runs, device.upload)
@@ -111,10 +115,33 @@ class ArrayBackend:
         the cover's own two counts, then a (code, p, n) for each heuristic, or (NO_CONDITION, 0, 0).
         Only items that the cover touches offer conditions.
         """
-        step = max(1, CELLS_A_PASS // max(2 * self.n_items, 1))
-        passes = [slice(first, first + step) for first in range(0, len(jobs.table), step)]
         choose = self.chooser.choose
-        return self.xp.concat([choose(self.tally(jobs.part(at)), heuristics[at]) for at in passes])
+        return self.xp.concat([choose(tally, heuristics[at]) for at, tally in self._tallies(jobs)])
+
+    def best_split(self, jobs: Jobs, rules: SplitRules) -> Array:
+        """The split that C4.5 makes of each cover, whose groups are the classes.
+
+        The result is int64 ``[jobs, 2]``: a term, the first item of a column of categories, or the
+        last bin below a cut; and for a cut, the first bin above it that has rows. Else NONE.
+        """
+        return self.xp.concat([self.splitter.best(t, rules) for _, t in self._tallies(jobs)])
+
+    def tabulate(self, jobs: Jobs) -> Array:
+        """For one job: int64 lines of an item and its count in each group.
+
+        There is a line for each item of a table column, and a last one for the term that puts the
+        most weight in the right group when it alone decides, or for NONE.
+        """
+        return self.splitter.tabulate(self.tally(jobs))
+
+    def sample(
+        self, slot: int, literals: tuple[int, ...], seed: int, one_in: int, before: int = 0
+    ) -> None:
+        """Store a random one in ``one_in`` of a cover's rows. See `sampling.one_in_each_hand`."""
+        cover = self._conjunctions(np.array([literals], np.int32))[0, :]
+        flags = bits.unpack(self.device, cover, self.n_rows)
+        drawn = sampling.one_in_each_hand(self.device, flags, seed, one_in, before)
+        self.masks[slot, :] = bits.pack(self.device, drawn)
 
     def leaders(self, literal: int, places: Array) -> Array:
         """Which places are the lowest of some row of a mask.
@@ -132,6 +159,15 @@ class ArrayBackend:
         lowest = xp.astype(-negated_lowest, xp.int64)
         device.scatter_add(leads, lowest, xp.ones_like(lowest))
         return xp.astype(leads > 0, xp.uint8)
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        return Splitter(self.chooser, self.n_items, self.runs, self.total_ticks)
+
+    def _tallies(self, jobs: Jobs) -> Iterator[tuple[slice, Tally]]:
+        step = max(1, self.cells_a_pass // max(jobs.n_groups * self.n_items, 1))
+        for first in range(0, len(jobs.table), step):
+            yield slice(first, first + step), self.tally(jobs.part(slice(first, first + step)))
 
     def _conjunctions(self, literals: HostArray) -> Array:
         """A coverage mask for each line of literals."""

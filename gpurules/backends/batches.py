@@ -9,8 +9,18 @@ from gpurules.backends import ranking
 from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import Array, HostArray
 from gpurules.backends.jobs import NO_CONDITION, Jobs
+from gpurules.backends.layout import NONE
 from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.requests import Best, Candidate, Choice, Page, Weigh
+from gpurules.backends.requests import (
+    Best,
+    BestSplit,
+    Candidate,
+    Choice,
+    Page,
+    Split,
+    Tabulate,
+    Weigh,
+)
 from gpurules.backends.rows import padded
 
 MASK_BITS_A_BATCH = 2**27
@@ -96,11 +106,43 @@ class PageBatch:
         return [page[page < self.backend.n_items].tolist() for page in result]
 
 
+class SplitBatch:
+    def __init__(self, backend: ArrayBackend, requests: Sequence[BestSplit]) -> None:
+        self.backend, self.requests = backend, requests
+
+    def run(self) -> Array:
+        jobs = _by_class(self.backend, [request.cover.literals for request in self.requests])
+        return self.backend.best_split(jobs, self.requests[0].rules)
+
+    def replies(self, result: HostArray) -> list[Split | None]:
+        return [None if line[0] == NONE else Split(*line) for line in result.tolist()]
+
+
+class TableBatch:
+    def __init__(self, backend: ArrayBackend, requests: Sequence[Tabulate]) -> None:
+        self.backend, self.requests = backend, requests
+
+    def run(self) -> Array:
+        return self.backend.tabulate(_by_class(self.backend, [(0,)]))
+
+    def replies(self, result: HostArray) -> list[dict[int, list[float]]]:
+        result = result[result[:, 0] != NONE]
+        weights = (result[:, 1:] * self.backend.tick).tolist()
+        return [dict(zip(result[:, 0].tolist(), weights, strict=True))] * len(self.requests)
+
+
 BATCHES: dict[type, Callable[[ArrayBackend, Any], Batch]] = {
     Weigh: WeighBatch,
     Best: BestBatch,
     Page: PageBatch,
+    BestSplit: SplitBatch,
+    Tabulate: TableBatch,
 }
+
+
+def _by_class(backend: ArrayBackend, covers: Sequence[tuple[int, ...]]) -> Jobs:
+    head = tuple(range(0, 2 * backend.n_classes + 1, 2))  # the weights' slot 0, then the classes
+    return Jobs(padded([head + cover for cover in covers]), backend.n_classes)
 
 
 def _parts(n_jobs: int, limit: int) -> list[slice]:

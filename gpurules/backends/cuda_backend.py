@@ -20,6 +20,7 @@ class CudaBackend(ArrayBackend):
     """``entries`` takes the place of ``items``: it numbers them by falling frequency."""
 
     name = "cupy"
+    cells_a_pass = 2**22
     device: CudaDevice
     _counts: Array
     _pieces: Array

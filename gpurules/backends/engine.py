@@ -1,12 +1,14 @@
 """The learners' one view of the data: sets of rows, and batches of requests about them."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from gpurules.backends import ranking
 from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.batches import BATCHES, Batch
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.matrix import ItemCondition, Run
 from gpurules.backends.ranking import Ranking
 from gpurules.backends.requests import Request
 from gpurules.backends.rows import MaskPool, Rows
@@ -17,7 +19,7 @@ class Engine:
 
     def __init__(self, backend: ArrayBackend) -> None:
         self.backend = backend
-        self.runs = backend.runs
+        self.n_items, self.runs = backend.n_items, backend.runs
         self.n_steps = 0
         self._pool = MaskPool(backend)
         self.all_rows = self._pool.permanent(0)
@@ -35,6 +37,20 @@ class Engine:
         for position, condition in enumerate(conditions):
             rows = rows & self.where(condition) if position else self.where(condition)
         return rows
+
+    def sample(self, strata: Sequence[Rows], seed: int, one_in: int) -> Rows:
+        """A random one in ``one_in`` of the rows of each stratum, the same for the same seed."""
+        samples = [self._pool.allocate() for _ in strata]
+        self._pool.flush()
+        for k, (stratum, sample) in enumerate(zip(strata, samples, strict=True)):
+            # Hands are numbered from the seed on, so seeds must lie far apart.
+            own_seed = (seed * len(strata) + k) * 0x9E3779B97F4A7C15 % 2**62
+            self.backend.sample(sample.literals[0] >> 1, stratum.literals, own_seed, one_in)
+        return reduce(or_, samples)
+
+    def run_of(self, item: int) -> Run | None:
+        """The table column that an item belongs to; None for a term."""
+        return self._pool.run_of(item)
 
     def rank(self, positives: Sequence[Rows], limit: int | None) -> list[Ranking]:
         """For each set of positives: its ``limit`` best items by signed chi-square."""
@@ -61,7 +77,7 @@ class Engine:
             self._pool.flush()
             return batch.replies(backend.device.download(batch.run()))
 
-        by_shape: dict[Hashable, list[int]] = {}
+        by_shape: dict[tuple[type, Hashable], list[int]] = {}
         for position, request in enumerate(requests):
             by_shape.setdefault((type(request), request.shape), []).append(position)
         batches: list[Batch] = [

@@ -41,4 +41,5 @@ class Layout(NamedTuple):
                 forms[run.start + 1 : run.known_stop] |= ABOVE
                 first_bin[known] = run.start
         bin_runs = np.array([(r.start, r.known_stop) for r in runs if r.ordered], np.int32)
-        return cls(*map(upload, (forms, missing_item, first_bin, bin_runs.reshape(-1, 2))))
+        arrays: list[HostArray] = [forms, missing_item, first_bin, bin_runs.reshape(-1, 2)]
+        return cls(*map(upload, arrays))

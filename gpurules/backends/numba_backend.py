@@ -7,17 +7,19 @@ unsafe either after a fork or under concurrent fits, and both are usual around s
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from joblib import cpu_count
 
-from gpurules.backends import numba_choice, numba_kernels
+from gpurules.backends import numba_choice, numba_kernels, numba_splits
 from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.jobs import Jobs, Tally
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.numba_kernels import UNTRACKED
+from gpurules.backends.splits import SplitRules
 
 ENTRIES_A_THREAD = 100_000  # less work than this does not pay for waking a thread
 
@@ -47,7 +49,7 @@ class NumbaBackend(ArrayBackend):
         self.n_threads = thread_count(n_jobs)
         self._threads = ThreadPoolExecutor(self.n_threads)
         # Narrow counters keep a larger vocabulary in the cache.
-        self._count_type = np.int32 if weights.ticks.sum(dtype=np.int64) < 2**31 else np.int64
+        self._count_type = np.int32 if self.total_ticks < 2**31 else np.int64
         self._scratch = [self._new_scratch()]
         self._unweighted = bool(weights.ticks.max() == 1)
         forms, missing_item, _, bin_runs = self.layout
@@ -109,11 +111,40 @@ class NumbaBackend(ArrayBackend):
         self._in_threads(work, len(shares))
         return results
 
+    def best_split(self, jobs: Jobs, rules: SplitRules) -> HostArray:
+        runs, scratch, by_term, terms, splits = self._split_buffers
+        spare = (by_term, terms, splits)
+        entropy, results = (
+            (self.splitter.table, self.splitter.scale),
+            np.empty((len(jobs.table), 2), np.int64),
+        )
+        for job, result in zip(jobs.table, results, strict=True):
+            self._count(job, 0, len(scratch.cover), scratch)
+            counted = (scratch.counts, scratch.touched, scratch.sums)
+            numba_splits.best_split(entropy, runs, self.tick, *rules, *counted, *spare, result)
+        return results
+
+    def sample(
+        self, slot: int, literals: tuple[int, ...], seed: int, one_in: int, before: int = 0
+    ) -> None:
+        numba_kernels.intersect(self.masks, np.array(literals, np.int32), 0, self.masks[slot])
+        numba_kernels.keep_one_in_each_hand(self.masks[slot], seed, one_in, before)
+
     def leaders(self, literal: int, places: HostArray) -> HostArray:
         cover, leads = self._scratch[0].cover, np.zeros(self.n_items + 1, np.uint8)
         numba_kernels.intersect(self.masks, np.array([literal], np.int32), 0, cover)
         numba_kernels.leaders(*self._matrix, cover, places, leads)
         return leads
+
+    @cached_property
+    def _split_buffers(self) -> tuple[HostArray, Scratch, HostArray, HostArray, HostArray]:
+        return (
+            np.array(self.runs, np.int64).reshape(-1, 4),
+            self._new_scratch(self.n_classes),
+            np.zeros((self.n_items, 2), np.int64),
+            np.empty(self.n_items + 1, np.int64),
+            np.empty((self.n_items + 1, 5), np.float64),
+        )
 
     def _weigh(self, jobs: Jobs, only_count: bool) -> HostArray:
         totals = np.empty((len(jobs.table), jobs.n_groups), np.int64)

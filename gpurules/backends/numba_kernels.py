@@ -8,6 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from gpurules.backends import sampling
 from gpurules.backends.device import HostArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,6 +34,10 @@ def _bit_count(context: Any, word: Any) -> Any:
 
 
 lowest_bit, bit_count = intrinsic(_lowest_bit), intrinsic(_bit_count)
+
+
+mix = compiled(sampling.mix)
+MIXERS = tuple(map(np.uint64, sampling.MIXERS))
 
 
 @compiled
@@ -119,7 +124,7 @@ def count(
     weights: HostArray,
     cover: HostArray,
     group: HostArray,
-    flip: int,
+    flip: np.uint64,
     first_word: int,
     counts: HostArray,
     touched: HostArray,
@@ -196,6 +201,29 @@ def absorb(counts: HostArray, other: HostArray) -> None:
         for item in range(counts.shape[1]):
             counts[group, item] += other[group, item]
             other[group, item] = 0
+
+
+@compiled
+def keep_one_in_each_hand(mask: HostArray, seed: int, hand_size: int, before: int) -> None:
+    """`sampling.one_in_each_hand`, in place."""
+
+    def draw(hand: int) -> int:
+        hashed = np.int64(mix(np.uint64(hand + seed), MIXERS) >> np.uint64(32))
+        return int(hashed * hand_size >> 32)
+
+    hand = before // hand_size
+    wanted, number = hand * hand_size + draw(hand), before
+    for word in range(len(mask)):
+        rows, kept = mask[word], np.uint64(0)
+        stop = number + bit_count(rows)
+        while wanted < stop:
+            if wanted >= number:
+                for _ in range(wanted - number):
+                    rows &= rows - ONE
+                kept, number = kept | ONE << lowest_bit(rows), wanted
+            hand += 1
+            wanted = hand * hand_size + draw(hand)
+        mask[word], number = kept, stop
 
 
 @compiled

@@ -11,6 +11,7 @@ from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.ranking import Ranking
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
+from gpurules.backends.splits import SplitRules
 
 
 class Weigh(NamedTuple):
@@ -47,7 +48,36 @@ class Page(NamedTuple):
         return None
 
 
-Request: TypeAlias = Weigh | Best | Page
+class BestSplit(NamedTuple):
+    """The split that C4.5 makes of a cover. Reply: `Split`, or None if none is worth making."""
+
+    cover: Rows
+    rules: SplitRules
+
+    @property
+    def shape(self) -> Hashable:
+        return self.rules
+
+
+class Tabulate(NamedTuple):
+    """The class weights of each table item, and of the one term that classifies best on its own.
+
+    Reply: a list of class weights by item.
+    """
+
+    @property
+    def shape(self) -> Hashable:
+        return None
+
+
+Request: TypeAlias = Weigh | Best | Page | BestSplit | Tabulate
+
+
+class Split(NamedTuple):
+    item: int
+    """A term, the first item of a column of categories, or the last bin below a cut."""
+    following: int
+    """For a cut: the first bin above it that has rows of the cover."""
 
 
 class Candidate(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.matrix import ItemCondition, Run
 
 CACHED_MASK_BYTES = 2**24
 QUEUE_LENGTH = 256  # queued work holds on to slots, so it must not grow without bound
@@ -104,10 +104,14 @@ class MaskPool:
         while self._released:
             self._free.append(self._released.pop())
 
+    def run_of(self, item: int) -> Run | None:
+        index = bisect_right(self._run_starts, item) - 1
+        runs = self._backend.runs
+        return runs[index] if index >= 0 and item < runs[index].stop else None
+
     def _where(self, condition: ItemCondition) -> Rows:
         item, negated = condition
-        index = bisect_right(self._run_starts, item) - 1
-        run = self._backend.runs[index] if index >= 0 else None
+        run = self.run_of(item)
         if run is None or item >= run.known_stop:
             rows = self._having(item, item + 1)
             return ~rows if negated else rows

@@ -75,15 +75,12 @@ class Bins(RunFeature):
     def n_known(self) -> int:
         return int(self.edges.shape[1])
 
-    def between(self, low_item: int, high_item: int, negated: bool = False) -> Condition:
-        low, high = float(self._on_host[1, low_item]), float(self._on_host[0, high_item])
-        choose = date_between if self.column.type == "date" else number_between
-        return self._at_most(choose(low, high), negated)
-
     def _comparison(self, item: int, negated: bool) -> Condition:
         if item == self.n_known - 1:
             return self._at_most(math.inf, negated)
-        return self.between(item, item + 1, negated)
+        low, high = float(self._on_host[1, item]), float(self._on_host[0, item + 1])
+        choose = date_between if self.column.type == "date" else number_between
+        return self._at_most(choose(low, high), negated)
 
     @cached_property
     def _on_host(self) -> HostArray:

@@ -10,7 +10,6 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition, ItemMatrix
-from gpurules.encoding.columns import Bins
 from gpurules.encoding.condition import Condition
 from gpurules.encoding.features import ColumnNames, Feature
 from gpurules.encoding.schema import Column, ColumnType, Schema
@@ -38,14 +37,6 @@ class Encoded:
     def condition(self, condition: ItemCondition) -> Condition:
         feature, item = self._locate(condition.item)
         return feature.condition(item, bool(condition.negated))
-
-    def condition_between(self, low_item: int, high_item: int) -> Condition:
-        """``<=`` a cut midway from the top of one bin to the bottom of a higher one."""
-        feature, low = self._locate(low_item)
-        high = low + int(high_item - low_item)
-        if not isinstance(feature, Bins) or not low < high < feature.n_known:
-            raise ValueError(f"items {low_item} and {high_item} are not rising bins of one column")
-        return feature.between(low, high)
 
     def items_of(self, name: str) -> HostArray:
         """The items of a term or a whole column: none if the data has no such name."""

@@ -30,6 +30,9 @@ class TermRows(NamedTuple):
     items: HostArray
 
 
+MAX_NGRAMS = 100
+
+
 @dataclass(frozen=True)
 class Tokeniser:
     """A word is a run of two or more Unicode word characters, after NFC normalisation.
@@ -50,6 +53,8 @@ class Tokeniser:
         if not isinstance(lowercase, bool | np.bool_):
             raise InputError(f"lowercase must be True or False, not {lowercase!r}.")
         require_count("ngrams", ngrams, 1)
+        if ngrams > MAX_NGRAMS:
+            raise InputError(f"ngrams must be at most {MAX_NGRAMS}, not {ngrams}.")
         folded = frozenset(map(cls(bool(lowercase)).fold, _stop_words(stop_words)))
         return cls(bool(lowercase), folded, int(ngrams))
 

@@ -30,6 +30,16 @@ def encode_weights(sample_weight: Any, class_weight: Any, targets: Targets) -> W
     return _fixed_point(weights)
 
 
+def row_unit(weights: Weights) -> float:
+    """The weight that a learner should take for one row: 1, unless most rows weigh far less.
+
+    Learners have thresholds and priors counted in rows, which weights that sum to 1 would never
+    reach. The unit is a power of two, so dividing by it is exact.
+    """
+    mean = float(weights.ticks.sum(dtype=np.int64) / np.count_nonzero(weights.ticks)) * weights.tick
+    return min(1.0, math.ldexp(1.0, math.frexp(mean)[1]))
+
+
 def _checked(name: str, given: Any) -> HostArray:
     try:
         weights = on_host(given).astype(np.float64)

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from gpurules.backends.selection import check_settings, open_engine
 from gpurules.encoding.targets import Targets, encode_targets
 from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.encoding.training import Encoded, Options, encode
-from gpurules.encoding.weights import encode_weights
+from gpurules.encoding.weights import encode_weights, row_unit
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators.naming import name_rules
 from gpurules.estimators.parameters import check_count
@@ -47,6 +47,8 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         The most neighbouring words that make one term.
     min_df : int
         The fewest documents that a term must be in.
+    max_bins : int
+        A numeric column with more distinct values than this is cut at weighted quantiles.
 
     Attributes
     ----------
@@ -65,6 +67,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     stop_words: str | Collection[str] | None = "english"
     ngrams: int = 1
     min_df: int = 1
+    max_bins: int = 255
 
     _learns_multi_label: ClassVar[bool] = False
 
@@ -87,14 +90,18 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         weights = encode_weights(sample_weight, self.class_weight, targets)
         encoded = encode(X, targets, weights, self._encoding(), feature_names)
         settings = (self.backend, self.n_jobs, self.memory_budget)
-        with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
+        unit = row_unit(weights)
+        in_rows = replace(weights, tick=weights.tick / unit)
+        with open_engine(encoded.matrix, targets.labels, in_rows, *settings) as engine:
             (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
             theory = run(engine, self._learn(engine, encoded, targets))
-            self.rules_ = name_rules(theory, encoded, targets, class_totals)
+            self.rules_ = name_rules(theory, encoded, targets, class_totals, unit)
         self.classes_, self.backend_ = targets.classes, engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:
-            warnings.warn(f"no rules were found: {theory.why_empty}", RuleWarning, stacklevel=2)
+            ignored = [f"{name!r} is ignored: {why}" for name, why in encoded.ignored.items()]
+            reasons = "; ".join([theory.why_empty, *ignored[:5]])
+            warnings.warn(f"no rules were found: {reasons}", RuleWarning, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -111,6 +118,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Raise `InputError` or `BackendError` now if `fit` would, whatever the data."""
         check_settings(self.backend, self.n_jobs, self.memory_budget)
         check_count("min_df", self.min_df)
+        check_count("max_bins", self.max_bins, least=2)
         self._encoding()
 
     @abstractmethod
@@ -118,11 +126,12 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _encoding(self) -> Options:
         tokeniser = Tokeniser.from_parameters(self.lowercase, self.stop_words, self.ngrams)
-        return Options(tokeniser=tokeniser, min_df=self.min_df)
+        return Options(tokeniser=tokeniser, min_df=self.min_df, max_bins=self.max_bins)
 
     def _remember_columns(self, encoded: Encoded) -> None:
         for from_earlier_fit in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(from_earlier_fit, None)
+            if hasattr(self, from_earlier_fit):
+                delattr(self, from_earlier_fit)
         if encoded.width is not None:
             self.n_features_in_ = encoded.width
         if encoded.column_names is not None:

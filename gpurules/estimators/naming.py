@@ -1,5 +1,7 @@
 """A learner's numbered rules, turned into a `RuleSet` in the user's own names."""
 
+import math
+
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.learners.theory import ItemRule, Theory
@@ -7,19 +9,26 @@ from gpurules.rules import Rule, RuleSet
 
 
 def name_rules(
-    theory: Theory, encoded: Encoded, targets: Targets, class_totals: list[float]
+    theory: Theory, encoded: Encoded, targets: Targets, class_totals: list[float], unit: float
 ) -> RuleSet:
+    """``unit`` is what a learner's weight of 1 is in the user's weights."""
     classes = tuple(targets.classes.tolist())
+
+    def weight_of(count: float) -> float:
+        """Whole numbers stay exact. The digits of a fraction past the seventh are only noise."""
+        weight = count * unit
+        return round(weight, max(0, 6 - math.floor(math.log10(weight)))) if weight else 0.0
 
     def named(rule: ItemRule) -> Rule:
         mistaken = tuple(
-            (classes[k], weight)
+            (classes[k], weight_of(weight))
             for k, weight in enumerate(rule.by_class)
             # With two classes, the errors can only be of the other one.
             if weight and k != rule.label and len(classes) > 2
         )
         conditions = tuple(map(encoded.condition, rule.conditions))
-        return Rule(conditions, classes[rule.label], rule.p + rule.n, rule.n, rule.points, mistaken)
+        covered, errors = weight_of(rule.p + rule.n), weight_of(rule.n)
+        return Rule(conditions, classes[rule.label], covered, errors, rule.points, mistaken)
 
     rules = tuple(map(named, theory.rules))
     return RuleSet(
@@ -27,8 +36,9 @@ def name_rules(
         defaults=tuple(map(named, theory.defaults)),
         classes=classes,
         schema=encoded.schema([condition for rule in rules for condition in rule.conditions]),
-        class_totals=tuple(class_totals),
+        class_totals=tuple(map(weight_of, class_totals)),
         label_form=targets.form,
         decision=theory.decision,
         estimate=theory.estimate,
+        scale=theory.scale,
     )

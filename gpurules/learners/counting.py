@@ -1,6 +1,8 @@
 """The questions that many learners ask, as searches of one or a few steps."""
 
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import and_
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.requests import Weigh
@@ -32,6 +34,14 @@ def recount(
         covers = [engine.cover(rule) for rule in rules[first : first + RULES_A_STEP]]
         counts += yield from weigh_sides(covers, positives)
     return counts
+
+
+def covers_without_each(engine: Engine, rule: Conditions) -> list[Rows]:
+    """The rule's cover, and then its cover without each of its conditions in turn."""
+    masks = [engine.where(condition) for condition in rule]
+    *before, whole = accumulate(masks, and_, initial=engine.all_rows)
+    *after, _ = accumulate(masks[::-1], and_, initial=engine.all_rows)
+    return [whole, *map(and_, before, after[::-1])]
 
 
 def unmatched(engine: Engine, rules: Sequence[Conditions], rows: Rows) -> Rows:

@@ -14,9 +14,10 @@ from gpurules.backends.requests import Best, Candidate, Page
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic, laplace
 from gpurules.learners.counting import recount, unmatched, weigh_classes, weigh_sides
+from gpurules.learners.implied import without_implied
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
-from gpurules.learners.theory import Conditions, ItemRule, Theory, heaviest, majority_rule
+from gpurules.learners.theory import Conditions, ItemRule, Theory, default_rule
 
 # The three sub-spaces of the features of a rule's examples, each with its own idea of the best.
 UP = Heuristic(scores.UNIQUE_POSITIVE, scores.PRESENT | scores.MISSING)  # in positives only
@@ -66,7 +67,7 @@ class NegationLearner:
             return Theory(rules, defaults, "any", why_empty=why_empty)
         uncovered = unmatched(engine, [rule.conditions for rule in rules], engine.all_rows)
         (left,) = yield from weigh_classes(engine, [uncovered])
-        return Theory(rules, [majority_rule((), left, heaviest(totals))], why_empty=why_empty)
+        return Theory(rules, [default_rule(left, totals)], why_empty=why_empty)
 
     def cover(
         self, positives: Rows, ranking: Ranking, progress: Progress
@@ -114,7 +115,7 @@ class NegationLearner:
     ) -> Search[list[ItemRule]]:
         counts = yield from recount(self.engine, rules, self.engine.classes[label])
         return [
-            ItemRule(rule, label, p, n)
+            ItemRule(without_implied(self.engine, rule), label, p, n)
             for rule, (p, n) in zip(rules, counts, strict=True)
             if p + n >= self.min_coverage * class_total and laplace(p, n) >= self.min_laplace
         ]

@@ -26,6 +26,8 @@ class Theory:
     defaults: Sequence[ItemRule]
     decision: Literal["first", "any", "vote"] = "first"
     estimate: Literal["shares", "add-one", "laplace", "certain"] = "laplace"
+    scale: float = 1.0
+    """The log-odds that one point of a vote is worth."""
     why_empty: str | None = None
     """What to tell the user if there are no rules."""
 
@@ -35,7 +37,15 @@ def heaviest(weights: Sequence[float]) -> int:
     return max(range(len(weights)), key=weights.__getitem__)
 
 
-def majority_rule(conditions: Conditions, by_class: Sequence[float], otherwise: int) -> ItemRule:
-    """A rule for the heaviest class of its rows, or for ``otherwise`` if it has no rows."""
-    label = heaviest(by_class) if any(by_class) else otherwise
+def majority_rule(conditions: Conditions, by_class: Sequence[float]) -> ItemRule:
+    """A rule for the heaviest class of its rows."""
+    return _rule_for(heaviest(by_class), conditions, by_class)
+
+
+def default_rule(left: Sequence[float], totals: Sequence[float]) -> ItemRule:
+    """The majority of the rows that are left or, if they do not weigh half a row, of all rows."""
+    return _rule_for(heaviest(left if sum(left) >= 0.5 else totals), (), left)
+
+
+def _rule_for(label: int, conditions: Conditions, by_class: Sequence[float]) -> ItemRule:
     return ItemRule(conditions, label, by_class[label], sum(by_class) - by_class[label], by_class)

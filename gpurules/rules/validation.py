@@ -12,6 +12,7 @@ from typing import Any, get_args
 
 from gpurules.encoding.condition import Condition, Interval, Op
 from gpurules.encoding.schema import Column, ColumnType, Schema
+from gpurules.encoding.tokeniser import MAX_NGRAMS
 from gpurules.errors import InputError
 from gpurules.rules import limits
 from gpurules.rules.estimates import Estimate
@@ -28,7 +29,7 @@ _OPS = {
     "number": ("==", "!=", "<=", ">", "missing"),
     "date": ("==", "!=", "<=", ">", "missing"),
 }
-_ROUNDING = 1 + 1e-9
+_ROUNDING = 1 + 1e-5
 """Sums of fractional weights may overshoot their total by this factor."""
 
 
@@ -139,7 +140,7 @@ def _check_schema(schema: Schema) -> None:
     with _checking("tokeniser"):
         if schema.tokeniser is not None:
             _require(isinstance(schema.tokeniser.lowercase, bool), "lowercase is true or false")
-            _check_range("ngrams", schema.tokeniser.ngrams, 1, limits.MAX_NGRAMS)
+            _check_range("ngrams", schema.tokeniser.ngrams, 1, MAX_NGRAMS)
 
 
 def _check_columns(columns: Collection[Column], width: int) -> None:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from gpurules.encoding.condition import Condition, Interval
+from gpurules.encoding.condition import Interval
 from gpurules.encoding.thresholds import number_between
 from tests.encoding.helpers import assert_conditions_select_their_items, dense, described, fit
 
@@ -79,13 +79,6 @@ def test_quantile_bins_are_even_and_a_heavy_value_stands_alone():
     assert dense(fit(column(range(100)), max_bins=4)).sum(axis=0).tolist() == [25] * 4
     sizes = dense(fit(column([*range(-40, 41), *[0] * 900]), max_bins=10)).sum(axis=0)
     assert sizes.tolist() == [10] * 4 + [901] + [10] * 4
-
-
-def test_a_cut_between_distant_bins():
-    encoded = fit(np.array([[0, 1], [1, 2], [0, 4], [1, 9]]))
-    assert encoded.condition_between(3, 5) == Condition("x1", "<=", 5.5)
-    with pytest.raises(ValueError, match="one column"):
-        encoded.condition_between(1, 3)
 
 
 def test_equal_width():

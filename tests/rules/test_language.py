@@ -79,7 +79,7 @@ def test_every_term_that_the_tokeniser_makes_is_accepted(lowercase):
     letters = map(chr, range(0x3100))
     documents = pl.Series([f"a{letter} J{letter}" for letter in letters])
     tokeniser = Tokeniser(lowercase)
-    terms = tokeniser.postings(documents).terms.to_list()
+    terms = tokeniser.tokenise(documents).terms.to_list()
     assert len(terms) > 10_000
     for term in terms:
         check_term(term, tokeniser)

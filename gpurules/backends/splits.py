@@ -1,0 +1,177 @@
+"""From per-item class counts to the best split of a tree's node: the array-API definition.
+
+A term splits rows two ways, a numeric column at one cut, and any other column by its values.
+Rows with a missing value form a branch of their own. No shape here depends on the data, so none
+of it waits for a GPU.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurules.backends.choice import Chooser
+from gpurules.backends.device import Array
+from gpurules.backends.jobs import Tally
+from gpurules.backends.layout import NONE
+from gpurules.backends.logarithm import LN2
+from gpurules.backends.matrix import Run
+
+LARGEST_TABLE = 2**20
+GAIN_GRID = 2.0**32  # gains are rounded to this, so that their sum does not depend on its order
+GAIN_SLACK = 0.001 * LN2
+MOST_ROWS_A_SIDE = 25.0
+
+
+class SplitRules(NamedTuple):
+    min_weight: float
+    """At least two branches must weigh this much."""
+    many_values: float
+    """A column with this many categories is left out of the average gain."""
+
+
+class Splitter:
+    def __init__(self, chooser: Chooser, n_items: int, runs: tuple[Run, ...], total: int) -> None:
+        self.chooser, self.device, self.n_items = chooser, chooser.device, n_items
+        self.xp = self.device.xp
+        column = np.arange(n_items, dtype=np.int64)
+        n_categories = np.zeros(n_items, np.int32)
+        in_run = np.zeros(n_items, bool)
+        for run in runs:
+            column[run.start : run.stop], in_run[run.start : run.stop] = run.start, True
+            n_categories[run.start : run.stop] = 0 if run.ordered else run.stop - run.start
+        self.column, self.n_categories = (
+            self.device.upload(column),
+            self.device.upload(n_categories),
+        )
+        self.in_run, self.run_items = map(self.device.upload, (in_run, np.flatnonzero(in_run)))
+        # Entropies are fixed-point integers, which add up the same in any order.
+        self.scale = 2.0 ** (55 - total.bit_length())
+        self.table = self._x_ln_x(self.device.arange(total + 1 if total < LARGEST_TABLE else 0))
+
+    def best(self, tally: Tally, rules: SplitRules) -> Array:
+        """See `ArrayBackend.best_split`."""
+        xp, n_jobs = self.xp, tally.totals.shape[0]
+        if tally.item.shape[0] == 0:
+            return self.device.full((n_jobs, 2), NONE, xp.int64)
+        usable, gain, split_information = self._score_columns(tally, rules)
+
+        # C4.5's rule: the best gain ratio, among columns with at least the average gain.
+        ordinary = usable & (
+            xp.astype(self.n_categories[tally.item], xp.float64) < rules.many_values
+        )
+        none_ordinary = self._sum_by(tally.job, ordinary, n_jobs) == 0
+        averaged = xp.where(none_ordinary, usable, ordinary)
+        gains = self._sum_by(tally.job, xp.where(averaged, gain * GAIN_GRID, 0.0), n_jobs)
+        n_averaged = xp.maximum(self._sum_by(tally.job, averaged, n_jobs), 1)
+        average = xp.astype(gains, xp.float64) / GAIN_GRID / xp.astype(n_averaged, xp.float64)
+        eligible = usable & (gain >= average - GAIN_SLACK) & (gain * GAIN_GRID >= 1)
+        ratio = gain / xp.where(eligible, split_information, 1.0)
+        winner = self._first_highest(tally.job, tally.item, eligible, ratio, n_jobs)
+
+        item = xp.where(self.n_categories[tally.item] > 0, self.column[tally.item], tally.item)
+        chosen = self._pick(tally.job, winner, item, n_jobs)
+        is_bin = self.chooser.layout.first_bin[tally.item] != NONE
+        later = (tally.item > chosen[tally.job]) & (xp.sum(tally.counts, axis=1) > 0)
+        later &= self._sum_by(tally.job, winner & is_bin, n_jobs) > 0
+        following = self._first_highest(tally.job, tally.item, later, xp.zeros_like(gain), n_jobs)
+        return xp.stack([chosen, self._pick(tally.job, following, tally.item, n_jobs)], axis=1)
+
+    def tabulate(self, tally: Tally) -> Array:
+        """See `ArrayBackend.tabulate`."""
+        device, xp = self.device, self.xp
+        n_groups = tally.counts.shape[1]
+        term = device.full(1, NONE, xp.int64)
+        if tally.item.shape[0]:
+            right = xp.max(tally.counts, axis=1) + xp.max(tally.totals - tally.counts, axis=1)
+            is_term = ~self.in_run[tally.item] & (xp.sum(tally.counts, axis=1) > 0)
+            best = self._first_highest(
+                tally.job, tally.item, is_term, xp.astype(right, xp.float64), 1
+            )
+            term = self._pick(tally.job, best, tally.item, 1)
+        wanted = xp.concat([self.run_items, term])
+        items = xp.concat([tally.item, device.full(1, self.n_items, xp.int64)])
+        counts = xp.concat([tally.counts, device.zeros((1, n_groups), xp.int64)])
+        at = xp.searchsorted(items, wanted)
+        found = xp.where((items[at] == wanted)[:, None], xp.take(counts, at, axis=0), 0)
+        return xp.concat([wanted[:, None], found], axis=1)
+
+    def _score_columns(self, tally: Tally, rules: SplitRules) -> tuple[Array, Array, Array]:
+        """Which entries stand for a usable column, and its gain and split information in nats."""
+        xp, weight, size = self.xp, self.chooser.weight, tally.item.shape[0]
+        first_key = tally.job * self.n_items
+        head = xp.searchsorted(first_key + tally.item, first_key + self.column[tally.item])
+        is_bin = self.chooser.layout.first_bin[tally.item] != NONE
+        is_category = self.n_categories[tally.item] > 0
+        own = xp.sum(tally.counts, axis=1)
+
+        lower, upper = self.chooser.sides(tally)
+        upper = xp.where(is_bin[:, None], upper - tally.counts, upper)
+        branches = (lower, upper, xp.take(tally.totals, tally.job, axis=0) - lower - upper)
+        sizes = [xp.sum(branch, axis=1) for branch in branches]
+        least = weight(sizes[0] + sizes[1]) * 0.1 / tally.counts.shape[1]
+        least = xp.maximum(xp.minimum(least, MOST_ROWS_A_SIDE), rules.min_weight)
+        is_cut = xp.minimum(weight(sizes[0]), weight(sizes[1])) >= xp.where(
+            is_bin, least, rules.min_weight
+        )
+        is_cut &= (own > 0) & (is_bin | ~self.in_run[tally.item])
+
+        def over_branches(two_way: list[Array], by_value: Array) -> Array:
+            return xp.where(
+                is_category, self._sum_by(head, by_value, size), sum(two_way[1:], two_way[0])
+            )
+
+        spread = over_branches([self.x_ln_x(s) for s in sizes], self.x_ln_x(own))
+        order = over_branches(
+            [self._order(branch) for branch in branches], self._order(tally.counts)
+        )
+        total = xp.sum(tally.totals, axis=1)
+        split_information = self.x_ln_x(total)[tally.job] - spread
+        gain = split_information + order - self._order(tally.totals)[tally.job]
+        divisor = xp.astype(xp.maximum(total, 1), xp.float64)[tally.job] * self.scale
+        gain, split_information = (
+            xp.astype(x, xp.float64) / divisor for x in (gain, split_information)
+        )
+
+        best_cut = self._first_highest(head, tally.item, is_cut, gain, size)
+        # Choosing one of many cuts has a price: the bits that name it.
+        n_cuts = xp.astype(xp.maximum(self._sum_by(head, is_cut, size), 1), xp.float64)
+        gain = gain - self.chooser.ln(n_cuts) / weight(xp.maximum(total, 1))[tally.job]
+        n_heavy = self._sum_by(head, weight(own) >= rules.min_weight, size)
+        by_values = is_category & (head == self.device.arange(size)) & (n_heavy >= 2)
+        return by_values | (best_cut & (~is_bin | (gain > 0))), gain, split_information
+
+    def x_ln_x(self, ticks: Array) -> Array:
+        return self.table[ticks] if self.table.shape[0] else self._x_ln_x(ticks)
+
+    def _x_ln_x(self, ticks: Array) -> Array:
+        xp = self.xp
+        x = xp.astype(xp.maximum(ticks, 1), xp.float64)
+        return xp.astype(x * self.chooser.ln(x) * self.scale, xp.int64)
+
+    def _order(self, counts: Array) -> Array:
+        """The sum of x ln x over the classes: what entropy takes from that of their total."""
+        return self.xp.sum(self.x_ln_x(counts), axis=1)
+
+    def _sum_by(self, segment: Array, values: Array, n_segments: int) -> Array:
+        """For each entry, the integer sum over its segment."""
+        sums = self.device.zeros(n_segments, self.xp.int64)
+        self.device.scatter_add(sums, segment, self.xp.astype(values, self.xp.int64))
+        return sums[segment]
+
+    def _first_highest(
+        self, segment: Array, item: Array, among: Array, value: Array, n_segments: int
+    ) -> Array:
+        """Flags the entry of highest value in each segment; the lowest item of equals."""
+        xp = self.xp
+        for key in (value, -xp.astype(item, xp.float64)):
+            highest = self.device.full(n_segments, -math.inf, xp.float64)
+            self.device.scatter_max(highest, segment, xp.where(among, key, -math.inf))
+            among = among & (key == highest[segment])
+        return among
+
+    def _pick(self, job: Array, flagged: Array, item: Array, n_jobs: int) -> Array:
+        """Each job's one flagged item, or NONE."""
+        picked = self.device.full(n_jobs, NONE, self.xp.int64)
+        self.device.scatter_add(picked, job, self.xp.where(flagged, item - NONE, 0))
+        return picked

@@ -1,0 +1,55 @@
+"""`ZeroRClassifier` and `OneRClassifier`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from gpurules.backends.engine import Engine
+from gpurules.encoding.targets import Targets
+from gpurules.encoding.training import Encoded
+from gpurules.estimators.base import RuleEstimator
+from gpurules.estimators.parameters import check_number
+from gpurules.learners.decision_list import decision_list
+from gpurules.learners.one_r import learn_one_r
+from gpurules.learners.search import Search
+from gpurules.learners.theory import Theory
+
+
+@dataclass(repr=False, eq=False)
+class ZeroRClassifier(RuleEstimator):
+    """Always the heaviest class: the score to beat. It takes the parameters of `RuleEstimator`."""
+
+    def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
+        return decision_list(engine, [], why_empty=None, estimate="add-one")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
+
+
+@dataclass(repr=False, eq=False)
+class OneRClassifier(RuleEstimator):
+    """A rule for each value of the one column, or term, that gets the most rows right.
+
+    It also takes the parameters of `RuleEstimator`.
+
+    Parameters
+    ----------
+    min_bucket : float
+        The least weight of the majority class in an interval of a numeric column.
+    """
+
+    min_bucket: float = 6
+
+    def check_parameters(self) -> None:
+        check_number("min_bucket", self.min_bucket, 0, math.inf)
+        super().check_parameters()
+
+    def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
+        return learn_one_r(engine, self.min_bucket)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # one column cannot separate three blobs
+        return tags

@@ -1,0 +1,57 @@
+"""The estimators that read their rules off C4.5 trees."""
+
+import math
+from dataclasses import dataclass
+
+from gpurules.backends.engine import Engine
+from gpurules.encoding.targets import Targets
+from gpurules.encoding.training import Encoded
+from gpurules.estimators.base import RuleEstimator
+from gpurules.estimators.parameters import check_number
+from gpurules.learners.part import learn_part
+from gpurules.learners.search import Search
+from gpurules.learners.theory import Theory
+from gpurules.learners.tree_rules import learn_tree_rules
+
+
+@dataclass(repr=False, eq=False)
+class TreeEstimator(RuleEstimator):
+    """The base of the estimators that grow trees. It also takes the parameters of `RuleEstimator`.
+
+    Parameters
+    ----------
+    min_weight : float
+        A split needs two branches of at least this weight.
+    confidence : float
+        Of the pessimistic error estimate. Lower values prune more.
+    """
+
+    min_weight: float = 2
+    confidence: float = 0.25
+
+    def check_parameters(self) -> None:
+        check_number("min_weight", self.min_weight, 1e-6, math.inf)
+        check_number("confidence", self.confidence, 1e-6, 0.5)
+        super().check_parameters()
+
+
+@dataclass(repr=False, eq=False)
+class PartClassifier(TreeEstimator):
+    """A list of rules by PART (Frank and Witten, 1998): each is a leaf of a partial tree.
+
+    It takes the parameters of `TreeEstimator` and `RuleEstimator`.
+    """
+
+    def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
+        return learn_part(engine, self.min_weight, self.confidence)
+
+
+@dataclass(repr=False, eq=False)
+class TreeRulesClassifier(TreeEstimator):
+    """The paths of a pruned tree, simplified into rules that vote, in the manner of C5.0.
+
+    It takes the parameters of `TreeEstimator` and `RuleEstimator`.
+    """
+
+    def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
+        return learn_tree_rules(engine, self.min_weight, self.confidence)

@@ -1,0 +1,32 @@
+"""Sequential covering of many classes, in RIPPER's order."""
+
+from collections.abc import Callable
+
+from gpurules.backends.engine import Engine
+from gpurules.backends.rows import Rows
+from gpurules.learners.counting import unmatched, weigh_classes
+from gpurules.learners.decision_list import decision_list
+from gpurules.learners.progress import Progress
+from gpurules.learners.search import Search
+from gpurules.learners.theory import Conditions, Theory
+
+LearnClass = Callable[[Rows, Rows, float], Search[list[Conditions]]]
+"""From the remaining rows, the positives, and their share among this class and the later ones."""
+
+
+def class_by_class(engine: Engine, learn_class: LearnClass, why_empty: str) -> Search[Theory]:
+    """Learn from the rarest class up, removing covered rows. The heaviest gets the default."""
+    (totals,) = yield from weigh_classes(engine, [engine.all_rows])
+    *order, _ = sorted(range(len(totals)), key=lambda label: (totals[label], -label))
+    progress, still_to_come = Progress(sum(totals) - max(totals)), sum(totals)
+    rules: list[Conditions] = []
+    remaining = engine.all_rows
+    for label in order:
+        if totals[label] > 0:
+            share = totals[label] / still_to_come
+            own = yield from learn_class(remaining, engine.classes[label], share)
+            rules += own
+            remaining = unmatched(engine, own, remaining)
+            still_to_come -= totals[label]
+            progress.advance(totals[label])
+    return (yield from decision_list(engine, rules, why_empty))

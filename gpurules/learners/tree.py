@@ -1,0 +1,94 @@
+"""The parts of C4.5 (Quinlan, 1993) that PART and the rules from trees share."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import NormalDist
+
+from gpurules.backends.engine import Engine
+from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.requests import BestSplit, Split
+from gpurules.backends.rows import Rows
+from gpurules.backends.splits import SplitRules
+from gpurules.learners.counting import weigh_classes
+from gpurules.learners.search import Search
+from gpurules.learners.theory import Conditions
+
+MANY_VALUES = 0.3  # of the rows
+PRUNING_BIAS = 0.1  # errors by which a leaf may be worse than the subtree that it replaces
+
+
+@dataclass(eq=False)
+class Node:
+    path: Conditions
+    by_class: Sequence[float]
+    children: list["Node"] = field(default_factory=list)
+
+    @property
+    def weight(self) -> float:
+        return sum(self.by_class)
+
+    @property
+    def errors(self) -> float:
+        return self.weight - max(self.by_class)
+
+    @property
+    def entropy(self) -> float:
+        # Sorted, so that branches with the same counts in other classes tie exactly.
+        shares = [own / self.weight for own in sorted(self.by_class) if own]
+        return -sum(share * math.log2(share) for share in shares)
+
+
+@dataclass(frozen=True)
+class TreeGrower:
+    engine: Engine
+    min_weight: float
+    confidence: float
+    total_weight: float
+
+    def split(self, node: Node, rows: Rows) -> Search[list[Node]]:
+        """The branches of a node that have rows; none if the node is a leaf."""
+        if node.errors == 0 or node.weight < 2 * self.min_weight:
+            return []
+        rules = SplitRules(float(self.min_weight), MANY_VALUES * self.total_weight)
+        (split,) = yield [BestSplit(rows, rules)]
+        if split is None:
+            return []
+        branches = self._branches(split)
+        covers = [rows & self.engine.where(branch) for branch in branches]
+        weights = yield from weigh_classes(self.engine, covers)
+        return [
+            Node((*node.path, branch), by_class)
+            for branch, by_class in zip(branches, weights, strict=True)
+            if any(by_class)
+        ]
+
+    def rows_of(self, child: Node, parent_rows: Rows) -> Rows:
+        return (parent_rows & self.engine.where(child.path[-1])).stored()
+
+    def leaf_errors(self, node: Node) -> float:
+        return estimated_errors(node.weight, node.errors, self.confidence)
+
+    def _branches(self, split: Split) -> list[ItemCondition]:
+        run = self.engine.run_of(split.item)
+        if run is None:
+            return [ItemCondition(split.item), ItemCondition(split.item, negated=True)]
+        if not run.ordered:
+            return [ItemCondition(item) for item in range(run.start, run.stop)]
+        cut = (split.item + split.following - 1) // 2  # midway across the bins without rows
+        missing = [ItemCondition(run.known_stop)] if run.has_missing else []
+        return [ItemCondition(cut), ItemCondition(cut, negated=True), *missing]
+
+
+def estimated_errors(weight: float, errors: float, confidence: float) -> float:
+    """A pessimistic count of a leaf's errors: the upper limit of a confidence interval."""
+    if errors < 1:
+        with_none = weight * (1 - math.pow(confidence, 1 / weight))
+        if errors == 0:
+            return with_none
+        return with_none + errors * (estimated_errors(weight, 1, confidence) - with_none)
+    if errors + 0.5 >= weight:
+        return weight
+    z, rate = NormalDist().inv_cdf(1 - confidence), (errors + 0.5) / weight
+    spread = z * math.sqrt(rate * (1 - rate) / weight + z * z / (4 * weight * weight))
+    return weight * (rate + z * z / (2 * weight) + spread) / (1 + z * z / weight)

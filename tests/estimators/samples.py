@@ -1,0 +1,56 @@
+"""Seeded data of every kind, and an independent way to apply a rule to it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gpurules.estimators import LEARNERS
+
+every_learner = pytest.mark.parametrize("Learner", LEARNERS.values(), ids=LEARNERS)
+RULE_LEARNERS = {name: Learner for name, Learner in LEARNERS.items() if name != "zeror"}
+every_rule_learner = pytest.mark.parametrize("Learner", RULE_LEARNERS.values(), ids=RULE_LEARNERS)
+quiet = pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
+
+WORDS = np.array(["bike", "honda", "ride", "seat", "road", "engine", "東京", "150p"])
+
+
+def mixed_table(seed, n_rows=120):
+    """A noisy, skewed problem of three classes, full of ties and missing values."""
+    rng = np.random.default_rng(seed)
+    size = rng.integers(0, 8, n_rows).astype(float)
+    colour = rng.choice(["red", "green", "don't", "a,b"], n_rows).astype(object)
+    words = rng.random((n_rows, len(WORDS))) < 0.55
+    y = np.where(
+        (size > 4) & (colour != "red"), "x", np.where(words[:, 0] & ~words[:, 1], "y", "z")
+    )
+    y = np.where(rng.random(n_rows) < 0.1, rng.choice(list("xyz"), n_rows), y)
+    size[rng.random(n_rows) < 0.15] = np.nan
+    colour[rng.random(n_rows) < 0.15] = None
+    columns = {
+        "size": size,
+        "copy of size": size,
+        "colour": colour,
+        "ratio": rng.normal(size=n_rows),
+        "ok": rng.random(n_rows) < 0.5,
+        "note": [" ".join(rng.permutation(WORDS[own])) for own in words],
+    }
+    return pd.DataFrame(columns), y
+
+
+def holds(condition, row):
+    if condition.op in ("present", "absent"):
+        return (condition.feature in row[condition.column].split()) == (condition.op == "present")
+    cell, value = row[condition.feature], condition.value
+    if pd.isna(cell) or condition.op == "missing":
+        return pd.isna(cell) and condition.op == "missing"
+    if condition.op in ("<=", ">"):
+        return (cell <= value) == (condition.op == "<=")
+    equal = value[0] < cell <= value[1] if isinstance(value, tuple) else cell == value
+    return equal == (condition.op == "==")
+
+
+def matched(rules, table):
+    """A boolean array of rules by rows."""
+    rows = table.to_dict("records")
+    flags = [[all(holds(c, row) for c in rule.conditions) for row in rows] for rule in rules]
+    return np.array(flags, bool).reshape(len(rules), len(rows))

@@ -1,0 +1,55 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from gpurules.estimators import LEARNERS
+from tests.estimators.samples import every_learner, mixed_table, quiet
+
+pytestmark = quiet
+
+
+# The layouts on which the check happens to notice. It can pass by luck on the other.
+SPLITS_AT_RANDOM = {"RipperClassifier": ["dense"]}
+
+
+def expected_failures(estimator):
+    reason = "a random split cannot put the copies of a row where it puts one weighted row"
+    layouts = SPLITS_AT_RANDOM.get(type(estimator).__name__, [])
+    return {f"check_sample_weight_equivalence_on_{layout}_data": reason for layout in layouts}
+
+
+@parametrize_with_checks(
+    [Learner() for Learner in LEARNERS.values()],
+    expected_failed_checks=expected_failures,
+    xfail_strict=True,
+)
+def test_estimator_checks(estimator, check):
+    if check.func.__name__.endswith("output_format_decision_function"):
+        assert not hasattr(estimator, "decision_function")  # so the check would only skip
+    else:
+        check(estimator)
+
+
+@every_learner
+def test_in_a_pipeline_in_a_grid_search_and_through_pickle(Learner):
+    table, y = mixed_table(0)
+    texts = table["note"].tolist()
+    pipeline = make_pipeline(CountVectorizer(), Learner())
+    grid = {f"{Learner.__name__.lower()}__class_weight": [None, "balanced"]}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(texts, y)
+    direct = Learner(class_weight=search.best_estimator_[-1].class_weight).fit(texts, y)
+    assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(texts), direct.predict(texts))
+
+
+@every_learner
+def test_a_second_fit_forgets_the_first(Learner):
+    table, y = mixed_table(0)
+    learner = Learner().fit(table, y)
+    assert learner.feature_names_in_.tolist() == list(table)
+    with pytest.raises(AttributeError):
+        learner.fit(table["note"].tolist(), y).n_features_in_  # noqa: B018
