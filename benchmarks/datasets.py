@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,6 +63,16 @@ def newsgroups_matrix() -> Split:
     """20 Newsgroups, split by date: 11,314 training rows of 125,241 terms."""
     messages = records("20newsgroups")
     return _vectorised(messages, np.array([message["label"] for message in messages]))
+
+
+@cache
+def reuters_matrix() -> Split:
+    """Reuters-21578, ModApte: every story, with a 0/1 column for each of the ten largest topics."""
+    stories = records("reuters")
+    sizes = Counter(t for story in stories if story["split"] == "train" for t in story["labels"])
+    topics = [topic for topic, _ in sizes.most_common(10)]
+    y = np.array([[topic in story["labels"] for topic in topics] for story in stories], int)
+    return _vectorised(stories, y)
 
 
 def _vectorised(documents: list[dict[str, Any]], y: np.ndarray) -> Split:
