@@ -1,127 +1,144 @@
-"""The same fit on every backend, over generated corpora: the timings of `gpu_check`."""
+"""What `gpu_check` measures: the backend comparison, the GPU's own figures, and their targets."""
 
-import signal
 import statistics
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
 
-from benchmarks.corpora import Corpus, generate
-from gpurules import NegationRuleClassifier
 from gpurules.backends.cuda_backend import CudaBackend
 from gpurules.backends.cuda_device import CudaDevice
 from gpurules.backends.engine import Engine
 from gpurules.backends.jobs import Jobs
 from gpurules.backends.matrix import Labels, Weights
+from gpurules.backends.numba_backend import thread_count
+from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
+from gpurules.evaluation.speed.comparison import WARM_UP, Contender, Size
+from gpurules.evaluation.speed.corpora import Corpus
+from gpurules.evaluation.speed.timing import Timing, same_rules, time_fits
+from gpurules.rules import RuleSet
 
-
-class Size(NamedTuple):
-    n_entries: int
-    n_terms: int
-    n_classes: int
-
-
-SIZES = (Size(10**6, 50_000, 20), Size(10**7, 250_000, 20), Size(10**8, 10**6, 20))
-TOY_SIZES = (Size(4000, 300, 2), Size(8000, 400, 3))
+SIZES = tuple(map(Size.of, (10**6, 10**7, 10**8)))
+TOY_SIZES = (WARM_UP, Size(8000, 400, 3))
 MOST_SECONDS = {"cupy": 40, "numba": 60, "numpy": 20}
-NOISE = 0.001  # each wrong label costs a rule of its own
-LONG_FIT_SECONDS = 2  # a shorter fit is timed three times
+MOST_THREADS = 16
+H100_TARGETS = {
+    "entries counted a second": 1e11,
+    "times faster than numba": 10,
+    "times faster than numpy": 100,
+}
 
 
-class OutOfTime(Exception):
-    pass
+class Trace(NamedTuple):
+    step_starts: list[float]
+    waits: list[float]
+
+    def host_microseconds_a_step(self) -> int:
+        """From the first step to the last, less the waits for downloads."""
+        seconds = self.step_starts[-1] - self.step_starts[0] - sum(self.waits[:-1])
+        return round(1e6 * seconds / len(self.step_starts))
 
 
-@dataclass
-class Fit:
-    seconds: float
-    rules: str
-    n_steps: int
-    host_seconds: float
-    """From the first step to the last, less the waits for downloads."""
+def contender(backend: str) -> Contender:
+    return Contender(backend, min(MOST_THREADS, thread_count(None)) if backend == "numba" else None)
 
 
 def compare(
     device: CudaDevice, sizes: Sequence[Size], deadline: float
 ) -> Iterator[tuple[Size, dict[str, Any]]]:
-    """Fits start from a SciPy matrix, so the GPU's time includes the upload."""
-    warm_up = generate(*TOY_SIZES[0])
+    """The default learner. Fits start from a SciPy matrix, so the upload is in the GPU's time."""
     for backend in MOST_SECONDS:
-        timed_fit(backend, warm_up.to_scipy(), warm_up.labels, device)
+        contender(backend).warm_up(LEARNERS[DEFAULT_LEARNER]())
     for size in sizes:
         if time.monotonic() > deadline:
             return
-        corpus = generate(*size, noise=NOISE, device=device)
-        yield size, _compare_on(corpus, device, deadline)
+        yield size, _compare_on(size.corpus(device), device, deadline)
+
+
+def beside_targets(measured: dict[str, Any]) -> dict[str, str]:
+    return {
+        name: f"{measured.get(name, 'not measured')}; the target is {target:g}"
+        for name, target in H100_TARGETS.items()
+    }
+
+
+def switch_over(measured: dict[Size, dict[str, Any]], start_up: float) -> int | None:
+    """The least job, sized as for `selection.GPU_FROM_SIZE`, where the GPU repays its start-up."""
+    for size, results in measured.items():
+        if results.get("seconds saved over numba", 0) > start_up:
+            return size.n_entries * (size.n_classes - 1)
+    return None
 
 
 def _compare_on(corpus: Corpus, device: CudaDevice, deadline: float) -> dict[str, Any]:
-    X, rules = corpus.to_scipy(), {}
+    X, timings = corpus.to_scipy(), {}
     results: dict[str, Any] = {
         "rows, terms and classes": f"{X.shape[0]:,} x {X.shape[1]:,}, {len(corpus.planted)}",
         "entries counted a second": float(f"{counting_rate(corpus, device):.3g}"),
     }
     for backend, most in MOST_SECONDS.items():
-        seconds = min(most, deadline - time.monotonic())
-        if seconds < 1:
+        cap = int(min(most, deadline - time.monotonic()))
+        if cap < 1:
             results[backend] = "not run: no time was left"
-            continue
-        try:
-            with time_limit(seconds):
-                fits = [timed_fit(backend, X, corpus.labels, device)]
-        except OutOfTime:
-            results[backend] = f"more than {int(seconds)} s"
-            continue
-        if fits[0].seconds < LONG_FIT_SECONDS:
-            fits += [timed_fit(backend, X, corpus.labels, device) for _ in range(2)]
-        fit = sorted(fits, key=lambda fit: fit.seconds)[len(fits) // 2]
-        rules[backend] = {fit.rules for fit in fits}
-        results[backend] = {"seconds": round(fit.seconds, 3), "steps": fit.n_steps}
-        if backend == "cupy":
-            results[backend]["host microseconds a step"] = round(
-                1e6 * fit.host_seconds / fit.n_steps
-            )
-    results["same rules"] = _agreement(rules)
-    return results
+        else:
+            timings[backend], results[backend] = _measure(backend, X, corpus.labels, device, cap)
+    agreement = same_rules(timings.values())
+    if "cupy" not in timings or timings["cupy"].capped:
+        # That the CPU backends agree says nothing of the card.
+        return results | {"same rules": False if agreement is False else None}
+    return results | _gains(timings.pop("cupy"), timings) | {"same rules": agreement}
 
 
-def _agreement(rules: dict[str, set[str]]) -> bool | None:
-    """None if the GPU's rules had no other backend's to be compared with."""
-    if len(set().union(*rules.values())) > 1:
-        return False
-    return True if "cupy" in rules and len(rules) > 1 else None
+def _measure(backend: str, X: Any, y: Any, device: CudaDevice, cap: int) -> tuple[Timing, Any]:
+    traces = []
+
+    def fit() -> RuleSet:
+        with _tracing(device) as trace:
+            traces.append(trace)
+            return contender(backend).fit(LEARNERS[DEFAULT_LEARNER](), X, y)
+
+    timing = time_fits(fit, cap)
+    if timing.capped:
+        return timing, f"more than {cap} s"
+    figures = {"seconds": round(timing.seconds, 3), "steps": len(traces[-1].step_starts)}
+    if backend == "cupy":
+        figures["host microseconds a step"] = traces[-1].host_microseconds_a_step()
+    return timing, figures
 
 
-def timed_fit(backend: str, X: Any, y: Any, device: CudaDevice) -> Fit:
-    answer, download = Engine.answer, type(device).download
-    step_starts: list[float] = []
-    waits: list[float] = []
+def _gains(gpu: Timing, others: dict[str, Timing]) -> dict[str, Any]:
+    gains: dict[str, Any] = {}
+    for backend, timing in others.items():
+        ratio = float(f"{timing.seconds / gpu.seconds:.3g}")
+        gains[f"times faster than {backend}"] = f"more than {ratio}" if timing.capped else ratio
+    if "numba" in others:
+        gains["seconds saved over numba"] = round(others["numba"].seconds - gpu.seconds, 3)
+    return gains
+
+
+@contextmanager
+def _tracing(device: CudaDevice) -> Iterator[Trace]:
+    answer, download, trace = Engine.answer, type(device).download, Trace([], [])
 
     def timed_answer(engine: Engine, requests: Any) -> Any:
-        step_starts.append(time.perf_counter())
+        trace.step_starts.append(time.perf_counter())
         return answer(engine, requests)
 
     def timed_download(device: CudaDevice, array: Any) -> Any:
         start = time.perf_counter()
         result = download(device, array)
-        if step_starts:
-            waits.append(time.perf_counter() - start)
+        if trace.step_starts:
+            trace.waits.append(time.perf_counter() - start)
         return result
 
     with (
         mock.patch.object(Engine, "answer", timed_answer),
         mock.patch.object(type(device), "download", timed_download),
     ):
-        start = time.perf_counter()
-        model = NegationRuleClassifier(backend=backend).fit(X, y)
-        seconds = time.perf_counter() - start
-    host_seconds = step_starts[-1] - step_starts[0] - sum(waits[:-1])
-    return Fit(seconds, str(model.rules_), len(step_starts), host_seconds)
+        yield trace
 
 
 def counting_rate(corpus: Corpus, device: CudaDevice) -> float:
@@ -137,17 +154,3 @@ def counting_rate(corpus: Corpus, device: CudaDevice) -> float:
             n_entries = device.download(backend.count(first_class_and_rest))[-1, 2]
             rates.append(n_entries / (time.perf_counter() - start))
     return float(statistics.median(rates))
-
-
-@contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    def interrupt(*_: object) -> None:
-        raise OutOfTime
-
-    previous = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)

@@ -8,7 +8,6 @@ import argparse
 import importlib.util
 import json
 import os
-import platform
 import shutil
 import signal
 import subprocess
@@ -57,10 +56,12 @@ def check(output: Path, emulated: bool) -> int:
     deadline = time.monotonic() + TOTAL_SECONDS
     from benchmarks import backend_speed
     from gpurules.backends import cuda_backend
-    from gpurules.backends.numba_backend import thread_count
+    from gpurules.evaluation.speed import comparison
     from gpurules.files import atomic_write
 
+    start = time.perf_counter()
     available, hardware = cuda_backend.probe(None)
+    start_up = round(time.perf_counter() - start, 3)
     if not available:
         print(f"gpu_check needs a GPU: {hardware}", file=sys.stderr)
         return 1
@@ -74,14 +75,18 @@ def check(output: Path, emulated: bool) -> int:
             file.write(json.dumps(results, indent=2).encode() + b"\n")
 
     record("hardware", f"{hardware}. {NOT_A_GPU}" if emulated else hardware)
-    record("host", f"{platform.machine()}, {thread_count(None)} cores")
+    record("host", f"{comparison.hardware()}; timed: {backend_speed.contender('numba')}")
+    record("seconds to start the GPU", start_up)
     record("tests", run_tests(emulated))
     record("sanitizer", run_sanitizer(emulated))
     sizes = backend_speed.TOY_SIZES if emulated else backend_speed.SIZES
-    agreements = []
+    by_size = {}
     for size, measured in backend_speed.compare(cuda_backend.gpu(None), sizes, deadline):
         record(f"{size.n_entries:,} entries", measured)
-        agreements.append(measured["same rules"])
+        by_size[size] = measured
+    record("beside an H100's targets", backend_speed.beside_targets(by_size.get(sizes[-1], {})))
+    record("size from which the GPU wins", backend_speed.switch_over(by_size, start_up))
+    agreements = [measured["same rules"] for measured in by_size.values()]
     outcomes = {results["tests"], *results["sanitizer"].values()}
     record("passed", outcomes <= {"passed"} and True in agreements and False not in agreements)
     if emulated:

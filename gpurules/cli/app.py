@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gpurules.cli import terminal
+from gpurules.cli.bench import bench
 from gpurules.cli.demo import demo
 from gpurules.cli.fit import fit
 from gpurules.cli.inspection import backends, show
@@ -42,7 +43,7 @@ def _app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_gpurules)
-    for command in (fit, predict, evaluate, cv, show, backends, demo):
+    for command in (fit, predict, evaluate, cv, show, backends, bench, demo):
         app.command()(command)
     return app
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from benchmarks.corpora import generate
 from gpurules import NegationRuleClassifier
+from gpurules.evaluation.speed.corpora import generate
 from tests.every_backend import on_a_card, real_gpu
 
 CORPUS = generate(700, 60, 3, mean_length=8)

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from benchmarks import backend_speed, gpu_check
-from benchmarks.corpora import generate
 from gpurules.backends.cuda_backend import CudaBackend
+from gpurules.evaluation.speed.corpora import generate
+from gpurules.evaluation.speed.timing import OutOfTime, time_limit
 from tests.cuda.devices import EmulatedDevice, as_the_gpu
 from tests.every_backend import StrictDevice
 
@@ -93,8 +94,15 @@ def test_the_cards_tests_need_neither_polars_nor_array_api_strict():
 def test_slow_work_is_stopped():
     sleeper = [sys.executable, "-c", "import time; time.sleep(30)"]
     assert gpu_check.outcome(sleeper, 0.1) == "stopped after 0.1 s"
-    with pytest.raises(backend_speed.OutOfTime), backend_speed.time_limit(0.01):
-        time.sleep(30)
+    with pytest.raises(OutOfTime), time_limit(0.01):
+        sum(time.sleep(0.01) is None for _ in range(3000))
+
+
+def test_the_gpu_wins_from_the_first_size_that_repays_its_start_up():
+    saved = zip(backend_speed.SIZES, (-0.1, 0.5, 9), strict=True)
+    measured = {size: {"seconds saved over numba": seconds} for size, seconds in saved}
+    sizes = [backend_speed.switch_over(measured, start_up) for start_up in (0.4, 2, 10)]
+    assert sizes == [19 * 10**7, 19 * 10**8, None]
 
 
 def test_a_corpus_is_the_same_on_every_device_and_differs_by_seed():

@@ -9,11 +9,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from benchmarks.corpora import generate
 from gpurules import BackendError, NegationRuleClassifier
 from gpurules.backends import selection
 from gpurules.backends.engine import Engine
 from gpurules.backends.ranking import PAGE_SIZE
+from gpurules.evaluation.speed.corpora import generate
 from tests.cuda.devices import EmulatedDevice, StrictArray, as_the_gpu
 
 

@@ -1,0 +1,115 @@
+"""``bench``."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gpurules.cli import options, terminal
+from gpurules.cli.data import read_labelled
+from gpurules.cli.learners import make_estimator
+from gpurules.errors import InputError
+from gpurules.readers import Dataset
+from gpurules.readers.options import ReadOptions
+
+if TYPE_CHECKING:
+    from gpurules.evaluation.speed.comparison import Contender
+    from gpurules.evaluation.speed.timing import Timing
+
+DEFAULT_ENTRIES = (10**5, 10**6, 10**7)
+RULES_DIFFER = 1
+VERDICTS = {
+    True: "The rules are the same.",
+    False: "THE RULES DIFFER. That is a fault in gpurules: please report it.",
+    None: "Fewer than two fits finished, so no rules were compared.",
+}
+
+Data = Annotated[
+    Path | None, typer.Argument(metavar="[DATA]", help="Without it, corpora are generated.")
+]
+Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="DATA's column of labels.")]
+Entries = Annotated[
+    list[int] | None,
+    typer.Option(min=10**4, max=10**10, metavar="N", help="A generated corpus's size. Repeatable."),
+]
+Cap = Annotated[int, typer.Option(min=1, metavar="SECONDS", help="Stop a fit after this long.")]
+
+
+@options.reads_data
+def bench(
+    data: Data = None,
+    target: Target = None,
+    text: options.Text = None,
+    drop: options.Drop = None,
+    learner: options.Learner = None,
+    settings: options.Settings = None,
+    entries: Entries = None,
+    cap: Cap = 30,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Time the same fit on every backend, and check that the rules are the same."""
+    from gpurules.evaluation.speed.comparison import compare, hardware
+
+    estimator = make_estimator(learner, settings or [], "auto")
+    if (estimator.backend, estimator.n_jobs) != ("auto", None):
+        raise InputError("bench tries every backend and number of threads: set neither")
+    jobs: Iterable[tuple[str, Dataset]]
+    if data is None:
+        if target is not None or text is not None or drop:
+            raise InputError("--target, --text and --drop name columns of DATA: give that file")
+        jobs = _generated(entries or DEFAULT_ENTRIES)
+    elif target is None:
+        raise InputError("give --target, the column of labels in DATA")
+    elif entries:
+        raise InputError("--entries sizes a generated corpus: leave out either it or DATA")
+    else:
+        jobs = [(str(data), read_labelled(data, target, text, reading, drop=drop or []))]
+
+    terminal.note(f"Timing {type(estimator).__name__} on {hardware()}")
+    verdicts = []
+    for title, job in jobs:
+        extras: dict[str, Any] = {"sample_weight": job.weights, "feature_names": job.feature_names}
+        verdicts.append(_print_table(title, compare(estimator, job.X, job.y, cap, **extras)))
+    if False in verdicts:
+        raise typer.Exit(RULES_DIFFER)
+
+
+def _generated(sizes: Sequence[int]) -> Iterator[tuple[str, Dataset]]:
+    from gpurules.evaluation.speed.comparison import Size, fastest_device
+
+    for size in map(Size.of, sizes):
+        try:
+            corpus = size.corpus(fastest_device())
+            X = corpus.to_scipy()
+        except MemoryError:
+            raise InputError(f"{size.n_entries:,} entries do not fit in memory") from None
+        shape = f"{X.shape[0]:,} documents, {size.n_terms:,} terms, {size.n_classes} classes"
+        yield f"{X.nnz:,} entries: {shape}", Dataset(X, y=corpus.labels.tolist())
+
+
+def _print_table(title: str, results: Iterable[tuple["Contender", "Timing"]]) -> bool | None:
+    """Print each line as it is measured, and return whether the rules agree."""
+    from gpurules.evaluation.speed.timing import same_rules
+
+    timings: list[Timing] = []
+    for contender, timing in results:
+        if not timings:  # Only now, so that data which cannot be fitted prints nothing.
+            terminal.result(f"{title}\n{_line('backend', 'seconds', 'speed-up', 'rules')}")
+        timings.append(timing)
+        terminal.result(_line(str(contender), *_cells(timing, timings[0])))
+    verdict = same_rules(timings)
+    terminal.result(f"{VERDICTS[verdict]}\n")
+    return verdict
+
+
+def _cells(timing: "Timing", numpy: "Timing") -> tuple[str, str, str]:
+    if timing.capped:
+        return f"over {timing.seconds:g}", "", ""
+    gain = f"{'over ' if numpy.capped else ''}{numpy.seconds / timing.seconds:.1f}"
+    return f"{timing.seconds:.3f}", gain, f"{len(timing.models[0]):,}"
+
+
+def _line(backend: str, *cells: str) -> str:
+    return (f"{backend:<20}" + "".join(f"{cell:>12}" for cell in cells)).rstrip()

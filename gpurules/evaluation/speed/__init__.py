@@ -1,0 +1,1 @@
+"""How fast each backend fits, on generated corpora or on given data."""
