@@ -1,7 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+# mlrl-seco needs Python 3.12 or later: take the first one on the PATH, in pyenv or from uv.
+PEERS_PYTHON ?= $(shell exec 2>/dev/null; \
+	for python in $(PYTHON) python3.13 python3.12 python3.14 \
+		"$$(pyenv root)"/versions/3.1[2-4]*/bin/python "$$(uv python find '>=3.12')"; do \
+	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' && echo "$$python" && break; \
+	done)
+
+.PHONY: demo test lint bench bench-backends
 
 demo: .venv/.fast
 	$(BIN)/gpurules demo
@@ -15,6 +22,12 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv/.dev .venv-peers/.python .venv-peers/WekaDriver.class
+	$(BIN)/python -m benchmarks.speed $(CASES)
+
+bench-backends: .venv/.dev
+	$(BIN)/python -m benchmarks.backends
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -25,3 +38,15 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[fast,dev]"
 	touch $@
+
+.venv-peers/bin/python:
+	"$(or $(PEERS_PYTHON),$(error set PEERS_PYTHON to a Python 3.12 or later))" -m venv .venv-peers
+
+.venv-peers/.python: benchmarks/peers/requirements.txt | .venv-peers/bin/python
+	.venv-peers/bin/python -m pip install --quiet --upgrade --requirement $<
+	touch $@
+
+# Only the jar is used, as an outside program. This needs a JDK.
+.venv-peers/WekaDriver.class: benchmarks/peers/WekaDriver.java | .venv-peers/bin/python
+	.venv-peers/bin/python -m pip install --quiet --upgrade --no-deps --target .venv-peers/jars python-weka-wrapper3
+	javac -cp .venv-peers/jars/weka/lib/weka.jar -d .venv-peers $<

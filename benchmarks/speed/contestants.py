@@ -1,0 +1,73 @@
+"""Who is timed, and with which settings."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).parents[2]
+PEERS = ROOT / ".venv-peers"
+
+
+class Contestant(NamedTuple):
+    name: str
+    command: tuple[str, ...]
+    """With the data's folder added, it starts a process that behaves like `worker`."""
+    threads: int = 1
+
+
+def worker(
+    name: str, program: str, threads: int = 1, python: Any = sys.executable, **settings: Any
+) -> Contestant:
+    module = "benchmarks.speed"
+    command = (str(python), "-m", f"{module}.worker", f"{module}.{program}", json.dumps(settings))
+    return Contestant(name, command, threads)
+
+
+def ours(
+    estimator: str = "RuleClassifier",
+    program: str = "programs.Fit",
+    backend: str = "numba",
+    threads: int = 1,
+    **parameters: Any,
+) -> Contestant:
+    name = f"{_call(estimator, parameters)}, {backend}{f', {threads} threads' * (threads > 1)}"
+    parameters |= {"estimator": f"gpurules.{estimator}", "backend": backend, "n_jobs": threads}
+    return worker(name, program, threads, **parameters)
+
+
+def linear_svc(program: str = "programs.FitLinear", **parameters: Any) -> Contestant:
+    name = _call("LinearSVC", parameters)
+    return worker(name, program, estimator="sklearn.svm.LinearSVC", random_state=0, **parameters)
+
+
+def _call(name: str, parameters: dict[str, Any]) -> str:
+    return f"{name}({', '.join(f'{key}={value}' for key, value in parameters.items())})"
+
+
+TREE = worker(
+    "DecisionTreeClassifier()",
+    "programs.FitTree",
+    estimator="sklearn.tree.DecisionTreeClassifier",
+    random_state=0,
+)
+SECO = worker(
+    "mlrl-seco",
+    "programs.FitSeco",
+    python=PEERS / "bin/python",
+    estimator="mlrl.seco.SeCoClassifier",
+    feature_format="sparse",
+    parallel_rule_refinement="false",
+    parallel_statistic_update="false",
+)
+WITTGENSTEIN = worker(
+    "wittgenstein",
+    "programs.FitWittgenstein",
+    python=PEERS / "bin/python",
+    estimator="wittgenstein.RIPPER",
+    random_state=0,
+)
+JRIP = Contestant(
+    "JRip",
+    ("java", "-XX:+UseSerialGC", "-cp", f"{PEERS}:{PEERS}/jars/weka/lib/weka.jar", "WekaDriver"),
+)

@@ -1,0 +1,130 @@
+"""The data of each case. Each kind writes itself into a folder, for the contestants to load."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.feature_selection import chi2
+
+from benchmarks import datasets
+from benchmarks.speed import storage
+from gpurules.evaluation.speed.comparison import NOISE
+from gpurules.evaluation.speed.corpora import generate
+
+MEAN_LENGTH = 112  # words: about 100 distinct terms a document
+TEST_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Data:
+    metric = "accuracy"
+
+    def write(self, folder: Path) -> None:
+        raise NotImplementedError
+
+
+class Newsgroups(Data):
+    def __str__(self) -> str:
+        return "20 Newsgroups"
+
+    def write(self, folder: Path) -> None:
+        _save(folder, datasets.newsgroups_matrix())
+
+
+@dataclass(frozen=True)
+class Space(Data):
+    """sci.space against the rest, on all terms or the best by chi-square."""
+
+    top: int | None = None
+    metric = "F1"
+
+    def __str__(self) -> str:
+        return f"sci.space, {'all' if self.top is None else f'top {self.top:,}'} terms"
+
+    def write(self, folder: Path) -> None:
+        X_train, y_train, X_test, y_test, _ = datasets.newsgroups_matrix()
+        y_train, y_test = ((y == "sci.space").astype(int) for y in (y_train, y_test))
+        if self.top is not None:
+            best = np.sort(np.argsort(-chi2(X_train, y_train)[0], kind="stable")[: self.top])
+            X_train, X_test = X_train[:, best], X_test[:, best]
+            _write_arff(folder / "train.arff", X_train, y_train)
+            _write_arff(folder / "test.arff", X_test, y_test)
+        _save(folder, datasets.Split(X_train, y_train, X_test, y_test))
+
+
+@dataclass(frozen=True)
+class Table(Data):
+    """The first fold. Weka gets the file's own lines."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def write(self, folder: Path) -> None:
+        table = datasets.table(self.name)
+        _save(folder, table.split(0))
+        text = (datasets.folder() / "tables" / f"{self.name}.arff").read_text()
+        header, _, body = text.partition("@data")
+        rows = np.array(body.split())
+        for part, chosen in (("train", table.folds != 0), ("test", table.folds == 0)):
+            (folder / f"{part}.arff").write_text("\n".join([header, "@data", *rows[chosen], ""]))
+
+
+@dataclass(frozen=True)
+class Messages(Data):
+    """The raw text of 20 Newsgroups."""
+
+    copies: int = 1
+
+    def __str__(self) -> str:
+        return f"20 Newsgroups' text{f', {self.copies} times' * (self.copies > 1)}"
+
+    def write(self, folder: Path) -> None:
+        lines = [json.dumps(message["text"]) + "\n" for message in datasets.records("20newsgroups")]
+        with (folder / "documents.jsonl").open("w") as file:
+            file.writelines(lines * self.copies)
+
+
+class Mushrooms(Data):
+    def __str__(self) -> str:
+        return "mushrooms.csv"
+
+    def write(self, folder: Path) -> None:
+        shutil.copyfile(datasets.folder() / str(self), folder / str(self))
+
+
+@dataclass(frozen=True)
+class Generated(Data):
+    n_entries: int
+    n_terms: int
+    n_classes: int
+
+    def __str__(self) -> str:
+        return f"{self.n_entries:,} entries, {self.n_terms:,} terms, {self.n_classes} classes"
+
+    def write(self, folder: Path) -> None:
+        # A corpus's seed also plants its rules, so the test rows come from its own end.
+        n_entries = self.n_entries + min(self.n_entries, TEST_ROWS * 100)
+        corpus = generate(
+            n_entries, self.n_terms, self.n_classes, mean_length=MEAN_LENGTH, noise=NOISE
+        )
+        X, y = corpus.to_scipy(), corpus.labels
+        cut = int(np.searchsorted(X.indptr, self.n_entries))
+        _save(folder, datasets.Split(X[:cut], y[:cut], X[cut:], y[cut:]))
+
+
+def _save(folder: Path, split: datasets.Split) -> None:
+    storage.save(folder, "train", split.X_train, split.y_train)
+    storage.save(folder, "test", split.X_test, split.y_test)
+
+
+def _write_arff(path: Path, X: Any, y: np.ndarray) -> None:
+    """Dense rows of nominal cells, on which JRip is quickest."""
+    attributes = [f"@attribute x{column} {{0,1}}" for column in range(X.shape[1] + 1)]
+    cells = np.column_stack([X.astype(np.int8).toarray(), y])
+    header = "\n".join(["@relation terms", *attributes, "@data"])
+    np.savetxt(path, cells, fmt="%d", delimiter=",", header=header, comments="")

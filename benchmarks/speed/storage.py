@@ -1,0 +1,35 @@
+"""Matrices as plain arrays, which load without a copy in any version of Python."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+ARRAYS = ("data", "indices", "indptr", "shape")
+
+
+def save(folder: Path, part: str, X: Any, y: np.ndarray) -> None:
+    np.save(folder / f"{part}.y.npy", y)
+    if scipy.sparse.issparse(X):
+        for name in ARRAYS:
+            np.save(folder / f"{part}.{name}.npy", getattr(X, name))
+    else:
+        X.write_parquet(folder / f"{part}.parquet")
+
+
+def has(folder: Path, part: str) -> bool:
+    return (folder / f"{part}.y.npy").exists()
+
+
+def labels(folder: Path, part: str) -> np.ndarray:
+    return np.load(folder / f"{part}.y.npy")
+
+
+def features(folder: Path, part: str) -> Any:
+    if (table := folder / f"{part}.parquet").exists():
+        import polars as pl
+
+        return pl.read_parquet(table)
+    *arrays, shape = (np.load(folder / f"{part}.{name}.npy") for name in ARRAYS)
+    return scipy.sparse.csr_matrix(tuple(arrays), tuple(shape))

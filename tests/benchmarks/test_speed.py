@@ -1,0 +1,111 @@
+"""The suite at a toy size, without the peers."""
+
+import gzip
+import json
+import sys
+from contextlib import contextmanager
+from pkgutil import resolve_name
+
+import numpy as np
+import pytest
+
+from benchmarks import backends, datasets
+from benchmarks.speed import arena, cases, data, programs
+from benchmarks.speed.__main__ import main
+from benchmarks.speed.checks import faster
+from benchmarks.speed.contestants import Contestant, ours
+from benchmarks.speed.visits import counting_visits
+from gpurules import OneRClassifier
+from gpurules.evaluation.speed.corpora import generate
+
+TOPICS = {"sci.space": "orbit", "rec.autos": "engine", "sci.med": "doctor"}
+TOY = data.Generated(20_000, 1000, 3)
+
+
+class InThisProcess:
+    """Stands in for a worker, which takes seconds to start."""
+
+    def __init__(self, contestant, folder):
+        *_, program, settings = contestant.command
+        self.program = resolve_name(program)(folder, **json.loads(settings))
+
+    def hear(self):
+        return "ready"
+
+    def ask(self, order, seconds=None):
+        if order == "report":
+            return self.program.report()
+        self.program.run()
+        return 1.0
+
+    def memory(self, figure):
+        return {"VmRSS": 10**6, "VmHWM": 2 * 10**6}[figure]
+
+
+@pytest.fixture
+def toy_data(tmp_path, monkeypatch):
+    with gzip.open(tmp_path / "20newsgroups.jsonl.gz", "wt") as file:
+        for row, (label, word) in enumerate(list(TOPICS.items()) * 40):
+            split = "train" if row % 4 else "test"
+            message = {"label": label, "split": split, "text": f"{word} filler{row % 7}"}
+            print(json.dumps(message), file=file)
+    rows = "".join(f"{row},{'ab'[row >= 50]}\n" for row in range(100))
+    (tmp_path / "tables").mkdir()
+    for name in ("adult", "letter"):
+        header = "@relation toy\n@attribute x numeric\n@attribute class {a,b}\n@data\n"
+        (tmp_path / "tables" / f"{name}.arff").write_text(header + rows)
+    (tmp_path / "mushrooms.csv").write_text("x,type\n" + rows)
+    monkeypatch.setenv("GPURULES_DATA", str(tmp_path))
+    for loader in ("newsgroups_matrix", "table"):  # past their caches
+        monkeypatch.setattr(datasets, loader, getattr(datasets, loader).__wrapped__)
+    write = data.Generated.write
+    monkeypatch.setattr(data.Generated, "write", lambda _, folder: write(TOY, folder))
+
+
+def test_every_case_runs(toy_data, tmp_path, monkeypatch, capsys):
+    stand_in = contextmanager(lambda *arguments: (yield InThisProcess(*arguments)))
+    monkeypatch.setattr(arena, "started", stand_in)
+    monkeypatch.setattr(programs.FirstRun, "run", lambda _: None)
+    for peer in ("JRIP", "SECO", "WITTGENSTEIN"):
+        monkeypatch.setattr(cases, peer, ours("OneRClassifier"))
+    assert main(["--repeats", "1", "-o", str(tmp_path / "speed.json")]) == 0
+    saved = json.loads((tmp_path / "speed.json").read_text())
+    assert {check["case"] for check in saved["checks"]} == set(cases.CASES)
+    scores = {m["data"]: m["score"] for m in saved["measurements"] if "Ripper" in m["contestant"]}
+    assert scores["sci.space, top 1,000 terms"] == 1
+    assert scores["adult"] >= 0.9
+    assert "| time, for ten times the terms | 1 | at most 1.5 | met |" in capsys.readouterr().out
+
+
+def test_a_worker_is_measured_a_slow_one_is_capped_and_a_broken_one_is_named(tmp_path):
+    own = arena.Arena(tmp_path, 2, 60).measure(ours("RipperClassifier", backend="numpy"), TOY)
+    assert (own.capped, own.score > 0.8, own.size >= 6) == (False, True, True)
+    assert own.peak_bytes > max(own.extra_bytes, 10**7)
+
+    hasty = arena.Arena(tmp_path, 2, cap=0.1)
+    sleeper = (sys.executable, "-c", "import time; print(0, flush=True); time.sleep(600)")
+    slow = hasty.measure(Contestant("slow", sleeper), TOY)
+    assert (slow.capped, slow.runs, slow.score) == (True, [0.1], None)
+    bound = slow.seconds / own.seconds
+    assert str(faster(own, slow, bound).figure).startswith("over ")
+    assert faster(own, slow, bound).verdict == "met"
+    assert faster(own, slow, 2 * bound).verdict.startswith("undecided")
+    assert faster(slow, own, 2 / bound).verdict == "MISSED"
+    with pytest.raises(arena.Failed, match=r"broken on .* exited with 3"):
+        hasty.measure(Contestant("broken", (sys.executable, "-c", "exit(3)")), TOY)
+
+
+def test_one_pass_over_the_rows_visits_each_entry_once():
+    corpus = generate(20_000, 1000, 3)
+    X, weights = corpus.to_scipy(), np.arange(len(corpus.labels)) % 2
+    with counting_visits() as visits:
+        OneRClassifier(backend="numba").fit(X, corpus.labels, sample_weight=weights)
+    assert sum(visits) == X[1::2].nnz
+
+
+def test_the_plot_has_a_line_for_each_backend(tmp_path):
+    plot, output = tmp_path / "plot.svg", tmp_path / "points.json"
+    backends.main(["--entries", "10000", "--plot", str(plot), "-o", str(output)])
+    names = {point["backend"] for point in json.loads(output.read_text())["points"]}
+    assert names >= {"numpy", "numba, 1 thread"}
+    assert all(f">{name}<" in plot.read_text() for name in names)
