@@ -5,7 +5,7 @@ Every operation takes a whole batch as small host tables, and leaves its result 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from gpurules.backends.jobs import Jobs, Tally
 from gpurules.backends.layout import Layout
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.splits import SplitRules, Splitter
+from gpurules.backends.votes import RESIDUAL_BITS, Votes, residual_shift
 
 DEFAULT_BUDGET = 2**28
 ENTRIES_A_PASS = 2**17  # keeps the temporaries of a pass in the cache
@@ -41,10 +42,11 @@ class ArrayBackend:
         self.n_rows, self.n_items, self.runs = matrix.n_rows, matrix.n_items, matrix.runs
         self.n_classes, self.tick = labels.n_classes, weights.tick
         self.total_ticks = int(weights.ticks.sum(dtype=np.int64))
+        self.residual_shift = residual_shift(int(weights.ticks.max()))
         self.offsets = device.receive(matrix.offsets, matrix.device)
         self.items = device.receive(matrix.items, matrix.device)
         self.layout = Layout.of(self.n_items, self.runs, device.upload)
-        self.chooser = Chooser(device, self.layout, bool(self.runs), self.tick)
+        self.chooser = Chooser(device, self.layout, bool(self.runs))
         self.weights = device.upload(weights.ticks[None, :])
         self.masks = device.upload(_first_masks(labels, weights))
         self.column_offsets, self.column_rows = self.transpose()
@@ -55,6 +57,14 @@ class ArrayBackend:
     def batch_limit(self, n_groups: int) -> int:
         """How many jobs of per-item counting fit the memory budget at once."""
         return max(1, self.memory_budget // (8 * n_groups * max(self.n_items, 1)))
+
+    def tick_of(self, jobs: Jobs) -> float:
+        """A batch counts either with the rows' own weights or with residuals, which are finer."""
+        return (
+            math.ldexp(self.tick, self.residual_shift - RESIDUAL_BITS)
+            if jobs.table[0, 0]
+            else self.tick
+        )
 
     def reserve(self, n_slots: int) -> None:
         """Make room for masks up to this slot."""
@@ -115,8 +125,10 @@ class ArrayBackend:
         the cover's own two counts, then a (code, p, n) for each heuristic, or (NO_CONDITION, 0, 0).
         Only items that the cover touches offer conditions.
         """
-        choose = self.chooser.choose
-        return self.xp.concat([choose(tally, heuristics[at]) for at, tally in self._tallies(jobs)])
+        choose, tick = self.chooser.choose, self.tick_of(jobs)
+        return self.xp.concat(
+            [choose(tally, heuristics[at], tick) for at, tally in self._tallies(jobs)]
+        )
 
     def best_split(self, jobs: Jobs, rules: SplitRules) -> Array:
         """The split that C4.5 makes of each cover, whose groups are the classes.
@@ -143,6 +155,21 @@ class ArrayBackend:
         drawn = sampling.one_in_each_hand(self.device, flags, seed, one_in, before)
         self.masks[slot, :] = bits.pack(self.device, drawn)
 
+    def start_votes(self, start: Sequence[int], multi_label: bool) -> None:
+        """Give every row these points, and each class k its residuals in weight slot 1 + k."""
+        self.votes = Votes(self.device, self.n_rows, start, multi_label, self.residual_shift)
+        own = self.weights[0, :]
+        self.weights = self.device.zeros((1 + self.n_classes, self.n_rows), self.xp.int32)
+        self.weights[0, :] = own
+        self.award(np.zeros((1, 3), np.int32))
+
+    def award(self, awards: HostArray) -> None:
+        """For each int32 line (class, points, literals...): add the points to the cover's rows."""
+        covers = self._conjunctions(awards[:, 2:])
+        for line, (label, points) in enumerate(awards[:, :2].tolist()):
+            self.votes.add(label, points, covers[line, :])
+        self.votes.write_residuals(self.masks[1 : 1 + self.n_classes, :], self.weights)
+
     def leaders(self, literal: int, places: Array) -> Array:
         """Which places are the lowest of some row of a mask.
 
@@ -162,7 +189,7 @@ class ArrayBackend:
 
     @cached_property
     def splitter(self) -> Splitter:
-        return Splitter(self.chooser, self.n_items, self.runs, self.total_ticks)
+        return Splitter(self.chooser, self.n_items, self.runs, self.total_ticks, self.tick)
 
     def _tallies(self, jobs: Jobs) -> Iterator[tuple[slice, Tally]]:
         step = max(1, self.cells_a_pass // max(jobs.n_groups * self.n_items, 1))

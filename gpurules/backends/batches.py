@@ -38,24 +38,26 @@ class Batch(Protocol):
 class WeighBatch:
     def __init__(self, backend: ArrayBackend, requests: Sequence[Weigh]) -> None:
         self.backend, self.requests = backend, requests
+        self.tick = backend.tick
         self.groups = [[rows.stored() for rows in request.groups] for request in requests]
 
     def run(self) -> Array:
         backend, n_groups = self.backend, len(self.groups[0])
         lines = []
         for request, groups in zip(self.requests, self.groups, strict=True):
-            head = (0, *[rows.literals[0] for rows in groups])
+            head = (request.weights, *[rows.literals[0] for rows in groups])
             lines += [head + cover.literals for cover in request.covers]
         if not lines:
             return backend.device.zeros((0, n_groups), backend.xp.int64)
         jobs = Jobs(padded(lines), n_groups)
+        self.tick = backend.tick_of(jobs)
         limit = max(1, MASK_BITS_A_BATCH // (backend.n_rows * n_groups))
         if len(lines) <= limit:
             return backend.weigh(jobs)
         return backend.xp.concat([backend.weigh(jobs.part(at)) for at in _parts(len(lines), limit)])
 
     def replies(self, result: HostArray) -> list[list[list[float]]]:
-        weights = (result * self.backend.tick).tolist()
+        weights = (result * self.tick).tolist()
         if len(self.requests) == 1:
             return [weights]
         lines = iter(weights)
@@ -69,10 +71,11 @@ class BestBatch:
 
     def run(self) -> Array:
         lines = [
-            (0, rows.literals[0], rows.literals[0] ^ 1, *request.cover.literals)
+            (request.weights, rows.literals[0], rows.literals[0] ^ 1, *request.cover.literals)
             for request, rows in zip(self.requests, self.positives, strict=True)
         ]
         jobs, best, limit = Jobs(padded(lines), 2), self.backend.best, self.backend.batch_limit(2)
+        self.tick = self.backend.tick_of(jobs)
         fields = [field for request in self.requests for h in request.heuristics for field in h]
         heuristics = np.array(fields, np.float64).reshape(len(lines), -1, 5)
         if len(lines) <= limit:
@@ -81,7 +84,7 @@ class BestBatch:
         return self.backend.xp.concat(parts)
 
     def replies(self, result: HostArray) -> list[Choice]:
-        tick, choices = self.backend.tick, []
+        tick, choices = self.tick, []
         for line in result.tolist():
             candidates: list[Candidate | None] = []
             for at in range(2, len(line), 3):

@@ -42,14 +42,13 @@ def pack(device: Device, flags: Array) -> Array:
     n_words = word_count(flags.shape[0])
     padded = device.zeros(n_words * 64, xp.uint64)
     padded[: flags.shape[0]] = xp.astype(flags, xp.uint64)
-    return xp.sum(xp.reshape(padded, (n_words, 64)) << _positions(device), axis=1)
+    positions = xp.astype(device.arange(64), xp.uint64)
+    return xp.sum(xp.reshape(padded, (n_words, 64)) << positions, axis=1)
 
 
-def unpack(device: Device, mask: Array, n_rows: int) -> Array:
-    """The 1-D boolean array of one mask. Unlike `members`, it never waits for a GPU."""
-    flags = (mask[:, None] >> _positions(device)) & 1 != 0
-    return device.xp.reshape(flags, (-1,))[:n_rows]
-
-
-def _positions(device: Device) -> Array:
-    return device.xp.astype(device.arange(64), device.xp.uint64)
+def unpack(device: Device, masks: Array, n_rows: int) -> Array:
+    """The flags of a mask, or of several. Unlike `members`, it never waits for a GPU."""
+    xp = device.xp
+    octets = xp.astype(masks[..., None] >> xp.astype(device.arange(8) * 8, xp.uint64), xp.uint8)
+    flags = (octets[..., None] & xp.astype(1 << device.arange(8), xp.uint8)) != 0
+    return xp.reshape(flags, (*masks.shape[:-1], 64 * masks.shape[-1]))[..., :n_rows]

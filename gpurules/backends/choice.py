@@ -13,11 +13,11 @@ from gpurules.backends.logarithm import ArrayLogarithm
 
 
 class Chooser:
-    def __init__(self, device: Device, layout: Layout, has_runs: bool, tick: float) -> None:
-        self.device, self.layout, self.has_runs, self.tick = device, layout, has_runs, tick
+    def __init__(self, device: Device, layout: Layout, has_runs: bool) -> None:
+        self.device, self.layout, self.has_runs = device, layout, has_runs
         self.ln = ArrayLogarithm(device)
 
-    def choose(self, tally: Tally, heuristics: HostArray) -> Array:
+    def choose(self, tally: Tally, heuristics: HostArray, tick: float) -> Array:
         """See `ArrayBackend.best`."""
         xp = self.device.xp
         plain, negated = self.sides(tally)
@@ -33,7 +33,8 @@ class Chooser:
         touched = (tally.counts[:, 0] | tally.counts[:, 1]) != 0
         forms = self.layout.forms[tally.item] * xp.astype(touched, xp.uint8)
         winners = [
-            self._winners(tally, forms, sides, heuristics[:, h]) for h in range(heuristics.shape[1])
+            self._winners(tally, forms, sides, heuristics[:, h], tick)
+            for h in range(heuristics.shape[1])
         ]
         return xp.concat([tally.totals, *winners], axis=1)
 
@@ -65,12 +66,14 @@ class Chooser:
         forms: Array,
         sides: list[tuple[int, Array, Array]],
         heuristic: HostArray,
+        tick: float,
     ) -> Array:
         """``[jobs, 3]``: the code and counts of each job's best condition under one heuristic."""
         device, xp = self.device, self.device.xp
+        weight = self.weight
         kind, accepted = int(heuristic[0, 0]), int(heuristic[0, 1])
         prior_p, prior_total, min_p = (device.upload(heuristic[:, k].copy()) for k in (2, 3, 4))
-        total_p, total_n = (self.weight(tally.totals[:, side]) for side in (0, 1))
+        total_p, total_n = (weight(tally.totals[:, side], tick) for side in (0, 1))
 
         found = []
         for side_forms, code, counts in sides:
@@ -79,7 +82,7 @@ class Chooser:
                 found.append((tally.job[at], code[at], counts[:, 0][at], counts[:, 1][at]))
         job, code, p_ticks, n_ticks = (xp.concat(parts) for parts in zip(*found, strict=True))
 
-        p, n = self.weight(p_ticks), self.weight(n_ticks)
+        p, n = weight(p_ticks, tick), weight(n_ticks, tick)
         value, admitted = scores.score(
             self.ln, kind, (p, n, total_p[job], total_n[job]), (prior_p[job], prior_total[job])
         )
@@ -93,8 +96,8 @@ class Chooser:
             columns.append(column + empty)
         return xp.stack(columns, axis=1)
 
-    def weight(self, ticks: Array) -> Array:
-        return self.device.xp.astype(ticks, self.device.xp.float64) * self.tick
+    def weight(self, ticks: Array, tick: float) -> Array:
+        return self.device.xp.astype(ticks, self.device.xp.float64) * tick
 
 
 def arg_max_by_job(device: Device, job: Array, value: Array, code: Array, n_jobs: int) -> Array:

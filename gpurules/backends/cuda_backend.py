@@ -127,7 +127,7 @@ class CudaBackend(ArrayBackend):
         grid = device.blocks_for(32 * warps * n_contests)
         contests = (*self._counted(self.count(jobs)), n_jobs, n_heuristics, warps, finalists)
         items = (self._item_at, self._position_of, layout.forms, layout.missing_item)
-        scoring = (device.upload(heuristics), self.tick)
+        scoring = (device.upload(heuristics), self.tick_of(jobs))
         device.launch("choose", grid, *contests, *items, layout.bin_runs, n_runs, *scoring)
         device.launch("settle", grid, *contests, results)
         return results

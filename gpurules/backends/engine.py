@@ -5,13 +5,16 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
+import numpy as np
+
 from gpurules.backends import ranking
 from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.batches import BATCHES, Batch
+from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.matrix import ItemCondition, Run
 from gpurules.backends.ranking import Ranking
 from gpurules.backends.requests import Request
-from gpurules.backends.rows import MaskPool, Rows
+from gpurules.backends.rows import MaskPool, Rows, padded
 
 
 class Engine:
@@ -51,6 +54,29 @@ class Engine:
     def run_of(self, item: int) -> Run | None:
         """The table column that an item belongs to; None for a term."""
         return self._pool.run_of(item)
+
+    def forbid(self, items: HostArray) -> None:
+        """From now on, these items offer no conditions."""
+        allowed = np.ones(self.n_items, np.uint8)
+        allowed[items] = 0
+        self.backend.layout.forms[...] *= self.backend.device.upload(allowed)
+
+    def adopt(self, mask: Array, holder: Device) -> Rows:
+        """A set of rows from a mask that was made elsewhere."""
+        rows = self._pool.allocate()
+        self._pool.flush()
+        self.backend.masks[rows.literals[0] >> 1, :] = self.backend.device.receive(mask, holder)
+        return rows
+
+    def start_votes(self, start: Sequence[int], multi_label: bool) -> None:
+        """Give every row these points in the classes, and from now on keep its residuals."""
+        self.backend.start_votes(start, multi_label)
+
+    def award(self, awards: Sequence[tuple[int, int, Rows]]) -> None:
+        """For each (class, points, rows): add the points to those rows."""
+        self._pool.flush()
+        if awards:
+            self.backend.award(padded([(k, points, *rows.literals) for k, points, rows in awards]))
 
     def rank(self, positives: Sequence[Rows], limit: int | None) -> list[Ranking]:
         """For each set of positives: its ``limit`` best items by signed chi-square."""

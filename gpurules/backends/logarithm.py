@@ -32,10 +32,6 @@ def ln(x: float) -> float:
     return float(ln_of_parts(mantissa, exponent))
 
 
-def lg(x: float) -> float:
-    return ln(x) / LN2
-
-
 class ArrayLogarithm:
     """`ln` for float64 arrays within 2**-256 and 2**256. The standard has no ``frexp``."""
 

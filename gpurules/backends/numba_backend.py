@@ -5,7 +5,7 @@ unsafe either after a fork or under concurrent fits, and both are usual around s
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
 from typing import NamedTuple
@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from joblib import cpu_count
 
-from gpurules.backends import numba_choice, numba_kernels, numba_splits
+from gpurules.backends import numba_choice, numba_kernels, numba_splits, numba_votes
 from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.jobs import Jobs, Tally
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.numba_kernels import UNTRACKED
 from gpurules.backends.splits import SplitRules
+from gpurules.backends.votes import RESIDUAL_BITS
 
 ENTRIES_A_THREAD = 100_000  # less work than this does not pay for waking a thread
 
@@ -76,7 +77,7 @@ class NumbaBackend(ArrayBackend):
         numba_kernels.combine(self.masks, program)
 
     def weigh(self, jobs: Jobs) -> HostArray:
-        return self._weigh(jobs, only_count=self._unweighted)
+        return self._weigh(jobs, only_count=self._unweighted and not jobs.table[0, 0])
 
     def tally(self, jobs: Jobs) -> Tally:
         scratch = self._new_scratch(jobs.n_groups)
@@ -91,22 +92,22 @@ class NumbaBackend(ArrayBackend):
         return Tally(job_of_item, np.concatenate(items), np.concatenate(counts), np.array(totals))
 
     def best(self, jobs: Jobs, heuristics: HostArray) -> HostArray:
-        n_threads = self.n_threads
+        n_threads, tick = self.n_threads, self.tick_of(jobs)
         if n_threads == 1 or len(jobs.table) * len(self.items) < 2 * ENTRIES_A_THREAD:
-            return self._best(jobs.table, heuristics, self._scratch[0])
+            return self._best(jobs.table, heuristics, tick, self._scratch[0])
         entries = self._weigh(jobs, only_count=True).sum(axis=1) * (len(self.items) / self.n_rows)
         n_threads = min(n_threads, int(entries.sum() / ENTRIES_A_THREAD))
         if n_threads < 2:
-            return self._best(jobs.table, heuristics, self._scratch[0])
+            return self._best(jobs.table, heuristics, tick, self._scratch[0])
 
         results = np.empty((len(jobs.table), 2 + 3 * heuristics.shape[1]), np.int64)
         too_large, shares = _share_out(entries.tolist(), n_threads, 2 * self.n_items)
         for job in too_large:
-            self._best_by_rows(jobs.table[job], heuristics[job], n_threads, results[job])
+            self._best_by_rows(jobs.table[job], heuristics[job], tick, n_threads, results[job])
 
         def work(thread: int, scratch: Scratch) -> None:
             share = shares[thread]
-            results[share] = self._best(jobs.table[share], heuristics[share], scratch)
+            results[share] = self._best(jobs.table[share], heuristics[share], tick, scratch)
 
         self._in_threads(work, len(shares))
         return results
@@ -129,6 +130,27 @@ class NumbaBackend(ArrayBackend):
     ) -> None:
         numba_kernels.intersect(self.masks, np.array(literals, np.int32), 0, self.masks[slot])
         numba_kernels.keep_one_in_each_hand(self.masks[slot], seed, one_in, before)
+
+    def start_votes(self, start: Sequence[int], multi_label: bool) -> None:
+        if self.total_ticks << RESIDUAL_BITS >> self.residual_shift >= 2**31:
+            self._count_type = np.int64
+            self._scratch = [self._new_scratch()]
+        super().start_votes(start, multi_label)
+
+    def award(self, awards: HostArray) -> None:
+        votes, changed = self.votes, np.zeros(self.masks.shape[1], np.uint64)
+        numba_votes.add(self.masks, awards, self._scratch[0].cover, votes.points, changed)
+        scoring = (votes.points, votes.table, votes.multi_label, votes.shift, self.weights)
+        n_cells = int(np.bitwise_count(changed).sum()) * self.n_classes
+        n_threads = max(1, min(self.n_threads, 4 * n_cells // ENTRIES_A_THREAD))
+        bounds = self._word_bounds(n_threads)
+
+        def work(thread: int, _: Scratch) -> None:
+            numba_votes.write_residuals(
+                self.masks, changed, bounds[thread], bounds[thread + 1], *scoring
+            )
+
+        self._in_threads(work, n_threads)
 
     def leaders(self, literal: int, places: HostArray) -> HostArray:
         cover, leads = self._scratch[0].cover, np.zeros(self.n_items + 1, np.uint8)
@@ -167,18 +189,19 @@ class NumbaBackend(ArrayBackend):
         part = cover[first_word:stop_word]
         numba_kernels.count_groups(*data, job, first_word, part, counts, touched, sums)
 
-    def _best(self, table: HostArray, heuristics: HostArray, scratch: Scratch) -> HostArray:
+    def _best(
+        self, table: HostArray, heuristics: HostArray, tick: float, scratch: Scratch
+    ) -> HostArray:
         results = np.empty((len(table), 2 + 3 * heuristics.shape[1]), np.int64)
         data = (*self._matrix, self.masks, self.weights)
-        numba_choice.best(*data, self._layout, self.tick, table, heuristics, *scratch, results)
+        numba_choice.best(*data, self._layout, tick, table, heuristics, *scratch, results)
         return results
 
     def _best_by_rows(
-        self, job: HostArray, heuristics: HostArray, n_threads: int, result: HostArray
+        self, job: HostArray, heuristics: HostArray, tick: float, n_threads: int, result: HostArray
     ) -> None:
         """One job, with its rows shared out among the threads."""
-        n_words = self.masks.shape[1]
-        bounds = [n_words * thread // n_threads for thread in range(n_threads + 1)]
+        bounds = self._word_bounds(n_threads)
         self._in_threads(lambda k, own: self._count(job, bounds[k], bounds[k + 1], own), n_threads)
         _, counts, touched, sums, candidates = self._scratch[0]
         for other in self._scratch[1:n_threads]:
@@ -186,8 +209,11 @@ class NumbaBackend(ArrayBackend):
             sums += other.sums
         sums[:, 1] = UNTRACKED
         numba_choice.choose(
-            self._layout, self.tick, heuristics, counts, touched, sums, candidates, result
+            self._layout, tick, heuristics, counts, touched, sums, candidates, result
         )
+
+    def _word_bounds(self, n_threads: int) -> list[int]:
+        return [self.masks.shape[1] * thread // n_threads for thread in range(n_threads + 1)]
 
     def _in_threads(self, work: Callable[[int, Scratch], None], n_threads: int) -> None:
         while len(self._scratch) < n_threads:

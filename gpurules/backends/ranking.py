@@ -6,6 +6,7 @@ Nothing here has a shape that depends on the data, so none of it waits for a GPU
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +26,8 @@ class Ranking:
 
 def rank(backend: ArrayBackend, positives: Sequence[int], limit: int | None) -> list[Ranking]:
     """For each literal: the items that its rows have, by falling signed chi-square."""
-    device, xp, weight = backend.device, backend.xp, backend.chooser.weight
+    device, xp = backend.device, backend.xp
+    weight = partial(backend.chooser.weight, tick=backend.tick)
     everything = _tally(backend, 0)
     frequency = device.zeros(backend.n_items, xp.int64)
     device.scatter_add(frequency, everything.item, everything.counts[:, 0])

@@ -13,16 +13,24 @@ from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
 from gpurules.backends.splits import SplitRules
 
+OWN_WEIGHTS = 0
+
+
+def residuals_of(label: int) -> int:
+    """In place of OWN_WEIGHTS, once votes have started: see `votes`."""
+    return 1 + label
+
 
 class Weigh(NamedTuple):
     """The weight of each cover's rows in each group. Reply: a list a cover, a weight a group."""
 
     covers: Sequence[Rows]
     groups: Sequence[Rows]
+    weights: int = OWN_WEIGHTS
 
     @property
     def shape(self) -> Hashable:
-        return len(self.groups)
+        return len(self.groups), self.weights == OWN_WEIGHTS
 
 
 class Best(NamedTuple):
@@ -31,10 +39,11 @@ class Best(NamedTuple):
     cover: Rows
     positives: Rows
     heuristics: tuple[Heuristic, ...]
+    weights: int = OWN_WEIGHTS
 
     @property
     def shape(self) -> Hashable:
-        return tuple([heuristic[:2] for heuristic in self.heuristics])
+        return self.weights == OWN_WEIGHTS, *[heuristic[:2] for heuristic in self.heuristics]
 
 
 class Page(NamedTuple):

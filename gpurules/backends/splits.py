@@ -6,6 +6,7 @@ of it waits for a GPU.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,9 +32,11 @@ class SplitRules(NamedTuple):
 
 
 class Splitter:
-    def __init__(self, chooser: Chooser, n_items: int, runs: tuple[Run, ...], total: int) -> None:
+    def __init__(
+        self, chooser: Chooser, n_items: int, runs: tuple[Run, ...], total: int, tick: float
+    ) -> None:
         self.chooser, self.device, self.n_items = chooser, chooser.device, n_items
-        self.xp = self.device.xp
+        self.xp, self.weight = self.device.xp, partial(chooser.weight, tick=tick)
         column = np.arange(n_items, dtype=np.int64)
         n_categories = np.zeros(n_items, np.int32)
         in_run = np.zeros(n_items, bool)
@@ -98,7 +101,7 @@ class Splitter:
 
     def _score_columns(self, tally: Tally, rules: SplitRules) -> tuple[Array, Array, Array]:
         """Which entries stand for a usable column, and its gain and split information in nats."""
-        xp, weight, size = self.xp, self.chooser.weight, tally.item.shape[0]
+        xp, weight, size = self.xp, self.weight, tally.item.shape[0]
         first_key = tally.job * self.n_items
         head = xp.searchsorted(first_key + tally.item, first_key + self.column[tally.item])
         is_bin = self.chooser.layout.first_bin[tally.item] != NONE
