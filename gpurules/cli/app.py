@@ -1,20 +1,26 @@
 """The list of commands, and how a failure becomes a message and an exit code."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
 from gpurules.cli import terminal
 from gpurules.cli.bench import bench
+from gpurules.cli.compare import compare
 from gpurules.cli.demo import demo
+from gpurules.cli.explain import explain
+from gpurules.cli.export import export
 from gpurules.cli.fit import fit
 from gpurules.cli.inspection import backends, show
 from gpurules.cli.predict import predict
+from gpurules.cli.report import report
 from gpurules.cli.scores import cv, evaluate
 from gpurules.errors import BackendError, InputError
 
+COMMANDS: list[Callable[..., None]] = [fit, predict, evaluate, cv, compare]
+COMMANDS += [show, explain, report, export, backends, bench, demo]
 BAD_INPUT = 2
 INTERRUPTED = 130
 
@@ -43,7 +49,7 @@ def _app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_gpurules)
-    for command in (fit, predict, evaluate, cv, show, backends, bench, demo):
+    for command in COMMANDS:
         app.command()(command)
     return app
 

@@ -1,0 +1,5 @@
+"""``gpurules compare``."""
+
+
+def compare() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""``gpurules explain``."""
+
+
+def explain() -> None:
+    raise NotImplementedError

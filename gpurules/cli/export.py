@@ -1,0 +1,5 @@
+"""``gpurules export``."""
+
+
+def export() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""``gpurules report``."""
+
+
+def report() -> None:
+    raise NotImplementedError
