@@ -3,33 +3,27 @@
 Text is written as it is, never through Rich, so that nothing in it can be taken for markup.
 """
 
-import re
+import io
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gpurules.errors import RuleWarning
+from gpurules.printable import counted, printable
 
-# Control characters but the line feed, and the marks that reorder or break a line.
-_STEERING = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """``text`` with every character that could steer a terminal spelled out, as in JSON."""
-    return _STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+__all__ = ["counted", "note", "printable", "progress_bar", "result", "warnings_as_notes"]
 
 
 def result(text: object) -> None:
+    """Always UTF-8: the locale's encoding may lack a label's characters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     print(printable(str(text)), flush=True)
 
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @contextmanager
