@@ -13,6 +13,8 @@ from gpurules.evaluation.tally import Outcome, Tally, summarise
 from gpurules.evaluation.truth import LabelSet, label_sets, on_host, row_weights
 from gpurules.rules import RuleSet
 
+NOTHING_TO_SCORE = "there is nothing to evaluate: no row has a label and a weight above 0"
+
 
 def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
     """Score a fitted estimator or a ``RuleSet`` on the rows ``X`` with the true labels ``y``.
@@ -21,7 +23,7 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
     """
     tally = count(model, X, y, sample_weight)
     if not any(tally.outcomes.values()):
-        raise InputError("there is nothing to evaluate: no row has a label and a weight above 0")
+        raise InputError(NOTHING_TO_SCORE)
     return summarise([tally])
 
 
@@ -29,17 +31,19 @@ def count(model: Any, X: Any, y: Any, sample_weight: Any) -> Tally:
     rules = _rule_set(model)
     multi_label = rules.label_form != "single"
     truth = label_sets(y, rules.classes, multi_label)
-    predicted = cast(list[LabelSet], label_sets(model.predict(X), rules.classes, multi_label))
-    if len(predicted) != len(truth):
-        raise InputError(f"X has {len(predicted)} rows, but y has {len(truth)}")
+    if multi_label:
+        predicted = cast(list[LabelSet], label_sets(model.predict(X), rules.classes, multi_label))
+    else:
+        # The prediction is always the likeliest class, so the rows need encoding only once.
+        probabilities = on_host(model.predict_proba(X))
+        predicted = [(rules.classes[k],) for k in probabilities.argmax(axis=1).tolist()]
+    require_same_rows(len(predicted), len(truth))
     weights = row_weights(sample_weight, len(truth))
     outcomes: defaultdict[Outcome, float] = defaultdict(float)
     for true, given, weight in zip(truth, predicted, weights.tolist(), strict=True):
         if true is not None and weight:
             outcomes[true, given] += weight
-    errors = (0.0, 0.0)
-    if not multi_label:
-        errors = _errors(on_host(model.predict_proba(X)), rules, truth, weights)
+    errors = (0.0, 0.0) if multi_label else _errors(probabilities, rules, truth, weights)
     totals = rules.class_totals or (0,) * len(rules.classes)
     return Tally(
         training=dict(zip(rules.classes, totals, strict=True)),
@@ -51,6 +55,17 @@ def count(model: Any, X: Any, y: Any, sample_weight: Any) -> Tally:
         absolute_error=errors[0],
         squared_error=errors[1],
     )
+
+
+def require_same_rows(in_x: int, in_y: int) -> None:
+    if in_x != in_y:
+        raise InputError(f"X has {in_x} rows, but y has {in_y}")
+
+
+def rules_and_input(model: Any, X: Any) -> tuple[RuleSet, Any]:
+    """The model's rules, and ``X`` as they see it: after the earlier steps of a pipeline."""
+    rules = _rule_set(model)
+    return rules, model[:-1].transform(X) if len(getattr(model, "steps", ())) > 1 else X
 
 
 def _rule_set(model: Any) -> RuleSet:

@@ -1,0 +1,43 @@
+"""The steps of a prediction, kept on the host so that they can be looked into."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from gpurules.backends.device import HOST, HostArray
+from gpurules.encoding.prediction import Truth, evaluate
+from gpurules.rules import Condition, RuleSet
+from gpurules.rules.decisions import DECIDERS
+from gpurules.rules.matching import Matcher, Matches
+
+
+class Trace:
+    """Encodes ``X`` once, for the rules' conditions and any ``extra`` ones."""
+
+    def __init__(self, rule_set: RuleSet, X: object, extra: Iterable[Condition] = ()) -> None:
+        self.rule_set = rule_set
+        self.decider = DECIDERS[rule_set.decision](rule_set)
+        self._matcher = Matcher(rule_set.rules, len(rule_set.classes))
+        conditions = list(dict.fromkeys([*self._matcher.conditions, *extra]))
+        self._slot = {condition: slot for slot, condition in enumerate(conditions)}
+        device, self.n_rows, masks = evaluate(X, rule_set.schema, conditions)
+        self._masks: HostArray = HOST.receive(masks, device)
+
+    def masks(self, conditions: Sequence[Condition]) -> HostArray:
+        """``[conditions, words]``: the rows that meet each, as bits."""
+        return self._masks[[self._slot[condition] for condition in conditions]]
+
+    def blocks(self) -> Iterator[tuple[int, Matches]]:
+        """Each block's first row, and its matches by row and then by rule."""
+        start, n_rules = 0, max(len(self.rule_set), 1)
+        for block in self._matcher.blocks(Truth(HOST, self.n_rows, self._masks)):
+            row, rule = np.divmod(np.sort(block.row * n_rules + block.rule), n_rules)
+            yield start, Matches(HOST, block.n_rows, rule, row)
+            start += block.n_rows
+
+    def given(self, matches: Matches) -> HostArray:
+        """A boolean ``[rows, classes]``: the labels that each row is predicted to have."""
+        choice = self.decider.choice(matches)
+        if self.rule_set.label_form == "single":
+            choice = choice[:, None] == np.arange(len(self.rule_set.classes))
+        return np.asarray(choice)
