@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""What a path stands for, and writing a file whole or not at all."""
 
 import os
 import secrets
@@ -9,6 +9,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gpurules.errors import InputError
+
+STANDARD_INPUT = Path("-")
+
+
+def is_folder(path: Path) -> bool:
+    return path != STANDARD_INPUT and path.is_dir()
 
 
 @contextmanager

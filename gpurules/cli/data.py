@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpurules.errors import InputError
+from gpurules.files import is_folder
 from gpurules.readers import Dataset, ReadOptions, read, read_batches
+from gpurules.readers.dataset import FOLDER_TEXT
 
 if TYPE_CHECKING:
     from gpurules.encoding.schema import ColumnType
@@ -17,47 +19,88 @@ if TYPE_CHECKING:
 
 def read_labelled(
     path: Path,
-    target: str,
+    target: str | None,
     text: str | None,
     reading: ReadOptions,
     *,
     drop: Sequence[str] = (),
     types: dict[str, ColumnType] | None = None,
+    multi_label: bool = False,
 ) -> Dataset:
-    """The documents in the column ``text`` or, without one, the table."""
-    if text is None:
-        return read(path, target=target, drop=drop, types=types, options=reading)
-    # Giving types leaves the other columns unparsed, so nothing in them can get in the way.
+    """The documents of a folder or of the column ``text`` or, without one, the table."""
     dataset = read(
-        path, target=target, text=[text], drop=drop, types={text: "text"}, options=reading
+        path,
+        target=target,
+        text=[] if text is None else [text],
+        drop=drop,
+        # Giving types leaves the other columns unparsed, so nothing in them can get in the way.
+        types=types if text is None else {text: "text"},
+        labelled=True,
+        multi_label=multi_label,
+        options=reading,
     )
-    return replace(dataset, X=dataset.X[text])
+    return _documents(dataset, dataset.text_column if text is None and types is None else text)
+
+
+def read_for_scoring(
+    path: Path, rules: RuleSet, target: str | None, text: str | None, reading: ReadOptions
+) -> tuple[RuleSet, Dataset]:
+    """Labelled data as a model needs it, with the rules that apply to it."""
+    dataset = read_labelled(
+        path,
+        rules.target if target is None else target,
+        text_column(rules, text, path),
+        reading,
+        types=column_types(rules),
+        multi_label=rules.label_form != "single",
+    )
+    return aligned(rules, dataset), dataset
 
 
 def read_for_model(
     path: Path, rules: RuleSet, text: str | None, reading: ReadOptions
 ) -> Iterator[tuple[RuleSet, Any]]:
     """Each batch of the file, with the rules that apply to it."""
+    return ((aligned(rules, batch), batch.X) for batch in batches(path, rules, text, reading))
+
+
+def batches(
+    path: Path, rules: RuleSet, text: str | None, reading: ReadOptions
+) -> Iterator[Dataset]:
     types: dict[str, ColumnType] = column_types(rules) if text is None else {text: "text"}
-    for batch in read_batches(path, types=types, options=reading):
-        yield aligned(rules, batch), batch.X if text is None else batch.X[text]
+    multi_label = rules.label_form != "single"
+    for batch in read_batches(path, types=types, multi_label=multi_label, options=reading):
+        yield _documents(batch, text)
 
 
-def text_column(rules: RuleSet, chosen: str | None) -> str | None:
+def _documents(dataset: Dataset, text: str | None) -> Dataset:
+    return dataset if text is None else replace(dataset, X=dataset.X[text], text_column=text)
+
+
+def text_column(rules: RuleSet, chosen: str | None, path: Path | None = None) -> str | None:
     """The column of documents for a model of text, and ``None`` for a model of a table."""
     if rules.schema.kind != "text":
-        if chosen is not None:
+        if chosen is not None and rules.schema.columns:
             raise InputError("--text does not apply: the model was learned from a table")
         return None
     column = rules.schema.text_column if chosen is None else chosen
+    if column is None and path is not None and is_folder(path):
+        return FOLDER_TEXT
     if column is None:
-        raise InputError("the model does not name its column of documents: give --text")
+        raise InputError(
+            "the model does not name its column of documents: give --text or, if its rules test "
+            "columns and not words, add the line  input: columns"
+        )
     return column
 
 
 def column_types(rules: RuleSet) -> dict[str, ColumnType]:
-    """The types from training: guessing them anew could read the category 007 as a number."""
-    return {column.name: column.type for column in rules.schema.columns}
+    """The types from training: guessing them anew could read the category 007 as a number.
+
+    A column that no rule tests any more, after an edit, need not be in the file.
+    """
+    tested = {c.feature if c.column is None else c.column for r in rules for c in r.conditions}
+    return {column.name: column.type for column in rules.schema.columns if column.name in tested}
 
 
 def aligned(rules: RuleSet, dataset: Dataset) -> RuleSet:

@@ -16,11 +16,13 @@ from gpurules.readers.options import ReadOptions
 @options.reads_data
 def fit(
     data: options.DataFile,
-    target: options.Target,
+    target: options.Target = None,
     text: options.Text = None,
     drop: options.Drop = None,
     learner: options.Learner = None,
     settings: options.Settings = None,
+    initial_rules: options.InitialRules = None,
+    forbid: options.Forbid = None,
     backend: options.Backend = "auto",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
@@ -30,8 +32,10 @@ def fit(
 ) -> None:
     """Learn rules from labelled data, and print them."""
     if output is not None:
-        check_output(output, data)
-    estimator = make_estimator(learner, settings or [], backend)
+        check_output(output, data, *filter(None, [initial_rules]))
+    estimator = make_estimator(
+        learner, settings or [], backend, initial_rules=initial_rules, forbid=forbid
+    )
     dataset = read_labelled(data, target, text, reading, drop=drop or [])
     report = timed_fit(
         estimator,
@@ -40,7 +44,7 @@ def fit(
         sample_weight=dataset.weights,
         feature_names=dataset.feature_names,
     )
-    schema = replace(estimator.rules_.schema, text_column=text)
+    schema = replace(estimator.rules_.schema, text_column=dataset.text_column)
     rules = replace(estimator.rules_, target=dataset.target, schema=schema)
     if output is not None:
         rules.save(output)  # Before printing, so that `| head` cannot lose the model.

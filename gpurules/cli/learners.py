@@ -3,15 +3,24 @@
 import ast
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from gpurules.cli import terminal
 from gpurules.errors import InputError
+from gpurules.readers.options import flag
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
-def make_estimator(learner: str | None, settings: Sequence[str], backend: str) -> Any:
+def make_estimator(
+    learner: str | None,
+    settings: Sequence[str],
+    backend: str,
+    *,
+    initial_rules: Path | None = None,
+    forbid: Sequence[str] | None = None,
+) -> Any:
     """An estimator whose parameters are checked, so that a slip costs no reading of the data."""
     from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
 
@@ -26,8 +35,28 @@ def make_estimator(learner: str | None, settings: Sequence[str], backend: str) -
                 f"the learner {name} has no parameter {parameter!r}; it has {', '.join(known)}"
             )
         estimator.set_params(**{parameter: value})
+    for parameter, value in (("initial_rules", initial_rules), ("forbid", forbid)):
+        if value:
+            _steer(estimator, name, parameter, value)
     estimator.check_parameters()
     return estimator
+
+
+def _steer(estimator: Any, learner: str, parameter: str, value: Path | Sequence[str]) -> None:
+    from gpurules.estimators import LEARNERS
+    from gpurules.rules import load
+
+    known = estimator.get_params()
+    if parameter not in known:
+        able = [name for name, kind in LEARNERS.items() if parameter in kind().get_params()]
+        raise InputError(
+            f"the learner {learner} does not take {flag(parameter)}; "
+            f"give --learner {' or '.join(able)}"
+        )
+    if known[parameter]:
+        raise InputError(f"give either {flag(parameter)} or --set {parameter}, not both")
+    # Loaded once, since the file may be a pipe and cross-validation fits many times.
+    estimator.set_params(**{parameter: load(value) if isinstance(value, Path) else list(value)})
 
 
 def timed_fit(estimator: Any, X: Any, y: Any, **extras: Any) -> str:

@@ -12,10 +12,23 @@ import typer
 from gpurules.readers.options import ReadOptions
 
 DataFile = Annotated[
-    Path, typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines, Parquet or ARFF; gzip too.")
+    Path,
+    typer.Argument(
+        metavar="DATA",
+        help="CSV, TSV, JSON Lines, Parquet, xlsx, ARFF or svmlight; a folder of text files; "
+        "or - for standard input.",
+    ),
 ]
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
-Target = Annotated[str, typer.Option(metavar="COLUMN", help="The column of labels.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model, or rule text.")]
+Target = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN", help="The column of labels. ARFF, svmlight and folders have their own."
+    ),
+]
+OtherTarget = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column of labels, if not the model's own.")
+]
 Text = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Learn from this column's documents alone.")
 ]
@@ -32,6 +45,13 @@ Learner = Annotated[
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Set a learner's parameter. Repeatable."),
+]
+InitialRules = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Start from this model or rule text.")
+]
+Forbid = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A term or column that no rule may use. Repeatable."),
 ]
 Backend = Annotated[str, typer.Option(metavar="NAME", help="auto, numpy, numba, cupy or cupy:N.")]
 

@@ -1,15 +1,19 @@
 """The checks on an output path, made before any slow work."""
 
 import os
+import sys
 from pathlib import Path
 
 from gpurules.errors import InputError
+from gpurules.files import STANDARD_INPUT
 
 
 def check_output(output: Path, *inputs: Path) -> None:
+    if output == STANDARD_INPUT:
+        raise InputError("-o needs the name of a file; without it, standard output is used")
     if output.is_dir():
         raise InputError(f"cannot write {output}: it is a folder")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+    if output.exists() and any(_is_read_from(output, path) for path in inputs):
         raise InputError(f"cannot write {output}: it is also an input of this command")
     folder = output.resolve().parent
     if not folder.is_dir():
@@ -19,3 +23,19 @@ def check_output(output: Path, *inputs: Path) -> None:
     needed += [folder] if output.is_file() or not output.exists() else []
     if not all(os.access(path, os.W_OK) for path in needed):
         raise InputError(f"cannot write {output}: permission denied")
+
+
+def _is_read_from(output: Path, source: Path) -> bool:
+    if source == STANDARD_INPUT:
+        try:
+            return os.path.samestat(output.stat(), os.fstat(sys.stdin.fileno()))
+        except (OSError, AttributeError):  # It is closed, or is not a real file.
+            return False
+    if source.is_dir():
+        places = (
+            output.resolve(),
+            output.parent.resolve(),
+            Path(os.path.normpath(output.absolute())),
+        )
+        return any(place.is_relative_to(source.resolve()) for place in places)
+    return source.exists() and output.samefile(source)

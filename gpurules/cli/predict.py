@@ -4,17 +4,17 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import read_for_model, text_column
+from gpurules.cli.data import aligned, batches, text_column
 from gpurules.cli.output import check_output
 from gpurules.files import atomic_write
-from gpurules.readers.options import ReadOptions
+from gpurules.readers import Dataset, ReadOptions
 
 if TYPE_CHECKING:
     from gpurules.rules import RuleSet
@@ -43,13 +43,13 @@ def predict(
     if output is not None:
         check_output(output, model, data)
     rules = load(model)
-    batches = read_for_model(data, rules, text_column(rules, text), reading)
+    datasets = batches(data, rules, text_column(rules, text, data), reading)
     if output is not None:
         with atomic_write(output) as file:
-            for chunk in _chunks(rules, batches, proba, for_spreadsheet):
+            for chunk in _chunks(rules, datasets, proba, for_spreadsheet):
                 file.write(chunk.encode())
         return
-    for chunk in _chunks(rules, batches, proba, str):
+    for chunk in _chunks(rules, datasets, proba, str):
         sys.stdout.buffer.write(
             (terminal.printable(chunk) if sys.stdout.isatty() else chunk).encode()
         )
@@ -64,22 +64,26 @@ def for_spreadsheet(cell: str) -> str:
 
 def _chunks(
     rules: "RuleSet",
-    batches: Iterable[tuple["RuleSet", Any]],
+    datasets: Iterable[Dataset],
     proba: bool,
     guard: Callable[[str], str],
 ) -> Iterator[str]:
     """CSV text, a batch at a time. The header waits for the first, so bad input prints nothing."""
     names = ["prediction", *(f"p({label})" for label in rules.classes if proba)]
     header = ",".join(map(_quoted, names)) + "\n"
-    cell = cache(lambda value: _quoted(guard(value)))
-    for aligned, X in batches:
-        lines: Iterable[str] = map(cell, _predictions(aligned, X))
+    cell = lru_cache(4096)(lambda value: _quoted(guard(value)))
+    for batch in datasets:
+        model = aligned(rules, batch)
+        lines: Iterable[str] = map(cell, _predictions(model, batch.X))
         if proba:
-            rows = zip(lines, aligned.predict_proba(X).tolist(), strict=True)
+            rows = zip(lines, model.predict_proba(batch.X).tolist(), strict=True)
             lines = (",".join([label, *map(repr, row)]) for label, row in rows)
+        if batch.files is not None:
+            header = header and f"file,{header}"
+            named = zip(batch.files, lines, strict=True)
+            lines = (f"{_quoted(guard(file))},{line}" for file, line in named)
         yield header + "".join(f"{line}\n" for line in lines)
         header = ""
-    yield header
 
 
 def _predictions(rules: "RuleSet", X: Any) -> list[str]:

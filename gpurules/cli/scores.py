@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import aligned, column_types, read_labelled, text_column
+from gpurules.cli.data import read_for_scoring, read_labelled
 from gpurules.cli.learners import make_estimator
-from gpurules.errors import InputError
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -22,10 +21,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the unrounded figure
 def evaluate(
     model: options.ModelFile,
     data: options.DataFile,
-    target: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="The column of labels, if not the model's own."),
-    ] = None,
+    target: options.OtherTarget = None,
     text: options.OtherText = None,
     as_json: AsJson = False,
     *,
@@ -35,24 +31,20 @@ def evaluate(
     from gpurules import evaluation
     from gpurules.rules import load
 
-    rules = load(model)
-    target = rules.target if target is None else target
-    if target is None:
-        raise InputError("the model does not name its column of labels: give --target")
-    text = text_column(rules, text)
-    dataset = read_labelled(data, target, text, reading, types=column_types(rules))
-    summary = evaluation.evaluate(aligned(rules, dataset), dataset.X, dataset.y, dataset.weights)
-    _print(summary, as_json)
+    rules, dataset = read_for_scoring(data, load(model), target, text, reading)
+    _print(evaluation.evaluate(rules, dataset.X, dataset.y, dataset.weights), as_json)
 
 
 @options.reads_data
 def cv(
     data: options.DataFile,
-    target: options.Target,
+    target: options.Target = None,
     text: options.Text = None,
     drop: options.Drop = None,
     learner: options.Learner = None,
     settings: options.Settings = None,
+    initial_rules: options.InitialRules = None,
+    forbid: options.Forbid = None,
     backend: options.Backend = "auto",
     folds: Annotated[int, typer.Option(min=2, metavar="N", help="The number of folds.")] = 10,
     as_json: AsJson = False,
@@ -62,7 +54,9 @@ def cv(
     """Score a learner by stratified cross-validation."""
     from gpurules.evaluation import cross_validate
 
-    estimator = make_estimator(learner, settings or [], backend)
+    estimator = make_estimator(
+        learner, settings or [], backend, initial_rules=initial_rules, forbid=forbid
+    )
     dataset = read_labelled(data, target, text, reading, drop=drop or [])
     start = time.perf_counter()
     with terminal.progress_bar("Cross-validating") as advance:

@@ -1,4 +1,4 @@
-"""Files to data: CSV, TSV, JSON Lines, Parquet, ARFF and LUCS-KDD, plain or gzipped."""
+"""Files to data: CSV, JSON Lines, Parquet, xlsx, ARFF, svmlight, LUCS-KDD and folders."""
 
 from gpurules.readers.dataset import Dataset
 from gpurules.readers.files import read, read_batches

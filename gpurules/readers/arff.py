@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,22 +10,25 @@ import polars as pl
 from gpurules.errors import InputError
 from gpurules.readers import cells, names
 from gpurules.readers.arff_header import QUOTES, Attribute, read_header, unquote
-from gpurules.readers.arff_rows import Entries, Indices, read_entries
+from gpurules.readers.arff_rows import Entries, Indices, read_entries, without_comments
 from gpurules.readers.conventions import Conventions, first
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.numbers import narrowest
-from gpurules.readers.source import numbered_lines
+from gpurules.readers.source import Source
 from gpurules.readers.table import Table, labels, to_dataset
 
 
-def datasets(path: Path, request: Request) -> Iterator[Dataset]:
-    lines = chain.from_iterable(numbered_lines(path, request.options.encoding))
-    attributes = read_header(lines)
-    entries = read_entries(list(lines), len(attributes))
+def datasets(source: Source, request: Request) -> Iterator[Dataset]:
+    blocks = map(iter, source.numbered_lines(request.options.encoding))
+    current: Iterator[tuple[int, str]] = iter(())
+    attributes = read_header(chain.from_iterable((current := block) for block in blocks))
     request = replace(request, target=request.target_or(attributes[-1].name))
-    dataset = _as_matrix(attributes, entries, request) or _as_table(attributes, entries, request)
-    classes = next((list(a.values) for a in attributes if a.name == dataset.target), None)
-    yield replace(dataset, weights=entries.weights, declared_classes=classes or None)
+    rows = map(without_comments, chain([current], blocks))  # The header ends inside a block.
+    for batch in request.batches(rows, "there are no rows below @data"):
+        entries = read_entries(batch, len(attributes))
+        data = _as_matrix(attributes, entries, request) or _as_table(attributes, entries, request)
+        classes = next((list(a.values) for a in attributes if a.name == data.target), None)
+        yield replace(data, weights=entries.weights, declared_classes=classes or None)
 
 
 def _as_table(attributes: list[Attribute], entries: Entries, request: Request) -> Dataset:

@@ -1,5 +1,6 @@
 """The data lines of an ARFF file, dense or sparse, as one list of entries."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,10 @@ class Entries:
     """The line of each row."""
     weights: NDArray[np.float64] | None
     all_sparse: bool
+
+
+def without_comments(numbered: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
+    return [row for row in numbered if row[1].lstrip(", \t")[:1] not in ("%", "")]
 
 
 def read_entries(numbered: list[tuple[int, str]], width: int) -> Entries:
@@ -55,7 +60,6 @@ def read_entries(numbered: list[tuple[int, str]], width: int) -> Entries:
 
 
 def _tokenise(numbered: list[tuple[int, str]]) -> tuple[pl.Series, Indices, Indices]:
-    numbered = [row for row in numbered if not row[1].lstrip(", \t").startswith("%")]
     text = pl.Series([line for _, line in numbered], dtype=pl.String)
     if text.str.contains(r"""[ \t{}%'"]|,,|^,|,$""").any():
         tokens = text.str.extract_all(TOKEN)
@@ -63,11 +67,8 @@ def _tokenise(numbered: list[tuple[int, str]]) -> tuple[pl.Series, Indices, Indi
     else:
         tokens = text.str.split(",")
     counts = tokens.list.len().to_numpy().astype(np.int64)
-    filled = counts > 0
-    if not filled.any():
-        raise InputError("there are no rows below @data")
     lines = np.array([number for number, _ in numbered])
-    return tokens.filter(filled).explode().rechunk(), counts[filled], lines[filled]
+    return tokens.explode().rechunk(), counts, lines
 
 
 def _refuse(bad: Mask, lines: Indices, row_of: Indices, problem: str) -> None:

@@ -24,8 +24,8 @@ _NO_VALUE = (
 )
 _PADDING = " \t\n\r\0\xa0\u200b\u3000\ufeff"
 # Leading zeros, or more digits than a float keeps.
-_CODE = r"^(?:0\d+|\d{17,})$"
-_MAY_BE_VALUE = r"(?i)\W*\d|[a-z]{3,9}\.? \d|(?:true|false)$"
+CODE = r"^(?:0\d+|\d{17,})$"
+MAY_BE_VALUE = r"(?i)\W*\d|[a-z]{3,9}\.? \d|(?:true|false)$"
 _TRUE_FALSE = {"true": True, "false": False}
 _BOOLEANS = (
     _TRUE_FALSE
@@ -47,12 +47,12 @@ def tidy(cells: pl.Series, missing: tuple[str, ...] = ("",)) -> pl.Series:
 
 
 def infer(cells: pl.Series, conventions: Conventions) -> pl.Series:
-    words = _words(cells, conventions)
+    words = words_of(cells, conventions)
     sample = words.drop_nulls().head(_SAMPLE_SIZE)
     if not _may_be_values(sample.unique().to_list()):
         return words
-    values = _values(words)
-    if values.null_count() == len(values) or values.str.contains(_CODE).any():
+    values = values_of(words)
+    if values.null_count() == len(values) or values.str.contains(CODE).any():
         return words
     if (numbers := plain_numbers(values, conventions)) is not None:
         return numbers
@@ -72,10 +72,10 @@ def convert(column: pl.Series, kind: ColumnType, conventions: Conventions) -> pl
     cells = column.cast(pl.String)
     if kind == "text":
         return tidy(cells)
-    words = _words(cells, conventions)
+    words = words_of(cells, conventions)
     if kind == "category":
         return words
-    values = _values(words)
+    values = values_of(words)
     if kind == "boolean":
         parsed = _booleans(values, _BOOLEANS)
     elif kind == "date":
@@ -100,11 +100,11 @@ def _already(dtype: pl.DataType, kind: ColumnType) -> bool:
     }[kind]
 
 
-def _words(cells: pl.Series, conventions: Conventions) -> pl.Series:
+def words_of(cells: pl.Series, conventions: Conventions) -> pl.Series:
     return tidy(cells, (*MISSING, *listed(conventions.options.missing)))
 
 
-def _values(words: pl.Series) -> pl.Series:
+def values_of(words: pl.Series) -> pl.Series:
     absent = words.str.contains(_NO_VALUE)
     return words.set(absent.fill_null(False), None) if absent.any() else words
 
@@ -112,7 +112,7 @@ def _values(words: pl.Series) -> pl.Series:
 def _may_be_values(sample: list[str]) -> bool:
     """A cheap look that spares categories and documents from being parsed."""
     return all(re.match(_NO_VALUE, cell) for cell in sample) or any(
-        len(cell) < 50 and re.match(_MAY_BE_VALUE, cell) for cell in sample
+        len(cell) < 50 and re.match(MAY_BE_VALUE, cell) for cell in sample
     )
 
 

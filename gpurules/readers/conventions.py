@@ -60,13 +60,13 @@ class Conventions:
         if best.null_count() > cells.null_count():
             return best  # it will be refused or kept as words, and so is no evidence
         if best.null_count() == rival.null_count():
-            if (settled := self._elsewhere(setting, usual)) is None:
+            if (settled := self.elsewhere(setting, usual)) is None:
                 raise ConventionError(first(best != rival), f"is ambiguous; give {advice}", best)
             choice = settled
         self.learn(setting, cells.name, choice)
         return readings[choice]
 
-    def _elsewhere(self, setting: str, usual: str | None) -> str | None:
+    def elsewhere(self, setting: str, usual: str | None) -> str | None:
         if not self.last_try:
             return None
         seen = self._seen.get(setting, set())

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from gpurules.errors import InputError
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -15,6 +17,13 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
     from gpurules.encoding.schema import ColumnType
+
+OWN_TARGET = "class"
+"""The name of the labels in a format that has no column names."""
+FOLDER_TEXT = "text"
+"""The name of a folder's documents."""
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,10 @@ class Dataset:
     target: str | None = None
     """The name of the label column, as the file spells it."""
     declared_classes: list[str] | None = None
+    text_column: str | None = None
+    """The column of documents, where they are all that there is to learn from."""
+    files: list[str] | None = None
+    """For a folder, each row's file within it."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,8 @@ class Request:
     drop: Sequence[str]
     types: Mapping[str, ColumnType] | None
     options: ReadOptions
+    labelled: bool = False
+    multi_label: bool = False
     in_batches: bool = False
 
     @property
@@ -47,4 +62,17 @@ class Request:
 
     def target_or(self, conventional: str) -> str | None:
         """A format's own class column is the target in training, but not in prediction."""
-        return conventional if self.target is None and self.types is None else self.target
+        needed = self.labelled or self.types is None
+        return conventional if self.target is None and needed else self.target
+
+    def batches(
+        self, blocks: Iterable[list[T]], if_none: str = "the file is empty"
+    ) -> Iterator[list[T]]:
+        """The blocks that have rows or, unless batches are asked for, all of the rows as one."""
+        found = False
+        for block in blocks if self.in_batches else [list(chain.from_iterable(blocks))]:
+            if block:
+                found = True
+                yield block
+        if not found:
+            raise InputError(if_none)

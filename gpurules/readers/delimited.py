@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 
 import polars as pl
 
@@ -12,24 +11,24 @@ from gpurules.readers.conventions import Conventions
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.layout import Layout, find_layout
 from gpurules.readers.records import LINE, split_rows
-from gpurules.readers.source import text_blocks
+from gpurules.readers.source import Source
 from gpurules.readers.table import Table, to_dataset
 
 _TOTAL = r"(?i)^\s*(grand )?(totals?|sum):?\s*$"
 
 
-def datasets(path: Path, request: Request) -> Iterator[Dataset]:
-    with closing(text_blocks(path, request.options.encoding)) as blocks:
+def datasets(source: Source, request: Request) -> Iterator[Dataset]:
+    with closing(source.text_blocks(request.options.encoding)) as blocks:
         lines = next(blocks, "").split("\n")[:-1]
         layout = find_layout(lines, request.names, request.options)
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         conventions = Conventions(request.options, point_is_usual=layout.delimiter != ";")
-        frames = _data_rows(split_rows(lines, blocks, layout), layout)
+        frames = data_rows(split_rows(lines, blocks, layout), layout)
         for frame in frames if request.in_batches else [pl.concat(frames, rechunk=True)]:
-            yield to_dataset(_table(frame, layout, request), request, conventions)
+            yield to_dataset(to_table(frame, layout, request), request, conventions)
 
 
-def _data_rows(frames: Iterator[pl.DataFrame], layout: Layout) -> Iterator[pl.DataFrame]:
+def data_rows(frames: Iterator[pl.DataFrame], layout: Layout) -> Iterator[pl.DataFrame]:
     found = False
     for frame in frames:
         if len(layout.names) > 1:
@@ -51,7 +50,7 @@ def _without(frame: pl.DataFrame, row: list[str]) -> pl.DataFrame:
     return frame.join(same, on=LINE, how="anti", maintain_order="left")
 
 
-def _table(frame: pl.DataFrame, layout: Layout, request: Request) -> Table:
+def to_table(frame: pl.DataFrame, layout: Layout, request: Request) -> Table:
     columns = []
     for position, name in enumerate(layout.names):
         cells = frame.to_series(position)

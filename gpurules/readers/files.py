@@ -10,27 +10,39 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpurules.errors import InputError
+from gpurules.files import STANDARD_INPUT, is_folder
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.options import ReadOptions
+from gpurules.readers.source import open_source
 
 if TYPE_CHECKING:
     from gpurules.encoding.schema import ColumnType
 
-# Each module has `datasets(path, request)`, which yields once unless batches are asked for.
+# Each module has `datasets(source, request)`, which yields once unless batches are asked for.
 _MODULES = {
     "csv": "delimited",
     "tsv": "delimited",
     "jsonl": "json_lines",
     "parquet": "parquet",
+    "xlsx": "workbook",
     "arff": "arff",
+    "svmlight": "svmlight",
     "num": "lucs",
 }
-_SUFFIXES = {f".{name}": name for name in _MODULES} | {".ndjson": "jsonl", ".json": "jsonl"}
+_KNOW_THEIR_LABELS = ("arff", "svmlight", "num")
+_SUFFIXES = {f".{name}": name for name in _MODULES} | {
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".svm": "svmlight",
+    ".libsvm": "svmlight",
+}
+_SIGNATURES = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
 _UNREADABLE = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
     b"%PDF-": "a PDF document",
 }
+_SNIFFED_BYTES = 16_384
+_SVMLIGHT = rb"(?:\s*+(?:#.*+|[-+\d., ]*+(?=[\r\n])))*+\s*+(?:[-+\d.,]+\s+)?(?:qid:|\d+:[-+\d.])"
 _DEFAULTS = ReadOptions()
 
 
@@ -41,15 +53,19 @@ def read(
     text: Sequence[str] = (),
     drop: Sequence[str] = (),
     types: Mapping[str, ColumnType] | None = None,
+    labelled: bool = False,
+    multi_label: bool = False,
     options: ReadOptions = _DEFAULTS,
 ) -> Dataset:
-    """Read a whole file.
+    """Read a whole file, a folder of documents, or ``-`` for standard input.
 
     ``target`` names the label column, ``text`` the columns to keep as strings, and ``drop`` those
     to leave out. With ``types``, a model's column types, nothing is inferred: those columns are
-    read as they say, and the others are left as they are.
+    read as they say, and the others are left as they are. ``labelled`` insists on labels: without
+    ``target``, the format's own. ``multi_label`` asks for lists where a file cannot show them.
     """
-    (dataset,) = _datasets(Path(path), Request(target, text, drop, types, options))
+    request = Request(target, text, drop, types, options, labelled, multi_label)
+    (dataset,) = _datasets(Path(path), request)
     return dataset
 
 
@@ -57,41 +73,48 @@ def read_batches(
     path: str | os.PathLike[str],
     *,
     types: Mapping[str, ColumnType],
+    multi_label: bool = False,
     options: ReadOptions = _DEFAULTS,
 ) -> Iterator[Dataset]:
     """Read a file with a model's column types, in order, a few megabytes at a time."""
-    return _datasets(Path(path), Request(None, (), (), types, options, in_batches=True))
+    request = Request(None, (), (), types, options, multi_label=multi_label, in_batches=True)
+    return _datasets(Path(path), request)
 
 
 def _datasets(path: Path, request: Request) -> Iterator[Dataset]:
     try:
-        module = _MODULES[_format_of(path, request.options)]
-        yield from importlib.import_module(f"gpurules.readers.{module}").datasets(path, request)
+        if is_folder(path):
+            from gpurules.readers import folders
+
+            yield from folders.datasets(path, request)
+            return
+        with open_source(path) as source:
+            kind = _format_of(path, source.head[:_SNIFFED_BYTES], request.options)
+            if request.labelled and request.target is None and kind not in _KNOW_THEIR_LABELS:
+                raise InputError("give --target, the column of labels")
+            reader = importlib.import_module(f"gpurules.readers.{_MODULES[kind]}")
+            yield from reader.datasets(source, request)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        name = "standard input" if path == STANDARD_INPUT else path
+        raise InputError(f"{name}: {error}") from None
 
 
-def _format_of(path: Path, options: ReadOptions) -> str:
-    head = _head(path)
-    for signature, kind in _UNREADABLE.items():
-        if head.startswith(signature):
-            raise InputError(f"this is {kind}; save the data as CSV")
-    if options.format:
-        return options.format
-    if head.startswith(b"PAR1\x15"):
-        return "parquet"
-    if named := _SUFFIXES.get(Path(path.name.lower().removesuffix(".gz")).suffix):
-        return named
-    if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', head):
-        return "jsonl"
-    return "arff" if re.search(rb"(?im)^\s*@relation\s", head) else "csv"
-
-
-def _head(path: Path) -> bytes:
-    from gpurules.readers.source import open_bytes
-
-    with open_bytes(path) as file:
-        head = file.read(16_384)
+def _format_of(path: Path, head: bytes, options: ReadOptions) -> str:
     if not head:
         raise InputError("the file is empty")
-    return head
+    for signature, kind in _UNREADABLE.items():
+        if head.startswith(signature):
+            raise InputError(f"this is {kind}; save the data as CSV or xlsx")
+    for signature, kind in _SIGNATURES.items():
+        if head.startswith(signature):
+            return kind
+    name = re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())
+    if named := options.format or _SUFFIXES.get(Path(name).suffix):
+        return named
+    # What is left of UTF-16, or of a byte-order mark, is the ASCII that tells the formats apart.
+    head = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+    if re.match(rb'\s*\{\s*"', head):
+        return "jsonl"
+    if re.search(rb"(?im)^\s*@relation\s", head):
+        return "arff"
+    return "svmlight" if re.match(_SVMLIGHT, head) else "csv"

@@ -6,7 +6,6 @@ The ``json`` module parses them, because Polars neither names a bad line nor kee
 import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -15,7 +14,7 @@ from gpurules.errors import InputError
 from gpurules.readers import cells, names
 from gpurules.readers.conventions import Conventions
 from gpurules.readers.dataset import Dataset, Request
-from gpurules.readers.source import numbered_lines
+from gpurules.readers.source import Source
 from gpurules.readers.table import Table, to_dataset
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is harmless
@@ -28,18 +27,14 @@ _DTYPES = {
 }
 
 
-def datasets(path: Path, request: Request) -> Iterator[Dataset]:
-    blocks = numbered_lines(path, request.options.encoding)
+def datasets(source: Source, request: Request) -> Iterator[Dataset]:
     conventions = Conventions(request.options)
     keys: dict[str, None] = {}  # kept between batches, since a row may leave any key out
-    found = False
-    for block in blocks if request.in_batches else [chain.from_iterable(blocks)]:
-        if rows := {number: _parse(number, line) for number, line in block}:
-            found = True
-            keys.update(dict.fromkeys(chain.from_iterable(rows.values())))
-            yield to_dataset(_table(rows, list(keys), request), request, conventions)
-    if not found:
-        raise InputError("the file is empty")
+    blocks = source.numbered_lines(request.options.encoding)
+    for batch in request.batches([(n, _parse(n, line)) for n, line in block] for block in blocks):
+        rows = dict(batch)
+        keys.update(dict.fromkeys(chain.from_iterable(rows.values())))
+        yield to_dataset(_table(rows, list(keys), request), request, conventions)
 
 
 def _parse(number: int, line: str) -> dict[str, Any]:
@@ -65,7 +60,7 @@ def _table(rows: dict[int, dict[str, Any]], keys: list[str], request: Request) -
         values = [row.get(key) for row in rows.values()]
         kinds = _kinds(values)
         if request.target is not None and names.fold(name) == names.fold(request.target):
-            columns[name] = _labels(values, kinds, list(rows))
+            columns[name] = _labels(values, kinds, list(rows), request.multi_label)
         else:
             columns[name] = _column(values, kinds)
     # Programs that export JSON often quote every value, so strings are read like cells of a CSV.
@@ -89,12 +84,14 @@ def _column(values: list[Any], kinds: frozenset[type]) -> pl.Series:
     return pl.Series([_as_text(value) for value in values], dtype=pl.String)
 
 
-def _labels(values: list[Any], kinds: frozenset[type], lines: list[int]) -> pl.Series:
+def _labels(
+    values: list[Any], kinds: frozenset[type], lines: list[int], as_lists: bool
+) -> pl.Series:
     lists = [value if isinstance(value, list) else [value] for value in values]
     for line, labels in zip(lines, lists, strict=True):
         if any(isinstance(label, list | dict) for label in labels):
             raise InputError(f"line {line}: a label must be a string, a number or a boolean")
-    if list not in kinds:
+    if list not in kinds and not as_lists:
         return _column(values, kinds)
     flat = list(chain.from_iterable(lists))
     column = _column(flat, _kinds(flat))

@@ -13,7 +13,7 @@ from gpurules.readers.options import ReadOptions
 # A tie goes to the earlier one, since commas also turn up inside numbers and names.
 _DELIMITERS = "\t;,|"
 _NO_DELIMITER = "\x1f"
-_SAMPLE_RECORDS = 100
+SAMPLE_RECORDS = 100
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,30 @@ def find_layout(lines: Sequence[str], wanted: Sequence[str], options: ReadOption
     given = options.separator or ("\t" if options.format == "tsv" else None)
     delimiter = given or _find_delimiter(lines, skipped, folded)
     records = _sample(lines, skipped, delimiter)
-    if not records:
-        where = f" from line {options.header_line} on" if options.header_line else ""
-        raise InputError(f"the file is empty{where}")
-    header = records[0] if options.header_line else _find_header(records, folded)
+    header = _header(records, folded, options)
     columns = _column_names(header)
     widths = {len(columns), len(header.cells), max(_usual_width(records), len(columns))}
     return Layout(delimiter, columns, frozenset(widths), header.last_line, options.quotes)
+
+
+def grid_layout(
+    rows: Sequence[Sequence[str | None]], wanted: Sequence[str], options: ReadOptions
+) -> Layout:
+    """The same for the first rows of a sheet, whose cells are already apart."""
+    numbered = islice(enumerate(rows, 1), (options.header_line or 1) - 1, None)
+    records = (_Record(n, n, [(cell or "").strip() for cell in row]) for n, row in numbered)
+    sample = list(islice((record for record in records if record.filled), SAMPLE_RECORDS))
+    header = _header(sample, {names.fold(name) for name in wanted}, options)
+    columns = _column_names(header)
+    columns += [""] * (len(header.cells) - len(columns))
+    return Layout(_NO_DELIMITER, columns, frozenset([len(columns)]), header.last_line, None)
+
+
+def _header(records: Sequence[_Record], wanted: set[str], options: ReadOptions) -> _Record:
+    if not records:
+        where = f" from line {options.header_line} on" if options.header_line else ""
+        raise InputError(f"the file is empty{where}")
+    return records[0] if options.header_line else _find_header(records, wanted)
 
 
 def _sample(lines: Sequence[str], skipped: int, delimiter: str) -> list[_Record]:
@@ -70,7 +87,7 @@ def _sample(lines: Sequence[str], skipped: int, delimiter: str) -> list[_Record]
         previous = record.last_line
         if record.filled:
             records.append(record)
-        if len(records) == _SAMPLE_RECORDS:
+        if len(records) == SAMPLE_RECORDS:
             break
     return records
 

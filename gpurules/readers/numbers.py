@@ -4,12 +4,12 @@ import polars as pl
 
 from gpurules.readers.conventions import Conventions
 
-_SETTING = "decimal_mark"
+SETTING = "decimal_mark"
 _TYPOGRAPHIC = {
     **{chr(0xFF00 + code - 0x20): chr(code) for code in b"0123456789.,+-%"},  # full width
     **{"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "},
 }
-_MAY_BE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
+MAY_BE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 _CURRENCY = r"\p{Sc}"
 
 
@@ -21,11 +21,11 @@ def plain_numbers(cells: pl.Series, conventions: Conventions) -> pl.Series | Non
     integers = cells.cast(pl.Int64, strict=False)
     if integers.null_count() == cells.null_count():
         return integers
-    fixed = conventions.fixed(_SETTING, cells.name)
+    fixed = conventions.fixed(SETTING, cells.name)
     pointed = cells.filter(cells.str.contains(".", literal=True)).head(1000)
-    if fixed == "," or (fixed is None and pointed.str.contains(_MAY_BE_THOUSANDS).all()):
+    if fixed == "," or (fixed is None and pointed.str.contains(MAY_BE_THOUSANDS).all()):
         return None
-    conventions.learn(_SETTING, cells.name, ".")
+    conventions.learn(SETTING, cells.name, ".")
     return floats
 
 
@@ -36,7 +36,7 @@ def parse_numbers(cells: pl.Series, conventions: Conventions) -> pl.Series:
     text = _bare(cells)
     readings = {".": _with_point(text, ".", ","), ",": _with_point(text, ",", ".")}
     point_is_usual = conventions.point_is_usual and not text.str.contains(",").any()
-    chosen = conventions.choose(_SETTING, cells, readings, "." if point_is_usual else None)
+    chosen = conventions.choose(SETTING, cells, readings, "." if point_is_usual else None)
     return narrowest(chosen)
 
 

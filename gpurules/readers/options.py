@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from gpurules.errors import InputError
 
 _CHOICES = {
-    "format": ("csv", "tsv", "jsonl", "parquet", "arff", "num"),
+    "format": ("csv", "tsv", "jsonl", "parquet", "xlsx", "arff", "svmlight", "num"),
+    "values": ("present", "numbers"),
     "quotes": ("csv", "text"),
     "decimal_mark": (".", ","),
     "date_order": ("dmy", "mdy"),
@@ -18,8 +19,9 @@ class ReadOptions:
     """Each field ``foo_bar`` is the option ``--foo-bar``. ``None`` means: tell from the file."""
 
     format: str | None = field(
-        default=None, metadata={"help": "The file's format: csv, tsv, jsonl, parquet, arff or num."}
+        default=None, metadata={"help": f"The file's format: {', '.join(_CHOICES['format'])}."}
     )
+    sheet: str | None = field(default=None, metadata={"help": "The sheet of a workbook to read."})
     encoding: str | None = field(
         default=None, metadata={"help": "The file's text encoding, such as utf-8 or cp1251."}
     )
@@ -45,6 +47,10 @@ class ReadOptions:
     categories: str | None = field(
         default=None,
         metadata={"help": "Columns that hold categories, not numbers, separated by commas."},
+    )
+    values: str | None = field(
+        default=None,
+        metadata={"help": "Whether svmlight's values are numbers, or only say what is present."},
     )
 
     def __post_init__(self) -> None:

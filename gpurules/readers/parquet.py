@@ -1,7 +1,10 @@
 """Parquet, whose columns come typed."""
 
+import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
 
@@ -9,28 +12,40 @@ from gpurules.errors import InputError
 from gpurules.readers import names
 from gpurules.readers.conventions import Conventions
 from gpurules.readers.dataset import Dataset, Request
-from gpurules.readers.source import open_bytes
+from gpurules.readers.source import Source
 from gpurules.readers.table import Table, to_dataset
 
 BATCH_ROWS = 50_000
 _PANDAS_INDEX = r"^__index_level_\d+__$"
 
 
-def datasets(path: Path, request: Request) -> Iterator[Dataset]:
+def datasets(source: Source, request: Request) -> Iterator[Dataset]:
     conventions = Conventions(request.options)
     start = 1
-    for frame in _frames(path, request.in_batches):
-        rows = pl.int_range(start, start + frame.height, eager=True)
-        yield to_dataset(Table(_plain(frame), rows, unit="row"), request, conventions)
-        start += frame.height
+    with _on_disk(source) as path:
+        for frame in _frames(path, request.in_batches):
+            rows = pl.int_range(start, start + frame.height, eager=True)
+            yield to_dataset(Table(_plain(frame), rows, unit="row"), request, conventions)
+            start += frame.height
+
+
+@contextmanager
+def _on_disk(source: Source) -> Iterator[Path]:
+    """Parquet is read from its end, so a pipe or a compressed file is copied first."""
+    if source.path is not None:
+        yield source.path
+        return
+    with TemporaryDirectory(prefix="gpurules-") as folder:
+        copy = Path(folder, "data.parquet")
+        with copy.open("wb") as file:
+            shutil.copyfileobj(source.file, file)
+        yield copy
 
 
 def _frames(path: Path, in_batches: bool) -> Iterator[pl.DataFrame]:
-    with open_bytes(path) as file:
-        # An absolute path, so that Polars cannot take it for a web address.
-        source = file.read() if path.suffix.lower() == ".gz" else path.absolute()
     try:
-        scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        # An absolute path, so that Polars cannot take it for a web address.
+        scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         names.check_size(len(scan.collect_schema()))
         height = scan.select(pl.len()).collect().item()
         if height == 0:

@@ -1,50 +1,47 @@
-"""A file as bytes or as lines of text, whether or not it is gzipped."""
+"""A file or a pipe as bytes or as lines of text, whether or not it is compressed."""
 
+import bz2
 import gzip
 import io
+import lzma
+import re
+import sys
 import zlib
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, cast
-
-import chardet
+from typing import Any, BinaryIO
 
 from gpurules.errors import InputError
+from gpurules.files import STANDARD_INPUT
 from gpurules.readers import limits
+from gpurules.readers.charsets import detect_encoding
 
 BLOCK_SIZE = 4_000_000
 """Characters handled at a time, which bounds the memory of reading in batches."""
+HEAD_SIZE = 8 << 20
+"""The bytes from which the format and the encoding are told."""
 
-_SAMPLE_SIZE = 65_536
-_MAX_SAMPLES = 128
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# Only Windows-1252 is acted on. The others are listed so that they do not pass for it.
-_LEGACY = ("cp1252", "cp1251", "cp932", "gb18030")
-_CHANCE = 0.05  # the confidence that any of them gets on a table of digits
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    try:
-        if path.is_dir():
-            raise InputError("this is a directory, not a file")
-        if path.exists() and not path.is_file():
-            raise InputError("this is a pipe or a device; save the data to a file first")
-        with path.open("rb") as file:
-            gzipped = file.peek(2).startswith(b"\x1f\x8b")
-            yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if gzipped else file
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"the gzip data is damaged or truncated ({error})") from None
-    except OSError as error:
-        raise InputError(f"cannot read the file ({error.strerror})") from None
+_COMPRESSIONS: dict[bytes, tuple[str, Callable[[BinaryIO], Any]]] = {
+    rb"\x1f\x8b": ("gzip", gzip.open),
+    rb"BZh[1-9]1AY&SY": ("bzip2", bz2.open),
+    rb"\xfd7zXZ\x00": ("xz", lzma.open),
+}
 
 
-def text_blocks(path: Path, encoding: str | None) -> Generator[str]:
-    """The text in pieces of whole lines, each line ended by a line feed."""
-    with open_bytes(path) as file:
-        encoding = encoding or _detect_encoding(file)
-        text = io.TextIOWrapper(file, encoding)
+@dataclass(frozen=True)
+class Source:
+    head: bytes
+    file: BinaryIO
+    """All of the bytes, the head too. It can be read only once, since it may be a pipe."""
+    path: Path | None
+    """Where the same bytes can be read in any order, if anywhere."""
+
+    def text_blocks(self, encoding: str | None) -> Generator[str]:
+        """The text in pieces of whole lines, each line ended by a line feed."""
+        encoding = encoding or detect_encoding(self.head)
+        text = io.TextIOWrapper(self.file, encoding)
         try:
             while block := text.read(BLOCK_SIZE):
                 rest = text.readline(limits.MAX_LINE_LENGTH + 1)
@@ -60,33 +57,54 @@ def text_blocks(path: Path, encoding: str | None) -> Generator[str]:
                 f"the text is not {encoding} ({error}); give its encoding with --encoding"
             ) from None
 
-
-def numbered_lines(path: Path, encoding: str | None) -> Iterator[list[tuple[int, str]]]:
-    """Block by block, the lines that are not blank, trimmed, with their numbers."""
-    start = 1
-    for block in text_blocks(path, encoding):
-        lines = block.split("\n")[:-1]
-        yield [(n, line) for n, raw in enumerate(lines, start) if (line := raw.strip())]
-        start += len(lines)
-
-
-def _detect_encoding(file: BinaryIO) -> str:
-    result = chardet.detect(
-        _telling_sample(file), include_encodings=_UNICODE + _LEGACY, compat_names=False
-    )
-    guess = result["encoding"]
-    if guess is None:
-        raise InputError("the file holds binary data, not text; if it is text, give --encoding")
-    if guess in _UNICODE:
-        return guess
-    if guess != "cp1252" and result["confidence"] > _CHANCE:
-        raise InputError(f"the text is not UTF-8 and may be {guess}; give it with --encoding")
-    return "cp1252"
+    def numbered_lines(self, encoding: str | None) -> Iterator[list[tuple[int, str]]]:
+        """Block by block, the lines that are not blank, trimmed, with their numbers."""
+        start = 1
+        for block in self.text_blocks(encoding):
+            lines = block.split("\n")[:-1]
+            yield [(n, line) for n, raw in enumerate(lines, start) if (line := raw.strip())]
+            start += len(lines)
 
 
-def _telling_sample(file: BinaryIO) -> bytes:
-    """The first piece that is not ASCII, since ASCII reads alike in all candidate encodings."""
-    pieces = (file.read(_SAMPLE_SIZE) + file.readline(_SAMPLE_SIZE) for _ in range(_MAX_SAMPLES))
-    sample = next((p for p in pieces if not p.isascii() or p.count(0) > len(p) // 10), b"")
-    file.seek(0)
-    return sample
+@contextmanager
+def open_source(path: Path) -> Iterator[Source]:
+    compression = None
+    try:
+        with nullcontext(_standard_input()) if path == STANDARD_INPUT else path.open("rb") as file:
+            is_file = path != STANDARD_INPUT and path.is_file()
+            source = _source(file, path if is_file else None)
+            for signature, (name, decompress) in _COMPRESSIONS.items():
+                if re.match(signature, source.head):
+                    compression = name
+                    source = _source(decompress(source.file), None)
+            yield source
+    except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if cause := getattr(error, "strerror", None):
+            raise InputError(f"cannot read the file ({cause})") from None
+        raise InputError(f"the {compression} data is damaged or truncated ({error})") from None
+
+
+def _standard_input() -> BinaryIO:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("nothing is piped in")
+    return sys.stdin.buffer
+
+
+def _source(file: BinaryIO, path: Path | None) -> Source:
+    head = file.read(HEAD_SIZE)
+    return Source(head, io.BufferedReader(_Replay(head, file)), path)
+
+
+class _Replay(io.RawIOBase):
+    """The bytes already taken from a stream, and then the rest of it."""
+
+    def __init__(self, taken: bytes, rest: BinaryIO) -> None:
+        self._taken, self._rest = io.BytesIO(taken), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = self._taken.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from gpurules.errors import InputError
-from gpurules.readers import cells
+from gpurules.readers import cells, wide
 from gpurules.readers.conventions import CellError, ConventionError, Conventions, first
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.names import resolve, shown
@@ -28,6 +28,8 @@ class Table:
     untyped: frozenset[str] = frozenset()
     """String columns that may hold anything."""
     unit: str = "line"
+    numbers: Mapping[str, pl.Series] = field(default_factory=dict)
+    """The cells of untyped columns that the file holds as numbers, whatever the decimal mark."""
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
@@ -51,7 +53,14 @@ def to_dataset(table: Table, request: Request, conventions: Conventions) -> Data
     }
     if not parsers and request.types is None:
         raise InputError("no column is left to learn from; see --delimiter if there are more")
+    if request.types is None:
+        untyped = [table.frame[n] for n in parsers if n in table.untyped and n not in asked_as]
+        parsers |= wide.plain_parsers(untyped, conventions)
     columns = _parse_all(table, parsers, conventions)
+    for name in table.numbers.keys() & columns.keys():
+        if (parsed := columns[name]).dtype.is_numeric():
+            exact = table.numbers[name].fill_null(parsed).set(parsed.is_null(), None)
+            columns[name] = parsed if exact.equals(parsed) else exact
     X = pl.DataFrame(
         {asked_as.get(name, name): columns[name] for name in parsers}, height=table.frame.height
     )

@@ -1,5 +1,6 @@
 """Model files: versioned JSON, or printed rules."""
 
+import codecs
 import json
 import os
 from pathlib import Path
@@ -46,11 +47,14 @@ def _read_text(path: Path) -> str:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         _check_size(content)
-        return content.decode("utf-8-sig")
+        # Windows PowerShell saves what is redirected with > as UTF-16.
+        is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return content.decode("utf-16" if is_utf_16 else "utf-8-sig")
     except OSError as error:
         raise InputError(error.strerror or str(error)) from None
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text, as a gpurules model or rule file is") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line} is not UTF-8 text; save rules in that encoding") from None
 
 
 def _to_json(document: dict[str, Any]) -> str:

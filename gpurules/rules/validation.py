@@ -191,7 +191,9 @@ def _check_condition(condition: Condition, schema: Schema, types: Mapping[str, s
         _require(is_term, "the input is text, so a condition is a term or NOT a term")
         check_term(feature, schema.tokeniser)
     elif name not in types:
-        raise InputError(f"unknown column {shown(name)}: it is not among the declared columns")
+        raise InputError(
+            f"unknown column {shown(name)}: correct it, or declare it and its type under columns:"
+        )
     elif not (op in _OPS[types[name]] if column is None else _has_term(op, types[name])):
         raise InputError(f"{shown(condition)} does not suit the {types[name]} column {shown(name)}")
     elif column is not None:

@@ -36,7 +36,7 @@ def test_an_unreadable_file_is_named_with_the_cause(write, content, message, nam
 def test_a_path_that_is_no_file(tmp_path):
     with pytest.raises(InputError, match=r"gone\.csv: .*No such file"):
         read(tmp_path / "gone.csv")
-    with pytest.raises(InputError, match="directory"):
+    with pytest.raises(InputError, match="no documents"):
         read(tmp_path)
 
 

@@ -12,9 +12,9 @@ def test_the_last_item_is_the_class(write):
 
 
 def test_a_models_item_that_no_row_has_is_absent(write):
-    dataset = read(write("1 5\n", "a.num"), types={"item3": "flag"})
-    assert dataset.feature_names == ["item1", "item3", "item5"]
-    assert (dataset.X.toarray().tolist(), dataset.y) == ([[1, 0, 1]], None)
+    dataset = read(write("1 5\n", "a.num"), types={"item5": "flag", "item3": "flag"})
+    assert dataset.feature_names == ["item3", "item5"]
+    assert (dataset.X.toarray().tolist(), dataset.y) == ([[0, 1]], None)
 
 
 def test_anything_but_item_numbers_is_refused(write):

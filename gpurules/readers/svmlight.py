@@ -1,0 +1,103 @@
+"""svmlight and LIBSVM: ``label qid:3 7:0.5 12:1 # comment`` on each line.
+
+scikit-learn's loader is not used, since it neither names a bad line nor reads a pipe in batches.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gpurules.errors import InputError
+from gpurules.readers.conventions import first
+from gpurules.readers.dataset import OWN_TARGET, Dataset, Request
+from gpurules.readers.names import shown
+from gpurules.readers.numbered import Features, features
+from gpurules.readers.source import Source
+
+_DENSE = 0.1
+"""From this share of cells on, a file is a table of measurements rather than counts of words."""
+_EMPTY_ROW = " "
+"""What scikit-learn writes for a multi-label row with neither labels nor features."""
+_SIZES = r"\d+ \d+ \d+"
+"""The first line of the extreme-classification data sets: rows, features and labels."""
+_LABELS = r"^(?:[^\s:,]+(?:,\s*[^\s:,]+)*(?:\s|$))?"
+
+
+def datasets(source: Source, request: Request) -> Iterator[Dataset]:
+    target = request.target_or(OWN_TARGET)
+    for batch in request.batches(_lines(source, request.options.encoding)):
+        rows = pl.DataFrame(batch, {"line": pl.Int64, "text": pl.String}, orient="row")
+        multi_label = request.multi_label or (
+            target is not None and rows["text"].str.contains(",", literal=True).any()
+        )
+        rows = rows if multi_label else rows.filter(pl.col("text") != "")
+        found = _features(rows, request)
+        dataset = found.as_table() if _are_numbers(found, request) else found.as_matrix()
+        y = None if target is None else _labels(rows, multi_label)
+        yield replace(dataset, y=y, target=target)
+
+
+def _lines(source: Source, encoding: str | None) -> Iterator[list[tuple[int, str]]]:
+    start = 1
+    for block in source.text_blocks(encoding):
+        lines = block.split("\n")[:-1]
+        yield [
+            (number, text)
+            for number, line in enumerate(lines, start)
+            if (text := line.partition("#")[0].strip()) or line == _EMPTY_ROW
+            if number > 1 or not re.fullmatch(_SIZES, text)
+        ]
+        start += len(lines)
+
+
+def _features(rows: pl.DataFrame, request: Request) -> Features:
+    words = rows["text"].str.replace(_LABELS + r"\s*(?:qid:\S+)?", "").str.extract_all(r"\S+")
+    counts = words.list.len().to_numpy().astype(np.int64)
+    lines = np.repeat(rows["line"].to_numpy(), counts)
+    pairs = words.explode().drop_nulls()
+    index, value = pairs.str.splitn(":", 2).struct.unnest()
+    numbers, values = index.cast(pl.Int64, strict=False), value.cast(pl.Float64, strict=False)
+    if (bad := ~numbers.is_between(0, 10**18 - 1).fill_null(False) | values.is_null()).any():
+        at = first(bad)
+        raise InputError(f"line {lines[at]}: {shown(pairs[at])} is not a pair such as 12:0.5")
+    _refuse_repeats(lines, numbers.to_numpy())
+    return features("f", counts, numbers.to_numpy(), values.to_numpy(), request)
+
+
+def _refuse_repeats(lines: Any, numbers: Any) -> None:
+    if ((np.diff(numbers) <= 0) & (np.diff(lines) == 0)).any():  # else sorted, as is usual
+        repeated = pl.DataFrame({"line": lines, "index": numbers}).is_duplicated()
+        if repeated.any():
+            at = first(repeated)
+            raise InputError(f"line {lines[at]}: the index {numbers[at]} is repeated")
+
+
+def _are_numbers(found: Features, request: Request) -> bool:
+    """Whether rules are to compare the values, and not only ask which are there."""
+    if np.isnan(found.values).any():
+        return True
+    if request.types is not None:
+        return any(kind != "flag" for kind in request.types.values())
+    if request.options.values is not None:
+        return request.options.values == "numbers"
+    dense = len(found.values) >= _DENSE * found.n_rows * len(found.names)
+    return dense and not np.isin(found.values, (0, 1)).all()
+
+
+def _labels(rows: pl.DataFrame, multi_label: bool) -> list[Any]:
+    written = rows["text"].str.extract(_LABELS, 0).to_list()
+    lists = {text: [*map(_label, text.replace(",", " ").split())] for text in set(written)}
+    if multi_label:
+        return [lists[text] for text in written]
+    if "" in lists:
+        raise InputError(f"line {rows['line'][written.index('')]}: the label is missing")
+    return [lists[text][0] for text in written]
+
+
+def _label(text: str) -> str:
+    """Labels are numbers here, so ``+1``, ``1`` and ``1.0`` are one class."""
+    return re.sub(r"^\+?(-?\d+)(?:\.0*)?$", r"\1", text)

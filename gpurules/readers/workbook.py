@@ -1,0 +1,126 @@
+"""Excel's xlsx. A sheet's cells are spelled out, and then read like those of a CSV."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import fastexcel
+import polars as pl
+
+from gpurules.errors import InputError
+from gpurules.readers import names
+from gpurules.readers.conventions import Conventions
+from gpurules.readers.dataset import Dataset, Request
+from gpurules.readers.delimited import data_rows, to_table
+from gpurules.readers.layout import SAMPLE_RECORDS, Layout, grid_layout
+from gpurules.readers.records import LINE
+from gpurules.readers.source import Source
+from gpurules.readers.table import to_dataset
+
+_NO_DAY = "1899-12-31 "
+"""The day on which Excel puts a bare time."""
+_DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError)
+
+
+def datasets(source: Source, request: Request) -> Iterator[Dataset]:
+    content = source.file.read()
+    try:
+        _check_archive(content)
+        book = fastexcel.read_excel(content)
+        sheet, shown = _choose_sheet(book, request)
+        numbers = _numbers(book, sheet, shown)
+    except _DAMAGE as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"the file is damaged, or is not an Excel workbook ({cause})") from None
+    try:
+        yield _dataset(shown, numbers, request)
+    except InputError as error:
+        raise InputError(f"sheet {names.shown(sheet)}: {error}") from None
+
+
+def _check_archive(content: bytes) -> None:
+    """A sheet is loaded as a full grid, so one stray cell far away could exhaust the memory."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise InputError("this is a zip archive, but no xlsx workbook; save the data as CSV")
+        for name in archive.namelist():
+            with archive.open(name) as part:
+                corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
+            if corner:
+                width = sum((c - 64) * 26**k for k, c in enumerate(reversed(corner[1])))
+                names.check_size(width, int(corner[2]))
+
+
+def _load(book: Any, sheet: str, dtype: Literal["string", "float", "boolean"]) -> Any:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
+
+
+def _choose_sheet(book: Any, request: Request) -> tuple[str, pl.DataFrame]:
+    """The one that is named, else the only visible one that has cells, or the wanted columns."""
+    if (asked := request.options.sheet) is not None:
+        named = [name for name in book.sheet_names if names.fold(name) == names.fold(asked)]
+        if not named:
+            listing = ", ".join(map(names.shown, book.sheet_names))
+            raise InputError(f"there is no sheet {names.shown(asked)}; the sheets are {listing}")
+        return named[0], _load(book, named[0], "string").to_polars()
+    loaded = {name: _load(book, name, "string") for name in book.sheet_names}
+    grids = {n: s.to_polars() for n, s in loaded.items() if s.visible == "visible" and s.width}
+    if not grids:
+        raise InputError("no visible sheet has any cells")
+    fitting = [name for name, grid in grids.items() if _has_columns(grid, request)] or list(grids)
+    if len(fitting) > 1:
+        listing = ", ".join(map(names.shown, fitting))
+        raise InputError(f"the data may be in any of the sheets {listing}; give --sheet")
+    return fitting[0], grids[fitting[0]]
+
+
+def _has_columns(grid: pl.DataFrame, request: Request) -> bool:
+    try:
+        names.resolve(request.names, _layout(grid, request).names)
+    except InputError:
+        return False
+    return True
+
+
+def _layout(grid: pl.DataFrame, request: Request) -> Layout:
+    rows: Sequence[Any] = grid.head((request.options.header_line or 0) + 10 * SAMPLE_RECORDS).rows()
+    return grid_layout(rows, request.names, request.options)
+
+
+def _numbers(book: Any, sheet: str, shown: pl.DataFrame) -> pl.DataFrame:
+    """The cells that Excel holds as numbers. As strings they are cut to nine decimals.
+
+    As floats, text such as 007 is converted too; as booleans, only numbers and booleans are.
+    """
+    floats, truths = (_load(book, sheet, dtype).to_polars() for dtype in ("float", "boolean"))
+    return pl.DataFrame(
+        column.set(truth.is_null() | text.is_in(["true", "false"]), None)
+        for column, truth, text in zip(floats, truths, shown, strict=True)
+    )
+
+
+def _dataset(shown: pl.DataFrame, numbers: pl.DataFrame, request: Request) -> Dataset:
+    layout = _layout(shown, request)
+    below = zip(shown[layout.header_end :], numbers[layout.header_end :], strict=True)
+    mark = request.options.decimal_mark or "."
+    frame = pl.DataFrame({str(k): _spelled(*column, mark) for k, column in enumerate(below)})
+    frame = frame.with_columns(pl.int_range(pl.len()).add(layout.header_end + 1).alias(LINE))
+    (frame,) = data_rows(iter([frame]), layout)
+    table = to_table(frame, layout, request)
+    kept = numbers[frame[LINE] - 1]
+    exact = {name: kept.to_series(k) for k, name in enumerate(layout.names)}
+    return to_dataset(
+        replace(table, unit="row", numbers=exact), request, Conventions(request.options)
+    )
+
+
+def _spelled(text: pl.Series, numbers: pl.Series, mark: str) -> pl.Series:
+    if text.str.starts_with(_NO_DAY).all():
+        text = text.str.strip_prefix(_NO_DAY)
+    text = text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
+    digits = numbers.cast(pl.String).str.strip_suffix(".0").str.replace(".", mark, literal=True)
+    return digits.fill_null(text)

@@ -1,0 +1,133 @@
+import io
+import random
+import zipfile
+from datetime import date, datetime, time
+
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpurules.errors import InputError
+from gpurules.readers import ReadOptions, read, read_batches
+
+ROWS = [["a", "y"], [1, "p"], [2, "q"]]
+FORMATS = {date: "dd/mm/yy", datetime: "dd/mm/yy hh:mm", time: "hh:mm"}
+
+
+def workbook(sheets, hidden=(), corner=(0, 0)):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+        formats = {kind: book.add_format({"num_format": f}) for kind, f in FORMATS.items()}
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            if name in hidden:
+                sheet.hide()
+            for r, row in enumerate(rows, corner[0]):
+                for c, cell in enumerate(row, corner[1]):
+                    if isinstance(cell, tuple):  # a formula, and its result
+                        sheet.write_formula(r, c, cell[0], None, cell[1])
+                    else:
+                        sheet.write(r, c, cell, formats.get(type(cell)))
+    return file.getvalue()
+
+
+def column(write, cells, **options):
+    rows = [["a", "y"], *([cell, "p"] for cell in cells)]
+    path = write(workbook({"data": rows}), "a.xlsx")
+    return read(path, target="y", options=ReadOptions(**options)).X["a"].to_list()
+
+
+def test_a_sheet_gives_the_same_data_as_its_csv(write, capfd):
+    rows = [
+        ["Members, 2024"],
+        [],
+        [" size ", "code", "day", "seen", "at", "ok", 2024, "y"],
+        [1.234, "007", date(2024, 2, 1), datetime(2024, 2, 1, 9, 30), time(9), True, "NA", "007"],
+        [],
+        [1e-20, 7, date(2024, 3, 1), datetime(2024, 2, 2), time(17, 5), False, "None", 7],
+    ]
+    clean = (
+        "size,code,day,seen,at,ok,2024,y\n"
+        "1.234,007,2024-02-01,2024-02-01 09:30,09:00:00,true,NA,007\n"
+        "1e-20,7,2024-03-01,2024-02-02,17:05:00,false,None,7\n"
+    )
+    found = read(write(workbook({"data": rows}, corner=(2, 1)), "book"), target="y")
+    expected = read(write(clean), target="y")
+    assert (found.X.schema, found.X.rows()) == (expected.X.schema, expected.X.rows())
+    assert found.y == ["007", "7"]
+    assert capfd.readouterr() == ("", "")
+
+
+@given(st.lists(st.floats(-1e30, 1e30), min_size=1, max_size=4))
+def test_numbers_keep_every_digit_that_was_saved(write, numbers):
+    saved = [float(f"{number:.15g}") for number in numbers]
+    assert column(write, saved) == saved
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        ([1, "2", " 3 ", "n/a", None], {}, [1, 2, 3, None, None]),
+        ([("=1+1", 2), ("=1/0", "#DIV/0!"), 1], {}, [2, None, 1]),
+        ([1.234, "2,5"], {}, [1.234, 2.5]),
+        ([1.25, "2,5", "1.000"], {"decimal_mark": ","}, [1.25, 2.5, 1000]),
+        ([1.5, -999], {"missing": "-999"}, [1.5, None]),
+        ([1, 2.5, "low", "high"], {}, ["1", "2.5", "low", "high"]),
+        ([date(2024, 1, 2), "31/01/2024"], {}, [date(2024, 1, 2), date(2024, 1, 31)]),
+    ],
+)
+def test_mixed_cells(write, cells, options, expected):
+    assert column(write, cells, **options) == expected
+
+
+def test_an_error_names_the_sheet_and_the_row(write):
+    rows = [["a", "y"], [1, "p"], [2, "p"], [3, "p"], ["fuor", "p"]]
+    with pytest.raises(InputError, match="sheet 'data': row 7, column 'a': 'fuor' is not a number"):
+        read(write(workbook({"data": rows}, corner=(2, 0))), target="y")
+
+
+def test_the_sheet_is_the_one_that_fits_or_is_named(write):
+    sheets = {"notes": [["Read me"]], "empty": [], "old": ROWS[:2], "data": ROWS}
+    assert read(write(workbook(sheets, hidden=["old"])), target="y").y == ["p", "q"]
+    path = write(workbook(sheets))
+    with pytest.raises(InputError, match="'old', 'data'; give --sheet"):
+        read(path, target="y")
+    assert read(path, target="y", options=ReadOptions(sheet="Old")).y == ["p"]
+    for sheet, message in {"new": "no sheet 'new'.*'notes'", "empty": "empty"}.items():
+        with pytest.raises(InputError, match=message):
+            read(path, target="y", options=ReadOptions(sheet=sheet))
+
+
+def test_prediction_uses_the_models_types(write):
+    (batch,) = read_batches(write(workbook({"data": ROWS})), types={"a": "category"})
+    assert batch.X["a"].to_list() == ["1", "2"]
+
+
+def test_a_far_cell_is_refused_before_the_grid_is_built(write):
+    with xlsxwriter.Workbook(path := write(b"", "a.xlsx")) as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "a")
+        sheet.write("XFD1048576", "stray")
+    with pytest.raises(InputError, match="limit of 200,000,000 cells"):
+        read(path)
+
+
+def test_a_damaged_workbook_is_read_or_refused(write):
+    whole, rng, refused = workbook({"data": ROWS}), random.Random(0), 0
+    for _ in range(60):
+        at = rng.randrange(len(whole))
+        try:
+            dataset = read(write(whole[:at] + b"\xff" + whole[at + 1 :], "a.xlsx"), target="y")
+        except InputError:
+            refused += 1
+        else:
+            assert dataset.y == ["p", "q"]
+    assert refused
+
+
+def test_another_zip_archive_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.csv", "a,y\n1,p\n")
+    with pytest.raises(InputError, match="zip archive"):
+        read(tmp_path / "a.zip")
