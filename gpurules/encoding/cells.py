@@ -28,6 +28,8 @@ class Numbers:
 
     values: Array
     scale: Scale
+    declared_real: bool = False
+    """A float column of a data frame, which could have been given an integer type."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def from_series(name: str, series: nw.Series[Any]) -> Cells:
     dtype = series.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
         scale: Scale = "boolean" if dtype == nw.Boolean else "number"
-        return Numbers(_floats(series), scale)
+        return Numbers(_floats(series), scale, dtype.is_float())
     if dtype == nw.Datetime or dtype == nw.Date:
         return Numbers(_floats(series.dt.timestamp("us")), "date")
     if dtype == nw.Categorical or dtype == nw.Enum:

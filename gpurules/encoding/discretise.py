@@ -1,91 +1,119 @@
 """The two LUCS-KDD ways to cut a numeric column into a few intervals."""
 
-import itertools
-from typing import NamedTuple
+import math
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device, HostArray
-from gpurules.backends.matrix import Labels
-from gpurules.encoding.sparse import holds
+from gpurules.backends.device import Array, HostArray
+from gpurules.encoding.binning import bins_of
+from gpurules.encoding.summary import Summary, ends, numbered, sum_by
 from gpurules.encoding.thresholds import shortest_near
 
 _N_CELLS = 100
+_CROWDED = 0.05
+"""The share of the weight beyond which a cell of several values is too coarse."""
 _SLACK = 0.001
 """How far a cut may move in order to be short, as a share of an interval's width."""
 
 
-class _Division(NamedTuple):
-    first_cell: int
-    label: int
-    counts: HostArray
-
-
-def equal_width_cuts(device: Device, finite: Array, n_divisions: int) -> list[float]:
-    return _even_cuts(*_extent(device, finite), n_divisions)
-
-
-def class_aware_cuts(
-    device: Device, values: Array, ticks: Array, labels: Labels, n_divisions: int
-) -> list[float]:
-    """Cut where the dominant class changes. Rows without a finite value must have 0 ticks."""
-    xp = device.xp
-    edges = _cell_edges(device, values[ticks > 0])
-    if not edges:
-        return []
-    cell = xp.astype(xp.searchsorted(device.upload(np.array(edges)), values), xp.int64)
-    rows, classes = device.upload(labels.rows), device.upload(labels.classes)
-    counts = device.zeros((len(edges) + 1) * labels.n_classes, xp.int64)
-    device.scatter_add(
-        counts, xp.take(cell, rows) * labels.n_classes + classes, xp.take(ticks, rows)
-    )
-    divisions = _divisions(device.download(counts).reshape(-1, labels.n_classes), n_divisions)
-    return [edges[division.first_cell - 1] for division in divisions[1:]]
-
-
-def _extent(device: Device, finite: Array) -> tuple[float, float]:
-    if finite.shape[0] == 0:
-        return 0.0, 0.0
-    low, high = device.download(device.xp.stack([device.xp.min(finite), device.xp.max(finite)]))
-    return float(low), float(high)
-
-
-def _even_cuts(low: float, high: float, n_parts: int) -> list[float]:
-    width = high / n_parts - low / n_parts
-    exact = (low * (1 - k / n_parts) + high * (k / n_parts) for k in range(1, n_parts))
+def equal_width_cuts(summary: Summary, n_divisions: int) -> list[float]:
+    xp = summary.device.xp
+    low, high = _extent(summary, summary.values[xp.isfinite(summary.values)])
+    width = high / n_divisions - low / n_divisions
+    exact = (low * (1 - k / n_divisions) + high * (k / n_divisions) for k in range(1, n_divisions))
     cuts = {shortest_near(cut, width * _SLACK) for cut in exact}
     return sorted(cut for cut in cuts if low <= cut < high)
 
 
-def _cell_edges(device: Device, finite: Array) -> list[float]:
-    low, high = _extent(device, finite)
-    if high - low < _N_CELLS and holds(device, device.xp.all(finite == device.xp.floor(finite))):
-        return sorted({low + k + 0.5 for k in range(int(high - low))})
-    return _even_cuts(low, high, _N_CELLS)
+def class_aware_gaps(summary: Summary, n_divisions: int, multi_label: bool) -> list[list[float]]:
+    """The values on either side of each cut. A column of two or more values gets at least one."""
+    cells = _equal_cells(summary)
+    if cells is None:
+        cells = bins_of(summary, _N_CELLS)
+    edges, counts, _ = _count(summary, cells)
+    starts = [] if multi_label else _dominance_changes(counts, n_divisions)
+    if not starts:
+        # No class dominates with several labels a row, and a rare class dominates nowhere.
+        edges, counts, totals = _count(summary, bins_of(summary, _N_CELLS))
+        starts = _best_splits(counts, totals, n_divisions)
+    return [[float(edges[1, cell - 1]), float(edges[0, cell])] for cell in starts]
 
 
-def _divisions(counts: HostArray, limit: int) -> list[_Division]:
-    """Join cells, given as class counts, into at most ``limit`` divisions."""
+def _extent(summary: Summary, rising: Array) -> tuple[float, float]:
+    if rising.shape[0] == 0:
+        return 0.0, 0.0
+    low, high = summary.device.download(summary.device.xp.stack([rising[0], rising[-1]]))
+    return float(low), float(high)
+
+
+def _equal_cells(summary: Summary) -> Array | None:
+    """Each value's cell, not counting empty cells. None if outliers or skew crowd one of them."""
+    device, xp = summary.device, summary.device.xp
+    low, high = _extent(summary, summary.values)
+    width = (high - low) / _N_CELLS
+    if not 0 < width < math.inf:
+        return None
+    first, last = ends(device, xp.minimum(xp.floor((summary.values - low) / width), _N_CELLS - 1.0))
+    cells = numbered(device, first)
+    lumped = xp.where(first & last, 0, summary.totals)
+    most, total = device.download(
+        xp.stack([xp.max(sum_by(device, cells, lumped, _N_CELLS + 1)), xp.sum(summary.totals)])
+    )
+    return None if most > _CROWDED * total else cells
+
+
+def _count(summary: Summary, cells: Array) -> tuple[HostArray, HostArray, HostArray]:
+    """The cells' edges, class weights and whole weights."""
+    device, edges = summary.device, summary.edges(cells)
+    counts = summary.by_class(cells, edges.shape[1])
+    totals = sum_by(device, cells, summary.totals, edges.shape[1])
+    return device.download(edges), device.download(counts), device.download(totals)
+
+
+def _dominance_changes(counts: HostArray, limit: int) -> list[int]:
+    """Join cells into at most ``limit`` divisions. The first cell of each but the lowest."""
+    below = np.concatenate([np.zeros_like(counts[:1]), counts.cumsum(axis=0)])
     labels = _dominant_classes(counts)
-    divisions = _join_alike([_Division(k, labels[k], counts[k]) for k in range(len(counts))])
-    while len(divisions) > limit:
-        unions = [left.counts + right.counts for left, right in itertools.pairwise(divisions)]
-        best = int(np.argmax([union.max() / union.sum() for union in unions]))
-        joined = _Division(divisions[best].first_cell, int(unions[best].argmax()), unions[best])
-        divisions = _join_alike([*divisions[:best], joined, *divisions[best + 2 :]])
-    return divisions
+    bounds = np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).tolist()
+    labels = [labels[start] for start in bounds[:-1]]
+    while len(labels) > limit:
+        at_bounds = below[bounds]
+        unions = at_bounds[2:] - at_bounds[:-2]
+        best = int((unions.max(axis=1) / unions.sum(axis=1)).argmax())
+        labels[best : best + 2] = [int(unions[best].argmax())]
+        del bounds[best + 1]
+        for upper in (best + 1, best):
+            if 0 < upper < len(labels) and labels[upper] == labels[upper - 1]:
+                del labels[upper], bounds[upper]
+    return list(bounds[1:-1])
 
 
 def _dominant_classes(counts: HostArray) -> list[int]:
-    """An empty or tied cell takes the class of the nearest clear one, the upper if in doubt."""
+    """A tied cell takes the class of the nearest clear one, the upper if in doubt."""
     most = counts.max(axis=1, keepdims=True)
-    clear = np.flatnonzero(((counts == most).sum(axis=1) == 1) & (most[:, 0] > 0))[::-1]
+    clear = np.flatnonzero((counts == most).sum(axis=1) == 1)[::-1]
     if len(clear) == 0:
         return [0] * len(counts)
     nearest = clear[np.abs(np.arange(len(counts))[:, None] - clear).argmin(axis=1)]
-    return [int(label) for label in counts.argmax(axis=1)[nearest]]
+    return list(counts.argmax(axis=1)[nearest].tolist())
 
 
-def _join_alike(divisions: list[_Division]) -> list[_Division]:
-    groups = (list(group) for _, group in itertools.groupby(divisions, lambda d: d.label))
-    return [group[0]._replace(counts=np.sum([d.counts for d in group], axis=0)) for group in groups]
+def _best_splits(counts: HostArray, totals: HostArray, limit: int) -> list[int]:
+    """Cut again and again where the Gini gain is highest, with rare classes counting as much."""
+    below = np.vstack([np.zeros(counts.shape[1]), counts.cumsum(axis=0)])
+    size = np.append(0.0, totals.cumsum())
+    spread = np.maximum(below[-1] * (size[-1] - below[-1]), 1)
+    bounds, cells = np.array([0, len(counts)]), np.arange(len(counts))
+    while len(bounds) <= limit:
+        upper = np.searchsorted(bounds, cells, side="right")
+        start, stop = bounds[upper - 1], bounds[upper]
+        left, whole = size[cells] - size[start], size[stop] - size[start]
+        own_left, own_whole = below[cells] - below[start], below[stop] - below[start]
+        surplus = own_left * whole[:, None] - own_whole * left[:, None]
+        balance = left * (whole - left)
+        gain = (surplus * surplus / spread).sum(axis=1) / np.maximum(balance * whole, 1)
+        if not gain.any() and len(bounds) > 2:
+            break
+        # A column that says nothing alone may matter beside another, so it is cut in the middle.
+        bounds = np.union1d(bounds, [(gain if gain.any() else balance).argmax()])
+    return list(bounds[1:-1].tolist())

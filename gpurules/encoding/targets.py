@@ -14,9 +14,11 @@ from gpurules.backends.device import HostArray, device_of
 from gpurules.backends.matrix import Labels
 from gpurules.encoding.sparse import Sparse, holds
 from gpurules.encoding.values import is_missing, on_host
-from gpurules.errors import InputError
+from gpurules.errors import InputError, RuleWarning
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+_MANY_CLASSES = 20
+_MOST_DOUBTFUL_CLASSES = 1000
 _NOT_BINARY = (
     "Unknown label type: a matrix y must hold only 0 and 1, with a column for each label. "
     "Multi-output and continuous targets are not supported."
@@ -42,6 +44,29 @@ def encode_targets(y: Any) -> Targets:
     if targets.labels.n_classes == 0:
         raise InputError("There is nothing to learn: no row of y has a label.")
     return targets
+
+
+def check_classes(targets: Targets) -> None:
+    """Warn of labels that look like a quantity or an identifier, and refuse very many of them."""
+    classes, n_classes = targets.classes, len(targets.classes)
+    if targets.form != "single" or n_classes <= _MANY_CLASSES:
+        return
+    is_numeric = classes.dtype.kind in "iuf"
+    are_class_numbers = is_numeric and 0 <= classes[0] <= 1 and classes[-1] <= 1.1 * n_classes
+    if 2 * n_classes <= targets.n_rows and (are_class_numbers or not is_numeric):
+        return
+    doubt = (
+        f"y has {n_classes:,} different values in {targets.n_rows:,} rows, so it looks like "
+        + (
+            "a quantity, but rules predict classes. Group the values into a few classes first or, "
+            "if they are classes, give them as text."
+            if is_numeric
+            else "an identifier or free text, but rules predict classes. Is it the right column?"
+        )
+    )
+    if n_classes > _MOST_DOUBTFUL_CLASSES:
+        raise InputError(doubt)
+    warnings.warn(doubt, RuleWarning, stacklevel=3)
 
 
 def _from_dense(y: Any) -> Targets:

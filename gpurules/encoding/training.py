@@ -45,7 +45,7 @@ def encode(
             return Encoded(encode_sparse(data), [Flags(names)], options.tokeniser, names)
         if options.binary_is_presence and (binary := encode_binary(data, names, weights)):
             return Encoded(binary, [Flags(names)], options.tokeniser, names, data.names)
-        return encode_table(data, names, targets.labels, weights, options)
+        return encode_table(data, names, targets, weights, options)
 
 
 def _column_names(data: Sparse | Table, feature_names: Iterable[str] | None) -> ColumnNames:

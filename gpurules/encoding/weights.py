@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,28 +17,37 @@ _TICK_BITS = 30
 _SUM_BITS = 53
 
 
-def encode_weights(sample_weight: Any, class_weight: Any, targets: Targets) -> Weights:
-    """Each row's ``sample_weight`` times the mean ``class_weight`` of its labels."""
-    weights = _row_weights(sample_weight, targets.n_rows)
-    if class_weight is not None and weights.any():
+@dataclass(frozen=True)
+class RowWeights(Weights):
+    """Weights in rows, as learners count their thresholds and priors."""
+
+    unit: float = 1.0
+    """What one row weighs in the user's terms."""
+
+
+def encode_weights(sample_weight: Any, class_weight: Any, targets: Targets) -> RowWeights:
+    """Each row's ``sample_weight`` times the mean ``class_weight`` of its labels.
+
+    Whole numbers are repeats, once a common factor is taken out. Other weights only share out the
+    rows that there are, so that their scale does not matter.
+    """
+    given = weights = _row_weights(sample_weight, targets.n_rows)
+    if class_weight is not None and given.any():
         with np.errstate(over="ignore"):
-            weights = weights * _row_factors(
-                _class_factors(class_weight, weights, targets), targets
-            )
+            weights = given * _row_factors(_class_factors(class_weight, given, targets), targets)
         weights = _checked("sample_weight times class_weight", weights)
     if not weights.any():
         raise InputError("Every weight is zero, so there are no rows to learn from.")
-    return _fixed_point(weights)
-
-
-def row_unit(weights: Weights) -> float:
-    """The weight that a learner should take for one row: 1, unless most rows weigh far less.
-
-    Learners have thresholds and priors counted in rows, which weights that sum to 1 would never
-    reach. The unit is a power of two, so dividing by it is exact.
-    """
-    mean = float(weights.ticks.sum(dtype=np.int64) / np.count_nonzero(weights.ticks)) * weights.tick
-    return min(1.0, math.ldexp(1.0, math.frexp(mean)[1]))
+    is_balanced = isinstance(class_weight, str) and not np.array_equal(weights, given)
+    # Balancing adds no rows, even if it happens to give whole numbers.
+    if not is_balanced and (repeats := _as_repeats(weights)):
+        return repeats
+    repeats = _as_repeats(given)
+    n_rows = repeats.ticks[weights > 0].sum() if repeats else np.count_nonzero(weights)
+    shares = _as_shares(weights, int(n_rows))
+    if is_balanced and targets.form == "single":
+        _settle_ties(shares.ticks, targets.labels.classes)
+    return shares
 
 
 def _checked(name: str, given: Any) -> HostArray:
@@ -71,7 +81,8 @@ def _class_factors(class_weight: Any, weights: HostArray, targets: Targets) -> H
         )
     labels = targets.labels
     # Integer totals do not depend on the order of the rows.
-    totals = np.bincount(labels.classes, _fixed_point(weights).ticks[labels.rows], labels.n_classes)
+    ticks = (_as_repeats(weights) or _as_shares(weights, 1)).ticks
+    totals = np.bincount(labels.classes, ticks[labels.rows], labels.n_classes)
     shares = np.count_nonzero(totals) * totals
     factors: HostArray = totals.sum() / np.maximum(shares, 1)
     return factors
@@ -96,11 +107,38 @@ def _row_factors(class_factors: HostArray, targets: Targets) -> HostArray:
     return np.where(counts > 0, sums / np.maximum(counts, 1), 1.0)
 
 
-def _fixed_point(weights: HostArray) -> Weights:
+def _as_repeats(weights: HostArray) -> RowWeights | None:
+    """None unless the weights that count are all equal, or whole numbers that fit."""
     largest = float(weights.max())
-    whole = largest <= 2**_TICK_BITS and bool((weights == np.floor(weights)).all())
-    if whole and weights.sum() < 2**_SUM_BITS:
-        return Weights(weights.astype(np.int32))
+    if ((weights == largest) | (weights == 0)).all():
+        return RowWeights((weights > 0).astype(np.int32), unit=largest)
+    if largest >= 2**_SUM_BITS or (weights != np.floor(weights)).any():
+        return None
+    unit = float(np.gcd.reduce(weights.astype(np.int64)))
+    if largest / unit > 2**_TICK_BITS or weights.sum() / unit >= 2**_SUM_BITS:
+        return None
+    return RowWeights((weights / unit).astype(np.int32), unit=unit)
+
+
+def _as_shares(weights: HostArray, n_rows: int) -> RowWeights:
+    """Scale the weights so that they add up to ``n_rows``, or to at most 0.1% more."""
+    decade = max(10.0 ** math.floor(math.log10(weights.max())), math.ulp(0.0))
+    scaled = weights / decade
+    rows_a_unit = n_rows / float(np.sort(scaled).sum())
     bits = min(_TICK_BITS, _SUM_BITS - int(np.count_nonzero(weights)).bit_length())
-    tick = max(math.ldexp(1.0, math.frexp(largest)[1] - bits), math.ulp(0.0))
-    return Weights(np.maximum(np.rint(weights / tick), weights > 0).astype(np.int32), tick)
+    tick = math.ldexp(1.0, math.frexp(scaled.max() * rows_a_unit * 1.001)[1] - bits)
+    # A round number of ticks keeps short decimals exact: three rows of 0.1 tie with one of 0.3.
+    step = 10.0 ** (math.floor(math.log10(rows_a_unit / tick)) - 3)
+    ticks_a_unit = math.ceil(rows_a_unit / tick / step) * step
+    ticks = np.maximum(np.rint(scaled * ticks_a_unit), weights > 0).astype(np.int32)
+    return RowWeights(ticks, tick, decade / (ticks_a_unit * tick))
+
+
+def _settle_ties(ticks: HostArray, classes: HostArray) -> None:
+    """Balanced classes differ by rounding. Trim them in place so that none outweighs an earlier."""
+    totals, sizes = np.bincount(classes, ticks), np.bincount(classes, ticks > 1)
+    trims, limit = np.zeros(len(totals), np.int32), math.inf
+    for k in np.flatnonzero(sizes):
+        trims[k] = math.ceil(max(totals[k] - limit, 0) / sizes[k])
+        limit = totals[k] - trims[k] * sizes[k]
+    np.maximum(ticks - trims[classes], ticks > 0, out=ticks)

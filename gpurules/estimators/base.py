@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.selection import check_settings, open_engine
-from gpurules.encoding.targets import Targets, encode_targets
+from gpurules.encoding.targets import Targets, check_classes, encode_targets
 from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.encoding.training import Encoded, Options, encode
-from gpurules.encoding.weights import encode_weights, row_unit
+from gpurules.encoding.weights import encode_weights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators.naming import name_rules
 from gpurules.estimators.parameters import check_count
@@ -48,7 +48,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     min_df : int
         The fewest documents that a term must be in.
     max_bins : int
-        A numeric column with more distinct values than this is cut at weighted quantiles.
+        A numeric column with more distinct values is cut at quantiles and class boundaries.
 
     Attributes
     ----------
@@ -57,6 +57,8 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     classes_ : ndarray
     backend_ : str
         The backend that ran.
+    ignored_columns_ : dict
+        The columns that no rule could use, such as identifiers, each with the reason.
     """
 
     backend: str = "auto"
@@ -87,15 +89,14 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         targets = encode_targets(y)
         if targets.form != "single" and not self._learns_multi_label:
             raise InputError(f"{type(self).__name__} takes one label a row, but y is multi-label")
+        check_classes(targets)
         weights = encode_weights(sample_weight, self.class_weight, targets)
         encoded = encode(X, targets, weights, self._encoding(), feature_names)
         settings = (self.backend, self.n_jobs, self.memory_budget)
-        unit = row_unit(weights)
-        in_rows = replace(weights, tick=weights.tick / unit)
-        with open_engine(encoded.matrix, targets.labels, in_rows, *settings) as engine:
+        with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
             (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
             theory = run(engine, self._learn(engine, encoded, targets))
-            self.rules_ = name_rules(theory, encoded, targets, class_totals, unit)
+            self.rules_ = name_rules(theory, encoded, targets, class_totals, weights.unit)
         self.classes_, self.backend_ = targets.classes, engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:
@@ -132,6 +133,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         for from_earlier_fit in ("n_features_in_", "feature_names_in_"):
             if hasattr(self, from_earlier_fit):
                 delattr(self, from_earlier_fit)
+        self.ignored_columns_ = dict(encoded.ignored)
         if encoded.width is not None:
             self.n_features_in_ = encoded.width
         if encoded.column_names is not None:

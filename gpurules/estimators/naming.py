@@ -1,11 +1,14 @@
 """A learner's numbered rules, turned into a `RuleSet` in the user's own names."""
 
+import heapq
 import math
 
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.learners.theory import ItemRule, Theory
 from gpurules.rules import Rule, RuleSet
+
+MOST_MISTAKEN = 10  # classes named among a rule's errors; the others share the rest evenly
 
 
 def name_rules(
@@ -20,12 +23,13 @@ def name_rules(
         return round(weight, max(0, 6 - math.floor(math.log10(weight)))) if weight else 0.0
 
     def named(rule: ItemRule) -> Rule:
-        mistaken = tuple(
-            (classes[k], weight_of(weight))
-            for k, weight in enumerate(rule.by_class)
-            # With two classes, the errors can only be of the other one.
-            if weight and k != rule.label and len(classes) > 2
-        )
+        # With two classes, the errors can only be of the other one.
+        others = [
+            k for k, w in enumerate(rule.by_class) if w and k != rule.label and len(classes) > 2
+        ]
+        if theory.estimate != "add-one":  # ZeroR is nothing but its class weights
+            others = sorted(heapq.nlargest(MOST_MISTAKEN, others, key=rule.by_class.__getitem__))
+        mistaken = tuple((classes[k], weight_of(rule.by_class[k])) for k in others)
         conditions = tuple(map(encoded.condition, rule.conditions))
         covered, errors = weight_of(rule.p + rule.n), weight_of(rule.n)
         return Rule(conditions, classes[rule.label], covered, errors, rule.points, mistaken)

@@ -58,9 +58,9 @@ def test_host_and_device_agree_with_the_conditions(device, X, max_bins, discreti
     assert_conditions_select_their_items(on_device, device.upload(X))
 
 
-def test_binning_downloads_nothing(device):
+def test_binning_downloads_only_whether_a_column_numbers_the_rows(device):
     encoded = fit(device.upload(np.random.default_rng(0).random((1000, 3))))
-    assert (encoded.matrix.n_items, device.downloaded) == (3 * 255, 0)
+    assert (encoded.matrix.n_items, device.downloaded) == (3 * 255, 3)
 
 
 @given(st.integers(0, 1000), METHODS)
@@ -102,6 +102,67 @@ def test_class_aware_joins_the_purest_neighbours():
     assert cuts(3) == [7.5, 7.5]
 
 
-def test_class_aware_fills_empty_cells_from_the_nearest():
+def test_class_aware_cuts_midway_across_empty_cells():
     encoded = fit(column([0.0, 0.1, 0.9, 1.0]), list("aabb"), discretise="class-aware")
-    assert described(encoded) == [("x0", "<=", 0.49), ("x0", ">", 0.49)]
+    assert described(encoded) == [("x0", "<=", 0.5), ("x0", ">", 0.5)]
+
+
+def cuts_of(x, y, **options):
+    tests = described(fit(column(x), y, **options))
+    return np.array([value[1] if op == "==" else value for _, op, value in tests[:-1]])
+
+
+@pytest.mark.parametrize(
+    ("changes", "n_classes"),
+    [
+        ([19_989.5], 2),
+        ([2.5], 2),
+        ([7776.5], 2),
+        ([9001.5, 9009.5], 2),
+        (range(500, 20_000, 999), 3),
+    ],
+)
+def test_bins_end_exactly_where_the_class_changes(changes, n_classes):
+    x = np.random.default_rng(0).permutation(20_000)
+    cuts = cuts_of(x, np.searchsorted(changes, x) % n_classes)
+    assert set(np.floor(changes) + 0.5) <= set(cuts)
+    assert len(cuts) < 255
+
+
+@pytest.mark.parametrize("form", ["noisy", "multi-label"])
+def test_a_rare_class_at_the_end_is_found_beside_noise(form):
+    rng = np.random.default_rng(0)
+    x = rng.permutation(50_000)
+    noise, rare = rng.random(len(x)), x > 49_950
+    y = rare ^ (noise < 0.01) if form == "noisy" else np.column_stack([noise < 0.5, rare])
+    assert np.abs(cuts_of(x, y) - 49_950.5).min() <= 1
+
+
+@given(st.integers(0, 1000), st.sampled_from([None, "class-aware"]), st.booleans())
+def test_class_cuts_ignore_order_repeats_and_device(device, seed, discretise, multi_label):
+    rng = np.random.default_rng(seed)
+    X, weights = np.exp(rng.integers(0, 300, (400, 1)) / 9), rng.integers(0, 4, 400)
+    y = rng.integers(0, 2, (400, 3)) if multi_label else rng.integers(0, 3, 400)
+    rows = rng.permutation(np.repeat(np.arange(400), weights))
+    options = {"max_bins": 48, "discretise": discretise}
+    weighted = fit(device.upload(X), y, weights, **options)
+    assert described(weighted) == described(fit(X[rows], y[rows], **options))
+    assert weighted.matrix.n_items <= 48
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+@pytest.mark.parametrize("shape", ["outlier", "infinite", "skewed"])
+def test_class_aware_is_not_thrown_by_the_scale(shape, multi_label):
+    rng = np.random.default_rng(0)
+    x = np.exp(4 * rng.normal(size=2000)) if shape == "skewed" else rng.normal(size=2000)
+    x[0] = {"outlier": 1e9, "infinite": np.inf, "skewed": 1}[shape]
+    high = x > 1
+    y = np.column_stack([rng.random(2000) < 0.8, high]) if multi_label else high
+    assert any(np.array_equal(x > cut, high) for cut in cuts_of(x, y, discretise="class-aware"))
+
+
+def test_class_aware_cuts_a_column_in_which_one_class_always_dominates():
+    x = np.tile(np.arange(10), 10)
+    y = (x > 6) & (np.arange(100) < 30)
+    assert cuts_of(x, y, discretise="class-aware").tolist() == [6.5]
+    assert cuts_of(x, np.arange(100) < 50, discretise="class-aware").tolist() == [4.5]

@@ -144,7 +144,7 @@ def test_similar_spellings_stay_different_categories():
         ([f"id{k}" for k in range(14)], True),
         ([f"id{k // 2}" for k in range(60)] + ["common"] * 5, True),
         ([f"v{k // 2}" for k in range(14)], False),
-        ([f"v{k // 3}" for k in range(90)], False),
+        ([f"v{k // 6}" for k in range(180)], False),
         ([f"v{k}" for k in range(30)] + ["none"] * 70, False),
     ],
 )

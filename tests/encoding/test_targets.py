@@ -76,8 +76,8 @@ def test_bad_labels(y, cause):
 
 
 def test_whole_weights_are_repeats():
-    weights = encode_weights([2, 0, 2**28], {"b": 3}, encode_targets(["a", "a", "b"]))
-    assert (weights.ticks.tolist(), weights.tick) == ([2, 0, 3 * 2**28], 1)
+    weights = encode_weights([5, 0, 2**28], {"b": 3}, encode_targets(["a", "a", "b"]))
+    assert (weights.ticks.tolist(), weights.tick) == ([5, 0, 3 * 2**28], 1)
 
 
 @given(st.lists(st.floats(0, 1e300), min_size=1, max_size=9).filter(any))
@@ -87,13 +87,44 @@ def test_fixed_point(given_weights):
     assert weights.ticks.max() <= 2**30
     assert np.frexp(weights.tick)[0] == 0.5
     assert (weights.ticks > 0).tolist() == [weight > 0 for weight in given_weights]
-    assert np.abs(weights.ticks * weights.tick - given_weights).max() <= max(given_weights) / 2**29
+    error = np.abs(weights.ticks * weights.tick * weights.unit - given_weights).max()
+    assert error <= max(max(given_weights) / 2**28, 1e-320)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-3, 0.6, 1, 1000, 1e12])
+def test_the_scale_of_weights_does_not_matter(scale):
+    targets = encode_targets([0, 0, 1])
+    equal = encode_weights([scale, 0, scale], None, targets)
+    assert (equal.ticks.tolist(), equal.tick, equal.unit) == ([1, 0, 1], 1, scale)
+    uneven = encode_weights(np.array([1, 2, 3]) * np.pi * scale / 7, None, targets)
+    assert uneven.ticks * uneven.tick == pytest.approx([0.5, 1, 1.5], rel=1e-3)
+    assert encode_weights([1000, 2000, 5000], None, targets).ticks.tolist() == [1, 2, 5]
+
+
+def test_short_decimals_tie_exactly():
+    ticks = encode_weights(None, {0: 0.1, 1: 0.3, 2: 0.77}, encode_targets([0, 1, 2])).ticks
+    assert 3 * ticks[0] == ticks[1]
+
+
+@given(st.lists(st.integers(1, 60), min_size=2, max_size=5), st.booleans())
+def test_balanced_classes_tie_in_favour_of_the_first(sizes, weighted):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    given_weights = np.random.default_rng(0).random(len(y)) + 0.1 if weighted else None
+    totals = np.bincount(y, encode_weights(given_weights, "balanced", encode_targets(y)).ticks)
+    assert (np.diff(totals) <= 0).all()
+    assert totals[-1] == pytest.approx(totals[0], rel=1e-6)
+
+
+def test_balancing_keeps_the_rows_that_repeats_stand_for():
+    weights = encode_weights([70, 29, 1], "balanced", encode_targets([0, 1, 1]))
+    assert weights.ticks.sum() * weights.tick == pytest.approx(100, rel=1e-3)
 
 
 def test_balanced_weights():
     y = [0, 0, 0, 1, 2, 2]
     weights = encode_weights([1] * 6 + [0], "balanced", encode_targets([*y, 3]))
-    assert weights.ticks * weights.tick == pytest.approx([*compute_sample_weight("balanced", y), 0])
+    in_users_terms = weights.ticks * weights.tick * weights.unit
+    assert in_users_terms == pytest.approx([*compute_sample_weight("balanced", y), 0])
 
 
 def test_a_row_takes_the_mean_weight_of_its_labels():

@@ -1,8 +1,16 @@
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from gpurules import InputError, NegationRuleClassifier, RipperClassifier
+from gpurules import (
+    InputError,
+    NegationRuleClassifier,
+    RipperClassifier,
+    RuleWarning,
+    ZeroRClassifier,
+)
 from tests.estimators.samples import every_learner, quiet
 from tests.every_backend import every_backend, running_on
 
@@ -40,6 +48,39 @@ def test_an_unknown_strategy_lists_the_known_ones():
 def test_a_learner_of_lists_refuses_multi_label_data():
     with pytest.raises(InputError, match="one label a row"):
         RipperClassifier().fit(["a bike", "a car"], [["x", "y"], []])
+
+
+@pytest.mark.parametrize(
+    ("y", "cause"),
+    [
+        (18 + np.arange(900) % 60, "a quantity"),
+        (np.arange(50.0), "a quantity"),
+        ([f"row{k}" for k in range(50)], "an identifier"),
+    ],
+)
+def test_labels_that_do_not_look_like_classes_get_a_warning(y, cause):
+    with pytest.warns(RuleWarning, match=f"different values.*{cause}"):
+        ZeroRClassifier().fit(np.zeros((len(y), 1)), y)
+
+
+@pytest.mark.parametrize("y", [np.arange(900) % 100, (18 + np.arange(900) % 60).astype(str)])
+def test_many_real_classes_get_none(y):
+    with warnings.catch_warnings(action="error"):
+        ZeroRClassifier().fit(np.zeros((len(y), 1)), y)
+
+
+@every_learner
+def test_thousands_of_prices_are_refused(Learner):
+    with pytest.raises(InputError, match=r"2,000 different values.*a quantity"):
+        Learner().fit(np.zeros((9000, 1)), 500 * (np.arange(9000) % 2000))
+
+
+def test_only_the_commonest_mistakes_are_named():
+    y = np.repeat(np.arange(30), np.arange(30) + 1)
+    (default,) = RipperClassifier().fit(np.zeros((len(y), 1)), y).rules_.defaults
+    assert default.mistaken == tuple((k, k + 1) for k in range(19, 29))
+    (zero_r,) = ZeroRClassifier().fit(np.zeros((len(y), 1)), y).rules_.defaults
+    assert len(zero_r.mistaken) == 29
 
 
 @every_backend
