@@ -6,10 +6,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gpurules.errors import BackendError, InputError, RuleWarning
     from gpurules.estimators import (
+        FeatureSelector,
+        IrepClassifier,
         NegationRuleClassifier,
+        OlexClassifier,
         OneRClassifier,
         PartClassifier,
+        RepClassifier,
         RipperClassifier,
+        Swap1Classifier,
         TreeRulesClassifier,
         ZeroRClassifier,
     )
@@ -19,14 +24,19 @@ if TYPE_CHECKING:
 __all__ = [
     "BackendError",
     "Condition",
+    "FeatureSelector",
     "InputError",
+    "IrepClassifier",
     "NegationRuleClassifier",
+    "OlexClassifier",
     "OneRClassifier",
     "PartClassifier",
+    "RepClassifier",
     "RipperClassifier",
     "Rule",
     "RuleSet",
     "RuleWarning",
+    "Swap1Classifier",
     "TreeRulesClassifier",
     "ZeroRClassifier",
     "cross_validate",

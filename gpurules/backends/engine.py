@@ -78,11 +78,13 @@ class Engine:
         if awards:
             self.backend.award(padded([(k, points, *rows.literals) for k, points, rows in awards]))
 
-    def rank(self, positives: Sequence[Rows], limit: int | None) -> list[Ranking]:
-        """For each set of positives: its ``limit`` best items by signed chi-square."""
+    def rank(
+        self, positives: Sequence[Rows], limit: int | None, score: str = "chi-square"
+    ) -> list[Ranking]:
+        """For each set of positives: its ``limit`` best items by one of `FEATURE_SCORES`."""
         stored = [rows.stored() for rows in positives]
         self._pool.flush()
-        return ranking.rank(self.backend, [rows.literals[0] for rows in stored], limit)
+        return ranking.rank(self.backend, [rows.literals[0] for rows in stored], limit, score)
 
     def restrict(self, rankings: Sequence[Ranking]) -> None:
         """From now on, offer only the items that are in one of the rankings."""

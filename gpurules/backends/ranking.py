@@ -13,6 +13,7 @@ import numpy as np
 from gpurules.backends import scores
 from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import Array
+from gpurules.backends.feature_scores import FEATURE_SCORES
 from gpurules.backends.jobs import Jobs, Tally
 
 PAGE_SIZE = 64
@@ -24,8 +25,10 @@ class Ranking:
     """int64: the best first, then perhaps ``n_items`` as padding."""
 
 
-def rank(backend: ArrayBackend, positives: Sequence[int], limit: int | None) -> list[Ranking]:
-    """For each literal: the items that its rows have, by falling signed chi-square."""
+def rank(
+    backend: ArrayBackend, positives: Sequence[int], limit: int | None, score: str
+) -> list[Ranking]:
+    """For each literal: the items that its rows have, by one of `FEATURE_SCORES`, falling."""
     device, xp = backend.device, backend.xp
     weight = partial(backend.chooser.weight, tick=backend.tick)
     everything = _tally(backend, 0)
@@ -36,7 +39,7 @@ def rank(backend: ArrayBackend, positives: Sequence[int], limit: int | None) -> 
         tally = _tally(backend, literal)
         p, total_p = tally.counts[:, 0], tally.totals[0, :]
         n, total_n = frequency[tally.item] - p, everything.totals[0, :] - total_p
-        merit = scores.chi_square(weight(p), weight(n), weight(total_p), weight(total_n))
+        merit = FEATURE_SCORES[score](backend.chooser, *map(weight, (p, n, total_p, total_n)))
         offered = backend.layout.forms[tally.item] & (scores.PRESENT | scores.MISSING) != 0
         ranked = offered & (p > 0)
         order = xp.argsort(xp.where(ranked, -merit, math.inf), stable=True)

@@ -2,13 +2,23 @@
 
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.baselines import OneRClassifier, ZeroRClassifier
-from gpurules.estimators.negation import NegationRuleClassifier
-from gpurules.estimators.pruned import RipperClassifier
+from gpurules.estimators.negation import NegationRuleClassifier, OlexClassifier
+from gpurules.estimators.pruned import (
+    IrepClassifier,
+    RepClassifier,
+    RipperClassifier,
+    Swap1Classifier,
+)
+from gpurules.estimators.selector import FeatureSelector
 from gpurules.estimators.trees import PartClassifier, TreeRulesClassifier
 
 LEARNERS: dict[str, type[RuleEstimator]] = {
     "negation": NegationRuleClassifier,
+    "olex": OlexClassifier,
+    "rep": RepClassifier,
+    "irep": IrepClassifier,
     "ripper": RipperClassifier,
+    "swap1": Swap1Classifier,
     "part": PartClassifier,
     "tree-rules": TreeRulesClassifier,
     "oner": OneRClassifier,
@@ -21,11 +31,16 @@ DEFAULT_LEARNER = "negation"
 __all__ = [
     "DEFAULT_LEARNER",
     "LEARNERS",
+    "FeatureSelector",
+    "IrepClassifier",
     "NegationRuleClassifier",
+    "OlexClassifier",
     "OneRClassifier",
     "PartClassifier",
+    "RepClassifier",
     "RipperClassifier",
     "RuleEstimator",
+    "Swap1Classifier",
     "TreeRulesClassifier",
     "ZeroRClassifier",
 ]

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from numbers import Integral, Real
 
+from numpy.random import RandomState
+
 from gpurules.errors import InputError
 
 
@@ -27,3 +29,14 @@ def check_flag(name: str, value: object) -> None:
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"unknown {name} {value!r}: use one of {', '.join(choices)}")
+
+
+def check_random_state(value: object) -> None:
+    if not isinstance(value, RandomState):
+        check_count("random_state", value, least=0, optional=True)
+
+
+def seed_from(random_state: int | RandomState | None) -> int:
+    if isinstance(random_state, RandomState):
+        return int(random_state.randint(2**31 - 1))
+    return int(random_state or 0)

@@ -3,13 +3,24 @@
 import math
 from dataclasses import dataclass
 
+from numpy.random import RandomState
+
 from gpurules.backends.engine import Engine
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.estimators.base import RuleEstimator
-from gpurules.estimators.parameters import check_count, check_flag, check_number
+from gpurules.estimators.parameters import (
+    check_count,
+    check_flag,
+    check_number,
+    check_random_state,
+    seed_from,
+)
+from gpurules.learners.irep import learn_irep
+from gpurules.learners.rep import learn_rep
 from gpurules.learners.ripper import learn_ripper
 from gpurules.learners.search import Search
+from gpurules.learners.swap1 import learn_swap1
 from gpurules.learners.theory import Theory
 
 
@@ -25,18 +36,19 @@ class PrunedRuleEstimator(RuleEstimator):
         Whether rules may use ``!=`` and ``NOT term``.
     max_conditions : int or None
         The most conditions in a rule.
-    random_state : int
-        Seeds the splits into growing and pruning rows.
+    random_state : int, RandomState or None
+        Seeds the splits into growing and pruning rows. None is 0. Each fit draws its seed anew
+        from a ``RandomState``.
     """
 
     negation: bool = False
     max_conditions: int | None = None
-    random_state: int | None = 0
+    random_state: int | RandomState | None = 0
 
     def check_parameters(self) -> None:
         check_flag("negation", self.negation)
         check_count("max_conditions", self.max_conditions, optional=True)
-        check_count("random_state", self.random_state, least=0, optional=True)
+        check_random_state(self.random_state)
         super().check_parameters()
 
 
@@ -69,5 +81,67 @@ class RipperClassifier(PrunedRuleEstimator):
             self.max_conditions,
             self.min_weight,
             self.n_optimisations,
-            seed=int(self.random_state or 0),
+            seed=seed_from(self.random_state),
         )
+
+
+@dataclass(repr=False, eq=False)
+class RepClassifier(PrunedRuleEstimator):
+    """A list of rules by reduced error pruning (Brunk and Pazzani, 1991).
+
+    A class's rules overfit two thirds of the rows, and are then simplified together on the rest.
+    It also takes the parameters of `PrunedRuleEstimator` and `RuleEstimator`.
+
+    Parameters
+    ----------
+    min_coverage : float
+        A rule stops growing before it covers less than this share of its class. That bounds the
+        number of overfitted rules on large data. With 0 there is no bound, as published.
+    """
+
+    min_coverage: float = 0.001
+
+    def check_parameters(self) -> None:
+        check_number("min_coverage", self.min_coverage, 0, 1)
+        super().check_parameters()
+
+    def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
+        seed = seed_from(self.random_state)
+        return learn_rep(engine, self.negation, self.max_conditions, self.min_coverage, seed)
+
+
+@dataclass(repr=False, eq=False)
+class IrepClassifier(PrunedRuleEstimator):
+    """A list of rules by incremental reduced error pruning (Fürnkranz and Widmer, 1994).
+
+    Each rule is pruned as soon as it is grown. It takes the parameters of `PrunedRuleEstimator`
+    and `RuleEstimator`.
+    """
+
+    def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
+        return learn_irep(engine, self.negation, self.max_conditions, seed_from(self.random_state))
+
+
+@dataclass(repr=False, eq=False)
+class Swap1Classifier(PrunedRuleEstimator):
+    """A list of rules by Swap-1 (Weiss and Indurkhya, 1993).
+
+    Rules grow by swapping conditions as well as adding them. They are pruned by their weakest
+    links, to the size that does best on held-out rows. It also takes the parameters of
+    `PrunedRuleEstimator` and `RuleEstimator`.
+
+    Parameters
+    ----------
+    min_coverage : float
+        The least share of its class's uncovered rows that a rule of the covering set must cover.
+    """
+
+    min_coverage: float = 0.1
+
+    def check_parameters(self) -> None:
+        check_number("min_coverage", self.min_coverage, 0, 1)
+        super().check_parameters()
+
+    def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
+        seed = seed_from(self.random_state)
+        return learn_swap1(engine, self.negation, self.max_conditions, self.min_coverage, seed)

@@ -11,6 +11,7 @@ from gpurules.learners.search import Search
 from gpurules.learners.theory import Conditions
 
 RULES_A_STEP = 32  # bounds the masks that are alive at once
+HALF_A_ROW = 0.5  # less weight than this is no evidence for a rule
 
 
 def weigh_sides(covers: Sequence[Rows], positives: Rows) -> Search[list[list[float]]]:
@@ -42,6 +43,11 @@ def covers_without_each(engine: Engine, rule: Conditions) -> list[Rows]:
     *before, whole = accumulate(masks, and_, initial=engine.all_rows)
     *after, _ = accumulate(masks[::-1], and_, initial=engine.all_rows)
     return [whole, *map(and_, before, after[::-1])]
+
+
+def without_each(rule: Conditions) -> list[Conditions]:
+    """The rule without each of its conditions in turn."""
+    return [rule[:k] + rule[k + 1 :] for k in range(len(rule))]
 
 
 def unmatched(engine: Engine, rules: Sequence[Conditions], rows: Rows) -> Rows:

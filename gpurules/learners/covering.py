@@ -1,10 +1,10 @@
-"""Sequential covering of many classes, in RIPPER's order."""
+"""Sequential covering: of one class, and of many in RIPPER's order."""
 
 from collections.abc import Callable
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
-from gpurules.learners.counting import unmatched, weigh_classes
+from gpurules.learners.counting import unmatched, weigh_classes, weigh_sides
 from gpurules.learners.decision_list import decision_list
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search
@@ -12,6 +12,26 @@ from gpurules.learners.theory import Conditions, Theory
 
 LearnClass = Callable[[Rows, Rows, float], Search[list[Conditions]]]
 """From the remaining rows, the positives, and their share among this class and the later ones."""
+
+
+def covering_set(
+    engine: Engine,
+    rows: Rows,
+    positives: Rows,
+    learn_rule: Callable[[Rows, float], Search[Conditions]],
+) -> Search[list[Conditions]]:
+    """Add rules until every positive is covered, or `learn_rule` finds no condition.
+
+    It is given all the negatives with the positives that are left, and the weight of these.
+    """
+    rules: list[Conditions] = []
+    while True:
+        ((left, _),) = yield from weigh_sides([rows], positives)
+        rule = (yield from learn_rule(rows, left)) if left else ()
+        if not rule:
+            return rules
+        rules.append(rule)
+        rows -= engine.cover(rule) & positives
 
 
 def class_by_class(engine: Engine, learn_class: LearnClass, why_empty: str) -> Search[Theory]:

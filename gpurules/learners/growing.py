@@ -25,6 +25,15 @@ def forms_of(negation: bool) -> int:
     return forms | scores.ABSENT if negation else forms
 
 
+def foil_gain(negation: bool) -> Heuristic:
+    return Heuristic(scores.GAIN, forms_of(negation), prior_p=0.0, prior_total=0.0)
+
+
+def why_no_rules(reason: str, negation: bool) -> str:
+    hint = "; if a class is marked by what its rows lack, try negation=True"
+    return reason if negation else reason + hint
+
+
 @dataclass(frozen=True)
 class Grower:
     engine: Engine

@@ -13,11 +13,11 @@ from gpurules.backends.ranking import Ranking
 from gpurules.backends.requests import Best, Candidate, Page
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic, laplace
-from gpurules.learners.counting import recount, unmatched, weigh_classes, weigh_sides
-from gpurules.learners.implied import without_implied
+from gpurules.learners.counting import weigh_classes, weigh_sides
+from gpurules.learners.one_against_rest import most_reliable_first, rules_for
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
-from gpurules.learners.theory import Conditions, ItemRule, Theory, default_rule
+from gpurules.learners.theory import Conditions, ItemRule, Theory
 
 # The three sub-spaces of the features of a rule's examples, each with its own idea of the best.
 UP = Heuristic(scores.UNIQUE_POSITIVE, scores.PRESENT | scores.MISSING)  # in positives only
@@ -42,11 +42,12 @@ class NegationLearner:
     max_conditions: int | None
     min_coverage: float
     min_laplace: float
+    feature_score: str = "chi-square"
 
     def learn(self) -> Search[Theory]:
         engine = self.engine
         (totals,) = yield from weigh_classes(engine, [engine.all_rows])
-        rankings = engine.rank(engine.classes, self.max_features)
+        rankings = engine.rank(engine.classes, self.max_features, self.feature_score)
         engine.restrict(rankings)
         progress = Progress(sum(totals))
         learned = yield from together(
@@ -56,18 +57,12 @@ class NegationLearner:
         kept = yield from together(
             self.keep_good(label, rules, totals[label]) for label, rules in enumerate(learned)
         )
-        rules = sorted((rule for own in kept for rule in own), key=lambda r: -laplace(r.p, r.n))
         why_empty = (
             "no rule reached min_coverage and min_laplace"
             if any(learned)
             else "no labelled row has any feature"
         )
-        if self.multi_label:
-            defaults = yield from together(map(self.default_of_label, range(len(kept)), kept))
-            return Theory(rules, defaults, "any", why_empty=why_empty)
-        uncovered = unmatched(engine, [rule.conditions for rule in rules], engine.all_rows)
-        (left,) = yield from weigh_classes(engine, [uncovered])
-        return Theory(rules, [default_rule(left, totals)], why_empty=why_empty)
+        return (yield from most_reliable_first(engine, kept, self.multi_label, why_empty))
 
     def cover(
         self, positives: Rows, ranking: Ranking, progress: Progress
@@ -113,15 +108,9 @@ class NegationLearner:
     def keep_good(
         self, label: int, rules: Sequence[Conditions], class_total: float
     ) -> Search[list[ItemRule]]:
-        counts = yield from recount(self.engine, rules, self.engine.classes[label])
         return [
-            ItemRule(without_implied(self.engine, rule), label, p, n)
-            for rule, (p, n) in zip(rules, counts, strict=True)
-            if p + n >= self.min_coverage * class_total and laplace(p, n) >= self.min_laplace
+            rule
+            for rule in (yield from rules_for(self.engine, label, rules))
+            if rule.p + rule.n >= self.min_coverage * class_total
+            and laplace(rule.p, rule.n) >= self.min_laplace
         ]
-
-    def default_of_label(self, label: int, rules: Sequence[ItemRule]) -> Search[ItemRule]:
-        """The default of a label is to withhold it, so its errors are the rows that have it."""
-        rest = unmatched(self.engine, [rule.conditions for rule in rules], self.engine.all_rows)
-        ((missed, rightly_left),) = yield from weigh_sides([rest], self.engine.classes[label])
-        return ItemRule((), label, rightly_left, missed)

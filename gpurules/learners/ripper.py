@@ -12,7 +12,7 @@ from gpurules.learners.counting import weigh_sides
 from gpurules.learners.covering import class_by_class
 from gpurules.learners.decision_list import first_matches
 from gpurules.learners.description_length import Coding, Outcome, count_conditions
-from gpurules.learners.growing import Grower, accuracy, forms_of, laplace_merit
+from gpurules.learners.growing import Grower, accuracy, forms_of, laplace_merit, why_no_rules
 from gpurules.learners.search import Search, together
 from gpurules.learners.theory import Conditions, Theory
 
@@ -50,8 +50,8 @@ def learn_ripper(
             rules = yield from ripper.optimise(rules)
         return [rule.conditions for rule in rules]
 
-    why_empty = "no rule held up on the pruning rows and paid for its description length"
-    return (yield from class_by_class(engine, learn_class, why_empty))
+    reason = "no rule held up on the pruning rows and paid for its description length"
+    return (yield from class_by_class(engine, learn_class, why_no_rules(reason, negation)))
 
 
 @dataclass(frozen=True)

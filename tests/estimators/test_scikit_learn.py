@@ -14,7 +14,7 @@ pytestmark = quiet
 
 
 # The layouts on which the check happens to notice. It can pass by luck on the other.
-SPLITS_AT_RANDOM = {"RipperClassifier": ["dense"]}
+SPLITS_AT_RANDOM = {f"{name}Classifier": ["dense"] for name in ("Rep", "Irep", "Ripper", "Swap1")}
 
 
 def expected_failures(estimator):

@@ -1,0 +1,130 @@
+"""Simplifying all the rules of a class as one theory, a deletion at a time."""
+
+from bisect import insort
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from gpurules.backends.engine import Engine
+from gpurules.backends.rows import Rows
+from gpurules.learners.counting import RULES_A_STEP, weigh_sides
+from gpurules.learners.search import Search
+from gpurules.learners.theory import Conditions
+
+SHORTLIST = 8
+
+
+class Disjunction:
+    """Rules of which any may match. An empty rule stands for a deleted one, and matches nothing.
+
+    A binary tree holds the rows that each span of rules leaves uncovered, so that changing a
+    rule, or leaving it out, takes a logarithmic number of masks.
+    """
+
+    def __init__(self, engine: Engine, rules: Sequence[Conditions]) -> None:
+        self.engine, self.rules = engine, list(rules) or [()]
+        self.size = sum(map(len, rules))
+        """The number of conditions."""
+        self._tree = [engine.all_rows] * len(self.rules) + [*map(self._missed_by, self.rules)]
+        for node in range(len(self.rules) - 1, 0, -1):
+            self._join(node)
+
+    def remaining(self) -> list[Conditions]:
+        return [rule for rule in self.rules if rule]
+
+    def positions(self) -> list[int]:
+        return [position for position, rule in enumerate(self.rules) if rule]
+
+    def uncovered(self) -> Rows:
+        return self._tree[1]
+
+    def left_to(self, position: int, rows: Rows) -> Rows:
+        """Those of the rows that no other rule covers."""
+        node = len(self.rules) + position
+        while node > 1:
+            rows &= self._tree[node ^ 1]
+            node >>= 1
+        return rows.stored()
+
+    def replace(self, position: int, rule: Conditions) -> None:
+        self.size += len(rule) - len(self.rules[position])
+        self.rules[position] = rule
+        node = len(self.rules) + position
+        self._tree[node] = self._missed_by(rule)
+        while node := node >> 1:
+            self._join(node)
+
+    def _missed_by(self, rule: Conditions) -> Rows:
+        return ~self.engine.cover(rule) if rule else self.engine.all_rows
+
+    def _join(self, node: int) -> None:
+        self._tree[node] = (self._tree[2 * node] & self._tree[2 * node + 1]).stored()
+
+
+class Deletion(NamedTuple):
+    """Sorts the cheapest first; of equals, the one that removes more, then the later rule."""
+
+    cost: float
+    growth: int
+    minus_position: int
+    rule: Conditions
+
+    @property
+    def position(self) -> int:
+        return -self.minus_position
+
+
+class Pruner:
+    """Finds the cheapest deletion: of a whole rule, or to one of its ``shorter`` forms.
+
+    ``cost`` is given the errors that a deletion adds on the rows, and the conditions it removes.
+    Scoring every rule after every deletion would take quadratic time. So only the rules that
+    were cheapest when last scored are scored again, a shortlist at a time.
+    """
+
+    def __init__(
+        self,
+        theory: Disjunction,
+        rows: Rows,
+        positives: Rows,
+        shorter: Callable[[Conditions], list[Conditions]],
+        cost: Callable[[float, int], float],
+    ) -> None:
+        self.theory, self.rows, self.positives = theory, rows.stored(), positives
+        self.shorter, self.cost = shorter, cost
+        self._queue: list[Deletion] = []
+
+    def cheapest_of_all(self) -> Search[Deletion | None]:
+        positions, self._queue = self.theory.positions(), []
+        for first in range(0, len(positions), RULES_A_STEP):
+            yield from self._score(positions[first : first + RULES_A_STEP])
+        return self._queue[0] if self._queue else None
+
+    def delete(self, deletion: Deletion) -> Search[Deletion | None]:
+        """Make the deletion that was found last, and find the next."""
+        self.theory.replace(deletion.position, deletion.rule)
+        if not deletion.rule:
+            del self._queue[0]
+        fresh: set[int] = set()
+        while self._queue and self._queue[0].position not in fresh:
+            shortlist = [stale.position for stale in self._queue[:SHORTLIST]]
+            del self._queue[:SHORTLIST]
+            yield from self._score(shortlist)
+            fresh.update(shortlist)
+        return self._queue[0] if self._queue else None
+
+    def _score(self, positions: Sequence[int]) -> Search[None]:
+        """Queue the cheapest deletion in each of these rules."""
+        rules, cover = self.theory.rules, self.theory.engine.cover
+        forms = [[rules[at], *filter(None, self.shorter(rules[at]))] for at in positions]
+        covers = []
+        for position, own in zip(positions, forms, strict=True):
+            rows = self.theory.left_to(position, self.rows)
+            covers += [rows & cover(form) for form in own]
+        advantages = (p - n for p, n in (yield from weigh_sides(covers, self.positives)))
+        for position, (rule, *others) in zip(positions, forms, strict=True):
+            whole, deletions = next(advantages), []
+            for form, advantage in [((), 0.0), *zip(others, advantages, strict=False)]:
+                removed = len(rule) - len(form)
+                cost = self.cost(whole - advantage, removed)
+                deletions.append(Deletion(cost, -removed, -position, form))
+            insort(self._queue, min(deletions))
