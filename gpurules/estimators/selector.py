@@ -1,6 +1,6 @@
 """`FeatureSelector`."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from gpurules.encoding.inputs import Documents, Table, read_input
 from gpurules.encoding.sparse import holds
 from gpurules.encoding.targets import encode_targets
 from gpurules.encoding.training import Options, encode
-from gpurules.encoding.weights import encode_weights, row_unit
+from gpurules.encoding.weights import encode_weights
 from gpurules.errors import InputError
 from gpurules.estimators.parameters import check_choice, check_count, check_number
 
@@ -68,9 +68,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         present, targets = self._presence(X), encode_targets(y)
         weights = encode_weights(sample_weight, None, targets)
         matrix = encode(present, targets, weights, Options(binary_is_presence=True)).matrix
-        in_rows = replace(weights, tick=weights.tick / row_unit(weights))
         n_negative = int(self.k * self.negative_share + 0.5)
-        with open_engine(matrix, targets.labels, in_rows, *settings) as engine:
+        with open_engine(matrix, targets.labels, weights, *settings) as engine:
             self.positive_features_ = self._best(engine, engine.classes, self.k - n_negative)
             # What speaks against a class speaks for the rest.
             rests = [~rows for rows in engine.classes]
