@@ -17,7 +17,8 @@ from gpurules.rules import Condition, Rule, RuleSet
 from gpurules.rules.decisions import Vote
 from gpurules.rules.rule import Label
 
-_OPPOSITES: dict[Op, Op] = {"absent": "present", "!=": "=="}
+_NEGATIONS = ("absent", "!=")
+_OPPOSITES: dict[Op, Op] = {"absent": "present", "present": "absent", "!=": "==", "==": "!="}
 
 
 class Match(NamedTuple):
@@ -58,18 +59,10 @@ class Explanation:
         return self.prediction if isinstance(self.prediction, list) else [self.prediction]
 
     @property
-    def met(self) -> list[Condition]:
-        """The conditions of the rules that matched."""
-        return list(dict.fromkeys(c for match in self.matched for c in match.rule.conditions))
-
-    @property
-    def blockers(self) -> list[Condition]:
-        return list(dict.fromkeys(c for block in self.blocked for c in block.by))
-
-    @property
     def words(self) -> list[str]:
         """The terms, or columns of a matrix, that the matching rules found in the row."""
-        return list(dict.fromkeys(c.feature for c in self.met if c.op == "present"))
+        met = (c for match in self.matched for c in match.rule.conditions)
+        return list(dict.fromkeys(c.feature for c in met if c.op == "present"))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for ``json.dumps``."""
@@ -95,8 +88,8 @@ class Explanation:
 def explain(rule_set: Any, X: Any) -> list[Explanation]:
     """An explanation for each row of ``X``, by a ``RuleSet`` or a fitted estimator."""
     rules, X = rules_and_input(rule_set, X)
-    negations = (c for rule in rules for c in rule.conditions if c.op in _OPPOSITES)
-    trace = Trace(rules, X, extra=map(_opposite, negations))
+    negations = (c for rule in rules for c in rule.conditions if c.op in _NEGATIONS)
+    trace = Trace(rules, X, extra=map(opposite, negations))
     blocked = _blocked(trace)
     start = {rule.label: rule.points for rule in rules.defaults if rules.decision == "vote"}
     explanations = []
@@ -147,12 +140,12 @@ def _blocked(trace: Trace) -> Mapping[int, list[Block]]:
     """The blocked rules of each row. A missing value fails a negation too, but blocks nothing."""
     blocked = defaultdict(list)
     for number, rule in enumerate(trace.rule_set, 1):
-        negations = [c for c in dict.fromkeys(rule.conditions) if c.op in _OPPOSITES]
+        negations = [c for c in dict.fromkeys(rule.conditions) if c.op in _NEGATIONS]
         if not negations:
             continue
-        opposites = list(map(_opposite, negations))
+        opposites = list(map(opposite, negations))
         against = trace.masks(opposites)
-        others = trace.masks([c for c in rule.conditions if c.op not in _OPPOSITES])
+        others = trace.masks([c for c in rule.conditions if c.op not in _NEGATIONS])
         against &= np.bitwise_and.reduce([*others, *(trace.masks(negations) | against)])
         if not against.any():
             continue
@@ -165,5 +158,5 @@ def _blocked(trace: Trace) -> Mapping[int, list[Block]]:
     return blocked
 
 
-def _opposite(negation: Condition) -> Condition:
-    return replace(negation, op=_OPPOSITES[negation.op])
+def opposite(condition: Condition) -> Condition:
+    return replace(condition, op=_OPPOSITES[condition.op])

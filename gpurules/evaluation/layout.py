@@ -57,34 +57,40 @@ def _per_class(summary: Summary) -> str:
         [*map(figure, (score.precision, score.recall, score.f1, score.support)), _name(score.label)]
         for score in summary.per_class
     ]
-    return _table([["Precision", "Recall", "F1", "Support", "Class"], *rows], align="<")
+    return table([["Precision", "Recall", "F1", "Support", "Class"], *rows], align="<")
 
 
 def _confusion(matrix: Matrix, names: Sequence[str]) -> str:
     if len(names) <= WIDEST_MATRIX // 3:  # No column is narrower than three characters.
         numbers = [f"#{k + 1}" for k in range(len(names))]
         rows = [[*map(figure, row), f"{numbers[k]} {names[k]}"] for k, row in enumerate(matrix)]
-        table = _table([[*numbers, "<- predicted"], *rows], align=">")
-        if table.index("<-") <= WIDEST_MATRIX:
-            return f"Confusion matrix\n{table}"
+        text = table([[*numbers, "<- predicted"], *rows], align=">")
+        if text.index("<-") <= WIDEST_MATRIX:
+            return f"Confusion matrix\n{text}"
     return _commonest_confusions(matrix, names)
 
 
-def _commonest_confusions(matrix: Matrix, names: Sequence[str]) -> str:
+def confusions(matrix: Matrix) -> list[tuple[float, int, int]]:
+    """The weight, true class and predicted class of each kind of error, commonest first."""
     cells = [
-        (weight, f"{names[true]} -> {names[predicted]}")
+        (weight, true, predicted)
         for true, row in enumerate(matrix)
         for predicted, weight in enumerate(row)
         if weight and true != predicted
     ]
+    return sorted(cells, key=lambda cell: -cell[0])
+
+
+def _commonest_confusions(matrix: Matrix, names: Sequence[str]) -> str:
+    cells = confusions(matrix)
     if not cells:
         return "No class was taken for another."
-    largest = sorted(cells, key=lambda cell: -cell[0])[:LISTED_CONFUSIONS]
-    rows = [["Rows", "True -> predicted"], *([figure(weight), pair] for weight, pair in largest)]
-    return f"Commonest confusions ({len(largest)} of {len(cells)})\n{_table(rows, align='>')}"
+    largest = [[figure(n), f"{names[a]} -> {names[b]}"] for n, a, b in cells[:LISTED_CONFUSIONS]]
+    rows = [["Rows", "True -> predicted"], *largest]
+    return f"Commonest confusions ({len(largest)} of {len(cells)})\n{table(rows, align='>')}"
 
 
-def _table(rows: Sequence[Sequence[str]], align: str) -> str:
+def table(rows: Sequence[Sequence[str]], align: str) -> str:
     """Labels come last and unpadded, so that no length or script can upset the columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(

@@ -99,7 +99,7 @@ def test_a_row_may_get_no_label():
 def test_a_value_blocks_but_a_missing_one_does_not():
     model = RuleSet.parse("odor != foul AND NOT note HAS rot => edible\nOTHERWISE => unknown")
     X = pl.DataFrame({"odor": ["foul", None, "none"], "note": ["Rot!", "rot", "fine"]})
-    found = [list(map(str, row.blockers)) for row in explain(model, X)]
+    found = [[str(c) for block in row.blocked for c in block.by] for row in explain(model, X)]
     assert found == [["odor == foul", "note HAS rot"], [], []]
 
 

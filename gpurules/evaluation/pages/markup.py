@@ -34,6 +34,17 @@ def joined(content: Content) -> Html:
     return Html(_text(content) if isinstance(content, str) else "".join(map(joined, content or ())))
 
 
+def table(head: Iterable[Content], rows: Iterable[Content], **attributes: object) -> Html:
+    """In a frame that scrolls sideways, so that a wide table does not widen the page."""
+    inner = tag("table", tag("thead", tag("tr", head)), tag("tbody", rows), **attributes)
+    return tag("div", inner, class_="frame")
+
+
+def number(content: Content, name: str = "td", **attributes: object) -> Html:
+    """A cell for a figure, or for the heading of figures."""
+    return tag(name, content, class_="number", **attributes)
+
+
 def asset(name: str) -> Html:
     """One of the style sheets and scripts in this folder."""
     return Html((files("gpurules.evaluation.pages") / name).read_text(encoding="utf-8"))

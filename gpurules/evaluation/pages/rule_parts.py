@@ -1,6 +1,6 @@
 """The pieces of a rule, as the notebook table and the report both show them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from gpurules.encoding.spelling import spell_label
 from gpurules.evaluation.pages.markup import Html, joined, tag
@@ -39,10 +39,23 @@ def label(name: Label) -> Html:
     return tag("bdi", spell_label(name), class_="label")
 
 
+def labels(names: Iterable[Label]) -> Html:
+    listed = [part for name in names for part in (", ", label(name))]
+    return joined(listed[1:] or "no label")
+
+
 def points(number: int) -> Html:
-    return tag("b", f"{number:+d}", class_="minus" if number < 0 else "plus")
+    return tag("b", f"{number:+d}", class_=tone(number))
+
+
+def tone(change: float) -> str:
+    return "plus" if change > 0 else "minus" if change < 0 else "faint"
 
 
 def amount(weight: float) -> str:
     """A number of rows, which weights may make fractional."""
     return f"{weight:z,.2f}".rstrip("0").rstrip(".") if weight >= 0.1 else f"{weight:z.2g}"
+
+
+def percent(share: float) -> str:
+    return f"{share:z.1%}"

@@ -1,0 +1,132 @@
+"""A row as it is shown beside its rules: the words and cells that they test, marked."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from gpurules.backends.device import HOST
+from gpurules.encoding.cells import Coded
+from gpurules.encoding.comparison import as_documents
+from gpurules.encoding.inputs import Table, read_input
+from gpurules.encoding.prediction import _documents, _positions
+from gpurules.encoding.spelling import spell_name, spell_value
+from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.encoding.values import from_microseconds
+from gpurules.evaluation.explanation import Explanation
+from gpurules.evaluation.highlighting import Mark, Piece, excerpt, split
+from gpurules.evaluation.narration import nearest_blocks
+from gpurules.rules import Condition, RuleSet
+
+_FEWEST_COLUMNS = 6
+"""Where fewer of a row's cells are marked, other columns of the model make up the number."""
+_LONGEST_VALUE = 200
+
+
+class Request(NamedTuple):
+    row: int
+    met: Sequence[Condition]
+    blockers: Sequence[Condition] = ()
+
+    @classmethod
+    def explaining(cls, row: int, explanation: Explanation) -> "Request":
+        """The strongest rules come first. Only blocked rules that will be listed count."""
+        matched = sorted(explanation.matched, key=lambda match: -abs(match.rule.points))
+        blockers = [c for block in nearest_blocks(explanation) for c in block.by]
+        return cls(row, [c for match in matched for c in match.rule.conditions], blockers)
+
+    def marked(self) -> list[tuple[Condition, Mark]]:
+        """Both kinds in turn, so that a short excerpt has room for each."""
+        turns = itertools.chain.from_iterable(itertools.zip_longest(self.met, self.blockers))
+        return [(c, "blocking" if c in self.blockers else "matched") for c in turns if c]
+
+
+class Field(NamedTuple):
+    name: str | None
+    """A table's column."""
+    pieces: list[Piece]
+
+    def __str__(self) -> str:
+        text = "".join(piece.text for piece in self.pieces)
+        return text if self.name is None else f"{self.name} = {text}"
+
+
+def excerpts(
+    rule_set: RuleSet, X: Any, requests: Sequence[Request], words: int
+) -> list[list[Field]]:
+    """What to show for each request, with about ``words`` words of each text."""
+    data, schema = read_input(X), rule_set.schema
+    tokeniser = schema.tokeniser or Tokeniser()
+    if schema.kind == "text":
+        texts = _documents(data, schema).texts
+        return [[Field(None, p)] for p in _passages(texts, None, tokeniser, requests, words)]
+    if not isinstance(data, Table):
+        return [
+            [Field(None, [Piece(spell_name(name), mark)]) for name, mark in _terms(request).items()]
+            for request in requests
+        ]
+    fields: list[list[Field]] = [[] for _ in requests]
+    asked_by = defaultdict(list)
+    mentioned = {_column(c): c for rule in rule_set for c in rule.conditions}
+    for k, request in enumerate(requests):
+        tested = dict.fromkeys(_column(c) for c, _ in request.marked())
+        names = list(tested | dict.fromkeys(itertools.islice(mentioned, _FEWEST_COLUMNS)))
+        for name in names[: max(len(tested), _FEWEST_COLUMNS)]:
+            asked_by[name].append(k)
+    position_of = _positions(schema, list(mentioned.values()), data.width, data.names)
+    for column in (column for column in schema.columns if column.name in asked_by):
+        name, position = column.name, position_of[column.name]
+        asking = [requests[k] for k in asked_by[name]]
+        shown: Iterable[list[Piece]]
+        if column.type == "text":
+            texts = as_documents(data.device, name, data.cells(position, name)).texts
+            shown = _passages(texts, name, tokeniser, asking, words)
+        else:
+            shown = _values(data, position, name, asking)
+        for k, pieces in zip(asked_by[name], shown, strict=True):
+            fields[k].append(Field(spell_name(name), pieces))
+    return fields
+
+
+def _column(condition: Condition) -> str:
+    return condition.feature if condition.column is None else condition.column
+
+
+def _terms(request: Request, column: str | None = None) -> dict[str, Mark]:
+    return {c.feature: m for c, m in request.marked() if c.op == "present" and c.column == column}
+
+
+def _passages(
+    texts: Any, column: str | None, tokeniser: Tokeniser, requests: Sequence[Request], words: int
+) -> list[list[Piece]]:
+    """Each document is split once: a long one is an error of many rules."""
+    asked_by = defaultdict(list)
+    for k, request in enumerate(requests):
+        asked_by[request.row].append(k)
+    passages = {}
+    documents = split([texts[row] for row in asked_by], tokeniser)
+    for askers, document in zip(asked_by.values(), documents, strict=True):
+        for k in askers:
+            passages[k] = excerpt(document, tokeniser, _terms(requests[k], column), words)
+    return [passages[k] or [Piece("(empty)")] for k in range(len(requests))]
+
+
+def _values(
+    table: Table, position: int, name: str, requests: Sequence[Request]
+) -> Iterator[list[Piece]]:
+    with table.device.active():
+        cells = table.cells(position, name)
+    stored = cells.codes if isinstance(cells, Coded) else HOST.receive(cells.values, table.device)
+    for request in requests:
+        value = stored[request.row].item()
+        if isinstance(cells, Coded):
+            value = None if value < 0 else cells.values[value]
+        elif math.isnan(value):
+            value = None
+        elif cells.scale != "number":
+            value = from_microseconds(value) if cells.scale == "date" else bool(value)
+        text = "(missing)" if value is None else spell_value(value)
+        text = text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"
+        marks = {mark for c, mark in request.marked() if _column(c) == name}
+        yield [Piece(text, "blocking" if "blocking" in marks else "matched" if marks else "")]

@@ -1,0 +1,130 @@
+"""Scoring every rule of a model in one pass over its matches."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.encoding.values import require_count
+from gpurules.errors import InputError
+from gpurules.evaluation.effects import effects
+from gpurules.evaluation.rule_table import RuleScore, RuleTable
+from gpurules.evaluation.scoring import NOTHING_TO_SCORE, require_same_rows, rules_and_input
+from gpurules.evaluation.trace import Trace
+from gpurules.evaluation.truth import LabelSet, label_sets, row_weights
+from gpurules.rules.matching import Matches
+
+
+def score_rules(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, examples: int = 3
+) -> RuleTable:
+    """Each rule's coverage, precision, contribution and up to ``examples`` of its errors.
+
+    ``model`` is a ``RuleSet`` or a fitted estimator. Rows without a label are left out.
+    """
+    require_count("examples", examples, 0)
+    rules, X = rules_and_input(model, X)
+    truth = label_sets(y, rules.classes, rules.label_form != "single")
+    trace = Trace(rules, X)
+    require_same_rows(trace.n_rows, len(truth))
+    weights = row_weights(sample_weight, len(truth)) * [true is not None for true in truth]
+    if not weights.any():
+        raise InputError(NOTHING_TO_SCORE)
+    sums = _Sums(trace, [true or () for true in truth], weights, examples)
+    for start, matches in trace.blocks():
+        sums.add(start, matches)
+    return sums.table()
+
+
+class _Sums:
+    """Row weights, summed by rule. A score is worked out from a pair: right and given labels."""
+
+    def __init__(
+        self, trace: Trace, truth: Sequence[LabelSet], weights: HostArray, examples: int
+    ) -> None:
+        self.trace, self.truth, self.weights, self.most_examples = trace, truth, weights, examples
+        model = trace.rule_set
+        self.has_default = model.decision == "first"
+        self.rules = model.rules + model.defaults * self.has_default
+        self.against = np.array([rule.points < 0 for rule in self.rules], bool)
+        self.n_labels = np.array(list(map(len, truth)))
+        self.matched, self.covered, self.errors = np.zeros((3, len(self.rules)))
+        self.alone, self.in_order = np.zeros((2, 2, len(self.rules)))
+        self.whole = np.zeros(2)
+        self.is_right = np.zeros(len(truth), bool)
+        self.examples = np.zeros(0, np.int64)
+        """Sorted keys into ``[rules, whether the model is right, rows]``."""
+
+    def add(self, start: int, matches: Matches) -> None:
+        rows = slice(start, start + matches.n_rows)
+        weights, has, given = self.weights[rows], self._has(rows), self.trace.given(matches)
+        hits, n_given = (has * given).sum(axis=1), given.sum(axis=1)
+        self.whole += (weights @ hits, weights @ n_given)
+        self.is_right[rows] = (hits == n_given) & (hits == self.n_labels[rows])
+
+        rule, row, weight = matches.rule, matches.row, weights[matches.row]
+        heard, alone, in_order = effects(self.trace.decider, matches, has)
+        self.matched += self._by_rule(rule, weight)
+        self.alone += [self._by_rule(rule, weight * change) for change in alone]
+        self.in_order += [self._by_rule(rule, weight * change) for change in in_order]
+        self._cover(start, rule[heard], row[heard], has)
+        if self.has_default:
+            rest = np.flatnonzero(np.bincount(row, minlength=matches.n_rows) == 0)
+            self._cover(start, np.full(len(rest), len(self.rules) - 1), rest, has)
+            self.matched[-1] += weights.sum()
+
+    def table(self) -> RuleTable:
+        model, whole = self.trace.rule_set, self.whole[:, None]
+        score = float(self._score(whole)[0])
+        contributions = (score - self._score(whole - self.alone)).tolist()
+        contributions[len(model) :] = [None] * self.has_default
+        from_later_rules = np.cumsum(self.in_order[:, : len(model)][:, ::-1], axis=1)[:, ::-1]
+        counts = (weights.tolist() for weights in (self.matched, self.covered, self.errors))
+        columns = (itertools.count(1), self.rules, *counts, contributions, self._examples())
+        return RuleTable(
+            measure="accuracy" if model.label_form == "single" else "micro F1",
+            score=score,
+            rules=tuple(map(RuleScore, *columns)),
+            curve=(*self._score(whole - from_later_rules).tolist(), score),
+            right=tuple(np.flatnonzero(self.is_right & (self.weights > 0)).tolist()),
+            wrong=tuple(np.flatnonzero(~self.is_right & (self.weights > 0)).tolist()),
+        )
+
+    def _has(self, rows: slice) -> HostArray:
+        column_of = self.trace.decider.column_of
+        has = np.zeros((rows.stop - rows.start, len(column_of)), np.int8)
+        for row, labels in enumerate(self.truth[rows]):
+            for label in labels:
+                if label in column_of:
+                    has[row, column_of[label]] = 1
+        return has
+
+    def _cover(self, start: int, rule: HostArray, row: HostArray, has: HostArray) -> None:
+        weight = self.weights[start + row]
+        is_error = (has[row, self.trace.decider.labels[rule]] == self.against[rule]) & (weight > 0)
+        self.covered += self._by_rule(rule, weight)
+        self.errors += self._by_rule(rule, weight * is_error)
+        rule, row, n_rows = rule[is_error], start + row[is_error], len(self.truth)
+        keys = (2 * rule + self.is_right[row]) * n_rows + row
+        keys = np.sort(np.concatenate([self.examples, keys]))
+        rank = np.arange(len(keys)) - self._example_offsets(keys)[keys // (2 * n_rows)]
+        self.examples = keys[rank < self.most_examples]
+
+    def _example_offsets(self, keys: HostArray) -> HostArray:
+        return np.searchsorted(keys, np.arange(len(self.rules) + 1) * 2 * len(self.truth))
+
+    def _examples(self) -> list[tuple[int, ...]]:
+        rows = (self.examples % len(self.truth)).tolist()
+        offsets = self._example_offsets(self.examples).tolist()
+        return [tuple(rows[a:b]) for a, b in itertools.pairwise(offsets)]
+
+    def _by_rule(self, rule: HostArray, weights: HostArray) -> HostArray:
+        return np.bincount(rule, weights, len(self.rules))
+
+    def _score(self, sums: HostArray) -> HostArray:
+        """Micro F1. With one label a row, that is the accuracy."""
+        hits, given = sums
+        labels = given + self.weights @ self.n_labels
+        return np.asarray(np.divide(2 * hits, labels, np.zeros_like(hits), where=labels > 0))

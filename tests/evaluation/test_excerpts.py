@@ -1,0 +1,119 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from gpurules import RuleSet
+from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.evaluation import explain
+from gpurules.evaluation.excerpts import Request, excerpts
+from gpurules.evaluation.highlighting import excerpt, occurrences, split
+
+BITS = [
+    "Bike",
+    "the",
+    "a",
+    " ",
+    "\n",
+    "'",
+    ".",
+    "İ",
+    "ΑΣ",
+    "e\u0301",
+    "हिंदी",
+    "東京",
+    "²",
+    "_",
+    "ß",
+]
+texts = st.lists(st.sampled_from(BITS) | st.text(max_size=2), max_size=25).map("".join)
+tokenisers = st.builds(Tokeniser, st.booleans(), st.just(frozenset({"the"})), st.integers(1, 3))
+BRACKETS = {"": "{}", "matched": "[{}]", "blocking": "<{}>"}
+
+
+def bracketed(pieces):
+    return "".join(BRACKETS[mark].format(text) for text, mark in pieces)
+
+
+def shown(rules, X, words=20):
+    model = RuleSet.parse(rules)
+    requests = [Request.explaining(*pair) for pair in enumerate(explain(model, X))]
+    rows = excerpts(model, X, requests, words)
+    return [" | ".join(f"{f.name or ''} {bracketed(f.pieces)}".strip() for f in r) for r in rows]
+
+
+@settings(max_examples=80)
+@given(texts, tokenisers)
+def test_the_terms_found_are_the_tokenisers_own(text, tokeniser):
+    terms = set(tokeniser.tokenise(pl.Series([text])).terms)
+    asked = dict.fromkeys(terms | set(map(tokeniser.fold, BITS)), "matched")
+    (document,) = split([text], tokeniser)
+    assert {term for term, _ in occurrences(document, tokeniser, asked)} == terms
+    assert len(document.written) == len(document.folded)
+
+
+@given(texts, st.integers(1, 5))
+def test_a_short_excerpt_still_shows_the_term(text, words):
+    (document,) = split([f"{text} Needle {text}"], Tokeniser())
+    assert "[Needle]" in bracketed(excerpt(document, Tokeniser(), {"needle": "matched"}, words))
+
+
+def test_whole_words_are_marked_as_they_were_written():
+    rules = "bike => a\nride AND NOT honda => b\nOTHERWISE => c"
+    X = ["My BIKE,\n\nno bikes: a bike", "ride a Honda", "a Honda", None]
+    assert shown(rules, X) == [
+        "My [BIKE], no bikes: a [bike]",
+        "ride a <Honda>",
+        "a Honda",
+        "(empty)",
+    ]
+
+
+def test_a_phrase_is_marked_across_its_stop_words():
+    rules = '"state art" => a\nOTHERWISE => b\nstop words: of, the'
+    assert shown(rules, ["The state of the art state"]) == ["The [state of the art] state"]
+
+
+def test_a_long_document_is_cut_around_its_terms():
+    filler = " ".join(f"w{k}" for k in range(1000))
+    X = [f"{filler} bike {filler}", filler, "=" * 10**5 + "bike"]
+    assert shown("bike => a\nOTHERWISE => b", X, words=4) == [
+        "… w998 w999 [bike] w0 w1 …",
+        "w0 w1 w2 w3 …",
+        "=" * 23 + "… [bike]",
+    ]
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame, pd.DataFrame])
+def test_a_table_shows_the_cells_that_were_tested(frame):
+    rules = """
+        size > 1 AND day <= 2021-01-01 AND ripe == True AND note HAS sweet => a
+        odor != foul => b
+        OTHERWISE => c
+    """
+    X = frame(
+        {
+            "note": ["Sweet enough", "sour", None],
+            "odor": ["foul", "none", None],
+            "size": [1.5, 0.0, None],
+            "day": [datetime.datetime(2020, 1, 31)] * 3,
+            "ripe": [True] * 3,
+            "secret": ["x"] * 3,
+        }
+    )
+    assert [set(row.split(" | ")) for row in shown(rules, X)] == [
+        {"size [1.5]", "day [2020-01-31]", "ripe [True]", "note [Sweet] enough", "odor <foul>"},
+        {"size 0", "day 2020-01-31", "ripe True", "note sour", "odor [none]"},
+        {"size (missing)", "day 2020-01-31", "ripe True", "note (empty)", "odor (missing)"},
+    ]
+
+
+def test_a_matrix_shows_its_columns():
+    rules, X = "x0 => a\nx0 AND NOT x2 => b\nOTHERWISE => c", np.array([[1, 1, 1]])
+    assert shown(rules, sparse.csr_array(X)) == ["[x0] | <x2>"]
+    assert shown(rules, X) == ["x0 [1] | x2 <1>"]

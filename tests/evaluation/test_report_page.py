@@ -1,0 +1,122 @@
+import base64
+import hashlib
+import re
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from gpurules import RuleSet
+from gpurules.encoding.spelling import quote
+from gpurules.evaluation import report_html
+from gpurules.evaluation.pages.curve import chart
+from gpurules.evaluation.pages.scores import LARGEST_MATRIX
+from gpurules.printable import printable
+from tests.evaluation.pages import HOSTILE, Page
+from tests.evaluation.test_rule_scoring import MODEL, X, Y, labelled_rows
+from tests.rules.test_predict import models
+
+
+@pytest.fixture(scope="module")
+def page():
+    return Page(report_html(MODEL, X, Y))
+
+
+def test_the_page_holds_the_figures(page):
+    assert page.texts("dd")[:2] == ["60.0%", "3 of 5 rows"]
+    rows = page.rows()
+    assert ["cycles", "50.0%", "100.0%", "66.7%", "1"] in rows
+    assert ["motors", "1", "1", "1"] in rows
+    assert ["2", "bike", "motors", "3", "1", "0", "100.0%", "+20.00"] in rows
+    assert "Row 2 is motorsa bike" in page.texts("li")
+    assert page.texts("g") == ["0 rules: 20.0%", "1 rule: 40.0%", "2 rules: 60.0%"]
+
+
+def test_examples_mark_matched_and_blocking_words(page):
+    assert page.texts("h3") == ["Predicted wrong: 2 of 2 rows", "Predicted right: 3 of 3 rows"]
+    assert page.texts("mark", "blocking") == ["blocked", "honda"]
+    assert set(page.texts("mark", "matched")) == {"matched", "bike"}  # The first is the key.
+    assert page.texts("bdi", "failed") == ["NOT honda"]
+
+
+def test_the_policy_allows_only_the_pages_own_style_and_script(page):
+    def source(tag):
+        (text,) = page.texts(tag)
+        return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+    (policy,) = (meta["content"] for meta in page.find("meta") if "http-equiv" in meta)
+    assert dict(part.split(maxsplit=1) for part in policy.split("; ")) == {
+        "default-src": "'none'",
+        "style-src": source("style"),
+        "script-src": source("script"),
+        "base-uri": "'none'",
+        "form-action": "'none'",
+    }
+    assert not any({"src", "style"} & set(element) for element in page.elements)
+
+
+def test_links_and_the_script_find_their_elements(page):
+    ids = [element["id"] for element in page.elements if "id" in element]
+    wanted = re.findall(r'getElementById\("(.+?)"\)', page.texts("script")[0])
+    wanted += [link["href"].removeprefix("#") for link in page.find("a")]
+    assert len(wanted) > 5
+    assert all(ids.count(name) == 1 for name in wanted)
+
+
+def test_without_examples_no_row_is_quoted():
+    private = [f"{text} confidential" for text in X]
+    assert "confidential" in report_html(MODEL, private, Y)
+    assert "confidential" not in report_html(MODEL, private, Y, examples=0)
+
+
+@pytest.mark.parametrize("text", HOSTILE)
+def test_text_stays_text(text):
+    def written(text):
+        name = quote(f"c{text}")
+        model = RuleSet.parse(
+            f"{name} == {name} AND note HAS bike => {name} +2\n{name} != {name} => a +1"
+        )
+        X = pl.DataFrame({f"c{text}": [f"c{text}"] * 2, "note": [f"a {text} bike"] * 2})
+        return report_html(model, X, [f"c{text}", f"unseen{text}"], title=text)
+
+    markup = written(text)
+    page = Page(markup)
+    assert page.outline() == Page(written("plain")).outline()
+    assert markup.replace("\n", "").isprintable()
+    assert page.texts("title") == [printable(text)]
+    assert printable(f"a {text} bike".replace("\n", " ")) in page.texts("bdi")
+
+
+@given(models, st.sampled_from([sparse.coo_array, lambda X: X]))
+def test_every_kind_of_model_gets_a_page(model, form):
+    X, y, weights = labelled_rows(model, 0)
+    page = Page(report_html(model, form(X), y, weights, examples=1))
+    assert len(page.find("span", "test")) == len(model) + (model.decision == "first")
+    assert ("Confusion matrix" in page.texts("h2")) == (model.label_form == "single")
+    assert page.find("article")
+
+
+@pytest.mark.parametrize("frame", [pl.LazyFrame, pd.DataFrame, pa.table])
+def test_any_frame_gives_the_same_page(frame):
+    assert report_html(MODEL, frame({"note": X}), Y) == report_html(MODEL, X, Y)
+
+
+def test_many_labels_get_a_list_of_confusions():
+    y = [f"label{k}" for k in range(LARGEST_MATRIX)] + ["label7"]
+    page = Page(report_html(RuleSet.parse("OTHERWISE => other\ninput: text"), ["text"] * len(y), y))
+    rows = page.rows()
+    assert rows[rows.index(["True", "Predicted", "Rows"]) + 1] == ["label7", "other", "2"]
+
+
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=9), st.sampled_from([1, 700]))
+def test_the_curve_stays_in_its_frame(scores, repeats):
+    page = Page(chart(scores * repeats, "accuracy"))
+    points = [float(n) for n in re.split("[ ,]", page.find("polyline")[0]["points"])]
+    assert (points[0], points[-2]) == (0, 100)
+    assert all(0 <= n <= 100 for n in points)
+    assert len(points) <= 1002
+    assert 2 <= len(page.find("line")) <= 7
