@@ -1,5 +1,108 @@
-"""``gpurules explain``."""
+"""``explain``."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+import typer
+
+from gpurules.cli import options, terminal
+from gpurules.cli.data import read_for_model, text_column
+from gpurules.errors import InputError
+from gpurules.readers.options import ReadOptions
+
+if TYPE_CHECKING:
+    from gpurules.rules import RuleSet
+
+Batch: TypeAlias = tuple["RuleSet", Any]
+
+_ROWS_AT_ONCE = 2000
+"""Explanations are far larger than their rows."""
+_WORDS = 30
 
 
-def explain() -> None:
-    raise NotImplementedError
+@options.reads_data
+def explain(
+    model: options.ModelFile,
+    data: Annotated[
+        Path | None, typer.Argument(metavar="DATA", help="A data file, as for predict.")
+    ] = None,
+    rows: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIST", help="Only these rows of DATA, from 1, such as 3,10-12."),
+    ] = None,
+    document: Annotated[
+        list[str] | None,
+        typer.Option("--document", "-d", metavar="TEXT", help="Explain this text. Repeatable."),
+    ] = None,
+    text: options.OtherText = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON a row.")] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Show the rules and words behind each prediction."""
+    from gpurules.rules import load
+
+    if (data is None) == (not document):
+        raise InputError("give either a DATA file or --document TEXT")
+    spans = [_span(part) for listed in rows or [] for part in listed.split(",")]
+    rules = load(model)
+    batches: Iterable[Batch]
+    if data is not None:
+        batches = read_for_model(data, rules, text_column(rules, text, data), reading)
+    elif rules.schema.kind == "text":
+        from gpurules.encoding.inputs import Documents
+
+        batches = [(rules, Documents.read(document or []).texts)]
+    else:
+        raise InputError("--document does not apply: the model tests columns, so give a DATA file")
+    for numbers, (aligned, X) in _chosen(batches, spans):
+        terminal.result("\n".join((_as_json if as_json else _as_text)(aligned, X, numbers)))
+
+
+def _span(part: str) -> range:
+    found = re.fullmatch(r"\s*([0-9]{1,18})\s*(?:-\s*([0-9]{1,18})\s*)?", part)
+    span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else range(0)
+    if not span or not span.start:
+        raise InputError(f"--rows takes numbers from 1 and ranges, such as 3,10-12, not {part!r}")
+    return span
+
+
+def _chosen(batches: Iterable[Batch], spans: Sequence[range]) -> Iterator[tuple[list[int], Batch]]:
+    """The rows in the spans, or all, with their numbers. Reading stops after the last."""
+    first = 1
+    for rules, X in batches:
+        end = first + X.shape[0]
+        here = (range(max(s.start, first), min(s.stop, end)) for s in spans or [range(end)])
+        numbers = sorted(set(itertools.chain.from_iterable(here)))
+        for k in range(0, len(numbers), _ROWS_AT_ONCE):
+            some = numbers[k : k + _ROWS_AT_ONCE]
+            yield some, (rules, X[[number - first for number in some]])
+        if spans and all(span.stop <= end for span in spans):
+            return
+        first = end
+    if beyond := [span.start for span in spans if span.start >= first]:
+        has = terminal.counted(first - 1, "row")
+        raise InputError(f"there is no row {beyond[0]}: the data has {has}")
+
+
+def _as_json(rules: "RuleSet", X: Any, numbers: list[int]) -> Iterator[str]:
+    from gpurules import evaluation
+
+    for number, explanation in zip(numbers, evaluation.explain(rules, X), strict=True):
+        yield json.dumps({"row": number} | explanation.to_dict(), ensure_ascii=False)
+
+
+def _as_text(rules: "RuleSet", X: Any, numbers: list[int]) -> Iterator[str]:
+    from gpurules import evaluation
+    from gpurules.evaluation.excerpts import Request, excerpts
+
+    explanations = evaluation.explain(rules, X)
+    requests = list(itertools.starmap(Request.explaining, enumerate(explanations)))
+    shown = excerpts(rules, X, requests, _WORDS)
+    for number, explanation, fields in zip(numbers, explanations, shown, strict=True):
+        row = f": {', '.join(map(str, fields))}" if fields else ""
+        yield f"Row {number}{row}\n{explanation}\n"

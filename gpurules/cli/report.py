@@ -1,5 +1,58 @@
-"""``gpurules report``."""
+"""``report``."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpurules.cli import options, terminal
+from gpurules.cli.data import read_for_scoring
+from gpurules.cli.output import check_output
+from gpurules.errors import InputError
+from gpurules.files import atomic_write
+from gpurules.readers.options import ReadOptions
 
 
-def report() -> None:
-    raise NotImplementedError
+@options.reads_data
+def report(
+    model: options.ModelFile,
+    data: options.DataFile,
+    target: options.OtherTarget = None,
+    text: options.OtherText = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="PAGE.html", help="Write the full report here."),
+    ] = None,
+    examples: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Errors to list for each rule (3) or, on a page, wrong and right rows to quote "
+            "(6). With 0, a page holds none of your rows.",
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the table as JSON.")] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Score each rule on labelled data: as a table, or with -o as an HTML page."""
+    from gpurules.evaluation import report_html, score_rules
+    from gpurules.rules import load
+
+    if output is not None:
+        if as_json:
+            raise InputError("--json prints the table and -o writes a page: give one of them")
+        check_output(output, model, data)
+    rules, dataset = read_for_scoring(data, load(model), target, text, reading)
+    labelled = (rules, dataset.X, dataset.y, dataset.weights)
+    how_many = {} if examples is None else {"examples": examples}
+    if output is None:
+        table = score_rules(*labelled, **how_many)
+        terminal.result(json.dumps(table.to_dict(), ensure_ascii=False) if as_json else table)
+        return
+    page = report_html(*labelled, title=f"{model.name} on {data.name}", **how_many)
+    with atomic_write(output) as file:
+        file.write(page.encode())
+    terminal.note(f"Wrote {output}")
