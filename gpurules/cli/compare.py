@@ -1,5 +1,126 @@
 """``gpurules compare``."""
 
+import json
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
-def compare() -> None:
-    raise NotImplementedError
+import typer
+
+from gpurules.cli import options, terminal
+from gpurules.cli.data import read_labelled
+from gpurules.cli.learners import make_estimator
+from gpurules.cli.scores import AsJson
+from gpurules.errors import InputError
+from gpurules.readers.options import ReadOptions
+
+if TYPE_CHECKING:
+    from gpurules.evaluation.folds import Trial
+
+_BEFORE_A_SETTING = re.compile(r",(?=\s*[\w-]+\s*=)")  # a value may have commas of its own
+
+
+@options.reads_data
+def compare(
+    data: options.DataFile,
+    target: options.Target = None,
+    text: options.Text = None,
+    drop: options.Drop = None,
+    learner: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:NAME=VALUE,...]",
+            help="A learner, such as olex or ripper:negation=true. Repeatable. By default, all.",
+        ),
+    ] = None,
+    strategy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="The negation learner with this strategy. Repeatable."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="NAME=VALUE", help="Set it in each learner that has it. Repeatable."
+        ),
+    ] = None,
+    backend: options.Backend = "auto",
+    folds: Annotated[int, typer.Option(min=2, metavar="N", help="The number of folds.")] = 10,
+    as_json: AsJson = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Cross-validate several learners on the same folds, and print them side by side."""
+    from gpurules.estimators import LEARNERS
+    from gpurules.evaluation import folds as validation
+
+    chosen = [*(learner or []), *[f"negation:strategy={name}" for name in strategy or []]]
+    estimators = _estimators(chosen or list(LEARNERS), settings or [], backend)
+    dataset = read_labelled(data, target, text, reading, drop=drop or [])
+    if not chosen:
+        estimators = _able_to_learn(estimators, dataset.y)
+    extras = {"sample_weight": dataset.weights, "feature_names": dataset.feature_names}
+    with terminal.progress_bar("Comparing") as advance:
+        trials = validation.compare(
+            list(estimators.values()),
+            dataset.X,
+            dataset.y,
+            folds,
+            extras,
+            dataset.declared_classes,
+            advance,
+        )
+    named = dict(zip(estimators, trials, strict=True))
+    terminal.result(_as_json(named) if as_json else _as_table(named))
+
+
+def _estimators(chosen: Sequence[str], shared: Sequence[str], backend: str) -> dict[str, Any]:
+    """Each learner, with the shared settings that it has, and then with its own."""
+    estimators, unused = {}, list(shared)
+    for description in chosen:
+        name, _, own = (part.strip() for part in description.partition(":"))
+        known = make_estimator(name, [], backend).get_params()
+        applying = [s for s in shared if s.partition("=")[0].strip().replace("-", "_") in known]
+        unused = [setting for setting in unused if setting not in applying]
+        applying += _BEFORE_A_SETTING.split(own) if own else []
+        estimators[description] = make_estimator(name, applying, backend)
+    if unused:
+        raise InputError(f"--set {unused[0]}: none of the learners has such a parameter")
+    return estimators
+
+
+def _able_to_learn(estimators: dict[str, Any], y: Any) -> dict[str, Any]:
+    from sklearn.utils import get_tags
+
+    from gpurules.encoding.targets import encode_targets
+
+    if encode_targets(y).form == "single":
+        return estimators
+    able = {name: e for name, e in estimators.items() if get_tags(e).classifier_tags.multi_label}
+    left_out = ", ".join(name for name in estimators if name not in able)
+    terminal.note(f"Left out, since they take one label a row: {left_out}")
+    return able
+
+
+def _as_json(trials: dict[str, "Trial"]) -> str:
+    records = [
+        {"learner": name, "seconds": seconds} | summary.to_dict()
+        for name, (summary, seconds) in trials.items()
+    ]
+    return json.dumps(records, ensure_ascii=False)
+
+
+def _as_table(trials: dict[str, "Trial"]) -> str:
+    headings = ["Accuracy %", "Micro F1", "Macro F1", "Rules", "Conditions", "Seconds a fit"]
+    lines = {"Learner": headings} | {
+        name: [
+            *(f"{100 * s.accuracy:.1f}", f"{s.micro_f1:.3f}", f"{s.macro_f1:.3f}"),
+            *(f"{s.rules:.1f}", f"{s.conditions:.1f}", f"{seconds:.3f}"),
+        ]
+        for name, (s, seconds) in trials.items()
+    }
+    widths = [max(map(len, column)) for column in zip(*lines.values(), strict=True)]
+    longest = max(map(len, lines))
+    return "\n".join(
+        "  ".join([name.ljust(longest), *map(str.rjust, cells, widths)])
+        for name, cells in lines.items()
+    )

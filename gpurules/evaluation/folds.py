@@ -1,8 +1,10 @@
 """Stratified cross-validation, with folds that depend on nothing random."""
 
+import time
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from gpurules.errors import InputError
 from gpurules.evaluation.scoring import count
 from gpurules.evaluation.summary import Summary
-from gpurules.evaluation.tally import summarise
+from gpurules.evaluation.tally import Tally, summarise
 from gpurules.evaluation.truth import (
     is_label_list,
     is_missing,
@@ -20,6 +22,12 @@ from gpurules.evaluation.truth import (
 )
 from gpurules.learners.progress import reporting
 from gpurules.rules.rule import Label
+
+
+class Trial(NamedTuple):
+    summary: Summary
+    seconds: float
+    """The median over the folds of a fit's time, which leaves out one-off loading and compiling."""
 
 
 def cross_validate(
@@ -39,6 +47,21 @@ def cross_validate(
     ``classes`` gives the order of the classes, which are otherwise sorted. ``progress`` is
     called with the fraction of the work that is done.
     """
+    given = {"sample_weight": sample_weight, "feature_names": feature_names}
+    (trial,) = compare([estimator], X, y, folds, given, classes, progress)
+    return trial.summary
+
+
+def compare(
+    estimators: Sequence[Any],
+    X: Any,
+    y: Any,
+    folds: int,
+    fit_parameters: dict[str, Any],
+    classes: Sequence[Label] | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> list[Trial]:
+    """`cross_validate` each estimator, on the same folds."""
     from sklearn.base import clone
 
     y = on_host(y)
@@ -46,16 +69,26 @@ def cross_validate(
     rows = X.shape[0] if hasattr(X, "shape") else len(X)
     if rows != len(fold_of_row):
         raise InputError(f"X has {rows} rows, but y has {len(fold_of_row)}")
-    weights = None if sample_weight is None else row_weights(sample_weight, rows)
-    tallies = []
+    given = {name: value for name, value in fit_parameters.items() if value is not None}
+    weights = row_weights(given["sample_weight"], rows) if "sample_weight" in given else None
+    tallies: list[list[Tally]] = [[] for _ in estimators]
+    seconds: list[list[float]] = [[] for _ in estimators]
     for fold in range(folds):
         train, test = np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold)
-        extras = {"sample_weight": take(weights, train), "feature_names": feature_names}
-        given = {name: value for name, value in extras.items() if value is not None}
-        with reporting(_within_fold(progress, fold, folds)):
-            model = clone(estimator).fit(take(X, train), take(y, train), **given)
-        tallies.append(count(model, take(X, test), take(y, test), take(weights, test)))
-    return summarise(tallies, classes or ())
+        training = take(X, train), take(y, train)
+        held_out = take(X, test), take(y, test), take(weights, test)
+        if weights is not None:
+            given["sample_weight"] = weights[train]
+        for k, estimator in enumerate(estimators):
+            start, n_done = time.perf_counter(), fold * len(estimators) + k
+            with reporting(_within_fit(progress, n_done, folds * len(estimators))):
+                model = clone(estimator).fit(*training, **given)
+            seconds[k].append(time.perf_counter() - start)
+            tallies[k].append(count(model, *held_out))
+    return [
+        Trial(summarise(own, classes or ()), median(times))
+        for own, times in zip(tallies, seconds, strict=True)
+    ]
 
 
 def assign_folds(y: Any, folds: int, classes: Sequence[Label] | None = None) -> NDArray[np.int64]:
@@ -93,7 +126,7 @@ def take(data: Any, rows: NDArray[np.intp]) -> Any:
     return data.tocsr()[rows] if hasattr(data, "tocsr") else _safe_indexing(data, rows)
 
 
-def _within_fold(
-    progress: Callable[[float], None] | None, fold: int, folds: int
+def _within_fit(
+    progress: Callable[[float], None] | None, n_done: int, n_fits: int
 ) -> Callable[[float], None]:
-    return lambda done: progress((fold + done) / folds) if progress else None
+    return lambda done: progress((n_done + done) / n_fits) if progress else None
