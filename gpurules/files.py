@@ -4,13 +4,15 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from gpurules.errors import InputError
 
 STANDARD_INPUT = Path("-")
+
+_scratch_files: set[Path] = set()
 
 
 def is_folder(path: Path) -> bool:
@@ -46,8 +48,7 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
     replaces = os.path.lexists(target)
     if replaces:
         target.open("ab").close()  # A rename alone would overwrite a read-only file.
-    draft = target.with_name(f".gpurules-{secrets.token_hex(8)}.tmp")
-    try:
+    with scratch_file(target.parent) as draft:
         with draft.open("xb") as file:
             if replaces:
                 shutil.copymode(target, draft)
@@ -55,5 +56,22 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+
+
+@contextmanager
+def scratch_file(folder: Path) -> Iterator[Path]:
+    """A new name in ``folder``, under which nothing is left after the block."""
+    path = folder / f".gpurules-{secrets.token_hex(8)}.tmp"
+    _scratch_files.add(path)
+    try:
+        yield path
     finally:
-        draft.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+        _scratch_files.discard(path)
+
+
+def remove_scratch_files() -> None:
+    """For a process that is about to end without leaving its blocks."""
+    for path in _scratch_files.copy():
+        with suppress(OSError):
+            path.unlink()

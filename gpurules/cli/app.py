@@ -14,6 +14,7 @@ from gpurules.cli.explain import explain
 from gpurules.cli.export import export
 from gpurules.cli.fit import fit
 from gpurules.cli.inspection import backends, show
+from gpurules.cli.interrupts import stopping_promptly
 from gpurules.cli.predict import predict
 from gpurules.cli.report import report
 from gpurules.cli.scores import cv, evaluate
@@ -26,8 +27,10 @@ INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit code."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Run one command and return its exit code. Without arguments, as the process's own program."""
+    if arguments is None:
+        with stopping_promptly():
+            return main(sys.argv[1:])
     try:
         with terminal.warnings_as_notes():
             code = _app()(arguments or ["--help"], prog_name="gpurules", standalone_mode=False)

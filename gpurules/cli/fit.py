@@ -12,6 +12,8 @@ from gpurules.cli.learners import make_estimator, timed_fit
 from gpurules.cli.output import check_output
 from gpurules.readers.options import ReadOptions
 
+IGNORED_SHOWN = 10
+
 
 @options.reads_data
 def fit(
@@ -49,4 +51,12 @@ def fit(
     if output is not None:
         rules.save(output)  # Before printing, so that `| head` cannot lose the model.
     terminal.result(rules)
+    _note_ignored(estimator.ignored_columns_)
     terminal.note(report)
+
+
+def _note_ignored(reasons: dict[str, str]) -> None:
+    for name, reason in list(reasons.items())[:IGNORED_SHOWN]:
+        terminal.note(f"Ignored the column {name!r}: {reason}")
+    if (more := len(reasons) - IGNORED_SHOWN) > 0:
+        terminal.note(f"Ignored {terminal.counted(more, 'more column')}")

@@ -4,11 +4,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 
 import polars as pl
 
 from gpurules.errors import InputError
+from gpurules.files import scratch_file
 from gpurules.readers import names
 from gpurules.readers.conventions import Conventions
 from gpurules.readers.dataset import Dataset, Request
@@ -35,8 +36,8 @@ def _on_disk(source: Source) -> Iterator[Path]:
     if source.path is not None:
         yield source.path
         return
-    with TemporaryDirectory(prefix="gpurules-") as folder:
-        copy = Path(folder, "data.parquet")
+    with scratch_file(Path(gettempdir())) as copy:
+        copy.touch(0o600, exist_ok=False)
         with copy.open("wb") as file:
             shutil.copyfileobj(source.file, file)
         yield copy

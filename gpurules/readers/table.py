@@ -13,6 +13,7 @@ from gpurules.errors import InputError
 from gpurules.readers import cells, wide
 from gpurules.readers.conventions import CellError, ConventionError, Conventions, first
 from gpurules.readers.dataset import Dataset, Request
+from gpurules.readers.lookalikes import warn_of_lookalikes
 from gpurules.readers.names import resolve, shown
 from gpurules.readers.options import ReadOptions, listed
 
@@ -61,6 +62,9 @@ def to_dataset(table: Table, request: Request, conventions: Conventions) -> Data
         if (parsed := columns[name]).dtype.is_numeric():
             exact = table.numbers[name].fill_null(parsed).set(parsed.is_null(), None)
             columns[name] = parsed if exact.equals(parsed) else exact
+    if request.types is None:
+        for name in [name for name in parsers if kinds.get(asked_as.get(name, "")) != "text"]:
+            warn_of_lookalikes(columns[name], table.place)
     X = pl.DataFrame(
         {asked_as.get(name, name): columns[name] for name in parsers}, height=table.frame.height
     )
@@ -133,4 +137,5 @@ def labels(table: Table, target: str, options: ReadOptions) -> list[Any]:
             f"{table.place(first(absent))}: the label in column {shown(target)} is missing"
             + (f" ({absent.sum():,} rows have none)" if absent.sum() > 1 else "")
         )
+    warn_of_lookalikes(column, table.place)
     return (column.cast(pl.String) if column.dtype.is_temporal() else column).to_list()

@@ -1,5 +1,6 @@
 import csv
 import io
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from gpurules.cli import main
 
+GPURULES = [sys.executable, "-m", "gpurules"]
 NOTES = [("red bike", "ride"), ("red wine", "drink"), ("old bike", "ride"), ("old wine", "drink")]
 TEXT_JOB = ("notes.csv", "--target", "topic", "--text", "note", "--learner", "negation")
 
@@ -44,6 +46,17 @@ def run(tmp_path, monkeypatch, capsys):
         return Run(code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def pipe_in(monkeypatch):
+    """Puts bytes on standard input."""
+
+    def pipe_in(content):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+        return sys.stdin.buffer
+
+    return pipe_in
 
 
 @pytest.fixture

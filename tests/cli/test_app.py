@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 
 from gpurules.cli.corpus import SUBPACKAGES, scipy_docstrings
 from gpurules.cli.terminal import printable
-from tests.cli.conftest import TEXT_JOB, write_csv
+from tests.cli.conftest import GPURULES, TEXT_JOB, write_csv
 
-GPURULES = [sys.executable, "-m", "gpurules"]
 COMMANDS = ["fit", "predict", "evaluate", "cv", "show", "backends", "demo"]
 
 

@@ -120,3 +120,11 @@ def test_reading_options_reach_the_reader(run):
     Path("notes.csv").write_text(Path("notes.csv").read_text().replace(",", "~"))
     assert run("fit", *TEXT_JOB, "--delimiter", "~").out == expected
     run("fit", *TEXT_JOB, "--header-line", 0).assert_refused("--header-line")
+
+
+def test_ignored_columns_are_noted(run):
+    rows = [(f"name {k}", note, topic) for k, (note, topic) in enumerate(NOTES * 30)]
+    write_csv("table.csv", ["id", "note", "topic"], rows)
+    done = run("fit", "table.csv", "--target", "topic")
+    assert done.err.startswith("Ignored the column 'id': ")
+    assert "Ignored" not in done.out

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules.errors import InputError
+from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import ReadOptions, read, read_batches
 
 JANUARY = [date(2024, 1, 31), date(2024, 1, 2)]
@@ -137,3 +137,11 @@ def test_columns_that_the_model_lacks_are_left_alone(write):
 def test_floats_keep_every_digit(column, numbers, mark):
     cells = [repr(number).replace(".", mark) for number in [0.5, *numbers]]
     assert column(cells).to_list() == [0.5, *numbers]
+
+
+@pytest.mark.parametrize("slip", ["Red", "red.", "ｒｅｄ"])
+@pytest.mark.parametrize("target", ["a", "b"])
+def test_two_spellings_of_a_label_or_category_are_pointed_out(write, slip, target):
+    with pytest.warns(RuleWarning, match=f"line 4, column 'a': '{slip}' and 'red'") as caught:
+        read(write(f"a,b\nred,x\nblue,X\n{slip},x\n"), target=target)
+    assert len(caught) == 1

@@ -1,0 +1,54 @@
+"""Printed rules, changed by hand, as the model of a command."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.cli.conftest import TEXT_JOB, write_csv
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_printed_rules_can_be_edited_and_run(run, encoding):
+    edited = "old AND wine => ride\n" + run("fit", *TEXT_JOB).out
+    Path("rules.txt").write_text(edited, encoding, newline="\r\n")
+    assert run("predict", "rules.txt", "notes.csv").out.split()[1:5] == [
+        *["ride", "drink", "ride", "ride"]
+    ]
+    assert json.loads(run("evaluate", "rules.txt", "notes.csv", "--json").out)["accuracy"] == 0.75
+
+
+@pytest.mark.parametrize("line", [b"wine OR beer => drink", "café => drink".encode("cp1252")])
+def test_a_slip_is_named_by_its_line(run, line):
+    Path("rules.txt").write_bytes(b"bike => ride\n" + line + b"\nOTHERWISE => ride")
+    run("predict", "rules.txt", "notes.csv").assert_refused("line 2")
+
+
+def test_a_column_whose_rules_were_deleted_is_not_needed(run):
+    Path("rules.txt").write_text("age > 3 => a\nOTHERWISE => b\ncolumns: age number, city category")
+    write_csv("new.csv", ["age"], [[4], [2]])
+    assert run("predict", "rules.txt", "new.csv").out == "prediction\na\nb\n"
+
+
+@pytest.mark.parametrize("data", [["notes.csv"], ["notes.csv", "--text", "note"], ["notes"]])
+def test_a_default_alone_takes_any_data(run, data):
+    Path("notes/ride").mkdir(parents=True)
+    Path("notes/ride/1").write_text("bike")
+    Path("rules.txt").write_text("OTHERWISE => ride")
+    assert {row[-1] for row in run("predict", "rules.txt", *data).rows()[1:]} == {"ride"}
+    assert run("evaluate", "rules.txt", *data, "--target", "topic").code == 0
+
+
+def test_rules_without_settings_use_a_formats_own_columns(run):
+    Path("notes/ride").mkdir(parents=True)
+    Path("notes/ride/1").write_text("bike")
+    Path("rules.txt").write_text("bike => ride\nOTHERWISE => drink")
+    assert json.loads(run("evaluate", "rules.txt", "notes", "--json").out)["accuracy"] == 1
+    run("evaluate", "rules.txt", "notes.csv", "--text", "note").assert_refused("--target")
+
+
+@pytest.mark.parametrize("command", ["fit", "cv"])
+@pytest.mark.parametrize("option", ["--forbid", "--initial-rules"])
+def test_a_learner_that_cannot_be_steered_says_so(run, command, option):
+    done = run(command, *TEXT_JOB, option, "x")
+    done.assert_refused(f"the learner negation does not take {option}")
