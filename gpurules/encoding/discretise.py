@@ -27,13 +27,12 @@ def equal_width_cuts(summary: Summary, n_divisions: int) -> list[float]:
 
 def class_aware_gaps(summary: Summary, n_divisions: int, multi_label: bool) -> list[list[float]]:
     """The values on either side of each cut. A column of two or more values gets at least one."""
-    cells = _equal_cells(summary)
-    if cells is None:
-        cells = bins_of(summary, _N_CELLS)
-    edges, counts, _ = _count(summary, cells)
-    starts = [] if multi_label else _dominance_changes(counts, n_divisions)
+    cells, starts = None if multi_label else _equal_cells(summary), []
+    if cells is not None:
+        edges, counts, _ = _count(summary, cells)
+        starts = _dominance_changes(counts, n_divisions)
     if not starts:
-        # No class dominates with several labels a row, and a rare class dominates nowhere.
+        # The method needs even cells, one label a row, and classes that each dominate somewhere.
         edges, counts, totals = _count(summary, bins_of(summary, _N_CELLS))
         starts = _best_splits(counts, totals, n_divisions)
     return [[float(edges[1, cell - 1]), float(edges[0, cell])] for cell in starts]
