@@ -16,6 +16,7 @@ from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.jobs import Jobs, Tally
 from gpurules.backends.layout import Layout
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.one_column import best_column
 from gpurules.backends.splits import SplitRules, Splitter
 from gpurules.backends.votes import RESIDUAL_BITS, Votes, residual_shift
 
@@ -138,13 +139,13 @@ class ArrayBackend:
         """
         return self.xp.concat([self.splitter.best(t, rules) for _, t in self._tallies(jobs)])
 
-    def tabulate(self, jobs: Jobs) -> Array:
-        """For one job: int64 lines of an item and its count in each group.
+    def tabulate(self, jobs: Jobs, min_bucket: float) -> Array:
+        """For one job: int64 lines of an item, or NONE, and its count in each group.
 
-        There is a line for each item of a table column, and a last one for the term that puts the
-        most weight in the right group when it alone decides, or for NONE.
+        The items are those of the column, or the one term, that puts the most weight in the right
+        group when it alone decides. See `Tabulate`.
         """
-        return self.splitter.tabulate(self.tally(jobs))
+        return best_column(self.splitter, self.runs, self.tally(jobs), min_bucket, self.tick)
 
     def sample(
         self, slot: int, literals: tuple[int, ...], seed: int, one_in: int, before: int = 0

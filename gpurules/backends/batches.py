@@ -126,7 +126,7 @@ class TableBatch:
         self.backend, self.requests = backend, requests
 
     def run(self) -> Array:
-        return self.backend.tabulate(_by_class(self.backend, [(0,)]))
+        return self.backend.tabulate(_by_class(self.backend, [(0,)]), self.requests[0].min_bucket)
 
     def replies(self, result: HostArray) -> list[dict[int, list[float]]]:
         result = result[result[:, 0] != NONE]

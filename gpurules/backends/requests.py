@@ -69,14 +69,17 @@ class BestSplit(NamedTuple):
 
 
 class Tabulate(NamedTuple):
-    """The class weights of each table item, and of the one term that classifies best on its own.
+    """The column or term that classifies best on its own, as 1R judges it.
 
-    Reply: a list of class weights by item.
+    Reply: a list of class weights by item, for the term or for the column's items that have rows.
+    The bins of a numeric column are joined into buckets, each under its first item.
     """
+
+    min_bucket: float
 
     @property
     def shape(self) -> Hashable:
-        return None
+        return self.min_bucket
 
 
 Request: TypeAlias = Weigh | Best | Page | BestSplit | Tabulate

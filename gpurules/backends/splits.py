@@ -47,7 +47,7 @@ class Splitter:
             self.device.upload(column),
             self.device.upload(n_categories),
         )
-        self.in_run, self.run_items = map(self.device.upload, (in_run, np.flatnonzero(in_run)))
+        self.in_run = self.device.upload(in_run)
         # Entropies are fixed-point integers, which add up the same in any order.
         self.scale = 2.0 ** (55 - total.bit_length())
         self.table = self._x_ln_x(self.device.arange(total + 1 if total < LARGEST_TABLE else 0))
@@ -79,25 +79,6 @@ class Splitter:
         later &= self._sum_by(tally.job, winner & is_bin, n_jobs) > 0
         following = self._first_highest(tally.job, tally.item, later, xp.zeros_like(gain), n_jobs)
         return xp.stack([chosen, self._pick(tally.job, following, tally.item, n_jobs)], axis=1)
-
-    def tabulate(self, tally: Tally) -> Array:
-        """See `ArrayBackend.tabulate`."""
-        device, xp = self.device, self.xp
-        n_groups = tally.counts.shape[1]
-        term = device.full(1, NONE, xp.int64)
-        if tally.item.shape[0]:
-            right = xp.max(tally.counts, axis=1) + xp.max(tally.totals - tally.counts, axis=1)
-            is_term = ~self.in_run[tally.item] & (xp.sum(tally.counts, axis=1) > 0)
-            best = self._first_highest(
-                tally.job, tally.item, is_term, xp.astype(right, xp.float64), 1
-            )
-            term = self._pick(tally.job, best, tally.item, 1)
-        wanted = xp.concat([self.run_items, term])
-        items = xp.concat([tally.item, device.full(1, self.n_items, xp.int64)])
-        counts = xp.concat([tally.counts, device.zeros((1, n_groups), xp.int64)])
-        at = xp.searchsorted(items, wanted)
-        found = xp.where((items[at] == wanted)[:, None], xp.take(counts, at, axis=0), 0)
-        return xp.concat([wanted[:, None], found], axis=1)
 
     def _score_columns(self, tally: Tally, rules: SplitRules) -> tuple[Array, Array, Array]:
         """Which entries stand for a usable column, and its gain and split information in nats."""

@@ -1,4 +1,4 @@
-"""Splits, tables and samples equal a slow and obvious computation."""
+"""Splits and samples equal a slow and obvious computation."""
 
 import math
 
@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.requests import BestSplit, Split, Tabulate, Weigh
+from gpurules.backends.requests import BestSplit, Split, Weigh
 from gpurules.backends.splits import SplitRules
 from tests.backends.problems import random_problem
 from tests.backends.test_contract import BruteForce, random_covers
@@ -89,20 +89,6 @@ def test_the_definition_splits_as_c45_does(seed):
 def test_every_backend_makes_the_same_splits(backend, seed):
     *_, splits = splits_on(backend, seed)
     assert splits == splits_on("numba-1" if backend == "numpy" else "numpy", seed)[-1]
-
-
-@every_backend
-@given(seed=seeds)
-def test_a_table_has_every_column_and_the_best_term(backend, seed):
-    problem = random_problem(seed)
-    brute = BruteForce(problem)
-    by_item = [[brute.weights[has & c].sum() for c in brute.classes] for has in brute.dense.T]
-    totals = np.array([brute.weights[c].sum() for c in brute.classes])
-    items = [item for run in brute.runs for item in range(run.start, run.stop)]
-    terms = [item for item, own in enumerate(by_item) if item not in items and any(own)]
-    items += sorted(terms, key=lambda t: -max(by_item[t]) - max(totals - by_item[t]))[:1]
-    with engine_on(backend, problem) as engine:
-        assert engine.answer([Tabulate()]) == [{item: by_item[item] for item in items}]
 
 
 def sample_on(backend, problem, seed, one_in):
