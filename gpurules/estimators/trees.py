@@ -7,7 +7,7 @@ from gpurules.backends.engine import Engine
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.estimators.base import RuleEstimator
-from gpurules.estimators.parameters import check_number
+from gpurules.estimators.parameters import check_count, check_number
 from gpurules.learners.part import learn_part
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
@@ -24,14 +24,18 @@ class TreeEstimator(RuleEstimator):
         A split needs two branches of at least this weight.
     confidence : float
         Of the pessimistic error estimate. Lower values prune more.
+    max_conditions : int or None
+        The most conditions in a rule.
     """
 
     min_weight: float = 2
     confidence: float = 0.25
+    max_conditions: int | None = 12
 
     def check_parameters(self) -> None:
         check_number("min_weight", self.min_weight, 1e-6, math.inf)
         check_number("confidence", self.confidence, 1e-6, 0.5)
+        check_count("max_conditions", self.max_conditions, optional=True)
         super().check_parameters()
 
 
@@ -43,7 +47,7 @@ class PartClassifier(TreeEstimator):
     """
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
-        return learn_part(engine, self.min_weight, self.confidence)
+        return learn_part(engine, self.min_weight, self.confidence, self.max_conditions)
 
 
 @dataclass(repr=False, eq=False)
@@ -54,4 +58,4 @@ class TreeRulesClassifier(TreeEstimator):
     """
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
-        return learn_tree_rules(engine, self.min_weight, self.confidence)
+        return learn_tree_rules(engine, self.min_weight, self.confidence, self.max_conditions)

@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.requests import BestSplit, Split
+from gpurules.backends.requests import BestSplit
 from gpurules.backends.rows import Rows
 from gpurules.backends.splits import SplitRules
 from gpurules.learners.counting import weigh_classes
@@ -54,7 +54,9 @@ class TreeGrower:
         (split,) = yield [BestSplit(rows, rules)]
         if split is None:
             return []
-        branches = self._branches(split)
+        run = self.engine.run_of(split.item)
+        midway = (split.item + split.following - 1) // 2  # across the bins without rows
+        branches = self.branches_at(midway if run and run.ordered else split.item)
         covers = [rows & self.engine.where(branch) for branch in branches]
         weights = yield from weigh_classes(self.engine, covers)
         return [
@@ -69,15 +71,17 @@ class TreeGrower:
     def leaf_errors(self, node: Node) -> float:
         return estimated_errors(node.weight, node.errors, self.confidence)
 
-    def _branches(self, split: Split) -> list[ItemCondition]:
-        run = self.engine.run_of(split.item)
+    def branches_at(self, item: int) -> list[ItemCondition]:
+        """The ways that rows can go at a test of this item."""
+        run = self.engine.run_of(item)
+        two_ways = [ItemCondition(item), ItemCondition(item, negated=True)]
         if run is None:
-            return [ItemCondition(split.item), ItemCondition(split.item, negated=True)]
+            return two_ways
         if not run.ordered:
-            return [ItemCondition(item) for item in range(run.start, run.stop)]
-        cut = (split.item + split.following - 1) // 2  # midway across the bins without rows
-        missing = [ItemCondition(run.known_stop)] if run.has_missing else []
-        return [ItemCondition(cut), ItemCondition(cut, negated=True), *missing]
+            return [ItemCondition(value) for value in range(run.start, run.stop)]
+        if item == run.known_stop:
+            return self.branches_at(run.start)
+        return two_ways + [ItemCondition(run.known_stop)] * run.has_missing
 
 
 def estimated_errors(weight: float, errors: float, confidence: float) -> float:

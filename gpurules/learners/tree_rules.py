@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.scores import laplace
+from gpurules.learners.calibration import FULL_POINTS, calibrate
 from gpurules.learners.counting import (
     RULES_A_STEP,
     covers_without_each,
@@ -22,14 +23,15 @@ from gpurules.learners.tree import PRUNING_BIAS, Node, TreeGrower
 
 THEORY_WEIGHT = 0.23
 LONGEST_PATH = 16  # simplifying costs the cube of the length, and paths on text run to thousands
-FULL_POINTS = 100
 
 
-def learn_tree_rules(engine: Engine, min_weight: float, confidence: float) -> Search[Theory]:
+def learn_tree_rules(
+    engine: Engine, min_weight: float, confidence: float, max_conditions: int | None
+) -> Search[Theory]:
     (totals,) = yield from weigh_classes(engine, [engine.all_rows])
     root = Node((), totals)
     leaves = yield from pruned_leaves(TreeGrower(engine, min_weight, confidence, root.weight), root)
-    maker = RuleMaker(engine, totals)
+    maker = RuleMaker(engine, totals, max_conditions or math.inf)
     found: dict[tuple[frozenset[object], int], ItemRule] = {}
     paths = [leaf for leaf in leaves if leaf.path]
     for first in range(0, len(paths), RULES_A_STEP):
@@ -71,13 +73,13 @@ def pruned_leaves(grower: TreeGrower, root: Node) -> Search[list[Node]]:
 class RuleMaker:
     engine: Engine
     totals: Sequence[float]
+    max_conditions: float
 
     def simplify(self, leaf: Node) -> Search[ItemRule]:
-        """Drop conditions while the error estimate gets no worse, or the rule is not worth them."""
+        """Drop conditions while the estimate gets no worse, or they are too many or too dear."""
         label, conditions = heaviest(leaf.by_class), without_implied(self.engine, leaf.path)
-        if (
-            len(conditions) > LONGEST_PATH
-        ):  # keep what is present, and else what is nearest the leaf
+        if len(conditions) > LONGEST_PATH:
+            # Keep what is present, and else what is nearest the leaf.
             kept = sorted(conditions, key=lambda condition: not condition.negated)[-LONGEST_PATH:]
             conditions = tuple(condition for condition in conditions if condition in kept)
         while True:
@@ -90,7 +92,9 @@ class RuleMaker:
             )
             best = max(others, key=lambda other: laplace(other.p, other.n), default=None)
             if best is None or (
-                laplace(best.p, best.n) < laplace(rule.p, rule.n) and self.pays(rule)
+                laplace(best.p, best.n) < laplace(rule.p, rule.n)
+                and self.pays(rule)
+                and len(conditions) <= self.max_conditions
             ):
                 return rule
             conditions = best.conditions
@@ -120,25 +124,19 @@ class RuleMaker:
             rules = kept[::-1]
 
     def vote(self, rules: Sequence[ItemRule]) -> Search[Theory]:
-        """A rule's points are its Laplace estimate in percent. One point settles the default."""
+        """A rule's points are its Laplace estimate in percent."""
         engine, classes = self.engine, range(len(self.totals))
+        rules = [r._replace(points=max(1, round(FULL_POINTS * laplace(r.p, r.n)))) for r in rules]
         rest = unmatched(engine, [rule.conditions for rule in rules], engine.all_rows)
         (left,) = yield from weigh_classes(engine, [rest])
         default = heaviest([laplace(left[k], sum(left) - left[k]) + self.prior(k) for k in classes])
-        return Theory(
-            [
-                rule._replace(points=max(2, round(FULL_POINTS * laplace(rule.p, rule.n))))
-                for rule in rules
-            ],
-            [
-                ItemRule((), k, left[k], sum(left) - left[k], points=int(k == default))
-                for k in classes
-            ],
-            "vote",
-            # One rule of 90 points then gives its label a probability of 0.9.
-            scale=math.log(9 * max(len(classes) - 1, 1)) / 90,
-            why_empty="no split of the rows survived pruning",
-        )
+        scale, start = yield from calibrate(engine, rules, self.totals, default)
+        defaults = [
+            ItemRule((), k, left[k], sum(left) - left[k], points=points)
+            for k, points in enumerate(start)
+        ]
+        why_empty = "no split of the rows survived pruning"
+        return Theory(rules, defaults, "vote", scale=scale, why_empty=why_empty)
 
     def prior(self, label: int) -> float:
         return self.totals[label] / sum(self.totals)

@@ -13,6 +13,7 @@ from gpurules import (
     TreeRulesClassifier,
     ZeroRClassifier,
 )
+from gpurules.learners import part
 from gpurules.learners.description_length import Coding, Outcome
 from gpurules.learners.tree import estimated_errors
 from gpurules.readers import read
@@ -114,7 +115,8 @@ def test_part_on_mushrooms(mushrooms):
 @pytest.mark.parametrize(
     ("name", "count"), [("contact-lenses", 4), ("diabetes", 13), ("credit-g", 78)]
 )
-def test_part_finds_as_many_rules_as_weka(name, count):
+def test_part_finds_as_many_rules_as_weka(name, count, monkeypatch):
+    monkeypatch.setattr(part, "RARE", 0)  # Weka's last leaf is always the default
     assert len(fitted(PartClassifier(max_bins=1000), name)) + 1 == count
 
 
@@ -138,3 +140,68 @@ def test_a_tree_deeper_than_pythons_stack():
     texts = [f"word{k // 4}" for k in range(4400)] + [""] * 9000
     y = np.arange(len(texts)) < 4400
     assert TreeRulesClassifier(backend="numba").fit(texts, y).score(texts, y) == 1
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("repeats", [2, 3])
+@pytest.mark.parametrize("related", [0, 0.25])
+def test_one_r_does_not_memorise_rare_values(repeats, related, class_weight):
+    rng = np.random.default_rng(0)
+    customer = np.arange(1200) // repeats
+    y = np.where(rng.random(1200) < related, customer % 2, rng.random(1200) < 0.5)
+    signal = np.where(rng.random(1200) < 0.68, y, 1 - y)
+    table = pd.DataFrame({"customer": [f"c{k}" for k in customer], "signal": signal})
+    rules = OneRClassifier(class_weight=class_weight).fit(table, y).rules_
+    assert {rule.conditions[0].feature for rule in rules} == {"signal"}
+
+
+def test_one_r_takes_a_many_valued_column_that_does_predict():
+    town = np.arange(300) // 3
+    table = pd.DataFrame({"weak": town % 4 == 1, "town": [f"t{k}" for k in town]})
+    assert OneRClassifier().fit(table, town % 2).score(table, town % 2) == 1
+
+
+@pytest.mark.parametrize(
+    "Learner", [ZeroRClassifier, OneRClassifier, RipperClassifier, PartClassifier]
+)
+@pytest.mark.parametrize("weight", [0.6, 1000])
+def test_equal_weights_give_the_rules_of_none(Learner, weight):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 3))
+    y = X[:, 0] + rng.normal(size=150) > 0
+    plain, weighted = (Learner().fit(X, y, w).rules_ for w in (None, np.full(150, weight)))
+    assert [r.conditions for r in plain] == [r.conditions for r in weighted]
+    assert weighted.class_totals == pytest.approx(np.bincount(y) * weight)
+
+
+@pytest.mark.parametrize("Learner", [PartClassifier, TreeRulesClassifier])
+@pytest.mark.parametrize("concept", ["u > 8", "u > 8 or v > 8", "u > 6 and v > 6", "c == 'k'"])
+def test_a_row_of_new_gaps_does_not_get_the_rare_class(Learner, concept):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(0, 10, (600, 2)), columns=["u", "v"])
+    table["c"] = rng.choice(list("abk"), 600, p=[0.5, 0.4, 0.1])
+    y = np.where(table.eval(concept), "rare", "usual")
+    learner = Learner().fit(table, y)
+    assert learner.score(table, y) == 1
+    gaps = pd.DataFrame({"u": np.nan, "v": np.nan, "c": [None, "unseen"]})
+    assert learner.predict(gaps).tolist() == ["usual", "usual"]
+
+
+@pytest.mark.parametrize("Learner", [PartClassifier, TreeRulesClassifier])
+@pytest.mark.parametrize("limit", [{}, {"max_conditions": 1}])
+def test_rules_on_text_are_short_and_still_right(Learner, limit):
+    texts = [f"word{k // 6}" for k in range(300)] + [""] * 700
+    y = np.arange(1000) < 300
+    learner = Learner(**limit).fit(texts, y)
+    assert max(len(rule.conditions) for rule in learner.rules_) <= learner.max_conditions
+    assert learner.score(texts, y) == 1
+
+
+@pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
+@pytest.mark.parametrize("chances", [(0.1, 0.1), (0.25, 0.7), (0.02, 0.8)])
+def test_tree_rules_give_probabilities_near_the_true_ones(chances):
+    rng = np.random.default_rng(0)
+    X = rng.random((4000, 1)) < 0.3
+    y = rng.random(4000) < np.take(chances, X[:, 0])
+    found = TreeRulesClassifier().fit(X, y).predict_proba([[False], [True]])[:, 1]
+    assert found == pytest.approx(chances, abs=0.04)
