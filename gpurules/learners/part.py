@@ -63,15 +63,14 @@ def partial_tree(
         if not leaves and not all(map(fits, node.children)):
             node.children = []  # so that there is always a leaf that fits
         if node.children and len(node.path) >= limit and n_terms(engine, node.children[0]) > limit:
-            parents = [parent for parent, _, _ in open_nodes]
-            tips = [child for p in parents for child in p.children if child not in parents]
-            return list(filter(fits, leaves)) if survives(grower, root, tips) else []
+            return list(filter(fits, leaves))
         heavy = [child for child in node.children if child.weight >= grower.min_weight]
         open_nodes.append((node, rows, sorted(heavy, key=lambda child: child.entropy)[::-1]))
         while not open_nodes[-1][2]:
             done, _, _ = open_nodes.pop()
             leaves = [leaf for leaf in leaves if leaf not in done.children]
-            if done.children and survives(grower, done, done.children):
+            as_subtree = sum(map(grower.leaf_errors, done.children))
+            if done.children and grower.leaf_errors(done) > as_subtree + PRUNING_BIAS:
                 ranked = sorted(leaves + done.children, key=lambda leaf: (-leaf.weight, leaf.path))
                 return [next(filter(fits, ranked))]
             if not open_nodes:
@@ -84,10 +83,6 @@ def partial_tree(
 
 def n_terms(engine: Engine, node: Node) -> int:
     return sum(engine.run_of(condition.item) is None for condition in node.path)
-
-
-def survives(grower: TreeGrower, node: Node, leaves: Sequence[Node]) -> bool:
-    return grower.leaf_errors(node) > sum(map(grower.leaf_errors, leaves)) + PRUNING_BIAS
 
 
 def as_list(engine: Engine, paths: Sequence[Conditions]) -> list[Conditions]:

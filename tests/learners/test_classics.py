@@ -205,3 +205,10 @@ def test_tree_rules_give_probabilities_near_the_true_ones(chances):
     y = rng.random(4000) < np.take(chances, X[:, 0])
     found = TreeRulesClassifier().fit(X, y).predict_proba([[False], [True]])[:, 1]
     assert found == pytest.approx(chances, abs=0.04)
+
+
+def test_part_goes_on_when_the_first_terms_save_no_errors():
+    texts = ["big"] * 300 + ["mixed"] * 200 + [""] * 200
+    y = np.repeat([0, 1, 0, 1, 0], [300, 130, 70, 70, 130])
+    learner = PartClassifier(max_conditions=1).fit(texts, y)
+    assert learner.predict(["big", "mixed", ""]).tolist() == [0, 1, 0]
