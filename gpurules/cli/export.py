@@ -1,5 +1,74 @@
-"""``gpurules export``."""
+"""``export``."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gpurules.cli import options, terminal
+from gpurules.cli.output import check_output
+from gpurules.errors import InputError
+from gpurules.files import atomic_write
+
+if TYPE_CHECKING:
+    from gpurules.rules import RuleSet
 
 
-def export() -> None:
-    raise NotImplementedError
+class Format(StrEnum):
+    DUCKDB = "duckdb"
+    POSTGRESQL = "postgresql"
+    SQLITE = "sqlite"
+    LUCENE = "lucene"
+    ELASTICSEARCH = "elasticsearch"
+    PMML = "pmml"
+    PYTHON = "python"
+
+
+def export(
+    model: options.ModelFile,
+    to: Annotated[
+        Format,
+        typer.Option(metavar="FORMAT", case_sensitive=False, help=f"{', '.join(Format)}."),
+    ],
+    text: options.OtherText = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the export here.")
+    ] = None,
+) -> None:
+    """Write a model as SQL, search queries, PMML or Python."""
+    from gpurules.rules import load
+
+    if output is not None:
+        check_output(output, model)
+    source = _exported(load(model), to, text).removesuffix("\n") + "\n"
+    if output is not None:
+        with atomic_write(output) as file:
+            file.write(source.encode())
+        return
+    sys.stdout.buffer.write(
+        (terminal.printable(source) if sys.stdout.isatty() else source).encode()
+    )
+    sys.stdout.buffer.flush()
+
+
+def _exported(rules: "RuleSet", to: Format, text: str | None) -> str:
+    if to in (Format.PMML, Format.PYTHON):
+        if text is not None:
+            raise InputError(f"--text names a column of a database or an index, not of {to}")
+        return rules.to_pmml() if to == Format.PMML else rules.to_python()
+    if to == Format.LUCENE:
+        queries = rules.to_lucene(text_column=text).items()
+        return _one_a_line([{"label": label, "query": query} for label, query in queries])
+    if to == Format.ELASTICSEARCH:
+        parts = rules.to_elasticsearch(text_column=text)
+        index = json.dumps(parts["index"], indent=2)
+        return f'{{"index": {index},\n"queries": {_one_a_line(parts["queries"])}}}'
+    return rules.to_sql(to.value, text_column=text)
+
+
+def _one_a_line(entries: list[dict[str, object]]) -> str:
+    """A JSON array. Indenting a vote's queries would multiply their size."""
+    return "[\n" + ",\n".join(map(json.dumps, entries)) + "\n]"

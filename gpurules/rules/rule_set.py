@@ -77,6 +77,40 @@ class RuleSet:
 
         save(self, path)
 
+    # The exports are a layer above this one, and imported late. Each raises InputError, with the
+    # reason, if it cannot give the labels that `predict` gives. ``text_column`` names the column
+    # or field of documents, for rules learned from text alone.
+
+    def to_sql(self, dialect: str = "duckdb", *, text_column: str | None = None) -> str:
+        """One expression over the columns, for ``duckdb``, ``postgresql`` or ``sqlite``."""
+        from gpurules.export.sql import to_sql
+
+        return to_sql(self, dialect, text_column)
+
+    def to_lucene(self, *, text_column: str | None = None) -> dict[Label, str]:
+        """For each label, the query string that finds its documents."""
+        from gpurules.export.lucene import to_lucene
+
+        return to_lucene(self, text_column)
+
+    def to_elasticsearch(self, *, text_column: str | None = None) -> dict[str, Any]:
+        """``index``, the body that creates an index, and ``queries``, one for each label."""
+        from gpurules.export.elasticsearch import to_elasticsearch
+
+        return to_elasticsearch(self, text_column)
+
+    def to_pmml(self) -> str:
+        """A PMML 4.4 document."""
+        from gpurules.export.pmml import to_pmml
+
+        return to_pmml(self)
+
+    def to_python(self) -> str:
+        """The source of a module with a function ``predict`` for one row, and no dependencies."""
+        from gpurules.export.python import to_python
+
+        return to_python(self)
+
     def __len__(self) -> int:
         return len(self.rules)
 

@@ -1,0 +1,168 @@
+"""The index settings, and a query for each label, for Elasticsearch and OpenSearch.
+
+A Boolean query is limited in size and depth. The filters of a ``function_score`` query are limited
+one by one, so that form takes long lists of rules as well as votes.
+"""
+
+import datetime
+import math
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from gpurules.export import analyser
+from gpurules.export.formula import ALWAYS, Check, Either, Formula, Not, negated
+from gpurules.export.plan import Plan, require_unicode
+from gpurules.export.selection import (
+    MAX_CLAUSES,
+    as_lookups,
+    selection,
+    verdicts,
+    wanted_and_barred,
+)
+from gpurules.rules.rule import Label
+from gpurules.rules.rule_set import RuleSet
+from gpurules.rules.words import shown
+
+Json: TypeAlias = dict[str, Any]
+
+MAX_DEPTH = 20
+MAX_SCORE = 2**24
+"""Scores are float32, which holds every integer up to this."""
+
+_FIELDS: dict[str, Json] = {
+    "text": {"type": "text", "analyzer": analyser.NAME},
+    "category": {"type": "keyword"},
+    "boolean": {"type": "boolean"},
+    "flag": {"type": "double"},
+    "number": {"type": "double"},
+    "date": {"type": "date_nanos"},  # `date` drops the microseconds.
+}
+_DATES = (datetime.datetime(1970, 1, 1), datetime.datetime(2262, 1, 1))
+
+
+def to_elasticsearch(rule_set: RuleSet, text_column: str | None = None) -> Json:
+    plan = Plan(rule_set, "Elasticsearch", text_column)
+    analyser.check_fields(plan)
+    fields = {name: dict(_FIELDS[kind]) for name, kind in plan.columns.items()}
+    index: Json = {"mappings": {"properties": fields}}
+    if "text" in plan.columns.values():
+        index["settings"] = {"analysis": analyser.analysis(plan.tokeniser)}
+    if plan.decision != "vote":
+        queries = [_by_rules(plan, label) for label in plan.classes]
+    elif plan.single_label:
+        queries = _by_most_points(plan)
+    else:
+        queries = [_by_own_points(plan, label) for label in plan.classes]
+    pairs = zip(plan.classes, queries, strict=True)
+    return {"index": index, "queries": [{"label": label, "query": query} for label, query in pairs]}
+
+
+def _by_rules(plan: Plan, label: Label) -> Json:
+    in_order = verdicts(plan, label)
+    formula = as_lookups(selection(in_order))
+    clauses, depth = _extent(formula)
+    if clauses <= MAX_CLAUSES and depth <= MAX_DEPTH:
+        return _query(plan, formula)
+    weights = [(when, 2 if accepts else 1) for when, accepts in in_order]
+    return _scored(plan, weights, score_mode="first", min_score=2)
+
+
+def _by_own_points(plan: Plan, label: Label) -> Json:
+    least, gains = _gains(plan, label)
+    weights = _within_float32(plan, [(ALWAYS, 1), *gains])
+    # The score is the total less `least`, plus 1.
+    return _scored(plan, weights, score_mode="sum", min_score=max(2 - least, 0))
+
+
+def _by_most_points(plan: Plan) -> list[Json]:
+    """Each total carries its label as a remainder, which also breaks ties."""
+    n_classes = len(plan.classes)
+    ranks = range(n_classes - 1, -1, -1)
+    totals = [_gains(plan, label) for label in plan.classes]
+    lowest = min(least for least, _ in totals)
+    keys = []
+    for rank, (least, gains) in zip(ranks, totals, strict=True):
+        weights = [(when, points * n_classes) for when, points in gains]
+        weights.append((ALWAYS, (least - lowest + 1) * n_classes + rank))
+        keys.append(_scored(plan, _within_float32(plan, weights), score_mode="sum"))
+    best = {"dis_max": {"queries": keys}}
+    source = "(long) _score % params.classes == params.rank ? 1 : 0"
+    scripts = [{"source": source, "params": {"classes": n_classes, "rank": r}} for r in ranks]
+    return [{"script_score": {"query": best, "script": s, "min_score": 1}} for s in scripts]
+
+
+def _gains(plan: Plan, label: Label) -> tuple[int, list[tuple[Formula, int]]]:
+    """The least total, and what adds to it. No weight may be negative, so a loss avoided gains."""
+    steps = plan.steps_of[label]
+    least = plan.start[label] + sum(min(step.points, 0) for step in steps)
+    return least, [(s.when if s.points > 0 else negated(s.when), abs(s.points)) for s in steps]
+
+
+def _within_float32(plan: Plan, weights: list[tuple[Formula, int]]) -> list[tuple[Formula, int]]:
+    if sum(weight for _, weight in weights) >= MAX_SCORE:
+        plan.refuse(f"the points need scores above {MAX_SCORE:,}, which it would round")
+    return weights
+
+
+def _scored(plan: Plan, weights: Iterable[tuple[Formula, int]], **settings: object) -> Json:
+    functions = []
+    for when, weight in weights:
+        formula = as_lookups(when)
+        if _extent(formula)[0] > MAX_CLAUSES:
+            plan.refuse(f"one rule needs more than {MAX_CLAUSES:,} clauses")
+        functions.append({"filter": _query(plan, formula), "weight": weight})
+    return {"function_score": {"functions": functions, "boost_mode": "replace", **settings}}
+
+
+def _extent(formula: Formula) -> tuple[int, int]:
+    """At most this many clauses and levels. A field may be looked up in two ways at once."""
+    if isinstance(formula, Check):
+        return (1 if formula.type == "text" else 2), 0
+    parts = [formula.part] if isinstance(formula, Not) else formula.parts
+    extents = [_extent(part) for part in parts] or [(1, 0)]
+    clauses = sum(clauses for clauses, _ in extents) + isinstance(formula, Not)
+    return clauses, 1 + max(depth for _, depth in extents)
+
+
+def _query(plan: Plan, formula: Formula) -> Json:
+    if isinstance(formula, Check):
+        return _lookup(plan, formula)
+    if isinstance(formula, Either):
+        should = [_query(plan, part) for part in formula.parts]
+        return {"bool": {"should": should}} if should else {"match_none": {}}
+    groups = zip(("filter", "must_not"), wanted_and_barred(formula), strict=True)
+    clauses = {role: [_query(plan, part) for part in parts] for role, parts in groups if parts}
+    return {"bool": clauses} if clauses else {"match_all": {}}
+
+
+def _lookup(plan: Plan, check: Check) -> Json:
+    field, op, value = check.column, check.op, check.value
+    if value is None:
+        return {"exists": {"field": field}}
+    if isinstance(value, str):
+        require_unicode(plan.form, value)
+        return {"match_phrase" if op == "has" and " " in value else "term": {field: value}}
+    if isinstance(value, bool):
+        return {"term": {field: value}}
+    if isinstance(value, datetime.datetime):
+        return {"range": {field: _date_range(plan, check, value)}}
+    if math.isinf(value):  # No field can hold an infinity.
+        always = op == ("<=" if value > 0 else ">")
+        return {"exists": {"field": field}} if always else {"match_none": {}}
+    # To Lucene, -0.0 is less than 0.0.
+    low, high = value or -0.0, value or 0.0
+    bounds = {"<=": {"lte": high}, ">": {"gt": high}, "==": {"gte": low, "lte": high}}
+    return {"range": {field: bounds[op]}}
+
+
+def _date_range(plan: Plan, check: Check, moment: datetime.datetime) -> Json:
+    if not _DATES[0] <= moment < _DATES[1]:
+        plan.refuse(
+            f"column {shown(check.column)} is compared with {moment}, and a field that keeps "
+            "microseconds holds only the years 1970 to 2261"
+        )
+    start, end = (
+        (moment + datetime.timedelta(microseconds=later)).isoformat(timespec="microseconds") + "Z"
+        for later in (0, 1)
+    )
+    return {"<=": {"lt": end}, ">": {"gte": end}, "==": {"gte": start, "lt": end}}[check.op]

@@ -1,0 +1,79 @@
+"""A query string for each label, in the syntax of Lucene's classic query parser."""
+
+from gpurules.export.analyser import check_fields
+from gpurules.export.formula import Check, Either, Formula
+from gpurules.export.plan import Plan, require_unicode
+from gpurules.export.selection import (
+    MAX_CLAUSES,
+    as_lookups,
+    selection,
+    verdicts,
+    wanted_and_barred,
+)
+from gpurules.rules.rule import Label
+from gpurules.rules.rule_set import RuleSet
+from gpurules.rules.words import shown
+
+_EVERYTHING = "*:*"
+_KEYWORDS = ("AND", "OR", "NOT", "TO")
+
+
+def to_lucene(rule_set: RuleSet, text_column: str | None = None) -> dict[Label, str]:
+    plan = Plan(rule_set, "Lucene", text_column)
+    if plan.decision == "vote":
+        plan.refuse(
+            "these rules vote, and a query string cannot add up points. Export to Elasticsearch, "
+            "or fit RuleClassifier(voting=False), which gives plain rules (--set voting=false)"
+        )
+    for name, kind in plan.columns.items():
+        if kind in ("number", "date"):
+            plan.refuse(
+                f"column {shown(name)} holds {kind}s, which the query parser would compare as "
+                "text. Export to Elasticsearch"
+            )
+    check_fields(plan)
+    return {
+        label: _query(plan, as_lookups(selection(verdicts(plan, label)))) for label in plan.classes
+    }
+
+
+def _query(plan: Plan, formula: Formula) -> str:
+    """Every operator is written, so that the parser's default one does not matter."""
+    if isinstance(formula, Check):
+        return _lookup(plan, formula)
+    if isinstance(formula, Either):
+        parts = [_query(plan, part) for part in formula.parts]
+        while len(parts) > MAX_CLAUSES:
+            parts = [*parts[MAX_CLAUSES:], f"({' OR '.join(parts[:MAX_CLAUSES])})"]
+        return f"({' OR '.join(parts)})" if parts else f"(+{_EVERYTHING} -{_EVERYTHING})"
+    wanted, barred = wanted_and_barred(formula)
+    # Negations alone match nothing.
+    parts = [f"+{_query(plan, part)}" for part in wanted] or [f"+{_EVERYTHING}"]
+    parts += [f"-{_query(plan, part)}" for part in barred]
+    while len(parts) > MAX_CLAUSES:
+        parts = [f"+({' '.join(parts[:MAX_CLAUSES])})", *parts[MAX_CLAUSES:]]
+    return f"({' '.join(parts)})"
+
+
+def _lookup(plan: Plan, check: Check) -> str:
+    field = "".join(c if c.isalnum() or c in "_." else _escaped(c) for c in check.column)
+    field = f"\\{field}" if field in _KEYWORDS else field
+    if check.op == "known":
+        if check.type == "text":
+            plan.refuse(
+                f"a query string cannot tell a missing {shown(check.column)} from one without "
+                "words. Export to Elasticsearch"
+            )
+        return f"{field}:[* TO *]"
+    if not isinstance(check.value, str):
+        return f"{field}:{str(check.value).lower() if check.type == 'boolean' else 0}"
+    require_unicode(plan.form, check.value)
+    text = "".join(c if c.isprintable() and c not in '"\\' else _escaped(c) for c in check.value)
+    return f'{field}:"{text}"'
+
+
+def _escaped(character: str) -> str:
+    if character.isprintable():
+        return f"\\{character}"
+    units = character.encode("utf-16-be").hex(" ", 2).split()
+    return "".join(f"\\u{unit}" for unit in units)

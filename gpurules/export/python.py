@@ -1,0 +1,135 @@
+"""A rule set as the source of a Python function that needs only the standard library.
+
+Users' text goes in through `repr` alone, and never into a name or a comment. The rules are
+separate ``if`` statements, because a long ``elif`` chain overflows Python's parser.
+"""
+
+import datetime
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+
+from gpurules.export import characters
+from gpurules.export import python_runtime as runtime
+from gpurules.export.formula import All, Check, Either, Formula, Operand
+from gpurules.export.plan import Plan
+from gpurules.rules.rule_set import RuleSet
+
+_HEAD = '''"""Rules exported by gpurules."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import re
+import unicodedata
+from typing import Any'''
+
+_READERS: dict[str, Callable[..., object]] = {
+    "flag": runtime._number,
+    "number": runtime._number,
+    "boolean": runtime._number,
+    "date": runtime._date,
+    "category": runtime._string,
+    "text": runtime._string,
+}
+
+
+def to_python(rule_set: RuleSet) -> str:
+    plan = Plan(rule_set, "Python")
+    helpers = [runtime._is_missing, *(_READERS[kind] for kind in plan.columns.values())]
+    helpers += [runtime._terms] if plan.terms else []
+    argument, given = ("document", "a string") if plan.documents else ("row", "one row")
+    result = "The label" if plan.single_label else "The list of labels"
+    body = [f'"""{result} of {given}."""', *_reading(plan, rule_set), *_deciding(plan)]
+    sections = [
+        _HEAD,
+        "\n    ".join([f"def predict({argument}):", *body]),
+        *(inspect.getsource(helper).rstrip() for helper in dict.fromkeys(helpers)),
+        *(["\n".join(_tokeniser(plan))] if plan.terms else []),
+    ]
+    return "\n\n\n".join(sections) + "\n"
+
+
+def _reading(plan: Plan, rule_set: RuleSet) -> Iterator[str]:
+    if not plan.columns:
+        return
+    if plan.documents:
+        yield "terms = _terms(_string(document), *_TOKENISER)"
+        return
+    positions = {c.name: c.position for c in rule_set.schema.columns if c.name in plan.columns}
+    if None not in positions.values():
+        yield 'if not hasattr(row, "keys"):'
+        if (width := rule_set.schema.width) is not None:
+            yield f"    if len(row) != {width}:"
+            yield f'        raise ValueError("a row without column names needs {width} values")'
+        yield f"    row = {{name: row[at] for name, at in {positions!r}.items()}}"
+    yield "x = {"
+    for name, kind in plan.columns.items():
+        yield f"    {name!r}: {_READERS[kind].__name__}(row[{name!r}]),"
+    yield "}"
+    if plan.terms:
+        yield f"terms = {{name: _terms(x[name], *_TOKENISER) for name in {list(plan.terms)!r}}}"
+
+
+def _deciding(plan: Plan) -> Iterator[str]:
+    if plan.decision != "first":
+        yield f"points = {plan.start!r}"
+    for when, label, points in plan.steps:
+        yield f"if {_holds(plan, when)}:"
+        if plan.decision == "first":
+            yield f"    return {label!r}"
+        else:
+            yield f"    points[{label!r}] += {points if plan.decision == 'vote' else 1}"
+    if plan.decision == "first":
+        yield f"return {plan.default!r}"
+    elif plan.single_label:
+        yield "return max(points, key=points.get)"
+    else:
+        yield "return [label for label, total in points.items() if total > 0]"
+
+
+def _holds(plan: Plan, formula: Formula) -> str:
+    if isinstance(formula, Check):
+        return _check(plan, formula)
+    assert isinstance(formula, All | Either)
+    parts = [_holds(plan, part) for part in formula.parts]
+    if isinstance(formula, All):
+        return " and ".join(parts) or "True"
+    return f"({' or '.join(parts)})" if parts else "False"
+
+
+def _check(plan: Plan, check: Check) -> str:
+    if check.op in ("has", "lacks"):
+        terms = "terms" if plan.documents else f"terms[{check.column!r}]"
+        return f"{check.value!r} {'in' if check.op == 'has' else 'not in'} {terms}"
+    cell = f"x[{check.column!r}]"
+    if check.op in ("missing", "known"):
+        return f"{'' if check.op == 'missing' else 'not '}_is_missing({cell})"
+    comparison = f"{cell} {check.op} {_operand(check.value)}"
+    return f"{comparison} and not _is_missing({cell})" if check.op == "!=" else comparison
+
+
+def _operand(value: Operand) -> str:
+    if isinstance(value, datetime.datetime):
+        return f"_date({value.isoformat()!r})"
+    if isinstance(value, float):
+        return repr(float(value)).replace("inf", "math.inf")
+    return repr(value)
+
+
+def _tokeniser(plan: Plan) -> Iterator[str]:
+    longest = max(term.count(" ") + 1 for terms in plan.terms.values() for term in terms)
+    stop_words = characters.stop_words(plan.tokeniser) if longest > 1 else []
+    entries = characters.class_entries(characters.word_characters(), characters.escaped)
+    yield "# Python's \\w leaves out combining marks, so the word characters are spelled out."
+    yield '_WORD = re.compile(\n    r"["'
+    yield from (f'    r"{"".join(line)}"' for line in _lines(entries, 4))
+    yield '    r"]{2,}"\n)'
+    yield "_STOP_WORDS = set(["
+    yield from (f"    {', '.join(map(repr, line))}," for line in _lines(stop_words, 7))
+    yield "])"
+    yield f"_TOKENISER = (_WORD, {plan.tokeniser.lowercase}, _STOP_WORDS, {longest})"
+
+
+def _lines(entries: Sequence[str], length: int) -> list[Sequence[str]]:
+    return [entries[start : start + length] for start in range(0, len(entries), length)]

@@ -1,0 +1,72 @@
+"""The rows that get one label, as a formula: what a search engine can be asked for."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpurules.export.formula import (
+    ALWAYS,
+    All,
+    Check,
+    Either,
+    Formula,
+    Not,
+    all_of,
+    either,
+    negated,
+)
+from gpurules.export.plan import Plan
+from gpurules.rules.rule import Label
+
+MAX_CLAUSES = 1024
+"""Lucene's default limit."""
+
+Verdicts = Sequence[tuple[Formula, bool]]
+"""The first formula that a row meets says whether it has the label. The last is always met."""
+
+
+def verdicts(plan: Plan, label: Label) -> Verdicts:
+    """For the decisions ``first`` and ``any``."""
+    steps = plan.steps if plan.decision == "first" else plan.steps_of[label]
+    by_default = plan.decision == "first" and plan.default == label
+    # The rules after the last that disagrees with the default change nothing.
+    found = [(step.when, step.label == label) for step in steps]
+    while found and found[-1][1] == by_default:
+        found.pop()
+    return [*found, (ALWAYS, by_default)]
+
+
+def selection(verdicts: Verdicts) -> Formula:
+    runs = itertools.groupby(verdicts, key=lambda verdict: verdict[1])
+    return _halved([(either(when for when, _ in run), accepts) for accepts, run in runs])
+
+
+def _halved(runs: Verdicts) -> Formula:
+    """Nesting each run inside the one before it would be too deep for a parser."""
+    if len(runs) == 1:
+        return either(when for when, accepts in runs if accepts)
+    early, late = runs[: len(runs) // 2], runs[len(runs) // 2 :]
+    passed = [negated(when) for when, accepts in early if not accepts]
+    return either([_halved(early), all_of([_halved(late), *passed])])
+
+
+def as_lookups(formula: Formula) -> Formula:
+    """The same without ``!=``, ``lacks`` and ``missing``, which an index cannot look up."""
+    if isinstance(formula, Not):
+        return negated(as_lookups(formula.part))
+    if not isinstance(formula, Check):
+        parts = map(as_lookups, formula.parts)
+        return either(parts) if isinstance(formula, Either) else all_of(parts)
+    known = Check(formula.column, formula.type, "known")
+    if formula.op == "!=":
+        return All((known, Not(replace(formula, op="=="))))
+    if formula.op == "lacks":
+        return Not(replace(formula, op="has"))
+    return Not(known) if formula.op == "missing" else formula
+
+
+def wanted_and_barred(formula: All | Not) -> tuple[list[Formula], list[Formula]]:
+    """What a row must meet, and what it must not."""
+    parts = formula.parts if isinstance(formula, All) else (formula,)
+    wanted: list[Formula] = [part for part in parts if not isinstance(part, Not)]
+    return wanted, [part.part for part in parts if isinstance(part, Not)]

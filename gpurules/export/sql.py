@@ -1,0 +1,122 @@
+"""A rule set as one SQL expression over the columns."""
+
+from collections import Counter
+
+from gpurules.errors import InputError
+from gpurules.export.formula import All, Check, Either, Formula, checks, either
+from gpurules.export.plan import Plan
+from gpurules.export.sql_dialects import DIALECTS
+from gpurules.export.sql_syntax import Dialect, chained, grouped
+from gpurules.export.sql_text import spaced_words
+from gpurules.rules.rule import Label
+from gpurules.rules.rule_set import RuleSet
+from gpurules.rules.words import shown
+
+_OPERATORS = {"==": "=", "!=": "<>", "<=": "<=", ">": ">"}
+_MAX_REPEATS = 50
+"""A column that is tested more often is converted once, in a subquery."""
+_MAX_BOUND = 1000
+"""PostgreSQL selects at most 1,664 columns, and SQLite 2,000."""
+
+
+def to_sql(rule_set: RuleSet, dialect: str, text_column: str | None = None) -> str:
+    if dialect not in DIALECTS:
+        raise InputError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}.")
+    sql = DIALECTS[dialect]
+    return _Writer(Plan(rule_set, sql.title, text_column), sql).expression()
+
+
+class _Writer:
+    def __init__(self, plan: Plan, sql: Dialect) -> None:
+        self.plan, self.sql = plan, sql
+        self.columns = {name: sql.column(name, kind) for name, kind in plan.columns.items()}
+        self.alias = plan.fresh_name("input")
+        self.bound: list[str] = []
+        self.words = {
+            name: self.bind(spaced_words(sql, name, plan.tokeniser, terms))
+            for name, terms in plan.terms.items()
+        }
+        tested = Counter(check.column for step in plan.steps for check in checks(step.when))
+        for name, count in tested.most_common(_MAX_BOUND):
+            if count > _MAX_REPEATS and plan.columns[name] not in ("category", "text"):
+                self.columns[name] = self.bind(self.columns[name])
+        known_as: dict[bytes, str] = {}
+        for name in plan.columns:
+            if (other := known_as.setdefault(sql.identity(name), name)) != name:
+                plan.refuse(f"it takes {shown(other)} and {shown(name)} for the same column")
+
+    def bind(self, expression: str) -> str:
+        """A name for something that is worked out once a row."""
+        name = f"{self.alias}_{len(self.bound) + 1}"
+        self.bound.append(f"{expression} AS {name}")
+        return name
+
+    def expression(self) -> str:
+        plan, sql = self.plan, self.sql
+        if not plan.single_label:
+            decision = sql.label_list({label: self.has_label(label) for label in plan.classes})
+        else:
+            decision = self.first_match() if plan.decision == "first" else self.winner()
+        if not self.bound:
+            return decision
+        bound = ",\n  ".join(self.bound)
+        return f"(SELECT {decision}\nFROM (SELECT\n  {bound}{sql.fence}) AS {self.alias})"
+
+    def first_match(self) -> str:
+        label = self.sql.label
+        cases = [f"  WHEN {self.holds(s.when)} THEN {label(s.label)}\n" for s in self.plan.steps]
+        default = label(self.plan.default)
+        return f"CASE\n{''.join(cases)}  ELSE {default}\nEND" if cases else default
+
+    def has_label(self, label: Label) -> str:
+        if self.plan.decision == "vote":
+            return f"{self.total(label)} > 0"
+        return self.holds(either(step.when for step in self.plan.steps_of[label]))
+
+    def winner(self) -> str:
+        """Each total is written once, with its label as a remainder, which also breaks ties."""
+        plan, sql = self.plan, self.sql
+        n_classes = len(plan.classes)
+        ranks = {label: n_classes - 1 - place for place, label in enumerate(plan.classes)}
+        # The remainder of a negative number is negative, so the totals are lifted.
+        lift = max(-min(self.least(label) for label in plan.classes), 0)
+        if (lift + max(map(self.reach, plan.classes)) + 1) * n_classes >= 2**63:
+            plan.refuse("its points and classes together do not fit a 64-bit integer")
+        keys = [
+            f"CAST({self.total(label, lift)} AS BIGINT) * {n_classes} + {rank}"
+            for label, rank in ranks.items()
+        ]
+        best = grouped(keys, lambda group: f"{sql.greatest}(\n  " + ",\n  ".join(group) + ")")
+        return sql.pick(f"({best}) % {n_classes}", plan.classes[::-1])
+
+    def least(self, label: Label) -> int:
+        return self.plan.start[label] + sum(min(s.points, 0) for s in self.plan.steps_of[label])
+
+    def reach(self, label: Label) -> int:
+        return abs(self.plan.start[label]) + sum(abs(s.points) for s in self.plan.steps_of[label])
+
+    def total(self, label: Label, lift: int = 0) -> str:
+        number = "{}" if lift + self.reach(label) < 2**31 else "CAST({} AS BIGINT)"
+        parts = [number.format(self.plan.start[label] + lift)] + [
+            f"CASE WHEN {self.holds(step.when)} THEN {number.format(step.points)} ELSE 0 END"
+            for step in self.plan.steps_of[label]
+        ]
+        return self.sql.sum(parts)
+
+    def holds(self, formula: Formula) -> str:
+        if isinstance(formula, Check):
+            return self.check(formula)
+        assert isinstance(formula, All | Either)
+        parts = [self.holds(part) for part in formula.parts]
+        if isinstance(formula, All):
+            return chained(parts or [self.sql.true], " AND ")
+        return chained(parts or [self.sql.false], "\n    OR ")
+
+    def check(self, check: Check) -> str:
+        if check.op in ("has", "lacks"):
+            place = f"strpos({self.words[check.column]}, {self.sql.string(f' {check.value} ')})"
+            return f"{place} > 0" if check.op == "has" else f"{place} = 0"
+        column = self.columns[check.column]
+        if check.op in ("missing", "known"):
+            return f"{column} IS NULL" if check.op == "missing" else f"{column} IS NOT NULL"
+        return f"{column} {_OPERATORS[check.op]} {self.sql.operand(check.value, check.type)}"

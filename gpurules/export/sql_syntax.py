@@ -1,0 +1,104 @@
+"""What the SQL dialects share, and what each must supply."""
+
+import datetime
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from gpurules.encoding.schema import ColumnType
+from gpurules.export.formula import Operand
+from gpurules.export.plan import refuse, require_unicode
+from gpurules.rules.rule import Label
+from gpurules.rules.words import shown
+
+GROUP = 32
+"""A chain of operators is as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000."""
+
+
+def grouped(parts: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
+    """The parts joined `GROUP` at a time, and so on up. ``join`` must be associative."""
+    while len(parts) > 1:
+        groups = [parts[start : start + GROUP] for start in range(0, len(parts), GROUP)]
+        parts = [join(group) if len(group) > 1 else group[0] for group in groups]
+    return parts[0]
+
+
+def chained(parts: Sequence[str], operator: str) -> str:
+    return grouped(parts, lambda group: f"({operator.join(group)})")
+
+
+class Dialect(ABC):
+    title: str
+    greatest = "GREATEST"
+    true, false = "TRUE", "FALSE"
+    name_quote = '"'
+    character = "chr"
+    fence = ""
+    """Ends a subquery, and keeps it from being copied to wherever its columns are used."""
+
+    @abstractmethod
+    def column(self, name: str, kind: ColumnType) -> str:
+        """The column in the form of `operand`, and NULL where it is missing or NaN."""
+
+    @abstractmethod
+    def number(self, value: float) -> str:
+        """Exactly this float64."""
+
+    @abstractmethod
+    def moment(self, value: datetime.datetime) -> str: ...
+
+    @abstractmethod
+    def label_list(self, conditions: dict[Label, str]) -> str:
+        """The labels whose conditions hold."""
+
+    def identity(self, name: str) -> bytes:
+        """What the engine tells names apart by."""
+        return name.encode().lower()
+
+    def refuse(self, reason: str) -> NoReturn:
+        refuse(self.title, reason)
+
+    def name(self, name: str) -> str:
+        require_unicode(self.title, name)
+        if not name or "\0" in name:
+            self.refuse(f"no column can be named {shown(name)}")
+        quote = self.name_quote
+        return quote + name.replace(quote, quote * 2) + quote
+
+    def string(self, text: str) -> str:
+        require_unicode(self.title, text)
+        parts = []
+        for printable, run in itertools.groupby(text, str.isprintable):
+            if printable:
+                parts.append("'" + "".join(run).replace("'", "''") + "'")
+            else:
+                parts += [f"{self.character}({ord(c)})" for c in run]
+        return chained(parts or ["''"], " || ")
+
+    def operand(self, value: Operand, kind: ColumnType) -> str:
+        if isinstance(value, str):
+            return self.string(value)
+        if isinstance(value, datetime.datetime):
+            return self.moment(value)
+        assert value is not None
+        return self.number(float(value))
+
+    def label(self, label: Label) -> str:
+        if isinstance(label, bool):
+            return self.true if label else self.false
+        if isinstance(label, int) and abs(label) >= 2**63:
+            self.refuse(f"the label {shown(label)} does not fit a 64-bit integer")
+        return str(label) if isinstance(label, int) else self.operand(label, "number")
+
+    def sum(self, parts: Sequence[str]) -> str:
+        return chained(parts, "\n    + ")
+
+    def pick(self, place: str, labels: Sequence[Label]) -> str:
+        """The label at this place, counted from 0."""
+        cases = "".join(f"  WHEN {n} THEN {self.label(label)}\n" for n, label in enumerate(labels))
+        return f"CASE {place}\n{cases}END"
+
+    def _label_cases(self, conditions: dict[Label, str]) -> str:
+        cases = (f"CASE WHEN {c} THEN {self.label(label)} END" for label, c in conditions.items())
+        return "[\n  " + ",\n  ".join(cases) + "\n]"

@@ -1,0 +1,36 @@
+from contextlib import ExitStack, nullcontext
+from functools import partial
+
+import pytest
+
+from tests.export import databases, evaluators, search_engines
+from tests.export.models import Engine
+
+STARTERS = {
+    "python": partial(nullcontext, evaluators.run_python),
+    "duckdb": partial(nullcontext, databases.run_duckdb),
+    "sqlite": partial(nullcontext, databases.run_sqlite),
+    "postgresql": databases.postgresql,
+    "pmml": evaluators.jpmml,
+    "lucene": search_engines.lucene,
+    "elasticsearch": search_engines.opensearch,
+}
+
+
+@pytest.fixture(scope="package")
+def started():
+    """Starts an engine when it is first needed, and stops them all after these tests."""
+    engines = {}
+    with ExitStack() as stack:
+
+        def start(name):
+            if name not in engines:
+                engines[name] = Engine(name, stack.enter_context(STARTERS[name]()))
+            return engines[name]
+
+        yield start
+
+
+@pytest.fixture(params=STARTERS)
+def engine(request, started):
+    return started(request.param)

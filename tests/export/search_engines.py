@@ -1,0 +1,165 @@
+"""Query strings run in Lucene, and query JSON in OpenSearch."""
+
+import base64
+import http.client
+import json
+import math
+import os
+import shutil
+import signal
+import subprocess
+import unicodedata
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from gpurules.export import analyser
+from tests.export.programs import missing, program, server, server_folder
+
+JARS = ["lucene-core-8*", "lucene-queryparser-8*", "lucene-analyzers-common-8*"]
+JARS += ["lucene-analyzers-icu-8*", "icu4j"]
+FACTORIES = {"icu_normalizer": "icuNormalizer2", "pattern_replace": "patternReplace"}
+QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+
+
+def labels_of(rules, rows_found, n_rows):
+    """A row of a single-label model must be found by exactly one query."""
+    pairs = list(zip(rules.classes, map(set, rows_found), strict=True))
+    labels = [[label for label, rows in pairs if row in rows] for row in range(n_rows)]
+    single = rules.label_form == "single"
+    return [own[0] if single and len(own) == 1 else own for own in labels]
+
+
+def documents(table):
+    """Neither engine has NaN, so it is left out like any missing value."""
+    rows = table.iter_rows(named=True)
+    return [{k: v for k, v in row.items() if v is not None and v == v} for row in rows]
+
+
+@contextmanager
+def lucene():
+    program("javac")  # Running a source file takes a JDK.
+    jars = [next(Path("/usr/share/java").glob(f"{j}.jar"), None) or missing(j) for j in JARS]
+    source = Path(__file__).with_name("LuceneDriver.java")
+    command = [program("java"), *QUICK_START, "-cp", os.pathsep.join(map(str, jars)), source]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
+        yield lambda rules, table: run_lucene(driver, rules, table)
+
+
+def run_lucene(driver, rules, table):
+    queries = rules.to_lucene()
+    job = [["query", queries[label]] for label in rules.classes]
+    if rules.schema.tokeniser is not None:
+        job += analyser_steps(analyser.analysis(rules.schema.tokeniser))
+    texts = [column.name for column in rules.schema.columns if column.type == "text"]
+    job += [["text", name] for name in (table.columns if rules.schema.kind == "text" else texts)]
+    for document in documents(table):
+        job.append(["document", *(x for k, v in document.items() for x in (k, keyword(v)))])
+    for words in [*job, ["end"]]:
+        driver.stdin.write(b",".join(base64.b64encode(word.encode()) for word in words) + b"\n")
+    driver.stdin.flush()
+    answer = driver.stdout.readline().decode()
+    assert answer.startswith("["), answer[:2000]
+    found = json.loads(answer)
+    assert found[: len(queries)] == found[len(queries) :], "the default operator matters"
+    return labels_of(rules, found[: len(queries)], len(table))
+
+
+def keyword(value):
+    if isinstance(value, float):
+        return f"{value + 0.0:g}"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def analyser_steps(analysis):
+    """Elasticsearch's components are Lucene's, under other names."""
+    (chain,) = analysis["analyzer"].values()
+    for role in ("char_filter", "tokenizer", "filter"):
+        for name in [chain[role]] if role == "tokenizer" else chain[role]:
+            settings = dict(analysis[role].get(name, {"type": name}))
+            kind = settings.pop("type")
+            yield [role, FACTORIES.get(kind, kind), *(str(x) for s in settings.items() for x in s)]
+
+
+@contextmanager
+def opensearch():
+    prefix = Path(os.environ.get("GPURULES_OPENSEARCH") or missing("OpenSearch"))
+    with server_folder() as folder:
+        # A home of its own, with only the modules that the queries need, starts much sooner.
+        installed, home = prefix / "libexec/opensearch", folder / "home"
+        wanted = ["analysis-common", "lang-painless", "transport-netty4"]
+        for part in ["bin", "lib", "agent", "config", *(f"modules/{name}" for name in wanted)]:
+            shutil.copytree(installed / part, home / part)
+        for part in ("logs", "plugins"):
+            (home / part).mkdir()
+        for path in [home, *home.rglob("*")]:
+            os.chown(path, folder.stat().st_uid, folder.stat().st_gid)
+        settings = {
+            "discovery.type": "single-node",
+            "network.host": "127.0.0.1",
+            "http.port": 0,
+            "transport.port": 0,
+            "node.portsfile": "true",
+            "cluster.routing.allocation.disk.threshold_enabled": "false",
+        }
+        command = [home / "bin/opensearch", *(f"-E{key}={v}" for key, v in settings.items())]
+        environment = {
+            "PATH": os.defpath,
+            "OPENSEARCH_JAVA_HOME": str(prefix / "lib/jvm"),
+            "OPENSEARCH_JAVA_OPTS": QUICK_START[0],
+            "OPENSEARCH_TMPDIR": str(folder),
+        }
+        with server(
+            command, folder, lambda log: "] started" in log, signal.SIGKILL, env=environment
+        ):
+            port = int((home / "logs/http.ports").read_text().split()[0].rsplit(":")[-1])
+            with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+                yield lambda rules, table: run_opensearch(connection, rules, table)
+
+
+def run_opensearch(connection, rules, table):
+    def call(method, path, *bodies):
+        body = "".join(json.dumps(b, allow_nan=False, default=as_json) + "\n" for b in bodies)
+        connection.request(method, path, body, {"Content-Type": "application/json"})
+        answer = json.load(connection.getresponse())
+        assert not answer.get("error"), str(answer)[:2000]
+        assert not answer.get("errors"), str(answer)[:2000]
+        return answer
+
+    export = rules.to_elasticsearch()
+    index = export["index"]
+    if "settings" in index:
+        # The ICU plugin is not packaged. Lucene's tests run this filter; here Python stands in.
+        analysis = index["settings"]["analysis"]
+        del analysis["char_filter"][analysis["analyzer"]["gpurules"]["char_filter"].pop(0)]
+    fields = index["mappings"]["properties"]
+    lines = []
+    for row, document in enumerate(documents(table)):
+        cells = {k: stored(v, fields[k]["type"]) for k, v in document.items() if k in fields}
+        lines += [{"index": {"_id": row}}, cells]
+    call("DELETE", "/rows?ignore_unavailable=true")
+    call("PUT", "/rows", index)
+    call("POST", "/rows/_bulk?refresh=true", *lines)
+    assert tuple(entry["label"] for entry in export["queries"]) == rules.classes
+    found = []
+    for entry in export["queries"]:
+        search = {"query": entry["query"], "size": len(table), "_source": False}
+        found.append([int(h["_id"]) for h in call("POST", "/rows/_search", search)["hits"]["hits"]])
+    return labels_of(rules, found, len(table))
+
+
+def stored(value, field_type):
+    if field_type == "text":
+        return unicodedata.normalize("NFC", value)
+    return {"double": float, "boolean": bool}.get(field_type, lambda same: same)(value)
+
+
+def as_json(moment):
+    return moment.isoformat()
+
+
+def can_be_indexed(row):
+    """OpenSearch rejects a document with an infinity, or with a date outside its years."""
+    return not any(
+        cell in (math.inf, -math.inf) or not 1970 <= getattr(cell, "year", 1970) < 2262
+        for cell in row
+    )
