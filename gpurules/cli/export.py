@@ -2,7 +2,6 @@
 
 import json
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,23 +15,12 @@ from gpurules.files import atomic_write
 if TYPE_CHECKING:
     from gpurules.rules import RuleSet
 
-
-class Format(StrEnum):
-    DUCKDB = "duckdb"
-    POSTGRESQL = "postgresql"
-    SQLITE = "sqlite"
-    LUCENE = "lucene"
-    ELASTICSEARCH = "elasticsearch"
-    PMML = "pmml"
-    PYTHON = "python"
+FORMATS = ("duckdb", "postgresql", "sqlite", "lucene", "elasticsearch", "pmml", "python")
 
 
 def export(
     model: options.ModelFile,
-    to: Annotated[
-        Format,
-        typer.Option(metavar="FORMAT", case_sensitive=False, help=f"{', '.join(Format)}."),
-    ],
+    to: Annotated[str, typer.Option(metavar="FORMAT", help=f"{', '.join(FORMATS)}.")],
     text: options.OtherText = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the export here.")
@@ -41,9 +29,11 @@ def export(
     """Write a model as SQL, search queries, PMML or Python."""
     from gpurules.rules import load
 
+    if to.lower() not in FORMATS:
+        raise InputError(f"--to must be one of {', '.join(FORMATS)}, not {to!r}")
     if output is not None:
         check_output(output, model)
-    source = _exported(load(model), to, text).removesuffix("\n") + "\n"
+    source = _exported(load(model), to.lower(), text).removesuffix("\n") + "\n"
     if output is not None:
         with atomic_write(output) as file:
             file.write(source.encode())
@@ -54,19 +44,19 @@ def export(
     sys.stdout.buffer.flush()
 
 
-def _exported(rules: "RuleSet", to: Format, text: str | None) -> str:
-    if to in (Format.PMML, Format.PYTHON):
+def _exported(rules: "RuleSet", to: str, text: str | None) -> str:
+    if to in ("pmml", "python"):
         if text is not None:
             raise InputError(f"--text names a column of a database or an index, not of {to}")
-        return rules.to_pmml() if to == Format.PMML else rules.to_python()
-    if to == Format.LUCENE:
+        return rules.to_pmml() if to == "pmml" else rules.to_python()
+    if to == "lucene":
         queries = rules.to_lucene(text_column=text).items()
         return _one_a_line([{"label": label, "query": query} for label, query in queries])
-    if to == Format.ELASTICSEARCH:
+    if to == "elasticsearch":
         parts = rules.to_elasticsearch(text_column=text)
         index = json.dumps(parts["index"], indent=2)
         return f'{{"index": {index},\n"queries": {_one_a_line(parts["queries"])}}}'
-    return rules.to_sql(to.value, text_column=text)
+    return rules.to_sql(to, text_column=text)
 
 
 def _one_a_line(entries: list[dict[str, object]]) -> str:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from gpurules.rules.estimates import Estimate
 from gpurules.rules.matching import Matcher, Matches
 from gpurules.rules.printing import spell_rule_set
 from gpurules.rules.rule import Label, Rule
+
+if TYPE_CHECKING:
+    from gpurules.evaluation.explanation import Explanation
 
 Decision: TypeAlias = Literal["first", "any", "vote"]
 LabelForm: TypeAlias = Literal["single", "matrix", "lists"]
@@ -63,6 +66,12 @@ class RuleSet:
         truth = self._evaluate(X)
         with truth.device.active():
             return self._matcher.matches(truth)
+
+    def explain(self, X: object) -> "list[Explanation]":
+        """For each row, the rules that matched or were blocked, and the words that did it."""
+        from gpurules.evaluation.explanation import explain  # Late: a layer above this one.
+
+        return explain(self, X)
 
     @staticmethod
     def parse(text: str) -> "RuleSet":
@@ -129,6 +138,12 @@ class RuleSet:
 
     def __repr__(self) -> str:
         return f"<RuleSet rules={len(self)} classes={len(self.classes)} decision={self.decision}>"
+
+    def _repr_html_(self) -> str:
+        """The table that a notebook shows."""
+        from gpurules.evaluation.pages.notebook import rule_table_html  # Late: a layer above.
+
+        return rule_table_html(self)
 
     def __getstate__(self) -> dict[str, object]:
         """Leaves out the cached index arrays."""
