@@ -7,14 +7,14 @@ from gpurules.export.formula import All, Check, Either, Formula, checks, either
 from gpurules.export.plan import Plan
 from gpurules.export.sql_dialects import DIALECTS
 from gpurules.export.sql_syntax import Dialect, chained, grouped
-from gpurules.export.sql_text import spaced_words
+from gpurules.export.sql_text import term_test, tokenised
 from gpurules.rules.rule import Label
 from gpurules.rules.rule_set import RuleSet
 from gpurules.rules.words import shown
 
 _OPERATORS = {"==": "=", "!=": "<>", "<=": "<=", ">": ">"}
 _MAX_REPEATS = 50
-"""A column that is tested more often is converted once, in a subquery."""
+"""A column that is tested more often is converted once."""
 _MAX_BOUND = 1000
 """PostgreSQL selects at most 1,664 columns, and SQLite 2,000."""
 
@@ -31,9 +31,9 @@ class _Writer:
         self.plan, self.sql = plan, sql
         self.columns = {name: sql.column(name, kind) for name, kind in plan.columns.items()}
         self.alias = plan.fresh_name("input")
-        self.bound: list[str] = []
+        self.bound: dict[str, str] = {}
         self.words = {
-            name: self.bind(spaced_words(sql, name, plan.tokeniser, terms))
+            name: self.bind(tokenised(sql, name, plan.tokeniser, terms))
             for name, terms in plan.terms.items()
         }
         tested = Counter(check.column for step in plan.steps for check in checks(step.when))
@@ -48,8 +48,8 @@ class _Writer:
     def bind(self, expression: str) -> str:
         """A name for something that is worked out once a row."""
         name = f"{self.alias}_{len(self.bound) + 1}"
-        self.bound.append(f"{expression} AS {name}")
-        return name
+        self.bound[name] = expression
+        return f"{self.alias}.{name}"
 
     def expression(self) -> str:
         plan, sql = self.plan, self.sql
@@ -57,10 +57,7 @@ class _Writer:
             decision = sql.label_list({label: self.has_label(label) for label in plan.classes})
         else:
             decision = self.first_match() if plan.decision == "first" else self.winner()
-        if not self.bound:
-            return decision
-        bound = ",\n  ".join(self.bound)
-        return f"(SELECT {decision}\nFROM (SELECT\n  {bound}{sql.fence}) AS {self.alias})"
+        return sql.let(self.alias, self.bound, decision) if self.bound else decision
 
     def first_match(self) -> str:
         label = self.sql.label
@@ -114,8 +111,8 @@ class _Writer:
 
     def check(self, check: Check) -> str:
         if check.op in ("has", "lacks"):
-            place = f"strpos({self.words[check.column]}, {self.sql.string(f' {check.value} ')})"
-            return f"{place} > 0" if check.op == "has" else f"{place} = 0"
+            document, term = self.words[check.column], str(check.value)
+            return term_test(self.sql, document, term, present=check.op == "has")
         column = self.columns[check.column]
         if check.op in ("missing", "known"):
             return f"{column} IS NULL" if check.op == "missing" else f"{column} IS NOT NULL"

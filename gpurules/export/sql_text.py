@@ -1,4 +1,4 @@
-"""The tokeniser in SQL: a document becomes its words, each with a space on either side."""
+"""The tokeniser in SQL. DuckDB searches a string of the words, and PostgreSQL an object's keys."""
 
 from collections.abc import Sequence
 
@@ -9,15 +9,24 @@ from gpurules.export.sql_dialects import DuckDB, SQLite
 from gpurules.export.sql_syntax import Dialect
 
 
-def spaced_words(sql: Dialect, name: str, tokeniser: Tokeniser, terms: Sequence[str]) -> str:
-    """A string that holds ``' term '`` if the document has it, for each of ``terms``."""
+def term_test(sql: Dialect, document: str, term: str, *, present: bool) -> str:
+    """``document`` is what `tokenised` gives."""
+    if isinstance(sql, DuckDB):
+        return f"{'' if present else 'NOT '}contains({document}, {sql.string(f' {term} ')})"
+    # Not the operator ?, which many drivers take for a parameter.
+    return f"{document} -> {sql.string(term)} IS {'NOT NULL' if present else 'NULL'}"
+
+
+def tokenised(sql: Dialect, name: str, tokeniser: Tokeniser, terms: Sequence[str]) -> str:
+    """The column's document, in a form in which any of ``terms`` can be looked up."""
     if isinstance(sql, SQLite):
         sql.refuse(
             "the rules test words, and it has neither Unicode normalisation nor regular "
             "expressions to find them with. DuckDB and PostgreSQL have both"
         )
     # A stop word is no term, so it matters only between the words of an n-gram.
-    stop_words = characters.stop_words(tokeniser) if any(" " in term for term in terms) else []
+    longest = max(term.count(" ") + 1 for term in terms)
+    stop_words = characters.stop_words(tokeniser) if longest > 1 else []
     stopped = ", ".join(map(sql.string, stop_words))
     word = sql.string(f"[{_entries(sql, characters.word_characters())}]{{2,}}")
     text = f"COALESCE(CAST({sql.name(name)} AS text), '')"
@@ -28,11 +37,13 @@ def spaced_words(sql: Dialect, name: str, tokeniser: Tokeniser, terms: Sequence[
         words = f"regexp_extract_all({text}, {word})"
         if stopped:
             words = f"list_filter({words}, lambda word: word NOT IN ({stopped}))"
-    else:
-        found = f"regexp_matches({text}, {word}, 'g') WITH ORDINALITY AS found(word, place)"
-        kept = f" WHERE word[1] NOT IN ({stopped})" if stopped else ""
-        words = f"ARRAY(SELECT word[1] FROM {found}{kept} ORDER BY place)"
-    return f"' ' || array_to_string({words}, ' ') || ' '"
+        return f"' ' || array_to_string({words}, ' ') || ' '"
+    found = f"regexp_matches({text}, {word}, 'g') WITH ORDINALITY AS found(word, place)"
+    found += f" WHERE word[1] NOT IN ({stopped})" if stopped else ""
+    run = ["word[1]", *(f"lead(word[1], {n}) OVER (ORDER BY place)" for n in range(1, longest))]
+    grams = ", ".join(" || ' ' || ".join(run[: n + 1]) for n in range(longest))
+    listed = f"SELECT unnest(ARRAY[{grams}]) AS term FROM {found}"
+    return f"(SELECT jsonb_object_agg(term, 1) FROM ({listed}) AS terms WHERE term IS NOT NULL)"
 
 
 def _lower_case(sql: Dialect, text: str, letters: set[str]) -> str:
