@@ -49,7 +49,7 @@ class _Writer:
         """A name for something that is worked out once a row."""
         name = f"{self.alias}_{len(self.bound) + 1}"
         self.bound[name] = expression
-        return f"{self.alias}.{name}"
+        return name
 
     def expression(self) -> str:
         plan, sql = self.plan, self.sql
@@ -57,7 +57,10 @@ class _Writer:
             decision = sql.label_list({label: self.has_label(label) for label in plan.classes})
         else:
             decision = self.first_match() if plan.decision == "first" else self.winner()
-        return sql.let(self.alias, self.bound, decision) if self.bound else decision
+        if not self.bound:
+            return decision
+        bound = ",\n  ".join(f"{value} AS {name}" for name, value in self.bound.items())
+        return f"(SELECT {decision}\nFROM (SELECT\n  {bound}{sql.fence}) AS {self.alias})"
 
     def first_match(self) -> str:
         label = self.sql.label

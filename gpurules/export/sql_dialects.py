@@ -39,11 +39,6 @@ class DuckDB(Dialect):
     def label_list(self, conditions: dict[Label, str]) -> str:
         return f"list_filter({self._label_cases(conditions)}, lambda found: found IS NOT NULL)"
 
-    def let(self, alias: str, values: dict[str, str], body: str) -> str:
-        """A large body is planned several times faster in a lambda than in a subquery."""
-        listed = ",\n  ".join(f"{name} := {value}" for name, value in values.items())
-        return f"list_transform([struct_pack(\n  {listed})],\nlambda {alias}: {body})[1]"
-
     def sum(self, parts: Sequence[str]) -> str:
         """Its planner takes quadratic time over a chain of additions."""
         return "list_sum([" + ",\n    ".join(parts) + "])"

@@ -91,11 +91,6 @@ class Dialect(ABC):
             self.refuse(f"the label {shown(label)} does not fit a 64-bit integer")
         return str(label) if isinstance(label, int) else self.operand(label, "number")
 
-    def let(self, alias: str, values: dict[str, str], body: str) -> str:
-        """``body``, in which ``alias.name`` is a value that is worked out once a row."""
-        listed = ",\n  ".join(f"{value} AS {name}" for name, value in values.items())
-        return f"(SELECT {body}\nFROM (SELECT\n  {listed}{self.fence}) AS {alias})"
-
     def sum(self, parts: Sequence[str]) -> str:
         return chained(parts, "\n    + ")
 

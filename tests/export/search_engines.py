@@ -113,10 +113,13 @@ def opensearch():
         ):
             port = int((home / "logs/http.ports").read_text().split()[0].rsplit(":")[-1])
             with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-                yield lambda rules, table: run_opensearch(connection, rules, table)
+                indices = {}
+                yield lambda rules, table: run_opensearch(connection, indices, rules, table)
 
 
-def run_opensearch(connection, rules, table):
+def run_opensearch(connection, indices, rules, table):
+    """Creating an index is slow, so ``indices`` keeps the path of each that was made."""
+
     def call(method, path, *bodies):
         body = "".join(json.dumps(b, allow_nan=False, default=as_json) + "\n" for b in bodies)
         connection.request(method, path, body, {"Content-Type": "application/json"})
@@ -136,14 +139,20 @@ def run_opensearch(connection, rules, table):
     for row, document in enumerate(documents(table)):
         cells = {k: stored(v, fields[k]["type"]) for k, v in document.items() if k in fields}
         lines += [{"index": {"_id": row}}, cells]
-    call("DELETE", "/rows?ignore_unavailable=true")
-    call("PUT", "/rows", index)
-    call("POST", "/rows/_bulk?refresh=true", *lines)
+    key = json.dumps(index, sort_keys=True)
+    if key not in indices:
+        indices[key] = f"/rows{len(indices)}"
+        quick = {"number_of_replicas": 0, "translog.durability": "async", "refresh_interval": -1}
+        call("PUT", indices[key], index | {"settings": index.get("settings", {}) | quick})
+    call("POST", f"{indices[key]}/_bulk?refresh=true", *lines)
     assert tuple(entry["label"] for entry in export["queries"]) == rules.classes
     found = []
     for entry in export["queries"]:
-        search = {"query": entry["query"], "size": len(table), "_source": False}
-        found.append([int(h["_id"]) for h in call("POST", "/rows/_search", search)["hits"]["hits"]])
+        # Rows beyond these may be left from a longer table.
+        own = {"ids": {"values": list(range(len(table)))}}
+        search = {"query": entry["query"], "post_filter": own, "size": len(table), "_source": False}
+        hits = call("POST", f"{indices[key]}/_search", search)["hits"]["hits"]
+        found.append([int(hit["_id"]) for hit in hits])
     return labels_of(rules, found, len(table))
 
 
