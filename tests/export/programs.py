@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 # The servers refuse to run as root.
-UNPRIVILEGED = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+UNPRIVILEGED = {"user": 65534, "group": 65534, "extra_groups": []} if IS_ROOT else {}
 
 
 def program(name, *folders):
