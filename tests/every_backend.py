@@ -44,6 +44,9 @@ class StrictDevice(Device):
     def download(self, array):
         return self.memory(array).copy()
 
+    def scatter(self, target, index, values):
+        self.memory(target)[self.memory(index)] = self.memory(values)
+
     def scatter_add(self, target, index, values):
         np.add.at(*map(self.memory, (target, index, values)))
 

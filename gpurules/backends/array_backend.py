@@ -17,6 +17,7 @@ from gpurules.backends.jobs import Jobs, Tally
 from gpurules.backends.layout import Layout
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.one_column import best_column
+from gpurules.backends.shortlist import Listing, shortlist
 from gpurules.backends.splits import SplitRules, Splitter
 from gpurules.backends.votes import RESIDUAL_BITS, Votes, residual_shift
 
@@ -131,6 +132,20 @@ class ArrayBackend:
             [choose(tally, heuristics[at], tick) for at, tally in self._tallies(jobs)]
         )
 
+    def shortlist(self, jobs: Jobs, smoothing: HostArray, listing: Listing) -> Array:
+        """The terms whose positives and negatives are most out of balance in each cover.
+
+        ``smoothing`` is float64 a job: see `shortlist.imbalance`. The result is int64, a line a
+        job: an (item, p, n) for each term, the best first, and then NONE.
+        """
+        tick = self.tick_of(jobs)
+        return self.xp.concat(
+            [
+                shortlist(self.chooser, tally, smoothing[at], listing, tick)
+                for at, tally in self._tallies(jobs)
+            ]
+        )
+
     def best_split(self, jobs: Jobs, rules: SplitRules) -> Array:
         """The split that C4.5 makes of each cover, whose groups are the classes.
 
@@ -166,10 +181,17 @@ class ArrayBackend:
 
     def award(self, awards: HostArray) -> None:
         """For each int32 line (class, points, literals...): add the points to the cover's rows."""
-        covers = self._conjunctions(awards[:, 2:])
-        for line, (label, points) in enumerate(awards[:, :2].tolist()):
-            self.votes.add(label, points, covers[line, :])
-        self.votes.write_residuals(self.masks[1 : 1 + self.n_classes, :], self.weights)
+        self.votes.award(awards, self._conjunctions(awards[:, 2:]), self._classes, self.weights)
+
+    def margins(self, literals: HostArray) -> Array:
+        """The weight of the rows of each class's mask, by how many points the class has to spare.
+
+        A class is predicted from a margin of 1 on. The result is int64, with a column for each
+        margin from ``-LONGEST_LEAD`` to ``LONGEST_LEAD``, and two lines a class: the rows that
+        have it, and the others.
+        """
+        judged = self._conjunctions(literals[:, None])
+        return self.votes.margins(judged, self._classes, self.weights)
 
     def leaders(self, literal: int, places: Array) -> Array:
         """Which places are the lowest of some row of a mask.
@@ -191,6 +213,10 @@ class ArrayBackend:
     @cached_property
     def splitter(self) -> Splitter:
         return Splitter(self.chooser, self.n_items, self.runs, self.total_ticks, self.tick)
+
+    @property
+    def _classes(self) -> Array:
+        return self.masks[1 : 1 + self.n_classes, :]
 
     def _tallies(self, jobs: Jobs) -> Iterator[tuple[slice, Tally]]:
         step = max(1, self.cells_a_pass // max(jobs.n_groups * self.n_items, 1))

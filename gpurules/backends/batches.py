@@ -16,12 +16,14 @@ from gpurules.backends.requests import (
     BestSplit,
     Candidate,
     Choice,
+    Margins,
     Page,
+    Shortlist,
     Split,
     Tabulate,
     Weigh,
 )
-from gpurules.backends.rows import padded
+from gpurules.backends.rows import Rows, padded
 
 MASK_BITS_A_BATCH = 2**27
 
@@ -70,17 +72,14 @@ class BestBatch:
         self.positives = [request.positives.stored() for request in requests]
 
     def run(self) -> Array:
-        lines = [
-            (request.weights, rows.literals[0], rows.literals[0] ^ 1, *request.cover.literals)
-            for request, rows in zip(self.requests, self.positives, strict=True)
-        ]
-        jobs, best, limit = Jobs(padded(lines), 2), self.backend.best, self.backend.batch_limit(2)
+        jobs = _two_sided(self.requests, self.positives)
+        best, limit = self.backend.best, self.backend.batch_limit(2)
         self.tick = self.backend.tick_of(jobs)
         fields = [field for request in self.requests for h in request.heuristics for field in h]
-        heuristics = np.array(fields, np.float64).reshape(len(lines), -1, 5)
-        if len(lines) <= limit:
+        heuristics = np.array(fields, np.float64).reshape(len(jobs.table), -1, 5)
+        if len(jobs.table) <= limit:
             return best(jobs, heuristics)
-        parts = [best(jobs.part(at), heuristics[at]) for at in _parts(len(lines), limit)]
+        parts = [best(jobs.part(at), heuristics[at]) for at in _parts(len(jobs.table), limit)]
         return self.backend.xp.concat(parts)
 
     def replies(self, result: HostArray) -> list[Choice]:
@@ -96,6 +95,39 @@ class BestBatch:
                     candidates.append(Candidate(condition, p * tick, n * tick))
             choices.append(Choice(line[0] * tick, line[1] * tick, candidates))
         return choices
+
+
+class ShortlistBatch:
+    def __init__(self, backend: ArrayBackend, requests: Sequence[Shortlist]) -> None:
+        self.backend, self.requests = backend, requests
+        self.positives = [request.positives.stored() for request in requests]
+
+    def run(self) -> Array:
+        jobs = _two_sided(self.requests, self.positives)
+        self.tick = self.backend.tick_of(jobs)
+        smoothing = np.array([request.smoothing for request in self.requests], np.float64)
+        return self.backend.shortlist(jobs, smoothing, max(r.listing for r in self.requests))
+
+    def replies(self, result: HostArray) -> list[list[Candidate]]:
+        return [
+            [
+                Candidate(ItemCondition(item), p * self.tick, n * self.tick)
+                for item, p, n in line.reshape(-1, 3)[: request.listing.size].tolist()
+                if item != NONE
+            ]
+            for request, line in zip(self.requests, result, strict=True)
+        ]
+
+
+class MarginBatch:
+    def __init__(self, backend: ArrayBackend, requests: Sequence[Margins]) -> None:
+        self.backend, self.rows = backend, [rows.stored() for rows in requests[0].rows]
+
+    def run(self) -> Array:
+        return self.backend.margins(np.array([rows.literals[0] for rows in self.rows], np.int32))
+
+    def replies(self, result: HostArray) -> list[list[list[list[float]]]]:
+        return [(result * self.backend.tick).reshape(len(self.rows), 2, -1).tolist()]
 
 
 class PageBatch:
@@ -137,10 +169,20 @@ class TableBatch:
 BATCHES: dict[type, Callable[[ArrayBackend, Any], Batch]] = {
     Weigh: WeighBatch,
     Best: BestBatch,
+    Shortlist: ShortlistBatch,
+    Margins: MarginBatch,
     Page: PageBatch,
     BestSplit: SplitBatch,
     Tabulate: TableBatch,
 }
+
+
+def _two_sided(requests: Sequence[Best | Shortlist], positives: Sequence[Rows]) -> Jobs:
+    lines = [
+        (request.weights, rows.literals[0], rows.literals[0] ^ 1, *request.cover.literals)
+        for request, rows in zip(requests, positives, strict=True)
+    ]
+    return Jobs(padded(lines), 2)
 
 
 def _by_class(backend: ArrayBackend, covers: Sequence[tuple[int, ...]]) -> Jobs:

@@ -1,5 +1,6 @@
 """The hot operations as CUDA kernels. None of them waits for the GPU or downloads anything."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -34,7 +35,7 @@ class CudaBackend(ArrayBackend):
         memory_budget: int | None = None,
     ) -> None:
         self._plan = MemoryPlan(device, matrix, memory_budget)
-        self._plan.lines_at_once(1 + labels.n_classes, 1)  # refuse before the long upload
+        self._plan.lines_at_once(1 + labels.n_classes)  # refuse before the long upload
         self._owns_items, self.n_entries = matrix.device is HOST, matrix.n_entries
         super().__init__(matrix, labels, weights, device, memory_budget)
         self._unweighted = bool(weights.ticks.max() == 1)
@@ -45,15 +46,17 @@ class CudaBackend(ArrayBackend):
     def close(self) -> None:
         # A traceback or a handle on rows can outlive the fit, and must not hold its memory.
         del self.offsets, self.entries, self.column_rows, self.masks, self._counts, self._pieces
+        self.__dict__.pop("votes", None)
+        del self.weights
 
     def batch_limit(self, n_groups: int) -> int:
-        return max(1, self._lines_at_once(self.masks.shape[0]) // n_groups)
+        return max(1, self._plan.lines_at_once(self.masks.shape[0]) // n_groups)
 
     def reserve(self, n_slots: int) -> None:
         if n_slots > self.masks.shape[0]:
             # The old masks are still there while the new, with room to grow, are filled.
             n_held = self.masks.shape[0] + n_slots + n_slots // 2
-            if self._counts.shape[0] > self._lines_at_once(n_held):
+            if self._counts.shape[0] > self._plan.lines_at_once(n_held):
                 self._make_scratch(0)
             super().reserve(n_slots)
 
@@ -132,6 +135,20 @@ class CudaBackend(ArrayBackend):
         device.launch("settle", grid, *contests, results)
         return results
 
+    def start_votes(self, start: Sequence[int], multi_label: bool) -> None:
+        self._plan.hold_votes(len(start))
+        self._make_scratch(0)
+        self._plan.lines_at_once(self.masks.shape[0])  # refuse before they are allocated
+        super().start_votes(start, multi_label)
+
+    def award(self, awards: HostArray) -> None:
+        votes, lines = self.votes, (self.device.upload(awards), *awards.shape)
+        points = (votes.points, self.n_rows, self.n_classes)
+        scoring = (votes.table, votes.multi_label, votes.shift, self.weights)
+        self.device.launch(
+            "award", self._grid(self.n_rows), *self._masks(), *lines, *points, *scoring
+        )
+
     def leaders(self, literal: int, places: Array) -> Array:
         leads = self.device.zeros(self.n_items + 1, self.xp.uint8)
         by_row = (self.offsets, self.entries, places[self._item_at], self.n_items)
@@ -166,9 +183,6 @@ class CudaBackend(ArrayBackend):
         self._counts = self._pieces = None  # the old go first, so that both need not fit
         self._counts = self.device.zeros((n_lines, self.n_items), self.xp.int64)
         self._pieces = self.device.empty((n_lines, self._plan.pieces_a_line, 2), self.xp.int64)
-
-    def _lines_at_once(self, n_masks: int) -> int:
-        return self._plan.lines_at_once(n_masks, self.weights.shape[0])
 
     def _launch_on_lines(self, kernel: str, jobs: Jobs, *more: Array) -> None:
         """Launch a kernel that starts from ``for_each_word`` in masks.cu."""

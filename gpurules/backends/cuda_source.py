@@ -7,20 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends import jobs, layout, logarithm, scores
+from gpurules.backends import jobs, layout, logarithm, scores, votes
 
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
 
-_FILES = ("common", "transpose", "masks", "count", "scores", "choose")
+_FILES = ("common", "transpose", "masks", "count", "scores", "choose", "votes")
 _CONSTANTS = {
     scores: "PRESENT ABSENT AT_MOST ABOVE MISSING "
     "UNIQUE_POSITIVE UNIQUE_NEGATIVE OVERLAP CHI_SQUARE LAPLACE",
     logarithm: "LN2 SQRT_HALF",
     jobs: "NO_CONDITION",
     layout: "NONE",
+    votes: "CERTAIN LONGEST_LEAD",
 }
 _TYPES = {
     "u8": np.uint8,
+    "short": np.int16,
     "int": np.int32,
     "unsigned": np.uint32,
     "i64": np.int64,

@@ -98,6 +98,8 @@ class Engine:
 
     def answer(self, requests: Sequence[Request]) -> list[Any]:
         """One batched step: an operation for each shape of request, and one download in all."""
+        if not requests:
+            return []
         self.n_steps += 1
         backend, xp = self.backend, self.backend.xp
         if len(requests) == 1:  # a sequential learner makes thousands of such steps a second

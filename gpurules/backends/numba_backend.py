@@ -13,12 +13,19 @@ from typing import NamedTuple
 import numpy as np
 from joblib import cpu_count
 
-from gpurules.backends import numba_choice, numba_kernels, numba_splits, numba_votes
+from gpurules.backends import (
+    numba_choice,
+    numba_kernels,
+    numba_shortlist,
+    numba_splits,
+    numba_votes,
+)
 from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.jobs import Jobs, Tally
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.numba_kernels import UNTRACKED
+from gpurules.backends.shortlist import Listing
 from gpurules.backends.splits import SplitRules
 from gpurules.backends.votes import RESIDUAL_BITS
 
@@ -92,24 +99,32 @@ class NumbaBackend(ArrayBackend):
         return Tally(job_of_item, np.concatenate(items), np.concatenate(counts), np.array(totals))
 
     def best(self, jobs: Jobs, heuristics: HostArray) -> HostArray:
-        n_threads, tick = self.n_threads, self.tick_of(jobs)
-        if n_threads == 1 or len(jobs.table) * len(self.items) < 2 * ENTRIES_A_THREAD:
-            return self._best(jobs.table, heuristics, tick, self._scratch[0])
-        entries = self._weigh(jobs, only_count=True).sum(axis=1) * (len(self.items) / self.n_rows)
-        n_threads = min(n_threads, int(entries.sum() / ENTRIES_A_THREAD))
-        if n_threads < 2:
-            return self._best(jobs.table, heuristics, tick, self._scratch[0])
-
+        tick = self.tick_of(jobs)
         results = np.empty((len(jobs.table), 2 + 3 * heuristics.shape[1]), np.int64)
-        too_large, shares = _share_out(entries.tolist(), n_threads, 2 * self.n_items)
-        for job in too_large:
-            self._best_by_rows(jobs.table[job], heuristics[job], tick, n_threads, results[job])
+        problem = (*self._matrix, self.masks, self.weights, self._layout, tick)
 
-        def work(thread: int, scratch: Scratch) -> None:
-            share = shares[thread]
-            results[share] = self._best(jobs.table[share], heuristics[share], tick, scratch)
+        def whole(share: HostArray, scratch: Scratch) -> None:
+            numba_choice.best(*problem, jobs.table, share, heuristics, *scratch, results)
 
-        self._in_threads(work, len(shares))
+        def finish(job: int, scratch: Scratch) -> None:
+            numba_choice.choose(self._layout, tick, heuristics[job], *scratch[1:], results[job])
+
+        self._share_out(jobs, whole, finish)
+        return results
+
+    def shortlist(self, jobs: Jobs, smoothing: HostArray, listing: Listing) -> HostArray:
+        scoring = (self.layout.forms, self.tick_of(jobs), listing.either_side)
+        results = np.empty((len(jobs.table), 3 * listing.size), np.int64)
+
+        def whole(share: HostArray, scratch: Scratch) -> None:
+            for job in share:
+                self._count(jobs.table[job], 0, len(scratch.cover), scratch)
+                finish(job, scratch)
+
+        def finish(job: int, scratch: Scratch) -> None:
+            numba_shortlist.choose(*scoring, smoothing[job], scratch.counts, results[job])
+
+        self._share_out(jobs, whole, finish)
         return results
 
     def best_split(self, jobs: Jobs, rules: SplitRules) -> HostArray:
@@ -189,28 +204,35 @@ class NumbaBackend(ArrayBackend):
         part = cover[first_word:stop_word]
         numba_kernels.count_groups(*data, job, first_word, part, counts, touched, sums)
 
-    def _best(
-        self, table: HostArray, heuristics: HostArray, tick: float, scratch: Scratch
-    ) -> HostArray:
-        results = np.empty((len(table), 2 + 3 * heuristics.shape[1]), np.int64)
-        data = (*self._matrix, self.masks, self.weights)
-        numba_choice.best(*data, self._layout, tick, table, heuristics, *scratch, results)
-        return results
-
-    def _best_by_rows(
-        self, job: HostArray, heuristics: HostArray, tick: float, n_threads: int, result: HostArray
+    def _share_out(
+        self,
+        jobs: Jobs,
+        whole: Callable[[HostArray, Scratch], None],
+        finish: Callable[[int, Scratch], None],
     ) -> None:
-        """One job, with its rows shared out among the threads."""
+        """Give each thread ``whole`` jobs, or count a large job by rows and then ``finish`` it."""
+        n_threads = self.n_threads
+        if n_threads > 1 and len(jobs.table) * len(self.items) >= 2 * ENTRIES_A_THREAD:
+            entries = self._weigh(jobs, only_count=True).sum(axis=1) * len(self.items) / self.n_rows
+            n_threads = min(n_threads, int(entries.sum() / ENTRIES_A_THREAD))
+        else:
+            n_threads = 1
+        if n_threads < 2:
+            return whole(np.arange(len(jobs.table)), self._scratch[0])
+        too_large, shares = _shares(entries.tolist(), n_threads, 2 * self.n_items)
+        for job in too_large:
+            finish(job, self._count_by_rows(jobs.table[job], n_threads))
+        return self._in_threads(lambda k, own: whole(np.array(shares[k]), own), len(shares))
+
+    def _count_by_rows(self, job: HostArray, n_threads: int) -> Scratch:
         bounds = self._word_bounds(n_threads)
         self._in_threads(lambda k, own: self._count(job, bounds[k], bounds[k + 1], own), n_threads)
-        _, counts, touched, sums, candidates = self._scratch[0]
+        total = self._scratch[0]
         for other in self._scratch[1:n_threads]:
-            numba_kernels.absorb(counts, other.counts)
-            sums += other.sums
-        sums[:, 1] = UNTRACKED
-        numba_choice.choose(
-            self._layout, tick, heuristics, counts, touched, sums, candidates, result
-        )
+            numba_kernels.absorb(total.counts, other.counts)
+            total.sums[...] += other.sums
+        total.sums[:, 1] = UNTRACKED
+        return total
 
     def _word_bounds(self, n_threads: int) -> list[int]:
         return [self.masks.shape[1] * thread // n_threads for thread in range(n_threads + 1)]
@@ -232,7 +254,7 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, int(cpu_count()) + 1 + (n_jobs or -1))
 
 
-def _share_out(
+def _shares(
     entries: list[float], n_threads: int, n_cells: int
 ) -> tuple[list[int], list[list[int]]]:
     """The jobs too large for one thread, and the rest in even shares."""

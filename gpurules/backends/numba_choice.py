@@ -173,6 +173,7 @@ def best(
     layout: Arrays,
     tick: float,
     table: HostArray,
+    share: HostArray,
     heuristics: HostArray,
     cover: HostArray,
     counts: HostArray,
@@ -181,6 +182,6 @@ def best(
     candidates: HostArray,
     results: HostArray,
 ) -> None:
-    for job in range(len(table)):
+    for job in share:
         count_groups(offsets, items, masks, weights, table[job], 0, cover, counts, touched, sums)
         choose(layout, tick, heuristics[job], counts, touched, sums, candidates, results[job])

@@ -4,9 +4,7 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.numba_kernels import ONE, compiled, intersect, lowest_bit
-from gpurules.backends.votes import LONGEST_LEAD, RESIDUAL_BITS
-
-WHOLE = 2**RESIDUAL_BITS
+from gpurules.backends.votes import CERTAIN, LONGEST_LEAD
 
 
 @compiled
@@ -58,7 +56,7 @@ def write_residuals(
                     ]
                     unit[k] += odds[label, k]  # exact: the sum is far below 2**53
             for k in range(size):
-                unit[k] = WHOLE / unit[k]
+                unit[k] = CERTAIN / unit[k]
         for label in range(len(points) if size else 0):
             truth = masks[1 + label, word]
             for k in range(size):
@@ -67,5 +65,5 @@ def write_residuals(
                     chance = table[min(max(points[label, row] + LONGEST_LEAD, 0), len(table) - 1)]
                 else:
                     chance = int(odds[label, k] * unit[k] + 0.5)
-                residual = WHOLE - chance if truth >> (row & np.uint64(63)) & ONE else chance
+                residual = CERTAIN - chance if truth >> (row & np.uint64(63)) & ONE else chance
                 weights[1 + label, row] = residual * weights[0, row] >> shift

@@ -11,6 +11,7 @@ from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.ranking import Ranking
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
+from gpurules.backends.shortlist import Listing
 from gpurules.backends.splits import SplitRules
 
 OWN_WEIGHTS = 0
@@ -44,6 +45,34 @@ class Best(NamedTuple):
     @property
     def shape(self) -> Hashable:
         return self.weights == OWN_WEIGHTS, *[heuristic[:2] for heuristic in self.heuristics]
+
+
+class Shortlist(NamedTuple):
+    """The terms whose positives and negatives are most out of balance. Reply: `Candidate` list."""
+
+    cover: Rows
+    positives: Rows
+    weights: int
+    smoothing: float
+    listing: Listing
+
+    @property
+    def shape(self) -> Hashable:
+        return self.weights == OWN_WEIGHTS, self.listing.either_side
+
+
+class Margins(NamedTuple):
+    """Once votes have started: each class's own ``rows``, by how many points it has to spare.
+
+    Reply: for each class, the weight of its positives at each margin, and of its negatives.
+    See `ArrayBackend.margins`.
+    """
+
+    rows: Sequence[Rows]
+
+    @property
+    def shape(self) -> Hashable:
+        return id(self)
 
 
 class Page(NamedTuple):
@@ -82,7 +111,7 @@ class Tabulate(NamedTuple):
         return self.min_bucket
 
 
-Request: TypeAlias = Weigh | Best | Page | BestSplit | Tabulate
+Request: TypeAlias = Weigh | Best | Shortlist | Margins | Page | BestSplit | Tabulate
 
 
 class Split(NamedTuple):

@@ -2,11 +2,11 @@
 
 Points give a row a probability of each class. Its *residual* in a class is how far that is from
 the truth, 0 or 1, and a learner that counts with residuals sees only what is still to be learned.
-All of it is integers and tables, so it is the same everywhere. No shape depends on the data.
+All of it is integers and tables, so it is the same everywhere.
 """
 
-import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -15,17 +15,11 @@ from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.logarithm import LN2
 
 POINT = LN2 / 4
-"""The log-odds that a point is worth while rules are learned: four points double the odds."""
-RESIDUAL_BITS = 12
-ODDS_BITS = 30
-LONGEST_LEAD = 255  # beyond it, more points change nothing
-CELLS_A_PASS = 2**22
-
-
-def odds_table(scale: float) -> HostArray:
-    """By how many points a class trails the leader: its odds against it, in fixed point."""
-    odds = [round(math.ldexp(math.exp(-lag * scale), ODDS_BITS)) for lag in range(LONGEST_LEAD + 1)]
-    return np.array(odds, np.int64)
+"""The log-odds that a point is worth: four points double the odds."""
+RESIDUAL_BITS = 16
+CERTAIN = 2**RESIDUAL_BITS
+LONGEST_LEAD = 127  # beyond it, more points change nothing
+CELLS_A_PASS = 2**18
 
 
 def residual_shift(largest_ticks: int) -> int:
@@ -33,8 +27,27 @@ def residual_shift(largest_ticks: int) -> int:
     return max(0, largest_ticks.bit_length() + RESIDUAL_BITS - 31)
 
 
+@cache
+def chance_table(multi_label: bool) -> HostArray:
+    """For one label a row: the odds of a class against the leader, by how far it trails.
+
+    For several: the chance of a label by its points, from ``-LONGEST_LEAD`` on. A label is given
+    from 1 point on, so its odds are even at half a point.
+    """
+    # Square roots are rounded correctly everywhere. Exponentials are not.
+    half_point = np.sqrt(np.sqrt(np.sqrt(2.0)))
+    eighths = np.cumprod([1.0] + [half_point] * 7)
+    if multi_label:
+        against = 1 - 2 * np.arange(-LONGEST_LEAD, LONGEST_LEAD + 1)
+        table = CERTAIN / (1 + np.ldexp(eighths[against % 8], against // 8))
+    else:
+        behind = -2 * np.arange(LONGEST_LEAD + 1)
+        table = np.ldexp(eighths[behind % 8], 30 + behind // 8)
+    return np.asarray(np.rint(table), np.int64)
+
+
 class Votes:
-    """``points`` is int16 ``[classes, rows]``."""
+    """``points`` is int16 ``[classes, rows]``. ``shift`` is the `residual_shift`."""
 
     def __init__(
         self, device: Device, n_rows: int, start: Sequence[int], multi_label: bool, shift: int
@@ -42,42 +55,68 @@ class Votes:
         self.device, self.multi_label, self.shift = device, multi_label, shift
         self.points = device.zeros((len(start), n_rows), device.xp.int16)
         self.points += device.upload(np.array(start, np.int16)[:, None])
-        # A label is given from 1 point on, so its odds are even at half a point.
-        totals = np.arange(-LONGEST_LEAD, LONGEST_LEAD + 1).tolist()
-        chances = [round(2**RESIDUAL_BITS / (1 + math.exp((0.5 - t) * POINT))) for t in totals]
-        self.table = device.upload(
-            np.array(chances, np.int64) if multi_label else odds_table(POINT)
-        )
+        self.table = device.upload(chance_table(multi_label))
 
-    def add(self, label: int, points: int, cover: Array) -> None:
-        covered = bits.unpack(self.device, cover, self.points.shape[1])
-        self.points[label, :] += self.device.xp.astype(covered, self.device.xp.int16) * points
+    def award(self, awards: HostArray, covers: Array, classes: Array, weights: Array) -> None:
+        """See `ArrayBackend.award`. Only covered rows are visited."""
+        device, xp, (n_classes, n_rows) = self.device, self.device.xp, self.points.shape
+        changed = covers[0, :]
+        for line, (label, points) in enumerate(awards[:, :2].tolist()):
+            covered = bits.unpack(device, covers[line, :], n_rows)
+            self.points[label, :] += xp.astype(covered, xp.int16) * points
+            changed = changed | covers[line, :]
+        _, members = bits.members(device, changed[None, :])
+        first_cell = (device.arange(n_classes)[:, None] + 1) * n_rows
+        cells, step = xp.reshape(weights, (-1,)), max(1, CELLS_A_PASS // n_classes)
+        for first in range(0, members.shape[0], step):
+            row = members[first : min(first + step, members.shape[0])]
+            chance = self._chances(xp.astype(xp.take(self.points, row, axis=1), xp.int32))
+            own_bit = 1 << xp.astype(row & 63, xp.uint64)
+            truth = xp.take(classes, row >> 6, axis=1) & own_bit != 0
+            residual = xp.where(truth, CERTAIN - chance, chance)
+            weighted = residual * xp.astype(cells[row], xp.int64) >> self.shift
+            device.scatter(cells, first_cell + row, xp.astype(weighted, xp.int32))
 
-    def write_residuals(self, classes: Array, weights: Array) -> None:
-        """From the class masks and the weights in slot 0, fill slot 1 + k for each class k."""
-        xp = self.device.xp
-        for rows, points, truth in self.passes(classes):
-            if self.multi_label:
-                chance = _look_up(xp, self.table, points + LONGEST_LEAD)
-            else:
-                odds = _look_up(xp, self.table, xp.max(points, axis=0) - points)
-                unit = 2**RESIDUAL_BITS / xp.astype(xp.sum(odds, axis=0), xp.float64)
-                chance = xp.astype(xp.astype(odds, xp.float64) * unit + 0.5, xp.int64)
-            residual = xp.where(truth, 2**RESIDUAL_BITS - chance, chance)
-            weighted = residual * xp.astype(weights[0, rows], xp.int64) >> self.shift
-            weights[1:, rows] = xp.astype(weighted, xp.int32)
+    def margins(self, judged: Array, classes: Array, weights: Array) -> Array:
+        """See `ArrayBackend.margins`."""
+        device, xp, n_classes = self.device, self.device.xp, self.points.shape[0]
+        width, label = 2 * LONGEST_LEAD + 1, device.arange(n_classes)[:, None]
+        histogram = device.zeros(n_classes * 2 * width, xp.int64)
+        for rows, words in self._passes():
+            size = rows.stop - rows.start
+            margin = self._margins(xp.astype(self.points[:, rows], xp.int64), label)
+            is_wrong = xp.astype(bits.unpack(device, ~classes[:, words], size), xp.int64)
+            cell = (2 * label + is_wrong) * width + _clamped(xp, margin + LONGEST_LEAD, width)
+            weight = xp.astype(weights[0, rows], xp.int64)
+            weight = xp.where(bits.unpack(device, judged[:, words], size), weight, 0)
+            device.scatter_add(histogram, xp.reshape(cell, (-1,)), xp.reshape(weight, (-1,)))
+        return xp.reshape(histogram, (2 * n_classes, width))
 
-    def passes(self, classes: Array) -> Iterator[tuple[slice, Array, Array]]:
-        """Some rows at a time: which they are, their int32 points, and their true classes."""
+    def _chances(self, points: Array) -> Array:
+        xp, size = self.device.xp, self.table.shape[0]
+        if self.multi_label:
+            return self.table[_clamped(xp, points + LONGEST_LEAD, size)]
+        odds = self.table[xp.minimum(xp.max(points, axis=0) - points, size - 1)]
+        unit = CERTAIN / xp.astype(xp.sum(odds, axis=0), xp.float64)
+        return xp.astype(xp.astype(odds, xp.float64) * unit + 0.5, xp.int64)
+
+    def _margins(self, points: Array, label: Array) -> Array:
+        if self.multi_label:
+            return points
+        xp, n_classes = self.device.xp, points.shape[0]
+        standing = points * n_classes - label  # of equals, the earlier class wins
+        leads = standing == xp.max(standing, axis=0)
+        second = xp.max(xp.where(leads, -(2**62), standing), axis=0)
+        return -((xp.where(leads, second, xp.max(standing, axis=0)) - standing) // n_classes)
+
+    def _passes(self) -> Iterator[tuple[slice, slice]]:
         n_classes, n_rows = self.points.shape
-        step = 64 * max(1, CELLS_A_PASS // (64 * n_classes))
+        step = 64 * max(1, CELLS_A_PASS // (16 * n_classes))
         for start in range(0, n_rows, step):
-            rows = slice(start, min(start + step, n_rows))
-            words = classes[:, start // 64 : bits.word_count(rows.stop)]
-            points = self.device.xp.astype(self.points[:, rows], self.device.xp.int32)
-            yield rows, points, bits.unpack(self.device, words, rows.stop - start)
+            stop = min(start + step, n_rows)
+            yield slice(start, stop), slice(start // 64, bits.word_count(stop))
 
 
-def _look_up(xp: Array, table: Array, index: Array) -> Array:
+def _clamped(xp: Array, index: Array, size: int) -> Array:
     # Not clip, which waits for the GPU.
-    return table[xp.minimum(xp.maximum(index, 0), table.shape[0] - 1)]
+    return xp.minimum(xp.maximum(index, 0), size - 1)

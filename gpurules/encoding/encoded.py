@@ -29,6 +29,8 @@ class Encoded:
     """The type of each column of a table. The columns of a 0/1 matrix are flags."""
     ignored: Mapping[str, str] = field(default_factory=dict)
     """The columns that gave no items, each with the reason."""
+    source: object = None
+    """The data as it was given, to test conditions that are no items."""
 
     @property
     def width(self) -> int | None:

@@ -23,7 +23,7 @@ class Feature(Protocol):
 
     def condition(self, item: int, negated: bool) -> Condition: ...
 
-    def items_of(self, name: str) -> range: ...
+    def items_of(self, name: str) -> Sequence[int]: ...
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,12 @@ class Terms:
     def condition(self, item: int, negated: bool) -> Condition:
         return Condition(self.terms[item], "absent" if negated else "present", None, self.column)
 
-    def items_of(self, name: str) -> range:
+    def items_of(self, name: str) -> Sequence[int]:
+        """A word or phrase also stands for the n-grams that hold it."""
         if name == self.column:
             return range(self.n_items)
-        return _just(self.terms.index_of(self.tokeniser.fold(name)))
+        phrase = f" {' '.join(self.tokeniser.fold(name).split())} "
+        return (" " + self.terms + " ").str.contains(phrase, literal=True).arg_true().to_list()
 
 
 def _just(item: int | None) -> range:

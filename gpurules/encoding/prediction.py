@@ -35,8 +35,8 @@ def evaluate(X: Any, schema: Schema, conditions: Sequence[Condition]) -> Truth:
             masks = _on_sparse(data, schema, conditions)
         elif isinstance(data, Table):
             masks = _on_table(data, schema, conditions)
-        elif data.n_rows == 0:
-            masks = np.zeros((len(conditions), 0), np.uint64)
+        elif data.n_rows == 0 or not (conditions or schema.width):
+            masks = np.zeros((len(conditions), bits.word_count(data.n_rows)), np.uint64)
         else:
             raise InputError(
                 "X is a list of documents, but the rules test the columns of a table or matrix. "

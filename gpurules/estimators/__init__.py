@@ -2,6 +2,7 @@
 
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.baselines import OneRClassifier, ZeroRClassifier
+from gpurules.estimators.covering import RuleClassifier
 from gpurules.estimators.negation import NegationRuleClassifier, OlexClassifier
 from gpurules.estimators.pruned import (
     IrepClassifier,
@@ -13,6 +14,7 @@ from gpurules.estimators.selector import FeatureSelector
 from gpurules.estimators.trees import PartClassifier, TreeRulesClassifier
 
 LEARNERS: dict[str, type[RuleEstimator]] = {
+    "covering": RuleClassifier,
     "negation": NegationRuleClassifier,
     "olex": OlexClassifier,
     "rep": RepClassifier,
@@ -26,7 +28,7 @@ LEARNERS: dict[str, type[RuleEstimator]] = {
 }
 """The estimators by their names on the command line."""
 
-DEFAULT_LEARNER = "negation"
+DEFAULT_LEARNER = "covering"
 
 __all__ = [
     "DEFAULT_LEARNER",
@@ -39,6 +41,7 @@ __all__ = [
     "PartClassifier",
     "RepClassifier",
     "RipperClassifier",
+    "RuleClassifier",
     "RuleEstimator",
     "Swap1Classifier",
     "TreeRulesClassifier",

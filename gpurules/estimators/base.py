@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -91,7 +91,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise InputError(f"{type(self).__name__} takes one label a row, but y is multi-label")
         check_classes(targets)
         weights = encode_weights(sample_weight, self.class_weight, targets)
-        encoded = encode(X, targets, weights, self._encoding(), feature_names)
+        encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
         settings = (self.backend, self.n_jobs, self.memory_budget)
         with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
             (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))

@@ -30,7 +30,7 @@ def name_rules(
         if theory.estimate != "add-one":  # ZeroR is nothing but its class weights
             others = sorted(heapq.nlargest(MOST_MISTAKEN, others, key=rule.by_class.__getitem__))
         mistaken = tuple((classes[k], weight_of(rule.by_class[k])) for k in others)
-        conditions = tuple(map(encoded.condition, rule.conditions))
+        conditions = rule.written or tuple(map(encoded.condition, rule.conditions))
         covered, errors = weight_of(rule.p + rule.n), weight_of(rule.n)
         return Rule(conditions, classes[rule.label], covered, errors, rule.points, mistaken)
 

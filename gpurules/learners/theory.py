@@ -1,10 +1,11 @@
 """What a learner returns: rules over item and class numbers, before they get their names."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from gpurules.backends.matrix import ItemCondition
+from gpurules.encoding.condition import Condition
 
 Conditions: TypeAlias = tuple[ItemCondition, ...]
 
@@ -18,6 +19,8 @@ class ItemRule(NamedTuple):
     """The weight of those that do not."""
     by_class: Sequence[float] = ()
     points: int = 0
+    written: tuple[Condition, ...] = ()
+    """For a rule that the user wrote: its conditions, which need not be items."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Theory:
     """The log-odds that one point of a vote is worth."""
     why_empty: str | None = None
     """What to tell the user if there are no rules."""
+    held_out: Mapping[int, float | None] = field(default_factory=dict)
+    """By label: the precision on held-out rows, where that was judged."""
 
 
 def heaviest(weights: Sequence[float]) -> int:
@@ -39,13 +44,13 @@ def heaviest(weights: Sequence[float]) -> int:
 
 def majority_rule(conditions: Conditions, by_class: Sequence[float]) -> ItemRule:
     """A rule for the heaviest class of its rows."""
-    return _rule_for(heaviest(by_class), conditions, by_class)
+    return rule_for(heaviest(by_class), conditions, by_class)
 
 
 def default_rule(left: Sequence[float], totals: Sequence[float]) -> ItemRule:
     """The majority of the rows that are left or, if they do not weigh half a row, of all rows."""
-    return _rule_for(heaviest(left if sum(left) >= 0.5 else totals), (), left)
+    return rule_for(heaviest(left if sum(left) >= 0.5 else totals), (), left)
 
 
-def _rule_for(label: int, conditions: Conditions, by_class: Sequence[float]) -> ItemRule:
+def rule_for(label: int, conditions: Conditions, by_class: Sequence[float]) -> ItemRule:
     return ItemRule(conditions, label, by_class[label], sum(by_class) - by_class[label], by_class)

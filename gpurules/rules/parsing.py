@@ -25,10 +25,13 @@ class _Draft:
     settings: dict[str, Any] = field(default_factory=dict)
     lines: dict[str | int, int] = field(default_factory=dict)
     """The line of each part that a `Fault` can name."""
+    needs_default: bool = True
 
 
-def parse(text: str) -> RuleSet:
+def parse(text: str, needs_default: bool = True) -> RuleSet:
+    """Rules that a learner is to go on from need no default: it will choose its own."""
     draft = _read(text)
+    draft.needs_default = needs_default
     rule_set = _build(draft)
     try:
         validate(rule_set)
@@ -168,6 +171,8 @@ def _default_lines(
     """The line of each label's default, in class order, or 0 for one that goes without saying."""
     lines = [line for line, rule in draft.rules.items() if rule.role != "rule"]
     if decision == "first":
+        if not lines and not draft.needs_default:
+            return {classes[0]: 0}
         if not lines:
             raise InputError(f"line {max(rules)}: the last rule must be: OTHERWISE => label")
         if later := [line for line in rules if line > lines[0]]:

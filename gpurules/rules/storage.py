@@ -28,11 +28,13 @@ def save(rule_set: RuleSet, path: str | os.PathLike[str]) -> None:
         file.write(content)
 
 
-def load(path: str | os.PathLike[str]) -> RuleSet:
+def load(path: str | os.PathLike[str], *, needs_default: bool = True) -> RuleSet:
     """Read a model that `RuleSet.save` wrote, or a text file of rules. Runs nothing from it."""
     try:
         text = _read_text(Path(path))
-        return _from_json(text) if text.lstrip().startswith(("{", "[")) else parse(text)
+        return (
+            _from_json(text) if text.lstrip().startswith(("{", "[")) else parse(text, needs_default)
+        )
     except InputError as error:
         raise InputError(f"cannot load the model {os.fspath(path)!r}: {error}") from None
 
