@@ -52,3 +52,21 @@ def test_rules_without_settings_use_a_formats_own_columns(run):
 def test_a_learner_that_cannot_be_steered_says_so(run, command, option):
     done = run(command, *TEXT_JOB, option, "x")
     done.assert_refused(f"the learner negation does not take {option}")
+
+
+def test_fit_starts_from_edited_rules_and_avoids_what_is_forbidden(run):
+    job = TEXT_JOB[:-2]
+    Path("rules.txt").write_text("old AND bike => ride\nOTHERWISE => drink")
+    started = run("fit", *job, "--initial-rules", "rules.txt")
+    assert "old AND bike => ride" in started.out
+    assert "old" not in run("fit", *job).out
+    assert run("cv", *job, "--initial-rules", "rules.txt", "--folds", 2).code == 0
+    run("fit", *job, "--initial-rules", "rules.txt", "-o", "rules.txt").assert_refused("an input")
+
+    forbidden = ["--forbid", "bike", "--forbid", "wine"]
+    assert json.loads(run("cv", *job, "--folds", 2, "--json").out)["accuracy"] == 1
+    assert json.loads(run("cv", *job, *forbidden, "--folds", 2, "--json").out)["accuracy"] < 1
+    done = run("fit", *job, *forbidden)
+    assert done.code == 0
+    assert "bike" not in done.out
+    assert "wine" not in done.out
