@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gpurules.backends import cuda_backend, numba_backend, selection
+from gpurules.backends import cuda_backend, numba_threads, numba_tiers, selection
 from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import Device
 
@@ -72,8 +72,11 @@ def running_on(backend):
     if backend == "numpy":
         yield {"backend": "numpy"}
     elif backend.startswith("numba"):
-        # Test data is small, and would never be shared out among threads.
-        with mock.patch.object(numba_backend, "ENTRIES_A_THREAD", 1):
+        # Test data is small, and would never be shared out among threads or cut into tiers.
+        with (
+            mock.patch.object(numba_threads, "ENTRIES_A_THREAD", 1),
+            mock.patch.multiple(numba_tiers, UNTIERED_ITEMS=4, FIRST_TIER_ITEMS=1),
+        ):
             yield {"backend": "numba", "n_jobs": int(backend[-1])}
     elif backend == "strict":
         with _definition_on(StrictDevice()):

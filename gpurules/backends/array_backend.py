@@ -28,6 +28,8 @@ CELLS_AN_ENTRY = 32  # up to here, a dense table of counts is cheaper than sorti
 
 class ArrayBackend:
     name = "numpy"
+    mask_growth = 4.0
+    """On the host, memory costs nothing until it is written to."""
     cells_a_pass = 2**20
     """How many counts are scored at once. Small on a CPU, so that they stay in its cache."""
 
@@ -51,7 +53,6 @@ class ArrayBackend:
         self.chooser = Chooser(device, self.layout, bool(self.runs))
         self.weights = device.upload(weights.ticks[None, :])
         self.masks = device.upload(_first_masks(labels, weights))
-        self.column_offsets, self.column_rows = self.transpose()
 
     def close(self) -> None:
         """Give back what the garbage collector would not."""
@@ -72,11 +73,12 @@ class ArrayBackend:
         """Make room for masks up to this slot."""
         held, n_words = self.masks.shape
         if n_slots > held:
-            grown = self.device.zeros((n_slots + n_slots // 2, n_words), self.xp.uint64)
+            grown = self.device.zeros((int(n_slots * self.mask_growth), n_words), self.xp.uint64)
             grown[:held, :] = self.masks
             self.masks = grown
 
-    def transpose(self) -> tuple[Array, Array]:
+    @cached_property
+    def columns(self) -> tuple[Array, Array]:
         """The matrix by column: int64 offsets, and int32 rows in any order."""
         xp = self.xp
         order = xp.argsort(self.items, stable=False)
@@ -86,10 +88,10 @@ class ArrayBackend:
 
     def mark(self, ranges: HostArray) -> None:
         """For each int32 line (slot, start, stop): the mask of rows with an item in that range."""
-        device = self.device
-        start, stop = (self.column_offsets[device.upload(ranges[:, k].copy())] for k in (1, 2))
+        device, (column_offsets, column_rows) = self.device, self.columns
+        start, stop = (column_offsets[device.upload(ranges[:, k].copy())] for k in (1, 2))
         line = self.xp.repeat(device.arange(len(ranges)), stop - start)
-        rows = self.column_rows[self._spans(start, stop - start)]
+        rows = column_rows[self._spans(start, stop - start)]
         rows = self.xp.astype(rows, self.xp.int64)
         marked = bits.from_members(device, line, rows, len(ranges), self.n_rows)
         for k, slot in enumerate(ranges[:, 0].tolist()):

@@ -21,6 +21,7 @@ class CudaBackend(ArrayBackend):
     """``entries`` takes the place of ``items``: it numbers them by falling frequency."""
 
     name = "cupy"
+    mask_growth = 1.5
     cells_a_pass = 2**22
     device: CudaDevice
     _counts: Array
@@ -38,6 +39,7 @@ class CudaBackend(ArrayBackend):
         self._plan.lines_at_once(1 + labels.n_classes)  # refuse before the long upload
         self._owns_items, self.n_entries = matrix.device is HOST, matrix.n_entries
         super().__init__(matrix, labels, weights, device, memory_budget)
+        self.column_offsets, self.column_rows = self._transpose()
         self._unweighted = bool(weights.ticks.max() == 1)
         # Lanes that read a row together: a power of two, so that teams do not straddle warps.
         self._team = min(32, 1 << (self.n_entries // self.n_rows // 2).bit_length())
@@ -55,12 +57,12 @@ class CudaBackend(ArrayBackend):
     def reserve(self, n_slots: int) -> None:
         if n_slots > self.masks.shape[0]:
             # The old masks are still there while the new, with room to grow, are filled.
-            n_held = self.masks.shape[0] + n_slots + n_slots // 2
+            n_held = self.masks.shape[0] + int(n_slots * self.mask_growth)
             if self._counts.shape[0] > self._plan.lines_at_once(n_held):
                 self._make_scratch(0)
             super().reserve(n_slots)
 
-    def transpose(self) -> tuple[Array, Array]:
+    def _transpose(self) -> tuple[Array, Array]:
         device, xp, items = self.device, self.xp, self.items
         del self.items
         n_tiles = -(-self.n_entries // device.tuning.tile_entries)

@@ -37,8 +37,8 @@ class Engine:
     def cover(self, conditions: Iterable[ItemCondition]) -> Rows:
         """The rows that satisfy all the conditions."""
         rows = self.all_rows
-        for position, condition in enumerate(conditions):
-            rows = rows & self.where(condition) if position else self.where(condition)
+        for condition in conditions:
+            rows &= self.where(condition)
         return rows
 
     def sample(self, strata: Sequence[Rows], seed: int, one_in: int) -> Rows:

@@ -29,7 +29,8 @@ def ln(x: float) -> float:
     mantissa, exponent = math.frexp(x)
     if mantissa < SQRT_HALF:
         mantissa, exponent = mantissa * 2.0, exponent - 1
-    return float(ln_of_parts(mantissa, exponent))
+    result: float = ln_of_parts(mantissa, exponent)
+    return result
 
 
 class ArrayLogarithm:

@@ -1,4 +1,4 @@
-"""Compiled loops for masks and counts. They release the GIL, and allocate nothing large."""
+"""Compiled loops for masks. They release the GIL, and allocate nothing large."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core.cgutils import voidptr_t
 from numba.extending import intrinsic
 
 from gpurules.backends import sampling
@@ -14,7 +15,7 @@ from gpurules.backends.device import HostArray
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 ONE = np.uint64(1)
-UNTRACKED = -1
+DENSE = 12  # rows of a word
 
 
 def compiled(function: Function) -> Function:
@@ -33,39 +34,25 @@ def _bit_count(context: Any, word: Any) -> Any:
     return numba.int64(word), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
-lowest_bit, bit_count = intrinsic(_lowest_bit), intrinsic(_bit_count)
+def _prefetch(context: Any, array: Any, index: Any) -> Any:
+    """Start loading ``array[index]`` into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        offset = context.cast(builder, args[1], index, numba.intp)
+        address, word = builder.bitcast(builder.gep(data, [offset]), voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [voidptr_t, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [voidptr_t], kind)
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data
+
+    return numba.void(array, index), generate
+
+
+lowest_bit, bit_count, prefetch = map(intrinsic, (_lowest_bit, _bit_count, _prefetch))
 
 
 mix = compiled(sampling.mix)
 MIXERS = tuple(map(np.uint64, sampling.MIXERS))
-
-
-@compiled
-def transpose(
-    offsets: HostArray, items: HostArray, column_offsets: HostArray, column_rows: HostArray
-) -> None:
-    """A counting sort. ``column_offsets`` starts as zeros, with one spare element at the end."""
-    for entry in range(len(items)):
-        column_offsets[items[entry] + 2] += 1
-    for item in range(2, len(column_offsets)):
-        column_offsets[item] += column_offsets[item - 1]
-    for row in range(len(offsets) - 1):
-        for entry in range(offsets[row], offsets[row + 1]):
-            column_rows[column_offsets[items[entry] + 1]] = row
-            column_offsets[items[entry] + 1] += 1
-
-
-@compiled
-def mark(
-    masks: HostArray, ranges: HostArray, column_offsets: HostArray, column_rows: HostArray
-) -> None:
-    for line in range(len(ranges)):
-        mask = masks[ranges[line, 0]]
-        for word in range(len(mask)):
-            mask[word] = 0
-        for entry in range(column_offsets[ranges[line, 1]], column_offsets[ranges[line, 2]]):
-            row = np.uint32(column_rows[entry])
-            mask[row >> 6] |= ONE << np.uint64(row & 63)
 
 
 @compiled
@@ -93,17 +80,18 @@ def weigh(
     weights: HostArray,
     only_count: bool,
     table: HostArray,
+    first_word: int,
     cover: HostArray,
     totals: HostArray,
 ) -> None:
-    """With ``only_count``, every row weighs one tick."""
+    """From ``first_word`` on, for ``len(cover)`` words. With ``only_count``, every row weighs 1."""
     n_groups = totals.shape[1]
     for job in range(len(table)):
-        intersect(masks, table[job, 1 + n_groups :], 0, cover)
-        weight = weights[table[job, 0]]
+        intersect(masks, table[job, 1 + n_groups :], first_word, cover)
+        weight = weights[table[job, 0], 64 * first_word :]
         for group in range(n_groups):
             literal = table[job, 1 + group]
-            mask, flip = masks[literal >> 1], np.uint64(-(literal & 1))
+            mask, flip = masks[literal >> 1, first_word:], np.uint64(-(literal & 1))
             total = 0
             if only_count:
                 for word in range(len(cover)):
@@ -111,96 +99,15 @@ def weigh(
             else:
                 for word in range(len(cover)):
                     rows = cover[word] & (mask[word] ^ flip)
+                    if bit_count(rows) > DENSE and word * 64 + 64 <= len(weight):
+                        for bit in range(np.uint64(64)):  # with no branch, it is vector code
+                            is_member = np.int64(rows >> bit & ONE)
+                            total += weight[np.uint64(word * 64) + bit] & -is_member
+                        continue
                     while rows:
                         total += weight[np.uint64(word * 64) + lowest_bit(rows)]
                         rows &= rows - ONE
             totals[job, group] = total
-
-
-@compiled
-def count(
-    offsets: HostArray,
-    items: HostArray,
-    weights: HostArray,
-    cover: HostArray,
-    group: HostArray,
-    flip: np.uint64,
-    first_word: int,
-    counts: HostArray,
-    touched: HostArray,
-) -> tuple[int, int]:
-    """Add the rows of ``cover & (group ^ flip)``, from ``first_word`` on, to all-zero ``counts``.
-
-    Returns their weight and how many items are listed in ``touched``, which is UNTRACKED for so
-    many rows that scanning all items afterwards is cheaper than keeping the list.
-    """
-    n_rows = 0
-    for word in range(len(cover)):
-        n_rows += bit_count(cover[word] & (group[word] ^ flip))
-    track = n_rows * (len(items) / (len(offsets) - 1)) < len(counts)
-    total, n_touched = 0, np.uint64(0)
-    for word in range(len(cover)):
-        rows = cover[word] & (group[word] ^ flip)
-        while rows:
-            row = np.uint64((first_word + word) * 64) + lowest_bit(rows)
-            rows &= rows - ONE
-            weight = weights[row]
-            total += weight
-            start, stop = np.uint64(offsets[row]), np.uint64(offsets[row + ONE])
-            if not track:
-                for entry in range(start, stop):
-                    counts[items[entry]] += weight
-            elif weight:
-                for entry in range(start, stop):
-                    # Written always and kept if new: a branch here would be unpredictable.
-                    item = touched[n_touched] = items[entry]
-                    before = counts[item]
-                    n_touched += np.uint64(before == 0)
-                    counts[item] = before + weight
-    return total, np.int64(n_touched) if track else UNTRACKED  # type: ignore[return-value]
-
-
-@compiled
-def count_groups(
-    offsets: HostArray,
-    items: HostArray,
-    masks: HostArray,
-    weights: HostArray,
-    job: HostArray,
-    first_word: int,
-    cover: HostArray,
-    counts: HostArray,
-    touched: HostArray,
-    sums: HostArray,
-) -> None:
-    """Count one job, in ``len(cover)`` words. ``sums`` gets what `count` returns, by group."""
-    n_groups = len(counts)
-    intersect(masks, job[1 + n_groups :], first_word, cover)
-    for g in range(n_groups):
-        group, flip = masks[job[1 + g] >> 1, first_word:], np.uint64(-(job[1 + g] & 1))
-        sums[g, 0], sums[g, 1] = count(
-            offsets, items, weights[job[0]], cover, group, flip, first_word, counts[g], touched[g]
-        )
-
-
-@compiled
-def touched_items(counts: HostArray, touched: HostArray, n_touched: int) -> HostArray:
-    """The items whose count is not zero, listed now if `count` did not."""
-    if n_touched == UNTRACKED:
-        n_touched = 0
-        for item in range(len(counts)):
-            touched[n_touched] = item
-            n_touched += counts[item] != 0
-    return touched[:n_touched]
-
-
-@compiled
-def absorb(counts: HostArray, other: HostArray) -> None:
-    """Move another thread's counts into these."""
-    for group in range(counts.shape[0]):
-        for item in range(counts.shape[1]):
-            counts[group, item] += other[group, item]
-            other[group, item] = 0
 
 
 @compiled

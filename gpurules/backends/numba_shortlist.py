@@ -1,59 +1,71 @@
 """`shortlist.shortlist` as compiled loops, which keep the best terms in a heap."""
 
+from typing import Any
+
 import numpy as np
 
 from gpurules.backends import scores, shortlist
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
+from gpurules.backends.numba_counting import NEVER, Least, Scratch
 from gpurules.backends.numba_kernels import compiled
+from gpurules.backends.numba_tiers import Tiers
 
 imbalance = compiled(shortlist.imbalance)
 
+Line = tuple[Any, Any, Any]
+"""An item, and its p and n."""
+
 
 @compiled
-def sift(merits: HostArray, items: HostArray, size: int, merit: float, item: int) -> None:
+def is_worse(merit: float, item: int, other_merit: float, other_item: int) -> bool:
+    return merit < other_merit or (merit == other_merit and item > other_item)
+
+
+@compiled
+def sift(merits: HostArray, lines: HostArray, size: int, merit: float, line: Line) -> None:
     """Replace the root of a heap that has the worst on top."""
     at = 0
-    while True:
+    while 2 * at + 1 < size:
         child = 2 * at + 1
-        if child + 1 < size and (merits[child + 1], -items[child + 1]) < (
-            merits[child],
-            -items[child],
-        ):
-            child += 1
-        if child >= size or (merit, -item) < (merits[child], -items[child]):
+        if child + 1 < size:
+            child += is_worse(
+                merits[child + 1], lines[child + 1, 0], merits[child], lines[child, 0]
+            )
+        if is_worse(merit, line[0], merits[child], lines[child, 0]):
             break
-        merits[at], items[at] = merits[child], items[child]
+        merits[at] = merits[child]
+        for column in range(3):
+            lines[at, column] = lines[child, column]
         at = child
-    merits[at], items[at] = merit, item
+    merits[at] = merit
+    lines[at, 0], lines[at, 1], lines[at, 2] = line
 
 
 @compiled
 def choose(
     forms: HostArray,
+    tiers: Tiers,
+    tier: int,
     tick: float,
     either_side: bool,
     smoothing: float,
-    counts: HostArray,
-    result: HostArray,
-) -> None:
-    """Fill in one job's result from what `count_groups` left, and leave ``counts`` all zero."""
-    size = len(result) // 3
-    merits, items = np.full(size, -1.0), np.full(size, NONE)
-    ps, ns = counts[0], counts[1]
-    for item in range(len(forms)):
-        p, n = ps[item], ns[item]
+    scratch: Scratch,
+    merits: HostArray,
+    lines: HostArray,
+) -> Least:
+    """Add a tier's best terms to one job's heap, and leave the counts all zero."""
+    if tier == 0:
+        merits.fill(-1.0)
+        lines.fill(NONE)
+    item_at = tiers.item_at[tiers.starts[tier] : tiers.starts[tier + 1]]
+    ps, ns = scratch.counts[0], scratch.counts[1]
+    for at in range(len(item_at)):
+        p, n, item = np.int64(ps[at]), np.int64(ns[at]), np.int64(item_at[at])
+        ps[at] = ns[at] = 0
         merit = imbalance(p * tick, n * tick, smoothing)
-        if (
-            merit > merits[0]
-            and forms[item] & scores.PRESENT
-            and (p > n or (either_side and p < n))
-        ):
-            sift(merits, items, size, merit, item)
-    for place in range(size - 1, -1, -1):
-        item = result[3 * place] = items[0]
-        result[3 * place + 1] = NONE if item == NONE else ps[item]
-        result[3 * place + 2] = NONE if item == NONE else ns[item]
-        sift(merits, items, place, merits[place], items[place])
-    for item in range(len(forms)):
-        ps[item] = ns[item] = 0
+        is_better = is_worse(merits[0], lines[0, 0], merit, item)
+        if is_better and (p > n or (either_side and p < n)) and forms[item] & scores.PRESENT:
+            sift(merits, lines, len(merits), merit, (item, p, n))
+    least = int(max(merits[0], 0.0) / tick / (1 + 1e-9))  # no merit exceeds the heavier side
+    return least, least if either_side else int(NEVER)

@@ -7,7 +7,8 @@ import numpy as np
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
 from gpurules.backends.numba_choice import ln
-from gpurules.backends.numba_kernels import compiled, touched_items
+from gpurules.backends.numba_counting import N_TOUCHED, TOTAL, touched_items
+from gpurules.backends.numba_kernels import compiled
 from gpurules.backends.splits import GAIN_GRID, GAIN_SLACK, MOST_ROWS_A_SIDE
 
 Entropy = tuple[HostArray, float]
@@ -120,7 +121,7 @@ def best_split(
 
     ``by_term`` is all zero, and is left so. ``terms`` and ``splits`` have a line an item to spare.
     """
-    totals = sums[:, 0].copy()
+    totals = sums[:, TOTAL].copy()
     total = totals.sum()
     whole, order_before = x_ln_x(entropy, total), 0
     for group in range(len(totals)):
@@ -157,7 +158,7 @@ def best_split(
     n_terms = 0
     for group in range(len(counts)):
         unsplit = x_ln_x(entropy, totals[group])
-        for item in touched_items(counts[group], touched[group], sums[group, 1]):
+        for item in touched_items(counts[group], touched[group], sums[group, N_TOUCHED]):
             having = counts[group, item]
             if having:
                 counts[group, item], terms[n_terms] = 0, item

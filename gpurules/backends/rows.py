@@ -27,6 +27,8 @@ class Rows:
         self._pool, self.literals, self._keeps_alive = pool, literals, keeps_alive
 
     def __and__(self, other: "Rows") -> "Rows":
+        if self.literals == (0,):  # all rows
+            return other
         return Rows(self._pool, self.literals + other.literals, (self, other))
 
     def __invert__(self) -> "Rows":

@@ -69,6 +69,7 @@ class Goal:
 
     def __post_init__(self) -> None:
         self.positives = self.engine.classes[self.label]
+        self.sides = (self.positives, ~self.positives)
         self.naming_cost = ln(2.0 * max(self.engine.n_items, 1))
         # The nats that it takes to name a condition. A tiny class could never pay them, and for a
         # huge one they would buy rules that change nothing.
@@ -80,7 +81,7 @@ class Goal:
 
     def worth(self, p: float, n: float) -> float:
         """Jeffreys' divergence between the two sides, in nats."""
-        log_odds = self.log_odds(p, n)
+        log_odds = self.log_odds(p, n) if p > n else 0.0
         return (p - n) * log_odds if log_odds >= POINT else 0.0  # less would earn no point
 
     def is_strong(self, p: float, n: float) -> bool:
@@ -88,7 +89,7 @@ class Goal:
 
     def weigh(self, rules: Sequence[Conditions]) -> Search[list[list[float]]]:
         covers = [self.rows & self.engine.cover(rule) for rule in rules]
-        (counts,) = yield [Weigh(covers, (self.positives, ~self.positives), self.weights)]
+        (counts,) = yield [Weigh(covers, self.sides, self.weights)]
         return list(counts)
 
     def propose(self) -> Search[Proposal]:
@@ -101,7 +102,7 @@ class Goal:
 
     def grow(self, seed: Proposal) -> Search[Proposal]:
         """Add the conditions of highest gain, and keep the prefix that is worth most."""
-        agreeing = self.positives if seed.sign > 0 else ~self.positives
+        agreeing = self.sides[seed.sign < 0]
         gain = self.heuristic(scores.GAIN)
         stages, best = [seed], seed
         cover = self.rows & self.engine.cover(seed.conditions)
