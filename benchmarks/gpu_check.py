@@ -26,6 +26,7 @@ NOT_A_GPU = "NOT A GPU MEASUREMENT: the kernels ran on the CPU emulator, at a to
 PYTEST = ["-q", "-p", "no:cacheprovider"]
 TESTS = [
     "tests/backends/test_contract.py",
+    "tests/backends/test_votes.py",
     "tests/learners/test_parity.py",
     "tests/cuda/test_kernels.py",
     "tests/cuda/test_cupy_data.py",

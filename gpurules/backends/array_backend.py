@@ -19,11 +19,10 @@ from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.one_column import best_column
 from gpurules.backends.shortlist import Listing, shortlist
 from gpurules.backends.splits import SplitRules, Splitter
+from gpurules.backends.tallying import Members, Tallier, spans
 from gpurules.backends.votes import RESIDUAL_BITS, Votes, residual_shift
 
 DEFAULT_BUDGET = 2**28
-ENTRIES_A_PASS = 2**17  # keeps the temporaries of a pass in the cache
-CELLS_AN_ENTRY = 32  # up to here, a dense table of counts is cheaper than sorting the entries
 
 
 class ArrayBackend:
@@ -91,7 +90,7 @@ class ArrayBackend:
         device, (column_offsets, column_rows) = self.device, self.columns
         start, stop = (column_offsets[device.upload(ranges[:, k].copy())] for k in (1, 2))
         line = self.xp.repeat(device.arange(len(ranges)), stop - start)
-        rows = column_rows[self._spans(start, stop - start)]
+        rows = column_rows[spans(device, start, stop - start)]
         rows = self.xp.astype(rows, self.xp.int64)
         marked = bits.from_members(device, line, rows, len(ranges), self.n_rows)
         for k, slot in enumerate(ranges[:, 0].tolist()):
@@ -113,11 +112,8 @@ class ArrayBackend:
 
     def tally(self, jobs: Jobs) -> Tally:
         """For each cover and item: the weight of the rows that have the item, by group."""
-        line, row, weight = self._members(jobs)
-        n_entries = int(self.xp.sum(self.offsets[row + 1] - self.offsets[row]))
-        n_cells = len(jobs.table) * self.n_items * jobs.n_groups
-        count = self._count_densely if n_cells <= CELLS_AN_ENTRY * n_entries else self._count_sorted
-        key, counts = count(jobs, line, row, weight)
+        line, _, weight = members = self._members(jobs)
+        key, counts = self._tallier.count(members, len(jobs.table), jobs.n_groups)
         job = key // max(self.n_items, 1)
         return Tally(job, key - job * self.n_items, counts, self._totals(jobs, line, weight))
 
@@ -204,7 +200,7 @@ class ArrayBackend:
         device, xp = self.device, self.xp
         _, row = bits.members(device, self._conjunctions(np.array([[literal]], np.int32)))
         negated_lowest = device.full(row.shape[0], -self.n_items, xp.float64)
-        for part, lengths, items in self._entries(row):
+        for part, lengths, items in self._tallier.entries(row):
             member = xp.repeat(device.arange(lengths.shape[0]) + part.start, lengths)
             device.scatter_max(negated_lowest, member, -xp.astype(places[items], xp.float64))
         leads = device.zeros(self.n_items + 1, xp.int64)
@@ -215,6 +211,10 @@ class ArrayBackend:
     @cached_property
     def splitter(self) -> Splitter:
         return Splitter(self.chooser, self.n_items, self.runs, self.total_ticks, self.tick)
+
+    @property
+    def _tallier(self) -> Tallier:
+        return Tallier(self.device, self.offsets, self.items, self.n_items)
 
     @property
     def _classes(self) -> Array:
@@ -234,8 +234,7 @@ class ArrayBackend:
             result = result & (masks ^ flip[:, None])
         return result
 
-    def _members(self, jobs: Jobs) -> tuple[Array, Array, Array]:
-        """The line (``job * n_groups + group``), row and weight of every covered row."""
+    def _members(self, jobs: Jobs) -> Members:
         xp = self.xp
         n_lines, n_words = len(jobs.table) * jobs.n_groups, self.masks.shape[1]
         groups = self._conjunctions(jobs.groups.reshape(-1, 1))
@@ -244,68 +243,12 @@ class ArrayBackend:
         line, row = bits.members(self.device, xp.reshape(lines, (n_lines, n_words)))
         first_weight = np.repeat(jobs.weight_slots.astype(np.int64) * self.n_rows, jobs.n_groups)
         weight = xp.reshape(self.weights, (-1,))[self.device.upload(first_weight)[line] + row]
-        return line, row, xp.astype(weight, xp.int64)
+        return Members(line, row, xp.astype(weight, xp.int64))
 
     def _totals(self, jobs: Jobs, line: Array, weight: Array) -> Array:
         totals = self.device.zeros(len(jobs.table) * jobs.n_groups, self.xp.int64)
         self.device.scatter_add(totals, line, weight)
         return self.xp.reshape(totals, (-1, jobs.n_groups))
-
-    def _spans(self, start: Array, lengths: Array) -> Array:
-        """The ranges ``start[i]`` to ``start[i] + lengths[i] - 1``, end to end."""
-        shift = self.xp.repeat(start + lengths - self.xp.cumulative_sum(lengths), lengths)
-        shift += self.device.arange(shift.shape[0])
-        return shift
-
-    def _entries(self, row: Array) -> Iterator[tuple[slice, Array, Array]]:
-        """The rows' items, a pass at a time: which rows, their lengths, and their items."""
-        mean_length = max(1.0, self.items.shape[0] / max(self.n_rows, 1))
-        rows_a_pass = math.ceil(ENTRIES_A_PASS / mean_length)
-        for first in range(0, row.shape[0], rows_a_pass):
-            part = slice(first, min(first + rows_a_pass, row.shape[0]))
-            start = self.offsets[row[part]]
-            lengths = self.offsets[row[part] + 1] - start
-            yield part, lengths, self.xp.take(self.items, self._spans(start, lengths))
-
-    def _count_densely(
-        self, jobs: Jobs, line: Array, row: Array, weight: Array
-    ) -> tuple[Array, Array]:
-        """The touched keys (``job * n_items + item``) and their counts, from a full table."""
-        xp = self.xp
-        counts = self.device.zeros(len(jobs.table) * jobs.n_groups * self.n_items, xp.int64)
-        for part, lengths, items in self._entries(row):
-            cell = xp.repeat(line[part] * self.n_items, lengths)
-            cell += items
-            self.device.scatter_add(counts, cell, xp.repeat(weight[part], lengths))
-        counts = xp.reshape(counts, (len(jobs.table), jobs.n_groups, self.n_items))
-        job, item = xp.nonzero(xp.any(counts != 0, axis=1))
-        by_group = [counts[:, group, :][job, item] for group in range(jobs.n_groups)]
-        return job * self.n_items + item, xp.stack(by_group, axis=1)
-
-    def _count_sorted(
-        self, jobs: Jobs, line: Array, row: Array, weight: Array
-    ) -> tuple[Array, Array]:
-        """The same by sorting, which costs what the covers hold and not the vocabulary's size."""
-        device, xp = self.device, self.xp
-        # Sorting values is several times faster than argsort, so each carries its row with it.
-        shift = row.shape[0].bit_length()
-        job = line // jobs.n_groups
-        tag = (job * self.n_items << shift) + device.arange(row.shape[0])
-        passes = [
-            xp.repeat(tag[part], lengths) + (xp.astype(items, xp.int64) << shift)
-            for part, lengths, items in self._entries(row)
-        ]
-        tagged = xp.sort(xp.concat([tag[:0], *passes]), stable=False)
-        key, member = tagged >> shift, tagged & ((1 << shift) - 1)
-        is_first = xp.ones(key.shape, dtype=xp.bool, device=device.place)
-        if key.shape[0] > 1:
-            is_first[1:] = key[1:] != key[:-1]
-        touched = key[xp.nonzero(is_first)[0]]
-        cell = xp.cumulative_sum(xp.astype(is_first, xp.int64)) * jobs.n_groups
-        cell += (line - (job + 1) * jobs.n_groups)[member]
-        counts = device.zeros(touched.shape[0] * jobs.n_groups, xp.int64)
-        device.scatter_add(counts, cell, weight[member])
-        return touched, xp.reshape(counts, (touched.shape[0], jobs.n_groups))
 
 
 def _first_masks(labels: Labels, weights: Weights) -> HostArray:

@@ -83,6 +83,14 @@ class Chooser:
         job, code, p_ticks, n_ticks = (xp.concat(parts) for parts in zip(*found, strict=True))
 
         p, n = weight(p_ticks, tick), weight(n_ticks, tick)
+        if kind == scores.GAIN:
+            # An empty cover has no candidates, but must not divide by zero.
+            before = scores.laplace(
+                total_p, xp.where(total_p > 0, total_n, 1.0), prior_p, prior_total
+            )
+            improvement = scores.laplace(p, n, prior_p[job], prior_total[job]) / before[job]
+            at = self._could_gain_most(job, p, improvement, min_p)
+            job, code, p_ticks, n_ticks, p, n = (a[at] for a in (job, code, p_ticks, n_ticks, p, n))
         value, admitted = scores.score(
             self.ln, kind, (p, n, total_p[job], total_n[job]), (prior_p[job], prior_total[job])
         )
@@ -95,6 +103,15 @@ class Chooser:
             device.scatter_add(column, job[at], values[at] - empty)
             columns.append(column + empty)
         return xp.stack(columns, axis=1)
+
+    def _could_gain_most(self, job: Array, p: Array, improvement: Array, min_p: Array) -> Array:
+        """Spares most candidates the logarithm, which lies between 1 - 1 / x and x - 1."""
+        device, xp = self.device, self.device.xp
+        at_most = p * (improvement - 1)
+        at_least = xp.where(p >= min_p[job], at_most / improvement, 0.0)
+        to_beat = device.zeros(min_p.shape[0], xp.float64)
+        device.scatter_max(to_beat, job, at_least)
+        return xp.nonzero(at_most >= (to_beat * (1 - 1e-9))[job])[0]
 
     def weight(self, ticks: Array, tick: float) -> Array:
         return self.device.xp.astype(ticks, self.device.xp.float64) * tick

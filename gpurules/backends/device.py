@@ -31,7 +31,7 @@ class Device:
         return np.asarray(array)
 
     def scatter(self, target: Array, index: Array, values: Array) -> None:
-        """Set elements of a 1-D array. The indices are distinct."""
+        """Set elements of a 1-D array. A repeated index has one value."""
         target[index] = values
 
     def highest(self, values: Array, size: int) -> Array:

@@ -198,7 +198,7 @@ class NumbaBackend(ArrayBackend):
         data = (self.masks, self.weights, only_count, table)
         if n_threads == 1:
             numba_kernels.weigh(*data, 0, cover, totals[0])
-            return totals[0]  # type: ignore[no-any-return]
+            return np.asarray(totals[0])
         words = even_bounds(n_words, n_threads)
 
         def work(k: int) -> None:

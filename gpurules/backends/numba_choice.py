@@ -99,7 +99,7 @@ def offer_thresholds(
         for at in range(first, stop):
             upper_p, upper_n = upper_p + ps[at], upper_n + ns[at]
         for at in range(first, stop):
-            p, n, item = ps[at], ns[at], np.int64(item_at[at])
+            p, n, item = ps[at], ns[at], int(item_at[at])
             if p | n:
                 form = forms[np.uint64(item)] & accepted
                 size = offer(candidates, size, form & scores.ABOVE, 2 * item - 1, upper_p, upper_n)
@@ -134,7 +134,7 @@ def list_candidates(
     in_negatives = touched_items(ns, touched[1], sums[1, N_TOUCHED])
 
     def offer_item(size: int, at: int) -> int:
-        p, n, item = ps[at], ns[at], np.int64(item_at[at])
+        p, n, item = ps[at], ns[at], int(item_at[at])
         form = forms[np.uint64(item)] & accepted
         size = offer(candidates, size, form & (scores.PRESENT | scores.MISSING), 2 * item, p, n)
         if has_missing and missing_at[at] != NONE:

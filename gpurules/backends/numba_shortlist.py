@@ -1,9 +1,5 @@
 """`shortlist.shortlist` as compiled loops, which keep the best terms in a heap."""
 
-from typing import Any
-
-import numpy as np
-
 from gpurules.backends import scores, shortlist
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
@@ -13,7 +9,7 @@ from gpurules.backends.numba_tiers import Tiers
 
 imbalance = compiled(shortlist.imbalance)
 
-Line = tuple[Any, Any, Any]
+Line = tuple[int, int, int]
 """An item, and its p and n."""
 
 
@@ -61,7 +57,7 @@ def choose(
     item_at = tiers.item_at[tiers.starts[tier] : tiers.starts[tier + 1]]
     ps, ns = scratch.counts[0], scratch.counts[1]
     for at in range(len(item_at)):
-        p, n, item = np.int64(ps[at]), np.int64(ns[at]), np.int64(item_at[at])
+        p, n, item = int(ps[at]), int(ns[at]), int(item_at[at])
         ps[at] = ns[at] = 0
         merit = imbalance(p * tick, n * tick, smoothing)
         is_better = is_worse(merits[0], lines[0, 0], merit, item)

@@ -18,7 +18,7 @@ from gpurules.errors import BackendError, InputError
 
 # The size of a job is its entries times the classes that need rules. Below these sizes a backend
 # does not earn back its start-up. The GPU's is an estimate that no card has confirmed.
-NUMBA_FROM_SIZE = 10**6
+NUMBA_FROM_SIZE = 4 * 10**6
 GPU_FROM_SIZE = 5 * 10**8
 
 

@@ -33,12 +33,18 @@ def compare(
         # A reader may have taken the categories "1" and "2", or "TRUE", for what they look like.
         values = cells.values
         number_of = {text: _convert(text, cells.scale) for text in categories}
-        if set(number_of.values()) == {None}:
+        all_text = len(categories) == sum(c.value is not None for c in conditions)
+        if all_text and set(number_of.values()) == {None}:
             _require_blank(device, column.name, cells, f"categories such as {categories[0]!r}")
     else:
         values, number_of = _as_codes(cells, categories)
     operands: dict[Any, float] = {k: math.nan if v is None else v for k, v in number_of.items()}
-    return (_meets(device, values, c.op, operands.get(c.value)) for c in conditions)
+    return (
+        _meets(device, values, c.op, operands.get(c.value))
+        if c.value is None or isinstance(c.value, str)
+        else _meets(device, _read_as(scale_of(c.value) or "number", cells), c.op, c.value)
+        for c in conditions
+    )
 
 
 def as_documents(device: Device, name: str, cells: Cells) -> Documents:
@@ -59,6 +65,15 @@ def _meets(device: Device, values: Array, op: str, value: Any) -> Array:
     else:
         equal = values == (0.0 if op in ("present", "absent") else as_number(value))
     return equal if op in ("==", "absent") else ~(equal | device.xp.isnan(values))
+
+
+def _read_as(scale: Scale, cells: Cells) -> Array:
+    """Categories to compare with a number, flag or date. One that is none equals nothing."""
+    if isinstance(cells, Numbers):
+        return cells.values
+    numbers = [_convert(value, scale) for value in cells.values]
+    known = [math.inf if n is None or math.isnan(n) else n for n in numbers]
+    return cells.spread(known, math.nan, np.float64)
 
 
 def _as_codes(cells: Coded, categories: list[str]) -> tuple[Array, dict[str, float | None]]:

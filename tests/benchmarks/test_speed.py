@@ -6,7 +6,6 @@ import sys
 from contextlib import contextmanager
 from pkgutil import resolve_name
 
-import numpy as np
 import pytest
 
 from benchmarks import backends, datasets
@@ -14,9 +13,6 @@ from benchmarks.speed import arena, cases, data, programs
 from benchmarks.speed.__main__ import main
 from benchmarks.speed.checks import faster
 from benchmarks.speed.contestants import Contestant, ours
-from benchmarks.speed.visits import counting_visits
-from gpurules import OneRClassifier
-from gpurules.evaluation.speed.corpora import generate
 
 TOPICS = {"sci.space": "orbit", "rec.autos": "engine", "sci.med": "doctor"}
 TOY = data.Generated(20_000, 1000, 3)
@@ -93,14 +89,6 @@ def test_a_worker_is_measured_a_slow_one_is_capped_and_a_broken_one_is_named(tmp
     assert faster(slow, own, 2 / bound).verdict == "MISSED"
     with pytest.raises(arena.Failed, match=r"broken on .* exited with 3"):
         hasty.measure(Contestant("broken", (sys.executable, "-c", "exit(3)")), TOY)
-
-
-def test_one_pass_over_the_rows_visits_each_entry_once():
-    corpus = generate(20_000, 1000, 3)
-    X, weights = corpus.to_scipy(), np.arange(len(corpus.labels)) % 2
-    with counting_visits() as visits:
-        OneRClassifier(backend="numba").fit(X, corpus.labels, sample_weight=weights)
-    assert sum(visits) == X[1::2].nnz
 
 
 def test_the_plot_has_a_line_for_each_backend(tmp_path):

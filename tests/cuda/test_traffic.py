@@ -9,11 +9,12 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gpurules import BackendError, NegationRuleClassifier
+from gpurules import BackendError, NegationRuleClassifier, OlexClassifier, RuleClassifier
 from gpurules.backends import selection
 from gpurules.backends.engine import Engine
 from gpurules.backends.ranking import PAGE_SIZE
 from gpurules.evaluation.speed.corpora import generate
+from gpurules.learners.seeds import N_LISTED
 from tests.cuda.devices import EmulatedDevice, StrictArray, as_the_gpu
 
 
@@ -29,7 +30,7 @@ def data(n_entries=1500, n_terms=150, n_classes=3):
     return corpus.to_scipy(), corpus.labels
 
 
-def fit(device, X, y, **parameters):
+def fit(device, X, y, Learner=NegationRuleClassifier, **parameters):
     """The model, and the traffic of each batched step."""
     steps, answer = [], Engine.answer
 
@@ -42,7 +43,7 @@ def fit(device, X, y, **parameters):
         return replies
 
     with as_the_gpu(device), mock.patch.object(Engine, "answer", watched):
-        return NegationRuleClassifier(**{"backend": "cupy", **parameters}).fit(X, y), steps
+        return Learner(**{"backend": "cupy", **parameters}).fit(X, y), steps
 
 
 def on_numpy(X, y):
@@ -67,6 +68,29 @@ def test_launches_and_uploads_of_a_step_do_not_grow_with_the_classes(n_classes):
     for step in steps:
         assert len(step.launches) == len(set(step.launches)) <= 8
         assert len(step.uploads) <= 5
+
+
+@pytest.mark.parametrize(("n_entries", "n_terms", "n_classes"), [(4000, 300, 2), (4000, 9000, 12)])
+def test_voting_has_the_same_bounds_on_its_traffic(n_entries, n_terms, n_classes):
+    device, (X, y) = EmulatedDevice(), data(n_entries, n_terms, n_classes)
+    model, steps = fit(device, X, y, RuleClassifier, max_rules=20)
+    assert model.rules_ == RuleClassifier(20, backend="numpy").fit(X, y).rules_
+    assert len(device.downloads) <= len(steps) + 2
+    assert max(device.downloads) <= n_classes * 3 * 8 * (N_LISTED + 20)
+    assert max(len(step.launches) for step in steps) <= 10
+    between_steps = len(device.launches) - sum(len(step.launches) for step in steps)
+    assert between_steps <= 4 * device.launches.count("award") + 3
+
+
+@pytest.mark.parametrize("Learner", [NegationRuleClassifier, OlexClassifier, RuleClassifier])
+def test_a_hundred_labels_take_the_steps_of_one(Learner):
+    X, y = data()
+    steps = []
+    for n_labels in (2, 100):
+        with mock.patch.object(Engine, "answer", autospec=True, side_effect=Engine.answer) as spy:
+            Learner(backend="numpy").fit(X, np.tile((y == 0)[:, None], n_labels))
+        steps.append(spy.call_count)
+    assert steps[0] == steps[1] > 5
 
 
 def bytes_needed(X, y):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -143,3 +144,16 @@ def test_a_pickle_holds_the_fields_alone():
     assert pickle.dumps(model) == before
     assert pickle.loads(before) == model
     assert (len(model), list(model), model[-1].label) == (1, list(model.rules), "x")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [(["7", "b", "7.0", "nan", None], "abacz"), ([7, 8, None], "acz"), (["b", "c"], "bc")],
+)
+def test_a_number_matches_any_spelling_of_itself_among_categories(cells, expected):
+    rules = RuleSet.parse("c == b => b\nc == 7 => a\nc != 7 => c\nOTHERWISE => z")
+    assert "".join(rules.predict(pd.DataFrame({"c": cells}))) == expected
+
+
+def test_a_model_that_is_only_a_default_takes_documents():
+    assert RuleSet.parse("OTHERWISE => x").predict(["a doc", "another"]).tolist() == ["x", "x"]

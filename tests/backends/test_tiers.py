@@ -1,0 +1,64 @@
+"""Numba skips the rare items that cannot win. That must never change an answer."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gpurules.backends import scores
+from gpurules.backends.matrix import ItemCondition, Labels, Weights
+from gpurules.backends.requests import OWN_WEIGHTS, Best, Shortlist, Weigh
+from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
+from gpurules.backends.selection import open_engine
+from gpurules.backends.shortlist import Listing
+from gpurules.evaluation.speed.corpora import generate
+from tests.backends.problems import Problem
+from tests.every_backend import engine_on
+
+HEURISTICS = [
+    (Heuristic(scores.GAIN, PRESENT | ABSENT, 4, 8),),
+    (Heuristic(scores.GAIN, PRESENT, 1, 1, min_p=2),),
+    (Heuristic(scores.GAIN, ABSENT, 0.01, 8),),
+    (Heuristic(scores.UNIQUE_NEGATIVE, ABSENT), Heuristic(scores.UNIQUE_POSITIVE, PRESENT)),
+    (Heuristic(scores.UNIQUE_NEGATIVE, ABSENT),),
+    (Heuristic(scores.OVERLAP, PRESENT),),
+    (Heuristic(scores.LAPLACE, PRESENT | ABSENT), Heuristic(scores.CHI_SQUARE, PRESENT)),
+]
+
+
+def zipf_problem(seed, n_entries=12_000, n_terms=3000):
+    corpus = generate(n_entries, n_terms, 3, mean_length=15, noise=0.2, seed=seed)
+    n_rows, rng = len(corpus.labels), np.random.default_rng(seed)
+    ticks = rng.choice([[1, 1], [0, 1], [1, 500]][seed % 3], n_rows, p=[0.9, 0.1]).astype(np.int32)
+    labels = Labels(np.arange(n_rows), corpus.labels, 3)
+    return Problem(corpus.matrix, labels, Weights(ticks, 0.25))
+
+
+def answers(backend, problem):
+    common = np.argsort(-np.bincount(problem.matrix.items))[[0, 3, 10, 30, 100, 300]].tolist()
+    with engine_on(backend, problem) as engine:
+        covers = [engine.all_rows, *(engine.where(ItemCondition(item)) for item in common)]
+        pairs = [(cover, side) for cover in covers for c in engine.classes for side in (c, ~c)]
+        requests = [Best(*pair, heuristics) for pair in pairs for heuristics in HEURISTICS]
+        for listing in (Listing(5, False), Listing(40, True)):
+            requests += [Shortlist(*pair, OWN_WEIGHTS, 0.5, listing) for pair in pairs]
+        return engine.answer(requests) + [engine.answer([one]) for one in requests[::11]]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_skipping_changes_no_answer(seed):
+    problem = zipf_problem(seed)
+    expected = answers("numpy", problem)
+    assert answers("numba-1", problem) == expected
+    assert answers("numba-2", problem) == expected
+
+
+def test_a_large_cover_reads_only_the_frequent_items():
+    problem = zipf_problem(0, 300_000, 100_000)
+    visits = []
+    for matrix in (problem.matrix, replace(problem.matrix, n_items=10**6)):
+        with open_engine(matrix, *problem[1:], "numba") as engine:
+            engine.answer([Weigh([engine.all_rows], engine.classes)])
+            engine.answer([Best(engine.all_rows, engine.classes[0], HEURISTICS[0])])
+            visits.append(engine.backend.n_visited)
+    assert 0 < visits[0] == visits[1] < 0.8 * problem.matrix.n_entries
