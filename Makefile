@@ -8,7 +8,7 @@ PEERS_PYTHON ?= $(shell exec 2>/dev/null; \
 	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' && echo "$$python" && break; \
 	done)
 
-.PHONY: demo test lint bench bench-backends
+.PHONY: demo test lint peers bench bench-backends
 
 demo: .venv/.fast
 	$(BIN)/gpurules demo
@@ -22,7 +22,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev .venv-peers/.python .venv-peers/WekaDriver.class
+peers: .venv/.dev .venv-peers/.python .venv-peers/WekaDriver.class
+
+bench: peers
 	$(BIN)/python -m benchmarks.speed $(CASES)
 
 bench-backends: .venv/.dev

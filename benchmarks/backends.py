@@ -29,9 +29,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     print(f"{title}\n\n| entries | backend | seconds |\n|---|---|---|")
     points = [p for n in options.entries for p in measure(estimator, Size.of(n), options.cap)]
     options.output.write_text(json.dumps({"hardware": hardware(), "points": points}, indent=1))
+    save(plot(points, title), options.plot)
+
+
+def save(figure: Figure, path: Path) -> None:
     # With text as text and nothing random or dated, the file is small and changes with its data.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
-        plot(points, title).savefig(options.plot, metadata={"Date": None})
+        figure.savefig(path, metadata={"Date": None})
 
 
 def measure(estimator: Any, size: Size, cap: float) -> list[Point]:

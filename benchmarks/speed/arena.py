@@ -45,6 +45,7 @@ class Result:
     """Its only run was stopped, so its time and memory are lower bounds."""
     score: float | None = None
     size: int | None = None
+    conditions: int | None = None
     entries: int | None = None
     version: str | None = None
 
@@ -145,6 +146,8 @@ class Arena:
 
     def _score(self, data: Data, predictions: list[Any]) -> float:
         truth = storage.labels(self.folder(data), "test")
+        if data.metric == "micro-F1":
+            return float(f1_score(truth.ravel(), predictions))
         if data.metric == "F1":
             return float(f1_score(truth, np.array(predictions).astype(int)))
         return float(np.mean(np.array(predictions).astype(str) == truth.astype(str)))

@@ -67,7 +67,6 @@ WITTGENSTEIN = worker(
     estimator="wittgenstein.RIPPER",
     random_state=0,
 )
-JRIP = Contestant(
-    "JRip",
-    ("java", "-XX:+UseSerialGC", "-cp", f"{PEERS}:{PEERS}/jars/weka/lib/weka.jar", "WekaDriver"),
-)
+_JAVA = ("java", "-XX:+UseSerialGC", "--add-opens=java.base/java.lang=ALL-UNNAMED")
+_WEKA = (*_JAVA, "-cp", f"{PEERS}:{PEERS}/jars/weka/lib/weka.jar", "WekaDriver")
+JRIP, PART = (Contestant(name, (*_WEKA, name)) for name in ("JRip", "PART"))

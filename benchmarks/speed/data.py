@@ -1,6 +1,7 @@
 """The data of each case. Each kind writes itself into a folder, for the contestants to load."""
 
 import json
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,21 +57,40 @@ class Space(Data):
 
 
 @dataclass(frozen=True)
+class TopTerms(Data):
+    """All classes of a corpus, on few enough terms for mlrl-seco to finish."""
+
+    corpus: str
+    top: int = 2000
+
+    @property
+    def metric(self) -> str:
+        return "micro-F1" if self.corpus == "reuters" else "accuracy"
+
+    def write(self, folder: Path) -> None:
+        X_train, y_train, X_test, y_test, _ = getattr(datasets, f"{self.corpus}_matrix")()
+        best = np.sort(np.argsort(-chi2(X_train, y_train)[0], kind="stable")[: self.top])
+        _save(folder, datasets.Split(X_train[:, best], y_train, X_test[:, best], y_test))
+
+
+@dataclass(frozen=True)
 class Table(Data):
-    """The first fold. Weka gets the file's own lines."""
+    """One fold. Weka gets the file's own lines."""
 
     name: str
+    fold: int = 0
 
     def __str__(self) -> str:
         return self.name
 
     def write(self, folder: Path) -> None:
         table = datasets.table(self.name)
-        _save(folder, table.split(0))
+        _save(folder, table.split(self.fold))
         text = (datasets.folder() / "tables" / f"{self.name}.arff").read_text()
-        header, _, body = text.partition("@data")
-        rows = np.array(body.split())
-        for part, chosen in (("train", table.folds != 0), ("test", table.folds == 0)):
+        header, body = re.split("(?im)^@data", text)
+        rows = np.array([line for line in body.splitlines() if line.strip()[:1] not in "%"])
+        is_test = table.folds == self.fold
+        for part, chosen in (("train", ~is_test), ("test", is_test)):
             (folder / f"{part}.arff").write_text("\n".join([header, "@data", *rows[chosen], ""]))
 
 

@@ -83,7 +83,20 @@ class FitSeco(Fit):
         return X.astype(np.float32).tocsc()
 
     def fit(self, X: Any, y: np.ndarray) -> None:
-        self.model.fit(X, y.astype(np.uint8)[:, None])
+        if y.dtype.kind == "U":  # it knows no classes, so each becomes a label; the rarest first
+            classes, sizes = np.unique(y, return_counts=True)
+            self.classes = classes[np.argsort(sizes, kind="stable")]
+            y = y[:, None] == self.classes
+        self.model.fit(X, y.astype(np.uint8).reshape(len(y), -1))
+
+    def report(self) -> Report:
+        bodies = [rule.body for rule in self.model.model_]
+        report = super().report()
+        if self.y.dtype.kind == "U":
+            given = np.reshape(report["predictions"], (-1, len(self.classes)))
+            first = np.where(given.any(axis=1), given.argmax(axis=1), -1)
+            report["predictions"] = self.classes[first].tolist()
+        return report | {"conditions": sum(len(list(b)) for b in bodies if hasattr(b, "__iter__"))}
 
     def size(self) -> int:
         return int(self.model.model_.get_num_used_rules()) - 1

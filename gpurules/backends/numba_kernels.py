@@ -121,15 +121,16 @@ def keep_one_in_each_hand(mask: HostArray, seed: int, hand_size: int, before: in
     hand = before // hand_size
     wanted, number = hand * hand_size + draw(hand), before
     for word in range(len(mask)):
-        rows, kept = mask[word], np.uint64(0)
+        rows, drawn = mask[word], np.uint64(0)
         stop = number + bit_count(rows)
         while wanted < stop:
-            if wanted >= number:
-                for _ in range(wanted - number):
-                    rows &= rows - ONE
-                kept, number = kept | ONE << lowest_bit(rows), wanted
+            drawn |= np.uint64(wanted >= number) << np.uint64(wanted - number & 63)
             hand += 1
             wanted = hand * hand_size + draw(hand)
+        kept = np.uint64(0)
+        while drawn:  # its bit k stands for the word's k-th row
+            kept |= (rows & -rows) * (drawn & ONE)
+            rows, drawn = rows & rows - ONE, drawn >> ONE
         mask[word], number = kept, stop
 
 

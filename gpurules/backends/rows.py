@@ -32,22 +32,19 @@ class Rows:
         return Rows(self._pool, self.literals + other.literals, (self, other))
 
     def __invert__(self) -> "Rows":
-        stored = self.stored()
+        stored = self if len(self.literals) == 1 else self.stored()
         return Rows(self._pool, (stored.literals[0] ^ 1,), stored._keeps_alive)
 
     def __sub__(self, other: "Rows") -> "Rows":
-        return (self & ~other).stored()
+        other = other.stored()
+        return self._pool.store((*self.literals, other.literals[0] ^ 1))
 
     def __or__(self, other: "Rows") -> "Rows":
-        return ~(~self & ~other)
+        return ~(~self - other)
 
     def stored(self) -> "Rows":
         """The same rows as one mask: worth it for a set that is used many times."""
-        if len(self.literals) == 1:
-            return self
-        result = self._pool.allocate()
-        self._pool.program.append((result.literals[0] >> 1, *self.literals))
-        return result
+        return self if len(self.literals) == 1 else self._pool.store(self.literals)
 
 
 class _Lease:
@@ -65,11 +62,11 @@ class MaskPool:
 
     def __init__(self, backend: ArrayBackend) -> None:
         self._backend = backend
-        self._n_slots = 1 + backend.n_classes
+        self._n_slots = self._n_reserved = 1 + backend.n_classes
         self._free: list[int] = []
         self._released: list[int] = []
         self._ranges: list[tuple[int, int, int]] = []
-        self.program: list[tuple[int, ...]] = []
+        self._program: list[tuple[int, ...]] = []
         self._run_starts = [run.start for run in backend.runs]
         n_cached = min(max(8 * CACHED_MASK_BYTES // max(backend.n_rows, 1), 16), 4096)
         self._having = lru_cache(n_cached)(self._mark)
@@ -84,7 +81,7 @@ class MaskPool:
         return Rows(self, (2 * slot,), None)
 
     def allocate(self) -> Rows:
-        if len(self.program) >= QUEUE_LENGTH:
+        if len(self._program) >= QUEUE_LENGTH:
             self.flush()
         if self._free:
             slot = self._free.pop()
@@ -93,15 +90,22 @@ class MaskPool:
             self._n_slots += 1
         return Rows(self, (2 * slot,), _Lease(slot, self._released))
 
+    def store(self, literals: tuple[int, ...]) -> Rows:
+        result = self.allocate()
+        self._program.append((result.literals[0] >> 1, *literals))
+        return result
+
     def flush(self) -> None:
         """Bring every mask up to date."""
-        self._backend.reserve(self._n_slots)
+        if self._n_slots > self._n_reserved:
+            self._backend.reserve(self._n_slots)
+            self._n_reserved = self._n_slots
         if self._ranges:
             self._backend.mark(np.array(self._ranges, np.int32))
             self._ranges.clear()
-        if self.program:
-            self._backend.combine(padded(self.program))
-            self.program.clear()
+        if self._program:
+            self._backend.combine(padded(self._program))
+            self._program.clear()
         # Only now, since the queued work may have read these slots.
         while self._released:
             self._free.append(self._released.pop())
@@ -130,7 +134,11 @@ class MaskPool:
 
 def padded(lines: Sequence[tuple[int, ...]]) -> HostArray:
     """An int32 table of the lines, filled up with the literal for all rows."""
-    if len(lines) > 1:
-        width = max(map(len, lines))
-        lines = [line + (0,) * (width - len(line)) for line in lines]
-    return np.array(lines, np.int32)
+    if len(lines) == 1:
+        return np.array(lines, np.int32)
+    width = max(map(len, lines))
+    cells: list[int] = []
+    for line in lines:
+        cells += line
+        cells += (0,) * (width - len(line))
+    return np.array(cells, np.int32).reshape(-1, width)

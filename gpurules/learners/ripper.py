@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 from gpurules.backends import scores
@@ -18,6 +20,8 @@ from gpurules.learners.theory import Conditions, Theory
 
 SLACK_BITS = 64
 TOLERANCE = 1e-6
+WORTH_A_RETRY = 0.2  # of the positives still uncovered
+"""JRip gives up on a class at its first rule that is mostly wrong, often after an unlucky split."""
 
 
 class Listed(NamedTuple):
@@ -69,16 +73,22 @@ class Ripper:
         outcome = self.outcome_of(rules)
         rule_bits = sum(self.coding.rule_bits(len(rule.conditions)) for rule in rules)
         fewest_bits = rule_bits + self.coding.data_bits(outcome)
+        may_retry = True
         while outcome.missed > 0:
             growing, pruning = self.grower.split(remaining, self.positives)
             grown = yield from self.grower.grow(growing, self.positives)
             rule = yield from self.grower.prune(grown, pruning, self.positives, laplace_merit)
             mask = self.grower.engine.cover(rule).stored()
             ((p, n),) = yield from weigh_sides([remaining & mask], self.positives)
-            outcome = outcome.with_rule(p, n)
+            if n >= p:
+                if not may_retry or outcome.missed < WORTH_A_RETRY * self.without_rules.missed:
+                    break
+                may_retry = False
+                continue
+            outcome, may_retry = outcome.with_rule(p, n), True
             rule_bits += self.coding.rule_bits(len(rule))
             bits = rule_bits + self.coding.data_bits(outcome)
-            if bits > fewest_bits + SLACK_BITS or n >= p:
+            if bits > fewest_bits + SLACK_BITS:
                 break
             fewest_bits = min(fewest_bits, bits)
             rules = [*rules, Listed(rule, mask, p, n)]
@@ -104,17 +114,17 @@ class Ripper:
     ) -> Search[Listed]:
         """The rule itself, its revision or its replacement: whichever makes the list shortest."""
         growing, pruning = self.grower.split(remaining, self.positives)
-        reached_later, not_later = first_matches([other.mask for other in later], remaining)
+        not_later = reduce(and_, [~other.mask for other in later], pruning).stored()
 
         def regrow(start: Conditions) -> Search[Conditions]:
             grown = yield from self.grower.grow(growing, self.positives, start)
-            return (
-                yield from self.grower.prune(grown, pruning & not_later, self.positives, accuracy)
-            )
+            return (yield from self.grower.prune(grown, not_later, self.positives, accuracy))
 
         rivals = yield from together([regrow(rule.conditions), regrow(())])
         masks = {rule.conditions: rule.mask}
         masks |= {new: self.grower.engine.cover(new).stored() for new in rivals if new not in masks}
+        later = later if len(masks) > 1 else []  # with no rival, there is nothing to compare
+        reached_later, _ = first_matches([other.mask for other in later], remaining)
         covers = []
         for mask in masks.values():
             unmatched = ~mask
