@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from gpurules.cli.app import main
+from gpurules.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

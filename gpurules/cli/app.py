@@ -1,6 +1,5 @@
 """The list of commands, and how a failure becomes a message and an exit code."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
@@ -14,7 +13,6 @@ from gpurules.cli.explain import explain
 from gpurules.cli.export import export
 from gpurules.cli.fit import fit
 from gpurules.cli.inspection import backends, show
-from gpurules.cli.interrupts import stopping_promptly
 from gpurules.cli.predict import predict
 from gpurules.cli.report import report
 from gpurules.cli.scores import cv, evaluate
@@ -23,19 +21,12 @@ from gpurules.errors import BackendError, InputError
 COMMANDS: list[Callable[..., None]] = [fit, predict, evaluate, cv, compare]
 COMMANDS += [show, explain, report, export, backends, bench, demo]
 BAD_INPUT = 2
-INTERRUPTED = 130
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit code. Without arguments, as the process's own program."""
-    if arguments is None:
-        with stopping_promptly():
-            return main(sys.argv[1:])
+def run(arguments: Sequence[str]) -> int:
     try:
         with terminal.warnings_as_notes():
             code = _app()(arguments or ["--help"], prog_name="gpurules", standalone_mode=False)
-    except KeyboardInterrupt:
-        return INTERRUPTED
     except typer.TyperException as error:
         return _fail(f"{error.format_message()} (--help lists what is accepted)")
     except (InputError, BackendError) as error:

@@ -81,3 +81,22 @@ def test_a_signal_stops_the_process_and_leaves_no_partial_file(run, arguments, n
     assert (child.returncode, errors) == (128 + number, b"")
     assert set(Path().iterdir()) == before
     assert Path("model.json").read_text() == "precious"
+
+
+STARTING = """
+import runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+def interrupt(event, details):
+    if event == "import" and details[0] == sys.argv[1]:
+        signal.raise_signal(signal.SIGINT)
+
+sys.addaudithook(interrupt)
+runpy.run_module("gpurules")
+"""
+
+
+@pytest.mark.parametrize("module", ["socket", "typer", "gpurules.cli.fit"])
+def test_ctrl_c_while_the_command_loads_is_quiet(module):
+    done = subprocess.run([sys.executable, "-c", STARTING, module], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
