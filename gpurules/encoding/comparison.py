@@ -17,6 +17,7 @@ from gpurules.encoding.values import to_microseconds
 from gpurules.errors import InputError
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
+_EXACT_INTEGERS = 2**53
 
 
 def compare(
@@ -36,6 +37,10 @@ def compare(
         all_text = len(categories) == sum(c.value is not None for c in conditions)
         if all_text and set(number_of.values()) == {None}:
             _require_blank(device, column.name, cells, f"categories such as {categories[0]!r}")
+        for text, number in number_of.items():
+            if text.lstrip("-").isdecimal() and abs(number or 0) >= _EXACT_INTEGERS:
+                expected = f"codes as text: as a number, {text} is rounded, and equals others"
+                _require_blank(device, column.name, cells, expected)
     else:
         values, number_of = _as_codes(cells, categories)
     operands: dict[Any, float] = {k: math.nan if v is None else v for k, v in number_of.items()}

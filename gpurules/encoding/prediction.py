@@ -12,6 +12,7 @@ from gpurules.backends.device import HOST, Array, Device
 from gpurules.encoding.comparison import as_documents, compare
 from gpurules.encoding.condition import Condition
 from gpurules.encoding.inputs import Documents, Table, read_input
+from gpurules.encoding.mention import where_mentioned
 from gpurules.encoding.schema import Column, Schema
 from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.tokeniser import Tokeniser
@@ -30,7 +31,7 @@ def evaluate(X: Any, schema: Schema, conditions: Sequence[Condition]) -> Truth:
     data = read_input(X)
     with data.device.active():
         if schema.kind == "text":
-            masks = _on_documents(_documents(data, schema), schema, conditions)
+            masks = _on_documents(documents_in(data, schema), schema, conditions)
         elif isinstance(data, Sparse):
             masks = _on_sparse(data, schema, conditions)
         elif isinstance(data, Table):
@@ -45,7 +46,7 @@ def evaluate(X: Any, schema: Schema, conditions: Sequence[Condition]) -> Truth:
     return Truth(data.device, data.n_rows, masks)
 
 
-def _documents(data: Documents | Sparse | Table, schema: Schema) -> Documents:
+def documents_in(data: Documents | Sparse | Table, schema: Schema) -> Documents:
     if isinstance(data, Documents):
         return data
     if isinstance(data, Sparse) or data.numeric_array is not None:
@@ -83,9 +84,9 @@ def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) 
         if condition.op not in ("present", "absent", "missing") or condition.column is not None:
             raise InputError(
                 "X is a sparse matrix, which says only what is present, but the rules test the "
-                f"values of column {_column_of(condition)!r}. Pass a dense array or a table."
+                f"values of column {column_of(condition)!r}. Pass a dense array or a table."
             )
-    position_of = _positions(schema, conditions, matrix.width, None)
+    position_of = column_positions(schema, conditions, matrix.width, None)
     positions = np.array([position_of[condition.feature] for condition in conditions], np.int64)
     columns, slots = np.unique(positions, return_inverse=True)
     slot_of = device.zeros(matrix.width, xp.int32)
@@ -111,10 +112,10 @@ def _with_absences(
 
 def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> Array:
     device = table.device
-    position_of = _positions(schema, conditions, table.width, table.names)
+    position_of = column_positions(schema, conditions, table.width, table.names)
     by_column = defaultdict(list)
     for index, condition in enumerate(conditions):
-        by_column[_column_of(condition)].append(index)
+        by_column[column_of(condition)].append(index)
     columns = {column.name: column for column in schema.columns}
     masks = device.zeros((len(conditions), bits.word_count(table.n_rows)), device.xp.uint64)
     for name, indices in by_column.items():
@@ -131,15 +132,16 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
     return masks
 
 
-def _column_of(condition: Condition) -> str:
+def column_of(condition: Condition) -> str:
     return condition.feature if condition.column is None else condition.column
 
 
-def _positions(
+def column_positions(
     schema: Schema, conditions: Sequence[Condition], width: int, names: list[str] | None
 ) -> dict[str, int]:
     """Where the input has each column that the conditions mention."""
-    mentioned = dict.fromkeys(map(_column_of, conditions))
+    tested = set(map(column_of, conditions))
+    mentioned = [column.name for column in schema.columns if column.name in tested]
     if names is not None and not _only_positions_known(schema, width, names):
         found = {name: position for position, name in enumerate(names)}
         if lacking := [name for name in mentioned if name not in found]:
@@ -153,8 +155,8 @@ def _positions(
     for name in mentioned:
         if found.get(name, width) >= width:
             raise InputError(
-                f"X has no column names, so column {name!r} cannot be found among its {width}. "
-                "Pass a table with named columns."
+                f"X has no column names, so column {name!r}{where_mentioned(name)} cannot be "
+                f"found among its {width}. Pass a table with named columns."
             )
     return found
 
@@ -174,7 +176,8 @@ def _is_unnamed(column: Column) -> bool:
 
 def _lacks(lacking: list[str], names: list[str]) -> InputError:
     def listed(some: list[str]) -> str:
-        return ", ".join(map(repr, some[:10])) + (", ..." if len(some) > 10 else "")
+        first = (f"{name!r}{where_mentioned(name)}" for name in some[:10])
+        return ", ".join(first) + (", ..." if len(some) > 10 else "")
 
     return InputError(
         f"The rules need the missing column{'s' * (len(lacking) > 1)} {listed(lacking)}. "

@@ -3,21 +3,22 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gpurules.backends.device import HOST
 from gpurules.encoding.cells import Coded
 from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.inputs import Table, read_input
-from gpurules.encoding.prediction import _documents, _positions
+from gpurules.encoding.prediction import column_of, column_positions, documents_in
 from gpurules.encoding.spelling import spell_name, spell_value
 from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.encoding.values import from_microseconds
 from gpurules.evaluation.explanation import Explanation
 from gpurules.evaluation.highlighting import Mark, Piece, excerpt, split
-from gpurules.evaluation.narration import nearest_blocks
+from gpurules.evaluation.narration import abridged, nearest_blocks
 from gpurules.rules import Condition, RuleSet
+from gpurules.rules.rule import Label
 
 _FEWEST_COLUMNS = 6
 """Where fewer of a row's cells are marked, other columns of the model make up the number."""
@@ -30,9 +31,12 @@ class Request(NamedTuple):
     blockers: Sequence[Condition] = ()
 
     @classmethod
-    def explaining(cls, row: int, explanation: Explanation) -> "Request":
-        """The strongest rules come first. Only blocked rules that will be listed count."""
-        matched = sorted(explanation.matched, key=lambda match: -abs(match.rule.points))
+    def explaining(
+        cls, row: int, explanation: Explanation, keep: Collection[Label] = ()
+    ) -> "Request":
+        """The strongest rules come first. Only rules that will be listed count."""
+        listed, _ = abridged(explanation, keep)
+        matched = sorted(listed.matched, key=lambda match: -abs(match.rule.points))
         blockers = [c for block in nearest_blocks(explanation) for c in block.by]
         return cls(row, [c for match in matched for c in match.rule.conditions], blockers)
 
@@ -59,7 +63,7 @@ def excerpts(
     data, schema = read_input(X), rule_set.schema
     tokeniser = schema.tokeniser or Tokeniser()
     if schema.kind == "text":
-        texts = _documents(data, schema).texts
+        texts = documents_in(data, schema).texts
         return [[Field(None, p)] for p in _passages(texts, None, tokeniser, requests, words)]
     if not isinstance(data, Table):
         return [
@@ -68,13 +72,13 @@ def excerpts(
         ]
     fields: list[list[Field]] = [[] for _ in requests]
     asked_by = defaultdict(list)
-    mentioned = {_column(c): c for rule in rule_set for c in rule.conditions}
+    mentioned = {column_of(c): c for rule in rule_set for c in rule.conditions}
     for k, request in enumerate(requests):
-        tested = dict.fromkeys(_column(c) for c, _ in request.marked())
+        tested = dict.fromkeys(column_of(c) for c, _ in request.marked())
         names = list(tested | dict.fromkeys(itertools.islice(mentioned, _FEWEST_COLUMNS)))
         for name in names[: max(len(tested), _FEWEST_COLUMNS)]:
             asked_by[name].append(k)
-    position_of = _positions(schema, list(mentioned.values()), data.width, data.names)
+    position_of = column_positions(schema, list(mentioned.values()), data.width, data.names)
     for column in (column for column in schema.columns if column.name in asked_by):
         name, position = column.name, position_of[column.name]
         asking = [requests[k] for k in asked_by[name]]
@@ -87,10 +91,6 @@ def excerpts(
         for k, pieces in zip(asked_by[name], shown, strict=True):
             fields[k].append(Field(spell_name(name), pieces))
     return fields
-
-
-def _column(condition: Condition) -> str:
-    return condition.feature if condition.column is None else condition.column
 
 
 def _terms(request: Request, column: str | None = None) -> dict[str, Mark]:
@@ -128,5 +128,5 @@ def _values(
             value = from_microseconds(value) if cells.scale == "date" else bool(value)
         text = "(missing)" if value is None else spell_value(value)
         text = text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"
-        marks = {mark for c, mark in request.marked() if _column(c) == name}
+        marks = {mark for c, mark in request.marked() if column_of(c) == name}
         yield [Piece(text, "blocking" if "blocking" in marks else "matched" if marks else "")]

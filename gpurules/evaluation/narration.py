@@ -1,21 +1,27 @@
 """An explanation as plain text."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 from gpurules.encoding.spelling import spell_label, spell_name
 from gpurules.evaluation.explanation import Block, Explanation, Match
+from gpurules.printable import counted
 from gpurules.rules.rule import Label, Rule
 
 LISTED_BLOCKS = 10
 """Rules from a tree are mostly negations, and one word can block hundreds of them."""
+_LEADERS = 2
 
 
 def narrate(explanation: Explanation) -> str:
     lines = [f"Prediction: {spell_labels(explanation.labels)}"]
-    lines += _votes(explanation) if explanation.totals else _matches(explanation)
-    if explanation.words:
-        lines.append(f"Words: {', '.join(map(spell_name, explanation.words))}")
+    listed, left_out = abridged(explanation)
+    lines += _votes(listed, bool(explanation.matched)) if explanation.totals else _matches(listed)
+    if left_out:
+        lines.append(f"  {left_out}")
+    if listed.words:
+        lines.append(f"Words: {', '.join(map(spell_name, listed.words))}")
     if explanation.blocked:
         lines.append("Blocked:")
     for number, rule, by in nearest_blocks(explanation):
@@ -45,6 +51,22 @@ def nearest_blocks(explanation: Explanation) -> list[Block]:
     return sorted(explanation.blocked, key=remoteness)[:LISTED_BLOCKS]
 
 
+def abridged(explanation: Explanation, keep: Collection[Label] = ()) -> tuple[Explanation, str]:
+    """Without the labels that never had a chance, and a note of them, if there are any.
+
+    In a multi-label vote, a common word such as "said" speaks against dozens of rare labels.
+    """
+    if not (explanation.totals and isinstance(explanation.prediction, list)):
+        return explanation, ""
+    contenders = {*keep, *list(explanation.totals)[:_LEADERS]}
+    contenders |= {label for label, points in explanation.start.items() if points > 0}
+    contenders |= {match.rule.label for match in explanation.matched if match.rule.points > 0}
+    others = {match.rule.label for match in explanation.matched} - contenders
+    matched = tuple(match for match in explanation.matched if match.rule.label in contenders)
+    note = f"and {counted(len(others), 'label')} that no rule spoke for, only against"
+    return replace(explanation, matched=matched), note if others else ""
+
+
 def votes_by_label(explanation: Explanation) -> dict[Label, list[Match]]:
     """The two leading labels and all that were given or voted on, with their strongest first."""
     votes = defaultdict(list)
@@ -53,7 +75,7 @@ def votes_by_label(explanation: Explanation) -> dict[Label, list[Match]]:
     return {
         label: votes[label]
         for rank, label in enumerate(explanation.totals)
-        if rank < 2 or label in votes or label in explanation.labels
+        if rank < _LEADERS or label in votes or label in explanation.labels
     }
 
 
@@ -63,8 +85,8 @@ def _matches(explanation: Explanation) -> Iterator[str]:
         yield f"  {'*' if decided else ' '} rule {number}: {headline(rule, is_default=is_default)}"
 
 
-def _votes(explanation: Explanation) -> Iterator[str]:
-    yield "Points (* spoke for the outcome):" if explanation.matched else "No rule matched. Points:"
+def _votes(explanation: Explanation, any_matched: bool) -> Iterator[str]:
+    yield "Points (* spoke for the outcome):" if any_matched else "No rule matched. Points:"
     for label, matches in votes_by_label(explanation).items():
         total, start = explanation.totals[label], explanation.start[label]
         yield f"  {spell_label(label)} {total:+d}, from {start:+d} at the start"

@@ -76,7 +76,10 @@ def _from_matrix(matrix: Any, classes: Sequence[Label]) -> list[LabelSet]:
 def _row(value: Any, multi_label: bool) -> LabelSet | None:
     if is_label_list(value):
         if not multi_label:
-            raise InputError("the labels are lists, but the model gives one label a row")
+            raise InputError(
+                "the labels are lists, but the model gives one label a row "
+                "(rule text for several needs the line  labels: lists)"
+            )
         return tuple(map(_plain, value))
     if is_missing(value):
         return None

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from gpurules.encoding.mention import where_mentioned
 from gpurules.errors import InputError
 from gpurules.readers import limits
 
@@ -59,7 +60,7 @@ def resolve(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
 
 
 def _no_such_column(name: str, names: Sequence[str]) -> InputError:
-    message = f"there is no column {shown(name)}"
+    message = f"there is no column {shown(name)}{where_mentioned(name)}"
     if near := difflib.get_close_matches(name, names):
         message += f" (did you mean {' or '.join(map(shown, near))}?)"
     more = ", ..." if len(names) > _LISTED_NAMES else ""

@@ -38,6 +38,8 @@ def is_rule(line: Line) -> bool:
 
 def read_rule(line: Line) -> DraftRule:
     role, conditions = _head(line)
+    if line.accept("NOT"):
+        raise InputError("a rule cannot deny a label, except with negative points, such as -3")
     label = line.word("a label")
     rule = DraftRule(role, conditions, label, line.signed_integer(), *_counts(line))
     line.end()
@@ -74,13 +76,16 @@ def _condition(line: Line) -> DraftCondition:
 
 def _comparison(line: Line, name: str) -> DraftCondition | None:
     if line.accept("IS"):
-        line.expect("MISSING")
+        if not line.accept("MISSING"):
+            line.fail("MISSING (there is no IS NOT, and a value is compared with == or !=)")
         return DraftCondition(name, "missing")
     if line.accept("IN"):
         return DraftCondition(name, "==", _interval(line))
     if line.accept("NOT IN"):
         return DraftCondition(name, "!=", _interval(line))
-    if line.accept("<") or line.accept(">="):
+    if line.accept("< >") or line.accept("≠"):
+        raise InputError("not equal is written !=")
+    if any(map(line.accept, ("<", ">=", "≤", "≥"))):
         raise InputError("thresholds are written with <= and >, not with < or >=")
     for mark, op in _COMPARISONS.items():
         if line.accept(mark):
@@ -166,6 +171,6 @@ def read_setting(line: Line) -> tuple[str, Any]:
             line.end()
             return key, value
     raise InputError(
-        f"{shown(' '.join(word.text for word in line.words))} is neither a rule, which has =>, "
+        f"{shown(line.text)} is neither a rule, such as  bike AND NOT honda => x  on one line, "
         f"nor a setting ({', '.join(SINGLE_SETTINGS | LIST_SETTINGS)})"
     )

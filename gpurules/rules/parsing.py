@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gpurules.encoding.mention import mention
+from gpurules.encoding.schema import Schema
 from gpurules.errors import InputError
 from gpurules.rules import grammar
 from gpurules.rules.grammar import DraftRule
@@ -93,13 +95,25 @@ def _build(draft: _Draft) -> RuleSet:
         defaults=tuple(rules.get(line, Rule((), label)) for label, line in defaults.items()),
         classes=tuple(sorted(classes)),
         class_totals=_class_totals(draft, classes),
-        schema=schema,
+        schema=_with_lines(schema, draft),
         decision=decision,
         label_form=settings.get("labels", "lists" if decision == "any" else "single"),
         estimate=settings.get("estimate", "laplace"),
         scale=settings.get("scale", 1.0),
         target=settings.get("target"),
     )
+
+
+def _with_lines(schema: Schema, draft: _Draft) -> Schema:
+    """Only the data can show that a column is misspelt, so each keeps its first rule's line."""
+    names: dict[str, str] = {}
+    for line, rule in draft.rules.items():
+        for condition in rule.conditions:
+            name = condition.feature if condition.column is None else condition.column
+            if schema.columns and name not in names:
+                names[name] = mention(name, line)
+    columns = (replace(c, name=names.get(c.name, c.name)) for c in schema.columns)
+    return replace(schema, columns=tuple(columns))
 
 
 def _decision(draft: _Draft) -> Any:

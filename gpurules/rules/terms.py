@@ -25,7 +25,7 @@ def _why_impossible(term: str, tokeniser: Tokeniser) -> str | None:
     if not any(unicodedata.is_normalized("NFC", form) for form in (term, term.upper())):
         return "its accents are separate characters, and documents are normalised to NFC"
     if len(words) > tokeniser.ngrams:
-        return f"it has {len(words)} words, and the tokeniser has ngrams {tokeniser.ngrams}"
+        return f"it has {len(words)} words, so under tokeniser: set ngrams {len(words)}"
     stopped = [word for word in words if word in tokeniser.stop_words]
     return f"{shown(stopped[0])} is a stop word" if stopped else None
 

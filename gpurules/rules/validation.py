@@ -121,7 +121,10 @@ def _check_classes(rule_set: RuleSet) -> None:
         in_order = all(a < b for a, b in itertools.pairwise(classes))
         _require(in_order, "the classes must be distinct and sorted")
     with _checking("class totals"):
-        _require(len(rule_set.class_totals) in (0, len(classes)), "each class needs one total")
+        _require(
+            len(rule_set.class_totals) in (0, len(classes)),
+            "each class needs one total, in the order of classes: (0 for a new one)",
+        )
         for total in rule_set.class_totals:
             _check_range("a total", total, 0, limits.MAX_WEIGHT)
 
@@ -168,7 +171,10 @@ def _check_outcome(rule: Rule, classes: frozenset[Label], *, votes: bool) -> Non
     labels = [rule.label, *(label for label, _ in rule.mistaken)]
     for label in labels:
         if not (isinstance(label, str | int | float) and label in classes):
-            raise InputError(f"the label {shown(label)} is not one of the declared classes")
+            raise InputError(
+                f"the label {shown(label)} is not one of the declared classes: correct it, or add "
+                "it under classes:"
+            )
     _require(len(set(labels)) == len(labels), "errors are counted once for each other class")
     _check_range("points", rule.points, -limits.MAX_POINTS, limits.MAX_POINTS)
     _require(votes or not rule.points, "points count only where the decision is vote")

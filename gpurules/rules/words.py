@@ -21,7 +21,7 @@ _TOKEN = re.compile(
 )
 # With a leading zero, as in 007, digits are text.
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,399})")
-_NUMBER = re.compile(r"(?ai)[+-]?(?:inf|(?:0|[1-9]\d*|\d*\.\d+)(?:e[+-]?\d+)?)")
+_NUMBER = re.compile(r"(?ai)[+-]?(?:inf|(?:(?:0|[1-9]\d*)\.?|\d*\.\d+)(?:e[+-]?\d+)?)")
 
 
 def shown(value: object) -> str:
@@ -60,7 +60,8 @@ class Line:
     """Reads a line from left to right."""
 
     def __init__(self, text: str) -> None:
-        found = (match for match in _TOKEN.finditer(text.strip()) if match.lastgroup)
+        self.text = text.strip()
+        found = (match for match in _TOKEN.finditer(self.text) if match.lastgroup)
         self.words = [_word(match) for match in found]
         self._at = 0
 
@@ -98,8 +99,16 @@ class Line:
         return int(self._matching(_INTEGER, "a whole number"))
 
     def signed_integer(self) -> int | None:
-        has_sign = not self.done and self.words[self._at].text.startswith(("+", "-"))
-        return self.integer() if has_sign else None
+        coming = "" if self.done else self.words[self._at].text
+        if coming.startswith(("+", "-")) and _INTEGER.fullmatch(coming):
+            return self.integer()
+        if coming.startswith(("+", "-", "\u2212", "\u2013")):
+            self.fail("points, as a whole number with its sign, such as +3 or -3")
+        if _NUMBER.fullmatch(coming):
+            self.fail(
+                "points with their sign, such as +3 (a label with spaces needs double quotes)"
+            )
+        return None
 
     def listed(self, read: Callable[["Line"], T]) -> list[T]:
         """One or more entries, with commas between them."""

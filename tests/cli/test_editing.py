@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from tests.cli.conftest import TEXT_JOB, write_csv
@@ -70,3 +71,14 @@ def test_fit_starts_from_edited_rules_and_avoids_what_is_forbidden(run):
     assert done.code == 0
     assert "bike" not in done.out
     assert "wine" not in done.out
+
+
+@pytest.mark.parametrize("declared", ["", "columns: note text, age number"])
+@pytest.mark.parametrize("command", [["predict"], ["explain"], ["evaluate", "--target", "topic"]])
+@pytest.mark.parametrize("data", ["notes.csv", "notes.jsonl", "notes.parquet"])
+def test_a_column_that_the_data_lacks_is_named_with_its_line(run, declared, command, data):
+    pl.read_csv("notes.csv").write_ndjson("notes.jsonl")
+    pl.read_csv("notes.csv").write_parquet("notes.parquet")
+    text = f"# mine\nnote HAS bike => a\nage > 3 => a\nage > 1 => a\nOTHERWISE => b\n{declared}"
+    Path("rules.txt").write_text(text)
+    run(*command, "rules.txt", data).assert_refused("'age' (line 3 of the rules)")

@@ -1,4 +1,5 @@
 import datetime
+import pickle
 import re
 
 import polars as pl
@@ -144,7 +145,14 @@ def test_totals_follow_classes_written_out_of_order():
         ("bike => x (covers 1, errors 2)", "", "more errors"),
         ("bike => x +1", "decision: first", "points count only"),
         ("bike => x", "decision: vote", "needs points"),
-        ("bike -> x", "", "neither a rule"),
+        ("bike -> x", "", '"bike -> x" is neither a rule'),
+        ("bike => x 3", "", "points with their sign"),
+        ("bike => x + 3", "", "such as +3 or -3"),
+        ("bike => x \u22123", "", "such as +3 or -3"),
+        ("bike => NOT x", "", "negative points"),
+        ("odor <> foul => x", "", "written !="),
+        ("size ≥ 1 => x", "", "<= and >"),
+        ("age IS NOT MISSING => x", "", "no IS NOT"),
         ("scale: 0", "", "the scale must be"),
         ("decision: best", "", "first, any or vote"),
         ("columns: size colour", "", "must be one of"),
@@ -188,3 +196,23 @@ def test_damaged_text_is_refused_or_is_another_valid_model(model, random):
             assert RuleSet.parse(str(other)) == other
             continue
         assert message.isprintable()
+
+
+def test_a_number_may_end_in_its_point():
+    model = RuleSet.parse("size == 2. => x\nOTHERWISE => y")
+    assert model == RuleSet.parse("size == 2 => x\nOTHERWISE => y")
+
+
+def test_a_column_that_the_data_lacks_is_named_with_its_line():
+    model = RuleSet.parse("size > 1 => x\n\nsize > 0 AND odr == foul => x\nOTHERWISE => y")
+    for rules in (model, pickle.loads(pickle.dumps(model))):
+        with pytest.raises(InputError, match=r"'odr' \(line 3 of the rules\)"):
+            rules.predict(pl.DataFrame({"size": [1], "odor": ["foul"]}))
+
+
+def test_long_codes_are_not_compared_as_rounded_numbers():
+    model = RuleSet.parse(f'code == "{2**53}" => x\nOTHERWISE => y')
+    table = pl.DataFrame({"code": [2**53, 2**53 + 1]})
+    assert model.predict(table.cast(pl.String)).tolist() == ["x", "y"]
+    with pytest.raises(InputError, match=r"'code' holds numbers.*as text"):
+        model.predict(table)
