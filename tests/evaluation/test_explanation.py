@@ -11,7 +11,7 @@ from gpurules import InputError, NegationRuleClassifier, RuleSet
 from gpurules.encoding.prediction import Truth, evaluate
 from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.evaluation import evaluate as score
-from gpurules.evaluation import explain
+from gpurules.evaluation import explain, report_html
 from tests.cuda.devices import StrictDevice
 from tests.rules.test_predict import as_list, holds, in_small_blocks, matrices, models
 
@@ -136,3 +136,28 @@ def test_documents_are_tokenised_once(use):
     with mock.patch.object(Tokeniser, "tokenise", autospec=True, side_effect=real) as spy:
         use(VOTE, ["a Honda bike"])
     assert spy.call_count == 1
+
+
+def test_labels_that_only_lost_points_are_counted_and_not_listed():
+    against = "".join(f"said => rare{k} -9\n" for k in range(30))
+    rules = RuleSet.parse(f"""
+        wheat => grain +5
+        wheat => corn +1
+        wheat => corn -20
+        reuter => news -40
+        {against}
+        START => news +1
+        START => oil -1
+        labels: lists
+    """)
+    document = "Wheat, he said. Reuter"
+    (why,) = explain(rules, [document])
+    text = str(why)
+    assert "and 30 labels that no rule spoke for" in text
+    assert "rare" not in text
+    assert "said" not in text
+    assert all(f"\n  {total}," in text for total in ("grain +5", "corn -19", "news -39"))
+    assert len(why.to_dict()["matched"]) == 34
+    gallery = report_html(rules, [document], [["rare7"]]).split("<article")[1]
+    assert "and 29 labels" in gallery
+    assert "rare8" not in gallery

@@ -8,7 +8,7 @@ import numpy as np
 from gpurules.evaluation.excerpts import Field, Request, excerpts
 from gpurules.evaluation.explanation import Explanation, Match, explain, opposite
 from gpurules.evaluation.folds import take
-from gpurules.evaluation.narration import nearest_blocks, votes_by_label
+from gpurules.evaluation.narration import abridged, nearest_blocks, votes_by_label
 from gpurules.evaluation.pages import rule_parts
 from gpurules.evaluation.pages.markup import Content, Html, joined, tag
 from gpurules.evaluation.rule_table import RuleTable
@@ -36,7 +36,8 @@ def gallery(
         some = take(X, np.array(rows))
         explanations = explain(rules, some)
         requests = [
-            Request.explaining(k, explanation) for k, explanation in enumerate(explanations)
+            Request.explaining(k, explanation, truth[rows[k]] or ())
+            for k, explanation in enumerate(explanations)
         ]
         shown = zip(rows, explanations, excerpts(rules, some, requests, _WORDS), strict=True)
         cards = (_card(row, truth[row] or (), why, fields, verdict) for row, why, fields in shown)
@@ -60,7 +61,11 @@ def _card(
     heading += [tag("span", "predicted ", rule_parts.labels(explanation.labels))]
     if verdict == "wrong":
         heading += [tag("span", "but is ", rule_parts.labels(true))]
-    lines = [*_matched(explanation), *_blocked(explanation)]
+    listed, left_out = abridged(explanation, keep=true)
+    lines = list(_matched(listed))
+    if left_out:
+        lines.append(tag("li", left_out, class_="total faint"))
+    lines += _blocked(explanation)
     n_matched = sum(not match.is_default for match in explanation.matched)
     summary = f"{counted(n_matched, 'rule')} matched, {len(explanation.blocked):,} blocked"
     leaders = [

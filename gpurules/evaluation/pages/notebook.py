@@ -44,6 +44,8 @@ def rule_table_html(rule_set: RuleSet) -> str:
         group(rule_set.defaults, len(rule_set) + 1, _DEFAULTS[rule_set.decision]),
     )
     shown = f" The first {SHOWN} are shown." if len(rule_set) > SHOWN else ""
+    if has_counts and any(rule.points < 0 for rule in rule_set):
+        shown += " Errors are rows without the label, also where the points speak against it."
     fragment = tag(
         "div",
         tag("style", asset("rules.css"), asset("notebook.css")),
