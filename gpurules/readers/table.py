@@ -13,6 +13,7 @@ from gpurules.errors import InputError
 from gpurules.readers import cells, wide
 from gpurules.readers.conventions import CellError, ConventionError, Conventions, first
 from gpurules.readers.dataset import Dataset, Request
+from gpurules.readers.label_lists import as_lists
 from gpurules.readers.lookalikes import warn_of_lookalikes
 from gpurules.readers.names import resolve, shown
 from gpurules.readers.options import ReadOptions, listed
@@ -119,15 +120,16 @@ def _parse_all(
 
 def labels(table: Table, target: str, options: ReadOptions) -> list[Any]:
     column = table.frame[target]
+    if column.dtype == pl.String:
+        unknown = ["?"] if target in table.untyped else []
+        column = cells.tidy(column, ("", *unknown, *listed(options.missing)))
+        column = as_lists(column) if target in table.untyped else column
     is_list = column.dtype in (pl.List, pl.Array)
     if is_list:
         column = pl.Series(column.to_list()) if column.dtype == pl.Array else column
         absent = column.is_null() | (column.list.len() > column.list.drop_nulls().list.len())
         single = column.explode()
     else:
-        if column.dtype == pl.String:
-            unknown = ["?"] if target in table.untyped else []
-            column = cells.tidy(column, ("", *unknown, *listed(options.missing)))
         single = column.fill_nan(None) if column.dtype.is_float() else column
         absent = single.is_null()
     if single.dtype.is_nested() or single.dtype == pl.Binary:
