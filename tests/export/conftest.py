@@ -17,6 +17,14 @@ STARTERS = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With several workers, one gets all the tests of an engine, so that it starts once."""
+    for item in items:
+        if hasattr(item, "callspec") and (name := item.callspec.params.get("engine")) in STARTERS:
+            item.add_marker(pytest.mark.xdist_group(name))
+
+
 @pytest.fixture(scope="package")
 def started():
     """Starts an engine when it is first needed, and stops them all after these tests."""

@@ -79,6 +79,15 @@ def test_categories(engine):
     engine.check(rules, pl.DataFrame({"x": values}))
 
 
+@only("python", "duckdb", "sqlite", "postgresql", "pmml", "elasticsearch")
+@pytest.mark.parametrize(
+    "values", [[7, 0, 2, None], [7.0, 1.5, math.nan], ["7.0", "1.50", "2", None]]
+)
+def test_categories_that_are_all_numbers(engine, values):
+    rules = each_alone(schema_of(x="category"), comparisons([7.0, 1.5, 0.0], ["==", "!="]))
+    engine.check(rules, pl.DataFrame({"x": values}))
+
+
 def test_booleans(engine):
     rules = each_alone(schema_of(x="boolean"), comparisons([True, False], ["==", "!="]))
     engine.check(rules, pl.DataFrame({"x": [True, False, None]}))

@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -132,8 +133,8 @@ def test_a_vote_among_300_classes(engine):
     assert varied(engine.check(rules, TABLE[:10]))
 
 
-@pytest.fixture(scope="module", params=LEARNERS)
-def fitted(request):
+@cache
+def fitted(learner):
     """A learner's rules for each kind of input, with rows to run them on."""
     frame, y = mixed_table(0, n_rows=150)
     table = pl.from_pandas(frame)
@@ -142,7 +143,7 @@ def fitted(request):
     flags = pl.DataFrame(matrix.astype(np.int64), schema=["x0", "x1", "x2"])
 
     def fit(X):
-        return LEARNERS[request.param](backend="numpy").fit(X, y).rules_
+        return LEARNERS[learner](backend="numpy").fit(X, y).rules_
 
     text = fit(list(frame.note))
     text = replace(text, schema=replace(text.schema, text_column="note"))
@@ -151,6 +152,7 @@ def fitted(request):
 
 
 @quiet
-def test_every_learner(fitted, engine):
-    for rules, table in fitted:
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_every_learner(learner, engine):
+    for rules, table in fitted(learner):
         check_or_refuse(engine, rules, table[:60])
