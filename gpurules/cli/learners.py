@@ -56,7 +56,8 @@ def _steer(estimator: Any, learner: str, parameter: str, value: Path | Sequence[
     if known[parameter]:
         raise InputError(f"give either {flag(parameter)} or --set {parameter}, not both")
     # Loaded once, since the file may be a pipe and cross-validation fits many times.
-    estimator.set_params(**{parameter: load(value) if isinstance(value, Path) else list(value)})
+    given = load(value, needs_default=False) if isinstance(value, Path) else list(value)
+    estimator.set_params(**{parameter: given})
 
 
 def timed_fit(estimator: Any, X: Any, y: Any, **extras: Any) -> str:

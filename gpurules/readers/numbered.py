@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from gpurules.encoding.mention import where_mentioned
 from gpurules.errors import InputError
 from gpurules.readers import names
 from gpurules.readers.dataset import Dataset, Request
@@ -65,7 +66,7 @@ def _numbers(prefix: str, wanted: list[str]) -> NDArray[np.int64]:
     for name in wanted:
         if not re.fullmatch(prefix + "(0|[1-9][0-9]{0,17})", name):
             raise InputError(
-                f"there is no column {names.shown(name)}; the features are named by the numbers "
-                f"in the file: {prefix}1, {prefix}2, ..."
+                f"there is no column {names.shown(name)}{where_mentioned(name)}; the features are "
+                f"named by the numbers in the file: {prefix}1, {prefix}2, ..."
             )
     return np.array([int(name.removeprefix(prefix)) for name in wanted], np.int64)

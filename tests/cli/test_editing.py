@@ -1,12 +1,13 @@
 """Printed rules, changed by hand, as the model of a command."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import polars as pl
 import pytest
 
-from tests.cli.conftest import TEXT_JOB, write_csv
+from tests.cli.conftest import GPURULES, TEXT_JOB, write_csv
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -55,9 +56,10 @@ def test_a_learner_that_cannot_be_steered_says_so(run, command, option):
     done.assert_refused(f"the learner negation does not take {option}")
 
 
-def test_fit_starts_from_edited_rules_and_avoids_what_is_forbidden(run):
+@pytest.mark.parametrize("default", ["", "OTHERWISE => drink"])
+def test_fit_starts_from_edited_rules_and_avoids_what_is_forbidden(run, default):
     job = TEXT_JOB[:-2]
-    Path("rules.txt").write_text("old AND bike => ride\nOTHERWISE => drink")
+    Path("rules.txt").write_text(f"old AND bike => ride\n{default}")
     started = run("fit", *job, "--initial-rules", "rules.txt")
     assert "old AND bike => ride" in started.out
     assert "old" not in run("fit", *job).out
@@ -82,3 +84,19 @@ def test_a_column_that_the_data_lacks_is_named_with_its_line(run, declared, comm
     text = f"# mine\nnote HAS bike => a\nage > 3 => a\nage > 1 => a\nOTHERWISE => b\n{declared}"
     Path("rules.txt").write_text(text)
     run(*command, "rules.txt", data).assert_refused("'age' (line 3 of the rules)")
+
+
+def test_a_multi_label_vote_is_fitted_saved_and_run_in_a_new_process(run):
+    topics = {
+        "Red bike": ["red", "ride"],
+        "red wine": ["red"],
+        "old bike": ["ride"],
+        "old wine": [],
+    }
+    write_csv("tags.csv", ["note", "tags"], list(topics.items()) * 20)
+    printed = run("fit", "tags.csv", "--target", "tags", "--text", "note", "-o", "model.json").out
+    Path("rules.txt").write_text(printed)
+    assert json.loads(run("evaluate", "rules.txt", "tags.csv", "--json").out)["accuracy"] == 1
+    command = [*GPURULES, "predict", "model.json", "tags.csv"]
+    output = subprocess.run(command, capture_output=True, check=True).stdout
+    assert list(map(json.loads, pl.read_csv(output)["prediction"])) == list(topics.values()) * 20
