@@ -63,6 +63,12 @@ class Coded:
 Cells: TypeAlias = Numbers | Coded
 
 
+def from_column(name: str, column: Any, device: Device) -> Cells:
+    """From a Narwhals series, or a 1-D array on the device."""
+    is_series = isinstance(column, nw.Series)
+    return from_series(name, column) if is_series else from_array(name, column, device)
+
+
 def from_array(name: str, column: Array, device: Device) -> Cells:
     if device is HOST and column.dtype.kind == "M":
         counts = column.astype("datetime64[us]").astype(np.int64)

@@ -7,7 +7,7 @@ do not make an identifier any less of one.
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -32,12 +32,13 @@ _ID_NAME = re.compile(
 _TIME_NAME = re.compile(r"\b(year|month|week|day|hour|minute|second|time|date|age)")
 
 
-def is_free_text(values: Sequence[object], counts: HostArray) -> bool:
-    """There are over half as many values as rows, and at least half have several words."""
-    if 2 * len(values) <= counts.sum():
-        return False
-    n_long = sum(len(str(value).split(None, _SEVERAL_WORDS)) >= _SEVERAL_WORDS for value in values)
-    return n_long > 0 and 2 * n_long >= len(values)
+def is_free_text(n_rows: int, n_values: int, are_long: Iterable[bool]) -> bool:
+    """There are over half as many values as rows, and at least half `has_several_words`."""
+    return 2 * n_values > n_rows and 2 * sum(are_long) >= max(n_values, 1)
+
+
+def has_several_words(value: object) -> bool:
+    return len(str(value).split(None, _SEVERAL_WORDS)) >= _SEVERAL_WORDS
 
 
 def share_words(values: Sequence[object]) -> bool:
@@ -60,35 +61,41 @@ def is_identifier(counts: HostArray) -> bool:
     return 10 * len(rare) >= 9 * len(counts) and bool(2 * rare.sum() > counts.sum())
 
 
-def repeats_at_random(counts: HostArray, codes: HostArray, classes: HostArray) -> bool:
-    """Nine rows in ten have a rare value, and rows of one value share a class only by chance."""
+def repeats_at_random(
+    counts: HostArray, codes: HostArray, classes: HostArray, copies: HostArray
+) -> bool:
+    """Nine rows in ten have a rare value, and rows of one value share a class only by chance.
+
+    ``copies[i]`` rows have the value ``codes[i]`` and the class ``classes[i]``.
+    """
     if len(counts) < _MANY_VALUES or 10 * counts[counts <= _FEW_ROWS].sum() < 9 * counts.sum():
         return False
 
     def n_pairs(sizes: HostArray) -> int:
         return int((sizes * (sizes - 1)).sum()) // 2
 
-    _, cells = np.unique(codes * (classes.max() + 1) + classes, return_counts=True)
-    chance = n_pairs(np.bincount(classes)) / math.comb(len(classes), 2)
+    _, cell = np.unique(codes * (classes.max() + 1) + classes, return_inverse=True)
+    cells, by_class = (np.bincount(key, copies).astype(np.int64) for key in (cell, classes))
+    chance = n_pairs(by_class) / math.comb(int(by_class.sum()), 2)
     expected = chance * n_pairs(counts)
     return n_pairs(cells) < min(expected + 3 * math.sqrt(expected * (1 - chance)), n_pairs(counts))
 
 
-def is_numbered_id(device: Device, name: str, values: Array, n_distinct: int) -> bool:
+def is_numbered_id(device: Device, name: str, values: Array, n_distinct: int, n_rows: int) -> bool:
     """Whole numbers, seldom repeated, under a name such as ``id`` or ``customerId``."""
     return (
-        n_distinct >= max(_MANY_SINGLES, values.shape[0] / 3)
+        n_distinct >= max(_MANY_SINGLES, n_rows / 3)
         and _ID_NAME.fullmatch(_spaced(name)) is not None
         and _are_whole(device, values)
     )
 
 
-def is_row_number(device: Device, name: str, values: Array, n_distinct: int) -> bool:
+def is_row_number(device: Device, name: str, values: Array, n_distinct: int, n_rows: int) -> bool:
     """Whole numbers that rise or fall with the row, too close together to be distinct by chance.
 
     Measurements drawn from a range of r whole numbers would repeat about n² / 2r times in n rows.
     """
-    xp, n_rows = device.xp, values.shape[0]
+    xp = device.xp
     if n_distinct < max(n_rows, _MANY_VALUES) or _TIME_NAME.search(_spaced(name)):
         return False
     rises = values[1:] > values[:-1]

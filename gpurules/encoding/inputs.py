@@ -13,9 +13,9 @@ import narwhals as nw
 import numpy as np
 
 from gpurules.backends.device import HOST, Array, Device, device_of
-from gpurules.encoding.cells import Cells, from_array, from_series
+from gpurules.encoding.cells import Cells, from_column
 from gpurules.encoding.sparse import Sparse
-from gpurules.encoding.values import is_missing
+from gpurules.encoding.values import is_missing, is_partitioned
 from gpurules.errors import InputError
 
 if TYPE_CHECKING:
@@ -80,10 +80,14 @@ class Table:
             None if self.device.xp.isdtype(self.source.dtype, "complex floating") else self.source
         )
 
-    def cells(self, position: int, name: str) -> Cells:
+    def column(self, position: int) -> Any:
+        """A Narwhals series, or a 1-D array."""
         if isinstance(self.source, nw.DataFrame):
-            return from_series(name, self.source.get_column(self._labels[position]))
-        return from_array(name, self.source[:, position], self.device)
+            return self.source.get_column(self._labels[position])
+        return self.source[:, position]
+
+    def cells(self, position: int, name: str) -> Cells:
+        return from_column(name, self.column(position), self.device)
 
     @cached_property
     def _labels(self) -> list[Any]:
@@ -91,6 +95,11 @@ class Table:
 
 
 def read_input(X: Any) -> Documents | Sparse | Table:
+    if is_partitioned(X):
+        raise InputError(
+            "Only a classifier's fit, predict and predict_proba take a Dask collection. "
+            "Here, pass X.compute() or a part of it."
+        )
     device = device_of(X)
     if hasattr(type(X), "tocsr"):
         with device.active():

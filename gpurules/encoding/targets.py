@@ -36,9 +36,17 @@ class Targets:
 
 def encode_targets(y: Any) -> Targets:
     """Read one label a row, a dense or sparse 0/1 matrix, or a list of label lists."""
+    return require_labels(read_targets(y))
+
+
+def read_targets(y: Any) -> Targets:
+    """`encode_targets` for a part of the rows, which need not have any label."""
     if y is None:
         raise InputError("Learning rules requires y to be passed, but the target y is None.")
-    targets = _from_sparse(y) if hasattr(y, "tocsr") else _from_dense(y)
+    return _from_sparse(y) if hasattr(y, "tocsr") else _from_dense(y)
+
+
+def require_labels(targets: Targets) -> Targets:
     if targets.n_rows == 0:
         raise InputError("There are no rows to learn from: y is empty.")
     if targets.labels.n_classes == 0:
@@ -48,13 +56,19 @@ def encode_targets(y: Any) -> Targets:
 
 def check_classes(targets: Targets) -> None:
     """Warn of labels that look like a quantity or an identifier, and refuse very many of them."""
+    if doubt := doubt_about(targets):
+        warnings.warn(doubt, RuleWarning, stacklevel=5)
+
+
+def doubt_about(targets: Targets) -> str | None:
+    """The warning of `check_classes`, or its error."""
     classes, n_classes = targets.classes, len(targets.classes)
     if targets.form != "single" or n_classes <= _MANY_CLASSES:
-        return
+        return None
     is_numeric = classes.dtype.kind in "iuf"
     are_class_numbers = is_numeric and 0 <= classes[0] <= 1 and classes[-1] <= 1.1 * n_classes
     if 2 * n_classes <= targets.n_rows and (are_class_numbers or not is_numeric):
-        return
+        return None
     doubt = (
         f"y has {n_classes:,} different values in {targets.n_rows:,} rows, so it looks like "
         + (
@@ -66,7 +80,7 @@ def check_classes(targets: Targets) -> None:
     )
     if n_classes > _MOST_DOUBTFUL_CLASSES:
         raise InputError(doubt)
-    warnings.warn(doubt, RuleWarning, stacklevel=3)
+    return doubt
 
 
 def _from_dense(y: Any) -> Targets:
@@ -101,7 +115,7 @@ def _warn_of_column_vector() -> None:
         "A column-vector y was passed when a 1d array was expected. Please change the shape "
         "of y to (n_samples,), for example using ravel().",
         DataConversionWarning,
-        stacklevel=5,
+        stacklevel=7,
     )
 
 

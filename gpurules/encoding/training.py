@@ -31,15 +31,11 @@ def encode(
             f"X and y have different lengths: X has {data.n_rows} rows and y has {targets.n_rows}."
         )
     if isinstance(data, Documents):
-        if feature_names is not None:
-            raise InputError("feature_names cannot be used with documents: terms name themselves.")
+        require_no_names(feature_names)
         terms, matrix = encode_documents(data, weights, options)
         return Encoded(matrix, [terms], options.tokeniser)
-    if data.width == 0:
-        raise InputError(
-            f"X has 0 feature(s) (shape=({data.n_rows}, 0)) while a minimum of 1 is required."
-        )
-    names = _column_names(data, feature_names)
+    own = data.names if isinstance(data, Table) else None
+    names = column_names(data.n_rows, data.width, own, feature_names)
     with data.device.active():
         if isinstance(data, Sparse):
             return Encoded(encode_sparse(data), [Flags(names)], options.tokeniser, names)
@@ -48,18 +44,29 @@ def encode(
         return encode_table(data, names, targets, weights, options)
 
 
-def _column_names(data: Sparse | Table, feature_names: Iterable[str] | None) -> ColumnNames:
-    own = data.names if isinstance(data, Table) else None
+def require_no_names(feature_names: Iterable[str] | None) -> None:
+    if feature_names is not None:
+        raise InputError("feature_names cannot be used with documents: terms name themselves.")
+
+
+def column_names(
+    n_rows: int, width: int, own: list[str] | None, feature_names: Iterable[str] | None
+) -> ColumnNames:
+    """``own`` are the names that a data frame came with."""
+    if width == 0:
+        raise InputError(
+            f"X has 0 feature(s) (shape=({n_rows}, 0)) while a minimum of 1 is required."
+        )
     if feature_names is None:
-        return ColumnNames(data.width, own)
+        return ColumnNames(width, own)
     if isinstance(feature_names, str) or not isinstance(feature_names, Iterable):
         raise InputError(f"feature_names must be a list of strings, not {feature_names!r}.")
     names = list(feature_names)
-    if len(names) != data.width:
-        raise InputError(f"feature_names has {len(names)} names, but X has {data.width} columns.")
+    if len(names) != width:
+        raise InputError(f"feature_names has {len(names)} names, but X has {width} columns.")
     if not all(isinstance(name, str) for name in names):
         raise InputError("feature_names must hold only strings.")
     require_distinct("feature_names", names)
     if own is not None and names != own:
         raise InputError("feature_names differs from the table's own names. Rename its columns.")
-    return ColumnNames(data.width, [str(name) for name in names])
+    return ColumnNames(width, [str(name) for name in names])

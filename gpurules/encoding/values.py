@@ -23,6 +23,11 @@ def is_missing(value: object) -> bool:
     return isinstance(value, can_be_nan) and bool(value != value)
 
 
+def is_partitioned(data: object) -> bool:
+    """A Dask array, data frame, series or bag, told without importing Dask."""
+    return hasattr(type(data), "to_delayed")
+
+
 def require_count(name: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
@@ -30,6 +35,8 @@ def require_count(name: str, value: object, least: int) -> None:
 
 def on_host(data: Any) -> HostArray:
     """An array, column or frame of any library as a NumPy array."""
+    if is_partitioned(data):
+        raise InputError("y and sample_weight can be Dask collections only in a fit on a Dask X.")
     device = device_of(data)
     if device is not HOST:
         with device.active():

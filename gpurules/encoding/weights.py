@@ -25,28 +25,33 @@ class RowWeights(Weights):
     """What one row weighs in the user's terms."""
 
 
-def encode_weights(sample_weight: Any, class_weight: Any, targets: Targets) -> RowWeights:
+def encode_weights(
+    sample_weight: Any, class_weight: Any, targets: Targets, copies: HostArray | None = None
+) -> RowWeights:
     """Each row's ``sample_weight`` times the mean ``class_weight`` of its labels.
 
     Whole numbers are repeats, once a common factor is taken out. Other weights only share out the
-    rows that there are, so that their scale does not matter.
+    rows that there are, so that their scale does not matter. A row may stand for ``copies`` equal
+    rows, and then gets the weight of one of them.
     """
-    given = weights = _row_weights(sample_weight, targets.n_rows)
+    given = weights = row_weights(sample_weight, targets.n_rows)
+    copies = np.broadcast_to(1 if copies is None else copies, targets.n_rows)
     if class_weight is not None and given.any():
         with np.errstate(over="ignore"):
-            weights = given * _row_factors(_class_factors(class_weight, given, targets), targets)
+            factors = _class_factors(class_weight, given, copies, targets)
+            weights = given * _row_factors(factors, targets)
         weights = _checked("sample_weight times class_weight", weights)
     if not weights.any():
         raise InputError("Every weight is zero, so there are no rows to learn from.")
     is_balanced = isinstance(class_weight, str) and not np.array_equal(weights, given)
     # Balancing adds no rows, even if it happens to give whole numbers.
-    if not is_balanced and (repeats := _as_repeats(weights)):
+    if not is_balanced and (repeats := _as_repeats(weights, copies)):
         return repeats
-    repeats = _as_repeats(given)
-    n_rows = repeats.ticks[weights > 0].sum() if repeats else np.count_nonzero(weights)
-    shares = _as_shares(weights, int(n_rows))
+    repeats = _as_repeats(given, copies)
+    n_rows = (repeats.ticks * copies if repeats else copies)[weights > 0].sum()
+    shares = _as_shares(weights, copies, int(n_rows))
     if is_balanced and targets.form == "single":
-        _settle_ties(shares.ticks, targets.labels.classes)
+        _settle_ties(shares.ticks, copies, targets.labels.classes)
     return shares
 
 
@@ -62,7 +67,7 @@ def _checked(name: str, given: Any) -> HostArray:
     return weights
 
 
-def _row_weights(sample_weight: Any, n_rows: int) -> HostArray:
+def row_weights(sample_weight: Any, n_rows: int) -> HostArray:
     weights = _checked("sample_weight", 1 if sample_weight is None else sample_weight)
     if weights.shape not in ((), (n_rows,)):
         raise InputError(
@@ -72,7 +77,9 @@ def _row_weights(sample_weight: Any, n_rows: int) -> HostArray:
     return np.broadcast_to(weights, n_rows)
 
 
-def _class_factors(class_weight: Any, weights: HostArray, targets: Targets) -> HostArray:
+def _class_factors(
+    class_weight: Any, weights: HostArray, copies: HostArray, targets: Targets
+) -> HostArray:
     if isinstance(class_weight, Mapping):
         return _named_factors(class_weight, targets.classes.tolist())
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
@@ -81,7 +88,7 @@ def _class_factors(class_weight: Any, weights: HostArray, targets: Targets) -> H
         )
     labels = targets.labels
     # Integer totals do not depend on the order of the rows.
-    ticks = (_as_repeats(weights) or _as_shares(weights, 1)).ticks
+    ticks = (_as_repeats(weights, copies) or _as_shares(weights, copies, 1)).ticks * copies
     totals = np.bincount(labels.classes, ticks[labels.rows], labels.n_classes)
     shares = np.count_nonzero(totals) * totals
     factors: HostArray = totals.sum() / np.maximum(shares, 1)
@@ -107,7 +114,7 @@ def _row_factors(class_factors: HostArray, targets: Targets) -> HostArray:
     return np.where(counts > 0, sums / np.maximum(counts, 1), 1.0)
 
 
-def _as_repeats(weights: HostArray) -> RowWeights | None:
+def _as_repeats(weights: HostArray, copies: HostArray) -> RowWeights | None:
     """None unless the weights that count are all equal, or whole numbers that fit."""
     largest = float(weights.max())
     if ((weights == largest) | (weights == 0)).all():
@@ -115,17 +122,19 @@ def _as_repeats(weights: HostArray) -> RowWeights | None:
     if largest >= 2**_SUM_BITS or (weights != np.floor(weights)).any():
         return None
     unit = float(np.gcd.reduce(weights.astype(np.int64)))
-    if largest / unit > 2**_TICK_BITS or weights.sum() / unit >= 2**_SUM_BITS:
+    if largest / unit > 2**_TICK_BITS or (weights * copies).sum() / unit >= 2**_SUM_BITS:
         return None
     return RowWeights((weights / unit).astype(np.int32), unit=unit)
 
 
-def _as_shares(weights: HostArray, n_rows: int) -> RowWeights:
+def _as_shares(weights: HostArray, copies: HostArray, n_rows: int) -> RowWeights:
     """Scale the weights so that they add up to ``n_rows``, or to at most 0.1% more."""
     decade = max(10.0 ** math.floor(math.log10(weights.max())), math.ulp(0.0))
     scaled = weights / decade
-    rows_a_unit = n_rows / float(np.sort(scaled).sum())
-    bits = min(_TICK_BITS, _SUM_BITS - int(np.count_nonzero(weights)).bit_length())
+    # Summed by value, so that neither the order of the rows nor their grouping changes a bit.
+    values, which = np.unique(scaled, return_inverse=True)
+    rows_a_unit = n_rows / float((values * np.bincount(which, copies)).sum())
+    bits = min(_TICK_BITS, _SUM_BITS - int(copies[weights > 0].sum()).bit_length())
     tick = math.ldexp(1.0, math.frexp(scaled.max() * rows_a_unit * 1.001)[1] - bits)
     # A round number of ticks keeps short decimals exact: three rows of 0.1 tie with one of 0.3.
     step = 10.0 ** (math.floor(math.log10(rows_a_unit / tick)) - 3)
@@ -134,9 +143,9 @@ def _as_shares(weights: HostArray, n_rows: int) -> RowWeights:
     return RowWeights(ticks, tick, decade / (ticks_a_unit * tick))
 
 
-def _settle_ties(ticks: HostArray, classes: HostArray) -> None:
+def _settle_ties(ticks: HostArray, copies: HostArray, classes: HostArray) -> None:
     """Balanced classes differ by rounding. Trim them in place so that none outweighs an earlier."""
-    totals, sizes = np.bincount(classes, ticks), np.bincount(classes, ticks > 1)
+    totals, sizes = np.bincount(classes, ticks * copies), np.bincount(classes, (ticks > 1) * copies)
     trims, limit = np.zeros(len(totals), np.int32), math.inf
     for k in np.flatnonzero(sizes):
         trims[k] = math.ceil(max(totals[k] - limit, 0) / sizes[k])

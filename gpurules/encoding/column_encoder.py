@@ -1,0 +1,149 @@
+"""What one column of a table becomes: bins, categories, text or nothing."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpurules.backends.device import Array, Device, HostArray
+from gpurules.encoding.binning import bins_of
+from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, scale_of
+from gpurules.encoding.columns import Bins, Categories, Intervals, RunFeature
+from gpurules.encoding.discretise import class_aware_gaps, equal_width_cuts
+from gpurules.encoding.identifiers import (
+    has_several_words,
+    is_free_text,
+    is_identifier,
+    is_numbered_id,
+    is_row_number,
+    repeats_at_random,
+    share_words,
+)
+from gpurules.encoding.options import Options
+from gpurules.encoding.schema import Column
+from gpurules.encoding.summary import LabelledRows, Summary
+from gpurules.encoding.targets import Targets
+from gpurules.encoding.thresholds import date_between, number_between
+from gpurules.encoding.values import from_microseconds
+from gpurules.errors import InputError
+
+_IDENTIFIER = "it is an identifier"
+
+
+@dataclass(frozen=True)
+class ColumnEncoder:
+    """Gives a column's feature, with each row's item.
+
+    A row of weight 0 may hold a value that has no item. It gets another of the run.
+    """
+
+    device: Device
+    targets: Targets
+    ticks: HostArray
+    options: Options
+    is_only_column: bool
+    copies: HostArray | None = None
+    """How many equal rows each row stands for, if not one. Its ``ticks`` are those of them all."""
+
+    @cached_property
+    def labelled(self) -> LabelledRows:
+        upload, labels = self.device.upload, self.targets.labels
+        ticks, rows, classes = map(
+            upload, (self.ticks.astype(np.int64), labels.rows, labels.classes)
+        )
+        multi_label = self.targets.form != "single"
+        return LabelledRows(self.device, ticks, rows, classes, labels.n_classes, multi_label)
+
+    def encode(self, name: str, cells: Cells) -> tuple[RunFeature, Array] | Coded | str:
+        """For free text, its cells. For an identifier, the reason to ignore it."""
+        if isinstance(cells, Coded):
+            cells = cells.within(self.ticks > 0)
+            if cells.order == "none" and cells.values:
+                cells = cells.as_numbers() or cells
+        if isinstance(cells, Numbers):
+            return self._numbers(Column(name, cells.scale), cells)
+        return self._coded(name, cells)
+
+    def _numbers(self, column: Column, cells: Numbers) -> tuple[RunFeature, Array] | str:
+        device, xp, values = self.device, self.device.xp, cells.values
+        missing, counted = xp.isnan(values), self.labelled.ticks > 0
+        known = counted & ~missing
+        has_missing = xp.nonzero(counted & missing)[0].shape[0] > 0
+        in_order = values[known]
+        cuts = xp.sort(xp.unique_values(in_order), stable=False)
+        if column.type == "number":
+            n_rows = in_order.shape[0] if self.copies is None else int(self.copies[known].sum())
+            evidence = device, column.name, in_order, cuts.shape[0], n_rows
+            if is_numbered_id(*evidence):
+                return _IDENTIFIER
+            could_count = not (cells.declared_real or has_missing or self.is_only_column)
+            if could_count and is_row_number(*evidence):
+                return "it numbers the rows"
+        feature: RunFeature
+        if column.type == "boolean" or cuts.shape[0] < 2:
+            distinct = [_plain(column, value) for value in device.download(cuts).tolist()]
+            feature = Categories(column, has_missing, distinct)
+        elif self.options.discretise:
+            summary = self.labelled.summarise(values, known)
+            feature = Intervals(column, has_missing, self._cuts(column, summary))
+            cuts = device.upload(np.array([*feature.cuts, np.inf]))
+        elif cuts.shape[0] <= self.options.max_bins:
+            feature = Bins(column, has_missing, device, xp.stack([cuts, cuts]))
+        else:
+            summary = self.labelled.summarise(values, known)
+            edges = summary.edges(bins_of(summary, self.options.max_bins))
+            feature, cuts = Bins(column, has_missing, device, edges), edges[1, :]
+        if feature.n_items < 2:
+            return feature, None
+        items = xp.searchsorted(cuts[:-1], values)
+        return feature, xp.astype(xp.where(missing, feature.n_items - 1, items), xp.int32)
+
+    def _coded(self, name: str, cells: Coded) -> tuple[RunFeature, Array] | Coded | str:
+        values, counted = cells.values, self.ticks > 0
+        known = counted & (cells.codes >= 0)
+        copies = np.broadcast_to(1 if self.copies is None else self.copies, len(counted))
+        counts = np.bincount(cells.codes[counted] + 1, copies[counted]).astype(np.int64)
+        has_missing, counts = bool(counts[0]), counts[1:]
+        if cells.order == "none":
+            _require_one_type(name, values)
+            if is_free_text(int(counts.sum()), len(values), map(has_several_words, values)):
+                return cells
+        if is_identifier(counts):
+            return cells if share_words(values) else _IDENTIFIER
+        if self.targets.form == "single" and repeats_at_random(
+            counts, cells.codes[known], self.targets.labels.classes[known], copies[known]
+        ):
+            return "its values are rare, and unrelated to the class"
+        order = list(range(len(values)))
+        if cells.order != "declared":
+            order.sort(key=values.__getitem__)
+        # Numbered categories are compared as numbers, so that 3, 3.0 and "3" all match later.
+        column = Column(name, (scale_of(values[0]) if values else None) or "category")
+        items = np.append(np.argsort(order), len(values) - 1 + has_missing).astype(np.int32)
+        return Categories(column, has_missing, [values[k] for k in order]), items[cells.codes]
+
+    def _cuts(self, column: Column, summary: Summary) -> list[float]:
+        n_divisions, is_date = self.options.n_divisions, column.type == "date"
+        if self.options.discretise == "equal-width":
+            cuts = equal_width_cuts(summary, n_divisions)
+            return sorted({float(round(cut)) for cut in cuts}) if is_date else cuts
+        gaps = class_aware_gaps(summary, n_divisions, self.labelled.multi_label)
+        return list(itertools.starmap(date_between if is_date else number_between, gaps))
+
+
+def _plain(column: Column, number: float) -> Plain:
+    if column.type == "date":
+        return from_microseconds(number)
+    return bool(number) if column.type == "boolean" else number + 0.0
+
+
+def _require_one_type(name: str, values: Sequence[Plain]) -> None:
+    examples = {scale_of(value): value for value in values}
+    if len(examples) > 1:
+        raise InputError(
+            f"Column {name!r} mixes values of different types, such as "
+            f"{' and '.join(map(repr, examples.values()))}. Give it one type, "
+            "with None or NaN for a missing value."
+        )
