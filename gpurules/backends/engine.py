@@ -105,7 +105,7 @@ class Engine:
         if len(requests) == 1:  # a sequential learner makes thousands of such steps a second
             batch = BATCHES[type(requests[0])](backend, requests)
             self._pool.flush()
-            return batch.replies(backend.device.download(batch.run()))
+            return batch.replies(backend.device.download(self._run([batch])[0]))
 
         by_shape: dict[tuple[type, Hashable], list[int]] = {}
         for position, request in enumerate(requests):
@@ -115,7 +115,7 @@ class Engine:
             for positions in by_shape.values()
         ]
         self._pool.flush()
-        results = [batch.run() for batch in batches]
+        results = self._run(batches)
         numbers = backend.device.download(xp.concat([xp.reshape(r, (-1,)) for r in results]))
 
         replies: list[Any] = [None] * len(requests)
@@ -124,3 +124,6 @@ class Engine:
             for position, reply in zip(positions, batch.replies(own), strict=True):
                 replies[position] = reply
         return replies
+
+    def _run(self, batches: Sequence[Batch]) -> list[Array]:
+        return [batch.run() for batch in batches]

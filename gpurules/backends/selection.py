@@ -46,20 +46,37 @@ def open_engine(
 ) -> Iterator[Engine]:
     """An engine on the chosen backend. Only ``"auto"`` may fall back."""
     check_settings(backend, n_jobs, memory_budget)
-    if backend == "auto":
-        opened = _open_best(matrix, labels, weights, n_jobs, memory_budget)
-    else:
-        opened = _open(backend, matrix, labels, weights, n_jobs, memory_budget)
+    opened = open_backend(matrix, labels, weights, backend, n_jobs, memory_budget)
     with opened.device.active(), closing(Engine(opened)) as engine:
         yield engine
 
 
-def check_settings(backend: object, n_jobs: object, memory_budget: object) -> None:
-    """Refuse settings that cannot work, before any slow work is done."""
+def open_backend(
+    matrix: ItemMatrix,
+    labels: Labels,
+    weights: Weights,
+    backend: str,
+    n_jobs: int | None,
+    memory_budget: int | None,
+) -> ArrayBackend:
+    if backend == "auto":
+        return _open_best(matrix, labels, weights, n_jobs, memory_budget)
+    return _open(backend, matrix, labels, weights, n_jobs, memory_budget)
+
+
+def check_name(backend: object) -> str:
     if not isinstance(backend, str) or not re.fullmatch(r"auto|numpy|numba|cupy(:\d+)?", backend):
+        hint = ". Dask input runs on its cluster, and this names the workers' own backend"
         raise InputError(
             f"unknown backend {backend!r}: use 'auto', 'numpy', 'numba', 'cupy' or 'cupy:N'"
+            + hint * (backend == "dask")
         )
+    return backend
+
+
+def check_settings(backend: object, n_jobs: object, memory_budget: object) -> None:
+    """Refuse settings that cannot work, before any slow work is done."""
+    backend = check_name(backend)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
     if memory_budget is not None and not (

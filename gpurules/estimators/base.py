@@ -3,6 +3,8 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -11,10 +13,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.selection import check_settings, open_engine
+from gpurules.backends.selection import check_name, check_settings, open_engine
 from gpurules.encoding.targets import Targets, check_classes, encode_targets
 from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.encoding.training import Encoded, Options, encode
+from gpurules.encoding.values import is_partitioned
 from gpurules.encoding.weights import encode_weights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators.naming import name_rules
@@ -22,6 +25,9 @@ from gpurules.estimators.parameters import check_count
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search, run
 from gpurules.learners.theory import Theory
+
+Prepared = tuple[Encoded, Targets, float, AbstractContextManager[Engine]]
+"""With what one row weighs in the user's terms, and the engine to learn on."""
 
 
 # A dataclass writes the ``__init__`` that scikit-learn wants, with the shared parameters in it.
@@ -32,7 +38,8 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     Parameters
     ----------
     backend : "auto", "numpy", "numba", "cupy" or "cupy:N"
-        Where to count. It never changes the rules. Only "auto" may fall back.
+        Where to count. It never changes the rules. Only "auto" may fall back. With Dask input,
+        this, ``n_jobs`` and ``memory_budget`` hold for each worker.
     n_jobs : int or None
         The most CPU threads to count on. None means all cores.
     memory_budget : int or None
@@ -56,7 +63,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         The whole model. It can be printed and saved, and predicts on its own.
     classes_ : ndarray
     backend_ : str
-        The backend that ran.
+        The backend that ran, or "dask".
     ignored_columns_ : dict
         The columns that no rule could use, such as identifiers, each with the reason.
     """
@@ -83,20 +90,15 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Learn rules from documents, a sparse matrix, an array or a table.
 
         ``y`` is a label a row or, where the learner allows it, a 0/1 matrix or a list of label
-        lists. ``feature_names`` names the columns of a matrix or an array.
+        lists. ``feature_names`` names the columns of a matrix or an array. If ``X`` is a Dask
+        collection, so are ``y`` and ``sample_weight``, and the fit runs on the current cluster.
         """
-        self.check_parameters()
-        targets = encode_targets(y)
-        if targets.form != "single" and not self._learns_multi_label:
-            raise InputError(f"{type(self).__name__} takes one label a row, but y is multi-label")
-        check_classes(targets)
-        weights = encode_weights(sample_weight, self.class_weight, targets)
-        encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
-        settings = (self.backend, self.n_jobs, self.memory_budget)
-        with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
+        prepare = self._on_a_cluster if is_partitioned(X) else self._here
+        encoded, targets, unit, opening = prepare(X, y, sample_weight, feature_names)
+        with opening as engine:
             (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
             theory = run(engine, self._learn(engine, encoded, targets))
-            self.rules_ = name_rules(theory, encoded, targets, class_totals, weights.unit)
+            self.rules_ = name_rules(theory, encoded, targets, class_totals, unit)
         self.classes_, self.backend_ = targets.classes, engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:
@@ -124,6 +126,35 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]: ...
+
+    def _here(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
+        self.check_parameters()
+        targets = self._checked(encode_targets(y))
+        weights = encode_weights(sample_weight, self.class_weight, targets)
+        encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
+        settings = (self.backend, self.n_jobs, self.memory_budget)
+        opening = open_engine(encoded.matrix, targets.labels, weights, *settings)
+        return encoded, targets, weights.unit, opening
+
+    def _on_a_cluster(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
+        from gpurules.backends.cluster.engine import ClusterEngine
+        from gpurules.encoding.partitioned.training import PartitionedData
+
+        # Only the workers need Numba or a GPU, and they check for themselves.
+        copy(self).set_params(backend="auto").check_parameters()
+        settings = (check_name(self.backend), self.n_jobs, self.memory_budget)
+        data = PartitionedData(X, y, sample_weight, self.class_weight)
+        targets, tests_rows = self._checked(data.targets), bool(getattr(self, "initial_rules", 0))
+        if tests_rows:
+            raise InputError("initial_rules cannot be used with a Dask collection")
+        encoded, pieces = data.encode(self._encoding(), feature_names, keep_source=tests_rows)
+        return encoded, targets, data.weights.unit, closing(ClusterEngine(pieces, *settings))
+
+    def _checked(self, targets: Targets) -> Targets:
+        if targets.form != "single" and not self._learns_multi_label:
+            raise InputError(f"{type(self).__name__} takes one label a row, but y is multi-label")
+        check_classes(targets)
+        return targets
 
     def _encoding(self) -> Options:
         tokeniser = Tokeniser.from_parameters(self.lowercase, self.stop_words, self.ngrams)

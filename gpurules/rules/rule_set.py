@@ -2,16 +2,17 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.encoding.prediction import Truth, evaluate
 from gpurules.encoding.schema import Schema
+from gpurules.encoding.values import is_partitioned
 from gpurules.rules.decisions import DECIDERS, Decider
 from gpurules.rules.estimates import Estimate
 from gpurules.rules.matching import Matcher, Matches
@@ -48,7 +49,13 @@ class RuleSet:
     """The training weight of each class, where known."""
 
     def predict(self, X: object) -> Any:
-        """An array of labels, a 0/1 matrix or a list of label lists, as ``label_form`` says."""
+        """An array of labels, a 0/1 matrix or a list of label lists, as ``label_form`` says.
+
+        For a Dask collection, this and `predict_proba` give another, and compute nothing yet.
+        """
+        if is_partitioned(X):
+            shape = (0,) if self.label_form == "single" else (0, len(self.classes))
+            return self._lazily(self.predict, X, self._as_labels(HOST, np.zeros(shape, np.int64)))
         truth = self._evaluate(X)
         with truth.device.active():
             choices = [self._decider.choice(block) for block in self._matcher.blocks(truth)]
@@ -56,6 +63,8 @@ class RuleSet:
 
     def predict_proba(self, X: object) -> Array:
         """The probability of each of ``classes``, for each row."""
+        if is_partitioned(X):
+            return self._lazily(self.predict_proba, X, np.zeros((0, len(self.classes))))
         truth = self._evaluate(X)
         with truth.device.active():
             blocks = self._matcher.blocks(truth)
@@ -159,6 +168,11 @@ class RuleSet:
 
     def _evaluate(self, X: object) -> Truth:
         return evaluate(X, self.schema, self._matcher.conditions)
+
+    def _lazily(self, apply: Callable[[Any], Any], X: object, blank: object) -> Any:
+        from gpurules.encoding.partitioned.prediction import lazily
+
+        return lazily(apply, X, blank, self.classes)
 
     def _as_labels(self, device: Device, choice: Array) -> Any:
         if self.label_form == "matrix":

@@ -1,0 +1,140 @@
+"""Dask's client, with lost work turned into `BackendError`. Dask is imported late."""
+
+import importlib
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TypeAlias
+
+from gpurules.errors import BackendError, InputError
+
+Future: TypeAlias = Any
+"""A result that stays on a worker. Dask computes it again if that worker is lost."""
+
+PATIENCE = 60.0
+"""The seconds for which a cluster may be without workers."""
+POLL = 1.0
+
+
+class Cluster:
+    """The cluster of the current `distributed.Client`."""
+
+    def __init__(self) -> None:
+        self._dask = _distributed()
+        try:
+            self.client = self._dask.get_client()
+        except ValueError:
+            raise BackendError(
+                "a Dask collection needs a cluster: create a dask.distributed.Client first, "
+                "or pass X.compute() to fit on this machine"
+            ) from None
+
+    def workers(self) -> list[str]:
+        """The addresses of the workers, once there is one."""
+        deadline = time.monotonic() + PATIENCE
+        while self.client.status == "running" and time.monotonic() < deadline:
+            if addresses := sorted(self.client.nthreads()):
+                return addresses
+            time.sleep(POLL / 10)
+        if self.client.status != "running":
+            raise BackendError("the connection to the Dask scheduler was lost")
+        raise BackendError(f"the Dask cluster has had no workers for {PATIENCE:g} seconds")
+
+    def submit(self, work: Callable[..., Any], *arguments: Any, on: str | None = None) -> Future:
+        """Futures among the arguments, and in lists of them, become their results."""
+        place = {} if on is None else {"workers": [on], "allow_other_workers": True}
+        return self.client.submit(work, *arguments, pure=False, **place)
+
+    def map(
+        self, work: Callable[..., Any], /, *arguments: Sequence[Any], **same: Any
+    ) -> list[Future]:
+        """`submit` for each position of the ``arguments``."""
+        futures: list[Future] = self.client.map(partial(work, **same), *arguments, pure=False)
+        return futures
+
+    def start_actor(self, kind: type, *arguments: Any) -> Future:
+        """Dask puts it where its arguments are."""
+        return self.client.submit(kind, *arguments, pure=False, actor=True)
+
+    def wait(self, futures: Sequence[Future]) -> None:
+        """Until all are done, or raise the first one's error. Dask alone would wait for ever."""
+        try:
+            for future in futures:
+                while not future.done() and not self._ends_soon(future):
+                    self.workers()
+                if future.status in ("error", "cancelled"):
+                    future.result()
+        except (CancelledError, self._dask.KilledWorker) as error:
+            raise unrecoverable(error) from error
+
+    def gather(self, futures: Sequence[Future]) -> list[Any]:
+        self.wait(futures)
+        try:
+            return list(self.client.gather(list(futures)))
+        except (CancelledError, self._dask.KilledWorker) as error:
+            raise unrecoverable(error) from error
+
+    def fetch(self, future: Future) -> Any:
+        return self.gather([future])[0]
+
+    def _ends_soon(self, future: Future) -> bool:
+        try:
+            self._dask.wait([future], timeout=POLL)
+        except TimeoutError:
+            return False
+        return True
+
+
+def unrecoverable(cause: object) -> BackendError:
+    said = " ".join(str(cause).split()) or type(cause).__name__
+    return BackendError(
+        f"a partition was lost and cannot be rebuilt, so there is no result: {said}"
+    )
+
+
+@contextmanager
+def connected(scheduler: str | None, n_workers: int | None) -> Iterator[Cluster]:
+    """To the scheduler at an address, or else to workers that run here until the block ends."""
+    dask = _distributed()
+    # A signal ends the command at once. Python then frees the semaphores, and need not say so.
+    sys.warnoptions.append("ignore:resource_tracker")
+    with ExitStack() as stack:
+        stack.callback(sys.warnoptions.pop)
+        own = None if scheduler else stack.enter_context(local_cluster(n_workers or 1))
+        try:
+            # The workers of another cluster may be out of reach, except through its scheduler.
+            stack.enter_context(dask.Client(scheduler or own, direct_to_workers=not scheduler))
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot reach the Dask scheduler {scheduler}: {error}") from None
+        yield Cluster()
+
+
+def local_cluster(n_workers: int, **settings: Any) -> Any:
+    """Worker processes that share this machine's cores. Nothing listens beyond loopback."""
+    from joblib import cpu_count
+
+    # Dask serves HTTP even without a dashboard, and would warn if its usual port were taken.
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    defaults = {
+        "threads_per_worker": max(1, cpu_count() // max(n_workers, 1)),
+        "memory_limit": 0,  # an even share of the memory would only kill the fullest worker
+        "silence_logs": logging.CRITICAL,
+    }
+    return _distributed().LocalCluster(
+        n_workers=n_workers,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs=quiet,
+        **defaults | settings,
+    )
+
+
+def _distributed() -> Any:
+    try:
+        return importlib.import_module("distributed")
+    except ImportError as error:
+        raise BackendError(f"{error}; install the extra 'dask'") from None

@@ -1,0 +1,100 @@
+"""The classes and the fixed-point weights, agreed over all partitions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter, getitem
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpurules.backends.cluster.tasks import Cluster, Future
+from gpurules.backends.device import HostArray
+from gpurules.backends.matrix import Labels, Weights
+from gpurules.encoding.partitioned import groups
+from gpurules.encoding.partitioned.collection import in_partition
+from gpurules.encoding.targets import Targets, doubt_about, read_targets, require_labels
+from gpurules.encoding.weights import RowWeights, encode_weights, row_weights
+from gpurules.errors import InputError
+
+
+class Labelled(NamedTuple):
+    """One partition's rows, in the agreed classes and ticks."""
+
+    targets: Targets
+    weights: Weights
+
+
+class _Summary(NamedTuple):
+    """Of the groups of rows with one weight and the same labels."""
+
+    targets: Targets
+    given: HostArray
+    copies: HostArray
+
+
+class _Read(NamedTuple):
+    targets: Targets
+    group_of_row: HostArray
+    summary: _Summary
+
+
+def agree_on_labels(
+    cluster: Cluster, numbers: list[int], ys: list[Future], ws: list[Any], class_weight: Any
+) -> tuple[Targets, RowWeights, list[Future]]:
+    """The whole's targets and weights, without their rows, and a `Labelled` for each partition."""
+    read = cluster.map(_read, numbers, ys, ws)
+    summaries = cluster.map(attrgetter("summary"), read)
+    agreed = cluster.submit(partial(_agree, class_weight=class_weight), summaries)
+    whole, *shares = (cluster.submit(getitem, agreed, k) for k in range(1 + len(read)))
+    labelled = cluster.map(_labelled, read, shares, [whole] * len(read))
+    targets, weights = cluster.fetch(whole)
+    return targets, weights, labelled
+
+
+def _read(number: int, y: Any, sample_weight: Any) -> _Read:
+    with in_partition(number):
+        targets = read_targets(y)
+        given = row_weights(sample_weight, targets.n_rows)
+    own = groups.group(groups.codes_of(given), groups.patterns_of(targets), targets)
+    return _Read(targets, own.of_row, _Summary(own.targets, given[own.first], own.copies))
+
+
+def _agree(summaries: Sequence[_Summary], class_weight: Any) -> list[Any]:
+    """The whole, and then for each partition its classes' numbers and its groups' ticks."""
+    parts, given, copies = zip(*summaries, strict=True)
+    classes, numbers = _all_classes(parts)
+    merged = groups.stacked(list(map(_renumbered, parts, [classes] * len(parts), numbers)))
+    none, all_copies = np.zeros(0, np.int64), np.concatenate(copies)
+    whole = Targets(classes, Labels(none, none, len(classes)), merged.form, int(all_copies.sum()))
+    doubt_about(require_labels(whole))  # an identifier is refused before it goes to the client
+    weights = encode_weights(np.concatenate(given), class_weight, merged, all_copies)
+    ticks = groups.split_like(weights.ticks, list(map(len, given)))
+    return [(whole, replace(weights, ticks=weights.ticks[:0])), *zip(numbers, ticks, strict=True)]
+
+
+def _all_classes(parts: Sequence[Targets]) -> tuple[HostArray, list[HostArray]]:
+    if len({(part.form, part.form == "matrix" and len(part.classes)) for part in parts}) > 1:
+        raise InputError(
+            "The partitions of y differ in form: each must hold one label a row, or lists of "
+            "labels, or a 0/1 matrix of one width. Equally long lists of 0s and 1s are a matrix."
+        )
+    own = [part.classes for part in parts]
+    if len({classes.dtype for classes in own}) == 1:
+        union = read_targets(np.concatenate(own))
+    else:  # NumPy would turn numbers into text without a word
+        union = read_targets([label for classes in own for label in classes.tolist()])
+    return union.classes, groups.split_like(union.labels.classes, list(map(len, own)))
+
+
+def _renumbered(targets: Targets, classes: HostArray, numbers: HostArray) -> Targets:
+    labels = Labels(targets.labels.rows, numbers[targets.labels.classes], len(classes))
+    return replace(targets, classes=classes, labels=labels)
+
+
+def _labelled(
+    read: _Read, share: tuple[HostArray, HostArray], whole: tuple[Targets, Weights]
+) -> Labelled:
+    (numbers, ticks), (targets, weights) = share, whole
+    own = _renumbered(read.targets, targets.classes, numbers)
+    return Labelled(own, Weights(ticks[read.group_of_row], weights.tick))

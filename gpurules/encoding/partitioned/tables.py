@@ -1,0 +1,149 @@
+"""A partitioned table to items. One worker runs `ColumnEncoder` on a column's groups of rows."""
+
+from collections.abc import Sequence
+from functools import partial
+from operator import getitem, itemgetter
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from gpurules.backends.cluster.tasks import Cluster, Future
+from gpurules.backends.device import HOST, HostArray
+from gpurules.backends.matrix import ItemMatrix, Run
+from gpurules.encoding.cells import Coded, from_column
+from gpurules.encoding.column_encoder import ColumnEncoder
+from gpurules.encoding.columns import RunFeature
+from gpurules.encoding.features import ColumnNames
+from gpurules.encoding.options import Options
+from gpurules.encoding.partitioned import groups
+from gpurules.encoding.partitioned.collection import table_of
+from gpurules.encoding.partitioned.free_text import text_columns
+from gpurules.encoding.partitioned.labels import Labelled
+from gpurules.encoding.partitioned.terms import Entries, agree_on_terms
+from gpurules.encoding.summary import sum_by
+from gpurules.encoding.tables import TableFeatures, side_by_side
+from gpurules.encoding.targets import Targets
+
+BUNDLES_A_WORKER = 2  # columns are merged in bundles, since a task for each would be too many
+
+Columns = dict[int, str]
+"""Names by position."""
+
+
+class _Summary(NamedTuple):
+    """One partition's groups in one column."""
+
+    values: Any
+    """In the column's own type, so that putting them end to end does what it would to the rows."""
+    targets: Targets
+    ticks: HostArray
+    copies: HostArray
+
+
+def encode_table(
+    cluster: Cluster, xs: list[Future], labelled: list[Future], names: ColumnNames, options: Options
+) -> tuple[TableFeatures, list[Future]]:
+    """The features, and each partition's `Entries`."""
+    text = set(text_columns(cluster, xs, labelled, names))
+    others = [position for position in range(names.width) if position not in text]
+    n_bundles = min(len(others), BUNDLES_A_WORKER * len(cluster.workers()))
+    verdicts, blocks = [], []
+    for first in range(n_bundles):
+        columns = {position: names[position] for position in others[first::n_bundles]}
+        grouped = cluster.map(_group, xs, labelled, columns=columns)
+        decide = partial(_decide, columns=columns, options=options, is_only=names.width == 1)
+        decided = cluster.submit(decide, cluster.map(itemgetter(0), grouped))
+        verdict, *shares = (cluster.submit(getitem, decided, k) for k in range(1 + len(xs)))
+        verdicts.append(verdict)
+        blocks.append(cluster.map(_items_of_rows, grouped, shares))
+    outcomes = {at: own for bundle in cluster.gather(verdicts) for at, own in bundle.items()}
+
+    features, kept = TableFeatures(), []
+    for position in range(names.width):
+        name, feature = names[position], outcomes.get(position)
+        if feature is None:
+            feature, entries = agree_on_terms(cluster, xs, labelled, options, (position, name))
+            blocks.append(cluster.map(_as_block, entries, position=position))
+        if features.add(name, feature):
+            kept.append(position)
+    layout = {"kept": kept, "sizes": features.sizes, "runs": features.runs}
+    return features, cluster.map(_assemble, labelled, *blocks, **layout)
+
+
+def _group(
+    x: Any, labelled: Labelled, columns: Columns
+) -> tuple[dict[int, _Summary], dict[int, HostArray]]:
+    """By position: the column's summary, and each row's group."""
+    table, (targets, weights) = table_of(x), labelled
+    patterns = 2 * groups.patterns_of(targets) + (weights.ticks > 0)
+    summaries, group_of_row = {}, {}
+    for position, name in columns.items():
+        cells, column = table.cells(position, name), table.column(position)
+        codes = cells.codes + 1 if isinstance(cells, Coded) else groups.codes_of(cells.values)
+        own = groups.group(codes, patterns, targets)
+        values = nw.to_native(column[own.first], pass_through=True)
+        ticks = sum_by(HOST, own.of_row, weights.ticks.astype(np.int64), len(own.first))
+        summaries[position] = _Summary(values, own.targets, ticks, own.copies)
+        group_of_row[position] = own.of_row
+    return summaries, group_of_row
+
+
+def _decide(
+    parts: Sequence[dict[int, _Summary]], columns: Columns, options: Options, is_only: bool
+) -> list[dict[int, Any]]:
+    """By position: the outcomes, None for text, and then each partition's item for each group."""
+    outcomes: dict[int, RunFeature | str | None] = {}
+    shares: list[dict[int, HostArray]] = [{} for _ in parts]
+    for position, name in columns.items():
+        values, targets, ticks, copies = zip(*(part[position] for part in parts), strict=True)
+        settings = (np.concatenate(ticks), options, is_only, np.concatenate(copies))
+        encoder = ColumnEncoder(HOST, groups.stacked(targets), *settings)
+        result = encoder.encode(name, from_column(name, _end_to_end(values), HOST))
+        if not isinstance(result, tuple):
+            outcomes[position] = result if isinstance(result, str) else None
+            continue
+        outcomes[position], items = result
+        if items is not None:
+            for share, own in zip(
+                shares, groups.split_like(items, list(map(len, ticks))), strict=True
+            ):
+                share[position] = own.astype(np.min_scalar_type(result[0].n_items))
+    return [outcomes, *shares]
+
+
+def _end_to_end(columns: Sequence[Any]) -> Any:
+    if isinstance(columns[0], np.ndarray):
+        return np.concatenate(columns)
+    if nw.dependencies.is_pandas_like_series(columns[0]):
+        from dask.dataframe.dispatch import concat  # which keeps categoricals, as `compute` does
+
+        return nw.from_native(concat(list(columns), ignore_index=True), series_only=True)
+    frames = [nw.from_native(column, series_only=True).to_frame() for column in columns]
+    return nw.concat(frames)[:, 0]
+
+
+def _items_of_rows(
+    grouped: tuple[object, dict[int, HostArray]], share: dict[int, HostArray]
+) -> dict[int, HostArray]:
+    return {position: items[grouped[1][position]] for position, items in share.items()}
+
+
+def _as_block(entries: Entries, position: int) -> dict[int, Entries]:
+    return {position: entries}
+
+
+def _assemble(
+    labelled: Labelled,
+    *bundles: dict[int, Any],
+    kept: list[int],
+    sizes: list[int],
+    runs: tuple[Run, ...],
+) -> Entries:
+    found = {position: block for bundle in bundles for position, block in bundle.items()}
+    blocks = [
+        ItemMatrix(block[0], block[1], size) if isinstance(block, tuple) else block.astype(np.int32)
+        for block, size in zip(map(found.__getitem__, kept), sizes, strict=True)
+    ]
+    matrix = side_by_side(HOST, labelled.targets.n_rows, blocks, sizes, runs)
+    return matrix.offsets, matrix.items

@@ -1,0 +1,102 @@
+"""Dask collections of any kind to the pieces of an item matrix."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gpurules.backends.cluster.engine import Pieces
+from gpurules.backends.cluster.shard import Piece
+from gpurules.backends.cluster.tasks import Cluster, Future
+from gpurules.backends.device import HOST
+from gpurules.backends.matrix import ItemMatrix, Run
+from gpurules.encoding.encoded import Encoded
+from gpurules.encoding.features import ColumnNames, Feature, Flags
+from gpurules.encoding.inputs import read_input
+from gpurules.encoding.options import Options
+from gpurules.encoding.partitioned import collection
+from gpurules.encoding.partitioned.collection import Look
+from gpurules.encoding.partitioned.labels import Labelled, agree_on_labels
+from gpurules.encoding.partitioned.prediction import Source
+from gpurules.encoding.partitioned.tables import encode_table
+from gpurules.encoding.partitioned.terms import Entries, agree_on_terms
+from gpurules.encoding.presence import encode_binary, encode_sparse
+from gpurules.encoding.sparse import Sparse
+from gpurules.encoding.training import column_names, require_no_names
+from gpurules.errors import InputError
+
+
+class PartitionedData:
+    """Training data on a cluster. ``targets`` and ``weights`` describe it, and hold no rows."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> None:
+        self.cluster = cluster = Cluster()
+        xs, ys, ws = collection.partitions(cluster, X, y, sample_weight)
+        looks = cluster.gather(cluster.map(_look, range(len(xs)), xs, ys))
+        numbers = [number for number, look in enumerate(looks) if look]
+        if not numbers:
+            raise InputError("There are no rows to learn from: y is empty.")
+        self._look = collection.common_look([looks[number] for number in numbers])
+        self._xs, ys, ws = ([futures[number] for number in numbers] for futures in (xs, ys, ws))
+        agreed = agree_on_labels(cluster, numbers, ys, ws, class_weight)
+        self.targets, self.weights, self._labelled = agreed
+
+    def encode(
+        self, options: Options, feature_names: Iterable[str] | None, keep_source: bool
+    ) -> tuple[Encoded, Pieces]:
+        """It can be called once. Dask then frees the partitions, unless they are to be kept."""
+        cluster, xs, labelled, look = self.cluster, self._xs, self._labelled, self._look
+        del self._xs, self._labelled
+        features: list[Feature]
+        described: tuple[Any, ...] = ()
+        runs: tuple[Run, ...] = ()
+        if look.kind == "documents":
+            require_no_names(feature_names)
+            terms, entries = agree_on_terms(cluster, xs, labelled, options)
+            features = [terms]
+        else:
+            names = column_names(self.targets.n_rows, look.width, look.names, feature_names)
+            features, described = [Flags(names)], (names, look.names)
+            if not (entries := self._as_flags(xs, labelled, options)):
+                table, entries = encode_table(cluster, xs, labelled, names, options)
+                features, runs = list(table.kept), table.runs
+                described += (table.types, table.ignored)
+        n_items = sum(feature.n_items for feature in features)
+        no_rows = ItemMatrix(np.zeros(1, np.int64), np.zeros(0, np.int32), n_items, runs)
+        source = Source(cluster, xs) if keep_source else None
+        encoded = Encoded(no_rows, features, options.tokeniser, *described, source=source)  # type: ignore[misc]
+        futures = cluster.map(_piece, entries, labelled)
+        agreed = (n_items, runs, self.targets.labels.n_classes, self.weights.tick)
+        return encoded, Pieces(cluster, futures, *agreed)
+
+    def _as_flags(self, xs: list[Future], labelled: list[Future], options: Options) -> list[Future]:
+        """Each partition's `Entries` if all columns only say what is present, or else none."""
+        if self._look.kind == "table" and not options.binary_is_presence:
+            return []
+        names = ColumnNames(self._look.width, self._look.names)
+        entries = self.cluster.map(_flags, xs, labelled, names=names)
+        return entries if all(self.cluster.gather(self.cluster.map(bool, entries))) else []
+
+
+def _look(number: int, x: Any, y: Any) -> Look | None:
+    """None for an empty partition, whose types often are only a guess."""
+    n_rows, n_labels = collection.length_of(x), collection.length_of(y)
+    with collection.in_partition(number):
+        if n_rows != n_labels:
+            raise InputError(f"X has {n_rows} rows and y has {n_labels}. {collection.ALIGN}")
+        return collection.look_at(x) if n_rows else None
+
+
+def _flags(x: Any, labelled: Labelled, names: ColumnNames) -> Entries | None:
+    data: Any = read_input(x)
+    with data.device.active():
+        is_sparse = isinstance(data, Sparse)
+        matrix = encode_sparse(data) if is_sparse else encode_binary(data, names, labelled.weights)
+    if matrix is None:
+        return None
+    return HOST.receive(matrix.offsets, matrix.device), HOST.receive(matrix.items, matrix.device)
+
+
+def _piece(entries: Entries, labelled: Labelled) -> Piece:
+    labels = labelled.targets.labels
+    return Piece(*entries, labels.rows, labels.classes, labelled.weights.ticks)

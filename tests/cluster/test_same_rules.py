@@ -1,0 +1,131 @@
+"""A cluster gives the rules of one machine, whatever the partitions."""
+
+import pickle
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn.feature_extraction.text import CountVectorizer
+
+from gpurules import NegationRuleClassifier, OneRClassifier, RipperClassifier, RuleClassifier
+from gpurules.backends.engine import Engine
+from gpurules.estimators import LEARNERS
+from tests.cluster.data import CUTS, N_ROWS, assert_same_fit, cut, documents, table
+
+pytestmark = pytest.mark.usefixtures("client")
+MAIN = ["covering", "negation", "ripper", "olex", "oner"]
+
+
+@pytest.mark.parametrize("n_partitions", CUTS)
+@pytest.mark.parametrize("learner", MAIN)
+def test_the_main_learners(learner, n_partitions):
+    X, y = table() if n_partitions == 7 or learner == "oner" else documents(n_terms=200)
+    estimator = LEARNERS[learner](
+        backend="numpy", **{"max_rules": 15} if learner == "covering" else {}
+    )
+    fitted = assert_same_fit(estimator, X, y, CUTS[n_partitions])
+    assert len(fitted.rules_) > 1
+
+
+@pytest.mark.parametrize("learner", sorted(set(LEARNERS) - set(MAIN)))
+def test_the_other_learners(learner):
+    X, y = table()
+    fitted = assert_same_fit(
+        LEARNERS[learner](backend="numpy"), X[["real", "colour"]][::3], y[::3], [30]
+    )
+    assert len(fitted.rules_) or learner == "zeror"
+
+
+def test_workers_on_numba_with_steering_and_a_precision():
+    estimator = RuleClassifier(
+        backend="numba", max_rules=12, min_precision=0.7, forbid=["w3"], min_df=3, ngrams=2
+    )
+    X, y = documents()
+    weights = np.random.default_rng(0).integers(0, 3, N_ROWS)
+    assert len(assert_same_fit(estimator, X, y, CUTS[7], sample_weight=weights).rules_) > 5
+
+
+def test_weights_whose_largest_lies_in_one_partition():
+    X, y = table(1)
+    weights = np.random.default_rng(0).random(N_ROWS)
+    weights[:120], weights[-1] = 0, 40
+    estimator = RuleClassifier(backend="numpy", max_rules=6, class_weight="balanced", max_bins=16)
+    assert len(assert_same_fit(estimator, X, y, [120], sample_weight=weights).rules_)
+
+
+@pytest.mark.parametrize("form", ["lists", "matrix"])
+def test_several_labels_a_row(form):
+    X, y = table()
+    flags = np.column_stack([y == "ham", X["real"] > 1, X["flag"]]).astype(int)
+    flags[:37] = 0
+    labels = flags if form == "matrix" else [list(np.array(list("abc"))[f == 1]) for f in flags]
+    estimator = RuleClassifier(backend="numpy", max_rules=6, max_bins=32, class_weight="balanced")
+    assert len(assert_same_fit(estimator, X[["real", "note"]], labels, CUTS[2]).rules_)
+
+
+@pytest.mark.parametrize("kind", ["sparse", "binary", "nearly binary", "bag"])
+def test_arrays_and_bags(kind):
+    texts, y = documents()
+    X = vectors = CountVectorizer(binary=True).fit_transform(texts.fillna(""))
+    if kind == "bag":
+        X = texts.tolist()
+    elif kind != "sparse":
+        X = vectors.toarray()
+        X[-1, 0] = 2 if kind == "nearly binary" else 1
+    fitted = assert_same_fit(
+        RuleClassifier(backend="numpy", max_rules=5), X, y.to_numpy(str), CUTS[7]
+    )
+    ops = {condition.op for rule in fitted.rules_ for condition in rule.conditions}
+    assert ("present" in ops) == (kind != "nearly binary")
+
+
+def test_an_array_in_blocks_of_columns():
+    X = scipy.sparse.random(60, 9, 0.4, "csr", rng=0)
+    y, names = X[:, 7].toarray()[:, 0] > 0, list("abcdefghi")
+    blocks = da.from_array(X, (25, 4), asarray=False), da.from_array(y, 25)
+    rules = NegationRuleClassifier(backend="numpy").fit(*blocks, feature_names=names).rules_
+    assert rules == NegationRuleClassifier().fit(X, y, feature_names=names).rules_
+
+
+def test_labels_stay_with_their_rows_through_a_shuffle():
+    frame = pd.DataFrame({"key": np.arange(600) % 97, "x": np.arange(600) % 2})
+    shuffled = dd.from_pandas(frame.assign(y=frame["x"]), 4).shuffle("key")
+    rules = OneRClassifier(backend="numpy").fit(shuffled[["x"]], shuffled["y"]).rules_
+    assert [rule.errors for rule in (*rules, *rules.defaults)] == [0] * (len(rules) + 1)
+
+
+def test_a_step_is_one_round_trip(traffic, monkeypatch):
+    shapes, answer = [], Engine.answer
+
+    def recorded(self, requests):
+        shapes.append(len({(type(request), request.shape) for request in requests}))
+        return answer(self, requests)
+
+    monkeypatch.setattr(Engine, "answer", recorded)
+    X, y = documents(n_terms=200)
+    RuleClassifier(backend="numpy", max_rules=10).fit(cut(X, [120]), cut(y, [120]))
+    assert max(shapes) > 1
+    assert traffic[0].round_trips == len(shapes)
+
+
+def test_the_client_receives_nothing_of_the_size_of_the_rows(client, monkeypatch, traffic):
+    received, gather = [], client.gather
+
+    def measured(futures, *arguments, **settings):
+        results = gather(futures, *arguments, **settings)
+        received.append(len(pickle.dumps(results)))
+        return results
+
+    monkeypatch.setattr(client, "gather", measured)
+    rng, n_rows = np.random.default_rng(0), 100_000
+    words = rng.choice([2 * letter for letter in "abcdefghijklmnopqrstuvwxyz"], (4, n_rows))
+    X = pd.DataFrame({"x": rng.random(n_rows), "text": list(map(" ".join, words.T))})
+    X["code"] = np.char.add("k", np.arange(n_rows).astype(str))
+    parts = [cut(data, [40_000]) for data in (X, X["x"] > 0.3, rng.random(n_rows))]
+    rules = RipperClassifier(backend="numpy", max_bins=32).fit(*parts).rules_
+    assert [condition.feature for rule in rules for condition in rule.conditions] == ["x"]
+    assert 0 < sum(received) < n_rows / 8
+    assert traffic[0].bytes_received / traffic[0].round_trips < n_rows / 80

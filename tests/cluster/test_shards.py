@@ -1,0 +1,101 @@
+"""The contract on shards in this process: random problems, few terms sent, and every backend."""
+
+import pickle
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpurules.backends import scores
+from gpurules.backends.array_backend import ArrayBackend
+from gpurules.backends.cluster import backend as dask_backend
+from gpurules.backends.cluster.shard import Piece, Setup, Shard
+from gpurules.backends.cluster.team import Team, _Member
+from gpurules.backends.jobs import Jobs
+from gpurules.backends.shortlist import Listing
+from tests.backends.problems import random_problem
+
+
+class LocalTeam(Team):
+    """Calls its shards directly."""
+
+    def __init__(self, problem, cuts, backend):
+        matrix, labels, weights = problem
+        setup = Setup(
+            matrix.n_items, matrix.runs, labels.n_classes, weights.tick, 0, backend, 1, None
+        )
+        super().__init__(None, [], setup)
+        self.asked = Counter()
+        for a, b in pairwise(cuts):
+            offsets = matrix.offsets[a : b + 1]
+            entries = offsets - offsets[0], matrix.items[offsets[0] : offsets[-1]]
+            rows = Piece(*entries, np.arange(b - a), labels.classes[a:b], weights.ticks[a:b])
+            self._members.append(_Member(None, [], actor=Shard(rows, [], setup)))
+
+    def _send(self, position, message):
+        self.asked.update(
+            name if name != "count" else given[-1] for name, given in pickle.loads(message)
+        )
+        member = self._members[position]
+        return member.actor.step(position, self._log[member.n_applied :], message)
+
+    def _receive(self, member, pending):
+        return pending
+
+
+def compare(seed, backend, n_terms, monkeypatch):
+    """Returns how often each question, and each number of terms, was asked for."""
+    monkeypatch.setattr(dask_backend, "TERMS_SENT", n_terms)
+    monkeypatch.setattr(dask_backend, "TERMS_A_LISTED", 1)
+    problem, rng = random_problem(seed), np.random.default_rng(seed)
+    n_rows, n_items = problem.matrix.n_rows, problem.matrix.n_items
+    team = LocalTeam(problem, sorted({0, n_rows, *rng.integers(0, n_rows, 2)}), backend)
+    whole = ArrayBackend(*problem)
+    spread = dask_backend.DaskBackend(team, n_rows, 2**40, whole.total_ticks)
+    slot, item = 1 + whole.n_classes, rng.integers(n_items)
+    jobs = Jobs(
+        np.array([[0, 2, 3, 0], [0, 3, 2, 2 * slot + 1], [0, 2, 3, 2 * slot + 2]], np.int32), 2
+    )
+    allowed = (rng.random(n_items) < 0.9).astype(np.uint8)
+    forms = rng.choice([31, scores.PLAIN_FORMS, scores.NEGATED_FORMS])
+    fields = [(scores.GAIN, forms, *rng.integers([0, 2, 0], [3, 9, 2])) for _ in range(3)]
+    heuristics = np.array(fields, np.float64)[:, None, :]
+    listing, results = Listing(3, either_side=bool(seed % 2)), []
+    for own in (whole, spread):
+        own.layout.forms[...] *= allowed
+        spread.share_forms() if own is spread else None
+        first = own.shortlist(jobs.part([0]), np.ones(1), listing)  # with no slot reserved yet
+        own.reserve(slot + 2)
+        own.mark(np.array([[slot, item, item + 1]], np.int32))
+        own.sample(slot + 1, (0,), seed, 2)
+        found = (
+            own.weigh(jobs),
+            own.best(jobs, heuristics),
+            own.shortlist(jobs, np.ones(3), listing),
+        )
+        results.append([numbers.tolist() for numbers in (first, *found)])
+    assert results[0] == results[1]
+    return team.asked
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 4, 30, 1000]))
+def test_sending_few_terms_changes_no_choice(monkeypatch, seed, n_terms):
+    compare(seed, "numpy", n_terms, monkeypatch)
+
+
+def test_doubts_are_settled_by_asking_for_some_terms_or_for_more(monkeypatch):
+    asked = sum((compare(seed, "numba", 8, monkeypatch) for seed in range(40)), Counter())
+    assert asked["count_items"] > 0
+    assert 0 < asked[8 * dask_backend.WIDENING] < asked[8]
+
+
+@pytest.mark.parametrize("seed", [1, 4, 5])
+def test_shards_on_the_emulated_gpu(monkeypatch, seed):
+    from tests.cuda.devices import EmulatedDevice, as_the_gpu
+
+    with as_the_gpu(EmulatedDevice()) as device:
+        compare(seed, "cupy", 8, monkeypatch)
+    assert "count" in device.launches
