@@ -1,12 +1,14 @@
 """``fit``."""
 
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gpurules.cli import options, terminal
+from gpurules.cli import cluster, options, terminal
 from gpurules.cli.data import read_labelled
 from gpurules.cli.learners import make_estimator, timed_fit
 from gpurules.cli.output import check_output
@@ -26,6 +28,8 @@ def fit(
     initial_rules: options.InitialRules = None,
     forbid: options.Forbid = None,
     backend: options.Backend = "auto",
+    scheduler: options.Scheduler = None,
+    workers: options.Workers = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
     ] = None,
@@ -33,19 +37,29 @@ def fit(
     reading: ReadOptions,
 ) -> None:
     """Learn rules from labelled data, and print them."""
+    from gpurules.backends.selection import check_name
+
+    connection = cluster.wanted(scheduler, workers)
+    files = [data] if connection is None else cluster.files_of(data)
     if output is not None:
-        check_output(output, data, *filter(None, [initial_rules]))
+        check_output(output, *files, *filter(None, [initial_rules]))
+    # Other machines may have a backend that this one lacks.
+    checked_here = backend if scheduler is None else "auto"
     estimator = make_estimator(
-        learner, settings or [], backend, initial_rules=initial_rules, forbid=forbid
+        learner, settings or [], checked_here, initial_rules=initial_rules, forbid=forbid
     )
-    dataset = read_labelled(data, target, text, reading, drop=drop or [])
-    report = timed_fit(
-        estimator,
-        dataset.X,
-        dataset.y,
-        sample_weight=dataset.weights,
-        feature_names=dataset.feature_names,
-    )
+    if checked_here != backend:
+        estimator.set_params(backend=check_name(backend))
+    read = partial(read_labelled, target=target, text=text, reading=reading, drop=drop or [])
+    with connection or nullcontext() as running:
+        dataset = read(data) if running is None else cluster.read_everywhere(running, files, read)
+        report = timed_fit(
+            estimator,
+            dataset.X,
+            dataset.y,
+            sample_weight=dataset.weights,
+            feature_names=dataset.feature_names,
+        )
     schema = replace(estimator.rules_.schema, text_column=dataset.text_column)
     rules = replace(estimator.rules_, target=dataset.target, schema=schema)
     if output is not None:

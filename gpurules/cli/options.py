@@ -54,6 +54,14 @@ Forbid = Annotated[
     typer.Option(metavar="NAME", help="A term or column that no rule may use. Repeatable."),
 ]
 Backend = Annotated[str, typer.Option(metavar="NAME", help="auto, numpy, numba, cupy or cupy:N.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on this Dask cluster. DATA is a quoted pattern."),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Run on N worker processes here. DATA is a quoted pattern."),
+]
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:

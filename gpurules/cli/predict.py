@@ -4,13 +4,15 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from contextlib import nullcontext
+from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpurules.cli import options, terminal
+from gpurules.cli import cluster, options, terminal
 from gpurules.cli.data import aligned, batches, text_column
 from gpurules.cli.output import check_output
 from gpurules.files import atomic_write
@@ -31,6 +33,8 @@ def predict(
     proba: Annotated[
         bool, typer.Option("--proba", help="Add a column p(LABEL) for each class.")
     ] = False,
+    scheduler: options.Scheduler = None,
+    workers: options.Workers = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the CSV here.")
     ] = None,
@@ -40,16 +44,29 @@ def predict(
     """Write a CSV with the predicted label of each row."""
     from gpurules.rules import load
 
+    connection = cluster.wanted(scheduler, workers)
+    files = [data] if connection is None else cluster.files_of(data)
     if output is not None:
-        check_output(output, model, data)
+        check_output(output, model, *files)
     rules = load(model)
-    datasets = batches(data, rules, text_column(rules, text, data), reading)
+    read = partial(batches, rules=rules, text=text_column(rules, text, data), reading=reading)
+    guard = str if output is None else for_spreadsheet
+    with connection or nullcontext() as running:
+        if running is None:
+            chunks = _chunks(rules, read(data), proba, guard)
+        else:
+            work = partial(_chunks_of_file, rules=rules, read=read, proba=proba, guard=guard)
+            chunks = chain.from_iterable(cluster.in_order(running, files, work))
+        _write(_under_one_header(chunks), output)
+
+
+def _write(chunks: Iterable[str], output: Path | None) -> None:
     if output is not None:
         with atomic_write(output) as file:
-            for chunk in _chunks(rules, datasets, proba, for_spreadsheet):
+            for chunk in chunks:
                 file.write(chunk.encode())
         return
-    for chunk in _chunks(rules, datasets, proba, str):
+    for chunk in chunks:
         sys.stdout.buffer.write(
             (terminal.printable(chunk) if sys.stdout.isatty() else chunk).encode()
         )
@@ -67,8 +84,8 @@ def _chunks(
     datasets: Iterable[Dataset],
     proba: bool,
     guard: Callable[[str], str],
-) -> Iterator[str]:
-    """CSV text, a batch at a time. The header waits for the first, so bad input prints nothing."""
+) -> Iterator[tuple[str, str]]:
+    """CSV text, a batch at a time, each with its header."""
     names = ["prediction", *(f"p({label})" for label in rules.classes if proba)]
     header = ",".join(map(_quoted, names)) + "\n"
     cell = lru_cache(4096)(lambda value: _quoted(guard(value)))
@@ -79,11 +96,20 @@ def _chunks(
             rows = zip(lines, model.predict_proba(batch.X).tolist(), strict=True)
             lines = (",".join([label, *map(repr, row)]) for label, row in rows)
         if batch.files is not None:
-            header = header and f"file,{header}"
             named = zip(batch.files, lines, strict=True)
             lines = (f"{_quoted(guard(file))},{line}" for file, line in named)
-        yield header + "".join(f"{line}\n" for line in lines)
-        header = ""
+        yield "file," * (batch.files is not None) + header, "".join(f"{line}\n" for line in lines)
+
+
+def _chunks_of_file(
+    file: Path, read: Callable[[Path], Iterable[Dataset]], **settings: Any
+) -> list[tuple[str, str]]:
+    return list(_chunks(datasets=read(file), **settings))
+
+
+def _under_one_header(chunks: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """The header waits for the first batch, so bad input prints nothing."""
+    return (lines if number else header + lines for number, (header, lines) in enumerate(chunks))
 
 
 def _predictions(rules: "RuleSet", X: Any) -> list[str]:
