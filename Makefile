@@ -14,7 +14,7 @@ demo: .venv/.fast
 	$(BIN)/gpurules demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

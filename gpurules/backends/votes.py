@@ -16,7 +16,7 @@ from gpurules.backends.logarithm import LN2
 
 POINT = LN2 / 4
 """The log-odds that a point is worth: four points double the odds."""
-RESIDUAL_BITS = 16
+RESIDUAL_BITS = 24  # so that the small residuals of millions of rows still add up
 CERTAIN = 2**RESIDUAL_BITS
 LONGEST_LEAD = 127  # beyond it, more points change nothing
 CELLS_A_PASS = 2**18

@@ -21,6 +21,10 @@ from gpurules.learners.task import Task
 from gpurules.learners.theory import Theory, heaviest
 from gpurules.learners.voting import VotingLearner
 
+YES_OR_NO = [
+    pair.split() for pair in ("0 1", "-1 1", "0.0 1.0", "-1.0 1.0", "false true", "no yes", "n y")
+]
+
 
 @dataclass(repr=False, eq=False)
 class RuleClassifier(RuleEstimator):
@@ -94,7 +98,7 @@ class RuleClassifier(RuleEstimator):
             engine.forbid(steering.forbidden_items(forbidden, encoded))
         initial = steering.read_initial(self.initial_rules)
         (totals,) = yield from weigh_classes(engine, [engine.all_rows])
-        is_yes_or_no = classes in ([0, 1], [-1, 1], ["0", "1"], ["no", "yes"])
+        is_yes_or_no = [str(label).lower() for label in classes] in YES_OR_NO
         task = Task(
             engine,
             multi_label,

@@ -56,6 +56,10 @@ def read_initial(initial: InitialRules) -> tuple[Rule, ...]:
             return tuple(initial or ())
         if isinstance(initial, os.PathLike):
             return load(initial, needs_default=False).rules
+        if isinstance(initial, str) and "=>" not in initial and "\n" not in initial:
+            raise InputError(
+                f"{initial!r} is no rule. Give a file as a pathlib.Path, or with --initial-rules"
+            )
         if isinstance(initial, str):
             return parse(initial, needs_default=False).rules
         if isinstance(initial, Sequence) and all(isinstance(r, Rule) for r in initial):

@@ -108,6 +108,10 @@ class Goal:
         cover = self.rows & self.engine.cover(seed.conditions)
         while self.may_improve(stages[-1], best):
             (choice,) = yield [Best(cover, agreeing, (gain,), self.weights)]
+            if choice.candidates[0] is None and not stages[-1].conditions:
+                # No first condition gains on an exact XOR, or where no negative has a residual.
+                precision = self.heuristic(scores.LAPLACE)
+                (choice,) = yield [Best(cover, agreeing, (precision,), self.weights)]
             if choice.candidates[0] is None:
                 break
             condition, p, n = choice.candidates[0]

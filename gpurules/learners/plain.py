@@ -65,6 +65,8 @@ def learn_plain(task: Task) -> Search[Theory]:
         return sum(map(len, learned))
 
     yield from in_rounds(goals, Budget.of(task), len(goals), adopt)
+    why_empty = "no rule is right on most of its rows, and covers enough of them"
+    why_empty = "no rule kept to min_precision" if any(learned) else why_empty
     precisions = {}
     if task.min_precision is not None:
         judged = [label for label in task.labels if label != rest]
@@ -72,7 +74,6 @@ def learn_plain(task: Task) -> Search[Theory]:
         for label, (rules, precisions[label]) in zip(judged, kept, strict=True):
             learned[label] = rules
     counted = yield from together(rules_for(engine, k, own) for k, own in enumerate(learned))
-    why_empty = "no rule is right on most of its rows, and covers enough of them"
     has_rules = any(learned) or bool(task.given)
     theory = yield from most_reliable_first(
         engine, counted, task.multi_label, why_empty, task.undecided, rest if has_rules else None

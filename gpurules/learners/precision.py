@@ -16,11 +16,12 @@ class Cut(NamedTuple):
 def loosest_cut(steps: Iterable[tuple[float, float]], min_precision: float) -> Cut:
     """Each step accepts more positives and negatives. How many steps to take.
 
-    Precision is the Laplace estimate, so that a few lucky rows do not meet a high target. If no
+    Precision counts three imagined rows, two of them wrong, so that a few lucky ones do not meet a
+    high target. If no
     number of steps is precise enough, it is the number that comes nearest.
     """
     sums = accumulate(steps, lambda a, b: (a[0] + b[0], a[1] + b[1]))
-    cuts = [(p, Cut(k, laplace(p, n))) for k, (p, n) in enumerate(sums, start=1) if p]
+    cuts = [(p, Cut(k, laplace(p, n, 1, 3))) for k, (p, n) in enumerate(sums, start=1) if p]
 
     def merit(option: tuple[float, Cut]) -> tuple[float, float]:
         p, precision = option[0], option[1].precision or 0.0

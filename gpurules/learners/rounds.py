@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from gpurules.backends.matrix import ItemCondition
 from gpurules.learners.goal import Goal, Proposal
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
@@ -14,6 +15,8 @@ RULE_PRICE = 0.7
 """What a rule must be worth, in units of `Goal.price`, where the learner chooses the size."""
 RULE_PRICE_AMONG_MANY = 0.45  # a rule for one of many classes settles many contests at once
 RULE_PRICE_IN_BUDGET = 0.05
+MOST_CREDIT = 2  # prices that one rule can earn, so a few strong ones do not buy a heap of junk
+MOST_IDLE_ROUNDS = 100  # without a new rule: rounding could make two rules outbid each other
 CONTENDING = 0.5  # of the best worth: labels further behind sit the round out
 
 
@@ -41,7 +44,9 @@ def in_rounds(
     """Go on until the budget is spent, or no label has a rule that is worth its price."""
     expected, credit = [math.inf] * len(goals), budget.credit
     n_rules, progress, done = 0, Progress(1.0), 0.0
-    while goals and n_rules < budget.n_rules:
+    adopted: set[tuple[int, frozenset[ItemCondition]]] = set()
+    idle_rounds = 0
+    while goals and n_rules < budget.n_rules and idle_rounds < MOST_IDLE_ROUNDS:
         bar = CONTENDING * max(expected)
         asked = [k for k, worth in enumerate(expected) if worth >= bar]
         proposals = yield from together(goals[k].propose() for k in asked)
@@ -61,8 +66,12 @@ def in_rounds(
         winners = winners[: min(winners_a_round, budget.n_rules - n_rules)]
         for goal, proposal in winners:
             goal.accept(proposal)
-            credit += _surplus(goal, proposal)
+            if (rule := (goal.label, frozenset(proposal.conditions))) not in adopted:
+                adopted.add(rule)
+                credit += min(_surplus(goal, proposal), MOST_CREDIT * goal.price)
+                idle_rounds = 0
         if winners:
+            idle_rounds += 1
             n_rules = yield from adopt(winners)
             goal, best = winners[0]
             last = budget.rule_price * goal.price

@@ -14,6 +14,7 @@ from gpurules.learners.search import Search, together
 from gpurules.learners.theory import ItemRule
 
 HELD_OUT_ONE_IN = 4
+DECISIVE = 1000  # points
 
 
 class GivenRule(NamedTuple):
@@ -23,6 +24,10 @@ class GivenRule(NamedTuple):
     label: int
     points: int
     rows: Rows
+
+    @property
+    def decides(self) -> bool:
+        return not self.points or self.points >= DECISIVE
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,11 @@ class Task:
 
     @cached_property
     def decided(self) -> list[Rows]:
-        """By label: the rows that a given rule without points gives it to."""
+        """By label: the rows that a deciding rule of the user's gives it to."""
         everything = self.engine.all_rows
         decided, open_rows = [~everything for _ in self.labels], everything
         for rule in self.given:
-            if not rule.points:
+            if rule.decides:
                 decided[rule.label] |= rule.rows & open_rows
                 open_rows = open_rows if self.multi_label else open_rows - rule.rows
         return decided
@@ -58,7 +63,7 @@ class Task:
             return [~rows for rows in self.decided]
         rows = self.engine.all_rows
         for rule in self.given:
-            rows = rows if rule.points else rows - rule.rows
+            rows = rows - rule.rows if rule.decides else rows
         return [rows for _ in self.labels]
 
     @cached_property

@@ -20,7 +20,7 @@ from gpurules.learners.precision import Cut, loosest_cut
 from gpurules.learners.rounds import Budget, in_rounds
 from gpurules.learners.search import Search, together
 from gpurules.learners.seeds import N_LISTED, SeededGoal
-from gpurules.learners.task import Task
+from gpurules.learners.task import DECISIVE, Task
 from gpurules.learners.theory import Conditions, ItemRule, Theory
 
 IMAGINED_ROWS = 2  # on each side of a rule, each with an average residual
@@ -28,10 +28,10 @@ FULL_STEP = 0.5  # of a rule's log-odds, which is about the best step for that r
 SMALLEST_STEP = 0.2
 RULES_A_CLASS_AT_FULL_STEP = 50
 STRONG = 8  # times a goal's price
+FEWEST_TO_OPPOSE = 10  # positives: fewer lack most words by chance
 SETTLING_WEIGHT = 4.0  # imagined on each side when points are revised
 UNSETTLED = 3  # points
 MOST_REVISIONS = 10
-DECISIVE = 1000
 
 
 class VotingLearner:
@@ -71,8 +71,7 @@ class VotingLearner:
         engine.start_votes(self.start, task.multi_label)
         if task.given:
             voting = [
-                (rule.label, max(-LONGEST_LEAD, min(rule.points, LONGEST_LEAD)), rule.rows)
-                for rule in task.given
+                (r.label, max(r.points, -DECISIVE), r.rows) for r in task.given if not r.decides
             ]
             engine.award(voting + [(k, DECISIVE, rows) for k, rows in enumerate(task.decided)])
             yield from self.centre()
@@ -80,7 +79,8 @@ class VotingLearner:
     def goal(self, label: int, rows: Rows, p: float, n: float) -> Goal:
         task, engine = self.task, self.engine
         # With one label a row, the other classes' rules already speak against this one.
-        signs = (1, -1) if task.multi_label and task.steering.negation else (1,)
+        may_oppose = task.multi_label and task.steering.negation and p >= FEWEST_TO_OPPOSE
+        signs = (1, -1) if may_oppose else (1,)
         share = (p + 1) / (p + n + 2)
         smoothing = IMAGINED_ROWS * share * (1 - share)
         kind = Goal if engine.runs or engine.n_items <= N_LISTED else SeededGoal
@@ -147,8 +147,8 @@ class VotingLearner:
         task, min_precision = self.task, self.task.min_precision
         if min_precision is None:
             return {}
-        # One class's loss is another's gain, so among many, starts only fall until all hold.
-        may_rise = task.multi_label or len(task.labels) == 2
+        # One class's loss is another's gain, so among many, starts then fall until all hold.
+        may_rise, are_rivals = True, len(task.labels) > 2 and not task.multi_label
         while True:
             (margins,) = yield [Margins(task.held_out)]
             moves, precisions = [], {}
@@ -157,8 +157,9 @@ class VotingLearner:
                     move, precisions[label] = _move(right, wrong, min_precision, may_rise)
                     moves += [(label, (), move)] * (move != 0)
             self.award(moves)
-            if may_rise or not moves:
+            if not (moves and are_rivals):
                 return precisions
+            may_rise = False
 
     def theory(self, precisions: dict[int, float | None]) -> Search[Theory]:
         engine, labels = self.engine, self.task.labels

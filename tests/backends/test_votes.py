@@ -48,7 +48,7 @@ def test_residuals_follow_the_points(backend, seed, multi_label):
     held, points, truth = residuals(backend, problem, seed, multi_label)
     chance = expit((points - 0.5) * POINT) if multi_label else softmax(points * POINT, axis=0)
     ticks = problem.weights.ticks.astype(float)
-    slack = ticks + (ticks.max() >= 2**15) * 2**16  # rounding, and the bits that large weights drop
+    slack = ticks + (ticks.max() >= 2**7) * 2**24  # rounding, and the bits that large weights drop
     assert (np.abs(held - np.abs(truth - chance) * CERTAIN * ticks) <= slack).all()
     assert (held == residuals("numpy", problem, seed, multi_label)[0]).all()
 

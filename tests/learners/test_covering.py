@@ -242,3 +242,38 @@ def test_a_precision_that_cannot_be_met_is_reported(voting):
     with pytest.warns(RuleWarning, match=r"min_precision=0.99 cannot be met.*: x reaches 0\.[789]"):
         model = RuleClassifier(min_precision=0.99, voting=voting, max_rules=3).fit(texts, y)
     assert model.held_out_precision_["x"] < 0.99
+
+
+@pytest.mark.parametrize("max_rules", [None, 10])
+@pytest.mark.parametrize("most", [300_000, 10**6, 10**9])
+def test_a_few_exceptions_among_very_many_rows_do_not_set_rules_against_each_other(max_rules, most):
+    X, y = [[0], [0], [1], [1]], [0, 1, 0, 1]
+    model = RuleClassifier(max_rules).fit(X, y, sample_weight=[most, 3, 5000, 5000])
+    assert model.predict_proba([[0], [1]])[:, 1] == pytest.approx([0, 0.5], abs=0.1)
+
+
+@pytest.mark.parametrize(("n_common", "n_rare"), [(10_000, 5), (10**6, 20)])
+def test_a_tiny_clean_class_beside_huge_ones_is_predicted(n_common, n_rare):
+    words = ["aa", "bb", "cc"]
+    model = RuleClassifier().fit(words, words, sample_weight=[n_common, n_common, n_rare])
+    assert model.predict(words).tolist() == words
+
+
+@either_way
+def test_an_exact_xor_is_learned(voting):
+    X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 50)
+    assert RuleClassifier(voting=voting).fit(X, X[:, 0] ^ X[:, 1]).score(X, X[:, 0] ^ X[:, 1]) == 1
+
+
+@pytest.mark.parametrize("points", [60, 100, 300])
+def test_the_learner_corrects_an_initial_rule_with_many_points(points):
+    X = np.random.default_rng(0).integers(0, 2, (2000, 4))
+    model = RuleClassifier(initial_rules=f"x0 => 1 +{points}").fit(X, X[:, 0] & X[:, 1])
+    assert model.score(X, X[:, 0] & X[:, 1]) == 1
+
+
+@pytest.mark.parametrize("labels", [("No", "Yes"), ("false", "true"), (-1, 1), (0.0, 1.0)])
+def test_min_precision_is_that_of_yes_even_where_it_is_the_majority(labels):
+    X, y = graded(0, 2000)
+    model = RuleClassifier(min_precision=0.8).fit(X, np.where(y == 1, *labels))
+    assert list(model.held_out_precision_) == [labels[1]]
