@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
@@ -41,7 +41,9 @@ def plot(measures: Mapping[str, Callable[[Any], Any]], path: Path) -> None:
                 _draw_peer(axes, name, conditions, score)
             axes.set(title=title, xlabel="conditions", xscale="log")
             axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-            axes.margins(0.12)
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if budgets[-1] < 500 else (1,)))
+            axes.xaxis.set_minor_formatter(NullFormatter())
+            axes.margins(0.16, 0.12)
             axes.grid(alpha=0.3)
     panels[0].set_ylabel("per cent")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
@@ -60,7 +62,7 @@ def _draw_own(axes: Any, measure: Callable[[Any], Any], budgets: list[int]) -> N
 def _draw_peer(axes: Any, name: str, conditions: float, score: float) -> None:
     if conditions:
         axes.plot(conditions, score, "kD", markersize=4)
-        axes.annotate(name, (conditions, score), (0, 5), textcoords="offset points", ha="center")
+        axes.annotate(name, (conditions, score), (4, -13), textcoords="offset points", ha="center")
     else:
         axes.axhline(score, color="grey", linestyle=":")
         place = axes.get_yaxis_transform()

@@ -31,7 +31,7 @@ def encode_weights(
     """Each row's ``sample_weight`` times the mean ``class_weight`` of its labels.
 
     Whole numbers are repeats, once a common factor is taken out. Other weights only share out the
-    rows that there are, so that their scale does not matter. A row may stand for ``copies`` equal
+    evidence that there is, so that their scale does not matter. A row may stand for ``copies`` equal
     rows, and then gets the weight of one of them.
     """
     given = weights = row_weights(sample_weight, targets.n_rows)
@@ -48,8 +48,7 @@ def encode_weights(
     if not is_balanced and (repeats := _as_repeats(weights, copies)):
         return repeats
     repeats = _as_repeats(given, copies)
-    n_rows = (repeats.ticks * copies if repeats else copies)[weights > 0].sum()
-    shares = _as_shares(weights, copies, int(n_rows))
+    shares = _as_shares(weights, copies, _effective_rows(weights, copies, repeats))
     if is_balanced and targets.form == "single":
         _settle_ties(shares.ticks, copies, targets.labels.classes)
     return shares
@@ -125,6 +124,14 @@ def _as_repeats(weights: HostArray, copies: HostArray) -> RowWeights | None:
     if largest / unit > 2**_TICK_BITS or (weights * copies).sum() / unit >= 2**_SUM_BITS:
         return None
     return RowWeights((weights / unit).astype(np.int32), unit=unit)
+
+
+def _effective_rows(weights: HostArray, copies: HostArray, repeats: Weights | None) -> int:
+    """Kish's sample size: how many rows of equal weight would be as much evidence."""
+    times = np.maximum(repeats.ticks, 1) if repeats else 1
+    values, which = np.unique(weights / weights.max() / times, return_inverse=True)
+    sizes = np.bincount(which, copies * times)
+    return max(1, round(float((sizes * values).sum() ** 2 / (sizes * values**2).sum())))
 
 
 def _as_shares(weights: HostArray, copies: HostArray, n_rows: int) -> RowWeights:

@@ -61,11 +61,11 @@ class Goal:
     signs: tuple[int, ...] = (1,)
     strong: float = math.inf
     """How many times the price makes a rule strong."""
+    condition_price: float = 0.4
+    """What a condition must add to a rule's worth, in units of the price."""
 
     looks_ahead: ClassVar[bool] = True
     """Whether to grow on past a condition that does not pay, for the sake of later ones."""
-    condition_price: ClassVar[float] = 0.4
-    """What a condition must add to a rule's worth, in units of the price."""
 
     def __post_init__(self) -> None:
         self.positives = self.engine.classes[self.label]

@@ -30,8 +30,9 @@ class Budget(NamedTuple):
     def of(cls, task: Task) -> "Budget":
         if task.max_rules is not None:
             return cls(task.max_rules - len(task.given), RULE_PRICE_IN_BUDGET, math.inf)
-        among_many = len(task.labels) > 2 and not task.multi_label
-        return cls(DEFAULT_MAX_RULES, RULE_PRICE_AMONG_MANY if among_many else RULE_PRICE, 0.0)
+        return cls(
+            DEFAULT_MAX_RULES, RULE_PRICE_AMONG_MANY if task.has_many_classes else RULE_PRICE, 0.0
+        )
 
 
 Adopt = Callable[[Sequence[tuple[Goal, Proposal]]], Search[int]]

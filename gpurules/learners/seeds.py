@@ -22,7 +22,6 @@ class SeededGoal(Goal):
     only the few on top have to be weighed again."""
 
     looks_ahead = False
-    condition_price = 0.25  # fewer rules are tried, so less is found by chance
 
     def __post_init__(self) -> None:
         super().__post_init__()

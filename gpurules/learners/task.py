@@ -46,6 +46,10 @@ class Task:
     def labels(self) -> range:
         return range(len(self.engine.classes))
 
+    @property
+    def has_many_classes(self) -> bool:
+        return len(self.labels) > 2 and not self.multi_label
+
     @cached_property
     def decided(self) -> list[Rows]:
         """By label: the rows that a deciding rule of the user's gives it to."""

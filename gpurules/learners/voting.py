@@ -29,6 +29,8 @@ SMALLEST_STEP = 0.2
 RULES_A_CLASS_AT_FULL_STEP = 50
 STRONG = 8  # times a goal's price
 FEWEST_TO_OPPOSE = 10  # positives: fewer lack most words by chance
+TERM_PRICE = 0.25
+TERM_PRICE_AMONG_MANY = 1.0  # there, the other classes' rules do most of what a negation would
 SETTLING_WEIGHT = 4.0  # imagined on each side when points are revised
 UNSETTLED = 3  # points
 MOST_REVISIONS = 10
@@ -83,9 +85,11 @@ class VotingLearner:
         signs = (1, -1) if may_oppose else (1,)
         share = (p + 1) / (p + n + 2)
         smoothing = IMAGINED_ROWS * share * (1 - share)
-        kind = Goal if engine.runs or engine.n_items <= N_LISTED else SeededGoal
         counting = (residuals_of(label), smoothing, p * (1 - share))
-        return kind(engine, task.steering, label, rows, (p, n), *counting, signs, self.strong)
+        settings = (engine, task.steering, label, rows, (p, n), *counting, signs, self.strong)
+        if engine.runs or engine.n_items <= N_LISTED:
+            return Goal(*settings)
+        return SeededGoal(*settings, TERM_PRICE_AMONG_MANY if task.has_many_classes else TERM_PRICE)
 
     def adopt(self, winners: Sequence[tuple[Goal, Proposal]]) -> Search[int]:
         steps = []
@@ -111,15 +115,15 @@ class VotingLearner:
 
     def centre(self) -> Search[None]:
         """Move the start to where rules have left the rest, or junk rules would do it instead."""
-        two_classes = not self.task.multi_label and len(self.goals) == 2
-        goals = self.goals[1:] if two_classes else self.goals
+        many = self.task.has_many_classes
+        goals = self.goals if many or self.task.multi_label else self.goals[1:]
         counts = yield from together(goal.weigh([()]) for goal in goals)
         self.award(
             [
                 (goal.label, (), _revision(p, n))
                 for goal, ((p, n),) in zip(goals, counts, strict=True)
                 # Among many classes, small shifts only follow the rows learned by heart.
-                if self.task.multi_label or two_classes or goal.is_strong(max(p, n), min(p, n))
+                if not many or goal.is_strong(max(p, n), min(p, n))
             ]
         )
 
@@ -148,7 +152,7 @@ class VotingLearner:
         if min_precision is None:
             return {}
         # One class's loss is another's gain, so among many, starts then fall until all hold.
-        may_rise, are_rivals = True, len(task.labels) > 2 and not task.multi_label
+        may_rise = True
         while True:
             (margins,) = yield [Margins(task.held_out)]
             moves, precisions = [], {}
@@ -157,7 +161,7 @@ class VotingLearner:
                     move, precisions[label] = _move(right, wrong, min_precision, may_rise)
                     moves += [(label, (), move)] * (move != 0)
             self.award(moves)
-            if not (moves and are_rivals):
+            if not (moves and task.has_many_classes):
                 return precisions
             may_rise = False
 

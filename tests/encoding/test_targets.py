@@ -115,9 +115,10 @@ def test_balanced_classes_tie_in_favour_of_the_first(sizes, weighted):
     assert totals[-1] == pytest.approx(totals[0], rel=1e-6)
 
 
-def test_balancing_keeps_the_rows_that_repeats_stand_for():
+def test_balancing_shares_out_the_effective_size_of_the_repeated_rows():
     weights = encode_weights([70, 29, 1], "balanced", encode_targets([0, 1, 1]))
-    assert weights.ticks.sum() * weights.tick == pytest.approx(100, rel=1e-3)
+    effective = 100**2 / (70 * (50 / 70) ** 2 + 30 * (50 / 30) ** 2)
+    assert weights.ticks.sum() * weights.tick == pytest.approx(effective, rel=1e-3)
 
 
 def test_balanced_weights():

@@ -13,8 +13,8 @@ from tests.estimators.samples import every_learner, mixed_table, quiet
 pytestmark = quiet
 
 
-# The layouts on which the check happens to notice. It can pass by luck on the other.
-SPLITS_AT_RANDOM = {f"{name}Classifier": ["dense"] for name in ("Rep", "Irep", "Ripper", "Swap1")}
+# The layouts on which the check happens to notice. Elsewhere, as for RIPPER, it passes by luck.
+SPLITS_AT_RANDOM = {f"{name}Classifier": ["dense"] for name in ("Rep", "Irep", "Swap1")}
 
 
 def expected_failures(estimator):

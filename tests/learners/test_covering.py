@@ -277,3 +277,10 @@ def test_min_precision_is_that_of_yes_even_where_it_is_the_majority(labels):
     X, y = graded(0, 2000)
     model = RuleClassifier(min_precision=0.8).fit(X, np.where(y == 1, *labels))
     assert list(model.held_out_precision_) == [labels[1]]
+
+
+@quiet
+def test_balancing_the_classes_does_not_turn_noise_into_evidence():
+    texts, _ = two_classes(0, n_rows=2000)
+    y = np.random.default_rng(1).random(len(texts)) < 0.1
+    assert len(RuleClassifier(class_weight="balanced").fit(texts, y).rules_) <= 10
