@@ -49,8 +49,13 @@ def report(local: Figures, spread: Figures) -> int:
     """Print the figures. 1 if a target is missed or the rules differ."""
     slowdown, share = spread["seconds"] / local["seconds"], spread["worker"] / local["peak"]
     traffic, n_steps = spread["traffic"], spread["steps"]
-    print(f"local:   {local['seconds']:.1f} s, peak {local['peak']:.0f} MB")
-    print(f"cluster: {spread['seconds']:.1f} s, peak of a worker {spread['worker']:.0f} MB")
+    print(
+        f"local:   {local['seconds']:.1f} s, CPU {local['cpu']:.1f} s, peak {local['peak']:.0f} MB"
+    )
+    print(
+        f"cluster: {spread['seconds']:.1f} s, CPU of the workers {spread['cpu']:.1f} s, "
+        f"peak of a worker {spread['worker']:.0f} MB"
+    )
     print(
         f"{len(spread['rules'])} rules, {n_steps} steps, {traffic.round_trips} round trips; "
         f"a worker and step: {traffic.bytes_sent / n_steps / N_WORKERS:,.0f} bytes out, "
@@ -103,9 +108,10 @@ def peak_mb() -> float:
 def fit_here(learner: str, folder: Path, n_rows: int, n_terms: int) -> Figures:
     estimator, small = LEARNERS[learner](backend="numba", n_jobs=N_WORKERS), WARM_UP.corpus()
     estimator.fit(small.to_scipy(), small.labels)
-    start = time.perf_counter()
+    start, used = time.perf_counter(), time.process_time()
     estimator.fit(read_rows(folder, 0, n_rows, n_terms), read(folder / "y", np.int64, 0, n_rows))
-    return {"seconds": time.perf_counter() - start, "peak": peak_mb(), "rules": estimator.rules_}
+    times = {"seconds": time.perf_counter() - start, "cpu": time.process_time() - used}
+    return times | {"peak": peak_mb(), "rules": estimator.rules_}
 
 
 def fit_on_workers(learner: str, folder: Path, n_rows: int, n_terms: int) -> Figures:
@@ -136,9 +142,10 @@ def fit_on_workers(learner: str, folder: Path, n_rows: int, n_terms: int) -> Fig
     ):
         X = da.from_array(scipy.sparse.csr_matrix(small.to_scipy()), (8, -1), asarray=False)
         estimator.fit(X, da.from_array(small.labels, 8))
-        used = time.process_time()
+        used, by_workers = time.process_time(), sum(client.run(time.process_time).values())
         figures["seconds"] = _seconds(estimator.fit, da.concatenate(xs), da.concatenate(ys))
         figures["client_seconds"] = time.process_time() - used
+        figures["cpu"] = sum(client.run(time.process_time).values()) - by_workers
         figures["worker"] = max(client.run(peak_mb).values())
     return figures | {"peak": peak_mb(), "rules": estimator.rules_}
 
