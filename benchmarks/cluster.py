@@ -22,10 +22,11 @@ import scipy.sparse
 from gpurules.backends.cluster.engine import ClusterEngine
 from gpurules.backends.cluster.tasks import local_cluster
 from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
-from gpurules.evaluation.speed.comparison import WARM_UP, Size, hardware
+from gpurules.evaluation.speed.comparison import Size, hardware
 
 N_WORKERS = 2
 N_PARTITIONS = 16
+WARM_UP = Size(100_000, 20_000, 2)  # large enough to load every kernel
 MOST_TIME, MOST_MEMORY, MOST_CLIENT_MB = 2.0, 0.65, 500
 Figures = dict[str, Any]
 
@@ -140,8 +141,8 @@ def fit_on_workers(learner: str, folder: Path, n_rows: int, n_terms: int) -> Fig
         Client(cluster, direct_to_workers=True) as client,
         mock.patch.object(ClusterEngine, "close", note_and_close),
     ):
-        X = da.from_array(scipy.sparse.csr_matrix(small.to_scipy()), (8, -1), asarray=False)
-        estimator.fit(X, da.from_array(small.labels, 8))
+        X = da.from_array(scipy.sparse.csr_matrix(small.to_scipy()), (200, -1), asarray=False)
+        estimator.fit(X, da.from_array(small.labels, 200))
         used, by_workers = time.process_time(), sum(client.run(time.process_time).values())
         figures["seconds"] = _seconds(estimator.fit, da.concatenate(xs), da.concatenate(ys))
         figures["client_seconds"] = time.process_time() - used

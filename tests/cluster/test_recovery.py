@@ -78,13 +78,22 @@ def test_a_cluster_without_workers_is_not_waited_for_for_ever(monkeypatch):
         RuleClassifier().fit(cut(X, []), cut(y, []))
 
 
-def test_a_fit_leaves_nothing_on_the_workers(client):
+def test_a_fit_keeps_only_its_shards_and_leaves_nothing(client, monkeypatch):
     def held():
         return {key for keys in client.has_what().values() for key in keys}
 
-    (X, y), before = documents(), held()
+    def settles_to(n_keys):
+        deadline = time.monotonic() + 10
+        while len(held() - before) != n_keys and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return len(held() - before) == n_keys
+
+    def checked(team):
+        assert settles_to(2 * len(team))  # each shard's rows, and its actor
+        close(team)
+
+    (X, y), before, close = documents(), held(), Team.close
+    monkeypatch.setattr(Team, "close", checked)
+    monkeypatch.setattr(tasks, "POLL", 0.01)  # as if every wait were a long one
     RuleClassifier(backend="numpy", max_rules=2).fit(cut(X, [100]), cut(y, [100]))
-    deadline = time.monotonic() + 10
-    while held() - before and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert held() <= before
+    assert settles_to(0)

@@ -17,7 +17,7 @@ Future: TypeAlias = Any
 
 PATIENCE = 60.0
 """The seconds for which a cluster may be without workers."""
-POLL = 1.0
+POLL, GLANCE = 1.0, 0.005
 
 
 class Cluster:
@@ -62,10 +62,15 @@ class Cluster:
 
     def wait(self, futures: Sequence[Future]) -> None:
         """Until all are done, or raise the first one's error. Dask alone would wait for ever."""
+        checked = time.monotonic()
         try:
             for future in futures:
-                while not future.done() and not self._ends_soon(future):
-                    self.workers()
+                # Not Dask's timeout, whose traceback keeps the callers' futures and so their rows.
+                while not future.done():
+                    time.sleep(GLANCE)
+                    if time.monotonic() > checked + POLL:
+                        self.workers()
+                        checked = time.monotonic()
                 if future.status in ("error", "cancelled"):
                     future.result()
         except (CancelledError, self._dask.KilledWorker) as error:
@@ -80,13 +85,6 @@ class Cluster:
 
     def fetch(self, future: Future) -> Any:
         return self.gather([future])[0]
-
-    def _ends_soon(self, future: Future) -> bool:
-        try:
-            self._dask.wait([future], timeout=POLL)
-        except TimeoutError:
-            return False
-        return True
 
 
 def unrecoverable(cause: object) -> BackendError:
