@@ -1,6 +1,7 @@
 """Time one fit on two workers of one thread each, against the local backend on two threads.
 
 Each side runs in a fresh process, reads the same generated corpus from disk, and is warmed up.
+Every worker imports this module, so the estimators, which workers do not need, are imported late.
 """
 
 import argparse
@@ -21,17 +22,18 @@ import scipy.sparse
 
 from gpurules.backends.cluster.engine import ClusterEngine
 from gpurules.backends.cluster.tasks import local_cluster
-from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
-from gpurules.evaluation.speed.comparison import Size, hardware
 
 N_WORKERS = 2
 N_PARTITIONS = 16
-WARM_UP = Size(100_000, 20_000, 2)  # large enough to load every kernel
+WARM_UP = 200_000  # entries: enough to load every kernel
 MOST_TIME, MOST_MEMORY, MOST_CLIENT_MB = 2.0, 0.65, 500
 Figures = dict[str, Any]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
+    from gpurules.evaluation.speed.comparison import Size, hardware
+
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
     parser.add_argument("--entries", type=lambda text: int(float(text)), default=10**8)
     parser.add_argument("--learner", choices=LEARNERS, default=DEFAULT_LEARNER)
@@ -80,7 +82,7 @@ def in_new_process(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
-def write_corpus(folder: Path, size: Size) -> int:
+def write_corpus(folder: Path, size: Any) -> int:
     corpus = size.corpus()
     arrays = {"offsets": corpus.matrix.offsets, "items": corpus.matrix.items, "y": corpus.labels}
     for name, array in arrays.items():
@@ -106,9 +108,19 @@ def peak_mb() -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
+def prepared(learner: str, n_jobs: int | None) -> tuple[Any, Any, Any]:
+    """The estimator, and a small ``X`` and ``y`` to warm it up on."""
+    from gpurules.estimators import LEARNERS
+    from gpurules.evaluation.speed.comparison import Size
+
+    small = Size.of(WARM_UP)._replace(n_classes=2).corpus()
+    X = scipy.sparse.csr_matrix(small.to_scipy())
+    return LEARNERS[learner](backend="numba", n_jobs=n_jobs), X, small.labels
+
+
 def fit_here(learner: str, folder: Path, n_rows: int, n_terms: int) -> Figures:
-    estimator, small = LEARNERS[learner](backend="numba", n_jobs=N_WORKERS), WARM_UP.corpus()
-    estimator.fit(small.to_scipy(), small.labels)
+    estimator, X, y = prepared(learner, N_WORKERS)
+    estimator.fit(X, y)
     start, used = time.perf_counter(), time.process_time()
     estimator.fit(read_rows(folder, 0, n_rows, n_terms), read(folder / "y", np.int64, 0, n_rows))
     times = {"seconds": time.perf_counter() - start, "cpu": time.process_time() - used}
@@ -125,7 +137,7 @@ def fit_on_workers(learner: str, folder: Path, n_rows: int, n_terms: int) -> Fig
         rows, meta = delayed(read_rows)(folder, a, b, n_terms), scipy.sparse.csr_matrix((0, 0))
         xs.append(da.from_delayed(rows, (b - a, n_terms), meta=meta))
         ys.append(da.from_delayed(delayed(read)(folder / "y", np.int64, a, b), (b - a,), np.int64))
-    estimator, small = LEARNERS[learner](backend="numba"), WARM_UP.corpus()
+    estimator, X, y = prepared(learner, None)
     figures: Figures = {}
     close = ClusterEngine.close
 
@@ -141,8 +153,7 @@ def fit_on_workers(learner: str, folder: Path, n_rows: int, n_terms: int) -> Fig
         Client(cluster, direct_to_workers=True) as client,
         mock.patch.object(ClusterEngine, "close", note_and_close),
     ):
-        X = da.from_array(scipy.sparse.csr_matrix(small.to_scipy()), (200, -1), asarray=False)
-        estimator.fit(X, da.from_array(small.labels, 200))
+        estimator.fit(da.from_array(X, (500, -1), asarray=False), da.from_array(y, 500))
         used, by_workers = time.process_time(), sum(client.run(time.process_time).values())
         figures["seconds"] = _seconds(estimator.fit, da.concatenate(xs), da.concatenate(ys))
         figures["client_seconds"] = time.process_time() - used
