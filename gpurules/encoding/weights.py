@@ -31,8 +31,8 @@ def encode_weights(
     """Each row's ``sample_weight`` times the mean ``class_weight`` of its labels.
 
     Whole numbers are repeats, once a common factor is taken out. Other weights only share out the
-    evidence that there is, so that their scale does not matter. A row may stand for ``copies`` equal
-    rows, and then gets the weight of one of them.
+    evidence that there is, so that their scale does not matter. A row may stand for ``copies``
+    equal rows, and then gets the weight of one of them.
     """
     given = weights = row_weights(sample_weight, targets.n_rows)
     copies = np.broadcast_to(1 if copies is None else copies, targets.n_rows)
