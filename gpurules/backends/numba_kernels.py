@@ -1,6 +1,10 @@
 """Compiled loops for masks. They release the GIL, and allocate nothing large."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -18,11 +22,21 @@ ONE = np.uint64(1)
 DENSE = 12  # rows of a word
 
 
+@cache
+def _sources_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
 def compiled(function: Function) -> Function:
+    # Numba's cache watches only a kernel's own file, and after an update would silently keep the
+    # old constants and callees of other files. It goes by name, so the name follows them all.
+    kernel = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+    kernel.__qualname__ = f"{function.__name__}_{_sources_digest()}"
     try:
-        return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+        return cast(Function, numba.njit(kernel, cache=True, nogil=True, error_model="numpy"))
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+        return cast(Function, numba.njit(kernel, nogil=True, error_model="numpy"))
 
 
 def _lowest_bit(context: Any, word: Any) -> Any:

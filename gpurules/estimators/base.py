@@ -145,8 +145,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         settings = (check_name(self.backend), self.n_jobs, self.memory_budget)
         data = PartitionedData(X, y, sample_weight, self.class_weight)
         targets, tests_rows = self._checked(data.targets), bool(getattr(self, "initial_rules", 0))
-        if tests_rows:
-            raise InputError("initial_rules cannot be used with a Dask collection")
         encoded, pieces = data.encode(self._encoding(), feature_names, keep_source=tests_rows)
         return encoded, targets, data.weights.unit, closing(ClusterEngine(pieces, *settings))
 

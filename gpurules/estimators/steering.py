@@ -14,7 +14,7 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import Terms
-from gpurules.encoding.prediction import evaluate
+from gpurules.encoding.partitioned.prediction import evaluate
 from gpurules.encoding.spelling import spell_label
 from gpurules.errors import InputError
 from gpurules.learners.task import GivenRule

@@ -110,8 +110,8 @@ def test_conditions_are_tested_on_the_workers_and_adopted(client):
 def test_initial_rules(client):
     estimator = RuleClassifier(backend="numpy", max_rules=5, initial_rules="real > 1.234 => ham")
     X, y = table()
-    with pytest.raises(InputError, match="initial_rules cannot be used with a Dask collection"):
-        assert_same_fit(estimator, X[["real", "colour"]], y, CUTS[7])
+    rules = assert_same_fit(estimator, X[["real", "colour"]], y, CUTS[7]).rules_
+    assert rules[0].covered == (X["real"] > 1.234).sum()
 
 
 def test_large_shards_send_some_terms_and_are_asked_again(client, traffic, monkeypatch):

@@ -1,0 +1,22 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import gpurules
+
+PROGRAM = "from gpurules.backends.numba_choice import ln; print(ln(2.0))"
+
+
+def test_a_cached_kernel_follows_a_constant_of_another_file(tmp_path):
+    package = tmp_path / "gpurules"
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(gpurules.__file__).parent, package, ignore=ignored)
+
+    def ln_of_2():
+        return float(subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path))
+
+    assert round(ln_of_2(), 3) == 0.693
+    with (package / "backends" / "logarithm.py").open("a") as file:
+        file.write("LN2 = 1.0\n")
+    assert ln_of_2() == 1
