@@ -7,7 +7,7 @@ every conjunction, so the literal 0 pads a list of literals. Slots 1 to K hold t
 
 from typing import NamedTuple
 
-from gpurules.backends.device import Array, HostArray
+from gpurules.backends.device import Array, Device, HostArray
 
 NO_CONDITION = -1
 
@@ -48,3 +48,11 @@ class Tally(NamedTuple):
     """int64 ``[len(item), n_groups]``."""
     totals: Array
     """int64 ``[n_jobs, n_groups]``: the weight of each cover's groups."""
+
+    def of(self, device: Device, items: Array) -> Array:
+        """The counts of some items, from the tally of one job."""
+        xp = device.xp
+        listed = xp.concat([self.item, device.full(1, 2**62, xp.int64)])
+        counts = xp.concat([self.counts, device.zeros((1, self.counts.shape[1]), xp.int64)])
+        at = xp.searchsorted(listed, items)
+        return xp.where((listed[at] == items)[:, None], xp.take(counts, at, axis=0), 0)

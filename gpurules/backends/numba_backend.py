@@ -136,6 +136,12 @@ class NumbaBackend(ArrayBackend):
         order = np.lexsort((lines[..., 0], -merits))[..., None]
         return np.take_along_axis(lines, order, axis=1).reshape(len(lines), -1)
 
+    def weigh_items(self, job: Jobs, items: HostArray) -> HostArray:
+        groups = np.empty((2, self.masks.shape[1]), np.uint64)
+        for literal, group in zip(job.groups[0], groups, strict=True):
+            numba_kernels.intersect(self.masks, np.append(job.covers[0], literal), 0, group)
+        return self._columns.weigh(items, groups, self.weights[job.weight_slots[0]])
+
     def best_split(self, jobs: Jobs, rules: SplitRules) -> HostArray:
         runs, scratch, by_term, terms, splits = self._split_buffers
         entropy, spare = (self.splitter.table, self.splitter.scale), (by_term, terms, splits)

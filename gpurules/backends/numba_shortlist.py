@@ -3,11 +3,13 @@
 from gpurules.backends import scores, shortlist
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
-from gpurules.backends.numba_counting import NEVER, Least, Scratch
+from gpurules.backends.numba_counting import N_TOUCHED, NEVER, Least, Scratch, touched_items
 from gpurules.backends.numba_kernels import compiled
 from gpurules.backends.numba_tiers import Tiers
 
 imbalance = compiled(shortlist.imbalance)
+
+ROOM = 1 + 1e-9  # for rounding
 
 Line = tuple[int, int, int]
 """An item, and its p and n."""
@@ -55,13 +57,18 @@ def choose(
         merits.fill(-1.0)
         lines.fill(NONE)
     item_at = tiers.item_at[tiers.starts[tier] : tiers.starts[tier + 1]]
-    ps, ns = scratch.counts[0], scratch.counts[1]
-    for at in range(len(item_at)):
-        p, n, item = int(ps[at]), int(ns[at]), int(item_at[at])
-        ps[at] = ns[at] = 0
-        merit = imbalance(p * tick, n * tick, smoothing)
-        is_better = is_worse(merits[0], lines[0, 0], merit, item)
-        if is_better and (p > n or (either_side and p < n)) and forms[item] & scores.PRESENT:
-            sift(merits, lines, len(merits), merit, (item, p, n))
-    least = int(max(merits[0], 0.0) / tick / (1 + 1e-9))  # no merit exceeds the heavier side
+    ps, ns = scratch.counts[0, : len(item_at)], scratch.counts[1, : len(item_at)]
+    for side in range(2):
+        own = ns if side else ps
+        for at in touched_items(own, scratch.touched[side], scratch.sums[side, N_TOUCHED]):
+            p, n = int(ps[at]), int(ns[at])
+            ps[at] = ns[at] = 0
+            # No merit exceeds the heavier side.
+            if max(p, n * either_side) * tick * ROOM >= merits[0] and (
+                p > n or either_side * n > p
+            ):
+                merit, item = imbalance(p * tick, n * tick, smoothing), int(item_at[at])
+                if is_worse(merits[0], lines[0, 0], merit, item) and forms[item] & scores.PRESENT:
+                    sift(merits, lines, len(merits), merit, (item, p, n))
+    least = int(max(merits[0], 0.0) / tick / ROOM)
     return least, least if either_side else int(NEVER)

@@ -173,6 +173,17 @@ class Columns:
         while (lacking := mark(masks, ranges, *columns)) != NONE:
             self._make(lacking)
 
+    def weigh(self, items: HostArray, groups: HostArray, weights: HostArray) -> HostArray:
+        """``[items, groups]``: the weight of the rows of each item in each of two masks."""
+        positions, totals = self._position_of[items], np.zeros((len(items), 2), np.int64)
+        tiers = np.searchsorted(self._tiers.starts, positions, side="right") - 1
+        for tier in set(tiers[positions != NONE].tolist()):
+            if not self._is_made[tier]:
+                self._make(tier)
+        firsts = np.where(positions == NONE, NONE, positions + 2 * tiers)
+        weigh_columns(firsts, self._bounds, self._rows, groups, weights, totals)
+        return totals
+
     def _make(self, tier: int) -> None:
         offsets, entries, starts, *_ = self._tiers
         rows = even_bounds(offsets.shape[1] - 1, len(self._bounds))
@@ -236,3 +247,20 @@ def mark(
             for row in rows[own[first] : own[first + ranges[line, 2] - ranges[line, 1]]]:
                 mask[row >> 6] |= ONE << np.uint64(row & 63)
     return NONE
+
+
+@compiled
+def weigh_columns(
+    firsts: HostArray,
+    bounds: HostArray,
+    rows: HostArray,
+    groups: HostArray,
+    weights: HostArray,
+    totals: HostArray,
+) -> None:
+    for k, first in enumerate(firsts):
+        for share in range(0 if first == NONE else len(bounds)):
+            for row in rows[bounds[share, first] : bounds[share, first + 1]]:
+                in_first, in_second = groups[0, row >> 6], groups[1, row >> 6]
+                if (in_first | in_second) >> np.uint64(row & 63) & ONE:
+                    totals[k, in_second >> np.uint64(row & 63) & ONE] += weights[row]

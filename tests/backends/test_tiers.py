@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gpurules.backends import scores
+from gpurules.backends.jobs import Jobs
 from gpurules.backends.matrix import ItemCondition, Labels, Weights
 from gpurules.backends.requests import OWN_WEIGHTS, Best, Shortlist, Weigh
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
@@ -13,7 +14,7 @@ from gpurules.backends.selection import open_engine
 from gpurules.backends.shortlist import Listing
 from gpurules.evaluation.speed.corpora import generate
 from tests.backends.problems import Problem
-from tests.every_backend import engine_on
+from tests.every_backend import engine_on, every_backend
 
 HEURISTICS = [
     (Heuristic(scores.GAIN, PRESENT | ABSENT, 4, 8),),
@@ -62,3 +63,14 @@ def test_a_large_cover_reads_only_the_frequent_items():
             engine.answer([Best(engine.all_rows, engine.classes[0], HEURISTICS[0])])
             visits.append(engine.backend.n_visited)
     assert 0 < visits[0] == visits[1] < 0.8 * problem.matrix.n_entries
+
+
+@every_backend
+def test_chosen_items_are_weighed_as_they_are_counted(backend):
+    problem = zipf_problem(2, 2000, 500)
+    dense, items = problem.dense(), np.arange(0, 500, 3)
+    in_class = problem.labels.classes == 0
+    sides = np.array([in_class, ~in_class]) * (problem.labels.classes != 1) * problem.weights.ticks
+    with engine_on(backend, problem) as engine:
+        weights = engine.backend.weigh_items(Jobs(np.array([[0, 2, 3, 5]], np.int32), 2), items)
+        assert (engine.backend.device.download(weights) == (sides @ dense[:, items]).T).all()

@@ -174,7 +174,7 @@ class DaskBackend(ArrayBackend):
                 own, listed = jobs.part([job]), places[places < len(counted.item)]
                 doubts.append((job, counted, listed))
                 if len(listed):
-                    questions.append(("count_items", (own, counted.item[listed], self._n_slots)))
+                    questions.append(("count_items", (own, counted.item[listed])))
                 else:  # only a term that no shard has listed could still win
                     sizes[job] *= WIDENING
                     questions.append(("count", (own, True, sizes[job])))

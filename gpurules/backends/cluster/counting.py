@@ -12,7 +12,6 @@ from gpurules.backends.layout import NONE
 from gpurules.backends.shortlist import Listing
 
 CELLS_A_PASS = 2**22
-MASKS_A_PASS = 32
 NO_ROWS = 1  # the complement of slot 0
 
 
@@ -58,18 +57,3 @@ def heaviest(backend: ArrayBackend, jobs: Jobs, size: int) -> Iterator[list[Coun
     totals = download(backend.weigh(jobs))
     for sides, own in zip(listed.reshape(-1, 2, size, 3), totals, strict=True):
         yield list(map(counts_of, sides, own))
-
-
-def of_items(backend: ArrayBackend, job: Jobs, items: HostArray, free_slot: int) -> HostArray:
-    """``[items, groups]`` for one job, from the items' masks. Slots from the free one are used."""
-    backend.reserve(free_slot + MASKS_A_PASS)
-    # Stored, so that the cover's literals are combined once and not for each item.
-    backend.combine(np.insert(job.covers, 0, free_slot, axis=1))
-    head, found = [*job.table[0, : 1 + job.n_groups], 2 * free_slot], []
-    for first in range(0, len(items), MASKS_A_PASS - 1):
-        some = items[first : first + MASKS_A_PASS - 1]
-        slots = free_slot + 1 + np.arange(len(some))
-        backend.mark(np.column_stack([slots, some, some + 1]).astype(np.int32))
-        table = np.column_stack([np.tile(head, (len(some), 1)), 2 * slots]).astype(np.int32)
-        found.append(backend.weigh(Jobs(table, job.n_groups)))
-    return backend.device.download(backend.xp.concat(found))

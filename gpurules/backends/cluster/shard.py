@@ -150,5 +150,5 @@ class Shard:
             return list(counted)
         return [[counting.thinned(own, n_terms, self.in_run) for own in job] for job in counted]
 
-    def count_items(self, job: Jobs, items: HostArray, free_slot: int) -> HostArray:
-        return counting.of_items(self.local, job, items, free_slot)
+    def count_items(self, job: Jobs, items: HostArray) -> HostArray:
+        return self.local.device.download(self.local.weigh_items(job, items))
