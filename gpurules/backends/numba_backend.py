@@ -20,6 +20,7 @@ from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.jobs import Jobs, Tally
 from gpurules.backends.layout import NONE
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.numba_columns import Columns
 from gpurules.backends.numba_counting import N_VISITED, TOTAL, Least, Scratch
 from gpurules.backends.numba_threads import Threads, even_bounds
 from gpurules.backends.shortlist import Listing
@@ -46,7 +47,7 @@ class NumbaBackend(ArrayBackend):
         self.n_threads = self._threads.most
         self._whole = numba_tiers.whole(matrix)
         self._tiers, position_of = numba_tiers.tiered(matrix, self._threads)
-        self._columns = numba_tiers.Columns(self._tiers, position_of, self._threads)
+        self._columns = Columns(self._tiers, position_of, self._threads)
         self._make_scratch(self.total_ticks)
         self._unweighted = bool(weights.ticks.max() == 1)
         forms, missing_item, _, bin_runs = self.layout
@@ -96,7 +97,7 @@ class NumbaBackend(ArrayBackend):
         tick, tiers, layout, table = self.tick_of(jobs), self._tiers, self._layout, jobs.table
         results = np.empty((len(table), 2 + 3 * heuristics.shape[1]), np.int64)
         problem = (tiers, self.masks, self.weights, layout, tick)
-        if self._threads.worth(len(table) * len(self.items)) == 1:
+        if len(self._scratch) == 1 or self._threads.worth(len(table) * len(self.items)) == 1:
             numba_choice.best(*problem, table, heuristics, self._scratch[0], results)
             return results
         highest = np.empty(heuristics.shape[:2])

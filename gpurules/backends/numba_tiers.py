@@ -12,7 +12,7 @@ import numpy as np
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
 from gpurules.backends.matrix import ItemMatrix
-from gpurules.backends.numba_kernels import ONE, compiled
+from gpurules.backends.numba_kernels import compiled
 from gpurules.backends.numba_threads import Threads, even_bounds
 
 FIRST_TIER_ITEMS = 2048  # at least, where there are so many
@@ -49,7 +49,7 @@ def tiered(matrix: ItemMatrix, threads: Threads) -> tuple[Tiers, HostArray]:
         tiers = whole(matrix)
         return tiers, tiers.item_at
     offsets, items = matrix.offsets, matrix.items.view(np.uint32)
-    n_shares = _n_shares(threads, matrix.n_entries, n_terms)
+    n_shares = share_count(threads, matrix.n_entries, n_terms)
     rows = even_bounds(matrix.n_rows, n_shares)
     frequencies = np.zeros((n_shares, matrix.n_items), np.uint32)
 
@@ -73,7 +73,7 @@ def tiered(matrix: ItemMatrix, threads: Threads) -> tuple[Tiers, HostArray]:
     return tiers, position_of
 
 
-def _n_shares(threads: Threads, n_entries: int, n_items: int) -> int:
+def share_count(threads: Threads, n_entries: int, n_items: int) -> int:
     """Each share of the rows needs a number an item, which must stay small beside the entries."""
     return min(threads.worth(n_entries), 1 + n_entries // (4 * n_items + 1))
 
@@ -153,114 +153,3 @@ def deal_entries(
                 cursors[own] += 1
         for tier in range(len(cursors)):
             by_tier[tier, row + 1] = cursors[tier]
-
-
-class Columns:
-    """The tiers by column, each made when it is first needed: the rare ones may never be."""
-
-    def __init__(self, tiers: Tiers, position_of: HostArray, threads: Threads) -> None:
-        self._tiers, self._position_of, self._threads = tiers, position_of, threads
-        n_tiers, n_positions = len(tiers.most_rows), int(tiers.starts[-1])
-        self._is_made = np.zeros(n_tiers, np.bool_)
-        # Each thread transposes its own share of the rows, into bounds of its own.
-        n_entries = len(tiers.entries)
-        n_shares = _n_shares(threads, n_entries, n_positions)
-        self._bounds = np.zeros((n_shares, n_positions + 2 * n_tiers), np.int64)
-        self._rows = np.empty(n_entries, np.uint32)
-
-    def mark(self, masks: HostArray, ranges: HostArray) -> None:
-        columns = (self._position_of, self._tiers.starts, self._is_made, self._bounds, self._rows)
-        while (lacking := mark(masks, ranges, *columns)) != NONE:
-            self._make(lacking)
-
-    def weigh(self, items: HostArray, groups: HostArray, weights: HostArray) -> HostArray:
-        """``[items, groups]``: the weight of the rows of each item in each of two masks."""
-        positions, totals = self._position_of[items], np.zeros((len(items), 2), np.int64)
-        tiers = np.searchsorted(self._tiers.starts, positions, side="right") - 1
-        for tier in set(tiers[positions != NONE].tolist()):
-            if not self._is_made[tier]:
-                self._make(tier)
-        firsts = np.where(positions == NONE, NONE, positions + 2 * tiers)
-        weigh_columns(firsts, self._bounds, self._rows, groups, weights, totals)
-        return totals
-
-    def _make(self, tier: int) -> None:
-        offsets, entries, starts, *_ = self._tiers
-        rows = even_bounds(offsets.shape[1] - 1, len(self._bounds))
-        own = slice(starts[tier] + 2 * tier, starts[tier + 1] + 2 * tier + 2)
-
-        def work(k: int) -> None:
-            transpose(
-                offsets[tier], entries, rows[k], rows[k + 1], self._bounds[k, own], self._rows
-            )
-
-        self._threads.run(work, len(self._bounds))
-        self._is_made[tier] = True
-
-
-@compiled
-def transpose(
-    offsets: HostArray,
-    entries: HostArray,
-    first_row: int,
-    stop_row: int,
-    bounds: HostArray,
-    rows: HostArray,
-) -> None:
-    """A counting sort. ``bounds`` starts as zeros, with one spare element at the end."""
-    for entry in entries[offsets[first_row] : offsets[stop_row]]:
-        bounds[entry + 2] += 1
-    bounds[0] = bounds[1] = offsets[first_row]
-    for item in range(2, len(bounds)):
-        bounds[item] += bounds[item - 1]
-    for row in range(first_row, stop_row):
-        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            cursor = entries[at] + ONE
-            rows[np.uint64(bounds[cursor])] = row
-            bounds[cursor] += 1
-
-
-@compiled
-def mark(
-    masks: HostArray,
-    ranges: HostArray,
-    position_of: HostArray,
-    starts: HostArray,
-    is_made: HostArray,
-    bounds: HostArray,
-    rows: HostArray,
-) -> int:
-    """See `ArrayBackend.mark`. Returns a tier that has to be transposed first, or NONE."""
-    for line in range(len(ranges)):
-        mask, position = masks[ranges[line, 0]], position_of[ranges[line, 1]]
-        for word in range(len(mask)):
-            mask[word] = 0
-        if position == NONE:
-            continue
-        tier = 0
-        while position >= starts[tier + 1]:
-            tier += 1
-        if not is_made[tier]:
-            return tier
-        first = position + 2 * tier
-        for own in bounds:
-            for row in rows[own[first] : own[first + ranges[line, 2] - ranges[line, 1]]]:
-                mask[row >> 6] |= ONE << np.uint64(row & 63)
-    return NONE
-
-
-@compiled
-def weigh_columns(
-    firsts: HostArray,
-    bounds: HostArray,
-    rows: HostArray,
-    groups: HostArray,
-    weights: HostArray,
-    totals: HostArray,
-) -> None:
-    for k, first in enumerate(firsts):
-        for share in range(0 if first == NONE else len(bounds)):
-            for row in rows[bounds[share, first] : bounds[share, first + 1]]:
-                in_first, in_second = groups[0, row >> 6], groups[1, row >> 6]
-                if (in_first | in_second) >> np.uint64(row & 63) & ONE:
-                    totals[k, in_second >> np.uint64(row & 63) & ONE] += weights[row]

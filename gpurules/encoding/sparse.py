@@ -65,7 +65,10 @@ class Sparse:
         xp = self.device.xp
         if self.width >= 2**31:
             raise InputError(f"X has {self.width:,} columns; the limit is {2**31 - 1:,}.")
-        if holds(self.device, xp.any((self.indices < 0) | (self.indices >= self.width))):
+        indices = self.indices
+        if indices.shape[0] and holds(
+            self.device, (xp.min(indices) < 0) | (xp.max(indices) >= self.width)
+        ):
             raise InputError("The sparse matrix X is damaged: a column index is out of range.")
         strided = isinstance(self.indices, np.ndarray) and not self.indices.flags.c_contiguous
         return xp.astype(self.indices, xp.int32, copy=strided)
