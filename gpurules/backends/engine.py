@@ -16,6 +16,8 @@ from gpurules.backends.ranking import Ranking
 from gpurules.backends.requests import Request
 from gpurules.backends.rows import MaskPool, Rows, padded
 
+MASK_BYTES_A_STEP = 2**26
+
 
 class Engine:
     """Turns requests into batched operations of whichever backend it has."""
@@ -24,6 +26,8 @@ class Engine:
         self.backend = backend
         self.n_items, self.runs = backend.n_items, backend.runs
         self.n_steps = 0
+        self.masks_at_once = 8 * MASK_BYTES_A_STEP // max(backend.n_rows, 1)
+        """How many sets of rows a learner should hold in one step, where it has the choice."""
         self._pool = MaskPool(backend)
         self.all_rows = self._pool.permanent(0)
         self.classes = [self._pool.permanent(1 + k) for k in range(backend.n_classes)]

@@ -31,8 +31,10 @@ def recount(
 ) -> Search[list[list[float]]]:
     """Each rule's ``[p, n]`` on the whole training set."""
     counts = []
-    for first in range(0, len(rules), RULES_A_STEP):
-        covers = [engine.cover(rule) for rule in rules[first : first + RULES_A_STEP]]
+    # All classes recount together, and each condition of each rule holds a mask.
+    step = max(1, min(RULES_A_STEP, engine.masks_at_once // (4 * len(engine.classes))))
+    for first in range(0, len(rules), step):
+        covers = [engine.cover(rule) for rule in rules[first : first + step]]
         counts += yield from weigh_sides(covers, positives)
     return counts
 
