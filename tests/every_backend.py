@@ -75,7 +75,7 @@ def running_on(backend):
         # Test data is small, and would never be shared out among threads or cut into tiers.
         with (
             mock.patch.object(numba_threads, "ENTRIES_A_THREAD", 1),
-            mock.patch.multiple(numba_tiers, UNTIERED_ITEMS=4, FIRST_TIER_ITEMS=1),
+            mock.patch.multiple(numba_tiers, UNTIERED_ITEMS=4, FIRST_TIER_ITEMS=1, NARROW_ITEMS=50),
         ):
             yield {"backend": "numba", "n_jobs": int(backend[-1])}
     elif backend == "strict":

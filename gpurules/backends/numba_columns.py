@@ -21,9 +21,10 @@ class Columns:
         self._n_rows = tiers.offsets.shape[1] - 1
         self._is_made = np.zeros(n_tiers, np.bool_)
         # Each thread transposes its own share of the rows, into bounds of its own.
-        n_shares = share_count(threads, len(tiers.entries), n_positions)
+        n_entries = len(tiers.narrow) + len(tiers.entries)
+        n_shares = share_count(threads, n_entries, n_positions)
         self._bounds = np.empty((n_shares, n_positions + n_tiers), np.int64)
-        self._rows = np.empty(len(tiers.entries), np.uint32)
+        self._rows = np.empty(n_entries, np.uint32)
         self._mask_at = np.full(n_positions, NONE, np.int32)
         self._masks = np.zeros((0, bits.word_count(self._n_rows)), np.uint64)
 
@@ -48,13 +49,15 @@ class Columns:
 
     def _make(self, tier: int) -> None:
         """A counting sort. Shares end with a word of the masks, so threads share none."""
-        offsets, entries = self._tiers.offsets[tier], self._tiers.entries
+        offsets, entries, before = self._tiers.offsets[tier], self._tiers.narrow, 0
+        if offsets[0] >= len(entries):
+            entries, before = self._tiers.entries, len(entries)
         (start, stop), n_shares = self._tiers.starts[tier : tier + 2], len(self._bounds)
         rows = np.minimum(64 * np.array(even_bounds(self._masks.shape[1], n_shares)), self._n_rows)
         sizes, firsts = np.zeros((n_shares, stop - start), np.uint32), offsets[rows]
-        self._threads.run(
-            lambda k: count_items(entries[firsts[k] : firsts[k + 1]], sizes[k]), n_shares
-        )
+        by_row = (offsets - before, entries)
+        shares = np.split(entries, firsts - before)[1:]
+        self._threads.run(lambda k: count_items(shares[k], sizes[k]), n_shares)
         if tier == 0:
             (dense,) = np.nonzero(sizes.sum(axis=0) * BITS_A_LISTED_ROW > self._n_rows)
             sizes[:, dense], self._mask_at[dense] = 0, np.arange(len(dense))
@@ -66,7 +69,7 @@ class Columns:
         # Other tiers have no masks to add to.
         columns = (self._rows, self._mask_at[start:stop], self._masks[: None if tier == 0 else 0])
         self._threads.run(
-            lambda k: fill(offsets, entries, rows[k], rows[k + 1], bounds[k, 1:], *columns),
+            lambda k: fill(*by_row, rows[k], rows[k + 1], bounds[k, 1:], *columns),
             n_shares,
         )
         self._is_made[tier] = True

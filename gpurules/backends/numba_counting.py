@@ -78,18 +78,36 @@ def count(tiers: Tiers, tier: int, first_group: int, stop_group: int, scratch: S
     A group's N_TOUCHED is how many items it lists in ``touched``. It is UNTRACKED for so many rows
     that scanning the tier afterwards is cheaper than keeping the list.
     """
-    offsets, entries, rows, sums = tiers.offsets[tier], tiers.entries, scratch.rows, scratch.sums
+    offsets, size = tiers.offsets[tier], tiers.starts[tier + 1] - tiers.starts[tier]
+    if offsets[0] < len(tiers.narrow):
+        count_in(offsets, tiers.narrow, 0, size, first_group, stop_group, scratch)
+    else:
+        count_in(offsets, tiers.entries, len(tiers.narrow), size, first_group, stop_group, scratch)
+
+
+@compiled
+def count_in(
+    offsets: HostArray,
+    entries: HostArray,
+    first_entry: int,
+    n_items: int,
+    first_group: int,
+    stop_group: int,
+    scratch: Scratch,
+) -> None:
+    rows, sums = scratch.rows, scratch.sums
     mean_length = (offsets[-1] - offsets[0]) / (len(offsets) - 1)
     for group in range(first_group, stop_group):
         first = sums[group - 1, STOP] if group else 0
         counts, touched, stop = scratch.counts[group], scratch.touched[group], sums[group, STOP]
-        track = (stop - first) * mean_length < tiers.starts[tier + 1] - tiers.starts[tier]
+        track = (stop - first) * mean_length < n_items
         n_touched, n_visited = np.uint64(0), np.uint64(0)
         for k in range(np.uint64(first), np.uint64(stop)):
             prefetch(offsets, rows[k + np.uint64(2 * AHEAD)])
-            prefetch(entries, offsets[rows[k + np.uint64(AHEAD)]])
+            prefetch(entries, offsets[rows[k + np.uint64(AHEAD)]] - first_entry)
             weight = scratch.weights[k]
-            start, end = np.uint64(offsets[rows[k]]), np.uint64(offsets[rows[k] + ONE])
+            start = np.uint64(offsets[rows[k]] - first_entry)
+            end = np.uint64(offsets[rows[k] + ONE] - first_entry)
             n_visited += end - start
             if track:
                 for entry in range(start, end):

@@ -17,6 +17,7 @@ from gpurules.backends.numba_threads import Threads, even_bounds
 
 FIRST_TIER_ITEMS = 2048  # at least, where there are so many
 UNTIERED_ITEMS = 8192
+NARROW_ITEMS = 2**16
 RAREST, STEEPNESS, MOST_TIERS = 3, 8, 8
 """The last tier's items are in at most 3 rows, and each tier before it allows 8 times as many."""
 
@@ -25,7 +26,9 @@ class Tiers(NamedTuple):
     """Tier ``t`` numbers its items from 0, in the matrix's order. Tier 0 has all table columns."""
 
     offsets: HostArray
-    """int64 ``[tiers, rows + 1]``, into ``entries``."""
+    """int64 ``[tiers, rows + 1]``, into ``narrow`` and then on into ``entries``."""
+    narrow: HostArray
+    """uint16: the entries of the first tiers, as far as their items fit."""
     entries: HostArray
     """uint32: unsigned indices spare every access Numba's test for a negative one."""
     starts: HostArray
@@ -39,7 +42,7 @@ def whole(matrix: ItemMatrix) -> Tiers:
     """One tier, with no copy."""
     starts, items = np.array([0, matrix.n_items]), np.arange(matrix.n_items, dtype=np.int32)
     offsets, entries = matrix.offsets[None, :], matrix.items.view(np.uint32)
-    return Tiers(offsets, entries, starts, items, np.array([matrix.n_rows]))
+    return Tiers(offsets, np.zeros(0, np.uint16), entries, starts, items, np.array([matrix.n_rows]))
 
 
 def tiered(matrix: ItemMatrix, threads: Threads) -> tuple[Tiers, HostArray]:
@@ -63,11 +66,18 @@ def tiered(matrix: ItemMatrix, threads: Threads) -> tuple[Tiers, HostArray]:
     firsts = (np.cumsum(sizes) - sizes.ravel()).reshape(sizes.shape)
     by_tier = np.empty((len(most_rows), matrix.n_rows + 1), np.int64)
     by_tier[:, 0] = firsts[:, 0]
-    tiers = Tiers(by_tier, np.empty_like(items), starts, item_at, most_rows)
+    widths = 1 + np.maximum.accumulate(np.diff(starts) > NARROW_ITEMS)  # in halves of 16 bits
+    n_narrow = int(sizes[widths == 1].sum())
+    first_wide = n_narrow + n_narrow % 2
+    halves = np.empty(first_wide + 2 * (len(items) - n_narrow), np.uint16)
+    entries = (halves[:n_narrow], halves[first_wide:].view(np.uint32))
+    tiers = Tiers(by_tier, *entries, starts, item_at, most_rows)
+    # Entry e of tier t starts at half number ``widths[t] * e + shifts[t]``.
+    shifts = (widths - 1) * (first_wide - 2 * n_narrow)
 
     def deal(k: int) -> None:
-        cursors = firsts[:, k].copy()
-        deal_entries(offsets, items, rows[k], rows[k + 1], position_of, tiers, cursors)
+        places = (halves, widths * firsts[:, k] + shifts, widths, shifts)
+        deal_entries(offsets, items, rows[k], rows[k + 1], position_of, tiers, *places)
 
     threads.run(deal, n_shares)
     return tiers, position_of
@@ -132,9 +142,12 @@ def deal_entries(
     stop_row: int,
     position_of: HostArray,
     tiers: Tiers,
+    halves: HostArray,
     cursors: HostArray,
+    widths: HostArray,
+    shifts: HostArray,
 ) -> None:
-    by_tier, entries = tiers.offsets, tiers.entries
+    by_tier = tiers.offsets
     starts = np.full(MOST_TIERS, 2**31 - 1, np.int32)
     for tier in range(len(cursors)):
         starts[tier] = tiers.starts[tier]
@@ -149,7 +162,10 @@ def deal_entries(
                 own = np.uint64(0)
                 for later in range(1, MOST_TIERS):
                     own += np.uint64(places[k] >= starts[later])
-                entries[np.uint64(cursors[own])] = places[k] - starts[own]
-                cursors[own] += 1
+                item, at = places[k] - starts[own], cursors[own]
+                cursors[own] = at + widths[own]
+                # Little-endian. In a narrow tier the low half overwrites the high, with no branch.
+                halves[np.uint64(at + widths[own] - 1)] = item >> 16
+                halves[np.uint64(at)] = item & 0xFFFF
         for tier in range(len(cursors)):
-            by_tier[tier, row + 1] = cursors[tier]
+            by_tier[tier, row + 1] = cursors[tier] - shifts[tier] >> widths[tier] - 1

@@ -74,3 +74,19 @@ def test_chosen_items_are_weighed_as_they_are_counted(backend):
     with engine_on(backend, problem) as engine:
         weights = engine.backend.weigh_items(Jobs(np.array([[0, 2, 3, 5]], np.int32), 2), items)
         assert (engine.backend.device.download(weights) == (sides @ dense[:, items]).T).all()
+
+
+def test_items_past_sixteen_bits_keep_their_numbers():
+    problem = zipf_problem(0, 500_000, 10**6)
+    rare = np.flatnonzero(np.bincount(problem.matrix.items) == 1)
+    heuristics = (Heuristic(scores.UNIQUE_POSITIVE, PRESENT),)
+
+    def best_in_the_rows_of_rare_items(backend):
+        with open_engine(*problem, backend) as engine:
+            covers = [engine.where(ItemCondition(item)) for item in rare[-40:].tolist()]
+            return engine.answer([Best(rows, rows, heuristics) for rows in covers]), engine.answer(
+                [Shortlist(covers[-1], covers[-1], OWN_WEIGHTS, 1.0, Listing(99, False))]
+            )
+
+    assert len(rare) > 2**16
+    assert best_in_the_rows_of_rare_items("numba") == best_in_the_rows_of_rare_items("numpy")
