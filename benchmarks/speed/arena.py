@@ -47,6 +47,8 @@ class Result:
     size: int | None = None
     conditions: int | None = None
     entries: int | None = None
+    steps: int | None = None
+    host_seconds: float | None = None
     version: str | None = None
 
     @property

@@ -90,6 +90,13 @@ def counting(arena: Arena) -> Checks:
     yield Check("a whole fit's share of that rate", Figure.of(share), least=1 / 3)
 
 
+def host(arena: Arena) -> Checks:
+    own = arena.measure(ours(program="visits.HostTime"), Newsgroups())
+    yield Check("batched steps", Figure.of(own.steps))
+    a_step = None if own.capped else 1e6 * own.host_seconds / own.steps
+    yield Check("microseconds a step on the host", Figure.of(a_step))
+
+
 def rows(arena: Arena) -> Checks:
     few, many = (arena.measure(ours(max_rules=MAX_RULES), corpus) for corpus in (MEDIUM, LARGE))
     yield Check("time, for ten times the rows", time_ratio(many, few), most=12)
@@ -142,6 +149,7 @@ CASES: dict[str, Callable[[Arena], Checks]] = {
     "numpy": numpy_backend,
     "threads": threads,
     "counting": counting,
+    "host": host,
     "rows": rows,
     "vocabulary": vocabulary,
     "million": million,

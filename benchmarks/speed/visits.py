@@ -1,5 +1,6 @@
-"""The entries that a fit visits, and a bare loop to hold that against."""
+"""Where a fit's time goes: the entries that it visits, beside a bare loop, and the host."""
 
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -8,7 +9,10 @@ import numpy as np
 
 from benchmarks.speed import storage
 from benchmarks.speed.programs import Fit, Report
+from gpurules.backends.engine import Engine
 from gpurules.backends.numba_backend import NumbaBackend
+
+OPERATIONS = ("__init__", "mark", "combine", "weigh", "best", "shortlist", "award")
 
 
 class CountedFit(Fit):
@@ -20,6 +24,32 @@ class CountedFit(Fit):
         (backend,) = close.call_args.args
         backend.close()
         return super().report() | {"entries": backend.n_visited}
+
+
+class HostTime(Fit):
+    """What a fit spends between a backend's operations, which no faster backend can save."""
+
+    def report(self) -> Report:
+        inside, steps = [], []
+
+        def timed(operation: Any, times: list[float]) -> Any:
+            def wrapper(*arguments: Any) -> Any:
+                start = time.perf_counter()
+                result = operation(*arguments)
+                times.append(time.perf_counter() - start)
+                return result
+
+            return wrapper
+
+        operations = {name: timed(getattr(NumbaBackend, name), inside) for name in OPERATIONS}
+        with (
+            mock.patch.multiple(NumbaBackend, **operations),
+            mock.patch.object(Engine, "answer", timed(Engine.answer, steps)),
+        ):
+            start = time.perf_counter()
+            self.run()
+            outside = time.perf_counter() - start - sum(inside)
+        return super().report() | {"steps": len(steps), "host_seconds": outside}
 
 
 class BareLoop:
