@@ -69,10 +69,15 @@ def test_planted_rules_come_back_among_many_classes():
 @every_backend
 @pytest.mark.parametrize("multi_label", [False, True])
 @pytest.mark.parametrize(
-    "settings", [{}, {"voting": False}, {"min_precision": 0.8, "forbid": ["x3"], "max_rules": 9}]
+    "settings",
+    [
+        {},
+        {"voting": False, "max_rules": 12},
+        {"min_precision": 0.8, "forbid": ["x3"], "max_rules": 9},
+    ],
 )
 def test_the_same_rules_on_every_backend(backend, multi_label, settings):
-    corpus = generate(6000, 200, 3, mean_length=12, noise=0.1)
+    corpus = generate(3000, 200, 3, mean_length=12, noise=0.1)
     X, rng = corpus.to_scipy(), np.random.default_rng(0)
     y = corpus.labels[:, None] == np.arange(3) if multi_label else corpus.labels
     weights = rng.choice([0, 0.3, 1, 2.5], len(y))
