@@ -146,7 +146,9 @@ class ArrayBackend:
 
     def weigh_items(self, job: Jobs, items: HostArray) -> Array:
         """int64 ``[items, 2]``: what `tally` counts for just these items, in one two-sided job."""
-        return self.tally(job).of(self.device, self.device.upload(items.astype(np.int64)))
+        device, tally = self.device, self.tally(job)
+        at = tally.places(device, device.upload(items.astype(np.int64)))
+        return self.xp.take(tally.padded_counts(device), at, axis=0)
 
     def best_split(self, jobs: Jobs, rules: SplitRules) -> Array:
         """The split that C4.5 makes of each cover, whose groups are the classes.

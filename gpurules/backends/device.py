@@ -34,10 +34,6 @@ class Device:
         """Set elements of a 1-D array. A repeated index has one value."""
         target[index] = values
 
-    def highest(self, values: Array, size: int) -> Array:
-        """The places of the ``size`` highest values of each line, falling; the first of equals."""
-        return self.xp.argsort(-values, axis=1, stable=True)[:, :size]
-
     def scatter_add(self, target: Array, index: Array, values: Array) -> None:
         """Add 32- or 64-bit integers into a 1-D array. Repeated indices accumulate."""
         np.add.at(target, index, values)

@@ -49,10 +49,14 @@ class Tally(NamedTuple):
     totals: Array
     """int64 ``[n_jobs, n_groups]``: the weight of each cover's groups."""
 
-    def of(self, device: Device, items: Array) -> Array:
-        """The counts of some items, from the tally of one job."""
+    def places(self, device: Device, items: Array) -> Array:
+        """Where some items are in the tally of one job; ``len(item)`` for one that it lacks."""
         xp = device.xp
         listed = xp.concat([self.item, device.full(1, 2**62, xp.int64)])
-        counts = xp.concat([self.counts, device.zeros((1, self.counts.shape[1]), xp.int64)])
         at = xp.searchsorted(listed, items)
-        return xp.where((listed[at] == items)[:, None], xp.take(counts, at, axis=0), 0)
+        return xp.where(listed[at] == items, at, self.item.shape[0])
+
+    def padded_counts(self, device: Device) -> Array:
+        """With a last line of zeros, which stands for the items that the tally lacks."""
+        zeros = device.zeros((1, self.counts.shape[1]), device.xp.int64)
+        return device.xp.concat([self.counts, zeros])

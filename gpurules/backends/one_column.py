@@ -22,17 +22,10 @@ def best_column(
     n_lines = max((run.stop - run.start for run in runs), default=1)
     if tally.item.shape[0] == 0:
         return device.full((n_lines, 1 + tally.counts.shape[1]), NONE, xp.int64)
-    # A last entry of zeros stands for the items that the tally lacks.
-    items = xp.concat([tally.item, device.full(1, splitter.n_items, xp.int64)])
-    counts = xp.concat([tally.counts, xp.zeros_like(tally.counts[:1, :])])
-
-    def entries(wanted: Array) -> Array:
-        at = xp.searchsorted(items, wanted)
-        return xp.where(items[at] == wanted, at, tally.item.shape[0])
-
+    counts = tally.padded_counts(device)
     if ordered := [run for run in runs if run.ordered]:
         bins = _bins_by_position(ordered, splitter.n_items)
-        at = xp.reshape(entries(device.upload(bins.reshape(-1))), bins.shape)
+        at = xp.reshape(tally.places(device, device.upload(bins.reshape(-1))), bins.shape)
         counts = _in_buckets(splitter, counts, at, min_bucket / tick)
 
     own, column = counts[:-1, :], splitter.column[tally.item]
@@ -49,7 +42,7 @@ def best_column(
     best = xp.argmax(xp.where(usable, scores[column], -1), keepdims=True)
 
     wanted = xp.minimum(column[best] + device.arange(n_lines), splitter.n_items - 1)
-    found = xp.take(counts, entries(wanted), axis=0)
+    found = xp.take(counts, tally.places(device, wanted), axis=0)
     belongs = usable[best] & (splitter.column[wanted] == column[best]) & (xp.sum(found, axis=1) > 0)
     return xp.concat([xp.where(belongs, wanted, NONE)[:, None], found], axis=1)
 

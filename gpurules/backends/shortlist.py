@@ -41,7 +41,7 @@ def shortlist(
     listed = offered & (p != n if listing.either_side else p > n)
     smoothed = device.upload(smoothing[:, None])
     merit = imbalance(chooser.weight(p, tick), chooser.weight(n, tick), smoothed)
-    item = device.highest(xp.where(listed, merit, -1.0), listing.size)
+    item = xp.argsort(xp.where(listed, -merit, 1.0), axis=1, stable=True)[:, : listing.size]
     columns = [item, *(xp.take_along_axis(side, item, axis=1) for side in sides)]
     found = xp.take_along_axis(listed, item, axis=1)[..., None]
     return xp.reshape(xp.where(found, xp.stack(columns, axis=2), NONE), (n_jobs, -1))

@@ -15,14 +15,18 @@ def encode_documents(
     documents: Documents, weights: Weights, options: Options, column: str | None = None
 ) -> tuple[Terms, ItemMatrix]:
     terms, offsets, items = options.tokeniser.tokenise(documents.texts)
-    # Whole-number weights stand for repeated documents.
-    copies = weights.ticks if weights.tick == 1 else weights.ticks > 0
+    copies = document_copies(weights)
     if options.min_df > 1 or not copies.all():
         common = np.bincount(items, np.repeat(copies, np.diff(offsets))) >= options.min_df
         kept = np.flatnonzero(common[items])
         terms, offsets = terms.filter(common), np.searchsorted(kept, offsets)
         items = (np.cumsum(common, dtype=np.int32) - 1)[items[kept]]
     return Terms(terms, options.tokeniser, column), ItemMatrix(offsets, items, len(terms))
+
+
+def document_copies(weights: Weights) -> HostArray:
+    """How often each row counts for ``min_df``: whole-number weights stand for repeats."""
+    return weights.ticks if weights.tick == 1 else weights.ticks > 0
 
 
 def encode_sparse(matrix: Sparse) -> ItemMatrix:

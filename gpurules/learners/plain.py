@@ -89,7 +89,7 @@ def _precise(
     engine, positives, judged = task.engine, task.engine.classes[label], task.held_out[label]
     masks = {rule: engine.cover(rule) for rule in rules}
     counts = yield from weigh_sides([mask & ~judged for mask in masks.values()], positives)
-    reliability = {rule: (p + 1) / (p + n + 2) for rule, (p, n) in zip(masks, counts, strict=True)}
+    reliability = {rule: scores.laplace(p, n) for rule, (p, n) in zip(masks, counts, strict=True)}
     rules = sorted(rules, key=lambda rule: -reliability[rule])
     reached, _ = first_matches(map(masks.__getitem__, rules), judged & task.undecided[label])
     steps = yield from weigh_sides([judged & task.decided[label], *reached], positives)

@@ -13,6 +13,7 @@ from operator import and_
 from gpurules.backends.logarithm import ln
 from gpurules.backends.requests import Margins, residuals_of
 from gpurules.backends.rows import Rows
+from gpurules.backends.scores import laplace
 from gpurules.backends.votes import LONGEST_LEAD, POINT
 from gpurules.learners.counting import recount, unmatched, weigh_sides
 from gpurules.learners.goal import Goal, Proposal
@@ -83,7 +84,7 @@ class VotingLearner:
         # With one label a row, the other classes' rules already speak against this one.
         may_oppose = task.multi_label and task.steering.negation and p >= FEWEST_TO_OPPOSE
         signs = (1, -1) if may_oppose else (1,)
-        share = (p + 1) / (p + n + 2)
+        share = laplace(p, n)
         smoothing = IMAGINED_ROWS * share * (1 - share)
         counting = (residuals_of(label), smoothing, p * (1 - share))
         settings = (engine, task.steering, label, rows, (p, n), *counting, signs, self.strong)

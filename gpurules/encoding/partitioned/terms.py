@@ -18,7 +18,7 @@ from gpurules.encoding.inputs import Documents, read_input
 from gpurules.encoding.options import Options
 from gpurules.encoding.partitioned.collection import table_of
 from gpurules.encoding.partitioned.labels import Labelled
-from gpurules.encoding.presence import encode_documents
+from gpurules.encoding.presence import document_copies, encode_documents
 
 if TYPE_CHECKING:
     import polars as pl
@@ -69,7 +69,7 @@ def _tokenise(
     terms, matrix = encode_documents(data, weights, replace(options, min_df=1))
     documents = np.ones(matrix.n_items, np.int64)
     if options.min_df > 1:
-        copies = weights.ticks if weights.tick == 1 else weights.ticks > 0
+        copies = document_copies(weights)
         by_entry = np.repeat(copies, np.diff(matrix.offsets))
         documents = np.bincount(matrix.items, by_entry, matrix.n_items).astype(np.int64)
     frequencies = pl.DataFrame({"term": terms.terms, "documents": documents})
