@@ -9,12 +9,12 @@ from unittest import mock
 
 import numpy as np
 
-from gpurules.backends.cuda_backend import CudaBackend
-from gpurules.backends.cuda_device import CudaDevice
+from gpurules.backends.cuda.backend import CudaBackend
+from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.engine import Engine
 from gpurules.backends.jobs import Jobs
 from gpurules.backends.matrix import Labels, Weights
-from gpurules.backends.numba_threads import thread_count
+from gpurules.backends.numba.threads import thread_count
 from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
 from gpurules.evaluation.speed.comparison import WARM_UP, Contender, Size
 from gpurules.evaluation.speed.corpora import Corpus

@@ -20,8 +20,8 @@ from unittest import mock
 import numpy as np
 import scipy.sparse
 
-from gpurules.backends.cluster.engine import ClusterEngine
-from gpurules.backends.cluster.tasks import local_cluster
+from gpurules.backends.dask.engine import ClusterEngine
+from gpurules.backends.dask.tasks import local_cluster
 
 N_WORKERS = 2
 N_PARTITIONS = 16

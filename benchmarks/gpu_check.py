@@ -56,7 +56,7 @@ def main() -> int:
 def check(output: Path, emulated: bool) -> int:
     deadline = time.monotonic() + TOTAL_SECONDS
     from benchmarks import backend_speed
-    from gpurules.backends import cuda_backend
+    from gpurules.backends.cuda import backend as cuda_backend
     from gpurules.evaluation.speed import comparison
     from gpurules.files import atomic_write
 

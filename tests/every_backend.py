@@ -9,9 +9,12 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gpurules.backends import cuda_backend, numba_threads, numba_tiers, selection
-from gpurules.backends.array_backend import ArrayBackend
+from gpurules.backends import selection
+from gpurules.backends.cuda import backend as cuda_backend
 from gpurules.backends.device import Device
+from gpurules.backends.numba import threads as numba_threads
+from gpurules.backends.numba import tiers as numba_tiers
+from gpurules.backends.reference.backend import ArrayBackend
 
 
 def on_a_card(name):

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.speed import storage
 from benchmarks.speed.programs import Fit, Report
 from gpurules.backends.engine import Engine
-from gpurules.backends.numba_backend import NumbaBackend
+from gpurules.backends.numba.backend import NumbaBackend
 
 OPERATIONS = ("__init__", "mark", "combine", "weigh", "best", "shortlist", "award")
 

@@ -6,11 +6,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpurules.backends import ranking
-from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import Array, HostArray
 from gpurules.backends.jobs import NO_CONDITION, Jobs
 from gpurules.backends.layout import NONE
 from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.reference.backend import ArrayBackend
 from gpurules.backends.requests import (
     Best,
     BestSplit,

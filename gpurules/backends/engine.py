@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from gpurules.backends import ranking
-from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.batches import BATCHES, Batch
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.matrix import ItemCondition, Run
 from gpurules.backends.ranking import Ranking
+from gpurules.backends.reference.backend import ArrayBackend
 from gpurules.backends.requests import Request
 from gpurules.backends.rows import MaskPool, Rows, padded
 

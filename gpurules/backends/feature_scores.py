@@ -6,8 +6,8 @@ A feature is in positives and negatives of weight ``p`` and ``n``, out of ``tota
 
 from collections.abc import Callable
 
-from gpurules.backends.choice import Chooser
 from gpurules.backends.device import Array
+from gpurules.backends.reference.choice import Chooser
 from gpurules.backends.scores import chi_square
 
 FeatureScore = Callable[[Chooser, Array, Array, Array, Array], Array]

@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 
 from gpurules.backends import scores
-from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import Array
 from gpurules.backends.feature_scores import FEATURE_SCORES
 from gpurules.backends.jobs import Jobs, Tally
+from gpurules.backends.reference.backend import ArrayBackend
 
 PAGE_SIZE = 64
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition, Run
+from gpurules.backends.reference.backend import ArrayBackend
 
 CACHED_MASK_BYTES = 2**24
 QUEUE_LENGTH = 256  # queued work holds on to slots, so it must not grow without bound

@@ -10,10 +10,10 @@ from functools import cache
 from numbers import Integral
 from typing import NamedTuple
 
-from gpurules.backends.array_backend import ArrayBackend
 from gpurules.backends.device import HOST
 from gpurules.backends.engine import Engine
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.reference.backend import ArrayBackend
 from gpurules.errors import BackendError, InputError
 
 # The size of a job is its entries times the classes that need rules. Below these sizes a backend
@@ -103,7 +103,7 @@ def _open_best(
             return _open("cupy", matrix, labels, weights, n_jobs, memory_budget)
         except BackendError:
             pass  # the data does not fit on the card
-    started = "gpurules.backends.numba_backend" in sys.modules
+    started = "gpurules.backends.numba.backend" in sys.modules
     use_numba = (started or size >= NUMBA_FROM_SIZE) and _probe_numba().available
     return _open("numba" if use_numba else "numpy", matrix, labels, weights, n_jobs, memory_budget)
 
@@ -119,10 +119,10 @@ def _open(
     if name == "numpy":
         return ArrayBackend(matrix, labels, weights, HOST, memory_budget)
     if name == "numba":
-        from gpurules.backends.numba_backend import NumbaBackend
+        from gpurules.backends.numba.backend import NumbaBackend
 
         return NumbaBackend(matrix, labels, weights, memory_budget, n_jobs)
-    from gpurules.backends.cuda_backend import open_cuda
+    from gpurules.backends.cuda.backend import open_cuda
 
     return open_cuda(matrix, labels, weights, _gpu_number(name), memory_budget)
 
@@ -142,6 +142,6 @@ def _probe_numba() -> Availability:
 
 
 def _probe_cupy(number: int | None) -> Availability:
-    from gpurules.backends.cuda_backend import probe
+    from gpurules.backends.cuda.backend import probe
 
     return Availability("cupy", *probe(number))

@@ -6,10 +6,10 @@ No shape here depends on the data, so none of it waits for a GPU.
 from typing import NamedTuple
 
 from gpurules.backends import scores
-from gpurules.backends.choice import Chooser
 from gpurules.backends.device import Array, HostArray
 from gpurules.backends.jobs import Tally
 from gpurules.backends.layout import NONE
+from gpurules.backends.reference.choice import Chooser
 
 
 class Listing(NamedTuple):

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.choice import Chooser
 from gpurules.backends.device import Array
 from gpurules.backends.jobs import Tally
 from gpurules.backends.layout import NONE
 from gpurules.backends.logarithm import LN2
 from gpurules.backends.matrix import Run
+from gpurules.backends.reference.choice import Chooser
 
 LARGEST_TABLE = 2**20
 GAIN_GRID = 2.0**32  # gains are rounded to this, so that their sum does not depend on its order

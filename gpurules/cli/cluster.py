@@ -11,7 +11,7 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpurules.backends.cluster.tasks import Cluster, Future, connected
+from gpurules.backends.dask.tasks import Cluster, Future, connected
 from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import Dataset
 

@@ -137,7 +137,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return encoded, targets, weights.unit, opening
 
     def _on_a_cluster(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
-        from gpurules.backends.cluster.engine import ClusterEngine
+        from gpurules.backends.dask.engine import ClusterEngine
         from gpurules.encoding.partitioned.training import PartitionedData
 
         # Only the workers need Numba or a GPU, and they check for themselves.

@@ -10,9 +10,9 @@ from gpurules.encoding.training import Encoded
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.parameters import check_number
 from gpurules.learners.decision_list import decision_list
-from gpurules.learners.one_r import learn_one_r
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
+from gpurules.learners.trees.one_r import learn_one_r
 
 
 @dataclass(repr=False, eq=False)

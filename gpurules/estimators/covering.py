@@ -13,13 +13,13 @@ from gpurules.encoding.training import Encoded, Options
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import parameters, steering
 from gpurules.estimators.base import RuleEstimator
+from gpurules.learners.boosted.goal import Steering
+from gpurules.learners.boosted.plain import learn_plain
+from gpurules.learners.boosted.task import Task
+from gpurules.learners.boosted.voting import VotingLearner
 from gpurules.learners.counting import weigh_classes
-from gpurules.learners.goal import Steering
-from gpurules.learners.plain import learn_plain
 from gpurules.learners.search import Search
-from gpurules.learners.task import Task
 from gpurules.learners.theory import Theory, heaviest
-from gpurules.learners.voting import VotingLearner
 
 YES_OR_NO = [
     pair.split() for pair in ("0 1", "-1 1", "0.0 1.0", "-1.0 1.0", "false true", "no yes", "n y")

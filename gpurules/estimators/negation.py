@@ -8,8 +8,8 @@ from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded, Options
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.parameters import check_choice, check_count, check_flag, check_number
-from gpurules.learners.negation import STRATEGIES, NegationLearner
-from gpurules.learners.olex import learn_olex
+from gpurules.learners.covering.negation import STRATEGIES, NegationLearner
+from gpurules.learners.covering.olex import learn_olex
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
 

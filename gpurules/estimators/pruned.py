@@ -16,11 +16,11 @@ from gpurules.estimators.parameters import (
     check_random_state,
     seed_from,
 )
-from gpurules.learners.irep import learn_irep
-from gpurules.learners.rep import learn_rep
-from gpurules.learners.ripper import learn_ripper
+from gpurules.learners.covering.irep import learn_irep
+from gpurules.learners.covering.rep import learn_rep
+from gpurules.learners.covering.ripper import learn_ripper
+from gpurules.learners.covering.swap1 import learn_swap1
 from gpurules.learners.search import Search
-from gpurules.learners.swap1 import learn_swap1
 from gpurules.learners.theory import Theory
 
 

@@ -17,7 +17,7 @@ from gpurules.encoding.features import Terms
 from gpurules.encoding.partitioned.prediction import evaluate
 from gpurules.encoding.spelling import spell_label
 from gpurules.errors import InputError
-from gpurules.learners.task import GivenRule
+from gpurules.learners.boosted.task import GivenRule
 from gpurules.rules import Rule, RuleSet
 from gpurules.rules.parsing import parse
 from gpurules.rules.rule import Label

@@ -8,10 +8,10 @@ from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.parameters import check_count, check_number
-from gpurules.learners.part import learn_part
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
-from gpurules.learners.tree_rules import learn_tree_rules
+from gpurules.learners.trees.part import learn_part
+from gpurules.learners.trees.tree_rules import learn_tree_rules
 
 
 @dataclass(repr=False, eq=False)

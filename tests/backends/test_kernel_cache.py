@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gpurules
 
-PROGRAM = "from gpurules.backends.numba_choice import ln; print(ln(2.0))"
+PROGRAM = "from gpurules.backends.numba.choice import ln; print(ln(2.0))"
 
 
 def test_a_cached_kernel_follows_a_constant_of_another_file(tmp_path):

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from gpurules.backends.numba_backend import NumbaBackend
+from gpurules.backends.numba.backend import NumbaBackend
 from gpurules.cli import main
 from gpurules.evaluation.speed.comparison import Contender
 from tests.cli.conftest import NOTES, TEXT_JOB, Run, write_csv

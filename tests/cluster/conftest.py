@@ -1,8 +1,8 @@
 import pytest
 from distributed import Client
 
-from gpurules.backends.cluster import team
-from gpurules.backends.cluster.tasks import local_cluster
+from gpurules.backends.dask import team
+from gpurules.backends.dask.tasks import local_cluster
 
 
 @pytest.fixture(scope="package")

@@ -11,8 +11,8 @@ from dask import delayed
 from distributed import Client
 
 from gpurules import RipperClassifier, RuleClassifier
-from gpurules.backends.cluster import tasks
-from gpurules.backends.cluster.team import Team
+from gpurules.backends.dask import tasks
+from gpurules.backends.dask.team import Team
 from gpurules.errors import BackendError
 from tests.cluster.data import assert_same_fit, cut, documents
 

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.backends import scores
-from gpurules.backends.array_backend import ArrayBackend
-from gpurules.backends.cluster import backend as dask_backend
-from gpurules.backends.cluster.shard import Piece, Setup, Shard
-from gpurules.backends.cluster.team import Team, _Member
+from gpurules.backends.dask import backend as dask_backend
+from gpurules.backends.dask.shard import Piece, Setup, Shard
+from gpurules.backends.dask.team import Team, _Member
 from gpurules.backends.jobs import Jobs
+from gpurules.backends.reference.backend import ArrayBackend
 from gpurules.backends.shortlist import Listing
 from tests.backends.problems import random_problem
 

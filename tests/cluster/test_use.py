@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from gpurules import FeatureSelector, NegationRuleClassifier, RipperClassifier, RuleClassifier
-from gpurules.backends.cluster import backend as dask_backend
-from gpurules.backends.cluster.engine import ClusterEngine
+from gpurules.backends.dask import backend as dask_backend
+from gpurules.backends.dask.engine import ClusterEngine
 from gpurules.backends.requests import Weigh
 from gpurules.encoding.condition import Condition
 from gpurules.encoding.options import Options

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpurules.backends import scores
-from gpurules.backends.array_backend import ArrayBackend
-from gpurules.backends.cuda_backend import CudaBackend
+from gpurules.backends.cuda.backend import CudaBackend
 from gpurules.backends.jobs import Jobs
 from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
+from gpurules.backends.reference.backend import ArrayBackend
 from tests.backends.problems import Problem
 
 N_SLOTS = 14

@@ -6,9 +6,9 @@ from unittest import mock
 import array_api_strict
 import numpy as np
 
-from gpurules.backends import cuda_backend
-from gpurules.backends.cuda_device import CudaDevice
-from gpurules.backends.cuda_source import source
+from gpurules.backends.cuda import backend as cuda_backend
+from gpurules.backends.cuda.device import CudaDevice
+from gpurules.backends.cuda.source import source
 from tests.cuda.emulator import TINY, module_of
 from tests.every_backend import StrictDevice
 

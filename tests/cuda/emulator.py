@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpurules.backends.cuda_source import Tuning, signatures
+from gpurules.backends.cuda.source import Tuning, signatures
 
 HERE = Path(__file__).parent
 BUILDS = HERE / "__pycache__" / "emulator"

@@ -7,8 +7,9 @@ from unittest import mock
 import array_api_strict
 import numpy as np
 
-from gpurules.backends import cuda_backend, cupy_device
-from gpurules.backends.cuda_source import COMPILER_OPTIONS
+from gpurules.backends.cuda import backend as cuda_backend
+from gpurules.backends.cuda import cupy_device
+from gpurules.backends.cuda.source import COMPILER_OPTIONS
 from tests.cuda.devices import StrictArray
 from tests.cuda.emulator import TINY, module_of
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from gpurules.backends.cuda_source import COMPILER_OPTIONS, Tuning, signatures, source
+from gpurules.backends.cuda.source import COMPILER_OPTIONS, Tuning, signatures, source
 
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 SOURCE = source(Tuning())

@@ -69,7 +69,7 @@ def test_a_kernel_that_does_nothing_fails_the_probe(fake):
 def test_running_out_of_memory_in_mid_fit_gives_the_bytes_needed_and_free(fake):
     full = fake.OutOfMemoryError("Out of memory allocating 4,096 bytes")
     with (
-        mock.patch("gpurules.backends.cuda_backend.CudaBackend.best", side_effect=full),
+        mock.patch("gpurules.backends.cuda.backend.CudaBackend.best", side_effect=full),
         pytest.raises(BackendError, match=r"1,073,742,336 bytes free.*4,096 bytes"),
     ):
         NegationRuleClassifier(backend="cupy").fit(X, [0, 1, 0, 0, 1, 1])
@@ -85,7 +85,7 @@ def test_a_large_upload_takes_another_way_to_the_same_array(fake):
 
 
 def test_every_array_function_that_the_package_calls_is_in_cupy():
-    from gpurules.backends.cupy_device import CupyDevice
+    from gpurules.backends.cuda.cupy_device import CupyDevice
 
     code = "".join(path.read_text() for path in Path(gpurules.__file__).parent.rglob("*.py"))
     used = set(re.findall(r"\bxp\.(\w+)", code))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks import backend_speed, gpu_check
-from gpurules.backends.cuda_backend import CudaBackend
+from gpurules.backends.cuda.backend import CudaBackend
 from gpurules.evaluation.speed.corpora import generate
 from gpurules.evaluation.speed.timing import OutOfTime, time_limit
 from tests.cuda.devices import EmulatedDevice, as_the_gpu

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.backends import logarithm, scores
-from gpurules.backends.cuda_backend import CudaBackend
-from gpurules.backends.cuda_source import Tuning
+from gpurules.backends.cuda.backend import CudaBackend
+from gpurules.backends.cuda.source import Tuning
 from gpurules.backends.jobs import NO_CONDITION, Jobs
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from tests.backends.problems import random_problem

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gpurules.backends.cuda_backend import CudaBackend
+from gpurules.backends.cuda.backend import CudaBackend
 from gpurules.backends.device import HOST
 from gpurules.errors import BackendError
 from tests.cuda.comparison import assert_equal_to_definition, uneven_problem

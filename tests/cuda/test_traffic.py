@@ -14,7 +14,7 @@ from gpurules.backends import selection
 from gpurules.backends.engine import Engine
 from gpurules.backends.ranking import PAGE_SIZE
 from gpurules.evaluation.speed.corpora import generate
-from gpurules.learners.seeds import N_LISTED
+from gpurules.learners.boosted.seeds import N_LISTED
 from tests.cuda.devices import EmulatedDevice, StrictArray, as_the_gpu
 
 

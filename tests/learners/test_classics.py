@@ -13,9 +13,9 @@ from gpurules import (
     TreeRulesClassifier,
     ZeroRClassifier,
 )
-from gpurules.learners import part
-from gpurules.learners.description_length import Coding, Outcome
-from gpurules.learners.tree import estimated_errors
+from gpurules.learners.covering.description_length import Coding, Outcome
+from gpurules.learners.trees import part
+from gpurules.learners.trees.tree import estimated_errors
 from gpurules.readers import read
 
 

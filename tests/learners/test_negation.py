@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks import paper
 from gpurules import NegationRuleClassifier, RuleWarning
-from gpurules.learners.negation import STRATEGIES
+from gpurules.learners.covering.negation import STRATEGIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
 UNFILTERED = {"min_coverage": 0, "min_laplace": 0}

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gpurules import OlexClassifier, RepClassifier, RuleWarning, Swap1Classifier
 from gpurules.estimators import LEARNERS
-from gpurules.learners import deletions, olex
+from gpurules.learners.covering import deletions, olex
 from tests.estimators.samples import quiet
 from tests.every_backend import every_backend, running_on
 from tests.learners import reference_covering as reference

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules import NegationRuleClassifier
-from gpurules.learners.negation import STRATEGIES
+from gpurules.learners.covering.negation import STRATEGIES
 from tests.every_backend import every_backend, running_on
 from tests.learners import reference_negation as reference
 

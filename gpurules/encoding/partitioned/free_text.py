@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.cluster.tasks import Cluster, Future
+from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HostArray
 from gpurules.encoding.cells import Coded
 from gpurules.encoding.features import ColumnNames

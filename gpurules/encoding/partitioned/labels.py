@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.cluster.tasks import Cluster, Future
+from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import Labels, Weights
 from gpurules.encoding.partitioned import groups

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.cluster.engine import SpreadMasks
-from gpurules.backends.cluster.tasks import Cluster, Future
+from gpurules.backends.dask.engine import SpreadMasks
+from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HOST, HostArray
 from gpurules.encoding import prediction
 from gpurules.encoding.condition import Condition

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from gpurules.backends.cluster.tasks import Cluster, Future
+from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.matrix import ItemMatrix, Run
 from gpurules.encoding.cells import Coded, from_column

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.cluster.tasks import Cluster, Future
+from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HOST, HostArray
 from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.features import Terms

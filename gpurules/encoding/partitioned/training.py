@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.cluster.engine import Pieces
-from gpurules.backends.cluster.shard import Piece
-from gpurules.backends.cluster.tasks import Cluster, Future
+from gpurules.backends.dask.engine import Pieces
+from gpurules.backends.dask.shard import Piece
+from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HOST
 from gpurules.backends.matrix import ItemMatrix, Run
 from gpurules.encoding.encoded import Encoded

@@ -81,7 +81,7 @@ def fastest_device() -> Device:
     """Where to generate corpora: on the GPU if there is one."""
     if Contender("cupy") not in contenders():
         return HOST
-    from gpurules.backends.cuda_backend import gpu
+    from gpurules.backends.cuda.backend import gpu
 
     return gpu(None)
 

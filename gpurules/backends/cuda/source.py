@@ -1,0 +1,85 @@
+"""The source of the CUDA kernels, and what their parameters are."""
+
+import re
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpurules.backends import jobs, layout, logarithm, scores, votes
+
+COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
+
+_FILES = ("common", "transpose", "masks", "count", "scores", "choose", "votes")
+_CONSTANTS = {
+    scores: "PRESENT ABSENT AT_MOST ABOVE MISSING "
+    "UNIQUE_POSITIVE UNIQUE_NEGATIVE OVERLAP CHI_SQUARE LAPLACE",
+    logarithm: "LN2 SQRT_HALF",
+    jobs: "NO_CONDITION",
+    layout: "NONE",
+    votes: "CERTAIN LONGEST_LEAD",
+}
+_TYPES = {
+    "u8": np.uint8,
+    "short": np.int16,
+    "int": np.int32,
+    "unsigned": np.uint32,
+    "i64": np.int64,
+    "u64": np.uint64,
+    "double": np.float64,
+    # An array of structs is passed as an array of 8-byte words.
+    "Piece": np.int64,
+    "Size": np.int64,
+    "Candidate": np.int64,
+    "Heuristic": np.float64,
+}
+
+
+class Tuning(NamedTuple):
+    """How the kernels divide their work. It never changes a result."""
+
+    block_size: int = 512
+    resident_blocks: int = 3
+    """The blocks of the counting kernel that a multiprocessor holds at once."""
+    hot_items: int = 12288
+    """32-bit counters in shared memory: the 48 KB that every card gives a block."""
+    tile_entries: int = 2**16
+    piece_entries: int = 512
+    least_entries_a_block: int = 2048
+    items_an_entry: int = 4
+    """A pass over this many items costs about as much as looking up one entry's."""
+
+
+class Parameter(NamedTuple):
+    name: str
+    c_type: str
+    dtype: type[Any]
+    is_array: bool
+
+
+@cache
+def source(tuning: Tuning) -> str:
+    constants = {name.upper(): value for name, value in tuning._asdict().items()}
+    for module, names in _CONSTANTS.items():
+        constants |= {name: getattr(module, name) for name in names.split()}
+    parts = [f"#define {name} ({value!r})" for name, value in constants.items()]
+    for name in _FILES:
+        text = (files("gpurules.backends.cuda") / "kernels" / f"{name}.cu").read_text("utf-8")
+        parts += [f'#line 1 "{name}.cu"', text]
+    return "\n".join(parts)
+
+
+@cache
+def signatures(code: str) -> dict[str, list[Parameter]]:
+    """The parameters of each kernel, read from its declaration."""
+    declarations = re.findall(
+        r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\(([^)]*)\)", code
+    )
+    return {
+        kernel: [
+            Parameter(name, c_type, _TYPES[c_type], bool(star))
+            for c_type, star, name in re.findall(r"(\w+)(\*?) (\w+)(?:,|$)", parameters)
+        ]
+        for kernel, parameters in declarations
+    }

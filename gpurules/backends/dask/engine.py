@@ -1,0 +1,112 @@
+"""An engine on rows that lie in partitions on a cluster."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gpurules.backends import bits
+from gpurules.backends.batches import Batch
+from gpurules.backends.dask.backend import DaskBackend
+from gpurules.backends.dask.shard import Piece, Setup, joined
+from gpurules.backends.dask.tasks import Cluster, Future
+from gpurules.backends.dask.team import Team
+from gpurules.backends.device import HOST, Array, Device, HostArray
+from gpurules.backends.engine import Engine
+from gpurules.backends.matrix import Run
+from gpurules.backends.ranking import Ranking
+from gpurules.backends.rows import Rows
+from gpurules.backends.votes import residual_shift
+
+
+@dataclass
+class Pieces:
+    """An item matrix with its labels and weights, as a future of a `Piece` for each partition."""
+
+    cluster: Cluster
+    futures: list[Future]
+    """None is empty of rows. An engine takes them away, so that Dask can free them."""
+    n_items: int
+    runs: tuple[Run, ...]
+    n_classes: int
+    tick: float
+
+
+@dataclass(eq=False)
+class SpreadMasks:
+    """A future of ``[masks, words]`` for each partition. Index it like one table, for `adopt`."""
+
+    futures: list[Future]
+
+    def __getitem__(self, index: tuple[int, slice]) -> tuple["SpreadMasks", int]:
+        return self, index[0]
+
+
+class ClusterEngine(Engine):
+    """Each worker gets one shard: consecutive partitions, since samples depend on row order."""
+
+    backend: DaskBackend
+
+    def __init__(
+        self, pieces: Pieces, backend: str, n_jobs: int | None, memory_budget: int | None
+    ) -> None:
+        cluster, futures, pieces.futures = pieces.cluster, pieces.futures, []
+        sizes = np.array(cluster.gather(cluster.map(_size_of, futures)))
+        self._n_rows, n_entries, total_ticks, largest_ticks = sizes.T
+        workers = cluster.workers()
+        self._shares = _even_shares(n_entries + self._n_rows, len(workers))
+        placed = zip(self._shares, workers, strict=False)
+        rows = [cluster.submit(joined, futures[share], on=worker) for share, worker in placed]
+        shift = residual_shift(int(largest_ticks.max()))
+        agreed = (pieces.n_items, pieces.runs, pieces.n_classes, pieces.tick, shift)
+        team = Team(cluster, rows, Setup(*agreed, backend, n_jobs, memory_budget))
+        most_rows = max(int(self._n_rows[share].sum()) for share in self._shares)
+        super().__init__(DaskBackend(team, most_rows, int(n_entries.sum()), int(total_ticks.sum())))
+        self._gifts: dict[SpreadMasks, int] = {}
+
+    def forbid(self, items: HostArray) -> None:
+        super().forbid(items)
+        self.backend.share_forms()
+
+    def restrict(self, rankings: Sequence[Ranking]) -> None:
+        super().restrict(rankings)
+        self.backend.share_forms()
+
+    def adopt(self, mask: tuple[SpreadMasks, int], holder: Device) -> Rows:
+        (masks, line), team, n_rows = mask, self.backend.team, self._n_rows
+        if masks not in self._gifts:
+            self._gifts[masks] = team.give(
+                [
+                    team.cluster.submit(_joined_masks, masks.futures[own], n_rows[own].tolist())
+                    for own in self._shares
+                ]
+            )
+        rows = self._pool.allocate()
+        self._pool.flush()
+        team.tell("adopt", rows.literals[0] >> 1, self._gifts[masks], line)
+        return rows
+
+    def _run(self, batches: Sequence[Batch]) -> list[Array]:
+        run: Callable[[], list[Array]] = partial(super()._run, batches)
+        return self.backend.in_one_trip(run)
+
+
+def _size_of(piece: Piece) -> tuple[int, int, int, int]:
+    ticks = piece.ticks
+    return len(ticks), len(piece.items), int(ticks.sum(dtype=np.int64)), int(ticks.max())
+
+
+def _even_shares(loads: HostArray, n_shares: int) -> list[slice]:
+    """At most that many. A partition goes to the share that holds its middle."""
+    share = ((np.cumsum(loads) - loads / 2) * n_shares / loads.sum()).astype(np.int64)
+    bounds = np.flatnonzero(np.diff(share, prepend=-1, append=n_shares)).tolist()
+    return list(map(slice, bounds, bounds[1:]))
+
+
+def _joined_masks(tables: Sequence[HostArray], n_rows: Sequence[int]) -> HostArray:
+    def line(number: int) -> HostArray:
+        flags = [bits.unpack(HOST, t[number], n) for t, n in zip(tables, n_rows, strict=True)]
+        return np.asarray(bits.pack(HOST, np.concatenate(flags)))
+
+    return np.array([line(number) for number in range(len(tables[0]))])

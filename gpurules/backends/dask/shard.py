@@ -1,0 +1,154 @@
+"""A worker's share of the rows, on its own local backend."""
+
+import pickle
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpurules.backends.dask import counting
+from gpurules.backends.dask.counts import Counts
+from gpurules.backends.device import HostArray
+from gpurules.backends.jobs import Jobs
+from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
+from gpurules.backends.selection import check_settings, open_backend
+
+Call = tuple[str, tuple[Any, ...]]
+"""The name of a method, and its arguments."""
+
+
+class Piece(NamedTuple):
+    """Consecutive rows as plain arrays on the host. See `ItemMatrix`, `Labels` and `Weights`."""
+
+    offsets: HostArray
+    items: HostArray
+    labelled_rows: HostArray
+    classes: HostArray
+    ticks: HostArray
+
+
+class Setup(NamedTuple):
+    """What all shards agree on."""
+
+    n_items: int
+    runs: tuple[Run, ...]
+    n_classes: int
+    tick: float
+    residual_shift: int
+    backend: str
+    n_jobs: int | None
+    memory_budget: int | None
+
+
+def joined(pieces: Sequence[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    offsets, labelled_rows, n_entries, n_rows = [np.zeros(1, np.int64)], [], 0, 0
+    for piece in pieces:
+        offsets.append(piece.offsets[1:] + n_entries)
+        labelled_rows.append(piece.labelled_rows + n_rows)
+        n_entries, n_rows = n_entries + len(piece.items), n_rows + len(piece.ticks)
+    _, items, _, classes, ticks = zip(*pieces, strict=True)
+    return Piece(*map(np.concatenate, (offsets, items, labelled_rows, classes, ticks)))
+
+
+def flag_runs(setup: Setup) -> HostArray:
+    in_run = np.zeros(setup.n_items, bool)
+    for run in setup.runs:
+        in_run[run.start : run.stop] = True
+    return in_run
+
+
+def checksum(piece: Piece) -> int:
+    total = 0
+    for array in piece:
+        total = zlib.crc32(np.ascontiguousarray(array).data, total)
+    return total
+
+
+class Shard:
+    """A Dask actor. Its state is a function of its rows and of the updates that it has had."""
+
+    def __init__(self, rows: Piece, gifts: Sequence[HostArray], setup: Setup) -> None:
+        """``gifts`` are tables of masks that were made elsewhere, for `adopt`."""
+        from distributed import get_worker
+
+        check_settings(setup.backend, setup.n_jobs, setup.memory_budget)
+        matrix = ItemMatrix(rows.offsets, rows.items, setup.n_items, setup.runs)
+        labels = Labels(rows.labelled_rows, rows.classes, setup.n_classes)
+        n_jobs = setup.n_jobs or get_worker().state.nthreads
+        settings = (setup.backend, n_jobs, setup.memory_budget)
+        self.local = open_backend(matrix, labels, Weights(rows.ticks, setup.tick), *settings)
+        self.local.residual_shift = setup.residual_shift
+        self.checksum, self.gifts = checksum(rows), gifts
+        self.in_run, self.wanted = flag_runs(setup), np.ones(setup.n_items, bool)
+
+    def __del__(self) -> None:
+        if hasattr(self, "local"):
+            self.local.close()
+
+    def step(self, position: int, updates: Sequence[bytes], questions: bytes) -> bytes:
+        """Apply the updates, and then answer. ``position`` is this shard's among all of them.
+
+        An error is returned, not raised, so that the client can tell it from a lost worker.
+        """
+        self.position = position
+        try:
+            with self.local.device.active():
+                for calls in updates:
+                    for name, arguments in pickle.loads(calls):
+                        getattr(self if hasattr(self, name) else self.local, name)(*arguments)
+                answers = [getattr(self, name)(*given) for name, given in pickle.loads(questions)]
+        except Exception as error:
+            return pickle.dumps(error)
+        return pickle.dumps((self.checksum, answers), pickle.HIGHEST_PROTOCOL)
+
+    # Updates. Those that are not here go to the local backend as they are.
+
+    def allow(self, packed: HostArray) -> None:
+        """From now on, only these items offer conditions."""
+        allowed = np.unpackbits(packed, count=self.local.n_items)
+        self.local.layout.forms[...] *= self.local.device.upload(allowed)
+        self.wanted = allowed.astype(bool) | self.in_run  # a threshold needs every bin below it
+
+    def adopt(self, slot: int, gift: int, line: int) -> None:
+        self.local.masks[slot, :] = self.local.device.upload(self.gifts[gift][line])
+
+    def sample(
+        self, slot: int, literals: tuple[int, ...], seed: int, one_in: int, before: Sequence[int]
+    ) -> None:
+        self.local.sample(slot, literals, seed, one_in, before[self.position])
+
+    # Questions.
+
+    def name(self) -> str:
+        return self.local.name
+
+    def n_rows(self, slot: int) -> int:
+        return int(np.bitwise_count(self.local.device.download(self.local.masks[slot, :])).sum())
+
+    def weigh(self, jobs: Jobs) -> HostArray:
+        return self.local.device.download(self.local.weigh(jobs))
+
+    def margins(self, literals: HostArray) -> HostArray:
+        return self.local.device.download(self.local.margins(literals))
+
+    def leaders(self, literal: int, items: HostArray, places: HostArray) -> HostArray:
+        """Only the items that have a place are given, and only the leading places are returned."""
+        device, n_items = self.local.device, self.local.n_items
+        by_item = np.full(n_items, n_items, np.int32)
+        by_item[items] = places
+        return np.flatnonzero(device.download(self.local.leaders(literal, device.upload(by_item))))
+
+    def count(self, jobs: Jobs, only_wanted: bool, n_terms: int | None) -> list[list[Counts]]:
+        """For each job and group: the touched items, or with ``n_terms`` only the heaviest."""
+        if n_terms is not None and not self.local.runs:
+            return list(counting.heaviest(self.local, jobs, n_terms))
+        counted = counting.touched(self.local, jobs, self.wanted if only_wanted else None)
+        if n_terms is None:
+            return list(counted)
+        return [[counting.thinned(own, n_terms, self.in_run) for own in job] for job in counted]
+
+    def count_items(self, job: Jobs, items: HostArray) -> HostArray:
+        return self.local.device.download(self.local.weigh_items(job, items))

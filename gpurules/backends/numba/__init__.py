@@ -1,0 +1,1 @@
+"""The hot operations as compiled loops on the CPU. Importing a module here imports Numba."""

@@ -1,0 +1,193 @@
+"""`splits.Splitter.best` as compiled loops, which visit only the counts that are not zero."""
+
+import math
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.backends.layout import NONE
+from gpurules.backends.numba.choice import ln
+from gpurules.backends.numba.counting import N_TOUCHED, TOTAL, touched_items
+from gpurules.backends.numba.kernels import compiled
+from gpurules.backends.splits import GAIN_GRID, GAIN_SLACK, MOST_ROWS_A_SIDE
+
+Entropy = tuple[HostArray, float]
+"""A `Splitter`'s table of x ln x, which may be empty, and its scale."""
+
+Score = tuple[int, int, int, int]
+"""A split's item and following bin, and the sums of x ln x over its branches and their classes."""
+
+ITEM, FOLLOWING, GAIN, SPLIT_INFORMATION, ORDINARY = range(5)
+
+
+@compiled
+def x_ln_x(entropy: Entropy, ticks: int) -> int:
+    table, scale = entropy
+    if len(table):
+        return int(table[ticks])
+    x = float(max(ticks, 1))
+    return int(x * ln(x) * scale)
+
+
+@compiled
+def as_branch(entropy: Entropy, counts: HostArray, item: int) -> tuple[int, int]:
+    """An item's weight, and the sum of x ln x over its classes."""
+    weight, order = 0, 0
+    for group in range(len(counts)):
+        weight += counts[group, item]
+        order += x_ln_x(entropy, counts[group, item])
+    return weight, order
+
+
+@compiled
+def split_by_values(
+    entropy: Entropy, counts: HostArray, start: int, stop: int, least: float
+) -> Score:
+    spread, order, n_heavy = 0, 0, 0
+    for item in range(start, stop):
+        weight, own = as_branch(entropy, counts, item)
+        spread, order = spread + x_ln_x(entropy, weight), order + own
+        n_heavy += weight >= least
+    return start if n_heavy >= 2 else NONE, NONE, spread, order
+
+
+@compiled
+def split_at_best_cut(
+    entropy: Entropy,
+    counts: HostArray,
+    totals: HostArray,
+    run: HostArray,
+    tick: float,
+    min_weight: float,
+    base: int,
+) -> tuple[Score, int]:
+    """The best cut of a numeric column, and how many were admissible."""
+    start, stop, _, has_missing = run
+    lower, upper = np.zeros(len(counts), np.int64), totals.copy()
+    missing, order = 0, 0
+    if has_missing:
+        stop -= 1
+        missing, order = as_branch(entropy, counts, stop)
+        for group in range(len(counts)):
+            upper[group] -= counts[group, stop]
+    for group in range(len(counts)):
+        order += x_ln_x(entropy, upper[group])
+    below, known = 0, totals.sum() - missing
+    divisor = float(known + missing) * entropy[1]
+    least = max(min(known * tick * 0.1 / len(counts), MOST_ROWS_A_SIDE), min_weight)
+    cut, following, best_spread, best_order = NONE, NONE, 0, 0
+    highest, n_cuts = -math.inf, 0
+    for item in range(start, stop):
+        before = below
+        for group in range(len(counts)):
+            moved = counts[group, item]
+            if moved:
+                order -= x_ln_x(entropy, lower[group]) + x_ln_x(entropy, upper[group])
+                lower[group] += moved
+                upper[group] -= moved
+                order += x_ln_x(entropy, lower[group]) + x_ln_x(entropy, upper[group])
+                below += moved
+        if below == before:
+            continue
+        if cut != NONE and following == NONE:
+            following = item
+        if min(below, known - below) * tick >= least:
+            n_cuts += 1
+            spread = (
+                x_ln_x(entropy, below) + x_ln_x(entropy, known - below) + x_ln_x(entropy, missing)
+            )
+            gain = float(base - spread + order) / divisor
+            if gain > highest:
+                cut, following, best_spread, best_order, highest = item, NONE, spread, order, gain
+    return (cut, following, best_spread, best_order), n_cuts
+
+
+@compiled
+def best_split(
+    entropy: Entropy,
+    runs: HostArray,
+    tick: float,
+    min_weight: float,
+    many_values: float,
+    counts: HostArray,
+    touched: HostArray,
+    sums: HostArray,
+    by_term: HostArray,
+    terms: HostArray,
+    splits: HostArray,
+    result: HostArray,
+) -> None:
+    """Fill in one job's result from what `count_groups` left, and leave ``counts`` all zero.
+
+    ``by_term`` is all zero, and is left so. ``terms`` and ``splits`` have a line an item to spare.
+    """
+    totals = sums[:, TOTAL].copy()
+    total = totals.sum()
+    whole, order_before = x_ln_x(entropy, total), 0
+    for group in range(len(totals)):
+        order_before += x_ln_x(entropy, totals[group])
+    divisor = float(max(total, 1)) * entropy[1]
+
+    def record(size: int, score: Score, price: float, ordinary: bool) -> int:
+        item, following, spread, order = score
+        splits[size, ITEM], splits[size, FOLLOWING], splits[size, ORDINARY] = (
+            item,
+            following,
+            ordinary,
+        )
+        splits[size, GAIN] = float(whole - spread + order - order_before) / divisor - price
+        splits[size, SPLIT_INFORMATION] = float(whole - spread) / divisor
+        return size + (item != NONE)
+
+    size = 0
+    for run in runs:
+        start, stop, ordered, _ = run
+        if ordered:
+            base = whole - order_before
+            score, n_cuts = split_at_best_cut(entropy, counts, totals, run, tick, min_weight, base)
+            price = ln(float(max(n_cuts, 1))) / (max(total, 1) * tick)
+            if record(size, score, price, True) > size and splits[size, GAIN] > 0:
+                size += 1
+        else:
+            score = split_by_values(entropy, counts, start, stop, min_weight / tick)
+            size = record(size, score, 0.0, stop - start < many_values)
+        for group in range(len(counts)):
+            for item in range(start, stop):
+                counts[group, item] = 0
+
+    n_terms = 0
+    for group in range(len(counts)):
+        unsplit = x_ln_x(entropy, totals[group])
+        for item in touched_items(counts[group], touched[group], sums[group, N_TOUCHED]):
+            having = counts[group, item]
+            if having:
+                counts[group, item], terms[n_terms] = 0, item
+                n_terms += by_term[item, 0] == 0
+                lacking = totals[group] - having
+                by_term[item, 0] += having
+                by_term[item, 1] += x_ln_x(entropy, having) + x_ln_x(entropy, lacking) - unsplit
+    for item in terms[:n_terms]:
+        having, order = by_term[item, 0], by_term[item, 1] + order_before
+        by_term[item, 0] = by_term[item, 1] = 0
+        if min(having, total - having) * tick >= min_weight:
+            spread = x_ln_x(entropy, having) + x_ln_x(entropy, total - having)
+            size = record(size, (item, NONE, spread, order), 0.0, many_values > 0)
+    result[0], result[1] = highest_gain_ratio(splits[:size])
+
+
+@compiled
+def highest_gain_ratio(splits: HostArray) -> tuple[int, int]:
+    any_ordinary = splits[:, ORDINARY].any()
+    gains, n_averaged = 0, 0
+    for k in range(len(splits)):
+        if splits[k, ORDINARY] or not any_ordinary:
+            gains, n_averaged = gains + int(splits[k, GAIN] * GAIN_GRID), n_averaged + 1
+    average = float(gains) / GAIN_GRID / max(n_averaged, 1)
+    highest, item, following = -math.inf, NONE, NONE
+    for k in range(len(splits)):
+        gain = splits[k, GAIN]
+        if gain >= average - GAIN_SLACK and gain * GAIN_GRID >= 1:
+            ratio = gain / splits[k, SPLIT_INFORMATION]
+            if ratio > highest or (ratio == highest and splits[k, ITEM] < item):
+                highest, item, following = ratio, int(splits[k, ITEM]), int(splits[k, FOLLOWING])
+    return item, following

@@ -1,0 +1,1 @@
+"""Rules that vote with points, each fitted to what the others leave unexplained."""

@@ -1,0 +1,98 @@
+"""What `RuleClassifier` is asked to learn, and which rows it may learn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from gpurules.backends.engine import Engine
+from gpurules.backends.rows import Rows
+from gpurules.encoding.condition import Condition
+from gpurules.learners.boosted.goal import Steering
+from gpurules.learners.counting import weigh_sides
+from gpurules.learners.search import Search, together
+from gpurules.learners.theory import ItemRule
+
+HELD_OUT_ONE_IN = 4
+DECISIVE = 1000  # points
+
+
+class GivenRule(NamedTuple):
+    """One of the user's own rules. Without points, it decides the rows that it matches."""
+
+    conditions: tuple[Condition, ...]
+    label: int
+    points: int
+    rows: Rows
+
+    @property
+    def decides(self) -> bool:
+        return not self.points or self.points >= DECISIVE
+
+
+@dataclass(frozen=True)
+class Task:
+    engine: Engine
+    multi_label: bool
+    steering: Steering
+    max_rules: int | None
+    given: Sequence[GivenRule]
+    min_precision: float | None
+    fallback: int | None
+    """With one label a row: the class of the rows that no other class is sure enough of."""
+    seed: int
+
+    @property
+    def labels(self) -> range:
+        return range(len(self.engine.classes))
+
+    @property
+    def has_many_classes(self) -> bool:
+        return len(self.labels) > 2 and not self.multi_label
+
+    @cached_property
+    def decided(self) -> list[Rows]:
+        """By label: the rows that a deciding rule of the user's gives it to."""
+        everything = self.engine.all_rows
+        decided, open_rows = [~everything for _ in self.labels], everything
+        for rule in self.given:
+            if rule.decides:
+                decided[rule.label] |= rule.rows & open_rows
+                open_rows = open_rows if self.multi_label else open_rows - rule.rows
+        return decided
+
+    @cached_property
+    def undecided(self) -> list[Rows]:
+        if self.multi_label:
+            return [~rows for rows in self.decided]
+        rows = self.engine.all_rows
+        for rule in self.given:
+            rows = rows - rule.rows if rule.decides else rows
+        return [rows for _ in self.labels]
+
+    @cached_property
+    def held_out(self) -> list[Rows]:
+        """By label: the rows that judge its precision."""
+        engine = self.engine
+        if self.multi_label:
+            return [
+                engine.sample([own, ~own], self.seed, HELD_OUT_ONE_IN) for own in engine.classes
+            ]
+        return [engine.sample(engine.classes, self.seed, HELD_OUT_ONE_IN)] * len(self.labels)
+
+    def growing(self) -> Search[list[tuple[Rows, list[float]]]]:
+        """By label: the rows to grow rules on, and the weight of their positives and negatives."""
+        rows = self.undecided
+        if self.min_precision is not None:
+            rows = [own - judged for own, judged in zip(rows, self.held_out, strict=True)]
+        totals = yield from together(map(weigh_sides, ([own] for own in rows), self.engine.classes))
+        return [(own, counts) for own, (counts,) in zip(rows, totals, strict=True)]
+
+    def counted_given(self) -> Search[list[ItemRule]]:
+        counts = yield from together(
+            weigh_sides([rule.rows], self.engine.classes[rule.label]) for rule in self.given
+        )
+        return [
+            ItemRule((), rule.label, p, n, points=rule.points, written=rule.conditions)
+            for rule, ((p, n),) in zip(self.given, counts, strict=True)
+        ]

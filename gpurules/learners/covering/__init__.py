@@ -1,0 +1,1 @@
+"""Learners that find a rule, remove the rows that it covers, and go on."""

@@ -1,0 +1,172 @@
+"""RIPPER (Cohen, 1995), with the choices that Weka's JRip makes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_
+from typing import NamedTuple
+
+from gpurules.backends import scores
+from gpurules.backends.engine import Engine
+from gpurules.backends.rows import Rows
+from gpurules.backends.scores import Heuristic
+from gpurules.learners.counting import weigh_sides
+from gpurules.learners.covering.description_length import Coding, Outcome, count_conditions
+from gpurules.learners.covering.growing import (
+    Grower,
+    accuracy,
+    forms_of,
+    laplace_merit,
+    why_no_rules,
+)
+from gpurules.learners.covering.sequential import class_by_class
+from gpurules.learners.decision_list import first_matches
+from gpurules.learners.search import Search, together
+from gpurules.learners.theory import Conditions, Theory
+
+SLACK_BITS = 64
+TOLERANCE = 1e-6
+WORTH_A_RETRY = 0.2  # of the positives still uncovered
+"""JRip gives up on a class at its first rule that is mostly wrong, often after an unlucky split."""
+
+
+class Listed(NamedTuple):
+    """A rule in a list, with the weight of the rows that it is first to match."""
+
+    conditions: Conditions
+    mask: Rows
+    p: float
+    n: float
+
+
+def learn_ripper(
+    engine: Engine,
+    negation: bool,
+    max_conditions: int | None,
+    min_weight: float,
+    n_optimisations: int,
+    seed: int,
+) -> Search[Theory]:
+    gain = Heuristic(scores.GAIN, forms_of(negation), prior_p=1.0, prior_total=1.0)
+    grower = Grower(engine, gain, max_conditions, seed, min_weight)
+    n_conditions = count_conditions(engine, negation)
+
+    def learn_class(rows: Rows, positives: Rows, share: float) -> Search[list[Conditions]]:
+        ((total_p, total_n),) = yield from weigh_sides([rows], positives)
+        start = Outcome(0, 0, total_p, total_n)
+        ripper = Ripper(grower, Coding(n_conditions, share), rows, positives, start)
+        rules = yield from ripper.build([], rows)
+        for _ in range(n_optimisations):
+            rules = yield from ripper.optimise(rules)
+        return [rule.conditions for rule in rules]
+
+    reason = "no rule held up on the pruning rows and paid for its description length"
+    return (yield from class_by_class(engine, learn_class, why_no_rules(reason, negation)))
+
+
+@dataclass(frozen=True)
+class Ripper:
+    """The rules of one class."""
+
+    grower: Grower
+    coding: Coding
+    rows: Rows
+    positives: Rows
+    without_rules: Outcome
+
+    def build(self, rules: list[Listed], remaining: Rows) -> Search[list[Listed]]:
+        """Add rules, each grown and pruned on a fresh split, while they are worth their bits."""
+        outcome = self.outcome_of(rules)
+        rule_bits = sum(self.coding.rule_bits(len(rule.conditions)) for rule in rules)
+        fewest_bits = rule_bits + self.coding.data_bits(outcome)
+        may_retry = True
+        while outcome.missed > 0:
+            growing, pruning = self.grower.split(remaining, self.positives)
+            grown = yield from self.grower.grow(growing, self.positives)
+            rule = yield from self.grower.prune(grown, pruning, self.positives, laplace_merit)
+            mask = self.grower.engine.cover(rule).stored()
+            ((p, n),) = yield from weigh_sides([remaining & mask], self.positives)
+            if n >= p:
+                if not may_retry or outcome.missed < WORTH_A_RETRY * self.without_rules.missed:
+                    break
+                may_retry = False
+                continue
+            outcome, may_retry = outcome.with_rule(p, n), True
+            rule_bits += self.coding.rule_bits(len(rule))
+            bits = rule_bits + self.coding.data_bits(outcome)
+            if bits > fewest_bits + SLACK_BITS:
+                break
+            fewest_bits = min(fewest_bits, bits)
+            rules = [*rules, Listed(rule, mask, p, n)]
+            remaining -= mask
+        return rules
+
+    def optimise(self, rules: Sequence[Listed]) -> Search[list[Listed]]:
+        """Revisit each rule, cover the positives left over, and delete what is dispensable."""
+        revisited: list[Listed] = []
+        remaining, outcome = self.rows, self.without_rules
+        for position, rule in enumerate(rules):
+            if outcome.missed == 0:
+                break
+            best = yield from self.revisit(rule, rules[position + 1 :], remaining, outcome)
+            revisited.append(best)
+            remaining, outcome = remaining - best.mask, outcome.with_rule(best.p, best.n)
+        extended = yield from self.build(revisited, remaining)
+        kept, _, _ = self.sweep(reversed(extended), self.outcome_of(extended))
+        return kept[::-1]
+
+    def revisit(
+        self, rule: Listed, later: Sequence[Listed], remaining: Rows, before: Outcome
+    ) -> Search[Listed]:
+        """The rule itself, its revision or its replacement: whichever makes the list shortest."""
+        growing, pruning = self.grower.split(remaining, self.positives)
+        not_later = reduce(and_, [~other.mask for other in later], pruning).stored()
+
+        def regrow(start: Conditions) -> Search[Conditions]:
+            grown = yield from self.grower.grow(growing, self.positives, start)
+            return (yield from self.grower.prune(grown, not_later, self.positives, accuracy))
+
+        rivals = yield from together([regrow(rule.conditions), regrow(())])
+        masks = {rule.conditions: rule.mask}
+        masks |= {new: self.grower.engine.cover(new).stored() for new in rivals if new not in masks}
+        later = later if len(masks) > 1 else []  # with no rival, there is nothing to compare
+        reached_later, _ = first_matches([other.mask for other in later], remaining)
+        covers = []
+        for mask in masks.values():
+            unmatched = ~mask
+            covers += [remaining & mask, *[reached & unmatched for reached in reached_later]]
+        counts = iter((yield from weigh_sides(covers, self.positives)))
+        lists = [
+            [Listed(*variant, *next(counts)), *[Listed(*r[:2], *next(counts)) for r in later]]
+            for variant in masks.items()
+        ]
+        if len(lists) == 1 or lists[0][0].p + lists[0][0].n == 0:
+            return lists[0][0]
+        return min(lists, key=lambda rules: self.bits_of_variant(rules, before))[0]
+
+    def bits_of_variant(self, rules: Sequence[Listed], before: Outcome) -> float:
+        """The cost of the first rule, given that it may make later ones dispensable."""
+        _, outcome, saved = self.sweep(rules[1:], self.outcome_of(rules, before))
+        # This counts a deletion's change in the data's bits twice, as JRip does.
+        return (
+            self.coding.rule_bits(len(rules[0].conditions)) + self.coding.data_bits(outcome) - saved
+        )
+
+    def sweep(
+        self, rules: Iterable[Listed], outcome: Outcome
+    ) -> tuple[list[Listed], Outcome, float]:
+        """Delete each rule that costs more than it saves: the rest, the outcome, the bits saved."""
+        kept, saved, data_bits = [], 0.0, self.coding.data_bits(outcome)
+        for rule in rules:
+            without = outcome.with_rule(-rule.p, -rule.n)
+            bits_without = self.coding.data_bits(without)
+            saving = self.coding.rule_bits(len(rule.conditions)) + data_bits - bits_without
+            if saving >= -TOLERANCE or rule.n >= rule.p:
+                outcome, data_bits, saved = without, bits_without, saved + saving
+            else:
+                kept.append(rule)
+        return kept, outcome, saved
+
+    def outcome_of(self, rules: Sequence[Listed], before: Outcome | None = None) -> Outcome:
+        p, n = sum([rule.p for rule in rules]), sum([rule.n for rule in rules])
+        return (before or self.without_rules).with_rule(p, n)

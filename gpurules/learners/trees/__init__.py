@@ -1,0 +1,1 @@
+"""Learners that take their rules from the splits of a tree."""

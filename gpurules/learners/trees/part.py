@@ -1,0 +1,133 @@
+"""PART (Frank and Witten, 1998): each rule is the heaviest leaf of a partial C4.5 tree."""
+
+import math
+from collections.abc import Sequence
+
+from gpurules.backends.engine import Engine
+from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.rows import Rows
+from gpurules.learners.counting import weigh_classes
+from gpurules.learners.decision_list import decision_list
+from gpurules.learners.implied import without_implied
+from gpurules.learners.progress import Progress
+from gpurules.learners.search import Search
+from gpurules.learners.theory import Conditions, Theory, heaviest
+from gpurules.learners.trees.tree import PRUNING_BIAS, Node, TreeGrower
+
+RARE = 0.5  # of the majority class: a class that is lighter makes a poor default
+
+
+def learn_part(
+    engine: Engine, min_weight: float, confidence: float, max_conditions: int | None
+) -> Search[Theory]:
+    remaining = engine.all_rows
+    (totals,) = yield from weigh_classes(engine, [remaining])
+    grower, progress = (
+        TreeGrower(engine, min_weight, confidence, sum(totals)),
+        Progress(sum(totals)),
+    )
+    rules: list[Conditions] = []
+    left = totals
+    while leaves := (yield from partial_tree(grower, Node((), left), remaining, max_conditions)):
+        rules += as_list(engine, [leaf.path for leaf in leaves])
+        for leaf in leaves:
+            remaining -= engine.cover(leaf.path)
+            left = [before - covered for before, covered in zip(left, leaf.by_class, strict=True)]
+            progress.advance(leaf.weight)
+    if rules and totals[heaviest(left)] < RARE * max(totals):
+        rules += yield from last_rules(grower, rules, remaining, max_conditions)
+    return (yield from decision_list(engine, rules, "no split of the rows survived pruning"))
+
+
+def partial_tree(
+    grower: TreeGrower, root: Node, rows: Rows, max_conditions: int | None
+) -> Search[list[Node]]:
+    """The leaves that become rules: none if the root is the only leaf.
+
+    Branches are expanded, purest first, until a subtree survives pruning, and the heaviest leaf
+    within ``max_conditions`` is taken. On text, a tree peels off one small leaf after another from
+    a branch that holds most rows. When that branch has too many terms it is left for the next
+    tree, and all the leaves that were found are taken.
+    """
+    engine, limit = grower.engine, max_conditions or math.inf
+
+    def fits(node: Node) -> bool:
+        return len(node.path) <= limit or len(without_implied(engine, node.path)) <= limit
+
+    leaves: list[Node] = []
+    # Without a limit, a path can be thousands of nodes long, which is too deep for recursion.
+    open_nodes: list[tuple[Node, Rows, list[Node]]] = []
+    node = root
+    while True:
+        node.children = yield from grower.split(node, rows)
+        if not leaves and not all(map(fits, node.children)):
+            node.children = []  # so that there is always a leaf that fits
+        if node.children and len(node.path) >= limit and n_terms(engine, node.children[0]) > limit:
+            return list(filter(fits, leaves))
+        heavy = [child for child in node.children if child.weight >= grower.min_weight]
+        open_nodes.append((node, rows, sorted(heavy, key=lambda child: child.entropy)[::-1]))
+        while not open_nodes[-1][2]:
+            done, _, _ = open_nodes.pop()
+            leaves = [leaf for leaf in leaves if leaf not in done.children]
+            as_subtree = sum(map(grower.leaf_errors, done.children))
+            if done.children and grower.leaf_errors(done) > as_subtree + PRUNING_BIAS:
+                ranked = sorted(leaves + done.children, key=lambda leaf: (-leaf.weight, leaf.path))
+                return [next(filter(fits, ranked))]
+            if not open_nodes:
+                return []
+            leaves.append(done)
+        _, parent_rows, unexpanded = open_nodes[-1]
+        node = unexpanded.pop()
+        rows = grower.rows_of(node, parent_rows)
+
+
+def n_terms(engine: Engine, node: Node) -> int:
+    return sum(engine.run_of(condition.item) is None for condition in node.path)
+
+
+def as_list(engine: Engine, paths: Sequence[Conditions]) -> list[Conditions]:
+    """The paths of one tree, without the tests of terms whose other branch is an earlier rule."""
+    return [
+        tuple(
+            condition
+            for depth, condition in enumerate(path)
+            if depth == len(path) - 1
+            or engine.run_of(condition.item)
+            or (*path[:depth], opposite(condition)) not in paths[:position]
+        )
+        for position, path in enumerate(paths)
+    ]
+
+
+def last_rules(
+    grower: TreeGrower, rules: Sequence[Conditions], rows: Rows, max_conditions: int | None
+) -> Search[list[Conditions]]:
+    """Conditions for the last leaf, so that the default is free to be the majority class.
+
+    As the default, the leaf would also get each new row that fails the rules only through a missing
+    or unseen value. Its own rows take another branch at some condition of the last rule, and at
+    each rule of one condition.
+    """
+    engine = grower.engine
+
+    def branches_taken(condition: ItemCondition) -> Search[dict[ItemCondition, float]]:
+        branches = [b for b in grower.branches_at(condition.item) if b != condition]
+        weights = yield from weigh_classes(engine, [rows & engine.where(b) for b in branches])
+        return {b: sum(own) for b, own in zip(branches, weights, strict=True) if any(own)}
+
+    shared: list[ItemCondition] = []
+    for rule in rules[:-1]:
+        if len(rule) == 1 and engine.run_of(rule[0].item):
+            taken = yield from branches_taken(rule[0])
+            shared += taken if len(taken) == 1 else []
+    if not shared and not any(engine.run_of(condition.item) for condition in rules[-1]):
+        return []  # a term is never missing
+    taken = {}
+    for condition in without_implied(engine, rules[-1]):
+        taken |= yield from branches_taken(condition)
+    heaviest_first = sorted(taken, key=lambda branch: -taken[branch])
+    return [without_implied(engine, (b, *shared))[:max_conditions] for b in heaviest_first]
+
+
+def opposite(condition: ItemCondition) -> ItemCondition:
+    return condition._replace(negated=not condition.negated)
