@@ -15,10 +15,10 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.jobs import Jobs
 from gpurules.backends.matrix import Labels, Weights
 from gpurules.backends.numba.threads import thread_count
+from gpurules.bench.comparison import WARM_UP, Contender, Size
+from gpurules.bench.corpora import Corpus
+from gpurules.bench.timing import Timing, same_rules, time_fits
 from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
-from gpurules.evaluation.speed.comparison import WARM_UP, Contender, Size
-from gpurules.evaluation.speed.corpora import Corpus
-from gpurules.evaluation.speed.timing import Timing, same_rules, time_fits
 from gpurules.rules import RuleSet
 
 SIZES = tuple(map(Size.of, (10**6, 10**7, 10**8)))

@@ -9,9 +9,9 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from gpurules.bench.comparison import Size, compare, fastest_device, hardware
+from gpurules.bench.timing import same_rules
 from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
-from gpurules.evaluation.speed.comparison import Size, compare, fastest_device, hardware
-from gpurules.evaluation.speed.timing import same_rules
 
 ENTRIES = (10**5, 10**6, 10**7, 10**8)
 Point = dict[str, Any]

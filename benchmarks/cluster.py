@@ -31,8 +31,8 @@ Figures = dict[str, Any]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    from gpurules.bench.comparison import Size, hardware
     from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
-    from gpurules.evaluation.speed.comparison import Size, hardware
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
     parser.add_argument("--entries", type=lambda text: int(float(text)), default=10**8)
@@ -110,8 +110,8 @@ def peak_mb() -> float:
 
 def prepared(learner: str, n_jobs: int | None) -> tuple[Any, Any, Any]:
     """The estimator, and a small ``X`` and ``y`` to warm it up on."""
+    from gpurules.bench.comparison import Size
     from gpurules.estimators import LEARNERS
-    from gpurules.evaluation.speed.comparison import Size
 
     small = Size.of(WARM_UP)._replace(n_classes=2).corpus()
     X = scipy.sparse.csr_matrix(small.to_scipy())

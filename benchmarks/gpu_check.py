@@ -57,7 +57,7 @@ def check(output: Path, emulated: bool) -> int:
     deadline = time.monotonic() + TOTAL_SECONDS
     from benchmarks import backend_speed
     from gpurules.backends.cuda import backend as cuda_backend
-    from gpurules.evaluation.speed import comparison
+    from gpurules.bench import comparison
     from gpurules.files import atomic_write
 
     start = time.perf_counter()

@@ -11,7 +11,7 @@ from benchmarks.speed.arena import Arena
 from benchmarks.speed.checks import Check, Figure, faster, score_beside, time_ratio
 from benchmarks.speed.contestants import JRIP, SECO, TREE, WITTGENSTEIN, linear_svc, ours, worker
 from benchmarks.speed.data import Generated, Messages, Mushrooms, Newsgroups, Space, Table
-from gpurules.evaluation.speed.corpora import RULES_A_CLASS
+from gpurules.bench.corpora import RULES_A_CLASS
 
 Checks = Iterator[Check]
 BEST_C = 0.1  # on 20 Newsgroups, LinearSVC is both quicker and more accurate than at its default

@@ -14,8 +14,8 @@ from gpurules.readers import Dataset
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
-    from gpurules.evaluation.speed.comparison import Contender
-    from gpurules.evaluation.speed.timing import Timing
+    from gpurules.bench.comparison import Contender
+    from gpurules.bench.timing import Timing
 
 DEFAULT_ENTRIES = (10**5, 10**6, 10**7)
 RULES_DIFFER = 1
@@ -50,7 +50,7 @@ def bench(
     reading: ReadOptions,
 ) -> None:
     """Time the same fit on every backend, and check that the rules are the same."""
-    from gpurules.evaluation.speed.comparison import compare, hardware
+    from gpurules.bench.comparison import compare, hardware
 
     estimator = make_estimator(learner, settings or [], "auto")
     if (estimator.backend, estimator.n_jobs) != ("auto", None):
@@ -77,7 +77,7 @@ def bench(
 
 
 def _generated(sizes: Sequence[int]) -> Iterator[tuple[str, Dataset]]:
-    from gpurules.evaluation.speed.comparison import Size, fastest_device
+    from gpurules.bench.comparison import Size, fastest_device
 
     for size in map(Size.of, sizes):
         try:
@@ -91,7 +91,7 @@ def _generated(sizes: Sequence[int]) -> Iterator[tuple[str, Dataset]]:
 
 def _print_table(title: str, results: Iterable[tuple["Contender", "Timing"]]) -> bool | None:
     """Print each line as it is measured, and return whether the rules agree."""
-    from gpurules.evaluation.speed.timing import same_rules
+    from gpurules.bench.timing import same_rules
 
     timings: list[Timing] = []
     for contender, timing in results:

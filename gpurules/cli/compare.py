@@ -15,7 +15,7 @@ from gpurules.errors import InputError
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
-    from gpurules.evaluation.folds import Trial
+    from gpurules.evaluation.metrics.folds import Trial
 
 _BEFORE_A_SETTING = re.compile(r",(?=\s*[\w-]+\s*=)")  # a value may have commas of its own
 
@@ -51,7 +51,7 @@ def compare(
 ) -> None:
     """Cross-validate several learners on the same folds, and print them side by side."""
     from gpurules.estimators import LEARNERS
-    from gpurules.evaluation import folds as validation
+    from gpurules.evaluation.metrics import folds as validation
 
     chosen = [*(learner or []), *[f"negation:strategy={name}" for name in strategy or []]]
     estimators = _estimators(chosen or list(LEARNERS), settings or [], backend)

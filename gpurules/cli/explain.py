@@ -98,7 +98,7 @@ def _as_json(rules: "RuleSet", X: Any, numbers: list[int]) -> Iterator[str]:
 
 def _as_text(rules: "RuleSet", X: Any, numbers: list[int]) -> Iterator[str]:
     from gpurules import evaluation
-    from gpurules.evaluation.excerpts import Request, excerpts
+    from gpurules.evaluation.explaining.excerpts import Request, excerpts
 
     explanations = evaluation.explain(rules, X)
     requests = list(itertools.starmap(Request.explaining, enumerate(explanations)))

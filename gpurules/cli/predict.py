@@ -114,7 +114,7 @@ def _under_one_header(chunks: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 def _predictions(rules: "RuleSet", X: Any) -> list[str]:
     """A label, or for a multi-label model a JSON array of labels, for each row."""
-    from gpurules.evaluation.truth import label_sets
+    from gpurules.evaluation.metrics.labels import label_sets
 
     if rules.label_form == "single":
         return [str(label) for label in rules.predict(X).tolist()]

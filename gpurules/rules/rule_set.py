@@ -20,7 +20,7 @@ from gpurules.rules.printing import spell_rule_set
 from gpurules.rules.rule import Label, Rule
 
 if TYPE_CHECKING:
-    from gpurules.evaluation.explanation import Explanation
+    from gpurules.evaluation.explaining.explanation import Explanation
 
 Decision: TypeAlias = Literal["first", "any", "vote"]
 LabelForm: TypeAlias = Literal["single", "matrix", "lists"]
@@ -78,7 +78,7 @@ class RuleSet:
 
     def explain(self, X: object) -> "list[Explanation]":
         """For each row, the rules that matched or were blocked, and the words that did it."""
-        from gpurules.evaluation.explanation import explain  # Late: a layer above this one.
+        from gpurules.evaluation.explaining.explanation import explain  # Late: a layer above.
 
         return explain(self, X)
 

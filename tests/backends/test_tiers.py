@@ -12,7 +12,7 @@ from gpurules.backends.requests import OWN_WEIGHTS, Best, Shortlist, Weigh
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
 from gpurules.backends.selection import open_engine
 from gpurules.backends.shortlist import Listing
-from gpurules.evaluation.speed.corpora import generate
+from gpurules.bench.corpora import generate
 from tests.backends.problems import Problem
 from tests.every_backend import engine_on, every_backend
 

@@ -7,8 +7,8 @@ from unittest import mock
 import pytest
 
 from gpurules.backends.numba.backend import NumbaBackend
+from gpurules.bench.comparison import Contender
 from gpurules.cli import main
-from gpurules.evaluation.speed.comparison import Contender
 from tests.cli.conftest import NOTES, TEXT_JOB, Run, write_csv
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from gpurules.evaluation.speed.corpora import generate
+from gpurules.bench.corpora import generate
 
 N_ROWS = 240
 CUTS = {1: [], 2: [37], 7: [0, 1, 70, 70, 75, 201]}

@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 
 from gpurules import NegationRuleClassifier
-from gpurules.evaluation.speed.corpora import generate
+from gpurules.bench.corpora import generate
 from tests.every_backend import on_a_card, real_gpu
 
 CORPUS = generate(700, 60, 3, mean_length=8)

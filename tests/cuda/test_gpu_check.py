@@ -12,8 +12,8 @@ import pytest
 
 from benchmarks import backend_speed, gpu_check
 from gpurules.backends.cuda.backend import CudaBackend
-from gpurules.evaluation.speed.corpora import generate
-from gpurules.evaluation.speed.timing import OutOfTime, time_limit
+from gpurules.bench.corpora import generate
+from gpurules.bench.timing import OutOfTime, time_limit
 from tests.cuda.devices import EmulatedDevice, as_the_gpu
 from tests.every_backend import StrictDevice
 

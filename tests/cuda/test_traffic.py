@@ -13,7 +13,7 @@ from gpurules import BackendError, NegationRuleClassifier, OlexClassifier, RuleC
 from gpurules.backends import selection
 from gpurules.backends.engine import Engine
 from gpurules.backends.ranking import PAGE_SIZE
-from gpurules.evaluation.speed.corpora import generate
+from gpurules.bench.corpora import generate
 from gpurules.learners.boosted.seeds import N_LISTED
 from tests.cuda.devices import EmulatedDevice, StrictArray, as_the_gpu
 

@@ -11,8 +11,8 @@ from scipy import sparse
 from gpurules import RuleSet
 from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.evaluation import explain
-from gpurules.evaluation.excerpts import Request, excerpts
-from gpurules.evaluation.highlighting import excerpt, occurrences, split
+from gpurules.evaluation.explaining.excerpts import Request, excerpts
+from gpurules.evaluation.explaining.highlighting import excerpt, occurrences, split
 
 BITS = [
     "Bike",

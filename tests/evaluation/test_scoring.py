@@ -11,8 +11,8 @@ from sklearn import metrics
 import gpurules
 from gpurules import NegationRuleClassifier
 from gpurules.errors import InputError
-from gpurules.evaluation.layout import figure
-from gpurules.evaluation.tally import Tally, summarise
+from gpurules.evaluation.metrics.layout import figure
+from gpurules.evaluation.metrics.outcomes import Tally, summarise
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
 

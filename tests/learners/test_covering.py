@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from gpurules import InputError, RuleClassifier, RuleSet, RuleWarning
-from gpurules.evaluation.speed.corpora import generate
+from gpurules.bench.corpora import generate
 from tests.estimators.samples import matched, mixed_table, quiet
 from tests.every_backend import every_backend, running_on
 

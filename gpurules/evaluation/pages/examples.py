@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.evaluation.excerpts import Field, Request, excerpts
-from gpurules.evaluation.explanation import Explanation, Match, explain, opposite
-from gpurules.evaluation.folds import take
-from gpurules.evaluation.narration import abridged, nearest_blocks, votes_by_label
+from gpurules.evaluation.explaining.excerpts import Field, Request, excerpts
+from gpurules.evaluation.explaining.explanation import Explanation, Match, explain, opposite
+from gpurules.evaluation.explaining.narration import abridged, nearest_blocks, votes_by_label
+from gpurules.evaluation.explaining.rule_table import RuleTable
+from gpurules.evaluation.metrics.folds import take
+from gpurules.evaluation.metrics.labels import LabelSet
 from gpurules.evaluation.pages import rule_parts
 from gpurules.evaluation.pages.markup import Content, Html, joined, tag
-from gpurules.evaluation.rule_table import RuleTable
-from gpurules.evaluation.truth import LabelSet
 from gpurules.printable import counted
 from gpurules.rules import Rule, RuleSet
 

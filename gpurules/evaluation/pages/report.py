@@ -9,15 +9,15 @@ import narwhals as nw
 
 from gpurules.encoding.inputs import Table, read_input
 from gpurules.encoding.values import require_count
+from gpurules.evaluation.explaining.rule_scoring import score_rules
+from gpurules.evaluation.metrics.labels import label_sets
+from gpurules.evaluation.metrics.scoring import evaluate, rules_and_input
 from gpurules.evaluation.pages import scores as score_parts
 from gpurules.evaluation.pages.curve import chart
 from gpurules.evaluation.pages.examples import gallery
 from gpurules.evaluation.pages.markup import Content, Html, asset, joined, tag
 from gpurules.evaluation.pages.rule_list import rule_list
 from gpurules.evaluation.pages.rule_parts import describe
-from gpurules.evaluation.rule_scoring import score_rules
-from gpurules.evaluation.scoring import evaluate, rules_and_input
-from gpurules.evaluation.truth import label_sets
 from gpurules.printable import counted
 
 _ERRORS_OF_A_RULE = 3

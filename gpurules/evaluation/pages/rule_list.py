@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gpurules.evaluation.excerpts import Request, excerpts
+from gpurules.evaluation.explaining.excerpts import Request, excerpts
+from gpurules.evaluation.explaining.rule_table import RuleScore, RuleTable, signed
+from gpurules.evaluation.metrics.labels import LabelSet
 from gpurules.evaluation.pages import rule_parts
 from gpurules.evaluation.pages.examples import shown_row
 from gpurules.evaluation.pages.markup import Content, Html, joined, number, table, tag
 from gpurules.evaluation.pages.rule_parts import amount, percent
-from gpurules.evaluation.rule_table import RuleScore, RuleTable, signed
-from gpurules.evaluation.truth import LabelSet
 from gpurules.rules import RuleSet
 
 _WORDS = 24

@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurules.errors import InputError
-from gpurules.evaluation.scoring import count
-from gpurules.evaluation.summary import Summary
-from gpurules.evaluation.tally import Tally, summarise
-from gpurules.evaluation.truth import (
+from gpurules.evaluation.metrics.labels import (
     is_label_list,
     is_missing,
     on_host,
     row_weights,
     to_list,
 )
+from gpurules.evaluation.metrics.outcomes import Tally, summarise
+from gpurules.evaluation.metrics.scoring import count
+from gpurules.evaluation.metrics.summary import Summary
 from gpurules.learners.progress import reporting
 from gpurules.rules.rule import Label
 

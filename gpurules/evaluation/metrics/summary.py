@@ -61,6 +61,6 @@ class Summary:
         }
 
     def __str__(self) -> str:
-        from gpurules.evaluation.layout import render
+        from gpurules.evaluation.metrics.layout import render
 
         return render(self)

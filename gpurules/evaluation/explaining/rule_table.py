@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpurules.evaluation.explanation import rule_dict
-from gpurules.evaluation.layout import figure, table
-from gpurules.evaluation.narration import headline
+from gpurules.evaluation.explaining.explanation import rule_dict
+from gpurules.evaluation.explaining.narration import headline
+from gpurules.evaluation.metrics.layout import figure, table
 from gpurules.rules import Rule
 
 

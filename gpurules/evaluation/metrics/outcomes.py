@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from gpurules.evaluation.summary import ClassScore, Summary
+from gpurules.evaluation.metrics.summary import ClassScore, Summary
 from gpurules.rules.rule import Label
 
 Outcome = tuple[tuple[Label, ...], tuple[Label, ...]]

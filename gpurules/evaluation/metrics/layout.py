@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
 
-from gpurules.evaluation.summary import Summary
+from gpurules.evaluation.metrics.summary import Summary
 from gpurules.rules.rule import Label
 
 WIDEST_MATRIX = 100

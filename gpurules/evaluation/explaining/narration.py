@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from gpurules.encoding.spelling import spell_label, spell_name
-from gpurules.evaluation.explanation import Block, Explanation, Match
+from gpurules.evaluation.explaining.explanation import Block, Explanation, Match
 from gpurules.printable import counted
 from gpurules.rules.rule import Label, Rule
 

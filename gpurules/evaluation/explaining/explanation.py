@@ -11,8 +11,8 @@ import numpy as np
 from gpurules.backends import bits
 from gpurules.backends.device import HOST
 from gpurules.encoding.condition import Op
-from gpurules.evaluation.scoring import rules_and_input
-from gpurules.evaluation.trace import Trace
+from gpurules.evaluation.explaining.trace import Trace
+from gpurules.evaluation.metrics.scoring import rules_and_input
 from gpurules.rules import Condition, Rule, RuleSet
 from gpurules.rules.decisions import Vote
 from gpurules.rules.rule import Label
@@ -80,7 +80,9 @@ class Explanation:
         }
 
     def __str__(self) -> str:
-        from gpurules.evaluation.narration import narrate  # Late: that module reads this class.
+        from gpurules.evaluation.explaining.narration import (
+            narrate,  # Late: that module reads this class.
+        )
 
         return narrate(self)
 

@@ -13,9 +13,9 @@ from sklearn.base import clone
 
 from gpurules.backends.device import HOST, Device
 from gpurules.backends.selection import survey
+from gpurules.bench.corpora import Corpus, generate
+from gpurules.bench.timing import Timing, time_fits
 from gpurules.errors import RuleWarning
-from gpurules.evaluation.speed.corpora import Corpus, generate
-from gpurules.evaluation.speed.timing import Timing, time_fits
 from gpurules.rules import RuleSet
 
 NOISE = 0.001  # a learner may spend a rule on each wrong label

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurules.errors import InputError
-from gpurules.evaluation.summary import Summary
-from gpurules.evaluation.tally import Outcome, Tally, summarise
-from gpurules.evaluation.truth import LabelSet, label_sets, on_host, row_weights
+from gpurules.evaluation.metrics.labels import LabelSet, label_sets, on_host, row_weights
+from gpurules.evaluation.metrics.outcomes import Outcome, Tally, summarise
+from gpurules.evaluation.metrics.summary import Summary
 from gpurules.rules import RuleSet
 
 NOTHING_TO_SCORE = "there is nothing to evaluate: no row has a label and a weight above 0"

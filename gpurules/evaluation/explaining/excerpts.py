@@ -14,9 +14,9 @@ from gpurules.encoding.prediction import column_of, column_positions, documents_
 from gpurules.encoding.spelling import spell_name, spell_value
 from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.encoding.values import from_microseconds
-from gpurules.evaluation.explanation import Explanation
-from gpurules.evaluation.highlighting import Mark, Piece, excerpt, split
-from gpurules.evaluation.narration import abridged, nearest_blocks
+from gpurules.evaluation.explaining.explanation import Explanation
+from gpurules.evaluation.explaining.highlighting import Mark, Piece, excerpt, split
+from gpurules.evaluation.explaining.narration import abridged, nearest_blocks
 from gpurules.rules import Condition, RuleSet
 from gpurules.rules.rule import Label
 

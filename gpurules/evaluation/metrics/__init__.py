@@ -1,0 +1,1 @@
+"""Scores of a whole model on labelled rows, and cross-validation."""
