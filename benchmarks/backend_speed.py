@@ -19,7 +19,7 @@ from gpurules.bench.comparison import WARM_UP, Contender, Size
 from gpurules.bench.corpora import Corpus
 from gpurules.bench.timing import Timing, same_rules, time_fits
 from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
-from gpurules.rules import RuleSet
+from gpurules.rule_set import RuleSet
 
 SIZES = tuple(map(Size.of, (10**6, 10**7, 10**8)))
 TOY_SIZES = (WARM_UP, Size(8000, 400, 3))

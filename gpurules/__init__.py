@@ -20,7 +20,8 @@ if TYPE_CHECKING:
         ZeroRClassifier,
     )
     from gpurules.evaluation import cross_validate, evaluate
-    from gpurules.rules import Condition, Rule, RuleSet, load
+    from gpurules.rule_set import RuleSet, load
+    from gpurules.rules import Condition, Rule
 
 __all__ = [
     "BackendError",
@@ -47,7 +48,7 @@ __all__ = [
 ]
 
 # Lightest first: loading a model and predicting should not wait for scikit-learn.
-_HOMES = ("errors", "rules", "evaluation", "estimators")
+_HOMES = ("errors", "rules", "rule_set", "evaluation", "estimators")
 
 
 def __getattr__(name: str) -> object:

@@ -153,7 +153,7 @@ class Tokenise:
         from gpurules.encoding.inputs import read_input
         from gpurules.encoding.options import Options
         from gpurules.encoding.presence import encode_documents
-        from gpurules.encoding.tokeniser import Tokeniser
+        from gpurules.rules.tokeniser import Tokeniser
 
         options = Options(Tokeniser.from_parameters(True, "english", 1))
         weights = Weights(np.ones(len(documents), np.int32))

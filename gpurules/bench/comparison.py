@@ -16,7 +16,7 @@ from gpurules.backends.selection import survey
 from gpurules.bench.corpora import Corpus, generate
 from gpurules.bench.timing import Timing, time_fits
 from gpurules.errors import RuleWarning
-from gpurules.rules import RuleSet
+from gpurules.rule_set import RuleSet
 
 NOISE = 0.001  # a learner may spend a rule on each wrong label
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from gpurules.rules import RuleSet
+from gpurules.rule_set import RuleSet
 
 LONG_FIT_SECONDS = 2  # a shorter fit is timed three times
 

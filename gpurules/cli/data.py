@@ -13,8 +13,8 @@ from gpurules.readers import Dataset, ReadOptions, read, read_batches
 from gpurules.readers.dataset import FOLDER_TEXT
 
 if TYPE_CHECKING:
-    from gpurules.encoding.schema import ColumnType
-    from gpurules.rules import RuleSet
+    from gpurules.rule_set import RuleSet
+    from gpurules.rules.schema import ColumnType
 
 
 def read_labelled(

@@ -7,7 +7,7 @@ from gpurules.cli.corpus import scipy_docstrings
 from gpurules.cli.learners import make_estimator, timed_fit
 
 if TYPE_CHECKING:
-    from gpurules.rules import RuleSet
+    from gpurules.rule_set import RuleSet
 
 FOLDS = 4
 """One of these is held out."""

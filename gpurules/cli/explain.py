@@ -15,7 +15,7 @@ from gpurules.errors import InputError
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
-    from gpurules.rules import RuleSet
+    from gpurules.rule_set import RuleSet
 
 Batch: TypeAlias = tuple["RuleSet", Any]
 
@@ -44,7 +44,7 @@ def explain(
     reading: ReadOptions,
 ) -> None:
     """Show the rules and words behind each prediction."""
-    from gpurules.rules import load
+    from gpurules.rule_set import load
 
     if (data is None) == (not document):
         raise InputError("give either a DATA file or --document TEXT")

@@ -13,7 +13,7 @@ from gpurules.errors import InputError
 from gpurules.files import atomic_write
 
 if TYPE_CHECKING:
-    from gpurules.rules import RuleSet
+    from gpurules.rule_set import RuleSet
 
 FORMATS = ("duckdb", "postgresql", "sqlite", "lucene", "elasticsearch", "pmml", "python")
 
@@ -27,7 +27,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a model as SQL, search queries, PMML or Python."""
-    from gpurules.rules import load
+    from gpurules.rule_set import load
 
     if to.lower() not in FORMATS:
         raise InputError(f"--to must be one of {', '.join(FORMATS)}, not {to!r}")

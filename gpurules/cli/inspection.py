@@ -6,7 +6,7 @@ from gpurules.cli.options import ModelFile
 
 def show(model: ModelFile) -> None:
     """Print a model's rules."""
-    from gpurules.rules import load
+    from gpurules.rule_set import load
 
     terminal.result(load(model))
 

@@ -44,7 +44,7 @@ def make_estimator(
 
 def _steer(estimator: Any, learner: str, parameter: str, value: Path | Sequence[str]) -> None:
     from gpurules.estimators import LEARNERS
-    from gpurules.rules import load
+    from gpurules.rule_set import load
 
     known = estimator.get_params()
     if parameter not in known:

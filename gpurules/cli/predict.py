@@ -19,7 +19,7 @@ from gpurules.files import atomic_write
 from gpurules.readers import Dataset, ReadOptions
 
 if TYPE_CHECKING:
-    from gpurules.rules import RuleSet
+    from gpurules.rule_set import RuleSet
 
 _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -42,7 +42,7 @@ def predict(
     reading: ReadOptions,
 ) -> None:
     """Write a CSV with the predicted label of each row."""
-    from gpurules.rules import load
+    from gpurules.rule_set import load
 
     connection = cluster.wanted(scheduler, workers)
     files = [data] if connection is None else cluster.files_of(data)

@@ -39,7 +39,7 @@ def report(
 ) -> None:
     """Score each rule on labelled data: as a table, or with -o as an HTML page."""
     from gpurules.evaluation import report_html, score_rules
-    from gpurules.rules import load
+    from gpurules.rule_set import load
 
     if output is not None:
         if as_json:

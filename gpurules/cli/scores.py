@@ -29,7 +29,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data."""
     from gpurules import evaluation
-    from gpurules.rules import load
+    from gpurules.rule_set import load
 
     rules, dataset = read_for_scoring(data, load(model), target, text, reading)
     _print(evaluation.evaluate(rules, dataset.X, dataset.y, dataset.weights), as_json)

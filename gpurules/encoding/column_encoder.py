@@ -22,12 +22,12 @@ from gpurules.encoding.identifiers import (
     share_words,
 )
 from gpurules.encoding.options import Options
-from gpurules.encoding.schema import Column
 from gpurules.encoding.summary import LabelledRows, Summary
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.thresholds import date_between, number_between
 from gpurules.encoding.values import from_microseconds
 from gpurules.errors import InputError
+from gpurules.rules.schema import Column
 
 _IDENTIFIER = "it is an identifier"
 

@@ -10,10 +10,10 @@ from functools import cached_property
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.matrix import Run
 from gpurules.encoding.cells import Plain
-from gpurules.encoding.condition import Condition, Interval
-from gpurules.encoding.schema import Column
 from gpurules.encoding.thresholds import date_between, number_between
 from gpurules.encoding.values import from_microseconds
+from gpurules.rules.conditions import Condition, Interval
+from gpurules.rules.schema import Column
 
 
 @dataclass(frozen=True)

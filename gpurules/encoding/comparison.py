@@ -9,12 +9,12 @@ import numpy as np
 
 from gpurules.backends.device import Array, Device
 from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, Scale, as_number, scale_of
-from gpurules.encoding.condition import Condition, Interval
 from gpurules.encoding.inputs import Documents
-from gpurules.encoding.schema import Column
 from gpurules.encoding.sparse import holds
 from gpurules.encoding.values import to_microseconds
 from gpurules.errors import InputError
+from gpurules.rules.conditions import Condition, Interval
+from gpurules.rules.schema import Column
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _EXACT_INTEGERS = 2**53

@@ -10,10 +10,10 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition, ItemMatrix
-from gpurules.encoding.condition import Condition
 from gpurules.encoding.features import ColumnNames, Feature
-from gpurules.encoding.schema import Column, ColumnType, Schema
-from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.rules.conditions import Condition
+from gpurules.rules.schema import Column, ColumnType, Schema
+from gpurules.rules.tokeniser import Tokeniser
 
 
 @dataclass(frozen=True)

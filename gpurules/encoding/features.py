@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
-from gpurules.encoding.condition import Condition
-from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.rules.conditions import Condition
+from gpurules.rules.tokeniser import Tokeniser
 
 if TYPE_CHECKING:
     import polars as pl

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gpurules.encoding.tokeniser import Tokeniser
-from gpurules.encoding.values import require_count
-from gpurules.errors import InputError
+from gpurules.errors import InputError, require_count
+from gpurules.rules.tokeniser import Tokeniser
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,14 @@ import numpy as np
 from gpurules.backends import bits
 from gpurules.backends.device import HOST, Array, Device
 from gpurules.encoding.comparison import as_documents, compare
-from gpurules.encoding.condition import Condition
 from gpurules.encoding.inputs import Documents, Table, read_input
-from gpurules.encoding.mention import where_mentioned
-from gpurules.encoding.schema import Column, Schema
 from gpurules.encoding.sparse import Sparse
-from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.encoding.tokeniser import tokenise
 from gpurules.errors import InputError
+from gpurules.rules.conditions import Condition
+from gpurules.rules.mention import where_mentioned
+from gpurules.rules.schema import Column, Schema
+from gpurules.rules.tokeniser import Tokeniser
 
 
 class Truth(NamedTuple):
@@ -69,7 +70,7 @@ def documents_in(data: Documents | Sparse | Table, schema: Schema) -> Documents:
 
 def _on_documents(documents: Documents, schema: Schema, conditions: Sequence[Condition]) -> Array:
     tokeniser = schema.tokeniser or Tokeniser()
-    terms, offsets, items = tokeniser.tokenise(documents.texts, [c.feature for c in conditions])
+    terms, offsets, items = tokenise(tokeniser, documents.texts, [c.feature for c in conditions])
     term, row = items.astype(np.int64), np.repeat(np.arange(documents.n_rows), np.diff(offsets))
     # One more mask, left empty, serves the terms that occur nowhere.
     present = bits.from_members(HOST, term, row, len(terms) + 1, documents.n_rows)

@@ -9,12 +9,13 @@ from gpurules.encoding.features import ColumnNames, Terms
 from gpurules.encoding.inputs import Documents, Table
 from gpurules.encoding.options import Options
 from gpurules.encoding.sparse import Sparse, holds
+from gpurules.encoding.tokeniser import tokenise
 
 
 def encode_documents(
     documents: Documents, weights: Weights, options: Options, column: str | None = None
 ) -> tuple[Terms, ItemMatrix]:
-    terms, offsets, items = options.tokeniser.tokenise(documents.texts)
+    terms, offsets, items = tokenise(options.tokeniser, documents.texts)
     copies = document_copies(weights)
     if options.min_df > 1 or not copies.all():
         common = np.bincount(items, np.repeat(copies, np.diff(offsets))) >= options.min_df

@@ -19,8 +19,8 @@ from gpurules.encoding.features import ColumnNames, Terms
 from gpurules.encoding.inputs import Table
 from gpurules.encoding.options import Options
 from gpurules.encoding.presence import encode_documents
-from gpurules.encoding.schema import ColumnType
 from gpurules.encoding.targets import Targets
+from gpurules.rules.schema import ColumnType
 
 
 @dataclass

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import itertools
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.encoding.values import require_count
-from gpurules.errors import InputError
+from gpurules.rules.tokeniser import Tokeniser
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,92 +27,62 @@ class TermRows(NamedTuple):
     items: HostArray
 
 
-MAX_NGRAMS = 100
+def tokenise(
+    tokeniser: Tokeniser, documents: pl.Series, only: Sequence[str] | None = None
+) -> TermRows:
+    """The terms of each document: all of them, or those in ``only``."""
+    import polars as pl
+
+    categories = pl.Categories.random()
+    # Polars forgets the categories once no series uses them.
+    numbering = pl.Series(dtype=pl.Categorical(categories))
+    wanted = None if only is None else pl.Series(only, dtype=pl.String).implode()
+
+    def distinct_terms(chunk: pl.Series) -> tuple[HostArray, HostArray]:
+        found = _occurrences(tokeniser, chunk)
+        if wanted is not None:
+            found = found.filter(pl.col("term").is_in(wanted))
+        codes = found["term"].cast(numbering.dtype).to_physical().to_numpy()
+        rows, codes = _sorted_pairs(found["row"].to_numpy(), codes)
+        return np.bincount(rows, minlength=len(chunk)), codes
+
+    def renumbered(chunk: tuple[HostArray, HostArray]) -> HostArray:
+        lengths, codes = chunk
+        return _sorted_pairs(np.repeat(np.arange(len(lengths)), lengths), rank[codes])[1]
+
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        chunks = list(pool.map(distinct_terms, _chunks(documents)))
+        # Threads meet terms in no fixed order, so number them afresh.
+        terms = categories.to_series()
+        order = terms.arg_sort().to_numpy()
+        rank = np.argsort(order)
+        items = np.concatenate(list(pool.map(renumbered, chunks)))
+    offsets = np.cumsum(np.concatenate([[0], *(lengths for lengths, _ in chunks)]))
+    return TermRows(terms.gather(order), offsets, items)
 
 
-@dataclass(frozen=True)
-class Tokeniser:
-    """A word is a run of two or more Unicode word characters, after NFC normalisation.
+def _occurrences(tokeniser: Tokeniser, documents: pl.Series) -> pl.DataFrame:
+    """A ``row`` and a ``term`` for every occurrence."""
+    import polars as pl
 
-    A term is a word or, up to ``ngrams``, neighbouring words joined by one space. Stop words
-    are removed first.
-    """
-
-    lowercase: bool = True
-    stop_words: frozenset[str] = frozenset()
-    ngrams: int = 1
-
-    @classmethod
-    def from_parameters(
-        cls, lowercase: bool, stop_words: str | Iterable[str] | None, ngrams: int
-    ) -> Tokeniser:
-        """Check an estimator's parameters. Stop words are folded as the documents will be."""
-        if not isinstance(lowercase, bool | np.bool_):
-            raise InputError(f"lowercase must be True or False, not {lowercase!r}.")
-        require_count("ngrams", ngrams, 1)
-        if ngrams > MAX_NGRAMS:
-            raise InputError(f"ngrams must be at most {MAX_NGRAMS}, not {ngrams}.")
-        folded = frozenset(map(cls(bool(lowercase)).fold, _stop_words(stop_words)))
-        return cls(bool(lowercase), folded, int(ngrams))
-
-    def fold(self, text: str) -> str:
-        """The text as it is spelled in terms."""
-        text = unicodedata.normalize("NFC", str(text))
-        return text.lower() if self.lowercase else text
-
-    def tokenise(self, documents: pl.Series, only: Sequence[str] | None = None) -> TermRows:
-        """The terms of each document: all of them, or those in ``only``."""
-        import polars as pl
-
-        categories = pl.Categories.random()
-        # Polars forgets the categories once no series uses them.
-        numbering = pl.Series(dtype=pl.Categorical(categories))
-        wanted = None if only is None else pl.Series(only, dtype=pl.String).implode()
-
-        def distinct_terms(chunk: pl.Series) -> tuple[HostArray, HostArray]:
-            found = self._occurrences(chunk)
-            if wanted is not None:
-                found = found.filter(pl.col("term").is_in(wanted))
-            codes = found["term"].cast(numbering.dtype).to_physical().to_numpy()
-            rows, codes = _sorted_pairs(found["row"].to_numpy(), codes)
-            return np.bincount(rows, minlength=len(chunk)), codes
-
-        def renumbered(chunk: tuple[HostArray, HostArray]) -> HostArray:
-            lengths, codes = chunk
-            return _sorted_pairs(np.repeat(np.arange(len(lengths)), lengths), rank[codes])[1]
-
-        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            chunks = list(pool.map(distinct_terms, _chunks(documents)))
-            # Threads meet terms in no fixed order, so number them afresh.
-            terms = categories.to_series()
-            order = terms.arg_sort().to_numpy()
-            rank = np.argsort(order)
-            items = np.concatenate(list(pool.map(renumbered, chunks)))
-        offsets = np.cumsum(np.concatenate([[0], *(lengths for lengths, _ in chunks)]))
-        return TermRows(terms.gather(order), offsets, items)
-
-    def _occurrences(self, documents: pl.Series) -> pl.DataFrame:
-        """A ``row`` and a ``term`` for every occurrence."""
-        import polars as pl
-
-        row, term = pl.col("row"), pl.col("term")
-        # Normalising costs as much as finding the words, and ASCII has no need of it.
-        beyond_ascii = pl.when(term.str.len_bytes() != term.str.len_chars()).then(term)
-        text = beyond_ascii.str.normalize("NFC").fill_null(term)
-        text = text.str.to_lowercase() if self.lowercase else text
-        stop_words = pl.Series(list(self.stop_words), dtype=pl.String).implode()
-        words = (
-            documents.to_frame("term")
-            .select(text.str.extract_all(r"\w\w+"))
-            .with_row_index("row")
-            .explode("term")
-            .filter(term.is_not_null() & ~term.is_in(stop_words))
-        )
-        grams = [words]
-        while len(grams) < self.ngrams and grams[-1].height:
-            joined = pl.concat_str([term.shift(-k) for k in range(len(grams) + 1)], separator=" ")
-            grams.append(words.with_columns(joined).filter(row == row.shift(-len(grams))))
-        return pl.concat(grams)
+    row, term = pl.col("row"), pl.col("term")
+    # Normalising costs as much as finding the words, and ASCII has no need of it.
+    beyond_ascii = pl.when(term.str.len_bytes() != term.str.len_chars()).then(term)
+    text = beyond_ascii.str.normalize("NFC").fill_null(term)
+    text = text.str.to_lowercase() if tokeniser.lowercase else text
+    stop_words = pl.Series(list(tokeniser.stop_words), dtype=pl.String).implode()
+    words = (
+        documents.to_frame("term")
+        .select(text.str.extract_all(r"\w\w+"))
+        .with_row_index("row")
+        .explode("term")
+        .filter(term.is_not_null() & ~term.is_in(stop_words))
+    )
+    grams = [words]
+    while len(grams) < tokeniser.ngrams and grams[-1].height:
+        joined = pl.concat_str([term.shift(-k) for k in range(len(grams) + 1)], separator=" ")
+        grams.append(words.with_columns(joined).filter(row == row.shift(-len(grams))))
+    return pl.concat(grams)
 
 
 def _chunks(documents: pl.Series) -> list[pl.Series]:
@@ -130,18 +97,3 @@ def _sorted_pairs(rows: HostArray, codes: HostArray) -> tuple[HostArray, HostArr
     keys = np.sort(rows.astype(np.int64) << 32 | codes)
     keys = keys[np.diff(keys, prepend=-1) != 0]
     return keys >> 32, keys.astype(np.int32)
-
-
-def _stop_words(stop_words: str | Iterable[str] | None) -> Iterable[str]:
-    if stop_words is None:
-        return ()
-    if isinstance(stop_words, str):
-        if stop_words == "english":
-            from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-            return frozenset(ENGLISH_STOP_WORDS)
-    elif isinstance(stop_words, Iterable):
-        words = list(stop_words)
-        if all(isinstance(word, str) for word in words):
-            return words
-    raise InputError(f'stop_words must be "english", a list of words or None, not {stop_words!r}.')

@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-import numbers
 from typing import Any
 
 import narwhals as nw
@@ -26,11 +25,6 @@ def is_missing(value: object) -> bool:
 def is_partitioned(data: object) -> bool:
     """A Dask array, data frame, series or bag, told without importing Dask."""
     return hasattr(type(data), "to_delayed")
-
-
-def require_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def on_host(data: Any) -> HostArray:

@@ -15,7 +15,6 @@ from sklearn.utils.validation import check_is_fitted
 from gpurules.backends.engine import Engine
 from gpurules.backends.selection import check_name, check_settings, open_engine
 from gpurules.encoding.targets import Targets, check_classes, encode_targets
-from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.encoding.training import Encoded, Options, encode
 from gpurules.encoding.values import is_partitioned
 from gpurules.encoding.weights import encode_weights
@@ -25,6 +24,7 @@ from gpurules.estimators.parameters import check_count
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search, run
 from gpurules.learners.theory import Theory
+from gpurules.rules.tokeniser import Tokeniser
 
 Prepared = tuple[Encoded, Targets, float, AbstractContextManager[Engine]]
 """With what one row weighs in the user's terms, and the engine to learn on."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from numpy.random import RandomState
 
 from gpurules.backends.engine import Engine
-from gpurules.encoding.spelling import spell_label
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded, Options
 from gpurules.errors import InputError, RuleWarning
@@ -20,6 +19,7 @@ from gpurules.learners.boosted.voting import VotingLearner
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory, heaviest
+from gpurules.rules.spelling import spell_label
 
 YES_OR_NO = [
     pair.split() for pair in ("0 1", "-1 1", "0.0 1.0", "-1.0 1.0", "false true", "no yes", "n y")

@@ -6,7 +6,8 @@ import math
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.learners.theory import ItemRule, Theory
-from gpurules.rules import Rule, RuleSet
+from gpurules.rule_set import RuleSet
+from gpurules.rules import Rule
 
 MOST_MISTAKEN = 10  # classes named among a rule's errors; the others share the rest evenly
 

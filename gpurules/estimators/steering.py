@@ -15,12 +15,13 @@ from gpurules.backends.engine import Engine
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import Terms
 from gpurules.encoding.partitioned.prediction import evaluate
-from gpurules.encoding.spelling import spell_label
 from gpurules.errors import InputError
 from gpurules.learners.boosted.task import GivenRule
-from gpurules.rules import Rule, RuleSet
+from gpurules.rule_set import RuleSet
+from gpurules.rules import Model, Rule
 from gpurules.rules.parsing import parse
 from gpurules.rules.rule import Label
+from gpurules.rules.spelling import spell_label
 from gpurules.rules.storage import load
 from gpurules.rules.validation import Fault, validate
 
@@ -116,7 +117,7 @@ def _check_against(encoded: Encoded, rules: Sequence[Rule]) -> None:
     bare = tuple(Rule(rule.conditions, 0) for rule in rules)
     schema = encoded.schema(c for rule in rules for c in rule.conditions)
     try:
-        validate(RuleSet(rules=bare, defaults=(Rule((), 0),), classes=(0,), schema=schema))
+        validate(Model(rules=bare, defaults=(Rule((), 0),), classes=(0,), schema=schema))
     except Fault as fault:
         at = f"{replace(rules[fault.part], covered=0)}: " if isinstance(fault.part, int) else ""
         raise InputError(f"initial_rules: {at}{fault.cause}") from None

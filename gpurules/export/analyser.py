@@ -3,11 +3,11 @@
 import unicodedata
 from typing import Any
 
-from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.export import characters
 from gpurules.export.characters import DOTTED_I
 from gpurules.export.plan import Plan, require_unicode
-from gpurules.rules.words import shown
+from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import Tokeniser
 
 NAME = "gpurules"
 MAX_WORD = 8000

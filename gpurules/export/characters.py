@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from gpurules.backends.device import HostArray
-from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.rules.tokeniser import Tokeniser
 
 Ranges = tuple[tuple[int, int], ...]
 

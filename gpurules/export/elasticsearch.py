@@ -19,9 +19,9 @@ from gpurules.export.selection import (
     verdicts,
     wanted_and_barred,
 )
+from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
-from gpurules.rules.rule_set import RuleSet
-from gpurules.rules.words import shown
+from gpurules.rules.spelling import shown
 
 Json: TypeAlias = dict[str, Any]
 
@@ -40,8 +40,8 @@ _FIELDS: dict[str, Json] = {
 _DATES = (datetime.datetime(1970, 1, 1), datetime.datetime(2262, 1, 1))
 
 
-def to_elasticsearch(rule_set: RuleSet, text_column: str | None = None) -> Json:
-    plan = Plan(rule_set, "Elasticsearch", text_column)
+def to_elasticsearch(model: Model, text_column: str | None = None) -> Json:
+    plan = Plan(model, "Elasticsearch", text_column)
     analyser.check_fields(plan)
     fields = {name: dict(_FIELDS[kind]) for name, kind in plan.columns.items()}
     index: Json = {"mappings": {"properties": fields}}

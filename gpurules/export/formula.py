@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from gpurules.encoding.schema import ColumnType
+from gpurules.rules.schema import ColumnType
 
 Operand: TypeAlias = str | bool | float | datetime.datetime | None
 

@@ -10,16 +10,16 @@ from gpurules.export.selection import (
     verdicts,
     wanted_and_barred,
 )
+from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
-from gpurules.rules.rule_set import RuleSet
-from gpurules.rules.words import shown
+from gpurules.rules.spelling import shown
 
 _EVERYTHING = "*:*"
 _KEYWORDS = ("AND", "OR", "NOT", "TO")
 
 
-def to_lucene(rule_set: RuleSet, text_column: str | None = None) -> dict[Label, str]:
-    plan = Plan(rule_set, "Lucene", text_column)
+def to_lucene(model: Model, text_column: str | None = None) -> dict[Label, str]:
+    plan = Plan(model, "Lucene", text_column)
     if plan.decision == "vote":
         plan.refuse(
             "these rules vote, and a query string cannot add up points. Export to Elasticsearch, "

@@ -5,14 +5,14 @@ import math
 from collections import defaultdict
 from typing import NamedTuple, NoReturn
 
-from gpurules.encoding.condition import Condition, Interval
-from gpurules.encoding.schema import ColumnType
-from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.errors import InputError
 from gpurules.export.formula import Check, Formula, all_of, either
+from gpurules.rules.conditions import Condition, Interval
+from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
-from gpurules.rules.rule_set import RuleSet
-from gpurules.rules.words import shown
+from gpurules.rules.schema import ColumnType
+from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import Tokeniser
 
 DEFAULT_TEXT_COLUMN = "text"
 
@@ -28,15 +28,15 @@ class Step(NamedTuple):
 class Plan:
     """``form`` names the export in refusals."""
 
-    def __init__(self, rule_set: RuleSet, form: str, text_column: str | None = None) -> None:
-        schema = rule_set.schema
+    def __init__(self, model: Model, form: str, text_column: str | None = None) -> None:
+        schema = model.schema
         self.form = form
-        self.classes = rule_set.classes
-        self.decision = rule_set.decision
-        self.single_label = rule_set.label_form == "single"
-        self.default = rule_set.defaults[0].label
+        self.classes = model.classes
+        self.decision = model.decision
+        self.single_label = model.label_form == "single"
+        self.default = model.defaults[0].label
         """Only ``first`` has just the one."""
-        self.start = {rule.label: rule.points for rule in rule_set.defaults}
+        self.start = {rule.label: rule.points for rule in model.defaults}
         self.tokeniser = schema.tokeniser or Tokeniser()
         self.documents = None
         """The one column of a model whose input is text."""
@@ -46,7 +46,7 @@ class Plan:
             self.refuse("a text column was named, but these rules name their own columns")
 
         conditions = defaultdict(list)
-        for rule in rule_set:
+        for rule in model:
             for condition in rule.conditions:
                 conditions[self._column(condition)].append(condition)
         declared = {column.name: column.type for column in schema.columns}
@@ -63,7 +63,7 @@ class Plan:
         }
         self.steps = [
             Step(all_of(map(self._formula, rule.conditions)), rule.label, rule.points)
-            for rule in rule_set
+            for rule in model
         ]
         self.steps_of: dict[Label, list[Step]] = {label: [] for label in self.classes}
         for step in self.steps:

@@ -11,9 +11,9 @@ from xml.etree.ElementTree import Element, indent, tostring
 
 from gpurules.export.formula import ALWAYS, All, Check, Either, Formula, Operand, checks
 from gpurules.export.plan import Plan, refuse
+from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
-from gpurules.rules.rule_set import RuleSet
-from gpurules.rules.words import shown
+from gpurules.rules.spelling import shown
 
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _TYPES = {
@@ -35,8 +35,8 @@ _OPERATORS = {
 }
 
 
-def to_pmml(rule_set: RuleSet) -> str:
-    plan = Plan(rule_set, "PMML")
+def to_pmml(rules: Model) -> str:
+    plan = Plan(rules, "PMML")
     if plan.terms:
         plan.refuse(
             "the rules test words, and its TextIndex cannot normalise Unicode as the tokeniser "
@@ -48,7 +48,7 @@ def to_pmml(rule_set: RuleSet) -> str:
     if plan.single_label:
         if any(type(label) is int and abs(label) >= 2**31 for label in plan.classes):
             plan.refuse("evaluators hold an integer label in 32 bits, and these are larger")
-        target = rule_set.target or "prediction"
+        target = rules.target or "prediction"
         target = plan.fresh_name(target) if target in plan.columns else target
         values = [_node("Value", value=label) for label in plan.classes]
         kind = _LABEL_TYPES[type(plan.classes[0])]

@@ -12,7 +12,7 @@ from gpurules.export import characters
 from gpurules.export import python_runtime as runtime
 from gpurules.export.formula import All, Check, Either, Formula, Operand
 from gpurules.export.plan import Plan
-from gpurules.rules.rule_set import RuleSet
+from gpurules.rules.model import Model
 
 _HEAD = '''"""Rules exported by gpurules."""
 
@@ -34,13 +34,13 @@ _READERS: dict[str, Callable[..., object]] = {
 }
 
 
-def to_python(rule_set: RuleSet) -> str:
-    plan = Plan(rule_set, "Python")
+def to_python(model: Model) -> str:
+    plan = Plan(model, "Python")
     helpers = [runtime._is_missing, *(_READERS[kind] for kind in plan.columns.values())]
     helpers += [runtime._terms] if plan.terms else []
     argument, given = ("document", "a string") if plan.documents else ("row", "one row")
     result = "The label" if plan.single_label else "The list of labels"
-    body = [f'"""{result} of {given}."""', *_reading(plan, rule_set), *_deciding(plan)]
+    body = [f'"""{result} of {given}."""', *_reading(plan, model), *_deciding(plan)]
     sections = [
         _HEAD,
         "\n    ".join([f"def predict({argument}):", *body]),
@@ -50,16 +50,16 @@ def to_python(rule_set: RuleSet) -> str:
     return "\n\n\n".join(sections) + "\n"
 
 
-def _reading(plan: Plan, rule_set: RuleSet) -> Iterator[str]:
+def _reading(plan: Plan, model: Model) -> Iterator[str]:
     if not plan.columns:
         return
     if plan.documents:
         yield "terms = _terms(_string(document), *_TOKENISER)"
         return
-    positions = {c.name: c.position for c in rule_set.schema.columns if c.name in plan.columns}
+    positions = {c.name: c.position for c in model.schema.columns if c.name in plan.columns}
     if None not in positions.values():
         yield 'if not hasattr(row, "keys"):'
-        if (width := rule_set.schema.width) is not None:
+        if (width := model.schema.width) is not None:
             yield f"    if len(row) != {width}:"
             yield f'        raise ValueError("a row without column names needs {width} values")'
         yield f"    row = {{name: row[at] for name, at in {positions!r}.items()}}"

@@ -8,9 +8,9 @@ from gpurules.export.plan import Plan
 from gpurules.export.sql_dialects import DIALECTS
 from gpurules.export.sql_syntax import Dialect, chained, grouped
 from gpurules.export.sql_text import term_test, tokenised
+from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
-from gpurules.rules.rule_set import RuleSet
-from gpurules.rules.words import shown
+from gpurules.rules.spelling import shown
 
 _OPERATORS = {"==": "=", "!=": "<>", "<=": "<=", ">": ">"}
 _MAX_REPEATS = 50
@@ -19,11 +19,11 @@ _MAX_BOUND = 1000
 """PostgreSQL selects at most 1,664 columns, and SQLite 2,000."""
 
 
-def to_sql(rule_set: RuleSet, dialect: str, text_column: str | None = None) -> str:
+def to_sql(model: Model, dialect: str, text_column: str | None = None) -> str:
     if dialect not in DIALECTS:
         raise InputError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}.")
     sql = DIALECTS[dialect]
-    return _Writer(Plan(rule_set, sql.title, text_column), sql).expression()
+    return _Writer(Plan(model, sql.title, text_column), sql).expression()
 
 
 class _Writer:

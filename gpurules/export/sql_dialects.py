@@ -6,14 +6,14 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 
-from gpurules.encoding.schema import ColumnType
 from gpurules.encoding.values import to_microseconds
 from gpurules.export.characters import escaped
 from gpurules.export.formula import Operand
 from gpurules.export.plan import require_unicode
 from gpurules.export.sql_syntax import Dialect, chained
 from gpurules.rules.rule import Label
-from gpurules.rules.words import shown
+from gpurules.rules.schema import ColumnType
+from gpurules.rules.spelling import shown
 
 
 class DuckDB(Dialect):

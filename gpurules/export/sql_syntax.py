@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from gpurules.encoding.schema import ColumnType
 from gpurules.export.formula import Operand
 from gpurules.export.plan import refuse, require_unicode
 from gpurules.rules.rule import Label
-from gpurules.rules.words import shown
+from gpurules.rules.schema import ColumnType
+from gpurules.rules.spelling import shown
 
 GROUP = 32
 """A chain of operators is as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000."""

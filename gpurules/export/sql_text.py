@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.export import characters
 from gpurules.export.characters import DOTTED_I, Ranges
 from gpurules.export.sql_dialects import DuckDB, SQLite
 from gpurules.export.sql_syntax import Dialect
+from gpurules.rules.tokeniser import Tokeniser
 
 
 def term_test(sql: Dialect, document: str, term: str, *, present: bool) -> str:

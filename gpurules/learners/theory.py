@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from gpurules.backends.matrix import ItemCondition
-from gpurules.encoding.condition import Condition
+from gpurules.rules.conditions import Condition
 
 Conditions: TypeAlias = tuple[ItemCondition, ...]
 

@@ -13,7 +13,7 @@ from gpurules.readers.numbers import parse_numbers, plain_numbers
 from gpurules.readers.options import listed
 
 if TYPE_CHECKING:
-    from gpurules.encoding.schema import ColumnType
+    from gpurules.rules.schema import ColumnType
 
 MISSING = ("", "?", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", r"\N")
 """Missing in any column."""

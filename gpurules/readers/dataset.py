@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from scipy.sparse import csr_matrix
 
-    from gpurules.encoding.schema import ColumnType
+    from gpurules.rules.schema import ColumnType
 
 OWN_TARGET = "class"
 """The name of the labels in a format that has no column names."""

@@ -16,7 +16,7 @@ from gpurules.readers.options import ReadOptions
 from gpurules.readers.source import open_source
 
 if TYPE_CHECKING:
-    from gpurules.encoding.schema import ColumnType
+    from gpurules.rules.schema import ColumnType
 
 # Each module has `datasets(source, request)`, which yields once unless batches are asked for.
 _MODULES = {

@@ -5,9 +5,9 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from gpurules.encoding.mention import where_mentioned
 from gpurules.errors import InputError
 from gpurules.readers import limits
+from gpurules.rules.mention import where_mentioned
 
 _LISTED_NAMES = 20
 

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gpurules.encoding.mention import where_mentioned
 from gpurules.errors import InputError
 from gpurules.readers import names
 from gpurules.readers.dataset import Dataset, Request
+from gpurules.rules.mention import where_mentioned
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from gpurules.readers.names import resolve, shown
 from gpurules.readers.options import ReadOptions, listed
 
 if TYPE_CHECKING:
-    from gpurules.encoding.schema import ColumnType
+    from gpurules.rules.schema import ColumnType
 
 
 @dataclass(frozen=True)

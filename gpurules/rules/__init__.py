@@ -1,8 +1,7 @@
-"""The model: predict, print, parse, save and load."""
+"""The model as plain data, with its text and its file."""
 
-from gpurules.encoding.condition import Condition
+from gpurules.rules.conditions import Condition
+from gpurules.rules.model import Model
 from gpurules.rules.rule import Rule
-from gpurules.rules.rule_set import RuleSet
-from gpurules.rules.storage import load
 
-__all__ = ["Condition", "Rule", "RuleSet", "load"]
+__all__ = ["Condition", "Model", "Rule"]

@@ -8,13 +8,13 @@ import datetime
 import math
 from typing import Any
 
-from gpurules.encoding.condition import Condition, Interval, Value
-from gpurules.encoding.schema import Column, Schema
-from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.errors import InputError
+from gpurules.rules.conditions import Condition, Interval, Value
+from gpurules.rules.model import Model
 from gpurules.rules.rule import Rule
-from gpurules.rules.rule_set import RuleSet
-from gpurules.rules.words import shown
+from gpurules.rules.schema import Column, Schema
+from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import Tokeniser
 
 FORMAT = "gpurules"
 VERSION = 1
@@ -28,20 +28,20 @@ _TOKENISER = ("lowercase", "stop_words", "ngrams")
 _RULE = ("conditions", "label", "covered", "errors", "points", "mistaken")
 
 
-def to_document(rule_set: RuleSet) -> dict[str, Any]:
+def to_document(model: Model) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": VERSION,
-        **_attributes(rule_set, (*_SETTINGS, "classes", "class_totals")),
-        "schema": _write_schema(rule_set.schema),
-        "rules": [_write_rule(rule) for rule in rule_set.rules],
-        "defaults": [_write_rule(rule) for rule in rule_set.defaults],
+        **_attributes(model, (*_SETTINGS, "classes", "class_totals")),
+        "schema": _write_schema(model.schema),
+        "rules": [_write_rule(rule) for rule in model.rules],
+        "defaults": [_write_rule(rule) for rule in model.defaults],
     }
 
 
-def from_document(document: object) -> RuleSet:
+def from_document(document: object) -> Model:
     model = _object(document, "the model", _MODEL)
-    return RuleSet(
+    return Model(
         **{key: model[key] for key in _SETTINGS},
         classes=_list(model, "classes"),
         class_totals=_list(model, "class_totals"),

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
-from gpurules.encoding.condition import Op
-from gpurules.encoding.schema import Column, ColumnType
 from gpurules.errors import InputError
-from gpurules.rules.words import Line, Word, shown
+from gpurules.rules.conditions import Op
+from gpurules.rules.schema import Column, ColumnType
+from gpurules.rules.spelling import shown
+from gpurules.rules.words import Line, Word
 
 Role: TypeAlias = Literal["rule", "first", "any", "vote"]
 """An ordinary rule, or a default as one of the decisions writes it."""

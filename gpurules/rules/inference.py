@@ -5,11 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gpurules.encoding.condition import Condition, Interval, Value
-from gpurules.encoding.schema import Column, ColumnType, Schema
-from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.rules.conditions import Condition, Interval, Value
 from gpurules.rules.grammar import DraftCondition
-from gpurules.rules.printing import english_stop_words
+from gpurules.rules.schema import Column, ColumnType, Schema
+from gpurules.rules.tokeniser import Tokeniser, english_stop_words
 
 _UNNAMED = re.compile(r"x([0-9]{1,12})")
 """What the columns of an array without names are called."""

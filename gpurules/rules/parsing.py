@@ -6,18 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gpurules.encoding.mention import mention
-from gpurules.encoding.schema import Schema
 from gpurules.errors import InputError
 from gpurules.rules import grammar
 from gpurules.rules.grammar import DraftRule
 from gpurules.rules.inference import infer_schema, typed
 from gpurules.rules.limits import MAX_FILE_BYTES, MAX_LINE_LENGTH, MAX_RULES
+from gpurules.rules.mention import mention
+from gpurules.rules.model import Model
 from gpurules.rules.printing import DEFAULT_ARROWS
 from gpurules.rules.rule import Label, Rule
-from gpurules.rules.rule_set import RuleSet
+from gpurules.rules.schema import Schema
+from gpurules.rules.spelling import shown
 from gpurules.rules.validation import Fault, validate
-from gpurules.rules.words import Line, Word, shown
+from gpurules.rules.words import Line, Word
 
 
 @dataclass
@@ -30,17 +31,17 @@ class _Draft:
     needs_default: bool = True
 
 
-def parse(text: str, needs_default: bool = True) -> RuleSet:
+def parse(text: str, needs_default: bool = True) -> Model:
     """Rules that a learner is to go on from need no default: it will choose its own."""
     draft = _read(text)
     draft.needs_default = needs_default
-    rule_set = _build(draft)
+    model = _build(draft)
     try:
-        validate(rule_set)
+        validate(model)
     except Fault as fault:
         line = draft.lines.get(fault.part)
         raise InputError(f"line {line}: {fault.cause}" if line else str(fault)) from None
-    return rule_set
+    return model
 
 
 @contextmanager
@@ -81,7 +82,7 @@ def _read_line(draft: _Draft, line: Line, number: int) -> None:
             raise InputError(f"{key} is already set on line {draft.lines[key]}")
 
 
-def _build(draft: _Draft) -> RuleSet:
+def _build(draft: _Draft) -> Model:
     settings = draft.settings
     decision = _decision(draft)
     classes, label_of = _classes(draft)
@@ -90,7 +91,7 @@ def _build(draft: _Draft) -> RuleSet:
     ordinary = [line for line, rule in draft.rules.items() if rule.role == "rule"]
     defaults = _default_lines(draft, rules, decision, classes)
     draft.lines.update(enumerate(ordinary + list(defaults.values())))
-    return RuleSet(
+    return Model(
         rules=tuple(rules[line] for line in ordinary),
         defaults=tuple(rules.get(line, Rule((), label)) for label, line in defaults.items()),
         classes=tuple(sorted(classes)),

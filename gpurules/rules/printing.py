@@ -1,60 +1,22 @@
-"""A rule set as text: the rules, then the settings that they need in order to run."""
+"""The settings that follow printed rules, so that the text is the whole model."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
-from gpurules.encoding.schema import Column, Schema
-from gpurules.encoding.spelling import spell_label, spell_name, spell_number
-from gpurules.encoding.tokeniser import Tokeniser
-from gpurules.rules.rule import spell_rule
-
-if TYPE_CHECKING:
-    from gpurules.rules.rule_set import RuleSet
+from gpurules.rules.schema import Column, Schema
+from gpurules.rules.spelling import spell_name
+from gpurules.rules.tokeniser import Tokeniser, english_stop_words
 
 DEFAULT_ARROWS = {"first": "OTHERWISE =>", "any": "OTHERWISE => NOT", "vote": "START =>"}
 LIST_WIDTH = 84
 
 
-def spell_rule_set(rule_set: "RuleSet") -> str:
-    votes = rule_set.decision == "vote"
-    default_arrow = DEFAULT_ARROWS[rule_set.decision]
-    lines = [
-        *(spell_rule(rule, with_points=votes, arrow="ALWAYS =>") for rule in rule_set.rules),
-        *(spell_rule(rule, with_points=votes, arrow=default_arrow) for rule in rule_set.defaults),
-        "",
-        *_output_settings(rule_set),
-        *_input_settings(rule_set.schema),
-    ]
-    return "\n".join(lines)
-
-
-def english_stop_words() -> frozenset[str]:
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # Slow to import.
-
-    return frozenset(ENGLISH_STOP_WORDS)
-
-
-def _output_settings(rule_set: "RuleSet") -> Iterator[str]:
-    yield f"decision: {rule_set.decision}"
-    if rule_set.estimate != "laplace":
-        yield f"estimate: {rule_set.estimate}"
-    if rule_set.scale != 1:
-        yield f"scale: {spell_number(rule_set.scale)}"
-    if rule_set.label_form != "single":
-        yield f"labels: {rule_set.label_form}"
-    if rule_set.target is not None:
-        yield f"target: {spell_name(rule_set.target)}"
-    yield from _listed("classes", map(spell_label, rule_set.classes))
-    yield from _listed("class totals", map(spell_number, rule_set.class_totals))
-
-
-def _input_settings(schema: Schema) -> Iterator[str]:
+def input_settings(schema: Schema) -> Iterator[str]:
     yield f"input: {schema.kind}"
     if schema.text_column is not None:
         yield f"text column: {spell_name(schema.text_column)}"
     if schema.width is not None:
         yield f"width: {schema.width}"
-    yield from _listed("columns", map(_spell_column, schema.columns))
+    yield from listed("columns", map(_spell_column, schema.columns))
     if schema.tokeniser is not None:
         yield from _tokeniser_settings(schema.tokeniser)
 
@@ -70,11 +32,11 @@ def _tokeniser_settings(tokeniser: Tokeniser) -> Iterator[str]:
     if stop_words and stop_words >= english_stop_words():
         options.append("english stop words")
         stop_words -= english_stop_words()
-    yield from _listed("tokeniser", options)
-    yield from _listed("stop words", map(spell_name, sorted(stop_words)))
+    yield from listed("tokeniser", options)
+    yield from listed("stop words", map(spell_name, sorted(stop_words)))
 
 
-def _listed(key: str, entries: Iterable[str]) -> Iterator[str]:
+def listed(key: str, entries: Iterable[str]) -> Iterator[str]:
     """A long list takes several lines, each of which repeats the key."""
     line = ""
     for entry in entries:

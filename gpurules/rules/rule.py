@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from gpurules.encoding.condition import Condition
-from gpurules.encoding.spelling import spell_label, spell_number
+from gpurules.rules.conditions import Condition
+from gpurules.rules.spelling import spell_label, spell_number
 
 Label: TypeAlias = str | bool | int | float
 
@@ -25,19 +25,17 @@ class Rule:
     """``errors`` by true class, where the learner counted that."""
 
     def __str__(self) -> str:
-        return spell_rule(self, with_points=self.points != 0)
+        return self.spelled(with_points=self.points != 0)
 
+    def spelled(self, *, with_points: bool, arrow: str = "OTHERWISE =>") -> str:
+        """The rule's line. One without conditions opens with ``arrow``, which tells its role."""
+        head = " AND ".join(map(str, self.conditions)) + " =>" if self.conditions else arrow
+        points = f" {self.points:+d}" if with_points else ""
+        return f"{head} {spell_label(self.label)}{points}{self._counts()}"
 
-def spell_rule(rule: Rule, *, with_points: bool, arrow: str = "OTHERWISE =>") -> str:
-    """The rule's line. One without conditions opens with ``arrow``, which tells its role."""
-    head = " AND ".join(map(str, rule.conditions)) + " =>" if rule.conditions else arrow
-    points = f" {rule.points:+d}" if with_points else ""
-    return f"{head} {spell_label(rule.label)}{points}{_spell_counts(rule)}"
-
-
-def _spell_counts(rule: Rule) -> str:
-    if not rule.covered and not rule.mistaken:
-        return ""
-    counts = f"covers {spell_number(rule.covered)}, errors {spell_number(rule.errors)}"
-    mistaken = ", ".join(f"{spell_label(label)} {spell_number(n)}" for label, n in rule.mistaken)
-    return f"  ({counts}: {mistaken})" if mistaken else f"  ({counts})"
+    def _counts(self) -> str:
+        if not self.covered and not self.mistaken:
+            return ""
+        counts = f"covers {spell_number(self.covered)}, errors {spell_number(self.errors)}"
+        mistaken = ", ".join(f"{spell_label(k)} {spell_number(n)}" for k, n in self.mistaken)
+        return f"  ({counts}: {mistaken})" if mistaken else f"  ({counts})"

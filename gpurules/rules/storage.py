@@ -10,17 +10,17 @@ from gpurules.errors import InputError
 from gpurules.files import atomic_write
 from gpurules.rules.document import FORMAT, VERSION, from_document, to_document
 from gpurules.rules.limits import MAX_FILE_BYTES
+from gpurules.rules.model import Model
 from gpurules.rules.parsing import parse
-from gpurules.rules.rule_set import RuleSet
+from gpurules.rules.spelling import shown
 from gpurules.rules.validation import validate
-from gpurules.rules.words import shown
 
 
-def save(rule_set: RuleSet, path: str | os.PathLike[str]) -> None:
+def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Never replaces a file with one that `load` would refuse."""
     try:
-        validate(rule_set)
-        content = _to_json(to_document(rule_set)).encode()
+        validate(model)
+        content = _to_json(to_document(model)).encode()
         _check_size(content)
     except InputError as error:
         raise InputError(f"cannot save the model: {error}") from None
@@ -28,8 +28,8 @@ def save(rule_set: RuleSet, path: str | os.PathLike[str]) -> None:
         file.write(content)
 
 
-def load(path: str | os.PathLike[str], *, needs_default: bool = True) -> RuleSet:
-    """Read a model that `RuleSet.save` wrote, or a text file of rules. Runs nothing from it."""
+def load(path: str | os.PathLike[str], needs_default: bool = True) -> Model:
+    """From JSON or from rule text."""
     try:
         text = _read_text(Path(path))
         return (
@@ -71,7 +71,7 @@ def _to_json(document: dict[str, Any]) -> str:
     return "{\n" + ",\n".join(entries) + "\n}\n"
 
 
-def _from_json(text: str) -> RuleSet:
+def _from_json(text: str) -> Model:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -80,11 +80,11 @@ def _from_json(text: str) -> RuleSet:
         raise InputError("it is JSON, but not a gpurules model")
     _check_version(document.get("version"))
     try:
-        rule_set = from_document(document)
-        validate(rule_set)
+        model = from_document(document)
+        validate(model)
     except (InputError, RecursionError) as error:
         raise InputError(f"it is damaged: {error}") from None
-    return rule_set
+    return model
 
 
 def _check_version(version: object) -> None:

@@ -2,9 +2,9 @@
 
 import unicodedata
 
-from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.errors import InputError
-from gpurules.rules.words import shown
+from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import Tokeniser
 
 
 def check_term(term: str, tokeniser: Tokeniser | None) -> None:

@@ -10,16 +10,15 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, get_args
 
-from gpurules.encoding.condition import Condition, Interval, Op
-from gpurules.encoding.schema import Column, ColumnType, Schema
-from gpurules.encoding.tokeniser import MAX_NGRAMS
 from gpurules.errors import InputError
 from gpurules.rules import limits
-from gpurules.rules.estimates import Estimate
+from gpurules.rules.conditions import Condition, Interval, Op
+from gpurules.rules.model import Decision, Estimate, LabelForm, Model
 from gpurules.rules.rule import Label, Rule
-from gpurules.rules.rule_set import Decision, LabelForm, RuleSet
+from gpurules.rules.schema import Column, ColumnType, Schema
+from gpurules.rules.spelling import shown
 from gpurules.rules.terms import check_term
-from gpurules.rules.words import shown
+from gpurules.rules.tokeniser import MAX_NGRAMS
 
 _OPS = {
     "flag": ("present", "absent", "missing"),
@@ -45,23 +44,23 @@ class Fault(InputError):
         return f"{place}: {self.cause}"
 
 
-def validate(rule_set: RuleSet) -> None:
+def validate(model: Model) -> None:
     """Raise a `Fault` for the first thing that is wrong."""
     with _checking("rules"):
-        _require(len(rule_set) <= limits.MAX_RULES, f"at most {limits.MAX_RULES:,} are allowed")
-    _check_decision(rule_set)
-    _check_classes(rule_set)
-    _check_schema(rule_set.schema)
-    types = {column.name: column.type for column in rule_set.schema.columns}
-    classes = frozenset(rule_set.classes)
-    for index, rule in enumerate(rule_set.rules + rule_set.defaults):
+        _require(len(model) <= limits.MAX_RULES, f"at most {limits.MAX_RULES:,} are allowed")
+    _check_decision(model)
+    _check_classes(model)
+    _check_schema(model.schema)
+    types = {column.name: column.type for column in model.schema.columns}
+    classes = frozenset(model.classes)
+    for index, rule in enumerate(model.rules + model.defaults):
         with _checking(index):
-            _check_outcome(rule, classes, votes=rule_set.decision == "vote")
+            _check_outcome(rule, classes, votes=model.decision == "vote")
             _check_range("the number of conditions", len(rule.conditions), 0, limits.MAX_CONDITIONS)
             for condition in rule.conditions:
-                _check_condition(condition, rule_set.schema, types)
+                _check_condition(condition, model.schema, types)
     with _checking("defaults"):
-        _check_defaults(rule_set)
+        _check_defaults(model)
 
 
 @contextmanager
@@ -94,23 +93,23 @@ def _check_range(what: str, value: Any, low: float, high: float) -> None:
         raise InputError(f"{what} must be {kind} from {low} to {high}; found {shown(value)}")
 
 
-def _check_decision(rule_set: RuleSet) -> None:
+def _check_decision(model: Model) -> None:
     with _checking("decision"):
-        _check_choice("the decision", rule_set.decision, get_args(Decision))
+        _check_choice("the decision", model.decision, get_args(Decision))
     with _checking("labels"):
         forms = {"first": ("single",), "any": ("matrix", "lists"), "vote": get_args(LabelForm)}
-        what = f"where the decision is {rule_set.decision}, the form of the labels"
-        _check_choice(what, rule_set.label_form, forms[rule_set.decision])
+        what = f"where the decision is {model.decision}, the form of the labels"
+        _check_choice(what, model.label_form, forms[model.decision])
     with _checking("estimate"):
-        _check_choice("the estimate", rule_set.estimate, get_args(Estimate))
+        _check_choice("the estimate", model.estimate, get_args(Estimate))
     with _checking("scale"):
-        _check_range("the scale", rule_set.scale, limits.MIN_SCALE, limits.MAX_SCALE)
+        _check_range("the scale", model.scale, limits.MIN_SCALE, limits.MAX_SCALE)
     with _checking("target"):
-        _require(isinstance(rule_set.target, str | None), "the name must be text")
+        _require(isinstance(model.target, str | None), "the name must be text")
 
 
-def _check_classes(rule_set: RuleSet) -> None:
-    classes: tuple[Any, ...] = rule_set.classes
+def _check_classes(model: Model) -> None:
+    classes: tuple[Any, ...] = model.classes
     with _checking("classes"):
         types = {type(label) for label in classes}
         _require(
@@ -122,10 +121,10 @@ def _check_classes(rule_set: RuleSet) -> None:
         _require(in_order, "the classes must be distinct and sorted")
     with _checking("class totals"):
         _require(
-            len(rule_set.class_totals) in (0, len(classes)),
+            len(model.class_totals) in (0, len(classes)),
             "each class needs one total, in the order of classes: (0 for a new one)",
         )
-        for total in rule_set.class_totals:
+        for total in model.class_totals:
             _check_range("a total", total, 0, limits.MAX_WEIGHT)
 
 
@@ -158,13 +157,13 @@ def _check_columns(columns: Collection[Column], width: int) -> None:
             _check_range(f"the position of {name}", column.position, 0, width - 1)
 
 
-def _check_defaults(rule_set: RuleSet) -> None:
-    _require(not any(rule.conditions for rule in rule_set.defaults), "a default has no conditions")
-    labels = tuple(rule.label for rule in rule_set.defaults)
-    if rule_set.decision == "first":
+def _check_defaults(model: Model) -> None:
+    _require(not any(rule.conditions for rule in model.defaults), "a default has no conditions")
+    labels = tuple(rule.label for rule in model.defaults)
+    if model.decision == "first":
         _require(len(labels) == 1, "there must be exactly one")
     else:
-        _require(labels == rule_set.classes, "there must be one for each class, in class order")
+        _require(labels == model.classes, "there must be one for each class, in class order")
 
 
 def _check_outcome(rule: Rule, classes: frozenset[Label], *, votes: bool) -> None:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn, TypeVar
 
-from gpurules.encoding.spelling import BARE, DATE, is_reserved, quote
 from gpurules.errors import InputError
+from gpurules.rules.spelling import BARE, DATE, is_reserved, quote, shown
 
 T = TypeVar("T")
 
@@ -22,12 +22,6 @@ _TOKEN = re.compile(
 # With a leading zero, as in 007, digits are text.
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,399})")
 _NUMBER = re.compile(r"(?ai)[+-]?(?:inf|(?:(?:0|[1-9]\d*)\.?|\d*\.\d+)(?:e[+-]?\d+)?)")
-
-
-def shown(value: object) -> str:
-    """Something from a file, short and safe enough for a message."""
-    text = value if isinstance(value, str) else str(value)
-    return quote(text if len(text) <= 60 else text[:60] + "...")
 
 
 class Word(NamedTuple):

@@ -8,7 +8,7 @@ from unittest import mock
 import polars as pl
 import pytest
 
-from gpurules.encoding.spelling import quote
+from gpurules.rules.spelling import quote
 from tests.cli.conftest import write_csv
 from tests.evaluation.pages import HOSTILE
 

@@ -12,11 +12,11 @@ from gpurules import FeatureSelector, NegationRuleClassifier, RipperClassifier, 
 from gpurules.backends.dask import backend as dask_backend
 from gpurules.backends.dask.engine import ClusterEngine
 from gpurules.backends.requests import Weigh
-from gpurules.encoding.condition import Condition
 from gpurules.encoding.options import Options
 from gpurules.encoding.partitioned.prediction import evaluate
 from gpurules.encoding.partitioned.training import PartitionedData
 from gpurules.errors import BackendError, InputError
+from gpurules.rules.conditions import Condition
 from tests.cluster.data import CUTS, assert_same_fit, cut, documents, table
 
 

@@ -8,9 +8,9 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules.encoding.condition import Condition
-from gpurules.encoding.schema import Column
 from gpurules.errors import InputError
+from gpurules.rules.conditions import Condition
+from gpurules.rules.schema import Column
 from tests.encoding.helpers import (
     DeviceMatrix,
     assert_conditions_select_their_items,

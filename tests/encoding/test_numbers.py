@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from gpurules.encoding.condition import Interval
 from gpurules.encoding.thresholds import number_between
+from gpurules.rules.conditions import Interval
 from tests.encoding.helpers import assert_conditions_select_their_items, dense, described, fit
 
 METHODS = st.sampled_from([None, "equal-width", "class-aware"])

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 
-from gpurules.encoding.condition import Condition
-from gpurules.encoding.schema import Column, Schema
 from gpurules.errors import InputError
+from gpurules.rules.conditions import Condition
+from gpurules.rules.schema import Column, Schema
 from tests.encoding.helpers import (
     assert_conditions_select_their_items,
     conditions,

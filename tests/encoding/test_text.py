@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
 from gpurules.encoding import tokeniser as module
-from gpurules.encoding.condition import Condition
-from gpurules.encoding.schema import Schema
-from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.errors import InputError
+from gpurules.rules.conditions import Condition
+from gpurules.rules.schema import Schema
+from gpurules.rules.tokeniser import Tokeniser
 from tests.encoding.helpers import (
     assert_conditions_select_their_items,
     conditions,

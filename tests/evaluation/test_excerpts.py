@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from gpurules import RuleSet
-from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.encoding.tokeniser import tokenise
 from gpurules.evaluation import explain
 from gpurules.evaluation.explaining.excerpts import Request, excerpts
 from gpurules.evaluation.explaining.highlighting import excerpt, occurrences, split
+from gpurules.rules.tokeniser import Tokeniser
 
 BITS = [
     "Bike",
@@ -50,7 +51,7 @@ def shown(rules, X, words=20):
 @settings(max_examples=80)
 @given(texts, tokenisers)
 def test_the_terms_found_are_the_tokenisers_own(text, tokeniser):
-    terms = set(tokeniser.tokenise(pl.Series([text])).terms)
+    terms = set(tokenise(tokeniser, pl.Series([text])).terms)
     asked = dict.fromkeys(terms | set(map(tokeniser.fold, BITS)), "matched")
     (document,) = split([text], tokeniser)
     assert {term for term, _ in occurrences(document, tokeniser, asked)} == terms

@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import given
 
-from gpurules.encoding.spelling import quote, spell_label
 from gpurules.evaluation.pages.notebook import SHOWN, rule_table_html
-from gpurules.rules import RuleSet
+from gpurules.rule_set import RuleSet
+from gpurules.rules.spelling import quote, spell_label
 from tests.evaluation.pages import HOSTILE, Page
 from tests.rules.models import rule_sets
 

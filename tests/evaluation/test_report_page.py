@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from gpurules import RuleSet
-from gpurules.encoding.spelling import quote
 from gpurules.evaluation import report_html
 from gpurules.evaluation.pages.curve import chart
 from gpurules.evaluation.pages.scores import LARGEST_MATRIX
 from gpurules.printable import printable
+from gpurules.rules.spelling import quote
 from tests.evaluation.pages import HOSTILE, Page
 from tests.evaluation.test_rule_scoring import MODEL, X, Y, labelled_rows
 from tests.rules.test_predict import models

@@ -9,8 +9,9 @@ import polars as pl
 import pytest
 
 from gpurules import InputError
-from gpurules.encoding.schema import Column, Schema
-from gpurules.rules import Rule, RuleSet
+from gpurules.rule_set import RuleSet
+from gpurules.rules import Rule
+from gpurules.rules.schema import Column, Schema
 from gpurules.rules.validation import validate
 from tests.export.search_engines import can_be_indexed
 

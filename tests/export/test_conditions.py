@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from gpurules import RuleSet
-from gpurules.encoding.condition import Interval
 from gpurules.encoding.thresholds import number_between
 from gpurules.rules import Condition
+from gpurules.rules.conditions import Interval
 from tests.export.models import each_alone, only, schema_of
 
 INF = math.inf

@@ -10,10 +10,10 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 
-from gpurules.encoding.schema import Schema
-from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.estimators import LEARNERS
 from gpurules.rules import Condition, Rule
+from gpurules.rules.schema import Schema
+from gpurules.rules.tokeniser import Tokeniser
 from tests.estimators.samples import mixed_table, quiet
 from tests.export.models import (
     ANY,

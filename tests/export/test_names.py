@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from gpurules import InputError
-from gpurules.encoding.schema import Column, Schema
 from gpurules.rules import Condition, Rule
+from gpurules.rules.schema import Column, Schema
 from tests.export.models import ANY, model, only
 
 FIRST, VOTE = ("first", "single"), ("vote", "single")

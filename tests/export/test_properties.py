@@ -10,7 +10,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from gpurules import InputError, RuleSet
-from gpurules.encoding.condition import Interval
+from gpurules.rules.conditions import Interval
 from tests.export.models import only, random_table
 from tests.rules.models import TERMS, rule_sets
 

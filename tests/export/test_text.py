@@ -8,9 +8,10 @@ import polars as pl
 import pytest
 
 from gpurules import RuleSet
-from gpurules.encoding.schema import Schema
-from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.encoding.tokeniser import tokenise
 from gpurules.rules import Condition, Rule
+from gpurules.rules.schema import Schema
+from gpurules.rules.tokeniser import Tokeniser
 from tests.export.models import each_alone, every_decision, model, only, schema_of, varied
 
 with_text = only("python", "duckdb", "postgresql", "lucene", "elasticsearch")
@@ -61,7 +62,7 @@ TOKENISERS = {
 
 
 def terms_of(tokeniser, documents):
-    return tokeniser.tokenise(pl.Series(documents, dtype=pl.String)).terms.to_list()
+    return tokenise(tokeniser, pl.Series(documents, dtype=pl.String)).terms.to_list()
 
 
 def every_term_alone(tokeniser, documents):

@@ -5,11 +5,11 @@ import math
 
 from hypothesis import strategies as st
 
-from gpurules.encoding.condition import Interval
-from gpurules.encoding.schema import Column, Schema
-from gpurules.encoding.tokeniser import Tokeniser
-from gpurules.rules import Condition, Rule, RuleSet
-from gpurules.rules.printing import english_stop_words
+from gpurules.rule_set import RuleSet
+from gpurules.rules import Condition, Rule
+from gpurules.rules.conditions import Interval
+from gpurules.rules.schema import Column, Schema
+from gpurules.rules.tokeniser import Tokeniser, english_stop_words
 
 AWKWARD = [
     *["don't", "c++", "AND", "and", "not", "150p", "free gift", "a,b", "[x]", "東京", "007", "7"],

@@ -7,12 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpurules.encoding.condition import Interval
-from gpurules.encoding.schema import Column, Schema
-from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.encoding.tokeniser import tokenise
 from gpurules.errors import InputError
-from gpurules.rules import Condition, Rule, RuleSet
+from gpurules.rule_set import RuleSet
+from gpurules.rules import Condition, Rule
+from gpurules.rules.conditions import Interval
+from gpurules.rules.schema import Column, Schema
 from gpurules.rules.terms import check_term
+from gpurules.rules.tokeniser import Tokeniser
 from tests.rules.models import AWKWARD, rule_sets
 
 
@@ -80,7 +82,7 @@ def test_every_term_that_the_tokeniser_makes_is_accepted(lowercase):
     letters = map(chr, range(0x3100))
     documents = pl.Series([f"a{letter} J{letter}" for letter in letters])
     tokeniser = Tokeniser(lowercase)
-    terms = tokeniser.tokenise(documents).terms.to_list()
+    terms = tokenise(tokeniser, documents).terms.to_list()
     assert len(terms) > 10_000
     for term in terms:
         check_term(term, tokeniser)

@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpurules.encoding.prediction import Truth, evaluate
-from gpurules.encoding.schema import Column, Schema
-from gpurules.rules import Condition, RuleSet, matching
+from gpurules.rule_set import RuleSet
+from gpurules.rules import Condition, matching
+from gpurules.rules.schema import Column, Schema
 from tests.cuda.devices import StrictDevice
 from tests.rules.models import presence, rule_sets
 
@@ -90,7 +91,7 @@ def test_another_device_gives_the_same_and_keeps_the_result(model, X):
         truth = evaluate(*args)
         return Truth(device, truth.n_rows, device.upload(truth.masks))
 
-    with mock.patch("gpurules.rules.rule_set.evaluate", on_device), in_small_blocks("BUSY_WORDS"):
+    with mock.patch("gpurules.rule_set.evaluate", on_device), in_small_blocks("BUSY_WORDS"):
         labels, proba, matches = model.predict(X), model.predict_proba(X), model.matches(X)
     expected = model.predict(X)
     if isinstance(expected, np.ndarray) and expected.dtype.kind in "biuf":

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 
 from gpurules.errors import InputError
-from gpurules.rules import RuleSet, load
+from gpurules.rule_set import RuleSet, load
 from gpurules.rules.limits import MAX_FILE_BYTES
 from tests.rules.models import rule_sets
 

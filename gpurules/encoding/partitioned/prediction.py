@@ -11,11 +11,11 @@ from gpurules.backends.dask.engine import SpreadMasks
 from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HOST, HostArray
 from gpurules.encoding import prediction
-from gpurules.encoding.condition import Condition
 from gpurules.encoding.partitioned.collection import length_of, whole_rows
 from gpurules.encoding.prediction import Truth
-from gpurules.encoding.schema import Schema
 from gpurules.encoding.values import on_host
+from gpurules.rules.conditions import Condition
+from gpurules.rules.schema import Schema
 
 
 @dataclass(frozen=True)

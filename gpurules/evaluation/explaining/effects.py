@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.rules.decisions import Decider, FirstMatch, Vote
-from gpurules.rules.matching import Matches
+from gpurules.prediction.decisions import Decider, FirstMatch, Vote
+from gpurules.prediction.matching import Matches
 
 
 class Change(NamedTuple):

@@ -11,14 +11,14 @@ from gpurules.encoding.cells import Coded
 from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.inputs import Table, read_input
 from gpurules.encoding.prediction import column_of, column_positions, documents_in
-from gpurules.encoding.spelling import spell_name, spell_value
-from gpurules.encoding.tokeniser import Tokeniser
 from gpurules.encoding.values import from_microseconds
 from gpurules.evaluation.explaining.explanation import Explanation
 from gpurules.evaluation.explaining.highlighting import Mark, Piece, excerpt, split
 from gpurules.evaluation.explaining.narration import abridged, nearest_blocks
-from gpurules.rules import Condition, RuleSet
+from gpurules.rules import Condition, Model
 from gpurules.rules.rule import Label
+from gpurules.rules.spelling import spell_name, spell_value
+from gpurules.rules.tokeniser import Tokeniser
 
 _FEWEST_COLUMNS = 6
 """Where fewer of a row's cells are marked, other columns of the model make up the number."""
@@ -56,9 +56,7 @@ class Field(NamedTuple):
         return text if self.name is None else f"{self.name} = {text}"
 
 
-def excerpts(
-    rule_set: RuleSet, X: Any, requests: Sequence[Request], words: int
-) -> list[list[Field]]:
+def excerpts(rule_set: Model, X: Any, requests: Sequence[Request], words: int) -> list[list[Field]]:
     """What to show for each request, with about ``words`` words of each text."""
     data, schema = read_input(X), rule_set.schema
     tokeniser = schema.tokeniser or Tokeniser()

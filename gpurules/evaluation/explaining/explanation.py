@@ -10,11 +10,11 @@ import numpy as np
 
 from gpurules.backends import bits
 from gpurules.backends.device import HOST
-from gpurules.encoding.condition import Op
 from gpurules.evaluation.explaining.trace import Trace
 from gpurules.evaluation.metrics.scoring import rules_and_input
-from gpurules.rules import Condition, Rule, RuleSet
-from gpurules.rules.decisions import Vote
+from gpurules.prediction.decisions import Vote
+from gpurules.rules import Condition, Model, Rule
+from gpurules.rules.conditions import Op
 from gpurules.rules.rule import Label
 
 _NEGATIONS = ("absent", "!=")
@@ -123,7 +123,7 @@ def _outcomes(trace: Trace) -> Iterator[tuple[list[Label], list[int], dict[Label
 
 
 def _matched(
-    rules: RuleSet, indices: Sequence[int], labels: list[Label], totals: Mapping[Label, int]
+    rules: Model, indices: Sequence[int], labels: list[Label], totals: Mapping[Label, int]
 ) -> tuple[Match, ...]:
     if rules.decision == "first" and not indices:
         return (Match(len(rules) + 1, rules.defaults[0], decided=True, is_default=True),)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.rules.tokeniser import Tokeniser
 
 Mark: TypeAlias = Literal["", "matched", "blocking"]
 

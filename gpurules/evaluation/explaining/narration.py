@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from gpurules.encoding.spelling import spell_label, spell_name
 from gpurules.evaluation.explaining.explanation import Block, Explanation, Match
 from gpurules.printable import counted
 from gpurules.rules.rule import Label, Rule
+from gpurules.rules.spelling import spell_label, spell_name
 
 LISTED_BLOCKS = 10
 """Rules from a tree are mostly negations, and one word can block hundreds of them."""

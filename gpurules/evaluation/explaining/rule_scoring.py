@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.encoding.values import require_count
-from gpurules.errors import InputError
+from gpurules.errors import InputError, require_count
 from gpurules.evaluation.explaining.effects import effects
 from gpurules.evaluation.explaining.rule_table import RuleScore, RuleTable
 from gpurules.evaluation.explaining.trace import Trace
 from gpurules.evaluation.metrics.labels import LabelSet, label_sets, row_weights
 from gpurules.evaluation.metrics.scoring import NOTHING_TO_SCORE, require_same_rows, rules_and_input
-from gpurules.rules.matching import Matches
+from gpurules.prediction.matching import Matches
 
 
 def score_rules(

@@ -6,15 +6,15 @@ import numpy as np
 
 from gpurules.backends.device import HOST, HostArray
 from gpurules.encoding.prediction import Truth, evaluate
-from gpurules.rules import Condition, RuleSet
-from gpurules.rules.decisions import DECIDERS
-from gpurules.rules.matching import Matcher, Matches
+from gpurules.prediction.decisions import DECIDERS
+from gpurules.prediction.matching import Matcher, Matches
+from gpurules.rules import Condition, Model
 
 
 class Trace:
     """Encodes ``X`` once, for the rules' conditions and any ``extra`` ones."""
 
-    def __init__(self, rule_set: RuleSet, X: object, extra: Iterable[Condition] = ()) -> None:
+    def __init__(self, rule_set: Model, X: object, extra: Iterable[Condition] = ()) -> None:
         self.rule_set = rule_set
         self.decider = DECIDERS[rule_set.decision](rule_set)
         self._matcher = Matcher(rule_set.rules, len(rule_set.classes))

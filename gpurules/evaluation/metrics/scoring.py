@@ -11,7 +11,7 @@ from gpurules.errors import InputError
 from gpurules.evaluation.metrics.labels import LabelSet, label_sets, on_host, row_weights
 from gpurules.evaluation.metrics.outcomes import Outcome, Tally, summarise
 from gpurules.evaluation.metrics.summary import Summary
-from gpurules.rules import RuleSet
+from gpurules.rules import Model
 
 NOTHING_TO_SCORE = "there is nothing to evaluate: no row has a label and a weight above 0"
 
@@ -62,16 +62,16 @@ def require_same_rows(in_x: int, in_y: int) -> None:
         raise InputError(f"X has {in_x} rows, but y has {in_y}")
 
 
-def rules_and_input(model: Any, X: Any) -> tuple[RuleSet, Any]:
+def rules_and_input(model: Any, X: Any) -> tuple[Model, Any]:
     """The model's rules, and ``X`` as they see it: after the earlier steps of a pipeline."""
     rules = _rule_set(model)
     return rules, model[:-1].transform(X) if len(getattr(model, "steps", ())) > 1 else X
 
 
-def _rule_set(model: Any) -> RuleSet:
+def _rule_set(model: Any) -> Model:
     last_step = model.steps[-1][1] if hasattr(model, "steps") else model
     rules = getattr(last_step, "rules_", last_step)
-    if not isinstance(rules, RuleSet):
+    if not isinstance(rules, Model):
         name = type(last_step).__name__
         raise InputError(f"this {name} is neither a RuleSet nor a fitted gpurules estimator")
     return rules
@@ -79,7 +79,7 @@ def _rule_set(model: Any) -> RuleSet:
 
 def _errors(
     probabilities: Any,
-    rules: RuleSet,
+    rules: Model,
     truth: Sequence[LabelSet | None],
     weights: NDArray[np.float64],
 ) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from gpurules.evaluation.metrics.labels import LabelSet
 from gpurules.evaluation.pages import rule_parts
 from gpurules.evaluation.pages.markup import Content, Html, joined, tag
 from gpurules.printable import counted
-from gpurules.rules import Rule, RuleSet
+from gpurules.rules import Model, Rule
 
 _WORDS = 70
 _OPEN_LINES = 8
@@ -22,7 +22,7 @@ _OPEN_LINES = 8
 
 
 def gallery(
-    rules: RuleSet, scores: RuleTable, X: Any, truth: Sequence[LabelSet | None], each: int
+    rules: Model, scores: RuleTable, X: Any, truth: Sequence[LabelSet | None], each: int
 ) -> Iterator[Content]:
     """``each`` wrong and ``each`` right rows, spread evenly over the data."""
     matched = tag("mark", "matched", class_="matched")

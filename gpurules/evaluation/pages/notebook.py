@@ -2,7 +2,7 @@
 
 from gpurules.evaluation.pages import rule_parts
 from gpurules.evaluation.pages.markup import Html, asset, tag
-from gpurules.rules import Rule, RuleSet
+from gpurules.rules import Model, Rule
 
 SHOWN = 200
 """The most rules, and the most defaults: a notebook stores every output that it shows."""
@@ -12,7 +12,7 @@ _DEFAULTS = {"first": "OTHERWISE", "any": "OTHERWISE NOT", "vote": "START"}
 _CLASSES = "gpurules tex2jax_ignore mathjax_ignore"
 
 
-def rule_table_html(rule_set: RuleSet) -> str:
+def rule_table_html(rule_set: Model) -> str:
     """The rules with their training counts, as a fragment that brings its own style."""
     votes = rule_set.decision == "vote"
     has_counts = any(rule.covered for rule in (*rule_set.rules, *rule_set.defaults))

@@ -8,7 +8,7 @@ from typing import Any
 import narwhals as nw
 
 from gpurules.encoding.inputs import Table, read_input
-from gpurules.encoding.values import require_count
+from gpurules.errors import require_count
 from gpurules.evaluation.explaining.rule_scoring import score_rules
 from gpurules.evaluation.metrics.labels import label_sets
 from gpurules.evaluation.metrics.scoring import evaluate, rules_and_input

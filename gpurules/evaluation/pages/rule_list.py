@@ -10,12 +10,12 @@ from gpurules.evaluation.pages import rule_parts
 from gpurules.evaluation.pages.examples import shown_row
 from gpurules.evaluation.pages.markup import Content, Html, joined, number, table, tag
 from gpurules.evaluation.pages.rule_parts import amount, percent
-from gpurules.rules import RuleSet
+from gpurules.rules import Model
 
 _WORDS = 24
 
 
-def rule_list(rules: RuleSet, scores: RuleTable, X: Any, truth: Sequence[LabelSet | None]) -> Html:
+def rule_list(rules: Model, scores: RuleTable, X: Any, truth: Sequence[LabelSet | None]) -> Html:
     optional = {"vote": ["Points"], "first": ["Matches"], "any": []}[rules.decision]
     names = [*optional, "Covers", "Errors", "Precision", "Contribution"]
     requests = [Request(row, score.rule.conditions) for score in scores for row in score.examples]
@@ -72,7 +72,7 @@ def _figures(score: RuleScore) -> dict[str, tuple[Content, float | None]]:
     }
 
 
-def _notes(rules: RuleSet, scores: RuleTable) -> Iterator[str]:
+def _notes(rules: Model, scores: RuleTable) -> Iterator[str]:
     yield f"Contribution is the percentage points of {scores.measure} lost without the rule."
     if rules.decision == "first":
         yield "A rule covers the rows that it matches and no earlier rule does."
@@ -82,7 +82,7 @@ def _notes(rules: RuleSet, scores: RuleTable) -> Iterator[str]:
         yield "Open a rule to see some of its errors."
 
 
-def _starting_points(rules: RuleSet) -> Html | None:
+def _starting_points(rules: Model) -> Html | None:
     starts = [
         tag("li", rule_parts.label(rule.label), " ", rule_parts.points(rule.points))
         for rule in rules.defaults

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable
 
-from gpurules.encoding.spelling import spell_label
 from gpurules.evaluation.pages.markup import Html, joined, tag
 from gpurules.printable import counted
-from gpurules.rules import Condition, Rule, RuleSet
+from gpurules.rules import Condition, Model, Rule
 from gpurules.rules.rule import Label
+from gpurules.rules.spelling import spell_label
 
 _DECISIONS = {
     "first": "The first rule that matches decides.",
@@ -16,7 +16,7 @@ _DECISIONS = {
 _MULTI_LABEL_VOTE = "Matching rules add up their points, and a row gets every label above 0."
 
 
-def describe(rule_set: RuleSet) -> str:
+def describe(rule_set: Model) -> str:
     sizes = f"{counted(len(rule_set), 'rule')} for {counted(len(rule_set.classes), 'label')}."
     each_label = rule_set.decision == "vote" and rule_set.label_form != "single"
     return f"{sizes} {_MULTI_LABEL_VOTE if each_label else _DECISIONS[rule_set.decision]}"

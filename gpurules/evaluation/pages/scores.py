@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from gpurules.encoding.spelling import spell_label
 from gpurules.evaluation.metrics.layout import LISTED_CONFUSIONS, Matrix, confusions
 from gpurules.evaluation.metrics.summary import Summary
 from gpurules.evaluation.pages.markup import Html, joined, number, table, tag
 from gpurules.evaluation.pages.rule_parts import amount, label, percent
+from gpurules.rules.spelling import spell_label
 
 LARGEST_MATRIX = 30
 """With more classes, the commonest confusions are listed instead."""

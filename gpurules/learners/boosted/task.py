@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
-from gpurules.encoding.condition import Condition
 from gpurules.learners.boosted.goal import Steering
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search, together
 from gpurules.learners.theory import ItemRule
+from gpurules.rules.conditions import Condition
 
 HELD_OUT_ONE_IN = 4
 DECISIVE = 1000  # points

@@ -3,25 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpurules.backends.device import Array, HostArray
-from gpurules.rules.estimates import MARGIN, confidence, distribution
-from gpurules.rules.matching import Matches
+from gpurules.prediction.estimates import MARGIN, confidence, distribution
+from gpurules.prediction.matching import Matches
+from gpurules.rules.model import Model
 from gpurules.rules.rule import Rule
-
-if TYPE_CHECKING:
-    from gpurules.rules.rule_set import RuleSet
 
 
 class Decider(ABC):
     """Holds host arrays only, so that one model serves any device."""
 
-    def __init__(self, rule_set: "RuleSet") -> None:
-        self.column_of = {label: i for i, label in enumerate(rule_set.classes)}
-        self.labels = self.columns(rule_set.rules)
+    def __init__(self, model: Model) -> None:
+        self.column_of = {label: i for i, label in enumerate(model.classes)}
+        self.labels = self.columns(model.rules)
 
     @abstractmethod
     def choice(self, matches: Matches) -> Array:
@@ -42,11 +39,11 @@ class Decider(ABC):
 class FirstMatch(Decider):
     """The first matching rule decides, else the default."""
 
-    def __init__(self, rule_set: "RuleSet") -> None:
-        super().__init__(rule_set)
-        self.rules = rule_set.rules + rule_set.defaults
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.rules = model.rules + model.defaults
         self.labels = self.columns(self.rules)
-        self.estimate = rule_set.estimate
+        self.estimate = model.estimate
 
     @cached_property
     def distributions(self) -> HostArray:
@@ -71,11 +68,11 @@ class FirstMatch(Decider):
 class AnyMatch(Decider):
     """A label is given when any of its rules matches."""
 
-    def __init__(self, rule_set: "RuleSet") -> None:
-        super().__init__(rule_set)
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
         rules, defaults = (
-            np.maximum([confidence(rule, rule_set.estimate) for rule in group], 0.5 + MARGIN)
-            for group in (rule_set.rules, rule_set.defaults)
+            np.maximum([confidence(rule, model.estimate) for rule in group], 0.5 + MARGIN)
+            for group in (model.rules, model.defaults)
         )
         self.if_matched = rules
         self.otherwise = 1 - defaults
@@ -93,12 +90,12 @@ class AnyMatch(Decider):
 class Vote(Decider):
     """Every matching rule adds its points to its label."""
 
-    def __init__(self, rule_set: "RuleSet") -> None:
-        super().__init__(rule_set)
-        self.points = np.array([rule.points for rule in rule_set.rules], dtype=np.int64)
-        self.start = np.array([rule.points for rule in rule_set.defaults], dtype=np.int64)
-        self.scale = float(rule_set.scale)
-        self.single_label = rule_set.label_form == "single"
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.points = np.array([rule.points for rule in model.rules], dtype=np.int64)
+        self.start = np.array([rule.points for rule in model.defaults], dtype=np.int64)
+        self.scale = float(model.scale)
+        self.single_label = model.label_form == "single"
 
     def choice(self, matches: Matches) -> Array:
         totals = self.totals(matches)

@@ -4,7 +4,7 @@ import datetime
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from gpurules.encoding.spelling import spell_name, spell_value
+from gpurules.rules.spelling import spell_name, spell_value
 
 Op: TypeAlias = Literal["present", "absent", "==", "!=", "<=", ">", "missing"]
 

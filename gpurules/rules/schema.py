@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from gpurules.encoding.tokeniser import Tokeniser
+from gpurules.rules.tokeniser import Tokeniser
 
 ColumnType: TypeAlias = Literal["flag", "number", "category", "boolean", "date", "text"]
 """A ``flag`` is present where it is not zero. A ``date`` is a datetime without a zone, in UTC."""

@@ -46,3 +46,9 @@ def spell_value(value: str | bool | float | datetime.datetime) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat().removesuffix("T00:00:00")
     return spell_label(value) if isinstance(value, str | bool) else spell_number(value)
+
+
+def shown(value: object) -> str:
+    """Something from a file, short and safe enough for a message."""
+    text = value if isinstance(value, str) else str(value)
+    return quote(text if len(text) <= 60 else text[:60] + "...")

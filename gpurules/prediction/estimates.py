@@ -1,14 +1,12 @@
 """Probabilities from a rule's counts."""
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
+from gpurules.rules.model import Estimate
 from gpurules.rules.rule import Label, Rule
-
-Estimate: TypeAlias = Literal["shares", "add-one", "laplace", "certain"]
 
 MARGIN = 1e-6
 """By how much a rule's label is held above its rivals: enough to survive a cast to float32."""

@@ -1,0 +1,1 @@
+"""A model applied to data: which rules match, and what they decide."""

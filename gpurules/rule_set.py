@@ -1,0 +1,109 @@
+"""The public face of a model: it predicts, explains, saves and exports.
+
+The exports and pages are imported on use, so that predicting does not wait for them.
+"""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from gpurules.backends.device import Array
+from gpurules.prediction.matching import Matches
+from gpurules.prediction.predictor import Predictor
+from gpurules.rules import Model, parsing, storage
+from gpurules.rules.rule import Label
+
+if TYPE_CHECKING:
+    from gpurules.evaluation.explaining.explanation import Explanation
+
+
+class RuleSet(Model):
+    """Rules, and all that it takes to apply them to new data.
+
+    Its length, iteration and indexing leave out the default rules.
+    """
+
+    def predict(self, X: object) -> Any:
+        """An array of labels, a 0/1 matrix or a list of label lists, as ``label_form`` says.
+
+        For a Dask collection, this and `predict_proba` give another, and compute nothing yet.
+        """
+        return self._predictor.predict(X)
+
+    def predict_proba(self, X: object) -> Array:
+        """The probability of each of ``classes``, for each row."""
+        return self._predictor.predict_proba(X)
+
+    def matches(self, X: object) -> Matches:
+        """Every (rule, row) pair whose conditions all hold, by row and then by rule."""
+        return self._predictor.matches(X)
+
+    def explain(self, X: object) -> "list[Explanation]":
+        """For each row, the rules that matched or were blocked, and the words that did it."""
+        from gpurules.evaluation.explaining.explanation import explain
+
+        return explain(self, X)
+
+    @staticmethod
+    def parse(text: str) -> "RuleSet":
+        """Read printed or hand-written rules. An error names the line."""
+        return RuleSet(**parsing.parse(text).fields())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, whole or not at all."""
+        storage.save(self, path)
+
+    # Each export raises InputError, with the reason, if it cannot give the labels that `predict`
+    # gives. ``text_column`` names the column of documents, for rules learned from text alone.
+
+    def to_sql(self, dialect: str = "duckdb", *, text_column: str | None = None) -> str:
+        """One expression over the columns, for ``duckdb``, ``postgresql`` or ``sqlite``."""
+        from gpurules.export.sql import to_sql
+
+        return to_sql(self, dialect, text_column)
+
+    def to_lucene(self, *, text_column: str | None = None) -> dict[Label, str]:
+        """For each label, the query string that finds its documents."""
+        from gpurules.export.lucene import to_lucene
+
+        return to_lucene(self, text_column)
+
+    def to_elasticsearch(self, *, text_column: str | None = None) -> dict[str, Any]:
+        """``index``, the body that creates an index, and ``queries``, one for each label."""
+        from gpurules.export.elasticsearch import to_elasticsearch
+
+        return to_elasticsearch(self, text_column)
+
+    def to_pmml(self) -> str:
+        """A PMML 4.4 document."""
+        from gpurules.export.pmml import to_pmml
+
+        return to_pmml(self)
+
+    def to_python(self) -> str:
+        """The source of a module with a function ``predict`` for one row, and no dependencies."""
+        from gpurules.export.python import to_python
+
+        return to_python(self)
+
+    def __repr__(self) -> str:
+        return f"<RuleSet rules={len(self)} classes={len(self.classes)} decision={self.decision}>"
+
+    def _repr_html_(self) -> str:
+        """The table that a notebook shows."""
+        from gpurules.evaluation.pages.notebook import rule_table_html
+
+        return rule_table_html(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves out the cached index arrays."""
+        return self.fields()
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(Model(**self.fields()))
+
+
+def load(path: str | os.PathLike[str], *, needs_default: bool = True) -> RuleSet:
+    """Read a model that `RuleSet.save` wrote, or a text file of rules. Runs nothing from it."""
+    return RuleSet(**storage.load(path, needs_default).fields())

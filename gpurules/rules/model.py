@@ -1,0 +1,77 @@
+"""A model as plain data."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Literal, TypeAlias, overload
+
+from gpurules.rules.printing import DEFAULT_ARROWS, input_settings, listed
+from gpurules.rules.rule import Label, Rule
+from gpurules.rules.schema import Schema
+from gpurules.rules.spelling import spell_label, spell_name, spell_number
+
+Decision: TypeAlias = Literal["first", "any", "vote"]
+LabelForm: TypeAlias = Literal["single", "matrix", "lists"]
+Estimate: TypeAlias = Literal["shares", "add-one", "laplace", "certain"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Model:
+    """What `RuleSet` holds. Its length, iteration and indexing leave out the default rules."""
+
+    rules: tuple[Rule, ...]
+    """In prediction order."""
+    defaults: tuple[Rule, ...]
+    """One for ``first``. One per class, in class order, for ``any`` and ``vote``."""
+    classes: tuple[Label, ...]
+    """Sorted: the columns of `predict_proba`."""
+    schema: Schema
+    decision: Decision = "first"
+    label_form: LabelForm = "single"
+    estimate: Estimate = "laplace"
+    """How ``first`` and ``any`` turn a rule's counts into probabilities."""
+    scale: float = 1.0
+    """The log-odds that one point of a vote is worth."""
+    target: str | None = None
+    """The name of the label column."""
+    class_totals: tuple[float, ...] = ()
+    """The training weight of each class, where known."""
+
+    def fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self.rules)
+
+    @overload
+    def __getitem__(self, index: int) -> Rule: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Rule, ...]: ...
+    def __getitem__(self, index: int | slice) -> Rule | tuple[Rule, ...]:
+        return self.rules[index]
+
+    def __str__(self) -> str:
+        votes, default_arrow = self.decision == "vote", DEFAULT_ARROWS[self.decision]
+        lines = [
+            *(rule.spelled(with_points=votes, arrow="ALWAYS =>") for rule in self.rules),
+            *(rule.spelled(with_points=votes, arrow=default_arrow) for rule in self.defaults),
+            "",
+            *self._output_settings(),
+            *input_settings(self.schema),
+        ]
+        return "\n".join(lines)
+
+    def _output_settings(self) -> Iterator[str]:
+        yield f"decision: {self.decision}"
+        if self.estimate != "laplace":
+            yield f"estimate: {self.estimate}"
+        if self.scale != 1:
+            yield f"scale: {spell_number(self.scale)}"
+        if self.label_form != "single":
+            yield f"labels: {self.label_form}"
+        if self.target is not None:
+            yield f"target: {spell_name(self.target)}"
+        yield from listed("classes", map(spell_label, self.classes))
+        yield from listed("class totals", map(spell_number, self.class_totals))
