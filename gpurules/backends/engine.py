@@ -10,7 +10,7 @@ import numpy as np
 from gpurules.backends import ranking
 from gpurules.backends.batches import BATCHES, Batch
 from gpurules.backends.device import Array, Device, HostArray
-from gpurules.backends.matrix import ItemCondition, Run
+from gpurules.backends.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.ranking import Ranking
 from gpurules.backends.reference.backend import ArrayBackend
 from gpurules.backends.requests import Request
@@ -31,14 +31,14 @@ class Engine:
         self._pool = MaskPool(backend)
         self.all_rows = self._pool.permanent(0)
         self.classes = [self._pool.permanent(1 + k) for k in range(backend.n_classes)]
-        self.where: Callable[[ItemCondition], Rows] = self._pool.where
+        self.where: Callable[[ItemCondition | ItemSet], Rows] = self._pool.where
         """The rows that satisfy a condition."""
 
     def close(self) -> None:
         self._pool.close()
         self.backend.close()
 
-    def cover(self, conditions: Iterable[ItemCondition]) -> Rows:
+    def cover(self, conditions: Iterable[ItemCondition | ItemSet]) -> Rows:
         """The rows that satisfy all the conditions."""
         rows = self.all_rows
         for condition in conditions:

@@ -40,6 +40,16 @@ class ItemCondition(NamedTuple):
     negated: bool = False
 
 
+class ItemSet(NamedTuple):
+    """The row has any of these terms, or of these categories of one column.
+
+    Negated, it has none of them, and a category must be known.
+    """
+
+    items: tuple[int, ...]
+    negated: bool = False
+
+
 @dataclass(frozen=True)
 class ItemMatrix:
     """Row ``r`` has the items ``items[offsets[r]:offsets[r + 1]]``: distinct, in any order.

@@ -2,12 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import and_
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemCondition, Run
+from gpurules.backends.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.reference.backend import ArrayBackend
 
 CACHED_MASK_BYTES = 2**24
@@ -115,7 +116,9 @@ class MaskPool:
         runs = self._backend.runs
         return runs[index] if index >= 0 and item < runs[index].stop else None
 
-    def _where(self, condition: ItemCondition) -> Rows:
+    def _where(self, condition: ItemCondition | ItemSet) -> Rows:
+        if isinstance(condition, ItemSet):
+            return self._where_any(*condition)
         item, negated = condition
         run = self.run_of(item)
         if run is None or item >= run.known_stop:
@@ -125,6 +128,16 @@ class MaskPool:
         if negated and run.has_missing:
             return ~rows & ~self._having(run.known_stop, run.stop)
         return ~rows if negated else rows
+
+    def _where_any(self, items: tuple[int, ...], negated: bool) -> Rows:
+        runs = set(map(self.run_of, items))
+        run = runs.pop() if len(runs) == 1 else False
+        if run is False or (run and (run.ordered or max(items) >= run.known_stop)):
+            raise ValueError(f"a set holds terms, or categories of one column, not {items}")
+        none = reduce(and_, (~self._having(item, item + 1) for item in items)).stored()
+        if negated and run and run.has_missing:
+            return none & ~self._having(run.known_stop, run.stop)
+        return none if negated else ~none
 
     def _mark(self, start: int, stop: int) -> Rows:
         rows = self.allocate()

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from gpurules.backends import scores
 from gpurules.backends.logarithm import ln
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.matrix import ItemCondition, ItemSet
 from gpurules.backends.requests import Best, Candidate, Choice, Page, Weigh
 from gpurules.backends.scores import Heuristic
 from tests.backends.problems import random_problem
+from tests.cuda.comparison import uneven_problem
 from tests.every_backend import engine_on, every_backend
 
 seeds = st.integers(0, 2**32)
@@ -98,6 +99,36 @@ def test_weights_of_covers_while_slots_are_used_again(backend, seed):
             handles, arrays = zip(*random_covers(rng, engine, brute, 5), strict=True)
             expected = [[brute.weights[rows & c].sum() for c in brute.classes] for rows in arrays]
             assert engine.answer([Weigh(handles, engine.classes)]) == [expected]
+
+
+@every_backend
+@given(seed=seeds)
+def test_sets_and_their_negations(backend, seed):
+    problem, rng = random_problem(seed), np.random.default_rng(seed)
+    brute = BruteForce(problem)
+    in_runs = {item for run in brute.runs for item in range(run.start, run.stop)}
+    terms = sorted(set(range(problem.matrix.n_items)) - in_runs)
+    columns = [range(run.start, run.known_stop) for run in brute.runs if not run.ordered]
+    with engine_on(backend, problem) as engine:
+        for offered in filter(None, [terms, *columns]):
+            items = tuple(np.unique(rng.choice(offered, rng.choice([1, 3, 40]))).tolist())
+            has_any = brute.dense[:, items].any(axis=1)
+            known = offered is terms or brute.dense[:, offered].any(axis=1)
+            expected = [
+                [brute.weights[rows & c].sum() for c in brute.classes]
+                for rows in (has_any, known & ~has_any)
+            ]
+            covers = [engine.where(ItemSet(items, negated)) for negated in (False, True)]
+            assert engine.answer([Weigh(covers, engine.classes)]) == [expected]
+
+
+@pytest.mark.parametrize("items", [(), (0, 1), (71, 73), (71, 80)])
+def test_a_set_of_nothing_of_bins_of_missing_values_or_across_columns_is_refused(items):
+    with (
+        engine_on("numpy", uneven_problem(20, 10)) as engine,
+        pytest.raises(ValueError, match="terms, or categories of one column"),
+    ):
+        engine.where(ItemSet(items))
 
 
 @every_backend
