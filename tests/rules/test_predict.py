@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpurules.encoding.prediction import Truth, evaluate
+from gpurules.prediction import matching
 from gpurules.rule_set import RuleSet
-from gpurules.rules import Condition, matching
+from gpurules.rules import Condition
 from gpurules.rules.schema import Column, Schema
 from tests.cuda.devices import StrictDevice
 from tests.rules.models import presence, rule_sets
