@@ -40,7 +40,7 @@ class RuleSet(Model):
 
     def explain(self, X: object) -> "list[Explanation]":
         """For each row, the rules that matched or were blocked, and the words that did it."""
-        from gpurules.evaluation.explaining.explanation import explain
+        from gpurules.evaluation.explaining.reasons import explain
 
         return explain(self, X)
 

@@ -1,9 +1,10 @@
 """The list of commands, and how a failure becomes a message and an exit code."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from gpurules.cli import terminal
 from gpurules.cli.bench import bench
@@ -36,15 +37,30 @@ def run(arguments: Sequence[str]) -> int:
     return code or 0
 
 
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        """Typer would show ``<bool>`` after each flag, as if it took a value."""
+        parameters: list[Any] = super().get_params(ctx)
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class _Group(TyperGroup, _Command):
+    pass
+
+
 def _app() -> typer.Typer:
     app = typer.Typer(
+        cls=_Group,
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_gpurules)
     for command in COMMANDS:
-        app.command()(command)
+        app.command(cls=_Command)(command)
     return app
 
 

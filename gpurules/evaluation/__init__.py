@@ -1,6 +1,7 @@
 """Scores of a model and its rules on labelled rows, and the reasons for its predictions."""
 
-from gpurules.evaluation.explaining.explanation import Explanation, explain
+from gpurules.evaluation.explaining.explanation import Explanation
+from gpurules.evaluation.explaining.reasons import explain
 from gpurules.evaluation.explaining.rule_scoring import score_rules
 from gpurules.evaluation.explaining.rule_table import RuleScore, RuleTable
 from gpurules.evaluation.metrics.folds import cross_validate

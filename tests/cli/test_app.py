@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpurules.cli import app
 from gpurules.cli.corpus import SUBPACKAGES, scipy_docstrings
 from gpurules.cli.terminal import printable
 from tests.cli.conftest import GPURULES, TEXT_JOB, write_csv
@@ -37,6 +38,13 @@ def test_version_and_help(run):
     assert set(COMMANDS) <= set(re.findall(r"\w+", run().out))
     for command in COMMANDS:
         assert f"gpurules {command}" in run(command, "--help").out
+
+
+def test_help_shows_a_value_after_options_but_not_after_flags(run):
+    pages = [run("--help").out, *(run(c.__name__, "--help").out for c in app.COMMANDS)]
+    assert not any("<bool>" in page for page in pages)
+    assert re.search(r"--json +Print", run("cv", "--help").out)
+    assert re.search(r"--folds +N", run("cv", "--help").out)
 
 
 def test_help_imports_nothing_heavy():

@@ -12,8 +12,9 @@ from scipy import sparse
 
 from gpurules import RuleSet
 from gpurules.evaluation import report_html
-from gpurules.evaluation.pages.curve import chart
-from gpurules.evaluation.pages.scores import LARGEST_MATRIX
+from gpurules.evaluation.pages.curve import Curve
+from gpurules.evaluation.pages.rendering import render
+from gpurules.evaluation.pages.report import LARGEST_MATRIX
 from gpurules.printable import printable
 from gpurules.rules.spelling import quote
 from tests.evaluation.pages import HOSTILE, Page
@@ -114,7 +115,7 @@ def test_many_labels_get_a_list_of_confusions():
 
 @given(st.lists(st.floats(0, 1), min_size=2, max_size=9), st.sampled_from([1, 700]))
 def test_the_curve_stays_in_its_frame(scores, repeats):
-    page = Page(chart(scores * repeats, "accuracy"))
+    page = Page(render("curve.html", curve=Curve(scores * repeats), scores={"measure": "F1"}))
     points = [float(n) for n in re.split("[ ,]", page.find("polyline")[0]["points"])]
     assert (points[0], points[-2]) == (0, 100)
     assert all(0 <= n <= 100 for n in points)

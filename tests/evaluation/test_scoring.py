@@ -12,7 +12,7 @@ import gpurules
 from gpurules import NegationRuleClassifier
 from gpurules.errors import InputError
 from gpurules.evaluation.metrics.layout import figure
-from gpurules.evaluation.metrics.outcomes import Tally, summarise
+from gpurules.evaluation.metrics.outcomes import Outcomes, summarise
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
 
@@ -37,7 +37,7 @@ def certain(matrix, classes):
     }
     wrong = np.sum(matrix) - np.trace(matrix)
     training = dict(zip(classes, map(sum, matrix), strict=True))
-    return summarise([Tally(training, 1, 1, False, 0, outcomes, 2 * wrong, 2 * wrong)])
+    return summarise([Outcomes(training, 1, 1, False, 0, outcomes, 2 * wrong, 2 * wrong)])
 
 
 def figures(summary):

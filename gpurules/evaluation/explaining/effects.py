@@ -17,8 +17,8 @@ class Change(NamedTuple):
 
 
 class Effects(NamedTuple):
-    heard: HostArray
-    """Whether the match counts: after a row's first match, the others may not."""
+    effective: HostArray
+    """Whether the match counts: in a decision list, only a row's first match does."""
     alone: Change
     """Between all the other rules, and all the rules."""
     in_order: Change

@@ -12,9 +12,8 @@ from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.inputs import Table, read_input
 from gpurules.encoding.prediction import column_of, column_positions, documents_in
 from gpurules.encoding.values import from_microseconds
-from gpurules.evaluation.explaining.explanation import Explanation
+from gpurules.evaluation.explaining.explanation import Explanation, abridged, nearest_blocks
 from gpurules.evaluation.explaining.highlighting import Mark, Piece, excerpt, split
-from gpurules.evaluation.explaining.narration import abridged, nearest_blocks
 from gpurules.rules import Condition, Model
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_name, spell_value

@@ -1,24 +1,18 @@
-"""Why a row got its prediction."""
+"""Why a row got its prediction: the rules, for reading and as JSON."""
 
-import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
+from gpurules.printable import counted
+from gpurules.rules import Condition
+from gpurules.rules.rule import Label, Rule
+from gpurules.rules.spelling import spell_label, spell_name
 
-from gpurules.backends import bits
-from gpurules.backends.device import HOST
-from gpurules.evaluation.explaining.trace import Trace
-from gpurules.evaluation.metrics.scoring import rules_and_input
-from gpurules.prediction.decisions import Vote
-from gpurules.rules import Condition, Model, Rule
-from gpurules.rules.conditions import Op
-from gpurules.rules.rule import Label
-
-_NEGATIONS = ("absent", "!=")
-_OPPOSITES: dict[Op, Op] = {"absent": "present", "present": "absent", "!=": "==", "==": "!="}
+LISTED_BLOCKS = 10
+"""Rules from a tree are mostly negations, and one word can block hundreds of them."""
+_LEADERS = 2
 
 
 class Match(NamedTuple):
@@ -80,26 +74,7 @@ class Explanation:
         }
 
     def __str__(self) -> str:
-        from gpurules.evaluation.explaining.narration import (
-            narrate,  # Late: that module reads this class.
-        )
-
-        return narrate(self)
-
-
-def explain(rule_set: Any, X: Any) -> list[Explanation]:
-    """An explanation for each row of ``X``, by a ``RuleSet`` or a fitted estimator."""
-    rules, X = rules_and_input(rule_set, X)
-    negations = (c for rule in rules for c in rule.conditions if c.op in _NEGATIONS)
-    trace = Trace(rules, X, extra=map(opposite, negations))
-    blocked = _blocked(trace)
-    start = {rule.label: rule.points for rule in rules.defaults if rules.decision == "vote"}
-    explanations = []
-    for row, (labels, indices, totals) in enumerate(_outcomes(trace)):
-        prediction = labels[0] if rules.label_form == "single" else labels
-        matched = _matched(rules, indices, labels, totals)
-        explanations.append(Explanation(prediction, matched, tuple(blocked[row]), totals, start))
-    return explanations
+        return _narrate(self)
 
 
 def rule_dict(number: int, rule: Rule) -> dict[str, Any]:
@@ -107,58 +82,86 @@ def rule_dict(number: int, rule: Rule) -> dict[str, Any]:
     return {"number": number, "conditions": conditions, "label": rule.label, "points": rule.points}
 
 
-def _outcomes(trace: Trace) -> Iterator[tuple[list[Label], list[int], dict[Label, int]]]:
-    """Each row's predicted labels, matching rules and points."""
-    classes, decider = trace.rule_set.classes, trace.decider
-    for _, matches in trace.blocks():
-        votes = isinstance(decider, Vote) and decider.totals(matches).tolist()
-        offsets = np.searchsorted(matches.row, np.arange(matches.n_rows + 1))
-        for row, given in enumerate(trace.given(matches).tolist()):
-            totals = zip(classes, votes[row], strict=True) if votes else ()
-            yield (
-                list(itertools.compress(classes, given)),
-                matches.rule[offsets[row] : offsets[row + 1]].tolist(),
-                dict(sorted(totals, key=lambda total: -total[1])),
-            )
+def _narrate(explanation: Explanation) -> str:
+    lines = [f"Prediction: {spell_labels(explanation.labels)}"]
+    listed, left_out = abridged(explanation)
+    lines += _votes(listed, bool(explanation.matched)) if explanation.totals else _matches(listed)
+    if left_out:
+        lines.append(f"  {left_out}")
+    if listed.words:
+        lines.append(f"Words: {', '.join(map(spell_name, listed.words))}")
+    if explanation.blocked:
+        lines.append("Blocked:")
+    for number, rule, by in nearest_blocks(explanation):
+        blockers = ", ".join(map(str, by))
+        lines.append(f"    rule {number}: {headline(rule)}  (by {blockers})")
+    if len(explanation.blocked) > LISTED_BLOCKS:
+        lines.append(f"    and {len(explanation.blocked) - LISTED_BLOCKS:,} more")
+    return "\n".join(lines)
 
 
-def _matched(
-    rules: Model, indices: Sequence[int], labels: list[Label], totals: Mapping[Label, int]
-) -> tuple[Match, ...]:
-    if rules.decision == "first" and not indices:
-        return (Match(len(rules) + 1, rules.defaults[0], decided=True, is_default=True),)
-    # Among single labels, only the runner-up's losses widen the winner's lead.
-    losers = list(totals)[1:2] if rules.label_form == "single" else totals.keys() - labels
-
-    def decided(index: int, rule: Rule) -> bool:
-        if rules.decision == "vote":
-            return rule.points != 0 and rule.label in (labels if rule.points > 0 else losers)
-        return rules.decision == "any" or index == indices[0]
-
-    return tuple(Match(i + 1, rules[i], decided(i, rules[i])) for i in indices)
+def spell_labels(labels: Iterable[Label]) -> str:
+    return ", ".join(map(spell_label, labels)) or "(no label)"
 
 
-def _blocked(trace: Trace) -> Mapping[int, list[Block]]:
-    """The blocked rules of each row. A missing value fails a negation too, but blocks nothing."""
-    blocked = defaultdict(list)
-    for number, rule in enumerate(trace.rule_set, 1):
-        negations = [c for c in dict.fromkeys(rule.conditions) if c.op in _NEGATIONS]
-        if not negations:
-            continue
-        opposites = list(map(opposite, negations))
-        against = trace.masks(opposites)
-        others = trace.masks([c for c in rule.conditions if c.op not in _NEGATIONS])
-        against &= np.bitwise_and.reduce([*others, *(trace.masks(negations) | against)])
-        if not against.any():
-            continue
-        by_row = defaultdict(list)
-        which, rows = bits.members(HOST, against)
-        for k, row in zip(which.tolist(), rows.tolist(), strict=True):
-            by_row[row].append(opposites[k])
-        for row, by in by_row.items():
-            blocked[row].append(Block(number, rule, tuple(by)))
-    return blocked
+def headline(rule: Rule, *, is_default: bool = False) -> str:
+    """The rule without its training counts."""
+    points = f" {rule.points:+d}" if rule.points else ""
+    return f"{'OTHERWISE' if is_default else _body(rule)} => {spell_label(rule.label)}{points}"
 
 
-def opposite(condition: Condition) -> Condition:
-    return replace(condition, op=_OPPOSITES[condition.op])
+def nearest_blocks(explanation: Explanation) -> list[Block]:
+    """The blocked rules to list: those that came nearest to matching, and would weigh most."""
+
+    def remoteness(block: Block) -> tuple[int, int]:
+        return len(block.by), -abs(block.rule.points)
+
+    return sorted(explanation.blocked, key=remoteness)[:LISTED_BLOCKS]
+
+
+def abridged(explanation: Explanation, keep: Collection[Label] = ()) -> tuple[Explanation, str]:
+    """Without the labels that never had a chance, and a note of them, if there are any.
+
+    In a multi-label vote, a common word such as "said" speaks against dozens of rare labels.
+    """
+    if not (explanation.totals and isinstance(explanation.prediction, list)):
+        return explanation, ""
+    contenders = {*keep, *list(explanation.totals)[:_LEADERS]}
+    contenders |= {label for label, points in explanation.start.items() if points > 0}
+    contenders |= {match.rule.label for match in explanation.matched if match.rule.points > 0}
+    others = {match.rule.label for match in explanation.matched} - contenders
+    matched = tuple(match for match in explanation.matched if match.rule.label in contenders)
+    note = f"and {counted(len(others), 'label')} that no rule spoke for, only against"
+    return replace(explanation, matched=matched), note if others else ""
+
+
+def votes_by_label(explanation: Explanation) -> dict[Label, list[Match]]:
+    """The two leading labels and all that were given or voted on, with their strongest first."""
+    votes = defaultdict(list)
+    for match in sorted(explanation.matched, key=lambda match: -abs(match.rule.points)):
+        votes[match.rule.label].append(match)
+    return {
+        label: votes[label]
+        for rank, label in enumerate(explanation.totals)
+        if rank < _LEADERS or label in votes or label in explanation.labels
+    }
+
+
+def _matches(explanation: Explanation) -> Iterator[str]:
+    yield "Matched (* decided):" if explanation.matched else "No rule matched."
+    for number, rule, decided, is_default in explanation.matched:
+        yield f"  {'*' if decided else ' '} rule {number}: {headline(rule, is_default=is_default)}"
+
+
+def _votes(explanation: Explanation, any_matched: bool) -> Iterator[str]:
+    yield "Points (* spoke for the outcome):" if any_matched else "No rule matched. Points:"
+    for label, matches in votes_by_label(explanation).items():
+        total, start = explanation.totals[label], explanation.start[label]
+        yield f"  {spell_label(label)} {total:+d}, from {start:+d} at the start"
+        for match in matches:
+            vote = f"{'*' if match.decided else ' '} {match.rule.points:+3d}"
+            yield f"    {vote}  rule {match.number}: {_body(match.rule)}"
+
+
+def _body(rule: Rule) -> str:
+    return " AND ".join(map(str, rule.conditions)) or "ALWAYS"

@@ -31,13 +31,13 @@ def score_rules(
     weights = row_weights(sample_weight, len(truth)) * [true is not None for true in truth]
     if not weights.any():
         raise InputError(NOTHING_TO_SCORE)
-    sums = _Sums(trace, [true or () for true in truth], weights, examples)
+    sums = _RuleSums(trace, [true or () for true in truth], weights, examples)
     for start, matches in trace.blocks():
         sums.add(start, matches)
     return sums.table()
 
 
-class _Sums:
+class _RuleSums:
     """Row weights, summed by rule. A score is worked out from a pair: right and given labels."""
 
     def __init__(
@@ -64,11 +64,11 @@ class _Sums:
         self.is_right[rows] = (hits == n_given) & (hits == self.n_labels[rows])
 
         rule, row, weight = matches.rule, matches.row, weights[matches.row]
-        heard, alone, in_order = effects(self.trace.decider, matches, has)
+        effective, alone, in_order = effects(self.trace.decider, matches, has)
         self.matched += self._by_rule(rule, weight)
         self.alone += [self._by_rule(rule, weight * change) for change in alone]
         self.in_order += [self._by_rule(rule, weight * change) for change in in_order]
-        self._cover(start, rule[heard], row[heard], has)
+        self._cover(start, rule[effective], row[effective], has)
         if self.has_default:
             rest = np.flatnonzero(np.bincount(row, minlength=matches.n_rows) == 0)
             self._cover(start, np.full(len(rest), len(self.rules) - 1), rest, has)

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpurules.evaluation.explaining.explanation import rule_dict
-from gpurules.evaluation.explaining.narration import headline
+from gpurules.evaluation.explaining.explanation import headline, rule_dict
 from gpurules.evaluation.metrics.layout import figure, table
 from gpurules.rules import Rule
 

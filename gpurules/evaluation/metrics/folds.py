@@ -17,8 +17,8 @@ from gpurules.evaluation.metrics.labels import (
     row_weights,
     to_list,
 )
-from gpurules.evaluation.metrics.outcomes import Tally, summarise
-from gpurules.evaluation.metrics.scoring import count
+from gpurules.evaluation.metrics.outcomes import Outcomes, summarise
+from gpurules.evaluation.metrics.scoring import outcomes_of
 from gpurules.evaluation.metrics.summary import Summary
 from gpurules.learners.progress import reporting
 from gpurules.rules.rule import Label
@@ -71,7 +71,7 @@ def compare(
         raise InputError(f"X has {rows} rows, but y has {len(fold_of_row)}")
     given = {name: value for name, value in fit_parameters.items() if value is not None}
     weights = row_weights(given["sample_weight"], rows) if "sample_weight" in given else None
-    tallies: list[list[Tally]] = [[] for _ in estimators]
+    outcomes: list[list[Outcomes]] = [[] for _ in estimators]
     seconds: list[list[float]] = [[] for _ in estimators]
     for fold in range(folds):
         train, test = np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold)
@@ -84,10 +84,10 @@ def compare(
             with reporting(_within_fit(progress, n_done, folds * len(estimators))):
                 model = clone(estimator).fit(*training, **given)
             seconds[k].append(time.perf_counter() - start)
-            tallies[k].append(count(model, *held_out))
+            outcomes[k].append(outcomes_of(model, *held_out))
     return [
         Trial(summarise(own, classes or ()), median(times))
-        for own, times in zip(tallies, seconds, strict=True)
+        for own, times in zip(outcomes, seconds, strict=True)
     ]
 
 

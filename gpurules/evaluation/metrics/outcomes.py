@@ -1,10 +1,12 @@
 """The sums that one model leaves on one set of rows, and their pooling into a summary."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,7 @@ Outcome = tuple[tuple[Label, ...], tuple[Label, ...]]
 
 
 @dataclass(frozen=True)
-class Tally:
+class Outcomes:
     """Sums of row weights. They are keyed by label, since folds can differ in their classes."""
 
     training: Mapping[Label, float]
@@ -25,101 +27,86 @@ class Tally:
     conditions: int
     multi_label: bool
     unlabelled: int
-    outcomes: Mapping[Outcome, float]
+    weights: Mapping[Outcome, float]
     absolute_error: float
     squared_error: float
 
 
-def summarise(tallies: Sequence[Tally], classes: Sequence[Label] = ()) -> Summary:
-    """Pool the tallies. The summary lists ``classes``, the models' classes, then unseen ones."""
-    outcomes = [(*labels, weight) for t in tallies for labels, weight in t.outcomes.items()]
-    support = _totals((true, weight) for true, _, weight in outcomes)
-    predicted = _totals((given, weight) for _, given, weight in outcomes)
-    hits = _totals((set(true) & set(given), weight) for true, given, weight in outcomes)
-    trained = [label for tally in tallies for label in tally.training]
-    classes = list(dict.fromkeys([*classes, *trained, *sorted(support, key=str)]))
-    scores = tuple(
-        _score(label, hits[label], predicted[label], support[label]) for label in classes
-    )
-    seen = [score.f1 for score in scores if score.support or predicted[score.label]]
-    total = math.fsum(weight for *_, weight in outcomes)
-    correct = math.fsum(weight for true, given, weight in outcomes if set(true) == set(given))
+def summarise(folds: Sequence[Outcomes], classes: Sequence[Label] = ()) -> Summary:
+    """Pool the folds. The summary lists ``classes``, the models' classes, then unseen ones."""
+    # Imported late, so that explaining a prediction does not wait for scikit-learn.
+    from sklearn.metrics import precision_recall_fscore_support
+    from sklearn.preprocessing import MultiLabelBinarizer
+
+    pooled = [(*labels, weight) for fold in folds for labels, weight in fold.weights.items()]
+    true, given, weights = zip(*pooled, strict=True)
+    trained = [label for fold in folds for label in fold.training]
+    found = sorted({label for labels in true for label in labels}, key=str)
+    position = {label: k for k, label in enumerate(dict.fromkeys([*classes, *trained, *found]))}
+    true, given = ([[position[label] for label in row] for row in rows] for rows in (true, given))
+    # A spare column, since scikit-learn takes a matrix of one column for a vector of classes.
+    binarise = MultiLabelBinarizer(classes=range(len(position) + 1), sparse_output=True)
+    matrices = binarise.fit_transform(true), binarise.transform(given)
+    score = partial(precision_recall_fscore_support, *matrices, sample_weight=weights)
+    per_class = np.transpose(score(zero_division=0))[:-1].tolist()
+    f1 = score(zero_division=np.nan)[2]  # NaN for a class in neither the rows nor the predictions
+    total = math.fsum(weights)
+    correct = math.fsum(weight for a, b, weight in pooled if set(a) == set(b))
     summary = Summary(
         total=total,
         correct=correct,
         accuracy=correct / total,
-        micro_f1=_ratio(2 * _sum(hits), _sum(support) + _sum(predicted)),
-        macro_f1=fmean(seen or [0]),
-        per_class=scores,
-        rules=fmean(tally.rules for tally in tallies),
-        conditions=fmean(tally.conditions for tally in tallies),
-        unlabelled=sum(tally.unlabelled for tally in tallies),
+        micro_f1=float(score(zero_division=0, average="micro")[2]),
+        macro_f1=fmean(f1[~np.isnan(f1)].tolist() or [0]),
+        per_class=tuple(ClassScore(label, *per_class[k]) for label, k in position.items()),
+        rules=fmean(fold.rules for fold in folds),
+        conditions=fmean(fold.conditions for fold in folds),
+        unlabelled=sum(fold.unlabelled for fold in folds),
     )
-    if tallies[0].multi_label:
+    if folds[0].multi_label:
         return summary
-    return _with_errors(_with_confusion(summary, tallies), tallies)
+    return _with_errors(_with_confusion(summary, np.ravel(true), np.ravel(given), weights), folds)
 
 
-def _with_confusion(summary: Summary, tallies: Sequence[Tally]) -> Summary:
-    position = {label: k for k, label in enumerate(summary.classes)}
-    matrix = np.zeros((len(position), len(position)))
-    for tally in tallies:
-        for ((true,), (predicted,)), weight in tally.outcomes.items():
-            matrix[position[true], position[predicted]] += weight
-    shares = matrix / matrix.sum()
-    chance = float(shares.sum(axis=1) @ shares.sum(axis=0))
-    kappa = (summary.accuracy - chance) / (1 - chance) if chance < 1 else 1.0
+def _with_confusion(summary: Summary, true: Any, given: Any, weights: Sequence[float]) -> Summary:
+    from sklearn.metrics import cohen_kappa_score, confusion_matrix
+
+    options = {"labels": np.arange(len(summary.classes)), "sample_weight": np.array(weights, float)}
+    # With one class, scikit-learn warns and gives a kappa of NaN. Weka's is 1.
+    with warnings.catch_warnings(action="ignore"):
+        matrix = confusion_matrix(true, given, **options)
+        kappa = float(np.nan_to_num(cohen_kappa_score(true, given, **options), nan=1))
     return replace(summary, kappa=kappa, confusion=tuple(map(tuple, matrix.tolist())))
 
 
-def _with_errors(summary: Summary, tallies: Sequence[Tally]) -> Summary:
-    absolute = sum(tally.absolute_error for tally in tallies)
-    squared = sum(tally.squared_error for tally in tallies)
-    priors = [_prior_errors(tally, summary.classes) for tally in tallies]
-    prior_absolute, prior_squared = map(math.fsum, zip(*priors, strict=True))
+def _with_errors(summary: Summary, folds: Sequence[Outcomes]) -> Summary:
+    absolute = sum(fold.absolute_error for fold in folds)
+    squared = sum(fold.squared_error for fold in folds)
     cells = len(summary.classes) * summary.total
     summary = replace(
         summary,
         mean_absolute_error=absolute / cells,
         root_mean_squared_error=math.sqrt(squared / cells),
     )
-    if len(summary.classes) == 1 or not all(_sum(tally.training) for tally in tallies):
+    if len(summary.classes) == 1 or not all(any(fold.training.values()) for fold in folds):
+        return summary
+    priors = [_prior_errors(fold, summary.classes) for fold in folds]
+    prior_absolute, prior_squared = map(math.fsum, zip(*priors, strict=True))
+    if not prior_absolute or not prior_squared:  # The prior is so lopsided that it rounds to 1.
         return summary
     return replace(
         summary,
-        relative_absolute_error=100 * _ratio(absolute, prior_absolute),
-        root_relative_squared_error=100 * math.sqrt(_ratio(squared, prior_squared)),
+        relative_absolute_error=100 * absolute / prior_absolute,
+        root_relative_squared_error=100 * math.sqrt(squared / prior_squared),
     )
 
 
-def _prior_errors(tally: Tally, classes: Sequence[Label]) -> tuple[float, float]:
+def _prior_errors(fold: Outcomes, classes: Sequence[Label]) -> tuple[float, float]:
     """The absolute and squared error of predicting the Laplace-corrected prior for every row."""
-    prior = np.array([tally.training.get(label, 0) + 1 for label in classes], dtype=float)
-    prior /= prior.sum()
-    support = _totals((true, weight) for (true, _), weight in tally.outcomes.items())
-    weights = np.array([support[label] for label in classes])
-    on_other_classes = prior @ prior - prior**2
-    absolute = weights @ (2 * (1 - prior))
-    squared = weights @ ((1 - prior) ** 2 + on_other_classes)
-    return float(absolute), float(squared)
-
-
-def _score(label: Label, hits: float, predicted: float, support: float) -> ClassScore:
-    f1 = _ratio(2 * hits, predicted + support)
-    return ClassScore(label, _ratio(hits, predicted), _ratio(hits, support), f1, support)
-
-
-def _totals(weighted: Iterable[tuple[Iterable[Label], float]]) -> Mapping[Label, float]:
-    totals: defaultdict[Label, float] = defaultdict(float)
-    for labels, weight in weighted:
-        for label in labels:
-            totals[label] += weight
-    return totals
-
-
-def _sum(totals: Mapping[Label, float]) -> float:
-    return math.fsum(totals.values())
-
-
-def _ratio(part: float, whole: float) -> float:
-    return part / whole if whole else 0.0
+    counts = np.array([fold.training.get(label, 0) + 1 for label in classes], dtype=float)
+    prior = counts / counts.sum()
+    prior_of = dict(zip(classes, prior, strict=True))
+    own = np.array([prior_of[label] for (label,), _ in fold.weights])
+    weights = np.array(list(fold.weights.values()))
+    squared = (1 - own) ** 2 + (prior @ prior - own**2)
+    return float(weights @ (2 * (1 - own))), float(weights @ squared)

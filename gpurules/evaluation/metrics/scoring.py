@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpurules.errors import InputError
 from gpurules.evaluation.metrics.labels import LabelSet, label_sets, on_host, row_weights
-from gpurules.evaluation.metrics.outcomes import Outcome, Tally, summarise
+from gpurules.evaluation.metrics.outcomes import Outcome, Outcomes, summarise
 from gpurules.evaluation.metrics.summary import Summary
 from gpurules.rules import Model
 
@@ -21,13 +21,13 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
 
     A label that the model has never seen counts as an error. Rows without a label are left out.
     """
-    tally = count(model, X, y, sample_weight)
-    if not any(tally.outcomes.values()):
+    outcomes = outcomes_of(model, X, y, sample_weight)
+    if not any(outcomes.weights.values()):
         raise InputError(NOTHING_TO_SCORE)
-    return summarise([tally])
+    return summarise([outcomes])
 
 
-def count(model: Any, X: Any, y: Any, sample_weight: Any) -> Tally:
+def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
     rules = _rule_set(model)
     multi_label = rules.label_form != "single"
     truth = label_sets(y, rules.classes, multi_label)
@@ -45,13 +45,13 @@ def count(model: Any, X: Any, y: Any, sample_weight: Any) -> Tally:
             outcomes[true, given] += weight
     errors = (0.0, 0.0) if multi_label else _errors(probabilities, rules, truth, weights)
     totals = rules.class_totals or (0,) * len(rules.classes)
-    return Tally(
+    return Outcomes(
         training=dict(zip(rules.classes, totals, strict=True)),
         rules=len(rules),
         conditions=sum(len(rule.conditions) for rule in rules),
         multi_label=multi_label,
         unlabelled=truth.count(None),
-        outcomes=outcomes,
+        weights=outcomes,
         absolute_error=errors[0],
         squared_error=errors[1],
     )

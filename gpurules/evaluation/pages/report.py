@@ -2,25 +2,31 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 
 from gpurules.encoding.inputs import Table, read_input
 from gpurules.errors import require_count
+from gpurules.evaluation.explaining.excerpts import Request, excerpts
+from gpurules.evaluation.explaining.explanation import abridged, nearest_blocks, votes_by_label
+from gpurules.evaluation.explaining.reasons import explain, opposite
 from gpurules.evaluation.explaining.rule_scoring import score_rules
-from gpurules.evaluation.metrics.labels import label_sets
+from gpurules.evaluation.metrics.folds import take
+from gpurules.evaluation.metrics.labels import LabelSet, label_sets
 from gpurules.evaluation.metrics.scoring import evaluate, rules_and_input
-from gpurules.evaluation.pages import scores as score_parts
-from gpurules.evaluation.pages.curve import chart
-from gpurules.evaluation.pages.examples import gallery
-from gpurules.evaluation.pages.markup import Content, Html, asset, joined, tag
-from gpurules.evaluation.pages.rule_list import rule_list
-from gpurules.evaluation.pages.rule_parts import describe
-from gpurules.printable import counted
+from gpurules.evaluation.metrics.summary import LISTED_CONFUSIONS, confusions
+from gpurules.evaluation.pages.curve import Curve
+from gpurules.evaluation.pages.rendering import assets, render
+from gpurules.rules import Model
 
+LARGEST_MATRIX = 30
+"""With more classes, the commonest confusions are listed instead."""
 _ERRORS_OF_A_RULE = 3
+_WORDS_OF_AN_ERROR = 24
+_WORDS_OF_AN_EXAMPLE = 70
 
 
 def report_html(
@@ -45,44 +51,51 @@ def report_html(
     scores = score_rules(rules, X, y, sample_weight, examples=min(examples, _ERRORS_OF_A_RULE))
     truth = label_sets(y, rules.classes, rules.label_form != "single")
 
-    sections: dict[str, Content] = {"Labels": score_parts.by_label(summary)}
-    if summary.confusion is not None:
-        sections["Confusion matrix"] = score_parts.confusion(summary, summary.confusion)
-    sections["Score by number of rules"] = chart(scores.curve, scores.measure)
-    sections["Rules"] = rule_list(rules, scores, X, truth)
-    if examples:
-        sections["Examples"] = gallery(rules, scores, X, truth, examples)
-    about = describe(rules)
-    if summary.unlabelled:
-        about += f" Left out for having no label: {counted(summary.unlabelled, 'row')}."
-    top = [tag("h1", title), tag("p", about, class_="faint"), score_parts.overview(summary)]
-    return _page(title, [tag("header", top), _with_contents(sections)])
-
-
-def _with_contents(sections: dict[str, Content]) -> Iterator[Html]:
-    anchors = {name: name.lower().replace(" ", "-") for name in sections}
-    yield tag("nav", (tag("a", name, href=f"#{anchor}") for name, anchor in anchors.items()))
-    for name, content in sections.items():
-        yield tag("section", tag("h2", name), content, id=anchors[name])
-
-
-def _page(title: str, content: Content) -> str:
-    style, script = joined([asset("rules.css"), asset("report.css")]), asset("report.js")
-    # Nothing may load, and only this style and this script may apply.
-    policy = (
-        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
-        "base-uri 'none'; form-action 'none'"
+    errors = [Request(row, score.rule.conditions) for score in scores for row in score.examples]
+    style, script = assets("rules.css", "report.css"), assets("report.js")
+    return render(
+        "report.html",
+        title=title,
+        style=style,
+        script=script,
+        digest=_digest,
+        model=rules,
+        truth=truth,
+        summary=summary,
+        largest_matrix=LARGEST_MATRIX,
+        confusions=confusions(summary.confusion or ()),
+        listed_confusions=LISTED_CONFUSIONS,
+        scores=scores,
+        curve=Curve(scores.curve),
+        next_error=iter(excerpts(rules, X, errors, _WORDS_OF_AN_ERROR)).__next__,
+        examples=[
+            (verdict, len(rows), list(_examples(rules, X, truth, rows, min(examples, len(rows)))))
+            for verdict, rows in (("wrong", scores.wrong), ("right", scores.right))
+            if rows and examples
+        ],
     )
-    head = [
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=policy),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        tag("style", style),
-        tag("script", script),
-    ]
-    body = tag("body", tag("main", content), class_="gpurules")
-    return f"<!doctype html>\n{tag('html', tag('head', head), body, lang='en')}\n"
+
+
+def _examples(
+    rules: Model, X: Any, truth: Sequence[LabelSet | None], among: Sequence[int], n: int
+) -> Iterator[dict[str, Any]]:
+    """``n`` of the rows ``among``, evenly spread, each with what its card shows."""
+    rows = [among[k * len(among) // n] for k in range(n)]
+    some, true = take(X, np.array(rows)), [truth[row] or () for row in rows]
+    explanations = explain(rules, some)
+    requests = list(map(Request.explaining, range(n), explanations, true))
+    shown = excerpts(rules, some, requests, _WORDS_OF_AN_EXAMPLE)
+    for row, labels, why, fields in zip(rows, true, explanations, shown, strict=True):
+        listed, left_out = abridged(why, keep=labels)
+        yield {
+            "row": row,
+            "fields": fields,
+            "why": why,
+            "matched": listed.matched,
+            "votes": votes_by_label(listed),
+            "left_out": left_out,
+            "blocked": [(n, rule, list(map(opposite, by))) for n, rule, by in nearest_blocks(why)],
+        }
 
 
 def _digest(source: str) -> str:

@@ -1,0 +1,44 @@
+"""The templates' environment, in which users' text can only ever be text."""
+
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from gpurules.evaluation.explaining.rule_table import signed
+from gpurules.printable import counted, printable
+from gpurules.rules.spelling import spell_label
+
+
+def render(template: str, **context: object) -> str:
+    return _TEMPLATES.get_template(template).render(context)
+
+
+def assets(*names: str) -> Markup:
+    """Style sheets or scripts from the templates' folder, as they are written."""
+    folder = files(__package__) / "templates"
+    return Markup("".join((folder / name).read_text(encoding="utf-8") for name in names))
+
+
+def _amount(weight: float) -> str:
+    """A number of rows, which weights may make fractional."""
+    return f"{weight:z,.2f}".rstrip("0").rstrip(".") if weight >= 0.1 else f"{weight:z.2g}"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    # Escaping leaves control characters, and the marks that reorder a line.
+    finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {
+    "amount": _amount,
+    "counted": counted,
+    "percent": "{:z.1%}".format,
+    "signed": signed,
+    "spelled": spell_label,
+}
