@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Dataset:
+    """The rows of a file, with their labels and weights where it has them."""
+
     X: pl.DataFrame | csr_matrix
     feature_names: list[str] | None = None
     """The columns of a matrix; a data frame names its own."""

@@ -39,11 +39,11 @@ def summarise(folds: Sequence[Outcomes], classes: Sequence[Label] = ()) -> Summa
     from sklearn.preprocessing import MultiLabelBinarizer
 
     pooled = [(*labels, weight) for fold in folds for labels, weight in fold.weights.items()]
-    true, given, weights = zip(*pooled, strict=True)
+    *sides, weights = zip(*pooled, strict=True)
     trained = [label for fold in folds for label in fold.training]
-    found = sorted({label for labels in true for label in labels}, key=str)
+    found = sorted({label for labels in sides[0] for label in labels}, key=str)
     position = {label: k for k, label in enumerate(dict.fromkeys([*classes, *trained, *found]))}
-    true, given = ([[position[label] for label in row] for row in rows] for rows in (true, given))
+    true, given = ([[position[label] for label in row] for row in rows] for rows in sides)
     # A spare column, since scikit-learn takes a matrix of one column for a vector of classes.
     binarise = MultiLabelBinarizer(classes=range(len(position) + 1), sparse_output=True)
     matrices = binarise.fit_transform(true), binarise.transform(given)
