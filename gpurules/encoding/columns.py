@@ -12,7 +12,7 @@ from gpurules.backends.matrix import Run
 from gpurules.encoding.cells import Plain
 from gpurules.encoding.thresholds import date_between, number_between
 from gpurules.encoding.values import from_microseconds
-from gpurules.rules.conditions import Condition, Interval
+from gpurules.rules.conditions import Condition, Equality, Interval, Missing, Threshold, Within
 from gpurules.rules.schema import Column
 
 
@@ -38,7 +38,7 @@ class RunFeature(ABC):
 
     def condition(self, item: int, negated: bool) -> Condition:
         if item == self.n_known:
-            return Condition(self.column.name, "missing")
+            return Missing.of(self.column.name)
         return self._comparison(item, negated)
 
     def items_of(self, name: str) -> range:
@@ -48,7 +48,7 @@ class RunFeature(ABC):
         return from_microseconds(number) if self.column.type == "date" else number
 
     def _at_most(self, cut: float, negated: bool) -> Condition:
-        return Condition(self.column.name, ">" if negated else "<=", self._value(cut))
+        return Threshold.of(self.column.name, self._value(cut), negated=negated)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Categories(RunFeature):
         return len(self.values)
 
     def _comparison(self, item: int, negated: bool) -> Condition:
-        return Condition(self.column.name, "!=" if negated else "==", self.values[item])
+        return Equality.of(self.column.name, self.values[item], negated=negated)
 
 
 @dataclass(frozen=True)
@@ -104,4 +104,4 @@ class Intervals(RunFeature):
         if item == len(self.cuts):
             return self._at_most(self.cuts[-1], not negated)
         interval = Interval(self._value(self.cuts[item - 1]), self._value(self.cuts[item]))
-        return Condition(self.column.name, "!=" if negated else "==", interval)
+        return Within.of(self.column.name, interval, negated=negated)

@@ -13,7 +13,7 @@ from gpurules.encoding.inputs import Documents
 from gpurules.encoding.sparse import holds
 from gpurules.encoding.values import to_microseconds
 from gpurules.errors import InputError
-from gpurules.rules.conditions import Condition, Interval
+from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Column
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
@@ -26,7 +26,7 @@ def compare(
     """For each condition on the column, the boolean array of the rows that meet it."""
     if column.type not in ("category", "text"):
         values = _as_numbers(device, column, cells)
-        return (_meets(device, values, c.op, c.value) for c in conditions)
+        return (condition.holds(values, as_number) for condition in conditions)
     categories = [c.value for c in conditions if isinstance(c.value, str)]
     if isinstance(cells, Coded):
         cells = cells.as_numbers() or cells
@@ -45,9 +45,9 @@ def compare(
         values, number_of = _as_codes(cells, categories)
     operands: dict[Any, float] = {k: math.nan if v is None else v for k, v in number_of.items()}
     return (
-        _meets(device, values, c.op, operands.get(c.value))
+        c.holds(values, operands.__getitem__)
         if c.value is None or isinstance(c.value, str)
-        else _meets(device, _read_as(scale_of(c.value) or "number", cells), c.op, c.value)
+        else c.holds(_read_as(scale_of(c.value) or "number", cells), as_number)
         for c in conditions
     )
 
@@ -57,19 +57,6 @@ def as_documents(device: Device, name: str, cells: Cells) -> Documents:
         _require_blank(device, name, cells, "text")
         return Documents.read([None] * cells.values.shape[0])
     return Documents.read(cells.spread(list(map(str, cells.values)), None, object).tolist())
-
-
-def _meets(device: Device, values: Array, op: str, value: Any) -> Array:
-    """Every comparison with NaN is false, so only the negations must mind missing values."""
-    if op == "missing":
-        return device.xp.isnan(values)
-    if op in ("<=", ">"):
-        return values <= as_number(value) if op == "<=" else values > as_number(value)
-    if isinstance(value, Interval):
-        equal = (values > as_number(value.low)) & (values <= as_number(value.high))
-    else:
-        equal = values == (0.0 if op in ("present", "absent") else as_number(value))
-    return equal if op in ("==", "absent") else ~(equal | device.xp.isnan(values))
 
 
 def _read_as(scale: Scale, cells: Cells) -> Array:

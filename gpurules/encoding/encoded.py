@@ -53,7 +53,7 @@ class Encoded:
         """What a model with these conditions must know about its input."""
         if self.names is None:
             return Schema("text", tokeniser=self.tokeniser)
-        mentioned = {c.feature if c.column is None else c.column for c in conditions}
+        mentioned = {c.subject for c in conditions}
         columns = [Column(n, self.types.get(n, "flag"), self.names.position(n)) for n in mentioned]
         columns.sort(key=lambda column: (column.position or 0, column.name))
         has_text = any(column.type == "text" for column in columns)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
-from gpurules.rules.conditions import Condition
+from gpurules.rules.conditions import Condition, Presence
 from gpurules.rules.tokeniser import Tokeniser
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Flags:
         return self.names.width
 
     def condition(self, item: int, negated: bool) -> Condition:
-        return Condition(self.names[item], "absent" if negated else "present")
+        return Presence.of(self.names[item], negated=negated)
 
     def items_of(self, name: str) -> range:
         return _just(self.names.position(name))
@@ -78,7 +78,7 @@ class Terms:
         return len(self.terms)
 
     def condition(self, item: int, negated: bool) -> Condition:
-        return Condition(self.terms[item], "absent" if negated else "present", None, self.column)
+        return Presence.of(self.terms[item], column=self.column, negated=negated)
 
     def items_of(self, name: str) -> Sequence[int]:
         """A word or phrase also stands for the n-grams that hold it."""

@@ -14,7 +14,7 @@ from gpurules.encoding.inputs import Documents, Table, read_input
 from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.tokeniser import tokenise
 from gpurules.errors import InputError
-from gpurules.rules.conditions import Condition
+from gpurules.rules.conditions import Condition, Missing, Presence
 from gpurules.rules.mention import where_mentioned
 from gpurules.rules.schema import Column, Schema
 from gpurules.rules.tokeniser import Tokeniser
@@ -82,10 +82,10 @@ def _on_documents(documents: Documents, schema: Schema, conditions: Sequence[Con
 def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) -> Array:
     device, xp = matrix.device, matrix.device.xp
     for condition in conditions:
-        if condition.op not in ("present", "absent", "missing") or condition.column is not None:
+        if not isinstance(condition, Presence | Missing) or condition.column is not None:
             raise InputError(
                 "X is a sparse matrix, which says only what is present, but the rules test the "
-                f"values of column {column_of(condition)!r}. Pass a dense array or a table."
+                f"values of column {condition.subject!r}. Pass a dense array or a table."
             )
     position_of = column_positions(schema, conditions, matrix.width, None)
     positions = np.array([position_of[condition.feature] for condition in conditions], np.int64)
@@ -96,7 +96,7 @@ def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) 
     hits = matrix.restricted(slot_of > 0).canonical()
     slot = xp.astype(xp.take(slot_of, hits.indices), xp.int64) - 1
     present = bits.from_members(device, slot, hits.rows(), len(columns) + 1, matrix.n_rows)
-    slots[[condition.op == "missing" for condition in conditions]] = len(columns)  # never met
+    slots[[isinstance(condition, Missing) for condition in conditions]] = len(columns)  # never met
     return _with_absences(device, matrix.n_rows, present, slots.tolist(), conditions)
 
 
@@ -106,7 +106,7 @@ def _with_absences(
     """Each condition's mask, from ``present[slot]``: the rows that have its term."""
     xp = device.xp
     masks = xp.take(present, device.upload(np.array(slots, np.int64)), axis=0)
-    absent = device.upload(np.array([c.op == "absent" for c in conditions], np.uint64))
+    absent = device.upload(np.array([c.negated for c in conditions], np.uint64))
     masks ^= absent[:, None] * bits.pack(device, device.full(n_rows, True, xp.bool))
     return masks
 
@@ -116,7 +116,7 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
     position_of = column_positions(schema, conditions, table.width, table.names)
     by_column = defaultdict(list)
     for index, condition in enumerate(conditions):
-        by_column[column_of(condition)].append(index)
+        by_column[condition.subject].append(index)
     columns = {column.name: column for column in schema.columns}
     masks = device.zeros((len(conditions), bits.word_count(table.n_rows)), device.xp.uint64)
     for name, indices in by_column.items():
@@ -133,15 +133,11 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
     return masks
 
 
-def column_of(condition: Condition) -> str:
-    return condition.feature if condition.column is None else condition.column
-
-
 def column_positions(
     schema: Schema, conditions: Sequence[Condition], width: int, names: list[str] | None
 ) -> dict[str, int]:
     """Where the input has each column that the conditions mention."""
-    tested = set(map(column_of, conditions))
+    tested = {condition.subject for condition in conditions}
     mentioned = [column.name for column in schema.columns if column.name in tested]
     if names is not None and not _only_positions_known(schema, width, names):
         found = {name: position for position, name in enumerate(names)}

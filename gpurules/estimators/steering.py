@@ -106,7 +106,7 @@ def _class_number(rule: Rule, classes: Sequence[Label]) -> int:
 def _check_against(encoded: Encoded, rules: Sequence[Rule]) -> None:
     for rule in rules:
         for condition in rule.conditions:
-            name = condition.column or condition.feature
+            name = condition.subject
             if name in encoded.ignored and name not in encoded.types:
                 why = f"the column {name!r} is not used: {encoded.ignored[name]}"
             elif encoded.names is not None and encoded.names.position(name) is None:

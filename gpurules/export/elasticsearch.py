@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from gpurules.export import analyser
-from gpurules.export.formula import ALWAYS, Check, Either, Formula, Not, negated
+from gpurules.export.formula import ALWAYS, Either, Formula, Known, Not, negated
 from gpurules.export.plan import Plan, require_unicode
 from gpurules.export.selection import (
     MAX_CLAUSES,
@@ -18,6 +18,12 @@ from gpurules.export.selection import (
     selection,
     verdicts,
     wanted_and_barred,
+)
+from gpurules.rules.conditions import (
+    Condition,
+    Equality,
+    Presence,
+    Threshold,
 )
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
@@ -116,8 +122,8 @@ def _scored(plan: Plan, weights: Iterable[tuple[Formula, int]], **settings: obje
 
 def _extent(formula: Formula) -> tuple[int, int]:
     """At most this many clauses and levels. A field may be looked up in two ways at once."""
-    if isinstance(formula, Check):
-        return (1 if formula.type == "text" else 2), 0
+    if isinstance(formula, Condition | Known):
+        return (1 if isinstance(formula, Presence) else 2), 0
     parts = [formula.part] if isinstance(formula, Not) else formula.parts
     extents = [_extent(part) for part in parts] or [(1, 0)]
     clauses = sum(clauses for clauses, _ in extents) + isinstance(formula, Not)
@@ -125,7 +131,7 @@ def _extent(formula: Formula) -> tuple[int, int]:
 
 
 def _query(plan: Plan, formula: Formula) -> Json:
-    if isinstance(formula, Check):
+    if isinstance(formula, Condition | Known):
         return _lookup(plan, formula)
     if isinstance(formula, Either):
         should = [_query(plan, part) for part in formula.parts]
@@ -135,34 +141,42 @@ def _query(plan: Plan, formula: Formula) -> Json:
     return {"bool": clauses} if clauses else {"match_all": {}}
 
 
-def _lookup(plan: Plan, check: Check) -> Json:
-    field, op, value = check.column, check.op, check.value
-    if value is None:
-        return {"exists": {"field": field}}
-    if isinstance(value, str):
-        require_unicode(plan.form, value)
-        return {"match_phrase" if op == "has" and " " in value else "term": {field: value}}
-    if isinstance(value, bool):
-        return {"term": {field: value}}
+def _lookup(plan: Plan, test: Condition | Known) -> Json:
+    field = test.subject
+    match test:
+        case Known():
+            return {"exists": {"field": field}}
+        case Presence(feature=term):
+            require_unicode(plan.form, term)
+            return {"match_phrase" if " " in term else "term": {field: term}}
+        case Equality(value=str() | bool() as value):
+            require_unicode(plan.form, str(value))
+            return {"term": {field: value}}
+        case Equality() | Threshold():
+            return _range(plan, test)
+    raise plan.unknown_kind(test)
+
+
+def _range(plan: Plan, test: Equality | Threshold) -> Json:
+    field, value = test.feature, test.value
+    above = test.above if isinstance(test, Threshold) else None
+    bounds: tuple[Json, Json, Json]  # At least, at most, and above.
     if isinstance(value, datetime.datetime):
-        return {"range": {field: _date_range(plan, check, value)}}
-    if math.isinf(value):  # No field can hold an infinity.
-        always = op == ("<=" if value > 0 else ">")
-        return {"exists": {"field": field}} if always else {"match_none": {}}
-    # To Lucene, -0.0 is less than 0.0.
-    low, high = value or -0.0, value or 0.0
-    bounds = {"<=": {"lte": high}, ">": {"gt": high}, "==": {"gte": low, "lte": high}}
-    return {"range": {field: bounds[op]}}
+        start, end = _microsecond(plan, field, value)
+        bounds = {"gte": start}, {"lt": end}, {"gte": end}
+    elif math.isinf(value := float(value)):  # No field can hold an infinity.
+        return {"exists": {"field": field}} if above == (value < 0) else {"match_none": {}}
+    else:  # To Lucene, -0.0 is less than 0.0.
+        bounds = {"gte": value or -0.0}, {"lte": value or 0.0}, {"gt": value or 0.0}
+    return {"range": {field: bounds[0] | bounds[1] if above is None else bounds[1 + above]}}
 
 
-def _date_range(plan: Plan, check: Check, moment: datetime.datetime) -> Json:
+def _microsecond(plan: Plan, field: str, moment: datetime.datetime) -> list[str]:
+    """Its start and its end."""
     if not _DATES[0] <= moment < _DATES[1]:
         plan.refuse(
-            f"column {shown(check.column)} is compared with {moment}, and a field that keeps "
+            f"column {shown(field)} is compared with {moment}, and a field that keeps "
             "microseconds holds only the years 1970 to 2261"
         )
-    start, end = (
-        (moment + datetime.timedelta(microseconds=later)).isoformat(timespec="microseconds") + "Z"
-        for later in (0, 1)
-    )
-    return {"<=": {"lt": end}, ">": {"gte": end}, "==": {"gte": start, "lt": end}}[check.op]
+    ends = (moment, moment + datetime.timedelta(microseconds=1))
+    return [end.isoformat(timespec="microseconds") + "Z" for end in ends]

@@ -1,24 +1,19 @@
-"""What must hold of a row, in the few terms that every export can spell."""
+"""Conditions joined by AND, OR and NOT."""
 
-import datetime
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
-from gpurules.rules.schema import ColumnType
-
-Operand: TypeAlias = str | bool | float | datetime.datetime | None
+from gpurules.rules.conditions import (
+    Condition,
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
-    """One test of one column. A missing value meets only ``missing`` and ``lacks``."""
+class Known:
+    """The column has a value: what an index can look up, where it cannot look up a gap."""
 
-    column: str
-    type: ColumnType
-    op: Literal["==", "!=", "<=", ">", "missing", "known", "has", "lacks"]
-    value: Operand = None
-    """The term, for ``has`` and ``lacks``."""
+    subject: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +33,7 @@ class Not:
     part: "Formula"
 
 
-Formula: TypeAlias = Check | All | Either | Not
+Formula: TypeAlias = Condition | Known | All | Either | Not
 
 ALWAYS = All(())
 NEVER = Either(())
@@ -60,9 +55,9 @@ def negated(formula: Formula) -> Formula:
     return formula.part if isinstance(formula, Not) else Not(formula)
 
 
-def checks(formula: Formula) -> Iterator[Check]:
-    if isinstance(formula, Check):
+def conditions_in(formula: Formula) -> Iterator[Condition]:
+    if isinstance(formula, Condition):
         yield formula
-    else:
+    elif not isinstance(formula, Known):
         for part in [formula.part] if isinstance(formula, Not) else formula.parts:
-            yield from checks(part)
+            yield from conditions_in(part)

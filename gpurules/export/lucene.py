@@ -1,7 +1,7 @@
 """A query string for each label, in the syntax of Lucene's classic query parser."""
 
 from gpurules.export.analyser import check_fields
-from gpurules.export.formula import Check, Either, Formula
+from gpurules.export.formula import Either, Formula, Known
 from gpurules.export.plan import Plan, require_unicode
 from gpurules.export.selection import (
     MAX_CLAUSES,
@@ -9,6 +9,11 @@ from gpurules.export.selection import (
     selection,
     verdicts,
     wanted_and_barred,
+)
+from gpurules.rules.conditions import (
+    Condition,
+    Equality,
+    Presence,
 )
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
@@ -39,7 +44,7 @@ def to_lucene(model: Model, text_column: str | None = None) -> dict[Label, str]:
 
 def _query(plan: Plan, formula: Formula) -> str:
     """Every operator is written, so that the parser's default one does not matter."""
-    if isinstance(formula, Check):
+    if isinstance(formula, Condition | Known):
         return _lookup(plan, formula)
     if isinstance(formula, Either):
         parts = [_query(plan, part) for part in formula.parts]
@@ -55,21 +60,29 @@ def _query(plan: Plan, formula: Formula) -> str:
     return f"({' '.join(parts)})"
 
 
-def _lookup(plan: Plan, check: Check) -> str:
-    field = "".join(c if c.isalnum() or c in "_." else _escaped(c) for c in check.column)
+def _lookup(plan: Plan, test: Condition | Known) -> str:
+    field = "".join(c if c.isalnum() or c in "_." else _escaped(c) for c in test.subject)
     field = f"\\{field}" if field in _KEYWORDS else field
-    if check.op == "known":
-        if check.type == "text":
+    kind = plan.columns[test.subject]
+    match test:
+        case Known() if kind == "text":
             plan.refuse(
-                f"a query string cannot tell a missing {shown(check.column)} from one without "
+                f"a query string cannot tell a missing {shown(test.subject)} from one without "
                 "words. Export to Elasticsearch"
             )
-        return f"{field}:[* TO *]"
-    if not isinstance(check.value, str):
-        return f"{field}:{str(check.value).lower() if check.type == 'boolean' else 0}"
-    require_unicode(plan.form, check.value)
-    text = "".join(c if c.isprintable() and c not in '"\\' else _escaped(c) for c in check.value)
-    return f'{field}:"{text}"'
+        case Known():
+            return f"{field}:[* TO *]"
+        case Presence(feature=text) | Equality(value=str(text)):
+            return f"{field}:{_quoted(plan, text)}"
+        case Equality():
+            return f"{field}:{str(test.value).lower() if kind == 'boolean' else 0}"
+    raise plan.unknown_kind(test)
+
+
+def _quoted(plan: Plan, text: str) -> str:
+    require_unicode(plan.form, text)
+    escaped = (c if c.isprintable() and c not in '"\\' else _escaped(c) for c in text)
+    return f'"{"".join(escaped)}"'
 
 
 def _escaped(character: str) -> str:

@@ -3,11 +3,19 @@
 import datetime
 import math
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
 from gpurules.errors import InputError
-from gpurules.export.formula import Check, Formula, all_of, either
-from gpurules.rules.conditions import Condition, Interval
+from gpurules.export.formula import Formula, all_of, either
+from gpurules.rules.conditions import (
+    Condition,
+    Equality,
+    Presence,
+    Threshold,
+    Within,
+    type_of,
+)
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType
@@ -16,7 +24,7 @@ from gpurules.rules.tokeniser import Tokeniser
 
 DEFAULT_TEXT_COLUMN = "text"
 
-_TYPE_OF: dict[type, ColumnType] = {str: "category", bool: "boolean", datetime.datetime: "date"}
+_EPOCH = datetime.datetime(1970, 1, 1)
 
 
 class Step(NamedTuple):
@@ -48,7 +56,7 @@ class Plan:
         conditions = defaultdict(list)
         for rule in model:
             for condition in rule.conditions:
-                conditions[self._column(condition)].append(condition)
+                conditions[self.documents or condition.subject].append(condition)
         declared = {column.name: column.type for column in schema.columns}
         self.columns = {
             name: self._type(name, declared.get(name, "text"), own)
@@ -58,8 +66,7 @@ class Plan:
         self.terms = {
             name: sorted(terms)
             for name, own in conditions.items()
-            if self.columns[name] == "text"
-            and (terms := {c.feature for c in own if c.op != "missing"})
+            if self.columns[name] == "text" and (terms := {term for c in own for term in c.terms})
         }
         self.steps = [
             Step(all_of(map(self._formula, rule.conditions)), rule.label, rule.points)
@@ -72,22 +79,21 @@ class Plan:
     def refuse(self, reason: str) -> NoReturn:
         refuse(self.form, reason)
 
+    def unknown_kind(self, condition: object) -> InputError:
+        """What an export raises for a kind of condition that it has no entry for."""
+        return InputError(f"cannot export to {self.form}: it cannot write {shown(condition)}.")
+
     def fresh_name(self, name: str) -> str:
         """A name for something of the export's own, which no column's name starts with."""
         while any(column.lower().startswith(name.lower()) for column in self.columns):
             name = f"_{name}"
         return name
 
-    def _column(self, condition: Condition) -> str:
-        if self.documents is not None:
-            return self.documents
-        return condition.feature if condition.column is None else condition.column
-
     def _type(self, name: str, declared: ColumnType, conditions: list[Condition]) -> ColumnType:
         """Categories that are numbers, booleans or dates are compared as such."""
         if declared != "category":
             return declared
-        types = {_TYPE_OF.get(type(c.value), "number") for c in conditions if c.value is not None}
+        types = {type_of(c.value) or "number" for c in conditions if c.value is not None}
         if len(types) > 1:
             self.refuse(
                 f"column {shown(name)} is compared with values of several types. "
@@ -96,24 +102,26 @@ class Plan:
         return types.pop() if types else "category"
 
     def _formula(self, condition: Condition) -> Formula:
-        name, op, value = self._column(condition), condition.op, condition.value
-        kind = self.columns[name]
-        if op == "present" or op == "absent":
-            if kind == "text":
-                return Check(name, kind, "has" if op == "present" else "lacks", condition.feature)
-            return Check(name, kind, "!=" if op == "present" else "==", 0.0)
-        if not isinstance(value, Interval):
-            return Check(name, kind, op, value)
-        # An open end is no date. Among numbers it is a value that a row can have.
-        low, high = (
-            [] if kind == "date" and end in (-math.inf, math.inf) else [end] for end in value
-        )
-        if op == "!=":
-            below = [Check(name, kind, "<=", end) for end in low]
-            return either(below + [Check(name, kind, ">", end) for end in high])
-        inside = [Check(name, kind, ">", end) for end in low]
-        inside += [Check(name, kind, "<=", end) for end in high]
-        return all_of(inside or [Check(name, kind, "known")])
+        """The condition in simpler kinds, where it can be. Every term then names its column."""
+        if self.documents is not None:
+            return replace(condition, column=self.documents)
+        match condition:
+            case Presence(column=None):
+                return Equality.of(condition.feature, 0.0, negated=not condition.negated)
+            case Within():
+                return self._thresholds(condition)
+        return condition
+
+    def _thresholds(self, within: Within) -> Formula:
+        name, (low, high) = within.feature, within.value
+        inside = [Threshold.of(name, low, negated=True), Threshold.of(name, high)]
+        if self.columns[name] == "date":
+            # An open end is no date. Among numbers it is a value that a row can have.
+            inside = [end for end in inside if end.value not in (-math.inf, math.inf)]
+        if within.negated:
+            return either(end.opposite() for end in inside)
+        any_date = (Threshold.of(name, _EPOCH, negated=above) for above in (False, True))
+        return all_of(inside) if inside else either(any_date)
 
 
 def refuse(form: str, reason: str) -> NoReturn:

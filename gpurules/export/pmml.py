@@ -9,8 +9,14 @@ import re
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element, indent, tostring
 
-from gpurules.export.formula import ALWAYS, All, Check, Either, Formula, Operand, checks
+from gpurules.export.formula import ALWAYS, All, Either, Formula, conditions_in
 from gpurules.export.plan import Plan, refuse
+from gpurules.rules.conditions import (
+    Equality,
+    Missing,
+    Scalar,
+    Threshold,
+)
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
@@ -25,14 +31,6 @@ _TYPES = {
     "text": ("categorical", "string"),
 }
 _LABEL_TYPES = {str: "string", bool: "boolean", int: "integer", float: "double"}
-_OPERATORS = {
-    "==": "equal",
-    "!=": "notEqual",
-    "<=": "lessOrEqual",
-    ">": "greaterThan",
-    "missing": "isMissing",
-    "known": "isNotMissing",
-}
 
 
 def to_pmml(rules: Model) -> str:
@@ -65,7 +63,7 @@ def to_pmml(rules: Model) -> str:
 
 def _first_match(plan: Plan, target: str) -> Element:
     rules = [(step.when, step.label) for step in plan.steps]
-    return _rule_model(rules, plan.default, _schema(plan.columns, target))
+    return _rule_model(plan, rules, plan.default, _schema(plan.columns, target))
 
 
 def _winner(plan: Plan, target: str) -> Element:
@@ -75,10 +73,12 @@ def _winner(plan: Plan, target: str) -> Element:
     best = f"{stem}most points"
     derived = [_derived(best, "max", totals.values())]
     derived += [_derived(behind[label], "-", [best, totals[label]]) for label in plan.classes]
-    rules = [(Check(behind[label], "number", "==", 0.0), label) for label in plan.classes]
+    rules = [(Equality.of(behind[label], 0.0), label) for label in plan.classes]
     head = (_schema(totals.values(), target), _node("LocalTransformations", *derived))
     models = [_scorecard(plan, label, name) for label, name in totals.items()]
-    return _chain([*models, _rule_model(rules, plan.default, *head)], _schema(plan.columns, target))
+    return _chain(
+        [*models, _rule_model(plan, rules, plan.default, *head)], _schema(plan.columns, target)
+    )
 
 
 def _each_label(plan: Plan) -> Element:
@@ -89,16 +89,18 @@ def _each_label(plan: Plan) -> Element:
         if plan.decision == "vote":
             inputs = [f"{points}{label})"]
             models.append(_scorecard(plan, label, inputs[0]))
-            rules = [(Check(inputs[0], "number", ">", 0.0), True)]
-        models.append(_rule_model(rules, False, _schema(inputs)))
+            rules = [(Threshold.of(inputs[0], 0.0, negated=True), True)]
+        models.append(_rule_model(plan, rules, False, _schema(inputs)))
         outputs.append(_output_field(f"{has}{label})", "boolean", segmentId=str(len(models))))
     return _chain(models, _schema(plan.columns), _node("Output", *outputs))
 
 
-def _rule_model(rules: Sequence[tuple[Formula, Label]], default: Label, *head: Element) -> Element:
+def _rule_model(
+    plan: Plan, rules: Sequence[tuple[Formula, Label]], default: Label, *head: Element
+) -> Element:
     # The default is a rule too, since `defaultScore` would also need a confidence.
     simple = [
-        _node("SimpleRule", _predicate(when), score=label)
+        _node("SimpleRule", _predicate(plan, when), score=label)
         for when, label in [*rules, (ALWAYS, default)]
     ]
     rule_set = _node("RuleSet", _node("RuleSelectionMethod", criterion="firstHit"), *simple)
@@ -110,7 +112,8 @@ def _scorecard(plan: Plan, label: Label, output: str) -> Element:
     characteristics += [[(step.when, step.points), (ALWAYS, 0)] for step in plan.steps_of[label]]
     rows = [
         _node(
-            "Characteristic", *(_node("Attribute", _predicate(w), partialScore=p) for w, p in row)
+            "Characteristic",
+            *(_node("Attribute", _predicate(plan, w), partialScore=p) for w, p in row),
         )
         for row in characteristics
     ]
@@ -127,7 +130,9 @@ def _chain(models: Sequence[Element], *head: Element) -> Element:
 
 def _inputs(plan: Plan, label: Label) -> list[str]:
     """The columns that the label's rules test."""
-    return list(dict.fromkeys(c.column for s in plan.steps_of[label] for c in checks(s.when)))
+    return list(
+        dict.fromkeys(c.subject for s in plan.steps_of[label] for c in conditions_in(s.when))
+    )
 
 
 def _schema(inputs: Iterable[str], target: str | None = None) -> Element:
@@ -153,26 +158,32 @@ def _derived(name: str, function: str, arguments: Iterable[str]) -> Element:
     return _node("DerivedField", applied, name=name, optype="continuous", dataType="double")
 
 
-def _predicate(formula: Formula) -> Element:
-    if isinstance(formula, Check):
-        value = {} if formula.value is None else {"value": formula.value}
-        return _node(
-            "SimplePredicate", field=formula.column, operator=_OPERATORS[formula.op], **value
-        )
-    assert isinstance(formula, All | Either)
-    if not formula.parts:
-        return _node("True" if formula == ALWAYS else "False")
-    operator = "and" if isinstance(formula, All) else "or"
-    return _node("CompoundPredicate", *map(_predicate, formula.parts), booleanOperator=operator)
+def _predicate(plan: Plan, formula: Formula) -> Element:
+    match formula:
+        case All(parts=()) | Either(parts=()):
+            return _node("True" if formula == ALWAYS else "False")
+        case All() | Either():
+            parts = (_predicate(plan, part) for part in formula.parts)
+            operator = "and" if isinstance(formula, All) else "or"
+            return _node("CompoundPredicate", *parts, booleanOperator=operator)
+        case Missing():
+            return _node("SimplePredicate", field=formula.feature, operator="isMissing")
+        case Equality():
+            operator = "notEqual" if formula.negated else "equal"
+        case Threshold():
+            operator = "greaterThan" if formula.above else "lessOrEqual"
+        case _:
+            raise plan.unknown_kind(formula)
+    return _node("SimplePredicate", field=formula.feature, operator=operator, value=formula.value)
 
 
-def _node(tag: str, *children: Element, **attributes: Operand) -> Element:
+def _node(tag: str, *children: Element, **attributes: Scalar) -> Element:
     element = Element(tag, {key: _spelled(value) for key, value in attributes.items()})
     element.extend(children)
     return element
 
 
-def _spelled(value: Operand) -> str:
+def _spelled(value: Scalar) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat()
     if not isinstance(value, str):

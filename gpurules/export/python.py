@@ -10,8 +10,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 from gpurules.export import characters
 from gpurules.export import python_runtime as runtime
-from gpurules.export.formula import All, Check, Either, Formula, Operand
+from gpurules.export.formula import All, Either, Formula
 from gpurules.export.plan import Plan
+from gpurules.rules.conditions import (
+    Equality,
+    Missing,
+    Presence,
+    Scalar,
+    Threshold,
+)
 from gpurules.rules.model import Model
 
 _HEAD = '''"""Rules exported by gpurules."""
@@ -89,27 +96,24 @@ def _deciding(plan: Plan) -> Iterator[str]:
 
 
 def _holds(plan: Plan, formula: Formula) -> str:
-    if isinstance(formula, Check):
-        return _check(plan, formula)
-    assert isinstance(formula, All | Either)
-    parts = [_holds(plan, part) for part in formula.parts]
-    if isinstance(formula, All):
-        return " and ".join(parts) or "True"
-    return f"({' or '.join(parts)})" if parts else "False"
+    match formula:
+        case All():
+            return " and ".join(_holds(plan, part) for part in formula.parts) or "True"
+        case Either():
+            return f"({' or '.join(_holds(plan, part) for part in formula.parts) or 'False'})"
+        case Presence():
+            terms = "terms" if plan.documents else f"terms[{formula.column!r}]"
+            return f"{formula.feature!r} {'not ' * formula.negated}in {terms}"
+        case Missing():
+            return f"_is_missing(x[{formula.feature!r}])"
+        case Equality() | Threshold():
+            cell = f"x[{formula.feature!r}]"
+            known = f" and not _is_missing({cell})" * formula.negated
+            return f"{cell} {formula.op} {_operand(formula.value)}{known}"
+    raise plan.unknown_kind(formula)
 
 
-def _check(plan: Plan, check: Check) -> str:
-    if check.op in ("has", "lacks"):
-        terms = "terms" if plan.documents else f"terms[{check.column!r}]"
-        return f"{check.value!r} {'in' if check.op == 'has' else 'not in'} {terms}"
-    cell = f"x[{check.column!r}]"
-    if check.op in ("missing", "known"):
-        return f"{'' if check.op == 'missing' else 'not '}_is_missing({cell})"
-    comparison = f"{cell} {check.op} {_operand(check.value)}"
-    return f"{comparison} and not _is_missing({cell})" if check.op == "!=" else comparison
-
-
-def _operand(value: Operand) -> str:
+def _operand(value: Scalar) -> str:
     if isinstance(value, datetime.datetime):
         return f"_date({value.isoformat()!r})"
     if isinstance(value, float):

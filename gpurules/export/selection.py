@@ -2,20 +2,23 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gpurules.export.formula import (
     ALWAYS,
     All,
-    Check,
     Either,
     Formula,
+    Known,
     Not,
     all_of,
     either,
     negated,
 )
 from gpurules.export.plan import Plan
+from gpurules.rules.conditions import (
+    Condition,
+    Missing,
+)
 from gpurules.rules.rule import Label
 
 MAX_CLAUSES = 1024
@@ -51,18 +54,19 @@ def _halved(runs: Verdicts) -> Formula:
 
 
 def as_lookups(formula: Formula) -> Formula:
-    """The same without ``!=``, ``lacks`` and ``missing``, which an index cannot look up."""
-    if isinstance(formula, Not):
-        return negated(as_lookups(formula.part))
-    if not isinstance(formula, Check):
-        parts = map(as_lookups, formula.parts)
-        return either(parts) if isinstance(formula, Either) else all_of(parts)
-    known = Check(formula.column, formula.type, "known")
-    if formula.op == "!=":
-        return All((known, Not(replace(formula, op="=="))))
-    if formula.op == "lacks":
-        return Not(replace(formula, op="has"))
-    return Not(known) if formula.op == "missing" else formula
+    """The same without negated conditions and `Missing`, which an index cannot look up."""
+    match formula:
+        case Not():
+            return negated(as_lookups(formula.part))
+        case All() | Either():
+            return (all_of if isinstance(formula, All) else either)(map(as_lookups, formula.parts))
+        case Missing():
+            return Not(Known(formula.subject))
+        case Condition(negated=True):
+            lacks = Not(formula.opposite())
+            # A missing document lacks every term, but a missing value meets no comparison.
+            return lacks if formula.terms else All((Known(formula.subject), lacks))
+    return formula
 
 
 def wanted_and_barred(formula: All | Not) -> tuple[list[Formula], list[Formula]]:

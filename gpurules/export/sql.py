@@ -3,16 +3,21 @@
 from collections import Counter
 
 from gpurules.errors import InputError
-from gpurules.export.formula import All, Check, Either, Formula, checks, either
+from gpurules.export.formula import All, Either, Formula, conditions_in, either
 from gpurules.export.plan import Plan
 from gpurules.export.sql_dialects import DIALECTS
 from gpurules.export.sql_syntax import Dialect, chained, grouped
 from gpurules.export.sql_text import term_test, tokenised
+from gpurules.rules.conditions import (
+    Equality,
+    Missing,
+    Presence,
+    Threshold,
+)
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
 
-_OPERATORS = {"==": "=", "!=": "<>", "<=": "<=", ">": ">"}
 _MAX_REPEATS = 50
 """A column that is tested more often is converted once."""
 _MAX_BOUND = 1000
@@ -36,7 +41,7 @@ class _Writer:
             name: self.bind(tokenised(sql, name, plan.tokeniser, terms))
             for name, terms in plan.terms.items()
         }
-        tested = Counter(check.column for step in plan.steps for check in checks(step.when))
+        tested = Counter(c.subject for step in plan.steps for c in conditions_in(step.when))
         for name, count in tested.most_common(_MAX_BOUND):
             if count > _MAX_REPEATS and plan.columns[name] not in ("category", "text"):
                 self.columns[name] = self.bind(self.columns[name])
@@ -104,19 +109,22 @@ class _Writer:
         return self.sql.sum(parts)
 
     def holds(self, formula: Formula) -> str:
-        if isinstance(formula, Check):
-            return self.check(formula)
-        assert isinstance(formula, All | Either)
-        parts = [self.holds(part) for part in formula.parts]
-        if isinstance(formula, All):
-            return chained(parts or [self.sql.true], " AND ")
-        return chained(parts or [self.sql.false], "\n    OR ")
-
-    def check(self, check: Check) -> str:
-        if check.op in ("has", "lacks"):
-            document, term = self.words[check.column], str(check.value)
-            return term_test(self.sql, document, term, present=check.op == "has")
-        column = self.columns[check.column]
-        if check.op in ("missing", "known"):
-            return f"{column} IS NULL" if check.op == "missing" else f"{column} IS NOT NULL"
-        return f"{column} {_OPERATORS[check.op]} {self.sql.operand(check.value, check.type)}"
+        sql = self.sql
+        match formula:
+            case All():
+                return chained(list(map(self.holds, formula.parts)) or [sql.true], " AND ")
+            case Either():
+                return chained(list(map(self.holds, formula.parts)) or [sql.false], "\n    OR ")
+            case Presence():
+                document = self.words[formula.subject]
+                return term_test(sql, document, formula.feature, present=not formula.negated)
+            case Missing():
+                return f"{self.columns[formula.feature]} IS NULL"
+            case Equality():
+                operator = "<>" if formula.negated else "="
+            case Threshold():
+                operator = formula.op
+            case _:
+                raise self.plan.unknown_kind(formula)
+        operand = sql.operand(formula.value, self.plan.columns[formula.feature])
+        return f"{self.columns[formula.feature]} {operator} {operand}"

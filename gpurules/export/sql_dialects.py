@@ -8,9 +8,11 @@ from decimal import Decimal
 
 from gpurules.encoding.values import to_microseconds
 from gpurules.export.characters import escaped
-from gpurules.export.formula import Operand
 from gpurules.export.plan import require_unicode
 from gpurules.export.sql_syntax import Dialect, chained
+from gpurules.rules.conditions import (
+    Scalar,
+)
 from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType
 from gpurules.rules.spelling import shown
@@ -61,7 +63,7 @@ class PostgreSQL(Dialect):
             return f"(CASE WHEN CAST({column} AS text) <> 'NaN' THEN {column} <> '0' END)"
         return f"NULLIF(CAST({column} AS float8), 'NaN')" if kind == "number" else column
 
-    def operand(self, value: Operand, kind: ColumnType) -> str:
+    def operand(self, value: Scalar, kind: ColumnType) -> str:
         if kind in ("flag", "boolean"):
             return self.label(bool(value))
         return super().operand(value, kind)

@@ -6,8 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from gpurules.export.formula import Operand
 from gpurules.export.plan import refuse, require_unicode
+from gpurules.rules.conditions import (
+    Scalar,
+)
 from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType
 from gpurules.rules.spelling import shown
@@ -76,12 +78,11 @@ class Dialect(ABC):
                 parts += [f"{self.character}({ord(c)})" for c in run]
         return chained(parts or ["''"], " || ")
 
-    def operand(self, value: Operand, kind: ColumnType) -> str:
+    def operand(self, value: Scalar, kind: ColumnType) -> str:
         if isinstance(value, str):
             return self.string(value)
         if isinstance(value, datetime.datetime):
             return self.moment(value)
-        assert value is not None
         return self.number(float(value))
 
     def label(self, label: Label) -> str:

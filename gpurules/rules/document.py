@@ -1,82 +1,61 @@
-"""A `RuleSet` to and from the JSON values of a model file.
+"""A `Model` to and from the JSON values of a model file."""
 
-Reading checks only the shape. What the values may be is for `validation`.
-"""
-
-import dataclasses
 import datetime
 import math
 from typing import Any
 
-from gpurules.errors import InputError
-from gpurules.rules.conditions import Condition, Interval, Value
+from msgspec.structs import asdict, astuple
+
+from gpurules.rules import shape
+from gpurules.rules.conditions import Condition, Interval, Value, Within
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Rule
 from gpurules.rules.schema import Column, Schema
-from gpurules.rules.spelling import shown
 from gpurules.rules.tokeniser import Tokeniser
+from gpurules.rules.words import read_date
 
 FORMAT = "gpurules"
 VERSION = 1
 
-# Spelt out, so that a change to a class cannot change the format unnoticed.
-_SETTINGS = ("decision", "label_form", "estimate", "scale", "target")
-_MODEL = ("format", "version", *_SETTINGS, "classes", "class_totals", "schema", "rules", "defaults")
-_SCHEMA = ("kind", "columns", "width", "tokeniser", "text_column")
-_COLUMN = ("name", "type", "position")
-_TOKENISER = ("lowercase", "stop_words", "ngrams")
-_RULE = ("conditions", "label", "covered", "errors", "points", "mistaken")
-
 
 def to_document(model: Model) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        **_attributes(model, (*_SETTINGS, "classes", "class_totals")),
-        "schema": _write_schema(model.schema),
-        "rules": [_write_rule(rule) for rule in model.rules],
-        "defaults": [_write_rule(rule) for rule in model.defaults],
-    }
+    schema = _fields(model.schema, shape.SchemaEntry)
+    schema["columns"] = [_fields(column, shape.ColumnEntry) for column in model.schema.columns]
+    if (tokeniser := model.schema.tokeniser) is not None:
+        stop_words = sorted(tokeniser.stop_words)
+        schema["tokeniser"] = _fields(tokeniser, shape.TokeniserEntry, stop_words=stop_words)
+    rules, defaults = (list(map(_write_rule, group)) for group in (model.rules, model.defaults))
+    parts = {"schema": schema, "rules": rules, "defaults": defaults}
+    return _fields(model, shape.ModelFile, format=FORMAT, version=VERSION, **parts)
 
 
-def from_document(document: object) -> Model:
-    model = _object(document, "the model", _MODEL)
-    return Model(
-        **{key: model[key] for key in _SETTINGS},
-        classes=_list(model, "classes"),
-        class_totals=_list(model, "class_totals"),
-        schema=_read_schema(model["schema"]),
-        rules=tuple(map(_read_rule, _list(model, "rules"))),
-        defaults=tuple(map(_read_rule, _list(model, "defaults"))),
-    )
+def from_document(document: dict[str, Any]) -> Model:
+    file = shape.checked(document)
+    fields, schema = asdict(file), asdict(file.schema)
+    del fields["format"], fields["version"]
+    schema["columns"] = tuple(Column(**asdict(column)) for column in file.schema.columns)
+    if file.schema.tokeniser is not None:
+        schema["tokeniser"] = Tokeniser(**asdict(file.schema.tokeniser))
+    fields |= {group: tuple(map(_read_rule, fields[group])) for group in ("rules", "defaults")}
+    fields["schema"] = Schema(**schema)
+    return Model(**fields)
 
 
-def _attributes(source: object, keys: tuple[str, ...]) -> dict[str, Any]:
-    return {key: getattr(source, key) for key in keys}
-
-
-def _write_schema(schema: Schema) -> dict[str, Any]:
-    fields = _attributes(schema, _SCHEMA)
-    fields["columns"] = [_attributes(column, _COLUMN) for column in schema.columns]
-    if schema.tokeniser is not None:
-        fields["tokeniser"] = _attributes(schema.tokeniser, _TOKENISER)
-        fields["tokeniser"]["stop_words"] = sorted(schema.tokeniser.stop_words)
-    return fields
+def _fields(source: object, entry: Any, **given: object) -> dict[str, Any]:
+    return {k: given[k] if k in given else getattr(source, k) for k in entry.__struct_fields__}
 
 
 def _write_rule(rule: Rule) -> dict[str, Any]:
-    return _attributes(rule, _RULE) | {"conditions": list(map(_write_condition, rule.conditions))}
-
-
-def _write_condition(condition: Condition) -> dict[str, Any]:
-    fields = _attributes(condition, ("feature", "op", "value", "column"))
-    fields["value"] = _write_value(condition.value)
-    return {key: value for key, value in fields.items() if value is not None}
+    conditions = (
+        _fields(c, shape.ConditionEntry, value=_write_value(c.value)) for c in rule.conditions
+    )
+    written = [{key: value for key, value in c.items() if value is not None} for c in conditions]
+    return _fields(rule, shape.RuleEntry, conditions=written)
 
 
 def _write_value(value: Value) -> object:
-    if isinstance(value, Interval):
-        return [_write_value(end) for end in value]
+    if isinstance(value, tuple):
+        return list(map(_write_value, value))
     if isinstance(value, datetime.datetime):
         return {"date": value.isoformat()}
     if isinstance(value, float) and math.isinf(value):
@@ -84,70 +63,21 @@ def _write_value(value: Value) -> object:
     return value
 
 
-def _object(
-    value: object, what: str, keys: tuple[str, ...], optional: tuple[str, ...] = ()
-) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"{what} must be an object; found {shown(value)}")
-    if missing := [key for key in keys if key not in value]:
-        raise InputError(f"{what} lacks {shown(missing[0])}")
-    if unknown := [key for key in value if key not in keys + optional]:
-        raise InputError(f"{what} has the unknown field {shown(unknown[0])}")
-    return value
-
-
-def _list(fields: dict[str, Any], key: str) -> tuple[Any, ...]:
-    if not isinstance(fields[key], list):
-        raise InputError(f"{shown(key)} must be a list; found {shown(fields[key])}")
-    return tuple(fields[key])
-
-
-def _read_schema(value: object) -> Schema:
-    fields = _object(value, "the schema", _SCHEMA)
-    columns = [Column(**_object(c, "a column", _COLUMN)) for c in _list(fields, "columns")]
-    tokeniser = None if fields["tokeniser"] is None else _read_tokeniser(fields["tokeniser"])
-    return dataclasses.replace(Schema(**fields), columns=tuple(columns), tokeniser=tokeniser)
-
-
-def _read_tokeniser(value: object) -> Tokeniser:
-    fields = _object(value, "the tokeniser", _TOKENISER)
-    stop_words = _list(fields, "stop_words")
-    if not all(isinstance(word, str) for word in stop_words):
-        raise InputError("a stop word must be text")
-    return Tokeniser(fields["lowercase"], frozenset(stop_words), fields["ngrams"])
-
-
-def _read_rule(value: object) -> Rule:
-    fields = _object(value, "a rule", _RULE)
-    mistaken = _list(fields, "mistaken")
-    if not all(isinstance(pair, list) and len(pair) == 2 for pair in mistaken):
-        raise InputError('"mistaken" must hold pairs of a label and a count')
-    return dataclasses.replace(
-        Rule(**fields),
-        conditions=tuple(map(_read_condition, _list(fields, "conditions"))),
-        mistaken=tuple(map(tuple, mistaken)),
+def _read_rule(rule: shape.RuleEntry) -> Rule:
+    conditions = (
+        Condition(c.feature, c.op, _read_value(c.value, c.op), c.column) for c in rule.conditions
     )
+    return Rule(tuple(conditions), *astuple(rule)[1:])
 
 
-def _read_condition(value: object) -> Condition:
-    fields = _object(value, "a condition", ("feature", "op"), optional=("value", "column"))
-    operand = fields.get("value")
-    if isinstance(operand, list) and len(operand) == 2:
-        operand = Interval(*map(_read_scalar, operand))
-    elif operand is not None:
-        operand = _read_scalar(operand)
-    return Condition(fields["feature"], fields["op"], operand, fields.get("column"))
-
-
-def _read_scalar(value: object) -> Any:
+def _read_value(value: object, op: str) -> Any:
     match value:
-        case str() | bool():
-            return value
-        case int(number) | float(number) | {"number": ("inf" | "-inf") as number}:
-            return float(str(number))  # By way of text, which no integer overflows.
-        case {"date": str(text)}:
-            try:
-                return datetime.datetime.fromisoformat(text)
-            except ValueError:
-                raise InputError(f"{shown(text)} is not a valid date") from None
-    raise InputError(f"{shown(value)} is not a value that a condition can have")
+        case (low, high) if op in Within.ops:
+            return Interval(_read_value(low, op), _read_value(high, op))
+        case tuple():
+            return tuple(_read_value(member, op) for member in value)
+        case shape.Tagged(date=None, number=str(number)):
+            return float(number)
+        case shape.Tagged():
+            return read_date(str(value.date))
+    return value

@@ -1,10 +1,10 @@
-"""One line of rule text: a rule or a setting. Types are settled later, with the whole in view."""
+"""One line of rule text: a rule or a setting. Labels are typed later, with the whole in view."""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 from gpurules.errors import InputError
-from gpurules.rules.conditions import Op
+from gpurules.rules.conditions import KINDS, Condition, Presence
 from gpurules.rules.schema import Column, ColumnType
 from gpurules.rules.spelling import shown
 from gpurules.rules.words import Line, Word
@@ -12,20 +12,10 @@ from gpurules.rules.words import Line, Word
 Role: TypeAlias = Literal["rule", "first", "any", "vote"]
 """An ordinary rule, or a default as one of the decisions writes it."""
 
-_COMPARISONS: dict[str, Op] = {"==": "==", "=": "==", "!=": "!=", "<=": "<=", ">": ">"}
-
-
-class DraftCondition(NamedTuple):
-    feature: str
-    op: Op
-    operands: tuple[Word, ...] = ()
-    """One for a comparison, two for an interval."""
-    column: str | None = None
-
 
 class DraftRule(NamedTuple):
     role: Role
-    conditions: list[DraftCondition]
+    conditions: list[Condition]
     label: Word
     points: int | None
     covered: float
@@ -47,7 +37,7 @@ def read_rule(line: Line) -> DraftRule:
     return rule
 
 
-def _head(line: Line) -> tuple[Role, list[DraftCondition]]:
+def _head(line: Line) -> tuple[Role, list[Condition]]:
     if line.accept("OTHERWISE =>"):
         return "any" if line.accept("NOT") else "first", []
     if line.words[0].text == "START" and line.accept("START =>"):
@@ -64,44 +54,13 @@ def _head(line: Line) -> tuple[Role, list[DraftCondition]]:
     return "rule", conditions
 
 
-def _condition(line: Line) -> DraftCondition:
-    op: Op = "absent" if line.accept("NOT") else "present"
-    name = line.word("a term or column").text
-    if line.accept("HAS"):
-        return DraftCondition(line.word("a term").text, op, column=name)
-    comparison = _comparison(line, name)
-    if comparison and op == "absent":
+def _condition(line: Line) -> Condition:
+    denied = line.accept("NOT")
+    condition = next(filter(None, (kind.read(line) for kind in KINDS)), None)
+    condition = condition or Presence.of(line.word("a term or column").text)
+    if denied and not condition.terms:
         raise InputError("NOT goes before a term only: use the opposite comparison")
-    return comparison or DraftCondition(name, op)
-
-
-def _comparison(line: Line, name: str) -> DraftCondition | None:
-    if line.accept("IS"):
-        if not line.accept("MISSING"):
-            line.fail("MISSING (there is no IS NOT, and a value is compared with == or !=)")
-        return DraftCondition(name, "missing")
-    if line.accept("IN"):
-        return DraftCondition(name, "==", _interval(line))
-    if line.accept("NOT IN"):
-        return DraftCondition(name, "!=", _interval(line))
-    if line.accept("< >") or line.accept("≠"):
-        raise InputError("not equal is written !=")
-    if any(map(line.accept, ("<", ">=", "≤", "≥"))):
-        raise InputError("thresholds are written with <= and >, not with < or >=")
-    for mark, op in _COMPARISONS.items():
-        if line.accept(mark):
-            return DraftCondition(name, op, (line.word("a value"),))
-    return None
-
-
-def _interval(line: Line) -> tuple[Word, Word]:
-    line.expect("(")
-    low = line.word("the lower bound")
-    line.expect(",")
-    high = line.word("the upper bound")
-    if not line.accept("]"):
-        line.fail('"]" (IN takes an interval, such as (1, 2])')
-    return low, high
+    return condition.opposite() if denied else condition
 
 
 def _counts(line: Line) -> tuple[float, float, list[tuple[Word, float]]]:

@@ -1,20 +1,20 @@
 """The input that a text's rules need: as its settings declare, else as its conditions imply."""
 
-import datetime
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gpurules.rules.conditions import Condition, Interval, Value
-from gpurules.rules.grammar import DraftCondition
+from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Column, ColumnType, Schema
 from gpurules.rules.tokeniser import Tokeniser, english_stop_words
 
 _UNNAMED = re.compile(r"x([0-9]{1,12})")
 """What the columns of an array without names are called."""
+_NARROWEST_FIRST: tuple[ColumnType, ...] = ("number", "date", "boolean", "category", "flag", "text")
 
 
-def infer_schema(settings: Mapping[str, Any], conditions: Sequence[DraftCondition]) -> Schema:
+def infer_schema(settings: Mapping[str, Any], conditions: Sequence[Condition]) -> Schema:
     kind = settings.get("input", "text" if _reads_documents(settings, conditions) else "columns")
     columns = tuple(settings.get("columns", ()))
     if kind == "columns" and not columns:
@@ -26,25 +26,18 @@ def infer_schema(settings: Mapping[str, Any], conditions: Sequence[DraftConditio
     return Schema(kind, columns, settings.get("width"), tokeniser, settings.get("text column"))
 
 
-def typed(draft: DraftCondition) -> Condition:
-    values: list[Any] = [word.value() for word in draft.operands]
-    value: Value = Interval(*values) if len(values) == 2 else next(iter(values), None)
-    return Condition(draft.feature, draft.op, value, draft.column)
-
-
-def _reads_documents(settings: Mapping[str, Any], conditions: Sequence[DraftCondition]) -> bool:
+def _reads_documents(settings: Mapping[str, Any], conditions: Sequence[Condition]) -> bool:
     if "columns" in settings or "width" in settings:
         return False
-    only_terms = all(c.op in ("present", "absent") and c.column is None for c in conditions)
+    only_terms = all(c.terms and c.column is None for c in conditions)
     unnamed = all(_UNNAMED.fullmatch(c.feature) for c in conditions)
     return "text column" in settings or (only_terms and not unnamed)
 
 
-def _infer_columns(conditions: Sequence[DraftCondition]) -> tuple[Column, ...]:
-    uses: dict[str, list[DraftCondition]] = {}
+def _infer_columns(conditions: Sequence[Condition]) -> tuple[Column, ...]:
+    uses = defaultdict(list)
     for condition in conditions:
-        name = condition.feature if condition.column is None else condition.column
-        uses.setdefault(name, []).append(condition)
+        uses[condition.subject].append(condition)
     unnamed = all(_UNNAMED.fullmatch(name) for name in uses)
     return tuple(
         Column(name, _infer_type(tests), int(name[1:]) if unnamed else None)
@@ -52,16 +45,13 @@ def _infer_columns(conditions: Sequence[DraftCondition]) -> tuple[Column, ...]:
     )
 
 
-def _infer_type(tests: Sequence[DraftCondition]) -> ColumnType:
-    if any(test.column is not None for test in tests):
-        return "text"
-    if any(test.op in ("present", "absent") for test in tests):
-        return "flag"
-    types = {type(word.value()) for test in tests for word in test.operands}
-    if any(test.op in ("<=", ">") or len(test.operands) == 2 for test in tests):
-        return "date" if datetime.datetime in types else "number"
-    by_type: dict[type, ColumnType] = {float: "number", bool: "boolean", datetime.datetime: "date"}
-    return by_type.get(types.pop(), "category") if len(types) == 1 else "category"
+def _infer_type(tests: Sequence[Condition]) -> ColumnType:
+    """The type that suits the tests best. Validation reports any that it does not suit."""
+    fit = {
+        kind: sum(1 + test.value_suits(kind) for test in tests if test.can_test(kind))
+        for kind in _NARROWEST_FIRST
+    }
+    return "category" if len(set(fit.values())) == 1 else max(fit, key=fit.__getitem__)
 
 
 def _tokeniser(settings: Mapping[str, Any], terms: Sequence[str]) -> Tokeniser:

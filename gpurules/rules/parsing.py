@@ -8,14 +8,16 @@ from typing import Any
 
 from gpurules.errors import InputError
 from gpurules.rules import grammar
+from gpurules.rules.document import to_document
 from gpurules.rules.grammar import DraftRule
-from gpurules.rules.inference import infer_schema, typed
+from gpurules.rules.inference import infer_schema
 from gpurules.rules.limits import MAX_FILE_BYTES, MAX_LINE_LENGTH, MAX_RULES
 from gpurules.rules.mention import mention
 from gpurules.rules.model import Model
 from gpurules.rules.printing import DEFAULT_ARROWS
 from gpurules.rules.rule import Label, Rule
 from gpurules.rules.schema import Schema
+from gpurules.rules.shape import checked
 from gpurules.rules.spelling import shown
 from gpurules.rules.validation import Fault, validate
 from gpurules.rules.words import Line, Word
@@ -37,6 +39,7 @@ def parse(text: str, needs_default: bool = True) -> Model:
     draft.needs_default = needs_default
     model = _build(draft)
     try:
+        checked(to_document(model))
         validate(model)
     except Fault as fault:
         line = draft.lines.get(fault.part)
@@ -69,9 +72,6 @@ def _read(text: str) -> _Draft:
 def _read_line(draft: _Draft, line: Line, number: int) -> None:
     if grammar.is_rule(line):
         draft.rules[number] = grammar.read_rule(line)
-        for condition in draft.rules[number].conditions:
-            for word in condition.operands:
-                word.value()  # An impossible date is reported here, where its line is known.
     elif line.words:
         key, value = grammar.read_setting(line)
         if key not in draft.settings:
@@ -110,7 +110,7 @@ def _with_lines(schema: Schema, draft: _Draft) -> Schema:
     names: dict[str, str] = {}
     for line, rule in draft.rules.items():
         for condition in rule.conditions:
-            name = condition.feature if condition.column is None else condition.column
+            name = condition.subject
             if schema.columns and name not in names:
                 names[name] = mention(name, line)
     columns = (replace(c, name=names.get(c.name, c.name)) for c in schema.columns)
@@ -169,7 +169,7 @@ def _class_totals(draft: _Draft, classes: Sequence[Label]) -> tuple[float, ...]:
 def _rules(draft: _Draft, label_of: Callable[[Word], Label]) -> dict[int, Rule]:
     return {
         line: Rule(
-            conditions=tuple(map(typed, rule.conditions)),
+            conditions=tuple(rule.conditions),
             label=label_of(rule.label),
             covered=rule.covered,
             errors=rule.errors,

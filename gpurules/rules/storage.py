@@ -19,10 +19,10 @@ from gpurules.rules.validation import validate
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Never replaces a file with one that `load` would refuse."""
     try:
-        validate(model)
         content = _to_json(to_document(model)).encode()
         _check_size(content)
-    except InputError as error:
+        validate(from_document(json.loads(content)))
+    except (InputError, TypeError) as error:  # JSON has no form for some objects.
         raise InputError(f"cannot save the model: {error}") from None
     with atomic_write(path) as file:
         file.write(content)

@@ -4,6 +4,7 @@ import datetime
 import json
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple, NoReturn, TypeVar
 
 from gpurules.errors import InputError
@@ -24,6 +25,13 @@ _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,399})")
 _NUMBER = re.compile(r"(?ai)[+-]?(?:inf|(?:(?:0|[1-9]\d*)\.?|\d*\.\d+)(?:e[+-]?\d+)?)")
 
 
+def read_date(text: str) -> datetime.datetime:
+    try:
+        return datetime.datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{shown(text)} is not a valid date") from None
+
+
 class Word(NamedTuple):
     text: str
     kind: str
@@ -42,10 +50,7 @@ class Word(NamedTuple):
     def value(self) -> str | bool | float | datetime.datetime:
         """Like `label`, for the right side of a comparison."""
         if self.kind == "bare" and re.fullmatch(DATE, self.text):
-            try:
-                return datetime.datetime.fromisoformat(self.text)
-            except ValueError:
-                raise InputError(f"{shown(self.text)} is not a valid date") from None
+            return read_date(self.text)
         label = self.label()
         return label if isinstance(label, str | bool) else float(self.text)
 
@@ -57,20 +62,32 @@ class Line:
         self.text = text.strip()
         found = (match for match in _TOKEN.finditer(self.text) if match.lastgroup)
         self.words = [_word(match) for match in found]
+        self._keys = [word.kind != "quoted" and word.text.upper() for word in self.words]
         self._at = 0
 
     @property
     def done(self) -> bool:
         return self._at == len(self.words)
 
+    def sees(self, phrase: str) -> bool:
+        """Whether these unquoted words come next, in any case. A first ``_`` is any word."""
+        skipped, keys = _keys_of(phrase)
+        start = self._at + skipped
+        return self._keys[start : start + len(keys)] == keys
+
     def accept(self, phrase: str) -> bool:
-        """Step over these unquoted words, in any case, if they come next."""
-        wanted = phrase.upper().split()
-        coming = self.words[self._at : self._at + len(wanted)]
-        if [word.text.upper() for word in coming if word.kind != "quoted"] != wanted:
-            return False
-        self._at += len(wanted)
-        return True
+        """Step over these words if they come next."""
+        if seen := self.sees(phrase):
+            self._at += len(_keys_of(phrase)[1])
+        return seen
+
+    def name_before(self, phrase: str) -> str | None:
+        """Step over a name and these words if they come next."""
+        if not self.sees(f"_ {phrase}"):
+            return None
+        name = self.word("a term or column").text
+        self.expect(phrase)
+        return name
 
     def expect(self, phrase: str) -> None:
         if not self.accept(phrase):
@@ -123,6 +140,11 @@ class Line:
         if self.done or not pattern.fullmatch(self.words[self._at].text):
             self.fail(what)
         return self.word(what).text
+
+
+@cache
+def _keys_of(phrase: str) -> tuple[bool, list[str]]:
+    return phrase.startswith("_ "), phrase.removeprefix("_ ").upper().split()
 
 
 def _word(match: re.Match[str]) -> Word:

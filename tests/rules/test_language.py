@@ -155,7 +155,7 @@ def test_totals_follow_classes_written_out_of_order():
         ("odor <> foul => x", "", "written !="),
         ("size ≥ 1 => x", "", "<= and >"),
         ("age IS NOT MISSING => x", "", "no IS NOT"),
-        ("scale: 0", "", "the scale must be"),
+        ("scale: 0", "", '"scale" must be a number from 1e-09 to'),
         ("decision: best", "", "first, any or vote"),
         ("columns: size colour", "", "must be one of"),
         pytest.param("aa AND " * 1000 + "aa => x", "", "number of conditions", id="conditions"),

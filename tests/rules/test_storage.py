@@ -118,3 +118,19 @@ def test_an_inconsistent_model_does_not_replace_a_good_file(tmp_path):
     with pytest.raises(InputError, match=r"cannot save .*defaults"):
         replace(model, defaults=()).save(tmp_path / "model.json")
     assert load(tmp_path / "model.json") == model
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"covered": 4.5', '"covered": -1', 'rule 2: "covered" must be a number from 0 .*"-1"'),
+        ('"covered": 20.0, ', "", 'rule 3: it lacks "covered"'),
+        ('"width"', '"wide"', 'schema: it has the unknown field "wide"'),
+        ('"number", "pos', '"real", "pos', 'columns: "type" must be one of .*flag.*found "real"'),
+        ("1.75", '{"date": "soon"}', '"soon" is not a valid date'),
+    ],
+)
+def test_damage_is_named_with_its_place(tmp_path, old, new, message):
+    (tmp_path / "model").write_text((SAMPLES / "table-first.json").read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        load(tmp_path / "model")

@@ -10,7 +10,7 @@ from gpurules.backends.device import HOST
 from gpurules.encoding.cells import Coded
 from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.inputs import Table, read_input
-from gpurules.encoding.prediction import column_of, column_positions, documents_in
+from gpurules.encoding.prediction import column_positions, documents_in
 from gpurules.encoding.values import from_microseconds
 from gpurules.evaluation.explaining.explanation import Explanation, abridged, nearest_blocks
 from gpurules.evaluation.explaining.highlighting import Mark, Piece, excerpt, split
@@ -69,9 +69,9 @@ def excerpts(rule_set: Model, X: Any, requests: Sequence[Request], words: int) -
         ]
     fields: list[list[Field]] = [[] for _ in requests]
     asked_by = defaultdict(list)
-    mentioned = {column_of(c): c for rule in rule_set for c in rule.conditions}
+    mentioned = {c.subject: c for rule in rule_set for c in rule.conditions}
     for k, request in enumerate(requests):
-        tested = dict.fromkeys(column_of(c) for c, _ in request.marked())
+        tested = dict.fromkeys(c.subject for c, _ in request.marked())
         names = list(tested | dict.fromkeys(itertools.islice(mentioned, _FEWEST_COLUMNS)))
         for name in names[: max(len(tested), _FEWEST_COLUMNS)]:
             asked_by[name].append(k)
@@ -91,7 +91,8 @@ def excerpts(rule_set: Model, X: Any, requests: Sequence[Request], words: int) -
 
 
 def _terms(request: Request, column: str | None = None) -> dict[str, Mark]:
-    return {c.feature: m for c, m in request.marked() if c.op == "present" and c.column == column}
+    found = ((c, mark) for c, mark in request.marked() if not c.negated and c.column == column)
+    return {term: mark for c, mark in found for term in c.terms}
 
 
 def _passages(
@@ -125,5 +126,5 @@ def _values(
             value = from_microseconds(value) if cells.scale == "date" else bool(value)
         text = "(missing)" if value is None else spell_value(value)
         text = text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"
-        marks = {mark for c, mark in request.marked() if column_of(c) == name}
+        marks = {mark for c, mark in request.marked() if c.subject == name}
         yield [Piece(text, "blocking" if "blocking" in marks else "matched" if marks else "")]

@@ -56,7 +56,7 @@ class Explanation:
     def words(self) -> list[str]:
         """The terms, or columns of a matrix, that the matching rules found in the row."""
         met = (c for match in self.matched for c in match.rule.conditions)
-        return list(dict.fromkeys(c.feature for c in met if c.op == "present"))
+        return list(dict.fromkeys(term for c in met if not c.negated for term in c.terms))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for ``json.dumps``."""

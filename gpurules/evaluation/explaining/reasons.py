@@ -3,7 +3,6 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,15 @@ from gpurules.evaluation.explaining.explanation import Block, Explanation, Match
 from gpurules.evaluation.explaining.trace import Trace
 from gpurules.evaluation.metrics.scoring import rules_and_input
 from gpurules.prediction.decisions import Vote
-from gpurules.rules import Condition, Model, Rule
-from gpurules.rules.conditions import Op
+from gpurules.rules import Model, Rule
 from gpurules.rules.rule import Label
-
-_NEGATIONS = ("absent", "!=")
-_OPPOSITES: dict[Op, Op] = {"absent": "present", "present": "absent", "!=": "==", "==": "!="}
 
 
 def explain(rule_set: Any, X: Any) -> list[Explanation]:
     """An explanation for each row of ``X``, by a ``RuleSet`` or a fitted estimator."""
     rules, X = rules_and_input(rule_set, X)
-    negations = (c for rule in rules for c in rule.conditions if c.op in _NEGATIONS)
-    trace = Trace(rules, X, extra=map(opposite, negations))
+    negations = (c for rule in rules for c in rule.conditions if c.negated)
+    trace = Trace(rules, X, extra=(c.opposite() for c in negations))
     blocked = _blocked(trace)
     start = {rule.label: rule.points for rule in rules.defaults if rules.decision == "vote"}
     explanations = []
@@ -72,12 +67,12 @@ def _blocked(trace: Trace) -> Mapping[int, list[Block]]:
     """The blocked rules of each row. A missing value fails a negation too, but blocks nothing."""
     blocked = defaultdict(list)
     for number, rule in enumerate(trace.rule_set, 1):
-        negations = [c for c in dict.fromkeys(rule.conditions) if c.op in _NEGATIONS]
+        negations = [c for c in dict.fromkeys(rule.conditions) if c.negated]
         if not negations:
             continue
-        opposites = list(map(opposite, negations))
+        opposites = [condition.opposite() for condition in negations]
         against = trace.masks(opposites)
-        others = trace.masks([c for c in rule.conditions if c.op not in _NEGATIONS])
+        others = trace.masks([c for c in rule.conditions if not c.negated])
         against &= np.bitwise_and.reduce([*others, *(trace.masks(negations) | against)])
         if not against.any():
             continue
@@ -88,7 +83,3 @@ def _blocked(trace: Trace) -> Mapping[int, list[Block]]:
         for row, by in by_row.items():
             blocked[row].append(Block(number, rule, tuple(by)))
     return blocked
-
-
-def opposite(condition: Condition) -> Condition:
-    return replace(condition, op=_OPPOSITES[condition.op])

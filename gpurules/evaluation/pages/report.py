@@ -12,7 +12,7 @@ from gpurules.encoding.inputs import Table, read_input
 from gpurules.errors import require_count
 from gpurules.evaluation.explaining.excerpts import Request, excerpts
 from gpurules.evaluation.explaining.explanation import abridged, nearest_blocks, votes_by_label
-from gpurules.evaluation.explaining.reasons import explain, opposite
+from gpurules.evaluation.explaining.reasons import explain
 from gpurules.evaluation.explaining.rule_scoring import score_rules
 from gpurules.evaluation.metrics.folds import take
 from gpurules.evaluation.metrics.labels import LabelSet, label_sets
@@ -94,7 +94,9 @@ def _examples(
             "matched": listed.matched,
             "votes": votes_by_label(listed),
             "left_out": left_out,
-            "blocked": [(n, rule, list(map(opposite, by))) for n, rule, by in nearest_blocks(why)],
+            "blocked": [
+                (n, rule, [c.opposite() for c in by]) for n, rule, by in nearest_blocks(why)
+            ],
         }
 
 

@@ -1,0 +1,132 @@
+"""The fields of a model file, with their types and ranges. Rule text must keep to them too."""
+
+import re
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Meta, inspect
+
+from gpurules.errors import InputError
+from gpurules.rules import limits
+from gpurules.rules.model import Decision, Estimate, LabelForm
+from gpurules.rules.rule import Label
+from gpurules.rules.schema import ColumnType
+from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import MAX_NGRAMS
+from gpurules.rules.validation import Fault
+
+_Weight: TypeAlias = Annotated[float, Meta(ge=0, le=limits.MAX_WEIGHT)]
+_Place: TypeAlias = Annotated[int, Meta(ge=0, le=limits.MAX_WIDTH)]
+
+
+# Apart from the model's own classes, so that a change to one cannot change the format unnoticed.
+class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Tagged(_Entry):
+    """A value that JSON has no type for."""
+
+    date: str | None = None
+    number: Literal["inf", "-inf"] | None = None
+
+
+class ConditionEntry(_Entry):
+    feature: str
+    op: str
+    value: str | bool | float | Tagged | tuple[str | bool | float | Tagged, ...] | None = None
+    column: str | None = None
+
+
+class RuleEntry(_Entry):
+    conditions: tuple[ConditionEntry, ...]
+    label: Label
+    covered: _Weight
+    errors: _Weight
+    points: Annotated[int, Meta(ge=-limits.MAX_POINTS, le=limits.MAX_POINTS)]
+    mistaken: tuple[tuple[Label, _Weight], ...]
+
+
+class ColumnEntry(_Entry):
+    name: str
+    type: ColumnType
+    position: _Place | None
+
+
+class TokeniserEntry(_Entry):
+    lowercase: bool
+    stop_words: frozenset[str]
+    ngrams: Annotated[int, Meta(ge=1, le=MAX_NGRAMS)]
+
+
+class SchemaEntry(_Entry):
+    kind: Literal["text", "columns"]
+    columns: tuple[ColumnEntry, ...]
+    width: _Place | None
+    tokeniser: TokeniserEntry | None
+    text_column: str | None
+
+
+class ModelFile(_Entry):
+    format: str
+    version: int
+    decision: Decision
+    label_form: LabelForm
+    estimate: Estimate
+    scale: Annotated[float, Meta(ge=limits.MIN_SCALE, le=limits.MAX_SCALE)]
+    target: str | None
+    classes: tuple[Label, ...]
+    class_totals: tuple[_Weight, ...]
+    schema: SchemaEntry
+    rules: tuple[RuleEntry, ...]
+    defaults: tuple[RuleEntry, ...]
+
+
+_SETTING_OF = {"label_form": "labels", "kind": "input"}
+_PLAIN = {inspect.StrType: "text", inspect.BoolType: "true or false", inspect.NoneType: "null"}
+
+
+def checked(document: dict[str, Any]) -> ModelFile:
+    """Raises a `Fault` that names the rule or setting, what it must be and what it is."""
+    try:
+        return msgspec.convert(document, ModelFile)
+    except UnicodeEncodeError as error:
+        raise InputError(f"{shown(error.object)} is not valid Unicode") from None
+    except msgspec.ValidationError as error:
+        cause, _, where = str(error).partition(" - at `$")
+    path = [int(step) if step.isdecimal() else step for step in re.findall(r"\w+", where)]
+    names = [step for step in path if isinstance(step, str)] or ["the model"]
+    if field := re.fullmatch(r"(?s)Object (missing|contains) \w+ field `(.*)`", cause):
+        cause = f"it {'lacks' if field[1] == 'missing' else 'has the unknown field'}"
+        cause += f" {shown(field[2])}"
+    elif names[-1] in (types := _field_types()):
+        found: Any = document
+        for step in path:
+            found = found[step]
+        cause = f"{shown(names[-1])} must be {_described(types[names[-1]])}; found {shown(found)}"
+    match path:
+        case ["rules" | "defaults" as group, int(index), *_]:
+            raise Fault(index + (len(document["rules"]) if group == "defaults" else 0), cause)
+    setting = names[1] if names[0] == "schema" and names[1:] else names[0]
+    raise Fault(_SETTING_OF.get(setting, setting.replace("_", " ")), cause)
+
+
+def _field_types() -> dict[str, inspect.Type]:
+    fields = (f for entry in _Entry.__subclasses__() for f in msgspec.structs.fields(entry))
+    return {field.name: inspect.type_info(field.type) for field in fields}
+
+
+def _described(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.LiteralType(values=values):
+            return f"one of {', '.join(map(str, values))}"
+        case inspect.IntType(ge=low, le=high) | inspect.FloatType(ge=low, le=high):
+            number = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
+            return number if low is None else f"{number} from {low} to {high}"
+        case inspect.UnionType(types=types):
+            return " or ".join(map(_described, types))
+        case inspect.TupleType(item_types=types):
+            return f"[{', '.join(map(_described, types))}]"
+        case inspect.CollectionType(item_type=item):
+            return f"a list (each entry {_described(item)})"
+    return _PLAIN.get(type(kind), "an object")
