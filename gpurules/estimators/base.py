@@ -2,8 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -26,7 +26,7 @@ from gpurules.learners.search import Search, run
 from gpurules.learners.theory import Theory
 from gpurules.rules.tokeniser import Tokeniser
 
-Prepared = tuple[Encoded, Targets, float, AbstractContextManager[Engine]]
+Prepared = Iterator[tuple[Encoded, Targets, float, Engine]]
 """With what one row weighs in the user's terms, and the engine to learn on."""
 
 
@@ -94,8 +94,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         collection, so are ``y`` and ``sample_weight``, and the fit runs on the current cluster.
         """
         prepare = self._on_a_cluster if is_partitioned(X) else self._here
-        encoded, targets, unit, opening = prepare(X, y, sample_weight, feature_names)
-        with opening as engine:
+        with prepare(X, y, sample_weight, feature_names) as (encoded, targets, unit, engine):
             (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
             theory = run(engine, self._learn(engine, encoded, targets))
             self.rules_ = name_rules(theory, encoded, targets, class_totals, unit)
@@ -117,6 +116,15 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         return self.rules_.predict_proba(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows that are predicted rightly. Any argument may be on a GPU."""
+        from sklearn.metrics import accuracy_score
+
+        from gpurules.evaluation.metrics.labels import on_host
+
+        y, predicted, weights = map(on_host, (y, self.predict(X), sample_weight))
+        return float(accuracy_score(y, predicted, sample_weight=weights))
+
     def check_parameters(self) -> None:
         """Raise `InputError` or `BackendError` now if `fit` would, whatever the data."""
         check_settings(self.backend, self.n_jobs, self.memory_budget)
@@ -127,26 +135,32 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]: ...
 
+    @contextmanager
     def _here(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
         self.check_parameters()
         targets = self._checked(encode_targets(y))
         weights = encode_weights(sample_weight, self.class_weight, targets)
         encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
         settings = (self.backend, self.n_jobs, self.memory_budget)
-        opening = open_engine(encoded.matrix, targets.labels, weights, *settings)
-        return encoded, targets, weights.unit, opening
+        with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
+            yield encoded, targets, weights.unit, engine
 
+    @contextmanager
     def _on_a_cluster(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
         from gpurules.backends.dask.engine import ClusterEngine
+        from gpurules.backends.dask.tasks import Cluster
         from gpurules.encoding.partitioned.training import PartitionedData
 
         # Only the workers need Numba or a GPU, and they check for themselves.
         copy(self).set_params(backend="auto").check_parameters()
         settings = (check_name(self.backend), self.n_jobs, self.memory_budget)
-        data = PartitionedData(X, y, sample_weight, self.class_weight)
-        targets, tests_rows = self._checked(data.targets), bool(getattr(self, "initial_rules", 0))
-        encoded, pieces = data.encode(self._encoding(), feature_names, keep_source=tests_rows)
-        return encoded, targets, data.weights.unit, closing(ClusterEngine(pieces, *settings))
+        tests_rows = bool(getattr(self, "initial_rules", 0))
+        with Cluster().keeping_workers():
+            data = PartitionedData(X, y, sample_weight, self.class_weight)
+            targets = self._checked(data.targets)
+            encoded, pieces = data.encode(self._encoding(), feature_names, keep_source=tests_rows)
+            with closing(ClusterEngine(pieces, *settings)) as engine:
+                yield encoded, targets, data.weights.unit, engine
 
     def _checked(self, targets: Targets) -> Targets:
         if targets.form != "single" and not self._learns_multi_label:

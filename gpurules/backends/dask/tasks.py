@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -43,6 +43,12 @@ class Cluster:
         if self.client.status != "running":
             raise BackendError("the connection to the Dask scheduler was lost")
         raise BackendError(f"the Dask cluster has had no workers for {PATIENCE:g} seconds")
+
+    def keeping_workers(self) -> AbstractContextManager[None]:
+        """A context in which an adaptive cluster may grow, but does not shrink."""
+        from gpurules.backends.dask.keeping import keeping_workers
+
+        return keeping_workers(self.client)
 
     def submit(self, work: Callable[..., Any], *arguments: Any, on: str | None = None) -> Future:
         """Futures among the arguments, and in lists of them, become their results."""
