@@ -39,7 +39,7 @@ class Device:
         np.add.at(target, index, values)
 
     def scatter_max(self, target: Array, index: Array, values: Array) -> None:
-        """Raise the elements of a 1-D float64 array to at least ``values``."""
+        """Raise the elements of a 1-D float64 array to at least ``values``. None is NaN."""
         np.maximum.at(target, index, values)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Array:

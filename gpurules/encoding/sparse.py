@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from gpurules.backends.device import Array, Device
 from gpurules.errors import InputError
 
@@ -54,11 +52,9 @@ class Sparse:
 
     def rows(self) -> Array:
         """The row of each entry."""
-        device, xp = self.device, self.device.xp
-        n_entries = self.indices.shape[0]
-        steps = device.zeros(n_entries + 1, xp.int64)
-        device.scatter_add(steps, self.offsets[1:], device.full(self.n_rows, 1, xp.int64))
-        return xp.cumulative_sum(steps)[:n_entries]
+        # Not a running sum over the entries, which CuPy would count in 32 bits.
+        lengths = self.offsets[1:] - self.offsets[:-1]
+        return self.device.xp.repeat(self.device.arange(self.n_rows), lengths)
 
     def items(self) -> Array:
         """The indices as contiguous int32, checked because kernels index with them blindly."""
@@ -70,8 +66,8 @@ class Sparse:
             self.device, (xp.min(indices) < 0) | (xp.max(indices) >= self.width)
         ):
             raise InputError("The sparse matrix X is damaged: a column index is out of range.")
-        strided = isinstance(self.indices, np.ndarray) and not self.indices.flags.c_contiguous
-        return xp.astype(self.indices, xp.int32, copy=strided)
+        strided = hasattr(indices, "flags") and not indices.flags.c_contiguous
+        return xp.astype(indices, xp.int32, copy=strided)
 
     def _keeping(self, keep: Array) -> "Sparse":
         xp = self.device.xp

@@ -9,15 +9,32 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.sparse
+import sklearn
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
-from gpurules import NegationRuleClassifier
+from gpurules import NegationRuleClassifier, OlexClassifier, RuleClassifier
+from gpurules.backends.device import device_of
 from gpurules.bench.corpora import generate
+from gpurules.estimators import LEARNERS
+from gpurules.evaluation import cross_validate, evaluate, score_rules
 from tests.every_backend import on_a_card, real_gpu
 
 CORPUS = generate(700, 60, 3, mean_length=8)
 SPARSE, LABELS = CORPUS.to_scipy(), CORPUS.labels
 NUMBERS = np.column_stack([LABELS + np.cos(np.arange(len(LABELS))), np.arange(len(LABELS)) % 7])
 NUMBERS[::9, 0] = np.nan
+
+
+def measurements(n_rows=400):
+    """More distinct values than there are bins, beside zeros of both signs, gaps and flags."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 4))
+    X[:, 2], X[:, 3] = X[:, 2].round(), X[:, 3] > 0
+    y = np.where(X[:, 0] > 0.3, 0, 1 + (X[:, 1] + X[:, 2] > 0))
+    X[::11, 1] = np.nan
+    return X, np.where(rng.random(n_rows) < 0.03, 0, y)
 
 
 @pytest.fixture(params=["stand-in", on_a_card("cupy")])
@@ -38,6 +55,97 @@ def cupy(request):
             yield SimpleNamespace(
                 dense=fake_cupy.cupy_array, sparse=fake_cupy.csr_matrix, module=fake_cupy.MODULE
             )
+
+
+floats = st.floats(allow_nan=False)
+
+
+@given(st.lists(floats, min_size=3, max_size=3), st.lists(st.tuples(st.integers(0, 2), floats)))
+def test_scatter_max_is_exact(cupy, start, updates):
+    index = np.array([place for place, _ in updates], np.int64)
+    values, expected = np.array([value for _, value in updates]), np.array(start)
+    target = cupy.dense(expected)
+    device_of(target).scatter_max(target, cupy.dense(index), cupy.dense(values))
+    np.maximum.at(expected, index, values)
+    np.testing.assert_array_equal(target.get(), expected)
+
+
+@pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
+@pytest.mark.parametrize("form", ["dense", "sparse"])
+@pytest.mark.parametrize("name", LEARNERS)
+def test_every_learner_gives_the_same_model_on_a_gpu_that_is_not_the_current_one(cupy, name, form):
+    X, y = measurements() if form == "dense" else (SPARSE, LABELS)
+    weights = 1 + np.arange(len(y)) % 3
+    expected = LEARNERS[name](backend="numpy", max_bins=32).fit(X, y, weights)
+    with cupy.module.cuda.Device(cupy.module.cuda.runtime.getDeviceCount() - 1):
+        data = getattr(cupy, form)(X), cupy.dense(y), cupy.dense(weights)
+    model = LEARNERS[name](max_bins=32).fit(*data)
+    assert model.backend_ == "cupy"
+    assert len(model.rules_) > 0 or name == "zeror"
+    assert model.rules_ == expected.rules_
+    np.testing.assert_array_equal(model.predict(data[0]).get(), expected.predict(X))
+    # A GPU's exponential may differ from the host's in the last place.
+    np.testing.assert_allclose(model.predict_proba(data[0]).get(), expected.predict_proba(X), 1e-14)
+    assert model.score(*data) == expected.score(X, y, weights)
+
+
+@pytest.mark.parametrize("discretise", ["class-aware", "equal-width"])
+def test_intervals_are_the_same(cupy, discretise):
+    X, y = measurements()
+    model = NegationRuleClassifier(discretise=discretise, max_conditions=2)
+    assert model.fit(X, y).rules_ == model.fit(cupy.dense(X), y).rules_
+
+
+@pytest.mark.parametrize("Learner", [RuleClassifier, OlexClassifier])
+def test_several_labels_a_row(cupy, Learner):
+    Y = np.column_stack([LABELS == 0, LABELS < 2]).astype(np.int64)
+    expected, X = Learner(backend="numpy").fit(SPARSE, Y), cupy.sparse(SPARSE)
+    for y in (cupy.dense(Y), cupy.sparse(scipy.sparse.csr_array(Y))):
+        model = Learner().fit(X, y)
+        assert model.rules_ == expected.rules_
+        assert model.score(X, y) == expected.score(SPARSE, Y)
+    np.testing.assert_allclose(model.predict_proba(X).get(), expected.predict_proba(SPARSE), 1e-14)
+
+
+@pytest.mark.parametrize(
+    ("form", "y_on_gpu", "cv", "dispatch"),
+    [
+        ("dense", False, 2, False),
+        ("sparse", False, 2, False),
+        ("sparse", True, KFold(2), False),
+        ("dense", True, 2, True),
+    ],
+)
+def test_scikit_learn_selects_models(cupy, form, y_on_gpu, cv, dispatch):
+    def scores(X, y):
+        model, settings = NegationRuleClassifier(), {"cv": cv, "error_score": "raise"}
+        search = GridSearchCV(model, {"max_conditions": [1, 2]}, **settings).fit(X, y)
+        by_fold = cross_val_score(model, X, y, **settings)
+        return [*by_fold, *search.cv_results_["mean_test_score"], search.score(X, y)]
+
+    X = SPARSE if form == "sparse" else NUMBERS
+    expected = scores(X, LABELS)
+    with sklearn.config_context(array_api_dispatch=dispatch):
+        found = scores(getattr(cupy, form)(X), cupy.dense(LABELS) if y_on_gpu else LABELS)
+    assert found == expected
+
+
+@pytest.mark.parametrize(("form", "X"), [("sparse", SPARSE), ("dense", NUMBERS)])
+def test_rules_are_scored_and_explained(cupy, form, X):
+    model = NegationRuleClassifier(max_conditions=2).fit(X, LABELS)
+
+    def printed(X, y):
+        scores = evaluate(model, X, y), score_rules(model.rules_, X, y)
+        return list(map(str, [*scores, cross_validate(model, X, y, 2), *model.rules_.explain(X)]))
+
+    assert printed(getattr(cupy, form)(X), cupy.dense(LABELS)) == printed(X, LABELS)
+
+
+def test_a_matrix_may_be_a_strided_view(cupy):
+    X = cupy.sparse(SPARSE)
+    X.indices = cupy.dense(np.repeat(SPARSE.indices.astype(np.int32), 2))[::2]
+    model = NegationRuleClassifier()
+    assert model.fit(X, LABELS).rules_ == model.fit(SPARSE, LABELS).rules_
 
 
 @pytest.mark.parametrize("backend", ["auto", "cupy", "numpy"])

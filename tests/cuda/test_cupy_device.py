@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import gpurules
 from gpurules import BackendError, NegationRuleClassifier
@@ -46,7 +47,7 @@ def test_a_gpu_that_is_not_there_is_named(fake):
 
 
 def test_the_survey_names_the_card(fake):
-    assert selection.survey()[-1] == ("cupy", True, "CuPy stand-in on GPU 0")
+    assert selection.survey()[-1] == ("cupy", True, "CuPy 14.1.0 on GPU 0")
 
 
 def test_a_cupy_that_cannot_compile_fails_cupy_but_not_auto(fake):
@@ -66,8 +67,59 @@ def test_a_kernel_that_does_nothing_fails_the_probe(fake):
         assert selection.survey()[-1] == ("cupy", False, "a test kernel gave a wrong result")
 
 
-def test_running_out_of_memory_in_mid_fit_gives_the_bytes_needed_and_free(fake):
-    full = fake.OutOfMemoryError("Out of memory allocating 4,096 bytes")
+@pytest.mark.parametrize("version", ["13.6.0", "14.0.1"])
+def test_an_old_cupy_is_refused_with_the_reason(fake, version):
+    reason = rf"needs CuPy 14\.1\.0 or later, not {version}"
+    with mock.patch.object(fake.MODULE, "__version__", version):
+        for backend, data in [("cupy", X), ("auto", fake.cupy_array(X))]:
+            with pytest.raises(BackendError, match=reason):
+                NegationRuleClassifier(backend=backend).fit(data, Y)
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(0, 2**30 + 700), (5000, 4700)])
+def test_free_memory_is_that_of_the_pool_in_use(fake, limit, expected):
+    pool = fake.MemoryPool(free=700, used=300, limit=limit)
+    with mock.patch.object(fake.MODULE.cuda, "get_allocator", return_value=pool.malloc):
+        assert fake.cupy_device.CupyDevice().free_bytes() == expected
+
+
+@pytest.mark.parametrize("in_pool", [0, 10**8, 2**30 + 12345, 2**31 - 10**6])
+@pytest.mark.parametrize("error", [MemoryError, RuntimeError])
+def test_free_memory_is_found_in_another_librarys_pool_without_growing_it(fake, in_pool, error):
+    outside = 10**6
+
+    def allocate(size):
+        assert size > outside
+        if size > in_pool:
+            raise error("out of memory")
+
+    with (
+        mock.patch.object(fake.MODULE.cuda, "get_allocator", return_value=allocate),
+        mock.patch.object(fake.Gpu, "mem_info", (outside, 2**31)),
+    ):
+        free = fake.cupy_device.CupyDevice().free_bytes()
+    assert 0.99 * max(in_pool, outside) <= free <= max(in_pool, outside)
+
+
+def test_no_running_sum_is_as_long_as_the_entries(fake):
+    dense = np.random.default_rng(0).random((30, 20)) < 0.7
+    matrix = scipy.sparse.csr_array(dense)
+    matrix.indices = 19 - matrix.indices  # unsorted rows must be searched for repeats
+    model = NegationRuleClassifier(max_conditions=1)
+    with mock.patch.object(fake, "LONGEST_SCAN", matrix.nnz // 2):
+        found = model.fit(fake.csr_matrix(matrix), dense[:, 0]).rules_
+    assert found == model.fit(matrix, dense[:, 0]).rules_
+
+
+def test_the_stand_in_refuses_work_on_a_gpu_that_is_not_the_current_one(fake):
+    with pytest.raises(ValueError, match="on GPU 1, but the current one is 0"):
+        fake.cupy_array(X, gpu=1) + 1
+
+
+@pytest.mark.parametrize("allocator", ["CuPy", "RMM"])
+def test_running_out_of_memory_in_mid_fit_gives_the_bytes_needed_and_free(fake, allocator):
+    kind = fake.OutOfMemoryError if allocator == "CuPy" else MemoryError
+    full = kind("Out of memory allocating 4,096 bytes")
     with (
         mock.patch("gpurules.backends.cuda.backend.CudaBackend.best", side_effect=full),
         pytest.raises(BackendError, match=r"1,073,742,336 bytes free.*4,096 bytes"),

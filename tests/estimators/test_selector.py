@@ -10,7 +10,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpurules import FeatureSelector, InputError, NegationRuleClassifier, OlexClassifier
 from gpurules.backends.feature_scores import FEATURE_SCORES
-from tests.cuda import fake_cupy
 from tests.cuda.test_cupy_data import cupy  # noqa: F401
 from tests.every_backend import every_backend, running_on
 
@@ -75,14 +74,9 @@ def test_the_union_is_kept_with_its_values_and_names():
 
 
 @pytest.mark.parametrize("form", ["dense", "sparse"])
-def test_cupy_in_gives_cupy_out(cupy, form, monkeypatch):  # noqa: F811
+def test_cupy_in_gives_cupy_out(cupy, form):  # noqa: F811
     X, y = counts(0)
     X = sp.csr_array(X) if form == "sparse" else X
-
-    def columns(matrix, key):
-        return fake_cupy.csr_matrix(X[key[0], cupy.module.asnumpy(key[1])])
-
-    monkeypatch.setattr(fake_cupy.csr_matrix, "__getitem__", columns, raising=False)
     on_gpu, expected = getattr(cupy, form)(X), FeatureSelector(2).fit_transform(X, y)
     selector = FeatureSelector(2).fit(on_gpu, cupy.dense(y))
     chosen = selector.transform(on_gpu)

@@ -1,6 +1,6 @@
 """A GPU through CuPy. No other module calls CuPy, and importing this one imports it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any, Self
@@ -14,6 +14,7 @@ from gpurules.backends.cuda.source import COMPILER_OPTIONS, Tuning, source
 from gpurules.backends.device import Array, HostArray
 from gpurules.errors import BackendError
 
+OLDEST_CUPY = "14.1.0"  # the first whose `repeat` takes an array of counts
 # `cupy.asarray` does not wait for the GPU, but copies through pinned memory of the array's size.
 LARGEST_STAGED_UPLOAD = 2**24
 
@@ -23,6 +24,10 @@ class CupyDevice(CudaDevice):
 
     def __init__(self, number: int | None = None) -> None:
         """The GPU of that number, or the current one."""
+        if np.lib.NumpyVersion(cupy.__version__) < OLDEST_CUPY:
+            raise BackendError(
+                f"gpurules needs CuPy {OLDEST_CUPY} or later, not {cupy.__version__}"
+            )
         n_gpus = cupy.cuda.runtime.getDeviceCount()
         if number is not None and number >= n_gpus:
             raise BackendError(f"there is no GPU {number}: CUDA finds {n_gpus}, numbered from 0")
@@ -49,22 +54,27 @@ class CupyDevice(CudaDevice):
         with self.place:
             try:
                 yield
-            except cupy.cuda.memory.OutOfMemoryError as error:
+            except MemoryError as error:  # CuPy's is one, and RMM raises the plain one
                 raise BackendError(
                     f"GPU {self.place.id} has {self.free_bytes():,} bytes free: {error}"
                 ) from error
 
     def free_bytes(self) -> int:
         with self.place:
-            pool = cupy.get_default_memory_pool()
-            free = self.place.mem_info[0] + pool.free_bytes()
-            limit = pool.get_limit()
+            allocate, (free, total) = cupy.cuda.get_allocator(), self.place.mem_info
+            pool = getattr(allocate, "__self__", None)
+            if not isinstance(pool, cupy.cuda.MemoryPool):
+                # Another library's pool, such as RMM's, keeps memory that CUDA counts as taken.
+                # Asking only for more than CUDA has left cannot make that pool grow.
+                return _largest_block(allocate, free, total - free)
+            free, limit = free + pool.free_bytes(), pool.get_limit()
             return int(min(free, limit - pool.used_bytes()) if limit else free)
 
     def upload(self, array: HostArray) -> Array:
         with self.place:
             if array.nbytes <= LARGEST_STAGED_UPLOAD:
-                return cupy.asarray(array, order="C")
+                # With unified memory CuPy shares the array, and kernels write to some uploads.
+                return cupy.asarray(np.array(array, order="C"))
             result = cupy.empty(array.shape, array.dtype)
             result.set(np.ascontiguousarray(array))
             return result
@@ -74,12 +84,13 @@ class CupyDevice(CudaDevice):
         return result
 
     def scatter_add(self, target: Array, index: Array, values: Array) -> None:
-        if target.dtype == np.int64:  # CUDA's own atomic is unsigned, and gives the same bits
-            target, values = target.view(np.uint64), values.astype(np.uint64)
         cupy.add.at(target, index, values)
 
     def scatter_max(self, target: Array, index: Array, values: Array) -> None:
-        cupy.maximum.at(target, index, values)
+        # CuPy's `maximum.at` rounds float64 to float32, but is exact on integers.
+        keys = _in_order(target.view(np.int64))
+        cupy.maximum.at(keys, index, _in_order(values.view(np.int64)))
+        target[...] = _in_order(keys).view(np.float64)
 
     def is_plain(self, array: object, dtype: type[Any]) -> bool:
         return (
@@ -93,6 +104,23 @@ class CupyDevice(CudaDevice):
         with self.place:
             function = _function(self.tuning, self.place.id, kernel)
             function((n_blocks,), (self.tuning.block_size,), arguments)
+
+
+def _in_order(bits: Array) -> Array:
+    """The bits of float64 as int64 that are ordered as the floats are, and back again."""
+    return bits ^ (bits >> 63 & 2**63 - 1)
+
+
+def _largest_block(allocate: Callable[[int], object], least: int, most: int) -> int:
+    """By bisection, to within a hundredth. ``least`` is known to be there."""
+    while most > 1.01 * least + 1:
+        size = (least + most) // 2
+        try:
+            allocate(size)
+            least = size
+        except (MemoryError, RuntimeError):
+            most = size
+    return int(least)
 
 
 @cache
