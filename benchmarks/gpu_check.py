@@ -1,13 +1,14 @@
-"""Check gpurules on a real GPU, in under 8 minutes: ``python -m benchmarks.gpu_check``.
+"""Check gpurules on a real GPU: ``python -m benchmarks.gpu_check``.
 
 It runs the tests on the card, runs the kernels under compute-sanitizer, and times every backend.
-It needs a checkout, CuPy, scikit-learn, Narwhals, Numba, pytest and Hypothesis.
+It needs a checkout, CuPy, scikit-learn, Narwhals, Numba, pandas, pytest and Hypothesis.
 """
 
 import argparse
 import importlib.util
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -20,18 +21,20 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
-TOTAL_SECONDS, TEST_SECONDS, SANITIZER_SECONDS = 450, 150, 45
+# Only to stop a hang. With a cold cache, CuPy compiles a kernel for each operation and type.
+TEST_SECONDS, SANITIZER_SECONDS = 1800, 300
+TIMING_SECONDS = 240
 NOT_A_GPU = "NOT A GPU MEASUREMENT: the kernels ran on the CPU emulator, at a toy size"
 
 PYTEST = ["-q", "-p", "no:cacheprovider"]
+# Only these files are imported, since the others need databases, Dask and more.
 TESTS = [
-    "tests/backends/test_contract.py",
-    "tests/backends/test_votes.py",
-    "tests/learners/test_parity.py",
-    "tests/cuda/test_kernels.py",
-    "tests/cuda/test_cupy_data.py",
+    str(path.relative_to(ROOT))
+    for path in sorted(ROOT.glob("tests/**/test_*.py"))
+    if re.search(r"every_backend|device_with|mark\.gpu|test_cupy_data", path.read_text("utf-8"))
+    and path.name != "test_gpu_check.py"
 ]
-ON_THE_CARD = ["-m", "gpu", "-k", "not real_text"]  # that test needs data files and Polars
+ON_THE_CARD = ["-m", "gpu"]
 ON_THE_EMULATOR = ["-k", "emulated and more_lines"]
 # Without CuPy's pool each array is an allocation of its own, whose bounds memcheck knows.
 UNPOOLED_PYTEST = "import cupy, pytest; cupy.cuda.set_allocator(None); exit(pytest.main())"
@@ -54,7 +57,6 @@ def main() -> int:
 
 
 def check(output: Path, emulated: bool) -> int:
-    deadline = time.monotonic() + TOTAL_SECONDS
     from benchmarks import backend_speed
     from gpurules.backends.cuda import backend as cuda_backend
     from gpurules.bench import comparison
@@ -81,7 +83,7 @@ def check(output: Path, emulated: bool) -> int:
     record("tests", run_tests(emulated))
     record("sanitizer", run_sanitizer(emulated))
     sizes = backend_speed.TOY_SIZES if emulated else backend_speed.SIZES
-    by_size = {}
+    by_size, deadline = {}, time.monotonic() + TIMING_SECONDS
     for size, measured in backend_speed.compare(cuda_backend.gpu(None), sizes, deadline):
         record(f"{size.n_entries:,} entries", measured)
         by_size[size] = measured

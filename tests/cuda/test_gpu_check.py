@@ -85,10 +85,16 @@ def test_rules_that_differ_are_noticed():
         assert compare_toys()["same rules"] is False
 
 
-def test_the_cards_tests_need_neither_polars_nor_array_api_strict():
-    script = "import sys, pytest; sys.modules.update(polars=None, array_api_strict=None)"
-    command = [sys.executable, "-c", f"{script}; exit(pytest.main())", "--collect-only"]
-    assert gpu_check.outcome([*command, *gpu_check.TESTS, *gpu_check.ON_THE_CARD], 120) == "passed"
+def test_it_finds_every_test_of_the_card_without_polars_or_array_api_strict():
+    def collected(script, paths):
+        command = [sys.executable, "-c", f"import sys, pytest; {script}; exit(pytest.main())"]
+        command += ["--collect-only", *gpu_check.PYTEST, *paths, *gpu_check.ON_THE_CARD]
+        lines = subprocess.check_output(command, cwd=gpu_check.ROOT, text=True).splitlines()
+        return {line for line in lines if "::" in line}
+
+    found = collected("sys.modules.update(polars=None, array_api_strict=None)", gpu_check.TESTS)
+    assert len(found) > 100
+    assert found == collected("pass", ["tests"])
 
 
 def test_slow_work_is_stopped():
