@@ -99,7 +99,7 @@ def column_types(rules: RuleSet) -> dict[str, ColumnType]:
 
     A column that no rule tests any more, after an edit, need not be in the file.
     """
-    tested = {c.subject for r in rules for c in r.conditions}
+    tested = {member.subject for r in rules for c in r.conditions for member in c.members}
     return {column.name: column.type for column in rules.schema.columns if column.name in tested}
 
 

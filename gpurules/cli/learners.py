@@ -69,7 +69,7 @@ def timed_fit(estimator: Any, X: Any, y: Any, **extras: Any) -> str:
         estimator.fit(X, y, **extras)
     seconds = time.perf_counter() - start
     rules = terminal.counted(len(estimator.rules_), "rule")
-    conditions = terminal.counted(sum(len(r.conditions) for r in estimator.rules_), "condition")
+    conditions = terminal.counted(estimator.rules_.size, "condition")
     rows = terminal.counted(X.shape[0] if hasattr(X, "shape") else len(X), "row")
     return f"{rules} with {conditions} from {rows} in {seconds:.2f} s; backend {estimator.backend_}"
 

@@ -10,7 +10,7 @@ import numpy as np
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.encoding.binning import bins_of
 from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, scale_of
-from gpurules.encoding.columns import Bins, Categories, Intervals, RunFeature
+from gpurules.encoding.columns import Bins, Categories, Intervals, RunFeature, YesOrNo
 from gpurules.encoding.discretise import class_aware_gaps, equal_width_cuts
 from gpurules.encoding.identifiers import (
     has_several_words,
@@ -90,7 +90,8 @@ class ColumnEncoder:
             feature = Intervals(column, has_missing, self._cuts(column, summary))
             cuts = device.upload(np.array([*feature.cuts, np.inf]))
         elif cuts.shape[0] <= self.options.max_bins:
-            feature = Bins(column, has_missing, device, xp.stack([cuts, cuts]))
+            kind = YesOrNo if self._is_yes_or_no(column, cuts) else Bins
+            feature = kind(column, has_missing, device, xp.stack([cuts, cuts]))
         else:
             summary = self.labelled.summarise(values, known)
             edges = summary.edges(bins_of(summary, self.options.max_bins))
@@ -99,6 +100,12 @@ class ColumnEncoder:
             return feature, None
         items = xp.searchsorted(cuts[:-1], values)
         return feature, xp.astype(xp.where(missing, feature.n_items - 1, items), xp.int32)
+
+    def _is_yes_or_no(self, column: Column, distinct: Array) -> bool:
+        may_be = self.options.binary_is_presence and column.type == "number"
+        return (
+            may_be and distinct.shape[0] == 2 and self.device.download(distinct).tolist() == [0, 1]
+        )
 
     def _coded(self, name: str, cells: Coded) -> tuple[RunFeature, Array] | Coded | str:
         values, counted = cells.values, self.ticks > 0

@@ -89,6 +89,16 @@ class Bins(RunFeature):
 
 
 @dataclass(frozen=True)
+class YesOrNo(Bins):
+    """The two bins of a column of 0 and 1, named by their values and not by a threshold."""
+
+    def _comparison(self, item: int, negated: bool) -> Condition:
+        if item == 0:
+            return Equality.of(self.column.name, float(negated))
+        return super()._comparison(item, negated)
+
+
+@dataclass(frozen=True)
 class Intervals(RunFeature):
     """The intervals between ``cuts``, as unordered categories. The outer two are open."""
 

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemCondition, ItemMatrix
+from gpurules.backends.matrix import ItemCondition, ItemMatrix, ItemSet
 from gpurules.encoding.features import ColumnNames, Feature
-from gpurules.rules.conditions import Condition
+from gpurules.rules.conditions import Condition, expanded, set_of
 from gpurules.rules.schema import Column, ColumnType, Schema
 from gpurules.rules.tokeniser import Tokeniser
 
@@ -36,9 +36,10 @@ class Encoded:
     def width(self) -> int | None:
         return None if self.names is None else self.names.width
 
-    def condition(self, condition: ItemCondition) -> Condition:
-        feature, item = self._locate(condition.item)
-        return feature.condition(item, bool(condition.negated))
+    def condition(self, condition: ItemCondition | ItemSet) -> Condition:
+        items = condition.items if isinstance(condition, ItemSet) else [condition.item]
+        located, negated = map(self._locate, items), bool(condition.negated)
+        return set_of([feature.condition(item, negated) for feature, item in located])
 
     def items_of(self, name: str) -> HostArray:
         """The items of a term or a whole column: none if the data has no such name."""
@@ -53,7 +54,7 @@ class Encoded:
         """What a model with these conditions must know about its input."""
         if self.names is None:
             return Schema("text", tokeniser=self.tokeniser)
-        mentioned = {c.subject for c in conditions}
+        mentioned = {c.subject for c in expanded(conditions)}
         columns = [Column(n, self.types.get(n, "flag"), self.names.position(n)) for n in mentioned]
         columns.sort(key=lambda column: (column.position or 0, column.name))
         has_text = any(column.type == "text" for column in columns)

@@ -17,7 +17,10 @@ class Options:
     """Cut each numeric column into at most ``n_divisions`` intervals, used as categories."""
     n_divisions: int = 5
     binary_is_presence: bool = False
-    """Read an array or frame of only 0 and 1 as its sparse matrix would be read."""
+    """Read an array or frame of only 0 and 1 as its sparse matrix would be read.
+
+    Among other columns, one of 0 and 1 gives ``== 0`` and ``== 1`` in place of thresholds.
+    """
 
     def __post_init__(self) -> None:
         require_count("min_df", self.min_df, 1)

@@ -11,6 +11,7 @@ from gpurules.backends import bits
 from gpurules.backends.device import HOST, Array, Device
 from gpurules.encoding.comparison import as_documents, compare
 from gpurules.encoding.inputs import Documents, Table, read_input
+from gpurules.encoding.sets import Groups, from_members
 from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.tokeniser import tokenise
 from gpurules.errors import InputError
@@ -29,7 +30,8 @@ class Truth(NamedTuple):
 
 def evaluate(X: Any, schema: Schema, conditions: Sequence[Condition]) -> Truth:
     """Which rows of ``X`` meet each condition, worked out on the device that holds ``X``."""
-    data = read_input(X)
+    data, members = read_input(X), Groups.of([condition.members for condition in conditions])
+    has_sets, conditions = members.conditions != tuple(conditions), members.conditions
     with data.device.active():
         if schema.kind == "text":
             masks = _on_documents(documents_in(data, schema), schema, conditions)
@@ -44,6 +46,8 @@ def evaluate(X: Any, schema: Schema, conditions: Sequence[Condition]) -> Truth:
                 "X is a list of documents, but the rules test the columns of a table or matrix. "
                 "Reshape your data to [X] if it is one row."
             )
+        if has_sets:
+            masks = from_members(data.device, members, masks)
     return Truth(data.device, data.n_rows, masks)
 
 

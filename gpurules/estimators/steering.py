@@ -19,6 +19,7 @@ from gpurules.errors import InputError
 from gpurules.learners.boosted.task import GivenRule
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Model, Rule
+from gpurules.rules.conditions import expanded
 from gpurules.rules.parsing import parse
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_label
@@ -105,7 +106,7 @@ def _class_number(rule: Rule, classes: Sequence[Label]) -> int:
 
 def _check_against(encoded: Encoded, rules: Sequence[Rule]) -> None:
     for rule in rules:
-        for condition in rule.conditions:
+        for condition in expanded(rule.conditions):
             name = condition.subject
             if name in encoded.ignored and name not in encoded.types:
                 why = f"the column {name!r} is not used: {encoded.ignored[name]}"

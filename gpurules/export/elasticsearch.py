@@ -22,6 +22,7 @@ from gpurules.export.selection import (
 from gpurules.rules.conditions import (
     Condition,
     Equality,
+    OneOf,
     Presence,
     Threshold,
 )
@@ -152,6 +153,9 @@ def _lookup(plan: Plan, test: Condition | Known) -> Json:
         case Equality(value=str() | bool() as value):
             require_unicode(plan.form, str(value))
             return {"term": {field: value}}
+        case OneOf():
+            require_unicode(plan.form, "".join(test.value))
+            return {"terms": {field: list(test.value)}}
         case Equality() | Threshold():
             return _range(plan, test)
     raise plan.unknown_kind(test)

@@ -13,6 +13,7 @@ from gpurules.export.selection import (
 from gpurules.rules.conditions import (
     Condition,
     Equality,
+    OneOf,
     Presence,
 )
 from gpurules.rules.model import Model
@@ -74,6 +75,8 @@ def _lookup(plan: Plan, test: Condition | Known) -> str:
             return f"{field}:[* TO *]"
         case Presence(feature=text) | Equality(value=str(text)):
             return f"{field}:{_quoted(plan, text)}"
+        case OneOf():
+            return _query(plan, plan.spread(test))
         case Equality():
             return f"{field}:{str(test.value).lower() if kind == 'boolean' else 0}"
     raise plan.unknown_kind(test)

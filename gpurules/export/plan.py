@@ -9,11 +9,16 @@ from typing import NamedTuple, NoReturn
 from gpurules.errors import InputError
 from gpurules.export.formula import Formula, all_of, either
 from gpurules.rules.conditions import (
+    AnyOf,
     Condition,
+    Contains,
+    ContainsAny,
     Equality,
+    OneOf,
     Presence,
     Threshold,
     Within,
+    expanded,
     type_of,
 )
 from gpurules.rules.model import Model
@@ -55,7 +60,7 @@ class Plan:
 
         conditions = defaultdict(list)
         for rule in model:
-            for condition in rule.conditions:
+            for condition in expanded(rule.conditions):
                 conditions[self.documents or condition.subject].append(condition)
         declared = {column.name: column.type for column in schema.columns}
         self.columns = {
@@ -63,11 +68,15 @@ class Plan:
             for name, own in conditions.items()
         }
         """Only those that the rules test."""
-        self.terms = {
-            name: sorted(terms)
-            for name, own in conditions.items()
-            if self.columns[name] == "text" and (terms := {term for c in own for term in c.terms})
-        }
+        self.terms, self.substrings = (
+            {
+                name: sorted(terms)
+                for name, own in conditions.items()
+                if self.columns[name] == "text"
+                and (terms := {c.feature for c in own if isinstance(c, kind)})
+            }
+            for kind in (Presence, Contains)
+        )
         self.steps = [
             Step(all_of(map(self._formula, rule.conditions)), rule.label, rule.points)
             for rule in model
@@ -101,11 +110,19 @@ class Plan:
             )
         return types.pop() if types else "category"
 
+    def spread(self, whole: Condition) -> Formula:
+        """A set as a formula of its members."""
+        return (all_of if whole.negated else either)(map(self._formula, whole.members))
+
     def _formula(self, condition: Condition) -> Formula:
         """The condition in simpler kinds, where it can be. Every term then names its column."""
-        if self.documents is not None:
-            return replace(condition, column=self.documents)
         match condition:
+            case OneOf() if self.columns[condition.feature] == "category":
+                return condition
+            case OneOf() | AnyOf() | ContainsAny():
+                return self.spread(condition)
+            case _ if self.documents is not None:
+                return replace(condition, column=self.documents)
             case Presence(column=None):
                 return Equality.of(condition.feature, 0.0, negated=not condition.negated)
             case Within():

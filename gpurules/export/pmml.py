@@ -14,6 +14,7 @@ from gpurules.export.plan import Plan, refuse
 from gpurules.rules.conditions import (
     Equality,
     Missing,
+    OneOf,
     Scalar,
     Threshold,
 )
@@ -168,6 +169,8 @@ def _predicate(plan: Plan, formula: Formula) -> Element:
             return _node("CompoundPredicate", *parts, booleanOperator=operator)
         case Missing():
             return _node("SimplePredicate", field=formula.feature, operator="isMissing")
+        case OneOf():
+            return _predicate(plan, plan.spread(formula))
         case Equality():
             operator = "notEqual" if formula.negated else "equal"
         case Threshold():

@@ -15,6 +15,7 @@ from gpurules.export.plan import Plan
 from gpurules.rules.conditions import (
     Equality,
     Missing,
+    OneOf,
     Presence,
     Scalar,
     Threshold,
@@ -106,14 +107,16 @@ def _holds(plan: Plan, formula: Formula) -> str:
             return f"{formula.feature!r} {'not ' * formula.negated}in {terms}"
         case Missing():
             return f"_is_missing(x[{formula.feature!r}])"
-        case Equality() | Threshold():
+        case Equality() | Threshold() | OneOf():
             cell = f"x[{formula.feature!r}]"
             known = f" and not _is_missing({cell})" * formula.negated
             return f"{cell} {formula.op} {_operand(formula.value)}{known}"
     raise plan.unknown_kind(formula)
 
 
-def _operand(value: Scalar) -> str:
+def _operand(value: Scalar | tuple[str, ...]) -> str:
+    if isinstance(value, tuple):
+        return f"{{{', '.join(map(repr, value))}}}"
     if isinstance(value, datetime.datetime):
         return f"_date({value.isoformat()!r})"
     if isinstance(value, float):

@@ -11,6 +11,7 @@ from gpurules.export.sql_text import term_test, tokenised
 from gpurules.rules.conditions import (
     Equality,
     Missing,
+    OneOf,
     Presence,
     Threshold,
 )
@@ -120,6 +121,9 @@ class _Writer:
                 return term_test(sql, document, formula.feature, present=not formula.negated)
             case Missing():
                 return f"{self.columns[formula.feature]} IS NULL"
+            case OneOf():
+                listed = ", ".join(map(sql.string, formula.value))
+                return f"{self.columns[formula.feature]} {formula.op.upper()} ({listed})"
             case Equality():
                 operator = "<>" if formula.negated else "="
             case Threshold():

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from gpurules.backends import bits
 from gpurules.backends.device import Array, Device
 from gpurules.encoding.prediction import Truth
+from gpurules.encoding.sets import Groups
 from gpurules.rules.rule import Rule
 
 BLOCK_CELLS = 1 << 21
@@ -26,21 +25,10 @@ class Matches(NamedTuple):
 
 
 class Matcher:
-    """Rules as index arrays, so that one AND applies the n-th condition of them all."""
+    """Finds the rows that meet all of a rule's conditions, for every rule at once."""
 
     def __init__(self, rules: Sequence[Rule], n_classes: int) -> None:
-        mentioned = [condition for rule in rules for condition in rule.conditions]
-        self.conditions = tuple(dict.fromkeys(mentioned))
-        number = {condition: i for i, condition in enumerate(self.conditions)}
-        numbers = np.array([number[condition] for condition in mentioned], dtype=np.int64)
-        lengths = np.array([len(rule.conditions) for rule in rules], dtype=np.int64)
-        # Longest first: the rules that have an n-th condition then come before those without.
-        self._order = np.argsort(-lengths, stable=True)
-        starts = (np.cumsum(lengths) - lengths)[self._order]
-        self._levels = [
-            numbers[starts[: np.count_nonzero(lengths > n)] + n]
-            for n in range(lengths.max(initial=0))
-        ]
+        self.conditions, self._order, self._levels = Groups.of([rule.conditions for rule in rules])
         self._words_per_row_word = max(len(rules), 64 * n_classes, 1)
 
     def blocks(self, truth: Truth) -> Iterator[Matches]:

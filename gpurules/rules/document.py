@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import asdict, astuple
 
 from gpurules.rules import shape
-from gpurules.rules.conditions import Condition, Interval, Value, Within
+from gpurules.rules.conditions import Condition, ContainsAny, Interval, Substring, Value, Within
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Rule
 from gpurules.rules.schema import Column, Schema
@@ -15,7 +15,7 @@ from gpurules.rules.tokeniser import Tokeniser
 from gpurules.rules.words import read_date
 
 FORMAT = "gpurules"
-VERSION = 1
+VERSION = 2
 
 
 def to_document(model: Model) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def to_document(model: Model) -> dict[str, Any]:
 
 
 def from_document(document: dict[str, Any]) -> Model:
-    file = shape.checked(document)
+    file = shape.checked(_migrated(document))
     fields, schema = asdict(file), asdict(file.schema)
     del fields["format"], fields["version"]
     schema["columns"] = tuple(Column(**asdict(column)) for column in file.schema.columns)
@@ -41,16 +41,30 @@ def from_document(document: dict[str, Any]) -> Model:
     return Model(**fields)
 
 
+def _migrated(document: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had one way of finding words. Its ``ngrams`` only bounded a term's length."""
+    match document:
+        case {"version": 1, "schema": {"tokeniser": {"ngrams": _, **kept}} as schema}:
+            tokeniser = kept | {"analyzer": "alphanumeric"}
+            return document | {"schema": schema | {"tokeniser": tokeniser}}
+    return document
+
+
 def _fields(source: object, entry: Any, **given: object) -> dict[str, Any]:
-    return {k: given[k] if k in given else getattr(source, k) for k in entry.__struct_fields__}
+    names = entry.__struct_fields__
+    defaults = dict(zip(reversed(names), reversed(entry.__struct_defaults__), strict=False))
+    values = {name: given[name] if name in given else getattr(source, name) for name in names}
+    return {k: value for k, value in values.items() if k not in defaults or value != defaults[k]}
 
 
 def _write_rule(rule: Rule) -> dict[str, Any]:
-    conditions = (
-        _fields(c, shape.ConditionEntry, value=_write_value(c.value)) for c in rule.conditions
-    )
-    written = [{key: value for key, value in c.items() if value is not None} for c in conditions]
-    return _fields(rule, shape.RuleEntry, conditions=written)
+    return _fields(rule, shape.RuleEntry, conditions=list(map(_write_condition, rule.conditions)))
+
+
+def _write_condition(condition: Condition) -> dict[str, Any]:
+    value = _write_value(condition.value)
+    substring = any(isinstance(term, Substring) for term in condition.terms)
+    return _fields(condition, shape.ConditionEntry, value=value, substring=substring)
 
 
 def _write_value(value: Value) -> object:
@@ -64,10 +78,16 @@ def _write_value(value: Value) -> object:
 
 
 def _read_rule(rule: shape.RuleEntry) -> Rule:
-    conditions = (
-        Condition(c.feature, c.op, _read_value(c.value, c.op), c.column) for c in rule.conditions
-    )
-    return Rule(tuple(conditions), *astuple(rule)[1:])
+    return Rule(tuple(map(_read_condition, rule.conditions)), *astuple(rule)[1:])
+
+
+def _read_condition(entry: shape.ConditionEntry) -> Condition:
+    feature, value = entry.feature, _read_value(entry.value, entry.op)
+    if entry.substring and entry.op in ContainsAny.ops and isinstance(value, tuple):
+        value = tuple(Substring(term) if isinstance(term, str) else term for term in value)
+    elif entry.substring:
+        feature = Substring(feature)
+    return Condition(feature, entry.op, value, entry.column)
 
 
 def _read_value(value: object, op: str) -> Any:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gpurules.rules.conditions import Condition
+from gpurules.rules.conditions import Condition, Contains, Substring
 from gpurules.rules.schema import Column, ColumnType, Schema
 from gpurules.rules.tokeniser import Tokeniser, english_stop_words
 
@@ -30,7 +30,7 @@ def _reads_documents(settings: Mapping[str, Any], conditions: Sequence[Condition
     if "columns" in settings or "width" in settings:
         return False
     only_terms = all(c.terms and c.column is None for c in conditions)
-    unnamed = all(_UNNAMED.fullmatch(c.feature) for c in conditions)
+    unnamed = all(_UNNAMED.fullmatch(c.feature) and not isinstance(c, Contains) for c in conditions)
     return "text column" in settings or (only_terms and not unnamed)
 
 
@@ -57,8 +57,11 @@ def _infer_type(tests: Sequence[Condition]) -> ColumnType:
 def _tokeniser(settings: Mapping[str, Any], terms: Sequence[str]) -> Tokeniser:
     options = dict(settings.get("tokeniser", ()))
     stop_words = frozenset(settings.get("stop words", ()))
+    # Capitals in a word are a slip, but where all terms are substrings they are meant.
+    keeps_case = all(isinstance(t, Substring) for t in terms) and any(t != t.lower() for t in terms)
     return Tokeniser(
-        lowercase=options.get("lowercase", True),
+        lowercase=options.get("lowercase", not keeps_case),
         stop_words=stop_words | english_stop_words() if "english" in options else stop_words,
-        ngrams=options.get("ngrams", max((term.count(" ") + 1 for term in terms), default=1)),
+        # The text of version 1 always gave its ngrams, and never an analyzer.
+        analyzer=options.get("analyzer", "alphanumeric" if "ngrams" in options else "word"),
     )

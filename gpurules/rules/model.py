@@ -36,6 +36,11 @@ class Model:
     class_totals: tuple[float, ...] = ()
     """The training weight of each class, where known."""
 
+    @property
+    def size(self) -> int:
+        """The number of conditions in all the rules, where a set counts once for each member."""
+        return sum(len(condition.members) for rule in self for condition in rule.conditions)
+
     def fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from gpurules.errors import InputError
 from gpurules.rules import grammar
+from gpurules.rules.conditions import expanded
 from gpurules.rules.document import to_document
 from gpurules.rules.grammar import DraftRule
 from gpurules.rules.inference import infer_schema
@@ -86,7 +87,9 @@ def _build(draft: _Draft) -> Model:
     settings = draft.settings
     decision = _decision(draft)
     classes, label_of = _classes(draft)
-    schema = infer_schema(settings, [c for rule in draft.rules.values() for c in rule.conditions])
+    schema = infer_schema(
+        settings, [c for r in draft.rules.values() for c in expanded(r.conditions)]
+    )
     rules = _rules(draft, label_of)
     ordinary = [line for line, rule in draft.rules.items() if rule.role == "rule"]
     defaults = _default_lines(draft, rules, decision, classes)
@@ -109,7 +112,7 @@ def _with_lines(schema: Schema, draft: _Draft) -> Schema:
     """Only the data can show that a column is misspelt, so each keeps its first rule's line."""
     names: dict[str, str] = {}
     for line, rule in draft.rules.items():
-        for condition in rule.conditions:
+        for condition in expanded(rule.conditions):
             name = condition.subject
             if schema.columns and name not in names:
                 names[name] = mention(name, line)

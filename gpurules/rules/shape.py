@@ -12,7 +12,7 @@ from gpurules.rules.model import Decision, Estimate, LabelForm
 from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType
 from gpurules.rules.spelling import shown
-from gpurules.rules.tokeniser import MAX_NGRAMS
+from gpurules.rules.tokeniser import Analyzer
 from gpurules.rules.validation import Fault
 
 _Weight: TypeAlias = Annotated[float, Meta(ge=0, le=limits.MAX_WEIGHT)]
@@ -21,7 +21,10 @@ _Place: TypeAlias = Annotated[int, Meta(ge=0, le=limits.MAX_WIDTH)]
 
 # Apart from the model's own classes, so that a change to one cannot change the format unnoticed.
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
-    pass
+    """A field with a default is written only where it differs, so adding one needs no new version.
+
+    A model that uses it, say for how a column is read, is refused by name where it is unknown.
+    """
 
 
 class Tagged(_Entry):
@@ -36,6 +39,7 @@ class ConditionEntry(_Entry):
     op: str
     value: str | bool | float | Tagged | tuple[str | bool | float | Tagged, ...] | None = None
     column: str | None = None
+    substring: bool = False
 
 
 class RuleEntry(_Entry):
@@ -56,7 +60,7 @@ class ColumnEntry(_Entry):
 class TokeniserEntry(_Entry):
     lowercase: bool
     stop_words: frozenset[str]
-    ngrams: Annotated[int, Meta(ge=1, le=MAX_NGRAMS)]
+    analyzer: Analyzer
 
 
 class SchemaEntry(_Entry):

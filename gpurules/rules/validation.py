@@ -8,12 +8,12 @@ from typing import Any, get_args
 
 from gpurules.errors import InputError
 from gpurules.rules import limits
-from gpurules.rules.conditions import Condition
+from gpurules.rules.conditions import Condition, Substring, expanded
 from gpurules.rules.model import LabelForm, Model
 from gpurules.rules.rule import Label, Rule
 from gpurules.rules.schema import ColumnType, Schema
 from gpurules.rules.spelling import shown
-from gpurules.rules.terms import check_term
+from gpurules.rules.tokeniser import Tokeniser
 
 _LABEL_FORMS = {"first": ("single",), "any": ("matrix", "lists"), "vote": get_args(LabelForm)}
 _ROUNDING = 1 + 1e-5
@@ -50,7 +50,7 @@ def validate(model: Model) -> None:
             _check_outcome(rule, classes, votes=model.decision == "vote")
             if len(rule.conditions) > limits.MAX_CONDITIONS:
                 raise InputError(f"the number of conditions is at most {limits.MAX_CONDITIONS:,}")
-            for condition in rule.conditions:
+            for condition in expanded(rule.conditions):
                 _check_condition(condition, model.schema, types)
     with _checking("defaults"):
         _check_defaults(model)
@@ -132,10 +132,18 @@ def _check_condition(condition: Condition, schema: Schema, types: Mapping[str, C
             f"unknown column {shown(name)}: correct it, or declare it and its type under columns:"
         )
     elif not condition.can_test(types[name]):
-        raise InputError(f'"{condition.op}" does not suit the {types[name]} column {shown(name)}')
+        raise InputError(f"a condition does not suit the {types[name]} column {shown(name)}")
     _require(condition.column is None or bool(condition.terms), "only a term is in a text column")
     if not condition.value_suits(kind := types.get(name, "text")):
         raise InputError(f"the value for {shown(condition.feature)} does not suit a {kind} column")
     if kind == "text":
         for term in condition.terms:
             check_term(term, schema.tokeniser)
+
+
+def check_term(term: str, tokeniser: Tokeniser | None) -> None:
+    """Refuse a term that no document could have: its rule would silently never apply."""
+    if tokeniser is None:
+        raise InputError("a term needs a tokeniser, and the model has none")
+    if reason := tokeniser.why_impossible(term, substring=isinstance(term, Substring)):
+        raise InputError(f"the term {shown(term)} can never match: {reason}")

@@ -12,6 +12,9 @@ from gpurules.rules.spelling import BARE, DATE, is_reserved, quote, shown
 
 T = TypeVar("T")
 
+QUOTED = '"'
+"""In a phrase that a `Line` looks for: any quoted word."""
+
 _TOKEN = re.compile(
     rf"""\s*+(?:\#.*
     | (?P<quoted>"(?:[^"\\]|\\.)*+")
@@ -62,7 +65,7 @@ class Line:
         self.text = text.strip()
         found = (match for match in _TOKEN.finditer(self.text) if match.lastgroup)
         self.words = [_word(match) for match in found]
-        self._keys = [word.kind != "quoted" and word.text.upper() for word in self.words]
+        self._keys = [QUOTED if w.kind == "quoted" else w.text.upper() for w in self.words]
         self._at = 0
 
     @property

@@ -13,8 +13,8 @@ from gpurules.rule_set import RuleSet
 from gpurules.rules import Condition, Rule
 from gpurules.rules.conditions import Interval
 from gpurules.rules.schema import Column, Schema
-from gpurules.rules.terms import check_term
 from gpurules.rules.tokeniser import Tokeniser
+from gpurules.rules.validation import check_term
 from tests.rules.models import AWKWARD, rule_sets
 
 

@@ -15,6 +15,7 @@ from gpurules.encoding.values import from_microseconds
 from gpurules.evaluation.explaining.explanation import Explanation, abridged, nearest_blocks
 from gpurules.evaluation.explaining.highlighting import Mark, Piece, excerpt, split
 from gpurules.rules import Condition, Model
+from gpurules.rules.conditions import expanded
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_name, spell_value
 from gpurules.rules.tokeniser import Tokeniser
@@ -37,11 +38,13 @@ class Request(NamedTuple):
         listed, _ = abridged(explanation, keep)
         matched = sorted(listed.matched, key=lambda match: -abs(match.rule.points))
         blockers = [c for block in nearest_blocks(explanation) for c in block.by]
-        return cls(row, [c for match in matched for c in match.rule.conditions], blockers)
+        return cls(row, [c for match in matched for c in explanation.met(match.rule)], blockers)
 
     def marked(self) -> list[tuple[Condition, Mark]]:
         """Both kinds in turn, so that a short excerpt has room for each."""
-        turns = itertools.chain.from_iterable(itertools.zip_longest(self.met, self.blockers))
+        turns = itertools.chain.from_iterable(
+            itertools.zip_longest(expanded(self.met), self.blockers)
+        )
         return [(c, "blocking" if c in self.blockers else "matched") for c in turns if c]
 
 
@@ -69,7 +72,7 @@ def excerpts(rule_set: Model, X: Any, requests: Sequence[Request], words: int) -
         ]
     fields: list[list[Field]] = [[] for _ in requests]
     asked_by = defaultdict(list)
-    mentioned = {c.subject: c for rule in rule_set for c in rule.conditions}
+    mentioned = {c.subject: c for rule in rule_set for c in expanded(rule.conditions)}
     for k, request in enumerate(requests):
         tested = dict.fromkeys(c.subject for c, _ in request.marked())
         names = list(tested | dict.fromkeys(itertools.islice(mentioned, _FEWEST_COLUMNS)))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gpurules.printable import counted
 from gpurules.rules import Condition
+from gpurules.rules.conditions import expanded
 from gpurules.rules.rule import Label, Rule
 from gpurules.rules.spelling import spell_label, spell_name
 
@@ -46,6 +47,8 @@ class Explanation:
     """The points of each label, highest first. Empty unless the rules vote."""
     start: Mapping[Label, int]
     """The part of ``totals`` that every row begins with."""
+    unmet: frozenset[Condition] = frozenset()
+    """The members of the matching rules' sets that the row does not meet."""
 
     @property
     def labels(self) -> list[Label]:
@@ -55,8 +58,12 @@ class Explanation:
     @property
     def words(self) -> list[str]:
         """The terms, or columns of a matrix, that the matching rules found in the row."""
-        met = (c for match in self.matched for c in match.rule.conditions)
+        met = (c for match in self.matched for c in self.met(match.rule))
         return list(dict.fromkeys(term for c in met if not c.negated for term in c.terms))
+
+    def met(self, rule: Rule) -> list[Condition]:
+        """The conditions of a matching rule, and of each set only the members that hold."""
+        return [member for member in expanded(rule.conditions) if member not in self.unmet]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for ``json.dumps``."""

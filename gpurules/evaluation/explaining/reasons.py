@@ -8,28 +8,43 @@ from typing import Any
 import numpy as np
 
 from gpurules.backends import bits
-from gpurules.backends.device import HOST
+from gpurules.backends.device import HOST, HostArray
 from gpurules.evaluation.explaining.explanation import Block, Explanation, Match
 from gpurules.evaluation.explaining.trace import Trace
 from gpurules.evaluation.metrics.scoring import rules_and_input
 from gpurules.prediction.decisions import Vote
 from gpurules.rules import Model, Rule
+from gpurules.rules.conditions import Condition, expanded
 from gpurules.rules.rule import Label
 
 
 def explain(rule_set: Any, X: Any) -> list[Explanation]:
     """An explanation for each row of ``X``, by a ``RuleSet`` or a fitted estimator."""
     rules, X = rules_and_input(rule_set, X)
-    negations = (c for rule in rules for c in rule.conditions if c.negated)
-    trace = Trace(rules, X, extra=(c.opposite() for c in negations))
+    members = list(expanded(c for rule in rules for c in rule.conditions))
+    trace = Trace(rules, X, extra=[*members, *(c.opposite() for c in members if c.negated)])
+    alternatives = [_alternatives(trace, rule) for rule in rules]
     blocked = _blocked(trace)
     start = {rule.label: rule.points for rule in rules.defaults if rules.decision == "vote"}
     explanations = []
     for row, (labels, indices, totals) in enumerate(_outcomes(trace)):
         prediction = labels[0] if rules.label_form == "single" else labels
         matched = _matched(rules, indices, labels, totals)
-        explanations.append(Explanation(prediction, matched, tuple(blocked[row]), totals, start))
+        unmet = frozenset(
+            member
+            for index in indices
+            for member, mask in alternatives[index]
+            if not int(mask[row // 64]) >> row % 64 & 1
+        )
+        reasons = (matched, tuple(blocked[row]), totals, start, unmet)
+        explanations.append(Explanation(prediction, *reasons))
     return explanations
+
+
+def _alternatives(trace: Trace, rule: Rule) -> list[tuple[Condition, HostArray]]:
+    """The members of the rule's sets that need not hold when it matches, each with its rows."""
+    members = list(expanded(c for c in rule.conditions if len(c.members) > 1 and not c.negated))
+    return list(zip(members, trace.masks(members), strict=True))
 
 
 def _outcomes(trace: Trace) -> Iterator[tuple[list[Label], list[int], dict[Label, int]]]:
@@ -67,7 +82,7 @@ def _blocked(trace: Trace) -> Mapping[int, list[Block]]:
     """The blocked rules of each row. A missing value fails a negation too, but blocks nothing."""
     blocked = defaultdict(list)
     for number, rule in enumerate(trace.rule_set, 1):
-        negations = [c for c in dict.fromkeys(rule.conditions) if c.negated]
+        negations = [c for c in dict.fromkeys(expanded(rule.conditions)) if c.negated]
         if not negations:
             continue
         opposites = [condition.opposite() for condition in negations]

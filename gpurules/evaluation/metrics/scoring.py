@@ -48,7 +48,7 @@ def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
     return Outcomes(
         training=dict(zip(rules.classes, totals, strict=True)),
         rules=len(rules),
-        conditions=sum(len(rule.conditions) for rule in rules),
+        conditions=rules.size,
         multi_label=multi_label,
         unlabelled=truth.count(None),
         weights=outcomes,

@@ -95,7 +95,16 @@ def _examples(
             "votes": votes_by_label(listed),
             "left_out": left_out,
             "blocked": [
-                (n, rule, [c.opposite() for c in by]) for n, rule, by in nearest_blocks(why)
+                (
+                    n,
+                    rule,
+                    [
+                        c
+                        for c in rule.conditions
+                        if c.negated and set(c.opposite().members) & set(by)
+                    ],
+                )
+                for n, rule, by in nearest_blocks(why)
             ],
         }
 

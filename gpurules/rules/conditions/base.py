@@ -21,7 +21,7 @@ class Interval(NamedTuple):
     high: float | datetime.datetime
 
 
-Value: TypeAlias = Scalar | Interval | None
+Value: TypeAlias = Scalar | Interval | tuple[Scalar, ...] | None
 AsNumber: TypeAlias = Callable[[Any], float]
 
 KINDS: list[type["Condition"]] = []
@@ -45,6 +45,8 @@ class Condition(metaclass=_ByKind):
 
     ``feature`` is a term or a matrix column for ``present`` and ``absent``, and a table column
     for the other operators. A term of a table's text column names that column in ``column``.
+    For ``in`` and ``not in``, ``value`` is a tuple of categories. For ``any of`` and ``none of`` it
+    is a tuple of terms, and ``feature`` is empty.
     """
 
     feature: str
@@ -83,8 +85,13 @@ class Condition(metaclass=_ByKind):
         return replace(self, op=self.ops[not self.negated])
 
     @property
+    def members(self) -> tuple["Condition", ...]:
+        """Itself or, for a set, the conditions of which any must hold, or all if it is negated."""
+        return (self,)
+
+    @property
     def subject(self) -> str:
-        """The column that it tests, where the input has columns."""
+        """The column that it tests, where the input has columns. For a set, ask its members."""
         return self.feature if self.column is None else self.column
 
     @property

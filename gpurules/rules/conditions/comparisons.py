@@ -104,7 +104,7 @@ class Within(Condition):
         line.expect(",")
         high: Any = line.word("the upper bound").value()
         if not line.accept("]"):
-            line.fail('"]" (IN takes an interval, such as (1, 2])')
+            line.fail('"]" (IN takes an interval, such as (1, 2], or a set, such as {a, b})')
         return cls.of(name, Interval(low, high), negated=negated)
 
     def __str__(self) -> str:
