@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from joblib import cpu_count
-
 from benchmarks.speed import storage
 from benchmarks.speed.arena import Arena
 from benchmarks.speed.checks import Check, Figure, faster, score_beside, time_ratio
@@ -55,13 +53,9 @@ def negation(arena: Arena) -> Checks:
 
 
 def text(arena: Arena) -> Checks:
-    tokeniser, cores = worker("the tokeniser", "programs.Tokenise"), int(cpu_count())
+    tokeniser = worker("the tokeniser", "programs.Tokenise")
     own = arena.measure(tokeniser, Messages())
     yield faster(own, arena.measure(worker("CountVectorizer", "programs.Vectorise"), Messages()), 3)
-    threaded = tokeniser._replace(name=f"the tokeniser, {cores} threads", threads=cores)
-    yield Check(
-        f"times faster on {cores} threads", time_ratio(own, arena.measure(threaded, Messages()))
-    )
     more = arena.measure(tokeniser, Messages(copies=4))
     added = 3 * (arena.folder(Messages()) / "documents.jsonl").stat().st_size
     growth = Figure.of((more.extra_bytes - own.extra_bytes) / added, more.capped)

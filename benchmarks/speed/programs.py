@@ -149,15 +149,11 @@ class Tokenise:
         return {"size": self.n_terms}
 
     def count_terms(self, documents: list[str]) -> int:
-        from gpurules.backends.matrix import Weights
-        from gpurules.encoding.inputs import read_input
-        from gpurules.encoding.options import Options
-        from gpurules.encoding.presence import encode_documents
-        from gpurules.rules.tokeniser import Tokeniser
+        from gpurules.encoding.text.options import TextOptions
+        from gpurules.encoding.text.selection import encode_texts
 
-        options = Options(Tokeniser.from_parameters(True, "english", 1))
-        weights = Weights(np.ones(len(documents), np.int32))
-        return encode_documents(read_input(documents), weights, options)[1].n_items
+        options = TextOptions.from_parameters(analyzer="alphanumeric", stop_words="english")
+        return encode_texts(documents, np.ones(len(documents)), options)[1].n_items
 
 
 class Vectorise(Tokenise):

@@ -9,7 +9,7 @@ import typer
 
 from gpurules.cli import options, terminal
 from gpurules.cli.data import read_labelled
-from gpurules.cli.learners import make_estimator
+from gpurules.cli.learners import make_estimator, text_columns
 from gpurules.cli.scores import AsJson
 from gpurules.errors import InputError
 from gpurules.readers.options import ReadOptions
@@ -25,6 +25,7 @@ def compare(
     data: options.DataFile,
     target: options.Target = None,
     text: options.Text = None,
+    texts: options.Texts = None,
     drop: options.Drop = None,
     learner: Annotated[
         list[str] | None,
@@ -54,8 +55,9 @@ def compare(
     from gpurules.evaluation.metrics import folds as validation
 
     chosen = [*(learner or []), *[f"negation:strategy={name}" for name in strategy or []]]
-    estimators = _estimators(chosen or list(LEARNERS), settings or [], backend)
-    dataset = read_labelled(data, target, text, reading, drop=drop or [])
+    estimators = _estimators(chosen or list(LEARNERS), settings or [], backend, texts)
+    texts = text_columns(*estimators.values())
+    dataset = read_labelled(data, target, text, reading, drop=drop or [], texts=texts)
     if not chosen:
         estimators = _able_to_learn(estimators, dataset.y)
     extras = {"sample_weight": dataset.weights, "feature_names": dataset.feature_names}
@@ -73,7 +75,9 @@ def compare(
     terminal.result(_as_json(named) if as_json else _as_table(named))
 
 
-def _estimators(chosen: Sequence[str], shared: Sequence[str], backend: str) -> dict[str, Any]:
+def _estimators(
+    chosen: Sequence[str], shared: Sequence[str], backend: str, texts: Sequence[str] | None
+) -> dict[str, Any]:
     """Each learner, with the shared settings that it has, and then with its own."""
     estimators, unused = {}, list(shared)
     for description in chosen:
@@ -82,7 +86,7 @@ def _estimators(chosen: Sequence[str], shared: Sequence[str], backend: str) -> d
         applying = [s for s in shared if s.partition("=")[0].strip().replace("-", "_") in known]
         unused = [setting for setting in unused if setting not in applying]
         applying += _BEFORE_A_SETTING.split(own) if own else []
-        estimators[description] = make_estimator(name, applying, backend)
+        estimators[description] = make_estimator(name, applying, backend, texts=texts)
     if unused:
         raise InputError(f"--set {unused[0]}: none of the learners has such a parameter")
     return estimators

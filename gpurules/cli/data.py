@@ -24,14 +24,17 @@ def read_labelled(
     reading: ReadOptions,
     *,
     drop: Sequence[str] = (),
+    texts: Sequence[str] = (),
     types: dict[str, ColumnType] | None = None,
     multi_label: bool = False,
 ) -> Dataset:
     """The documents of a folder or of the column ``text`` or, without one, the table."""
+    if text is not None and texts:
+        raise InputError("give either --text, for one column alone, or --texts, not both")
     dataset = read(
         path,
         target=target,
-        text=[] if text is None else [text],
+        text=texts if text is None else [text],
         drop=drop,
         # Giving types leaves the other columns unparsed, so nothing in them can get in the way.
         types=types if text is None else {text: "text"},

@@ -10,7 +10,7 @@ import typer
 
 from gpurules.cli import cluster, options, terminal
 from gpurules.cli.data import read_labelled
-from gpurules.cli.learners import make_estimator, timed_fit
+from gpurules.cli.learners import make_estimator, text_columns, timed_fit
 from gpurules.cli.output import check_output
 from gpurules.readers.options import ReadOptions
 
@@ -22,6 +22,7 @@ def fit(
     data: options.DataFile,
     target: options.Target = None,
     text: options.Text = None,
+    texts: options.Texts = None,
     drop: options.Drop = None,
     learner: options.Learner = None,
     settings: options.Settings = None,
@@ -46,11 +47,19 @@ def fit(
     # Other machines may have a backend that this one lacks.
     checked_here = backend if scheduler is None else "auto"
     estimator = make_estimator(
-        learner, settings or [], checked_here, initial_rules=initial_rules, forbid=forbid
+        learner,
+        settings or [],
+        checked_here,
+        initial_rules=initial_rules,
+        forbid=forbid,
+        texts=texts,
     )
     if checked_here != backend:
         estimator.set_params(backend=check_name(backend))
-    read = partial(read_labelled, target=target, text=text, reading=reading, drop=drop or [])
+    texts = text_columns(estimator)
+    read = partial(
+        read_labelled, target=target, text=text, reading=reading, drop=drop or [], texts=texts
+    )
     with connection or nullcontext() as running:
         dataset = read(data) if running is None else cluster.read_everywhere(running, files, read)
         report = timed_fit(

@@ -20,6 +20,7 @@ def make_estimator(
     *,
     initial_rules: Path | None = None,
     forbid: Sequence[str] | None = None,
+    texts: Sequence[str] | None = None,
 ) -> Any:
     """An estimator whose parameters are checked, so that a slip costs no reading of the data."""
     from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
@@ -38,8 +39,18 @@ def make_estimator(
     for parameter, value in (("initial_rules", initial_rules), ("forbid", forbid)):
         if value:
             _steer(estimator, name, parameter, value)
+    if texts:
+        estimator.set_params(text_columns=[*text_columns(estimator), *texts])
     estimator.check_parameters()
     return estimator
+
+
+def text_columns(*estimators: Any) -> list[str]:
+    """The columns that the file's reader must leave as text, since these learners take them so."""
+    from gpurules.estimators.parameters import read_names
+
+    named = (read_names("text_columns", e.text_columns, "column names") for e in estimators)
+    return sorted(set().union(*named))
 
 
 def _steer(estimator: Any, learner: str, parameter: str, value: Path | Sequence[str]) -> None:

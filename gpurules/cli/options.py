@@ -32,6 +32,10 @@ OtherTarget = Annotated[
 Text = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Learn from this column's documents alone.")
 ]
+Texts = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Read this column of the table as text. Repeatable."),
+]
 OtherText = Annotated[
     str | None,
     typer.Option(metavar="COLUMN", help="The column of documents, if not the model's own."),

@@ -8,7 +8,7 @@ import typer
 
 from gpurules.cli import options, terminal
 from gpurules.cli.data import read_for_scoring, read_labelled
-from gpurules.cli.learners import make_estimator
+from gpurules.cli.learners import make_estimator, text_columns
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def cv(
     data: options.DataFile,
     target: options.Target = None,
     text: options.Text = None,
+    texts: options.Texts = None,
     drop: options.Drop = None,
     learner: options.Learner = None,
     settings: options.Settings = None,
@@ -55,9 +56,11 @@ def cv(
     from gpurules.evaluation import cross_validate
 
     estimator = make_estimator(
-        learner, settings or [], backend, initial_rules=initial_rules, forbid=forbid
+        learner, settings or [], backend, initial_rules=initial_rules, forbid=forbid, texts=texts
     )
-    dataset = read_labelled(data, target, text, reading, drop=drop or [])
+    dataset = read_labelled(
+        data, target, text, reading, drop=drop or [], texts=text_columns(estimator)
+    )
     start = time.perf_counter()
     with terminal.progress_bar("Cross-validating") as advance:
         summary = cross_validate(

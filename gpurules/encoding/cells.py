@@ -123,11 +123,15 @@ def _factorise(series: nw.Series[Any]) -> tuple[HostArray, list[Any]]:
     if series.implementation.is_polars():
         import polars as pl
 
-        if native.dtype != pl.Enum:
-            native = native.cast(pl.String)
-            native = native.cast(pl.Enum(native.unique().drop_nulls()))
-        codes = native.to_physical().cast(pl.Int64).fill_null(-1)
-        return codes.to_numpy(), native.dtype.categories.to_list()
+        # Not `unique`, which runs on Polars' thread pool: that hangs in a forked process.
+        if native.dtype == pl.Enum:
+            values = native.dtype.categories
+        else:
+            categories = pl.Categories.random()
+            native = native.cast(pl.String).cast(pl.Categorical(categories))
+            values = categories.to_series()
+        codes = np.nan_to_num(native.to_physical().cast(pl.Float64).to_numpy(), nan=-1)
+        return codes.astype(np.int64), values.to_list()
     if series.implementation.is_pyarrow():
         encoded = native.dictionary_encode().combine_chunks()
         codes = encoded.indices.cast("int64").fill_null(-1)

@@ -1,18 +1,14 @@
 """What the items stand for. Each kind of feature numbers its own items from 0."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-from gpurules.rules.conditions import Condition, Presence
-from gpurules.rules.tokeniser import Tokeniser
-
-if TYPE_CHECKING:
-    import polars as pl
+from gpurules.encoding.text.forbidding import standing_for
+from gpurules.encoding.text.vocabulary import Vocabulary
+from gpurules.rules.conditions import Condition, Presence, Substring
 
 
 class Feature(Protocol):
@@ -69,23 +65,24 @@ class Flags:
 class Terms:
     """The vocabulary of the documents, or of a table's text column."""
 
-    terms: pl.Series
-    tokeniser: Tokeniser
+    vocabulary: Vocabulary
     column: str | None = None
 
     @property
     def n_items(self) -> int:
-        return len(self.terms)
+        return len(self.vocabulary)
 
     def condition(self, item: int, negated: bool) -> Condition:
-        return Presence.of(self.terms[item], column=self.column, negated=negated)
+        term = self.vocabulary[item]
+        if self.vocabulary.tokeniser.analyzer == "char":
+            term = Substring(term)
+        return Presence.of(term, column=self.column, negated=negated)
 
     def items_of(self, name: str) -> Sequence[int]:
-        """A word or phrase also stands for the n-grams that hold it."""
+        """A name stands for every term that would let it back in."""
         if name == self.column:
             return range(self.n_items)
-        phrase = f" {' '.join(self.tokeniser.fold(name).split())} "
-        return (" " + self.terms + " ").str.contains(phrase, literal=True).arg_true().to_list()
+        return list(standing_for(name, self.vocabulary).tolist())
 
 
 def _just(item: int | None) -> range:

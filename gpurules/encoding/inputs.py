@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -18,9 +18,6 @@ from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.values import is_missing, is_partitioned
 from gpurules.errors import InputError
 
-if TYPE_CHECKING:
-    import polars as pl
-
 _RESHAPE = (
     "Reshape your data with X.reshape(-1, 1) if it is one column, "
     "or X.reshape(1, -1) if it is one row."
@@ -29,7 +26,8 @@ _RESHAPE = (
 
 @dataclass(frozen=True)
 class Documents:
-    texts: pl.Series
+    texts: Sequence[str]
+    """A missing document is an empty one."""
     device: Device = HOST
 
     @classmethod
@@ -40,13 +38,7 @@ class Documents:
                     f"X has one dimension, so it must hold documents, but X[{row}] is of type "
                     f"{type(cell).__name__}, not a string. {_RESHAPE}"
                 )
-        import polars as pl
-
-        texts = [cell if isinstance(cell, str) else None for cell in cells]
-        try:
-            return cls(pl.Series(texts, dtype=pl.String))
-        except UnicodeEncodeError as error:
-            raise InputError(f"A document is not valid Unicode: {error}.") from error
+        return cls([cell if isinstance(cell, str) else "" for cell in cells])
 
     @property
     def n_rows(self) -> int:
@@ -121,8 +113,6 @@ def read_input(X: Any) -> Documents | Sparse | Table:
     if isinstance(wrapped, nw.DataFrame):
         return Table(HOST, wrapped, _names(wrapped.columns))
     if isinstance(wrapped, nw.Series):
-        if wrapped.implementation.is_polars() and wrapped.dtype == nw.String:
-            return Documents(wrapped.to_native())
         return Documents.read(wrapped.to_list())
     return _from_array(X, HOST)
 

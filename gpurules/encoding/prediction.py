@@ -1,8 +1,10 @@
 """Test conditions on new data, encoding only what they mention."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +14,9 @@ from gpurules.backends.device import HOST, Array, Device
 from gpurules.encoding.comparison import as_documents, compare
 from gpurules.encoding.inputs import Documents, Table, read_input
 from gpurules.encoding.sparse import Sparse
-from gpurules.encoding.tokeniser import tokenise
+from gpurules.encoding.text.search import find_terms
 from gpurules.errors import InputError
-from gpurules.rules.conditions import Condition, Missing, Presence
+from gpurules.rules.conditions import Condition, Missing, Presence, Substring
 from gpurules.rules.mention import where_mentioned
 from gpurules.rules.schema import Column, Schema
 from gpurules.rules.tokeniser import Tokeniser
@@ -69,14 +71,20 @@ def documents_in(data: Documents | Sparse | Table, schema: Schema) -> Documents:
 
 
 def _on_documents(documents: Documents, schema: Schema, conditions: Sequence[Condition]) -> Array:
-    tokeniser = schema.tokeniser or Tokeniser()
-    terms, offsets, items = tokenise(tokeniser, documents.texts, [c.feature for c in conditions])
-    term, row = items.astype(np.int64), np.repeat(np.arange(documents.n_rows), np.diff(offsets))
-    # One more mask, left empty, serves the terms that occur nowhere.
-    present = bits.from_members(HOST, term, row, len(terms) + 1, documents.n_rows)
-    slot_of = {name: slot for slot, name in enumerate(terms.to_list())}
-    slots = [slot_of.get(condition.feature, len(terms)) for condition in conditions]
-    return _with_absences(HOST, documents.n_rows, present, slots, conditions)
+    tokeniser, n_rows = schema.tokeniser or Tokeniser(), documents.n_rows
+    # A word and a substring may be spelled alike.
+    keys = [(isinstance(c.feature, Substring), c.feature) for c in conditions]
+    slot_of = {key: slot for slot, key in enumerate(sorted(set(keys)))}
+    present = [np.zeros((0, bits.word_count(n_rows)), np.uint64)]
+    for substrings, same in itertools.groupby(slot_of, itemgetter(0)):
+        found = find_terms(documents.texts, tokeniser, [term for _, term in same], substrings)
+        term, row = (
+            found.items.astype(np.int64),
+            np.repeat(np.arange(n_rows), np.diff(found.offsets)),
+        )
+        present.append(bits.from_members(HOST, term, row, found.n_items, n_rows))
+    slots = [slot_of[key] for key in keys]
+    return _with_absences(HOST, n_rows, np.concatenate(present), slots, conditions)
 
 
 def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) -> Array:

@@ -9,20 +9,14 @@ from gpurules.encoding.features import ColumnNames, Terms
 from gpurules.encoding.inputs import Documents, Table
 from gpurules.encoding.options import Options
 from gpurules.encoding.sparse import Sparse, holds
-from gpurules.encoding.tokeniser import tokenise
+from gpurules.encoding.text.selection import encode_texts
 
 
 def encode_documents(
     documents: Documents, weights: Weights, options: Options, column: str | None = None
 ) -> tuple[Terms, ItemMatrix]:
-    terms, offsets, items = tokenise(options.tokeniser, documents.texts)
-    copies = document_copies(weights)
-    if options.min_df > 1 or not copies.all():
-        common = np.bincount(items, np.repeat(copies, np.diff(offsets))) >= options.min_df
-        kept = np.flatnonzero(common[items])
-        terms, offsets = terms.filter(common), np.searchsorted(kept, offsets)
-        items = (np.cumsum(common, dtype=np.int32) - 1)[items[kept]]
-    return Terms(terms, options.tokeniser, column), ItemMatrix(offsets, items, len(terms))
+    terms, matrix = encode_texts(documents.texts, document_copies(weights), options.text)
+    return Terms(terms, column), matrix
 
 
 def document_copies(weights: Weights) -> HostArray:

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Run, Weights
-from gpurules.encoding.cells import Coded
+from gpurules.encoding.cells import Cells
 from gpurules.encoding.column_encoder import ColumnEncoder
 from gpurules.encoding.columns import RunFeature
 from gpurules.encoding.comparison import as_documents
@@ -60,8 +60,9 @@ def encode_table(
     features, blocks = TableFeatures(), []
     for position in range(table.width):
         name = names[position]
-        result: Any = encoder.encode(name, table.cells(position, name))
-        if isinstance(result, Coded):
+        cells = table.cells(position, name)
+        result: Any = cells if name in options.text_columns else encoder.encode(name, cells)
+        if isinstance(result, Cells):
             documents = as_documents(table.device, name, result)
             result = encode_documents(documents, weights, options, name)
         feature, block = (result, None) if isinstance(result, str) else result
@@ -69,7 +70,7 @@ def encode_table(
             blocks.append(block)
     matrix = side_by_side(table.device, table.n_rows, blocks, features.sizes, features.runs)
     described = (names, table.names, features.types, features.ignored)
-    return Encoded(matrix, features.kept, options.tokeniser, *described)
+    return Encoded(matrix, features.kept, options.text.tokeniser, *described)
 
 
 def side_by_side(

@@ -30,18 +30,31 @@ def encode(
         raise InputError(
             f"X and y have different lengths: X has {data.n_rows} rows and y has {targets.n_rows}."
         )
+    require_table(options, isinstance(data, Table))
     if isinstance(data, Documents):
         require_no_names(feature_names)
         terms, matrix = encode_documents(data, weights, options)
-        return Encoded(matrix, [terms], options.tokeniser)
+        return Encoded(matrix, [terms], options.text.tokeniser)
     own = data.names if isinstance(data, Table) else None
     names = column_names(data.n_rows, data.width, own, feature_names)
+    require_text_columns(options, names)
     with data.device.active():
         if isinstance(data, Sparse):
-            return Encoded(encode_sparse(data), [Flags(names)], options.tokeniser, names)
-        if options.binary_is_presence and (binary := encode_binary(data, names, weights)):
-            return Encoded(binary, [Flags(names)], options.tokeniser, names, data.names)
+            return Encoded(encode_sparse(data), [Flags(names)], options.text.tokeniser, names)
+        if options.may_be_presence and (binary := encode_binary(data, names, weights)):
+            return Encoded(binary, [Flags(names)], options.text.tokeniser, names, data.names)
         return encode_table(data, names, targets, weights, options)
+
+
+def require_table(options: Options, is_table: bool) -> None:
+    if options.text_columns and not is_table:
+        raise InputError("text_columns names columns of a table, but X is no table.")
+
+
+def require_text_columns(options: Options, names: ColumnNames) -> None:
+    for name in options.text_columns:
+        if names.position(name) is None:
+            raise InputError(f"text_columns names {name!r}, but there is no such column.")
 
 
 def require_no_names(feature_names: Iterable[str] | None) -> None:

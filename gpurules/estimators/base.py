@@ -14,17 +14,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.selection import check_name, check_settings, open_engine
+from gpurules.encoding.equivalents import equivalents
 from gpurules.encoding.targets import Targets, check_classes, encode_targets
+from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.training import Encoded, Options, encode
 from gpurules.encoding.values import is_partitioned
 from gpurules.encoding.weights import encode_weights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators.naming import name_rules
-from gpurules.estimators.parameters import check_count
+from gpurules.estimators.parameters import check_count, read_names
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search, run
 from gpurules.learners.theory import Theory
-from gpurules.rules.tokeniser import Tokeniser
+from gpurules.rules.conditions import Condition
+
+LONGEST_SUBSTRING = 6
 
 Prepared = Iterator[tuple[Encoded, Targets, float, Engine]]
 """With what one row weighs in the user's terms, and the engine to learn on."""
@@ -46,14 +50,22 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         On a GPU, the bytes that a fit may use; on NumPy, the bytes of a batch's counts.
     class_weight : dict, "balanced" or None
         Multiplies the weight of each row by that of its class.
+    analyzer : "word", "alphanumeric" or "char"
+        What terms are made of: words and symbols in any script; only runs of two or more letters
+        or digits, as in scikit-learn; or characters, which gives substrings.
     lowercase : bool
         Whether text is lower-cased.
     stop_words : "english", a collection of words, or None
         Words that are left out of text.
-    ngrams : int
-        The most neighbouring words that make one term.
+    ngrams : int, (shortest, longest) or None
+        How many neighbouring words, or characters, make one term: an int is the most. None means
+        single words, or up to two for `RuleClassifier`, and up to six characters.
+    prefixes : bool
+        Whether the starts of words, such as ``refund*``, are terms too.
     min_df : int
         The fewest documents that a term must be in.
+    text_columns : a list of names, or None
+        Columns of a table to read as text, besides those that look like it.
     max_bins : int
         A numeric column with more distinct values is cut at quantiles and class boundaries.
 
@@ -72,13 +84,17 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     n_jobs: int | None = None
     memory_budget: int | None = None
     class_weight: Mapping[Any, float] | str | None = None
+    analyzer: str = "word"
     lowercase: bool = True
-    stop_words: str | Collection[str] | None = "english"
-    ngrams: int = 1
+    stop_words: str | Collection[str] | None = None
+    ngrams: int | tuple[int, int] | None = None
+    prefixes: bool = False
     min_df: int = 1
+    text_columns: Collection[str] | None = None
     max_bins: int = 255
 
     _learns_multi_label: ClassVar[bool] = False
+    _longest_phrase: ClassVar[int] = 1
 
     def fit(
         self,
@@ -116,6 +132,15 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         return self.rules_.predict_proba(X)
 
+    def equivalents(self, condition: Condition, X: Any) -> list[Condition]:
+        """The other terms, or 0/1 columns, that hold for the same rows of ``X`` as a condition.
+
+        ``condition`` is one of ``rules_``. Given the training data, these are the conditions that
+        the learner could not tell from it.
+        """
+        check_is_fitted(self)
+        return equivalents(condition, X, self.rules_.schema, self._encoding(), self._columns)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows that are predicted rightly. Any argument may be on a GPU."""
         from sklearn.metrics import accuracy_score
@@ -128,7 +153,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def check_parameters(self) -> None:
         """Raise `InputError` or `BackendError` now if `fit` would, whatever the data."""
         check_settings(self.backend, self.n_jobs, self.memory_budget)
-        check_count("min_df", self.min_df)
         check_count("max_bins", self.max_bins, least=2)
         self._encoding()
 
@@ -169,14 +193,23 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return targets
 
     def _encoding(self) -> Options:
-        tokeniser = Tokeniser.from_parameters(self.lowercase, self.stop_words, self.ngrams)
-        return Options(tokeniser=tokeniser, min_df=self.min_df, max_bins=self.max_bins)
+        longest = LONGEST_SUBSTRING if self.analyzer == "char" else self._longest_phrase
+        text = TextOptions.from_parameters(
+            analyzer=self.analyzer,
+            lowercase=self.lowercase,
+            stop_words=self.stop_words,
+            ngrams=longest if self.ngrams is None else self.ngrams,
+            prefixes=self.prefixes,
+            min_df=self.min_df,
+        )
+        text_columns = tuple(read_names("text_columns", self.text_columns, "column names"))
+        return Options(text, text_columns, self.max_bins)
 
     def _remember_columns(self, encoded: Encoded) -> None:
         for from_earlier_fit in ("n_features_in_", "feature_names_in_"):
             if hasattr(self, from_earlier_fit):
                 delattr(self, from_earlier_fit)
-        self.ignored_columns_ = dict(encoded.ignored)
+        self.ignored_columns_, self._columns = dict(encoded.ignored), encoded.names
         if encoded.width is not None:
             self.n_features_in_ = encoded.width
         if encoded.column_names is not None:

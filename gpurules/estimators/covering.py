@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from numpy.random import RandomState
 
@@ -31,7 +31,8 @@ class RuleClassifier(RuleEstimator):
     """The default learner: rules such as ``bike AND NOT honda => x +7``, whose points add up.
 
     Each rule is grown on what the earlier ones still get wrong. It takes two classes, many, or
-    several labels a row, and also the parameters of `RuleEstimator`.
+    several labels a row, and also the parameters of `RuleEstimator`. In text it considers pairs of
+    words and ``prefixes`` by default.
 
     Parameters
     ----------
@@ -68,8 +69,10 @@ class RuleClassifier(RuleEstimator):
     initial_rules: steering.InitialRules = None
     voting: bool = True
     random_state: int | RandomState | None = 0
+    prefixes: bool = field(default=True, kw_only=True)
 
     _learns_multi_label = True
+    _longest_phrase = 2
 
     def check_parameters(self) -> None:
         parameters.check_count("max_rules", self.max_rules, optional=True)

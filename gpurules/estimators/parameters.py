@@ -1,7 +1,8 @@
 """Checks of estimators' parameters, with messages that name the parameter."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from typing import Any
 
 from numpy.random import RandomState
 
@@ -29,6 +30,16 @@ def check_flag(name: str, value: object) -> None:
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"unknown {name} {value!r}: use one of {', '.join(choices)}")
+
+
+def read_names(name: str, value: object, what: str) -> list[str]:
+    """One string stands for a list of one."""
+    names: Any = [] if value is None else [value] if isinstance(value, str) else value
+    if not isinstance(names, Iterable) or not all(isinstance(one, str) for one in names):
+        raise InputError(f"{name} must be a list of {what}, not {value!r}")
+    if iter(names) is names:
+        raise InputError(f"{name} must be a list, not an iterator, which can be read only once")
+    return list(names)
 
 
 def check_random_state(value: object) -> None:

@@ -1,12 +1,12 @@
 """`forbid` and `initial_rules`: from the user's names to items and sets of rows."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import reduce
 from operator import and_
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import Terms
 from gpurules.encoding.partitioned.prediction import evaluate
 from gpurules.errors import InputError
+from gpurules.estimators.parameters import read_names
 from gpurules.learners.boosted.task import GivenRule
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Model, Rule
@@ -29,12 +30,7 @@ InitialRules: TypeAlias = RuleSet | str | os.PathLike[str] | Sequence[Rule | str
 
 
 def read_forbidden(forbid: object) -> list[str]:
-    names: Any = [] if forbid is None else [forbid] if isinstance(forbid, str) else forbid
-    if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
-        raise InputError(f"forbid must be a list of terms or column names, not {forbid!r}")
-    if iter(names) is names:
-        raise InputError("forbid must be a list, not an iterator, which can be read only once")
-    return list(names)
+    return read_names("forbid", forbid, "terms or column names")
 
 
 def forbidden_items(names: Sequence[str], encoded: Encoded) -> HostArray:

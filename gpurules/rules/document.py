@@ -23,7 +23,9 @@ def to_document(model: Model) -> dict[str, Any]:
     schema["columns"] = [_fields(column, shape.ColumnEntry) for column in model.schema.columns]
     if (tokeniser := model.schema.tokeniser) is not None:
         stop_words = sorted(tokeniser.stop_words)
-        schema["tokeniser"] = _fields(tokeniser, shape.TokeniserEntry, stop_words=stop_words)
+        schema["tokeniser"] = _fields(
+            tokeniser, shape.TokeniserEntry, stop_words=stop_words, ngrams=1
+        )
     rules, defaults = (list(map(_write_rule, group)) for group in (model.rules, model.defaults))
     parts = {"schema": schema, "rules": rules, "defaults": defaults}
     return _fields(model, shape.ModelFile, format=FORMAT, version=VERSION, **parts)
@@ -35,7 +37,12 @@ def from_document(document: dict[str, Any]) -> Model:
     del fields["format"], fields["version"]
     schema["columns"] = tuple(Column(**asdict(column)) for column in file.schema.columns)
     if file.schema.tokeniser is not None:
-        schema["tokeniser"] = Tokeniser(**asdict(file.schema.tokeniser))
+        schema["tokeniser"] = Tokeniser(
+            *(
+                getattr(file.schema.tokeniser, name)
+                for name in ("lowercase", "stop_words", "analyzer")
+            )
+        )
     fields |= {group: tuple(map(_read_rule, fields[group])) for group in ("rules", "defaults")}
     fields["schema"] = Schema(**schema)
     return Model(**fields)

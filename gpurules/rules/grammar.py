@@ -97,6 +97,9 @@ def _tokeniser_option(line: Line) -> tuple[str, object]:
         return "lowercase", True
     if line.accept("keep case"):
         return "lowercase", False
+    for analyzer in ("word", "alphanumeric", "char"):
+        if line.accept(f"analyzer {analyzer}"):
+            return "analyzer", analyzer
     if line.accept("ngrams"):
         return "ngrams", line.integer()
     if not line.accept("english stop words"):

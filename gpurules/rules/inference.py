@@ -60,5 +60,5 @@ def _tokeniser(settings: Mapping[str, Any], terms: Sequence[str]) -> Tokeniser:
     return Tokeniser(
         lowercase=options.get("lowercase", True),
         stop_words=stop_words | english_stop_words() if "english" in options else stop_words,
-        ngrams=options.get("ngrams", max((term.count(" ") + 1 for term in terms), default=1)),
+        analyzer=options.get("analyzer", "alphanumeric" if "ngrams" in options else "word"),
     )

@@ -27,7 +27,10 @@ def _spell_column(column: Column) -> str:
 
 
 def _tokeniser_settings(tokeniser: Tokeniser) -> Iterator[str]:
-    options = ["lower case" if tokeniser.lowercase else "keep case", f"ngrams {tokeniser.ngrams}"]
+    options = [
+        "lower case" if tokeniser.lowercase else "keep case",
+        f"analyzer {tokeniser.analyzer}",
+    ]
     stop_words = tokeniser.stop_words
     if stop_words and stop_words >= english_stop_words():
         options.append("english stop words")

@@ -12,7 +12,7 @@ from gpurules.rules.model import Decision, Estimate, LabelForm
 from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType
 from gpurules.rules.spelling import shown
-from gpurules.rules.tokeniser import MAX_NGRAMS
+from gpurules.rules.tokeniser import Analyzer
 from gpurules.rules.validation import Fault
 
 _Weight: TypeAlias = Annotated[float, Meta(ge=0, le=limits.MAX_WEIGHT)]
@@ -56,7 +56,8 @@ class ColumnEntry(_Entry):
 class TokeniserEntry(_Entry):
     lowercase: bool
     stop_words: frozenset[str]
-    ngrams: Annotated[int, Meta(ge=1, le=MAX_NGRAMS)]
+    ngrams: Annotated[int, Meta(ge=1, le=100)] = 1
+    analyzer: Analyzer = "alphanumeric"
 
 
 class SchemaEntry(_Entry):

@@ -128,3 +128,15 @@ def test_ignored_columns_are_noted(run):
     done = run("fit", "table.csv", "--target", "topic")
     assert done.err.startswith("Ignored the column 'id': ")
     assert "Ignored" not in done.out
+
+
+def test_text_columns_and_their_settings(run):
+    rows = [(f"{k % 3}00{k % 2}7", k % 5, k % 2) for k in range(60)]
+    write_csv("codes.csv", ["code", "size", "odd"], rows)
+    job = ("codes.csv", "--target", "odd", "--set", "analyzer=char", "--set", "ngrams=3,3")
+    fitted = run("fit", *job, "--texts", "code")
+    assert 'code CONTAINS "001"' in fitted.out
+    assert run("fit", *job, "--set", "text_columns=code").out == fitted.out
+    assert run("cv", *job, "--texts", "code", "--folds", 2).code == 0
+    assert run("compare", *job, "--texts", "code", "--folds", 2, "--learner", "ripper").code == 0
+    run("fit", *job, "--texts", "code", "--text", "size").assert_refused("not both")

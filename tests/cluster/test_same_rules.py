@@ -12,8 +12,10 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from gpurules import NegationRuleClassifier, OneRClassifier, RipperClassifier, RuleClassifier
 from gpurules.backends.engine import Engine
+from gpurules.encoding.partitioned.training import PartitionedData
 from gpurules.estimators import LEARNERS
 from tests.cluster.data import CUTS, N_ROWS, assert_same_fit, cut, documents, table
+from tests.encoding.helpers import conditions, fit
 
 pytestmark = pytest.mark.usefixtures("client")
 MAIN = ["covering", "negation", "ripper", "olex", "oner"]
@@ -46,6 +48,33 @@ def test_workers_on_numba_with_steering_and_a_precision():
     X, y = documents()
     weights = np.random.default_rng(0).integers(0, 3, N_ROWS)
     assert len(assert_same_fit(estimator, X, y, CUTS[7], sample_weight=weights).rules_) > 5
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [{"ngrams": 3}, {"analyzer": "char", "ngrams": (2, 5)}, {"text_columns": ["note"]}],
+)
+def test_phrases_prefixes_and_substrings_are_counted_over_all_partitions(parameters):
+    rng = np.random.default_rng(0)
+    words = [
+        "refund",
+        "refunds",
+        "refuse",
+        "not",
+        "好",
+        "吃",
+        "!",
+        *(f"rare{k}" for k in range(200)),
+    ]
+    chances = 1 / np.arange(3, len(words) + 3)
+    notes = [" ".join(rng.choice(words, 4, p=chances / chances.sum())) for _ in range(N_ROWS)]
+    X = pd.DataFrame({"note": notes}) if "text_columns" in parameters else pd.Series(notes)
+    y = pd.Series(["refund" in note or "好 吃" in note for note in notes])
+    estimator = RuleClassifier(backend="numpy", max_rules=4, **parameters)
+    assert len(assert_same_fit(estimator, X, y, CUTS[7]).rules_) > 1
+    data = PartitionedData(cut(X, CUTS[7]), cut(y, CUTS[7]), None, None)
+    spread, _ = data.encode(estimator._encoding(), None, keep_source=False)
+    assert conditions(spread) == conditions(fit(X, **vars(estimator._encoding())))
 
 
 def test_weights_whose_largest_lies_in_one_partition():

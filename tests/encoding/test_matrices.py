@@ -98,7 +98,6 @@ def test_prediction_on_flags():
         (BINARY, {"names": "abcd"}, "list of strings"),
         (BINARY, {"names": range(4)}, "only strings"),
         (BINARY, {"max_bins": 1}, "max_bins"),
-        (BINARY, {"min_df": 0.5}, "min_df"),
         (BINARY, {"discretise": "mdl"}, "discretise"),
         (BINARY * 1j, {}, "Complex data not supported"),
         (np.empty((2, 0)), {}, r"0 feature\(s\)"),
@@ -115,11 +114,11 @@ def test_bad_input(X, settings, cause):
         fit(X, **settings)
 
 
-def test_matrices_and_arrays_do_not_import_polars():
+def test_matrices_arrays_and_documents_do_not_import_polars():
     script = (
         "import sys, numpy, scipy.sparse\n"
         "from tests.encoding.helpers import *\n"
-        "for X in numpy.eye(3), scipy.sparse.eye(3), [['a'], ['b']]:\n"
+        "for X in numpy.eye(3), scipy.sparse.eye(3), [['a'], ['b']], ['a', 'b']:\n"
         "    assert_conditions_select_their_items(fit(X), X)\n"
         "assert 'polars' not in sys.modules"
     )

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from gpurules import RuleSet
-from gpurules.encoding.tokeniser import tokenise
+from gpurules.encoding.text.options import TextOptions
+from gpurules.encoding.text.selection import encode_texts
 from gpurules.evaluation import explain
 from gpurules.evaluation.explaining.excerpts import Request, excerpts
-from gpurules.evaluation.explaining.highlighting import excerpt, occurrences, split
+from gpurules.evaluation.explaining.highlighting import Document, excerpt
+from gpurules.rules.conditions import Substring
 from gpurules.rules.tokeniser import Tokeniser
 
 BITS = [
@@ -31,9 +33,14 @@ BITS = [
     "²",
     "_",
     "ß",
+    "’",
+    "$",
+    "bikes",
 ]
 texts = st.lists(st.sampled_from(BITS) | st.text(max_size=2), max_size=25).map("".join)
-tokenisers = st.builds(Tokeniser, st.booleans(), st.just(frozenset({"the"})), st.integers(1, 3))
+tokenisers = st.builds(
+    Tokeniser, st.booleans(), st.just(frozenset({"the"})), st.sampled_from(["word", "alphanumeric"])
+)
 BRACKETS = {"": "{}", "matched": "[{}]", "blocking": "<{}>"}
 
 
@@ -51,17 +58,32 @@ def shown(rules, X, words=20):
 @settings(max_examples=80)
 @given(texts, tokenisers)
 def test_the_terms_found_are_the_tokenisers_own(text, tokeniser):
-    terms = set(tokenise(tokeniser, pl.Series([text])).terms)
-    asked = dict.fromkeys(terms | set(map(tokeniser.fold, BITS)), "matched")
-    (document,) = split([text], tokeniser)
-    assert {term for term, _ in occurrences(document, tokeniser, asked)} == terms
-    assert len(document.written) == len(document.folded)
+    terms = set(encode_texts([text], np.ones(1), TextOptions(tokeniser, (1, 3)))[0])
+    asked = terms | {bit for bit in map(tokeniser.fold, BITS) if not tokeniser.why_impossible(bit)}
+    document, folded = Document(text, tokeniser), tokeniser.fold(text)
+    spans = {term: list(document.occurrences(term)) for term in asked}
+    assert {term for term in asked if spans[term]} == terms
+    assert len(document.written) == len(folded)
+    for term in terms:
+        words = tokeniser.words_of(term)
+        assert all(folded.startswith(words[0], span.start) for span in spans[term])
+        assert all(folded.endswith(words[-1], 0, span.stop) for span in spans[term])
 
 
-@given(texts, st.integers(1, 5))
-def test_a_short_excerpt_still_shows_the_term(text, words):
-    (document,) = split([f"{text} Needle {text}"], Tokeniser())
-    assert "[Needle]" in bracketed(excerpt(document, Tokeniser(), {"needle": "matched"}, words))
+@given(texts, st.integers(1, 5), st.sampled_from(["needle", "nee*", Substring("needle")]))
+def test_a_short_excerpt_still_shows_the_term(text, words, term):
+    document = Document(f"{text} Needle {text}", Tokeniser())
+    assert "[Needle]" in bracketed(excerpt(document, {term: "matched"}, words))
+
+
+def test_prefixes_scripts_and_substrings_are_marked():
+    rules = 'refund* => a\n好吃 => a\n"don\'t" => a\nOTHERWISE => b'
+    X = ["İstanbul REFUNDS, prefund", "很好吃啊", "I don’t"]
+    assert shown(rules, X) == ["İstanbul [REFUNDS], prefund", "很[好吃]啊", "I [don’t]"]
+    genome = "C" * 6000 + "GATTACA" + "T" * 6000
+    assert shown('CONTAINS "gattaca" => a\nOTHERWISE => b', [genome], words=2) == [
+        "…CCCCCC[GATTACA]TTTTTTTTTTT…"
+    ]
 
 
 def test_whole_words_are_marked_as_they_were_written():
@@ -82,11 +104,11 @@ def test_a_phrase_is_marked_across_its_stop_words():
 
 def test_a_long_document_is_cut_around_its_terms():
     filler = " ".join(f"w{k}" for k in range(1000))
-    X = [f"{filler} bike {filler}", filler, "=" * 10**5 + "bike"]
+    X = [f"{filler} bike {filler}", filler, "-" * 10**5 + "bike"]
     assert shown("bike => a\nOTHERWISE => b", X, words=4) == [
         "… w998 w999 [bike] w0 w1 …",
         "w0 w1 w2 w3 …",
-        "=" * 23 + "… [bike]",
+        "-" * 24 + "… [bike]",
     ]
 
 

@@ -46,6 +46,7 @@ def encode_table(
 ) -> tuple[TableFeatures, list[Future]]:
     """The features, and each partition's `Entries`."""
     text = set(text_columns(cluster, xs, labelled, names))
+    text |= {at for at in range(names.width) if names[at] in options.text_columns}
     others = [position for position in range(names.width) if position not in text]
     n_bundles = min(len(others), BUNDLES_A_WORKER * len(cluster.workers()))
     verdicts, blocks = [], []

@@ -1,14 +1,10 @@
-"""One vocabulary for all partitions of some documents."""
+"""One vocabulary for all partitions of some documents: that of the documents in one piece."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from dataclasses import replace
+import itertools
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HOST, HostArray
@@ -18,21 +14,19 @@ from gpurules.encoding.inputs import Documents, read_input
 from gpurules.encoding.options import Options
 from gpurules.encoding.partitioned.collection import table_of
 from gpurules.encoding.partitioned.labels import Labelled
-from gpurules.encoding.presence import document_copies, encode_documents
-
-if TYPE_CHECKING:
-    import polars as pl
+from gpurules.encoding.presence import document_copies
+from gpurules.encoding.text import selection
+from gpurules.encoding.text.corpus import Corpus
+from gpurules.encoding.text.options import TextOptions
+from gpurules.encoding.text.prefixes import Prefixes
+from gpurules.encoding.text.scanning import scan
+from gpurules.encoding.text.selection import Counts
+from gpurules.encoding.text.vocabulary import Vocabulary
 
 MERGED_AT_ONCE = 8
 
 Entries = tuple[HostArray, HostArray]
 """The offsets and items of an `ItemMatrix`, which is tied to its process's device."""
-
-
-class _Tokenised(NamedTuple):
-    frequencies: pl.DataFrame
-    """Each ``term`` of the partition, and the number of its ``documents``."""
-    entries: Entries
 
 
 def agree_on_terms(
@@ -43,56 +37,45 @@ def agree_on_terms(
     column: tuple[int, str] | None = None,
 ) -> tuple[Terms, list[Future]]:
     """Of documents, or of a table's column. Returns each partition's `Entries` too."""
-    tokenised = cluster.map(_tokenise, xs, labelled, options=options, column=column)
-    parts = cluster.map(attrgetter("frequencies"), tokenised)
-    while len(parts) > MERGED_AT_ONCE:
+    text, n = options.text, len(xs)
+    corpora = cluster.map(_scanned, xs, options=text, column=column)
+    words = _reduced(cluster, _union, cluster.map(attrgetter("words"), corpora))
+    corpora = cluster.map(Corpus.numbered_as, corpora, [words] * n)
+    prefixes = cluster.submit(partial(selection.possible_prefixes, options=text), words)
+    counted = cluster.map(_counted, corpora, [prefixes] * n, labelled, options=text)
+    counts = _reduced(cluster, Counts.merged, counted)
+    vocabulary = cluster.submit(partial(selection.choose, options=text), words, prefixes, counts)
+    entries = cluster.map(_entries, corpora, [vocabulary] * n)
+    return Terms(cluster.fetch(vocabulary), None if column is None else column[1]), entries
+
+
+def _reduced(cluster: Cluster, merge: Callable[[Any], Any], parts: list[Future]) -> Future:
+    while len(parts) > 1:
         starts = range(0, len(parts), MERGED_AT_ONCE)
-        parts = [cluster.submit(_merged, parts[at : at + MERGED_AT_ONCE]) for at in starts]
-    vocabulary = cluster.submit(partial(_vocabulary, min_df=options.min_df), parts)
-    entries = cluster.map(_renumbered, tokenised, [vocabulary] * len(xs))
-    name = None if column is None else column[1]
-    return Terms(cluster.fetch(vocabulary), options.tokeniser, name), entries
+        parts = [cluster.submit(merge, parts[at : at + MERGED_AT_ONCE]) for at in starts]
+    return parts[0]
 
 
-def _tokenise(
-    x: Any, labelled: Labelled, options: Options, column: tuple[int, str] | None
-) -> _Tokenised:
-    import polars as pl
-
+def _scanned(x: Any, options: TextOptions, column: tuple[int, str] | None) -> Corpus:
     data = (
         read_input(x)
         if column is None
         else as_documents(HOST, column[1], table_of(x).cells(*column))
     )
     assert isinstance(data, Documents)
-    weights = labelled.weights
-    terms, matrix = encode_documents(data, weights, replace(options, min_df=1))
-    documents = np.ones(matrix.n_items, np.int64)
-    if options.min_df > 1:
-        copies = document_copies(weights)
-        by_entry = np.repeat(copies, np.diff(matrix.offsets))
-        documents = np.bincount(matrix.items, by_entry, matrix.n_items).astype(np.int64)
-    frequencies = pl.DataFrame({"term": terms.terms, "documents": documents})
-    return _Tokenised(frequencies, (matrix.offsets, matrix.items))
+    return scan(data.texts, options.tokeniser)
 
 
-def _merged(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    import polars as pl
-
-    return pl.concat(parts).group_by("term").sum()
+def _union(parts: Sequence[Sequence[str]]) -> list[str]:
+    return list(dict.fromkeys(sorted(itertools.chain(*parts))))
 
 
-def _vocabulary(parts: Sequence[pl.DataFrame], min_df: int) -> pl.Series:
-    merged = _merged(parts)
-    return merged["term"].filter(merged["documents"] >= min_df).sort()
+def _counted(
+    corpus: Corpus, prefixes: Prefixes, labelled: Labelled, options: TextOptions
+) -> Counts:
+    return selection.count(corpus, prefixes, document_copies(labelled.weights), options)
 
 
-def _renumbered(own: _Tokenised, vocabulary: pl.Series) -> Entries:
-    numbered = vocabulary.to_frame("term").with_row_index("item")
-    found = own.frequencies.join(numbered, on="term", how="left", maintain_order="left")["item"]
-    offsets, items = own.entries
-    items = found.cast(int).fill_null(-1).to_numpy().astype(np.int32)[items]
-    if not found.null_count():
-        return offsets, items
-    kept = np.flatnonzero(items >= 0)
-    return np.searchsorted(kept, offsets), items[kept]
+def _entries(corpus: Corpus, vocabulary: Vocabulary) -> Entries:
+    matrix = vocabulary.matrix(corpus)
+    return matrix.offsets, matrix.items

@@ -22,7 +22,12 @@ from gpurules.encoding.partitioned.tables import encode_table
 from gpurules.encoding.partitioned.terms import Entries, agree_on_terms
 from gpurules.encoding.presence import encode_binary, encode_sparse
 from gpurules.encoding.sparse import Sparse
-from gpurules.encoding.training import column_names, require_no_names
+from gpurules.encoding.training import (
+    column_names,
+    require_no_names,
+    require_table,
+    require_text_columns,
+)
 from gpurules.errors import InputError
 
 
@@ -50,12 +55,14 @@ class PartitionedData:
         features: list[Feature]
         described: tuple[Any, ...] = ()
         runs: tuple[Run, ...] = ()
+        require_table(options, look.kind == "table")
         if look.kind == "documents":
             require_no_names(feature_names)
             terms, entries = agree_on_terms(cluster, xs, labelled, options)
             features = [terms]
         else:
             names = column_names(self.targets.n_rows, look.width, look.names, feature_names)
+            require_text_columns(options, names)
             features, described = [Flags(names)], (names, look.names)
             if not (entries := self._as_flags(xs, labelled, options)):
                 table, entries = encode_table(cluster, xs, labelled, names, options)
@@ -64,14 +71,14 @@ class PartitionedData:
         n_items = sum(feature.n_items for feature in features)
         no_rows = ItemMatrix(np.zeros(1, np.int64), np.zeros(0, np.int32), n_items, runs)
         source = Source(cluster, xs) if keep_source else None
-        encoded = Encoded(no_rows, features, options.tokeniser, *described, source=source)  # type: ignore[misc]
+        encoded = Encoded(no_rows, features, options.text.tokeniser, *described, source=source)  # type: ignore[misc]
         futures = cluster.map(_piece, entries, labelled)
         agreed = (n_items, runs, self.targets.labels.n_classes, self.weights.tick)
         return encoded, Pieces(cluster, futures, *agreed)
 
     def _as_flags(self, xs: list[Future], labelled: list[Future], options: Options) -> list[Future]:
         """Each partition's `Entries` if all columns only say what is present, or else none."""
-        if self._look.kind == "table" and not options.binary_is_presence:
+        if self._look.kind == "table" and not options.may_be_presence:
             return []
         names = ColumnNames(self._look.width, self._look.names)
         entries = self.cluster.map(_flags, xs, labelled, names=names)

@@ -13,7 +13,7 @@ from gpurules.encoding.inputs import Table, read_input
 from gpurules.encoding.prediction import column_positions, documents_in
 from gpurules.encoding.values import from_microseconds
 from gpurules.evaluation.explaining.explanation import Explanation, abridged, nearest_blocks
-from gpurules.evaluation.explaining.highlighting import Mark, Piece, excerpt, split
+from gpurules.evaluation.explaining.highlighting import Document, Mark, Piece, excerpt
 from gpurules.rules import Condition, Model
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_name, spell_value
@@ -96,17 +96,21 @@ def _terms(request: Request, column: str | None = None) -> dict[str, Mark]:
 
 
 def _passages(
-    texts: Any, column: str | None, tokeniser: Tokeniser, requests: Sequence[Request], words: int
+    texts: Sequence[str],
+    column: str | None,
+    tokeniser: Tokeniser,
+    requests: Sequence[Request],
+    words: int,
 ) -> list[list[Piece]]:
     """Each document is split once: a long one is an error of many rules."""
     asked_by = defaultdict(list)
     for k, request in enumerate(requests):
         asked_by[request.row].append(k)
     passages = {}
-    documents = split([texts[row] for row in asked_by], tokeniser)
-    for askers, document in zip(asked_by.values(), documents, strict=True):
+    for row, askers in asked_by.items():
+        document = Document(texts[row], tokeniser)
         for k in askers:
-            passages[k] = excerpt(document, tokeniser, _terms(requests[k], column), words)
+            passages[k] = excerpt(document, _terms(requests[k], column), words)
     return [passages[k] or [Piece("(empty)")] for k in range(len(requests))]
 
 

@@ -5,7 +5,7 @@ Each kind is one class, which reads, prints, checks and tests itself.
 
 from gpurules.rules.conditions.base import KINDS, Condition, Interval, Scalar, Value
 from gpurules.rules.conditions.comparisons import Equality, Missing, Threshold, Within, type_of
-from gpurules.rules.conditions.terms import Presence
+from gpurules.rules.conditions.terms import Presence, Substring
 
 __all__ = [
     "KINDS",
@@ -15,6 +15,7 @@ __all__ = [
     "Missing",
     "Presence",
     "Scalar",
+    "Substring",
     "Threshold",
     "Value",
     "Within",

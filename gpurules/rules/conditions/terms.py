@@ -9,6 +9,10 @@ from gpurules.rules.spelling import spell_name
 from gpurules.rules.words import Line
 
 
+class Substring(str):
+    """A term that is sought among a document's characters, and not among its words."""
+
+
 @final
 class Presence(Condition):
     """``bike``, ``NOT bike`` and ``review HAS refund``."""

@@ -1,0 +1,43 @@
+"""The classes of characters that words are made of, as ranges of code points.
+
+They are pinned, by ``scripts/character_tables.py``, since the Unicode tables of Python and of
+every engine differ by version, and a model must find the same words everywhere.
+"""
+
+import json
+from collections.abc import Callable
+from importlib.resources import files
+from typing import TypeAlias
+
+Ranges: TypeAlias = tuple[tuple[int, int], ...]
+
+_TABLES = json.loads(files(__package__).joinpath("characters.json").read_bytes())
+
+
+def _ranges(name: str) -> Ranges:
+    bounds = (entry.split("-") for entry in _TABLES[name].split())
+    return tuple((int(low, 16), int(high, 16)) for low, high in bounds)
+
+
+WORD_CHARACTERS = _ranges("word_characters")
+"""Unicode's ``\\w``: letters, marks, digits and connectors such as the underscore."""
+LETTERS = _ranges("letters")
+"""The word characters that run together, in scripts that put spaces between words."""
+JOINERS = _ranges("joiners")
+"""The apostrophe and the zero-width joiners, which belong to a word only between letters."""
+UNSPACED = _ranges("unspaced")
+"""The word characters of scripts that put no spaces between words."""
+SINGLES = tuple(sorted(UNSPACED + _ranges("symbols")))
+"""Each of these is a word by itself."""
+RECENT_CAPITALS: dict[str, str] = _TABLES["recent_capitals"]
+"""The lower case of the letters that are newer than the oldest supported Python."""
+
+
+def escaped(code: int) -> str:
+    """As the regular expressions of Python and PostgreSQL write a character."""
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def character_class(ranges: Ranges, escape: Callable[[int], str] = escaped) -> str:
+    entries = (escape(low) + (f"-{escape(high)}" if high > low else "") for low, high in ranges)
+    return f"[{''.join(entries)}]"
