@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from gpurules.backends.matrix import ItemCondition
 from gpurules.encoding.thresholds import number_between
 from gpurules.rules.conditions import Interval
 from tests.encoding.helpers import assert_conditions_select_their_items, dense, described, fit
@@ -166,3 +167,13 @@ def test_class_aware_cuts_a_column_in_which_one_class_always_dominates():
     y = (x > 6) & (np.arange(100) < 30)
     assert cuts_of(x, y, discretise="class-aware").tolist() == [6.5]
     assert cuts_of(x, np.arange(100) < 50, discretise="class-aware").tolist() == [4.5]
+
+
+def test_a_column_of_0_and_1_reads_as_a_yes_or_no():
+    X = np.array([[0, 0, 0], [1, 2, 1], [np.nan, 0, 2], [1, 2, 2]])
+    encoded = fit(X, binary_is_presence=True)
+    firsts = (ItemCondition(run.start, no) for run in encoded.matrix.runs for no in (False, True))
+    named = [str(encoded.condition(first)) for first in firsts]
+    assert named == ["x0 == 0", "x0 == 1", "x1 <= 1", "x1 > 1", "x2 <= 0.5", "x2 > 0.5"]
+    assert_conditions_select_their_items(encoded, X)
+    assert str(fit(X).condition(ItemCondition(0))) == "x0 <= 0.5"

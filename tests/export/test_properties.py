@@ -10,7 +10,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from gpurules import InputError, RuleSet
-from gpurules.rules.conditions import Interval
+from gpurules.rules.conditions import Interval, expanded
 from tests.export.models import only, random_table
 from tests.rules.models import TERMS, rule_sets
 
@@ -32,8 +32,12 @@ OTHER_VALUES = {
 
 def with_text_categories(rules):
     def spelled(condition):
-        is_category = condition.value is not None and types[condition.feature] == "category"
-        return replace(condition, value=str(condition.value)) if is_category else condition
+        value = condition.value
+        if value is None or condition.terms or types[condition.feature] != "category":
+            return condition
+        return replace(
+            condition, value=tuple(map(str, value)) if type(value) is tuple else str(value)
+        )
 
     types = {column.name: column.type for column in rules.schema.columns}
     spelt = (replace(rule, conditions=tuple(map(spelled, rule.conditions))) for rule in rules)
@@ -46,8 +50,8 @@ def table_for(rules):
         return pl.DataFrame({rules.schema.text_column or "text": [None, *OTHER_VALUES["text"]]})
     types = {column.name: column.type for column in rules.schema.columns}
     values = {}
-    for c in (condition for rule in rules for condition in rule.conditions):
-        name = c.feature if c.column is None else c.column
+    for c in (condition for rule in rules for condition in expanded(rule.conditions)):
+        name = c.subject
         own = c.value if isinstance(c.value, Interval) else [c.value]
         values.setdefault(name, [None, *OTHER_VALUES[types[name]]])
         values[name] += [v for v in own if types[name] != "date" or not isinstance(v, float)]

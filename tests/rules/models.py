@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Condition, Rule
-from gpurules.rules.conditions import Interval
+from gpurules.rules.conditions import Interval, Substring
 from gpurules.rules.schema import Column, Schema
 from gpurules.rules.tokeniser import Tokeniser, english_stop_words
 
@@ -16,8 +16,10 @@ AWKWARD = [
     *["True", "true", "1e5", "-inf", "nan", "2020-01-31", "2020-13-45", "+3", "=>", "#", "", " "],
     *['"', "\\", "'a'", "a\nb", "\x1b[2J", "\u202eabc", "\u2028", "\ufeff", "{", "a\0", "ınf"],
     *["OTHERWISE", "START", "start", "ALWAYS", "MISSING", "decision", "decision:", "at", "x0"],
+    *["ANY", "NONE", "OF", "CONTAINS", "a*", "{a, b}"],
 ]
 TERMS = ["bike", "150p", "007", "東京", "हिंदी", "start", "otherwise", "in", "a_b", "free gift"]
+TERMS += ["bi*", "any", "of", "contains", "%", "don't"]
 
 names = st.sampled_from(AWKWARD) | st.text(max_size=5)
 numbers = st.floats(allow_nan=False)
@@ -29,15 +31,26 @@ tokenisers = st.builds(
     lowercase=st.booleans(),
     stop_words=st.frozensets(names, max_size=3).map(lambda words: words - set(TERMS))
     | st.sampled_from([english_stop_words(), english_stop_words() | {"re:"}]),
-    ngrams=st.integers(2, 3),
+    analyzer=st.sampled_from(["word", "alphanumeric", "char"]),
 )
 
 
+def tuples_of(members):
+    return st.lists(members, min_size=1, max_size=3).map(tuple)
+
+
 def terms(tokeniser, column=None):
-    usable = st.sampled_from([term for term in TERMS if term not in tokeniser.stop_words])
-    return st.builds(Condition, usable, presence, column=st.just(column))
+    words = st.sampled_from([term for term in TERMS if not tokeniser.why_impossible(term)])
+    substrings = st.sampled_from(["ik", "e g", "*", "%", "_", '"', "{", "京"]).map(Substring)
+    where = {"column": st.just(column)}
+    return st.one_of(
+        st.builds(Condition, usable, presence, **where)
+        | st.builds(Condition, st.just(""), any_or_none, tuples_of(usable), **where)
+        for usable in (words, substrings)
+    )
 
 
+any_or_none = st.sampled_from(["any of", "none of"])
 presence = st.sampled_from(["present", "absent"])
 equality = st.sampled_from(["==", "!="])
 
@@ -46,7 +59,8 @@ def conditions_on(column, tokeniser):
     name = st.just(column.name)
     missing = st.just(Condition(column.name, "missing"))
     if column.type == "flag":
-        return st.builds(Condition, name, presence)
+        as_set = st.builds(Condition, st.just(""), any_or_none, tuples_of(name))
+        return st.builds(Condition, name, presence) | as_set
     if column.type == "text":
         return terms(tokeniser, column.name) | missing
     values = {
@@ -57,6 +71,7 @@ def conditions_on(column, tokeniser):
     }
     values = values[column.type]
     simple = st.builds(Condition, name, equality, values) | missing
+    simple |= st.builds(Condition, name, st.sampled_from(["in", "not in"]), tuples_of(values))
     if column.type in ("category", "boolean"):
         return simple
     ends = st.lists(values, min_size=2, max_size=2, unique=True).map(sorted)

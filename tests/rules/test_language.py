@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpurules.encoding.tokeniser import tokenise
 from gpurules.errors import InputError
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Condition, Rule
@@ -66,7 +65,7 @@ def test_spelling(thing, text):
 def test_the_stock_stop_list_is_shown_by_name():
     model = RuleSet.parse("bike => x\nOTHERWISE => y\ntokeniser: english stop words")
     assert "the" in model.schema.tokeniser.stop_words
-    assert str(model).endswith("tokeniser: lower case, ngrams 1, english stop words")
+    assert str(model).endswith("tokeniser: analyzer word, lower case, english stop words")
     assert repr(model) == "<RuleSet rules=1 classes=2 decision=first>"
 
 
@@ -74,15 +73,14 @@ def test_rules_as_people_type_them():
     typed = '\ufeff# mine\r\n\r\n bike and not "free gift"=>x # why\r\n\totherwise => y\r\n'
     model = RuleSet.parse(typed)
     assert model == RuleSet.parse('bike AND NOT "free gift" => x\nOTHERWISE => y')
-    assert model.schema == Schema("text", tokeniser=Tokeniser(ngrams=2))
+    assert model.schema == Schema("text", tokeniser=Tokeniser())
 
 
+@pytest.mark.parametrize("analyzer", ["word", "alphanumeric"])
 @pytest.mark.parametrize("lowercase", [True, False])
-def test_every_term_that_the_tokeniser_makes_is_accepted(lowercase):
-    letters = map(chr, range(0x3100))
-    documents = pl.Series([f"a{letter} J{letter}" for letter in letters])
-    tokeniser = Tokeniser(lowercase)
-    terms = tokenise(tokeniser, documents).terms.to_list()
+def test_every_word_that_the_tokeniser_finds_is_accepted(lowercase, analyzer):
+    tokeniser = Tokeniser(lowercase, analyzer=analyzer)
+    terms = set(tokeniser.words(" ".join(f"a{c} J{c}" for c in map(chr, range(0x3100)))))
     assert len(terms) > 10_000
     for term in terms:
         check_term(term, tokeniser)
@@ -128,7 +126,7 @@ def test_totals_follow_classes_written_out_of_order():
         ("c++ => x", "", "can never match"),
         ("cafe\u0301 => x", "", "NFC"),
         ("the => x", "tokeniser: english stop words", '"the" is a stop word'),
-        ('"free gift" => x', "tokeniser: ngrams 1", "has 2 words"),
+        ("a => x", "tokeniser: analyzer alphanumeric", "two or more"),
         ("free gift => x", "", "needs double quotes"),
         ("sise > 1 => x", "columns: size number", 'unknown column "sise"'),
         ("size > 1 => x", "columns: size category", "does not suit the category column"),

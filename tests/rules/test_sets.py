@@ -121,7 +121,7 @@ def test_an_explanation_names_only_the_members_that_the_row_has():
     *_, matched, blocked = rules.explain(documents)
     assert (matched.prediction, matched.words) == ("x", ["worst"])
     assert [list(map(str, block.by)) for block in blocked.blocked] == [["best"]]
-    assert 'class="failed">NONE OF {great, best}' in report_html(rules, documents, ["x"] * 67)
+    assert 'class="failed">NONE OF {great, best}' in report_html(rules, documents[-2:], ["x", "x"])
 
 
 def test_a_report_shows_the_columns_of_a_set():

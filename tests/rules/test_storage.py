@@ -49,6 +49,20 @@ def test_files_of_version_1_predict_as_they_always_did(name, expected):
     assert (predictions if isinstance(predictions, list) else predictions.tolist()) == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("text-sets", [["cycles"], ["cycles", "honda"], ["spam"], []]),
+        ("table-sets", ["bad", "refund", "fine", "big"]),
+    ],
+)
+def test_files_of_version_2_predict_as_they_always_did(name, expected):
+    X = DOCUMENTS if name.startswith("text") else pl.DataFrame(TABLE)
+    model = load(SAMPLES / f"{name}.json")
+    assert list(model.predict(X)) == expected
+    assert load(SAMPLES / f"{name}.txt") == model
+
+
 def test_a_file_of_printed_rules_loads(tmp_path):
     model = load(SAMPLES / "table-first.json")
     (tmp_path / "rules.txt").write_text(str(model), encoding="utf-8-sig", newline="\r\n")
@@ -60,7 +74,7 @@ def test_a_file_of_printed_rules_loads(tmp_path):
     [
         (b"", "no rules"),
         (b'{"format": "gpurules", "vers', "cut short"),
-        (b'{"format": "gpurules", "version": 2}', "newer gpurules"),
+        (b'{"format": "gpurules", "version": 3}', "newer gpurules"),
         (b'{"format": "gpurules", "version": true}', "not a format version"),
         (b'{"format": "gpurules", "version": 1}', "lacks"),
         (b'{"learner": "boosting"}', "not a gpurules model"),
@@ -97,7 +111,7 @@ def damaged(value):
             yield from ([*value[:i], part, *value[i + 1 :]] for part in damaged(element))
 
 
-@pytest.mark.parametrize("name", ["text-vote", "table-first", "table-any"])
+@pytest.mark.parametrize("name", ["text-vote", "table-first", "table-any", "table-sets"])
 def test_damage_anywhere_is_refused_or_leaves_a_valid_model(tmp_path, name):
     path, messages = tmp_path / "model.json", []
     for document in damaged(json.loads((SAMPLES / f"{name}.json").read_text())):
