@@ -9,10 +9,10 @@ from unittest import mock
 
 import numpy as np
 
+from gpurules.backends.contract import Jobs
 from gpurules.backends.cuda.backend import CudaBackend
 from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.engine import Engine
-from gpurules.backends.jobs import Jobs
 from gpurules.backends.matrix import Labels, Weights
 from gpurules.backends.numba.threads import thread_count
 from gpurules.bench.comparison import WARM_UP, Contender, Size

@@ -13,7 +13,7 @@ from benchmarks.speed.programs import Fit, Report
 from gpurules.backends.engine import Engine
 from gpurules.backends.numba.backend import NumbaBackend
 
-OPERATIONS = ("__init__", "mark", "combine", "weigh", "best", "shortlist", "award")
+OPERATIONS = ("__init__", "mark", "combine", "weigh", "reduce", "update_scores")
 
 
 class CountedFit(Fit):

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from gpurules.backends import ranking
-from gpurules.backends.batches import BATCHES, Batch
+from gpurules.backends.batches import BATCHES, Batcher
+from gpurules.backends.contract import Backend
 from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.ranking import Ranking
-from gpurules.backends.reference.backend import ArrayBackend
 from gpurules.backends.requests import Request
 from gpurules.backends.rows import MaskPool, Rows, padded
 
@@ -22,13 +23,14 @@ MASK_BYTES_A_STEP = 2**26
 class Engine:
     """Turns requests into batched operations of whichever backend it has."""
 
-    def __init__(self, backend: ArrayBackend) -> None:
-        self.backend = backend
-        self.n_items, self.runs = backend.n_items, backend.runs
+    def __init__(self, backend: Backend, fixed_point: FixedPoint) -> None:
+        self.backend, self.fixed_point = backend, fixed_point
+        self.n_items, self.runs = backend.layout.n_items, backend.layout.runs
         self.n_steps = 0
         self.masks_at_once = 8 * MASK_BYTES_A_STEP // max(backend.n_rows, 1)
         """How many sets of rows a learner should hold in one step, where it has the choice."""
         self._pool = MaskPool(backend)
+        self._batcher = Batcher(backend, self._pool, fixed_point)
         self.all_rows = self._pool.permanent(0)
         self.classes = [self._pool.permanent(1 + k) for k in range(backend.n_classes)]
         self.where: Callable[[ItemCondition | ItemSet], Rows] = self._pool.where
@@ -50,7 +52,7 @@ class Engine:
         samples = [self._pool.allocate() for _ in strata]
         self._pool.flush()
         for k, (stratum, sample) in enumerate(zip(strata, samples, strict=True)):
-            # Hands are numbered from the seed on, so seeds must lie far apart.
+            # Draws are numbered from the seed on, so seeds must lie far apart.
             own_seed = (seed * len(strata) + k) * 0x9E3779B97F4A7C15 % 2**62
             self.backend.sample(sample.literals[0] >> 1, stratum.literals, own_seed, one_in)
         return reduce(or_, samples)
@@ -63,24 +65,24 @@ class Engine:
         """From now on, these items offer no conditions."""
         allowed = np.ones(self.n_items, np.uint8)
         allowed[items] = 0
-        self.backend.layout.forms[...] *= self.backend.device.upload(allowed)
+        self.backend.restrict(self.backend.device.upload(allowed))
 
     def adopt(self, mask: Array, holder: Device) -> Rows:
         """A set of rows from a mask that was made elsewhere."""
         rows = self._pool.allocate()
         self._pool.flush()
-        self.backend.masks[rows.literals[0] >> 1, :] = self.backend.device.receive(mask, holder)
+        self.backend.load(rows.literals[0] >> 1, mask, holder)
         return rows
 
-    def start_votes(self, start: Sequence[int], multi_label: bool) -> None:
-        """Give every row these points in the classes, and from now on keep its residuals."""
-        self.backend.start_votes(start, multi_label)
+    def start_scores(self, loss: int, start: Sequence[int]) -> None:
+        """Give every row these points in the classes, and from now on keep its gradients."""
+        self.backend.start_scores(loss, start, self.fixed_point.shift)
 
-    def award(self, awards: Sequence[tuple[int, int, Rows]]) -> None:
+    def update_scores(self, updates: Sequence[tuple[int, int, Rows]]) -> None:
         """For each (class, points, rows): add the points to those rows."""
         self._pool.flush()
-        if awards:
-            self.backend.award(padded([(k, points, *rows.literals) for k, points, rows in awards]))
+        if lines := [(k, points, *rows.literals) for k, points, rows in updates]:
+            self.backend.update_scores(padded(lines))
 
     def rank(
         self, positives: Sequence[Rows], limit: int | None, score: str = "chi-square"
@@ -88,7 +90,8 @@ class Engine:
         """For each set of positives: its ``limit`` best items by one of `FEATURE_SCORES`."""
         stored = [rows.stored() for rows in positives]
         self._pool.flush()
-        return ranking.rank(self.backend, [rows.literals[0] for rows in stored], limit, score)
+        literals = [rows.literals[0] for rows in stored]
+        return ranking.rank(self.backend, literals, limit, score, self.fixed_point.unit)
 
     def restrict(self, rankings: Sequence[Ranking]) -> None:
         """From now on, offer only the items that are in one of the rankings."""
@@ -105,29 +108,20 @@ class Engine:
         if not requests:
             return []
         self.n_steps += 1
-        backend, xp = self.backend, self.backend.xp
         if len(requests) == 1:  # a sequential learner makes thousands of such steps a second
-            batch = BATCHES[type(requests[0])](backend, requests)
-            self._pool.flush()
-            return batch.replies(backend.device.download(self._run([batch])[0]))
+            batch = BATCHES[type(requests[0])](self._batcher, requests)
+            return list(batch.send(self.backend.fetch([next(batch)])[0]))
 
         by_shape: dict[tuple[type, Hashable], list[int]] = {}
         for position, request in enumerate(requests):
             by_shape.setdefault((type(request), request.shape), []).append(position)
-        batches: list[Batch] = [
-            BATCHES[type(requests[positions[0]])](backend, [requests[at] for at in positions])
-            for positions in by_shape.values()
+        batches = [
+            BATCHES[kind](self._batcher, [requests[at] for at in positions])
+            for (kind, _), positions in by_shape.items()
         ]
-        self._pool.flush()
-        results = self._run(batches)
-        numbers = backend.device.download(xp.concat([xp.reshape(r, (-1,)) for r in results]))
-
+        results = self.backend.fetch([next(batch) for batch in batches])
         replies: list[Any] = [None] * len(requests)
         for positions, batch, result in zip(by_shape.values(), batches, results, strict=True):
-            own, numbers = numbers[: result.size].reshape(result.shape), numbers[result.size :]
-            for position, reply in zip(positions, batch.replies(own), strict=True):
+            for position, reply in zip(positions, batch.send(result), strict=True):
                 replies[position] = reply
         return replies
-
-    def _run(self, batches: Sequence[Batch]) -> list[Array]:
-        return [batch.run() for batch in batches]

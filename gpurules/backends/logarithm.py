@@ -38,11 +38,11 @@ class ArrayLogarithm:
 
     def __init__(self, device: Device) -> None:
         powers = np.ldexp(1.0, np.arange(-_EXPONENT_LIMIT, _EXPONENT_LIMIT + 1))
-        self._xp = device.xp
+        self.xp = device.xp
         self._powers = device.upload(powers)
         self._bounds = device.upload(powers[1:] * SQRT_HALF)
 
     def __call__(self, x: Array) -> Array:
-        xp = self._xp
+        xp = self.xp
         index = xp.searchsorted(self._bounds, x, side="right")
         return ln_of_parts(x / self._powers[index], xp.astype(index, xp.float64) - _EXPONENT_LIMIT)

@@ -9,16 +9,16 @@ from typing import NamedTuple, TypeAlias
 
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.ranking import Ranking
+from gpurules.backends.reductions.shortlist import Listing
+from gpurules.backends.reductions.splits import SplitRules
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
-from gpurules.backends.shortlist import Listing
-from gpurules.backends.splits import SplitRules
 
 OWN_WEIGHTS = 0
 
 
-def residuals_of(label: int) -> int:
-    """In place of OWN_WEIGHTS, once votes have started: see `votes`."""
+def gradients_of(label: int) -> int:
+    """In place of OWN_WEIGHTS, once scores have started: the sizes of the label's gradients."""
     return 1 + label
 
 
@@ -62,10 +62,10 @@ class Shortlist(NamedTuple):
 
 
 class Margins(NamedTuple):
-    """Once votes have started: each class's own ``rows``, by how many points it has to spare.
+    """Once scores have started: each class's own ``rows``, by how many points it has to spare.
 
     Reply: for each class, the weight of its positives at each margin, and of its negatives.
-    See `ArrayBackend.margins`.
+    Margins run from ``-LONGEST_LEAD`` to ``LONGEST_LEAD``, and a class is predicted from 1 on.
     """
 
     rows: Sequence[Rows]

@@ -7,9 +7,9 @@ from operator import and_
 
 import numpy as np
 
+from gpurules.backends.contract import Backend
 from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition, ItemSet, Run
-from gpurules.backends.reference.backend import ArrayBackend
 
 CACHED_MASK_BYTES = 2**24
 QUEUE_LENGTH = 256  # queued work holds on to slots, so it must not grow without bound
@@ -61,14 +61,14 @@ class _Lease:
 class MaskPool:
     """Hands out a backend's mask slots, and batches the work of filling them."""
 
-    def __init__(self, backend: ArrayBackend) -> None:
+    def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._n_slots = self._n_reserved = 1 + backend.n_classes
         self._free: list[int] = []
         self._released: list[int] = []
         self._ranges: list[tuple[int, int, int]] = []
         self._program: list[tuple[int, ...]] = []
-        self._run_starts = [run.start for run in backend.runs]
+        self._run_starts = [run.start for run in backend.layout.runs]
         n_cached = min(max(8 * CACHED_MASK_BYTES // max(backend.n_rows, 1), 16), 4096)
         self._having = lru_cache(n_cached)(self._mark)
         self.where = lru_cache(n_cached)(self._where)
@@ -113,7 +113,7 @@ class MaskPool:
 
     def run_of(self, item: int) -> Run | None:
         index = bisect_right(self._run_starts, item) - 1
-        runs = self._backend.runs
+        runs = self._backend.layout.runs
         return runs[index] if index >= 0 and item < runs[index].stop else None
 
     def _where(self, condition: ItemCondition | ItemSet) -> Rows:
@@ -131,8 +131,8 @@ class MaskPool:
 
     def _where_any(self, items: tuple[int, ...], negated: bool) -> Rows:
         runs = set(map(self.run_of, items))
-        run = runs.pop() if len(runs) == 1 else False
-        if run is False or (run and (run.ordered or max(items) >= run.known_stop)):
+        run = next(iter(runs), None)
+        if len(runs) != 1 or (run and (run.ordered or max(items) >= run.known_stop)):
             raise ValueError(f"a set holds terms, or categories of one column, not {items}")
         none = reduce(and_, (~self._having(item, item + 1) for item in items)).stored()
         if negated and run and run.has_missing:

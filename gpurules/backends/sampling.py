@@ -15,12 +15,12 @@ def mix(x: Array, mixers: tuple[Array, ...] = MIXERS) -> Array:
     return x ^ (x >> shift_3)
 
 
-def one_in_each_hand(device: Device, flags: Array, seed: int, hand_size: int, before: int) -> Array:
-    """Deal the flagged rows, in order, into hands of ``hand_size``, and draw one from each hand.
+def stratified_sample(device: Device, flags: Array, seed: int, one_in: int, before: int) -> Array:
+    """Cut the flagged rows, in order, into strata of ``one_in`` rows, and draw one from each.
 
     The sample's size is exact to one row. ``before`` flagged rows lie in earlier partitions.
     """
     xp = device.xp
     number = xp.astype(xp.cumulative_sum(xp.astype(flags, xp.int64)) + (before - 1), xp.uint64)
-    drawn = (mix(number // hand_size + seed) >> 32) * hand_size >> 32
-    return flags & (number % hand_size == drawn)
+    drawn = (mix(number // one_in + seed) >> 32) * one_in >> 32
+    return flags & (number % one_in == drawn)

@@ -1,11 +1,12 @@
 """Heuristics: how good a condition is, from four counts.
 
 A rule covers positives and negatives of weight ``total_p`` and ``total_n``. With the condition
-added, it covers ``p`` and ``n``. The formulas take scalars or arrays, and their order of
-operations is part of the contract: tuned kernels follow it to the last bit.
+added, it covers ``p`` and ``n``. The formulas take arrays, and Numba compiles them for scalars.
+Their order of operations is part of the contract: the CUDA forms follow it to the last bit.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpurules.backends.device import Array
@@ -20,13 +21,8 @@ THRESHOLDS = AT_MOST | ABOVE
 PLAIN_FORMS = PRESENT | AT_MOST | MISSING
 NEGATED_FORMS = ABSENT | ABOVE
 
-# The kinds of score.
-UNIQUE_POSITIVE = 0
-UNIQUE_NEGATIVE = 1
-OVERLAP = 2
-CHI_SQUARE = 3
-LAPLACE = 4
-GAIN = 5
+Ln = Callable[[Array], Array]
+ROUNDING_ROOM = 1 + 1e-9
 
 
 class Heuristic(NamedTuple):
@@ -37,6 +33,44 @@ class Heuristic(NamedTuple):
     """With ``prior_p``, the imagined rows that `laplace` adds, for LAPLACE and GAIN."""
     min_p: float = 0.0
     """A condition must keep at least this weight of positives, and always more than none."""
+
+
+class Contingency(NamedTuple):
+    p: Array
+    n: Array
+    total_p: Array
+    total_n: Array
+    prior_p: Array
+    prior_total: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """Of two conditions with the same ``p``, the one with the lower ``n > 0`` must be better."""
+
+    formula: Callable[[Contingency, Ln], tuple[Array, Array]]
+    """The score of a condition with ``p > 0``, and whether it is admitted."""
+    cuda: str
+    """The formula as the body of a C++ function of the `Contingency`'s fields."""
+    least: Callable[[Contingency, Ln, float], tuple[float, float]] = lambda c, ln, score: (0.0, 0.0)
+    """To reach a score, the positives that a term must have; and its negatives, if negated."""
+    bounds: Callable[[Contingency], tuple[Array, Array]] | None = None
+    """A cheap floor and ceiling, if just positive scores are admitted and they rise with ``p``."""
+
+
+KINDS: list[Kind] = []
+
+
+def define(kind: Kind) -> int:
+    """The number by which a `Heuristic` names the kind."""
+    KINDS.append(kind)
+    return len(KINDS) - 1
+
+
+def kind_of(number: float) -> Kind:
+    if number not in range(len(KINDS)):
+        raise ValueError(f"unknown kind of heuristic {number!r}: use what `scores.define` returns")
+    return KINDS[int(number)]
 
 
 def laplace(p: Array, n: Array, prior_p: Array = 1.0, prior_total: Array = 2.0) -> Array:
@@ -53,24 +87,72 @@ def chi_square(p: Array, n: Array, total_p: Array, total_n: Array) -> Array:
     return total * d * abs(d) / (divisor + 1e-300)
 
 
-def score(
-    ln: Callable[[Array], Array],
-    kind: int,
-    counts: tuple[Array, Array, Array, Array],
-    priors: tuple[Array, Array],
-) -> tuple[Array, Array]:
-    """The scores of conditions with ``p > 0``, and which of them the heuristic admits."""
-    p, n, total_p, total_n = counts
-    if kind == UNIQUE_POSITIVE:
-        return p, n == 0
-    if kind == UNIQUE_NEGATIVE:
-        return total_n - n, (p == total_p) & (n < total_n)
-    if kind == OVERLAP:
-        return p - n, (n > 0) & ((p < total_p) | (n < total_n))
-    if kind == CHI_SQUARE:
-        return chi_square(p, n, total_p, total_n), p > 0
-    if kind == LAPLACE:
-        return laplace(p, n, *priors), p > 0
-    # FOIL's information gain, in nats, on smoothed precisions.
-    improvement = laplace(p, n, *priors) / laplace(total_p, total_n, *priors)
-    return p * ln(improvement), improvement > 1
+def _gain(c: Contingency, ln: Ln) -> tuple[Array, Array]:
+    """FOIL's information gain, in nats, on smoothed precisions."""
+    before = laplace(c.total_p, c.total_n, c.prior_p, c.prior_total)
+    improvement = laplace(c.p, c.n, c.prior_p, c.prior_total) / before
+    return c.p * ln(improvement), improvement > 1
+
+
+def _gain_bounds(c: Contingency) -> tuple[Array, Array]:
+    """ln(x) lies between 1 - 1 / x and x - 1."""
+    before = laplace(c.total_p, c.total_n, c.prior_p, c.prior_total)
+    x = (c.p + c.prior_p) / ((c.p + c.n + c.prior_total) * before)
+    return c.p * (1 - ROUNDING_ROOM / x), c.p * (x * ROUNDING_ROOM - 1)
+
+
+def _least_to_gain(c: Contingency, ln: Ln, score: float) -> tuple[float, float]:
+    """At best a term keeps only positives or, negated, removes only negatives."""
+    if not (score > 0 and 0 < c.prior_p <= c.prior_total):
+        return 0.0, 0.0
+    most_a_positive = ln(1 / laplace(c.total_p, c.total_n, c.prior_p, c.prior_total))
+    total = c.total_p + c.total_n + c.prior_total
+    n = score * total / (c.total_p * ROUNDING_ROOM + score)
+    return score / (most_a_positive + 1e-9), n - 1e-9 * total
+
+
+UNIQUE_POSITIVE = define(
+    Kind(
+        lambda c, ln: (c.p, c.n == 0),
+        cuda="return {p, n == 0};",
+        least=lambda c, ln, score: (score, 0.0),
+    )
+)
+UNIQUE_NEGATIVE = define(
+    Kind(
+        lambda c, ln: (c.total_n - c.n, (c.p == c.total_p) & (c.n < c.total_n)),
+        cuda="return {total_n - n, p == total_p && n < total_n};",
+        least=lambda c, ln, score: (0.0, score),
+    )
+)
+OVERLAP = define(
+    Kind(
+        lambda c, ln: (c.p - c.n, (c.n > 0) & ((c.p < c.total_p) | (c.n < c.total_n))),
+        cuda="return {p - n, n > 0 && (p < total_p || n < total_n)};",
+        least=lambda c, ln, score: (score, 0.0),
+    )
+)
+CHI_SQUARE = define(
+    Kind(
+        lambda c, ln: (chi_square(c.p, c.n, c.total_p, c.total_n), c.p > 0),
+        cuda="""double total = total_p + total_n, d = p * total_n - n * total_p;
+            double divisor = (p + n) * (total - p - n) * total_p * total_n;
+            return {total * d * fabs(d) / (divisor + 1e-300), true};""",
+    )
+)
+LAPLACE = define(
+    Kind(
+        lambda c, ln: (laplace(c.p, c.n, c.prior_p, c.prior_total), c.p > 0),
+        cuda="return {(p + prior_p) / (p + n + prior_total), true};",
+    )
+)
+GAIN = define(
+    Kind(
+        _gain,
+        cuda="""double before = (total_p + prior_p) / (total_p + total_n + prior_total);
+            double improvement = (p + prior_p) / (p + n + prior_total) / before;
+            return {improvement > 1 ? p * ln(improvement) : 0.0, improvement > 1};""",
+        least=_least_to_gain,
+        bounds=_gain_bounds,
+    )
+)

@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 from gpurules.backends.device import HOST
 from gpurules.backends.engine import Engine
+from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reference.backend import ArrayBackend
+from gpurules.backends.reference.local import LocalBackend
 from gpurules.errors import BackendError, InputError
 
 # The size of a job is its entries times the classes that need rules. Below these sizes a backend
@@ -47,7 +49,7 @@ def open_engine(
     """An engine on the chosen backend. Only ``"auto"`` may fall back."""
     check_settings(backend, n_jobs, memory_budget)
     opened = open_backend(matrix, labels, weights, backend, n_jobs, memory_budget)
-    with opened.device.active(), closing(Engine(opened)) as engine:
+    with opened.device.active(), closing(Engine(opened, FixedPoint.of(weights))) as engine:
         yield engine
 
 
@@ -58,7 +60,7 @@ def open_backend(
     backend: str,
     n_jobs: int | None,
     memory_budget: int | None,
-) -> ArrayBackend:
+) -> LocalBackend:
     if backend == "auto":
         return _open_best(matrix, labels, weights, n_jobs, memory_budget)
     return _open(backend, matrix, labels, weights, n_jobs, memory_budget)
@@ -96,7 +98,7 @@ def _open_best(
     weights: Weights,
     n_jobs: int | None,
     memory_budget: int | None,
-) -> ArrayBackend:
+) -> LocalBackend:
     size = matrix.n_entries * max(labels.n_classes - 1, 1)
     if (matrix.device is not HOST or size >= GPU_FROM_SIZE) and _probe_cupy(None).available:
         try:
@@ -115,13 +117,13 @@ def _open(
     weights: Weights,
     n_jobs: int | None,
     memory_budget: int | None,
-) -> ArrayBackend:
+) -> LocalBackend:
     if name == "numpy":
         return ArrayBackend(matrix, labels, weights, HOST, memory_budget)
     if name == "numba":
         from gpurules.backends.numba.backend import NumbaBackend
 
-        return NumbaBackend(matrix, labels, weights, memory_budget, n_jobs)
+        return NumbaBackend(matrix, labels, weights, n_jobs)
     from gpurules.backends.cuda.backend import open_cuda
 
     return open_cuda(matrix, labels, weights, _gpu_number(name), memory_budget)

@@ -20,6 +20,27 @@ seeds = st.integers(0, 2**32)
 ALL_FORMS = scores.PLAIN_FORMS | scores.NEGATED_FORMS
 
 
+def chi_square(p, n, P, N, *priors):
+    determinant, margins = p * N - n * P, (p + n) * (P + N - p - n) * P * N
+    return (P + N) * determinant * abs(determinant) / margins if margins else 0.0
+
+
+def gain(p, n, P, N, a, m):
+    ratio = ((p + a) / (p + n + m)) / ((P + a) / (P + N + m))
+    return p * ln(ratio) if ratio > 1 else None
+
+
+# None is not admitted. Ties must fall alike, so these round as the contract says.
+FORMULAS = {
+    scores.UNIQUE_POSITIVE: lambda p, n, P, N, a, m: None if n else p,
+    scores.UNIQUE_NEGATIVE: lambda p, n, P, N, a, m: N - n if p == P and n != N else None,
+    scores.OVERLAP: lambda p, n, P, N, a, m: p - n if n and (p, n) != (P, N) else None,
+    scores.CHI_SQUARE: chi_square,
+    scores.LAPLACE: lambda p, n, P, N, a, m: (p + a) / (p + n + m),
+    scores.GAIN: gain,
+}
+
+
 class BruteForce:
     def __init__(self, problem):
         self.dense, self.runs = problem.dense(), problem.matrix.runs
@@ -53,7 +74,7 @@ class BruteForce:
     def counts(self, rows, positives):
         return self.weights[rows & positives].sum(), self.weights[rows & ~positives].sum()
 
-    def best(self, rows, positives, heuristics):
+    def best(self, rows, positives, heuristics, formulas=FORMULAS):
         totals = self.counts(rows, positives)
         offered = [
             (form, Candidate(condition, *self.counts(rows & self.where(condition), positives)))
@@ -66,8 +87,8 @@ class BruteForce:
             for form, candidate in offered:
                 if form & heuristic.forms and candidate.p > 0 and candidate.p >= heuristic.min_p:
                     counts = (candidate.p, candidate.n, *totals)
-                    value, admit = scores.score(ln, heuristic.kind, counts, heuristic[2:4])
-                    admitted += [(-value, candidate)] if admit else []
+                    value = formulas[heuristic.kind](*counts, *heuristic[2:4])
+                    admitted += [] if value is None else [(-value, candidate)]
             winners.append(min(admitted)[1] if admitted else None)
         return Choice(*totals, winners)
 
@@ -139,7 +160,7 @@ def test_best_conditions(backend, seed, one_job_at_a_time):
     forms = [ALL_FORMS if rng.random() < 0.6 else int(rng.integers(1, 32)) for _ in range(6)]
     with engine_on(backend, problem) as engine:
         if one_job_at_a_time:
-            engine.backend.batch_limit = lambda n_groups: 1
+            engine.backend.cells_a_pass, engine.backend.batch_limit = 1, lambda n_groups: 1
         requests, expected = [], []
         for cover, rows in random_covers(rng, engine, brute, rng.integers(0, 4)):
             k = rng.integers(len(brute.classes))
@@ -149,6 +170,41 @@ def test_best_conditions(backend, seed, one_job_at_a_time):
             requests.append(Best(cover, engine.classes[k], heuristics))
             expected.append(brute.best(rows, brute.classes[k], heuristics))
         assert engine.answer(requests) == expected
+
+
+def weighted_accuracy(p, n, P, N, *priors):
+    return p * N - n * P
+
+
+NEW_KIND = scores.Kind(
+    lambda c, ln: (weighted_accuracy(c.p, c.n, c.total_p, c.total_n), c.p > 1),
+    cuda="return {p * total_n - n * total_p, p > 1};",
+)
+
+
+@every_backend
+def test_a_new_heuristic_is_one_record(backend, monkeypatch):
+    monkeypatch.setattr(scores, "KINDS", list(scores.KINDS))
+    kind = scores.define(NEW_KIND)
+    formulas = FORMULAS | {kind: lambda p, n, P, N, a, m: p * N - n * P if p > 1 else None}
+    heuristics, n_own = (Heuristic(kind, ALL_FORMS), Heuristic(scores.GAIN, ALL_FORMS)), 0
+    for problem in map(random_problem, range(12)):
+        brute = BruteForce(problem)
+        with engine_on(backend, problem) as engine:
+            (choice,) = engine.answer([Best(engine.all_rows, engine.classes[0], heuristics)])
+        assert choice == brute.best(brute.weights > 0, brute.classes[0], heuristics, formulas)
+        n_own += choice.candidates[0] not in (None, choice.candidates[1])
+    assert n_own > 0
+
+
+@every_backend
+@pytest.mark.parametrize("kind", [-1, 0.5, len(FORMULAS)])
+def test_an_unknown_kind_is_refused(backend, kind):
+    with (
+        engine_on(backend, random_problem(0)) as engine,
+        pytest.raises(ValueError, match="unknown"),
+    ):
+        engine.answer([Best(engine.all_rows, engine.classes[0], (Heuristic(kind, ALL_FORMS),))])
 
 
 def read(engine, ranking):
@@ -173,9 +229,7 @@ def test_rankings_their_leaders_and_the_vocabulary_they_allow(backend, seed, lim
             totals = brute.counts(live, positives)
             counts = {item: brute.counts(brute.dense[:, item], positives) for item in unordered}
             held = [item for item in unordered if counts[item][0] > 0]
-            ranked = sorted(held, key=lambda item: -scores.chi_square(*counts[item], *totals))[
-                :limit
-            ]
+            ranked = sorted(held, key=lambda item: -chi_square(*counts[item], *totals))[:limit]
             assert read(engine, ranking) == ranked
             vocabulary.update(ranked)
             firsts = {

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.reductions.splits import SplitRules
 from gpurules.backends.requests import BestSplit, Split, Weigh
-from gpurules.backends.splits import SplitRules
 from tests.backends.problems import random_problem
 from tests.backends.test_contract import BruteForce, random_covers
 from tests.every_backend import engine_on, every_backend

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from gpurules.backends import scores
-from gpurules.backends.jobs import Jobs
+from gpurules.backends.contract import Jobs
 from gpurules.backends.matrix import ItemCondition, Labels, Weights
+from gpurules.backends.reductions.shortlist import Listing
 from gpurules.backends.requests import OWN_WEIGHTS, Best, Shortlist, Weigh
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
 from gpurules.backends.selection import open_engine
-from gpurules.backends.shortlist import Listing
 from gpurules.bench.corpora import generate
 from tests.backends.problems import Problem
 from tests.every_backend import engine_on, every_backend

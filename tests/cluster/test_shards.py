@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.backends import scores
+from gpurules.backends.contract import Jobs
 from gpurules.backends.dask import backend as dask_backend
 from gpurules.backends.dask.shard import Piece, Setup, Shard
 from gpurules.backends.dask.team import Team, _Member
-from gpurules.backends.jobs import Jobs
+from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reductions.shortlist import Listing, MostUnbalanced
 from gpurules.backends.reference.backend import ArrayBackend
-from gpurules.backends.shortlist import Listing
 from tests.backends.problems import random_problem
 
 
@@ -24,9 +25,7 @@ class LocalTeam(Team):
 
     def __init__(self, problem, cuts, backend):
         matrix, labels, weights = problem
-        setup = Setup(
-            matrix.n_items, matrix.runs, labels.n_classes, weights.tick, 0, backend, 1, None
-        )
+        setup = Setup(matrix.n_items, matrix.runs, labels.n_classes, backend, 1, None)
         super().__init__(None, [], setup)
         self.asked = Counter()
         for a, b in pairwise(cuts):
@@ -54,7 +53,7 @@ def compare(seed, backend, n_terms, monkeypatch):
     n_rows, n_items = problem.matrix.n_rows, problem.matrix.n_items
     team = LocalTeam(problem, sorted({0, n_rows, *rng.integers(0, n_rows, 2)}), backend)
     whole = ArrayBackend(*problem)
-    spread = dask_backend.DaskBackend(team, n_rows, 2**40, whole.total_ticks)
+    spread = dask_backend.DaskBackend(team, n_rows, 2**40)
     slot, item = 1 + whole.n_classes, rng.integers(n_items)
     jobs = Jobs(
         np.array([[0, 2, 3, 0], [0, 3, 2, 2 * slot + 1], [0, 2, 3, 2 * slot + 2]], np.int32), 2
@@ -62,20 +61,19 @@ def compare(seed, backend, n_terms, monkeypatch):
     allowed = (rng.random(n_items) < 0.9).astype(np.uint8)
     forms = rng.choice([31, scores.PLAIN_FORMS, scores.NEGATED_FORMS])
     fields = [(scores.GAIN, forms, *rng.integers([0, 2, 0], [3, 9, 2])) for _ in range(3)]
-    heuristics = np.array(fields, np.float64)[:, None, :]
-    listing, results = Listing(3, either_side=bool(seed % 2)), []
+    best = BestConditions(np.array(fields, np.float64)[:, None, :], problem.weights.tick)
+
+    def listed(n_jobs):
+        return MostUnbalanced(np.ones(n_jobs), Listing(3, bool(seed % 2)), problem.weights.tick)
+
+    results = []
     for own in (whole, spread):
-        own.layout.forms[...] *= allowed
-        spread.share_forms() if own is spread else None
-        first = own.shortlist(jobs.part([0]), np.ones(1), listing)  # with no slot reserved yet
+        own.restrict(allowed)
+        (first,) = own.fetch([own.reduce(jobs.part([0]), listed(1))])  # with no slot reserved yet
         own.reserve(slot + 2)
         own.mark(np.array([[slot, item, item + 1]], np.int32))
         own.sample(slot + 1, (0,), seed, 2)
-        found = (
-            own.weigh(jobs),
-            own.best(jobs, heuristics),
-            own.shortlist(jobs, np.ones(3), listing),
-        )
+        found = own.fetch([own.weigh(jobs), own.reduce(jobs, best), own.reduce(jobs, listed(3))])
         results.append([numbers.tolist() for numbers in (first, *found)])
     assert results[0] == results[1]
     return team.asked
@@ -88,7 +86,7 @@ def test_sending_few_terms_changes_no_choice(monkeypatch, seed, n_terms):
 
 def test_doubts_are_settled_by_asking_for_some_terms_or_for_more(monkeypatch):
     asked = sum((compare(seed, "numba", 8, monkeypatch) for seed in range(40)), Counter())
-    assert asked["count_items"] > 0
+    assert asked["weigh_items"] > 0
     assert 0 < asked[8 * dask_backend.WIDENING] < asked[8]
 
 

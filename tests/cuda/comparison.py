@@ -3,9 +3,10 @@
 import numpy as np
 
 from gpurules.backends import scores
+from gpurules.backends.contract import Jobs
 from gpurules.backends.cuda.backend import CudaBackend
-from gpurules.backends.jobs import Jobs
 from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
+from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reference.backend import ArrayBackend
 from tests.backends.problems import Problem
 
@@ -48,14 +49,14 @@ def _results(backend, seed, n_jobs):
         yield f"masks {turn}", device.download(backend.masks)[:N_SLOTS].copy()
         jobs = _random_jobs(rng, n_jobs, backend.weights.shape[0])
         yield f"weigh {turn}", device.download(backend.weigh(jobs))
-        yield f"best {turn}", device.download(backend.best(jobs, _heuristics(rng, n_jobs)))
-        job, item, counts, totals = map(device.download, backend.tally(jobs))
-        yield f"tally {turn}", np.column_stack([job, item, counts])[counts.any(axis=1)]
+        yield f"best {turn}", device.download(backend.reduce(jobs, _heuristics(rng, n_jobs)))
+        job, item, counts, totals = map(device.download, backend.histogram(jobs))
+        yield f"histogram {turn}", np.column_stack([job, item, counts])[counts.any(axis=1)]
         yield f"totals {turn}", totals
         more_weights = rng.integers(0, 3, (1, backend.n_rows), np.int32)
         backend.weights = backend.xp.concat([backend.weights, device.upload(more_weights)])
-    places = rng.integers(0, backend.n_items + 1, backend.n_items, np.int32)
-    yield "leaders", device.download(backend.leaders(3, device.upload(places)))[:-1]
+    keys = rng.integers(0, backend.n_items + 1, backend.n_items, np.int32)
+    yield "row minima", device.download(backend.row_minima(3, device.upload(keys)))[:-1]
 
 
 def _fill_masks(backend, rng):
@@ -64,7 +65,7 @@ def _fill_masks(backend, rng):
     for slot in slots[:-3]:
         # A range is one term, or items of one column.
         start = rng.integers(backend.n_items if slot % 2 else min(backend.n_items, 74))
-        stop = next((run.stop for run in backend.runs if run.start <= start < run.stop), start + 1)
+        stop = next((r.stop for r in backend.layout.runs if r.start <= start < r.stop), start + 1)
         ranges.append((slot, start, rng.integers(start, stop) + 1))
     backend.mark(np.array(ranges, np.int32))
     program = [(slot, 2 * slot - 1, *rng.integers(0, 2 * slot, 1)) for slot in slots[-3:]]
@@ -82,9 +83,10 @@ def _random_jobs(rng, n_jobs, n_weight_slots):
 
 def _heuristics(rng, n_jobs):
     forms = [ALL_FORMS if rng.random() < 0.6 else rng.integers(1, 32) for _ in range(6)]
-    return np.array(
+    fields = np.array(
         [
             [(kind, forms[kind], rng.random(), 1 + rng.random(), job % 2) for kind in range(6)]
             for job in range(n_jobs)
         ]
     )
+    return BestConditions(fields, 2.0**-7)

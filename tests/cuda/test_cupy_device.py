@@ -121,7 +121,7 @@ def test_running_out_of_memory_in_mid_fit_gives_the_bytes_needed_and_free(fake, 
     kind = fake.OutOfMemoryError if allocator == "CuPy" else MemoryError
     full = kind("Out of memory allocating 4,096 bytes")
     with (
-        mock.patch("gpurules.backends.cuda.backend.CudaBackend.best", side_effect=full),
+        mock.patch("gpurules.backends.cuda.backend.CudaBackend.reduce", side_effect=full),
         pytest.raises(BackendError, match=r"1,073,742,336 bytes free.*4,096 bytes"),
     ):
         NegationRuleClassifier(backend="cupy").fit(X, [0, 1, 0, 0, 1, 1])

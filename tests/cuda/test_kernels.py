@@ -6,10 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.backends import logarithm, scores
+from gpurules.backends.contract import Jobs
 from gpurules.backends.cuda.backend import CudaBackend
 from gpurules.backends.cuda.source import Tuning
-from gpurules.backends.jobs import NO_CONDITION, Jobs
+from gpurules.backends.layout import NONE
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.reductions.conditions import BestConditions
 from tests.backends.problems import random_problem
 from tests.cuda.comparison import ALL_FORMS, assert_equal_to_definition, uneven_problem
 from tests.cuda.emulator import TINY
@@ -25,7 +27,7 @@ def two_classes(offsets, items, n_items, classes):
 
 
 ALL_ROWS = Jobs(np.array([[0, 2, 3, 0]], np.int32), n_groups=2)
-ANY_CONDITION = np.array([[scores.Heuristic(scores.LAPLACE, ALL_FORMS)]], np.float64)
+ANY_CONDITION = BestConditions(np.array([[scores.Heuristic(scores.LAPLACE, ALL_FORMS)]]), 1.0)
 
 
 @given(seed=st.integers(0, 2**32))
@@ -49,9 +51,9 @@ def test_more_lines_than_a_warp_has_lanes(device_with):
 def test_a_matrix_with_no_entries(device_with, n_items):
     device = device_with(TINY)
     backend = CudaBackend(*two_classes([0, 0, 0], [], n_items, [0, 1]), device)
-    result = device.download(backend.best(ALL_ROWS, ANY_CONDITION))
-    assert result.tolist() == [[1, 1, NO_CONDITION, 0, 0]]
-    assert device.download(backend.tally(ALL_ROWS).counts).tolist() == [[0, 0]] * n_items
+    result = device.download(backend.reduce(ALL_ROWS, ANY_CONDITION))
+    assert result.tolist() == [[1, 1, NONE, 0, 0]]
+    assert device.download(backend.histogram(ALL_ROWS).counts).tolist() == [[0, 0]] * n_items
 
 
 def test_a_tie_goes_to_the_lowest_item_though_another_is_more_frequent(device_with):
@@ -59,17 +61,17 @@ def test_a_tie_goes_to_the_lowest_item_though_another_is_more_frequent(device_wi
     backend = CudaBackend(*two_classes([0, 2, 3, 4], [0, 1, 1, 1], 2, [0, 1, 1]), device)
     assert device.download(backend.entries).tolist() == [1, 0, 0, 0]
     only_positives = Jobs(np.array([[0, 2, 3, 2]], np.int32), n_groups=2)
-    result = device.download(backend.best(only_positives, ANY_CONDITION))
+    result = device.download(backend.reduce(only_positives, ANY_CONDITION))
     assert result.tolist() == [[1, 0, 0, 1, 0]]
 
 
-def test_a_tally_of_many_groups_in_several_parts(device_with):
+def test_a_histogram_of_many_groups_in_several_parts(device_with):
     device, problem = device_with(TINY), uneven_problem(100, 50)
     backend = CudaBackend(*problem, device)
     backend.batch_limit = lambda n_groups: 2
-    tally = backend.tally(Jobs(np.array([[0, 2, 4, 6, 0]], np.int32), n_groups=3))
+    histogram = backend.histogram(Jobs(np.array([[0, 2, 4, 6, 0]], np.int32), n_groups=3))
     by_class = np.eye(3, dtype=np.int64)[problem.labels.classes] * problem.weights.ticks[:, None]
-    np.testing.assert_array_equal(device.download(tally.counts), problem.dense().T @ by_class)
+    np.testing.assert_array_equal(device.download(histogram.counts), problem.dense().T @ by_class)
 
 
 @pytest.mark.parametrize("kind", [scores.CHI_SQUARE, scores.LAPLACE, scores.GAIN])
@@ -88,14 +90,17 @@ def test_scores_have_the_same_bits(device_with, kind):
         launch(kernel, *arguments)
 
     device.launch = watched
-    backend.best(jobs, np.tile([kind, scores.PRESENT, 0.3, 1.7, 0], (n_jobs, 1, 1)))
-    finalists = device.download(arguments_of["settle"][-2])
+    backend.reduce(
+        jobs, BestConditions(np.tile([kind, scores.PRESENT, 0.3, 1.7, 0], (n_jobs, 1, 1)), 1.0)
+    )
+    finalists = device.download(arguments_of["finish"][-2])
 
     p, other_p, n, other_n = ticks.T.astype(np.float64)
     ln = np.vectorize(logarithm.ln)
-    value, admitted = scores.score(ln, kind, (p, n, p + other_p, n + other_n), (0.3, 1.7))
+    counts = scores.Contingency(p, n, p + other_p, n + other_n, 0.3, 1.7)
+    value, admitted = scores.kind_of(kind).formula(counts, ln)
     assert admitted.sum() > 50
-    np.testing.assert_array_equal(finalists[:, 1] != NO_CONDITION, admitted)
+    np.testing.assert_array_equal(finalists[:, 1] != NONE, admitted)
     np.testing.assert_array_equal(finalists[admitted, 0], value[admitted].view(np.int64))
 
 

@@ -79,7 +79,7 @@ def test_voting_has_the_same_bounds_on_its_traffic(n_entries, n_terms, n_classes
     assert max(device.downloads) <= n_classes * 3 * 8 * (N_LISTED + 20)
     assert max(len(step.launches) for step in steps) <= 10
     between_steps = len(device.launches) - sum(len(step.launches) for step in steps)
-    assert between_steps <= 4 * device.launches.count("award") + 3
+    assert between_steps <= 4 * device.launches.count("update_scores") + 3
 
 
 @pytest.mark.parametrize("Learner", [NegationRuleClassifier, OlexClassifier, RuleClassifier])

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpurules.backends.device import HOST
 from gpurules.backends.logarithm import ln
-from gpurules.backends.sampling import one_in_each_hand
+from gpurules.backends.sampling import stratified_sample
 from tests.learners.reference_negation import matches
 
 
@@ -70,7 +70,7 @@ def decision_list(learn_class, records, seed, **parameters):
         for k, side in enumerate((True, False)):
             flags = np.array([positive == side for _, positive, _ in examples], bool)
             own_seed = (2 * number + k) * 0x9E3779B97F4A7C15 % 2**62
-            drawn |= one_in_each_hand(HOST, flags, own_seed, 3, 0)
+            drawn |= stratified_sample(HOST, flags, own_seed, 3, 0)
         return [[examples[k] for k in np.flatnonzero(part)] for part in (~drawn, drawn)]
 
     labels = sorted({label for _, label, _ in records}, reverse=True)

@@ -5,20 +5,21 @@ from functools import cache
 
 import numpy as np
 
+from gpurules.backends.contract import Histogram, Jobs, Reduction
 from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.cuda.memory import MemoryPlan
 from gpurules.backends.device import HOST, Array, HostArray
-from gpurules.backends.jobs import Jobs, Tally
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
-from gpurules.backends.reference.backend import ArrayBackend
+from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reference.local import LocalBackend
 
 WAVES = 4  # a grid may fill the device this many times over, which evens out unequal blocks
 ITEMS_A_WARP = 128
 MOST_WARPS_A_CONTEST = 1024  # one warp has to read what all of them found
 
 
-class CudaBackend(ArrayBackend):
-    """``entries`` takes the place of ``items``: it numbers them by falling frequency."""
+class CudaBackend(LocalBackend):
+    """``entries`` has the items of the rows, numbered by falling frequency."""
 
     name = "cupy"
     mask_growth = 1.5
@@ -37,18 +38,21 @@ class CudaBackend(ArrayBackend):
     ) -> None:
         self._plan = MemoryPlan(device, matrix, memory_budget)
         self._plan.lines_at_once(1 + labels.n_classes)  # refuse before the long upload
-        self._owns_items, self.n_entries = matrix.device is HOST, matrix.n_entries
-        super().__init__(matrix, labels, weights, device, memory_budget)
-        self.column_offsets, self.column_rows = self._transpose()
+        super().__init__(matrix, labels, weights, device)
+        self.offsets, self.n_entries = (
+            device.receive(matrix.offsets, matrix.device),
+            matrix.n_entries,
+        )
+        self.column_offsets, self.column_rows = self._transpose(matrix)
         self._unweighted = bool(weights.ticks.max() == 1)
-        # Lanes that read a row together: a power of two, so that teams do not straddle warps.
-        self._team = min(32, 1 << (self.n_entries // self.n_rows // 2).bit_length())
+        # Lanes that read a row together: a power of two, so that none straddle warps.
+        self._subwarp = min(32, 1 << (self.n_entries // self.n_rows // 2).bit_length())
         self._make_scratch(0)
 
     def close(self) -> None:
         # A traceback or a handle on rows can outlive the fit, and must not hold its memory.
         del self.offsets, self.entries, self.column_rows, self.masks, self._counts, self._pieces
-        self.__dict__.pop("votes", None)
+        self.__dict__.pop("scores", None)
         del self.weights
 
     def batch_limit(self, n_groups: int) -> int:
@@ -62,9 +66,8 @@ class CudaBackend(ArrayBackend):
                 self._make_scratch(0)
             super().reserve(n_slots)
 
-    def _transpose(self) -> tuple[Array, Array]:
-        device, xp, items = self.device, self.xp, self.items
-        del self.items
+    def _transpose(self, matrix: ItemMatrix) -> tuple[Array, Array]:
+        device, xp, items = self.device, self.xp, self.device.receive(matrix.items, matrix.device)
         n_tiles = -(-self.n_entries // device.tuning.tile_entries)
         by_row = (items, self.n_entries, self.n_items)
         frequencies = device.zeros(self.n_items, xp.uint32)
@@ -75,7 +78,7 @@ class CudaBackend(ArrayBackend):
         self._item_at = xp.astype(order, xp.int32)
         self._position_of = xp.astype(xp.argsort(order), xp.int32)
 
-        self.entries = items if self._owns_items else device.empty(self.n_entries, xp.int32)
+        self.entries = items if matrix.device is HOST else device.empty(self.n_entries, xp.int32)
         rows = device.empty(self.n_entries, xp.int32)
         columns = (self._position_of, offsets[order], device.zeros(self.n_items, xp.uint32))
         device.launch(
@@ -101,24 +104,35 @@ class CudaBackend(ArrayBackend):
         self._launch_on_lines("weigh", jobs, self._unweighted, totals)
         return totals
 
-    def tally(self, jobs: Jobs) -> Tally:
+    def histogram(self, jobs: Jobs) -> Histogram:
         xp, n_jobs = self.xp, len(jobs.table)
         # Each group becomes a job of its own, so that any number of groups fits the budget.
         table = np.repeat(np.delete(jobs.table, np.s_[2 : 1 + jobs.n_groups], 1), jobs.n_groups, 0)
         table[:, 1] = jobs.groups.ravel()
-        lines, limit = Jobs(table, n_groups=1), self.batch_limit(1)
-        parts = [self._tally(lines.part(np.s_[k : k + limit])) for k in range(0, len(table), limit)]
+        lines = Jobs(table, n_groups=1)
+        parts = [self._histogram(lines.part(at)) for at in lines.parts(self.batch_limit(1))]
         counts, totals = (xp.concat(part) for part in zip(*parts, strict=True))
         counts = xp.reshape(counts, (n_jobs, jobs.n_groups, self.n_items))
         key = self.device.arange(n_jobs * self.n_items)
-        return Tally(
+        return Histogram(
             key // max(self.n_items, 1),
             key % max(self.n_items, 1),
             xp.reshape(xp.permute_dims(counts, (0, 2, 1)), (key.shape[0], jobs.n_groups)),
             xp.reshape(totals, (n_jobs, jobs.n_groups)),
         )
 
-    def best(self, jobs: Jobs, heuristics: HostArray) -> Array:
+    def reduce(self, jobs: Jobs, reduction: Reduction) -> Array:
+        if not isinstance(reduction, BestConditions):
+            return super().reduce(jobs, reduction)
+        heuristics, unit, parts = (
+            reduction.heuristics,
+            reduction.unit,
+            jobs.parts(self.batch_limit(2)),
+        )
+        results = [self._best(jobs.part(at), heuristics[at], unit) for at in parts]
+        return results[0] if len(results) == 1 else self.xp.concat(results)
+
+    def _best(self, jobs: Jobs, heuristics: HostArray, unit: float) -> Array:
         device, layout = self.device, self.layout
         n_jobs, n_heuristics, _ = heuristics.shape
         n_contests, n_runs = n_jobs * n_heuristics, layout.bin_runs.shape[0]
@@ -132,31 +146,29 @@ class CudaBackend(ArrayBackend):
         grid = device.blocks_for(32 * warps * n_contests)
         contests = (*self._counted(self.count(jobs)), n_jobs, n_heuristics, warps, finalists)
         items = (self._item_at, self._position_of, layout.forms, layout.missing_item)
-        scoring = (device.upload(heuristics), self.tick_of(jobs))
+        scoring = (device.upload(heuristics), unit)
         device.launch("choose", grid, *contests, *items, layout.bin_runs, n_runs, *scoring)
-        device.launch("settle", grid, *contests, results)
+        device.launch("finish", grid, *contests, results)
         return results
 
-    def start_votes(self, start: Sequence[int], multi_label: bool) -> None:
-        self._plan.hold_votes(len(start))
+    def start_scores(self, loss: int, start: Sequence[int], shift: int) -> None:
+        self._plan.hold_scores(len(start))
         self._make_scratch(0)
         self._plan.lines_at_once(self.masks.shape[0])  # refuse before they are allocated
-        super().start_votes(start, multi_label)
+        super().start_scores(loss, start, shift)
 
-    def award(self, awards: HostArray) -> None:
-        votes, lines = self.votes, (self.device.upload(awards), *awards.shape)
-        points = (votes.points, self.n_rows, self.n_classes)
-        scoring = (votes.table, votes.multi_label, votes.shift, self.weights)
-        self.device.launch(
-            "award", self._grid(self.n_rows), *self._masks(), *lines, *points, *scoring
-        )
+    def update_scores(self, updates: HostArray) -> None:
+        lines = (*self._masks(), self.device.upload(updates), *updates.shape)
+        scores = (self.scores, self.n_rows, self.n_classes)
+        loss = (self.loss, self.loss_table, self.shift, self.weights)
+        self.device.launch("update_scores", self._grid(self.n_rows), *lines, *scores, *loss)
 
-    def leaders(self, literal: int, places: Array) -> Array:
-        leads = self.device.zeros(self.n_items + 1, self.xp.uint8)
-        by_row = (self.offsets, self.entries, places[self._item_at], self.n_items)
+    def row_minima(self, literal: int, keys: Array) -> Array:
+        flags = self.device.zeros(self.n_items + 1, self.xp.uint8)
+        by_row = (self.offsets, self.entries, keys[self._item_at], self.n_items)
         grid = self._grid(32 * self.masks.shape[1])
-        self.device.launch("leaders", grid, *self._masks(), literal, *by_row, leads)
-        return leads
+        self.device.launch("row_minima", grid, *self._masks(), literal, *by_row, flags)
+        return flags
 
     def count(self, jobs: Jobs) -> Array:
         """Count into the scratch table, which the caller must zero again. Returns the sizes.
@@ -174,7 +186,7 @@ class CudaBackend(ArrayBackend):
         device.launch("count", grid, *self._counted(sizes), n_lines)
         return sizes
 
-    def _tally(self, lines: Jobs) -> tuple[Array, Array]:
+    def _histogram(self, lines: Jobs) -> tuple[Array, Array]:
         sizes = self.count(lines)
         by_position = self._counts[: len(lines.table), :]
         counts = self.xp.take(by_position, self._position_of, axis=1)
@@ -199,7 +211,7 @@ class CudaBackend(ArrayBackend):
     def _counted(self, sizes: Array) -> tuple[Array, ...]:
         """The first arguments of the kernels that go through a batch's entries."""
         pieces = (self._pieces, self._plan.pieces_a_line)
-        return self.entries, *pieces, sizes, self._team, self._counts, self.n_items
+        return self.entries, *pieces, sizes, self._subwarp, self._counts, self.n_items
 
     def _grid(self, n_threads: int) -> int:
         """Blocks for a kernel that strides over its work."""

@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.cuda.source import COMPILER_OPTIONS, Tuning, source
+from gpurules.backends.cuda.source import COMPILER_OPTIONS, source
 from gpurules.backends.device import Array, HostArray
 from gpurules.errors import BackendError
 
@@ -102,7 +102,7 @@ class CupyDevice(CudaDevice):
 
     def start(self, kernel: str, n_blocks: int, arguments: tuple[Any, ...]) -> None:
         with self.place:
-            function = _function(self.tuning, self.place.id, kernel)
+            function = _function(source(self.tuning), self.place.id, kernel)
             function((n_blocks,), (self.tuning.block_size,), arguments)
 
 
@@ -124,11 +124,11 @@ def _largest_block(allocate: Callable[[int], object], least: int, most: int) -> 
 
 
 @cache
-def _module(tuning: Tuning, number: int) -> Any:
+def _module(code: str, number: int) -> Any:
     """The kernels for one GPU. CuPy compiles them on first use, and keeps the result on disk."""
-    return cupy.RawModule(code=source(tuning), options=COMPILER_OPTIONS)
+    return cupy.RawModule(code=code, options=COMPILER_OPTIONS)
 
 
 @cache
-def _function(tuning: Tuning, number: int, kernel: str) -> Any:
-    return _module(tuning, number).get_function(kernel)
+def _function(code: str, number: int, kernel: str) -> Any:
+    return _module(code, number).get_function(kernel)

@@ -8,7 +8,7 @@ from gpurules.errors import BackendError
 
 BYTES_AN_ITEM = 160  # the layout, both orders, the columns' offsets, and a ranking being sorted
 BYTES_A_PIECE = 16
-BYTES_A_VOTE = 6  # a row's points and residual in one class
+BYTES_A_SCORE = 6  # a row's score and gradient in one class
 MOST_ROWS = 2**31 - 1
 
 
@@ -31,8 +31,8 @@ class MemoryPlan:
             + BYTES_AN_ITEM * matrix.n_items
         )
 
-    def hold_votes(self, n_classes: int) -> None:
-        self._data += BYTES_A_VOTE * n_classes * self._n_rows
+    def hold_scores(self, n_classes: int) -> None:
+        self._data += BYTES_A_SCORE * n_classes * self._n_rows
 
     def lines_at_once(self, n_masks: int) -> int:
         """At least the two of one job. Raises `BackendError` if even those do not fit."""

@@ -1,24 +1,23 @@
 """The source of the CUDA kernels, and what their parameters are."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends import jobs, layout, logarithm, scores, votes
+from gpurules.backends import layout, logarithm, losses, scores
 
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
 
-_FILES = ("common", "transpose", "masks", "count", "scores", "choose", "votes")
+_FILES = ("common", "transpose", "masks", "count", "scores", "choose", "gradients")
 _CONSTANTS = {
-    scores: "PRESENT ABSENT AT_MOST ABOVE MISSING "
-    "UNIQUE_POSITIVE UNIQUE_NEGATIVE OVERLAP CHI_SQUARE LAPLACE",
+    scores: "PRESENT ABSENT AT_MOST ABOVE MISSING",
     logarithm: "LN2 SQRT_HALF",
-    jobs: "NO_CONDITION",
     layout: "NONE",
-    votes: "CERTAIN LONGEST_LEAD",
+    losses: "CERTAIN LONGEST_LEAD",
 }
 _TYPES = {
     "u8": np.uint8,
@@ -58,16 +57,27 @@ class Parameter(NamedTuple):
     is_array: bool
 
 
-@cache
 def source(tuning: Tuning) -> str:
+    return _source(tuning, tuple(scores.KINDS))
+
+
+@cache
+def _source(tuning: Tuning, kinds: tuple[scores.Kind, ...]) -> str:
     constants = {name.upper(): value for name, value in tuning._asdict().items()}
     for module, names in _CONSTANTS.items():
         constants |= {name: getattr(module, name) for name in names.split()}
     parts = [f"#define {name} ({value!r})" for name, value in constants.items()]
+    parts += [f"#define KINDS {_cases(kinds)}", f"#define LOSSES {_cases(losses.LOSSES)}"]
     for name in _FILES:
         text = (files("gpurules.backends.cuda") / "kernels" / f"{name}.cu").read_text("utf-8")
         parts += [f'#line 1 "{name}.cu"', text]
     return "\n".join(parts)
+
+
+def _cases(records: Sequence[scores.Kind | losses.Loss]) -> str:
+    """The body of a switch on the records' numbers, on one line."""
+    cases = (f"case {k}: {{ {own.cuda} }} break;" for k, own in enumerate(records))
+    return " ".join(cases).replace("\n", " ")
 
 
 @cache

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurules.backends.contract import Histogram
 from gpurules.backends.device import HostArray
-from gpurules.backends.jobs import Tally
 
 
 class Counts(NamedTuple):
@@ -35,13 +35,13 @@ class Sum(NamedTuple):
     unsent: HostArray
     """The slack of the items that no shard listed."""
 
-    def tally(self) -> Tally:
+    def histogram(self) -> Histogram:
         """Of the items that are fully known."""
         item, counts = self.item, self.counts
         if self.unsent.any():
             known = np.flatnonzero(~self.slack.any(axis=0))
             item, counts = item[known], counts.take(known, axis=1)
-        return Tally(np.zeros_like(item), item, counts.T, self.totals[None, :])
+        return Histogram(np.zeros_like(item), item, counts.T, self.totals[None, :])
 
     def ranges(self) -> tuple[HostArray, HostArray, HostArray]:
         """The places of the other items, and their least and most counts.
@@ -54,7 +54,7 @@ class Sum(NamedTuple):
         most = least + np.hstack([self.slack.take(places, axis=1), unsent])
         return np.append(places, len(self.item)), least, np.minimum(most, self.totals[:, None])
 
-    def settled(self, places: HostArray, by_shard: Sequence[HostArray]) -> "Sum":
+    def with_exact(self, places: HostArray, by_shard: Sequence[HostArray]) -> "Sum":
         """With each shard's exact ``[places, groups]``. It changes in place."""
         self.counts[:, places], self.slack[:, places] = np.sum(by_shard, axis=0).T, 0
         return self

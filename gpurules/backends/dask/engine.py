@@ -1,23 +1,20 @@
 """An engine on rows that lie in partitions on a cluster."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from gpurules.backends import bits
-from gpurules.backends.batches import Batch
 from gpurules.backends.dask.backend import DaskBackend
 from gpurules.backends.dask.shard import Piece, Setup, joined
 from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.dask.team import Team
-from gpurules.backends.device import HOST, Array, Device, HostArray
+from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.engine import Engine
+from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import Run
-from gpurules.backends.ranking import Ranking
 from gpurules.backends.rows import Rows
-from gpurules.backends.votes import residual_shift
 
 
 @dataclass
@@ -58,20 +55,12 @@ class ClusterEngine(Engine):
         self._shares = _even_shares(n_entries + self._n_rows, len(workers))
         placed = zip(self._shares, workers, strict=False)
         rows = [cluster.submit(joined, futures[share], on=worker) for share, worker in placed]
-        shift = residual_shift(int(largest_ticks.max()))
-        agreed = (pieces.n_items, pieces.runs, pieces.n_classes, pieces.tick, shift)
+        agreed = (pieces.n_items, pieces.runs, pieces.n_classes)
         team = Team(cluster, rows, Setup(*agreed, backend, n_jobs, memory_budget))
         most_rows = max(int(self._n_rows[share].sum()) for share in self._shares)
-        super().__init__(DaskBackend(team, most_rows, int(n_entries.sum()), int(total_ticks.sum())))
+        fixed_point = FixedPoint(pieces.tick, int(total_ticks.sum()), int(largest_ticks.max()))
+        super().__init__(DaskBackend(team, most_rows, int(n_entries.sum())), fixed_point)
         self._gifts: dict[SpreadMasks, int] = {}
-
-    def forbid(self, items: HostArray) -> None:
-        super().forbid(items)
-        self.backend.share_forms()
-
-    def restrict(self, rankings: Sequence[Ranking]) -> None:
-        super().restrict(rankings)
-        self.backend.share_forms()
 
     def adopt(self, mask: tuple[SpreadMasks, int], holder: Device) -> Rows:
         (masks, line), team, n_rows = mask, self.backend.team, self._n_rows
@@ -82,14 +71,7 @@ class ClusterEngine(Engine):
                     for own in self._shares
                 ]
             )
-        rows = self._pool.allocate()
-        self._pool.flush()
-        team.tell("adopt", rows.literals[0] >> 1, self._gifts[masks], line)
-        return rows
-
-    def _run(self, batches: Sequence[Batch]) -> list[Array]:
-        run: Callable[[], list[Array]] = partial(super()._run, batches)
-        return self.backend.in_one_trip(run)
+        return super().adopt((self._gifts[masks], line), holder)
 
 
 def _size_of(piece: Piece) -> tuple[int, int, int, int]:

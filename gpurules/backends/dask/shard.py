@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpurules.backends.contract import Jobs
 from gpurules.backends.dask import counting
 from gpurules.backends.dask.counts import Counts
-from gpurules.backends.device import HostArray
-from gpurules.backends.jobs import Jobs
+from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
 from gpurules.backends.selection import check_settings, open_backend
 
@@ -34,8 +34,6 @@ class Setup(NamedTuple):
     n_items: int
     runs: tuple[Run, ...]
     n_classes: int
-    tick: float
-    residual_shift: int
     backend: str
     n_jobs: int | None
     memory_budget: int | None
@@ -71,7 +69,7 @@ class Shard:
     """A Dask actor. Its state is a function of its rows and of the updates that it has had."""
 
     def __init__(self, rows: Piece, gifts: Sequence[HostArray], setup: Setup) -> None:
-        """``gifts`` are tables of masks that were made elsewhere, for `adopt`."""
+        """``gifts`` are tables of masks that were made elsewhere, for `load`."""
         from distributed import get_worker
 
         check_settings(setup.backend, setup.n_jobs, setup.memory_budget)
@@ -79,8 +77,7 @@ class Shard:
         labels = Labels(rows.labelled_rows, rows.classes, setup.n_classes)
         n_jobs = setup.n_jobs or get_worker().state.nthreads
         settings = (setup.backend, n_jobs, setup.memory_budget)
-        self.local = open_backend(matrix, labels, Weights(rows.ticks, setup.tick), *settings)
-        self.local.residual_shift = setup.residual_shift
+        self.local = open_backend(matrix, labels, Weights(rows.ticks), *settings)
         self.checksum, self.gifts = checksum(rows), gifts
         self.in_run, self.wanted = flag_runs(setup), np.ones(setup.n_items, bool)
 
@@ -106,14 +103,14 @@ class Shard:
 
     # Updates. Those that are not here go to the local backend as they are.
 
-    def allow(self, packed: HostArray) -> None:
+    def restrict(self, packed: HostArray) -> None:
         """From now on, only these items offer conditions."""
         allowed = np.unpackbits(packed, count=self.local.n_items)
-        self.local.layout.forms[...] *= self.local.device.upload(allowed)
+        self.local.restrict(self.local.device.upload(allowed))
         self.wanted = allowed.astype(bool) | self.in_run  # a threshold needs every bin below it
 
-    def adopt(self, slot: int, gift: int, line: int) -> None:
-        self.local.masks[slot, :] = self.local.device.upload(self.gifts[gift][line])
+    def load(self, slot: int, gift: int, line: int) -> None:
+        self.local.load(slot, self.gifts[gift][line], HOST)
 
     def sample(
         self, slot: int, literals: tuple[int, ...], seed: int, one_in: int, before: Sequence[int]
@@ -134,21 +131,22 @@ class Shard:
     def margins(self, literals: HostArray) -> HostArray:
         return self.local.device.download(self.local.margins(literals))
 
-    def leaders(self, literal: int, items: HostArray, places: HostArray) -> HostArray:
-        """Only the items that have a place are given, and only the leading places are returned."""
+    def row_minima(self, literal: int, items: HostArray, keys: HostArray) -> HostArray:
+        """Only the items that have a key are given, and only the lowest keys are returned."""
         device, n_items = self.local.device, self.local.n_items
         by_item = np.full(n_items, n_items, np.int32)
-        by_item[items] = places
-        return np.flatnonzero(device.download(self.local.leaders(literal, device.upload(by_item))))
+        by_item[items] = keys
+        flags = self.local.row_minima(literal, device.upload(by_item))
+        return np.flatnonzero(device.download(flags))
 
     def count(self, jobs: Jobs, only_wanted: bool, n_terms: int | None) -> list[list[Counts]]:
         """For each job and group: the touched items, or with ``n_terms`` only the heaviest."""
-        if n_terms is not None and not self.local.runs:
+        if n_terms is not None and not self.local.layout.runs:
             return list(counting.heaviest(self.local, jobs, n_terms))
         counted = counting.touched(self.local, jobs, self.wanted if only_wanted else None)
         if n_terms is None:
             return list(counted)
         return [[counting.thinned(own, n_terms, self.in_run) for own in job] for job in counted]
 
-    def count_items(self, job: Jobs, items: HostArray) -> HostArray:
+    def weigh_items(self, job: Jobs, items: HostArray) -> HostArray:
         return self.local.device.download(self.local.weigh_items(job, items))

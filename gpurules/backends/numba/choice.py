@@ -1,34 +1,27 @@
-"""Compiled loops that score a cover's counts and choose its best conditions."""
+"""`BestConditions` as compiled loops, fused with counting."""
 
 import math
+from functools import cache, partial
+from typing import Any
 
+import numba
 import numpy as np
 
 from gpurules.backends import logarithm, scores
 from gpurules.backends.device import HostArray
-from gpurules.backends.jobs import NO_CONDITION
 from gpurules.backends.layout import NONE
-from gpurules.backends.numba.counting import (
-    N_TOUCHED,
-    NEVER,
-    TOTAL,
-    Least,
-    Scratch,
-    count,
-    falls_short,
-    gather,
-    sides_in_reach,
-    touched_items,
-)
-from gpurules.backends.numba.kernels import compiled
+from gpurules.backends.numba import counting
+from gpurules.backends.numba.counting import N_TOUCHED, NEVER, TOTAL, Least, Scratch, touched_items
+from gpurules.backends.numba.kernels import cached, call, compiled, inlined
 from gpurules.backends.numba.tiers import Tiers
+from gpurules.backends.scores import ROUNDING_ROOM, Contingency
 
 ln_of_parts = compiled(logarithm.ln_of_parts)
-laplace = compiled(scores.laplace)
-chi_square = compiled(scores.chi_square)
+formula: Any = None  # these three are the kind's own in each variant of `_scan`
+bounds: Any = None
+least: Any = None
 
 SQRT_HALF_BITS = int(np.float64(logarithm.SQRT_HALF).view(np.int64))
-ROUNDING_ROOM = 1 + 1e-9
 
 Arrays = tuple[HostArray, HostArray, HostArray, bool]
 """A `Layout`'s forms; its missing_item and bin_runs, by position; and whether any category can be
@@ -42,35 +35,43 @@ def ln(x: float) -> float:
     return float(ln_of_parts(np.int64(bits - (exponent << 52)).view(np.float64), float(exponent)))
 
 
-@compiled
-def score(
-    kind: int,
-    p: float,
-    n: float,
-    total_p: float,
-    total_n: float,
-    prior_p: float,
-    prior_total: float,
-    to_beat: float,
-) -> float:
-    """`scores.score`, with minus infinity for a condition that is not admitted or cannot win."""
-    if kind == scores.GAIN:
-        before = laplace(total_p, total_n, prior_p, prior_total)
-        # ln(x) <= x - 1 spares most candidates the divisions and the logarithm.
-        unimproved = before * (p + n + prior_total)
-        if p * ((p + prior_p) * ROUNDING_ROOM - unimproved) < max(to_beat, 0.0) * unimproved:
-            return -math.inf
-        improvement = laplace(p, n, prior_p, prior_total) / before
-        return p * ln(improvement) if improvement > 1 else -math.inf
-    if kind == scores.UNIQUE_POSITIVE:
-        return p if n == 0 else -math.inf
-    if kind == scores.UNIQUE_NEGATIVE:
-        return total_n - n if p == total_p and n < total_n else -math.inf
-    if kind == scores.OVERLAP:
-        return p - n if n > 0 and (p < total_p or n < total_n) else -math.inf
-    if kind == scores.CHI_SQUARE:
-        return float(chi_square(p, n, total_p, total_n))
-    return float(laplace(p, n, prior_p, prior_total))
+def _scan(
+    heuristic: Any, unit: float, found: Any, size: int, totals: Any, winner: Any, bar: Any
+) -> None:
+    """Improve one heuristic's (code, p, n) with the candidates found. It is given pointers.
+
+    ``bar`` is the highest score, and the positives and negatives that a term needs to match it.
+    """
+    forms, prior_p, prior_total, min_p = int(heuristic[1]), heuristic[2], heuristic[3], heuristic[4]
+    total_p, total_n, highest, code = totals[0] * unit, totals[1] * unit, bar[0], winner[0]
+    for at in range(0, 4 * size, 4):
+        p, n = found[at + 2] * unit, found[at + 3] * unit
+        c = Contingency(p, n, total_p, total_n, prior_p, prior_total)
+        if found[at] & forms and p >= min_p and bounds(c)[1] >= max(highest, 0.0):
+            value, admitted = formula(c, ln)
+            if admitted and (value > highest or (value == highest and found[at + 1] < code)):
+                highest, code = value, found[at + 1]
+                winner[1], winner[2] = found[at + 2], found[at + 3]
+    bar[0], winner[0] = highest, code
+    c = Contingency(0.0, 0.0, total_p, total_n, prior_p, prior_total)
+    bar[1], bar[2] = least(c, ln, max(highest, 0.0))
+
+
+@cache
+def _scan_of(kind: scores.Kind) -> Any:
+    parts = (kind.formula, kind.bounds or (lambda c: (0.0, math.inf)), kind.least)
+    names = dict(zip(("formula", "bounds", "least"), map(inlined, parts), strict=True))
+    # Only this package's sources are watched for changes.
+    variant = str(scores.KINDS.index(kind)) if kind.formula.__module__ == scores.__name__ else None
+    f, i = numba.types.CPointer(numba.float64), numba.types.CPointer(numba.int64)
+    signature = numba.void(f, numba.float64, i, numba.int64, i, i, f)
+    return cached(partial(numba.cfunc, signature), _scan, variant, names)
+
+
+@cache
+def scans_of(kinds: tuple[scores.Kind, ...]) -> HostArray:
+    """The address of each kind's `_scan`, so that one compiled `choose` serves all kinds."""
+    return np.array([_scan_of(kind).address for kind in kinds], np.uint64)
 
 
 @compiled
@@ -163,39 +164,16 @@ def list_candidates(
 
 
 @compiled
-def least_to_win(heuristics: HostArray, highest: HostArray, sums: HostArray, tick: float) -> Least:
-    """What a term must have to match the highest scores."""
-    total_p, total_n = sums[0, TOTAL] * tick, sums[1, TOTAL] * tick
-    least_p = least_n = NEVER * tick
-    for h in range(len(heuristics)):
-        kind, forms = int(heuristics[h, 0]), int(heuristics[h, 1])
-        prior_p, prior_total, to_beat = heuristics[h, 2], heuristics[h, 3], max(highest[h], 0.0)
-        p = n = 0.0
-        if kind == scores.GAIN and 0 < prior_p <= prior_total:
-            # At best it keeps only positives or, negated, removes only negatives.
-            most_a_positive = ln(1 / laplace(total_p, total_n, prior_p, prior_total))
-            p = to_beat / (most_a_positive + 1e-9)
-            n = to_beat * (total_p + total_n + prior_total) / (total_p * ROUNDING_ROOM + to_beat)
-            n = n - 1e-9 * (total_p + total_n + prior_total) if to_beat else 0.0
-        elif kind in (scores.UNIQUE_POSITIVE, scores.OVERLAP):
-            p = to_beat
-        elif kind == scores.UNIQUE_NEGATIVE:
-            n = to_beat
-        least_p = min(least_p, p) if forms & scores.PRESENT else least_p
-        least_n = min(least_n, n) if forms & scores.ABSENT else least_n
-    return int(least_p / tick / ROUNDING_ROOM), int(least_n / tick / ROUNDING_ROOM)
-
-
-@compiled
 def choose(
     layout: Arrays,
     tiers: Tiers,
     tier: int,
-    tick: float,
+    unit: float,
+    scans: HostArray,
     heuristics: HostArray,
     least: Least,
     scratch: Scratch,
-    highest: HostArray,
+    bars: HostArray,
     result: HostArray,
 ) -> Least:
     """Improve one job's result with a tier's counts, and leave them all zero."""
@@ -203,24 +181,18 @@ def choose(
     for h in range(len(heuristics)):
         accepted |= int(heuristics[h, 1])
         if tier == 0:
-            highest[h] = -math.inf
-            result[2 + 3 * h], result[3 + 3 * h], result[4 + 3 * h] = NO_CONDITION, 0, 0
+            bars[h, 0] = -math.inf
+            result[2 + 3 * h], result[3 + 3 * h], result[4 + 3 * h] = NONE, 0, 0
     size = list_candidates(layout, tiers, tier, accepted, least, scratch)
     result[0], result[1] = sums[0, TOTAL], sums[1, TOTAL]
-    total_p, total_n = result[0] * tick, result[1] * tick
+    least_p = least_n = NEVER * unit
     for h in range(len(heuristics)):
-        kind, forms = int(heuristics[h, 0]), int(heuristics[h, 1])
-        prior_p, prior_total, min_p = heuristics[h, 2], heuristics[h, 3], heuristics[h, 4]
-        to_beat, code = highest[h], result[2 + 3 * h]
-        for k in range(size):
-            p, n = candidates[k, 2] * tick, candidates[k, 3] * tick
-            if candidates[k, 0] & forms and p >= min_p:
-                value = score(kind, p, n, total_p, total_n, prior_p, prior_total, to_beat)
-                if value > to_beat or (value == to_beat and candidates[k, 1] < code):
-                    to_beat, code = value, candidates[k, 1]
-                    result[3 + 3 * h], result[4 + 3 * h] = candidates[k, 2], candidates[k, 3]
-        highest[h], result[2 + 3 * h] = to_beat, code
-    return least_to_win(heuristics, highest, sums, tick)
+        call(
+            scans[h], (heuristics[h], unit, candidates, size, result, result[2 + 3 * h :], bars[h])
+        )
+        least_p = min(least_p, bars[h, 1]) if int(heuristics[h, 1]) & scores.PRESENT else least_p
+        least_n = min(least_n, bars[h, 2]) if int(heuristics[h, 1]) & scores.ABSENT else least_n
+    return int(least_p / unit / ROUNDING_ROOM), int(least_n / unit / ROUNDING_ROOM)
 
 
 @compiled
@@ -229,23 +201,24 @@ def best(
     masks: HostArray,
     weights: HostArray,
     layout: Arrays,
-    tick: float,
+    unit: float,
+    scans: HostArray,
     table: HostArray,
     heuristics: HostArray,
     scratch: Scratch,
     results: HostArray,
 ) -> None:
-    highest = np.empty(heuristics.shape[1])
+    bars = np.empty((len(scans), 3))
     for job in range(len(table)):
-        gather(masks, weights, table[job], 0, masks.shape[1], scratch)
+        counting.gather(masks, weights, table[job], 0, masks.shape[1], scratch)
         own, result, least = heuristics[job], results[job], (0, 0)
         for tier in range(len(tiers.most_rows)):
-            first, stop = sides_in_reach(tiers, tier, scratch.sums, least)
+            first, stop = counting.sides_in_reach(tiers, tier, scratch.sums, least)
             if first == stop:
                 break
-            count(tiers, tier, first, stop, scratch)
+            counting.count(tiers, tier, first, stop, scratch)
             if stop - first == 1:
-                if falls_short(tiers, tier, first, least[first], scratch):
+                if counting.falls_short(tiers, tier, first, least[first], scratch):
                     continue
-                count(tiers, tier, 1 - first, 2 - first, scratch)
-            least = choose(layout, tiers, tier, tick, own, least, scratch, highest, result)
+                counting.count(tiers, tier, 1 - first, 2 - first, scratch)
+            least = choose(layout, tiers, tier, unit, scans, own, least, scratch, bars, result)

@@ -6,7 +6,7 @@ from gpurules.backends import bits
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
 from gpurules.backends.numba.kernels import ONE, compiled, lowest_bit
-from gpurules.backends.numba.threads import Threads, even_bounds
+from gpurules.backends.numba.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.tiers import Tiers, count_items, share_count
 
 BITS_A_LISTED_ROW = 32
@@ -15,7 +15,7 @@ BITS_A_LISTED_ROW = 32
 class Columns:
     """A column is a list of rows or, where that is smaller and the item is in tier 0, a mask."""
 
-    def __init__(self, tiers: Tiers, position_of: HostArray, threads: Threads) -> None:
+    def __init__(self, tiers: Tiers, position_of: HostArray, threads: ThreadPool) -> None:
         self._tiers, self._position_of, self._threads = tiers, position_of, threads
         n_tiers, n_positions = len(tiers.most_rows), int(tiers.starts[-1])
         self._n_rows = tiers.offsets.shape[1] - 1
@@ -118,7 +118,7 @@ def mark(
     mask_at: HostArray,
     column_masks: HostArray,
 ) -> int:
-    """See `ArrayBackend.mark`. Returns a tier that has to be transposed first, or NONE."""
+    """See `Backend.mark`. Returns a tier that has to be transposed first, or NONE."""
     for line in range(len(ranges)):
         mask, first = masks[ranges[line, 0]], position_of[ranges[line, 1]]
         for word in range(len(mask)):

@@ -12,10 +12,10 @@ TOTAL, N_TOUCHED, HEAVIEST, STOP, N_VISITED = range(5)
 """The columns of `Scratch.sums`. A group's rows end at STOP, where the next group's begin."""
 UNTRACKED = -1
 AHEAD = 8  # rows
-NEVER = 2.0**62  # ticks
+NEVER = 2.0**62  # units
 
 Least = tuple[int, int]
-"""An item cannot win unless it has this many ticks of positives, or this many of negatives."""
+"""An item cannot win unless it has this many units of positives, or this many of negatives."""
 
 
 class Scratch(NamedTuple):
@@ -163,12 +163,8 @@ def absorb(
     """Move what another thread has counted into the total."""
     size, sums = tiers.starts[tier + 1] - tiers.starts[tier], total.sums
     for group in range(first_group, stop_group):
-        counts, touched, n_touched = (
-            total.counts[group],
-            total.touched[group],
-            sums[group, N_TOUCHED],
-        )
-        others = other.counts[group, :size]
+        counts, touched = total.counts[group], total.touched[group]
+        others, n_touched = other.counts[group, :size], sums[group, N_TOUCHED]
         for item in touched_items(others, other.touched[group], other.sums[group, N_TOUCHED]):
             if n_touched != UNTRACKED:
                 touched[n_touched] = item

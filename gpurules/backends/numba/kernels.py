@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core.cgutils import voidptr_t
+from numba.core.cgutils import unpack_tuple, voidptr_t
 from numba.extending import intrinsic
 
 from gpurules.backends import sampling
@@ -24,20 +24,42 @@ DENSE = 12  # rows of a word
 
 @cache
 def _sources_digest() -> str:
-    here = Path(__file__).parent
-    sources = sorted([*here.glob("*.py"), *here.parent.glob("*.py")])
+    backends = Path(__file__).parents[1]
+    sources = sorted(
+        p for own in ("", "numba", "reductions") for p in (backends / own).glob("*.py")
+    )
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, variant: str = "", **names: Any) -> Function:
+    """A ``variant`` of a function finds other things under some of its global ``names``."""
+    return cast(Function, cached(partial(numba.njit, nogil=True), function, variant, names))
+
+
+def cached(
+    jit: Callable[..., Any], function: Any, variant: str | None, names: dict[str, Any]
+) -> Any:
+    """The variant None is not kept on disk."""
     # Numba's cache watches only a kernel's own file, and after an update would silently keep the
     # old constants and callees of other files. It goes by name, so the name follows them all.
-    kernel = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
-    kernel.__qualname__ = f"{function.__name__}_{_sources_digest()}"
+    kernel = _with_globals(function, names)
+    kernel.__qualname__ = f"{function.__name__}{variant}_{_sources_digest()}"
     try:
-        return cast(Function, numba.njit(kernel, cache=True, nogil=True, error_model="numpy"))
+        return jit(cache=variant is not None, error_model="numpy")(kernel)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(Function, numba.njit(kernel, nogil=True, error_model="numpy"))
+        return jit(error_model="numpy")(kernel)
+
+
+def inlined(function: Any) -> Any:
+    """A plain Python formula, and the functions that it calls, for use in a kernel."""
+    called = {name: function.__globals__.get(name) for name in function.__code__.co_names}
+    names = {name: inlined(own) for name, own in called.items() if isinstance(own, FunctionType)}
+    return numba.njit(_with_globals(function, names), forceinline=True, error_model="numpy")
+
+
+def _with_globals(function: Any, names: dict[str, Any]) -> FunctionType:
+    scope = function.__globals__ | names if names else function.__globals__
+    return FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
 
 
 def _lowest_bit(context: Any, word: Any) -> Any:
@@ -63,7 +85,21 @@ def _prefetch(context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), generate
 
 
-lowest_bit, bit_count, prefetch = map(intrinsic, (_lowest_bit, _bit_count, _prefetch))
+def _call(context: Any, address: Any, arguments: Any) -> Any:
+    """Call a C function that returns nothing with a tuple, whose arrays become pointers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        values = [
+            context.make_array(own)(context, builder, x).data if hasattr(own, "ndim") else x
+            for own, x in zip(arguments, unpack_tuple(builder, args[1]), strict=True)
+        ]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+
+    return numba.void(address, arguments), generate
+
+
+lowest_bit, bit_count, prefetch, call = map(intrinsic, (_lowest_bit, _bit_count, _prefetch, _call))
 
 
 mix = compiled(sampling.mix)
@@ -126,22 +162,22 @@ def weigh(
 
 
 @compiled
-def keep_one_in_each_hand(mask: HostArray, seed: int, hand_size: int, before: int) -> None:
-    """`sampling.one_in_each_hand`, in place."""
+def stratified_sample(mask: HostArray, seed: int, one_in: int, before: int) -> None:
+    """`sampling.stratified_sample`, in place."""
 
-    def draw(hand: int) -> int:
-        hashed = np.int64(mix(np.uint64(hand + seed), MIXERS) >> np.uint64(32))
-        return int(hashed * hand_size >> 32)
+    def draw(stratum: int) -> int:
+        hashed = np.int64(mix(np.uint64(stratum + seed), MIXERS) >> np.uint64(32))
+        return int(hashed * one_in >> 32)
 
-    hand = before // hand_size
-    wanted, number = hand * hand_size + draw(hand), before
+    stratum = before // one_in
+    wanted, number = stratum * one_in + draw(stratum), before
     for word in range(len(mask)):
         rows, drawn = mask[word], np.uint64(0)
         stop = number + bit_count(rows)
         while wanted < stop:
             drawn |= np.uint64(wanted >= number) << np.uint64(wanted - number & 63)
-            hand += 1
-            wanted = hand * hand_size + draw(hand)
+            stratum += 1
+            wanted = stratum * one_in + draw(stratum)
         kept = np.uint64(0)
         while drawn:  # its bit k stands for the word's k-th row
             kept |= (rows & -rows) * (drawn & ONE)
@@ -150,15 +186,15 @@ def keep_one_in_each_hand(mask: HostArray, seed: int, hand_size: int, before: in
 
 
 @compiled
-def leaders(
-    offsets: HostArray, items: HostArray, cover: HostArray, places: HostArray, leads: HostArray
+def row_minima(
+    offsets: HostArray, items: HostArray, cover: HostArray, keys: HostArray, flags: HostArray
 ) -> None:
     for word in range(len(cover)):
         rows = cover[word]
         while rows:
             row = np.uint64(word * 64) + lowest_bit(rows)
             rows &= rows - ONE
-            lowest = len(places)
+            lowest = len(keys)
             for entry in range(offsets[row], offsets[row + ONE]):
-                lowest = min(lowest, places[items[entry]])
-            leads[lowest] = 1
+                lowest = min(lowest, keys[items[entry]])
+            flags[lowest] = 1

@@ -1,11 +1,12 @@
-"""`shortlist.shortlist` as compiled loops, which keep the best terms in a heap."""
+"""`MostUnbalanced` as compiled loops, which keep the best terms in a heap."""
 
-from gpurules.backends import scores, shortlist
+from gpurules.backends import scores
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
 from gpurules.backends.numba.counting import N_TOUCHED, NEVER, Least, Scratch, touched_items
 from gpurules.backends.numba.kernels import compiled
 from gpurules.backends.numba.tiers import Tiers
+from gpurules.backends.reductions import shortlist
 
 imbalance = compiled(shortlist.imbalance)
 
@@ -45,7 +46,7 @@ def choose(
     forms: HostArray,
     tiers: Tiers,
     tier: int,
-    tick: float,
+    unit: float,
     either_side: bool,
     smoothing: float,
     scratch: Scratch,
@@ -64,11 +65,11 @@ def choose(
             p, n = int(ps[at]), int(ns[at])
             ps[at] = ns[at] = 0
             # No merit exceeds the heavier side.
-            if max(p, n * either_side) * tick * ROOM >= merits[0] and (
+            if max(p, n * either_side) * unit * ROOM >= merits[0] and (
                 p > n or either_side * n > p
             ):
-                merit, item = imbalance(p * tick, n * tick, smoothing), int(item_at[at])
+                merit, item = imbalance(p * unit, n * unit, smoothing), int(item_at[at])
                 if is_worse(merits[0], lines[0, 0], merit, item) and forms[item] & scores.PRESENT:
                     sift(merits, lines, len(merits), merit, (item, p, n))
-    least = int(max(merits[0], 0.0) / tick / ROOM)
+    least = int(max(merits[0], 0.0) / unit / ROOM)
     return least, least if either_side else int(NEVER)

@@ -1,4 +1,4 @@
-"""`splits.Splitter.best` as compiled loops, which visit only the counts that are not zero."""
+"""`GainRatioSplit` as compiled loops, which visit only the counts that are not zero."""
 
 import math
 
@@ -9,7 +9,7 @@ from gpurules.backends.layout import NONE
 from gpurules.backends.numba.choice import ln
 from gpurules.backends.numba.counting import N_TOUCHED, TOTAL, touched_items
 from gpurules.backends.numba.kernels import compiled
-from gpurules.backends.splits import GAIN_GRID, GAIN_SLACK, MOST_ROWS_A_SIDE
+from gpurules.backends.reductions.splits import GAIN_GRID, GAIN_SLACK, MOST_ROWS_A_SIDE
 
 Entropy = tuple[HostArray, float]
 """A `Splitter`'s table of x ln x, which may be empty, and its scale."""
@@ -21,11 +21,11 @@ ITEM, FOLLOWING, GAIN, SPLIT_INFORMATION, ORDINARY = range(5)
 
 
 @compiled
-def x_ln_x(entropy: Entropy, ticks: int) -> int:
+def x_ln_x(entropy: Entropy, units: int) -> int:
     table, scale = entropy
     if len(table):
-        return int(table[ticks])
-    x = float(max(ticks, 1))
+        return int(table[units])
+    x = float(max(units, 1))
     return int(x * ln(x) * scale)
 
 
@@ -57,7 +57,7 @@ def split_at_best_cut(
     counts: HostArray,
     totals: HostArray,
     run: HostArray,
-    tick: float,
+    unit: float,
     min_weight: float,
     base: int,
 ) -> tuple[Score, int]:
@@ -74,7 +74,7 @@ def split_at_best_cut(
         order += x_ln_x(entropy, upper[group])
     below, known = 0, totals.sum() - missing
     divisor = float(known + missing) * entropy[1]
-    least = max(min(known * tick * 0.1 / len(counts), MOST_ROWS_A_SIDE), min_weight)
+    least = max(min(known * unit * 0.1 / len(counts), MOST_ROWS_A_SIDE), min_weight)
     cut, following, best_spread, best_order = NONE, NONE, 0, 0
     highest, n_cuts = -math.inf, 0
     for item in range(start, stop):
@@ -91,7 +91,7 @@ def split_at_best_cut(
             continue
         if cut != NONE and following == NONE:
             following = item
-        if min(below, known - below) * tick >= least:
+        if min(below, known - below) * unit >= least:
             n_cuts += 1
             spread = (
                 x_ln_x(entropy, below) + x_ln_x(entropy, known - below) + x_ln_x(entropy, missing)
@@ -106,7 +106,7 @@ def split_at_best_cut(
 def best_split(
     entropy: Entropy,
     runs: HostArray,
-    tick: float,
+    unit: float,
     min_weight: float,
     many_values: float,
     counts: HostArray,
@@ -117,7 +117,7 @@ def best_split(
     splits: HostArray,
     result: HostArray,
 ) -> None:
-    """Fill in one job's result from what `count_groups` left, and leave ``counts`` all zero.
+    """Fill in one job's result from what `count` left, and leave ``counts`` all zero.
 
     ``by_term`` is all zero, and is left so. ``terms`` and ``splits`` have a line an item to spare.
     """
@@ -128,14 +128,11 @@ def best_split(
         order_before += x_ln_x(entropy, totals[group])
     divisor = float(max(total, 1)) * entropy[1]
 
-    def record(size: int, score: Score, price: float, ordinary: bool) -> int:
+    def record(size: int, score: Score, penalty: float, ordinary: bool) -> int:
         item, following, spread, order = score
-        splits[size, ITEM], splits[size, FOLLOWING], splits[size, ORDINARY] = (
-            item,
-            following,
-            ordinary,
-        )
-        splits[size, GAIN] = float(whole - spread + order - order_before) / divisor - price
+        splits[size, ITEM], splits[size, FOLLOWING] = item, following
+        splits[size, ORDINARY] = ordinary
+        splits[size, GAIN] = float(whole - spread + order - order_before) / divisor - penalty
         splits[size, SPLIT_INFORMATION] = float(whole - spread) / divisor
         return size + (item != NONE)
 
@@ -144,12 +141,12 @@ def best_split(
         start, stop, ordered, _ = run
         if ordered:
             base = whole - order_before
-            score, n_cuts = split_at_best_cut(entropy, counts, totals, run, tick, min_weight, base)
-            price = ln(float(max(n_cuts, 1))) / (max(total, 1) * tick)
-            if record(size, score, price, True) > size and splits[size, GAIN] > 0:
+            score, n_cuts = split_at_best_cut(entropy, counts, totals, run, unit, min_weight, base)
+            penalty = ln(float(max(n_cuts, 1))) / (max(total, 1) * unit)
+            if record(size, score, penalty, True) > size and splits[size, GAIN] > 0:
                 size += 1
         else:
-            score = split_by_values(entropy, counts, start, stop, min_weight / tick)
+            score = split_by_values(entropy, counts, start, stop, min_weight / unit)
             size = record(size, score, 0.0, stop - start < many_values)
         for group in range(len(counts)):
             for item in range(start, stop):
@@ -169,7 +166,7 @@ def best_split(
     for item in terms[:n_terms]:
         having, order = by_term[item, 0], by_term[item, 1] + order_before
         by_term[item, 0] = by_term[item, 1] = 0
-        if min(having, total - having) * tick >= min_weight:
+        if min(having, total - having) * unit >= min_weight:
             spread = x_ln_x(entropy, having) + x_ln_x(entropy, total - having)
             size = record(size, (item, NONE, spread, order), 0.0, many_values > 0)
     result[0], result[1] = highest_gain_ratio(splits[:size])

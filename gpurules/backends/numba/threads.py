@@ -19,7 +19,7 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, int(cpu_count()) + 1 + (n_jobs or -1))
 
 
-class Threads:
+class ThreadPool:
     def __init__(self, n_jobs: int | None) -> None:
         self.most = thread_count(n_jobs)
         self._pool = ThreadPoolExecutor(self.most)
@@ -27,7 +27,7 @@ class Threads:
     def close(self) -> None:
         self._pool.shutdown()
 
-    def worth(self, n_entries: float) -> int:
+    def count_for(self, n_entries: float) -> int:
         """How many threads pay for themselves on work as long as counting so many entries."""
         return max(1, min(self.most, int(n_entries / ENTRIES_A_THREAD)))
 

@@ -13,7 +13,7 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
 from gpurules.backends.matrix import ItemMatrix
 from gpurules.backends.numba.kernels import compiled
-from gpurules.backends.numba.threads import Threads, even_bounds
+from gpurules.backends.numba.threads import ThreadPool, even_bounds
 
 FIRST_TIER_ITEMS = 2048  # at least, where there are so many
 UNTIERED_ITEMS = 8192
@@ -45,7 +45,7 @@ def whole(matrix: ItemMatrix) -> Tiers:
     return Tiers(offsets, np.zeros(0, np.uint16), entries, starts, items, np.array([matrix.n_rows]))
 
 
-def tiered(matrix: ItemMatrix, threads: Threads) -> tuple[Tiers, HostArray]:
+def tiered(matrix: ItemMatrix, threads: ThreadPool) -> tuple[Tiers, HostArray]:
     """The tiers, and each item's position, which is NONE if no row has it."""
     n_terms = matrix.n_items - sum(run.stop - run.start for run in matrix.runs)
     if n_terms <= UNTIERED_ITEMS:
@@ -83,9 +83,9 @@ def tiered(matrix: ItemMatrix, threads: Threads) -> tuple[Tiers, HostArray]:
     return tiers, position_of
 
 
-def share_count(threads: Threads, n_entries: int, n_items: int) -> int:
+def share_count(threads: ThreadPool, n_entries: int, n_items: int) -> int:
     """Each share of the rows needs a number an item, which must stay small beside the entries."""
-    return min(threads.worth(n_entries), 1 + n_entries // (4 * n_items + 1))
+    return min(threads.count_for(n_entries), 1 + n_entries // (4 * n_items + 1))
 
 
 @compiled

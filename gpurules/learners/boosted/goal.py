@@ -10,10 +10,10 @@ from typing import ClassVar, NamedTuple
 from gpurules.backends import scores
 from gpurules.backends.engine import Engine
 from gpurules.backends.logarithm import ln
+from gpurules.backends.losses import POINT
 from gpurules.backends.requests import Best, Weigh
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
-from gpurules.backends.votes import POINT
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.covering.growing import forms_of
 from gpurules.learners.implied import without_implied

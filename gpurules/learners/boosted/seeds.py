@@ -3,8 +3,8 @@
 import heapq
 from typing import TypeAlias
 
+from gpurules.backends.reductions.shortlist import Listing
 from gpurules.backends.requests import Shortlist
-from gpurules.backends.shortlist import Listing
 from gpurules.learners.boosted.goal import NOTHING, Goal, Proposal
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conditions

@@ -11,10 +11,10 @@ from itertools import groupby, zip_longest
 from operator import and_
 
 from gpurules.backends.logarithm import ln
-from gpurules.backends.requests import Margins, residuals_of
+from gpurules.backends.losses import LOGISTIC, LONGEST_LEAD, POINT, SOFTMAX
+from gpurules.backends.requests import Margins, gradients_of
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import laplace
-from gpurules.backends.votes import LONGEST_LEAD, POINT
 from gpurules.learners.boosted.goal import Goal, Proposal
 from gpurules.learners.boosted.precision import Cut, loosest_cut
 from gpurules.learners.boosted.rounds import Budget, in_rounds
@@ -71,12 +71,14 @@ class VotingLearner:
             self.goals.append(self.goal(label, rows, p, n))
             against = n if task.multi_label else heaviest
             self.start.append(round(ln((p + 0.5) / (against + 0.5)) / POINT + task.multi_label / 2))
-        engine.start_votes(self.start, task.multi_label)
+        engine.start_scores(LOGISTIC if task.multi_label else SOFTMAX, self.start)
         if task.given:
             voting = [
                 (r.label, max(r.points, -DECISIVE), r.rows) for r in task.given if not r.decides
             ]
-            engine.award(voting + [(k, DECISIVE, rows) for k, rows in enumerate(task.decided)])
+            engine.update_scores(
+                voting + [(k, DECISIVE, rows) for k, rows in enumerate(task.decided)]
+            )
             yield from self.centre()
 
     def goal(self, label: int, rows: Rows, p: float, n: float) -> Goal:
@@ -86,7 +88,7 @@ class VotingLearner:
         signs = (1, -1) if may_oppose else (1,)
         share = laplace(p, n)
         smoothing = IMAGINED_ROWS * share * (1 - share)
-        counting = (residuals_of(label), smoothing, p * (1 - share))
+        counting = (gradients_of(label), smoothing, p * (1 - share))
         settings = (engine, task.steering, label, rows, (p, n), *counting, signs, self.strong)
         if engine.runs or engine.n_items <= N_LISTED:
             return Goal(*settings)
@@ -112,7 +114,9 @@ class VotingLearner:
                 self.points[label, rule] = self.points.get((label, rule), 0) + points
             else:
                 self.start[label] += points
-        self.engine.award([(k, points, self.engine.cover(r)) for k, r, points in steps if points])
+        self.engine.update_scores(
+            [(k, points, self.engine.cover(r)) for k, r, points in steps if points]
+        )
 
     def centre(self) -> Search[None]:
         """Move the start to where rules have left the rest, or junk rules would do it instead."""

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.requests import Weigh, residuals_of
+from gpurules.backends.losses import POINT, SOFTMAX
+from gpurules.backends.requests import Weigh, gradients_of
 from gpurules.backends.rows import Rows
-from gpurules.backends.votes import POINT
 from gpurules.learners.counting import RULES_A_STEP
 from gpurules.learners.search import Search
 from gpurules.learners.theory import ItemRule
@@ -49,21 +49,21 @@ def calibrate(
 
 
 class _Votes:
-    """The engine's tally of points, in which the starts are rules that cover every row."""
+    """The engine's scores, in which the starts are rules that cover every row."""
 
     def __init__(self, engine: Engine, rules: Sequence[ItemRule]) -> None:
         self.engine = engine
         self.starts = [ItemRule((), label, 0, 0) for label in range(len(engine.classes))]
         self.rules = rules
         self.given = [0] * (len(self.starts) + len(rules))
-        engine.start_votes([0] * len(self.starts), multi_label=False)
+        engine.start_scores(SOFTMAX, [0] * len(self.starts))
 
     def set(self, scale: float, start: Sequence[float]) -> list[float]:
         """Returns the starts as they were rounded."""
         log_odds = [*(own - max(start) for own in start), *(r.points * scale for r in self.rules)]
         wanted = [round(own / POINT) for own in log_odds]
         changes = zip([*self.starts, *self.rules], wanted, self.given, strict=True)
-        self.engine.award(
+        self.engine.update_scores(
             [(r.label, new - old, self._rows(r)) for r, new, old in changes if new != old]
         )
         self.given = wanted
@@ -74,7 +74,7 @@ class _Votes:
         classes, found = self.engine.classes, []
         for first in range(0, len(rules), RULES_A_STEP):
             replies = yield [
-                Weigh([self._rows(r)], (classes[r.label], ~classes[r.label]), residuals_of(r.label))
+                Weigh([self._rows(r)], (classes[r.label], ~classes[r.label]), gradients_of(r.label))
                 for r in rules[first : first + RULES_A_STEP]
             ]
             found += [too_low - too_high for ((too_low, too_high),) in replies]

@@ -7,9 +7,9 @@ from statistics import NormalDist
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.reductions.splits import SplitRules
 from gpurules.backends.requests import BestSplit
 from gpurules.backends.rows import Rows
-from gpurules.backends.splits import SplitRules
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conditions

@@ -1,6 +1,6 @@
-// From counts to each job's best conditions, as in choice.py. A job has two lines: its
+// From counts to each job's best conditions, as in conditions.py. A job has two lines: its
 // positives, then its negatives. A *contest* is one job under one heuristic; several warps
-// share it, `choose` leaves the best of each warp, and `settle` takes the best of those.
+// share it, `choose` leaves the best of each warp, and `finish` takes the best of those.
 
 struct Counts {
   i64 p, n;
@@ -16,7 +16,7 @@ struct Candidate {
 
 // Codes are made of items, not positions, so a tie goes to the lowest column.
 __device__ inline bool beats(double value, i64 code, const Candidate& other) {
-  if (code == NO_CONDITION || other.code == NO_CONDITION) return code != NO_CONDITION;
+  if (code == NONE || other.code == NONE) return code != NONE;
   return value > other.value || (value == other.value && code < other.code);
 }
 
@@ -58,7 +58,7 @@ struct Contest {
   const int* missing_item;
   const u8* forms;
   Heuristic heuristic;
-  double tick;
+  double unit;
   Counts total;
   Candidate best;
 
@@ -73,9 +73,9 @@ struct Contest {
   }
 
   __device__ void offer(int form, i64 code, Counts kept) {
-    double p = kept.p * tick, n = kept.n * tick;
+    double p = kept.p * unit, n = kept.n * unit;
     if (!(form & (int)heuristic.forms) || kept.p <= 0 || p < heuristic.min_p) return;
-    Score result = score(heuristic, p, n, total.p * tick, total.n * tick);
+    Score result = score(heuristic, p, n, total.p * unit, total.n * unit);
     if (result.admitted && beats(result.value, code, best)) best = {result.value, code, kept};
   }
 
@@ -103,19 +103,19 @@ struct Contest {
 };
 
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
-choose(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, int team,
+choose(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, int subwarp,
        const i64* counts, int n_items, i64 n_jobs, int n_heuristics, int warps_a_contest,
        Candidate* finalists, const int* item_at, const int* position_of, const u8* forms,
        const int* missing_item, const int* bin_runs, int n_runs, const Heuristic* heuristics,
-       double tick) {
+       double unit) {
   i64 number = warp_number() / warps_a_contest, job = number / n_heuristics;
   int warp = warp_number() % warps_a_contest;
   if (job >= n_jobs) return;
   Counts total = {sizes[2 * job].weight, sizes[2 * job + 1].weight};
   Contest contest = {counts + 2 * job * n_items, n_items, position_of, missing_item, forms,
-                     heuristics[number], tick, total, {0, NO_CONDITION, {0, 0}}};
+                     heuristics[number], unit, total, {0, NONE, {0, 0}}};
 
-  Crew crew = {32 * warp + lane(), 32 * warps_a_contest, team};
+  Crew crew = {32 * warp + lane(), 32 * warps_a_contest, subwarp};
   for_each_touched(entries, pieces, capacity, sizes, job, n_items, crew, [&](i64 position) {
     Counts own = contest.at(position);
     if (own.p | own.n) contest.offer_item(item_at[position], own);
@@ -126,15 +126,15 @@ choose(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes,
   if (holds_best(contest.best)) finalists[warp_number()] = contest.best;
 }
 
-// Write the results of `ArrayBackend.best`, and leave `counts` all zero for the next batch.
-extern "C" __global__ void settle(const int* entries, const Piece* pieces, i64 capacity,
-                                  const Size* sizes, int team, i64* counts, int n_items,
+// Write the results of `BestConditions`, and leave `counts` all zero for the next batch.
+extern "C" __global__ void finish(const int* entries, const Piece* pieces, i64 capacity,
+                                  const Size* sizes, int subwarp, i64* counts, int n_items,
                                   i64 n_jobs, int n_heuristics, int warps_a_contest,
                                   const Candidate* finalists, i64* results) {
   int warps_a_job = n_heuristics * warps_a_contest, warp = warp_number() % warps_a_job;
   i64 job = warp_number() / warps_a_job;
   if (job >= n_jobs) return;
-  Crew crew = {32 * warp + lane(), 32 * warps_a_job, team};
+  Crew crew = {32 * warp + lane(), 32 * warps_a_job, subwarp};
   for_each_touched(entries, pieces, capacity, sizes, job, n_items, crew, [&](i64 position) {
     counts[2 * job * n_items + position] = 0;
     counts[(2 * job + 1) * n_items + position] = 0;
@@ -144,7 +144,7 @@ extern "C" __global__ void settle(const int* entries, const Piece* pieces, i64 c
   if (crew.member < 2) result[crew.member] = sizes[2 * job + crew.member].weight;
   if (warp >= n_heuristics) return;
   const Candidate* own = finalists + (job * n_heuristics + warp) * warps_a_contest;
-  Candidate best = {0, NO_CONDITION, {0, 0}};
+  Candidate best = {0, NONE, {0, 0}};
   for (int k = lane(); k < warps_a_contest; k += 32) {
     if (beats(own[k].value, own[k].code, best)) best = own[k];
   }

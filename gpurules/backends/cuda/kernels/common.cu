@@ -1,4 +1,4 @@
-// What all kernels share. cuda_source.py joins these files into one source, after the constants
+// What all kernels share. source.py joins these files into one source, after the constants
 // that they have in common with Python. NVRTC has no standard headers, so nothing is included.
 //
 // Launches are 1-D, blocks are whole warps, and anything that can pass 2^31 is an i64.

@@ -48,19 +48,19 @@ extern "C" __global__ void gather(const u64* masks, i64 n_words, const int* tabl
   });
 }
 
-// The threads that work on one line. A *team* of neighbouring lanes reads a piece together: a
-// whole warp where rows are long, and a few lanes in a narrow table.
+// The threads that work on one line. A *subwarp* of neighbouring lanes reads a piece together:
+// a whole warp where rows are long, and a few lanes in a narrow table.
 struct Crew {
-  int member, size, team;
+  int member, size, subwarp;
 };
 
 template <class Visit>
 __device__ inline void for_each_entry(const int* entries, const Piece* pieces, i64 n_pieces,
                                       Crew crew, Visit visit) {
-  int first = crew.member % crew.team, n_teams = crew.size / crew.team;
-  for (i64 k = crew.member / crew.team; k < n_pieces; k += n_teams) {
+  int first = crew.member % crew.subwarp, n_subwarps = crew.size / crew.subwarp;
+  for (i64 k = crew.member / crew.subwarp; k < n_pieces; k += n_subwarps) {
     Piece piece = pieces[k];
-    for (int entry = first; entry < piece.length; entry += crew.team) {
+    for (int entry = first; entry < piece.length; entry += crew.subwarp) {
       visit(entries[piece.start + entry], piece.weight);
     }
   }
@@ -93,7 +93,7 @@ __device__ inline Share own_share(const Size* sizes, i64 n_lines) {
 
 // Add the weight of every entry to `counts[line, position]`.
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE, RESIDENT_BLOCKS)
-count(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, int team,
+count(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, int subwarp,
       i64* counts, int n_items, i64 n_lines) {
   __shared__ unsigned hot[HOT_ITEMS];
   Share share = own_share(sizes, n_lines);
@@ -103,7 +103,8 @@ count(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, 
   // A small share does not pay for clearing and reading all the hot counters.
   int n_hot = least(least(n_items, HOT_ITEMS), sizes[share.line].entries / share.n_blocks / 2);
   clear_hot(hot, n_hot);
-  Crew crew = {int(share.block * blockDim.x + threadIdx.x), int(share.n_blocks * blockDim.x), team};
+  int member = share.block * blockDim.x + threadIdx.x;
+  Crew crew = {member, int(share.n_blocks * blockDim.x), subwarp};
   for_each_entry(entries, pieces + share.line * capacity, sizes[share.line].pieces, crew,
                  [&](int position, unsigned weight) {
     if (position >= n_hot) {

@@ -1,4 +1,4 @@
-// Masks of rows: making them, and the operations that need nothing else. See jobs.py.
+// Masks of rows: making them, and the operations that need nothing else. See contract.py.
 
 // One word of a conjunction of literals.
 __device__ inline u64 conjunction(const u64* masks, i64 n_words, i64 word, const int* literals,
@@ -87,22 +87,22 @@ extern "C" __global__ void weigh(const u64* masks, i64 n_words, const int* table
   });
 }
 
-// Flag the lowest place of each row of a mask. A warp takes a word, and its rows one by one.
-// `places` goes by position.
-extern "C" __global__ void leaders(const u64* masks, i64 n_words, int literal, const i64* offsets,
-                                   const int* entries, const int* places, int n_items,
-                                   u8* leads) {
+// Flag the lowest key of each row of a mask. A warp takes a word, and its rows one by one.
+// `keys` goes by position.
+extern "C" __global__ void row_minima(const u64* masks, i64 n_words, int literal,
+                                      const i64* offsets, const int* entries, const int* keys,
+                                      int n_items, u8* flags) {
   for (i64 word = warp_number(); word < n_words; word += warp_count()) {
     for (u64 bits = conjunction(masks, n_words, word, &literal, 1); bits; bits &= bits - 1) {
       i64 row = 64 * word + lowest_bit(bits), stop = offsets[row + 1];
       int lowest = n_items;
       for (i64 entry = offsets[row] + lane(); entry < stop; entry += 32) {
-        lowest = least(lowest, places[entries[entry]]);
+        lowest = least(lowest, keys[entries[entry]]);
       }
       for (int distance = 16; distance; distance /= 2) {
         lowest = least(lowest, __shfl_xor_sync(ALL_LANES, lowest, distance));
       }
-      if (lane() == 0) leads[lowest] = 1;
+      if (lane() == 0) flags[lowest] = 1;
     }
   }
 }

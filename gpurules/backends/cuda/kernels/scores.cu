@@ -22,26 +22,10 @@ __device__ inline double ln(double x) {
   return (double)exponent * LN2 + 2.0 * s * atanh_over_s;
 }
 
-__device__ inline double laplace(double p, double n, const Heuristic& heuristic) {
-  return (p + heuristic.prior_p) / (p + n + heuristic.prior_total);
-}
-
-__device__ inline double chi_square(double p, double n, double total_p, double total_n) {
-  double total = total_p + total_n;
-  double d = p * total_n - n * total_p;
-  double divisor = (p + n) * (total - p - n) * total_p * total_n;
-  return total * d * fabs(d) / (divisor + 1e-300);
-}
-
+// KINDS has a case for each record in scores.py. The host refuses any other kind.
 __device__ inline Score score(const Heuristic& heuristic, double p, double n, double total_p,
                               double total_n) {
-  int kind = heuristic.kind;
-  if (kind == UNIQUE_POSITIVE) return {p, n == 0};
-  if (kind == UNIQUE_NEGATIVE) return {total_n - n, p == total_p && n < total_n};
-  if (kind == OVERLAP) return {p - n, n > 0 && (p < total_p || n < total_n)};
-  if (kind == CHI_SQUARE) return {chi_square(p, n, total_p, total_n), true};
-  if (kind == LAPLACE) return {laplace(p, n, heuristic), true};
-  double improvement = laplace(p, n, heuristic) / laplace(total_p, total_n, heuristic);
-  if (improvement > 1) return {p * ln(improvement), true};
+  double prior_p = heuristic.prior_p, prior_total = heuristic.prior_total;
+  switch ((int)heuristic.kind) { KINDS }
   return {0, false};
 }

@@ -1,13 +1,13 @@
-"""Residuals, margins and shortlists, on every backend, against plain NumPy on dense arrays."""
+"""Gradients, margins and shortlists, on every backend, against plain NumPy on dense arrays."""
 
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
+from gpurules.backends.losses import CERTAIN, LOGISTIC, LONGEST_LEAD, POINT, SOFTMAX
 from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.requests import OWN_WEIGHTS, Margins, Shortlist, residuals_of
-from gpurules.backends.shortlist import Listing
-from gpurules.backends.votes import CERTAIN, LONGEST_LEAD, POINT
+from gpurules.backends.reductions.shortlist import Listing
+from gpurules.backends.requests import OWN_WEIGHTS, Margins, Shortlist, gradients_of
 from tests.backends.problems import random_problem
 from tests.every_backend import engine_on, every_backend
 
@@ -15,42 +15,42 @@ each_problem = pytest.mark.parametrize("seed", range(12))
 
 
 def cast_votes(engine, problem, seed, multi_label):
-    """Random awards. Returns the points and the truth, both ``[classes, rows]``."""
+    """Random updates. Returns the points and the truth, both ``[classes, rows]``."""
     rng, dense, n_classes = np.random.default_rng(seed), problem.dense(), problem.labels.n_classes
     start = rng.integers(-9, 9, n_classes)
     points = np.repeat(start[:, None], len(dense), axis=1)
-    engine.start_votes(start.tolist(), multi_label)
+    engine.start_scores(LOGISTIC if multi_label else SOFTMAX, start.tolist())
     plain = [
         i for i in range(dense.shape[1]) if not (engine.run_of(i) and engine.run_of(i).ordered)
     ]
     for _ in range(3 if plain else 0):
-        awards = []
+        updates = []
         for item in rng.choice(plain, 3).tolist():
             label, amount = int(rng.integers(n_classes)), int(rng.choice([-200, -3, 1, 5, 200]))
-            awards.append((label, amount, engine.where(ItemCondition(item))))
+            updates.append((label, amount, engine.where(ItemCondition(item))))
             points[label] += amount * dense[:, item]
-        engine.award(awards)
+        engine.update_scores(updates)
     return points, problem.labels.classes == np.arange(n_classes)[:, None]
 
 
-def residuals(backend, problem, seed, multi_label):
+def gradients(backend, problem, seed, multi_label):
     with engine_on(backend, problem) as engine:
         points, truth = cast_votes(engine, problem, seed, multi_label)
         held = engine.backend.device.download(engine.backend.weights)[1:].astype(np.int64)
-        return held << engine.backend.residual_shift, points, truth
+        return held << engine.backend.shift, points, truth
 
 
 @every_backend
 @each_problem
 @pytest.mark.parametrize("multi_label", [False, True])
-def test_residuals_follow_the_points(backend, seed, multi_label):
+def test_gradients_follow_the_points(backend, seed, multi_label):
     problem = random_problem(seed)
-    held, points, truth = residuals(backend, problem, seed, multi_label)
+    held, points, truth = gradients(backend, problem, seed, multi_label)
     chance = expit((points - 0.5) * POINT) if multi_label else softmax(points * POINT, axis=0)
     ticks = problem.weights.ticks.astype(float)
     slack = ticks + (ticks.max() >= 2**7) * 2**24  # rounding, and the bits that large weights drop
     assert (np.abs(held - np.abs(truth - chance) * CERTAIN * ticks) <= slack).all()
-    assert (held == residuals("numpy", problem, seed, multi_label)[0]).all()
+    assert (held == gradients("numpy", problem, seed, multi_label)[0]).all()
 
 
 @every_backend
@@ -94,13 +94,13 @@ def test_a_shortlist_has_the_most_unbalanced_items(backend, seed, listing):
 
 
 @every_backend
-def test_residuals_and_own_weights_can_share_a_step(backend):
+def test_gradients_and_own_weights_can_share_a_step(backend):
     problem = random_problem(3)
     with engine_on(backend, problem) as engine:
         cast_votes(engine, problem, 3, multi_label=True)
         requests = [
             Shortlist(engine.all_rows, engine.classes[0], weights, 1.0, Listing(4, True))
-            for weights in (OWN_WEIGHTS, residuals_of(0))
+            for weights in (OWN_WEIGHTS, gradients_of(0))
         ]
         together = engine.answer(requests)
         assert together == [engine.answer([request])[0] for request in requests]

@@ -1,50 +1,59 @@
-"""From per-item class counts to the column or term that 1R chooses: the array-API definition.
+"""The column or term that gets most rows right on its own, as 1R judges it.
 
 All numeric columns are scanned side by side. No shape depends on the data.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from gpurules.backends.contract import Histogram
 from gpurules.backends.device import Array
-from gpurules.backends.jobs import Tally
-from gpurules.backends.layout import NONE
+from gpurules.backends.layout import NONE, Layout
 from gpurules.backends.matrix import Run
-from gpurules.backends.splits import Splitter
+from gpurules.backends.reductions.splits import Splitter
 
 MANY_VALUES = 10
 
 
-def best_column(
-    splitter: Splitter, runs: tuple[Run, ...], tally: Tally, min_bucket: float, tick: float
-) -> Array:
-    """See `ArrayBackend.tabulate`."""
-    device, xp = splitter.device, splitter.xp
-    n_lines = max((run.stop - run.start for run in runs), default=1)
-    if tally.item.shape[0] == 0:
-        return device.full((n_lines, 1 + tally.counts.shape[1]), NONE, xp.int64)
-    counts = tally.padded_counts(device)
-    if ordered := [run for run in runs if run.ordered]:
-        bins = _bins_by_position(ordered, splitter.n_items)
-        at = xp.reshape(tally.places(device, device.upload(bins.reshape(-1))), bins.shape)
-        counts = _in_buckets(splitter, counts, at, min_bucket / tick)
+class BestColumn(NamedTuple):
+    """For one job, whose groups are the classes: lines of an item, or NONE, and its counts."""
 
-    own, column = counts[:-1, :], splitter.column[tally.item]
-    right = xp.where(
-        splitter.n_categories[tally.item] >= MANY_VALUES,
-        _right_if_left_out(xp, own, tally.totals, max(round(1 / tick), 1)),
-        xp.max(own, axis=1),
-    )
-    right += xp.where(splitter.in_run[tally.item], 0, xp.max(tally.totals - own, axis=1))
-    scores = device.zeros(splitter.n_items, xp.int64)
-    size = xp.sum(own, axis=1)
-    usable = (size > 0) & (size < xp.sum(tally.totals))
-    device.scatter_add(scores, column, right)
-    best = xp.argmax(xp.where(usable, scores[column], -1), keepdims=True)
+    splitter: Splitter
+    min_bucket: float
 
-    wanted = xp.minimum(column[best] + device.arange(n_lines), splitter.n_items - 1)
-    found = xp.take(counts, tally.places(device, wanted), axis=0)
-    belongs = usable[best] & (splitter.column[wanted] == column[best]) & (xp.sum(found, axis=1) > 0)
-    return xp.concat([xp.where(belongs, wanted, NONE)[:, None], found], axis=1)
+    def __call__(self, layout: Layout, histogram: Histogram, jobs: slice) -> Array:
+        splitter, device, xp = self.splitter, layout.device, layout.device.xp
+        n_lines = max((run.stop - run.start for run in layout.runs), default=1)
+        if histogram.item.shape[0] == 0:
+            return device.full((n_lines, 1 + histogram.counts.shape[1]), NONE, xp.int64)
+        counts = histogram.padded_counts(device)
+        if ordered := [run for run in layout.runs if run.ordered]:
+            bins = _bins_by_position(ordered, layout.n_items)
+            at = xp.reshape(histogram.places(device, device.upload(bins.reshape(-1))), bins.shape)
+            counts = _in_buckets(splitter, counts, at, self.min_bucket / splitter.unit)
+
+        own, column = counts[:-1, :], splitter.column[histogram.item]
+        right = xp.where(
+            splitter.n_categories[histogram.item] >= MANY_VALUES,
+            _right_if_left_out(xp, own, histogram.totals, max(round(1 / splitter.unit), 1)),
+            xp.max(own, axis=1),
+        )
+        right += xp.where(
+            splitter.in_run[histogram.item], 0, xp.max(histogram.totals - own, axis=1)
+        )
+        scores = device.zeros(layout.n_items, xp.int64)
+        size = xp.sum(own, axis=1)
+        usable = (size > 0) & (size < xp.sum(histogram.totals))
+        device.scatter_add(scores, column, right)
+        best = xp.argmax(xp.where(usable, scores[column], -1), keepdims=True)
+
+        wanted = xp.minimum(column[best] + device.arange(n_lines), layout.n_items - 1)
+        found = xp.take(counts, histogram.places(device, wanted), axis=0)
+        belongs = (
+            usable[best] & (splitter.column[wanted] == column[best]) & (xp.sum(found, axis=1) > 0)
+        )
+        return xp.concat([xp.where(belongs, wanted, NONE)[:, None], found], axis=1)
 
 
 def _bins_by_position(runs: list[Run], filler: int) -> Array:

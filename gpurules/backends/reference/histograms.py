@@ -1,4 +1,4 @@
-"""From rows to per-item counts: the array-API definition of counting."""
+"""From rows to histograms."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ class Members(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tallier:
+class HistogramBuilder:
     device: Device
     offsets: Array
     items: Array

@@ -1,4 +1,4 @@
-"""From per-item class counts to the best split of a tree's node: the array-API definition.
+"""C4.5's split of each job, whose groups are the classes.
 
 A term splits rows two ways, a numeric column at one cut, and any other column by its values.
 Rows with a missing value form a branch of their own. No shape here depends on the data, so none
@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurules.backends.contract import Histogram
 from gpurules.backends.device import Array
-from gpurules.backends.jobs import Tally
-from gpurules.backends.layout import NONE
+from gpurules.backends.layout import NONE, Layout
 from gpurules.backends.logarithm import LN2
-from gpurules.backends.matrix import Run
-from gpurules.backends.reference.choice import Chooser
+from gpurules.backends.losses import FixedPoint
+from gpurules.backends.reductions.conditions import sides, weight
 
 LARGEST_TABLE = 2**20
 GAIN_GRID = 2.0**32  # gains are rounded to this, so that their sum does not depend on its order
@@ -32,73 +32,70 @@ class SplitRules(NamedTuple):
 
 
 class Splitter:
-    def __init__(
-        self, chooser: Chooser, n_items: int, runs: tuple[Run, ...], total: int, tick: float
-    ) -> None:
-        self.chooser, self.device, self.n_items = chooser, chooser.device, n_items
-        self.xp, self.weight = self.device.xp, partial(chooser.weight, tick=tick)
+    """The tables of one fit."""
+
+    def __init__(self, layout: Layout, fixed_point: FixedPoint) -> None:
+        self.layout, self.device, self.xp = layout, layout.device, layout.device.xp
+        n_items, (self.unit, total, _) = layout.n_items, fixed_point
+        self.weight = partial(weight, self.xp, unit=self.unit)
         column = np.arange(n_items, dtype=np.int64)
         n_categories = np.zeros(n_items, np.int32)
         in_run = np.zeros(n_items, bool)
-        for run in runs:
+        for run in layout.runs:
             column[run.start : run.stop], in_run[run.start : run.stop] = run.start, True
             n_categories[run.start : run.stop] = 0 if run.ordered else run.stop - run.start
-        self.column, self.n_categories = (
-            self.device.upload(column),
-            self.device.upload(n_categories),
-        )
-        self.in_run = self.device.upload(in_run)
+        self.column, self.in_run = self.device.upload(column), self.device.upload(in_run)
+        self.n_categories = self.device.upload(n_categories)
         # Entropies are fixed-point integers, which add up the same in any order.
         self.scale = 2.0 ** (55 - total.bit_length())
         self.table = self._x_ln_x(self.device.arange(total + 1 if total < LARGEST_TABLE else 0))
 
-    def best(self, tally: Tally, rules: SplitRules) -> Array:
-        """See `ArrayBackend.best_split`."""
-        xp, n_jobs = self.xp, tally.totals.shape[0]
-        if tally.item.shape[0] == 0:
+    def best(self, histogram: Histogram, rules: SplitRules) -> Array:
+        xp, (job, item, counts, totals) = self.xp, histogram
+        n_jobs = totals.shape[0]
+        if item.shape[0] == 0:
             return self.device.full((n_jobs, 2), NONE, xp.int64)
-        usable, gain, split_information = self._score_columns(tally, rules)
+        usable, gain, split_information = self._score_columns(histogram, rules)
 
         # C4.5's rule: the best gain ratio, among columns with at least the average gain.
-        ordinary = usable & (
-            xp.astype(self.n_categories[tally.item], xp.float64) < rules.many_values
-        )
-        none_ordinary = self._sum_by(tally.job, ordinary, n_jobs) == 0
+        ordinary = usable & (xp.astype(self.n_categories[item], xp.float64) < rules.many_values)
+        none_ordinary = self._sum_by(job, ordinary, n_jobs) == 0
         averaged = xp.where(none_ordinary, usable, ordinary)
-        gains = self._sum_by(tally.job, xp.where(averaged, gain * GAIN_GRID, 0.0), n_jobs)
-        n_averaged = xp.maximum(self._sum_by(tally.job, averaged, n_jobs), 1)
+        gains = self._sum_by(job, xp.where(averaged, gain * GAIN_GRID, 0.0), n_jobs)
+        n_averaged = xp.maximum(self._sum_by(job, averaged, n_jobs), 1)
         average = xp.astype(gains, xp.float64) / GAIN_GRID / xp.astype(n_averaged, xp.float64)
         eligible = usable & (gain >= average - GAIN_SLACK) & (gain * GAIN_GRID >= 1)
         ratio = gain / xp.where(eligible, split_information, 1.0)
-        winner = self._first_highest(tally.job, tally.item, eligible, ratio, n_jobs)
+        winner = self._first_highest(job, item, eligible, ratio, n_jobs)
 
-        item = xp.where(self.n_categories[tally.item] > 0, self.column[tally.item], tally.item)
-        chosen = self._pick(tally.job, winner, item, n_jobs)
-        is_bin = self.chooser.layout.first_bin[tally.item] != NONE
-        later = (tally.item > chosen[tally.job]) & (xp.sum(tally.counts, axis=1) > 0)
-        later &= self._sum_by(tally.job, winner & is_bin, n_jobs) > 0
-        following = self._first_highest(tally.job, tally.item, later, xp.zeros_like(gain), n_jobs)
-        return xp.stack([chosen, self._pick(tally.job, following, tally.item, n_jobs)], axis=1)
+        named = xp.where(self.n_categories[item] > 0, self.column[item], item)
+        chosen = self._pick(job, winner, named, n_jobs)
+        is_bin = self.layout.first_bin[item] != NONE
+        later = (item > chosen[job]) & (xp.sum(counts, axis=1) > 0)
+        later &= self._sum_by(job, winner & is_bin, n_jobs) > 0
+        following = self._first_highest(job, item, later, xp.zeros_like(gain), n_jobs)
+        return xp.stack([chosen, self._pick(job, following, item, n_jobs)], axis=1)
 
-    def _score_columns(self, tally: Tally, rules: SplitRules) -> tuple[Array, Array, Array]:
+    def _score_columns(self, histogram: Histogram, rules: SplitRules) -> tuple[Array, Array, Array]:
         """Which entries stand for a usable column, and its gain and split information in nats."""
-        xp, weight, size = self.xp, self.weight, tally.item.shape[0]
-        first_key = tally.job * self.n_items
-        head = xp.searchsorted(first_key + tally.item, first_key + self.column[tally.item])
-        is_bin = self.chooser.layout.first_bin[tally.item] != NONE
-        is_category = self.n_categories[tally.item] > 0
-        own = xp.sum(tally.counts, axis=1)
+        xp, weight, (job, item, counts, totals) = self.xp, self.weight, histogram
+        size = item.shape[0]
+        first_key = job * self.layout.n_items
+        head = xp.searchsorted(first_key + item, first_key + self.column[item])
+        is_bin = self.layout.first_bin[item] != NONE
+        is_category = self.n_categories[item] > 0
+        own = xp.sum(counts, axis=1)
 
-        lower, upper = self.chooser.sides(tally)
-        upper = xp.where(is_bin[:, None], upper - tally.counts, upper)
-        branches = (lower, upper, xp.take(tally.totals, tally.job, axis=0) - lower - upper)
+        lower, upper = sides(self.layout, histogram)
+        upper = xp.where(is_bin[:, None], upper - counts, upper)
+        branches = (lower, upper, xp.take(totals, job, axis=0) - lower - upper)
         sizes = [xp.sum(branch, axis=1) for branch in branches]
-        least = weight(sizes[0] + sizes[1]) * 0.1 / tally.counts.shape[1]
+        least = weight(sizes[0] + sizes[1]) * 0.1 / counts.shape[1]
         least = xp.maximum(xp.minimum(least, MOST_ROWS_A_SIDE), rules.min_weight)
         is_cut = xp.minimum(weight(sizes[0]), weight(sizes[1])) >= xp.where(
             is_bin, least, rules.min_weight
         )
-        is_cut &= (own > 0) & (is_bin | ~self.in_run[tally.item])
+        is_cut &= (own > 0) & (is_bin | ~self.in_run[item])
 
         def over_branches(two_way: list[Array], by_value: Array) -> Array:
             return xp.where(
@@ -106,32 +103,30 @@ class Splitter:
             )
 
         spread = over_branches([self.x_ln_x(s) for s in sizes], self.x_ln_x(own))
-        order = over_branches(
-            [self._order(branch) for branch in branches], self._order(tally.counts)
-        )
-        total = xp.sum(tally.totals, axis=1)
-        split_information = self.x_ln_x(total)[tally.job] - spread
-        gain = split_information + order - self._order(tally.totals)[tally.job]
-        divisor = xp.astype(xp.maximum(total, 1), xp.float64)[tally.job] * self.scale
+        order = over_branches([self._order(branch) for branch in branches], self._order(counts))
+        total = xp.sum(totals, axis=1)
+        split_information = self.x_ln_x(total)[job] - spread
+        gain = split_information + order - self._order(totals)[job]
+        divisor = xp.astype(xp.maximum(total, 1), xp.float64)[job] * self.scale
         gain, split_information = (
             xp.astype(x, xp.float64) / divisor for x in (gain, split_information)
         )
 
-        best_cut = self._first_highest(head, tally.item, is_cut, gain, size)
-        # Choosing one of many cuts has a price: the bits that name it.
+        best_cut = self._first_highest(head, item, is_cut, gain, size)
+        # Choosing one of many cuts has a penalty: the bits that name it.
         n_cuts = xp.astype(xp.maximum(self._sum_by(head, is_cut, size), 1), xp.float64)
-        gain = gain - self.chooser.ln(n_cuts) / weight(xp.maximum(total, 1))[tally.job]
+        gain = gain - self.layout.ln(n_cuts) / weight(xp.maximum(total, 1))[job]
         n_heavy = self._sum_by(head, weight(own) >= rules.min_weight, size)
         by_values = is_category & (head == self.device.arange(size)) & (n_heavy >= 2)
         return by_values | (best_cut & (~is_bin | (gain > 0))), gain, split_information
 
-    def x_ln_x(self, ticks: Array) -> Array:
-        return self.table[ticks] if self.table.shape[0] else self._x_ln_x(ticks)
+    def x_ln_x(self, units: Array) -> Array:
+        return self.table[units] if self.table.shape[0] else self._x_ln_x(units)
 
-    def _x_ln_x(self, ticks: Array) -> Array:
+    def _x_ln_x(self, units: Array) -> Array:
         xp = self.xp
-        x = xp.astype(xp.maximum(ticks, 1), xp.float64)
-        return xp.astype(x * self.chooser.ln(x) * self.scale, xp.int64)
+        x = xp.astype(xp.maximum(units, 1), xp.float64)
+        return xp.astype(x * self.layout.ln(x) * self.scale, xp.int64)
 
     def _order(self, counts: Array) -> Array:
         """The sum of x ln x over the classes: what entropy takes from that of their total."""
@@ -159,3 +154,13 @@ class Splitter:
         picked = self.device.full(n_jobs, NONE, self.xp.int64)
         self.device.scatter_add(picked, job, self.xp.where(flagged, item - NONE, 0))
         return picked
+
+
+class GainRatioSplit(NamedTuple):
+    """A job's line is a `requests.Split`, or twice NONE."""
+
+    splitter: Splitter
+    rules: SplitRules
+
+    def __call__(self, layout: Layout, histogram: Histogram, jobs: slice) -> Array:
+        return self.splitter.best(histogram, self.rules)

@@ -1,0 +1,133 @@
+"""What a backend must do, and the plain arrays that pass between it and the engine.
+
+A backend keeps masks of rows in numbered slots. A *literal* is ``2 * slot`` for a mask, or
+``2 * slot + 1`` for its complement. Slot 0 holds every row of positive weight and is part of
+every conjunction, so the literal 0 pads a list of literals. Slots 1 to K hold the classes.
+
+It keeps int32 weights of rows in slots too. Slot 0 holds the rows' own and, once scores have
+started, slot 1 + k the sizes of their gradients in class k. A backend only adds integers, so its
+sums do not depend on their order, and those of separate rows add up.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.layout import Layout
+
+Pending: TypeAlias = Any
+"""A 2-D int64 array on the device, or whatever else the backend's `fetch` turns into one."""
+
+
+class Jobs(NamedTuple):
+    """A batch of covers to count, each split into the same number of disjoint groups of rows."""
+
+    table: HostArray
+    """int32, a line a job: its slot of weights, a literal a group, then the cover's literals."""
+    n_groups: int
+
+    @property
+    def weight_slots(self) -> HostArray:
+        return self.table[:, 0]
+
+    @property
+    def groups(self) -> HostArray:
+        return self.table[:, 1 : 1 + self.n_groups]
+
+    @property
+    def covers(self) -> HostArray:
+        return self.table[:, 1 + self.n_groups :]
+
+    def part(self, lines: slice | list[int]) -> "Jobs":
+        return Jobs(self.table[lines], self.n_groups)
+
+    def parts(self, size: int) -> list[slice]:
+        return [slice(first, first + size) for first in range(0, len(self.table), size)]
+
+
+class Histogram(NamedTuple):
+    """Per-item counts of a batch of jobs, sorted by job and then item.
+
+    Items that a cover does not touch may be left out or be there with zeros.
+    """
+
+    job: Array
+    item: Array
+    counts: Array
+    """int64 ``[len(item), n_groups]``."""
+    totals: Array
+    """int64 ``[n_jobs, n_groups]``: the weight of each cover's groups."""
+
+    def places(self, device: Device, items: Array) -> Array:
+        """Where some items are in the histogram of one job; ``len(item)`` for one that it lacks."""
+        xp = device.xp
+        listed = xp.concat([self.item, device.full(1, 2**62, xp.int64)])
+        at = xp.searchsorted(listed, items)
+        return xp.where(listed[at] == items, at, self.item.shape[0])
+
+    def padded_counts(self, device: Device) -> Array:
+        """With a last line of zeros, which stands for the items that the histogram lacks."""
+        zeros = device.zeros((1, self.counts.shape[1]), device.xp.int64)
+        return device.xp.concat([self.counts, zeros])
+
+
+class Reduction(Protocol):
+    def __call__(self, layout: Layout, histogram: Histogram, jobs: slice, /) -> Array:
+        """The int64 lines of a result, from the histogram of those jobs of the batch."""
+
+
+class Backend(Protocol):
+    """Operations take effect in the order of their calls. Tables are int32, on the host."""
+
+    name: str
+    device: Device
+    layout: Layout
+    n_rows: int
+    """The most rows that one device holds."""
+    n_classes: int
+
+    def reserve(self, n_slots: int) -> None:
+        """Make room for this many masks."""
+
+    def mark(self, ranges: HostArray) -> None:
+        """For each line (slot, start, stop): store the rows that have an item in that range."""
+
+    def combine(self, program: HostArray) -> None:
+        """For each line (slot, literals...), in order: store the literals' conjunction."""
+
+    def load(self, slot: int, mask: Array, holder: Device) -> None:
+        """Store a mask that was made elsewhere."""
+
+    def sample(self, slot: int, literals: tuple[int, ...], seed: int, one_in: int) -> None:
+        """Store the `sampling.stratified_sample` of a cover's rows."""
+
+    def restrict(self, allowed: Array) -> None:
+        """From now on, only the items that this uint8 array flags offer conditions."""
+
+    def start_scores(self, loss: int, start: Sequence[int], shift: int) -> None:
+        """Give every row these scores. A gradient is weighted, and loses ``shift`` low bits."""
+
+    def update_scores(self, updates: HostArray) -> None:
+        """For each line (class, points, literals...): add the points to the cover's rows."""
+
+    def weigh(self, jobs: Jobs) -> Pending:
+        """``[jobs, groups]``: the weight of each cover's rows in each group."""
+
+    def histogram(self, jobs: Jobs) -> Histogram:
+        """For each cover and item: the weight of the rows that have the item, by group."""
+
+    def reduce(self, jobs: Jobs, reduction: Reduction) -> Pending:
+        """The reduction of the jobs' histogram. A backend may fuse one it knows with counting."""
+
+    def row_minima(self, literal: int, keys: Array) -> Array:
+        """uint8 ``[n_items + 1]``: which keys are the lowest among the items of some row of a mask.
+
+        ``keys`` is int32 an item. The key ``n_items`` stands for none, and its flag means nothing.
+        """
+
+    def fetch(self, results: Sequence[Pending]) -> list[HostArray]:
+        """The results on the host, by one download or round trip."""
+
+    def close(self) -> None:
+        """Give back what the garbage collector would not."""
+        return

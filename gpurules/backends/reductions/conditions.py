@@ -1,0 +1,128 @@
+"""Each job's best condition under each heuristic.
+
+A condition's *code* is ``2 * item + negated``. The lowest code wins a tie.
+"""
+
+import math
+
+from gpurules.backends import scores
+from gpurules.backends.contract import Histogram
+from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.layout import NONE, Layout
+
+
+class BestConditions:
+    """For jobs whose groups are positives and negatives. Only touched items offer conditions.
+
+    ``heuristics`` is float64 ``[jobs, heuristics, 5]``, the fields of `scores.Heuristic`; kinds and
+    forms are the same for all jobs. A job's line has the cover's own two counts, and then for each
+    heuristic a (code, p, n), or (NONE, 0, 0).
+    """
+
+    def __init__(self, heuristics: HostArray, unit: float) -> None:
+        self.heuristics, self.unit = heuristics, unit
+        self.kinds = tuple(map(scores.kind_of, heuristics[0, :, 0].tolist()))
+
+    def __call__(self, layout: Layout, histogram: Histogram, jobs: slice) -> Array:
+        xp, (job, item, counts, totals) = layout.device.xp, histogram
+        plain, negated = sides(layout, histogram)
+        # A bin's negated side starts at that bin, so it is the complement of the bin before.
+        negated_code = 2 * item + 1
+        if layout.runs:
+            negated_code = xp.where(layout.first_bin[item] != NONE, negated_code - 2, negated_code)
+        forms = layout.forms[item] * xp.astype((counts[:, 0] | counts[:, 1]) != 0, xp.uint8)
+        offers = (
+            (scores.PLAIN_FORMS, 2 * item, plain),
+            (scores.NEGATED_FORMS, negated_code, negated),
+        )
+        columns = [totals]
+        for h, kind in enumerate(self.kinds):
+            found = []
+            for side_forms, code, kept in offers:
+                if accepted := int(self.heuristics[0, h, 1]) & side_forms:
+                    (at,) = xp.nonzero((forms & accepted != 0) & (kept[:, 0] > 0))
+                    found.append((job[at], code[at], kept[:, 0][at], kept[:, 1][at]))
+            candidates = [xp.concat(parts) for parts in zip(*found, strict=True)]
+            columns.append(
+                self._winners(layout, kind, self.heuristics[jobs, h], totals, candidates)
+            )
+        return xp.concat(columns, axis=1)
+
+    def _winners(
+        self,
+        layout: Layout,
+        kind: scores.Kind,
+        fields: HostArray,
+        totals: Array,
+        found: list[Array],
+    ) -> Array:
+        """``[jobs, 3]``: the best of the candidates, which are arrays of job, code, p and n."""
+        device, xp, n_jobs = layout.device, layout.device.xp, len(fields)
+        by_job = [weight(xp, totals[:, side], self.unit) for side in (0, 1)]
+        by_job += [device.upload(fields[:, k].copy()) for k in (2, 3, 4)]
+
+        def counted(job: Array, _: Array, p: Array, n: Array) -> tuple[scores.Contingency, Array]:
+            # One job's numbers can be broadcast, but an empty cover's would divide by zero.
+            is_one = n_jobs == 1 and job.shape[0] > 0
+            *shared, min_p = by_job if is_one else (xp.take(own, job) for own in by_job)
+            c = scores.Contingency(weight(xp, p, self.unit), weight(xp, n, self.unit), *shared)
+            return c, c.p >= min_p
+
+        c, is_enough = counted(*found)
+        if kind.bounds:
+            floor, ceiling = kind.bounds(c)
+            to_beat = device.zeros(n_jobs, xp.float64)
+            device.scatter_max(to_beat, found[0], xp.where(is_enough, floor, 0.0))
+            (at,) = xp.nonzero(ceiling >= to_beat[found[0]])
+            found = [own[at] for own in found]
+            c, is_enough = counted(*found)
+        (value, admitted), (job, code, p, n) = kind.formula(c, layout.ln), found
+        (at,) = xp.nonzero(admitted & is_enough)
+        at = at[_arg_max_by_job(device, job[at], value[at], code[at], n_jobs)]
+
+        columns = []
+        for empty, values in ((NONE, code), (0, p), (0, n)):
+            column = device.full(n_jobs, empty, xp.int64)
+            device.scatter(column, job[at], values[at])
+            columns.append(column)
+        return xp.stack(columns, axis=1)
+
+
+def weight(xp: Array, units: Array, unit: float) -> Array:
+    return xp.astype(units, xp.float64) * unit
+
+
+def sides(layout: Layout, histogram: Histogram) -> tuple[Array, Array]:
+    """The counts that each item's plain and negated conditions keep."""
+    xp = layout.device.xp
+    known = xp.take(histogram.totals, histogram.job, axis=0)
+    if not layout.runs or histogram.item.shape[0] == 0:
+        return histogram.counts, known - histogram.counts
+    first_key = histogram.job * layout.n_items
+    keys = first_key + histogram.item
+    running = xp.cumulative_sum(histogram.counts, axis=0, include_initial=True)
+
+    def sum_before(item: Array) -> Array:
+        return xp.take(running, xp.searchsorted(keys, first_key + item), axis=0)
+
+    missing_item = layout.missing_item[histogram.item]
+    missing = sum_before(missing_item + 1) - sum_before(missing_item)
+    known = known - xp.where((missing_item != NONE)[:, None], missing, 0)
+    first_bin = layout.first_bin[histogram.item]
+    is_bin = (first_bin != NONE)[:, None]
+    lower = running[:-1, :] - sum_before(first_bin)
+    plain = histogram.counts + xp.where(is_bin, lower, 0)
+    return plain, known - xp.where(is_bin, lower, histogram.counts)
+
+
+def _arg_max_by_job(device: Device, job: Array, value: Array, code: Array, n_jobs: int) -> Array:
+    """The position of each job's highest value; of the lowest code among equals."""
+    xp = device.xp
+
+    def at_maximum(job: Array, value: Array) -> Array:
+        highest = device.full(n_jobs, -math.inf, xp.float64)
+        device.scatter_max(highest, job, value)
+        return xp.nonzero(value == highest[job])[0]
+
+    tied = at_maximum(job, value)
+    return tied[at_maximum(job[tied], -xp.astype(code[tied], xp.float64))]
