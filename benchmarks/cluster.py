@@ -142,10 +142,10 @@ def fit_on_workers(learner: str, folder: Path, n_rows: int, n_terms: int) -> Fig
     close = ClusterEngine.close
 
     def note_and_close(engine: ClusterEngine) -> None:
-        team = engine.backend.team
-        figures.update(steps=engine.n_steps, traffic=team.traffic)
-        team.traffic = type(team.traffic)()
-        figures["latency"] = statistics.median(_seconds(team.ask, []) for _ in range(9))
+        shards = engine.backend.shards
+        figures.update(steps=engine.n_steps, traffic=shards.traffic)
+        shards.traffic = type(shards.traffic)()
+        figures["latency"] = statistics.median(_seconds(shards.ask, []) for _ in range(9))
         close(engine)
 
     with (

@@ -61,12 +61,3 @@ class Device:
 
 
 HOST = Device()
-
-
-def device_of(data: object) -> Device:
-    """The device that holds a user's array or sparse matrix. Never imports CuPy needlessly."""
-    if type(data).__module__.partition(".")[0] not in ("cupy", "cupyx"):
-        return HOST
-    from gpurules.backends.cuda.cupy_device import CupyDevice
-
-    return CupyDevice.holding(data)

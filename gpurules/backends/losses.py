@@ -30,7 +30,7 @@ class FixedPoint(NamedTuple):
 
     @classmethod
     def of(cls, weights: Weights) -> "FixedPoint":
-        return cls(weights.tick, int(weights.ticks.sum(dtype=np.int64)), int(weights.ticks.max()))
+        return cls(weights.unit, int(weights.units.sum(dtype=np.int64)), int(weights.units.max()))
 
     @property
     def shift(self) -> int:

@@ -86,12 +86,12 @@ class Labels:
 
 @dataclass(frozen=True)
 class Weights:
-    """Fixed-point row weights: row ``r`` weighs ``ticks[r] * tick``.
+    """Fixed-point row weights: row ``r`` weighs ``units[r] * unit``.
 
     Sums of integers do not depend on their order, so every backend gets the same ones.
     """
 
-    ticks: HostArray
+    units: HostArray
     """int32, not negative, with a sum under 2**53. A row of weight 0 is left out."""
-    tick: float = 1.0
+    unit: float = 1.0
     """A power of two, so that converting a sum is exact."""

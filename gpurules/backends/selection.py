@@ -1,4 +1,4 @@
-"""Which backend runs a fit."""
+"""Which backend runs a fit, and which device holds the user's data."""
 
 import importlib
 import importlib.metadata
@@ -10,7 +10,7 @@ from functools import cache
 from numbers import Integral
 from typing import NamedTuple
 
-from gpurules.backends.device import HOST
+from gpurules.backends.device import HOST, Device
 from gpurules.backends.engine import Engine
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
@@ -64,6 +64,15 @@ def open_backend(
     if backend == "auto":
         return _open_best(matrix, labels, weights, n_jobs, memory_budget)
     return _open(backend, matrix, labels, weights, n_jobs, memory_budget)
+
+
+def device_of(data: object) -> Device:
+    """The device that holds a user's array or sparse matrix. Never imports CuPy needlessly."""
+    if type(data).__module__.partition(".")[0] not in ("cupy", "cupyx"):
+        return HOST
+    from gpurules.backends.cuda.cupy_device import CupyDevice
+
+    return CupyDevice.holding(data)
 
 
 def check_name(backend: object) -> str:

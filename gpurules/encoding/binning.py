@@ -77,14 +77,14 @@ def _best_gains(summary: Summary, first: Array, watched: Array) -> Array:
     device, xp = summary.device, summary.device.xp
     bins, (starts,) = numbered(device, first), xp.nonzero(first)
 
-    def below_and_whole(ticks: Array) -> list[Array]:
+    def below_and_whole(units: Array) -> list[Array]:
         """For each value, the weight of its bin's lower values, and of its whole bin."""
-        below = xp.cumulative_sum(ticks, include_initial=True)
+        below = xp.cumulative_sum(units, include_initial=True)
         base = xp.concat([xp.take(below, starts), below[-1:]])
         low, high = xp.take(base, bins), xp.take(base, bins + 1)
         return [xp.astype(part, xp.float64) for part in (below[:-1] - low, high - low)]
 
-    own = xp.where(summary.classes == xp.take(watched, summary.at), summary.ticks, 0)
+    own = xp.where(summary.classes == xp.take(watched, summary.at), summary.units, 0)
     own_below, own_whole = below_and_whole(sum_by(device, summary.at, own, first.shape[0]))
     below, whole = below_and_whole(summary.totals)
     surplus = own_below * whole - own_whole * below

@@ -41,25 +41,25 @@ class ColumnEncoder:
 
     device: Device
     targets: Targets
-    ticks: HostArray
+    units: HostArray
     options: Options
     is_only_column: bool
     copies: HostArray | None = None
-    """How many equal rows each row stands for, if not one. Its ``ticks`` are those of them all."""
+    """How many equal rows each row stands for, if not one. Its ``units`` are those of them all."""
 
     @cached_property
     def labelled(self) -> LabelledRows:
         upload, labels = self.device.upload, self.targets.labels
-        ticks, rows, classes = map(
-            upload, (self.ticks.astype(np.int64), labels.rows, labels.classes)
+        units, rows, classes = map(
+            upload, (self.units.astype(np.int64), labels.rows, labels.classes)
         )
         multi_label = self.targets.form != "single"
-        return LabelledRows(self.device, ticks, rows, classes, labels.n_classes, multi_label)
+        return LabelledRows(self.device, units, rows, classes, labels.n_classes, multi_label)
 
     def encode(self, name: str, cells: Cells) -> tuple[RunFeature, Array] | Coded | str:
         """For free text, its cells. For an identifier, the reason to ignore it."""
         if isinstance(cells, Coded):
-            cells = cells.within(self.ticks > 0)
+            cells = cells.within(self.units > 0)
             if cells.order == "none" and cells.values:
                 cells = cells.as_numbers() or cells
         if isinstance(cells, Numbers):
@@ -68,7 +68,7 @@ class ColumnEncoder:
 
     def _numbers(self, column: Column, cells: Numbers) -> tuple[RunFeature, Array] | str:
         device, xp, values = self.device, self.device.xp, cells.values
-        missing, counted = xp.isnan(values), self.labelled.ticks > 0
+        missing, counted = xp.isnan(values), self.labelled.units > 0
         known = counted & ~missing
         has_missing = xp.nonzero(counted & missing)[0].shape[0] > 0
         in_order = values[known]
@@ -101,7 +101,7 @@ class ColumnEncoder:
         return feature, xp.astype(xp.where(missing, feature.n_items - 1, items), xp.int32)
 
     def _coded(self, name: str, cells: Coded) -> tuple[RunFeature, Array] | Coded | str:
-        values, counted = cells.values, self.ticks > 0
+        values, counted = cells.values, self.units > 0
         known = counted & (cells.codes >= 0)
         copies = np.broadcast_to(1 if self.copies is None else self.copies, len(counted))
         counts = np.bincount(cells.codes[counted] + 1, copies[counted]).astype(np.int64)

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import narwhals as nw
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device, device_of
+from gpurules.backends.device import HOST, Array, Device
+from gpurules.backends.selection import device_of
 from gpurules.encoding.cells import Cells, from_column
 from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.values import is_missing, is_partitioned

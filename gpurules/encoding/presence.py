@@ -27,7 +27,7 @@ def encode_documents(
 
 def document_copies(weights: Weights) -> HostArray:
     """How often each row counts for ``min_df``: whole-number weights stand for repeats."""
-    return weights.ticks if weights.tick == 1 else weights.ticks > 0
+    return weights.units if weights.unit == 1 else weights.units > 0
 
 
 def encode_sparse(matrix: Sparse) -> ItemMatrix:
@@ -38,7 +38,7 @@ def encode_sparse(matrix: Sparse) -> ItemMatrix:
 def encode_binary(table: Table, names: ColumnNames, weights: Weights) -> ItemMatrix | None:
     """The items of a table that holds only 0 and 1 in the rows that count, or else None."""
     device, xp = table.device, table.device.xp
-    left_out = weights.ticks == 0
+    left_out = weights.units == 0
     array = table.numeric_array
     if array is None:
         present = _binary_columns(table, names, left_out)

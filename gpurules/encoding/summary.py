@@ -7,7 +7,7 @@ from gpurules.backends.device import Array, Device
 
 @dataclass(frozen=True)
 class Summary:
-    """Entry ``i`` gives class ``classes[i]`` the weight ``ticks[i]`` at ``values[at[i]]``.
+    """Entry ``i`` gives class ``classes[i]`` the weight ``units[i]`` at ``values[at[i]]``.
 
     Entries may repeat and come in any order, so the summaries of parts of a table can be joined.
     All arrays are on the device, and all but ``values`` are int64.
@@ -20,24 +20,24 @@ class Summary:
     """The weight of each value's rows, above 0. Each row counts once, whatever its labels."""
     at: Array
     classes: Array
-    ticks: Array
+    units: Array
     n_classes: int
 
     def by_class(self, part: Array, n_parts: int) -> Array:
         """``[n_parts, classes]`` weights, given the part that each value is in."""
         device, xp = self.device, self.device.xp
         cells = xp.take(part, self.at) * self.n_classes + self.classes
-        counts = sum_by(device, cells, self.ticks, n_parts * self.n_classes)
+        counts = sum_by(device, cells, self.units, n_parts * self.n_classes)
         return xp.reshape(counts, (n_parts, self.n_classes))
 
     def only(self, kept: Array) -> "Summary":
         """Of the values that are flagged."""
         xp = self.device.xp
         (entries,) = xp.nonzero(xp.take(kept, self.at))
-        at, classes, ticks = (xp.take(a, entries) for a in (self.at, self.classes, self.ticks))
+        at, classes, units = (xp.take(a, entries) for a in (self.at, self.classes, self.units))
         at = xp.take(numbered(self.device, kept), at)
         values, totals = self.values[kept], self.totals[kept]
-        return Summary(self.device, values, totals, at, classes, ticks, self.n_classes)
+        return Summary(self.device, values, totals, at, classes, units, self.n_classes)
 
     def edges(self, part: Array) -> Array:
         """``[2, parts]``: the least and the greatest value of each part."""
@@ -50,7 +50,7 @@ class LabelledRows:
     """`Weights` and `Labels` as int64 arrays on a device."""
 
     device: Device
-    ticks: Array
+    units: Array
     rows: Array
     classes: Array
     n_classes: int
@@ -64,14 +64,14 @@ class LabelledRows:
         rising = xp.take(values, rows)
         first, _ = ends(device, rising)
         distinct, rank = rising[first], numbered(device, first)
-        ticks = xp.take(self.ticks, rows)
-        totals = sum_by(device, rank, ticks, distinct.shape[0])
+        units = xp.take(self.units, rows)
+        totals = sum_by(device, rank, units, distinct.shape[0])
         if not self.multi_label:  # entries in rising order are much quicker to add up
             classes = xp.take(self.classes, rows)
-            return Summary(device, distinct, totals, rank, classes, ticks, self.n_classes)
+            return Summary(device, distinct, totals, rank, classes, units, self.n_classes)
         at = xp.take(sum_by(device, rows, rank, values.shape[0]), self.rows)
-        ticks = xp.take(xp.where(counted, self.ticks, 0), self.rows)
-        return Summary(device, distinct, totals, at, self.classes, ticks, self.n_classes)
+        units = xp.take(xp.where(counted, self.units, 0), self.rows)
+        return Summary(device, distinct, totals, at, self.classes, units, self.n_classes)
 
 
 def ends(device: Device, rising: Array) -> tuple[Array, Array]:

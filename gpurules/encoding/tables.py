@@ -56,7 +56,7 @@ class TableFeatures:
 def encode_table(
     table: Table, names: ColumnNames, targets: Targets, weights: Weights, options: Options
 ) -> Encoded:
-    encoder = ColumnEncoder(table.device, targets, weights.ticks, options, table.width == 1)
+    encoder = ColumnEncoder(table.device, targets, weights.units, options, table.width == 1)
     features, blocks = TableFeatures(), []
     for position in range(table.width):
         name = names[position]

@@ -10,8 +10,9 @@ from typing import Any, Literal
 import narwhals as nw
 import numpy as np
 
-from gpurules.backends.device import HostArray, device_of
+from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import Labels
+from gpurules.backends.selection import device_of
 from gpurules.encoding.sparse import Sparse, holds
 from gpurules.encoding.values import is_missing, on_host
 from gpurules.errors import InputError, RuleWarning

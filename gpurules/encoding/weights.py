@@ -13,7 +13,7 @@ from gpurules.encoding.targets import Targets
 from gpurules.encoding.values import on_host
 from gpurules.errors import InputError
 
-_TICK_BITS = 30
+_WEIGHT_BITS = 30
 _SUM_BITS = 53
 
 
@@ -21,7 +21,7 @@ _SUM_BITS = 53
 class RowWeights(Weights):
     """Weights in rows, as learners count their thresholds and priors."""
 
-    unit: float = 1.0
+    scale: float = 1.0
     """What one row weighs in the user's terms."""
 
 
@@ -50,7 +50,7 @@ def encode_weights(
     repeats = _as_repeats(given, copies)
     shares = _as_shares(weights, copies, _effective_rows(weights, copies, repeats))
     if is_balanced and targets.form == "single":
-        _settle_ties(shares.ticks, copies, targets.labels.classes)
+        _break_ties(shares.units, copies, targets.labels.classes)
     return shares
 
 
@@ -87,8 +87,8 @@ def _class_factors(
         )
     labels = targets.labels
     # Integer totals do not depend on the order of the rows.
-    ticks = (_as_repeats(weights, copies) or _as_shares(weights, copies, 1)).ticks * copies
-    totals = np.bincount(labels.classes, ticks[labels.rows], labels.n_classes)
+    units = (_as_repeats(weights, copies) or _as_shares(weights, copies, 1)).units * copies
+    totals = np.bincount(labels.classes, units[labels.rows], labels.n_classes)
     shares = np.count_nonzero(totals) * totals
     factors: HostArray = totals.sum() / np.maximum(shares, 1)
     return factors
@@ -117,18 +117,18 @@ def _as_repeats(weights: HostArray, copies: HostArray) -> RowWeights | None:
     """None unless the weights that count are all equal, or whole numbers that fit."""
     largest = float(weights.max())
     if ((weights == largest) | (weights == 0)).all():
-        return RowWeights((weights > 0).astype(np.int32), unit=largest)
+        return RowWeights((weights > 0).astype(np.int32), scale=largest)
     if largest >= 2**_SUM_BITS or (weights != np.floor(weights)).any():
         return None
-    unit = float(np.gcd.reduce(weights.astype(np.int64)))
-    if largest / unit > 2**_TICK_BITS or (weights * copies).sum() / unit >= 2**_SUM_BITS:
+    scale = float(np.gcd.reduce(weights.astype(np.int64)))
+    if largest / scale > 2**_WEIGHT_BITS or (weights * copies).sum() / scale >= 2**_SUM_BITS:
         return None
-    return RowWeights((weights / unit).astype(np.int32), unit=unit)
+    return RowWeights((weights / scale).astype(np.int32), scale=scale)
 
 
 def _effective_rows(weights: HostArray, copies: HostArray, repeats: Weights | None) -> int:
     """Kish's sample size: how many rows of equal weight would be as much evidence."""
-    times = np.maximum(repeats.ticks, 1) if repeats else 1
+    times = np.maximum(repeats.units, 1) if repeats else 1
     values, which = np.unique(weights / weights.max() / times, return_inverse=True)
     sizes = np.bincount(which, copies * times)
     return max(1, round(float((sizes * values).sum() ** 2 / (sizes * values**2).sum())))
@@ -140,21 +140,21 @@ def _as_shares(weights: HostArray, copies: HostArray, n_rows: int) -> RowWeights
     scaled = weights / decade
     # Summed by value, so that neither the order of the rows nor their grouping changes a bit.
     values, which = np.unique(scaled, return_inverse=True)
-    rows_a_unit = n_rows / float((values * np.bincount(which, copies)).sum())
-    bits = min(_TICK_BITS, _SUM_BITS - int(copies[weights > 0].sum()).bit_length())
-    tick = math.ldexp(1.0, math.frexp(scaled.max() * rows_a_unit * 1.001)[1] - bits)
-    # A round number of ticks keeps short decimals exact: three rows of 0.1 tie with one of 0.3.
-    step = 10.0 ** (math.floor(math.log10(rows_a_unit / tick)) - 3)
-    ticks_a_unit = math.ceil(rows_a_unit / tick / step) * step
-    ticks = np.maximum(np.rint(scaled * ticks_a_unit), weights > 0).astype(np.int32)
-    return RowWeights(ticks, tick, decade / (ticks_a_unit * tick))
+    rows_a_decade = n_rows / float((values * np.bincount(which, copies)).sum())
+    bits = min(_WEIGHT_BITS, _SUM_BITS - int(copies[weights > 0].sum()).bit_length())
+    unit = math.ldexp(1.0, math.frexp(scaled.max() * rows_a_decade * 1.001)[1] - bits)
+    # A round number of units keeps short decimals exact: three rows of 0.1 tie with one of 0.3.
+    step = 10.0 ** (math.floor(math.log10(rows_a_decade / unit)) - 3)
+    units_a_decade = math.ceil(rows_a_decade / unit / step) * step
+    units = np.maximum(np.rint(scaled * units_a_decade), weights > 0).astype(np.int32)
+    return RowWeights(units, unit, decade / (units_a_decade * unit))
 
 
-def _settle_ties(ticks: HostArray, copies: HostArray, classes: HostArray) -> None:
+def _break_ties(units: HostArray, copies: HostArray, classes: HostArray) -> None:
     """Balanced classes differ by rounding. Trim them in place so that none outweighs an earlier."""
-    totals, sizes = np.bincount(classes, ticks * copies), np.bincount(classes, (ticks > 1) * copies)
+    totals, sizes = np.bincount(classes, units * copies), np.bincount(classes, (units > 1) * copies)
     trims, limit = np.zeros(len(totals), np.int32), math.inf
     for k in np.flatnonzero(sizes):
         trims[k] = math.ceil(max(totals[k] - limit, 0) / sizes[k])
         limit = totals[k] - trims[k] * sizes[k]
-    np.maximum(ticks - trims[classes], ticks > 0, out=ticks)
+    np.maximum(units - trims[classes], units > 0, out=units)

@@ -143,7 +143,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
         settings = (self.backend, self.n_jobs, self.memory_budget)
         with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
-            yield encoded, targets, weights.unit, engine
+            yield encoded, targets, weights.scale, engine
 
     @contextmanager
     def _on_a_cluster(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
@@ -160,7 +160,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             targets = self._checked(data.targets)
             encoded, pieces = data.encode(self._encoding(), feature_names, keep_source=tests_rows)
             with closing(ClusterEngine(pieces, *settings)) as engine:
-                yield encoded, targets, data.weights.unit, engine
+                yield encoded, targets, data.weights.scale, engine
 
     def _checked(self, targets: Targets) -> Targets:
         if targets.form != "single" and not self._learns_multi_label:

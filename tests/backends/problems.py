@@ -37,10 +37,10 @@ def random_problem(seed):
     offsets = np.concatenate([[0], np.cumsum(dense.sum(axis=1))]).astype(np.int64)
     items = np.concatenate([rng.permutation(np.flatnonzero(row)) for row in dense])
     n_classes = int(rng.integers(1, 5))
-    ticks = rng.integers(0, rng.choice([2, 4, 2**30]), n_rows).astype(np.int32)
-    ticks[0] = 1
+    units = rng.integers(0, rng.choice([2, 4, 2**30]), n_rows).astype(np.int32)
+    units[0] = 1
     return Problem(
         ItemMatrix(offsets, items.astype(np.int32), n_items, tuple(runs)),
         Labels(np.arange(n_rows), rng.integers(0, n_classes, n_rows), n_classes),
-        Weights(ticks, float(rng.choice([1.0, 2.0**-10]))),
+        Weights(units, float(rng.choice([1.0, 2.0**-10]))),
     )

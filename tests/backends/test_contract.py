@@ -44,7 +44,7 @@ FORMULAS = {
 class BruteForce:
     def __init__(self, problem):
         self.dense, self.runs = problem.dense(), problem.matrix.runs
-        self.weights = problem.weights.ticks * problem.weights.tick
+        self.weights = problem.weights.units * problem.weights.unit
         self.classes = [problem.labels.classes == k for k in range(problem.labels.n_classes)]
 
     def run_of(self, item):

@@ -47,9 +47,9 @@ def test_gradients_follow_the_points(backend, seed, multi_label):
     problem = random_problem(seed)
     held, points, truth = gradients(backend, problem, seed, multi_label)
     chance = expit((points - 0.5) * POINT) if multi_label else softmax(points * POINT, axis=0)
-    ticks = problem.weights.ticks.astype(float)
-    slack = ticks + (ticks.max() >= 2**7) * 2**24  # rounding, and the bits that large weights drop
-    assert (np.abs(held - np.abs(truth - chance) * CERTAIN * ticks) <= slack).all()
+    units = problem.weights.units.astype(float)
+    slack = units + (units.max() >= 2**7) * 2**24  # rounding, and the bits that large weights drop
+    assert (np.abs(held - np.abs(truth - chance) * CERTAIN * units) <= slack).all()
     assert (held == gradients("numpy", problem, seed, multi_label)[0]).all()
 
 
@@ -61,7 +61,7 @@ def test_a_margin_is_what_a_class_can_lose_and_still_be_predicted(backend, seed,
     with engine_on(backend, problem) as engine:
         points, truth = cast_votes(engine, problem, seed, multi_label)
         (margins,) = engine.answer([Margins([engine.all_rows] * len(points))])
-    weights = problem.weights.ticks * problem.weights.tick
+    weights = problem.weights.units * problem.weights.unit
     for label, sides in enumerate(np.array(margins)):
         for loss in (-6, -1, 0, 1, 4):
             lowered = points - loss * (np.arange(len(points)) == label)[:, None]
@@ -75,7 +75,7 @@ def test_a_margin_is_what_a_class_can_lose_and_still_be_predicted(backend, seed,
 @pytest.mark.parametrize("listing", [Listing(3, False), Listing(200, True)])
 def test_a_shortlist_has_the_most_unbalanced_items(backend, seed, listing):
     problem = random_problem(seed)
-    dense, weights = problem.dense(), problem.weights.ticks * problem.weights.tick
+    dense, weights = problem.dense(), problem.weights.units * problem.weights.unit
     with engine_on(backend, problem) as engine:
         requests = [
             Shortlist(engine.all_rows, c, OWN_WEIGHTS, 0.5, listing) for c in engine.classes

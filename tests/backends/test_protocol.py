@@ -20,10 +20,10 @@ class DenseBackend:
     def __init__(self, matrix, labels, weights, *settings):
         self.layout = Layout(HOST, matrix.n_items, matrix.runs)
         self.n_rows, self.n_classes = matrix.n_rows, labels.n_classes
-        self._cells, self._weights = Problem(matrix, labels, weights).dense(), weights.ticks[None]
+        self._cells, self._weights = Problem(matrix, labels, weights).dense(), weights.units[None]
         self._truth = np.zeros((self.n_classes, self.n_rows), bool)
         self._truth[labels.classes, labels.rows] = True
-        self._masks = dict(enumerate([weights.ticks > 0, *self._truth]))
+        self._masks = dict(enumerate([weights.units > 0, *self._truth]))
 
     def reserve(self, n_slots):
         pass

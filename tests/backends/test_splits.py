@@ -99,7 +99,7 @@ def sample_on(backend, problem, seed, one_in):
         (literal,) = sample.literals
         words = engine.backend.device.download(engine.backend.masks)[literal >> 1]
     flags = np.unpackbits(words.view(np.uint8), bitorder="little") != literal & 1
-    return flags[: problem.matrix.n_rows] & (problem.weights.ticks > 0)
+    return flags[: problem.matrix.n_rows] & (problem.weights.units > 0)
 
 
 @every_backend
@@ -109,11 +109,11 @@ def test_samples_are_stratified_and_the_same_everywhere(backend, seed, one_in):
     sample = sample_on(backend, problem, seed, one_in)
     assert np.array_equal(sample, sample_on("numpy", problem, seed, one_in))
     for stratum in (problem.labels.classes == 0, problem.labels.classes != 0):
-        size = np.sum(stratum & (problem.weights.ticks > 0))
+        size = np.sum(stratum & (problem.weights.units > 0))
         assert size // one_in <= np.sum(sample & stratum) <= -(-size // one_in)
 
 
 def test_every_row_is_drawn_about_equally_often():
     problem = next(p for p in map(random_problem, range(99)) if p.matrix.n_rows == 130)
     drawn = np.mean([sample_on("numpy", problem, seed, 3) for seed in range(200)], axis=0)
-    assert np.all(np.abs(drawn[problem.weights.ticks > 0] - 1 / 3) < 0.13)
+    assert np.all(np.abs(drawn[problem.weights.units > 0] - 1 / 3) < 0.13)

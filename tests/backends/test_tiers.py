@@ -30,9 +30,9 @@ HEURISTICS = [
 def zipf_problem(seed, n_entries=12_000, n_terms=3000):
     corpus = generate(n_entries, n_terms, 3, mean_length=15, noise=0.2, seed=seed)
     n_rows, rng = len(corpus.labels), np.random.default_rng(seed)
-    ticks = rng.choice([[1, 1], [0, 1], [1, 500]][seed % 3], n_rows, p=[0.9, 0.1]).astype(np.int32)
+    units = rng.choice([[1, 1], [0, 1], [1, 500]][seed % 3], n_rows, p=[0.9, 0.1]).astype(np.int32)
     labels = Labels(np.arange(n_rows), corpus.labels, 3)
-    return Problem(corpus.matrix, labels, Weights(ticks, 0.25))
+    return Problem(corpus.matrix, labels, Weights(units, 0.25))
 
 
 def answers(backend, problem):
@@ -70,7 +70,7 @@ def test_chosen_items_are_weighed_as_they_are_counted(backend):
     problem = zipf_problem(2, 2000, 500)
     dense, items = problem.dense(), np.arange(0, 500, 3)
     in_class = problem.labels.classes == 0
-    sides = np.array([in_class, ~in_class]) * (problem.labels.classes != 1) * problem.weights.ticks
+    sides = np.array([in_class, ~in_class]) * (problem.labels.classes != 1) * problem.weights.units
     with engine_on(backend, problem) as engine:
         weights = engine.backend.weigh_items(Jobs(np.array([[0, 2, 3, 5]], np.int32), 2), items)
         assert (engine.backend.device.download(weights) == (sides @ dense[:, items]).T).all()

@@ -1,7 +1,7 @@
 import pytest
 from distributed import Client
 
-from gpurules.backends.dask import team
+from gpurules.backends.dask import shards
 from gpurules.backends.dask.tasks import local_cluster
 
 
@@ -25,6 +25,6 @@ def client(two_workers):
 @pytest.fixture
 def traffic(monkeypatch):
     """The `Traffic` of each fit so far."""
-    records, kind = [], team.Traffic
-    monkeypatch.setattr(team, "Traffic", lambda: records.append(kind()) or records[-1])
+    records, kind = [], shards.Traffic
+    monkeypatch.setattr(shards, "Traffic", lambda: records.append(kind()) or records[-1])
     return records

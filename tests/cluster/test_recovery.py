@@ -12,7 +12,7 @@ from distributed import Client
 
 from gpurules import RipperClassifier, RuleClassifier
 from gpurules.backends.dask import tasks
-from gpurules.backends.dask.team import Team
+from gpurules.backends.dask.shards import Shards
 from gpurules.errors import BackendError
 from tests.cluster.data import assert_same_fit, cut, documents
 
@@ -22,18 +22,18 @@ def kill_at(client, monkeypatch):
     """Kills the worker of the last shard, or all workers, just before a round trip."""
 
     def kill_at(trip, everyone=False, then=lambda: None):
-        ask = Team.ask
+        ask = Shards.ask
 
-        def killing(team, questions):
-            if team.traffic.round_trips == trip:
-                pids = team.cluster.client.run(os.getpid)
-                (holder,) = team.cluster.client.who_has([team._members[-1].future]).popitem()[1]
+        def killing(shards, questions):
+            if shards.traffic.round_trips == trip:
+                pids = shards.cluster.client.run(os.getpid)
+                (holder,) = shards.cluster.client.who_has([shards._members[-1].future]).popitem()[1]
                 then()
                 for pid in pids.values() if everyone else [pids[holder]]:
                     os.kill(pid, signal.SIGKILL)
-            return ask(team, questions)
+            return ask(shards, questions)
 
-        monkeypatch.setattr(Team, "ask", killing)
+        monkeypatch.setattr(Shards, "ask", killing)
 
     return kill_at
 
@@ -88,12 +88,12 @@ def test_a_fit_keeps_only_its_shards_and_leaves_nothing(client, monkeypatch):
             time.sleep(0.05)
         return len(held() - before) == n_keys
 
-    def checked(team):
-        assert settles_to(2 * len(team))  # each shard's rows, and its actor
-        close(team)
+    def checked(shards):
+        assert settles_to(2 * len(shards))  # each shard's rows, and its actor
+        close(shards)
 
-    (X, y), before, close = documents(), held(), Team.close
-    monkeypatch.setattr(Team, "close", checked)
+    (X, y), before, close = documents(), held(), Shards.close
+    monkeypatch.setattr(Shards, "close", checked)
     monkeypatch.setattr(tasks, "POLL", 0.01)  # as if every wait were a long one
     RuleClassifier(backend="numpy", max_rules=2).fit(cut(X, [100]), cut(y, [100]))
     assert settles_to(0)

@@ -13,14 +13,14 @@ from gpurules.backends import scores
 from gpurules.backends.contract import Jobs
 from gpurules.backends.dask import backend as dask_backend
 from gpurules.backends.dask.shard import Piece, Setup, Shard
-from gpurules.backends.dask.team import Team, _Member
+from gpurules.backends.dask.shards import Shards, _Member
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.shortlist import Listing, MostUnbalanced
 from gpurules.backends.reference.backend import ArrayBackend
 from tests.backends.problems import random_problem
 
 
-class LocalTeam(Team):
+class LocalShards(Shards):
     """Calls its shards directly."""
 
     def __init__(self, problem, cuts, backend):
@@ -31,7 +31,7 @@ class LocalTeam(Team):
         for a, b in pairwise(cuts):
             offsets = matrix.offsets[a : b + 1]
             entries = offsets - offsets[0], matrix.items[offsets[0] : offsets[-1]]
-            rows = Piece(*entries, np.arange(b - a), labels.classes[a:b], weights.ticks[a:b])
+            rows = Piece(*entries, np.arange(b - a), labels.classes[a:b], weights.units[a:b])
             self._members.append(_Member(None, [], actor=Shard(rows, [], setup)))
 
     def _send(self, position, message):
@@ -51,9 +51,9 @@ def compare(seed, backend, n_terms, monkeypatch):
     monkeypatch.setattr(dask_backend, "TERMS_A_LISTED", 1)
     problem, rng = random_problem(seed), np.random.default_rng(seed)
     n_rows, n_items = problem.matrix.n_rows, problem.matrix.n_items
-    team = LocalTeam(problem, sorted({0, n_rows, *rng.integers(0, n_rows, 2)}), backend)
+    shards = LocalShards(problem, sorted({0, n_rows, *rng.integers(0, n_rows, 2)}), backend)
     whole = ArrayBackend(*problem)
-    spread = dask_backend.DaskBackend(team, n_rows, 2**40)
+    spread = dask_backend.DaskBackend(shards, n_rows, 2**40)
     slot, item = 1 + whole.n_classes, rng.integers(n_items)
     jobs = Jobs(
         np.array([[0, 2, 3, 0], [0, 3, 2, 2 * slot + 1], [0, 2, 3, 2 * slot + 2]], np.int32), 2
@@ -61,10 +61,10 @@ def compare(seed, backend, n_terms, monkeypatch):
     allowed = (rng.random(n_items) < 0.9).astype(np.uint8)
     forms = rng.choice([31, scores.PLAIN_FORMS, scores.NEGATED_FORMS])
     fields = [(scores.GAIN, forms, *rng.integers([0, 2, 0], [3, 9, 2])) for _ in range(3)]
-    best = BestConditions(np.array(fields, np.float64)[:, None, :], problem.weights.tick)
+    best = BestConditions(np.array(fields, np.float64)[:, None, :], problem.weights.unit)
 
     def listed(n_jobs):
-        return MostUnbalanced(np.ones(n_jobs), Listing(3, bool(seed % 2)), problem.weights.tick)
+        return MostUnbalanced(np.ones(n_jobs), Listing(3, bool(seed % 2)), problem.weights.unit)
 
     results = []
     for own in (whole, spread):
@@ -76,7 +76,7 @@ def compare(seed, backend, n_terms, monkeypatch):
         found = own.fetch([own.weigh(jobs), own.reduce(jobs, best), own.reduce(jobs, listed(3))])
         results.append([numbers.tolist() for numbers in (first, *found)])
     assert results[0] == results[1]
-    return team.asked
+    return shards.asked
 
 
 @given(st.integers(0, 10**6), st.sampled_from([1, 4, 30, 1000]))

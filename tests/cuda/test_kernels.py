@@ -70,7 +70,7 @@ def test_a_histogram_of_many_groups_in_several_parts(device_with):
     backend = CudaBackend(*problem, device)
     backend.batch_limit = lambda n_groups: 2
     histogram = backend.histogram(Jobs(np.array([[0, 2, 4, 6, 0]], np.int32), n_groups=3))
-    by_class = np.eye(3, dtype=np.int64)[problem.labels.classes] * problem.weights.ticks[:, None]
+    by_class = np.eye(3, dtype=np.int64)[problem.labels.classes] * problem.weights.units[:, None]
     np.testing.assert_array_equal(device.download(histogram.counts), problem.dense().T @ by_class)
 
 
@@ -80,8 +80,8 @@ def test_scores_have_the_same_bits(device_with, kind):
     device, rng, n_jobs = device_with(TINY), np.random.default_rng(kind), 200
     problem = two_classes([0, 1, 1, 2, 2], [0, 0], 1, [0, 0, 1, 1])
     backend = CudaBackend(*problem, device)
-    ticks = rng.integers(1, 2 ** rng.integers(1, 32, (n_jobs, 4))).astype(np.int32)
-    backend.weights = device.upload(ticks)
+    units = rng.integers(1, 2 ** rng.integers(1, 32, (n_jobs, 4))).astype(np.int32)
+    backend.weights = device.upload(units)
     jobs = Jobs(np.array([[job, 2, 3, 0] for job in range(n_jobs)], np.int32), n_groups=2)
     launch, arguments_of = device.launch, {}
 
@@ -95,7 +95,7 @@ def test_scores_have_the_same_bits(device_with, kind):
     )
     finalists = device.download(arguments_of["finish"][-2])
 
-    p, other_p, n, other_n = ticks.T.astype(np.float64)
+    p, other_p, n, other_n = units.T.astype(np.float64)
     ln = np.vectorize(logarithm.ln)
     counts = scores.Contingency(p, n, p + other_p, n + other_n, 0.3, 1.7)
     value, admitted = scores.kind_of(kind).formula(counts, ln)

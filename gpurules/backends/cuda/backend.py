@@ -44,7 +44,7 @@ class CudaBackend(LocalBackend):
             matrix.n_entries,
         )
         self.column_offsets, self.column_rows = self._transpose(matrix)
-        self._unweighted = bool(weights.ticks.max() == 1)
+        self._unweighted = bool(weights.units.max() == 1)
         # Lanes that read a row together: a power of two, so that none straddle warps.
         self._subwarp = min(32, 1 << (self.n_entries // self.n_rows // 2).bit_length())
         self._make_scratch(0)

@@ -10,7 +10,7 @@ from gpurules.backends.contract import Backend, Histogram, Jobs, Pending, Reduct
 from gpurules.backends.dask import bounds
 from gpurules.backends.dask.counts import Counts, Sum, add_up
 from gpurules.backends.dask.shard import Call, flag_runs
-from gpurules.backends.dask.team import Team
+from gpurules.backends.dask.shards import Shards
 from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.layout import Layout
 from gpurules.backends.reductions.conditions import BestConditions
@@ -35,43 +35,45 @@ class Question(NamedTuple):
 class DaskBackend(Backend):
     name = "dask"
 
-    def __init__(self, team: Team, most_rows: int, n_entries: int) -> None:
-        self.team, self.n_rows, self.n_classes = team, most_rows, team.setup.n_classes
-        self.device, self.layout = HOST, Layout(HOST, team.setup.n_items, team.setup.runs)
-        self._in_run, self._is_large = flag_runs(team.setup), n_entries >= LARGE_FROM_ENTRIES
+    def __init__(self, shards: Shards, most_rows: int, n_entries: int) -> None:
+        self.shards, self.n_rows, self.n_classes = shards, most_rows, shards.setup.n_classes
+        self.device, self.layout = HOST, Layout(HOST, shards.setup.n_items, shards.setup.runs)
+        self._in_run, self._is_large = flag_runs(shards.setup), n_entries >= LARGE_FROM_ENTRIES
 
     def close(self) -> None:
-        self.team.close()
+        self.shards.close()
 
     def reserve(self, n_slots: int) -> None:
-        self.team.tell("reserve", n_slots)
+        self.shards.tell("reserve", n_slots)
 
     def mark(self, ranges: HostArray) -> None:
-        self.team.tell("mark", ranges)
+        self.shards.tell("mark", ranges)
 
     def combine(self, program: HostArray) -> None:
-        self.team.tell("combine", program)
+        self.shards.tell("combine", program)
 
     def load(self, slot: int, mask: tuple[int, int], holder: Device) -> None:
         """The mask is the number of a gift to the shards, and a line of it."""
-        self.team.tell("load", slot, *mask)
+        self.shards.tell("load", slot, *mask)
 
     def sample(self, slot: int, literals: tuple[int, ...], seed: int, one_in: int) -> None:
         sizes: tuple[int, ...] = (0,)
-        if len(self.team) > 1:
+        if len(self.shards) > 1:
             self.combine(np.array([(slot, *literals)], np.int32))
             sizes = self._ask("n_rows", slot)
-        self.team.tell("sample", slot, literals, seed, one_in, np.cumsum([0, *sizes[:-1]]).tolist())
+        self.shards.tell(
+            "sample", slot, literals, seed, one_in, np.cumsum([0, *sizes[:-1]]).tolist()
+        )
 
     def restrict(self, allowed: HostArray) -> None:
         self.layout.forms[...] *= allowed
-        self.team.tell("restrict", np.packbits(self.layout.forms != 0))
+        self.shards.tell("restrict", np.packbits(self.layout.forms != 0))
 
     def start_scores(self, loss: int, start: Sequence[int], shift: int) -> None:
-        self.team.tell("start_scores", loss, tuple(start), shift)
+        self.shards.tell("start_scores", loss, tuple(start), shift)
 
     def update_scores(self, updates: HostArray) -> None:
-        self.team.tell("update_scores", updates)
+        self.shards.tell("update_scores", updates)
 
     def weigh(self, jobs: Jobs) -> Question:
         return Question(("weigh", (jobs,)))
@@ -106,7 +108,7 @@ class DaskBackend(Backend):
 
     def fetch(self, results: Sequence[Pending]) -> list[HostArray]:
         calls = [own.call for own in results if isinstance(own, Question)]
-        answers = iter(self.team.ask(calls) if calls else ())
+        answers = iter(self.shards.ask(calls) if calls else ())
         return [own.finish(next(answers)) if isinstance(own, Question) else own for own in results]
 
     def _reduced(
@@ -135,11 +137,11 @@ class DaskBackend(Backend):
                 return np.concatenate(list(lines.values()))
             sums = [
                 (job, counted.with_exact(at, answer) if len(at) else next(self._sums(answer)))
-                for (job, counted, at), answer in zip(doubts, self.team.ask(calls), strict=True)
+                for (job, counted, at), answer in zip(doubts, self.shards.ask(calls), strict=True)
             ]
 
     def _sums(self, by_shard: Iterable[Sequence[Sequence[Counts]]]) -> Iterator[Sum]:
         return (add_up(job, self._in_run) for job in zip(*by_shard, strict=True))
 
     def _ask(self, name: str, *arguments: Any) -> tuple[Any, ...]:
-        return self.team.ask([(name, arguments)])[0]
+        return self.shards.ask([(name, arguments)])[0]

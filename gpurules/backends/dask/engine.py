@@ -8,8 +8,8 @@ import numpy as np
 from gpurules.backends import bits
 from gpurules.backends.dask.backend import DaskBackend
 from gpurules.backends.dask.shard import Piece, Setup, joined
+from gpurules.backends.dask.shards import Shards
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.dask.team import Team
 from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.losses import FixedPoint
@@ -27,7 +27,7 @@ class Pieces:
     n_items: int
     runs: tuple[Run, ...]
     n_classes: int
-    tick: float
+    unit: float
 
 
 @dataclass(eq=False)
@@ -50,24 +50,24 @@ class ClusterEngine(Engine):
     ) -> None:
         cluster, futures, pieces.futures = pieces.cluster, pieces.futures, []
         sizes = np.array(cluster.gather(cluster.map(_size_of, futures)))
-        self._n_rows, n_entries, total_ticks, largest_ticks = sizes.T
+        self._n_rows, n_entries, total_units, largest_units = sizes.T
         workers = cluster.workers()
         self._shares = _even_shares(n_entries + self._n_rows, len(workers))
         placed = zip(self._shares, workers, strict=False)
         rows = [cluster.submit(joined, futures[share], on=worker) for share, worker in placed]
         agreed = (pieces.n_items, pieces.runs, pieces.n_classes)
-        team = Team(cluster, rows, Setup(*agreed, backend, n_jobs, memory_budget))
+        shards = Shards(cluster, rows, Setup(*agreed, backend, n_jobs, memory_budget))
         most_rows = max(int(self._n_rows[share].sum()) for share in self._shares)
-        fixed_point = FixedPoint(pieces.tick, int(total_ticks.sum()), int(largest_ticks.max()))
-        super().__init__(DaskBackend(team, most_rows, int(n_entries.sum())), fixed_point)
+        fixed_point = FixedPoint(pieces.unit, int(total_units.sum()), int(largest_units.max()))
+        super().__init__(DaskBackend(shards, most_rows, int(n_entries.sum())), fixed_point)
         self._gifts: dict[SpreadMasks, int] = {}
 
     def adopt(self, mask: tuple[SpreadMasks, int], holder: Device) -> Rows:
-        (masks, line), team, n_rows = mask, self.backend.team, self._n_rows
+        (masks, line), shards, n_rows = mask, self.backend.shards, self._n_rows
         if masks not in self._gifts:
-            self._gifts[masks] = team.give(
+            self._gifts[masks] = shards.give(
                 [
-                    team.cluster.submit(_joined_masks, masks.futures[own], n_rows[own].tolist())
+                    shards.cluster.submit(_joined_masks, masks.futures[own], n_rows[own].tolist())
                     for own in self._shares
                 ]
             )
@@ -75,8 +75,8 @@ class ClusterEngine(Engine):
 
 
 def _size_of(piece: Piece) -> tuple[int, int, int, int]:
-    ticks = piece.ticks
-    return len(ticks), len(piece.items), int(ticks.sum(dtype=np.int64)), int(ticks.max())
+    units = piece.units
+    return len(units), len(piece.items), int(units.sum(dtype=np.int64)), int(units.max())
 
 
 def _even_shares(loads: HostArray, n_shares: int) -> list[slice]:

@@ -25,7 +25,7 @@ class Piece(NamedTuple):
     items: HostArray
     labelled_rows: HostArray
     classes: HostArray
-    ticks: HostArray
+    units: HostArray
 
 
 class Setup(NamedTuple):
@@ -46,9 +46,9 @@ def joined(pieces: Sequence[Piece]) -> Piece:
     for piece in pieces:
         offsets.append(piece.offsets[1:] + n_entries)
         labelled_rows.append(piece.labelled_rows + n_rows)
-        n_entries, n_rows = n_entries + len(piece.items), n_rows + len(piece.ticks)
-    _, items, _, classes, ticks = zip(*pieces, strict=True)
-    return Piece(*map(np.concatenate, (offsets, items, labelled_rows, classes, ticks)))
+        n_entries, n_rows = n_entries + len(piece.items), n_rows + len(piece.units)
+    _, items, _, classes, units = zip(*pieces, strict=True)
+    return Piece(*map(np.concatenate, (offsets, items, labelled_rows, classes, units)))
 
 
 def flag_runs(setup: Setup) -> HostArray:
@@ -77,7 +77,7 @@ class Shard:
         labels = Labels(rows.labelled_rows, rows.classes, setup.n_classes)
         n_jobs = setup.n_jobs or get_worker().state.nthreads
         settings = (setup.backend, n_jobs, setup.memory_budget)
-        self.local = open_backend(matrix, labels, Weights(rows.ticks), *settings)
+        self.local = open_backend(matrix, labels, Weights(rows.units), *settings)
         self.checksum, self.gifts = checksum(rows), gifts
         self.in_run, self.wanted = flag_runs(setup), np.ones(setup.n_items, bool)
 

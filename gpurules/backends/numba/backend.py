@@ -39,9 +39,9 @@ class NumbaBackend(LocalBackend):
         self.n_threads, self._whole = self._threads.most, whole(matrix)
         self._tiers, position_of = tiered(matrix, self._threads)
         self._columns = Columns(self._tiers, position_of, self._threads)
-        self._total = int(weights.ticks.sum(dtype=np.int64))
+        self._total = int(weights.units.sum(dtype=np.int64))
         self._make_scratch(self._total)
-        self._unweighted = bool(weights.ticks.max() == 1)
+        self._unweighted = bool(weights.units.max() == 1)
         missing = self.layout.missing_item[self._tiers.item_at[: self._tiers.starts[1]]]
         missing = np.where(missing == NONE, NONE, position_of[missing])
         bin_runs = self.layout.bin_runs

@@ -27,9 +27,9 @@ class LocalBackend(Backend):
         self.device, self.xp = device, device.xp
         self.n_rows, self.n_items, self.n_classes = matrix.n_rows, matrix.n_items, labels.n_classes
         self.layout = Layout(device, matrix.n_items, matrix.runs)
-        self.weights = device.upload(weights.ticks[None, :])
+        self.weights = device.upload(weights.units[None, :])
         classes = bits.from_members(HOST, labels.classes, labels.rows, self.n_classes, self.n_rows)
-        self.masks = device.upload(np.vstack([bits.pack(HOST, weights.ticks > 0), classes]))
+        self.masks = device.upload(np.vstack([bits.pack(HOST, weights.units > 0), classes]))
 
     def reserve(self, n_slots: int) -> None:
         held, n_words = self.masks.shape

@@ -51,7 +51,7 @@ def _with_phrases(x: Any, names: ColumnNames) -> list[int]:
 
 def _digest(x: Any, labelled: Labelled, position: int, name: str) -> _Digests | None:
     """None if the partition holds anything but plain strings."""
-    cells, counted = table_of(x).cells(position, name), labelled.weights.ticks > 0
+    cells, counted = table_of(x).cells(position, name), labelled.weights.units > 0
     texts: Sequence[Any] = []
     if isinstance(cells, Coded):
         texts, known = cells.within(counted).values, counted & (cells.codes >= 0)

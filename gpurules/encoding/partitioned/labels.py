@@ -19,7 +19,7 @@ from gpurules.errors import InputError
 
 
 class Labelled(NamedTuple):
-    """One partition's rows, in the agreed classes and ticks."""
+    """One partition's rows, in the agreed classes and units."""
 
     targets: Targets
     weights: Weights
@@ -61,7 +61,7 @@ def _read(number: int, y: Any, sample_weight: Any) -> _Read:
 
 
 def _agree(summaries: Sequence[_Summary], class_weight: Any) -> list[Any]:
-    """The whole, and then for each partition its classes' numbers and its groups' ticks."""
+    """The whole, and then for each partition its classes' numbers and its groups' units."""
     parts, given, copies = zip(*summaries, strict=True)
     classes, numbers = _all_classes(parts)
     merged = groups.stacked(list(map(_renumbered, parts, [classes] * len(parts), numbers)))
@@ -69,8 +69,8 @@ def _agree(summaries: Sequence[_Summary], class_weight: Any) -> list[Any]:
     whole = Targets(classes, Labels(none, none, len(classes)), merged.form, int(all_copies.sum()))
     doubt_about(require_labels(whole))  # an identifier is refused before it goes to the client
     weights = encode_weights(np.concatenate(given), class_weight, merged, all_copies)
-    ticks = groups.split_like(weights.ticks, list(map(len, given)))
-    return [(whole, replace(weights, ticks=weights.ticks[:0])), *zip(numbers, ticks, strict=True)]
+    units = groups.split_like(weights.units, list(map(len, given)))
+    return [(whole, replace(weights, units=weights.units[:0])), *zip(numbers, units, strict=True)]
 
 
 def _all_classes(parts: Sequence[Targets]) -> tuple[HostArray, list[HostArray]]:
@@ -95,6 +95,6 @@ def _renumbered(targets: Targets, classes: HostArray, numbers: HostArray) -> Tar
 def _labelled(
     read: _Read, share: tuple[HostArray, HostArray], whole: tuple[Targets, Weights]
 ) -> Labelled:
-    (numbers, ticks), (targets, weights) = share, whole
+    (numbers, units), (targets, weights) = share, whole
     own = _renumbered(read.targets, targets.classes, numbers)
-    return Labelled(own, Weights(ticks[read.group_of_row], weights.tick))
+    return Labelled(own, Weights(units[read.group_of_row], weights.unit))

@@ -37,7 +37,7 @@ class _Summary(NamedTuple):
     values: Any
     """In the column's own type, so that putting them end to end does what it would to the rows."""
     targets: Targets
-    ticks: HostArray
+    units: HostArray
     copies: HostArray
 
 
@@ -76,15 +76,15 @@ def _group(
 ) -> tuple[dict[int, _Summary], dict[int, HostArray]]:
     """By position: the column's summary, and each row's group."""
     table, (targets, weights) = table_of(x), labelled
-    patterns = 2 * groups.patterns_of(targets) + (weights.ticks > 0)
+    patterns = 2 * groups.patterns_of(targets) + (weights.units > 0)
     summaries, group_of_row = {}, {}
     for position, name in columns.items():
         cells, column = table.cells(position, name), table.column(position)
         codes = cells.codes + 1 if isinstance(cells, Coded) else groups.codes_of(cells.values)
         own = groups.group(codes, patterns, targets)
         values = nw.to_native(column[own.first], pass_through=True)
-        ticks = sum_by(HOST, own.of_row, weights.ticks.astype(np.int64), len(own.first))
-        summaries[position] = _Summary(values, own.targets, ticks, own.copies)
+        units = sum_by(HOST, own.of_row, weights.units.astype(np.int64), len(own.first))
+        summaries[position] = _Summary(values, own.targets, units, own.copies)
         group_of_row[position] = own.of_row
     return summaries, group_of_row
 
@@ -96,8 +96,8 @@ def _decide(
     outcomes: dict[int, RunFeature | str | None] = {}
     shares: list[dict[int, HostArray]] = [{} for _ in parts]
     for position, name in columns.items():
-        values, targets, ticks, copies = zip(*(part[position] for part in parts), strict=True)
-        settings = (np.concatenate(ticks), options, is_only, np.concatenate(copies))
+        values, targets, units, copies = zip(*(part[position] for part in parts), strict=True)
+        settings = (np.concatenate(units), options, is_only, np.concatenate(copies))
         encoder = ColumnEncoder(HOST, groups.stacked(targets), *settings)
         result = encoder.encode(name, from_column(name, _end_to_end(values), HOST))
         if not isinstance(result, tuple):
@@ -106,7 +106,7 @@ def _decide(
         outcomes[position], items = result
         if items is not None:
             for share, own in zip(
-                shares, groups.split_like(items, list(map(len, ticks))), strict=True
+                shares, groups.split_like(items, list(map(len, units))), strict=True
             ):
                 share[position] = own.astype(np.min_scalar_type(result[0].n_items))
     return [outcomes, *shares]

@@ -66,7 +66,7 @@ class PartitionedData:
         source = Source(cluster, xs) if keep_source else None
         encoded = Encoded(no_rows, features, options.tokeniser, *described, source=source)  # type: ignore[misc]
         futures = cluster.map(_piece, entries, labelled)
-        agreed = (n_items, runs, self.targets.labels.n_classes, self.weights.tick)
+        agreed = (n_items, runs, self.targets.labels.n_classes, self.weights.unit)
         return encoded, Pieces(cluster, futures, *agreed)
 
     def _as_flags(self, xs: list[Future], labelled: list[Future], options: Options) -> list[Future]:
@@ -99,4 +99,4 @@ def _flags(x: Any, labelled: Labelled, names: ColumnNames) -> Entries | None:
 
 def _piece(entries: Entries, labelled: Labelled) -> Piece:
     labels = labelled.targets.labels
-    return Piece(*entries, labels.rows, labels.classes, labelled.weights.ticks)
+    return Piece(*entries, labels.rows, labels.classes, labelled.weights.units)

@@ -31,7 +31,7 @@ class _Member:
     checksum: int | None = None
 
 
-class Team:
+class Shards:
     def __init__(self, cluster: Cluster, rows: Sequence[Future], setup: Setup) -> None:
         """``rows`` are futures of a `Piece` for each shard, in order."""
         self.cluster, self.setup, self.traffic = cluster, setup, Traffic()
