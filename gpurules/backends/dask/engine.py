@@ -1,23 +1,20 @@
 """An engine on rows that lie in partitions on a cluster."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from gpurules.backends import bits
-from gpurules.backends.batches import Batch
 from gpurules.backends.dask.backend import DaskBackend
 from gpurules.backends.dask.shard import Piece, Setup, joined
+from gpurules.backends.dask.shards import Shards
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.dask.team import Team
-from gpurules.backends.device import HOST, Array, Device, HostArray
+from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.engine import Engine
+from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import Run
-from gpurules.backends.ranking import Ranking
 from gpurules.backends.rows import Rows
-from gpurules.backends.votes import residual_shift
 
 
 @dataclass
@@ -30,7 +27,7 @@ class Pieces:
     n_items: int
     runs: tuple[Run, ...]
     n_classes: int
-    tick: float
+    unit: float
 
 
 @dataclass(eq=False)
@@ -53,48 +50,33 @@ class ClusterEngine(Engine):
     ) -> None:
         cluster, futures, pieces.futures = pieces.cluster, pieces.futures, []
         sizes = np.array(cluster.gather(cluster.map(_size_of, futures)))
-        self._n_rows, n_entries, total_ticks, largest_ticks = sizes.T
+        self._n_rows, n_entries, total_units, largest_units = sizes.T
         workers = cluster.workers()
         self._shares = _even_shares(n_entries + self._n_rows, len(workers))
         placed = zip(self._shares, workers, strict=False)
         rows = [cluster.submit(joined, futures[share], on=worker) for share, worker in placed]
-        shift = residual_shift(int(largest_ticks.max()))
-        agreed = (pieces.n_items, pieces.runs, pieces.n_classes, pieces.tick, shift)
-        team = Team(cluster, rows, Setup(*agreed, backend, n_jobs, memory_budget))
+        agreed = (pieces.n_items, pieces.runs, pieces.n_classes)
+        shards = Shards(cluster, rows, Setup(*agreed, backend, n_jobs, memory_budget))
         most_rows = max(int(self._n_rows[share].sum()) for share in self._shares)
-        super().__init__(DaskBackend(team, most_rows, int(n_entries.sum()), int(total_ticks.sum())))
+        fixed_point = FixedPoint(pieces.unit, int(total_units.sum()), int(largest_units.max()))
+        super().__init__(DaskBackend(shards, most_rows, int(n_entries.sum())), fixed_point)
         self._gifts: dict[SpreadMasks, int] = {}
 
-    def forbid(self, items: HostArray) -> None:
-        super().forbid(items)
-        self.backend.share_forms()
-
-    def restrict(self, rankings: Sequence[Ranking]) -> None:
-        super().restrict(rankings)
-        self.backend.share_forms()
-
     def adopt(self, mask: tuple[SpreadMasks, int], holder: Device) -> Rows:
-        (masks, line), team, n_rows = mask, self.backend.team, self._n_rows
+        (masks, line), shards, n_rows = mask, self.backend.shards, self._n_rows
         if masks not in self._gifts:
-            self._gifts[masks] = team.give(
+            self._gifts[masks] = shards.give(
                 [
-                    team.cluster.submit(_joined_masks, masks.futures[own], n_rows[own].tolist())
+                    shards.cluster.submit(_joined_masks, masks.futures[own], n_rows[own].tolist())
                     for own in self._shares
                 ]
             )
-        rows = self._pool.allocate()
-        self._pool.flush()
-        team.tell("adopt", rows.literals[0] >> 1, self._gifts[masks], line)
-        return rows
-
-    def _run(self, batches: Sequence[Batch]) -> list[Array]:
-        run: Callable[[], list[Array]] = partial(super()._run, batches)
-        return self.backend.in_one_trip(run)
+        return super().adopt((self._gifts[masks], line), holder)
 
 
 def _size_of(piece: Piece) -> tuple[int, int, int, int]:
-    ticks = piece.ticks
-    return len(ticks), len(piece.items), int(ticks.sum(dtype=np.int64)), int(ticks.max())
+    units = piece.units
+    return len(units), len(piece.items), int(units.sum(dtype=np.int64)), int(units.max())
 
 
 def _even_shares(loads: HostArray, n_shares: int) -> list[slice]:
