@@ -56,7 +56,9 @@ def _head(line: Line) -> tuple[Role, list[Condition]]:
 
 def _condition(line: Line) -> Condition:
     denied = line.accept("NOT")
-    condition = next(filter(None, (kind.read(line) for kind in KINDS)), None)
+    # Most conditions are a name alone, which no kind need be asked about.
+    kinds = () if line.sees("_ AND") or line.sees("_ =>") else KINDS
+    condition = next(filter(None, (kind.read(line) for kind in kinds)), None)
     condition = condition or Presence.of(line.word("a term or column").text)
     if denied and not condition.terms:
         raise InputError("NOT goes before a term only: use the opposite comparison")
