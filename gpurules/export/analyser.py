@@ -1,17 +1,22 @@
-"""The tokeniser as an analyser of Lucene's, in the settings of Elasticsearch and OpenSearch."""
+"""The tokeniser as analysers of Lucene's, in the settings of Elasticsearch and OpenSearch."""
 
 import unicodedata
 from typing import Any
 
-from gpurules.export import characters
-from gpurules.export.characters import DOTTED_I
 from gpurules.export.plan import Plan, require_unicode
+from gpurules.export.text import APOSTROPHES, DOTTED_I, capitals, stop_words
+from gpurules.rules import characters
 from gpurules.rules.spelling import shown
-from gpurules.rules.tokeniser import Tokeniser
+from gpurules.rules.tokeniser import Tokeniser, is_prefix
 
-NAME = "gpurules"
+WORDS = "gpurules"
+CHARACTERS = "gpurules_characters"
+"""Each character is a token, so that a phrase query finds a substring, in text of any length."""
+SUBFIELD = "characters"
 MAX_WORD = 8000
-"""In UTF-16 units. Lucene rejects a whole document for one term of over 32,766 bytes."""
+"""Longer words are cut here: Lucene rejects a whole document for a term of over 32,766 bytes."""
+MAX_PREFIX = 1000
+"""In bytes: the longest that Lucene makes a query of."""
 
 _IGNORABLE = (
     r"\p{Mn}\p{Me}\p{Cf}\p{Lm}\p{Sk}'.:" + "\u00b7\u0387\u055f\u05f4\u2018\u2019\u2024\u2027"
@@ -23,38 +28,58 @@ _FINAL_SIGMA = f"([[{_CASED}]&&[^{_IGNORABLE}]][{_IGNORABLE}]*+)Σ(?![{_IGNORABL
 
 def analysis(tokeniser: Tokeniser) -> dict[str, Any]:
     """It depends on the tokeniser alone, so new rules can use an old index."""
-    before = {"nfc": {"type": "icu_normalizer", "name": "nfc", "mode": "compose"}}
+    tokeniser = tokeniser.for_words()
+    before = {f"{WORDS}_nfc": {"type": "icu_normalizer", "name": "nfc", "mode": "compose"}}
     if tokeniser.lowercase:
         # The two cases that the lowercase filter, going letter by letter, gets wrong.
-        before["final_sigma"] = _replacement(_FINAL_SIGMA, "$1ς")
-        before["dotted_i"] = _replacement(DOTTED_I, DOTTED_I.lower())
-    char_filters = {f"{NAME}_{name}": settings for name, settings in before.items()}
+        before[f"{WORDS}_final_sigma"] = _replacement(_FINAL_SIGMA, "$1ς")
+        before[f"{WORDS}_dotted_i"] = _replacement(DOTTED_I, DOTTED_I.lower())
+    for_words = dict(before)
+    if tokeniser.analyzer == "word":
+        for_words[f"{WORDS}_apostrophe"] = _replacement(*APOSTROPHES)
+    after = ["lowercase"] if tokeniser.lowercase else []
+    chains = {WORDS: (for_words, [f"{WORDS}_cut", *after]), CHARACTERS: (before, after)}
     return {
-        "char_filter": char_filters,
-        "tokenizer": {NAME: {"type": "pattern", "pattern": _word(tokeniser), "group": 0}},
-        "filter": {f"{NAME}_length": {"type": "length", "min": 0, "max": MAX_WORD}},
+        "char_filter": for_words,
+        "tokenizer": {
+            WORDS: {"type": "pattern", "pattern": _word(tokeniser), "group": 1},
+            CHARACTERS: {"type": "pattern", "pattern": "(?s).", "group": 0},
+        },
+        "filter": {f"{WORDS}_cut": _replacement(f"(?s)^(.{{{MAX_WORD}}}).+", "$1")},
         "analyzer": {
-            NAME: {
-                "type": "custom",
-                "char_filter": list(char_filters),
-                "tokenizer": NAME,
-                "filter": [f"{NAME}_length", *(["lowercase"] if tokeniser.lowercase else [])],
-            }
+            name: {"type": "custom", "char_filter": list(first), "tokenizer": name, "filter": last}
+            for name, (first, last) in chains.items()
         },
     }
 
 
+def characters_of(field: str) -> str:
+    """The field that holds the same text under the analyser `CHARACTERS`."""
+    return f"{field}.{SUBFIELD}"
+
+
 def check_fields(plan: Plan) -> None:
     """Refuse the names and terms that a query would not find again in an index."""
+    taken = set(map(characters_of, plan.substrings))
     for name in plan.columns:
         require_unicode(plan.form, name)
-        if "*" in name or not all(part.strip() for part in name.split(".")):
+        if "*" in name or name in taken or not all(part.strip() for part in name.split(".")):
             plan.refuse(f"{shown(name)} cannot be the name of a field")
-    for terms in plan.terms.values():
-        for term in terms:
-            too_long = any(len(word.encode("utf-16-le")) > 2 * MAX_WORD for word in term.split())
-            if too_long or not unicodedata.is_normalized("NFC", term):
-                plan.refuse(f"the analyser would change the term {shown(term)} in a query")
+    for term in (term for terms in plan.terms.values() for term in terms):
+        words = plan.tokeniser.words_of(term)
+        if max(map(len, words)) >= MAX_WORD:
+            plan.refuse(f"the analyser would cut a word of {shown(term)}")
+        if is_prefix(term) and len(term[:-1].encode()) >= MAX_PREFIX:
+            plan.refuse(f"the prefix {shown(term)} has {MAX_PREFIX:,} bytes or more")
+        _require_unchanged(plan, " ".join(words))
+    for substring in (substring for own in plan.substrings.values() for substring in own):
+        _require_unchanged(plan, substring)
+
+
+def _require_unchanged(plan: Plan, text: str) -> None:
+    require_unicode(plan.form, text)
+    if not unicodedata.is_normalized("NFC", text):
+        plan.refuse(f"the analyser would change the term {shown(text)} in a query")
 
 
 def _replacement(pattern: str, replacement: str) -> dict[str, str]:
@@ -62,12 +87,40 @@ def _replacement(pattern: str, replacement: str) -> dict[str, str]:
 
 
 def _word(tokeniser: Tokeniser) -> str:
-    """A stop filter leaves gaps, which break a phrase. So stop words never become tokens."""
-    stop_words = characters.stop_words(tokeniser) if tokeniser.ngrams > 1 else []
-    if not stop_words:
-        return r"(?U)\w{2,}"
-    capitals = characters.capitals() if tokeniser.lowercase else {}
-    spellings = (
-        "".join(f"[{c}{capitals[c]}]" if c in capitals else c for c in word) for word in stop_words
-    )
-    return rf"(?U)\b(?!(?:{'|'.join(spellings)})\b)\w{{2,}}"
+    """`Tokeniser.pattern` as group 1. Loops are possessive, or Java's would fill the stack.
+
+    A stop filter leaves gaps, which break a phrase. So a stop word is matched outside the group,
+    and never becomes a token.
+    """
+    if tokeniser.analyzer == "alphanumeric":
+        letter = _class(characters.WORD_CHARACTERS)
+        word, more = f"{letter}{{2,}}+", letter
+    else:
+        letter, joiner = _class(characters.LETTERS), _class(characters.JOINERS)
+        word = f"{letter}++(?:{joiner}{letter}++)*+|{_class(characters.SINGLES)}"
+        more = f"{joiner}?{letter}"
+    runs, singles = [], []
+    for stop_word in stop_words(tokeniser):
+        can_go_on = tokeniser.word.fullmatch(stop_word + "a")
+        (runs if can_go_on else singles).append(_any_case(tokeniser, stop_word))
+    skipped = [f"(?:{'|'.join(runs)})(?!{more})"] if runs else []
+    return "|".join([*skipped, *singles, f"({word})"])
+
+
+def _any_case(tokeniser: Tokeniser, word: str) -> str:
+    forms = (c + capitals().get(c, "") * tokeniser.lowercase for c in word)
+    return "".join(f"[{''.join(_escaped(ord(c)) for c in own)}]" for own in forms)
+
+
+def _class(ranges: characters.Ranges) -> str:
+    """Java tries a class's ranges one by one, so a long one is nested as a search tree."""
+    if len(ranges) <= 8:
+        return characters.character_class(ranges, _escaped)
+    size = -(-len(ranges) // 4)
+    parts = (ranges[start : start + size] for start in range(0, len(ranges), size))
+    guarded = (f"[{_class(((part[0][0], part[-1][1]),))}&&{_class(part)}]" for part in parts)
+    return f"[{''.join(guarded)}]"
+
+
+def _escaped(code: int) -> str:
+    return chr(code) if code < 128 and chr(code).isalnum() else f"\\x{{{code:x}}}"

@@ -36,13 +36,15 @@ def _string(value: Any) -> str | None:
     raise TypeError(f"expected a string, not {value!r}")
 
 
-def _terms(
-    text: str | None, word: re.Pattern[str], lowercase: bool, stop_words: set[str], ngrams: int
-) -> set[str]:
+def _folded(text: str | None, lowercase: bool, replacements: dict[int, str]) -> str:
     text = unicodedata.normalize("NFC", text or "")
-    found = word.findall(text.lower() if lowercase else text)
-    words = [one for one in found if one not in stop_words]
-    terms = set(words)
-    for length in range(2, ngrams + 1):
-        terms.update(" ".join(words[at : at + length]) for at in range(len(words) - length + 1))
-    return terms
+    return (text.lower() if lowercase else text).translate(replacements)
+
+
+def _terms(
+    text: str, word: re.Pattern[str], stop_words: set[str], phrases: list[int], prefixes: list[int]
+) -> set[str]:
+    """The phrases of so many words, and the prefixes of so many characters."""
+    words = [one for one in word.findall(text) if one not in stop_words]
+    terms = {" ".join(words[at : at + length]) for length in phrases for at in range(len(words))}
+    return terms | {one[:length] + "*" for length in prefixes for one in words}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from gpurules.encoding.values import to_microseconds
-from gpurules.export.characters import escaped
+from gpurules.rules.characters import escaped
 from gpurules.export.formula import Operand
 from gpurules.export.plan import require_unicode
 from gpurules.export.sql_syntax import Dialect, chained

@@ -1,38 +1,36 @@
 """The tokeniser in SQL. DuckDB searches a string of the words, and PostgreSQL an object's keys."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from gpurules.export import characters
-from gpurules.export.characters import DOTTED_I, Ranges
 from gpurules.export.sql_dialects import DuckDB, SQLite
 from gpurules.export.sql_syntax import Dialect
-from gpurules.rules.tokeniser import Tokeniser
+from gpurules.export.text import APOSTROPHES, DOTTED_I, Lookup, capitals, key, sigma_context
+from gpurules.rules.characters import character_class, escaped
+from gpurules.rules.tokeniser import Tokeniser, is_prefix
 
 
-def term_test(sql: Dialect, document: str, term: str, *, present: bool) -> str:
+def term_test(sql: Dialect, document: str, tokeniser: Tokeniser, term: str, negated: bool) -> str:
     """``document`` is what `tokenised` gives."""
     if isinstance(sql, DuckDB):
-        return f"{'' if present else 'NOT '}contains({document}, {sql.string(f' {term} ')})"
+        spaced = f" {term[:-1]}" if is_prefix(term) else f" {key(tokeniser, term)} "
+        return substring_test(sql, document, spaced, negated)
     # Not the operator ?, which many drivers take for a parameter.
-    return f"{document} -> {sql.string(term)} IS {'NOT NULL' if present else 'NULL'}"
+    return f"{document} -> {sql.string(key(tokeniser, term))} IS {'' if negated else 'NOT '}NULL"
+
+
+def substring_test(sql: Dialect, document: str, substring: str, negated: bool) -> str:
+    """``document`` is what `folded` gives. LIKE would read ``%`` and ``_`` as wildcards."""
+    if isinstance(sql, DuckDB):
+        return f"{'NOT ' * negated}contains({document}, {sql.string(substring)})"
+    return f"strpos({document}, {sql.string(substring)}) {'=' if negated else '>'} 0"
 
 
 def tokenised(sql: Dialect, name: str, tokeniser: Tokeniser, terms: Sequence[str]) -> str:
     """The column's document, in a form in which any of ``terms`` can be looked up."""
-    if isinstance(sql, SQLite):
-        sql.refuse(
-            "the rules test words, and it has neither Unicode normalisation nor regular "
-            "expressions to find them with. DuckDB and PostgreSQL have both"
-        )
-    # A stop word is no term, so it matters only between the words of an n-gram.
-    longest = max(term.count(" ") + 1 for term in terms)
-    stop_words = characters.stop_words(tokeniser) if longest > 1 else []
-    stopped = ", ".join(map(sql.string, stop_words))
-    word = sql.string(f"[{_entries(sql, characters.word_characters())}]{{2,}}")
-    text = f"COALESCE(CAST({sql.name(name)} AS text), '')"
-    text = f"nfc_normalize({text})" if isinstance(sql, DuckDB) else f"normalize({text}, NFC)"
-    if tokeniser.lowercase:
-        text = _lower_case(sql, text, set("".join([*terms, *stop_words])))
+    lookup = Lookup.of(tokeniser, terms)
+    text = folded(sql, name, tokeniser, [*terms, *lookup.stop_words])
+    stopped = ", ".join(map(sql.string, lookup.stop_words))
+    word = sql.string(tokeniser.pattern(_escape(sql)))
     if isinstance(sql, DuckDB):
         words = f"regexp_extract_all({text}, {word})"
         if stopped:
@@ -40,27 +38,45 @@ def tokenised(sql: Dialect, name: str, tokeniser: Tokeniser, terms: Sequence[str
         return f"' ' || array_to_string({words}, ' ') || ' '"
     found = f"regexp_matches({text}, {word}, 'g') WITH ORDINALITY AS found(word, place)"
     found += f" WHERE word[1] NOT IN ({stopped})" if stopped else ""
-    run = ["word[1]", *(f"lead(word[1], {n}) OVER (ORDER BY place)" for n in range(1, longest))]
-    grams = ", ".join(" || ' ' || ".join(run[: n + 1]) for n in range(longest))
-    listed = f"SELECT unnest(ARRAY[{grams}]) AS term FROM {found}"
-    return f"(SELECT jsonb_object_agg(term, 1) FROM ({listed}) AS terms WHERE term IS NOT NULL)"
+    # Near the end a phrase is cut short, and so is a prefix by a short word: both are still there.
+    keys = [f"left(word[1], {length}) || '*'" for length in lookup.prefix_lengths]
+    for length in lookup.phrase_lengths:
+        run = f"ORDER BY place ROWS BETWEEN CURRENT ROW AND {length - 1} FOLLOWING"
+        keys.append(f"string_agg(word[1], ' ') OVER ({run})" if length > 1 else "word[1]")
+    listed = f"SELECT ARRAY[{', '.join(keys)}] AS own FROM {found}"
+    return f"(SELECT jsonb_object_agg(term, 1) FROM ({listed}) AS terms, unnest(own) AS term)"
 
 
-def _lower_case(sql: Dialect, text: str, letters: set[str]) -> str:
-    """``lower`` depends on the engine and its locale. Only these letters need the change."""
-    if letters & {"σ", "ς"}:
-        cased, ignorable = (_entries(sql, ranges) for ranges in characters.sigma_context())
-        final = f"([{cased}][{ignorable}]*)Σ([{ignorable}]*(?:[^{cased}{ignorable}]|$))"
-        replacement = sql.string(r"\1ς\2")
-        text = f"regexp_replace({text}, {sql.string(final)}, {replacement}, 'g')"
-    text = f"replace({text}, '{DOTTED_I}', '{DOTTED_I.lower()}')"
-    pairs = [(c, small) for small in sorted(letters) for c in characters.capitals().get(small, "")]
+def folded(sql: Dialect, name: str, tokeniser: Tokeniser, sought: Sequence[str]) -> str:
+    """The column's text as terms spell it, as far as the characters of ``sought`` go.
+
+    ``lower`` depends on the engine and its locale, so each capital is translated by name.
+    """
+    if isinstance(sql, SQLite):
+        sql.refuse(
+            "the rules test words or substrings, and it has neither Unicode normalisation nor "
+            "regular expressions to find them with. DuckDB and PostgreSQL have both"
+        )
+    text = f"COALESCE(CAST({sql.name(name)} AS text), '')"
+    text = f"nfc_normalize({text})" if isinstance(sql, DuckDB) else f"normalize({text}, NFC)"
+    pairs = [APOSTROPHES] if tokeniser.analyzer == "word" else []
+    if tokeniser.lowercase:
+        letters = set("".join(sought))
+        text = _final_sigma(sql, text) if letters & {"σ", "ς"} else text
+        text = f"replace({text}, '{DOTTED_I}', '{DOTTED_I.lower()}')"
+        pairs += [(c, small) for small in sorted(letters) for c in capitals().get(small, "")]
     if not pairs:
         return text
-    capitals, smalls = (sql.string("".join(side)) for side in zip(*pairs, strict=True))
-    return f"translate({text}, {capitals}, {smalls})"
+    before, after = (sql.string("".join(side)) for side in zip(*pairs, strict=True))
+    return f"translate({text}, {before}, {after})"
 
 
-def _entries(sql: Dialect, ranges: Ranges) -> str:
-    escape = "\\x{{{:x}}}".format if isinstance(sql, DuckDB) else characters.escaped
-    return "".join(characters.class_entries(ranges, escape))
+def _final_sigma(sql: Dialect, text: str) -> str:
+    cased, ignorable = (character_class(ranges, _escape(sql))[1:-1] for ranges in sigma_context())
+    final = f"([{cased}][{ignorable}]*)Σ([{ignorable}]*(?:[^{cased}{ignorable}]|$))"
+    replacement = sql.string(r"\1ς\2")
+    return f"regexp_replace({text}, {sql.string(final)}, {replacement}, 'g')"
+
+
+def _escape(sql: Dialect) -> Callable[[int], str]:
+    return "\\x{{{:x}}}".format if isinstance(sql, DuckDB) else escaped

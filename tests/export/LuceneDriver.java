@@ -37,18 +37,18 @@ public class LuceneDriver {
     }
 
     static List<List<Integer>> run(List<List<String>> job) throws Exception {
-        var builder = CustomAnalyzer.builder();
-        var textFields = new ArrayList<String>();
+        var builders = new HashMap<String, CustomAnalyzer.Builder>();
+        CustomAnalyzer.Builder builder = null;
         var documents = new ArrayList<Document>();
         var queries = new ArrayList<String>();
         for (var words : job) {
             String[] rest = words.stream().skip(1).toArray(String[]::new);
             String[] settings = words.stream().skip(2).toArray(String[]::new);
             switch (words.get(0)) {
+                case "text" -> builders.put(rest[0], builder = CustomAnalyzer.builder());
                 case "char_filter" -> builder.addCharFilter(rest[0], settings);
                 case "tokenizer" -> builder.withTokenizer(rest[0], settings);
                 case "filter" -> builder.addTokenFilter(rest[0], settings);
-                case "text" -> textFields.add(rest[0]);
                 case "query" -> queries.add(rest[0]);
                 case "document" -> {
                     var document = new Document();
@@ -60,7 +60,7 @@ public class LuceneDriver {
             }
         }
         var analysers = new HashMap<String, Analyzer>();
-        for (String field : textFields) analysers.put(field, builder.build());
+        for (var entry : builders.entrySet()) analysers.put(entry.getKey(), entry.getValue().build());
         var analyser = new PerFieldAnalyzerWrapper(new KeywordAnalyzer(), analysers);
         var directory = new ByteBuffersDirectory();
         // One segment, so that a document's number is its row.

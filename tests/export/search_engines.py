@@ -48,11 +48,14 @@ def lucene():
 def run_lucene(driver, rules, table):
     queries = rules.to_lucene()
     job = [["query", queries[label]] for label in rules.classes]
-    if rules.schema.tokeniser is not None:
-        job += analyser_steps(analyser.analysis(rules.schema.tokeniser))
     texts = [column.name for column in rules.schema.columns if column.type == "text"]
-    job += [["text", name] for name in (table.columns if rules.schema.kind == "text" else texts)]
+    texts = table.columns if rules.schema.kind == "text" else texts
+    for name in texts:
+        analysis = analyser.analysis(rules.schema.tokeniser)
+        job += [["text", name], *analyser_steps(analysis, analyser.WORDS)]
+        job += [["text", f"{name}.characters"], *analyser_steps(analysis, analyser.CHARACTERS)]
     for document in documents(table):
+        document |= {f"{name}.characters": document[name] for name in texts if name in document}
         job.append(["document", *(x for k, v in document.items() for x in (k, keyword(v)))])
     for words in [*job, ["end"]]:
         driver.stdin.write(b",".join(base64.b64encode(word.encode()) for word in words) + b"\n")
@@ -70,9 +73,9 @@ def keyword(value):
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def analyser_steps(analysis):
+def analyser_steps(analysis, which):
     """Elasticsearch's components are Lucene's, under other names."""
-    (chain,) = analysis["analyzer"].values()
+    chain = analysis["analyzer"][which]
     for role in ("char_filter", "tokenizer", "filter"):
         for name in [chain[role]] if role == "tokenizer" else chain[role]:
             settings = dict(analysis[role].get(name, {"type": name}))
@@ -133,7 +136,8 @@ def run_opensearch(connection, indices, rules, table):
     if "settings" in index:
         # The ICU plugin is not packaged. Lucene's tests run this filter; here Python stands in.
         analysis = index["settings"]["analysis"]
-        del analysis["char_filter"][analysis["analyzer"]["gpurules"]["char_filter"].pop(0)]
+        (nfc,) = {chain["char_filter"].pop(0) for chain in analysis["analyzer"].values()}
+        del analysis["char_filter"][nfc]
     fields = index["mappings"]["properties"]
     lines = []
     for row, document in enumerate(documents(table)):

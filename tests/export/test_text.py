@@ -1,20 +1,24 @@
 """The tokeniser, as each engine repeats it."""
 
 import random
+import re
 import sys
 import unicodedata
 
 import polars as pl
 import pytest
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from gpurules import RuleSet
-from gpurules.encoding.tokeniser import tokenise
+from gpurules import RipperClassifier, RuleSet
 from gpurules.rules import Condition, Rule
+from gpurules.rules.conditions import Substring
 from gpurules.rules.schema import Schema
 from gpurules.rules.tokeniser import Tokeniser
 from tests.export.models import each_alone, every_decision, model, only, schema_of, varied
 
 with_text = only("python", "duckdb", "postgresql", "lucene", "elasticsearch")
+EACH = 25
+"""How many conditions of each kind are tried at once."""
 
 DOCUMENTS = [
     *[None, "", " ", "a b c", "the", "Bike", "bikes, BIKE!", "motorbike", "bike_shed 150p 007"],
@@ -53,39 +57,126 @@ DOCUMENTS = [
     ],
     *["free ÜBER gift", "free ſo gift", "\u1112\u1161\u11ab\u1100\u1173\u11af", "МОСКВА Река"],
 ]
+DOCUMENTS += [
+    *["Don’t do it! 5% off, $5 or €5?", "do not", "'quoted' rock'n'roll o''clock a’", "it's its"],
+    *["这家店不好吃。好，吃！", "iPhone手机の新しいケース", "ไม่อร่อยเลย", "👍🏽 ❤️ 👩\u200d💻 🇫🇷"],
+    *["refund REFUNDED, prefund re-fund", "theory thé", "می\u200cخواهم", "a*b * a_b axb 100% {x}"],
+    *["a|b <c> =1+1 #tag @you && \\ ^ ~ / -- /* ? ;", 'say "AND" [TO] (NOT)', "GATTACA\ngattaca"],
+]
+STOP_WORDS = frozenset(["the", "of", "so", "über", "Of", "και", "a'", "it's", "do", "の", "?", "a"])
 TOKENISERS = {
-    "words": Tokeniser(),
-    "case kept": Tokeniser(lowercase=False, stop_words=frozenset({"the", "re:"}), ngrams=2),
-    "stop words": Tokeniser.from_parameters(True, ["the", "of", "so", "Über", "και", "a'"], 3),
-    "english": Tokeniser.from_parameters(True, "english", 2),
+    "default": Tokeniser(),
+    "case kept": Tokeniser(False, frozenset({"the", "re:", "Of"})),
+    "stop words": Tokeniser(True, STOP_WORDS),
+    "version 1": Tokeniser(True, frozenset(ENGLISH_STOP_WORDS), "alphanumeric"),
+    "version 1, case kept": Tokeniser(False, STOP_WORDS, "alphanumeric"),
+    "char": Tokeniser(analyzer="char"),
 }
+every_tokeniser = pytest.mark.parametrize("tokeniser", TOKENISERS.values(), ids=TOKENISERS)
+PIECES = [*"ΣΣσςΑaAİi\u0307\u0301'’'.:\u00b7ʰ\u00ad²_1   \n𐐀好吃のไม่😀\ufe0f\u200d*%{}?!$\\\"|"]
+PIECES += ["the", "Of", "do", "it's", "και"]
 
 
-def terms_of(tokeniser, documents):
-    return tokenise(tokeniser, pl.Series(documents, dtype=pl.String)).terms.to_list()
+def conditions_met(tokeniser, documents):
+    """By kind: the words, phrases, prefixes and substrings that the documents have."""
+    words, phrases, prefixes, substrings = set(), set(), set(), set()
+    for text in filter(None, documents):
+        own, folded = tokeniser.words(text), tokeniser.for_substrings().fold(text)
+        words.update(own)
+        phrases.update(tokeniser.spell(own[k : k + n]) for n in (2, 4) for k in range(len(own) - 1))
+        prefixes.update(word[:n] + "*" for word in own for n in (1, 2, 4, 6))
+        substrings.update(folded[k : k + n] for n in (1, 3, 7) for k in range(len(folded)))
+    return [
+        [
+            Condition(kind(term), "present")
+            for term in sorted(terms)
+            if unicodedata.is_normalized("NFC", term)
+            and not tokeniser.why_impossible(term, kind is Substring)
+        ]
+        for kind, terms in ((str, words), (str, phrases), (str, prefixes), (Substring, substrings))
+    ]
 
 
-def every_term_alone(tokeniser, documents):
-    terms = [t for t in terms_of(tokeniser, documents) if unicodedata.is_normalized("NFC", t)]
-    return each_alone(Schema("text", tokeniser=tokeniser), [Condition(t, "present") for t in terms])
+def check_a_sample(engine, tokeniser, documents, each):
+    rng = random.Random(0)
+    kinds = conditions_met(tokeniser, documents)
+    sample = [c for own in kinds for c in rng.sample(own, min(each, len(own)))]
+    sample = [c.opposite() if rng.random() < 0.2 else c for c in sample]
+    rules = each_alone(Schema("text", tokeniser=tokeniser), sample)
+    assert varied(engine.check(rules, pl.DataFrame({"text": documents})))
 
 
 @with_text
-@pytest.mark.parametrize("tokeniser", TOKENISERS.values(), ids=TOKENISERS)
+@every_tokeniser
 def test_the_same_terms(engine, tokeniser):
-    engine.check(every_term_alone(tokeniser, DOCUMENTS), pl.DataFrame({"text": DOCUMENTS}))
+    check_a_sample(engine, tokeniser, DOCUMENTS, each=EACH * 2)
 
 
 @with_text
-def test_random_documents_of_difficult_characters(engine):
-    rng, alphabet = random.Random(0), "ΣΣσςΑaAİi\u0307\u0301'.:\u00b7ʰ\u00ad²_1  \n𐐀"
-    documents = ["".join(rng.choices(alphabet, k=7)) for _ in range(80)]
-    rules = every_term_alone(Tokeniser(True, frozenset({"aa", "σς"}), 2), documents)
-    engine.check(rules, pl.DataFrame({"text": documents}))
+@every_tokeniser
+def test_random_documents_of_mixed_scripts(engine, tokeniser):
+    rng = random.Random(0)
+    documents = ["".join(rng.choices(PIECES, k=9)) for _ in range(80)]
+    check_a_sample(engine, tokeniser, documents, each=EACH)
 
 
 @with_text
-def test_a_character_of_every_kind_joins_or_parts_words(engine):
+def test_wildcards_and_syntax_in_a_term_stay_text(engine):
+    texts = [
+        "*",
+        "%",
+        "_",
+        "a*b",
+        "a%b",
+        "a_b",
+        "a?b",
+        "axb",
+        "{a}",
+        "{}",
+        "\\",
+        "'",
+        '"',
+        " ",
+        ".",
+    ]
+    terms = [*map(Substring, texts), "%", "_", "?", "a_b", "a b", "a % b", "_*", "%*", "?*", "a_*"]
+    rules = each_alone(
+        Schema("text", tokeniser=Tokeniser()), [Condition(t, "present") for t in terms]
+    )
+    labels = engine.check(rules, pl.DataFrame({"text": texts}))
+    assert labels[texts.index("axb")] == [texts.index("axb")]
+
+
+@with_text
+def test_sets_of_words_phrases_prefixes_and_substrings(engine):
+    rules = RuleSet.parse("""
+        ANY OF {refund*, "free gift", 好吃, "don't"} AND NONE OF {re, of*} => a
+        CONTAINS ANY OF {"tta", "*"} AND NOT CONTAINS "%" => b
+        OTHERWISE => c
+    """)
+    assert set(engine.check(rules, pl.DataFrame({"text": DOCUMENTS}))) == set("abc")
+
+
+@with_text
+def test_a_fitted_model_with_pairs_and_prefixes(engine):
+    texts = [*filter(None, DOCUMENTS), "refunds", "refunding", "refunded", "not good", "good not"]
+    labels = ["yes" if re.search("refund|not good|好吃|!", text) else "no" for text in texts]
+    learner = RipperClassifier(ngrams=2, prefixes=True, backend="numpy")
+    rules = learner.fit(texts * 6, labels * 6).rules_
+    assert "*" in str(rules)
+    assert varied(engine.check(rules, pl.DataFrame({"text": DOCUMENTS + texts[-5:]})))
+
+
+@only("sqlite", "pmml")
+@pytest.mark.parametrize("condition", ["bike", "bike*", "好吃", 'CONTAINS "gattaca"'])
+def test_an_engine_without_normalisation_refuses_text(engine, condition):
+    rules = RuleSet.parse(f"{condition} => a\nOTHERWISE => b")
+    engine.refuses(rules, pl.DataFrame({"text": ["bike"]}), "words or substrings")
+
+
+@with_text
+@pytest.mark.parametrize("analyzer", ["word", "alphanumeric"])
+def test_a_character_of_every_kind_joins_or_parts_words(engine, analyzer):
     """The first and last of each run of a category, among those in every engine's Unicode."""
     category = unicodedata.ucd_3_2_0.category
     characters = [chr(code) for code in range(1, sys.maxunicode) if code < 0x20000]
@@ -95,8 +186,8 @@ def test_a_character_of_every_kind_joins_or_parts_words(engine):
         if category(c) not in ("Cn", "Cs")
         and not category(before) == category(c) == category(after)
     ]
-    terms = [Condition(term, "present") for term in ("00", "ας")]
-    rules = each_alone(Schema("text", tokeniser=Tokeniser()), terms)
+    terms = [Condition(term, "present") for term in ("00", "00 11", "ας")]
+    rules = each_alone(Schema("text", tokeniser=Tokeniser(analyzer=analyzer)), terms)
     # The sigma is final unless the character has case, or lets the letter after it count.
     table = pl.DataFrame({"text": [f"00{c}11 ΑΣ.{c}Α" for c in edges[::2]]})
     assert varied(engine.check(rules, table))
@@ -111,7 +202,7 @@ def test_rules_that_are_only_negations(engine, form):
         Rule((absent["bike"], absent["free gift"]), "b", points=2 * points),
         Rule((absent["café"],), "a", points=points),
     ]
-    schema = Schema("text", tokeniser=Tokeniser(ngrams=2))
+    schema = Schema("text", tokeniser=Tokeniser())
     rules, table = model(schema, rules, "abc", form), pl.DataFrame({"text": DOCUMENTS})
     if engine.name == "lucene" and form[0] == "vote":
         engine.refuses(rules, table, "these rules vote")
@@ -125,6 +216,7 @@ def test_text_columns_beside_others(engine):
     rules = RuleSet.parse("""
         words HAS bike AND NOT word HAS bike => a
         NOT words HAS "free gift" AND input_1 == red => b
+        word CONTAINS "e g" AND NOT word HAS x* => d
         word HAS gift AND found != red => c
         decision: any
     """)
@@ -149,6 +241,24 @@ def test_a_very_long_word_still_parts_its_neighbours(engine):
     assert engine.check(rules, table) == ["b", "a"]
 
 
+@with_text
+def test_a_very_long_word_has_its_prefixes_and_substrings(engine):
+    rules = RuleSet.parse(f'{"x" * 999}* => a\nCONTAINS "xy" => b\ny => c\ndecision: any')
+    table = pl.DataFrame({"text": ["x" * 40_000 + "y", "x'" * 20_000 + "y", "x" * 998 + " y"]})
+    assert engine.check(rules, table) == [["a", "b"], [], ["c"]]
+
+
+@only("lucene", "elasticsearch")
+@pytest.mark.parametrize(
+    ("term", "reason"), [("x" * 1000 + "*", "bytes"), ("x" * 8000, "cut")], ids=["prefix", "word"]
+)
+def test_a_term_too_long_for_an_index_is_refused(engine, term, reason):
+    rules = RuleSet.parse(f"{term} => a\nOTHERWISE => b")
+    engine.refuses(rules, pl.DataFrame({"text": ["x"]}), reason)
+
+
 @pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
 def test_sql_tokenises_once(dialect):
-    assert every_term_alone(Tokeniser(), DOCUMENTS).to_sql(dialect).count("normalize(") == 1
+    words, phrases, prefixes, _ = conditions_met(Tokeniser(), DOCUMENTS)
+    rules = each_alone(Schema("text", tokeniser=Tokeniser()), words + phrases + prefixes)
+    assert rules.to_sql(dialect).count("normalize(") == 1

@@ -92,7 +92,10 @@ def test_another_device_gives_the_same_and_keeps_the_result(model, X):
         truth = evaluate(*args)
         return Truth(device, truth.n_rows, device.upload(truth.masks))
 
-    with mock.patch("gpurules.prediction.predictor.evaluate", on_device), in_small_blocks("BUSY_WORDS"):
+    with (
+        mock.patch("gpurules.prediction.predictor.evaluate", on_device),
+        in_small_blocks("BUSY_WORDS"),
+    ):
         labels, proba, matches = model.predict(X), model.predict_proba(X), model.matches(X)
     expected = model.predict(X)
     if isinstance(expected, np.ndarray) and expected.dtype.kind in "biuf":

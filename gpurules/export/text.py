@@ -1,0 +1,83 @@
+"""What the exports need to repeat the tokeniser in engines whose own Unicode tables differ."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from gpurules.rules.characters import RECENT_CAPITALS, Ranges
+from gpurules.rules.tokeniser import Tokeniser, is_prefix
+
+DOTTED_I = "İ"
+"""The one letter whose lower case is two characters."""
+APOSTROPHES = ("’", "'")
+"""The analyzer "word" reads the first as the second."""
+
+
+class Lookup(NamedTuple):
+    """What must be listed of a document to find some terms in it, each under its `key`."""
+
+    phrase_lengths: list[int]
+    """In words."""
+    prefix_lengths: list[int]
+    """In characters."""
+    stop_words: list[str]
+
+    @classmethod
+    def of(cls, tokeniser: Tokeniser, terms: Sequence[str]) -> "Lookup":
+        phrases = sorted({len(tokeniser.words_of(term)) for term in terms if not is_prefix(term)})
+        prefixes = sorted({len(term) - 1 for term in terms if is_prefix(term)})
+        # A stop word is no term, so it matters only inside a phrase or under a prefix.
+        return cls(phrases, prefixes, stop_words(tokeniser) if prefixes or phrases != [1] else [])
+
+
+class SigmaContext(NamedTuple):
+    """Σ becomes ς after a cased letter and not before one. Ignorable characters do not count."""
+
+    cased: Ranges
+    ignorable: Ranges
+
+
+def key(tokeniser: Tokeniser, term: str) -> str:
+    """The term with a space between all its words, also in scripts that write none."""
+    return term if is_prefix(term) else " ".join(tokeniser.words_of(term))
+
+
+def stop_words(tokeniser: Tokeniser) -> list[str]:
+    """Those that can occur: the rest are not words, or not in lower case."""
+    words = sorted(filter(tokeniser.word.fullmatch, tokeniser.stop_words))
+    return [word for word in words if not tokeniser.lowercase or word == _lower(word)]
+
+
+@cache
+def capitals() -> dict[str, str]:
+    """For each character, the others whose lower case it is."""
+    found: dict[str, str] = defaultdict(str)
+    for character in map(chr, _code_points()):
+        if (small := RECENT_CAPITALS.get(character, character.lower())) != character:
+            found[small] += character
+    return dict(found)
+
+
+@cache
+def sigma_context() -> SigmaContext:
+    cased, after_letter = (
+        {code for code in _code_points() if f"{start}{chr(code)}Σ".lower().endswith("ς")}
+        for start in ("", "a")
+    )
+    return SigmaContext(_ranges(cased), _ranges(after_letter - cased))
+
+
+def _lower(word: str) -> str:
+    return word.lower().translate(str.maketrans(RECENT_CAPITALS))
+
+
+def _code_points() -> Iterable[int]:
+    """The planes that have letters with case, or characters that case ignores."""
+    return itertools.chain(range(0x20000), range(0xE0000, 0xE1000))
+
+
+def _ranges(codes: set[int]) -> Ranges:
+    lows, highs = (sorted(code for code in codes if code + side not in codes) for side in (-1, 1))
+    return tuple(zip(lows, highs, strict=True))
