@@ -1,8 +1,10 @@
 """Test conditions on new data, encoding only what they mention."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +14,9 @@ from gpurules.backends.device import HOST, Array, Device
 from gpurules.encoding.comparison import as_documents, compare
 from gpurules.encoding.inputs import Documents, Table, read_input
 from gpurules.encoding.sparse import Sparse
-from gpurules.encoding.tokeniser import tokenise
+from gpurules.encoding.text.search import find_terms
 from gpurules.errors import InputError
-from gpurules.rules.conditions import Condition
+from gpurules.rules.conditions import Condition, Missing, Presence, Substring
 from gpurules.rules.mention import where_mentioned
 from gpurules.rules.schema import Column, Schema
 from gpurules.rules.tokeniser import Tokeniser
@@ -69,23 +71,29 @@ def documents_in(data: Documents | Sparse | Table, schema: Schema) -> Documents:
 
 
 def _on_documents(documents: Documents, schema: Schema, conditions: Sequence[Condition]) -> Array:
-    tokeniser = schema.tokeniser or Tokeniser()
-    terms, offsets, items = tokenise(tokeniser, documents.texts, [c.feature for c in conditions])
-    term, row = items.astype(np.int64), np.repeat(np.arange(documents.n_rows), np.diff(offsets))
-    # One more mask, left empty, serves the terms that occur nowhere.
-    present = bits.from_members(HOST, term, row, len(terms) + 1, documents.n_rows)
-    slot_of = {name: slot for slot, name in enumerate(terms.to_list())}
-    slots = [slot_of.get(condition.feature, len(terms)) for condition in conditions]
-    return _with_absences(HOST, documents.n_rows, present, slots, conditions)
+    tokeniser, n_rows = schema.tokeniser or Tokeniser(), documents.n_rows
+    # A word and a substring may be spelled alike.
+    keys = [(isinstance(c.feature, Substring), c.feature) for c in conditions]
+    slot_of = {key: slot for slot, key in enumerate(sorted(set(keys)))}
+    present = [np.zeros((0, bits.word_count(n_rows)), np.uint64)]
+    for substrings, same in itertools.groupby(slot_of, itemgetter(0)):
+        found = find_terms(documents.texts, tokeniser, [term for _, term in same], substrings)
+        term, row = (
+            found.items.astype(np.int64),
+            np.repeat(np.arange(n_rows), np.diff(found.offsets)),
+        )
+        present.append(bits.from_members(HOST, term, row, found.n_items, n_rows))
+    slots = [slot_of[key] for key in keys]
+    return _with_absences(HOST, n_rows, np.concatenate(present), slots, conditions)
 
 
 def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) -> Array:
     device, xp = matrix.device, matrix.device.xp
     for condition in conditions:
-        if condition.op not in ("present", "absent", "missing") or condition.column is not None:
+        if not isinstance(condition, Presence | Missing) or condition.column is not None:
             raise InputError(
                 "X is a sparse matrix, which says only what is present, but the rules test the "
-                f"values of column {column_of(condition)!r}. Pass a dense array or a table."
+                f"values of column {condition.subject!r}. Pass a dense array or a table."
             )
     position_of = column_positions(schema, conditions, matrix.width, None)
     positions = np.array([position_of[condition.feature] for condition in conditions], np.int64)
@@ -96,7 +104,7 @@ def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) 
     hits = matrix.restricted(slot_of > 0).canonical()
     slot = xp.astype(xp.take(slot_of, hits.indices), xp.int64) - 1
     present = bits.from_members(device, slot, hits.rows(), len(columns) + 1, matrix.n_rows)
-    slots[[condition.op == "missing" for condition in conditions]] = len(columns)  # never met
+    slots[[isinstance(condition, Missing) for condition in conditions]] = len(columns)  # never met
     return _with_absences(device, matrix.n_rows, present, slots.tolist(), conditions)
 
 
@@ -106,7 +114,7 @@ def _with_absences(
     """Each condition's mask, from ``present[slot]``: the rows that have its term."""
     xp = device.xp
     masks = xp.take(present, device.upload(np.array(slots, np.int64)), axis=0)
-    absent = device.upload(np.array([c.op == "absent" for c in conditions], np.uint64))
+    absent = device.upload(np.array([c.negated for c in conditions], np.uint64))
     masks ^= absent[:, None] * bits.pack(device, device.full(n_rows, True, xp.bool))
     return masks
 
@@ -116,7 +124,7 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
     position_of = column_positions(schema, conditions, table.width, table.names)
     by_column = defaultdict(list)
     for index, condition in enumerate(conditions):
-        by_column[column_of(condition)].append(index)
+        by_column[condition.subject].append(index)
     columns = {column.name: column for column in schema.columns}
     masks = device.zeros((len(conditions), bits.word_count(table.n_rows)), device.xp.uint64)
     for name, indices in by_column.items():
@@ -133,15 +141,11 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
     return masks
 
 
-def column_of(condition: Condition) -> str:
-    return condition.feature if condition.column is None else condition.column
-
-
 def column_positions(
     schema: Schema, conditions: Sequence[Condition], width: int, names: list[str] | None
 ) -> dict[str, int]:
     """Where the input has each column that the conditions mention."""
-    tested = set(map(column_of, conditions))
+    tested = {condition.subject for condition in conditions}
     mentioned = [column.name for column in schema.columns if column.name in tested]
     if names is not None and not _only_positions_known(schema, width, names):
         found = {name: position for position, name in enumerate(names)}
