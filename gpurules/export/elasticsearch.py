@@ -19,8 +19,10 @@ from gpurules.export.selection import (
     verdicts,
     wanted_and_barred,
 )
+from gpurules.export.text import key
 from gpurules.rules.conditions import (
     Condition,
+    Contains,
     Equality,
     OneOf,
     Presence,
@@ -29,6 +31,7 @@ from gpurules.rules.conditions import (
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import is_prefix
 
 Json: TypeAlias = dict[str, Any]
 
@@ -37,7 +40,7 @@ MAX_SCORE = 2**24
 """Scores are float32, which holds every integer up to this."""
 
 _FIELDS: dict[str, Json] = {
-    "text": {"type": "text", "analyzer": analyser.NAME},
+    "text": {"type": "text", "analyzer": analyser.WORDS},
     "category": {"type": "keyword"},
     "boolean": {"type": "boolean"},
     "flag": {"type": "double"},
@@ -51,6 +54,9 @@ def to_elasticsearch(model: Model, text_column: str | None = None) -> Json:
     plan = Plan(model, "Elasticsearch", text_column)
     analyser.check_fields(plan)
     fields = {name: dict(_FIELDS[kind]) for name, kind in plan.columns.items()}
+    for name in plan.substrings:
+        subfield = {"type": "text", "analyzer": analyser.CHARACTERS}
+        fields[name]["fields"] = {analyser.SUBFIELD: subfield}
     index: Json = {"mappings": {"properties": fields}}
     if "text" in plan.columns.values():
         index["settings"] = {"analysis": analyser.analysis(plan.tokeniser)}
@@ -147,9 +153,13 @@ def _lookup(plan: Plan, test: Condition | Known) -> Json:
     match test:
         case Known():
             return {"exists": {"field": field}}
-        case Presence(feature=term):
-            require_unicode(plan.form, term)
-            return {"match_phrase" if " " in term else "term": {field: term}}
+        case Presence(feature=term) if is_prefix(term):
+            return {"prefix": {field: term[:-1]}}
+        case Presence():
+            words = key(plan.tokeniser, test.feature)
+            return {"match_phrase" if " " in words else "term": {field: words}}
+        case Contains():
+            return {"match_phrase": {analyser.characters_of(field): str(test.feature)}}
         case Equality(value=str() | bool() as value):
             require_unicode(plan.form, str(value))
             return {"term": {field: value}}

@@ -1,6 +1,6 @@
 """A query string for each label, in the syntax of Lucene's classic query parser."""
 
-from gpurules.export.analyser import check_fields
+from gpurules.export.analyser import SUBFIELD, check_fields
 from gpurules.export.formula import Either, Formula, Known
 from gpurules.export.plan import Plan, require_unicode
 from gpurules.export.selection import (
@@ -10,8 +10,10 @@ from gpurules.export.selection import (
     verdicts,
     wanted_and_barred,
 )
+from gpurules.export.text import key
 from gpurules.rules.conditions import (
     Condition,
+    Contains,
     Equality,
     OneOf,
     Presence,
@@ -19,6 +21,7 @@ from gpurules.rules.conditions import (
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import is_prefix
 
 _EVERYTHING = "*:*"
 _KEYWORDS = ("AND", "OR", "NOT", "TO")
@@ -62,7 +65,7 @@ def _query(plan: Plan, formula: Formula) -> str:
 
 
 def _lookup(plan: Plan, test: Condition | Known) -> str:
-    field = "".join(c if c.isalnum() or c in "_." else _escaped(c) for c in test.subject)
+    field = _bare(test.subject)
     field = f"\\{field}" if field in _KEYWORDS else field
     kind = plan.columns[test.subject]
     match test:
@@ -73,13 +76,23 @@ def _lookup(plan: Plan, test: Condition | Known) -> str:
             )
         case Known():
             return f"{field}:[* TO *]"
-        case Presence(feature=text) | Equality(value=str(text)):
+        case Presence(feature=term) if is_prefix(term):
+            return f"{field}:{_bare(term[:-1])}*"
+        case Presence():
+            return f"{field}:{_quoted(plan, key(plan.tokeniser, test.feature))}"
+        case Contains():
+            return f"{field}.{SUBFIELD}:{_quoted(plan, test.feature)}"
+        case Equality(value=str(text)):
             return f"{field}:{_quoted(plan, text)}"
         case OneOf():
             return _query(plan, plan.spread(test))
         case Equality():
             return f"{field}:{str(test.value).lower() if kind == 'boolean' else 0}"
     raise plan.unknown_kind(test)
+
+
+def _bare(text: str) -> str:
+    return "".join(c if c.isalnum() or c in "_." else _escaped(c) for c in text)
 
 
 def _quoted(plan: Plan, text: str) -> str:

@@ -36,9 +36,9 @@ _LABEL_TYPES = {str: "string", bool: "boolean", int: "integer", float: "double"}
 
 def to_pmml(rules: Model) -> str:
     plan = Plan(rules, "PMML")
-    if plan.terms:
+    if plan.terms or plan.substrings:
         plan.refuse(
-            "the rules test words, and its TextIndex cannot normalise Unicode as the tokeniser "
+            "the rules test words or substrings, and it cannot normalise Unicode as the tokeniser "
             "does. Fit on a matrix of terms, or export to another form"
         )
     if "" in plan.columns:

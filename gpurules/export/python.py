@@ -6,13 +6,16 @@ separate ``if`` statements, because a long ``elif`` chain overflows Python's par
 
 import datetime
 import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
 
-from gpurules.export import characters
 from gpurules.export import python_runtime as runtime
 from gpurules.export.formula import All, Either, Formula
 from gpurules.export.plan import Plan
+from gpurules.export.text import APOSTROPHES, Lookup, key
+from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.conditions import (
+    Contains,
     Equality,
     Missing,
     OneOf,
@@ -21,6 +24,7 @@ from gpurules.rules.conditions import (
     Threshold,
 )
 from gpurules.rules.model import Model
+from gpurules.rules.tokeniser import Tokeniser
 
 _HEAD = '''"""Rules exported by gpurules."""
 
@@ -45,24 +49,30 @@ _READERS: dict[str, Callable[..., object]] = {
 def to_python(model: Model) -> str:
     plan = Plan(model, "Python")
     helpers = [runtime._is_missing, *(_READERS[kind] for kind in plan.columns.values())]
+    helpers += [runtime._folded] if plan.terms or plan.substrings else []
     helpers += [runtime._terms] if plan.terms else []
     argument, given = ("document", "a string") if plan.documents else ("row", "one row")
     result = "The label" if plan.single_label else "The list of labels"
-    body = [f'"""{result} of {given}."""', *_reading(plan, model), *_deciding(plan)]
+    body = [
+        f'"""{result} of {given}."""',
+        *_reading(plan, model),
+        *_reading_text(plan),
+        *_deciding(plan),
+    ]
     sections = [
         _HEAD,
         "\n    ".join([f"def predict({argument}):", *body]),
         *(inspect.getsource(helper).rstrip() for helper in dict.fromkeys(helpers)),
-        *(["\n".join(_tokeniser(plan))] if plan.terms else []),
+        "\n".join(_tokeniser(plan)),
     ]
-    return "\n\n\n".join(sections) + "\n"
+    return "\n\n\n".join(filter(None, sections)) + "\n"
 
 
 def _reading(plan: Plan, model: Model) -> Iterator[str]:
     if not plan.columns:
         return
     if plan.documents:
-        yield "terms = _terms(_string(document), *_TOKENISER)"
+        yield "document = _string(document)"
         return
     positions = {c.name: c.position for c in model.schema.columns if c.name in plan.columns}
     if None not in positions.values():
@@ -75,8 +85,18 @@ def _reading(plan: Plan, model: Model) -> Iterator[str]:
     for name, kind in plan.columns.items():
         yield f"    {name!r}: {_READERS[kind].__name__}(row[{name!r}]),"
     yield "}"
-    if plan.terms:
-        yield f"terms = {{name: _terms(x[name], *_TOKENISER) for name in {list(plan.terms)!r}}}"
+
+
+def _reading_text(plan: Plan) -> Iterator[str]:
+    for variable, columns, reading in (
+        ("terms", plan.terms, "_terms(_folded({}, *_FOR_WORDS), *_TOKENISER)"),
+        ("text", plan.substrings, "_folded({}, *_FOR_SUBSTRINGS)"),
+    ):
+        if columns and plan.documents:
+            yield f"{variable} = {reading.format('document')}"
+        elif columns:
+            each = reading.format("x[name]")
+            yield f"{variable} = {{name: {each} for name in {list(columns)!r}}}"
 
 
 def _deciding(plan: Plan) -> Iterator[str]:
@@ -102,9 +122,12 @@ def _holds(plan: Plan, formula: Formula) -> str:
             return " and ".join(_holds(plan, part) for part in formula.parts) or "True"
         case Either():
             return f"({' or '.join(_holds(plan, part) for part in formula.parts) or 'False'})"
-        case Presence():
-            terms = "terms" if plan.documents else f"terms[{formula.column!r}]"
-            return f"{formula.feature!r} {'not ' * formula.negated}in {terms}"
+        case Presence() | Contains():
+            sought, among = formula.feature, "text"
+            if isinstance(formula, Presence):
+                sought, among = key(plan.tokeniser, sought), "terms"
+            column = "" if plan.documents else f"[{formula.column!r}]"
+            return f"{sought!r} {'not ' * formula.negated}in {among}{column}"
         case Missing():
             return f"_is_missing(x[{formula.feature!r}])"
         case Equality() | Threshold() | OneOf():
@@ -125,17 +148,29 @@ def _operand(value: Scalar | tuple[str, ...]) -> str:
 
 
 def _tokeniser(plan: Plan) -> Iterator[str]:
-    longest = max(term.count(" ") + 1 for terms in plan.terms.values() for term in terms)
-    stop_words = characters.stop_words(plan.tokeniser) if longest > 1 else []
-    entries = characters.class_entries(characters.word_characters(), characters.escaped)
-    yield "# Python's \\w leaves out combining marks, so the word characters are spelled out."
-    yield '_WORD = re.compile(\n    r"["'
-    yield from (f'    r"{"".join(line)}"' for line in _lines(entries, 4))
-    yield '    r"]{2,}"\n)'
-    yield "_STOP_WORDS = set(["
-    yield from (f"    {', '.join(map(repr, line))}," for line in _lines(stop_words, 7))
+    if plan.substrings:
+        substrings = [one for own in plan.substrings.values() for one in own]
+        yield f"_FOR_SUBSTRINGS = {_folding(plan.tokeniser.for_substrings(), substrings)}"
+    if not plan.terms:
+        return
+    tokeniser, terms = plan.tokeniser.for_words(), [t for own in plan.terms.values() for t in own]
+    lookup = Lookup.of(tokeniser, terms)
+    yield f"_FOR_WORDS = {_folding(tokeniser, terms + lookup.stop_words)}"
+    yield "# Python's \\w leaves out combining marks, so the classes of characters are spelled out."
+    yield "_WORD = re.compile("
+    yield from (f'    r"{line}"' for line in re.findall(r".{1,90}(?=\\|$)", tokeniser.pattern()))
+    yield ")\n_STOP_WORDS = set(["
+    yield from (f"    {', '.join(map(repr, line))}," for line in _lines(lookup.stop_words, 7))
     yield "])"
-    yield f"_TOKENISER = (_WORD, {plan.tokeniser.lowercase}, _STOP_WORDS, {longest})"
+    yield f"_TOKENISER = (_WORD, _STOP_WORDS, {lookup.phrase_lengths}, {lookup.prefix_lengths})"
+
+
+def _folding(tokeniser: Tokeniser, sought: Sequence[str]) -> str:
+    """The arguments of `runtime._folded`. An older Python does not know the newest capitals."""
+    letters = set("".join(sought)) if tokeniser.lowercase else set()
+    pairs = [pair for pair in RECENT_CAPITALS.items() if pair[1] in letters]
+    pairs += [APOSTROPHES] if tokeniser.analyzer == "word" else []
+    return f"({tokeniser.lowercase}, str.maketrans({dict(pairs)!r}))"
 
 
 def _lines(entries: Sequence[str], length: int) -> list[Sequence[str]]:

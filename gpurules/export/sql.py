@@ -7,8 +7,9 @@ from gpurules.export.formula import All, Either, Formula, conditions_in, either
 from gpurules.export.plan import Plan
 from gpurules.export.sql_dialects import DIALECTS
 from gpurules.export.sql_syntax import Dialect, chained, grouped
-from gpurules.export.sql_text import term_test, tokenised
+from gpurules.export.sql_text import folded, substring_test, term_test, tokenised
 from gpurules.rules.conditions import (
+    Contains,
     Equality,
     Missing,
     OneOf,
@@ -39,8 +40,12 @@ class _Writer:
         self.alias = plan.fresh_name("input")
         self.bound: dict[str, str] = {}
         self.words = {
-            name: self.bind(tokenised(sql, name, plan.tokeniser, terms))
+            name: self.bind(tokenised(sql, name, plan.tokeniser.for_words(), terms))
             for name, terms in plan.terms.items()
+        }
+        self.texts = {
+            name: self.bind(folded(sql, name, plan.tokeniser.for_substrings(), substrings))
+            for name, substrings in plan.substrings.items()
         }
         tested = Counter(c.subject for step in plan.steps for c in conditions_in(step.when))
         for name, count in tested.most_common(_MAX_BOUND):
@@ -118,7 +123,12 @@ class _Writer:
                 return chained(list(map(self.holds, formula.parts)) or [sql.false], "\n    OR ")
             case Presence():
                 document = self.words[formula.subject]
-                return term_test(sql, document, formula.feature, present=not formula.negated)
+                return term_test(
+                    sql, document, self.plan.tokeniser, formula.feature, formula.negated
+                )
+            case Contains():
+                document = self.texts[formula.subject]
+                return substring_test(sql, document, formula.feature, formula.negated)
             case Missing():
                 return f"{self.columns[formula.feature]} IS NULL"
             case OneOf():

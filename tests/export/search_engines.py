@@ -150,13 +150,12 @@ def run_opensearch(connection, indices, rules, table):
         call("PUT", indices[key], index | {"settings": index.get("settings", {}) | quick})
     call("POST", f"{indices[key]}/_bulk?refresh=true", *lines)
     assert tuple(entry["label"] for entry in export["queries"]) == rules.classes
-    found = []
-    for entry in export["queries"]:
-        # Rows beyond these may be left from a longer table.
-        own = {"ids": {"values": list(range(len(table)))}}
-        search = {"query": entry["query"], "post_filter": own, "size": len(table), "_source": False}
-        hits = call("POST", f"{indices[key]}/_search", search)["hits"]["hits"]
-        found.append([int(hit["_id"]) for hit in hits])
+    # Rows beyond these may be left from a longer table.
+    own = {"post_filter": {"ids": {"values": list(range(len(table)))}}, "size": len(table)}
+    searches = (own | {"query": entry["query"], "_source": False} for entry in export["queries"])
+    answers = call("POST", f"{indices[key]}/_msearch", *(x for s in searches for x in ({}, s)))
+    assert not [answer["error"] for answer in answers["responses"] if "error" in answer]
+    found = [[int(hit["_id"]) for hit in answer["hits"]["hits"]] for answer in answers["responses"]]
     return labels_of(rules, found, len(table))
 
 

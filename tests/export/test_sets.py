@@ -20,7 +20,21 @@ from tests.export.models import (
 )
 
 IN, ANY = ("in", "not in"), ("any of", "none of")
-CATEGORIES = ["Honda", "honda", "H*", "*", "%", "_", "{a, b}", "a'b", 'a" "b', "\\", "", "7", "东京"]
+CATEGORIES = [
+    "Honda",
+    "honda",
+    "H*",
+    "*",
+    "%",
+    "_",
+    "{a, b}",
+    "a'b",
+    'a" "b',
+    "\\",
+    "",
+    "7",
+    "东京",
+]
 
 
 def random_sets(members, ops, feature="", column=None):

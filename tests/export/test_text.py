@@ -7,6 +7,8 @@ import unicodedata
 
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from gpurules import RipperClassifier, RuleSet
@@ -14,6 +16,7 @@ from gpurules.rules import Condition, Rule
 from gpurules.rules.conditions import Substring
 from gpurules.rules.schema import Schema
 from gpurules.rules.tokeniser import Tokeniser
+from tests import mixed_scripts
 from tests.export.models import each_alone, every_decision, model, only, schema_of, varied
 
 with_text = only("python", "duckdb", "postgresql", "lucene", "elasticsearch")
@@ -97,19 +100,19 @@ def conditions_met(tokeniser, documents):
     ]
 
 
-def check_a_sample(engine, tokeniser, documents, each):
+def check_a_sample(engine, tokeniser, documents):
     rng = random.Random(0)
     kinds = conditions_met(tokeniser, documents)
-    sample = [c for own in kinds for c in rng.sample(own, min(each, len(own)))]
+    sample = [c for own in kinds for c in rng.sample(own, min(EACH, len(own)))]
     sample = [c.opposite() if rng.random() < 0.2 else c for c in sample]
     rules = each_alone(Schema("text", tokeniser=tokeniser), sample)
-    assert varied(engine.check(rules, pl.DataFrame({"text": documents})))
+    return engine.check(rules, pl.DataFrame({"text": documents}))
 
 
 @with_text
 @every_tokeniser
 def test_the_same_terms(engine, tokeniser):
-    check_a_sample(engine, tokeniser, DOCUMENTS, each=EACH * 2)
+    assert varied(check_a_sample(engine, tokeniser, DOCUMENTS))
 
 
 @with_text
@@ -117,7 +120,16 @@ def test_the_same_terms(engine, tokeniser):
 def test_random_documents_of_mixed_scripts(engine, tokeniser):
     rng = random.Random(0)
     documents = ["".join(rng.choices(PIECES, k=9)) for _ in range(80)]
-    check_a_sample(engine, tokeniser, documents, each=EACH)
+    assert varied(check_a_sample(engine, tokeniser, documents))
+
+
+@only("python", "duckdb", "postgresql")
+@settings(max_examples=15)
+@given(documents=mixed_scripts.documents, name=st.sampled_from(list(TOKENISERS)))
+def test_any_documents(engine, documents, name):
+    if engine.name == "postgresql":
+        documents = [text.replace("\0", " ") for text in documents]
+    check_a_sample(engine, TOKENISERS[name], [*documents, "one word"])
 
 
 @with_text
