@@ -54,9 +54,9 @@ def explain(
     if data is not None:
         batches = read_for_model(data, rules, text_column(rules, text, data), reading)
     elif rules.schema.kind == "text":
-        from gpurules.encoding.inputs import Documents
+        import numpy as np
 
-        batches = [(rules, Documents.read(document or []).texts)]
+        batches = [(rules, np.array(document, object))]
     else:
         raise InputError("--document does not apply: the model tests columns, so give a DATA file")
     for numbers, (aligned, X) in _chosen(batches, spans):

@@ -82,11 +82,9 @@ def _on_documents(documents: Documents, schema: Schema, conditions: Sequence[Con
     present = [np.zeros((0, bits.word_count(n_rows)), np.uint64)]
     for substrings, same in itertools.groupby(slot_of, itemgetter(0)):
         found = find_terms(documents.texts, tokeniser, [term for _, term in same], substrings)
-        term, row = (
-            found.items.astype(np.int64),
-            np.repeat(np.arange(n_rows), np.diff(found.offsets)),
-        )
-        present.append(bits.from_members(HOST, term, row, found.n_items, n_rows))
+        rows = np.repeat(np.arange(n_rows), np.diff(found.offsets))
+        members = found.items.astype(np.int64)
+        present.append(bits.from_members(HOST, members, rows, found.n_items, n_rows))
     slots = [slot_of[key] for key in keys]
     return _with_absences(HOST, n_rows, np.concatenate(present), slots, conditions)
 

@@ -15,6 +15,7 @@ from gpurules.encoding.text.keys import KeyTable
 from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.text.search import find_terms
 from gpurules.encoding.text.selection import Counts, choose, count, encode_texts, possible_prefixes
+from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.tokeniser import Tokeniser
 from tests.encoding.helpers import assert_conditions_select_their_items, fit
 from tests.mixed_scripts import documents, texts
@@ -99,6 +100,16 @@ def test_every_character_is_read_as_the_pattern_reads_it(analyzer):
     text = " ".join(f"a{character}b" for character in map(chr, codes))
     corpus = scanning.scan([text], tokeniser)
     assert [corpus.words[k] for k in corpus.joined().words] == tokeniser.words(text)
+
+
+def test_lower_case_keeps_a_character_in_its_class():
+    """The exports to search engines find words first, and put them in lower case after."""
+    tokeniser, classes = Tokeniser(), scanning._classes("word")
+    capitals = [c for c in map(chr, range(0x20000)) if c.lower() != c or c in RECENT_CAPITALS]
+    for capital in capitals:
+        small = RECENT_CAPITALS.get(capital, capital.lower())
+        assert {classes[ord(c)] for c in small} == {classes[ord(capital)]}
+    assert tokeniser.fold("".join(RECENT_CAPITALS)) == "".join(RECENT_CAPITALS.values())
 
 
 @given(documents, st.booleans())

@@ -37,9 +37,15 @@ def mixed_table(seed, n_rows=120):
     return pd.DataFrame(columns), y
 
 
+def spaced(text):
+    """With a space on either side of each word. A Chinese character is one."""
+    return f" {' '.join(text.replace('京', ' 京 ').split())} "
+
+
 def holds(condition, row):
     if condition.op in ("present", "absent"):
-        return (condition.feature in row[condition.column].split()) == (condition.op == "present")
+        has = spaced(condition.feature).replace("* ", "") in spaced(row[condition.column])
+        return has == (condition.op == "present")
     cell, value = row[condition.feature], condition.value
     if pd.isna(cell) or condition.op == "missing":
         return pd.isna(cell) and condition.op == "missing"

@@ -42,7 +42,9 @@ def test_in_a_pipeline_in_a_grid_search_and_through_pickle(Learner):
     pipeline = make_pipeline(CountVectorizer(), Learner())
     grid = {f"{Learner.__name__.lower()}__class_weight": [None, "balanced"]}
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(texts, y)
-    direct = Learner(class_weight=search.best_estimator_[-1].class_weight).fit(texts, y)
+    as_vectoriser = {"analyzer": "alphanumeric", "ngrams": 1, "prefixes": False}
+    direct = Learner(class_weight=search.best_estimator_[-1].class_weight, **as_vectoriser)
+    direct.fit(texts, y)
     assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(texts), direct.predict(texts))
 
 
