@@ -87,7 +87,7 @@ def test_words_phrases_and_prefixes(engine):
     assert varied(engine.check(rules, notes()))
 
 
-@only("python", "duckdb", "postgresql")
+@only("python", "duckdb", "postgresql", "lucene", "elasticsearch")
 def test_substrings(engine):
     terms = list(map(Substring, ["adl", "t g", "%", "_", "*", "{"]))
     rules = each_alone(schema_of(Tokeniser(), x="text"), random_sets(terms, ANY, column="x"))
