@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Generator, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpurules.backends import ranking
 from gpurules.backends import requests as asked
-from gpurules.backends.contract import Backend, Jobs
+from gpurules.backends.additive import Additive
+from gpurules.backends.contract import AdditiveModel, Backend, Jobs
 from gpurules.backends.layout import NONE
+from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reductions.one_column import BestColumn
-from gpurules.backends.reductions.shortlist import MostUnbalanced
 from gpurules.backends.reductions.splits import GainRatioSplit, Splitter
 from gpurules.backends.requests import Candidate
 from gpurules.backends.rows import MaskPool, Rows, padded
@@ -34,13 +36,13 @@ class Batcher:
         stored = [[rows.stored() for rows in request.groups] for request in requests]
         lines, device, n_groups = [], self.backend.device, len(stored[0])
         for request, groups in zip(requests, stored, strict=True):
-            head = (request.weights, *[rows.literals[0] for rows in groups])
+            head = tuple(rows.literals[0] for rows in groups)
             lines += [head + cover.literals for cover in request.covers]
         if lines:
             result = yield self.backend.weigh(self._jobs(lines, n_groups))
         else:
             result = yield device.zeros((0, n_groups), device.xp.int64)
-        weights = (result * self.fixed_point.unit_of(requests[0].weights)).tolist()
+        weights = (result * self.fixed_point.unit).tolist()
         if len(requests) == 1:
             yield [weights]
         each = iter(weights)
@@ -48,7 +50,7 @@ class Batcher:
 
     def best(self, requests: Sequence[asked.Best]) -> Batch:
         positives = [request.positives.stored() for request in requests]
-        unit = self.fixed_point.unit_of(requests[0].weights)
+        unit = self.fixed_point.unit
         fields = [field for request in requests for h in request.heuristics for field in h]
         best = BestConditions(np.array(fields, np.float64).reshape(len(requests), -1, 5), unit)
         result = yield self.backend.reduce(self._two_sided(requests, positives), best)
@@ -62,27 +64,28 @@ class Batcher:
             choices.append(asked.Choice(line[0] * unit, line[1] * unit, candidates))
         yield choices
 
-    def shortlist(self, requests: Sequence[asked.Shortlist]) -> Batch:
-        positives = [request.positives.stored() for request in requests]
-        unit = self.fixed_point.unit_of(requests[0].weights)
-        smoothing = np.array([request.smoothing for request in requests], np.float64)
-        listed = MostUnbalanced(smoothing, max(request.listing for request in requests), unit)
-        result = yield self.backend.reduce(self._two_sided(requests, positives), listed)
-        yield [
-            [
-                Candidate(ItemCondition(item), p * unit, n * unit)
-                for item, p, n in line.reshape(-1, 3)[: request.listing.size].tolist()
-                if item != NONE
-            ]
-            for request, line in zip(requests, result, strict=True)
-        ]
+    def differentiate(self, requests: Sequence[asked.Differentiate]) -> Batch:
+        (model, width), unit = requests[0], self.fixed_point.gradient_unit
+        result = yield self.backend.derivatives(self._packed(model), width)
+        gradients, curvatures = result[:, :2].T * unit
+        overlaps, loss = result[len(model.start) :, 3:] * unit, int(result[:, 2].sum()) * unit * LN2
+        yield [asked.Derivatives(loss, gradients, curvatures, overlaps)]
+
+    def propose(self, requests: Sequence[asked.Propose]) -> Batch:
+        model, parents, size, least, against, prior = requests[0]
+        best = BestGains(size, least, against, prior, self.fixed_point)
+        covers = padded([(output, *rows.literals) for output, rows in parents])
+        result = yield self.backend.reduce_gradients(self._packed(model), covers, best)
+        lines = result.reshape(len(parents), 1 + size, 5)
+        parent, rank = np.nonzero(lines[..., 0] != NONE)
+        code, sums = lines[parent, rank, 0], (lines[parent, rank, 1:], lines[parent, 0, 1:])
+        own, totals = (best.sums(np, counts) for counts in sums)
+        yield [asked.Proposals(parent, code >> 1, code & 1 == 1, own, totals)]
 
     def margins(self, requests: Sequence[asked.Margins]) -> Batch:
-        stored = [rows.stored() for rows in requests[0].rows]
-        self.pool.flush()
-        literals = np.array([rows.literals[0] for rows in stored], np.int32)
-        result = yield cast(Any, self.backend).margins(literals)  # not in the protocol
-        yield [(result * self.fixed_point.unit).reshape(len(stored), 2, -1).tolist()]
+        model, step = requests[0]
+        result = yield self.backend.margins(self._packed(model), step)
+        yield [(result * self.fixed_point.unit).reshape(len(model.start), 2, -1)]
 
     def page(self, requests: Sequence[asked.Page]) -> Batch:
         result = yield ranking.pages(self.backend, requests)
@@ -104,26 +107,31 @@ class Batcher:
     def _splitter(self) -> Splitter:
         return Splitter(self.backend.layout, self.fixed_point)
 
+    def _packed(self, model: Additive) -> AdditiveModel:
+        self.pool.flush()
+        return model.packed(self.fixed_point.shift)
+
     def _jobs(self, lines: Sequence[tuple[int, ...]], n_groups: int) -> Jobs:
         self.pool.flush()
         return Jobs(padded(lines), n_groups)
 
-    def _two_sided(self, requests: Sequence[Any], positives: Sequence[Rows]) -> Jobs:
+    def _two_sided(self, requests: Sequence[asked.Best], positives: Sequence[Rows]) -> Jobs:
         lines = [
-            (request.weights, rows.literals[0], rows.literals[0] ^ 1, *request.cover.literals)
+            (rows.literals[0], rows.literals[0] ^ 1, *request.cover.literals)
             for request, rows in zip(requests, positives, strict=True)
         ]
         return self._jobs(lines, 2)
 
     def _by_class(self, covers: Sequence[tuple[int, ...]]) -> Jobs:
-        head = tuple(range(0, 2 * self.backend.n_classes + 1, 2))  # weight slot 0, then the classes
-        return self._jobs([head + cover for cover in covers], len(head) - 1)
+        head = tuple(range(2, 2 * self.backend.n_classes + 1, 2))
+        return self._jobs([head + cover for cover in covers], len(head))
 
 
 BATCHES: dict[type, Callable[[Batcher, Any], Batch]] = {
     asked.Weigh: Batcher.weigh,
     asked.Best: Batcher.best,
-    asked.Shortlist: Batcher.shortlist,
+    asked.Differentiate: Batcher.differentiate,
+    asked.Propose: Batcher.propose,
     asked.Margins: Batcher.margins,
     asked.Page: Batcher.page,
     asked.BestSplit: Batcher.split,

@@ -4,9 +4,8 @@ A backend keeps masks of rows in numbered slots. A *literal* is ``2 * slot`` for
 ``2 * slot + 1`` for its complement. Slot 0 holds every row of positive weight and is part of
 every conjunction, so the literal 0 pads a list of literals. Slots 1 to K hold the classes.
 
-It keeps int32 weights of rows in slots too. Slot 0 holds the rows' own and, once scores have
-started, slot 1 + k the sizes of their gradients in class k. A backend only adds integers, so its
-sums do not depend on their order, and those of separate rows add up.
+A backend only adds integers, so its sums do not depend on their order, and those of separate rows
+add up.
 """
 
 from collections.abc import Sequence
@@ -14,6 +13,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.layout import Layout
+
+LONGEST_MARGIN = 511
 
 Pending: TypeAlias = Any
 """A 2-D int64 array on the device, or whatever else the backend's `fetch` turns into one."""
@@ -23,26 +24,45 @@ class Jobs(NamedTuple):
     """A batch of covers to count, each split into the same number of disjoint groups of rows."""
 
     table: HostArray
-    """int32, a line a job: its slot of weights, a literal a group, then the cover's literals."""
+    """int32, a line a job: a literal a group, then the cover's literals."""
     n_groups: int
 
     @property
-    def weight_slots(self) -> HostArray:
-        return self.table[:, 0]
-
-    @property
     def groups(self) -> HostArray:
-        return self.table[:, 1 : 1 + self.n_groups]
+        return self.table[:, : self.n_groups]
 
     @property
     def covers(self) -> HostArray:
-        return self.table[:, 1 + self.n_groups :]
+        return self.table[:, self.n_groups :]
 
     def part(self, lines: slice | list[int]) -> "Jobs":
         return Jobs(self.table[lines], self.n_groups)
 
     def parts(self, size: int) -> list[slice]:
         return [slice(first, first + size) for first in range(0, len(self.table), size)]
+
+
+class AdditiveModel(NamedTuple):
+    """Rules whose points add up to each row's score in each *output*: a class, or a label.
+
+    The arrays are int32. A row's gradient, curvature and loss are multiplied by its weight, and
+    their sizes lose ``shift`` low bits. They are 0 outside the output's ``rows``.
+    """
+
+    loss: int
+    """A place in `LOSSES`."""
+    shift: int
+    truth: HostArray
+    """A literal an output: its positives."""
+    rows: HostArray
+    """A literal an output: the rows that count."""
+    start: HostArray
+    """The score of each output before any rule."""
+    rules: HostArray
+    """A line (output, literal) a rule, by rising output."""
+    points: HostArray
+    key: int
+    """Models of one key have the same rules with the same rows, so a backend may keep those."""
 
 
 class Histogram(NamedTuple):
@@ -101,14 +121,11 @@ class Backend(Protocol):
     def sample(self, slot: int, literals: tuple[int, ...], seed: int, one_in: int) -> None:
         """Store the `sampling.stratified_sample` of a cover's rows."""
 
+    def partition(self, slots: HostArray, seed: int) -> None:
+        """Store each row in one of the slots, by a hash of its items: `sampling.part_of`."""
+
     def restrict(self, allowed: Array) -> None:
         """From now on, only the items that this uint8 array flags offer conditions."""
-
-    def start_scores(self, loss: int, start: Sequence[int], shift: int) -> None:
-        """Give every row these scores. A gradient is weighted, and loses ``shift`` low bits."""
-
-    def update_scores(self, updates: HostArray) -> None:
-        """For each line (class, points, literals...): add the points to the cover's rows."""
 
     def weigh(self, jobs: Jobs) -> Pending:
         """``[jobs, groups]``: the weight of each cover's rows in each group."""
@@ -118,6 +135,30 @@ class Backend(Protocol):
 
     def reduce(self, jobs: Jobs, reduction: Reduction) -> Pending:
         """The reduction of the jobs' histogram. A backend may fuse one it knows with counting."""
+
+    def derivatives(self, model: AdditiveModel, width: int) -> Pending:
+        """``[outputs + rules, 3 + width]``: the summed gradient and curvature of each.
+
+        An output's third number is its loss. The rules lie in blocks of ``width``, and a rule's
+        line ends with the curvature of the rows that it shares with each rule of its block, if
+        that has the same output. All other numbers are 0.
+        """
+
+    def reduce_gradients(
+        self, model: AdditiveModel, covers: HostArray, reduction: Reduction
+    ) -> Pending:
+        """`reduce`, for lines (output, literals...), each among its output's rows.
+
+        The groups of the histogram are the gradient, the curvature, the weight of the positives,
+        and the weight of all.
+        """
+
+    def margins(self, model: AdditiveModel, step: int) -> Pending:
+        """The weight of each output's rows, by how many whole steps of score they have to spare.
+
+        There are two lines an output, for its positives and the others, and a column for each
+        margin from ``-LONGEST_MARGIN`` to ``LONGEST_MARGIN``. It is predicted from 1 on.
+        """
 
     def row_minima(self, literal: int, keys: Array) -> Array:
         """uint8 ``[n_items + 1]``: which keys are the lowest among the items of some row of a mask.

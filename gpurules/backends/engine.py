@@ -15,7 +15,7 @@ from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.ranking import Ranking
 from gpurules.backends.requests import Request
-from gpurules.backends.rows import MaskPool, Rows, padded
+from gpurules.backends.rows import MaskPool, Rows
 
 MASK_BYTES_A_STEP = 2**26
 
@@ -57,6 +57,14 @@ class Engine:
             self.backend.sample(sample.literals[0] >> 1, stratum.literals, own_seed, one_in)
         return reduce(or_, samples)
 
+    def partition(self, n_parts: int, seed: int) -> list[Rows]:
+        """Random parts of the rows, whatever their order. Equal rows are in the same part."""
+        parts = [self._pool.allocate() for _ in range(n_parts)]
+        self._pool.flush()
+        slots = np.array([rows.literals[0] >> 1 for rows in parts], np.int32)
+        self.backend.partition(slots, seed * 0x9E3779B97F4A7C15 % 2**62)
+        return parts
+
     def run_of(self, item: int) -> Run | None:
         """The table column that an item belongs to; None for a term."""
         return self._pool.run_of(item)
@@ -73,16 +81,6 @@ class Engine:
         self._pool.flush()
         self.backend.load(rows.literals[0] >> 1, mask, holder)
         return rows
-
-    def start_scores(self, loss: int, start: Sequence[int]) -> None:
-        """Give every row these points in the classes, and from now on keep its gradients."""
-        self.backend.start_scores(loss, start, self.fixed_point.shift)
-
-    def update_scores(self, updates: Sequence[tuple[int, int, Rows]]) -> None:
-        """For each (class, points, rows): add the points to those rows."""
-        self._pool.flush()
-        if lines := [(k, points, *rows.literals) for k, points, rows in updates]:
-            self.backend.update_scores(padded(lines))
 
     def rank(
         self, positives: Sequence[Rows], limit: int | None, score: str = "chi-square"

@@ -1,7 +1,7 @@
-"""Losses: from a row's scores, a whole number of points a class, to its probabilities.
+"""Losses: from a row's scores, one an output, to its probabilities and its loss.
 
-Its gradient in a class is that probability less the truth, 0 or 1. All of it is integers and
-tables, so it is the same everywhere.
+The gradient in an output is the truth, 0 or 1, less the probability p, so it points to where the
+loss falls. The curvature is p (1 - p). All of it is integers and tables, the same everywhere.
 """
 
 import math
@@ -10,15 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import Array, HostArray
-from gpurules.backends.logarithm import LN2
+from gpurules.backends.device import HOST, Array, HostArray
+from gpurules.backends.logarithm import LN2, ArrayLogarithm
 from gpurules.backends.matrix import Weights
 
-POINT = LN2 / 4
-"""The log-odds of a point: four points double the odds."""
+SCORE_BITS = 8
+"""A score of 2**8 doubles the odds."""
+SCORE_UNIT = LN2 / 2**SCORE_BITS
 GRADIENT_BITS = 24  # so that the small gradients of millions of rows still add up
 CERTAIN = 2**GRADIENT_BITS
-LONGEST_LEAD = 127  # beyond it, more points change nothing
+LONGEST_LEAD = 31 << SCORE_BITS  # beyond it, no probability changes
+WORST_LEAD = 2**15  # beyond it, no loss grows
+LOSS_SHIFT = GRADIENT_BITS - SCORE_BITS
+"""A loss of CERTAIN is one bit, so a score is a loss shifted by this."""
+BEST_ODDS = 2**30
+
+Logarithm = Callable[[Any], Any]
 
 
 class FixedPoint(NamedTuple):
@@ -37,87 +44,121 @@ class FixedPoint(NamedTuple):
         """How many low bits of weight times gradient to drop, so that it fits an int32."""
         return max(0, self.heaviest.bit_length() + GRADIENT_BITS - 31)
 
-    def unit_of(self, weight_slot: int) -> float:
-        return math.ldexp(self.unit, self.shift - GRADIENT_BITS) if weight_slot else self.unit
+    @property
+    def gradient_unit(self) -> float:
+        """Also that of curvatures, and of losses in bits."""
+        return math.ldexp(self.unit, self.shift - GRADIENT_BITS)
 
 
 class Loss(NamedTuple):
-    """Three forms of one function, from scores to probabilities out of CERTAIN."""
+    """Three forms of one function. Probabilities and losses are out of CERTAIN."""
 
     table: HostArray
-    """int64: each form is given it."""
-    probabilities: Callable[[Any, Array, Array], Array]
-    """Of the namespace, the table, and int32 scores ``[classes, rows]``."""
-    numba: Callable[[HostArray, HostArray, int], None]
-    """In place, for the first so many rows. Loops over rows become vector code."""
+    """int32: each form is given it."""
+    arrays: Callable[[Any, Logarithm, Array, Array, Array], tuple[Array, Array]]
+    """Of the namespace, `ln`, the table, and int32 scores and boolean truth ``[outputs, rows]``:
+    int64 probabilities and losses of that shape."""
+    numba: Callable[[Logarithm, HostArray, HostArray, HostArray, HostArray, int], None]
+    """Of `ln`, the table, the scores, the truth and the losses, for the first so many rows. The
+    scores become the probabilities."""
     cuda: str
-    """For one row: it reads ``score(label)``, and calls ``store(label, probability)``."""
+    """For one row: it reads ``score(k)`` and ``truth(k)``, and calls ``store(k, p, loss)``."""
 
 
-def _powers_of_two(eighths: HostArray) -> HostArray:
+def _odds_by_lead() -> HostArray:
     # Square roots are rounded correctly everywhere. Exponentials are not.
-    steps = np.cumprod([1.0] + [np.sqrt(np.sqrt(np.sqrt(2.0)))] * 7)
-    return np.asarray(np.ldexp(steps[eighths % 8], eighths // 8))
+    step = 0.5
+    for _ in range(SCORE_BITS):
+        step = math.sqrt(step)
+    lead, fractions = np.arange(LONGEST_LEAD + 1), np.cumprod([1.0] + [step] * 2**SCORE_BITS)
+    return np.asarray(np.ldexp(fractions[lead % 2**SCORE_BITS], -(lead >> SCORE_BITS)))
 
 
-def _softmax(xp: Any, table: Array, scores: Array) -> Array:
-    odds = table[xp.minimum(xp.max(scores, axis=0) - scores, LONGEST_LEAD)]
-    scale = CERTAIN / xp.astype(xp.sum(odds, axis=0), xp.float64)
-    return xp.astype(xp.astype(odds, xp.float64) * scale + 0.5, xp.int64)
+def _softmax(xp: Any, ln: Logarithm, table: Array, scores: Array, truth: Array) -> Any:
+    behind = xp.minimum(xp.max(scores, axis=0) - scores, WORST_LEAD)
+    odds = xp.astype(table[xp.minimum(behind, LONGEST_LEAD)], xp.float64)
+    total = xp.sum(odds, axis=0)  # exact: whole numbers far below 2**53
+    shared = xp.astype(ln(total / BEST_ODDS) * (CERTAIN / LN2), xp.int64)
+    losses = xp.where(truth, (xp.astype(behind, xp.int64) << LOSS_SHIFT) + shared, 0)
+    return xp.astype(odds * (CERTAIN / total) + 0.5, xp.int64), losses
 
 
-def _softmax_loops(table: HostArray, block: HostArray, size: int) -> None:
-    lead, scale = np.full(size, -(2**15), np.int32), np.zeros(size)
+def _softmax_loops(
+    ln: Logarithm, table: HostArray, block: HostArray, truth: HostArray, losses: HostArray, n: int
+) -> None:
+    lead, total, shared = np.full(n, -(2**31), np.int32), np.zeros(n), np.empty(n, np.int64)
     for line in block:
-        for k in range(size):
+        for k in range(n):
             lead[k] = max(lead[k], line[k])
-    for line in block:
-        for k in range(size):
-            line[k] = table[np.uint32(min(lead[k] - line[k], LONGEST_LEAD))]
-        for k in range(size):
-            scale[k] += line[k]  # exact: the sum is far below 2**53
-    for k in range(size):
-        scale[k] = CERTAIN / scale[k]
-    for line in block:
-        for k in range(size):
-            line[k] = np.int32(line[k] * scale[k] + 0.5)
+    for output in range(len(block)):
+        line, own = block[output], losses[output]
+        for k in range(n):
+            own[k] = min(lead[k] - line[k], WORST_LEAD)
+            line[k] = table[np.uint32(min(own[k], LONGEST_LEAD))]
+            total[k] += line[k]
+    for k in range(n):
+        shared[k], total[k] = int(ln(total[k] / BEST_ODDS) * (CERTAIN / LN2)), CERTAIN / total[k]
+    for output in range(len(block)):
+        line, own, is_true = block[output], losses[output], truth[output]
+        for k in range(n):
+            own[k] = ((own[k] << LOSS_SHIFT) + shared[k]) * is_true[k]
+            line[k] = np.int32(line[k] * total[k] + 0.5)
 
 
-def _logistic(xp: Any, table: Array, scores: Array) -> Array:
-    # Not clip, which waits for the GPU.
-    return table[xp.minimum(xp.maximum(scores + LONGEST_LEAD, 0), 2 * LONGEST_LEAD)]
+def _logistic(xp: Any, ln: Logarithm, table: Array, scores: Array, truth: Array) -> Any:
+    lead = xp.astype(xp.minimum(xp.abs(scores), WORST_LEAD), xp.int64)
+    at = 2 * xp.minimum(lead, LONGEST_LEAD)
+    lesser, least_loss = (xp.astype(table[at + k], xp.int64) for k in (0, 1))
+    losses = least_loss + xp.where(truth == (scores > 0), 0, lead << LOSS_SHIFT)
+    return xp.where(scores > 0, CERTAIN - lesser, lesser), losses
 
 
-def _logistic_loops(table: HostArray, block: HostArray, size: int) -> None:
-    for line in block:
-        for k in range(size):
-            line[k] = table[np.uint32(min(max(line[k] + LONGEST_LEAD, 0), 2 * LONGEST_LEAD))]
+def _logistic_loops(
+    ln: Logarithm, table: HostArray, block: HostArray, truth: HostArray, losses: HostArray, n: int
+) -> None:
+    for output in range(len(block)):
+        line, own, is_true = block[output], losses[output], truth[output]
+        for k in range(n):
+            lead, is_for = min(abs(np.int64(line[k])), WORST_LEAD), line[k] > 0
+            at = np.uint32(2 * min(lead, LONGEST_LEAD))
+            own[k] = table[at + 1] + (lead << LOSS_SHIFT) * (is_true[k] != is_for)
+            line[k] = CERTAIN - table[at] if is_for else table[at]
 
 
-_LEADS = np.arange(-LONGEST_LEAD, LONGEST_LEAD + 1)
+def _rounded(values: HostArray) -> HostArray:
+    return np.asarray(np.rint(values).astype(np.int32).ravel())
+
+
+_ODDS = _odds_by_lead()
 SOFTMAX, LOGISTIC = range(2)
 LOSSES = (
     # One label a row. The table has the odds of a class against the leader, by how far it trails.
     Loss(
-        np.rint(2**30 * _powers_of_two(-2 * _LEADS[LONGEST_LEAD:])).astype(np.int64),
+        _rounded(BEST_ODDS * _ODDS),
         _softmax,
         _softmax_loops,
         """int lead = score(0);
-        for (int k = 1; k < n_classes; k++) lead = score(k) > lead ? score(k) : lead;
-        auto odds = [&](int k) { return table[least(lead - score(k), LONGEST_LEAD)]; };
-        i64 sum = 0;
-        for (int k = 0; k < n_classes; k++) sum += odds(k);
-        double scale = CERTAIN / (double)sum;
-        for (int k = 0; k < n_classes; k++) store(k, (i64)((double)odds(k) * scale + 0.5));""",
+        for (int k = 1; k < n_outputs; k++) lead = score(k) > lead ? score(k) : lead;
+        auto behind = [&](int k) { return least((i64)lead - score(k), WORST_LEAD); };
+        auto odds = [&](int k) { return (double)table[least(behind(k), LONGEST_LEAD)]; };
+        double total = 0;
+        for (int k = 0; k < n_outputs; k++) total += odds(k);
+        i64 shared = (i64)(ln(total / BEST_ODDS) * (CERTAIN / LN2));
+        for (int k = 0; k < n_outputs; k++)
+          store(k, (i64)(odds(k) * (CERTAIN / total) + 0.5),
+                truth(k) ? (behind(k) << LOSS_SHIFT) + shared : 0);""",
     ),
-    # Any labels. One is given from 1 point on, so its odds are even at half a point.
+    # Each output on its own. By the size of a score, the table has the probability of the less
+    # likely side, and the loss where the more likely side is true.
     Loss(
-        np.rint(CERTAIN / (1 + _powers_of_two(1 - 2 * _LEADS))).astype(np.int64),
+        _rounded(CERTAIN * np.c_[_ODDS / (1 + _ODDS), ArrayLogarithm(HOST)(1 + _ODDS) / LN2]),
         _logistic,
         _logistic_loops,
-        """for (int k = 0; k < n_classes; k++) {
-          i64 at = least(score(k) + LONGEST_LEAD, 2 * LONGEST_LEAD);
-          store(k, table[at < 0 ? 0 : at]);
+        """for (int k = 0; k < n_outputs; k++) {
+          i64 own = score(k), lead = least(own < 0 ? -own : own, WORST_LEAD);
+          i64 at = 2 * least(lead, LONGEST_LEAD);
+          store(k, own > 0 ? CERTAIN - table[at] : table[at],
+                table[at + 1] + (truth(k) == (own > 0) ? 0 : lead << LOSS_SHIFT));
         }""",
     ),
 )

@@ -82,4 +82,4 @@ def pages(backend: Backend, starts: Sequence[tuple[Ranking, int]]) -> Array:
 
 
 def _histogram(backend: Backend, literal: int) -> Histogram:
-    return backend.histogram(Jobs(np.array([[0, literal, 0]], np.int32), n_groups=1))
+    return backend.histogram(Jobs(np.array([[literal, 0]], np.int32), n_groups=1))

@@ -7,19 +7,14 @@ type and ``shape`` can share an operation.
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from gpurules.backends.additive import Additive
+from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.ranking import Ranking
-from gpurules.backends.reductions.shortlist import Listing
+from gpurules.backends.reductions.gains import Prior, Sums
 from gpurules.backends.reductions.splits import SplitRules
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
-
-OWN_WEIGHTS = 0
-
-
-def gradients_of(label: int) -> int:
-    """In place of OWN_WEIGHTS, once scores have started: the sizes of the label's gradients."""
-    return 1 + label
 
 
 class Weigh(NamedTuple):
@@ -27,11 +22,10 @@ class Weigh(NamedTuple):
 
     covers: Sequence[Rows]
     groups: Sequence[Rows]
-    weights: int = OWN_WEIGHTS
 
     @property
     def shape(self) -> Hashable:
-        return len(self.groups), self.weights == OWN_WEIGHTS
+        return len(self.groups)
 
 
 class Best(NamedTuple):
@@ -40,35 +34,48 @@ class Best(NamedTuple):
     cover: Rows
     positives: Rows
     heuristics: tuple[Heuristic, ...]
-    weights: int = OWN_WEIGHTS
 
     @property
     def shape(self) -> Hashable:
-        return self.weights == OWN_WEIGHTS, *[heuristic[:2] for heuristic in self.heuristics]
+        return tuple(heuristic[:2] for heuristic in self.heuristics)
 
 
-class Shortlist(NamedTuple):
-    """The terms whose positives and negatives are most out of balance. Reply: `Candidate` list."""
+class Differentiate(NamedTuple):
+    """A model's loss, and the gradient and curvature of each rule. Reply: `Derivatives`."""
 
-    cover: Rows
-    positives: Rows
-    weights: int
-    smoothing: float
-    listing: Listing
+    model: Additive
+    width: int = 0
+    """How many neighbouring rules make a block, within which overlaps are wanted too."""
 
     @property
     def shape(self) -> Hashable:
-        return self.weights == OWN_WEIGHTS, self.listing.either_side
+        return id(self)
+
+
+class Propose(NamedTuple):
+    """The conditions of highest gain to add to each parent. Reply: `Proposals`.
+
+    See `BestGains`.
+    """
+
+    model: Additive
+    parents: Sequence[tuple[int, Rows]]
+    """Each an output and a cover."""
+    size: int
+    least: float
+    against: bool
+    prior: Prior
+
+    @property
+    def shape(self) -> Hashable:
+        return id(self)
 
 
 class Margins(NamedTuple):
-    """Once scores have started: each class's own ``rows``, by how many points it has to spare.
+    """A model's rows by their margin. Reply: ``[outputs, 2, margins]``; see `Backend.margins`."""
 
-    Reply: for each class, the weight of its positives at each margin, and of its negatives.
-    Margins run from ``-LONGEST_LEAD`` to ``LONGEST_LEAD``, and a class is predicted from 1 on.
-    """
-
-    rows: Sequence[Rows]
+    model: Additive
+    step: int
 
     @property
     def shape(self) -> Hashable:
@@ -111,7 +118,29 @@ class Tabulate(NamedTuple):
         return self.min_bucket
 
 
-Request: TypeAlias = Weigh | Best | Shortlist | Margins | Page | BestSplit | Tabulate
+Request: TypeAlias = Weigh | Best | Differentiate | Propose | Margins | Page | BestSplit | Tabulate
+
+
+class Derivatives(NamedTuple):
+    """Arrays with an element for each output, and then one for each rule."""
+
+    loss: float
+    """In nats."""
+    gradients: HostArray
+    curvatures: HostArray
+    overlaps: HostArray
+    """``[rules, width]``: the curvature of the rows that a rule shares with those of its block."""
+
+
+class Proposals(NamedTuple):
+    """Arrays with an element for each proposal, by parent and then by falling gain."""
+
+    parent: HostArray
+    item: HostArray
+    negated: HostArray
+    sums: Sums
+    totals: Sums
+    """Of its parent."""
 
 
 class Split(NamedTuple):

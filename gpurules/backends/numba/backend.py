@@ -1,22 +1,23 @@
 """The hot operations as compiled loops, on several threads where a step is large enough."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends.contract import Histogram, Jobs, Reduction
+from gpurules.backends import bits, sampling
+from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, Reduction
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.layout import NONE
-from gpurules.backends.losses import GRADIENT_BITS
+from gpurules.backends.losses import LOSSES
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
-from gpurules.backends.numba import choice, counting, gradients, kernels, shortlist, splits
+from gpurules.backends.numba import choice, counting, derivatives, gains, kernels, splits
 from gpurules.backends.numba.columns import Columns
 from gpurules.backends.numba.counting import N_VISITED, TOTAL, Least, Scratch
 from gpurules.backends.numba.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.tiers import tiered, whole
 from gpurules.backends.reductions.conditions import BestConditions
-from gpurules.backends.reductions.shortlist import MostUnbalanced
+from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reductions.splits import GainRatioSplit
 from gpurules.backends.reference.local import LocalBackend
 
@@ -64,7 +65,7 @@ class NumbaBackend(LocalBackend):
         kernels.combine(self.masks, program)
 
     def weigh(self, jobs: Jobs) -> HostArray:
-        return self._weigh(jobs, only_count=self._unweighted and not jobs.table[0, 0])
+        return self._weigh(jobs, only_count=self._unweighted)
 
     def histogram(self, jobs: Jobs) -> Histogram:
         scratch = Scratch.of(self._whole, jobs.n_groups, self._count_type)
@@ -85,8 +86,6 @@ class NumbaBackend(LocalBackend):
             return self._best(jobs, reduction)
         if isinstance(reduction, GainRatioSplit):
             return self._split(jobs, reduction)
-        if isinstance(reduction, MostUnbalanced):
-            return self._shortlist(jobs, reduction)
         return np.asarray(super().reduce(jobs, reduction))
 
     def _best(self, jobs: Jobs, best: BestConditions) -> HostArray:
@@ -109,28 +108,11 @@ class NumbaBackend(LocalBackend):
         self._share_out(jobs, alone, choose)
         return results
 
-    def _shortlist(self, jobs: Jobs, reduction: MostUnbalanced) -> HostArray:
-        smoothing, (size, either_side), unit = reduction
-        merits = np.empty((len(jobs.table), size))
-        lines = np.empty((*merits.shape, 3), np.int64)
-
-        def alone(at: slice, scratch: Scratch) -> None:
-            for job in range(at.start, at.stop):
-                self._by_rows(jobs, job, choose, [scratch])
-
-        def choose(job: int, tier: int, least: Least, scratch: Scratch) -> Least:
-            own = (smoothing[job], scratch, merits[job], lines[job])
-            return shortlist.choose(self.layout.forms, self._tiers, tier, unit, either_side, *own)
-
-        self._share_out(jobs, alone, choose)
-        order = np.lexsort((lines[..., 0], -merits))[..., None]
-        return np.take_along_axis(lines, order, axis=1).reshape(len(lines), -1)
-
     def weigh_items(self, job: Jobs, items: HostArray) -> HostArray:
         groups = np.empty((2, self.masks.shape[1]), np.uint64)
         for literal, group in zip(job.groups[0], groups, strict=True):
             kernels.intersect(self.masks, np.append(job.covers[0], literal), 0, group)
-        return self._columns.weigh(items, groups, self.weights[job.weight_slots[0]])
+        return self._columns.weigh(items, groups, self.weights)
 
     def _split(self, jobs: Jobs, reduction: GainRatioSplit) -> HostArray:
         (runs, scratch, spare), (splitter, rules) = self._split_buffers, reduction
@@ -148,22 +130,44 @@ class NumbaBackend(LocalBackend):
         kernels.intersect(self.masks, np.array(literals, np.int32), 0, self.masks[slot])
         kernels.stratified_sample(self.masks[slot], seed, one_in, before)
 
-    def start_scores(self, loss: int, start: Sequence[int], shift: int) -> None:
-        self._make_scratch(self._total << GRADIENT_BITS >> shift)
-        super().start_scores(loss, start, shift)
+    def partition(self, slots: HostArray, seed: int) -> None:
+        hashed = gains.hash_rows(self._whole.offsets[0], self._whole.entries, seed)
+        parts = sampling.part_of(hashed, len(slots))
+        for part, slot in enumerate(slots):
+            self.masks[slot] = bits.pack(HOST, parts == part)
 
-    def update_scores(self, updates: HostArray) -> None:
-        write, changed = gradients.gradients_of(self.loss), np.zeros(self.masks.shape[1], np.uint64)
-        scoring = (self.scores, self.loss_table, self.shift, self.weights)
-        n_threads = self._threads.count_for(self.n_rows * self.n_classes / 2)
-        words = even_bounds(len(changed), n_threads)
+    def derivatives(self, model: AdditiveModel, width: int) -> HostArray:
+        return self._derive(model, width)[1]
 
-        def work(k: int) -> None:
-            cover = self._scratch[0].cover[words[k] : words[k + 1]]
-            gradients.add(self.masks, updates, words[k], cover, self.scores, changed)
-            write(self.masks, changed, words[k], words[k + 1], *scoring)
+    def reduce_gradients(
+        self, model: AdditiveModel, covers: HostArray, reduction: Reduction
+    ) -> HostArray:
+        assert isinstance(reduction, BestGains)
+        size, least, against, prior, fixed_point = reduction
+        settings = (float(least), against, prior, fixed_point.gradient_unit, fixed_point.unit)
+        runs = np.array(self.layout.runs, np.int64).reshape(-1, 4)
+        derived, matrix = self._derive(model, 0)[0], (self._whole.offsets[0], self._whole.entries)
+        results, counts = np.zeros((len(covers), 1 + size, 5), np.int64), self._gradient_counts
+        for cover, lines in zip(covers, results, strict=True):
+            rows = (self.masks, self.weights, model, derived, cover)
+            gains.count(matrix, *rows, counts.reshape(-1), lines[0, 1:])
+            gains.choose(self.layout.forms, runs, settings, counts, lines)
+        return results.reshape(len(covers), -1)
 
-        self._threads.run(work, n_threads)
+    @cached_property
+    def _gradient_counts(self) -> HostArray:
+        return np.zeros((self.n_items, 4), np.int64)
+
+    def _derive(self, model: AdditiveModel, width: int) -> tuple[HostArray, HostArray]:
+        n_outputs, words = len(model.start), (0, self.masks.shape[1])
+        derived = np.empty((2, n_outputs, self.n_rows), np.int32)
+        sums = np.zeros((n_outputs + len(model.points), 3 + width), np.int64)
+        derive, table = derivatives.derive_with(model.loss), LOSSES[model.loss].table
+        derive(self.masks, self.weights, model, table, words, derived, sums)
+        if width:
+            derivatives.overlaps(self.masks, model, words, derived[1], sums[n_outputs:, 3:])
+            derivatives.mirror(sums[n_outputs:, 3:])
+        return derived, sums
 
     def row_minima(self, literal: int, keys: HostArray) -> HostArray:
         cover, flags = self._scratch[0].cover, np.zeros(self.n_items + 1, np.uint8)

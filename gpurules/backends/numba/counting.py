@@ -54,17 +54,17 @@ def gather(
 ) -> None:
     """List the rows of each group that have any weight, between the two words of the masks."""
     rows, own_weights, sums = scratch.rows, scratch.weights, scratch.sums
-    cover, weight_of, size = scratch.cover[first_word:stop_word], weights[job[0]], np.uint64(0)
-    intersect(masks, job[1 + len(sums) :], first_word, cover)
+    cover, size = scratch.cover[first_word:stop_word], np.uint64(0)
+    intersect(masks, job[len(sums) :], first_word, cover)
     for group in range(len(sums)):
-        mask, flip = masks[job[1 + group] >> 1, first_word:], np.uint64(-(job[1 + group] & 1))
+        mask, flip = masks[job[group] >> 1, first_word:], np.uint64(-(job[group] & 1))
         total, heaviest = 0, 0
         for word in range(len(cover)):
             members = cover[word] & (mask[word] ^ flip)
             while members:
                 row = np.uint64((first_word + word) * 64) + lowest_bit(members)
                 members &= members - ONE
-                weight = weight_of[row]
+                weight = weights[row]
                 rows[size], own_weights[size] = row, weight
                 size += np.uint64(weight != 0)
                 total, heaviest = total + weight, max(heaviest, weight)

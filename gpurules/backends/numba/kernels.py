@@ -138,10 +138,10 @@ def weigh(
     """From ``first_word`` on, for ``len(cover)`` words. With ``only_count``, every row weighs 1."""
     n_groups = totals.shape[1]
     for job in range(len(table)):
-        intersect(masks, table[job, 1 + n_groups :], first_word, cover)
-        weight = weights[table[job, 0], 64 * first_word :]
+        intersect(masks, table[job, n_groups:], first_word, cover)
+        weight = weights[64 * first_word :]
         for group in range(n_groups):
-            literal = table[job, 1 + group]
+            literal = table[job, group]
             mask, flip = masks[literal >> 1, first_word:], np.uint64(-(literal & 1))
             total = 0
             if only_count:

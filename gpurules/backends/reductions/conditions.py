@@ -78,7 +78,7 @@ class BestConditions:
             c, is_enough = counted(*found)
         (value, admitted), (job, code, p, n) = kind.formula(c, layout.ln), found
         (at,) = xp.nonzero(admitted & is_enough)
-        at = at[_arg_max_by_job(device, job[at], value[at], code[at], n_jobs)]
+        at = at[arg_max_by_job(device, job[at], value[at], code[at], n_jobs)]
 
         columns = []
         for empty, values in ((NONE, code), (0, p), (0, n)):
@@ -115,7 +115,7 @@ def sides(layout: Layout, histogram: Histogram) -> tuple[Array, Array]:
     return plain, known - xp.where(is_bin, lower, histogram.counts)
 
 
-def _arg_max_by_job(device: Device, job: Array, value: Array, code: Array, n_jobs: int) -> Array:
+def arg_max_by_job(device: Device, job: Array, value: Array, code: Array, n_jobs: int) -> Array:
     """The position of each job's highest value; of the lowest code among equals."""
     xp = device.xp
 

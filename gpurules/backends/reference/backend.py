@@ -4,16 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends import bits
-from gpurules.backends.contract import Histogram, Jobs
+from gpurules.backends import bits, sampling
+from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, Reduction
 from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.losses import CERTAIN, LOSSES
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.reference.derivatives import MASK_BITS_A_PASS, Cells, Scored
 from gpurules.backends.reference.histograms import HistogramBuilder, Members, spans
 from gpurules.backends.reference.local import LocalBackend
 
-MASK_BITS_A_PASS = 2**27
-SCORES_A_PASS = 2**18
+MODELS_KEPT = 5  # one for each fold
 
 
 class ArrayBackend(LocalBackend):
@@ -33,6 +32,7 @@ class ArrayBackend(LocalBackend):
         self.offsets = device.receive(matrix.offsets, matrix.device)
         self.items = device.receive(matrix.items, matrix.device)
         self._builder = HistogramBuilder(device, self.offsets, self.items, self.n_items)
+        self._cells: dict[int, Cells] = {}
 
     @cached_property
     def columns(self) -> tuple[Array, Array]:
@@ -61,24 +61,30 @@ class ArrayBackend(LocalBackend):
                 result = result & (~mask if literal & 1 else mask)
             self.masks[slot, :] = result
 
-    def update_scores(self, updates: HostArray) -> None:
-        device, xp, covers = self.device, self.xp, self._conjunctions(updates[:, 2:])
-        changed = covers[0, :]
-        for line, (label, points) in enumerate(updates[:, :2].tolist()):
-            covered = bits.unpack(device, covers[line, :], self.n_rows)
-            self.scores[label, :] += xp.astype(covered, xp.int16) * points
-            changed = changed | covers[line, :]
-        _, members = bits.members(device, changed[None, :])
-        classes, cells = self.masks[1 : 1 + self.n_classes, :], xp.reshape(self.weights, (-1,))
-        first_cell = (device.arange(self.n_classes)[:, None] + 1) * self.n_rows
-        for first in range(0, members.shape[0], step := max(1, SCORES_A_PASS // self.n_classes)):
-            row = members[first : min(first + step, members.shape[0])]
-            scores = xp.astype(xp.take(self.scores, row, axis=1), xp.int32)
-            probability = LOSSES[self.loss].probabilities(xp, self.loss_table, scores)
-            truth = xp.take(classes, row >> 6, axis=1) & (1 << xp.astype(row & 63, xp.uint64)) != 0
-            gradient = xp.where(truth, CERTAIN - probability, probability)
-            weighted = gradient * xp.astype(cells[row], xp.int64) >> self.shift
-            device.scatter(cells, first_cell + row, xp.astype(weighted, xp.int32))
+    def partition(self, slots: HostArray, seed: int) -> None:
+        device, xp = self.device, self.xp
+        hashes = sampling.mix(xp.astype(device.arange(self.n_items) + (seed + 1), xp.uint64))
+        sums = device.zeros(self.n_rows, xp.uint64)
+        for part, lengths, items in self._builder.entries(device.arange(self.n_rows)):
+            row = xp.repeat(device.arange(lengths.shape[0]) + part.start, lengths)
+            device.scatter_add(sums, row, xp.take(hashes, items))
+        parts = sampling.part_of(sums, len(slots))
+        for part_number, slot in enumerate(slots.tolist()):
+            self.masks[slot, :] = bits.pack(device, parts == part_number)
+
+    def derivatives(self, model: AdditiveModel, width: int) -> Array:
+        return self._scored(model).derivatives(width)
+
+    def reduce_gradients(
+        self, model: AdditiveModel, covers: HostArray, reduction: Reduction
+    ) -> Array:
+        scored = self._scored(model)
+        return self.xp.concat(
+            [
+                reduction(self.layout, self._gradient_histogram(scored, cover), slice(job, job + 1))
+                for job, cover in enumerate(covers)
+            ]
+        )
 
     def weigh(self, jobs: Jobs) -> Array:
         size = max(1, MASK_BITS_A_PASS // (self.n_rows * jobs.n_groups))
@@ -105,6 +111,31 @@ class ArrayBackend(LocalBackend):
         device.scatter_add(counts, lowest, xp.ones_like(lowest))
         return xp.astype(counts > 0, xp.uint8)
 
+    def _scored(self, model: AdditiveModel) -> Scored:
+        cells = self._cells.pop(model.key, None)
+        self._cells[model.key] = cells = cells or Cells.of(self.device, self.masks, self.n_rows, model)
+        if len(self._cells) > MODELS_KEPT:
+            del self._cells[next(iter(self._cells))]
+        scored = Scored(self.layout, self.masks, self.weights, model, cells)
+        scored.derive()
+        return scored
+
+    def _gradient_histogram(self, scored: Scored, cover: HostArray) -> Histogram:
+        device, xp, model, output = self.device, self.xp, scored.model, int(cover[0])
+        _, row = bits.members(device, self._conjunctions(np.r_[model.rows[output], cover[1:]][None]))
+        truth = bits.unpack(device, self._conjunctions(model.truth[None, output, None]), self.n_rows)
+        own = [scored.gradients[output, :], scored.curvatures[output, :]]
+        own += [xp.where(truth[0, :], self.weights, 0), self.weights]
+        by_row = [xp.astype(values[row], xp.int64) for values in own]
+        counts = [device.zeros(self.n_items, xp.int64) for _ in by_row]
+        for part, lengths, items in self._builder.entries(row):
+            items = xp.astype(items, xp.int64)
+            for sums, values in zip(counts, by_row, strict=True):
+                device.scatter_add(sums, items, xp.repeat(values[part], lengths))
+        (item,) = xp.nonzero(counts[-1] != 0)
+        totals = xp.stack([xp.sum(values, keepdims=True) for values in by_row], axis=1)
+        return Histogram(xp.zeros_like(item), item, xp.stack([c[item] for c in counts]).T, totals)
+
     def _members(self, jobs: Jobs) -> Members:
         xp = self.xp
         n_lines, n_words = len(jobs.table) * jobs.n_groups, self.masks.shape[1]
@@ -112,9 +143,7 @@ class ArrayBackend(LocalBackend):
         groups = xp.reshape(groups, (len(jobs.table), jobs.n_groups, n_words))
         lines = groups & self._conjunctions(jobs.covers)[:, None, :]
         line, row = bits.members(self.device, xp.reshape(lines, (n_lines, n_words)))
-        first_weight = np.repeat(jobs.weight_slots.astype(np.int64) * self.n_rows, jobs.n_groups)
-        weight = xp.reshape(self.weights, (-1,))[self.device.upload(first_weight)[line] + row]
-        return Members(line, row, xp.astype(weight, xp.int64))
+        return Members(line, row, xp.astype(self.weights[row], xp.int64))
 
     def _totals(self, jobs: Jobs, line: Array, weight: Array) -> Array:
         totals = self.device.zeros(len(jobs.table) * jobs.n_groups, self.xp.int64)

@@ -1,16 +1,15 @@
-"""What all backends on one device share: the masks, the weights and the scores."""
+"""What all backends on one device share: the masks and the weights."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from gpurules.backends import bits, sampling
-from gpurules.backends.contract import Backend, Jobs, Reduction
+from gpurules.backends.contract import AdditiveModel, Backend, Jobs, Reduction
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.layout import Layout
-from gpurules.backends.losses import LOSSES
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
-from gpurules.backends.reference.margins import margins
+from gpurules.backends.reference.derivatives import Cells, Scored, masks_of
 
 
 class LocalBackend(Backend):
@@ -27,7 +26,7 @@ class LocalBackend(Backend):
         self.device, self.xp = device, device.xp
         self.n_rows, self.n_items, self.n_classes = matrix.n_rows, matrix.n_items, labels.n_classes
         self.layout = Layout(device, matrix.n_items, matrix.runs)
-        self.weights = device.upload(weights.units[None, :])
+        self.weights = device.upload(weights.units)
         classes = bits.from_members(HOST, labels.classes, labels.rows, self.n_classes, self.n_rows)
         self.masks = device.upload(np.vstack([bits.pack(HOST, weights.units > 0), classes]))
 
@@ -52,15 +51,6 @@ class LocalBackend(Backend):
     def restrict(self, allowed: Array) -> None:
         self.layout.forms[...] *= allowed
 
-    def start_scores(self, loss: int, start: Sequence[int], shift: int) -> None:
-        device, own = self.device, self.weights[0, :]
-        self.loss, self.loss_table, self.shift = loss, device.upload(LOSSES[loss].table), shift
-        self.scores = device.zeros((self.n_classes, self.n_rows), self.xp.int16)
-        self.scores += device.upload(np.array(start, np.int16)[:, None])
-        self.weights = device.zeros((1 + self.n_classes, self.n_rows), self.xp.int32)
-        self.weights[0, :] = own
-        self.update_scores(np.zeros((1, 3), np.int32))
-
     def reduce(self, jobs: Jobs, reduction: Reduction) -> Array:
         parts = jobs.parts(max(1, self.cells_a_pass // max(jobs.n_groups * self.n_items, 1)))
         return self.xp.concat(
@@ -74,9 +64,9 @@ class LocalBackend(Backend):
         parts = np.split(numbers, np.cumsum([result.size for result in results[:-1]]))
         return [part.reshape(result.shape) for part, result in zip(parts, results, strict=True)]
 
-    def margins(self, literals: HostArray) -> Array:
-        masks = (self._conjunctions(literals[:, None]), self.masks[1 : 1 + self.n_classes, :])
-        return margins(self.device, self.loss, self.scores, *masks, self.weights)
+    def margins(self, model: AdditiveModel, step: int) -> Array:
+        cells = Cells.of(self.device, self.masks, self.n_rows, model)
+        return Scored(self.layout, self.masks, self.weights, model, cells).margins(step)
 
     def weigh_items(self, job: Jobs, items: HostArray) -> Array:
         """int64 ``[items, 2]``: the histogram of just these items, in one two-sided job."""
@@ -88,7 +78,5 @@ class LocalBackend(Backend):
         """A coverage mask for each line of literals."""
         result = self.masks[0:1, :]
         for column in literals.T:
-            masks = self.xp.take(self.masks, self.device.upload(column >> 1), axis=0)
-            flip = self.device.upload((-(column & 1)).astype(np.uint64))
-            result = result & (masks ^ flip[:, None])
+            result = result & masks_of(self.device, self.masks, column)
         return result

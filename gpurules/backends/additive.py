@@ -1,0 +1,45 @@
+"""An additive model as learners hold it."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurules.backends.contract import AdditiveModel
+from gpurules.backends.device import HostArray
+from gpurules.backends.rows import Rows
+
+_keys = count()
+
+
+class Masks:
+    """Sets of rows, each stored as one mask, and their literals."""
+
+    def __init__(self, rows: Sequence[Rows]) -> None:
+        self._stored = [own.stored() for own in rows]
+        self.literals = np.array([own.literals[0] for own in self._stored], np.int32)
+
+
+class Covers:
+    """The output and the rows of each rule of a model, by rising output."""
+
+    def __init__(self, outputs: HostArray, rows: Sequence[Rows]) -> None:
+        self._masks, self.key = Masks(rows), next(_keys)
+        self.table = np.column_stack([outputs, self._masks.literals]).astype(np.int32)
+
+
+class Additive(NamedTuple):
+    """See `AdditiveModel`. Scores and points are whole numbers of `SCORE_UNIT`."""
+
+    loss: int
+    truth: Masks
+    rows: Masks
+    start: HostArray
+    rules: Covers
+    points: HostArray
+
+    def packed(self, shift: int) -> AdditiveModel:
+        outputs = (self.truth.literals, self.rows.literals, self.start.astype(np.int32))
+        rules = (self.rules.table, self.points.astype(np.int32), self.rules.key)
+        return AdditiveModel(self.loss, shift, *outputs, *rules)
