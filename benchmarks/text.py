@@ -22,6 +22,8 @@ from gpurules import RuleClassifier
 from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.text.selection import encode_texts
 
+ROUNDS = 3
+
 
 class Cost(NamedTuple):
     seconds: float
@@ -46,19 +48,19 @@ def cost_of(work: Callable[[], str]) -> Cost:
     return Cost(seconds, peak - before, peak, outcome)
 
 
-def reviews(copies: int) -> list[str]:
-    """Each further copy has its alphabet rotated, so the vocabulary grows with the text."""
+def reviews(copies: int, new_words: bool = False) -> list[str]:
+    """For ``new_words``, each copy has its alphabet rotated, so the vocabulary grows too."""
     texts = [row["text"] for row in datasets.records("text/imdb") if row["split"] == "train"]
     cases = (string.ascii_lowercase, string.ascii_uppercase)
     rotations = [
         str.maketrans("".join(cases), "".join(case[k:] + case[:k] for case in cases))
-        for k in range(copies)
+        for k in (range(copies) if new_words else [0] * copies)
     ]
     return [text.translate(rotation) for rotation in rotations for text in texts]
 
 
-def tokenise(copies: int) -> Cost:
-    texts, options = reviews(copies), TextOptions(ngrams=(1, 2), prefixes=True)
+def tokenise(copies: int, new_words: bool = False) -> Cost:
+    texts, options = reviews(copies, new_words), TextOptions(ngrams=(1, 2), prefixes=True)
 
     def work() -> str:
         _, matrix = encode_texts(texts, np.ones(len(texts)), options)
@@ -106,11 +108,18 @@ def measured(name: str, case: Callable[..., Cost], *arguments: Any) -> Cost:
 
 
 def imdb() -> None:
-    own, peer = measured("IMDB", tokenise, 1), measured("CountVectorizer", vectorise)
-    more = measured("ten times the text", tokenise, 10)
-    for name, cost in (("CountVectorizer", peer), ("ten times the text", more)):
+    """The cases take turns, and each one's fastest run counts."""
+    cases: dict[str, tuple[Any, ...]] = {
+        "IMDB": (tokenise, 1),
+        "CountVectorizer": (vectorise,),
+        "ten times the text": (tokenise, 10),
+        "ten times the text and the words": (tokenise, 10, True),
+    }
+    rounds = [[measured(name, *case) for name, case in cases.items()] for _ in range(ROUNDS)]
+    own, *others = map(min, zip(*rounds, strict=True))
+    for name, cost in zip(list(cases)[1:], others, strict=True):
         times, memory = cost.seconds / own.seconds, cost.megabytes / own.megabytes
-        print(f"{name} takes {times:.1f} times the time, and {memory:.1f} times the memory")
+        print(f"{name}: {times:.1f} times the time, and {memory:.1f} times the memory")
 
 
 def genomes() -> None:

@@ -74,6 +74,8 @@ class Tokeniser:
     def words_of(self, term: str) -> list[str]:
         """The words of a word or a phrase. For a prefix, the start of one."""
         parts = term.removesuffix("*").split(" ")
+        if term.isascii():
+            return parts
         return [word for part in parts for word in (part if self.is_unspaced(part) else [part])]
 
     def spell(self, words: Sequence[str]) -> str:

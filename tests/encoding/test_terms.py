@@ -104,12 +104,13 @@ def test_every_character_is_read_as_the_pattern_reads_it(analyzer):
 
 def test_lower_case_keeps_a_character_in_its_class():
     """The exports to search engines find words first, and put them in lower case after."""
-    tokeniser, classes = Tokeniser(), scanning._classes("word")
-    capitals = [c for c in map(chr, range(0x20000)) if c.lower() != c or c in RECENT_CAPITALS]
-    for capital in capitals:
-        small = RECENT_CAPITALS.get(capital, capital.lower())
-        assert {classes[ord(c)] for c in small} == {classes[ord(capital)]}
-    assert tokeniser.fold("".join(RECENT_CAPITALS)) == "".join(RECENT_CAPITALS.values())
+    classes = scanning._classes("word")
+    for capital in set(map(chr, range(0x20000))) - RECENT_CAPITALS.keys():
+        assert all(classes[ord(small)] == classes[ord(capital)] for small in capital.lower())
+
+
+def test_capitals_that_python_may_not_know_are_folded():
+    assert Tokeniser().fold("".join(RECENT_CAPITALS)) == "".join(RECENT_CAPITALS.values())
 
 
 @given(documents, st.booleans())

@@ -40,7 +40,7 @@ def count_phrases(corpus: Corpus, lengths: range, copies: HostArray, least: int)
             continue
         while windows.length < length:
             windows.extend()
-        keys, documents = windows.count(copies, least)
+        keys, documents = windows.count(copies, least, is_last=length == lengths[-1])
         counted.append(Phrases(windows.words_of(keys), documents))
     return counted
 
@@ -69,12 +69,15 @@ class _Windows:
         self._keys |= self._words[self.length :]
         self.length, self._bits = self.length + 1, self._bits + self._word_bits
 
-    def count(self, copies: HostArray, least: int) -> tuple[HostArray, HostArray]:
-        """The keys that are in at least ``least`` documents, and in how many."""
+    def count(self, copies: HostArray, least: int, is_last: bool) -> tuple[HostArray, HostArray]:
+        """The keys that are in at least ``least`` documents, and in how many.
+
+        The last count sorts the keys where they are, which saves a copy of the largest array.
+        """
         row_bits = bits_for(self._text.n_rows)
         self._make_room(row_bits)
         rows, n_windows = self._text.rows().view(np.uint32), len(self._keys)
-        keys = self._keys << np.uint64(row_bits)
+        keys = np.left_shift(self._keys, np.uint64(row_bits), out=self._keys if is_last else None)
         keys |= rows[:n_windows]
         # Windows that reach into the next document are sorted to the end, and cut off.
         across = np.flatnonzero(rows[:n_windows] != rows[self.length - 1 :])
