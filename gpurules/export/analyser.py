@@ -1,5 +1,6 @@
 """The tokeniser as analysers of Lucene's, in the settings of Elasticsearch and OpenSearch."""
 
+import itertools
 import unicodedata
 from typing import Any
 
@@ -99,12 +100,15 @@ def _word(tokeniser: Tokeniser) -> str:
         letter, joiner = _class(characters.LETTERS), _class(characters.JOINERS)
         word = f"{letter}++(?:{joiner}{letter}++)*+|{_class(characters.SINGLES)}"
         more = f"{joiner}?{letter}"
-    runs, singles = [], []
-    for stop_word in stop_words(tokeniser):
-        can_go_on = tokeniser.word.fullmatch(stop_word + "a")
-        (runs if can_go_on else singles).append(_any_case(tokeniser, stop_word))
-    skipped = [f"(?:{'|'.join(runs)})(?!{more})"] if runs else []
-    return "|".join([*skipped, *singles, f"({word})"])
+    skipped = []
+    # Java tries alternatives one by one, so they are grouped by their first character.
+    for first, own in itertools.groupby(stop_words(tokeniser), key=lambda word: word[0]):
+        rests = "|".join(_any_case(tokeniser, stop_word[1:]) for stop_word in own)
+        skipped.append((first, f"{_any_case(tokeniser, first)}(?:{rests})"))
+    runs = [pattern for first, pattern in skipped if tokeniser.word.fullmatch(first + "a")]
+    singles = [pattern for _, pattern in skipped if pattern not in runs]
+    whole_runs = [f"(?:{'|'.join(runs)})(?!{more})"] if runs else []
+    return "|".join([*whole_runs, *singles, f"({word})"])
 
 
 def _any_case(tokeniser: Tokeniser, word: str) -> str:

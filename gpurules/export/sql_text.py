@@ -58,7 +58,11 @@ def folded(sql: Dialect, name: str, tokeniser: Tokeniser, sought: Sequence[str])
             "regular expressions to find them with. DuckDB and PostgreSQL have both"
         )
     text = f"COALESCE(CAST({sql.name(name)} AS text), '')"
-    text = f"nfc_normalize({text})" if isinstance(sql, DuckDB) else f"normalize({text}, NFC)"
+    if isinstance(sql, DuckDB):  # Its nfc_normalize drops whatever follows a NUL.
+        parts = f"list_transform(string_split({text}, chr(0)), lambda part: nfc_normalize(part))"
+        text = f"array_to_string({parts}, chr(0))"
+    else:
+        text = f"normalize({text}, NFC)"
     pairs = [APOSTROPHES] if tokeniser.analyzer == "word" else []
     if tokeniser.lowercase:
         letters = set("".join(sought))

@@ -160,3 +160,8 @@ def test_labels_that_only_lost_points_are_counted_and_not_listed():
     gallery = report_html(rules, [document], [["rare7"]]).split("<article")[1]
     assert "and 29 labels" in gallery
     assert "rare8" not in gallery
+
+
+def test_a_substring_is_quoted_so_that_it_is_not_taken_for_a_prefix():
+    rules = RuleSet.parse('re* AND CONTAINS "a*" => a\nOTHERWISE => b')
+    assert 'Words: re*, "a*"' in str(explain(rules, ["red a*"])[0])

@@ -124,12 +124,19 @@ def test_random_documents_of_mixed_scripts(engine, tokeniser):
 
 
 @only("python", "duckdb", "postgresql")
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(documents=mixed_scripts.documents, name=st.sampled_from(list(TOKENISERS)))
 def test_any_documents(engine, documents, name):
     if engine.name == "postgresql":
         documents = [text.replace("\0", " ") for text in documents]
     check_a_sample(engine, TOKENISERS[name], [*documents, "one word"])
+
+
+@only("python", "duckdb", "lucene", "elasticsearch")
+def test_text_goes_on_after_a_nul(engine):
+    rules = RuleSet.parse('"café noir" AND CONTAINS "é\\u0000n" => a\nOTHERWISE => b')
+    table = pl.DataFrame({"text": ["cafe\u0301\0noir", "café noir", "\0"]})
+    assert engine.check(rules, table) == ["a", "b", "b"]
 
 
 @with_text

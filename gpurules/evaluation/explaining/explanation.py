@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from gpurules.printable import counted
 from gpurules.rules import Condition
-from gpurules.rules.conditions import expanded
+from gpurules.rules.conditions import Substring, expanded
 from gpurules.rules.rule import Label, Rule
-from gpurules.rules.spelling import spell_label, spell_name
+from gpurules.rules.spelling import quote, spell_label, spell_name
 
 LISTED_BLOCKS = 10
 """Rules from a tree are mostly negations, and one word can block hundreds of them."""
@@ -96,7 +96,8 @@ def _narrate(explanation: Explanation) -> str:
     if left_out:
         lines.append(f"  {left_out}")
     if listed.words:
-        lines.append(f"Words: {', '.join(map(spell_name, listed.words))}")
+        words = (quote(w) if isinstance(w, Substring) else spell_name(w) for w in listed.words)
+        lines.append(f"Words: {', '.join(words)}")
     if explanation.blocked:
         lines.append("Blocked:")
     for number, rule, by in nearest_blocks(explanation):
