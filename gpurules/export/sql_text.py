@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 
 from gpurules.export.sql_dialects import DuckDB, SQLite
 from gpurules.export.sql_syntax import Dialect
-from gpurules.export.text import APOSTROPHES, DOTTED_I, Lookup, capitals, key, sigma_context
+from gpurules.export.text import (
+    APOSTROPHES,
+    DOTTED_I,
+    Lookup,
+    capitals,
+    key,
+    sigma_context,
+    small_letters,
+)
 from gpurules.rules.characters import character_class, escaped
 from gpurules.rules.tokeniser import Tokeniser, is_prefix
 
@@ -65,7 +73,7 @@ def folded(sql: Dialect, name: str, tokeniser: Tokeniser, sought: Sequence[str])
         text = f"normalize({text}, NFC)"
     pairs = [APOSTROPHES] if tokeniser.analyzer == "word" else []
     if tokeniser.lowercase:
-        letters = set("".join(sought))
+        letters = small_letters(tokeniser, sought)
         text = _final_sigma(sql, text) if letters & {"σ", "ς"} else text
         text = f"replace({text}, '{DOTTED_I}', '{DOTTED_I.lower()}')"
         pairs += [(c, small) for small in sorted(letters) for c in capitals().get(small, "")]

@@ -50,6 +50,13 @@ def stop_words(tokeniser: Tokeniser) -> list[str]:
     return [word for word in words if not tokeniser.lowercase or word == _lower(word)]
 
 
+def small_letters(tokeniser: Tokeniser, sought: Iterable[str]) -> set[str]:
+    """Those whose capitals must be changed: the sought, and those that would else part a word."""
+    is_word = tokeniser.word.fullmatch
+    recent = {small for capital, small in RECENT_CAPITALS.items() if not is_word(capital + "a")}
+    return recent.union(*sought) if tokeniser.lowercase else set()
+
+
 @cache
 def capitals() -> dict[str, str]:
     """For each character, the others whose lower case it is."""

@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from gpurules import RipperClassifier, RuleSet
 from gpurules.rules import Condition, Rule
+from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.conditions import Substring
 from gpurules.rules.schema import Schema
 from gpurules.rules.tokeniser import Tokeniser
@@ -137,6 +138,13 @@ def test_text_goes_on_after_a_nul(engine):
     rules = RuleSet.parse('"café noir" AND CONTAINS "é\\u0000n" => a\nOTHERWISE => b')
     table = pl.DataFrame({"text": ["cafe\u0301\0noir", "café noir", "\0"]})
     assert engine.check(rules, table) == ["a", "b", "b"]
+
+
+@only("python", "duckdb", "postgresql")
+def test_the_newest_capitals_do_not_part_a_word(engine):
+    rules = RuleSet.parse("ab => a\nOTHERWISE => b")
+    table = pl.DataFrame({"text": ["ab", *(f"ab{capital}c" for capital in RECENT_CAPITALS)]})
+    assert varied(engine.check(rules, table))
 
 
 @with_text
