@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 
 from gpurules.export.sql_dialects import DuckDB, SQLite
 from gpurules.export.sql_syntax import Dialect
-from gpurules.export.text import APOSTROPHES, DOTTED_I, Lookup, capitals, key, sigma_context
+from gpurules.export.text import (
+    APOSTROPHES,
+    DOTTED_I,
+    Lookup,
+    capitals,
+    key,
+    sigma_context,
+    small_letters,
+)
 from gpurules.rules.characters import character_class, escaped
 from gpurules.rules.tokeniser import Tokeniser, is_prefix
 
@@ -58,10 +66,14 @@ def folded(sql: Dialect, name: str, tokeniser: Tokeniser, sought: Sequence[str])
             "regular expressions to find them with. DuckDB and PostgreSQL have both"
         )
     text = f"COALESCE(CAST({sql.name(name)} AS text), '')"
-    text = f"nfc_normalize({text})" if isinstance(sql, DuckDB) else f"normalize({text}, NFC)"
+    if isinstance(sql, DuckDB):  # Its nfc_normalize drops whatever follows a NUL.
+        parts = f"list_transform(string_split({text}, chr(0)), lambda part: nfc_normalize(part))"
+        text = f"array_to_string({parts}, chr(0))"
+    else:
+        text = f"normalize({text}, NFC)"
     pairs = [APOSTROPHES] if tokeniser.analyzer == "word" else []
     if tokeniser.lowercase:
-        letters = set("".join(sought))
+        letters = small_letters(tokeniser, sought)
         text = _final_sigma(sql, text) if letters & {"σ", "ς"} else text
         text = f"replace({text}, '{DOTTED_I}', '{DOTTED_I.lower()}')"
         pairs += [(c, small) for small in sorted(letters) for c in capitals().get(small, "")]
