@@ -28,6 +28,8 @@ def equivalents(
             "Equivalents are listed for a rule's condition on one term or one 0/1 column, "
             f"such as rules_[0].conditions[0], not for {condition!r}."
         )
+    if schema.kind != "text" and all(c.name != condition.subject for c in schema.columns):
+        raise InputError(f"No rule tests the column {condition.subject!r}.")
     present = condition.opposite() if condition.negated else condition
     truth = evaluate(X, schema, [present])
     mask = HOST.receive(truth.masks, truth.device).astype("<u8").view(np.uint8)

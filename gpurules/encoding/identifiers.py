@@ -13,6 +13,7 @@ import numpy as np
 
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.encoding.sparse import holds
+from gpurules.rules.characters import UNSPACED, character_class
 
 _SEVERAL_WORDS = 3
 _RARE = 2
@@ -22,6 +23,7 @@ _MANY_SINGLES = 10
 _EXPECTED_REPEATS = 10
 
 _SEPARATOR = re.compile(r"[\s,;|]")
+_UNSPACED = re.compile(character_class(UNSPACED))
 _WORD = re.compile(r"(?<![\w-])[^\W\d_]{2,}(?![\w-])")
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _THING = "(row|record|serial|case|code|user|customer|patient|order|invoice|account|item|sample)"
@@ -38,7 +40,11 @@ def is_free_text(n_rows: int, n_values: int, are_long: Iterable[bool]) -> bool:
 
 
 def has_several_words(value: object) -> bool:
-    return len(str(value).split(None, _SEVERAL_WORDS)) >= _SEVERAL_WORDS
+    text = str(value)
+    if len(text.split(None, _SEVERAL_WORDS)) >= _SEVERAL_WORDS:
+        return True
+    # Without spaces, a real word is about two characters. So a Chinese name is no text.
+    return not text.isascii() and len(_UNSPACED.findall(text)) >= 2 * _SEVERAL_WORDS
 
 
 def share_words(values: Sequence[object]) -> bool:

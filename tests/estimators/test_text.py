@@ -86,6 +86,17 @@ def test_equivalent_columns(form):
     for other in ("x0", Condition("x0", "<=", 1.0)):
         with pytest.raises(InputError, match="one term or one 0/1 column"):
             fitted.equivalents(other, X)
+    with pytest.raises(InputError, match="No rule tests the column 'x3'"):
+        fitted.equivalents(Condition("x3", "present"), X)
+
+
+def test_a_column_without_spaces_is_text_unless_it_holds_names():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 200)
+    notes = ["".join(rng.choice(list("今天的外卖送到了味道很快分量"), 8)) + "好差"[k] for k in y]
+    fitted = learner().fit(pd.DataFrame({"note": notes, "name": [n[:3] for n in notes]}), y)
+    assert list(fitted.ignored_columns_) == ["name"]
+    assert fitted.predict(pd.DataFrame({"note": ["味道好", "味道差"]})).tolist() == [0, 1]
 
 
 def test_text_columns():
