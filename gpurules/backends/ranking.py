@@ -30,22 +30,21 @@ def rank(
     """For each literal: the items that its rows have, by one of `FEATURE_SCORES`, falling."""
     device, xp, layout = backend.device, backend.device.xp, backend.layout
     everything = _histogram(backend, 0)
-    frequency = device.zeros(backend.layout.n_items, xp.int64)
+    frequency = device.zeros(layout.n_items, xp.int64)
     device.scatter_add(frequency, everything.item, everything.counts[:, 0])
     rankings = []
     for literal in positives:
-        histogram = _histogram(backend, literal)
-        p, total_p = histogram.counts[:, 0], histogram.totals[0, :]
-        n, total_n = frequency[histogram.item] - p, everything.totals[0, :] - total_p
-        merit = FEATURE_SCORES[score](
-            layout.ln, *(weight(xp, x, unit) for x in (p, n, total_p, total_n))
-        )
-        offered = layout.forms[histogram.item] & (scores.PRESENT | scores.MISSING) != 0
+        _, item, counts, totals = _histogram(backend, literal)
+        p, total_p = counts[:, 0], totals[0, :]
+        n, total_n = frequency[item] - p, everything.totals[0, :] - total_p
+        weights = (weight(xp, own, unit) for own in (p, n, total_p, total_n))
+        merit = FEATURE_SCORES[score](layout.ln, *weights)
+        offered = layout.forms[item] & (scores.PRESENT | scores.MISSING) != 0
         ranked = offered & (p > 0)
         order = xp.argsort(xp.where(ranked, -merit, math.inf), stable=True)
         if limit is not None:
             order = order[: min(limit, order.shape[0])]
-        rankings.append(Ranking(xp.where(ranked[order], histogram.item[order], layout.n_items)))
+        rankings.append(Ranking(xp.where(ranked[order], item[order], layout.n_items)))
     return rankings
 
 

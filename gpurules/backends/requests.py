@@ -87,7 +87,7 @@ class Page(NamedTuple):
 
 
 class BestSplit(NamedTuple):
-    """The split that C4.5 makes of a cover. Reply: `Split`, or None if none is worth making."""
+    """The split that C4.5 makes of a cover. Reply: `Split`, or None if there is none to make."""
 
     cover: Rows
     rules: SplitRules

@@ -68,7 +68,7 @@ def define(kind: Kind) -> int:
 
 
 def kind_of(number: float) -> Kind:
-    if number not in range(len(KINDS)):
+    if number % 1 or not 0 <= number < len(KINDS):
         raise ValueError(f"unknown kind of heuristic {number!r}: use what `scores.define` returns")
     return KINDS[int(number)]
 

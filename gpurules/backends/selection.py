@@ -61,9 +61,23 @@ def open_backend(
     n_jobs: int | None,
     memory_budget: int | None,
 ) -> LocalBackend:
-    if backend == "auto":
-        return _open_best(matrix, labels, weights, n_jobs, memory_budget)
-    return _open(backend, matrix, labels, weights, n_jobs, memory_budget)
+    size = matrix.n_entries * max(labels.n_classes - 1, 1)
+    suits_a_gpu = backend == "auto" and (matrix.device is not HOST or size >= GPU_FROM_SIZE)
+    if backend.startswith("cupy") or (suits_a_gpu and _probe_cupy(None).available):
+        from gpurules.backends.cuda.backend import open_cuda
+
+        try:
+            return open_cuda(matrix, labels, weights, _gpu_number(backend), memory_budget)
+        except BackendError:  # the data does not fit on the card
+            if backend != "auto":
+                raise
+    started = "gpurules.backends.numba.backend" in sys.modules
+    suits_numba = backend == "auto" and (started or size >= NUMBA_FROM_SIZE)
+    if backend == "numba" or (suits_numba and _probe_numba().available):
+        from gpurules.backends.numba.backend import NumbaBackend
+
+        return NumbaBackend(matrix, labels, weights, n_jobs)
+    return ArrayBackend(matrix, labels, weights, HOST, memory_budget)
 
 
 def device_of(data: object) -> Device:
@@ -99,43 +113,6 @@ def check_settings(backend: object, n_jobs: object, memory_budget: object) -> No
     state = _probe_numba() if backend == "numba" else _probe_cupy(_gpu_number(backend))
     if not state.available:
         raise BackendError(f"backend {backend!r} cannot run here: {state.detail}")
-
-
-def _open_best(
-    matrix: ItemMatrix,
-    labels: Labels,
-    weights: Weights,
-    n_jobs: int | None,
-    memory_budget: int | None,
-) -> LocalBackend:
-    size = matrix.n_entries * max(labels.n_classes - 1, 1)
-    if (matrix.device is not HOST or size >= GPU_FROM_SIZE) and _probe_cupy(None).available:
-        try:
-            return _open("cupy", matrix, labels, weights, n_jobs, memory_budget)
-        except BackendError:
-            pass  # the data does not fit on the card
-    started = "gpurules.backends.numba.backend" in sys.modules
-    use_numba = (started or size >= NUMBA_FROM_SIZE) and _probe_numba().available
-    return _open("numba" if use_numba else "numpy", matrix, labels, weights, n_jobs, memory_budget)
-
-
-def _open(
-    name: str,
-    matrix: ItemMatrix,
-    labels: Labels,
-    weights: Weights,
-    n_jobs: int | None,
-    memory_budget: int | None,
-) -> LocalBackend:
-    if name == "numpy":
-        return ArrayBackend(matrix, labels, weights, HOST, memory_budget)
-    if name == "numba":
-        from gpurules.backends.numba.backend import NumbaBackend
-
-        return NumbaBackend(matrix, labels, weights, n_jobs)
-    from gpurules.backends.cuda.backend import open_cuda
-
-    return open_cuda(matrix, labels, weights, _gpu_number(name), memory_budget)
 
 
 def _gpu_number(backend: str) -> int | None:

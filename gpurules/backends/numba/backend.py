@@ -31,9 +31,7 @@ class NumbaBackend(LocalBackend):
         self, matrix: ItemMatrix, labels: Labels, weights: Weights, n_jobs: int | None = None
     ) -> None:
         super().__init__(matrix, labels, weights, HOST)
-        offsets, items = (
-            HOST.receive(own, matrix.device) for own in (matrix.offsets, matrix.items)
-        )
+        offsets, items = (HOST.receive(a, matrix.device) for a in (matrix.offsets, matrix.items))
         matrix = ItemMatrix(offsets, items, matrix.n_items, matrix.runs)
         self._threads, self._n_entries = ThreadPool(n_jobs), matrix.n_entries
         self.n_threads, self._whole = self._threads.most, whole(matrix)
@@ -75,10 +73,8 @@ class NumbaBackend(LocalBackend):
             counts.append(scratch.counts[:, items[-1]].T.astype(np.int64))
             totals.append(scratch.sums[:, TOTAL].copy())
             scratch.counts[:, items[-1]] = 0
-        job_of_item = np.repeat(np.arange(len(items)), [len(touched) for touched in items])
-        return Histogram(
-            job_of_item, np.concatenate(items), np.concatenate(counts), np.array(totals)
-        )
+        of_item = np.repeat(np.arange(len(items)), [len(touched) for touched in items])
+        return Histogram(of_item, np.concatenate(items), np.concatenate(counts), np.array(totals))
 
     def reduce(self, jobs: Jobs, reduction: Reduction) -> HostArray:
         if isinstance(reduction, BestConditions):

@@ -113,12 +113,7 @@ def offer_thresholds(
 
 @compiled
 def list_candidates(
-    layout: Arrays,
-    tiers: Tiers,
-    tier: int,
-    accepted: int,
-    least_counts: Least,
-    scratch: Scratch,
+    layout: Arrays, tiers: Tiers, tier: int, accepted: int, least_counts: Least, scratch: Scratch
 ) -> int:
     """List the (form, code, p, n) that the touched items offer, and set all counts to zero.
 
@@ -187,11 +182,10 @@ def choose(
     result[0], result[1] = sums[0, TOTAL], sums[1, TOTAL]
     least_p = least_n = NEVER * unit
     for h in range(len(heuristics)):
-        call(
-            scans[h], (heuristics[h], unit, candidates, size, result, result[2 + 3 * h :], bars[h])
-        )
-        least_p = min(least_p, bars[h, 1]) if int(heuristics[h, 1]) & scores.PRESENT else least_p
-        least_n = min(least_n, bars[h, 2]) if int(heuristics[h, 1]) & scores.ABSENT else least_n
+        forms, winner = int(heuristics[h, 1]), result[2 + 3 * h :]
+        call(scans[h], (heuristics[h], unit, candidates, size, result, winner, bars[h]))
+        least_p = min(least_p, bars[h, 1]) if forms & scores.PRESENT else least_p
+        least_n = min(least_n, bars[h, 2]) if forms & scores.ABSENT else least_n
     return int(least_p / unit / ROUNDING_ROOM), int(least_n / unit / ROUNDING_ROOM)
 
 

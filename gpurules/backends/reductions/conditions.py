@@ -5,10 +5,10 @@ A condition's *code* is ``2 * item + negated``. The lowest code wins a tie.
 
 import math
 
-from gpurules.backends import scores
 from gpurules.backends.contract import Histogram
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.layout import NONE, Layout
+from gpurules.backends.scores import NEGATED_FORMS, PLAIN_FORMS, Contingency, Kind, kind_of
 
 
 class BestConditions:
@@ -21,7 +21,7 @@ class BestConditions:
 
     def __init__(self, heuristics: HostArray, unit: float) -> None:
         self.heuristics, self.unit = heuristics, unit
-        self.kinds = tuple(map(scores.kind_of, heuristics[0, :, 0].tolist()))
+        self.kinds = tuple(map(kind_of, heuristics[0, :, 0].tolist()))
 
     def __call__(self, layout: Layout, histogram: Histogram, jobs: slice) -> Array:
         xp, (job, item, counts, totals) = layout.device.xp, histogram
@@ -31,10 +31,7 @@ class BestConditions:
         if layout.runs:
             negated_code = xp.where(layout.first_bin[item] != NONE, negated_code - 2, negated_code)
         forms = layout.forms[item] * xp.astype((counts[:, 0] | counts[:, 1]) != 0, xp.uint8)
-        offers = (
-            (scores.PLAIN_FORMS, 2 * item, plain),
-            (scores.NEGATED_FORMS, negated_code, negated),
-        )
+        offers = ((PLAIN_FORMS, 2 * item, plain), (NEGATED_FORMS, negated_code, negated))
         columns = [totals]
         for h, kind in enumerate(self.kinds):
             found = []
@@ -43,29 +40,25 @@ class BestConditions:
                     (at,) = xp.nonzero((forms & accepted != 0) & (kept[:, 0] > 0))
                     found.append((job[at], code[at], kept[:, 0][at], kept[:, 1][at]))
             candidates = [xp.concat(parts) for parts in zip(*found, strict=True)]
-            columns.append(
-                self._winners(layout, kind, self.heuristics[jobs, h], totals, candidates)
-            )
+            fields = self.heuristics[jobs, h]
+            columns.append(self._winners(layout, kind, fields, totals, candidates))
         return xp.concat(columns, axis=1)
 
     def _winners(
-        self,
-        layout: Layout,
-        kind: scores.Kind,
-        fields: HostArray,
-        totals: Array,
-        found: list[Array],
+        self, layout: Layout, kind: Kind, fields: HostArray, totals: Array, found: list[Array]
     ) -> Array:
         """``[jobs, 3]``: the best of the candidates, which are arrays of job, code, p and n."""
         device, xp, n_jobs = layout.device, layout.device.xp, len(fields)
         by_job = [weight(xp, totals[:, side], self.unit) for side in (0, 1)]
-        by_job += [device.upload(fields[:, k].copy()) for k in (2, 3, 4)]
+        by_job += [device.upload(own.copy()) for own in fields.T[2:]]
+        # What all jobs share is broadcast. An empty cover's totals would divide by zero.
+        is_shared = [n_jobs == 1 and found[0].shape[0] > 0] * 2
+        is_shared += [len(set(own)) == 1 for own in fields.T[2:].tolist()]
 
-        def counted(job: Array, _: Array, p: Array, n: Array) -> tuple[scores.Contingency, Array]:
-            # One job's numbers can be broadcast, but an empty cover's would divide by zero.
-            is_one = n_jobs == 1 and job.shape[0] > 0
-            *shared, min_p = by_job if is_one else (xp.take(own, job) for own in by_job)
-            c = scores.Contingency(weight(xp, p, self.unit), weight(xp, n, self.unit), *shared)
+        def counted(job: Array, _: Array, p: Array, n: Array) -> tuple[Contingency, Array]:
+            pairs = zip(by_job, is_shared, strict=True)
+            *shared, min_p = (own[:1] if same else xp.take(own, job) for own, same in pairs)
+            c = Contingency(weight(xp, p, self.unit), weight(xp, n, self.unit), *shared)
             return c, c.p >= min_p
 
         c, is_enough = counted(*found)

@@ -24,35 +24,33 @@ class BestColumn(NamedTuple):
 
     def __call__(self, layout: Layout, histogram: Histogram, jobs: slice) -> Array:
         splitter, device, xp = self.splitter, layout.device, layout.device.xp
+        item, totals = histogram.item, histogram.totals
         n_lines = max((run.stop - run.start for run in layout.runs), default=1)
-        if histogram.item.shape[0] == 0:
-            return device.full((n_lines, 1 + histogram.counts.shape[1]), NONE, xp.int64)
+        if item.shape[0] == 0:
+            return device.full((n_lines, 1 + totals.shape[1]), NONE, xp.int64)
         counts = histogram.padded_counts(device)
         if ordered := [run for run in layout.runs if run.ordered]:
             bins = _bins_by_position(ordered, layout.n_items)
             at = xp.reshape(histogram.places(device, device.upload(bins.reshape(-1))), bins.shape)
             counts = _in_buckets(splitter, counts, at, self.min_bucket / splitter.unit)
 
-        own, column = counts[:-1, :], splitter.column[histogram.item]
+        own, column = counts[:-1, :], splitter.column[item]
         right = xp.where(
-            splitter.n_categories[histogram.item] >= MANY_VALUES,
-            _right_if_left_out(xp, own, histogram.totals, max(round(1 / splitter.unit), 1)),
+            splitter.n_categories[item] >= MANY_VALUES,
+            _right_if_left_out(xp, own, totals, max(round(1 / splitter.unit), 1)),
             xp.max(own, axis=1),
         )
-        right += xp.where(
-            splitter.in_run[histogram.item], 0, xp.max(histogram.totals - own, axis=1)
-        )
+        right += xp.where(splitter.in_run[item], 0, xp.max(totals - own, axis=1))
         scores = device.zeros(layout.n_items, xp.int64)
         size = xp.sum(own, axis=1)
-        usable = (size > 0) & (size < xp.sum(histogram.totals))
+        usable = (size > 0) & (size < xp.sum(totals))
         device.scatter_add(scores, column, right)
         best = xp.argmax(xp.where(usable, scores[column], -1), keepdims=True)
 
         wanted = xp.minimum(column[best] + device.arange(n_lines), layout.n_items - 1)
         found = xp.take(counts, histogram.places(device, wanted), axis=0)
-        belongs = (
-            usable[best] & (splitter.column[wanted] == column[best]) & (xp.sum(found, axis=1) > 0)
-        )
+        belongs = usable[best] & (splitter.column[wanted] == column[best])
+        belongs &= xp.sum(found, axis=1) > 0
         return xp.concat([xp.where(belongs, wanted, NONE)[:, None], found], axis=1)
 
 

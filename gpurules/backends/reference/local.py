@@ -68,8 +68,8 @@ class LocalBackend(Backend):
         )
 
     def fetch(self, results: Sequence[Array]) -> list[HostArray]:
-        if len(results) == 1:
-            return [self.device.download(results[0])]
+        if self.device is HOST or len(results) == 1:
+            return [self.device.download(result) for result in results]
         numbers = self.device.download(self.xp.concat([self.xp.reshape(r, (-1,)) for r in results]))
         parts = np.split(numbers, np.cumsum([result.size for result in results[:-1]]))
         return [part.reshape(result.shape) for part, result in zip(parts, results, strict=True)]
