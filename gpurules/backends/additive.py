@@ -17,8 +17,13 @@ class Masks:
     """Sets of rows, each stored as one mask, and their literals."""
 
     def __init__(self, rows: Sequence[Rows]) -> None:
-        self._stored = [own.stored() for own in rows]
-        self.literals = np.array([own.literals[0] for own in self._stored], np.int32)
+        self.sets = [own.stored() for own in rows]
+        self.literals = np.array([own.literals[0] for own in self.sets], np.int32)
+
+    def among(self, rows: Rows) -> "Masks":
+        narrowed = {own.literals: own for own in self.sets}  # often all are the same
+        narrowed = {key: (own & rows).stored() for key, own in narrowed.items()}
+        return Masks([narrowed[own.literals] for own in self.sets])
 
 
 class Covers:

@@ -1,7 +1,8 @@
 """`RuleClassifier`."""
 
+import math
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from numpy.random import RandomState
@@ -10,15 +11,16 @@ from gpurules.backends.engine import Engine
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded, Options
 from gpurules.errors import InputError, RuleWarning
-from gpurules.estimators import parameters, steering
+from gpurules.estimators import monotone, parameters, steering
 from gpurules.estimators.base import RuleEstimator
-from gpurules.learners.boosted.goal import Steering
-from gpurules.learners.boosted.plain import learn_plain
-from gpurules.learners.boosted.task import Task
-from gpurules.learners.boosted.voting import VotingLearner
+from gpurules.learners.boosted.voting import learn_votes
+from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_classes
+from gpurules.learners.plain.covering import learn_plain
 from gpurules.learners.search import Search
+from gpurules.learners.task import Steering, Task
 from gpurules.learners.theory import Theory, heaviest
+from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_label
 
 YES_OR_NO = [
@@ -30,19 +32,23 @@ YES_OR_NO = [
 class RuleClassifier(RuleEstimator):
     """The default learner: rules such as ``bike AND NOT honda => x +7``, whose points add up.
 
-    Each rule is grown on what the earlier ones still get wrong. It takes two classes, many, or
-    several labels a row, and also the parameters of `RuleEstimator`. In text it considers pairs of
-    words and ``prefixes`` by default.
+    It is a sparse logistic model, chosen stepwise for the most accuracy for each condition. It takes
+    two classes, many, or several labels a row, and also the parameters of `RuleEstimator`. In text
+    it considers pairs of words and ``prefixes`` by default.
 
     Parameters
     ----------
+    max_size : int or None
+        The budget of conditions, where a set counts once for each member. With None, and no
+        ``max_rules``, cross-validation on the training rows chooses the size.
     max_rules : int or None
-        The most rules. A larger budget is spent on more, weaker rules. With None, learning stops
-        when a rule no longer pays for itself, or at 2,000.
+        The budget of rules.
     max_conditions : int or None
         The most conditions in a learned rule.
     negation : bool
         Whether rules may use ``NOT term``, ``!=`` and negative points.
+    monotone : dict or None
+        ``{"column": +1}``: a higher value never lowers the positive class's score. -1: never raises.
     min_precision : float or None
         Give the most recall at this precision, as judged on a quarter of the rows that no rule
         is grown on. It warns where that cannot be met.
@@ -53,7 +59,7 @@ class RuleClassifier(RuleEstimator):
     voting : bool
         False gives plain rules, where a match decides, as a search query needs.
     random_state : int
-        Seeds the choice of rows for ``min_precision``. Nothing else is random.
+        Seeds the folds, and the rows held out for ``min_precision``. Nothing else is random.
 
     Attributes
     ----------
@@ -69,6 +75,8 @@ class RuleClassifier(RuleEstimator):
     initial_rules: steering.InitialRules = None
     voting: bool = True
     random_state: int | RandomState | None = 0
+    max_size: int | None = field(default=None, kw_only=True)
+    monotone: Mapping[str, int] | None = field(default=None, kw_only=True)
     prefixes: bool = field(default=True, kw_only=True)
 
     _learns_multi_label = True
@@ -76,6 +84,7 @@ class RuleClassifier(RuleEstimator):
 
     def check_parameters(self) -> None:
         parameters.check_count("max_rules", self.max_rules, optional=True)
+        parameters.check_count("max_size", self.max_size, optional=True)
         parameters.check_count("max_conditions", self.max_conditions, optional=True)
         parameters.check_flag("negation", self.negation)
         parameters.check_flag("voting", self.voting)
@@ -83,14 +92,24 @@ class RuleClassifier(RuleEstimator):
         if self.min_precision is not None:
             parameters.check_number("min_precision", self.min_precision, 0, 1)
         steering.read_forbidden(self.forbid)
+        if monotone.read(self.monotone) and not self.voting:
+            raise InputError("monotone needs rules that vote, and voting is False")
         initial = steering.read_initial(self.initial_rules)
-        if self.max_rules is not None and len(initial) > self.max_rules:
+        if self._budget(initial).n_rules < 0:
             raise InputError(
-                f"there are {len(initial)} initial_rules, but max_rules is {self.max_rules}"
+                f"there are {len(initial.rules)} initial_rules, but max_rules is {self.max_rules}"
             )
-        if not self.voting and any(rule.points for rule in initial):
+        if self._budget(initial).size < 0:
+            raise InputError(
+                f"initial_rules have {initial.size} conditions, but max_size is {self.max_size}"
+            )
+        if not self.voting and any(rule.points for rule in initial.rules):
             raise InputError("initial_rules have points, which plain rules (voting=False) cannot")
         super().check_parameters()
+
+    def _budget(self, initial: steering.Initial) -> Budget:
+        whole = Budget(self.max_rules or math.inf, self.max_size or math.inf)
+        return whole.less(len(initial.rules), initial.size)
 
     def _encoding(self) -> Options:
         return replace(super()._encoding(), binary_is_presence=True)
@@ -106,15 +125,19 @@ class RuleClassifier(RuleEstimator):
             engine,
             multi_label,
             Steering(bool(self.negation), self.max_conditions),
-            self.max_rules,
-            steering.given_rules(initial, engine, encoded, classes),
+            self._budget(initial),
+            steering.given_rules(initial.rules, engine, encoded, classes),
+            initial.point,
+            monotone.trend(monotone.read(self.monotone), engine, encoded, targets),
             self.min_precision,
             fallback=None if multi_label else 0 if is_yes_or_no else heaviest(totals),
             seed=parameters.seed_from(self.random_state),
         )
-        theory = yield from (VotingLearner(task).learn() if self.voting else learn_plain(task))
+        theory = yield from (learn_votes if self.voting else learn_plain)(task)
         self.held_out_precision_ = {classes[k]: value for k, value in theory.held_out.items()}
         self._warn_of_missed_precision()
+        if theory.rules and not task.budget.is_open:
+            _warn_of_labels_left_out(theory, classes, multi_label)
         return theory
 
     def _warn_of_missed_precision(self) -> None:
@@ -125,6 +148,19 @@ class RuleClassifier(RuleEstimator):
             if own is None or own < (self.min_precision or 0)
         ]
         if missed:
-            listed = ", ".join(missed[:10]) + f" and {len(missed) - 10} more" * (len(missed) > 10)
             message = f"min_precision={self.min_precision} cannot be met on the held-out rows"
-            warnings.warn(f"{message}: {listed}", RuleWarning, stacklevel=4)
+            warnings.warn(f"{message}: {_first_few(missed)}", RuleWarning, stacklevel=4)
+
+
+def _warn_of_labels_left_out(theory: Theory, classes: list[Label], multi_label: bool) -> None:
+    served = {rule.label for rule in theory.rules if rule.points >= 0}
+    if not multi_label:  # this class gets the rows that match no rule
+        served.add(max(theory.defaults, key=lambda default: default.points).label)
+    left_out = [spell_label(label) for k, label in enumerate(classes) if k not in served]
+    if left_out and (multi_label or len(classes) > 2):
+        message = f"within this budget, {len(left_out)} of {len(classes)} labels have no rule"
+        warnings.warn(f"{message}: {_first_few(left_out)}", RuleWarning, stacklevel=4)
+
+
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)

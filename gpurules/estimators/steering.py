@@ -6,18 +6,19 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import reduce
 from operator import and_
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
+from gpurules.backends.logarithm import LN2
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import Terms
 from gpurules.encoding.partitioned.prediction import evaluate
 from gpurules.errors import InputError
 from gpurules.estimators.parameters import read_names
-from gpurules.learners.boosted.task import GivenRule
+from gpurules.learners.task import GivenRule
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Model, Rule
 from gpurules.rules.conditions import expanded
@@ -48,20 +49,36 @@ def forbidden_items(names: Sequence[str], encoded: Encoded) -> HostArray:
     return np.concatenate([np.zeros(0, np.int64), *map(encoded.items_of, names)])
 
 
-def read_initial(initial: InitialRules) -> tuple[Rule, ...]:
+class Initial(NamedTuple):
+    rules: tuple[Rule, ...] = ()
+    scale: float = 1.0
+
+    @property
+    def point(self) -> float:
+        """The log-odds of one of their points. Where they do not say, four double the odds."""
+        return LN2 / 4 if self.scale == 1 else self.scale
+
+    @property
+    def size(self) -> int:
+        return sum(len(condition.members) for rule in self.rules for condition in rule.conditions)
+
+
+def read_initial(initial: InitialRules) -> Initial:
     try:
-        if initial is None or isinstance(initial, RuleSet):
-            return tuple(initial or ())
-        if isinstance(initial, os.PathLike):
-            return load(initial, needs_default=False).rules
+        if initial is None:
+            return Initial()
         if isinstance(initial, str) and "=>" not in initial and "\n" not in initial:
             raise InputError(
                 f"{initial!r} is no rule. Give a file as a pathlib.Path, or with --initial-rules"
             )
-        if isinstance(initial, str):
-            return parse(initial, needs_default=False).rules
+        if isinstance(initial, RuleSet):
+            return Initial(initial.rules, initial.scale)
+        if isinstance(initial, os.PathLike | str):
+            read = parse if isinstance(initial, str) else load
+            model = read(initial, needs_default=False)  # type: ignore[arg-type]
+            return Initial(model.rules, model.scale)
         if isinstance(initial, Sequence) and all(isinstance(r, Rule) for r in initial):
-            return tuple(rule for rule in initial if isinstance(rule, Rule))
+            return Initial(tuple(rule for rule in initial if isinstance(rule, Rule)))
         if isinstance(initial, Sequence) and all(isinstance(r, Rule | str) for r in initial):
             return read_initial("\n".join(map(str, initial)))
     except InputError as error:

@@ -21,6 +21,9 @@ class Progress:
     def __init__(self, total: float) -> None:
         self._total, self._done, self._listener = total, 0.0, _listener.get()
 
+    def reach(self, done: float) -> None:
+        self.advance(max(done - self._done, 0))
+
     def advance(self, amount: float) -> None:
         self._done += amount
         if self._listener is not None and self._total > 0:

@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.matrix import ItemCondition, ItemSet
 from gpurules.rules.conditions import Condition
 
 Conditions: TypeAlias = tuple[ItemCondition, ...]
+Conjunction: TypeAlias = tuple[ItemCondition | ItemSet, ...]
 
 
 class ItemRule(NamedTuple):
-    conditions: Conditions
+    conditions: Conjunction
     label: int
     p: float
     """The weight of the covered rows that have the label."""

@@ -14,7 +14,6 @@ from gpurules.backends.dask.shards import Shards
 from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.layout import Layout
 from gpurules.backends.reductions.conditions import BestConditions
-from gpurules.backends.reductions.shortlist import MostUnbalanced
 
 Rivals = Callable[[int, Sum, HostArray], HostArray]
 """From a job's number, its counts and its line: the places of the items that could change it."""
@@ -22,7 +21,6 @@ Rivals = Callable[[int, Sum, HostArray], HostArray]
 LARGE_FROM_ENTRIES = 2**21
 TERMS_SENT = 256
 """By each large shard, for a side of a cover."""
-TERMS_A_LISTED = 8
 WIDENING = 4
 
 
@@ -69,12 +67,6 @@ class DaskBackend(Backend):
         self.layout.forms[...] *= allowed
         self.shards.tell("restrict", np.packbits(self.layout.forms != 0))
 
-    def start_scores(self, loss: int, start: Sequence[int], shift: int) -> None:
-        self.shards.tell("start_scores", loss, tuple(start), shift)
-
-    def update_scores(self, updates: HostArray) -> None:
-        self.shards.tell("update_scores", updates)
-
     def weigh(self, jobs: Jobs) -> Question:
         return Question(("weigh", (jobs,)))
 
@@ -93,10 +85,7 @@ class DaskBackend(Backend):
         n_terms = TERMS_SENT
         if isinstance(reduction, BestConditions) and all(kind.bounds for kind in reduction.kinds):
             rivals = partial(bounds.rivals_of_best, self.layout, reduction)
-        if isinstance(reduction, MostUnbalanced):
-            rivals = partial(bounds.rivals_of_shortlist, reduction)
-            n_terms = max(TERMS_SENT, TERMS_A_LISTED * reduction.listing.size)
-        only_wanted = isinstance(reduction, BestConditions | MostUnbalanced)
+        only_wanted = isinstance(reduction, BestConditions)
         call = ("count", (jobs, only_wanted, n_terms if rivals and self._is_large else None))
         return Question(call, partial(self._reduced, jobs, reduction, rivals, n_terms))
 

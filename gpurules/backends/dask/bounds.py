@@ -9,9 +9,8 @@ import numpy as np
 from gpurules.backends import scores
 from gpurules.backends.dask.counts import Sum
 from gpurules.backends.device import HostArray
-from gpurules.backends.layout import NONE, Layout
+from gpurules.backends.layout import Layout
 from gpurules.backends.reductions.conditions import BestConditions
-from gpurules.backends.reductions.shortlist import MostUnbalanced, imbalance
 
 ROUNDING_ROOM = 1e-9
 
@@ -42,21 +41,4 @@ def rivals_of_best(
         to_beat = max(scored(sure, heuristic).max(), 0) - ROUNDING_ROOM * total_p
         for corner, _ in offered:
             could_win |= scored(corner, heuristic) >= to_beat
-    return np.asarray(places[could_win])
-
-
-def rivals_of_shortlist(
-    listed: MostUnbalanced, job: int, counted: Sum, result: HostArray
-) -> HostArray:
-    smoothing, either_side, unit = listed.smoothing[job], listed.listing.either_side, listed.unit
-    places, least, most = counted.ranges()
-    item, p, n = result[-3:]
-    to_beat = 0.0 if item == NONE else imbalance(p * unit, n * unit, smoothing)
-    could_win = np.zeros(len(places), bool)
-    for side in range(1 + either_side):
-        larger, smaller = most[side] * unit, least[1 - side] * unit
-        (at,) = np.nonzero(larger > smaller)
-        could_win[at] |= imbalance(larger[at], smaller[at], smoothing) >= to_beat * (
-            1 - ROUNDING_ROOM
-        )
     return np.asarray(places[could_win])

@@ -8,7 +8,6 @@ from gpurules.backends.contract import Jobs
 from gpurules.backends.dask.counts import Counts
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
-from gpurules.backends.reductions.shortlist import Listing, MostUnbalanced
 from gpurules.backends.reference.local import LocalBackend
 
 CELLS_A_PASS = 2**22

@@ -51,7 +51,10 @@ def _derive(
                 for bit in range(min(64, size - at)):
                     counts = np.int64(members >> np.uint64(bit) & ONE)
                     own_weights[at + bit] = weights[64 * word + bit] * counts
-            gradients, curvatures = derived[0, output, 64 * first :], derived[1, output, 64 * first :]
+            gradients, curvatures = (
+                derived[0, output, 64 * first :],
+                derived[1, output, 64 * first :],
+            )
             line, is_true, own_losses = block[output], truth[output], losses[output]
             gradient = curvature = loss = 0
             for k in range(size):

@@ -54,37 +54,15 @@ def choose(
 ) -> None:
     """Fill one job's ``[1 + size, 5]``, whose totals are there, and leave the counts all zero."""
     least, against, prior, fine, unit = settings
-    values, all_rows = np.full(len(lines), least), lines[0, WEIGHT + 1]
+    size, all_rows = len(lines) - 1, lines[0, WEIGHT + 1]
     total = Sums(lines[0, 1] * fine, lines[0, 2] * fine, lines[0, 3] * unit, all_rows * unit)
-    lines[:, 0] = NONE
-
-    def value_of(g: int, h: int, p: int, w: int, bar: float) -> tuple[float, bool]:
-        own = Sums(g * fine, h * fine, p * unit, w * unit)
-        gradient, curvature = net_of_total(own, total)
-        if w == 0 or w == all_rows or gain(gradient, curvature + TINY) < bar:
-            return -1.0, False
-        return split_gain(ln, prior, own, total), gradient > 0
-
-    def offer(value: float, code: int, g: int, h: int, p: int, w: int) -> None:
-        at = len(lines)
-        while at > 1 and (
-            value > values[at - 1] or (value == values[at - 1] and code < lines[at - 1, 0])
-        ):
-            at -= 1
-            if at + 1 < len(lines):
-                values[at + 1] = values[at]
-                for column in range(5):
-                    lines[at + 1, column] = lines[at, column]
-        if at < len(lines):
-            values[at], lines[at, 0] = value, code
-            lines[at, 1], lines[at, 2], lines[at, 3], lines[at, 4] = g, h, p, w
-
-    best, found = np.empty(2), np.zeros((2, 5), np.int64)
+    room = 2 * size + 2 * len(runs) + 16
+    values, found, n_found, bar = np.empty(room), np.empty((room, 5), np.int64), 0, least
     for start, stop, ordered, has_missing in runs:
         if not ordered:
             continue
         known = lines[0, 1:] - counts[stop - 1] * has_missing
-        best[:], g, h, p, w = least, 0, 0, 0, 0
+        values[n_found : n_found + 2], g, h, p, w = least, 0, 0, 0, 0
         for item in range(start, stop - has_missing):
             if not counts[item, WEIGHT]:
                 continue
@@ -92,24 +70,60 @@ def choose(
             p, w = p + counts[item, 2], w + counts[item, 3]
             counts[item] = 0
             for negated in range(1 + has_missing if forms[item] & scores.AT_MOST else 0):
-                own = (g, h, p, w)
+                line = (2 * item, g, h, p, w)
+                if w == all_rows:
+                    continue
                 if negated:
-                    own = (known[0] - g, known[1] - h, known[2] - p, known[3] - w)
-                value, is_for = value_of(own[0], own[1], own[2], own[3], values[-1])
-                if value > best[int(is_for)]:
-                    best[int(is_for)], line = value, found[int(is_for)]
-                    line[0], (line[1], line[2], line[3], line[4]) = 2 * item + negated, own
-        for side in range(2):
-            if best[side] > least:
-                line = found[side]
-                offer(best[side], line[0], line[1], line[2], line[3], line[4])
+                    line = (2 * item + 1, known[0] - g, known[1] - h, known[2] - p, known[3] - w)
+                own = Sums(line[1] * fine, line[2] * fine, line[3] * unit, line[4] * unit)
+                gradient, curvature = net_of_total(own, total)
+                at = n_found + (gradient > 0)
+                if line[4] > 0 and gain(gradient, curvature + TINY) > values[at]:
+                    value = split_gain(ln, prior, own, total)
+                    if value > values[at]:
+                        values[at] = value
+                        for column in range(5):
+                            found[at, column] = line[column]
+        n_found += 2
     for item in range(len(counts)):
-        if w := counts[item, WEIGHT]:
+        w = counts[item, WEIGHT]
+        if w:
             g, h, p = counts[item, 0], counts[item, 1], counts[item, 2]
             counts[item, 0] = counts[item, 1] = counts[item, 2] = counts[item, 3] = 0
-            value, is_for = value_of(g, h, p, w, values[-1])
-            if value > least and (is_for or against) and forms[item] & scores.PLAIN_FORMS:
-                offer(value, 2 * item, g, h, p, w)
+            own = Sums(g * fine, h * fine, p * unit, w * unit)
+            gradient, curvature = net_of_total(own, total)
+            if gain(gradient, curvature + TINY) < bar or w == all_rows:
+                continue
+            if (gradient > 0 or against) and forms[item] & scores.PLAIN_FORMS:
+                value = split_gain(ln, prior, own, total)
+                if value >= bar:
+                    line = (2 * item, g, h, p, w)
+                    values[n_found] = value
+                    for column in range(5):
+                        found[n_found, column] = line[column]
+                    n_found += 1
+                    if n_found == room:
+                        n_found = keep_best(values, found, n_found, size, least)
+                        bar = values[size - 1] if n_found == size else least
+    n_found = keep_best(values, found, n_found, size, least)
+    lines[:, 0] = NONE
+    for rank in range(n_found):
+        for column in range(5):
+            lines[1 + rank, column] = found[rank, column]
+
+
+@compiled
+def keep_best(values: HostArray, found: HostArray, n_found: int, size: int, least: float) -> int:
+    """Move the best to the front, in order. Returns how many are kept."""
+    order = np.argsort(found[:n_found, 0], kind="mergesort")
+    order = order[np.argsort(-values[order], kind="mergesort")[:size]]
+    kept, lines, n_kept = values[order], found[order], 0
+    while n_kept < len(kept) and kept[n_kept] > least:
+        values[n_kept] = kept[n_kept]
+        for column in range(5):
+            found[n_kept, column] = lines[n_kept, column]
+        n_kept += 1
+    return n_kept
 
 
 @compiled

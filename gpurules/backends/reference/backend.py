@@ -113,7 +113,9 @@ class ArrayBackend(LocalBackend):
 
     def _scored(self, model: AdditiveModel) -> Scored:
         cells = self._cells.pop(model.key, None)
-        self._cells[model.key] = cells = cells or Cells.of(self.device, self.masks, self.n_rows, model)
+        self._cells[model.key] = cells = cells or Cells.of(
+            self.device, self.masks, self.n_rows, model
+        )
         if len(self._cells) > MODELS_KEPT:
             del self._cells[next(iter(self._cells))]
         scored = Scored(self.layout, self.masks, self.weights, model, cells)
@@ -122,8 +124,12 @@ class ArrayBackend(LocalBackend):
 
     def _gradient_histogram(self, scored: Scored, cover: HostArray) -> Histogram:
         device, xp, model, output = self.device, self.xp, scored.model, int(cover[0])
-        _, row = bits.members(device, self._conjunctions(np.r_[model.rows[output], cover[1:]][None]))
-        truth = bits.unpack(device, self._conjunctions(model.truth[None, output, None]), self.n_rows)
+        _, row = bits.members(
+            device, self._conjunctions(np.r_[model.rows[output], cover[1:]][None])
+        )
+        truth = bits.unpack(
+            device, self._conjunctions(model.truth[None, output, None]), self.n_rows
+        )
         own = [scored.gradients[output, :], scored.curvatures[output, :]]
         own += [xp.where(truth[0, :], self.weights, 0), self.weights]
         by_row = [xp.astype(values[row], xp.int64) for values in own]

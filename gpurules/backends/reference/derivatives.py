@@ -55,7 +55,10 @@ class Scored:
         self.losses, table = device.zeros(self.scores.shape[0], xp.int64), device.upload(loss.table)
         for rows, truth, weight in self._passes():
             p, losses = loss.arrays(xp, self.layout.ln, table, self.scores[:, rows], truth)
-            gradient, curvature = xp.where(truth, CERTAIN - p, p), p * (CERTAIN - p) >> GRADIENT_BITS
+            gradient, curvature = (
+                xp.where(truth, CERTAIN - p, p),
+                p * (CERTAIN - p) >> GRADIENT_BITS,
+            )
             # Sizes are shifted, not signed numbers, so that both sides are rounded alike.
             gradient = xp.astype(gradient * weight >> shift, xp.int32)
             self.gradients[:, rows] = xp.where(truth, gradient, -gradient)
@@ -129,4 +132,6 @@ class Scored:
 def masks_of(device: Device, masks: Array, literals: HostArray) -> Array:
     """The rows of each literal, among those of positive weight."""
     flip = device.upload((-(literals & 1)).astype(np.uint64))
-    return (device.xp.take(masks, device.upload(literals >> 1), axis=0) ^ flip[:, None]) & masks[0, :]
+    return (device.xp.take(masks, device.upload(literals >> 1), axis=0) ^ flip[:, None]) & masks[
+        0, :
+    ]

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.engine import Engine
-from gpurules.backends.losses import POINT, SOFTMAX
-from gpurules.backends.requests import Weigh, gradients_of
-from gpurules.backends.rows import Rows
-from gpurules.learners.counting import RULES_A_STEP
+from gpurules.backends.losses import SCORE_BITS, SCORE_UNIT, SOFTMAX
+from gpurules.backends.requests import Differentiate
 from gpurules.learners.search import Search
 from gpurules.learners.theory import ItemRule
 
@@ -15,6 +16,7 @@ FULL_POINTS = 100
 WEAKEST, STRONGEST = 0.5, 16.0  # the log-odds that FULL_POINTS may be worth
 N_HALVINGS = 6
 N_START_STEPS = 3
+GRAIN = 2**SCORE_BITS // 4  # of the scores: the search needs no more than four steps a doubling
 
 
 def calibrate(
@@ -26,20 +28,19 @@ def calibrate(
     The class ``default`` starts ahead of the others, so it gets the rows that no rule matches.
     """
     start = [math.log(total + 0.5) for total in totals]
+    rules = sorted(rules, key=lambda rule: rule.label)
     votes = _Votes(engine, rules)
     low, high = WEAKEST / FULL_POINTS, STRONGEST / FULL_POINTS
     for _ in range(N_HALVINGS):
         scale = math.sqrt(low * high)
         for _ in range(N_START_STEPS):
-            used = votes.set(scale, start)
-            unexplained = yield from votes.shortfalls(votes.starts)
+            used, unexplained, _ = yield from votes.shortfalls(scale, start)
             start = [
                 own + math.log((total + 0.5) / (max(total - short, 0) + 0.5))
                 for own, total, short in zip(used, totals, unexplained, strict=True)
             ]
             start = [min(own, start[default]) for own in start]
-        votes.set(scale, start)
-        shortfalls = yield from votes.shortfalls(votes.rules)
+        _, _, shortfalls = yield from votes.shortfalls(scale, start)
         slope = sum(r.points * (short - 1) for r, short in zip(rules, shortfalls, strict=True))
         low, high = (scale, high) if slope >= 0 else (low, scale)
     scale = float(f"{scale:.2g}")
@@ -49,36 +50,18 @@ def calibrate(
 
 
 class _Votes:
-    """The engine's scores, in which the starts are rules that cover every row."""
-
     def __init__(self, engine: Engine, rules: Sequence[ItemRule]) -> None:
-        self.engine = engine
-        self.starts = [ItemRule((), label, 0, 0) for label in range(len(engine.classes))]
-        self.rules = rules
-        self.given = [0] * (len(self.starts) + len(rules))
-        engine.start_scores(SOFTMAX, [0] * len(self.starts))
+        self.outputs = Masks(engine.classes), Masks([engine.all_rows] * len(engine.classes))
+        labels = np.array([rule.label for rule in rules])
+        self.covers = Covers(labels, [engine.cover(rule.conditions) for rule in rules])
+        self.points = np.array([rule.points for rule in rules])
 
-    def set(self, scale: float, start: Sequence[float]) -> list[float]:
-        """Returns the starts as they were rounded."""
-        log_odds = [*(own - max(start) for own in start), *(r.points * scale for r in self.rules)]
-        wanted = [round(own / POINT) for own in log_odds]
-        changes = zip([*self.starts, *self.rules], wanted, self.given, strict=True)
-        self.engine.update_scores(
-            [(r.label, new - old, self._rows(r)) for r, new, old in changes if new != old]
-        )
-        self.given = wanted
-        return [points * POINT for points in wanted[: len(start)]]
-
-    def shortfalls(self, rules: Sequence[ItemRule]) -> Search[list[float]]:
-        """For each rule: the weight of its label in its rows, less what the vote expects."""
-        classes, found = self.engine.classes, []
-        for first in range(0, len(rules), RULES_A_STEP):
-            replies = yield [
-                Weigh([self._rows(r)], (classes[r.label], ~classes[r.label]), gradients_of(r.label))
-                for r in rules[first : first + RULES_A_STEP]
-            ]
-            found += [too_low - too_high for ((too_low, too_high),) in replies]
-        return found
-
-    def _rows(self, rule: ItemRule) -> Rows:
-        return self.engine.cover(rule.conditions)
+    def shortfalls(self, scale: float, start: Sequence[float]) -> Search[list[list[float]]]:
+        """The starts as they were rounded. Then, for each class and for each rule: the weight of
+        its label in its rows, less what the vote expects."""
+        log_odds = np.array(start) - max(start), self.points * scale
+        starts, points = (np.rint(own / (GRAIN * SCORE_UNIT)) * GRAIN for own in log_odds)
+        model = Additive(SOFTMAX, *self.outputs, starts, self.covers, points)
+        (derivatives,) = yield [Differentiate(model)]
+        gradients = np.split(derivatives.gradients, [len(start)])
+        return [own.tolist() for own in (starts * SCORE_UNIT, *gradients)]

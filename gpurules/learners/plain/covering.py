@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from gpurules.backends import scores
 from gpurules.backends.logarithm import ln
-from gpurules.backends.requests import OWN_WEIGHTS, Best
-from gpurules.learners.boosted.goal import NOTHING, Goal, Proposal
-from gpurules.learners.boosted.precision import loosest_cut
-from gpurules.learners.boosted.rounds import Budget, in_rounds
-from gpurules.learners.boosted.task import Task
+from gpurules.backends.requests import Best
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.decision_list import first_matches
 from gpurules.learners.one_against_rest import most_reliable_first, rules_for
+from gpurules.learners.plain.goal import NOTHING, Goal, Proposal
+from gpurules.learners.plain.rounds import Budget, in_rounds
+from gpurules.learners.precision import loosest_cut
 from gpurules.learners.search import Search, together
+from gpurules.learners.task import Task
 from gpurules.learners.theory import Conditions, Theory
 
 SMOOTHING = 0.1
@@ -52,7 +52,7 @@ def learn_plain(task: Task) -> Search[Theory]:
     # Two classes make a search query: rules for one, and the other for the rest.
     rest = task.fallback if len(task.labels) == 2 or task.min_precision is not None else None
     goals = [
-        CoveringGoal(engine, task.steering, label, rows, (p, n), OWN_WEIGHTS, SMOOTHING, p)
+        CoveringGoal(engine, task.steering, label, rows, (p, n), SMOOTHING, p)
         for label, (rows, (p, n)) in enumerate((yield from task.growing()))
         if p and n and label != rest
     ]

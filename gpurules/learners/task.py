@@ -1,13 +1,13 @@
 """What `RuleClassifier` is asked to learn, and which rows it may learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
-from gpurules.learners.boosted.goal import Steering
+from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search, together
 from gpurules.learners.theory import ItemRule
@@ -15,6 +15,11 @@ from gpurules.rules.conditions import Condition
 
 HELD_OUT_ONE_IN = 4
 DECISIVE = 1000  # points
+
+
+class Steering(NamedTuple):
+    negation: bool
+    max_conditions: int | None
 
 
 class GivenRule(NamedTuple):
@@ -35,8 +40,13 @@ class Task:
     engine: Engine
     multi_label: bool
     steering: Steering
-    max_rules: int | None
+    budget: Budget
+    """What the user's own rules leave."""
     given: Sequence[GivenRule]
+    point: float
+    """The log-odds that one of their points is worth."""
+    trend: Callable[[int], int] | None
+    """By item: +1 or -1 if the second class's score must rise or fall with its column, else 0."""
     min_precision: float | None
     fallback: int | None
     """With one label a row: the class of the rows that no other class is sure enough of."""
@@ -45,6 +55,10 @@ class Task:
     @property
     def labels(self) -> range:
         return range(len(self.engine.classes))
+
+    @property
+    def has_two_classes(self) -> bool:
+        return len(self.labels) == 2 and not self.multi_label
 
     @property
     def has_many_classes(self) -> bool:
@@ -80,11 +94,16 @@ class Task:
             ]
         return [engine.sample(engine.classes, self.seed, HELD_OUT_ONE_IN)] * len(self.labels)
 
+    @cached_property
+    def growing_rows(self) -> list[Rows]:
+        """By label: the rows to grow rules on."""
+        if self.min_precision is None:
+            return self.undecided
+        return [own - judged for own, judged in zip(self.undecided, self.held_out, strict=True)]
+
     def growing(self) -> Search[list[tuple[Rows, list[float]]]]:
         """By label: the rows to grow rules on, and the weight of their positives and negatives."""
-        rows = self.undecided
-        if self.min_precision is not None:
-            rows = [own - judged for own, judged in zip(rows, self.held_out, strict=True)]
+        rows = self.growing_rows
         totals = yield from together(map(weigh_sides, ([own] for own in rows), self.engine.classes))
         return [(own, counts) for own, (counts,) in zip(rows, totals, strict=True)]
 

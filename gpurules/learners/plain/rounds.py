@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gpurules.backends.matrix import ItemCondition
-from gpurules.learners.boosted.goal import Goal, Proposal
-from gpurules.learners.boosted.task import Task
+from gpurules.learners.plain.goal import Goal, Proposal
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
+from gpurules.learners.task import Task
 
 DEFAULT_MAX_RULES = 2000
 RULE_PRICE = 0.7
@@ -28,8 +28,8 @@ class Budget(NamedTuple):
 
     @classmethod
     def of(cls, task: Task) -> "Budget":
-        if task.max_rules is not None:
-            return cls(task.max_rules - len(task.given), RULE_PRICE_IN_BUDGET, math.inf)
+        if not task.budget.is_open:
+            return cls(int(min(task.budget)), RULE_PRICE_IN_BUDGET, math.inf)
         return cls(
             DEFAULT_MAX_RULES, RULE_PRICE_AMONG_MANY if task.has_many_classes else RULE_PRICE, 0.0
         )

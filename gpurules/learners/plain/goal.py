@@ -10,7 +10,6 @@ from typing import ClassVar, NamedTuple
 from gpurules.backends import scores
 from gpurules.backends.engine import Engine
 from gpurules.backends.logarithm import ln
-from gpurules.backends.losses import POINT
 from gpurules.backends.requests import Best, Weigh
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
@@ -18,17 +17,14 @@ from gpurules.learners.counting import weigh_sides
 from gpurules.learners.covering.growing import forms_of
 from gpurules.learners.implied import without_implied
 from gpurules.learners.search import Search, together
+from gpurules.learners.task import Steering
 from gpurules.learners.theory import Conditions
 
 IMAGINED_ROWS = 8.0  # the m of the m-estimate that guides growth
 NEARLY_PURE = 0.1  # of the negatives' share among all rows
 SURE = 3.0  # nats: odds of twenty to one
 ROWS_A_PRICE = 600
-
-
-class Steering(NamedTuple):
-    negation: bool
-    max_conditions: int | None
+POINT = ln(2.0) / 4
 
 
 class Proposal(NamedTuple):
@@ -53,7 +49,6 @@ class Goal:
     """The rows that rules are grown on."""
     totals: Sequence[float]
     """The weight of their positives and negatives."""
-    weights: int
     smoothing: float
     """The weight imagined on each side of a rule, so that a pure one has finite odds."""
     perfect_p: float
@@ -89,7 +84,7 @@ class Goal:
 
     def weigh(self, rules: Sequence[Conditions]) -> Search[list[list[float]]]:
         covers = [self.rows & self.engine.cover(rule) for rule in rules]
-        (counts,) = yield [Weigh(covers, self.sides, self.weights)]
+        (counts,) = yield [Weigh(covers, self.sides)]
         return list(counts)
 
     def propose(self) -> Search[Proposal]:
@@ -107,11 +102,11 @@ class Goal:
         stages, best = [seed], seed
         cover = self.rows & self.engine.cover(seed.conditions)
         while self.may_improve(stages[-1], best):
-            (choice,) = yield [Best(cover, agreeing, (gain,), self.weights)]
+            (choice,) = yield [Best(cover, agreeing, (gain,))]
             if choice.candidates[0] is None and not stages[-1].conditions:
                 # No first condition gains on an exact XOR, or where no negative has a residual.
                 precision = self.heuristic(scores.LAPLACE)
-                (choice,) = yield [Best(cover, agreeing, (precision,), self.weights)]
+                (choice,) = yield [Best(cover, agreeing, (precision,))]
             if choice.candidates[0] is None:
                 break
             condition, p, n = choice.candidates[0]

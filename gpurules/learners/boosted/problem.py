@@ -1,0 +1,108 @@
+"""What an additive model is fitted to, and what its rules may say."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurules.backends.additive import Masks
+from gpurules.backends.device import HostArray
+from gpurules.backends.engine import Engine
+from gpurules.backends.logarithm import ln
+from gpurules.backends.losses import SOFTMAX
+from gpurules.backends.reductions.gains import Prior
+from gpurules.backends.rows import Rows
+from gpurules.learners.boosted import constants
+from gpurules.learners.counting import weigh_sides
+from gpurules.learners.search import Search, together
+
+MOST_SAMPLES = 64
+
+
+class Language(NamedTuple):
+    negation: bool
+    """Whether a rule may lack a term or a category."""
+    against: bool
+    """Whether it may lower its output's score."""
+    max_conditions: int | None
+    trend: Callable[[int], int] | None = None
+    """By item: +1 or -1 if the score must rise or fall with its column, else 0."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An *output* has a score for each row: it is a class or a label, or the second of two."""
+
+    engine: Engine
+    loss: int
+    language: Language
+    truth: Masks
+    rows: Masks
+    positives: HostArray
+    weights: HostArray
+    """By output: the weight of its rows, as ``positives`` is of those where it is true."""
+    samples: Sequence[Masks] = ()
+    """Parts of the rows, where these are many."""
+    stiffness: float = 1.0
+    """Multiplies every ridge."""
+
+    @classmethod
+    def of(
+        cls, engine: Engine, loss: int, language: Language, truth: Masks, rows: Sequence[Rows]
+    ) -> Search["Problem"]:
+        counts = yield from together(map(weigh_sides, ([own] for own in rows), truth.sets))
+        positives, negatives = np.array(counts)[:, 0].T
+        problem = cls(engine, loss, language, truth, Masks(rows), positives, positives + negatives)
+        n_samples = min(int(problem.minority / constants.SAMPLED_MINORITY), MOST_SAMPLES)
+        if n_samples < 2:
+            return problem
+        parts = engine.partition(n_samples, seed=-1)
+        return replace(problem, samples=[problem.rows.among(part) for part in parts])
+
+    def among(self, rows: Rows) -> Search["Problem"]:
+        own = self.rows.among(rows).sets
+        return (yield from Problem.of(self.engine, self.loss, self.language, self.truth, own))
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.weights)
+
+    @property
+    def minority(self) -> float:
+        """The weight of the rows that a model without rules gets wrong."""
+        if self.loss == SOFTMAX:
+            return float(self.weights[0] - self.positives.max())
+        wrong = np.minimum(self.positives, self.weights - self.positives).sum()
+        return float(min(wrong, self.weights.max() / 2))
+
+    @property
+    def prior(self) -> Prior:
+        usual, most = constants.PRIOR, constants.MOST_IMAGINED * float(self.weights.max())
+        strength = usual.strength * self.stiffness
+        return usual._replace(strength=strength, imagined_rows=min(usual.imagined_rows, most))
+
+    @cached_property
+    def log_odds(self) -> HostArray:
+        """The scores of a model without rules."""
+        others = self.positives.max() if self.loss == SOFTMAX else self.weights - self.positives
+        return np.array([ln(odds) for odds in ((self.positives + 0.5) / (others + 0.5)).tolist()])
+
+    @cached_property
+    def null_loss(self) -> float:
+        sides = [self.positives] + [self.weights - self.positives] * (self.loss != SOFTMAX)
+        pairs = (pair for side in sides for pair in zip(side, self.weights, strict=True))
+        return float(sum(part * ln(whole / part) for part, whole in pairs if part))
+
+    @cached_property
+    def naming_cost(self) -> float:
+        """What it takes to name a condition, which is about the most that chance can gain."""
+        choices = max(self.engine.n_items, 2) * self.n_outputs
+        affordable = min(ln(choices), constants.MOST_NAMING_COST * self.null_loss)
+        return max(affordable, constants.LEAST_PENALTY)
+
+    def merit(self, gain: HostArray, n_conditions: HostArray, size: HostArray) -> HostArray:
+        """The gain for each unit of size, net of what chance gives a conjunction."""
+        chance = constants.CONJUNCTION_COST * self.naming_cost * (n_conditions - 1)
+        return np.asarray((gain - chance) / size)

@@ -1,0 +1,86 @@
+"""Stepwise selection in wide rounds: add many rules, refit them all, drop what is not needed."""
+
+import math
+
+import numpy as np
+
+from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.candidates import Proposer
+from gpurules.learners.boosted.model import Fit, Model
+from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.boosted.refit import refit
+from gpurules.learners.boosted.selection import backward, forward
+from gpurules.learners.boosted.sweeps import Blocks
+from gpurules.learners.budget import Budget
+from gpurules.learners.progress import Progress
+from gpurules.learners.search import Search
+
+MOST_ROUNDS = 60
+
+
+class Stepwise:
+    def __init__(self, problem: Problem, fit: Fit) -> None:
+        self.problem, self.fit, self.proposer, self.n_rounds = problem, fit, Proposer(), 0
+
+    @classmethod
+    def starting_from(cls, problem: Problem, model: Model) -> Search["Stepwise"]:
+        search = cls(problem, (yield from Fit.of(problem, model)))
+        if len(model.votes):
+            yield from search.drop(0.0, Budget(), constants.REFIT_STEPS)
+        return search
+
+    def round(self, penalty: float, budget: Budget) -> Search[bool]:
+        """Whether more rules would have paid the penalty than the round had room for."""
+        problem, before = self.problem, self.fit.model
+        room = self._room(budget)
+        self.n_rounds += 1
+        n_places = max(int(min(room)), constants.FEWEST_NEW)
+        asked = (problem, self.fit, n_places, penalty, self.n_rounds)
+        candidates = yield from self.proposer.candidates(*asked)
+        model = before.joined(candidates, np.zeros(len(candidates)))
+        fit, blocks = yield from Blocks.around(problem, model, self.n_rounds)
+        is_kept, is_cut_short = forward(problem, fit, blocks, penalty, room, budget.size)
+        fit = fit.only(is_kept)
+        added = [fit.model.votes.rules[at] for at in np.flatnonzero(fit.model.weights == 0)]
+        self.fit = yield from refit(problem, fit, blocks, is_kept, constants.REFIT_STEPS)
+        yield from self.drop(penalty, budget, constants.REFIT_STEPS_AFTER_DROPS)
+
+        staying = set(map(id, self.fit.model.votes.rules))
+        self.proposer.refused = {rule.key for rule in added if id(rule) not in staying} | (
+            self.proposer.refused if self.fit.model.size <= before.size else set()
+        )
+        self.proposer.learn_from(any(r.n_conditions > 1 and id(r) in staying for r in added))
+        return is_cut_short
+
+    def drop(self, penalty: float, budget: Budget, refit_steps: int) -> Search[None]:
+        problem = self.problem
+        fit, blocks = yield from Blocks.around(problem, self.fit.model, self.n_rounds)
+        is_kept, model = backward(problem, fit, blocks, constants.KEEPING * penalty, budget)
+        if not is_kept.all():
+            fit = yield from Fit.of(problem, model)
+        self.fit = yield from refit(problem, fit, blocks, is_kept, refit_steps)
+
+    def converge(self, penalty: float, budget: Budget, progress: Progress) -> Search[Fit]:
+        """Grow as far as the penalty and the budget allow, and keep the best of a few more rounds."""
+        best, lowest, n_left = self.fit, math.inf, constants.POLISHING_ROUNDS + 1
+        for _ in range(MOST_ROUNDS):
+            size = self.fit.model.size
+            yield from self.round(penalty, budget)
+            model = self.fit.model
+            if (cost := self.fit.objective(self.problem) + penalty * model.size) < lowest:
+                best, lowest = self.fit, cost
+            progress.reach(max(model.size / budget.size, model.n_rules / budget.n_rules))
+            is_full = min(budget.less(model.n_rules, model.size)) <= 0
+            n_left -= is_full or model.size <= size * (1 + constants.GROWTH / 4)
+            if not n_left:
+                break
+        self.fit = best
+        yield from self.drop(0.0, budget, constants.LAST_REFIT_STEPS)
+        return self.fit
+
+    def _room(self, budget: Budget) -> Budget:
+        model = self.fit.model
+        growth = max(constants.GROWTH * model.n_rules, constants.FEWEST_NEW, self.problem.n_outputs)
+        most = (limit + max(constants.OVERSHOOT * limit, constants.FEWEST_OVER) for limit in budget)
+        left = Budget(*most).less(model.n_rules, model.size)
+        return Budget(min(left.n_rules, growth), left.size)

@@ -1,0 +1,105 @@
+"""The rules' Hessian in blocks, and stepwise regression on it by the sweep operator.
+
+Sweeping a rule takes it into the model (Goodnight, 1979). The swept part of a block is then the
+negated inverse of those rules' Hessian, and the rest is what they leave unexplained. Sweeping it
+again takes it out. Nothing here calls BLAS, whose last digits differ between machines.
+"""
+
+import math
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.backends.requests import Derivatives, Differentiate
+from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.model import Fit, Model
+from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.search import Search
+
+TINY = 1e-9
+
+
+class Blocks:
+    """Of the objective, once the intercepts have followed. Its arrays have a line a block."""
+
+    def __init__(self, problem: Problem, fit: Fit, measured: Derivatives) -> None:
+        """``measured`` has the overlaps, which may be those of a sample of the rows."""
+        votes, n_outputs = fit.model.votes, problem.n_outputs
+        self.n_rules, self.width = measured.overlaps.shape
+        self.n_blocks = -(-self.n_rules // self.width)
+        output, own = self.of(votes.output), self.of(measured.curvatures[n_outputs:])
+        total = self.of(measured.curvatures[votes.output])
+        shared = self.of(measured.overlaps)
+        same_output = output[:, :, None] == output[:, None, :]
+        is_equal = (shared == own[:, :, None]) & (shared == own[:, None, :])
+        is_opposite = (shared == 0) & (own[:, :, None] + own[:, None, :] == total[:, :, None])
+        self.twins = (is_equal | is_opposite) & same_output & (own > 0)[:, :, None]
+        """Whether two rules have the same rows, or each has just those that the other lacks."""
+
+        share = own / (total + TINY)
+        self.matrix = shared - same_output * (share[:, :, None] * own[:, None, :])
+        diagonal = self.of(fit.derivatives.curvatures[n_outputs:] * (1 - fit.shares))
+        if measured is not fit.derivatives:
+            scale = np.sqrt(diagonal / np.maximum(self.diagonal, TINY)) * (self.diagonal > TINY)
+            self.matrix *= scale[:, :, None] * scale[:, None, :]
+        self.diagonal[...] = diagonal + self.of(votes.ridge) * problem.stiffness + TINY
+        self.vector = np.zeros_like(own)
+        """What is swept along: gradients, which become Newton steps, or weights."""
+        self.is_swept = np.zeros(own.shape, bool)
+
+    @classmethod
+    def around(cls, problem: Problem, model: Model, turn: int) -> Search[tuple[Fit, "Blocks"]]:
+        width = int(math.sqrt(constants.SWEPT_CELLS / max(len(model.votes), 1)))
+        width = min(max(width, constants.NARROWEST_BLOCK), constants.WIDEST_BLOCK)
+        width = max(min(width, len(model.votes)), 1)
+        if problem.samples:
+            sample = problem.samples[turn % len(problem.samples)]
+            requests = (
+                Differentiate(model.on(problem)),
+                Differentiate(model.on(problem, sample), width),
+            )
+            derivatives, measured = yield requests
+        else:
+            (derivatives,) = (measured,) = yield [Differentiate(model.on(problem), width)]
+        fit = Fit(model, derivatives)
+        return fit, cls(problem, fit, measured)
+
+    def of(self, by_rule: HostArray) -> HostArray:
+        padded = np.zeros((self.n_blocks * self.width, *by_rule.shape[1:]), by_rule.dtype)
+        padded[: self.n_rules] = by_rule
+        return padded.reshape(self.n_blocks, self.width, *by_rule.shape[1:])
+
+    def by_rule(self, in_blocks: HostArray) -> HostArray:
+        return in_blocks.reshape(-1)[: self.n_rules]
+
+    @property
+    def diagonal(self) -> HostArray:
+        return self.matrix.reshape(self.n_blocks, self.width**2)[:, :: self.width + 1]
+
+    def sweep(self, blocks: HostArray, pivots: HostArray) -> None:
+        """One rule in each of some blocks, which rise."""
+        column = self.matrix[blocks, pivots]
+        pivot, value = self.diagonal[blocks, pivots], self.vector[blocks, pivots]
+        sign = np.where(self.is_swept[blocks, pivots], -1.0, 1.0)
+        scaled = column / pivot[:, None]
+        own = slice(None) if len(blocks) == self.n_blocks else blocks  # a slice spares two copies
+        self.matrix[own] -= scaled[:, :, None] * column[:, None, :]
+        self.matrix[blocks, pivots] = self.matrix[blocks, :, pivots] = scaled * sign[:, None]
+        self.matrix[blocks, pivots, pivots] = -1 / pivot
+        self.vector[own] -= scaled * value[:, None]
+        self.vector[blocks, pivots] = sign * value / pivot
+        self.is_swept[blocks, pivots] ^= True
+
+    def sweep_all(self, is_wanted: HostArray) -> None:
+        wanted = self.of(is_wanted)
+        order, counts = np.argsort(~wanted, axis=1, kind="stable"), wanted.sum(axis=1)
+        for rank in range(counts.max(initial=0)):
+            blocks = np.flatnonzero(counts > rank)
+            self.sweep(blocks, order[blocks, rank])
+
+    def solve(self, is_member: HostArray, gradients: HostArray) -> HostArray:
+        """The Newton step of the rules flagged. Those that are not swept stay."""
+        spread = np.zeros(self.n_rules)
+        spread[is_member] = gradients
+        products = self.matrix * (self.of(spread) * self.is_swept)[:, None, :]
+        return np.asarray(-self.by_rule(products.sum(axis=2) * self.is_swept)[is_member])

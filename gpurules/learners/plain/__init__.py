@@ -1,0 +1,1 @@
+"""Plain rules, where a match decides."""
