@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gpurules.backends.device import Array
+from gpurules.errors import InputError, require_count
 from gpurules.prediction.matching import Matches
 from gpurules.prediction.predictor import Predictor
 from gpurules.rules import Model, parsing, storage
@@ -15,6 +16,8 @@ from gpurules.rules.rule import Label
 
 if TYPE_CHECKING:
     from gpurules.evaluation.explaining.explanation import Explanation
+
+MAX_REASONS = 100
 
 
 class RuleSet(Model):
@@ -56,11 +59,23 @@ class RuleSet(Model):
     # Each export raises InputError, with the reason, if it cannot give the labels that `predict`
     # gives. ``text_column`` names the column of documents, for rules learned from text alone.
 
-    def to_sql(self, dialect: str = "duckdb", *, text_column: str | None = None) -> str:
-        """One expression over the columns, for ``duckdb``, ``postgresql`` or ``sqlite``."""
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        output: str = "label",
+        *,
+        label: Label | None = None,
+        reasons: int = 3,
+        text_column: str | None = None,
+    ) -> str:
+        """One expression over the columns, for ``duckdb``, ``postgresql`` or ``sqlite``.
+
+        ``output`` is ``label``, or the ``points``, ``probability`` or ``reasons`` of ``label``,
+        which of two classes is by default the second. ``reasons`` is the most reason codes.
+        """
         from gpurules.export.sql import to_sql
 
-        return to_sql(self, dialect, text_column)
+        return to_sql(self, dialect, text_column, output, label, _checked_reasons(reasons))
 
     def to_lucene(self, *, text_column: str | None = None) -> dict[Label, str]:
         """For each label, the query string that finds its documents."""
@@ -74,14 +89,17 @@ class RuleSet(Model):
 
         return to_elasticsearch(self, text_column)
 
-    def to_pmml(self) -> str:
-        """A PMML 4.4 document."""
+    def to_pmml(self, *, label: Label | None = None, reasons: int = 3) -> str:
+        """A PMML 4.4 document, which also gives probabilities, points and ``label``'s reasons."""
         from gpurules.export.pmml import to_pmml
 
-        return to_pmml(self)
+        return to_pmml(self, label, _checked_reasons(reasons))
 
     def to_python(self) -> str:
-        """The source of a module with a function ``predict`` for one row, and no dependencies."""
+        """The source of a module with no dependencies, whose functions take one row.
+
+        They are ``predict``, ``predict_proba``, ``reasons`` and, for a vote, ``points``.
+        """
         from gpurules.export.python import to_python
 
         return to_python(self)
@@ -102,6 +120,13 @@ class RuleSet(Model):
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(Model(**self.fields()))
+
+
+def _checked_reasons(count: int) -> int:
+    require_count("reasons", count, 1)
+    if count > MAX_REASONS:
+        raise InputError(f"reasons must be at most {MAX_REASONS}, not {count}.")
+    return int(count)
 
 
 def load(path: str | os.PathLike[str], *, needs_default: bool = True) -> RuleSet:

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,12 +15,28 @@ from gpurules.files import atomic_write
 if TYPE_CHECKING:
     from gpurules.rule_set import RuleSet
 
-FORMATS = ("duckdb", "postgresql", "sqlite", "lucene", "elasticsearch", "pmml", "python")
+_SQL = ("duckdb", "postgresql", "sqlite")
+FORMATS = (*_SQL, "lucene", "elasticsearch", "pmml", "python")
+_OPTIONS = {
+    "select": ("output", _SQL),
+    "label": ("label", (*_SQL, "pmml")),
+    "reasons": ("reasons", (*_SQL, "pmml")),
+    "text": ("text_column", (*_SQL, "lucene", "elasticsearch")),
+}
+"""Each one's parameter, and the formats that take it."""
 
 
 def export(
     model: options.ModelFile,
     to: Annotated[str, typer.Option(metavar="FORMAT", help=f"{', '.join(FORMATS)}.")],
+    select: Annotated[
+        str | None,
+        typer.Option(metavar="WHAT", help="For SQL: label, points, probability or reasons."),
+    ] = None,
+    label: options.ScoredLabel = None,
+    reasons: Annotated[
+        int | None, typer.Option(metavar="N", help="The most reason codes: 3 unless given.")
+    ] = None,
     text: options.OtherText = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the export here.")
@@ -33,7 +49,14 @@ def export(
         raise InputError(f"--to must be one of {', '.join(FORMATS)}, not {to!r}")
     if output is not None:
         check_output(output, model)
-    source = _exported(load(model), to.lower(), text).removesuffix("\n") + "\n"
+    given = {"select": select, "label": label, "reasons": reasons, "text": text}
+    settings = {}
+    for option in (option for option, value in given.items() if value is not None):
+        parameter, formats = _OPTIONS[option]
+        if to.lower() not in formats:
+            raise InputError(f"--{option} is for {', '.join(formats)}, not for {to}")
+        settings[parameter] = given[option]
+    source = _exported(load(model), to.lower(), settings).removesuffix("\n") + "\n"
     if output is not None:
         with atomic_write(output) as file:
             file.write(source.encode())
@@ -44,19 +67,17 @@ def export(
     sys.stdout.buffer.flush()
 
 
-def _exported(rules: "RuleSet", to: str, text: str | None) -> str:
+def _exported(rules: "RuleSet", to: str, settings: dict[str, Any]) -> str:
     if to in ("pmml", "python"):
-        if text is not None:
-            raise InputError(f"--text names a column of a database or an index, not of {to}")
-        return rules.to_pmml() if to == "pmml" else rules.to_python()
+        return rules.to_pmml(**settings) if to == "pmml" else rules.to_python()
     if to == "lucene":
-        queries = rules.to_lucene(text_column=text).items()
+        queries = rules.to_lucene(**settings).items()
         return _one_a_line([{"label": label, "query": query} for label, query in queries])
     if to == "elasticsearch":
-        parts = rules.to_elasticsearch(text_column=text)
+        parts = rules.to_elasticsearch(**settings)
         index = json.dumps(parts["index"], indent=2)
         return f'{{"index": {index},\n"queries": {_one_a_line(parts["queries"])}}}'
-    return rules.to_sql(to, text_column=text)
+    return rules.to_sql(to, **settings)
 
 
 def _one_a_line(entries: list[dict[str, object]]) -> str:

@@ -40,6 +40,10 @@ OtherText = Annotated[
     str | None,
     typer.Option(metavar="COLUMN", help="The column of documents, if not the model's own."),
 ]
+ScoredLabel = Annotated[
+    str | None,
+    typer.Option("--label", metavar="LABEL", help="The label to score. Of two, the second."),
+]
 Drop = Annotated[
     list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
 ]

@@ -36,6 +36,8 @@ from gpurules.rules.tokeniser import is_prefix
 Json: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 20
+MAX_FIELDS = 1000
+"""In an index, unless its settings allow more."""
 MAX_SCORE = 2**24
 """Scores are float32, which holds every integer up to this."""
 
@@ -60,6 +62,8 @@ def to_elasticsearch(model: Model, text_column: str | None = None) -> Json:
     index: Json = {"mappings": {"properties": fields}}
     if "text" in plan.columns.values():
         index["settings"] = {"analysis": analyser.analysis(plan.tokeniser)}
+    if (needed := _field_count(plan, model.schema.width)) > MAX_FIELDS:
+        index.setdefault("settings", {})["mapping.total_fields.limit"] = needed + MAX_FIELDS
     if plan.decision != "vote":
         queries = [_by_rules(plan, label) for label in plan.classes]
     elif plan.single_label:
@@ -68,6 +72,13 @@ def to_elasticsearch(model: Model, text_column: str | None = None) -> Json:
         queries = [_by_own_points(plan, label) for label in plan.classes]
     pairs = zip(plan.classes, queries, strict=True)
     return {"index": index, "queries": [{"label": label, "query": query} for label, query in pairs]}
+
+
+def _field_count(plan: Plan, width: int | None) -> int:
+    """A dot in a name makes an object, and a string that no rule tests is mapped as two fields."""
+    untested = max((width or 0) - len(plan.columns), 0)
+    own = sum(1 + name.count(".") for name in plan.columns) + len(plan.substrings)
+    return own + 2 * untested
 
 
 def _by_rules(plan: Plan, label: Label) -> Json:

@@ -4,37 +4,23 @@ Plain rules are a RuleSetModel. A vote is a chain: a Scorecard for each label, t
 Multi-label rules are a chain with a boolean output field for each label.
 """
 
-import datetime
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element, indent, tostring
 
-from gpurules.export.formula import ALWAYS, All, Either, Formula, conditions_in
-from gpurules.export.plan import Plan, refuse
-from gpurules.rules.conditions import (
-    Equality,
-    Missing,
-    OneOf,
-    Scalar,
-    Threshold,
-)
+from gpurules.export import pmml_syntax as pmml
+from gpurules.export import scores
+from gpurules.export.formula import ALWAYS
+from gpurules.export.plan import Plan
+from gpurules.export.pmml_syntax import apply, field, mining_schema, node, output_field
+from gpurules.prediction.points import chosen_label, has_two_sides
+from gpurules.rules.conditions import Equality, Threshold
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
-from gpurules.rules.spelling import shown
 
-_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_TYPES = {
-    "flag": ("continuous", "double"),
-    "number": ("continuous", "double"),
-    "date": ("continuous", "dateTime"),
-    "boolean": ("categorical", "boolean"),
-    "category": ("categorical", "string"),
-    "text": ("categorical", "string"),
-}
 _LABEL_TYPES = {str: "string", bool: "boolean", int: "integer", float: "double"}
 
 
-def to_pmml(rules: Model) -> str:
+def to_pmml(rules: Model, label: Label | None, n_reasons: int) -> str:
     plan = Plan(rules, "PMML")
     if plan.terms or plan.substrings:
         plan.refuse(
@@ -43,154 +29,146 @@ def to_pmml(rules: Model) -> str:
         )
     if "" in plan.columns:
         plan.refuse("a field needs a name")
-    fields = [_data_field(name, kind) for name, kind in plan.columns.items()]
+    fields = [pmml.data_field(name, kind) for name, kind in plan.columns.items()]
+    explained = chosen_label(rules, label) if label is not None or has_two_sides(rules) else None
+    writer = _Writer(plan, rules, explained, n_reasons)
     if plan.single_label:
         if any(type(label) is int and abs(label) >= 2**31 for label in plan.classes):
             plan.refuse("evaluators hold an integer label in 32 bits, and these are larger")
-        target = rules.target or "prediction"
-        target = plan.fresh_name(target) if target in plan.columns else target
-        values = [_node("Value", value=label) for label in plan.classes]
-        kind = _LABEL_TYPES[type(plan.classes[0])]
-        fields.append(_node("DataField", *values, name=target, optype="categorical", dataType=kind))
-        model = _first_match(plan, target) if plan.decision == "first" else _winner(plan, target)
+        values = [node("Value", value=label) for label in plan.classes]
+        kind = {"optype": "categorical", "dataType": _LABEL_TYPES[type(plan.classes[0])]}
+        fields.append(node("DataField", *values, name=writer.target, **kind))
+        model = writer.first_match() if plan.decision == "first" else writer.winner()
     else:
-        model = _each_label(plan)
-    header = _node("Header", _node("Application", name="gpurules"))
-    parts = (header, _node("DataDictionary", *fields), model)
-    root = _node("PMML", *parts, xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
+        model = writer.each_label()
+    header = node("Header", node("Application", name="gpurules"))
+    parts = (header, node("DataDictionary", *fields), model)
+    root = node("PMML", *parts, xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _first_match(plan: Plan, target: str) -> Element:
-    rules = [(step.when, step.label) for step in plan.steps]
-    return _rule_model(plan, rules, plan.default, _schema(plan.columns, target))
+class _Writer:
+    """Only a chain's last model gives results, so the earlier ones pass theirs on to it."""
 
+    def __init__(self, plan: Plan, model: Model, explained: Label | None, n_reasons: int) -> None:
+        self.plan, self.model, self.explained, self.n_reasons = plan, model, explained, n_reasons
+        target = model.target or "prediction"
+        self.target = plan.fresh_name(target) if target in plan.columns else target
+        self.models: list[Element] = []
+        self.passed_on: list[str] = []
+        self.outputs: list[Element] = []
 
-def _winner(plan: Plan, target: str) -> Element:
-    stem = plan.fresh_name(f"{target} ")
-    totals = {label: f"{stem}points({label})" for label in plan.classes}
-    behind = {label: f"{stem}behind({label})" for label in plan.classes}
-    best = f"{stem}most points"
-    derived = [_derived(best, "max", totals.values())]
-    derived += [_derived(behind[label], "-", [best, totals[label]]) for label in plan.classes]
-    rules = [(Equality.of(behind[label], 0.0), label) for label in plan.classes]
-    head = (_schema(totals.values(), target), _node("LocalTransformations", *derived))
-    models = [_scorecard(plan, label, name) for label, name in totals.items()]
-    return _chain(
-        [*models, _rule_model(plan, rules, plan.default, *head)], _schema(plan.columns, target)
-    )
+    def name(self, stem: str, of: object) -> str:
+        name = f"{self.plan.fresh_name(f'{stem}(')}{of})"
+        return f"_{name}" if name == self.target else name
 
+    def give(self, stem: str, of: object, formula: Element, kind: str = "number") -> None:
+        self.outputs.append(output_field(self.name(stem, of), kind, formula))
 
-def _each_label(plan: Plan) -> Element:
-    points, has = plan.fresh_name("points("), plan.fresh_name("label(")
-    models, outputs = [], []
-    for label, steps in plan.steps_of.items():
-        rules, inputs = [(step.when, True) for step in steps], _inputs(plan, label)
-        if plan.decision == "vote":
-            inputs = [f"{points}{label})"]
-            models.append(_scorecard(plan, label, inputs[0]))
-            rules = [(Threshold.of(inputs[0], 0.0, negated=True), True)]
-        models.append(_rule_model(plan, rules, False, _schema(inputs)))
-        outputs.append(_output_field(f"{has}{label})", "boolean", segmentId=str(len(models))))
-    return _chain(models, _schema(plan.columns), _node("Output", *outputs))
+    def first_match(self) -> Element:
+        plan, rule, least = self.plan, self.name("rule", 1), self.name("least", "probability")
+        table = dict(enumerate(scores.distributions(self.model), 1))
+        lowest = pmml.looked_up(rule, {n: low for n, (low, _) in table.items()}, 0.0)
+        self.outputs.append(output_field(rule, "category", feature="entityId", isFinalResult=False))
+        self.outputs.append(output_field(least, "number", lowest, isFinalResult=False))
+        for label in plan.classes:
+            more = {n: own[label] - low for n, (low, own) in table.items() if label in own}
+            self.give(
+                "probability", label, apply("+", field(least), pmml.looked_up(rule, more, 0.0))
+            )
+        (reasons,) = scores.reasons(self.model, [plan.default]).values()
+        codes = {reason.rule + 1: reason.code for reason in reasons}
+        self.give("reason", 1, pmml.looked_up(rule, codes, ""), "category")
+        head = mining_schema(plan.columns, self.target), node("Output", *self.outputs)
+        return pmml.rule_model(plan, [(s.when, s.label) for s in plan.steps], plan.default, *head)
 
-
-def _rule_model(
-    plan: Plan, rules: Sequence[tuple[Formula, Label]], default: Label, *head: Element
-) -> Element:
-    # The default is a rule too, since `defaultScore` would also need a confidence.
-    simple = [
-        _node("SimpleRule", _predicate(plan, when), score=label)
-        for when, label in [*rules, (ALWAYS, default)]
-    ]
-    rule_set = _node("RuleSet", _node("RuleSelectionMethod", criterion="firstHit"), *simple)
-    return _node("RuleSetModel", *head, rule_set, functionName="classification")
-
-
-def _scorecard(plan: Plan, label: Label, output: str) -> Element:
-    characteristics: list[list[tuple[Formula, int]]] = [[(ALWAYS, plan.start[label])]]
-    characteristics += [[(step.when, step.points), (ALWAYS, 0)] for step in plan.steps_of[label]]
-    rows = [
-        _node(
-            "Characteristic",
-            *(_node("Attribute", _predicate(plan, w), partialScore=p) for w, p in row),
+    def winner(self) -> Element:
+        plan = self.plan
+        totals = {label: self.total(label) for label in plan.classes}
+        behind, odds = ({k: self.name(stem, k) for k in totals} for stem in ("behind", "odds"))
+        best, all_odds = self.name("max", "total"), self.name("sum", "odds")
+        derived = {best: apply("max", *map(field, totals.values()))}
+        for label, total in totals.items():
+            derived[behind[label]] = apply("-", field(best), field(total))
+            derived[odds[label]] = apply("exp", apply("*", field(behind[label]), -self.model.scale))
+        derived[all_odds] = apply("sum", *map(field, odds.values()))
+        for label, other in zip(totals, reversed(totals.values()), strict=True):
+            self.give("probability", label, apply("/", field(odds[label]), field(all_odds)))
+            own = field(totals[label])
+            lead = apply("-", own, field(other)) if has_two_sides(self.model) else own
+            self.give("points", label, lead)
+        self.give_reasons()
+        head = (
+            mining_schema(self.passed_on, self.target),
+            node("Output", *self.outputs),
+            node("LocalTransformations", *map(pmml.derived_field, derived, derived.values())),
         )
-        for row in characteristics
-    ]
-    head = (_schema(_inputs(plan, label)), _node("Output", _output_field(output, "number")))
-    table = _node("Characteristics", *rows)
-    return _node("Scorecard", *head, table, functionName="regression", useReasonCodes=False)
+        rules = [(Equality.of(behind[label], 0.0), label) for label in plan.classes]
+        last = pmml.rule_model(plan, rules, plan.default, *head)
+        return pmml.chain([*self.models, last], mining_schema(plan.columns, self.target))
 
+    def each_label(self) -> Element:
+        plan, has = self.plan, []
+        confidences = scores.confidences(self.model) if plan.decision == "any" else {}
+        for label in plan.classes:
+            if plan.decision == "any":
+                self.best_rule(label, *confidences[label])
+            else:
+                self.above_zero(label)
+            segment = str(len(self.models))
+            has.append(output_field(self.name("label", label), "boolean", segmentId=segment))
+        self.give_reasons()
+        head = mining_schema(self.passed_on), node("Output", *self.outputs)
+        models = [*self.models, pmml.rule_model(plan, [], False, *head)]
+        return pmml.chain(models, mining_schema(plan.columns), node("Output", *has))
 
-def _chain(models: Sequence[Element], *head: Element) -> Element:
-    segments = [_node("Segment", _node("True"), m, id=str(n)) for n, m in enumerate(models, 1)]
-    segmentation = _node("Segmentation", *segments, multipleModelMethod="modelChain")
-    return _node("MiningModel", *head, segmentation, functionName="classification")
+    def best_rule(self, label: Label, confidences: dict[int, float], otherwise: float) -> None:
+        rule, whens = self.name("rule", label), [self.plan.steps[i].when for i in confidences]
+        output = node("Output", output_field(rule, "category", feature="entityId"))
+        head = mining_schema(pmml.columns_in(whens)), output
+        self.add(pmml.rule_model(self.plan, [(w, True) for w in whens], False, *head), [rule])
+        table = dict(enumerate(confidences.values(), 1))
+        self.give("probability", label, pmml.looked_up(rule, table, otherwise))
 
+    def above_zero(self, label: Label) -> None:
+        total = self.total(label)
+        rules = [(Threshold.of(total, 0.0, negated=True), True)]
+        self.add(pmml.rule_model(self.plan, rules, False, mining_schema([total])), [])
+        against = apply("*", apply("-", 0.5, field(total)), self.model.scale)
+        odds = apply("exp", apply("min", against, scores.MAX_EXPONENT))
+        self.give("probability", label, apply("/", 1.0, apply("+", 1.0, odds)))
+        self.give("points", label, field(total))
 
-def _inputs(plan: Plan, label: Label) -> list[str]:
-    """The columns that the label's rules test."""
-    return list(
-        dict.fromkeys(c.subject for s in plan.steps_of[label] for c in conditions_in(s.when))
-    )
+    def total(self, label: Label) -> str:
+        plan, name = self.plan, self.name("total", label)
+        points = [(ALWAYS, plan.start[label]), *((s.when, s.points) for s in plan.steps_of[label])]
+        rows = (pmml.characteristic(plan, when, own, 0) for when, own in points)
+        inputs, output = pmml.columns_in(when for when, _ in points), output_field(name, "number")
+        self.add(pmml.scorecard(inputs, [output], rows, useReasonCodes=False), [name])
+        return name
 
+    def give_reasons(self) -> None:
+        """A scorecard of its own, in which a reason that holds scores its rank from the end."""
+        if self.explained is None:
+            return
+        plan, (reasons,) = self.plan, scores.reasons(self.model, [self.explained]).values()
+        whens = [plan.steps[reason.rule].when for reason in reasons]
+        rows = [pmml.characteristic(plan, ALWAYS, -1, -1, reasonCode="none")] * (not reasons)
+        for place, (when, reason) in enumerate(zip(whens, reasons, strict=True)):
+            met, unmet = (len(reasons) - place, -1)[:: 1 if reason.matches else -1]
+            rows.append(pmml.characteristic(plan, when, met, unmet, reasonCode=reason.code))
+        names = {rank: self.name("code", rank) for rank in range(1, self.n_reasons + 1)}
+        outputs = [
+            output_field(n, "category", feature="reasonCode", rank=r) for r, n in names.items()
+        ]
+        ranking = {"reasonCodeAlgorithm": "pointsAbove", "baselineScore": "0"}
+        self.add(
+            pmml.scorecard(pmml.columns_in(whens), outputs, rows, **ranking), [*names.values()]
+        )
+        for rank, name in names.items():
+            self.give("reason", rank, field(name), "category")
 
-def _schema(inputs: Iterable[str], target: str | None = None) -> Element:
-    fields = [_node("MiningField", name=name) for name in inputs]
-    fields += [] if target is None else [_node("MiningField", name=target, usageType="target")]
-    return _node("MiningSchema", *fields)
-
-
-def _data_field(name: str, kind: str) -> Element:
-    optype, data_type = _TYPES[kind]
-    missing = [_node("Value", value="NaN", property="missing")] if data_type == "double" else []
-    return _node("DataField", *missing, name=name, optype=optype, dataType=data_type)
-
-
-def _output_field(name: str, kind: str, **more: str) -> Element:
-    optype, data_type = _TYPES[kind]
-    settings = {"optype": optype, "dataType": data_type, "feature": "predictedValue", **more}
-    return _node("OutputField", name=name, **settings)
-
-
-def _derived(name: str, function: str, arguments: Iterable[str]) -> Element:
-    applied = _node("Apply", *(_node("FieldRef", field=a) for a in arguments), function=function)
-    return _node("DerivedField", applied, name=name, optype="continuous", dataType="double")
-
-
-def _predicate(plan: Plan, formula: Formula) -> Element:
-    match formula:
-        case All(parts=()) | Either(parts=()):
-            return _node("True" if formula == ALWAYS else "False")
-        case All() | Either():
-            parts = (_predicate(plan, part) for part in formula.parts)
-            operator = "and" if isinstance(formula, All) else "or"
-            return _node("CompoundPredicate", *parts, booleanOperator=operator)
-        case Missing():
-            return _node("SimplePredicate", field=formula.feature, operator="isMissing")
-        case OneOf():
-            return _predicate(plan, plan.spread(formula))
-        case Equality():
-            operator = "notEqual" if formula.negated else "equal"
-        case Threshold():
-            operator = "greaterThan" if formula.above else "lessOrEqual"
-        case _:
-            raise plan.unknown_kind(formula)
-    return _node("SimplePredicate", field=formula.feature, operator=operator, value=formula.value)
-
-
-def _node(tag: str, *children: Element, **attributes: Scalar) -> Element:
-    element = Element(tag, {key: _spelled(value) for key, value in attributes.items()})
-    element.extend(children)
-    return element
-
-
-def _spelled(value: Scalar) -> str:
-    if isinstance(value, datetime.datetime):
-        return value.isoformat()
-    if not isinstance(value, str):
-        return str(value).lower().replace("inf", "INF")
-    if _NOT_XML.search(value):
-        refuse("PMML", f"XML cannot hold one of the characters in {shown(value)}")
-    return value
+    def add(self, model: Element, results: Sequence[str]) -> None:
+        self.models.append(model)
+        self.passed_on += results

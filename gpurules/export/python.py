@@ -1,4 +1,4 @@
-"""A rule set as the source of a Python function that needs only the standard library.
+"""A rule set as the source of Python functions that need only the standard library.
 
 Users' text goes in through `repr` alone, and never into a name or a comment. The rules are
 separate ``if`` statements, because a long ``elif`` chain overflows Python's parser.
@@ -7,12 +7,15 @@ separate ``if`` statements, because a long ``elif`` chain overflows Python's par
 import datetime
 import inspect
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from gpurules.export import python_functions as functions
 from gpurules.export import python_runtime as runtime
+from gpurules.export import scores
 from gpurules.export.formula import All, Either, Formula
 from gpurules.export.plan import Plan
 from gpurules.export.text import APOSTROPHES, Lookup, key, small_letters
+from gpurules.prediction.points import has_two_sides
 from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.conditions import (
     Contains,
@@ -52,16 +55,19 @@ def to_python(model: Model) -> str:
     helpers += [runtime._folded] if plan.terms or plan.substrings else []
     helpers += [runtime._terms] if plan.terms else []
     argument, given = ("document", "a string") if plan.documents else ("row", "one row")
-    result = "The label" if plan.single_label else "The list of labels"
-    body = [
-        f'"""{result} of {given}."""',
+    matching = [
+        f'"""The number, label and points of each rule that matches {given}."""',
         *_reading(plan, model),
         *_reading_text(plan),
-        *_deciding(plan),
+        *_matching(plan),
     ]
+    default_label = plan.classes[1] if has_two_sides(model) else None
     sections = [
         _HEAD,
-        "\n    ".join([f"def predict({argument}):", *body]),
+        f"CLASSES = {list(plan.classes)!r}\n_LABEL = {default_label!r}",
+        *(function.replace("ROW", argument) for function in _functions(plan, model)),
+        "\n    ".join([f"def _matches({argument}):", *matching]),
+        "\n".join(_tables(plan, model)),
         *(inspect.getsource(helper).rstrip() for helper in dict.fromkeys(helpers)),
         "\n".join(_tokeniser(plan)),
     ]
@@ -99,21 +105,51 @@ def _reading_text(plan: Plan) -> Iterator[str]:
             yield f"{variable} = {{name: {each} for name in {list(columns)!r}}}"
 
 
-def _deciding(plan: Plan) -> Iterator[str]:
-    if plan.decision != "first":
-        yield f"points = {plan.start!r}"
-    for when, label, points in plan.steps:
+def _matching(plan: Plan) -> Iterator[str]:
+    for number, (when, label, points) in enumerate(plan.steps, 1):
         yield f"if {_holds(plan, when)}:"
-        if plan.decision == "first":
-            yield f"    return {label!r}"
-        else:
-            yield f"    points[{label!r}] += {points if plan.decision == 'vote' else 1}"
+        yield f"    yield {number}, {label!r}, {points}"
     if plan.decision == "first":
-        yield f"return {plan.default!r}"
-    elif plan.single_label:
-        yield "return max(points, key=points.get)"
+        yield f"yield {len(plan.steps) + 1}, {plan.default!r}, 0"
+    elif not plan.steps:
+        yield "yield from ()"
+
+
+def _functions(plan: Plan, model: Model) -> list[str]:
+    if plan.decision == "first":
+        return [*functions.FIRST_MATCH]
+    if plan.decision == "any":
+        return [*functions.ANY_MATCH, functions.REASONS]
+    deciding = functions.WINNER if plan.single_label else functions.ABOVE_ZERO
+    points = functions.LEAD if has_two_sides(model) else functions.TOTAL
+    return [*deciding, points, functions.REASONS, functions.TOTALS]
+
+
+def _tables(plan: Plan, model: Model) -> Iterator[str]:
+    reasons = scores.reasons(model, plan.classes)
+    if plan.decision == "first":
+        yield from _table("_PROBABILITIES", dict(enumerate(scores.distributions(model), 1)))
+        yield from _table("_REASONS", {r.rule + 1: r.code for r in reasons[plan.default]})
+        return
+    if plan.decision == "vote":
+        yield f"_START = {plan.start!r}"
+        yield f"_SCALE = {float(model.scale)!r}"
     else:
-        yield "return [label for label, total in points.items() if total > 0]"
+        confidences = scores.confidences(model)
+        yield f"_OTHERWISE = { {label: p for label, (_, p) in confidences.items()}!r}"
+        by_rule = {i + 1: p for own, _ in confidences.values() for i, p in own.items()}
+        yield from _table("_PROBABILITIES", by_rule)
+    yield "# Strongest first: a rule's number, whether it must match, and the reason."
+    yield "_REASONS = {"
+    for label, own in reasons.items():
+        yield f"    {label!r}: ["
+        yield from (f"        {(rule + 1, matches, code)!r}," for rule, matches, code in own)
+        yield "    ],"
+    yield "}"
+
+
+def _table(name: str, by_rule: Mapping[int, object]) -> list[str]:
+    return [f"{name} = {{", *(f"    {n}: {value!r}," for n, value in by_rule.items()), "}"]
 
 
 def _holds(plan: Plan, formula: Formula) -> str:

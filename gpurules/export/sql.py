@@ -1,13 +1,16 @@
 """A rule set as one SQL expression over the columns."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from gpurules.errors import InputError
-from gpurules.export.formula import All, Either, Formula, conditions_in, either
+from gpurules.export import scores
+from gpurules.export.formula import ALWAYS, All, Either, Formula, conditions_in, either
 from gpurules.export.plan import Plan
 from gpurules.export.sql_dialects import DIALECTS
 from gpurules.export.sql_syntax import Dialect, chained, grouped
 from gpurules.export.sql_text import folded, substring_test, term_test, tokenised
+from gpurules.prediction.points import chosen_label, has_two_sides, points_for
 from gpurules.rules.conditions import (
     Contains,
     Equality,
@@ -20,17 +23,35 @@ from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
 
+OUTPUTS = ("label", "points", "probability", "reasons")
 _MAX_REPEATS = 50
 """A column that is tested more often is converted once."""
 _MAX_BOUND = 1000
 """PostgreSQL selects at most 1,664 columns, and SQLite 2,000."""
 
 
-def to_sql(model: Model, dialect: str, text_column: str | None = None) -> str:
+def to_sql(
+    model: Model,
+    dialect: str,
+    text_column: str | None,
+    output: str,
+    label: Label | None,
+    n_reasons: int,
+) -> str:
     if dialect not in DIALECTS:
         raise InputError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}.")
+    if output not in OUTPUTS:
+        raise InputError(f"the output must be one of {', '.join(OUTPUTS)}, not {output!r}.")
+    if output == "label" and label is not None:
+        raise InputError("a label can be named only for points, probability or reasons.")
     sql = DIALECTS[dialect]
-    return _Writer(Plan(model, sql.title, text_column), sql).expression()
+    writer = _Writer(Plan(model, sql.title, text_column), sql)
+    if output == "label":
+        return writer.whole(writer.decision())
+    score = _Score(writer, model, chosen_label(model, label))
+    if output == "reasons":
+        return writer.whole(score.reasons(n_reasons))
+    return writer.whole(score.points() if output == "points" else score.probability())
 
 
 class _Writer:
@@ -62,22 +83,28 @@ class _Writer:
         self.bound[name] = expression
         return name
 
-    def expression(self) -> str:
+    def whole(self, expression: str) -> str:
+        return self.given(self.bound, self.alias, expression)
+
+    def given(self, values: dict[str, str], alias: str, expression: str) -> str:
+        """The expression, in which the names of ``values`` stand for them."""
+        if not values:
+            return expression
+        bound = ",\n  ".join(f"{value} AS {name}" for name, value in values.items())
+        return f"(SELECT {expression}\nFROM (SELECT\n  {bound}{self.sql.fence}) AS {alias})"
+
+    def decision(self) -> str:
         plan, sql = self.plan, self.sql
         if not plan.single_label:
-            decision = sql.label_list({label: self.has_label(label) for label in plan.classes})
-        else:
-            decision = self.first_match() if plan.decision == "first" else self.winner()
-        if not self.bound:
-            return decision
-        bound = ",\n  ".join(f"{value} AS {name}" for name, value in self.bound.items())
-        return f"(SELECT {decision}\nFROM (SELECT\n  {bound}{sql.fence}) AS {self.alias})"
+            return sql.label_list({label: self.has_label(label) for label in plan.classes})
+        if plan.decision == "vote":
+            return self.winner()
+        cases = ((step.when, sql.label(step.label)) for step in plan.steps)
+        return self.first_of(cases, sql.label(plan.default))
 
-    def first_match(self) -> str:
-        label = self.sql.label
-        cases = [f"  WHEN {self.holds(s.when)} THEN {label(s.label)}\n" for s in self.plan.steps]
-        default = label(self.plan.default)
-        return f"CASE\n{''.join(cases)}  ELSE {default}\nEND" if cases else default
+    def first_of(self, cases: Iterable[tuple[Formula, str]], otherwise: str) -> str:
+        lines = [f"  WHEN {self.holds(when)} THEN {value}\n" for when, value in cases]
+        return f"CASE\n{''.join(lines)}  ELSE {otherwise}\nEND" if lines else otherwise
 
     def has_label(self, label: Label) -> str:
         if self.plan.decision == "vote":
@@ -107,10 +134,15 @@ class _Writer:
         return abs(self.plan.start[label]) + sum(abs(s.points) for s in self.plan.steps_of[label])
 
     def total(self, label: Label, lift: int = 0) -> str:
-        number = "{}" if lift + self.reach(label) < 2**31 else "CAST({} AS BIGINT)"
-        parts = [number.format(self.plan.start[label] + lift)] + [
-            f"CASE WHEN {self.holds(step.when)} THEN {number.format(step.points)} ELSE 0 END"
-            for step in self.plan.steps_of[label]
+        steps = [(step.when, step.points) for step in self.plan.steps_of[label]]
+        return self.sum(self.plan.start[label] + lift, steps)
+
+    def sum(self, start: int, steps: list[tuple[Formula, int]]) -> str:
+        reach = abs(start) + sum(abs(points) for _, points in steps)
+        number = "{}" if reach < 2**31 else "CAST({} AS BIGINT)"
+        parts = [number.format(start)] + [
+            f"CASE WHEN {self.holds(when)} THEN {number.format(points)} ELSE 0 END"
+            for when, points in steps
         ]
         return self.sql.sum(parts)
 
@@ -142,3 +174,54 @@ class _Writer:
                 raise self.plan.unknown_kind(formula)
         operand = sql.operand(formula.value, self.plan.columns[formula.feature])
         return f"{self.columns[formula.feature]} {operator} {operand}"
+
+
+class _Score:
+    """The expressions that are about one label."""
+
+    def __init__(self, writer: _Writer, model: Model, label: Label) -> None:
+        self.writer, self.sql, self.model, self.label = writer, writer.sql, model, label
+        self.whens = [*(step.when for step in writer.plan.steps), ALWAYS]
+
+    def points(self) -> str:
+        start, of_rule = points_for(self.model, self.label)
+        total = self.writer.sum(start, [(self.whens[i], points) for i, points in of_rule.items()])
+        return f"CAST({total} AS BIGINT)"
+
+    def probability(self) -> str:
+        model, label, number = self.model, self.label, self.sql.number
+        if model.decision == "vote":
+            return self.from_points()
+        if model.decision == "first":
+            *own, otherwise = (high.get(label, low) for low, high in scores.distributions(model))
+            of_rule = dict(enumerate(own))
+        else:
+            of_rule, otherwise = scores.confidences(model)[label]
+        cases = ((self.whens[index], number(p)) for index, p in of_rule.items())
+        return self.writer.first_of(cases, number(otherwise))
+
+    def from_points(self) -> str:
+        """One over one plus the odds of each rival."""
+        writer, sql, model = self.writer, self.sql, self.model
+        alias, bound = f"{writer.alias}_own", {}
+        if has_two_sides(model):
+            leads = [f"-{self.points()}"]
+        elif model.label_form != "single":
+            leads = [f"{sql.number(0.5)} - {self.points()}"]
+        else:
+            bound = {f"{alias}_points": self.points()}
+            leads = [
+                f"{writer.total(k)} - {alias}_points" for k in model.classes if k != self.label
+            ]
+        one, scale, far = map(sql.number, (1.0, float(model.scale), scores.MAX_EXPONENT))
+        odds = [f"exp({sql.greatest}(-{far}, {sql.least}({far}, {scale} * ({x}))))" for x in leads]
+        return writer.given(bound, alias, f"({one} / {sql.sum([one, *odds])})")
+
+    def reasons(self, most: int) -> str:
+        (reasons,) = scores.reasons(self.model, [self.label]).values()
+        holds: dict[Label, str] = {}
+        for rule, matches, code in reasons:
+            test = self.writer.holds(self.whens[rule])
+            holds.setdefault(code, test if matches else f"({test}) IS NOT TRUE")
+        listed = self.sql.label_list(holds or {"": self.sql.false})
+        return self.sql.first_few(listed, 1 if self.model.decision == "first" else most)

@@ -93,7 +93,7 @@ class PostgreSQL(Dialect):
 
 class SQLite(Dialect):
     title = "SQLite"
-    greatest = "max"
+    greatest, least = "max", "min"
     true, false = "1", "0"
     name_quote = "`"  # In double quotes, the name of a column that is not there becomes a string.
     character = "char"
@@ -139,6 +139,11 @@ class SQLite(Dialect):
         ]
         joined = chained(entries, "\n  || ")
         return f"('[' || substr({joined}, 2) || ']')"
+
+    def first_few(self, listed: str, count: int) -> str:
+        """The columns of ``json_each`` would hide the table's. Two paths or more give an array."""
+        paths = ", ".join([*(f"'$[{place}]'" for place in range(count)), "'$.none'"])
+        return f"(rtrim(json_extract({listed}, {paths}), ',nul]') || ']')"
 
 
 DIALECTS: dict[str, Dialect] = {"duckdb": DuckDB(), "postgresql": PostgreSQL(), "sqlite": SQLite()}

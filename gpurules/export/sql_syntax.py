@@ -32,7 +32,7 @@ def chained(parts: Sequence[str], operator: str) -> str:
 
 class Dialect(ABC):
     title: str
-    greatest = "GREATEST"
+    greatest, least = "GREATEST", "LEAST"
     true, false = "TRUE", "FALSE"
     name_quote = '"'
     character = "chr"
@@ -94,6 +94,10 @@ class Dialect(ABC):
 
     def sum(self, parts: Sequence[str]) -> str:
         return chained(parts, "\n    + ")
+
+    def first_few(self, listed: str, count: int) -> str:
+        """The start of a `label_list` of strings."""
+        return f"({listed})[1:{count}]"
 
     def pick(self, place: str, labels: Sequence[Label]) -> str:
         """The label at this place, counted from 0."""

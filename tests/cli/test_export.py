@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -63,6 +64,19 @@ def test_bad_requests(run, model, table_model):
     run("export", table_model, "--to", "duckdb", "--text", "body").assert_refused("own columns")
     run("export", "absent.json", "--to", "duckdb").assert_refused("absent.json")
     run("export", model).assert_refused("--to")
+
+
+def test_scores_are_selected_for_the_label_as_it_is_typed(run):
+    Path("rules.txt").write_text("size > 1 => 1 +3\nsize > 2 => 0 +1\nsize > 0 => 1 +1")
+
+    def selected(*options):
+        expression = run("export", "rules.txt", "--to", "duckdb", "--select", *options).out
+        return duckdb.sql(f"SELECT {expression} FROM (SELECT 3 AS size)").fetchall()[0][0]
+
+    assert (selected("points"), selected("points", "--label", "0")) == (3, -3)
+    assert selected("probability") == pytest.approx(1 / (1 + math.exp(-3)))
+    assert selected("reasons", "--reasons", 1) == ["size > 1"]
+    run("export", "rules.txt", "--to", "lucene", "--select", "points").assert_refused("duckdb")
 
 
 def test_a_name_cannot_steer_a_terminal(run, monkeypatch):

@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -38,8 +39,8 @@ def numbered(table):
     return table.with_columns(pl.int_range(pl.len()).alias(ROW))
 
 
-def run_duckdb(rules, table):
-    query = select(rules.to_sql("duckdb"))
+def run_duckdb(rules, table, **asked):
+    query = select(rules.to_sql("duckdb", **asked))
     with duckdb.connect(config={"threads": 1}) as connection:
         connection.execute("SET TimeZone = 'America/Lima'")
         connection.register("given", numbered(table).to_arrow())
@@ -47,14 +48,15 @@ def run_duckdb(rules, table):
         return [value for (value,) in connection.execute(query).fetchall()]
 
 
-def run_sqlite(rules, table):
-    query, table = select(rules.to_sql("sqlite")), numbered(table)
+def run_sqlite(rules, table, output="label", **asked):
+    query, table = select(rules.to_sql("sqlite", output, **asked)), numbered(table)
     rows = [[c.isoformat() if hasattr(c, "isoformat") else c for c in r] for r in table.rows()]
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.execute(f"CREATE TABLE t ({', '.join(map(quoted, table.columns))})")
         connection.executemany(f"INSERT INTO t VALUES ({', '.join('?' * table.width)})", rows)
         values = [value for (value,) in connection.execute(query)]
-    return values if rules.label_form == "single" else list(map(json.loads, values))
+    are_lists = output == "reasons" or (output == "label" and rules.label_form != "single")
+    return list(map(json.loads, values)) if are_lists else values
 
 
 @contextmanager
@@ -73,11 +75,11 @@ def postgresql():
         ):
             db.autocommit = True
             db.execute("SET TimeZone = 'America/Lima'; SET standard_conforming_strings = off")
-            yield lambda rules, table: run_postgresql(db, rules, table)
+            yield partial(run_postgresql, db)
 
 
-def run_postgresql(connection, rules, table):
-    query, table = select(rules.to_sql("postgresql")), numbered(table)
+def run_postgresql(connection, rules, table, **asked):
+    query, table = select(rules.to_sql("postgresql", **asked)), numbered(table)
     columns = (f"{quoted(name)} {POSTGRESQL_TYPES[kind]}" for name, kind in table.schema.items())
     with connection.transaction(force_rollback=True), connection.cursor() as cursor:
         cursor.execute(f"CREATE TABLE t ({', '.join(columns)})")

@@ -133,7 +133,7 @@ def run_opensearch(connection, indices, rules, table):
 
     export = rules.to_elasticsearch()
     index = export["index"]
-    if "settings" in index:
+    if "analysis" in index.get("settings", {}):
         # The ICU plugin is not packaged. Lucene's tests run this filter; here Python stands in.
         analysis = index["settings"]["analysis"]
         (nfc,) = {chain["char_filter"].pop(0) for chain in analysis["analyzer"].values()}
