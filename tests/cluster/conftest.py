@@ -1,3 +1,4 @@
+import dask
 import pytest
 from distributed import Client
 
@@ -9,6 +10,8 @@ from gpurules.backends.dask.tasks import local_cluster
 def two_workers():
     """Worker processes. A killed one is replaced, so that the tests can share them."""
     with (
+        # Else the cluster gives up a worker that is absent 15 seconds after any of its deaths.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         local_cluster(2, threads_per_worker=1) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
