@@ -1,6 +1,6 @@
 """The hot operations as compiled loops, on several threads where a step is large enough."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -138,7 +138,9 @@ class NumbaBackend(LocalBackend):
     def reduce_gradients(
         self, model: AdditiveModel, covers: HostArray, reduction: Reduction
     ) -> HostArray:
-        assert isinstance(reduction, BestGains)
+        if not isinstance(reduction, BestGains):
+            parts = enumerate(self._gradient_histograms(model, covers))
+            return np.concatenate([reduction(self.layout, h, slice(k, k + 1)) for k, h in parts])
         size, least, against, prior, fixed_point = reduction
         settings = (float(least), against, prior, fixed_point.gradient_unit, fixed_point.unit)
         runs = np.array(self.layout.runs, np.int64).reshape(-1, 4)
@@ -149,6 +151,16 @@ class NumbaBackend(LocalBackend):
             gains.count(matrix, *rows, counts.reshape(-1), lines[0, 1:])
             gains.choose(self.layout.forms, runs, settings, counts, lines)
         return results.reshape(len(covers), -1)
+
+    def _gradient_histograms(self, model: AdditiveModel, covers: HostArray) -> Iterator[Histogram]:
+        derived, matrix = self._derive(model, 0)[0], (self._whole.offsets[0], self._whole.entries)
+        counts = self._gradient_counts
+        for cover in covers:
+            rows, totals = (self.masks, self.weights, model, derived, cover), np.zeros(4, np.int64)
+            gains.count(matrix, *rows, counts.reshape(-1), totals)
+            item = np.flatnonzero(counts[:, -1])
+            own, counts[item] = counts[item], 0
+            yield Histogram(np.zeros_like(item), item, own, totals[None])
 
     @cached_property
     def _gradient_counts(self) -> HostArray:
