@@ -1,23 +1,23 @@
 """The hot operations as compiled loops, on several threads where a step is large enough."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends import bits, sampling
+from gpurules.backends import sampling
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, Reduction
-from gpurules.backends.device import HOST, HostArray
+from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.layout import NONE
-from gpurules.backends.losses import LOSSES
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
-from gpurules.backends.numba import choice, counting, derivatives, gains, kernels, splits
+from gpurules.backends.numba import choice, counting, kernels, splits
+from gpurules.backends.numba.additive import AdditiveOperations
 from gpurules.backends.numba.columns import Columns
 from gpurules.backends.numba.counting import N_VISITED, TOTAL, Least, Scratch
+from gpurules.backends.numba.subsets import Subsets
 from gpurules.backends.numba.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.tiers import tiered, whole
 from gpurules.backends.reductions.conditions import BestConditions
-from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reductions.splits import GainRatioSplit
 from gpurules.backends.reference.local import LocalBackend
 
@@ -38,6 +38,9 @@ class NumbaBackend(LocalBackend):
         self.n_threads, self._whole = self._threads.most, whole(matrix)
         self._tiers, position_of = tiered(matrix, self._threads)
         self._columns = Columns(self._tiers, position_of, self._threads)
+        tiers = (self._tiers, position_of)
+        whole_rows = AdditiveOperations(matrix, self.weights, self.layout, self._threads, tiers)
+        self._subsets = Subsets(whole_rows)
         self._total = int(weights.units.sum(dtype=np.int64))
         self._make_scratch(self._total)
         self._unweighted = bool(weights.units.max() == 1)
@@ -58,9 +61,15 @@ class NumbaBackend(LocalBackend):
 
     def mark(self, ranges: HostArray) -> None:
         self._columns.mark(self.masks, ranges)
+        self._subsets.forget(ranges[:, 0])
 
     def combine(self, program: HostArray) -> None:
         kernels.combine(self.masks, program)
+        self._subsets.forget(program[:, 0])
+
+    def load(self, slot: int, mask: HostArray, holder: Device) -> None:
+        super().load(slot, mask, holder)
+        self._subsets.forget(np.array([slot]))
 
     def weigh(self, jobs: Jobs) -> HostArray:
         return self._weigh(jobs, only_count=self._unweighted)
@@ -125,57 +134,22 @@ class NumbaBackend(LocalBackend):
     ) -> None:
         kernels.intersect(self.masks, np.array(literals, np.int32), 0, self.masks[slot])
         kernels.stratified_sample(self.masks[slot], seed, one_in, before)
+        self._subsets.forget(np.array([slot]))
 
     def partition(self, slots: HostArray, seed: int) -> None:
-        hashed = gains.hash_rows(self._whole.offsets[0], self._whole.entries, seed)
-        parts = sampling.part_of(hashed, len(slots))
-        for part, slot in enumerate(slots):
-            self.masks[slot] = bits.pack(HOST, parts == part)
+        hashed = kernels.hash_rows(self._whole.offsets[0], self._whole.entries, seed)
+        kernels.deal(sampling.part_of(hashed, len(slots)), slots, self.masks)
+        self._subsets.forget(slots)
 
     def derivatives(self, model: AdditiveModel, width: int) -> HostArray:
-        return self._derive(model, width)[1]
+        operations, masks = self._subsets.holding(self.masks, model)
+        return operations.derivatives(masks, model, width)
 
     def reduce_gradients(
         self, model: AdditiveModel, covers: HostArray, reduction: Reduction
     ) -> HostArray:
-        if not isinstance(reduction, BestGains):
-            parts = enumerate(self._gradient_histograms(model, covers))
-            return np.concatenate([reduction(self.layout, h, slice(k, k + 1)) for k, h in parts])
-        size, least, against, prior, fixed_point = reduction
-        settings = (float(least), against, prior, fixed_point.gradient_unit, fixed_point.unit)
-        runs = np.array(self.layout.runs, np.int64).reshape(-1, 4)
-        derived, matrix = self._derive(model, 0)[0], (self._whole.offsets[0], self._whole.entries)
-        results, counts = np.zeros((len(covers), 1 + size, 5), np.int64), self._gradient_counts
-        for cover, lines in zip(covers, results, strict=True):
-            rows = (self.masks, self.weights, model, derived, cover)
-            gains.count(matrix, *rows, counts.reshape(-1), lines[0, 1:])
-            gains.choose(self.layout.forms, runs, settings, counts, lines)
-        return results.reshape(len(covers), -1)
-
-    def _gradient_histograms(self, model: AdditiveModel, covers: HostArray) -> Iterator[Histogram]:
-        derived, matrix = self._derive(model, 0)[0], (self._whole.offsets[0], self._whole.entries)
-        counts = self._gradient_counts
-        for cover in covers:
-            rows, totals = (self.masks, self.weights, model, derived, cover), np.zeros(4, np.int64)
-            gains.count(matrix, *rows, counts.reshape(-1), totals)
-            item = np.flatnonzero(counts[:, -1])
-            own, counts[item] = counts[item], 0
-            yield Histogram(np.zeros_like(item), item, own, totals[None])
-
-    @cached_property
-    def _gradient_counts(self) -> HostArray:
-        return np.zeros((self.n_items, 4), np.int64)
-
-    def _derive(self, model: AdditiveModel, width: int) -> tuple[HostArray, HostArray]:
-        n_outputs, words = len(model.start), (0, self.masks.shape[1])
-        derived = np.empty((2, n_outputs, self.n_rows), np.int32)
-        sums = np.zeros((n_outputs + len(model.points), 3 + width), np.int64)
-        derive, table = derivatives.derive_with(model.loss), LOSSES[model.loss].table
-        derive(self.masks, self.weights, model, table, words, derived, sums)
-        if width:
-            derivatives.overlaps(self.masks, model, words, derived[1], sums[n_outputs:, 3:])
-            derivatives.mirror(sums[n_outputs:, 3:])
-        return derived, sums
+        operations, masks = self._subsets.holding(self.masks, model, covers[:, 1:].ravel())
+        return operations.reduce(masks, model, covers, reduction)
 
     def row_minima(self, literal: int, keys: HostArray) -> HostArray:
         cover, flags = self._scratch[0].cover, np.zeros(self.n_items + 1, np.uint8)

@@ -12,7 +12,8 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
 from gpurules.backends.numba import counting
 from gpurules.backends.numba.counting import N_TOUCHED, NEVER, TOTAL, Least, Scratch, touched_items
-from gpurules.backends.numba.kernels import cached, call, compiled, inlined
+from gpurules.backends.numba.intrinsics import call
+from gpurules.backends.numba.kernels import cached, compiled, inlined
 from gpurules.backends.numba.tiers import Tiers
 from gpurules.backends.scores import ROUNDING_ROOM, Contingency
 

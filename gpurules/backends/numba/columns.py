@@ -5,7 +5,8 @@ import numpy as np
 from gpurules.backends import bits
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
-from gpurules.backends.numba.kernels import ONE, compiled, lowest_bit
+from gpurules.backends.numba.intrinsics import lowest_bit
+from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.backends.numba.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.tiers import Tiers, count_items, share_count
 

@@ -1,4 +1,8 @@
-"""`BestGains`, and the histogram of gradients that it reads, as compiled loops."""
+"""`BestGains` as compiled loops.
+
+A job's *list* holds the best conditions so far: ``values``, and ``found`` with lines of a code and
+four sums. ``state`` has its length and the bar that a condition must reach.
+"""
 
 from typing import Any
 
@@ -8,129 +12,177 @@ from gpurules.backends import scores
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
 from gpurules.backends.numba.choice import ln
-from gpurules.backends.numba.derivatives import word_of
-from gpurules.backends.numba.kernels import MIXERS, ONE, compiled, inlined, lowest_bit, mix
+from gpurules.backends.numba.kernels import compiled, inlined
 from gpurules.backends.reductions import gains
-from gpurules.backends.reductions.gains import TINY, WEIGHT, Sums
+from gpurules.backends.reductions.gains import TINY, WEIGHT, BestGains, Prior, Sums
 
-gain, net_of_total, split_gain = map(inlined, (gains.gain, gains.net_of_total, gains.split_gain))
+LEAST, AGAINST, FINE, UNIT, SIZE, PRIOR = range(6)
+"""The places in an array of settings, which is quicker to pass than a record."""
+LENGTH, BAR = range(2)
+ROOM = 1 + 1e-6  # for the rounding of a bound
+
+gain, net_of_total, ridge, split_gain = map(
+    inlined, (gains.gain, gains.net_of_total, gains.ridge, gains.split_gain)
+)
+
+
+def settings_of(best: BestGains) -> HostArray:
+    units = (best.fixed_point.gradient_unit, best.fixed_point.unit)
+    return np.array([best.least, best.against, *units, best.size, *best.prior], np.float64)
+
+
+def new_lists(n_jobs: int, best: BestGains) -> tuple[HostArray, HostArray, HostArray]:
+    room = 2 * best.size + 2
+    state = np.tile([0.0, best.least], (n_jobs, 1))
+    return np.empty((n_jobs, room)), np.empty((n_jobs, room, 5), np.int64), state
 
 
 @compiled
-def count(
-    matrix: tuple[HostArray, HostArray],
-    masks: HostArray,
-    weights: HostArray,
-    model: Any,
-    derived: HostArray,
-    cover: HostArray,
-    counts: HostArray,
+def sums_of(settings: HostArray, g: int, h: int, p: int, w: int) -> Any:
+    fine, unit = settings[FINE], settings[UNIT]
+    return Sums(g * fine, h * fine, p * unit, w * unit)
+
+
+@compiled
+def prior_of(settings: HostArray) -> Any:
+    return Prior(settings[PRIOR], settings[PRIOR + 1], settings[PRIOR + 2], settings[PRIOR + 3])
+
+
+@compiled
+def least_ridge(settings: HostArray, total: Any, most_weight: float) -> float:
+    """Of any rows that weigh no more than this."""
+    p, n = min(most_weight, total.positives), min(most_weight, total.weight - total.positives)
+    all_for = ridge(ln, prior_of(settings), Sums(0.0, 0.0, p, p), total, 1.0)
+    return float(min(all_for, ridge(ln, prior_of(settings), Sums(0.0, 0.0, 0.0, n), total, -1.0)))
+
+
+@compiled
+def most_gain(settings: HostArray, totals: HostArray, largest: HostArray, n_rows: int) -> float:
+    """Of any so many rows, none of whose numbers is larger in size than ``largest``."""
+    total = sums_of(settings, totals[0], totals[1], totals[2], totals[3])
+    row = sums_of(settings, largest[0], largest[1], largest[2], largest[3])
+    gradient = row.gradient + row.curvature / (total.curvature + TINY) * abs(total.gradient)
+    return float(gain(n_rows * gradient, least_ridge(settings, total, n_rows * row.weight)) * ROOM)
+
+
+@compiled
+def choose_thresholds(
+    forms: HostArray,
+    runs: HostArray,
+    settings: HostArray,
     totals: HostArray,
+    counts: HostArray,
+    values: HostArray,
+    found: HostArray,
+    state: HostArray,
 ) -> None:
-    (offsets, items), output = matrix, cover[0]
-    for word in range(masks.shape[1]):
-        members = word_of(masks, model.rows[output], word)
-        for literal in cover[1:]:
-            members &= word_of(masks, literal, word)
-        positives = word_of(masks, model.truth[output], word)
-        while members:
-            bit = lowest_bit(members)
-            members &= members - ONE
-            row = np.uint64(64 * word) + bit
-            weight = np.int64(weights[row])
-            gradient, curvature = derived[0, output, row], derived[1, output, row]
-            own = (gradient + 0, curvature + 0, weight * np.int64(positives >> bit & ONE), weight)
-            for group in range(4):
-                totals[group] += own[group]
-            for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + ONE])):
-                at = np.uint64(4) * np.uint64(items[entry])
-                for group in range(4):
-                    counts[at + np.uint64(group)] += own[group]
-
-
-@compiled
-def choose(
-    forms: HostArray, runs: HostArray, settings: Any, counts: HostArray, lines: HostArray
-) -> None:
-    """Fill one job's ``[1 + size, 5]``, whose totals are there, and leave the counts all zero."""
-    least, against, prior, fine, unit = settings
-    size, all_rows = len(lines) - 1, lines[0, WEIGHT + 1]
-    total = Sums(lines[0, 1] * fine, lines[0, 2] * fine, lines[0, 3] * unit, all_rows * unit)
-    room = 2 * size + 2 * len(runs) + 16
-    values, found, n_found, bar = np.empty(room), np.empty((room, 5), np.int64), 0, least
-    for start, stop, ordered, has_missing in runs:
-        if not ordered:
-            continue
-        known = lines[0, 1:] - counts[stop - 1] * has_missing
-        values[n_found : n_found + 2], g, h, p, w = least, 0, 0, 0, 0
+    """``runs`` has (start, stop, has a missing value, first place in the counts), of ordered
+    columns. The counts of their bins are set to zero."""
+    total, prior = sums_of(settings, totals[0], totals[1], totals[2], totals[3]), prior_of(settings)
+    best, lines = np.empty(2), np.zeros((2, 5), np.int64)
+    for start, stop, has_missing, first in runs:
+        known = totals - counts[first + stop - start - 1] * has_missing
+        best[:], g, h, p, w = settings[LEAST], 0, 0, 0, 0
         for item in range(start, stop - has_missing):
-            if not counts[item, WEIGHT]:
+            at = first + item - start
+            if not counts[at, WEIGHT]:
                 continue
-            g, h = g + counts[item, 0], h + counts[item, 1]
-            p, w = p + counts[item, 2], w + counts[item, 3]
-            counts[item] = 0
-            for negated in range(1 + has_missing if forms[item] & scores.AT_MOST else 0):
+            g, h, p, w = g + counts[at, 0], h + counts[at, 1], p + counts[at, 2], w + counts[at, 3]
+            counts[at, 0] = counts[at, 1] = counts[at, 2] = counts[at, 3] = 0
+            is_offered = forms[item] & scores.AT_MOST and w < totals[WEIGHT]
+            for negated in range(1 + has_missing if is_offered else 0):
                 line = (2 * item, g, h, p, w)
-                if w == all_rows:
-                    continue
                 if negated:
                     line = (2 * item + 1, known[0] - g, known[1] - h, known[2] - p, known[3] - w)
-                own = Sums(line[1] * fine, line[2] * fine, line[3] * unit, line[4] * unit)
+                own = sums_of(settings, line[1], line[2], line[3], line[4])
                 gradient, curvature = net_of_total(own, total)
-                at = n_found + (gradient > 0)
-                if line[4] > 0 and gain(gradient, curvature + TINY) > values[at]:
+                side = int(gradient > 0)
+                if line[4] > 0 and gain(gradient, curvature + TINY) >= max(best[side], state[BAR]):
                     value = split_gain(ln, prior, own, total)
-                    if value > values[at]:
-                        values[at] = value
+                    if value > best[side]:
+                        best[side] = value
                         for column in range(5):
-                            found[at, column] = line[column]
-        n_found += 2
-    for item in range(len(counts)):
-        w = counts[item, WEIGHT]
-        if w:
-            g, h, p = counts[item, 0], counts[item, 1], counts[item, 2]
-            counts[item, 0] = counts[item, 1] = counts[item, 2] = counts[item, 3] = 0
-            own = Sums(g * fine, h * fine, p * unit, w * unit)
-            gradient, curvature = net_of_total(own, total)
-            if gain(gradient, curvature + TINY) < bar or w == all_rows:
-                continue
-            if (gradient > 0 or against) and forms[item] & scores.PLAIN_FORMS:
-                value = split_gain(ln, prior, own, total)
-                if value >= bar:
-                    line = (2 * item, g, h, p, w)
-                    values[n_found] = value
-                    for column in range(5):
-                        found[n_found, column] = line[column]
-                    n_found += 1
-                    if n_found == room:
-                        n_found = keep_best(values, found, n_found, size, least)
-                        bar = values[size - 1] if n_found == size else least
-    n_found = keep_best(values, found, n_found, size, least)
-    lines[:, 0] = NONE
-    for rank in range(n_found):
-        for column in range(5):
-            lines[1 + rank, column] = found[rank, column]
+                            lines[side, column] = line[column]
+        for side in range(2):
+            winner = lines[side]
+            line = (winner[0], winner[1], winner[2], winner[3], winner[4])
+            offer(settings, best[side], line, values, found, state)
 
 
 @compiled
-def keep_best(values: HostArray, found: HostArray, n_found: int, size: int, least: float) -> int:
-    """Move the best to the front, in order. Returns how many are kept."""
-    order = np.argsort(found[:n_found, 0], kind="mergesort")
+def choose_items(
+    forms: HostArray,
+    item_at: HostArray,
+    places: HostArray,
+    settings: HostArray,
+    totals: HostArray,
+    counts: HostArray,
+    values: HostArray,
+    found: HostArray,
+    state: HostArray,
+) -> None:
+    """Among some places of the counts, which are set to zero."""
+    total, prior = sums_of(settings, totals[0], totals[1], totals[2], totals[3]), prior_of(settings)
+    for at in places:
+        g, h, p, w = counts[at, 0], counts[at, 1], counts[at, 2], counts[at, 3]
+        if not w:
+            continue
+        counts[at, 0] = counts[at, 1] = counts[at, 2] = counts[at, 3] = 0
+        own = sums_of(settings, g, h, p, w)
+        gradient, curvature = net_of_total(own, total)
+        if gain(gradient, curvature + TINY) < state[BAR] or w == totals[WEIGHT]:
+            continue
+        if (gradient > 0 or settings[AGAINST]) and forms[item_at[at]] & scores.PLAIN_FORMS:
+            value = split_gain(ln, prior, own, total)
+            if value >= state[BAR]:
+                offer(settings, value, (2 * item_at[at], g, h, p, w), values, found, state)
+
+
+@compiled
+def offer(
+    settings: HostArray,
+    value: float,
+    line: Any,
+    values: HostArray,
+    found: HostArray,
+    state: HostArray,
+) -> None:
+    if value > settings[LEAST]:
+        at = int(state[LENGTH])
+        values[at], state[LENGTH] = value, at + 1
+        for column in range(5):
+            found[at, column] = line[column]
+        if at + 1 == len(values):
+            keep_best(settings, values, found, state)
+
+
+@compiled
+def keep_best(settings: HostArray, values: HostArray, found: HostArray, state: HostArray) -> None:
+    """Cut the list down to its size, in order, which raises the bar."""
+    size, order = int(settings[SIZE]), np.argsort(found[: int(state[LENGTH]), 0], kind="mergesort")
     order = order[np.argsort(-values[order], kind="mergesort")[:size]]
-    kept, lines, n_kept = values[order], found[order], 0
-    while n_kept < len(kept) and kept[n_kept] > least:
-        values[n_kept] = kept[n_kept]
+    kept, lines = values[order], found[order]
+    for rank in range(len(order)):
+        values[rank] = kept[rank]
         for column in range(5):
-            found[n_kept, column] = lines[n_kept, column]
-        n_kept += 1
-    return n_kept
+            found[rank, column] = lines[rank, column]
+    state[LENGTH] = len(order)
+    if len(order) == size:
+        state[BAR] = values[size - 1]
 
 
 @compiled
-def hash_rows(offsets: HostArray, items: HostArray, seed: int) -> HostArray:
-    """The sums that `sampling.part_of` takes."""
-    sums = np.zeros(len(offsets) - 1, np.uint64)
-    for row in range(len(sums)):
-        for item in items[offsets[row] : offsets[row + 1]]:
-            sums[row] += mix(np.uint64(item + seed + 1), MIXERS)
-    return sums
+def results(
+    settings: HostArray, totals: HostArray, values: HostArray, found: HostArray, state: HostArray
+) -> HostArray:
+    lines = np.zeros((len(totals), 1 + int(settings[SIZE]), 5), np.int64)
+    for job in range(len(totals)):
+        keep_best(settings, values[job], found[job], state[job])
+        for rank in range(lines.shape[1]):
+            lines[job, rank, 0] = NONE
+        for column in range(4):
+            lines[job, 0, 1 + column] = totals[job, column]
+        for rank in range(int(state[job, LENGTH])):
+            for column in range(5):
+                lines[job, 1 + rank, column] = found[job, rank, column]
+    return lines.reshape(len(totals), -1)

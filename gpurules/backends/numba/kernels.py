@@ -9,12 +9,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.core.cgutils import unpack_tuple, voidptr_t
-from numba.extending import intrinsic
 
 from gpurules.backends import sampling
 from gpurules.backends.device import HostArray
+from gpurules.backends.numba.intrinsics import bit_count, lowest_bit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,46 +58,6 @@ def inlined(function: Any) -> Any:
 def _with_globals(function: Any, names: dict[str, Any]) -> FunctionType:
     scope = function.__globals__ | names if names else function.__globals__
     return FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
-
-
-def _lowest_bit(context: Any, word: Any) -> Any:
-    never_zero = ir.Constant(ir.IntType(1), 1)
-    return word(word), lambda _, builder, __, args: builder.cttz(args[0], never_zero)
-
-
-def _bit_count(context: Any, word: Any) -> Any:
-    return numba.int64(word), lambda _, builder, __, args: builder.ctpop(args[0])
-
-
-def _prefetch(context: Any, array: Any, index: Any) -> Any:
-    """Start loading ``array[index]`` into the cache. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(array)(context, builder, args[0]).data
-        offset = context.cast(builder, args[1], index, numba.intp)
-        address, word = builder.bitcast(builder.gep(data, [offset]), voidptr_t), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [voidptr_t, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [voidptr_t], kind)
-        builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data
-
-    return numba.void(array, index), generate
-
-
-def _call(context: Any, address: Any, arguments: Any) -> Any:
-    """Call a C function that returns nothing with a tuple, whose arrays become pointers."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        values = [
-            context.make_array(own)(context, builder, x).data if hasattr(own, "ndim") else x
-            for own, x in zip(arguments, unpack_tuple(builder, args[1]), strict=True)
-        ]
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
-
-    return numba.void(address, arguments), generate
-
-
-lowest_bit, bit_count, prefetch, call = map(intrinsic, (_lowest_bit, _bit_count, _prefetch, _call))
 
 
 mix = compiled(sampling.mix)
@@ -183,6 +141,27 @@ def stratified_sample(mask: HostArray, seed: int, one_in: int, before: int) -> N
             kept |= (rows & -rows) * (drawn & ONE)
             rows, drawn = rows & rows - ONE, drawn >> ONE
         mask[word], number = kept, stop
+
+
+@compiled
+def hash_rows(offsets: HostArray, items: HostArray, seed: int) -> HostArray:
+    """The sums that `sampling.part_of` takes."""
+    sums = np.zeros(len(offsets) - 1, np.uint64)
+    for row in range(len(sums)):
+        total = np.uint64(0)
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            total += mix(np.uint64(items[entry] + seed + 1), MIXERS)
+        sums[row] = total
+    return sums
+
+
+@compiled
+def deal(parts: HostArray, slots: HostArray, masks: HostArray) -> None:
+    """Store each row in the slot of its part."""
+    for slot in slots:
+        masks[slot] = 0
+    for row in range(len(parts)):
+        masks[slots[parts[row]], row >> 6] |= ONE << np.uint64(row & 63)
 
 
 @compiled
