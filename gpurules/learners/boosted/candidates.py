@@ -30,13 +30,15 @@ class Proposer:
         self.refused: set[Key] = set()
         self.effort = 1.0
 
-    def learn_from(self, has_new_conjunctions: bool) -> None:
-        self.effort = 1.0 if has_new_conjunctions else max(self.effort / 2, LEAST_EFFORT)
+    def learn_from(self, added: Sequence[Vote]) -> None:
+        """Extensions take most of a round's time, so they get less where few of them join."""
+        share = sum(rule.n_conditions > 1 for rule in added) / max(len(added), 1)
+        self.effort = min(max(constants.EFFORT * share, self.effort / 2, LEAST_EFFORT), 1.0)
 
     def candidates(
-        self, problem: Problem, fit: Fit, n_places: int, penalty: float, turn: int
+        self, problem: Problem, fit: Fit, n_places: int, penalty: float
     ) -> Search[list[Vote]]:
-        search = _Round(self, problem, fit, penalty, turn)
+        search = _Round(self, problem, fit, penalty)
         n_wanted = constants.CANDIDATES_A_PLACE * n_places
         effort = self.effort * math.sqrt(problem.n_outputs)
         roots = [Parent(output, ()) for output in range(problem.n_outputs)]
@@ -80,11 +82,8 @@ class Proposer:
 
 
 class _Round:
-    def __init__(
-        self, proposer: Proposer, problem: Problem, fit: Fit, penalty: float, turn: int
-    ) -> None:
+    def __init__(self, proposer: Proposer, problem: Problem, fit: Fit, penalty: float) -> None:
         self.proposer, self.problem, self.fit, self.penalty = proposer, problem, fit, penalty
-        self.sample = problem.samples[turn % len(problem.samples)] if problem.samples else None
         slopes = (own[: problem.n_outputs] for own in fit.derivatives[1:3])
         self.totals = Sums(*slopes, problem.positives, problem.weights)
         self.taken = {_identity(problem, r.output, r.conditions) for r in fit.model.votes.rules}
@@ -103,7 +102,7 @@ class _Round:
     def for_parents(self, parents: Sequence[Parent]) -> list[Propose]:
         problem, size = self.problem, constants.EXTENSIONS_A_PARENT + self.n_categories // 2
         covers = [(p.output, p.rows or problem.engine.cover(p.conditions)) for p in parents]
-        model = self.fit.model.on(problem, self.sample)
+        model = self.fit.model.on(problem)
         against = problem.language.against or problem.language.negation
         return [Propose(model, covers, size, 0.0, against, problem.prior)] if parents else []
 
@@ -111,8 +110,7 @@ class _Round:
         if not parents:
             return []
         problem, promise = self.problem, self.proposer.promise
-        totals = Sums(*(own / max(len(problem.samples), 1) for own in self.totals))
-        found = self.new(offers(problem, parents, replies[0], totals, self.penalty), math.inf)
+        found = self.new(offers(problem, parents, replies[0], self.totals, self.penalty), math.inf)
         promise.update(dict.fromkeys((parent.key for parent in parents), 0.0))
         for offer in reversed(found):
             promise[parents[offer.parent].key] = offer.merit

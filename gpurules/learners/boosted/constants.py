@@ -28,8 +28,8 @@ FEW_ITEMS = 4096
 """Up to here, a condition that gains nothing alone is tried as a parent, as XOR needs."""
 SWEPT_CELLS, NARROWEST_BLOCK, WIDEST_BLOCK = 2**22, 16, 192
 """Overlaps are known within blocks of rules, as wide as so much work on the host allows."""
-SAMPLED_MINORITY = 2**14
-"""Extensions and overlaps are found on a sample with so many rows outside the largest class."""
+LEAST_MINORITY, MINORITY_A_CONDITION = 2**14, 64
+"""Rules are chosen on a sample that has at least so many rows outside the largest class."""
 REFIT_STEPS, REFIT_STEPS_AFTER_DROPS, LAST_REFIT_STEPS = 4, 2, 10
 LONGEST_STEP = 3.0
 POLISHING_ROUNDS = 3
@@ -57,3 +57,4 @@ ROUNDING_LOSS = 0.005
 TEMPER = 2
 DEBUG = 0
 FINAL_GROWTH = 1.25
+EFFORT = 4

@@ -18,7 +18,7 @@ from gpurules.learners.boosted import constants
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search, together
 
-MOST_SAMPLES = 64
+MOST_PARTS = 64
 
 
 class Language(NamedTuple):
@@ -43,8 +43,6 @@ class Problem:
     positives: HostArray
     weights: HostArray
     """By output: the weight of its rows, as ``positives`` is of those where it is true."""
-    samples: Sequence[Masks] = ()
-    """Parts of the rows, where these are many."""
     stiffness: float = 1.0
     """Multiplies every ridge."""
 
@@ -54,12 +52,15 @@ class Problem:
     ) -> Search["Problem"]:
         counts = yield from together(map(weigh_sides, ([own] for own in rows), truth.sets))
         positives, negatives = np.array(counts)[:, 0].T
-        problem = cls(engine, loss, language, truth, Masks(rows), positives, positives + negatives)
-        n_samples = min(int(problem.minority / constants.SAMPLED_MINORITY), MOST_SAMPLES)
-        if n_samples < 2:
-            return problem
-        parts = engine.partition(n_samples, seed=-1)
-        return replace(problem, samples=[problem.rows.among(part) for part in parts])
+        return cls(engine, loss, language, truth, Masks(rows), positives, positives + negatives)
+
+    def sample(self, size: float, seed: int) -> Search["Problem"]:
+        """With as many of the rows as it takes to choose a model of this size."""
+        needed = max(constants.LEAST_MINORITY, constants.MINORITY_A_CONDITION * size)
+        n_parts = min(int(self.minority / needed), MOST_PARTS)
+        if n_parts < 2:
+            return self
+        return (yield from self.among(self.engine.partition(n_parts, seed + 1)[0]))
 
     def among(self, rows: Rows) -> Search["Problem"]:
         own = self.rows.among(rows).sets

@@ -20,7 +20,7 @@ MOST_ROUNDS = 60
 
 class Stepwise:
     def __init__(self, problem: Problem, fit: Fit) -> None:
-        self.problem, self.fit, self.proposer, self.n_rounds = problem, fit, Proposer(), 0
+        self.problem, self.fit, self.proposer = problem, fit, Proposer()
 
     @classmethod
     def starting_from(cls, problem: Problem, model: Model) -> Search["Stepwise"]:
@@ -33,12 +33,10 @@ class Stepwise:
         """Whether more rules would have paid the penalty than the round had room for."""
         problem, before = self.problem, self.fit.model
         room = self._room(budget)
-        self.n_rounds += 1
         n_places = max(int(min(room)), constants.FEWEST_NEW)
-        asked = (problem, self.fit, n_places, penalty, self.n_rounds)
-        candidates = yield from self.proposer.candidates(*asked)
+        candidates = yield from self.proposer.candidates(problem, self.fit, n_places, penalty)
         model = before.joined(candidates, np.zeros(len(candidates)))
-        fit, blocks = yield from Blocks.around(problem, model, self.n_rounds)
+        fit, blocks = yield from Blocks.around(problem, model)
         is_kept, is_cut_short = forward(problem, fit, blocks, penalty, room, budget.size)
         fit = fit.only(is_kept)
         added = [fit.model.votes.rules[at] for at in np.flatnonzero(fit.model.weights == 0)]
@@ -49,19 +47,19 @@ class Stepwise:
         self.proposer.refused = {rule.key for rule in added if id(rule) not in staying} | (
             self.proposer.refused if self.fit.model.size <= before.size else set()
         )
-        self.proposer.learn_from(any(r.n_conditions > 1 and id(r) in staying for r in added))
+        self.proposer.learn_from([rule for rule in added if id(rule) in staying])
         return is_cut_short
 
     def drop(self, penalty: float, budget: Budget, refit_steps: int) -> Search[None]:
         problem = self.problem
-        fit, blocks = yield from Blocks.around(problem, self.fit.model, self.n_rounds)
+        fit, blocks = yield from Blocks.around(problem, self.fit.model)
         is_kept, model = backward(problem, fit, blocks, constants.KEEPING * penalty, budget)
         if not is_kept.all():
             fit = yield from Fit.of(problem, model)
         self.fit = yield from refit(problem, fit, blocks, is_kept, refit_steps)
 
-    def converge(self, penalty: float, budget: Budget, progress: Progress) -> Search[Fit]:
-        """Grow as far as the penalty and the budget allow, and keep the best of a few more rounds."""
+    def converge(self, penalty: float, budget: Budget, progress: Progress) -> Search[None]:
+        """Grow as far as the penalty and the budget allow, and keep the best of a few more."""
         best, lowest, n_left = self.fit, math.inf, constants.POLISHING_ROUNDS + 1
         for _ in range(MOST_ROUNDS):
             size = self.fit.model.size
@@ -76,7 +74,15 @@ class Stepwise:
                 break
         self.fit = best
         yield from self.drop(0.0, budget, constants.LAST_REFIT_STEPS)
-        return self.fit
+
+    def refit_on(self, problem: Problem) -> Search[Fit]:
+        """On all the rows, of which the search had a sample."""
+        fit, blocks = yield from Blocks.around(self.problem, self.fit.model)
+        is_member = np.ones(len(fit.model.votes), bool)
+        blocks.sweep_all(fit.model.votes.sign != 0)
+        blocks.matrix *= self.problem.weights.sum() / problem.weights.sum()
+        fit = yield from Fit.of(problem, fit.model)
+        return (yield from refit(problem, fit, blocks, is_member, constants.REFIT_STEPS))
 
     def _room(self, budget: Budget) -> Budget:
         model = self.fit.model

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.backends.requests import Derivatives, Differentiate
+from gpurules.backends.requests import Differentiate
 from gpurules.learners.boosted import constants
 from gpurules.learners.boosted.model import Fit, Model
 from gpurules.learners.boosted.problem import Problem
@@ -22,9 +22,8 @@ TINY = 1e-9
 class Blocks:
     """Of the objective, once the intercepts have followed. Its arrays have a line a block."""
 
-    def __init__(self, problem: Problem, fit: Fit, measured: Derivatives) -> None:
-        """``measured`` has the overlaps, which may be those of a sample of the rows."""
-        votes, n_outputs = fit.model.votes, problem.n_outputs
+    def __init__(self, problem: Problem, fit: Fit) -> None:
+        votes, n_outputs, measured = fit.model.votes, problem.n_outputs, fit.derivatives
         self.n_rules, self.width = measured.overlaps.shape
         self.n_blocks = -(-self.n_rules // self.width)
         output, own = self.of(votes.output), self.of(measured.curvatures[n_outputs:])
@@ -38,31 +37,19 @@ class Blocks:
 
         share = own / (total + TINY)
         self.matrix = shared - same_output * (share[:, :, None] * own[:, None, :])
-        diagonal = self.of(fit.derivatives.curvatures[n_outputs:] * (1 - fit.shares))
-        if measured is not fit.derivatives:
-            scale = np.sqrt(diagonal / np.maximum(self.diagonal, TINY)) * (self.diagonal > TINY)
-            self.matrix *= scale[:, :, None] * scale[:, None, :]
-        self.diagonal[...] = diagonal + self.of(votes.ridge) * problem.stiffness + TINY
+        self.diagonal[...] += self.of(votes.ridge) * problem.stiffness + TINY
         self.vector = np.zeros_like(own)
         """What is swept along: gradients, which become Newton steps, or weights."""
         self.is_swept = np.zeros(own.shape, bool)
 
     @classmethod
-    def around(cls, problem: Problem, model: Model, turn: int) -> Search[tuple[Fit, "Blocks"]]:
+    def around(cls, problem: Problem, model: Model) -> Search[tuple[Fit, "Blocks"]]:
         width = int(math.sqrt(constants.SWEPT_CELLS / max(len(model.votes), 1)))
         width = min(max(width, constants.NARROWEST_BLOCK), constants.WIDEST_BLOCK)
         width = max(min(width, len(model.votes)), 1)
-        if problem.samples:
-            sample = problem.samples[turn % len(problem.samples)]
-            requests = (
-                Differentiate(model.on(problem)),
-                Differentiate(model.on(problem, sample), width),
-            )
-            derivatives, measured = yield requests
-        else:
-            (derivatives,) = (measured,) = yield [Differentiate(model.on(problem), width)]
+        (derivatives,) = yield [Differentiate(model.on(problem), width)]
         fit = Fit(model, derivatives)
-        return fit, cls(problem, fit, measured)
+        return fit, cls(problem, fit)
 
     def of(self, by_rule: HostArray) -> HostArray:
         padded = np.zeros((self.n_blocks * self.width, *by_rule.shape[1:]), by_rule.dtype)

@@ -31,10 +31,13 @@ FEW_ROWS = 5
 
 def learn_votes(task: Task) -> Search[Theory]:
     problem = yield from _problem(task)
-    fit = yield from _fitted(task, problem)
+    search = yield from _searched(task, problem)
     has_points = any(not rule.decides for rule in task.given)
     grains = [task.point] if has_points else [LN2 / n for n in constants.POINTS_A_DOUBLING]
-    model, point, _ = yield from rounded(problem, fit, grains)
+    model, point, _ = yield from rounded(search.problem, search.fit, grains)
+    if search.problem.rows is not problem.rows:
+        problem = replace(problem, stiffness=search.problem.stiffness)
+        model, _, _ = yield from rounded(problem, (yield from search.refit_on(problem)), [point])
     starts, learned = in_points(task, model, point)
     starts, precisions = yield from meet_precision(task, starts, learned)
 
@@ -55,11 +58,12 @@ def _problem(task: Task) -> Search[Problem]:
     return (yield from Problem.of(task.engine, loss, language, Masks(truth), rows))
 
 
-def _fitted(task: Task, problem: Problem) -> Search[Fit]:
-    model, progress = _without_learned_rules(task, problem), Progress(1.0)
-    penalty, budget = constants.LEAST_PENALTY, task.budget
+def _searched(task: Task, problem: Problem) -> Search[Stepwise]:
+    penalty, budget, progress = constants.LEAST_PENALTY, task.budget, Progress(1.0)
+    most = max(constants.MOST_SIZE, constants.MOST_SIZE_AN_OUTPUT * problem.n_outputs)
+    problem = yield from problem.sample(most if budget.is_open else min(budget), task.seed)
+    model = _without_learned_rules(task, problem)
     if budget.is_open:
-        most = max(constants.MOST_SIZE, constants.MOST_SIZE_AN_OUTPUT * problem.n_outputs)
         stage = yield from best_stage(problem, model, Budget(size=most), task.seed, progress)
         problem = replace(problem, stiffness=stage.stiffness)
         model, penalty = stage.model, stage.penalty
@@ -67,9 +71,9 @@ def _fitted(task: Task, problem: Problem) -> Search[Fit]:
             most = min(most, int(stage.size * constants.FINAL_GROWTH) + 1)
         budget = Budget(size=most)
     search = yield from Stepwise.starting_from(problem, model)
-    if min(budget) <= 0:
-        return search.fit
-    return (yield from search.converge(penalty, budget, progress))
+    if min(budget) > 0:
+        yield from search.converge(penalty, budget, progress)
+    return search
 
 
 def _without_learned_rules(task: Task, problem: Problem) -> Model:
