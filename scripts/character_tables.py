@@ -18,16 +18,20 @@ UNSPACED_SCRIPTS = (
 )  # fmt: skip
 KANA_MARKS = r"\u3006\u3031-\u3035\u303c\u3099\u309a\u30fc\uff70\uff9e\uff9f"
 SCRIPTS = "".join(rf"\p{{sc={name}}}" for name in UNSPACED_SCRIPTS) + KANA_MARKS
+FLAG_LETTERS = r"\p{Regional_Indicator}"
+MARKS = r"\p{M}\uff9e\uff9f"
 JOINERS = r"'\u200c\u200d"
 EMOJI_MARKS = r"\p{Variation_Selector}\u20e3"
+SIGNS = r"\p{Sc}\p{Sm}\p{So}\p{No}\p{ExtPict}"
 MEANINGFUL_PUNCTUATION = r"!?%#@\&¡¿؟‰！？％＃＠＆"
 
 CLASSES = {
     "word_characters": r"\w",
     "letters": rf"[\w--[{SCRIPTS}{JOINERS}{EMOJI_MARKS}]]",
     "joiners": f"[{JOINERS}]",
-    "unspaced": rf"[\w&&[{SCRIPTS}]]",
-    "symbols": rf"[[\p{{Sc}}\p{{Sm}}\p{{So}}\p{{ExtPict}}{MEANINGFUL_PUNCTUATION}]--\w]",
+    "unspaced": rf"[[\w&&[{SCRIPTS}]--[{MARKS}]]{FLAG_LETTERS}]",
+    "marks": rf"[[{SCRIPTS}]&&[{MARKS}]]",
+    "symbols": rf"[[{SIGNS}{MEANINGFUL_PUNCTUATION}]--[\w{FLAG_LETTERS}]]",
 }
 
 

@@ -7,6 +7,7 @@ PARTS = [
     *["internationalism", "internationalisation", "internationalisations", "internationalisé"],
     *["don't", "don’t", "'", "\u200d", "İ", "ΟΔΟΣ", "οδοσ", "Cafe\u0301", "cafés", "привет", "é"],
     *["好", "吃", "的", "ラー", "ไม่", "𠮷", "हिन्दी", "한국어", "😀", "❤️", "\U00010d50"],
+    *["ม", "\u0e48", "ที่", "ﾞ", "🇫🇷", "don`t", "ʼ", "´"],
     *["$", "%", "!", "?", "_", "*", "{", "}", "\\", '"', ",", "\n", "\0", "²"],
 ]
 texts = st.lists(

@@ -5,7 +5,7 @@ import unicodedata
 from typing import Any
 
 from gpurules.export.plan import Plan, require_unicode
-from gpurules.export.text import APOSTROPHES, DOTTED_I, capitals, stop_words
+from gpurules.export.text import DOTTED_I, capitals, stop_words
 from gpurules.rules import characters
 from gpurules.rules.spelling import shown
 from gpurules.rules.tokeniser import Tokeniser, is_prefix
@@ -36,8 +36,8 @@ def analysis(tokeniser: Tokeniser) -> dict[str, Any]:
         before[f"{WORDS}_final_sigma"] = _replacement(_FINAL_SIGMA, "$1ς")
         before[f"{WORDS}_dotted_i"] = _replacement(DOTTED_I, DOTTED_I.lower())
     for_words = dict(before)
-    if tokeniser.analyzer == "word":
-        for_words[f"{WORDS}_apostrophe"] = _replacement(*APOSTROPHES)
+    if tokeniser.apostrophes:
+        for_words[f"{WORDS}_apostrophe"] = _replacement(f"[{tokeniser.apostrophes}]", "'")
     after = ["lowercase"] if tokeniser.lowercase else []
     chains = {WORDS: (for_words, [f"{WORDS}_cut", *after]), CHARACTERS: (before, after)}
     return {
@@ -95,10 +95,11 @@ def _word(tokeniser: Tokeniser) -> str:
     """
     if tokeniser.analyzer == "alphanumeric":
         letter = _class(characters.WORD_CHARACTERS)
-        word, more = f"{letter}{{2,}}+", letter
+        word, more, mark = f"{letter}{{2,}}+", letter, ""
     else:
         letter, joiner = _class(characters.LETTERS), _class(characters.JOINERS)
-        word = f"{letter}++(?:{joiner}{letter}++)*+|{_class(characters.SINGLES)}"
+        symbol, mark = _class(characters.SYMBOLS), _class(characters.MARKS)
+        word = f"{letter}++(?:{joiner}{letter}++)*+|{symbol}|{_class(characters.UNSPACED)}{mark}*+"
         more = f"{joiner}?{letter}"
     skipped = []
     # Java tries alternatives one by one, so they are grouped by their first character.
@@ -106,9 +107,11 @@ def _word(tokeniser: Tokeniser) -> str:
         rests = "|".join(_any_case(tokeniser, stop_word[1:]) for stop_word in own)
         skipped.append((first, f"{_any_case(tokeniser, first)}(?:{rests})"))
     runs = [pattern for first, pattern in skipped if tokeniser.word.fullmatch(first + "a")]
-    singles = [pattern for _, pattern in skipped if pattern not in runs]
-    whole_runs = [f"(?:{'|'.join(runs)})(?!{more})"] if runs else []
-    return "|".join([*whole_runs, *singles, f"({word})"])
+    unspaced = [pattern for first, pattern in skipped if tokeniser.is_unspaced(first)]
+    symbols = [pattern for _, pattern in skipped if pattern not in runs + unspaced]
+    ending = ((runs, more), (unspaced, mark))
+    whole = [f"(?:{'|'.join(own)})(?!{longer})" for own, longer in ending if own]
+    return "|".join([*whole, *symbols, f"({word})"])
 
 
 def _any_case(tokeniser: Tokeniser, word: str) -> str:

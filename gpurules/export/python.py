@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from gpurules.export import python_runtime as runtime
 from gpurules.export.formula import All, Either, Formula
 from gpurules.export.plan import Plan
-from gpurules.export.text import APOSTROPHES, Lookup, key, small_letters
+from gpurules.export.text import Lookup, key, small_letters
 from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.conditions import (
     Contains,
@@ -169,7 +169,7 @@ def _folding(tokeniser: Tokeniser, sought: Sequence[str]) -> str:
     """The arguments of `runtime._folded`. An older Python does not know the newest capitals."""
     letters = small_letters(tokeniser, sought)
     pairs = [pair for pair in RECENT_CAPITALS.items() if pair[1] in letters]
-    pairs += [APOSTROPHES] if tokeniser.analyzer == "word" else []
+    pairs += [(apostrophe, "'") for apostrophe in tokeniser.apostrophes]
     return f"({tokeniser.lowercase}, str.maketrans({dict(pairs)!r}))"
 
 

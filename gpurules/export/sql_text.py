@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from gpurules.export.sql_dialects import DuckDB, SQLite
 from gpurules.export.sql_syntax import Dialect
 from gpurules.export.text import (
-    APOSTROPHES,
     DOTTED_I,
     Lookup,
     capitals,
@@ -71,7 +70,7 @@ def folded(sql: Dialect, name: str, tokeniser: Tokeniser, sought: Sequence[str])
         text = f"array_to_string({parts}, chr(0))"
     else:
         text = f"normalize({text}, NFC)"
-    pairs = [APOSTROPHES] if tokeniser.analyzer == "word" else []
+    pairs = [(apostrophe, "'") for apostrophe in tokeniser.apostrophes]
     if tokeniser.lowercase:
         letters = small_letters(tokeniser, sought)
         text = _final_sigma(sql, text) if letters & {"σ", "ς"} else text

@@ -11,8 +11,6 @@ from gpurules.rules.tokeniser import Tokeniser, is_prefix
 
 DOTTED_I = "İ"
 """The one letter whose lower case is two characters."""
-APOSTROPHES = ("’", "'")
-"""The analyzer "word" reads the first as the second."""
 
 
 class Lookup(NamedTuple):

@@ -26,9 +26,13 @@ LETTERS = _ranges("letters")
 JOINERS = _ranges("joiners")
 """The apostrophe and the zero-width joiners, which belong to a word only between letters."""
 UNSPACED = _ranges("unspaced")
-"""The word characters of scripts that put no spaces between words."""
-SINGLES = tuple(sorted(UNSPACED + _ranges("symbols")))
+"""The letters and digits of scripts that put no spaces between words, and the halves of flags."""
+MARKS = _ranges("marks")
+"""The vowel and tone marks of those scripts, which belong to the character before them."""
+SYMBOLS = _ranges("symbols")
 """Each of these is a word by itself."""
+APOSTROPHES = "’‘ʼ´`＇"
+"""What keyboards and word processors write for ``'``."""
 RECENT_CAPITALS: dict[str, str] = _TABLES["recent_capitals"]
 """The lower case of the letters that are newer than the oldest supported Python."""
 

@@ -3,7 +3,6 @@
 This is the definition. `gpurules.encoding.text` finds the same words with arrays.
 """
 
-import bisect
 import itertools
 import re
 import unicodedata
@@ -24,13 +23,23 @@ _MAYBE_RECENT = re.compile(
 )
 
 
+def _unspaced_word(escape: Callable[[int], str] = escaped) -> str:
+    base, mark = (character_class(own, escape) for own in (characters.UNSPACED, characters.MARKS))
+    return f"{base}{mark}*"
+
+
+_UNSPACED_WORD = re.compile(_unspaced_word())
+_UNSPACED_TEXT = re.compile(f"(?:{_unspaced_word()})++")
+
+
 @dataclass(frozen=True)
 class Tokeniser:
     """How a model reads a document.
 
     With ``analyzer="word"``, a word is a run of letters and digits, which apostrophes may join,
-    or one symbol, or one character of a script without spaces. With ``"alphanumeric"`` it is a
-    run of two or more word characters. With ``"char"``, a fit offers substrings instead.
+    or one symbol, or one character of a script without spaces, with its marks. With
+    ``"alphanumeric"`` it is a run of two or more word characters. With ``"char"``, a fit offers
+    substrings instead.
     """
 
     lowercase: bool = True
@@ -46,21 +55,29 @@ class Tokeniser:
     def fold(self, text: str) -> str:
         """The text as terms spell it."""
         if text.isascii():
-            return text.lower() if self.lowercase else text
-        text = unicodedata.normalize("NFC", text)
-        if self.lowercase:
-            text = _MAYBE_RECENT.sub(lambda found: _RECENT.get(found[0], found[0]), text.lower())
-        return text.replace("’", "'") if self.analyzer == "word" else text
+            text = text.lower() if self.lowercase else text
+        else:
+            text = unicodedata.normalize("NFC", text)
+            if self.lowercase:
+                text = _MAYBE_RECENT.sub(lambda one: _RECENT.get(one[0], one[0]), text.lower())
+        for apostrophe in self.apostrophes:
+            text = text.replace(apostrophe, "'")
+        return text
+
+    @property
+    def apostrophes(self) -> str:
+        """The characters that are read as ``'``."""
+        return characters.APOSTROPHES if self.analyzer == "word" else ""
 
     def pattern(self, escape: Callable[[int], str] = escaped) -> str:
         """The regular expression of one word of folded text, in syntax that all engines share."""
         if self.analyzer == "alphanumeric":
             return character_class(characters.WORD_CHARACTERS, escape) + "{2,}"
-        letter, joiner, single = (
+        letter, joiner, symbol = (
             character_class(ranges, escape)
-            for ranges in (characters.LETTERS, characters.JOINERS, characters.SINGLES)
+            for ranges in (characters.LETTERS, characters.JOINERS, characters.SYMBOLS)
         )
-        return f"{letter}+(?:{joiner}{letter}+)*|{single}"
+        return f"{letter}+(?:{joiner}{letter}+)*|{symbol}|{_unspaced_word(escape)}"
 
     @property
     def word(self) -> re.Pattern[str]:
@@ -76,7 +93,8 @@ class Tokeniser:
         parts = term.removesuffix("*").split(" ")
         if term.isascii():
             return parts
-        return [word for part in parts for word in (part if self.is_unspaced(part) else [part])]
+        split = (_UNSPACED_WORD.findall(one) if self.is_unspaced(one) else [one] for one in parts)
+        return list(itertools.chain.from_iterable(split))
 
     def spell(self, words: Sequence[str]) -> str:
         """The term of these neighbouring words."""
@@ -85,7 +103,7 @@ class Tokeniser:
 
     def is_unspaced(self, text: str) -> bool:
         """Whether this is text of a script whose every character is a word."""
-        return self.analyzer != "alphanumeric" and bool(text) and all(map(_is_unspaced, text))
+        return self.analyzer != "alphanumeric" and bool(_UNSPACED_TEXT.fullmatch(text))
 
     def why_impossible(self, term: str, substring: bool = False) -> str | None:
         """Why no document could have the term, if that is so."""
@@ -114,7 +132,10 @@ class Tokeniser:
         if self.analyzer == "alphanumeric":
             return "a word is a run of two or more letters, digits or underscores"
         if read := self.spell(self.words(term)):
-            return f'a document with this text has the term "{_short(read)}", so write that'
+            advice = f'a document with this text has the term "{_short(read)}", so write that'
+            # Else the two look the same, as an emoji does without its variation selector.
+            unseen = [c for c in term if c not in read and unicodedata.category(c) in ("Mn", "Cf")]
+            return advice + (f", without the character U+{ord(unseen[0]):04X}" if unseen else "")
         return "it has no word or symbol. CONTAINS finds any text"
 
 
@@ -132,12 +153,6 @@ def english_stop_words() -> frozenset[str]:
 @cache
 def _compiled(analyzer: Analyzer) -> re.Pattern[str]:
     return re.compile(Tokeniser(analyzer=analyzer).pattern())
-
-
-def _is_unspaced(character: str) -> bool:
-    code = ord(character)
-    before = bisect.bisect(characters.UNSPACED, code, key=lambda bounds: bounds[0])
-    return before > 0 and code <= characters.UNSPACED[before - 1][1]
 
 
 def _short(text: str) -> str:

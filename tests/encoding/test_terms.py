@@ -78,7 +78,10 @@ def rows_of(matrix):
         ("Don’t do it, 'k?!", ["don't", "do", "it", "k", "?", "!"]),
         ("a $5 (50%) x_1 *** l''a", ["a", "$", "5", "50", "%", "x_1", "l", "a"]),
         ("iPhone手机很好。ラーメン", ["iphone", "手", "机", "很", "好", "ラ", "ー", "メ", "ン"]),
-        ("ไม่ดี 한국어", ["ไ", "ม", "่", "ด", "ี", "한국어"]),
+        ("ไม่ดี 한국어", ["ไ", "ม่", "ดี", "한국어"]),
+        ("ที่ \u0e48 a\u0e48 $\u0e48 ｶﾞ", ["ที่", "a", "$", "ｶﾞ"]),
+        ("don‘t donʼt don´t don`t don＇t `code`", ["don't"] * 5 + ["code"]),
+        ("½ m²", ["½", "m", "²"]),
         ("❤️you👍🏽 می‌روم", ["❤", "you", "👍", "می‌روم"]),
     ],
 )
@@ -90,7 +93,13 @@ def test_scripts_without_spaces_are_spelled_without():
     words = ["iphone", "手", "机", "!", "好"]
     assert Tokeniser().spell(words) == "iphone 手机 ! 好"
     assert Tokeniser().words_of("iphone 手机 ! 好") == words
+    for term, own in {"ไม่ดี": ["ไ", "ม่", "ดี"], "🇫🇷": ["🇫", "🇷"]}.items():
+        assert (Tokeniser().spell(own), Tokeniser().words_of(term)) == (term, own)
     assert Tokeniser(analyzer="alphanumeric").spell(["手机", "很好"]) == "手机 很好"
+
+
+def test_an_invisible_difference_from_the_term_is_named():
+    assert Tokeniser().why_impossible("❤\ufe0f").endswith("without the character U+FE0F")
 
 
 @pytest.mark.parametrize("analyzer", ["word", "alphanumeric"])

@@ -64,10 +64,12 @@ DOCUMENTS = [
 DOCUMENTS += [
     *["Don’t do it! 5% off, $5 or €5?", "do not", "'quoted' rock'n'roll o''clock a’", "it's its"],
     *["这家店不好吃。好，吃！", "iPhone手机の新しいケース", "ไม่อร่อยเลย", "👍🏽 ❤️ 👩\u200d💻 🇫🇷"],
+    *["ที่นี่ ที มาก ม่ \u0e48ม", "don`t don´t donʼt don‘t"],
     *["refund REFUNDED, prefund re-fund", "theory thé", "می\u200cخواهم", "a*b * a_b axb 100% {x}"],
     *["a|b <c> =1+1 #tag @you && \\ ^ ~ / -- /* ? ;", 'say "AND" [TO] (NOT)', "GATTACA\ngattaca"],
 ]
 STOP_WORDS = frozenset(["the", "of", "so", "über", "Of", "και", "a'", "it's", "do", "の", "?", "a"])
+STOP_WORDS |= {"ม", "ที่"}
 TOKENISERS = {
     "default": Tokeniser(),
     "case kept": Tokeniser(False, frozenset({"the", "re:", "Of"})),
@@ -78,7 +80,7 @@ TOKENISERS = {
 }
 every_tokeniser = pytest.mark.parametrize("tokeniser", TOKENISERS.values(), ids=TOKENISERS)
 PIECES = [*"ΣΣσςΑaAİi\u0307\u0301'’'.:\u00b7ʰ\u00ad²_1   \n𐐀好吃のไม่😀\ufe0f\u200d*%{}?!$\\\"|"]
-PIECES += ["the", "Of", "do", "it's", "και"]
+PIECES += [*"‘ʼ´`＇มที\u0e48", "the", "Of", "do", "it's", "και"]
 
 
 def conditions_met(tokeniser, documents):

@@ -10,14 +10,14 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.encoding.text.corpus import Chunk, Corpus
-from gpurules.encoding.text.keys import KeyTable
+from gpurules.encoding.text.keys import KeyTable, is_first
 from gpurules.errors import InputError
 from gpurules.rules import characters
 from gpurules.rules.tokeniser import Analyzer, Tokeniser
 
 CHUNK_CHARACTERS = 1 << 18
 
-_LETTER, _JOINER, _SINGLE = 1, 2, 3
+_LETTER, _SYMBOL, _UNSPACED, _JOINER, _MARK = range(1, 6)
 _KEY_BYTES = 8
 _FIRST_BYTES = np.array([(1 << 8 * n) - 1 for n in range(_KEY_BYTES + 1)], np.uint64)
 _BEYOND_ASCII = np.uint64(0x8080808080808080)
@@ -122,11 +122,18 @@ def _as_ascii(keys: HostArray) -> list[str]:
 
 def _spans(classes: HostArray) -> tuple[HostArray, HostArray]:
     """The start and length of each word. The first and last characters are in none."""
-    letters, singles = classes == _LETTER, classes == _SINGLE
+    letters, singles = classes == _LETTER, (classes == _SYMBOL) | (classes == _UNSPACED)
     letters[1:-1] |= (classes[1:-1] == _JOINER) & letters[:-2] & letters[2:]
-    changes = letters[1:] != letters[:-1]
-    starts = np.flatnonzero(changes & letters[1:] | singles[1:])
-    lengths = np.flatnonzero(changes & letters[:-1] | singles[:-1])
+    marks = np.flatnonzero(classes == _MARK)
+    bases = np.maximum.accumulate(marks * is_first(marks - np.arange(len(marks)))) - 1
+    marks = marks[classes[bases] == _UNSPACED]
+    # The character after each of these is in the same word.
+    joined = letters[:-1] & letters[1:]
+    joined[marks - 1] = True
+    inside = letters | singles
+    inside[marks] = True
+    starts = np.flatnonzero(inside[1:] > joined)
+    lengths = np.flatnonzero(inside[:-1] > joined)
     lengths -= starts
     starts += 1
     return starts, lengths
@@ -149,7 +156,9 @@ def _classes(analyzer: Analyzer) -> HostArray:
         classes = {
             _LETTER: characters.LETTERS,
             _JOINER: characters.JOINERS,
-            _SINGLE: characters.SINGLES,
+            _SYMBOL: characters.SYMBOLS,
+            _UNSPACED: characters.UNSPACED,
+            _MARK: characters.MARKS,
         }
     table = np.zeros(sys.maxunicode + 1, np.uint8)
     for kind, ranges in classes.items():
