@@ -11,6 +11,7 @@ import datetime, multiprocessing
 import numpy as np, pandas, polars as pl
 from scipy import sparse
 from gpurules import RuleSet
+from gpurules.encoding import kernels
 
 n = 30_000
 frame = pl.DataFrame({
@@ -43,9 +44,11 @@ def count(k):
     return int(rules.predict(X).sum()), len(rules.predict_proba(X))
 
 expected = [(n, 3 * n)] * len(cases)
-assert list(map(count, range(len(cases)))) == expected
-with multiprocessing.get_context("fork").Pool(1) as pool:
-    assert pool.map_async(count, range(len(cases))).get(60) == expected
+for kernels.FROM_SIZE in (kernels.FROM_SIZE, 0):
+    kernels.FROM_SIZE_ONCE_LOADED = kernels.FROM_SIZE
+    assert list(map(count, range(len(cases)))) == expected
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map_async(count, range(len(cases))).get(60) == expected
 """
 
 

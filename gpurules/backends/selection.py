@@ -73,11 +73,15 @@ def open_backend(
                 raise
     started = "gpurules.backends.numba.backend" in sys.modules
     suits_numba = backend == "auto" and (started or size >= NUMBA_FROM_SIZE)
-    if backend == "numba" or (suits_numba and _probe_numba().available):
+    if backend == "numba" or (suits_numba and has_numba()):
         from gpurules.backends.numba.backend import NumbaBackend
 
         return NumbaBackend(matrix, labels, weights, n_jobs)
     return ArrayBackend(matrix, labels, weights, HOST, memory_budget)
+
+
+def has_numba() -> bool:
+    return _probe_numba().available
 
 
 def device_of(data: object) -> Device:

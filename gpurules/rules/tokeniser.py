@@ -17,10 +17,8 @@ from gpurules.rules.characters import character_class, escaped
 Analyzer: TypeAlias = Literal["word", "alphanumeric", "char"]
 
 _RECENT = characters.RECENT_CAPITALS
-# One range beyond the basic plane is much quicker to search for than its letters.
-_MAYBE_RECENT = re.compile(
-    f"[{''.join(c for c in _RECENT if ord(c) <= 0xFFFF)}\U00010000-{max(_RECENT)}]"
-)
+_BEYOND_BASIC_PLANE = re.compile(f"[\U00010000-{max(_RECENT)}]")
+_RECENT_IN_BASIC_PLANE = [capital for capital in _RECENT if ord(capital) <= 0xFFFF]
 
 
 def _unspaced_word(escape: Callable[[int], str] = escaped) -> str:
@@ -56,10 +54,12 @@ class Tokeniser:
         """The text as terms spell it."""
         if text.isascii():
             text = text.lower() if self.lowercase else text
+            if "`" not in text:  # The one other apostrophe in ASCII.
+                return text
         else:
             text = unicodedata.normalize("NFC", text)
             if self.lowercase:
-                text = _MAYBE_RECENT.sub(lambda one: _RECENT.get(one[0], one[0]), text.lower())
+                text = _lower(text)
         for apostrophe in self.apostrophes:
             text = text.replace(apostrophe, "'")
         return text
@@ -153,6 +153,16 @@ def english_stop_words() -> frozenset[str]:
 @cache
 def _compiled(analyzer: Analyzer) -> re.Pattern[str]:
     return re.compile(Tokeniser(analyzer=analyzer).pattern())
+
+
+def _lower(text: str) -> str:
+    """With the recent capitals. A regular expression for all would take longer than the rest."""
+    text = text.lower()
+    for capital in _RECENT_IN_BASIC_PLANE:
+        text = text.replace(capital, _RECENT[capital])
+    if len(text.encode("utf-16-le", "surrogatepass")) > 2 * len(text):
+        return _BEYOND_BASIC_PLANE.sub(lambda one: _RECENT.get(one[0], one[0]), text)
+    return text
 
 
 def _short(text: str) -> str:

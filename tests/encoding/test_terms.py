@@ -1,4 +1,4 @@
-"""The arrays of `gpurules.encoding.text` against the plain definition, over mixed scripts."""
+"""The arrays and kernels that encode text against the plain definition, over mixed scripts."""
 
 import itertools
 import sys
@@ -10,11 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpurules.encoding import kernels
 from gpurules.encoding.text import scanning
 from gpurules.encoding.text.keys import KeyTable
 from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.text.search import find_terms
 from gpurules.encoding.text.selection import Counts, choose, count, encode_texts, possible_prefixes
+from gpurules.errors import InputError
 from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.tokeniser import Tokeniser
 from tests.encoding.helpers import assert_conditions_select_their_items, fit
@@ -26,6 +28,16 @@ tokenisers = st.builds(
     st.sampled_from([frozenset(), frozenset({"the", "的", "refund"})]),
     st.sampled_from(["word", "word", "alphanumeric", "char"]),
 )
+
+
+@pytest.fixture(params=["arrays", "compiled"])
+def either_way(request, monkeypatch):
+    if request.param == "compiled":
+        pytest.importorskip("numba")
+    monkeypatch.setattr(kernels, "pay_for", lambda size: request.param == "compiled")
+
+
+both_ways = pytest.mark.usefixtures("either_way")
 
 
 @st.composite
@@ -102,11 +114,12 @@ def test_an_invisible_difference_from_the_term_is_named():
     assert Tokeniser().why_impossible("❤\ufe0f").endswith("without the character U+FE0F")
 
 
+@both_ways
 @pytest.mark.parametrize("analyzer", ["word", "alphanumeric"])
 def test_every_character_is_read_as_the_pattern_reads_it(analyzer):
     tokeniser = Tokeniser(analyzer=analyzer)
     codes = [*range(0x3400), *range(0x3400, 0xD800, 97), *range(0xE000, sys.maxunicode, 41)]
-    text = " ".join(f"a{character}b" for character in map(chr, codes))
+    text = " ".join(f"a{character}b ก{character} {character}" for character in map(chr, codes))
     corpus = scanning.scan([text], tokeniser)
     assert [corpus.words[k] for k in corpus.joined().words] == tokeniser.words(text)
 
@@ -130,6 +143,7 @@ def test_alphanumeric_words_are_those_of_format_1(texts, lowercase):
     assert list(map(tokeniser.words, texts)) == expected.to_list()
 
 
+@both_ways
 @settings(max_examples=150)
 @given(documents, options(), st.randoms(use_true_random=False))
 def test_a_fit_offers_the_defined_terms(monkeypatch, texts, options, random):
@@ -148,6 +162,7 @@ def test_prediction_finds_the_rows_that_the_fit_counted(texts, options):
     assert_conditions_select_their_items(fit(texts, text=options), texts)
 
 
+@both_ways
 @given(documents, texts, tokenisers)
 def test_any_prefix_phrase_or_substring_is_found(texts, source, tokeniser):
     words, folded = tokeniser.words(source), tokeniser.for_substrings().fold(source)
@@ -165,6 +180,7 @@ def test_any_prefix_phrase_or_substring_is_found(texts, source, tokeniser):
     assert rows_of(find_terms(texts, tokeniser, parts, substrings=True)) == expected
 
 
+@both_ways
 @given(documents, documents, options())
 def test_counts_of_partitions_give_the_same_terms(first, second, options):
     whole = [*first, *second, *first]
@@ -178,6 +194,32 @@ def test_counts_of_partitions_give_the_same_terms(first, second, options):
     assert list(choose(expected.words, prefixes, Counts.merged(counts), options)) == list(expected)
 
 
+def test_the_kernels_equal_the_arrays_on_many_words(monkeypatch):
+    """Enough that the tables grow, also in the middle of a word, and rows span several chunks."""
+    pytest.importorskip("numba")
+    monkeypatch.setattr(scanning, "CHUNK_CHARACTERS", 20_000)
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("aabé'好"), n)) for n in rng.integers(1, 30, 5000)]
+    texts = [" ".join(words[k % 5000] for k in rng.zipf(1.2, n)) for n in rng.integers(0, 60, 400)]
+    texts = ["xy" * 20_000, *texts, "xy" * 20_000]
+    copies, options = rng.integers(0, 3, len(texts)), TextOptions(ngrams=(1, 2), prefixes=True)
+
+    def encoded(is_compiled):
+        monkeypatch.setattr(kernels, "pay_for", lambda size: is_compiled)
+        vocabulary, matrix = encode_texts(texts, copies, options)
+        rows = np.split(matrix.items, matrix.offsets[1:-1])
+        return list(vocabulary), [sorted(row.tolist()) for row in rows]
+
+    assert encoded(True) == encoded(False)
+
+
+@both_ways
+def test_a_surrogate_is_refused():
+    with pytest.raises(InputError, match=r"surrogate '\\ud800'"):
+        scanning.scan(["fine", "é\ud800"], Tokeniser())
+
+
+@both_ways
 def test_many_long_substrings():
     rng = np.random.default_rng(0)
     genome = "".join(rng.choice(list("acgtn"), 30_000))

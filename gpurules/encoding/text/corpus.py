@@ -1,12 +1,14 @@
 """Documents as sequences of word numbers. For substrings, every character is a word."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
+from gpurules.encoding import kernels
 from gpurules.encoding.text.keys import distinct_by_row
 
 
@@ -46,12 +48,27 @@ class Corpus:
     words: Sequence[str]
     """In code point order, so the words with one prefix have neighbouring numbers."""
     chunks: Sequence[Chunk]
+    n_characters: int
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether to work on it with the compiled kernels."""
+        return kernels.pay_for(self.n_characters)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(chunk.n_rows for chunk in self.chunks)
+
+    def with_first_rows(self) -> Iterator[tuple[Chunk, int]]:
+        firsts = itertools.accumulate((chunk.n_rows for chunk in self.chunks), initial=0)
+        return zip(self.chunks, firsts, strict=False)
 
     def numbered_as(self, words: Sequence[str]) -> "Corpus":
         """The same documents, in a longer list of words."""
         number = dict(zip(words, range(len(words)), strict=True))
         numbers = np.fromiter(map(number.__getitem__, self.words), np.int32)
-        return Corpus(words, [chunk.renumbered(numbers, False) for chunk in self.chunks])
+        chunks = [chunk.renumbered(numbers, False) for chunk in self.chunks]
+        return Corpus(words, chunks, self.n_characters)
 
     def joined(self) -> Chunk:
         lengths = np.concatenate([[0], *(np.diff(chunk.offsets) for chunk in self.chunks)])

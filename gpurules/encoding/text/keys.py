@@ -13,7 +13,8 @@ _SLOTS_A_KEY = 4
 class KeyTable:
     """Numbers uint64 keys from 0, by linear probing."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_compiled: bool = False) -> None:
+        self._is_compiled = is_compiled
         self._size = 0
         self._keys = np.zeros(0, np.uint64)
         self._grow(1)
@@ -26,6 +27,10 @@ class KeyTable:
     def find(self, keys: HostArray) -> HostArray:
         """Each key's number, or -1."""
         slots = self._home(keys)
+        if self._is_compiled:
+            from gpurules.encoding.kernels.terms import find_keys
+
+            return find_keys(keys, slots, self._numbers, self._keys)
         numbers = self._numbers.take(slots)
         at = np.flatnonzero((self._keys.take(numbers) != keys) & (numbers >= 0))
         slots = slots[at]
@@ -41,13 +46,17 @@ class KeyTable:
         numbers = self.find(keys)
         at = np.flatnonzero(numbers < 0)
         new, place = np.unique(keys[at], return_inverse=True)
+        numbers[at] = self._size + place
+        self.extend(new)
+        return numbers
+
+    def extend(self, new: HostArray) -> None:
+        """Number these keys in their order. They must be distinct, and not here yet."""
         start, stop = self._size, self._size + len(new)
         if stop > len(self._keys):
             self._grow(stop)
         self._keys[start:stop], self._size = new, stop
         self._place(start)
-        numbers[at] = start + place
-        return numbers
 
     def _home(self, keys: HostArray) -> HostArray:
         hashes = keys * _GOLDEN

@@ -31,6 +31,8 @@ class Phrases(NamedTuple):
 
 def count_phrases(corpus: Corpus, lengths: range, copies: HostArray, least: int) -> list[Phrases]:
     """For each length, the phrases that are in at least ``least`` documents."""
+    if lengths == range(2, 3) and corpus.is_compiled:
+        return [_count_pairs(corpus, copies, least)]
     windows = _Windows(corpus)
     counted: list[Phrases] = []
     for length in lengths:
@@ -43,6 +45,22 @@ def count_phrases(corpus: Corpus, lengths: range, copies: HostArray, least: int)
         keys, documents = windows.count(copies, least, is_last=length == lengths[-1])
         counted.append(Phrases(windows.words_of(keys), documents))
     return counted
+
+
+def _count_pairs(corpus: Corpus, copies: HostArray, least: int) -> Phrases:
+    from gpurules.encoding.kernels.terms import count_pairs, file_pairs
+
+    sizes = np.zeros(len(corpus.words), np.int64)
+    for chunk in corpus.chunks:
+        np.add.at(sizes, chunk.words, 1)
+    starts = np.cumsum(sizes) - sizes
+    cursors, pairs = starts.copy(), np.empty((sizes.sum(), 2), np.uint32)
+    for chunk, first in corpus.with_first_rows():
+        file_pairs(chunk.offsets, chunk.words, first, cursors, pairs)
+    size, documents = count_pairs(starts, cursors, pairs, copies, least)
+    words = pairs[:size].astype(np.min_scalar_type(len(corpus.words)))
+    order = np.argsort(words[:, 0].astype(np.int64) << _NUMBER_BITS | words[:, 1])
+    return Phrases(words.take(order, axis=0), documents.take(order))
 
 
 class _Windows:
@@ -133,29 +151,34 @@ class PhraseIndex:
     Each step packs as many more words as fit beside the number of those before, and looks that up.
     """
 
-    def __init__(self, phrases: HostArray, n_words: int) -> None:
+    def __init__(self, phrases: HostArray, n_words: int, is_compiled: bool) -> None:
         self._length, self._word_bits = phrases.shape[1], bits_for(n_words)
         self._steps: list[tuple[range, KeyTable]] = []
         numbers = np.zeros(len(phrases), np.int32)
         for places in self._places():
-            table = KeyTable()
-            numbers = table.add(self._packed(numbers, [phrases[:, place] for place in places]))
+            table = KeyTable(is_compiled)
+            keys = self._packed(numbers, [phrases[:, place] for place in places])
+            if places.stop < self._length:
+                numbers = table.add(keys)
+            else:
+                table.extend(keys)
             self._steps.append((places, table))
-        self._phrase = np.empty(len(phrases), np.int32)
-        self._phrase[numbers] = np.arange(len(phrases))
 
-    def find(self, chunk: Chunk, rows: HostArray) -> tuple[HostArray, HostArray]:
-        """The row and the phrase of each occurrence. ``rows`` are the chunk's."""
+    def find(self, chunk: Chunk) -> HostArray:
+        """The phrase that starts at each word, or -1."""
         words, n_windows = chunk.words, max(len(chunk.words) - self._length + 1, 0)
         (places, table), *later = self._steps
         columns = [words[place : place + n_windows] for place in places]
-        numbers = table.find(self._packed(columns[0], columns[1:]))
-        starts = np.flatnonzero((numbers >= 0) & (rows[:n_windows] == rows[self._length - 1 :]))
-        numbers = numbers.take(starts)
+        numbers = np.full(len(words), -1, np.int32)
+        numbers[:n_windows] = table.find(self._packed(columns[0], columns[1:]))
+        # These windows reach into the next document.
+        for back in range(1, self._length):
+            numbers[chunk.offsets[chunk.offsets >= back] - back] = -1
         for places, table in later:
-            numbers = table.find(self._packed(numbers, [words[starts + at] for at in places]))
-            starts, numbers = starts[numbers >= 0], numbers[numbers >= 0]
-        return rows.take(starts), self._phrase.take(numbers)
+            starts = np.flatnonzero(numbers >= 0)
+            keys = self._packed(numbers[starts], [words[starts + at] for at in places])
+            numbers[starts] = table.find(keys)
+        return numbers
 
     def _places(self) -> Iterator[range]:
         start, room = 0, _KEY_BITS

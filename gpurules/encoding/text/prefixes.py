@@ -70,6 +70,11 @@ class Prefixes:
         np.maximum.at(most, parent, documents)
         return np.asarray(documents > most[:-1])
 
+    def forest(self) -> HostArray:
+        """The parent of each word, then of each prefix, as nodes. A last node stands for none."""
+        parents, none = np.concatenate([*self._tree, [-1]]), self.n_words + len(self)
+        return np.where(parents < 0, none, parents + self.n_words).astype(np.uint32)
+
     @cached_property
     def _tree(self) -> tuple[HostArray, HostArray]:
         """The longest prefix of each word, and the next shorter one of each prefix, or -1."""

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from gpurules.backends.device import HostArray
+from gpurules.encoding import kernels
 from gpurules.encoding.text.corpus import Chunk, Corpus
 from gpurules.encoding.text.keys import KeyTable, is_first
 from gpurules.errors import InputError
@@ -17,7 +18,7 @@ from gpurules.rules.tokeniser import Analyzer, Tokeniser
 
 CHUNK_CHARACTERS = 1 << 18
 
-_LETTER, _SYMBOL, _UNSPACED, _JOINER, _MARK = range(1, 6)
+_KINDS = _LETTER, _SYMBOL, _UNSPACED, _JOINER, _MARK = tuple(range(1, 6))
 _KEY_BYTES = 8
 _FIRST_BYTES = np.array([(1 << 8 * n) - 1 for n in range(_KEY_BYTES + 1)], np.uint64)
 _BEYOND_ASCII = np.uint64(0x8080808080808080)
@@ -28,24 +29,55 @@ _HALF_BITS = 31
 
 
 def scan(texts: Sequence[str], tokeniser: Tokeniser) -> Corpus:
-    scanner = _Scanner(tokeniser)
-    chunks = [scanner.read(some) for some in _in_chunks(texts)]
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    n_characters = int(lengths.sum())
+    is_compiled = tokeniser.analyzer != "char" and kernels.pay_for(n_characters)
+    scanner = _CompiledScanner(tokeniser) if is_compiled else _Scanner(tokeniser)
+    try:
+        chunks = [scanner.read(some) for some in _in_chunks(texts, lengths)]
+    except UnicodeEncodeError as error:
+        raise InputError(
+            "A document is not valid Unicode: "
+            f"it holds the surrogate {error.object[error.start]!a}."
+        ) from None
     spelled = scanner.spelled()
     stopped = () if tokeniser.analyzer == "char" else tokeniser.stop_words
-    order = [k for k, word in enumerate(spelled) if word not in stopped]
-    order.sort(key=spelled.__getitem__)
+    order = sorted(range(len(spelled)), key=spelled.__getitem__)
+    if stopped:
+        order = [k for k in order if spelled[k] not in stopped]
     numbers = np.full(len(spelled), -1, np.int32)
     numbers[order] = np.arange(len(order))
     for k, chunk in enumerate(chunks):
         chunks[k] = chunk.renumbered(numbers, len(order) < len(spelled))
-    return Corpus([spelled[k] for k in order], chunks)
+    return Corpus([spelled[k] for k in order], chunks, n_characters)
 
 
-def _in_chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
+def _in_chunks(texts: Sequence[str], lengths: HostArray) -> Iterator[Sequence[str]]:
     """At least one."""
-    ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)
+    ends = np.cumsum(lengths + 1)
     cuts = np.flatnonzero(np.diff(ends // CHUNK_CHARACTERS)) + 1
     return (texts[a:b] for a, b in itertools.pairwise([0, *cuts.tolist(), len(texts)]))
+
+
+class _CompiledScanner:
+    def __init__(self, tokeniser: Tokeniser) -> None:
+        from gpurules.encoding.kernels.words import WordTable
+
+        self._tokeniser, self._table = tokeniser, WordTable()
+
+    def read(self, texts: Sequence[str]) -> Chunk:
+        from gpurules.encoding.kernels.words import PADDING, find_spans
+
+        folded, analyzer = self._tokeniser.fold, self._tokeniser.analyzer
+        encoded = [folded(text).encode() for text in texts]
+        lengths = np.fromiter(itertools.chain([0], map(len, encoded)), np.int64)
+        text = np.frombuffer(b" ".join([b"", *encoded, PADDING]), np.uint8)
+        starts, ends = find_spans(text, _classes(analyzer), _KINDS, analyzer == "alphanumeric")
+        offsets = np.searchsorted(starts, np.cumsum(lengths + 1))
+        return Chunk(offsets, self._table.add(text, starts, ends))
+
+    def spelled(self) -> list[str]:
+        return self._table.spelled()
 
 
 class _Scanner:
@@ -140,12 +172,7 @@ def _spans(classes: HostArray) -> tuple[HostArray, HostArray]:
 
 
 def _code_points(text: str) -> HostArray:
-    try:
-        return np.frombuffer(text.encode("utf-32-le"), "<u4")
-    except UnicodeEncodeError as error:
-        raise InputError(
-            f"A document is not valid Unicode: it holds the surrogate {text[error.start]!a}."
-        ) from None
+    return np.frombuffer(text.encode("utf-32-le"), "<u4")
 
 
 @cache

@@ -1,6 +1,7 @@
 """Which terms a fit considers. That depends only on counts, which add up over partitions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ def encode_texts(
 
 
 def possible_prefixes(words: Sequence[str], options: TextOptions) -> Prefixes:
-    return Prefixes.shared_by(words if options.prefixes else [])
+    return replace(Prefixes.shared_by(words if options.prefixes else []), n_words=len(words))
 
 
 def count(
@@ -53,16 +54,32 @@ def count(
 ) -> Counts:
     """Phrases in fewer than ``least`` documents are left out."""
     copies = copies.astype(np.int64)
-    of_words, of_prefixes = (np.zeros(len(some), np.int64) for some in (corpus.words, prefixes))
-    ends = np.cumsum([chunk.n_rows for chunk in corpus.chunks])
-    for chunk, own in zip(corpus.chunks, np.split(copies, ends[:-1]), strict=True):
-        distinct = chunk.distinct
-        np.add.at(of_words, distinct.words, np.repeat(own, np.diff(distinct.offsets)))
-        for rows, found in prefixes.find(chunk):
-            np.add.at(of_prefixes, found, own.take(rows))
+    counter = _count_compiled if corpus.is_compiled else _count_words
+    of_words, of_prefixes = counter(corpus, prefixes, copies)
     lengths = range(max(options.ngrams[0], 2), options.ngrams[1] + 1)
     phrases = count_phrases(corpus, lengths, copies, least) if lengths else []
     return Counts(int(copies.sum()), of_words, of_prefixes, phrases)
+
+
+def _count_words(corpus: Corpus, prefixes: Prefixes, copies: HostArray) -> list[HostArray]:
+    """The documents of each word, and of each prefix."""
+    of_words, of_prefixes = (np.zeros(len(some), np.int64) for some in (corpus.words, prefixes))
+    for chunk, first in corpus.with_first_rows():
+        distinct, own = chunk.distinct, copies[first : first + chunk.n_rows]
+        np.add.at(of_words, distinct.words, np.repeat(own, np.diff(distinct.offsets)))
+        for rows, found in prefixes.find(chunk):
+            np.add.at(of_prefixes, found, own.take(rows))
+    return [of_words, of_prefixes]
+
+
+def _count_compiled(corpus: Corpus, prefixes: Prefixes, copies: HostArray) -> list[HostArray]:
+    from gpurules.encoding.kernels.terms import count_nodes
+
+    parent = prefixes.forest()
+    last_row, documents = np.full(len(parent), -1, np.int32), np.zeros(len(parent), np.int64)
+    for chunk, first in corpus.with_first_rows():
+        count_nodes(chunk.offsets, chunk.words, first, copies, parent, last_row, documents)
+    return np.split(documents[:-1], [len(corpus.words)])
 
 
 def choose(
