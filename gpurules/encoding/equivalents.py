@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.matrix import ItemMatrix, Weights
+from gpurules.backends.matrix import ItemMatrix
 from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.features import ColumnNames, Feature, Flags
 from gpurules.encoding.inputs import Documents, Table, read_input
@@ -14,6 +14,7 @@ from gpurules.encoding.options import Options
 from gpurules.encoding.prediction import column_positions, documents_in, evaluate
 from gpurules.encoding.presence import encode_binary, encode_documents, encode_sparse
 from gpurules.encoding.sparse import Sparse
+from gpurules.encoding.weights import unweighted
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Schema
@@ -48,7 +49,7 @@ def _encoded(
     options: Options,
     names: ColumnNames | None,
 ) -> tuple[Feature, ItemMatrix]:
-    weights, column = Weights(np.ones(data.n_rows, np.int32)), condition.column
+    weights, column = unweighted(data.n_rows), condition.column
     if names is None or isinstance(data, Documents):
         return encode_documents(documents_in(data, schema), weights, options)
     if isinstance(data, Sparse):

@@ -10,18 +10,14 @@ from gpurules.encoding.inputs import Documents, Table
 from gpurules.encoding.options import Options
 from gpurules.encoding.sparse import Sparse, holds
 from gpurules.encoding.text.selection import encode_texts
+from gpurules.encoding.weights import RowWeights
 
 
 def encode_documents(
-    documents: Documents, weights: Weights, options: Options, column: str | None = None
+    documents: Documents, weights: RowWeights, options: Options, column: str | None = None
 ) -> tuple[Terms, ItemMatrix]:
-    terms, matrix = encode_texts(documents.texts, document_copies(weights), options.text)
+    terms, matrix = encode_texts(documents.texts, weights.repeats, options.text)
     return Terms(terms, column), matrix
-
-
-def document_copies(weights: Weights) -> HostArray:
-    """How often each row counts for ``min_df``: whole-number weights stand for repeats."""
-    return weights.units if weights.unit == 1 else weights.units > 0
 
 
 def encode_sparse(matrix: Sparse) -> ItemMatrix:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from gpurules.backends.device import Array, Device, HostArray
-from gpurules.backends.matrix import ItemMatrix, Run, Weights
+from gpurules.backends.matrix import ItemMatrix, Run
 from gpurules.encoding.cells import Cells
 from gpurules.encoding.column_encoder import ColumnEncoder
 from gpurules.encoding.columns import RunFeature
@@ -20,6 +20,7 @@ from gpurules.encoding.inputs import Table
 from gpurules.encoding.options import Options
 from gpurules.encoding.presence import encode_documents
 from gpurules.encoding.targets import Targets
+from gpurules.encoding.weights import RowWeights
 from gpurules.rules.schema import ColumnType
 
 
@@ -54,7 +55,7 @@ class TableFeatures:
 
 
 def encode_table(
-    table: Table, names: ColumnNames, targets: Targets, weights: Weights, options: Options
+    table: Table, names: ColumnNames, targets: Targets, weights: RowWeights, options: Options
 ) -> Encoded:
     encoder = ColumnEncoder(table.device, targets, weights.units, options, table.width == 1)
     features, blocks = TableFeatures(), []

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from gpurules.backends.matrix import Weights
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Flags
 from gpurules.encoding.inputs import Documents, Table, read_input, require_distinct
@@ -12,6 +11,7 @@ from gpurules.encoding.presence import encode_binary, encode_documents, encode_s
 from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.tables import encode_table
 from gpurules.encoding.targets import Targets
+from gpurules.encoding.weights import RowWeights
 from gpurules.errors import InputError
 
 __all__ = ["Encoded", "Options", "encode"]
@@ -20,7 +20,7 @@ __all__ = ["Encoded", "Options", "encode"]
 def encode(
     X: Any,
     targets: Targets,
-    weights: Weights,
+    weights: RowWeights,
     options: Options,
     feature_names: Iterable[str] | None = None,
 ) -> Encoded:

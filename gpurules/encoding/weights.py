@@ -9,6 +9,7 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import Weights
+from gpurules.encoding.repeats import lightest_and_repeats
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.values import on_host
 from gpurules.errors import InputError
@@ -17,12 +18,21 @@ _WEIGHT_BITS = 30
 _SUM_BITS = 53
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RowWeights(Weights):
     """Weights in rows, as learners count their thresholds and priors."""
 
-    scale: float = 1.0
+    scale: float
     """What one row weighs in the user's terms."""
+    repeats: HostArray
+    """int32: how often each row occurs, whatever its class weighs. 0 if it is left out."""
+    class_factors: tuple[float, ...]
+    """What each class's rows were multiplied by."""
+
+
+def unweighted(n_rows: int) -> RowWeights:
+    ones = np.ones(n_rows, np.int32)
+    return RowWeights(ones, scale=1.0, repeats=ones, class_factors=())
 
 
 def encode_weights(
@@ -30,28 +40,33 @@ def encode_weights(
 ) -> RowWeights:
     """Each row's ``sample_weight`` times the mean ``class_weight`` of its labels.
 
-    Whole numbers are repeats, once a common factor is taken out. Other weights only share out the
-    evidence that there is, so that their scale does not matter. A row may stand for ``copies``
-    equal rows, and then gets the weight of one of them.
+    The weights add up to the effective sample size of the rows, each repeated as far as its sample
+    weight is a count. A row may stand for ``copies`` equal rows, and then gets the weight of one.
     """
     given = weights = row_weights(sample_weight, targets.n_rows)
     copies = np.broadcast_to(1 if copies is None else copies, targets.n_rows)
+    factors, by_row = np.ones(len(targets.classes)), np.broadcast_to(1.0, targets.n_rows)
     if class_weight is not None and given.any():
         with np.errstate(over="ignore"):
             factors = _class_factors(class_weight, given, copies, targets)
-            weights = given * _row_factors(factors, targets)
-        weights = _checked("sample_weight times class_weight", weights)
+            by_row = _row_factors(factors, targets)
+            weights = _checked("sample_weight times class_weight", given * by_row)
     if not weights.any():
         raise InputError("Every weight is zero, so there are no rows to learn from.")
-    is_balanced = isinstance(class_weight, str) and not np.array_equal(weights, given)
-    # Balancing adds no rows, even if it happens to give whole numbers.
-    if not is_balanced and (repeats := _as_repeats(weights, copies)):
-        return repeats
-    repeats = _as_repeats(given, copies)
-    shares = _as_shares(weights, copies, _effective_rows(weights, copies, repeats))
-    if is_balanced and targets.form == "single":
-        _break_ties(shares.units, copies, targets.labels.classes)
-    return shares
+    counted, repeats = weights > 0, np.zeros(targets.n_rows)
+    lightest, repeats[counted] = lightest_and_repeats(given[counted], copies[counted])
+    whole = np.clip(np.rint(repeats), counted, 2**_WEIGHT_BITS).astype(np.int32)
+    unit, scale = 1.0, lightest * float(by_row[counted.argmax()])
+    if _are_repeats(weights, whole, scale, copies):
+        units = whole
+    else:
+        n_rows = _effective_rows(weights[counted], copies[counted], repeats[counted])
+        units, unit, scale = _as_shares(weights, copies, n_rows)
+        if isinstance(class_weight, str) and targets.form == "single":
+            _break_ties(units, copies, targets.labels.classes)
+    return RowWeights(
+        units, unit, scale=scale, repeats=whole, class_factors=tuple(factors.tolist())
+    )
 
 
 def _checked(name: str, given: Any) -> HostArray:
@@ -87,7 +102,7 @@ def _class_factors(
         )
     labels = targets.labels
     # Integer totals do not depend on the order of the rows.
-    units = (_as_repeats(weights, copies) or _as_shares(weights, copies, 1)).units * copies
+    units = encode_weights(weights, None, targets, copies).units * copies
     totals = np.bincount(labels.classes, units[labels.rows], labels.n_classes)
     shares = np.count_nonzero(totals) * totals
     factors: HostArray = totals.sum() / np.maximum(shares, 1)
@@ -113,41 +128,39 @@ def _row_factors(class_factors: HostArray, targets: Targets) -> HostArray:
     return np.where(counts > 0, sums / np.maximum(counts, 1), 1.0)
 
 
-def _as_repeats(weights: HostArray, copies: HostArray) -> RowWeights | None:
-    """None unless the weights that count are all equal, or whole numbers that fit."""
-    largest = float(weights.max())
-    if ((weights == largest) | (weights == 0)).all():
-        return RowWeights((weights > 0).astype(np.int32), scale=largest)
-    if largest >= 2**_SUM_BITS or (weights != np.floor(weights)).any():
-        return None
-    scale = float(np.gcd.reduce(weights.astype(np.int64)))
-    if largest / scale > 2**_WEIGHT_BITS or (weights * copies).sum() / scale >= 2**_SUM_BITS:
-        return None
-    return RowWeights((weights / scale).astype(np.int32), scale=scale)
+def _are_repeats(weights: HostArray, repeats: HostArray, scale: float, copies: HostArray) -> bool:
+    with np.errstate(over="ignore"):
+        agree = np.allclose(weights, repeats * scale, rtol=1e-9, atol=0)
+    return agree and (repeats * copies).sum(dtype=np.float64) < 2**_SUM_BITS
 
 
-def _effective_rows(weights: HostArray, copies: HostArray, repeats: Weights | None) -> int:
+def _effective_rows(weights: HostArray, copies: HostArray, repeats: HostArray) -> int:
     """Kish's sample size: how many rows of equal weight would be as much evidence."""
-    times = np.maximum(repeats.units, 1) if repeats else 1
-    values, which = np.unique(weights / weights.max() / times, return_inverse=True)
-    sizes = np.bincount(which, copies * times)
-    return max(1, round(float((sizes * values).sum() ** 2 / (sizes * values**2).sum())))
+    shares = weights / weights.max()
+    size = _total(shares, copies) ** 2 / _total(shares**2 / repeats, copies)
+    return max(1, round(size))
 
 
-def _as_shares(weights: HostArray, copies: HostArray, n_rows: int) -> RowWeights:
-    """Scale the weights so that they add up to ``n_rows``, or to at most 0.1% more."""
+def _total(values: HostArray, copies: HostArray) -> float:
+    """Summed by value, so that neither the order of the rows nor their grouping changes a bit."""
+    distinct, which = np.unique(values, return_inverse=True)
+    return float((distinct * np.bincount(which, copies)).sum())
+
+
+def _as_shares(
+    weights: HostArray, copies: HostArray, n_rows: int
+) -> tuple[HostArray, float, float]:
+    """The units, unit and scale of weights that add up to ``n_rows``, or to at most 0.1% more."""
     decade = max(10.0 ** math.floor(math.log10(weights.max())), math.ulp(0.0))
     scaled = weights / decade
-    # Summed by value, so that neither the order of the rows nor their grouping changes a bit.
-    values, which = np.unique(scaled, return_inverse=True)
-    rows_a_decade = n_rows / float((values * np.bincount(which, copies)).sum())
+    rows_a_decade = n_rows / _total(scaled, copies)
     bits = min(_WEIGHT_BITS, _SUM_BITS - int(copies[weights > 0].sum()).bit_length())
     unit = math.ldexp(1.0, math.frexp(scaled.max() * rows_a_decade * 1.001)[1] - bits)
     # A round number of units keeps short decimals exact: three rows of 0.1 tie with one of 0.3.
     step = 10.0 ** (math.floor(math.log10(rows_a_decade / unit)) - 3)
     units_a_decade = math.ceil(rows_a_decade / unit / step) * step
     units = np.maximum(np.rint(scaled * units_a_decade), weights > 0).astype(np.int32)
-    return RowWeights(units, unit, decade / (units_a_decade * unit))
+    return units, unit, decade / (units_a_decade * unit)
 
 
 def _break_ties(units: HostArray, copies: HostArray, classes: HostArray) -> None:

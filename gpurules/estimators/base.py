@@ -19,7 +19,7 @@ from gpurules.encoding.targets import Targets, check_classes, encode_targets
 from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.training import Encoded, Options, encode
 from gpurules.encoding.values import is_partitioned
-from gpurules.encoding.weights import encode_weights
+from gpurules.encoding.weights import RowWeights, encode_weights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators.naming import name_rules
 from gpurules.estimators.parameters import check_count, read_names
@@ -30,7 +30,7 @@ from gpurules.rules.conditions import Condition
 
 LONGEST_SUBSTRING = 6
 
-Prepared = Iterator[tuple[Encoded, Targets, float, Engine]]
+Prepared = Iterator[tuple[Encoded, Targets, RowWeights, Engine]]
 """With what one row weighs in the user's terms, and the engine to learn on."""
 
 
@@ -110,10 +110,11 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         collection, so are ``y`` and ``sample_weight``, and the fit runs on the current cluster.
         """
         prepare = self._on_a_cluster if is_partitioned(X) else self._here
-        with prepare(X, y, sample_weight, feature_names) as (encoded, targets, unit, engine):
+        with prepare(X, y, sample_weight, feature_names) as (encoded, targets, weights, engine):
+            targets = replace(targets, class_factors=weights.class_factors)
             (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
             theory = run(engine, self._learn(engine, encoded, targets))
-            self.rules_ = name_rules(theory, encoded, targets, class_totals, unit)
+            self.rules_ = name_rules(theory, encoded, targets, class_totals, weights.scale)
         self.classes_, self.backend_ = targets.classes, engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:
@@ -167,7 +168,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
         settings = (self.backend, self.n_jobs, self.memory_budget)
         with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
-            yield encoded, targets, weights.scale, engine
+            yield encoded, targets, weights, engine
 
     @contextmanager
     def _on_a_cluster(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
@@ -184,7 +185,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             targets = self._checked(data.targets)
             encoded, pieces = data.encode(self._encoding(), feature_names, keep_source=tests_rows)
             with closing(ClusterEngine(pieces, *settings)) as engine:
-                yield encoded, targets, data.weights.scale, engine
+                yield encoded, targets, data.weights, engine
 
     def _checked(self, targets: Targets) -> Targets:
         if targets.form != "single" and not self._learns_multi_label:

@@ -135,8 +135,8 @@ def test_weights_that_sum_to_one_still_give_rules(Learner):
 @every_learner
 def test_class_weights_multiply_row_weights(Learner):
     table, y = mixed_table(0)
-    weighted = Learner(class_weight={"x": 3, "y": 1, "z": 1}).fit(table, y).rules_
-    assert weighted == Learner().fit(table, y, np.where(y == "x", 3, 1)).rules_
+    weighted = Learner(class_weight={"x": 3.5, "y": 1, "z": 1}).fit(table, y).rules_
+    assert weighted == Learner().fit(table, y, np.where(y == "x", 3.5, 1)).rules_
     assert weighted != Learner().fit(table, y).rules_
 
 

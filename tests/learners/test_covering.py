@@ -252,15 +252,16 @@ def test_a_precision_that_cannot_be_met_is_reported(voting):
 @pytest.mark.parametrize("max_rules", [None, 10])
 @pytest.mark.parametrize("most", [300_000, 10**6, 10**9])
 def test_a_few_exceptions_among_very_many_rows_do_not_set_rules_against_each_other(max_rules, most):
-    X, y = [[0], [0], [1], [1]], [0, 1, 0, 1]
-    model = RuleClassifier(max_rules).fit(X, y, sample_weight=[most, 3, 5000, 5000])
+    X, y = [[0], [0], [0], [1], [1]], [0, 1, 1, 0, 1]
+    model = RuleClassifier(max_rules).fit(X, y, sample_weight=[most, 1, 2, 5000, 5000])
     assert model.predict_proba([[0], [1]])[:, 1] == pytest.approx([0, 0.5], abs=0.1)
 
 
 @pytest.mark.parametrize(("n_common", "n_rare"), [(10_000, 5), (10**6, 20)])
 def test_a_tiny_clean_class_beside_huge_ones_is_predicted(n_common, n_rare):
     words = ["aa", "bb", "cc"]
-    model = RuleClassifier().fit(words, words, sample_weight=[n_common, n_common, n_rare])
+    rows, counts = [*words, "cc", "cc"], [n_common, n_common, n_rare - 3, 2, 1]
+    model = RuleClassifier().fit(rows, rows, sample_weight=counts)
     assert model.predict(words).tolist() == words
 
 

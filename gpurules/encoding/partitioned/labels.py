@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from operator import attrgetter, getitem
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import Labels, Weights
+from gpurules.backends.matrix import Labels
 from gpurules.encoding.partitioned import groups
 from gpurules.encoding.partitioned.collection import in_partition
 from gpurules.encoding.targets import Targets, doubt_about, read_targets, require_labels
@@ -22,7 +23,7 @@ class Labelled(NamedTuple):
     """One partition's rows, in the agreed classes and units."""
 
     targets: Targets
-    weights: Weights
+    weights: RowWeights
 
 
 class _Summary(NamedTuple):
@@ -61,7 +62,7 @@ def _read(number: int, y: Any, sample_weight: Any) -> _Read:
 
 
 def _agree(summaries: Sequence[_Summary], class_weight: Any) -> list[Any]:
-    """The whole, and then for each partition its classes' numbers and its groups' units."""
+    """The whole, and then for each partition its classes' numbers and its groups' weights."""
     parts, given, copies = zip(*summaries, strict=True)
     classes, numbers = _all_classes(parts)
     merged = groups.stacked(list(map(_renumbered, parts, [classes] * len(parts), numbers)))
@@ -69,8 +70,13 @@ def _agree(summaries: Sequence[_Summary], class_weight: Any) -> list[Any]:
     whole = Targets(classes, Labels(none, none, len(classes)), merged.form, int(all_copies.sum()))
     doubt_about(require_labels(whole))  # an identifier is refused before it goes to the client
     weights = encode_weights(np.concatenate(given), class_weight, merged, all_copies)
-    units = groups.split_like(weights.units, list(map(len, given)))
-    return [(whole, replace(weights, units=weights.units[:0])), *zip(numbers, units, strict=True)]
+    ends = np.cumsum([0, *map(len, given)])
+    shares = [_of_rows(weights, slice(*pair)) for pair in pairwise(ends)]
+    return [(whole, _of_rows(weights, slice(0))), *zip(numbers, shares, strict=True)]
+
+
+def _of_rows(weights: RowWeights, rows: slice | HostArray) -> RowWeights:
+    return replace(weights, units=weights.units[rows], repeats=weights.repeats[rows])
 
 
 def _all_classes(parts: Sequence[Targets]) -> tuple[HostArray, list[HostArray]]:
@@ -93,8 +99,8 @@ def _renumbered(targets: Targets, classes: HostArray, numbers: HostArray) -> Tar
 
 
 def _labelled(
-    read: _Read, share: tuple[HostArray, HostArray], whole: tuple[Targets, Weights]
+    read: _Read, share: tuple[HostArray, RowWeights], whole: tuple[Targets, RowWeights]
 ) -> Labelled:
-    (numbers, units), (targets, weights) = share, whole
+    (numbers, weights), (targets, _) = share, whole
     own = _renumbered(read.targets, targets.classes, numbers)
-    return Labelled(own, Weights(units[read.group_of_row], weights.unit))
+    return Labelled(own, _of_rows(weights, read.group_of_row))

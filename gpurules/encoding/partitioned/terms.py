@@ -14,7 +14,6 @@ from gpurules.encoding.inputs import Documents, read_input
 from gpurules.encoding.options import Options
 from gpurules.encoding.partitioned.collection import table_of
 from gpurules.encoding.partitioned.labels import Labelled
-from gpurules.encoding.presence import document_copies
 from gpurules.encoding.text import selection
 from gpurules.encoding.text.corpus import Corpus
 from gpurules.encoding.text.options import TextOptions
@@ -73,7 +72,7 @@ def _union(parts: Sequence[Sequence[str]]) -> list[str]:
 def _counted(
     corpus: Corpus, prefixes: Prefixes, labelled: Labelled, options: TextOptions
 ) -> Counts:
-    return selection.count(corpus, prefixes, document_copies(labelled.weights), options)
+    return selection.count(corpus, prefixes, labelled.weights.repeats, options)
 
 
 def _entries(corpus: Corpus, vocabulary: Vocabulary) -> Entries:
