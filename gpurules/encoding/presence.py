@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gpurules.backends.device import Array, HostArray
+from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Weights
+from gpurules.encoding.blocks import row_blocks
 from gpurules.encoding.cells import Numbers
 from gpurules.encoding.features import ColumnNames, Terms
 from gpurules.encoding.inputs import Documents, Table
@@ -30,21 +31,38 @@ def encode_binary(table: Table, names: ColumnNames, weights: Weights) -> ItemMat
     device, xp = table.device, table.device.xp
     left_out = weights.units == 0
     array = table.numeric_array
-    if array is None:
-        present = _binary_columns(table, names, left_out)
-        if present is None:
+    if array is None and (array := _binary_columns(table, names, left_out)) is None:
+        return None
+    # Rows are counted first and listed after, so that only the items are as large as the table.
+    cell_offsets = device.arange(table.n_rows + 1) * table.width
+    blocks = [rows for rows, _ in row_blocks(device, cell_offsets, table.n_rows * table.width)]
+    offsets, total = device.zeros(table.n_rows + 1, xp.int64), 0
+    for rows in blocks:
+        if (present := _ones(device, array[rows, :], left_out[rows])) is None:
             return None
-    elif array.dtype == xp.bool:
-        present = array
-    else:
-        present = array == 1
-        if not holds(
-            device, xp.all(xp.all(present | (array == 0), axis=1) | device.upload(left_out))
-        ):
-            return None
-    rows, items = xp.nonzero(present)
-    offsets = xp.astype(xp.searchsorted(rows, device.arange(table.n_rows + 1)), xp.int64)
-    return ItemMatrix(offsets, xp.astype(items, xp.int32), table.width, device=device)
+        offsets[rows.start + 1 : rows.stop + 1] = xp.count_nonzero(present, axis=1)
+    offsets = xp.cumulative_sum(offsets)
+    items = device.zeros(int(device.download(offsets[-1:])[0]), xp.int32)
+    for rows in blocks:
+        (cells,) = xp.nonzero(xp.reshape(_is_one(device, array[rows, :]), (-1,)))
+        # NumPy divides by a constant several times faster than it takes the remainder.
+        cells -= cells // table.width * table.width
+        items[total : total + cells.shape[0]] = xp.astype(cells, xp.int32)
+        total += cells.shape[0]
+    return ItemMatrix(offsets, items, table.width, device=device)
+
+
+def _is_one(device: Device, array: Array) -> Array:
+    return array if array.dtype == device.xp.bool else array == 1
+
+
+def _ones(device: Device, array: Array, left_out: HostArray) -> Array | None:
+    """None if a row that counts has any value but 0 and 1."""
+    xp, present = device.xp, _is_one(device, array)
+    if array.dtype == xp.bool:
+        return present
+    is_binary = xp.all(present | (array == 0), axis=1) | device.upload(left_out)
+    return present if holds(device, xp.all(is_binary)) else None
 
 
 def _binary_columns(table: Table, names: ColumnNames, left_out: HostArray) -> Array | None:

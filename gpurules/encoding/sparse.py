@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from gpurules.backends.device import Array, Device
+from gpurules.backends.device import HOST, Array, Device
+from gpurules.encoding import kernels
+from gpurules.encoding.blocks import row_blocks
 from gpurules.errors import InputError
 
 
@@ -80,6 +82,19 @@ class Sparse:
         return self.rows() * self.width + self.device.xp.astype(self.indices, self.device.xp.int64)
 
     def _has_repeats(self) -> bool:
+        device, n_entries = self.device, self.indices.shape[0]
+        if device is HOST and self.width <= n_entries and kernels.pay_for(n_entries):
+            from gpurules.encoding.kernels.repeats import has_repeats
+
+            return has_repeats(self.offsets, self.indices, self.width)
+        blocks = row_blocks(device, self.offsets, n_entries)
+        return any(self._part(*block)._has_equal_keys() for block in blocks)
+
+    def _part(self, rows: slice, entries: slice) -> "Sparse":
+        offsets = self.offsets[rows.start : rows.stop + 1] - entries.start
+        return Sparse(self.device, offsets, self.indices[entries], self.data[entries], self.width)
+
+    def _has_equal_keys(self) -> bool:
         device, xp = self.device, self.device.xp
         n_entries = self.indices.shape[0]
         if n_entries < 2:
@@ -90,7 +105,8 @@ class Sparse:
             next_start = xp.take(self.offsets, xp.searchsorted(self.offsets, fall + 1))
             if holds(device, xp.all(next_start == fall + 1)):
                 return False
-        keys = xp.sort(self._keys(), stable=False)
+        narrowest = xp.int32 if self.n_rows * self.width < 2**31 else xp.int64
+        keys = xp.sort(xp.astype(self._keys(), narrowest, copy=False), stable=False)
         return holds(device, xp.any(keys[1:] == keys[:-1]))
 
     def _summed(self) -> "Sparse":

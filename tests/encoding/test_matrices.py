@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpurules.encoding import blocks, kernels
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Column
@@ -24,8 +26,14 @@ ENTRY = st.tuples(st.integers(0, 4), st.sampled_from([0.0, 1.0, -1.0, 0.5]))
 BINARY = np.array([[1, 0, 0, 1], [1, 0, 1, 0], [1, 0, 0, 0]])
 
 
+@pytest.fixture(params=[3, 1 << 16], ids=["in blocks", "whole"])
+def block_size(request, monkeypatch):
+    monkeypatch.setattr(blocks, "HOST_BLOCK", request.param)
+    monkeypatch.setattr(blocks, "GPU_BLOCK", request.param)
+
+
 @given(st.lists(st.lists(ENTRY, max_size=7), min_size=1, max_size=9), st.booleans())
-def test_unsorted_repeated_and_zero_entries(device, rows, on_device):
+def test_unsorted_repeated_and_zero_entries(device, block_size, rows, on_device):
     indices, data = (np.array([entry[k] for row in rows for entry in row]) for k in (0, 1))
     offsets = np.cumsum([0, *map(len, rows)])
     matrix = sp.csr_array((data, indices, offsets), shape=(len(rows), 5), copy=True)
@@ -37,11 +45,41 @@ def test_unsorted_repeated_and_zero_entries(device, rows, on_device):
     assert (matrix.indices.tolist(), matrix.data.tolist()) == (indices.tolist(), data.tolist())
 
 
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_unsorted_rows_are_checked_for_repeats_and_not_copied(monkeypatch, is_compiled):
+    if is_compiled:
+        pytest.importorskip("numba")
+    monkeypatch.setattr(kernels, "pay_for", lambda size: is_compiled)
+    monkeypatch.setattr(blocks, "HOST_BLOCK", 50)
+    indices = np.random.default_rng(0).random((30, 40)).argsort()[:, :20].astype(np.int32).ravel()
+    X = sp.csr_array((np.ones(600), indices, np.arange(31, dtype=np.int32) * 20), shape=(30, 40))
+    assert np.shares_memory(fit(X).matrix.items, X.indices)
+    for row in range(30):
+        repeated = X.copy()
+        repeated.indices[20 * row + 19] = repeated.indices[20 * row]
+        assert fit(repeated).matrix.n_entries == 599
+    for X.indices[7] in (-1, 40, 2**31 - 1):
+        with pytest.raises(InputError, match="out of range"):
+            fit(X)
+
+
+def test_a_binary_array_needs_little_memory_beside_its_items():
+    X = (np.random.default_rng(0).random((50, 40_000)) < 0.1).astype(np.uint8)
+    tracemalloc.start()
+    try:
+        matrix = fit(X, binary_is_presence=True).matrix
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert np.array_equal(matrix.items, np.nonzero(X)[1])
+    assert peak < matrix.items.nbytes + X.nbytes / 4
+
+
 FORMS = [sp.coo_array, sp.csc_matrix, sp.lil_matrix, sp.dok_array, sp.dia_array, sp.bsr_array]
 
 
 @pytest.mark.parametrize("form", [*FORMS, np.array, np.ndarray.tolist, pd.DataFrame, np.bool_])
-def test_every_form_of_a_binary_matrix(form):
+def test_every_form_of_a_binary_matrix(form, block_size):
     encoded = fit(form(BINARY), binary_is_presence=True)
     assert np.array_equal(dense(encoded), BINARY)
     assert encoded.schema([Condition("x2", "absent")]).columns == (Column("x2", "flag", 2),)
@@ -49,15 +87,15 @@ def test_every_form_of_a_binary_matrix(form):
     assert_conditions_select_their_items(encoded, sp.csr_array(BINARY))
 
 
-def test_binary_array_on_a_device(device):
+def test_binary_array_on_a_device(device, block_size):
     X = device.upload(BINARY)
     encoded = fit(X, binary_is_presence=True)
     assert np.array_equal(dense(encoded), BINARY)
     assert_conditions_select_their_items(encoded, X)
 
 
-def test_only_rows_that_count_decide_what_is_binary():
-    X = np.array([[0], [1], [2]])
+def test_only_rows_that_count_decide_what_is_binary(block_size):
+    X = np.array([[0, 1, 1], [1, 0, 0], [2, 1, 0]])
     assert fit(X, binary_is_presence=True).matrix.runs
     assert not fit(X, weights=[1, 1, 0], binary_is_presence=True).matrix.runs
 
