@@ -101,7 +101,7 @@ def _piece(text: HostArray, at: np.uint64, end: np.uint64) -> np.uint64:
 @inlined
 def _home(slots: HostArray, piece: np.uint64, link: np.uint64) -> np.uint64:
     mixed = piece * _GOLDEN + (link >> ONE)
-    return (mixed ^ mixed >> _HALF) * _GOLDEN >> _HALF & np.uint64(len(slots) - 1)
+    return np.uint64((mixed ^ mixed >> _HALF) * _GOLDEN >> _HALF) & np.uint64(len(slots) - 1)
 
 
 @inlined
