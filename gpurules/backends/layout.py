@@ -15,7 +15,10 @@ class Layout:
         forms = np.full(n_items, PRESENT | ABSENT, np.uint8)
         missing_item = np.full(n_items, NONE, np.int32)
         first_bin = np.full(n_items, NONE, np.int32)
+        self.in_run = np.zeros(n_items, bool)
+        """On the host: whether an item belongs to a table column."""
         for run in runs:
+            self.in_run[run.start : run.stop] = True
             known = slice(run.start, run.known_stop)
             if run.has_missing:
                 forms[run.known_stop] = MISSING

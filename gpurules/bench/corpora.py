@@ -16,6 +16,7 @@ import scipy.sparse
 
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.sampling import mix
 
 RULES_A_CLASS = 3
 TOPICAL_SHARE = 0.25
@@ -107,7 +108,9 @@ class _Writer:
         device, xp = self.device, self.device.xp
         lengths = rng.lognormal(math.log(self.mean_length) - 0.5, 1, ROWS_A_CHUNK).astype(np.int64)
         row = xp.repeat(device.arange(ROWS_A_CHUNK), device.upload(lengths))
-        random = _random_bits(device, int(rng.integers(2**62)), row.shape[0])
+        # Hashes, since the libraries' own generators differ between devices.
+        numbers = device.arange(row.shape[0]) + int(rng.integers(2**62))
+        random = xp.astype(mix(xp.astype(numbers, xp.uint64)) >> 1, xp.int64)
         quantile = random & 2**QUANTILE_BITS - 1
         rank = self.first_rank[quantile] + (random >> 32) % self.n_ranks_of[quantile]
         # A topic has the same law, starting at a rank of its own.
@@ -125,13 +128,3 @@ class _Writer:
         terms = np.hstack([rules[own, :2], decoys])
         keys: HostArray = (np.arange(ROWS_A_CHUNK)[:, None] << 32 | terms)[terms != NO_TERM]
         return keys
-
-
-def _random_bits(device: Device, start: int, size: int) -> Array:
-    """63 bits each, by SplitMix64: the libraries' own generators differ between devices."""
-    xp = device.xp
-    state = xp.astype(device.arange(size) + start, xp.uint64) * 0x9E3779B97F4A7C15
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state ^= state >> shift
-        state *= factor
-    return xp.astype((state ^ state >> 31) >> 1, xp.int64)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import read_labelled
+from gpurules.cli.data import fit_parameters, read_labelled
 from gpurules.cli.learners import make_estimator
 from gpurules.errors import InputError
 from gpurules.readers import Dataset
@@ -70,7 +70,7 @@ def bench(
     terminal.note(f"Timing {type(estimator).__name__} on {hardware()}")
     verdicts = []
     for title, job in jobs:
-        extras: dict[str, Any] = {"sample_weight": job.weights, "feature_names": job.feature_names}
+        extras = fit_parameters(job)
         verdicts.append(_print_table(title, compare(estimator, job.X, job.y, cap, **extras)))
     if False in verdicts:
         raise typer.Exit(RULES_DIFFER)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import read_labelled
+from gpurules.cli.data import fit_parameters, read_labelled
 from gpurules.cli.learners import make_estimator
 from gpurules.cli.scores import AsJson
 from gpurules.errors import InputError
@@ -58,14 +58,13 @@ def compare(
     dataset = read_labelled(data, target, text, reading, drop=drop or [])
     if not chosen:
         estimators = _able_to_learn(estimators, dataset.y)
-    extras = {"sample_weight": dataset.weights, "feature_names": dataset.feature_names}
     with terminal.progress_bar("Comparing") as advance:
         trials = validation.compare(
             list(estimators.values()),
             dataset.X,
             dataset.y,
             folds,
-            extras,
+            fit_parameters(dataset),
             dataset.declared_classes,
             advance,
         )

@@ -57,6 +57,11 @@ def read_for_scoring(
     return aligned(rules, dataset), dataset
 
 
+def fit_parameters(dataset: Dataset) -> dict[str, Any]:
+    """What a file gives an estimator's ``fit``, besides ``X`` and ``y``."""
+    return {"sample_weight": dataset.weights, "feature_names": dataset.feature_names}
+
+
 def read_for_model(
     path: Path, rules: RuleSet, text: str | None, reading: ReadOptions
 ) -> Iterator[tuple[RuleSet, Any]]:

@@ -1,16 +1,14 @@
 """``export``."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpurules.cli import options, terminal
-from gpurules.cli.output import check_output
+from gpurules.cli import options
+from gpurules.cli.output import check_output, write
 from gpurules.errors import InputError
-from gpurules.files import atomic_write
 
 if TYPE_CHECKING:
     from gpurules.rule_set import RuleSet
@@ -33,15 +31,7 @@ def export(
         raise InputError(f"--to must be one of {', '.join(FORMATS)}, not {to!r}")
     if output is not None:
         check_output(output, model)
-    source = _exported(load(model), to.lower(), text).removesuffix("\n") + "\n"
-    if output is not None:
-        with atomic_write(output) as file:
-            file.write(source.encode())
-        return
-    sys.stdout.buffer.write(
-        (terminal.printable(source) if sys.stdout.isatty() else source).encode()
-    )
-    sys.stdout.buffer.flush()
+    write([_exported(load(model), to.lower(), text).removesuffix("\n") + "\n"], output)
 
 
 def _exported(rules: "RuleSet", to: str, text: str | None) -> str:

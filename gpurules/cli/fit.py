@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from gpurules.cli import cluster, options, terminal
-from gpurules.cli.data import read_labelled
+from gpurules.cli.data import fit_parameters, read_labelled
 from gpurules.cli.learners import make_estimator, timed_fit
 from gpurules.cli.output import check_output
 from gpurules.readers.options import ReadOptions
@@ -53,13 +53,7 @@ def fit(
     read = partial(read_labelled, target=target, text=text, reading=reading, drop=drop or [])
     with connection or nullcontext() as running:
         dataset = read(data) if running is None else cluster.read_everywhere(running, files, read)
-        report = timed_fit(
-            estimator,
-            dataset.X,
-            dataset.y,
-            sample_weight=dataset.weights,
-            feature_names=dataset.feature_names,
-        )
+        report = timed_fit(estimator, dataset.X, dataset.y, **fit_parameters(dataset))
     schema = replace(estimator.rules_.schema, text_column=dataset.text_column)
     rules = replace(estimator.rules_, target=dataset.target, schema=schema)
     if output is not None:

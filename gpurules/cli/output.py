@@ -1,11 +1,24 @@
-"""The checks on an output path, made before any slow work."""
+"""Where ``-o`` sends a result, and the checks on it that are made before any slow work."""
 
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from gpurules.errors import InputError
-from gpurules.files import STANDARD_INPUT
+from gpurules.files import STANDARD_INPUT, atomic_write
+from gpurules.printable import printable
+
+
+def write(chunks: Iterable[str], output: Path | None) -> None:
+    """To the file, whole or not at all, or else to standard output as the chunks come."""
+    if output is not None:
+        with atomic_write(output) as file:
+            file.writelines(map(str.encode, chunks))
+        return
+    for chunk in chunks:
+        sys.stdout.buffer.write((printable(chunk) if sys.stdout.isatty() else chunk).encode())
+        sys.stdout.buffer.flush()
 
 
 def check_output(output: Path, *inputs: Path) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import lru_cache, partial
@@ -12,10 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpurules.cli import cluster, options, terminal
+from gpurules.cli import cluster, options
 from gpurules.cli.data import aligned, batches, text_column
-from gpurules.cli.output import check_output
-from gpurules.files import atomic_write
+from gpurules.cli.output import check_output, write
 from gpurules.readers import Dataset, ReadOptions
 
 if TYPE_CHECKING:
@@ -57,20 +55,7 @@ def predict(
         else:
             work = partial(_chunks_of_file, rules=rules, read=read, proba=proba, guard=guard)
             chunks = chain.from_iterable(cluster.in_order(running, files, work))
-        _write(_under_one_header(chunks), output)
-
-
-def _write(chunks: Iterable[str], output: Path | None) -> None:
-    if output is not None:
-        with atomic_write(output) as file:
-            for chunk in chunks:
-                file.write(chunk.encode())
-        return
-    for chunk in chunks:
-        sys.stdout.buffer.write(
-            (terminal.printable(chunk) if sys.stdout.isatty() else chunk).encode()
-        )
-        sys.stdout.buffer.flush()
+        write(_under_one_header(chunks), output)
 
 
 def for_spreadsheet(cell: str) -> str:

@@ -8,9 +8,8 @@ import typer
 
 from gpurules.cli import options, terminal
 from gpurules.cli.data import read_for_scoring
-from gpurules.cli.output import check_output
+from gpurules.cli.output import check_output, write
 from gpurules.errors import InputError
-from gpurules.files import atomic_write
 from gpurules.readers.options import ReadOptions
 
 
@@ -53,6 +52,5 @@ def report(
         terminal.result(json.dumps(table.to_dict(), ensure_ascii=False) if as_json else table)
         return
     page = report_html(*labelled, title=f"{model.name} on {data.name}", **how_many)
-    with atomic_write(output) as file:
-        file.write(page.encode())
+    write([page], output)
     terminal.note(f"Wrote {output}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import read_for_scoring, read_labelled
+from gpurules.cli.data import fit_parameters, read_for_scoring, read_labelled
 from gpurules.cli.learners import make_estimator
 from gpurules.readers.options import ReadOptions
 
@@ -65,10 +65,9 @@ def cv(
             dataset.X,
             dataset.y,
             folds,
-            sample_weight=dataset.weights,
-            feature_names=dataset.feature_names,
             classes=dataset.declared_classes,
             progress=advance,
+            **fit_parameters(dataset),
         )
     _print(summary, as_json)
     terminal.note(f"{folds} folds in {time.perf_counter() - start:.2f} s")

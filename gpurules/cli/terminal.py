@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from gpurules.errors import RuleWarning
 from gpurules.printable import counted, printable
 
-__all__ = ["counted", "note", "printable", "progress_bar", "result", "warnings_as_notes"]
+__all__ = ["counted", "note", "progress_bar", "result", "warnings_as_notes"]
 
 
 def result(text: object) -> None:

@@ -20,7 +20,6 @@ from gpurules.encoding.values import is_partitioned
 from gpurules.encoding.weights import encode_weights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators.naming import name_rules
-from gpurules.estimators.parameters import check_count
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search, run
 from gpurules.learners.theory import Theory
@@ -79,6 +78,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     max_bins: int = 255
 
     _learns_multi_label: ClassVar[bool] = False
+    _is_baseline: ClassVar[bool] = False
 
     def fit(
         self,
@@ -128,8 +128,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def check_parameters(self) -> None:
         """Raise `InputError` or `BackendError` now if `fit` would, whatever the data."""
         check_settings(self.backend, self.n_jobs, self.memory_budget)
-        check_count("min_df", self.min_df)
-        check_count("max_bins", self.max_bins, least=2)
         self._encoding()
 
     @abstractmethod
@@ -186,4 +184,5 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.classifier_tags.multi_label = self._learns_multi_label
+        tags.classifier_tags.poor_score = self._is_baseline
         return tags

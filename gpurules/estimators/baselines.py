@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from gpurules.backends.engine import Engine
 from gpurules.encoding.targets import Targets
@@ -19,13 +18,10 @@ from gpurules.learners.trees.one_r import learn_one_r
 class ZeroRClassifier(RuleEstimator):
     """Always the heaviest class: the score to beat. It takes the parameters of `RuleEstimator`."""
 
+    _is_baseline = True
+
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
         return decision_list(engine, [], why_empty=None, estimate="add-one")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True
-        return tags
 
 
 @dataclass(repr=False, eq=False)
@@ -42,14 +38,11 @@ class OneRClassifier(RuleEstimator):
 
     min_bucket: float = 6
 
+    _is_baseline = True  # one column cannot separate three blobs
+
     def check_parameters(self) -> None:
         check_number("min_bucket", self.min_bucket, 0, math.inf)
         super().check_parameters()
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
         return learn_one_r(engine, self.min_bucket)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True  # one column cannot separate three blobs
-        return tags

@@ -39,7 +39,6 @@ class RankingRuleEstimator(RuleEstimator):
     def check_parameters(self) -> None:
         check_choice("feature_score", self.feature_score, FEATURE_SCORES)
         check_choice("discretise", self.discretise, ("class-aware", "equal-width"))
-        check_count("n_divisions", self.n_divisions, least=2)
         super().check_parameters()
 
     def _encoding(self) -> Options:

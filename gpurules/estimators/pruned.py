@@ -16,6 +16,7 @@ from gpurules.estimators.parameters import (
     check_random_state,
     seed_from,
 )
+from gpurules.learners.covering.growing import Grower
 from gpurules.learners.covering.irep import learn_irep
 from gpurules.learners.covering.rep import learn_rep
 from gpurules.learners.covering.ripper import learn_ripper
@@ -51,6 +52,9 @@ class PrunedRuleEstimator(RuleEstimator):
         check_random_state(self.random_state)
         super().check_parameters()
 
+    def _grower(self, engine: Engine) -> Grower:
+        return Grower(engine, self.negation, self.max_conditions, seed_from(self.random_state))
+
 
 @dataclass(repr=False, eq=False)
 class RipperClassifier(PrunedRuleEstimator):
@@ -75,14 +79,7 @@ class RipperClassifier(PrunedRuleEstimator):
         super().check_parameters()
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
-        return learn_ripper(
-            engine,
-            self.negation,
-            self.max_conditions,
-            self.min_weight,
-            self.n_optimisations,
-            seed=seed_from(self.random_state),
-        )
+        return learn_ripper(self._grower(engine), self.min_weight, self.n_optimisations)
 
 
 @dataclass(repr=False, eq=False)
@@ -106,8 +103,7 @@ class RepClassifier(PrunedRuleEstimator):
         super().check_parameters()
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
-        seed = seed_from(self.random_state)
-        return learn_rep(engine, self.negation, self.max_conditions, self.min_coverage, seed)
+        return learn_rep(self._grower(engine), self.min_coverage)
 
 
 @dataclass(repr=False, eq=False)
@@ -119,7 +115,7 @@ class IrepClassifier(PrunedRuleEstimator):
     """
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
-        return learn_irep(engine, self.negation, self.max_conditions, seed_from(self.random_state))
+        return learn_irep(self._grower(engine))
 
 
 @dataclass(repr=False, eq=False)
@@ -143,5 +139,4 @@ class Swap1Classifier(PrunedRuleEstimator):
         super().check_parameters()
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
-        seed = seed_from(self.random_state)
-        return learn_swap1(engine, self.negation, self.max_conditions, self.min_coverage, seed)
+        return learn_swap1(self._grower(engine), self.min_coverage)

@@ -11,6 +11,7 @@ from gpurules.estimators.parameters import check_count, check_number
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
 from gpurules.learners.trees.part import learn_part
+from gpurules.learners.trees.tree import TreeGrower
 from gpurules.learners.trees.tree_rules import learn_tree_rules
 
 
@@ -47,7 +48,7 @@ class PartClassifier(TreeEstimator):
     """
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
-        return learn_part(engine, self.min_weight, self.confidence, self.max_conditions)
+        return learn_part(TreeGrower(engine, self.min_weight, self.confidence), self.max_conditions)
 
 
 @dataclass(repr=False, eq=False)
@@ -58,4 +59,5 @@ class TreeRulesClassifier(TreeEstimator):
     """
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
-        return learn_tree_rules(engine, self.min_weight, self.confidence, self.max_conditions)
+        grower = TreeGrower(engine, self.min_weight, self.confidence)
+        return learn_tree_rules(grower, self.max_conditions)

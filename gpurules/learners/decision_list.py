@@ -1,7 +1,6 @@
 """The last stage of the learners whose first matching rule decides."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
@@ -9,6 +8,7 @@ from gpurules.learners.counting import RULES_A_STEP, weigh_classes
 from gpurules.learners.implied import without_implied
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conditions, Theory, default_rule, majority_rule
+from gpurules.rules.model import Estimate
 
 
 def first_matches(masks: Iterable[Rows], rows: Rows) -> tuple[list[Rows], Rows]:
@@ -24,7 +24,7 @@ def decision_list(
     engine: Engine,
     rules: Sequence[Conditions],
     why_empty: str | None,
-    estimate: Literal["shares", "add-one", "certain"] = "shares",
+    estimate: Estimate = "shares",
 ) -> Search[Theory]:
     """Give each rule, and the default, the heaviest class of the rows that it is first to match."""
     if () in rules:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gpurules.backends.matrix import ItemCondition
 from gpurules.rules.conditions import Condition
+from gpurules.rules.model import Decision, Estimate
 
 Conditions: TypeAlias = tuple[ItemCondition, ...]
 
@@ -27,8 +28,8 @@ class ItemRule(NamedTuple):
 class Theory:
     rules: Sequence[ItemRule]
     defaults: Sequence[ItemRule]
-    decision: Literal["first", "any", "vote"] = "first"
-    estimate: Literal["shares", "add-one", "laplace", "certain"] = "laplace"
+    decision: Decision = "first"
+    estimate: Estimate = "laplace"
     scale: float = 1.0
     """The log-odds that one point of a vote is worth."""
     why_empty: str | None = None

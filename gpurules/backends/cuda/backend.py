@@ -39,10 +39,8 @@ class CudaBackend(LocalBackend):
         self._plan = MemoryPlan(device, matrix, memory_budget)
         self._plan.lines_at_once(1 + labels.n_classes)  # refuse before the long upload
         super().__init__(matrix, labels, weights, device)
-        self.offsets, self.n_entries = (
-            device.receive(matrix.offsets, matrix.device),
-            matrix.n_entries,
-        )
+        self.offsets = device.receive(matrix.offsets, matrix.device)
+        self.n_entries = matrix.n_entries
         self.column_offsets, self.column_rows = self._transpose(matrix)
         self._unweighted = bool(weights.units.max() == 1)
         # Lanes that read a row together: a power of two, so that none straddle warps.
@@ -124,11 +122,8 @@ class CudaBackend(LocalBackend):
     def reduce(self, jobs: Jobs, reduction: Reduction) -> Array:
         if not isinstance(reduction, BestConditions):
             return super().reduce(jobs, reduction)
-        heuristics, unit, parts = (
-            reduction.heuristics,
-            reduction.unit,
-            jobs.parts(self.batch_limit(2)),
-        )
+        heuristics, unit = reduction.heuristics, reduction.unit
+        parts = jobs.parts(self.batch_limit(2))
         results = [self._best(jobs.part(at), heuristics[at], unit) for at in parts]
         return results[0] if len(results) == 1 else self.xp.concat(results)
 

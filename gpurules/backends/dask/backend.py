@@ -9,7 +9,7 @@ import numpy as np
 from gpurules.backends.contract import Backend, Histogram, Jobs, Pending, Reduction
 from gpurules.backends.dask import bounds
 from gpurules.backends.dask.counts import Counts, Sum, add_up
-from gpurules.backends.dask.shard import Call, flag_runs
+from gpurules.backends.dask.shard import Call
 from gpurules.backends.dask.shards import Shards
 from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.layout import Layout
@@ -38,7 +38,7 @@ class DaskBackend(Backend):
     def __init__(self, shards: Shards, most_rows: int, n_entries: int) -> None:
         self.shards, self.n_rows, self.n_classes = shards, most_rows, shards.setup.n_classes
         self.device, self.layout = HOST, Layout(HOST, shards.setup.n_items, shards.setup.runs)
-        self._in_run, self._is_large = flag_runs(shards.setup), n_entries >= LARGE_FROM_ENTRIES
+        self._is_large = n_entries >= LARGE_FROM_ENTRIES
 
     def close(self) -> None:
         self.shards.close()
@@ -141,7 +141,7 @@ class DaskBackend(Backend):
             ]
 
     def _sums(self, by_shard: Iterable[Sequence[Sequence[Counts]]]) -> Iterator[Sum]:
-        return (add_up(job, self._in_run) for job in zip(*by_shard, strict=True))
+        return (add_up(job, self.layout.in_run) for job in zip(*by_shard, strict=True))
 
     def _ask(self, name: str, *arguments: Any) -> tuple[Any, ...]:
         return self.shards.ask([(name, arguments)])[0]

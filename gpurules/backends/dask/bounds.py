@@ -13,7 +13,7 @@ from gpurules.backends.layout import NONE, Layout
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.shortlist import MostUnbalanced, imbalance
 
-ROUNDING_ROOM = 1e-9
+TOLERANCE = 1e-9
 
 
 def rivals_of_best(
@@ -39,7 +39,7 @@ def rivals_of_best(
         offered = [pair for form, pair in corners.items() if int(heuristic[1]) & form]
         # A listed term scores at least its worst corner, which the winner must reach too.
         sure = np.hstack([winner[1:, None], *(worst[:, :-1] for _, worst in offered)])
-        to_beat = max(scored(sure, heuristic).max(), 0) - ROUNDING_ROOM * total_p
+        to_beat = max(scored(sure, heuristic).max(), 0) - TOLERANCE * total_p
         for corner, _ in offered:
             could_win |= scored(corner, heuristic) >= to_beat
     return np.asarray(places[could_win])
@@ -56,7 +56,5 @@ def rivals_of_shortlist(
     for side in range(1 + either_side):
         larger, smaller = most[side] * unit, least[1 - side] * unit
         (at,) = np.nonzero(larger > smaller)
-        could_win[at] |= imbalance(larger[at], smaller[at], smoothing) >= to_beat * (
-            1 - ROUNDING_ROOM
-        )
+        could_win[at] |= imbalance(larger[at], smaller[at], smoothing) >= to_beat * (1 - TOLERANCE)
     return np.asarray(places[could_win])

@@ -1,7 +1,5 @@
 """Keeps an adaptive cluster from shrinking during a fit. Importing this module imports Dask."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
 
@@ -17,14 +15,3 @@ class KeepWorkers(SchedulerPlugin):  # type: ignore[misc]
     def valid_workers_downscaling(self, scheduler: Any, workers: list[Any]) -> list[Any]:
         # A client that was killed cannot take the plugin away, and must not hold the workers.
         return [] if self.client in scheduler.clients else workers
-
-
-@contextmanager
-def keeping_workers(client: Any) -> Iterator[None]:
-    plugin = KeepWorkers(client.id)
-    client.register_plugin(plugin)
-    try:
-        yield
-    finally:
-        if client.status == "running":
-            client.unregister_scheduler_plugin(plugin.name)

@@ -51,13 +51,6 @@ def joined(pieces: Sequence[Piece]) -> Piece:
     return Piece(*map(np.concatenate, (offsets, items, labelled_rows, classes, units)))
 
 
-def flag_runs(setup: Setup) -> HostArray:
-    in_run = np.zeros(setup.n_items, bool)
-    for run in setup.runs:
-        in_run[run.start : run.stop] = True
-    return in_run
-
-
 def checksum(piece: Piece) -> int:
     total = 0
     for array in piece:
@@ -79,7 +72,7 @@ class Shard:
         settings = (setup.backend, n_jobs, setup.memory_budget)
         self.local = open_backend(matrix, labels, Weights(rows.units), *settings)
         self.checksum, self.gifts = checksum(rows), gifts
-        self.in_run, self.wanted = flag_runs(setup), np.ones(setup.n_items, bool)
+        self.in_run, self.wanted = self.local.layout.in_run, np.ones(setup.n_items, bool)
 
     def __del__(self) -> None:
         if hasattr(self, "local"):
@@ -96,7 +89,7 @@ class Shard:
                 for calls in updates:
                     for name, arguments in pickle.loads(calls):
                         getattr(self if hasattr(self, name) else self.local, name)(*arguments)
-                answers = [getattr(self, name)(*given) for name, given in pickle.loads(questions)]
+                answers = [self._answer(*question) for question in pickle.loads(questions)]
         except Exception as error:
             return pickle.dumps(error)
         return pickle.dumps((self.checksum, answers), pickle.HIGHEST_PROTOCOL)
@@ -117,19 +110,15 @@ class Shard:
     ) -> None:
         self.local.sample(slot, literals, seed, one_in, before[self.position])
 
-    # Questions.
+    # Questions. Those that are not here go to the local backend too.
 
-    def name(self) -> str:
-        return self.local.name
+    def _answer(self, name: str, arguments: tuple[Any, ...]) -> Any:
+        if hasattr(self, name):
+            return getattr(self, name)(*arguments)
+        return self.local.device.download(getattr(self.local, name)(*arguments))
 
     def n_rows(self, slot: int) -> int:
         return int(np.bitwise_count(self.local.device.download(self.local.masks[slot, :])).sum())
-
-    def weigh(self, jobs: Jobs) -> HostArray:
-        return self.local.device.download(self.local.weigh(jobs))
-
-    def margins(self, literals: HostArray) -> HostArray:
-        return self.local.device.download(self.local.margins(literals))
 
     def row_minima(self, literal: int, items: HostArray, keys: HostArray) -> HostArray:
         """Only the items that have a key are given, and only the lowest keys are returned."""
@@ -147,6 +136,3 @@ class Shard:
         if n_terms is None:
             return list(counted)
         return [[counting.thinned(own, n_terms, self.in_run) for own in job] for job in counted]
-
-    def weigh_items(self, job: Jobs, items: HostArray) -> HostArray:
-        return self.local.device.download(self.local.weigh_items(job, items))

@@ -84,7 +84,8 @@ class Shards:
     def _start_missing(self) -> None:
         missing = [member for member in self._members if member.actor is None]
         for member in missing:
-            member.future = self.cluster.start_actor(Shard, member.rows, member.gifts, self.setup)
+            arguments = (member.rows, member.gifts, self.setup)  # Dask puts it where these are
+            member.future = self.cluster.client.submit(Shard, *arguments, pure=False, actor=True)
         for member in missing:
             try:
                 member.actor = self.cluster.fetch(member.future)

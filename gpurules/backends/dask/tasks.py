@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -44,11 +44,17 @@ class Cluster:
             raise BackendError("the connection to the Dask scheduler was lost")
         raise BackendError(f"the Dask cluster has had no workers for {PATIENCE:g} seconds")
 
-    def keeping_workers(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def keeping_workers(self) -> Iterator[None]:
         """A context in which an adaptive cluster may grow, but does not shrink."""
-        from gpurules.backends.dask.keeping import keeping_workers
+        from gpurules.backends.dask.keeping import KeepWorkers
 
-        return keeping_workers(self.client)
+        self.client.register_plugin(plugin := KeepWorkers(self.client.id))
+        try:
+            yield
+        finally:
+            if self.client.status == "running":
+                self.client.unregister_scheduler_plugin(plugin.name)
 
     def submit(self, work: Callable[..., Any], *arguments: Any, on: str | None = None) -> Future:
         """Futures among the arguments, and in lists of them, become their results."""
@@ -62,12 +68,8 @@ class Cluster:
         futures: list[Future] = self.client.map(partial(work, **same), *arguments, pure=False)
         return futures
 
-    def start_actor(self, kind: type, *arguments: Any) -> Future:
-        """Dask puts it where its arguments are."""
-        return self.client.submit(kind, *arguments, pure=False, actor=True)
-
-    def wait(self, futures: Sequence[Future]) -> None:
-        """Until all are done, or raise the first one's error. Dask alone would wait for ever."""
+    def gather(self, futures: Sequence[Future]) -> list[Any]:
+        """The results, or the first one's error. Without workers, Dask would wait for ever."""
         checked = time.monotonic()
         try:
             for future in futures:
@@ -79,12 +81,6 @@ class Cluster:
                         checked = time.monotonic()
                 if future.status in ("error", "cancelled"):
                     future.result()
-        except (CancelledError, self._dask.KilledWorker) as error:
-            raise unrecoverable(error) from error
-
-    def gather(self, futures: Sequence[Future]) -> list[Any]:
-        self.wait(futures)
-        try:
             return list(self.client.gather(list(futures)))
         except (CancelledError, self._dask.KilledWorker) as error:
             raise unrecoverable(error) from error

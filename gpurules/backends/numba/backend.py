@@ -34,7 +34,7 @@ class NumbaBackend(LocalBackend):
         offsets, items = (HOST.receive(a, matrix.device) for a in (matrix.offsets, matrix.items))
         matrix = ItemMatrix(offsets, items, matrix.n_items, matrix.runs)
         self._threads, self._n_entries = ThreadPool(n_jobs), matrix.n_entries
-        self.n_threads, self._whole = self._threads.most, whole(matrix)
+        self._whole = whole(matrix)
         self._tiers, position_of = tiered(matrix, self._threads)
         self._columns = Columns(self._tiers, position_of, self._threads)
         self._total = int(weights.units.sum(dtype=np.int64))

@@ -40,11 +40,10 @@ class Splitter:
         self.weight = partial(weight, self.xp, unit=self.unit)
         column = np.arange(n_items, dtype=np.int64)
         n_categories = np.zeros(n_items, np.int32)
-        in_run = np.zeros(n_items, bool)
         for run in layout.runs:
-            column[run.start : run.stop], in_run[run.start : run.stop] = run.start, True
+            column[run.start : run.stop] = run.start
             n_categories[run.start : run.stop] = 0 if run.ordered else run.stop - run.start
-        self.column, self.in_run = self.device.upload(column), self.device.upload(in_run)
+        self.column, self.in_run = self.device.upload(column), self.device.upload(layout.in_run)
         self.n_categories = self.device.upload(n_categories)
         # Entropies are fixed-point integers, which add up the same in any order.
         self.scale = 2.0 ** (55 - total.bit_length())

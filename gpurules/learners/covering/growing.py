@@ -25,22 +25,15 @@ def forms_of(negation: bool) -> int:
     return forms | scores.ABSENT if negation else forms
 
 
-def foil_gain(negation: bool) -> Heuristic:
-    return Heuristic(scores.GAIN, forms_of(negation), prior_p=0.0, prior_total=0.0)
-
-
-def why_no_rules(reason: str, negation: bool) -> str:
-    hint = "; if a class is marked by what its rows lack, try negation=True"
-    return reason if negation else reason + hint
-
-
 @dataclass(frozen=True)
 class Grower:
     engine: Engine
-    gain: Heuristic
+    negation: bool
     max_conditions: int | None
     seed: int
     min_weight: float = 0.0
+    priors: tuple[float, float] = (0.0, 0.0)
+    """Of the gain, as in `Heuristic`. Without any, it is FOIL's."""
     _split_numbers: Iterator[int] = field(default_factory=count)
 
     def split(self, rows: Rows, positives: Rows) -> tuple[Rows, Rows]:
@@ -51,9 +44,10 @@ class Grower:
 
     def grow(self, rows: Rows, positives: Rows, rule: Conditions = ()) -> Search[Conditions]:
         """Add the condition of highest gain until no negative is covered, or none gains."""
+        gain = Heuristic(scores.GAIN, forms_of(self.negation), *self.priors)
         cover = rows & self.engine.cover(rule)
         while len(rule) != self.max_conditions:
-            (choice,) = yield [Best(cover, positives, (self.gain,))]
+            (choice,) = yield [Best(cover, positives, (gain,))]
             (best,) = choice.candidates
             if best is None or best.p < self.min_weight:
                 break

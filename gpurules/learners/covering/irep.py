@@ -3,33 +3,27 @@
 from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
 from gpurules.learners.counting import covers_without_each, weigh_sides, without_each
-from gpurules.learners.covering.growing import Grower, foil_gain, why_no_rules
+from gpurules.learners.covering.growing import Grower
 from gpurules.learners.covering.sequential import class_by_class
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conditions, Theory
 
 
-def learn_irep(
-    engine: Engine, negation: bool, max_conditions: int | None, seed: int
-) -> Search[Theory]:
-    grower = Grower(engine, foil_gain(negation), max_conditions, seed)
-
+def learn_irep(grower: Grower) -> Search[Theory]:
     def learn_class(rows: Rows, positives: Rows, share: float) -> Search[list[Conditions]]:
         """Prune each rule as soon as it is grown, and stop at one that is no better than none."""
         rules: list[Conditions] = []
         while True:
             growing, pruning = grower.split(rows, positives)
             grown = yield from grower.grow(growing, positives)
-            rule, advantage = yield from prune(engine, grown, pruning, positives)
+            rule, advantage = yield from prune(grower.engine, grown, pruning, positives)
             if not rule or advantage <= 0:
                 return rules
             rules.append(rule)
-            rows -= engine.cover(rule)
+            rows -= grower.engine.cover(rule)
 
-    why_empty = why_no_rules(
-        "no rule was more often right than wrong on the pruning rows", negation
-    )
-    return (yield from class_by_class(engine, learn_class, why_empty))
+    why_empty = "no rule was more often right than wrong on the pruning rows"
+    return class_by_class(grower, learn_class, why_empty)
 
 
 def prune(

@@ -2,33 +2,27 @@
 
 from dataclasses import replace
 
-from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.covering.deletions import Disjunction, Pruner
-from gpurules.learners.covering.growing import Grower, foil_gain, why_no_rules
+from gpurules.learners.covering.growing import Grower
 from gpurules.learners.covering.sequential import class_by_class, covering_set
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conditions, Theory
 
 
-def learn_rep(
-    engine: Engine, negation: bool, max_conditions: int | None, min_coverage: float, seed: int
-) -> Search[Theory]:
-    grower = Grower(engine, foil_gain(negation), max_conditions, seed)
-
+def learn_rep(grower: Grower, min_coverage: float) -> Search[Theory]:
     def learn_class(rows: Rows, positives: Rows, share: float) -> Search[list[Conditions]]:
         """Split once, overfit the growing set on purpose, and simplify on the pruning set."""
         growing, pruning = grower.split(rows, positives)
         ((total_p, _),) = yield from weigh_sides([growing], positives)
         grow = replace(grower, min_weight=min_coverage * total_p).grow
         rules = yield from covering_set(
-            engine, growing, positives, lambda left, _: grow(left, positives)
+            grower.engine, growing, positives, lambda left, _: grow(left, positives)
         )
-        return (yield from simplify(Disjunction(engine, rules), pruning, positives))
+        return (yield from simplify(Disjunction(grower.engine, rules), pruning, positives))
 
-    why_empty = why_no_rules("no rule raised the accuracy on the pruning rows", negation)
-    return (yield from class_by_class(engine, learn_class, why_empty))
+    return class_by_class(grower, learn_class, "no rule raised the accuracy on the pruning rows")
 
 
 def simplify(theory: Disjunction, pruning: Rows, positives: Rows) -> Search[list[Conditions]]:

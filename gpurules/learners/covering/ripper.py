@@ -1,24 +1,15 @@
 """RIPPER (Cohen, 1995), with the choices that Weka's JRip makes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_
 from typing import NamedTuple
 
-from gpurules.backends import scores
-from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
-from gpurules.backends.scores import Heuristic
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.covering.description_length import Coding, Outcome, count_conditions
-from gpurules.learners.covering.growing import (
-    Grower,
-    accuracy,
-    forms_of,
-    laplace_merit,
-    why_no_rules,
-)
+from gpurules.learners.covering.growing import Grower, accuracy, laplace_merit
 from gpurules.learners.covering.sequential import class_by_class
 from gpurules.learners.decision_list import first_matches
 from gpurules.learners.search import Search, together
@@ -39,17 +30,9 @@ class Listed(NamedTuple):
     n: float
 
 
-def learn_ripper(
-    engine: Engine,
-    negation: bool,
-    max_conditions: int | None,
-    min_weight: float,
-    n_optimisations: int,
-    seed: int,
-) -> Search[Theory]:
-    gain = Heuristic(scores.GAIN, forms_of(negation), prior_p=1.0, prior_total=1.0)
-    grower = Grower(engine, gain, max_conditions, seed, min_weight)
-    n_conditions = count_conditions(engine, negation)
+def learn_ripper(grower: Grower, min_weight: float, n_optimisations: int) -> Search[Theory]:
+    grower = replace(grower, min_weight=min_weight, priors=(1.0, 1.0))
+    n_conditions = count_conditions(grower.engine, grower.negation)
 
     def learn_class(rows: Rows, positives: Rows, share: float) -> Search[list[Conditions]]:
         ((total_p, total_n),) = yield from weigh_sides([rows], positives)
@@ -60,8 +43,8 @@ def learn_ripper(
             rules = yield from ripper.optimise(rules)
         return [rule.conditions for rule in rules]
 
-    reason = "no rule held up on the pruning rows and paid for its description length"
-    return (yield from class_by_class(engine, learn_class, why_no_rules(reason, negation)))
+    why_empty = "no rule held up on the pruning rows and paid for its description length"
+    return class_by_class(grower, learn_class, why_empty)
 
 
 @dataclass(frozen=True)

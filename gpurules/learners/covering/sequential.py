@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
 from gpurules.learners.counting import unmatched, weigh_classes, weigh_sides
+from gpurules.learners.covering.growing import Grower
 from gpurules.learners.decision_list import decision_list
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search
@@ -34,8 +35,11 @@ def covering_set(
         rows -= engine.cover(rule) & positives
 
 
-def class_by_class(engine: Engine, learn_class: LearnClass, why_empty: str) -> Search[Theory]:
+def class_by_class(grower: Grower, learn_class: LearnClass, why_empty: str) -> Search[Theory]:
     """Learn from the rarest class up, removing covered rows. The heaviest gets the default."""
+    engine = grower.engine
+    if not grower.negation:
+        why_empty += "; if a class is marked by what its rows lack, try negation=True"
     (totals,) = yield from weigh_classes(engine, [engine.all_rows])
     *order, _ = sorted(range(len(totals)), key=lambda label: (totals[label], -label))
     progress, still_to_come = Progress(sum(totals) - max(totals)), sum(totals)

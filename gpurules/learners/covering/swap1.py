@@ -5,13 +5,12 @@ from operator import truediv
 from typing import NamedTuple
 
 from gpurules.backends import scores
-from gpurules.backends.engine import Engine
 from gpurules.backends.requests import Best
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic, laplace
 from gpurules.learners.counting import HALF_A_ROW, covers_without_each, weigh_sides, without_each
 from gpurules.learners.covering.deletions import Disjunction, Pruner
-from gpurules.learners.covering.growing import Grower, foil_gain, forms_of, why_no_rules
+from gpurules.learners.covering.growing import Grower, forms_of
 from gpurules.learners.covering.sequential import class_by_class, covering_set
 from gpurules.learners.search import Search, together
 from gpurules.learners.theory import Conditions, Theory
@@ -34,39 +33,34 @@ class Tested(NamedTuple):
     rules: list[Conditions]
 
 
-def learn_swap1(
-    engine: Engine, negation: bool, max_conditions: int | None, min_coverage: float, seed: int
-) -> Search[Theory]:
-    splitter = Grower(engine, foil_gain(negation), max_conditions, seed)
-
+def learn_swap1(grower: Grower, min_coverage: float) -> Search[Theory]:
     def learn_class(rows: Rows, positives: Rows, share: float) -> Search[list[Conditions]]:
         """Learn from all rows, and prune no further than did best with some rows held out."""
-        swap1 = Swap1(engine, positives, forms_of(negation), max_conditions, min_coverage)
-        training, held_out = splitter.split(rows, positives)
+        swap1 = Swap1(grower, positives, min_coverage)
+        training, held_out = grower.split(rows, positives)
         trial, final = yield from together(
             [swap1.series(training, held_out), swap1.series(rows, held_out)]
         )
         size = min(trial).size
         return next((s for s in reversed(final) if s.size >= size), final[0]).rules
 
-    why_empty = why_no_rules("no rule set lowered the error on the held-out rows", negation)
-    return (yield from class_by_class(engine, learn_class, why_empty))
+    return class_by_class(grower, learn_class, "no rule set lowered the error on the held-out rows")
 
 
 @dataclass(frozen=True)
 class Swap1:
     """The rules of one class."""
 
-    engine: Engine
+    grower: Grower
     positives: Rows
-    forms: int
-    max_conditions: int | None
     min_coverage: float
 
     def series(self, rows: Rows, test: Rows) -> Search[list[Tested]]:
         """Ever smaller rule sets, from the covering set down to none."""
-        covering = yield from covering_set(self.engine, rows, self.positives, self.learn_rule)
-        theory, series = Disjunction(self.engine, covering), []
+        covering = yield from covering_set(
+            self.grower.engine, rows, self.positives, self.learn_rule
+        )
+        theory, series = Disjunction(self.grower.engine, covering), []
         pruner = Pruner(theory, rows, self.positives, without_each, truediv)
         largest: float = theory.size
         while True:
@@ -87,7 +81,7 @@ class Swap1:
     def learn_rule(self, rows: Rows, uncovered: float) -> Search[Conditions]:
         """Make the best swap or deletion; only if none helps, add the best component."""
         min_p = max(self.min_coverage * uncovered, HALF_A_ROW)
-        value = Heuristic(scores.LAPLACE, self.forms, *PREDICTIVE_VALUE, min_p)
+        value = Heuristic(scores.LAPLACE, forms_of(self.grower.negation), *PREDICTIVE_VALUE, min_p)
 
         def quality(variant: Variant) -> tuple[float, int]:
             return laplace(variant.p, variant.n, *PREDICTIVE_VALUE), -len(variant.rule)
@@ -96,7 +90,7 @@ class Swap1:
         while True:
             now, swaps, additions = yield from self.neighbours(rule, rows, (value,))
             best = max([now, *swaps], key=quality)
-            if best is now and now.n > 0 and len(rule) != self.max_conditions:
+            if best is now and now.n > 0 and len(rule) != self.grower.max_conditions:
                 best = max([now, *additions], key=quality)
             if best is now:
                 return rule
@@ -107,7 +101,7 @@ class Swap1:
         own = theory.left_to(position, rows)
         # Each of these scores p - n: one where no negative is left, and one where some are.
         kinds = (scores.UNIQUE_POSITIVE, scores.OVERLAP)
-        advantage = tuple(Heuristic(kind, self.forms) for kind in kinds)
+        advantage = tuple(Heuristic(kind, forms_of(self.grower.negation)) for kind in kinds)
         while True:
             now, swaps, _ = yield from self.neighbours(theory.rules[position], own, advantage)
             best = max(
@@ -121,7 +115,7 @@ class Swap1:
         self, rule: Conditions, rows: Rows, heuristics: tuple[Heuristic, ...]
     ) -> Search[tuple[Variant, list[Variant], list[Variant]]]:
         """In one step: the rule, each component deleted or best swapped, and the best addition."""
-        covers = covers_without_each(self.engine, rule)
+        covers = covers_without_each(self.grower.engine, rule)
         choices = yield [Best(rows & cover, self.positives, heuristics) for cover in covers]
         (now, *additions), *others = (
             [Variant(stem, choice.p, choice.n)]

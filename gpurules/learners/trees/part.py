@@ -17,15 +17,10 @@ from gpurules.learners.trees.tree import PRUNING_BIAS, Node, TreeGrower
 RARE = 0.5  # of the majority class: a class that is lighter makes a poor default
 
 
-def learn_part(
-    engine: Engine, min_weight: float, confidence: float, max_conditions: int | None
-) -> Search[Theory]:
-    remaining = engine.all_rows
+def learn_part(grower: TreeGrower, max_conditions: int | None) -> Search[Theory]:
+    engine, remaining = grower.engine, grower.engine.all_rows
     (totals,) = yield from weigh_classes(engine, [remaining])
-    grower, progress = (
-        TreeGrower(engine, min_weight, confidence, sum(totals)),
-        Progress(sum(totals)),
-    )
+    progress = Progress(sum(totals))
     rules: list[Conditions] = []
     left = totals
     while leaves := (yield from partial_tree(grower, Node((), left), remaining, max_conditions)):

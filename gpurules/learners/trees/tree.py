@@ -44,13 +44,13 @@ class TreeGrower:
     engine: Engine
     min_weight: float
     confidence: float
-    total_weight: float
 
     def split(self, node: Node, rows: Rows) -> Search[list[Node]]:
         """The branches of a node that have rows; none if the node is a leaf."""
         if node.errors == 0 or node.weight < 2 * self.min_weight:
             return []
-        rules = SplitRules(float(self.min_weight), MANY_VALUES * self.total_weight)
+        unit, total, _ = self.engine.fixed_point
+        rules = SplitRules(float(self.min_weight), MANY_VALUES * (total * unit))
         (split,) = yield [BestSplit(rows, rules)]
         if split is None:
             return []

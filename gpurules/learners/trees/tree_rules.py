@@ -12,6 +12,7 @@ from gpurules.learners.counting import (
     unmatched,
     weigh_classes,
     weigh_sides,
+    without_each,
 )
 from gpurules.learners.decision_list import first_matches
 from gpurules.learners.implied import without_implied
@@ -25,13 +26,10 @@ THEORY_WEIGHT = 0.23
 LONGEST_PATH = 16  # simplifying costs the cube of the length, and paths on text run to thousands
 
 
-def learn_tree_rules(
-    engine: Engine, min_weight: float, confidence: float, max_conditions: int | None
-) -> Search[Theory]:
-    (totals,) = yield from weigh_classes(engine, [engine.all_rows])
-    root = Node((), totals)
-    leaves = yield from pruned_leaves(TreeGrower(engine, min_weight, confidence, root.weight), root)
-    maker = RuleMaker(engine, totals, max_conditions or math.inf)
+def learn_tree_rules(grower: TreeGrower, max_conditions: int | None) -> Search[Theory]:
+    (totals,) = yield from weigh_classes(grower.engine, [grower.engine.all_rows])
+    leaves = yield from pruned_leaves(grower, Node((), totals))
+    maker = RuleMaker(grower.engine, totals, max_conditions or math.inf)
     found: dict[tuple[frozenset[object], int], ItemRule] = {}
     paths = [leaf for leaf in leaves if leaf.path]
     for first in range(0, len(paths), RULES_A_STEP):
@@ -83,8 +81,7 @@ class RuleMaker:
             kept = sorted(conditions, key=lambda condition: not condition.negated)[-LONGEST_PATH:]
             conditions = tuple(condition for condition in conditions if condition in kept)
         while True:
-            shorter = [conditions[:k] + conditions[k + 1 :] for k in range(len(conditions))]
-            variants = [conditions, *filter(None, shorter)]
+            variants = [conditions, *filter(None, without_each(conditions))]
             covers = covers_without_each(self.engine, conditions)[: len(variants)]
             counts = yield from weigh_sides(covers, self.engine.classes[label])
             rule, *others = (
