@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse
 
 from gpurules.backends.device import Array, Device, HostArray
-from gpurules.backends.matrix import ItemMatrix, Run, Weights
-from gpurules.encoding.cells import Coded
+from gpurules.backends.matrix import ItemMatrix, Run
+from gpurules.encoding.cells import Cells
 from gpurules.encoding.column_encoder import ColumnEncoder
 from gpurules.encoding.columns import RunFeature
 from gpurules.encoding.comparison import as_documents
@@ -20,6 +20,7 @@ from gpurules.encoding.inputs import Table
 from gpurules.encoding.options import Options
 from gpurules.encoding.presence import encode_documents
 from gpurules.encoding.targets import Targets
+from gpurules.encoding.weights import RowWeights
 from gpurules.rules.schema import ColumnType
 
 
@@ -54,14 +55,15 @@ class TableFeatures:
 
 
 def encode_table(
-    table: Table, names: ColumnNames, targets: Targets, weights: Weights, options: Options
+    table: Table, names: ColumnNames, targets: Targets, weights: RowWeights, options: Options
 ) -> Encoded:
     encoder = ColumnEncoder(table.device, targets, weights.units, options, table.width == 1)
     features, blocks = TableFeatures(), []
     for position in range(table.width):
         name = names[position]
-        result: Any = encoder.encode(name, table.cells(position, name))
-        if isinstance(result, Coded):
+        cells = table.cells(position, name)
+        result: Any = cells if name in options.text_columns else encoder.encode(name, cells)
+        if isinstance(result, Cells):
             documents = as_documents(table.device, name, result)
             result = encode_documents(documents, weights, options, name)
         feature, block = (result, None) if isinstance(result, str) else result
@@ -69,7 +71,7 @@ def encode_table(
             blocks.append(block)
     matrix = side_by_side(table.device, table.n_rows, blocks, features.sizes, features.runs)
     described = (names, table.names, features.types, features.ignored)
-    return Encoded(matrix, features.kept, options.tokeniser, *described)
+    return Encoded(matrix, features.kept, options.text.tokeniser, *described)
 
 
 def side_by_side(

@@ -19,24 +19,30 @@ from gpurules.export.selection import (
     verdicts,
     wanted_and_barred,
 )
+from gpurules.export.text import key
 from gpurules.rules.conditions import (
     Condition,
+    Contains,
     Equality,
+    OneOf,
     Presence,
     Threshold,
 )
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import is_prefix
 
 Json: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 20
+MAX_FIELDS = 1000
+"""In an index, unless its settings allow more."""
 MAX_SCORE = 2**24
 """Scores are float32, which holds every integer up to this."""
 
 _FIELDS: dict[str, Json] = {
-    "text": {"type": "text", "analyzer": analyser.NAME},
+    "text": {"type": "text", "analyzer": analyser.WORDS},
     "category": {"type": "keyword"},
     "boolean": {"type": "boolean"},
     "flag": {"type": "double"},
@@ -50,9 +56,14 @@ def to_elasticsearch(model: Model, text_column: str | None = None) -> Json:
     plan = Plan(model, "Elasticsearch", text_column)
     analyser.check_fields(plan)
     fields = {name: dict(_FIELDS[kind]) for name, kind in plan.columns.items()}
+    for name in plan.substrings:
+        subfield = {"type": "text", "analyzer": analyser.CHARACTERS}
+        fields[name]["fields"] = {analyser.SUBFIELD: subfield}
     index: Json = {"mappings": {"properties": fields}}
     if "text" in plan.columns.values():
         index["settings"] = {"analysis": analyser.analysis(plan.tokeniser)}
+    if (needed := _field_count(plan, model.schema.width)) > MAX_FIELDS:
+        index.setdefault("settings", {})["mapping.total_fields.limit"] = needed + MAX_FIELDS
     if plan.decision != "vote":
         queries = [_by_rules(plan, label) for label in plan.classes]
     elif plan.single_label:
@@ -61,6 +72,13 @@ def to_elasticsearch(model: Model, text_column: str | None = None) -> Json:
         queries = [_by_own_points(plan, label) for label in plan.classes]
     pairs = zip(plan.classes, queries, strict=True)
     return {"index": index, "queries": [{"label": label, "query": query} for label, query in pairs]}
+
+
+def _field_count(plan: Plan, width: int | None) -> int:
+    """A dot in a name makes an object, and a string that no rule tests is mapped as two fields."""
+    untested = max((width or 0) - len(plan.columns), 0)
+    own = sum(1 + name.count(".") for name in plan.columns) + len(plan.substrings)
+    return own + 2 * untested
 
 
 def _by_rules(plan: Plan, label: Label) -> Json:
@@ -146,12 +164,19 @@ def _lookup(plan: Plan, test: Condition | Known) -> Json:
     match test:
         case Known():
             return {"exists": {"field": field}}
-        case Presence(feature=term):
-            require_unicode(plan.form, term)
-            return {"match_phrase" if " " in term else "term": {field: term}}
+        case Presence(feature=term) if is_prefix(term):
+            return {"prefix": {field: term[:-1]}}
+        case Presence():
+            words = key(plan.tokeniser, test.feature)
+            return {"match_phrase" if " " in words else "term": {field: words}}
+        case Contains():
+            return {"match_phrase": {analyser.characters_of(field): str(test.feature)}}
         case Equality(value=str() | bool() as value):
             require_unicode(plan.form, str(value))
             return {"term": {field: value}}
+        case OneOf():
+            require_unicode(plan.form, "".join(test.value))
+            return {"terms": {field: list(test.value)}}
         case Equality() | Threshold():
             return _range(plan, test)
     raise plan.unknown_kind(test)

@@ -1,4 +1,4 @@
-"""A rule set as the source of a Python function that needs only the standard library.
+"""A rule set as the source of Python functions that need only the standard library.
 
 Users' text goes in through `repr` alone, and never into a name or a comment. The rules are
 separate ``if`` statements, because a long ``elif`` chain overflows Python's parser.
@@ -6,20 +6,28 @@ separate ``if`` statements, because a long ``elif`` chain overflows Python's par
 
 import datetime
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from gpurules.export import characters
+from gpurules.export import python_functions as functions
 from gpurules.export import python_runtime as runtime
+from gpurules.export import scores
 from gpurules.export.formula import All, Either, Formula
 from gpurules.export.plan import Plan
+from gpurules.export.text import APOSTROPHES, Lookup, key, small_letters
+from gpurules.prediction.points import has_two_sides
+from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.conditions import (
+    Contains,
     Equality,
     Missing,
+    OneOf,
     Presence,
     Scalar,
     Threshold,
 )
 from gpurules.rules.model import Model
+from gpurules.rules.tokeniser import Tokeniser
 
 _HEAD = '''"""Rules exported by gpurules."""
 
@@ -44,24 +52,33 @@ _READERS: dict[str, Callable[..., object]] = {
 def to_python(model: Model) -> str:
     plan = Plan(model, "Python")
     helpers = [runtime._is_missing, *(_READERS[kind] for kind in plan.columns.values())]
+    helpers += [runtime._folded] if plan.terms or plan.substrings else []
     helpers += [runtime._terms] if plan.terms else []
     argument, given = ("document", "a string") if plan.documents else ("row", "one row")
-    result = "The label" if plan.single_label else "The list of labels"
-    body = [f'"""{result} of {given}."""', *_reading(plan, model), *_deciding(plan)]
+    matching = [
+        f'"""The number, label and points of each rule that matches {given}."""',
+        *_reading(plan, model),
+        *_reading_text(plan),
+        *_matching(plan),
+    ]
+    default_label = plan.classes[1] if has_two_sides(model) else None
     sections = [
         _HEAD,
-        "\n    ".join([f"def predict({argument}):", *body]),
+        f"CLASSES = {list(plan.classes)!r}\n_LABEL = {default_label!r}",
+        *(function.replace("ROW", argument) for function in _functions(plan, model)),
+        "\n    ".join([f"def _matches({argument}):", *matching]),
+        "\n".join(_tables(plan, model)),
         *(inspect.getsource(helper).rstrip() for helper in dict.fromkeys(helpers)),
-        *(["\n".join(_tokeniser(plan))] if plan.terms else []),
+        "\n".join(_tokeniser(plan)),
     ]
-    return "\n\n\n".join(sections) + "\n"
+    return "\n\n\n".join(filter(None, sections)) + "\n"
 
 
 def _reading(plan: Plan, model: Model) -> Iterator[str]:
     if not plan.columns:
         return
     if plan.documents:
-        yield "terms = _terms(_string(document), *_TOKENISER)"
+        yield "document = _string(document)"
         return
     positions = {c.name: c.position for c in model.schema.columns if c.name in plan.columns}
     if None not in positions.values():
@@ -74,25 +91,65 @@ def _reading(plan: Plan, model: Model) -> Iterator[str]:
     for name, kind in plan.columns.items():
         yield f"    {name!r}: {_READERS[kind].__name__}(row[{name!r}]),"
     yield "}"
-    if plan.terms:
-        yield f"terms = {{name: _terms(x[name], *_TOKENISER) for name in {list(plan.terms)!r}}}"
 
 
-def _deciding(plan: Plan) -> Iterator[str]:
-    if plan.decision != "first":
-        yield f"points = {plan.start!r}"
-    for when, label, points in plan.steps:
+def _reading_text(plan: Plan) -> Iterator[str]:
+    for variable, columns, reading in (
+        ("terms", plan.terms, "_terms(_folded({}, *_FOR_WORDS), *_TOKENISER)"),
+        ("text", plan.substrings, "_folded({}, *_FOR_SUBSTRINGS)"),
+    ):
+        if columns and plan.documents:
+            yield f"{variable} = {reading.format('document')}"
+        elif columns:
+            each = reading.format("x[name]")
+            yield f"{variable} = {{name: {each} for name in {list(columns)!r}}}"
+
+
+def _matching(plan: Plan) -> Iterator[str]:
+    for number, (when, label, points) in enumerate(plan.steps, 1):
         yield f"if {_holds(plan, when)}:"
-        if plan.decision == "first":
-            yield f"    return {label!r}"
-        else:
-            yield f"    points[{label!r}] += {points if plan.decision == 'vote' else 1}"
+        yield f"    yield {number}, {label!r}, {points}"
     if plan.decision == "first":
-        yield f"return {plan.default!r}"
-    elif plan.single_label:
-        yield "return max(points, key=points.get)"
+        yield f"yield {len(plan.steps) + 1}, {plan.default!r}, 0"
+    elif not plan.steps:
+        yield "yield from ()"
+
+
+def _functions(plan: Plan, model: Model) -> list[str]:
+    if plan.decision == "first":
+        return [*functions.FIRST_MATCH]
+    if plan.decision == "any":
+        return [*functions.ANY_MATCH, functions.REASONS]
+    deciding = functions.WINNER if plan.single_label else functions.ABOVE_ZERO
+    points = functions.LEAD if has_two_sides(model) else functions.TOTAL
+    return [*deciding, points, functions.REASONS, functions.TOTALS]
+
+
+def _tables(plan: Plan, model: Model) -> Iterator[str]:
+    reasons = scores.reasons(model, plan.classes)
+    if plan.decision == "first":
+        yield from _table("_PROBABILITIES", dict(enumerate(scores.distributions(model), 1)))
+        yield from _table("_REASONS", {r.rule + 1: r.code for r in reasons[plan.default]})
+        return
+    if plan.decision == "vote":
+        yield f"_START = {plan.start!r}"
+        yield f"_SCALE = {float(model.scale)!r}"
     else:
-        yield "return [label for label, total in points.items() if total > 0]"
+        confidences = scores.confidences(model)
+        yield f"_OTHERWISE = { {label: p for label, (_, p) in confidences.items()}!r}"
+        by_rule = {i + 1: p for own, _ in confidences.values() for i, p in own.items()}
+        yield from _table("_PROBABILITIES", by_rule)
+    yield "# Strongest first: a rule's number, whether it must match, and the reason."
+    yield "_REASONS = {"
+    for label, own in reasons.items():
+        yield f"    {label!r}: ["
+        yield from (f"        {(rule + 1, matches, code)!r}," for rule, matches, code in own)
+        yield "    ],"
+    yield "}"
+
+
+def _table(name: str, by_rule: Mapping[int, object]) -> list[str]:
+    return [f"{name} = {{", *(f"    {n}: {value!r}," for n, value in by_rule.items()), "}"]
 
 
 def _holds(plan: Plan, formula: Formula) -> str:
@@ -101,19 +158,24 @@ def _holds(plan: Plan, formula: Formula) -> str:
             return " and ".join(_holds(plan, part) for part in formula.parts) or "True"
         case Either():
             return f"({' or '.join(_holds(plan, part) for part in formula.parts) or 'False'})"
-        case Presence():
-            terms = "terms" if plan.documents else f"terms[{formula.column!r}]"
-            return f"{formula.feature!r} {'not ' * formula.negated}in {terms}"
+        case Presence() | Contains():
+            sought, among = formula.feature, "text"
+            if isinstance(formula, Presence):
+                sought, among = key(plan.tokeniser, sought), "terms"
+            column = "" if plan.documents else f"[{formula.column!r}]"
+            return f"{sought!r} {'not ' * formula.negated}in {among}{column}"
         case Missing():
             return f"_is_missing(x[{formula.feature!r}])"
-        case Equality() | Threshold():
+        case Equality() | Threshold() | OneOf():
             cell = f"x[{formula.feature!r}]"
             known = f" and not _is_missing({cell})" * formula.negated
             return f"{cell} {formula.op} {_operand(formula.value)}{known}"
     raise plan.unknown_kind(formula)
 
 
-def _operand(value: Scalar) -> str:
+def _operand(value: Scalar | tuple[str, ...]) -> str:
+    if isinstance(value, tuple):
+        return f"{{{', '.join(map(repr, value))}}}"
     if isinstance(value, datetime.datetime):
         return f"_date({value.isoformat()!r})"
     if isinstance(value, float):
@@ -122,17 +184,29 @@ def _operand(value: Scalar) -> str:
 
 
 def _tokeniser(plan: Plan) -> Iterator[str]:
-    longest = max(term.count(" ") + 1 for terms in plan.terms.values() for term in terms)
-    stop_words = characters.stop_words(plan.tokeniser) if longest > 1 else []
-    entries = characters.class_entries(characters.word_characters(), characters.escaped)
-    yield "# Python's \\w leaves out combining marks, so the word characters are spelled out."
-    yield '_WORD = re.compile(\n    r"["'
-    yield from (f'    r"{"".join(line)}"' for line in _lines(entries, 4))
-    yield '    r"]{2,}"\n)'
-    yield "_STOP_WORDS = set(["
-    yield from (f"    {', '.join(map(repr, line))}," for line in _lines(stop_words, 7))
+    if plan.substrings:
+        substrings = [one for own in plan.substrings.values() for one in own]
+        yield f"_FOR_SUBSTRINGS = {_folding(plan.tokeniser.for_substrings(), substrings)}"
+    if not plan.terms:
+        return
+    tokeniser, terms = plan.tokeniser.for_words(), [t for own in plan.terms.values() for t in own]
+    lookup = Lookup.of(tokeniser, terms)
+    yield f"_FOR_WORDS = {_folding(tokeniser, terms + lookup.stop_words)}"
+    yield "# Python's \\w leaves out combining marks, so the classes of characters are spelled out."
+    yield "_WORD = re.compile("
+    yield from (f'    r"{line}"' for line in re.findall(r".{1,90}(?=\\|$)", tokeniser.pattern()))
+    yield ")\n_STOP_WORDS = set(["
+    yield from (f"    {', '.join(map(repr, line))}," for line in _lines(lookup.stop_words, 7))
     yield "])"
-    yield f"_TOKENISER = (_WORD, {plan.tokeniser.lowercase}, _STOP_WORDS, {longest})"
+    yield f"_TOKENISER = (_WORD, _STOP_WORDS, {lookup.phrase_lengths}, {lookup.prefix_lengths})"
+
+
+def _folding(tokeniser: Tokeniser, sought: Sequence[str]) -> str:
+    """The arguments of `runtime._folded`. An older Python does not know the newest capitals."""
+    letters = small_letters(tokeniser, sought)
+    pairs = [pair for pair in RECENT_CAPITALS.items() if pair[1] in letters]
+    pairs += [APOSTROPHES] if tokeniser.analyzer == "word" else []
+    return f"({tokeniser.lowercase}, str.maketrans({dict(pairs)!r}))"
 
 
 def _lines(entries: Sequence[str], length: int) -> list[Sequence[str]]:

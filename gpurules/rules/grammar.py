@@ -56,7 +56,9 @@ def _head(line: Line) -> tuple[Role, list[Condition]]:
 
 def _condition(line: Line) -> Condition:
     denied = line.accept("NOT")
-    condition = next(filter(None, (kind.read(line) for kind in KINDS)), None)
+    # Most conditions are a name alone, which no kind need be asked about.
+    kinds = () if line.sees("_ AND") or line.sees("_ =>") else KINDS
+    condition = next(filter(None, (kind.read(line) for kind in kinds)), None)
     condition = condition or Presence.of(line.word("a term or column").text)
     if denied and not condition.terms:
         raise InputError("NOT goes before a term only: use the opposite comparison")
@@ -97,10 +99,12 @@ def _tokeniser_option(line: Line) -> tuple[str, object]:
         return "lowercase", True
     if line.accept("keep case"):
         return "lowercase", False
+    if line.accept("analyzer"):
+        return "analyzer", _choice(line)
     if line.accept("ngrams"):
         return "ngrams", line.integer()
     if not line.accept("english stop words"):
-        line.fail("lower case, keep case, ngrams N or english stop words")
+        line.fail("lower case, keep case, analyzer and its name, or english stop words")
     return "english", True
 
 

@@ -132,7 +132,7 @@ def test_rows_on_another_device_are_explained_on_the_host():
 
 @pytest.mark.parametrize("use", [explain, lambda model, X: score(model, X, ["cycles"])])
 def test_documents_are_tokenised_once(use):
-    with mock.patch.object(prediction, "tokenise", wraps=prediction.tokenise) as spy:
+    with mock.patch.object(prediction, "find_terms", wraps=prediction.find_terms) as spy:
         use(VOTE, ["a Honda bike"])
     assert spy.call_count == 1
 
@@ -160,3 +160,8 @@ def test_labels_that_only_lost_points_are_counted_and_not_listed():
     gallery = report_html(rules, [document], [["rare7"]]).split("<article")[1]
     assert "and 29 labels" in gallery
     assert "rare8" not in gallery
+
+
+def test_a_substring_is_quoted_so_that_it_is_not_taken_for_a_prefix():
+    rules = RuleSet.parse('re* AND CONTAINS "a*" => a\nOTHERWISE => b')
+    assert 'Words: re*, "a*"' in str(explain(rules, ["red a*"])[0])
