@@ -1,16 +1,14 @@
 """``export``."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpurules.cli import options, terminal
-from gpurules.cli.output import check_output
+from gpurules.cli import options
+from gpurules.cli.output import check_output, write
 from gpurules.errors import InputError
-from gpurules.files import atomic_write
 
 if TYPE_CHECKING:
     from gpurules.rule_set import RuleSet
@@ -56,15 +54,7 @@ def export(
         if to.lower() not in formats:
             raise InputError(f"--{option} is for {', '.join(formats)}, not for {to}")
         settings[parameter] = given[option]
-    source = _exported(load(model), to.lower(), settings).removesuffix("\n") + "\n"
-    if output is not None:
-        with atomic_write(output) as file:
-            file.write(source.encode())
-        return
-    sys.stdout.buffer.write(
-        (terminal.printable(source) if sys.stdout.isatty() else source).encode()
-    )
-    sys.stdout.buffer.flush()
+    write([_exported(load(model), to.lower(), settings).removesuffix("\n") + "\n"], output)
 
 
 def _exported(rules: "RuleSet", to: str, settings: dict[str, Any]) -> str:
