@@ -12,7 +12,7 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.layout import Layout
 from gpurules.backends.reductions.conditions import BestConditions
 
-ROUNDING_ROOM = 1e-9
+TOLERANCE = 1e-9
 
 
 def rivals_of_best(
@@ -38,7 +38,7 @@ def rivals_of_best(
         offered = [pair for form, pair in corners.items() if int(heuristic[1]) & form]
         # A listed term scores at least its worst corner, which the winner must reach too.
         sure = np.hstack([winner[1:, None], *(worst[:, :-1] for _, worst in offered)])
-        to_beat = max(scored(sure, heuristic).max(), 0) - ROUNDING_ROOM * total_p
+        to_beat = max(scored(sure, heuristic).max(), 0) - TOLERANCE * total_p
         for corner, _ in offered:
             could_win |= scored(corner, heuristic) >= to_beat
     return np.asarray(places[could_win])
