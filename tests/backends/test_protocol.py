@@ -9,8 +9,8 @@ from gpurules.backends import bits, sampling, selection
 from gpurules.backends.contract import Backend, Histogram
 from gpurules.backends.device import HOST
 from gpurules.backends.layout import Layout
-from gpurules.backends.losses import CERTAIN, LOSSES
 from gpurules.estimators import LEARNERS
+from tests.backends import oracle
 from tests.backends.problems import Problem
 
 
@@ -20,7 +20,7 @@ class DenseBackend:
     def __init__(self, matrix, labels, weights, *settings):
         self.layout = Layout(HOST, matrix.n_items, matrix.runs)
         self.n_rows, self.n_classes = matrix.n_rows, labels.n_classes
-        self._cells, self._weights = Problem(matrix, labels, weights).dense(), weights.units[None]
+        self._cells, self._weights = Problem(matrix, labels, weights).dense(), weights.units
         self._truth = np.zeros((self.n_classes, self.n_rows), bool)
         self._truth[labels.classes, labels.rows] = True
         self._masks = dict(enumerate([weights.units > 0, *self._truth]))
@@ -48,25 +48,37 @@ class DenseBackend:
     def restrict(self, allowed):
         self.layout.forms *= allowed
 
-    def start_scores(self, loss, start, shift):
-        self._loss, self._shift = LOSSES[loss], shift
-        self._scores = np.repeat(np.array(start)[:, None], self.n_rows, axis=1)
-        self.update_scores([])
+    def partition(self, slots, seed):
+        hashes = sampling.mix(np.arange(self.layout.n_items, dtype=np.uint64) + seed + 1)
+        parts = sampling.part_of(self._cells @ hashes, len(slots))
+        self._masks.update((slot, parts == part) for part, slot in enumerate(slots))
 
-    def update_scores(self, updates):
-        for label, points, *literals in updates:
-            self._scores[label] += points * self._rows(literals)
-        probabilities = self._loss.probabilities(np, self._loss.table, self._scores)
-        gradients = np.abs(probabilities - CERTAIN * self._truth) * self._weights[0] >> self._shift
-        self._weights = np.vstack([self._weights[0], gradients])
+    def derivatives(self, model, width):
+        gradients, curvatures, losses = self._scored(model).derived(model.shift)
+        result = np.zeros((len(gradients) + len(model.rules), 3 + width), np.int64)
+        result[: len(gradients), :3] = np.sum([gradients, curvatures, losses], axis=2).T
+        outputs, covers = model.rules[:, 0], self._each(model.rules[:, 1])
+        for rule, line in enumerate(result[len(gradients) :]):
+            line[:2] = [own[outputs[rule]] @ covers[rule] for own in (gradients, curvatures)]
+            block = slice(first := rule - rule % max(width, 1), first + width)
+            shared = covers[block] @ (curvatures[outputs[rule]] * covers[rule])
+            line[3 : 3 + len(shared)] = shared * (outputs[block] == outputs[rule])
+        return result
+
+    def reduce_gradients(self, model, covers, reduction):
+        rows = self._scored(model)
+        groups = np.stack([*rows.derived(model.shift)[:2], rows.units * rows.truth, rows.units], 1)
+        by_row = np.array([groups[output] * self._rows(literals) for output, *literals in covers])
+        return reduction(self.layout, self._histogram(by_row), slice(None))
+
+    def margins(self, model, step):
+        raise NotImplementedError("only min_precision needs them")
 
     def weigh(self, jobs):
         return self._by_row(jobs).sum(axis=2)
 
     def histogram(self, jobs):
-        counts = (self._by_row(jobs) @ self._cells).transpose(0, 2, 1).reshape(-1, jobs.n_groups)
-        job, item = np.divmod(np.arange(len(counts)), self.layout.n_items)
-        return Histogram(job, item, counts, self.weigh(jobs))
+        return self._histogram(self._by_row(jobs))
 
     def reduce(self, jobs, reduction):
         return reduction(self.layout, self.histogram(jobs), slice(None))
@@ -81,15 +93,25 @@ class DenseBackend:
     def _rows(self, literals):
         return np.all([self._masks[own >> 1] != own & 1 for own in (0, *literals)], axis=0)
 
+    def _each(self, literals):
+        return np.array([self._rows([own]) for own in literals], bool).reshape(-1, self.n_rows)
+
     def _by_row(self, jobs):
-        lines = zip(jobs.weight_slots, jobs.groups, jobs.covers, strict=True)
-        return np.array(
-            [
-                [self._weights[slot] * self._rows([group, *cover]) for group in groups]
-                for slot, groups, cover in lines
-            ],
-            np.int64,
-        )
+        lines = zip(jobs.groups, jobs.covers, strict=True)
+        rows = [self._each(groups) & self._rows(cover) for groups, cover in lines]
+        return np.array(rows, np.int64) * self._weights
+
+    def _histogram(self, by_row):
+        counts = (by_row @ self._cells).transpose(0, 2, 1).reshape(-1, by_row.shape[1])
+        job, item = np.divmod(np.arange(len(counts)), self.layout.n_items)
+        return Histogram(job, item, counts, by_row.sum(axis=2))
+
+    def _scored(self, model):
+        scores = np.repeat(model.start[:, None], self.n_rows, axis=1)
+        for (output, literal), points in zip(model.rules, model.points, strict=True):
+            scores[output] += points * self._rows([literal])
+        units = self._each(model.rows) * self._weights.astype(np.int64)
+        return oracle.Rows(model.loss, scores, self._each(model.truth), units)
 
 
 def test_it_has_nothing_but_the_protocol():

@@ -72,7 +72,7 @@ def test_chosen_items_are_weighed_as_they_are_counted(backend):
     in_class = problem.labels.classes == 0
     sides = np.array([in_class, ~in_class]) * (problem.labels.classes != 1) * problem.weights.units
     with engine_on(backend, problem) as engine:
-        weights = engine.backend.weigh_items(Jobs(np.array([[0, 2, 3, 5]], np.int32), 2), items)
+        weights = engine.backend.weigh_items(Jobs(np.array([[2, 3, 5]], np.int32), 2), items)
         assert (engine.backend.device.download(weights) == (sides @ dense[:, items]).T).all()
 
 

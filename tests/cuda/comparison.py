@@ -3,10 +3,12 @@
 import numpy as np
 
 from gpurules.backends import scores
-from gpurules.backends.contract import Jobs
+from gpurules.backends.contract import AdditiveModel, Jobs
 from gpurules.backends.cuda.backend import CudaBackend
+from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
 from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reference.backend import ArrayBackend
 from tests.backends.problems import Problem
 
@@ -36,27 +38,56 @@ def assert_equal_to_definition(device, problem, seed=0, n_jobs=3, prepare=None):
         backend = CudaBackend(*problem, device)
         if prepare:
             prepare(backend)
-        found = dict(_results(backend, seed, n_jobs))
-    for operation, expected in _results(ArrayBackend(*problem), seed, n_jobs):
+        found = dict(_results(backend, problem, seed, n_jobs))
+    for operation, expected in _results(ArrayBackend(*problem), problem, seed, n_jobs):
         np.testing.assert_array_equal(found[operation], expected, err_msg=operation)
 
 
-def _results(backend, seed, n_jobs):
+def _results(backend, problem, seed, n_jobs):
     rng, device = np.random.default_rng(seed), backend.device
     backend.reserve(N_SLOTS)
     for turn in range(2):  # the second finds the masks and the scratch memory used
         _fill_masks(backend, rng)
         yield f"masks {turn}", device.download(backend.masks)[:N_SLOTS].copy()
-        jobs = _random_jobs(rng, n_jobs, backend.weights.shape[0])
+        jobs = _random_jobs(rng, n_jobs)
         yield f"weigh {turn}", device.download(backend.weigh(jobs))
         yield f"best {turn}", device.download(backend.reduce(jobs, _heuristics(rng, n_jobs)))
         job, item, counts, totals = map(device.download, backend.histogram(jobs))
         yield f"histogram {turn}", np.column_stack([job, item, counts])[counts.any(axis=1)]
         yield f"totals {turn}", totals
-        more_weights = rng.integers(0, 3, (1, backend.n_rows), np.int32)
-        backend.weights = backend.xp.concat([backend.weights, device.upload(more_weights)])
+        for name, result in _additive(backend, FixedPoint.of(problem.weights), rng, jobs, turn):
+            yield f"{name} {turn}", device.download(result)
+    backend.partition(np.array([7, 5, 9], np.int32), seed)
+    yield "partition", device.download(backend.masks)[:N_SLOTS].copy()
     keys = rng.integers(0, backend.n_items + 1, backend.n_items, np.int32)
     yield "row minima", device.download(backend.row_minima(3, device.upload(keys)))[:-1]
+
+
+def _additive(backend, fixed_point, rng, jobs, loss):
+    n_outputs, n_rules = backend.n_classes, 7
+    rules = [np.sort(rng.integers(0, n_outputs, n_rules)), rng.integers(0, 2 * N_SLOTS, n_rules)]
+    counted = rng.integers(0, 2 * N_SLOTS, n_outputs) * (np.arange(n_outputs) % 2)
+    tables = [2 + 2 * np.arange(n_outputs), counted, rng.integers(-300, 300, n_outputs)]
+    tables += [np.transpose(rules), rng.integers(-300, 300, n_rules)]
+    model = AdditiveModel(loss, fixed_point.shift, *(t.astype(np.int32) for t in tables), key=loss)
+    yield "derivatives", backend.derivatives(model, 4)
+    yield "margins", backend.margins(model, 3)
+    outputs = np.arange(len(jobs.table), dtype=np.int32) % n_outputs
+    for name, covers, size in (("roots", 0 * jobs.covers, 150), ("parents", jobs.covers, 3)):
+        covers = np.column_stack([outputs, covers])
+        best = BestGains(size, -0.5, True, Prior(3.0, 0.03, 2.0, 0.3), fixed_point)
+        yield f"gains of {name}", backend.reduce_gradients(model, covers, best)
+        yield f"histograms of {name}", backend.reduce_gradients(model, covers, _checksums)
+
+
+def _checksums(layout, histogram, jobs):
+    """A reduction that no backend knows."""
+    xp, (job, item, counts, totals) = layout.device.xp, histogram
+    sums = layout.device.zeros(totals.shape[0], xp.int64)
+    for group in range(4):
+        layout.device.scatter_add(sums, job, counts[:, group] % 1009 * (4 * item + group + 1))
+    number = layout.device.arange(totals.shape[0]) + jobs.start
+    return xp.concat([xp.stack([number, sums], axis=1), totals], axis=1)
 
 
 def _fill_masks(backend, rng):
@@ -72,12 +103,11 @@ def _fill_masks(backend, rng):
     backend.combine(np.array(program, np.int32))
 
 
-def _random_jobs(rng, n_jobs, n_weight_slots):
+def _random_jobs(rng, n_jobs):
     """The first covers every row."""
     covers = rng.integers(0, 2 * N_SLOTS, (n_jobs, 2)) * (rng.random((n_jobs, 2)) < 0.7)
     covers[0] = 0
-    weight_slots = rng.integers(0, n_weight_slots, n_jobs)
-    table = np.column_stack([weight_slots, np.full(n_jobs, 2), np.full(n_jobs, 3), covers])
+    table = np.column_stack([np.full(n_jobs, 2), np.full(n_jobs, 3), covers])
     return Jobs(table.astype(np.int32), n_groups=2)
 
 

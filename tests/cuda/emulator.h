@@ -58,13 +58,15 @@ UNCHECKED inline unsigned ballot(unsigned mask, bool vote, int line) {
 #define __longlong_as_double(value) __builtin_bit_cast(double, (long long)(value))
 
 // There are no atomics on floats, on purpose: their sums would depend on the order.
-#define ATOMIC(name, Type, operation)                    \
+#define ATOMIC(name, Type, result)                       \
   UNCHECKED inline Type name(Type* target, Type value) { \
     emulator::check_access(target, sizeof value);        \
     Type old = *target;                                  \
-    *target = old operation value;                       \
+    *target = result;                                    \
     return old;                                          \
   }
-ATOMIC(atomicAdd, unsigned, +)
-ATOMIC(atomicAdd, unsigned long long, +)
-ATOMIC(atomicOr, unsigned long long, |)
+ATOMIC(atomicAdd, unsigned, old + value)
+ATOMIC(atomicAdd, unsigned long long, old + value)
+ATOMIC(atomicOr, unsigned long long, old | value)
+ATOMIC(atomicMax, unsigned long long, old > value ? old : value)
+ATOMIC(atomicExch, unsigned long long, value)

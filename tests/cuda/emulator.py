@@ -19,7 +19,13 @@ FOR_KERNELS = ["-O1", "-fsanitize=thread", "--param=tsan-instrument-func-entry-e
 
 # With these, a few hundred entries reach every branch: cold items, split rows, several tiles.
 TINY = Tuning(
-    block_size=64, hot_items=24, tile_entries=700, piece_entries=40, least_entries_a_block=200
+    block_size=64,
+    hot_items=24,
+    hot_outputs=2,
+    stretch=3,
+    tile_entries=700,
+    piece_entries=40,
+    least_entries_a_block=200,
 )
 
 

@@ -14,8 +14,8 @@ PLANTED = {
         "mask[row / 64] |= 1ull << row % 64",
         WRONG_RESULT,
     ),
-    "no barrier": ("  });\n  __syncthreads();", "  });", WRONG_RESULT),
-    "shared memory not cleared": ("  clear_hot(hot, n_hot);\n  Crew", "  Crew", WRONG_RESULT),
+    "no barrier": ("flush() const {\n    __syncthreads();", "flush() const {", WRONG_RESULT),
+    "shared memory not cleared": ("clear_hot(hot, counters.n_hot);", "", WRONG_RESULT),
     "past the end": ("if (word < n_words) {", "if (true) {", (KernelFault, "out-of-bounds")),
     "a lane misses a shuffle": (
         "    weight = warp_sum(weight);",

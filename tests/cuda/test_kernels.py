@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules.backends import logarithm, scores
+from gpurules.backends import bits, logarithm, scores
 from gpurules.backends.contract import Jobs
 from gpurules.backends.cuda.backend import CudaBackend
 from gpurules.backends.cuda.source import Tuning
+from gpurules.backends.device import HOST
 from gpurules.backends.layout import NONE
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reductions.conditions import BestConditions
@@ -26,7 +27,7 @@ def two_classes(offsets, items, n_items, classes):
     )
 
 
-ALL_ROWS = Jobs(np.array([[0, 2, 3, 0]], np.int32), n_groups=2)
+ALL_ROWS = Jobs(np.array([[2, 3, 0]], np.int32), n_groups=2)
 ANY_CONDITION = BestConditions(np.array([[scores.Heuristic(scores.LAPLACE, ALL_FORMS)]]), 1.0)
 
 
@@ -60,7 +61,7 @@ def test_a_tie_goes_to_the_lowest_item_though_another_is_more_frequent(device_wi
     device = device_with(TINY)
     backend = CudaBackend(*two_classes([0, 2, 3, 4], [0, 1, 1, 1], 2, [0, 1, 1]), device)
     assert device.download(backend.entries).tolist() == [1, 0, 0, 0]
-    only_positives = Jobs(np.array([[0, 2, 3, 2]], np.int32), n_groups=2)
+    only_positives = Jobs(np.array([[2, 3, 2]], np.int32), n_groups=2)
     result = device.download(backend.reduce(only_positives, ANY_CONDITION))
     assert result.tolist() == [[1, 0, 0, 1, 0]]
 
@@ -69,7 +70,7 @@ def test_a_histogram_of_many_groups_in_several_parts(device_with):
     device, problem = device_with(TINY), uneven_problem(100, 50)
     backend = CudaBackend(*problem, device)
     backend.batch_limit = lambda n_groups: 2
-    histogram = backend.histogram(Jobs(np.array([[0, 2, 4, 6, 0]], np.int32), n_groups=3))
+    histogram = backend.histogram(Jobs(np.array([[2, 4, 6, 0]], np.int32), n_groups=3))
     by_class = np.eye(3, dtype=np.int64)[problem.labels.classes] * problem.weights.units[:, None]
     np.testing.assert_array_equal(device.download(histogram.counts), problem.dense().T @ by_class)
 
@@ -78,11 +79,15 @@ def test_a_histogram_of_many_groups_in_several_parts(device_with):
 def test_scores_have_the_same_bits(device_with, kind):
     """A last bit rarely changes a winner, so this reads the scores that `choose` leaves."""
     device, rng, n_jobs = device_with(TINY), np.random.default_rng(kind), 200
-    problem = two_classes([0, 1, 1, 2, 2], [0, 0], 1, [0, 0, 1, 1])
-    backend = CudaBackend(*problem, device)
+    # Each job covers four rows of its own: a positive and a negative with the item, and without.
     units = rng.integers(1, 2 ** rng.integers(1, 32, (n_jobs, 4))).astype(np.int32)
-    backend.weights = device.upload(units)
-    jobs = Jobs(np.array([[job, 2, 3, 0] for job in range(n_jobs)], np.int32), n_groups=2)
+    offsets = np.cumsum([0, *[1, 0, 1, 0] * n_jobs])
+    matrix, labels, _ = two_classes(offsets, [0, 0] * n_jobs, 1, [0, 0, 1, 1] * n_jobs)
+    backend = CudaBackend(matrix, labels, Weights(units.ravel()), device)
+    backend.reserve(3 + n_jobs)
+    for job in range(n_jobs):
+        backend.load(3 + job, bits.pack(HOST, np.arange(4 * n_jobs) // 4 == job), HOST)
+    jobs = Jobs(np.array([[2, 3, 2 * (3 + job)] for job in range(n_jobs)], np.int32), n_groups=2)
     launch, arguments_of = device.launch, {}
 
     def watched(kernel, *arguments):

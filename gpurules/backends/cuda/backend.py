@@ -1,19 +1,19 @@
 """The hot operations as CUDA kernels. None of them waits for the GPU or downloads anything."""
 
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from gpurules.backends.contract import Histogram, Jobs, Reduction
-from gpurules.backends.cuda.device import CudaDevice
+from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, Reduction
+from gpurules.backends.cuda.derivatives import Scored, lines_of
+from gpurules.backends.cuda.device import WAVES, CudaDevice
 from gpurules.backends.cuda.memory import MemoryPlan
 from gpurules.backends.device import HOST, Array, HostArray
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reference.local import LocalBackend
 
-WAVES = 4  # a grid may fill the device this many times over, which evens out unequal blocks
 ITEMS_A_WARP = 128
 MOST_WARPS_A_CONTEST = 1024  # one warp has to read what all of them found
 
@@ -25,8 +25,6 @@ class CudaBackend(LocalBackend):
     mask_growth = 1.5
     cells_a_pass = 2**22
     device: CudaDevice
-    _counts: Array
-    _pieces: Array
 
     def __init__(
         self,
@@ -47,13 +45,11 @@ class CudaBackend(LocalBackend):
         self._unweighted = bool(weights.units.max() == 1)
         # Lanes that read a row together: a power of two, so that none straddle warps.
         self._subwarp = min(32, 1 << (self.n_entries // self.n_rows // 2).bit_length())
-        self._make_scratch(0)
+        self._counts = device.zeros(0, self.xp.int64)
 
     def close(self) -> None:
         # A traceback or a handle on rows can outlive the fit, and must not hold its memory.
-        del self.offsets, self.entries, self.column_rows, self.masks, self._counts, self._pieces
-        self.__dict__.pop("scores", None)
-        del self.weights
+        del self.offsets, self.entries, self.column_rows, self.masks, self._counts, self.weights
 
     def batch_limit(self, n_groups: int) -> int:
         return max(1, self._plan.lines_at_once(self.masks.shape[0]) // n_groups)
@@ -62,8 +58,8 @@ class CudaBackend(LocalBackend):
         if n_slots > self.masks.shape[0]:
             # The old masks are still there while the new, with room to grow, are filled.
             n_held = self.masks.shape[0] + int(n_slots * self.mask_growth)
-            if self._counts.shape[0] > self._plan.lines_at_once(n_held):
-                self._make_scratch(0)
+            if self._counts.shape[0] > self._plan.lines_at_once(n_held) * self.n_items:
+                self._counts = self.device.zeros(0, self.xp.int64)
             super().reserve(n_slots)
 
     def _transpose(self, matrix: ItemMatrix) -> tuple[Array, Array]:
@@ -107,8 +103,7 @@ class CudaBackend(LocalBackend):
     def histogram(self, jobs: Jobs) -> Histogram:
         xp, n_jobs = self.xp, len(jobs.table)
         # Each group becomes a job of its own, so that any number of groups fits the budget.
-        table = np.repeat(np.delete(jobs.table, np.s_[2 : 1 + jobs.n_groups], 1), jobs.n_groups, 0)
-        table[:, 1] = jobs.groups.ravel()
+        table = np.column_stack([jobs.groups.ravel(), np.repeat(jobs.covers, jobs.n_groups, 0)])
         lines = Jobs(table, n_groups=1)
         parts = [self._histogram(lines.part(at)) for at in lines.parts(self.batch_limit(1))]
         counts, totals = (xp.concat(part) for part in zip(*parts, strict=True))
@@ -144,24 +139,87 @@ class CudaBackend(LocalBackend):
         finalists = device.empty((n_contests * warps, 4), self.xp.int64)
         results = device.empty((n_jobs, 2 + 3 * n_heuristics), self.xp.int64)
         grid = device.blocks_for(32 * warps * n_contests)
-        contests = (*self._counted(self.count(jobs)), n_jobs, n_heuristics, warps, finalists)
+        contests = (*self.count(jobs), n_jobs, n_heuristics, warps, finalists)
         items = (self._item_at, self._position_of, layout.forms, layout.missing_item)
         scoring = (device.upload(heuristics), unit)
         device.launch("choose", grid, *contests, *items, layout.bin_runs, n_runs, *scoring)
         device.launch("finish", grid, *contests, results)
         return results
 
-    def start_scores(self, loss: int, start: Sequence[int], shift: int) -> None:
-        self._plan.hold_scores(len(start))
-        self._make_scratch(0)
-        self._plan.lines_at_once(self.masks.shape[0])  # refuse before they are allocated
-        super().start_scores(loss, start, shift)
+    def partition(self, slots: HostArray, seed: int) -> None:
+        parts = (self.device.upload(slots), len(slots), seed)
+        by_row = (self.offsets, self.n_rows, self.entries, self._item_at)
+        grid = self._grid(32 * self.masks.shape[1])
+        self.device.launch("partition", grid, *self._masks(), *parts, *by_row)
 
-    def update_scores(self, updates: HostArray) -> None:
-        lines = (*self._masks(), self.device.upload(updates), *updates.shape)
-        scores = (self.scores, self.n_rows, self.n_classes)
-        loss = (self.loss, self.loss_table, self.shift, self.weights)
-        self.device.launch("update_scores", self._grid(self.n_rows), *lines, *scores, *loss)
+    def derivatives(self, model: AdditiveModel, width: int) -> Array:
+        return self._scored(model).derivatives(width)
+
+    def margins(self, model: AdditiveModel, step: int) -> Array:
+        return self._scored(model).margins(step)
+
+    def reduce_gradients(
+        self, model: AdditiveModel, covers: HostArray, reduction: Reduction
+    ) -> Array:
+        scored, by_column = self._scored(model), not covers[:, 1:].any()
+        scored.derive()
+        limit = self._plan.gradient_jobs_at_once(self.masks.shape[0], not by_column)
+        if not isinstance(reduction, BestGains):
+            limit = min(limit, max(1, self.cells_a_pass // max(4 * self.n_items, 1)))
+        parts = Jobs(covers, 0).parts(limit)
+        results = [self._gradients(scored, covers[at], by_column, reduction, at) for at in parts]
+        return results[0] if len(results) == 1 else self.xp.concat(results)
+
+    def _scored(self, model: AdditiveModel) -> Scored:
+        self._plan.hold_scores(len(model.start))
+        self._plan.lines_at_once(self.masks.shape[0])  # refuse before they are allocated
+        return Scored(self.device, self.masks, self.weights, model)
+
+    def _gradients(
+        self, scored: Scored, covers: HostArray, by_column: bool, reduction: Reduction, at: slice
+    ) -> Array:
+        device, xp, n_jobs, layout = self.device, self.xp, len(covers), self.layout
+        jobs = scored.jobs(covers)
+        table, output_of = device.upload_tables(jobs.table, covers[:, 0])
+        totals = device.zeros((n_jobs, 4), xp.int64)
+        scored.add_sums(jobs, table, output_of, totals, 4, 4)
+        derived = (scored.derived, scored.n_outputs, output_of)
+        if by_column:
+            counts = self._scratch(4 * n_jobs)
+            columns = (self.column_offsets, self.column_rows, self._position_of)
+            grid = self._grid(n_jobs * -(-self.n_entries // device.tuning.stretch))
+            sums = (counts, self.n_items, n_jobs, self.weights, *derived)
+            device.launch("sum_columns", grid, *columns, *sums)
+            touched = (self.entries, totals, 0, totals, 1)
+        else:
+            *listed, counts, _ = self.count(jobs, "count_gradients", 4, *derived)
+            touched = tuple(listed)
+        if not isinstance(reduction, BestGains):
+            by_position = xp.reshape(counts, (n_jobs, self.n_items, 4))
+            by_item = xp.reshape(xp.take(by_position, self._position_of, axis=1), (-1, 4))
+            counts[...] = 0
+            key, n_items = device.arange(n_jobs * self.n_items), max(self.n_items, 1)
+            return reduction(layout, Histogram(key // n_items, key % n_items, by_item, totals), at)
+        size, least, against, prior, fixed_point = reduction
+        fields = (least, against, *prior, fixed_point.gradient_unit, fixed_point.unit)
+        tallies = device.zeros((n_jobs, 2 + size), xp.uint64)
+        offers = device.empty((n_jobs, self.n_items, 6), xp.int64)
+        listing = (device.upload(np.array(fields, np.float64)), totals, n_jobs, size, tallies)
+        items = (offers, counts, self.n_items, layout.forms)
+        n_runs = layout.bin_runs.shape[0]
+        runs = (self._position_of, layout.missing_item, layout.bin_runs, n_runs)
+        device.launch("offer_cuts", self._grid(32 * n_jobs * n_runs), *listing, *items, *runs)
+        warps = min(
+            self.n_items // ITEMS_A_WARP + 1,
+            WAVES * device.resident_blocks * device.tuning.block_size // 32 // n_jobs + 1,
+        )
+        grid = device.blocks_for(32 * warps * n_jobs)
+        device.launch("offer_items", grid, *listing, *items, self._item_at, warps, *touched)
+        finalists = device.empty((n_jobs, size + device.tuning.block_size), xp.uint32)
+        results = device.empty((n_jobs, 5 * (1 + size)), xp.int64)
+        chosen = (tallies, offers, self.n_items, finalists, results)
+        device.launch("select_best", n_jobs, totals, size, *chosen)
+        return results
 
     def row_minima(self, literal: int, keys: Array) -> Array:
         flags = self.device.zeros(self.n_items + 1, self.xp.uint8)
@@ -170,52 +228,47 @@ class CudaBackend(LocalBackend):
         self.device.launch("row_minima", grid, *self._masks(), literal, *by_row, flags)
         return flags
 
-    def count(self, jobs: Jobs) -> Array:
-        """Count into the scratch table, which the caller must zero again. Returns the sizes.
+    def count(
+        self, jobs: Jobs, kernel: str = "count", n_sums: int = 1, *more: Array
+    ) -> tuple[Array, ...]:
+        """Count into the scratch table, which the caller must zero again.
 
-        They are int64 ``[lines + 1, 3]``: see ``Size`` in count.cu.
+        Returns the first arguments of the kernels that go through the batch's entries.
         """
         device, n_lines = self.device, len(jobs.table) * jobs.n_groups
-        if n_lines > self._counts.shape[0]:
-            self._make_scratch(n_lines)
+        counts, capacity = self._scratch(n_lines * n_sums), self._plan.pieces_a_line
         sizes = device.zeros((n_lines + 1, 3), self.xp.int64)
-        pieces = (self._pieces, self._plan.pieces_a_line)
+        pieces = (device.empty((n_lines, capacity, 2), self.xp.int64), capacity)
         self._launch_on_lines("gather", jobs, self.offsets, *pieces, sizes)
         useful = len(jobs.table) * self.n_entries // device.tuning.least_entries_a_block + 1
         grid = n_lines + min(useful, device.resident_blocks)
-        device.launch("count", grid, *self._counted(sizes), n_lines)
-        return sizes
+        counted = (self.entries, *pieces, sizes, self._subwarp, counts, self.n_items)
+        device.launch(kernel, grid, *counted, n_lines, self.weights, *more)
+        return counted
 
     def _histogram(self, lines: Jobs) -> tuple[Array, Array]:
-        sizes = self.count(lines)
-        by_position = self._counts[: len(lines.table), :]
+        *_, sizes, _, flat, _ = self.count(lines)
+        by_position = self.xp.reshape(flat, (len(lines.table), self.n_items))
         counts = self.xp.take(by_position, self._position_of, axis=1)
-        by_position[...] = 0
+        flat[...] = 0
         return counts, sizes[:-1, 0]
 
-    def _make_scratch(self, n_lines: int) -> None:
-        self._counts = self._pieces = None  # the old go first, so that both need not fit
-        self._counts = self.device.zeros((n_lines, self.n_items), self.xp.int64)
-        self._pieces = self.device.empty((n_lines, self._plan.pieces_a_line, 2), self.xp.int64)
+    def _scratch(self, n_lines: int) -> Array:
+        """Zeros for so many counts an item."""
+        if n_lines * self.n_items > self._counts.shape[0]:
+            del self._counts  # the old go first, so that both need not fit
+            self._counts = self.device.zeros(n_lines * self.n_items, self.xp.int64)
+        return self._counts[: n_lines * self.n_items]
 
     def _launch_on_lines(self, kernel: str, jobs: Jobs, *more: Array) -> None:
-        """Launch a kernel that starts from ``for_each_word`` in masks.cu."""
-        n_lines = len(jobs.table) * jobs.n_groups
-        lines = (self.device.upload(jobs.table), jobs.table.shape[1], jobs.n_groups, n_lines)
-        grid = self._grid(n_lines * 32 * -(-self.masks.shape[1] // 32))
-        self.device.launch(kernel, grid, *self._masks(), *lines, self.weights, self.n_rows, *more)
+        lines = lines_of(self.device, self.masks, jobs, self.device.upload(jobs.table))
+        self.device.launch(kernel, *lines, self.weights, *more)
 
     def _masks(self) -> tuple[Array, int]:
         return self.masks, self.masks.shape[1]
 
-    def _counted(self, sizes: Array) -> tuple[Array, ...]:
-        """The first arguments of the kernels that go through a batch's entries."""
-        pieces = (self._pieces, self._plan.pieces_a_line)
-        return self.entries, *pieces, sizes, self._subwarp, self._counts, self.n_items
-
     def _grid(self, n_threads: int) -> int:
-        """Blocks for a kernel that strides over its work."""
-        return min(self.device.blocks_for(n_threads), WAVES * self.device.resident_blocks)
+        return self.device.grid_for(n_threads)
 
 
 def gpu(number: int | None) -> CudaDevice:

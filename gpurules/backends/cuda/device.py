@@ -2,12 +2,15 @@
 
 import operator
 from abc import ABC, abstractmethod
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from gpurules.backends.cuda.source import Parameter, Tuning, signatures, source
-from gpurules.backends.device import Array, Device
+from gpurules.backends.device import Array, Device, HostArray
+
+WAVES = 4  # a grid may fill the device this many times over, which evens out unequal blocks
 
 
 class CudaDevice(Device, ABC):
@@ -53,6 +56,16 @@ class CudaDevice(Device, ABC):
 
     def blocks_for(self, n_threads: int) -> int:
         return -(-n_threads // self.tuning.block_size)
+
+    def grid_for(self, n_threads: int) -> int:
+        """Blocks for a kernel that strides over its work."""
+        return min(self.blocks_for(n_threads), WAVES * self.resident_blocks)
+
+    def upload_tables(self, *tables: HostArray) -> list[Array]:
+        """Several tables as flat int32 arrays, by one upload."""
+        whole = self.upload(np.concatenate([table.ravel() for table in tables], dtype=np.int32))
+        bounds = np.cumsum([0, *(table.size for table in tables)]).tolist()
+        return [whole[start:stop] for start, stop in pairwise(bounds)]
 
     @property
     def resident_blocks(self) -> int:

@@ -8,30 +8,38 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends import layout, logarithm, losses, scores
+from gpurules.backends import contract, layout, logarithm, losses, scores
+from gpurules.backends.reductions import gains
 
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
 
-_FILES = ("common", "transpose", "masks", "count", "scores", "choose", "gradients")
+_FILES = ("common", "transpose", "masks", "scores", "derivatives", "count", "choose", "gains")
 _CONSTANTS = {
-    scores: "PRESENT ABSENT AT_MOST ABOVE MISSING",
+    scores: "PRESENT ABSENT AT_MOST ABOVE MISSING PLAIN_FORMS",
     logarithm: "LN2 SQRT_HALF",
     layout: "NONE",
-    losses: "CERTAIN LONGEST_LEAD",
+    losses: "CERTAIN GRADIENT_BITS LONGEST_LEAD WORST_LEAD LOSS_SHIFT BEST_ODDS",
+    contract: "LONGEST_MARGIN",
+    gains: "TINY",
 }
 _TYPES = {
     "u8": np.uint8,
-    "short": np.int16,
     "int": np.int32,
     "unsigned": np.uint32,
     "i64": np.int64,
     "u64": np.uint64,
     "double": np.float64,
-    # An array of structs is passed as an array of 8-byte words.
+    # An array of structs is passed as an array of numbers.
     "Piece": np.int64,
     "Size": np.int64,
     "Candidate": np.int64,
+    "Sums": np.int64,
+    "Offer": np.int64,
+    "Derived": np.int64,
+    "Output": np.int32,
+    "Rule": np.int32,
     "Heuristic": np.float64,
+    "GainSettings": np.float64,
 }
 
 
@@ -43,6 +51,10 @@ class Tuning(NamedTuple):
     """The blocks of the counting kernel that a multiprocessor holds at once."""
     hot_items: int = 12288
     """32-bit counters in shared memory: the 48 KB that every card gives a block."""
+    hot_outputs: int = 1024
+    """The outputs whose sums a block keeps in shared memory."""
+    stretch: int = 128
+    """The entries of the columns, or the words of two masks, that one thread sums."""
     tile_entries: int = 2**16
     piece_entries: int = 512
     least_entries_a_block: int = 2048

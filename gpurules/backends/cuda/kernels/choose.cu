@@ -15,14 +15,16 @@ struct Candidate {
 };
 
 // Codes are made of items, not positions, so a tie goes to the lowest column.
-__device__ inline bool beats(double value, i64 code, const Candidate& other) {
+template <class Rival>
+__device__ inline bool beats(double value, i64 code, const Rival& other) {
   if (code == NONE || other.code == NONE) return code != NONE;
   return value > other.value || (value == other.value && code < other.code);
 }
 
 // True in one lane of the warp: one that has the best candidate.
-__device__ inline bool holds_best(const Candidate& own) {
-  Candidate best = own;
+template <class Rival>
+__device__ inline bool holds_best(const Rival& own) {
+  Rival best = own;
   for (int distance = 16; distance; distance /= 2) {
     double value = __shfl_xor_sync(ALL_LANES, best.value, distance);
     i64 code = __shfl_xor_sync(ALL_LANES, best.code, distance);
@@ -32,22 +34,6 @@ __device__ inline bool holds_best(const Candidate& own) {
     }
   }
   return lane() == lowest_bit(__ballot_sync(ALL_LANES, own.code == best.code));
-}
-
-// Visit every position that a job has counts for, perhaps more than once. A small cover goes
-// through its entries again, and only a large one through the vocabulary.
-template <class Visit>
-__device__ inline void for_each_touched(const int* entries, const Piece* pieces, i64 capacity,
-                                        const Size* sizes, i64 job, int n_items, Crew crew,
-                                        Visit visit) {
-  if (sizes[2 * job].entries + sizes[2 * job + 1].entries >= n_items / ITEMS_AN_ENTRY) {
-    for (i64 position = crew.member; position < n_items; position += crew.size) visit(position);
-    return;
-  }
-  for (i64 line = 2 * job; line < 2 * job + 2; line++) {
-    for_each_entry(entries, pieces + line * capacity, sizes[line].pieces, crew,
-                   [&](int position, int) { visit(position); });
-  }
 }
 
 // One thread's part in a contest.
@@ -116,7 +102,7 @@ choose(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes,
                      heuristics[number], unit, total, {0, NONE, {0, 0}}};
 
   Crew crew = {32 * warp + lane(), 32 * warps_a_contest, subwarp};
-  for_each_touched(entries, pieces, capacity, sizes, job, n_items, crew, [&](i64 position) {
+  for_each_touched(entries, pieces, capacity, sizes, job, 2, n_items, crew, [&](i64 position) {
     Counts own = contest.at(position);
     if (own.p | own.n) contest.offer_item(item_at[position], own);
   });
@@ -135,7 +121,7 @@ extern "C" __global__ void finish(const int* entries, const Piece* pieces, i64 c
   i64 job = warp_number() / warps_a_job;
   if (job >= n_jobs) return;
   Crew crew = {32 * warp + lane(), 32 * warps_a_job, subwarp};
-  for_each_touched(entries, pieces, capacity, sizes, job, n_items, crew, [&](i64 position) {
+  for_each_touched(entries, pieces, capacity, sizes, job, 2, n_items, crew, [&](i64 position) {
     counts[2 * job * n_items + position] = 0;
     counts[(2 * job + 1) * n_items + position] = 0;
   });

@@ -16,6 +16,7 @@ __device__ inline i64 warp_number() { return thread_number() / 32; }
 __device__ inline i64 warp_count() { return thread_count() / 32; }
 
 __device__ inline i64 least(i64 a, i64 b) { return a < b ? a : b; }
+__device__ inline i64 greatest(i64 a, i64 b) { return a > b ? a : b; }
 __device__ inline i64 divide_up(i64 a, i64 b) { return (a + b - 1) / b; }
 __device__ inline int lowest_bit(u64 bits) { return __ffsll(bits) - 1; }
 
@@ -36,8 +37,17 @@ __device__ inline i64 running_sum(i64 value) {
 __device__ inline i64 from_last_lane(i64 value) { return __shfl_sync(ALL_LANES, value, 31); }
 __device__ inline i64 warp_sum(i64 value) { return from_last_lane(running_sum(value)); }
 
+// `sampling.mix`.
+__device__ inline u64 mix(u64 x) {
+  x *= 0x9E3779B97F4A7C15ull;
+  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9ull;
+  x = (x ^ x >> 27) * 0x94D049BB133111EBull;
+  return x ^ x >> 31;
+}
+
 // Zero a block's counters in shared memory.
-__device__ inline void clear_hot(unsigned* hot, int n_hot) {
+template <class Counter>
+__device__ inline void clear_hot(Counter* hot, int n_hot) {
   for (int k = threadIdx.x; k < n_hot; k += blockDim.x) hot[k] = 0;
   __syncthreads();
 }

@@ -12,11 +12,18 @@ __device__ inline u64 conjunction(const u64* masks, i64 n_words, i64 word, const
   return bits;
 }
 
+__device__ inline u64 word_of(const u64* masks, i64 n_words, i64 word, int literal) {
+  return conjunction(masks, n_words, word, &literal, 1);
+}
+
+__device__ inline bool has_row(const u64* masks, i64 n_words, i64 row, int literal) {
+  return word_of(masks, n_words, row / 64, literal) >> row % 64 & 1;
+}
+
 // A *line* is one group of one job. This is one lane's word of a line.
 struct LineWord {
   i64 line, first_row;
   u64 bits;
-  int weight_slot;
 };
 
 // The lanes of a warp take 32 neighbouring words. `visit` is called by the whole warp, and only
@@ -30,10 +37,10 @@ __device__ inline void for_each_word(const u64* masks, i64 n_words, const int* t
     const int* job = table + line / n_groups * width;
     u64 bits = 0;
     if (word < n_words) {
-      bits = conjunction(masks, n_words, word, job + 1 + line % n_groups, 1) &
-             conjunction(masks, n_words, word, job + 1 + n_groups, width - 1 - n_groups);
+      bits = word_of(masks, n_words, word, job[line % n_groups]) &
+             conjunction(masks, n_words, word, job + n_groups, width - n_groups);
     }
-    if (__ballot_sync(ALL_LANES, bits != 0)) visit(LineWord{line, 64 * word, bits, job[0]});
+    if (__ballot_sync(ALL_LANES, bits != 0)) visit(LineWord{line, 64 * word, bits});
   }
 }
 
@@ -69,17 +76,17 @@ extern "C" __global__ void combine(u64* masks, i64 n_words, const int* program,
   }
 }
 
-// Add each line's weight to `totals`. If `unweighted`, the weights in slot 0 need not be read.
+// Add each line's weight to `totals`. If `unweighted`, the weights need not be read.
 extern "C" __global__ void weigh(const u64* masks, i64 n_words, const int* table, int width,
-                                 int n_groups, i64 n_lines, const int* weights, i64 n_rows,
-                                 int unweighted, i64* totals) {
+                                 int n_groups, i64 n_lines, const int* weights, int unweighted,
+                                 i64* totals) {
   for_each_word(masks, n_words, table, width, n_groups, n_lines, [&](LineWord word) {
     i64 weight = 0;
-    if (unweighted && word.weight_slot == 0) {
+    if (unweighted) {
       weight = __popcll(word.bits);
     } else {
       for (u64 bits = word.bits; bits; bits &= bits - 1) {
-        weight += weights[word.weight_slot * n_rows + word.first_row + lowest_bit(bits)];
+        weight += weights[word.first_row + lowest_bit(bits)];
       }
     }
     weight = warp_sum(weight);
@@ -93,7 +100,7 @@ extern "C" __global__ void row_minima(const u64* masks, i64 n_words, int literal
                                       const i64* offsets, const int* entries, const int* keys,
                                       int n_items, u8* flags) {
   for (i64 word = warp_number(); word < n_words; word += warp_count()) {
-    for (u64 bits = conjunction(masks, n_words, word, &literal, 1); bits; bits &= bits - 1) {
+    for (u64 bits = word_of(masks, n_words, word, literal); bits; bits &= bits - 1) {
       i64 row = 64 * word + lowest_bit(bits), stop = offsets[row + 1];
       int lowest = n_items;
       for (i64 entry = offsets[row] + lane(); entry < stop; entry += 32) {
@@ -103,6 +110,27 @@ extern "C" __global__ void row_minima(const u64* masks, i64 n_words, int literal
         lowest = least(lowest, __shfl_xor_sync(ALL_LANES, lowest, distance));
       }
       if (lane() == 0) flags[lowest] = 1;
+    }
+  }
+}
+
+// See `Backend.partition`. A warp takes a word, and its rows one by one. Each part's word is
+// written by one lane alone.
+extern "C" __global__ void partition(u64* masks, i64 n_words, const int* slots, int n_parts,
+                                     i64 seed, const i64* offsets, i64 n_rows, const int* entries,
+                                     const int* item_at) {
+  for (i64 word = warp_number(); word < n_words; word += warp_count()) {
+    for (int part = lane(); part < n_parts; part += 32) masks[slots[part] * n_words + word] = 0;
+    for (i64 row = 64 * word; row < least(64 * word + 64, n_rows); row++) {
+      u64 sum = 0;
+      for (i64 entry = offsets[row] + lane(); entry < offsets[row + 1]; entry += 32) {
+        sum += mix(item_at[entries[entry]] + seed + 1);
+      }
+      for (int distance = 16; distance; distance /= 2) {
+        sum += __shfl_xor_sync(ALL_LANES, sum, distance);
+      }
+      int part = (mix(sum) >> 32) * n_parts >> 32;
+      if (lane() == part % 32) masks[slots[part] * n_words + word] |= 1ull << row % 64;
     }
   }
 }

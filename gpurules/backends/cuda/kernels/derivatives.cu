@@ -1,0 +1,181 @@
+// An additive model's scores and their derivatives, as in reference/derivatives.py.
+
+// Its rules are those from `first_rule` up to the next output's.
+struct Output {
+  int truth, rows, start, first_rule;
+};
+
+struct Rule {
+  int literal, points;
+};
+
+// The groups of a histogram of gradients.
+struct Sums {
+  i64 gradient, curvature, positives, weight;
+
+  __device__ Sums operator+(const Sums& o) const {
+    return {gradient + o.gradient, curvature + o.curvature, positives + o.positives,
+            weight + o.weight};
+  }
+  __device__ Sums operator-(const Sums& o) const {
+    return {gradient - o.gradient, curvature - o.curvature, positives - o.positives,
+            weight - o.weight};
+  }
+  template <class Function>
+  __device__ Sums each(Function function) const {
+    return {function(gradient), function(curvature), function(positives), function(weight)};
+  }
+};
+
+__device__ inline void atomic_add(Sums* target, const Sums& own) {
+  if (own.gradient) atomic_add(&target->gradient, own.gradient);
+  if (own.curvature) atomic_add(&target->curvature, own.curvature);
+  if (own.positives) atomic_add(&target->positives, own.positives);
+  if (own.weight) atomic_add(&target->weight, own.weight);
+}
+
+// One row in one output. They lie by row, so that one read serves neighbouring outputs.
+// A curvature is below 2^29, which leaves room for two flags under it.
+struct __align__(8) Derived {
+  int gradient, packed;
+
+  __device__ static Derived of(i64 gradient, i64 curvature, bool counts, bool is_true) {
+    return {(int)gradient, (int)curvature << 2 | (counts && is_true) << 1 | counts};
+  }
+  __device__ int curvature() const { return packed >> 2; }
+  __device__ Sums sums(int weight) const {
+    return {gradient, curvature(), packed & 2 ? weight : 0, packed & 1 ? weight : 0};
+  }
+};
+
+// Fill `scores[output, row]`. A warp takes a word of one output. Its lanes look at 32 rules at a
+// time, and only the rules that have rows there are added.
+extern "C" __global__ void add_points(const u64* masks, i64 n_words, const Output* outputs,
+                                      int n_outputs, const Rule* rules, i64 n_rows, int* scores) {
+  for (i64 task = warp_number(); task < n_outputs * n_words; task += warp_count()) {
+    i64 output = task / n_words, word = task % n_words;
+    int low = outputs[output].start, high = low, stop = outputs[output + 1].first_rule;
+    for (int first = outputs[output].first_rule; first < stop; first += 32) {
+      int own = first + lane();
+      bool has_rows = own < stop && word_of(masks, n_words, word, rules[own].literal);
+      for (unsigned found = __ballot_sync(ALL_LANES, has_rows); found; found &= found - 1) {
+        Rule rule = rules[first + lowest_bit(found)];
+        u64 bits = word_of(masks, n_words, word, rule.literal) >> lane();
+        if (bits & 1) low += rule.points;
+        if (bits >> 32 & 1) high += rule.points;
+      }
+    }
+    i64 row = 64 * word + lane();
+    if (row < n_rows) scores[output * n_rows + row] = low;
+    if (row + 32 < n_rows) scores[output * n_rows + row + 32] = high;
+  }
+}
+
+// A thread takes a row. Fill `derived[row, output]`, and add each output's gradient, curvature and
+// loss to its line of `sums`. LOSSES has a case for each record in losses.py.
+extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
+derive(const u64* masks, i64 n_words, const Output* outputs, int n_outputs, const int* weights,
+       i64 n_rows, const int* scores, int loss, const int* table, int shift, Derived* derived,
+       i64* sums, int stride) {
+  __shared__ i64 hot[3 * HOT_OUTPUTS];
+  int n_hot = least(n_outputs, HOT_OUTPUTS);
+  clear_hot(hot, 3 * n_hot);
+  for (i64 first = 32 * warp_number(); first < n_rows; first += thread_count()) {
+    // The lanes past the last row repeat it with no weight, since the sums need a whole warp.
+    bool exists = first + lane() < n_rows;
+    i64 row = least(first + lane(), n_rows - 1);
+    auto score = [&](int k) { return scores[k * n_rows + row]; };
+    auto truth = [&](int k) { return has_row(masks, n_words, row, outputs[k].truth); };
+    auto store = [&](int k, i64 p, i64 own_loss) {
+      bool counts = exists && has_row(masks, n_words, row, outputs[k].rows), is_true = truth(k);
+      i64 weight = counts ? weights[row] : 0;
+      i64 gradient = is_true ? (CERTAIN - p) * weight >> shift : -(p * weight >> shift);
+      i64 curvature = (p * (CERTAIN - p) >> GRADIENT_BITS) * weight >> shift;
+      if (exists) derived[row * n_outputs + k] = Derived::of(gradient, curvature, counts, is_true);
+      gradient = warp_sum(gradient);
+      curvature = warp_sum(curvature);
+      own_loss = warp_sum(own_loss * weight >> shift);
+      if (lane() < 3) {
+        i64* line = k < n_hot ? hot + 3 * k : sums + (i64)k * stride;
+        atomic_add(line + lane(), lane() == 0 ? gradient : lane() == 1 ? curvature : own_loss);
+      }
+    };
+    switch (loss) { LOSSES }
+  }
+  __syncthreads();
+  for (int k = threadIdx.x; k < 3 * n_hot; k += blockDim.x) {
+    atomic_add(&sums[(i64)(k / 3) * stride + k % 3], hot[k]);
+  }
+}
+
+// For each line, add the first `n_sums` of its `Sums` in its output to its line of `sums`.
+extern "C" __global__ void sum_derived(const u64* masks, i64 n_words, const int* table, int width,
+                                       int n_groups, i64 n_lines, const int* weights,
+                                       const Derived* derived, int n_outputs, const int* output_of,
+                                       i64* sums, int stride, int n_sums) {
+  for_each_word(masks, n_words, table, width, n_groups, n_lines, [&](LineWord word) {
+    Sums own = {};
+    int output = output_of[word.line];
+    for (u64 bits = word.bits; bits; bits &= bits - 1) {
+      i64 row = word.first_row + lowest_bit(bits);
+      own = own + derived[row * n_outputs + output].sums(n_sums > 2 ? weights[row] : 0);
+    }
+    own.gradient = warp_sum(own.gradient);
+    own.curvature = warp_sum(own.curvature);
+    if (n_sums > 2) {
+      own.positives = warp_sum(own.positives);
+      own.weight = warp_sum(own.weight);
+    }
+    if (lane() == 0) atomic_add((Sums*)(sums + word.line * stride), own);
+  });
+}
+
+// A thread takes a pair of rules and a stretch of words. The lanes of a warp mostly share the
+// first rule, so they skip its empty words together. `sums` starts at the first rule's overlaps.
+extern "C" __global__ void overlaps(const u64* masks, i64 n_words, const Output* outputs,
+                                    int n_outputs, const Rule* rules, const int* output_of,
+                                    i64 n_rules, int width, const Derived* derived, i64* sums,
+                                    int stride) {
+  i64 n_pairs = n_rules * width, n_tasks = n_pairs * divide_up(n_words, STRETCH);
+  for (i64 task = thread_number(); task < n_tasks; task += thread_count()) {
+    i64 rule = task % n_pairs / width, other = rule - rule % width + task % width;
+    if (other > rule || output_of[other] != output_of[rule]) continue;
+    int output = output_of[rule], counted = outputs[output].rows;
+    int own_literal = rules[rule].literal, other_literal = rules[other].literal;
+    i64 first = task / n_pairs * STRETCH, shared = 0;
+    for (i64 word = first; word < least(first + STRETCH, n_words); word++) {
+      u64 bits = word_of(masks, n_words, word, own_literal) & word_of(masks, n_words, word, counted);
+      if (bits) bits &= word_of(masks, n_words, word, other_literal);
+      for (; bits; bits &= bits - 1) {
+        shared += derived[(64 * word + lowest_bit(bits)) * n_outputs + output].curvature();
+      }
+    }
+    if (shared) atomic_add(&sums[rule * stride + other % width], shared);
+    if (shared && other != rule) atomic_add(&sums[other * stride + rule % width], shared);
+  }
+}
+
+__device__ inline i64 divide_down(i64 a, i64 b) { return a / b - (a % b < 0); }
+
+// See `Backend.margins`. Where the outputs are `rivals`, the earlier of two equals wins.
+extern "C" __global__ void margins(const u64* masks, i64 n_words, const Output* outputs,
+                                   int n_outputs, const int* weights, i64 n_rows,
+                                   const int* scores, int rivals, i64 step, i64* sums) {
+  for (i64 row = thread_number(); row < n_rows; row += thread_count()) {
+    auto steps = [&](int k) { return divide_down(scores[k * n_rows + row], step); };
+    i64 first = -(1ll << 62), second = first;
+    for (int k = 0; rivals && k < n_outputs; k++) {
+      i64 standing = steps(k) * n_outputs - k;
+      second = greatest(second, least(first, standing));
+      first = greatest(first, standing);
+    }
+    for (int k = 0; k < n_outputs; k++) {
+      if (!has_row(masks, n_words, row, outputs[k].rows)) continue;
+      i64 margin = steps(k), standing = margin * n_outputs - k;
+      if (rivals) margin = -divide_down((standing == first ? second : first) - standing, n_outputs);
+      i64 line = 2 * k + !has_row(masks, n_words, row, outputs[k].truth);
+      i64 column = LONGEST_MARGIN + greatest(least(margin, LONGEST_MARGIN), -LONGEST_MARGIN);
+      atomic_add(&sums[line * (2 * LONGEST_MARGIN + 1) + column], weights[row]);
+    }
+  }
+}

@@ -1,0 +1,208 @@
+// From histograms of gradients to each job's best conditions, as in gains.py, operation for
+// operation. `offer_cuts` and `offer_items` list the conditions that may be among the best, and
+// leave the counts all zero. `select_best` finds the best in that list, and puts them in order.
+
+struct GainSettings {
+  double least, against, strength, least_evidence, imagined_rows, imagined_rare, gradient_unit, unit;
+};
+
+struct Weighed {
+  double gradient, curvature, positives, weight;
+};
+
+__device__ inline double gain(double gradient, double curvature) {
+  return gradient * gradient / (2.0 * (curvature + fabs(gradient) / 3.0));
+}
+
+__device__ inline double ridge(const GainSettings& s, Weighed own, Weighed total, double sign) {
+  double share = (total.positives + 0.5) / (total.weight + 1.0);
+  double imagined = s.imagined_rows + s.imagined_rare / (share * (1.0 - share));
+  double p = imagined * share, n = imagined * (1.0 - share);
+  double negatives = own.weight - own.positives;
+  double other_negatives = total.weight - total.positives - negatives;
+  double inside = (own.positives + p) / (negatives + n);
+  double outside = (total.positives - own.positives + p) / (other_negatives + n);
+  double evidence = ln(inside / outside);
+  evidence = (evidence + sign * fabs(evidence)) / 2.0;
+  return s.strength / (s.least_evidence + evidence * evidence);
+}
+
+struct Offer {
+  double value;
+  i64 code;
+  Sums sums;
+};
+
+// A job's *tally* is the length of its list, its bar, and `size` buckets, and starts as zeros.
+// A bucket has the highest gain of the offers that fell in it. So at least `size` offers reach the
+// lowest bucket, which is the bar: the order of the threads changes the list, but not its best.
+// Gains are not negative, so their bits are ordered as they are.
+struct Listing {
+  const GainSettings& settings;
+  const Sums& total;
+  int size;
+  u64* tally;
+  Offer* offers;
+
+  __device__ Weighed weighed(Sums own) const {
+    return {own.gradient * settings.gradient_unit, own.curvature * settings.gradient_unit,
+            own.positives * settings.unit, own.weight * settings.unit};
+  }
+
+  __device__ double bar() const { return __longlong_as_double(*(volatile u64*)&tally[1]); }
+
+  // The offer of a condition, whose code is NONE if it cannot be among the best.
+  __device__ Offer judge(i64 code, Sums kept, bool may_be_against, bool* is_for) const {
+    Weighed own = weighed(kept), all = weighed(total);
+    double share = own.curvature / (all.curvature + TINY);
+    double gradient = own.gradient - share * all.gradient, curvature = own.curvature * (1.0 - share);
+    *is_for = gradient > 0;
+    bool may_pay = gain(gradient, curvature + TINY) > settings.least && (*is_for || may_be_against);
+    if (!may_pay || gain(gradient, curvature) < bar()) return {0, NONE, {}};
+    double sign = gradient / (fabs(gradient) + 1e-300);
+    double value = gain(gradient, curvature + ridge(settings, own, all, sign));
+    return {value, value > settings.least ? code : NONE, kept};
+  }
+
+  __device__ void add(const Offer& offer) const {
+    if (offer.code == NONE || offer.value < bar()) return;
+    offers[atomicAdd(&tally[0], 1ull)] = offer;
+    u64 lowest = __double_as_longlong(offer.value), *buckets = tally + 2;
+    if (atomicMax(&buckets[mix(offer.code) % size], lowest) >= lowest) return;
+    u64 known = __double_as_longlong(bar());
+    for (int k = 0; k < size && lowest > known; k++) {
+      lowest = least(lowest, *(volatile u64*)&buckets[k]);
+    }
+    if (lowest > known) atomicMax(&tally[1], lowest);
+  }
+};
+
+// A warp takes one ordered column of one job, and lists its best threshold of each sign.
+extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
+offer_cuts(const GainSettings* settings, const Sums* totals, i64 n_jobs, int size, u64* tallies,
+           Offer* offers, Sums* counts, int n_items, const u8* forms, const int* position_of,
+           const int* missing_item, const int* bin_runs, int n_runs) {
+  for (i64 task = warp_number(); task < n_jobs * n_runs; task += warp_count()) {
+    i64 job = task / n_runs, start = bin_runs[task % n_runs * 2];
+    i64 stop = bin_runs[task % n_runs * 2 + 1];
+    if (start == stop) continue;
+    Listing listing = {*settings, totals[job], size, tallies + job * (2 + size),
+                       offers + job * n_items};
+    Sums *own_counts = counts + job * n_items, known = listing.total, before = {};
+    int missing = missing_item[start];
+    if (missing != NONE) known = known - own_counts[position_of[missing]];
+
+    Offer best_for = {0, NONE, {}}, best_against = best_for;
+    auto consider = [&](i64 code, Sums kept) {
+      bool is_for;
+      Offer offer = listing.judge(code, kept, true, &is_for);
+      if (is_for && beats(offer.value, offer.code, best_for)) best_for = offer;
+      if (!is_for && beats(offer.value, offer.code, best_against)) best_against = offer;
+    };
+    for (i64 first = start; first < stop; first += 32) {
+      i64 item = first + lane();
+      Sums own = item < stop ? own_counts[position_of[item]] : Sums{};
+      Sums up_to = before + own.each([](i64 sum) { return running_sum(sum); });
+      before = up_to.each([](i64 sum) { return from_last_lane(sum); });
+      if (!own.weight) continue;
+      own_counts[position_of[item]] = {};
+      if (!(forms[item] & AT_MOST)) continue;
+      if (up_to.weight < listing.total.weight) consider(2 * item, up_to);
+      if (missing != NONE && up_to.weight < known.weight) consider(2 * item + 1, known - up_to);
+    }
+    if (holds_best(best_for)) listing.add(best_for);
+    if (holds_best(best_against)) listing.add(best_against);
+  }
+}
+
+// List the other items. Of the threads that visit one, the first to take its weight has it.
+extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
+offer_items(const GainSettings* settings, const Sums* totals, i64 n_jobs, int size, u64* tallies,
+            Offer* offers, Sums* counts, int n_items, const u8* forms, const int* item_at,
+            int warps_a_job, const int* entries, const Piece* pieces, i64 capacity,
+            const Size* sizes, int subwarp) {
+  i64 job = warp_number() / warps_a_job;
+  if (job >= n_jobs) return;
+  Listing listing = {*settings, totals[job], size, tallies + job * (2 + size),
+                     offers + job * n_items};
+  Crew crew = {int(warp_number() % warps_a_job * 32 + lane()), 32 * warps_a_job, subwarp};
+  for_each_touched(entries, pieces, capacity, sizes, job, 1, n_items, crew, [&](i64 position) {
+    Sums* cell = counts + job * n_items + position;
+    i64 weight = cell->weight ? atomicExch((u64*)&cell->weight, 0ull) : 0;
+    if (!weight) return;
+    Sums own = {cell->gradient, cell->curvature, cell->positives, weight};
+    cell->gradient = cell->curvature = cell->positives = 0;
+    i64 item = item_at[position];
+    if (!(forms[item] & PLAIN_FORMS) || weight == listing.total.weight) return;
+    bool is_for;
+    listing.add(listing.judge(2 * item, own, listing.settings.against, &is_for));
+  });
+}
+
+// The higher, the better: the gain's bits, and then the code's complement. It has 12 bytes.
+struct Key {
+  u64 high, low;
+
+  __device__ static Key of(const Offer& offer) {
+    return {(u64)__double_as_longlong(offer.value), (u64)~offer.code << 32};
+  }
+  __device__ bool operator<(Key o) const { return high < o.high || (high == o.high && low < o.low); }
+  __device__ unsigned byte(int k) const { return (k < 8 ? high : low) >> (56 - k % 8 * 8) & 255; }
+  __device__ Key with(int k, u64 value) const {
+    value <<= 56 - k % 8 * 8;
+    return k < 8 ? Key{high | value, low} : Key{high, low | value};
+  }
+};
+
+// A block takes a job. Radix selection narrows a range of keys that holds the `size`th best, a
+// byte at a time, until few enough are in or above it. Each of those then counts its betters.
+// `finalists` has room for `size + BLOCK_SIZE` a job.
+extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
+select_best(const Sums* totals, int size, const u64* tallies, const Offer* offers, int n_items,
+            unsigned* finalists, i64* results) {
+  __shared__ unsigned hot[256];
+  i64 job = blockIdx.x, n_offers = tallies[job * (2 + size)];
+  offers += job * n_items;
+  finalists += job * (size + BLOCK_SIZE);
+  results += job * (1 + size) * 5;
+
+  Key lowest = {0, 0}, highest = {~0ull, ~0ull};
+  i64 n_above = 0, n_within = n_offers;
+  for (int k = 0; n_above + n_within > size + BLOCK_SIZE; k++) {
+    clear_hot(hot, 256);
+    for (i64 at = threadIdx.x; at < n_offers; at += blockDim.x) {
+      Key key = Key::of(offers[at]);
+      if (!(key < lowest) && !(highest < key)) atomicAdd(&hot[key.byte(k)], 1u);
+    }
+    __syncthreads();
+    int byte = 255;
+    while (n_above + hot[byte] < size) n_above += hot[byte--];
+    n_within = hot[byte];
+    highest = lowest = lowest.with(k, byte);
+    for (int later = k + 1; later < 12; later++) highest = highest.with(later, 255);
+    __syncthreads();
+  }
+
+  clear_hot(hot, 1);
+  for (i64 at = threadIdx.x; at < n_offers; at += blockDim.x) {
+    if (!(Key::of(offers[at]) < lowest)) finalists[atomicAdd(&hot[0], 1u)] = at;
+  }
+  __syncthreads();
+  i64 n_finalists = n_above + n_within;
+  auto write = [&](i64 line, i64 code, Sums sums) {
+    results[5 * line] = code;
+    *(Sums*)(results + 5 * line + 1) = sums;
+  };
+  for (i64 k = threadIdx.x; k < n_finalists; k += blockDim.x) {
+    Offer own = offers[finalists[k]];
+    int rank = 0;
+    for (i64 other = 0; other < n_finalists && rank < size; other++) {
+      rank += Key::of(own) < Key::of(offers[finalists[other]]);
+    }
+    if (rank < size) write(1 + rank, own.code, own.sums);
+  }
+  for (i64 rank = n_finalists + threadIdx.x; rank < size; rank += blockDim.x) {
+    write(1 + rank, NONE, {});
+  }
+  if (threadIdx.x == 0) write(0, NONE, totals[job]);
+}

@@ -1,0 +1,142 @@
+"""The operations of an additive model, on every backend, against a row-by-row oracle."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpurules.backends.additive import Additive, Covers, Masks
+from gpurules.backends.contract import LONGEST_MARGIN
+from gpurules.backends.losses import LOGISTIC, SOFTMAX
+from gpurules.backends.reductions.gains import Prior
+from gpurules.backends.requests import Differentiate, Margins, Propose, Weigh
+from tests.backends import oracle
+from tests.backends.problems import random_problem
+from tests.backends.test_contract import BruteForce, random_covers
+from tests.every_backend import engine_on, every_backend
+
+seeds, few = st.integers(0, 2**32), settings(max_examples=15)
+
+
+class Case:
+    """A random model: as the engine takes it, and as the oracle does."""
+
+    def __init__(self, engine, problem, rng):
+        self.brute = BruteForce(problem)
+        self.covers = random_covers(rng, engine, self.brute, 8)
+        n_outputs, n_rules = len(engine.classes), rng.choice([0, 2, 9, 70])
+        loss = SOFTMAX if n_outputs > 1 and rng.random() < 0.5 else LOGISTIC
+        counted = self.some(rng, n_outputs) if rng.random() < 0.5 else self.covers[:1] * n_outputs
+        outputs, rules = np.sort(rng.integers(0, n_outputs, n_rules)), self.some(rng, n_rules)
+        largest = rng.choice([2, 300, 300, 40_000])
+        start, points = (rng.integers(-largest, largest, n) for n in (n_outputs, n_rules))
+        rows, covers = Masks([own for own, _ in counted]), Covers(outputs, [r for r, _ in rules])
+        self.model = Additive(loss, Masks(engine.classes), rows, start, covers, points)
+        self.rules = [(k, flags) for k, (_, flags) in zip(outputs, rules, strict=True)]
+        scores = np.repeat(start[:, None], len(self.brute.dense), axis=1)
+        for (output, flags), own in zip(self.rules, points, strict=True):
+            scores[output] += own * flags
+        units = problem.weights.units.astype(np.int64) * [flags for _, flags in counted]
+        self.rows = oracle.Rows(loss, scores, np.array(self.brute.classes), units)
+
+    def some(self, rng, count):
+        return [self.covers[k] for k in rng.integers(0, len(self.covers), count)]
+
+
+@every_backend
+@few
+@given(seed=seeds, width=st.sampled_from([0, 1, 4, 50]))
+def test_derivatives(backend, seed, width):
+    problem = random_problem(seed)
+    with engine_on(backend, problem) as engine:
+        case, fixed_point = Case(engine, problem, np.random.default_rng(seed)), engine.fixed_point
+        (found,) = engine.answer([Differentiate(case.model, width)])
+    gradients, curvatures, losses = case.rows.derived(fixed_point.shift)
+    unit, everything = fixed_point.gradient_unit, slice(None)
+    lines = [(output, everything) for output in range(len(gradients))] + case.rules
+    assert found.gradients.tolist() == [gradients[line].sum() * unit for line in lines]
+    assert found.curvatures.tolist() == [curvatures[line].sum() * unit for line in lines]
+    assert found.loss == int(losses.sum()) * unit * np.log(2)
+    overlaps = np.zeros((len(case.rules), width))
+    for rule, place in np.ndindex(overlaps.shape):
+        output, flags = case.rules[rule]
+        for other, shared in case.rules[rule - rule % width + place :][:1]:
+            overlaps[rule, place] = curvatures[output, flags & shared].sum() * (other == output)
+    np.testing.assert_array_equal(found.overlaps, overlaps * unit)
+
+
+@pytest.mark.parametrize("loss", [SOFTMAX, LOGISTIC])
+@pytest.mark.parametrize("largest", [300, 9000])
+def test_the_integers_stand_for_the_real_loss(loss, largest):
+    rng = np.random.default_rng(0)
+    scores, truth = (
+        rng.integers(-largest, largest, (4, 500)),
+        np.eye(4, dtype=bool)[:, [0, 1] * 250],
+    )
+    rows = oracle.Rows(loss, scores, truth, np.ones_like(scores))
+    for whole, real in zip(rows.derived(shift=0), rows.real(), strict=True):
+        np.testing.assert_allclose(whole / 2**24, real, rtol=0, atol=2**-23)
+
+
+@every_backend
+@few
+@given(seed=seeds, step=st.sampled_from([1, 64]))
+def test_a_margin_is_what_an_output_can_lose_and_still_be_predicted(backend, seed, step):
+    problem = random_problem(seed)
+    with engine_on(backend, problem) as engine:
+        case = Case(engine, problem, np.random.default_rng(seed))
+        (margins,) = engine.answer([Margins(case.model, step)])
+    loss, scores, truth, units = case.rows
+    for output, sides in enumerate(margins / problem.weights.unit):
+        own = [units[output] * side for side in (truth[output], ~truth[output])]
+        assert sides.sum(axis=1).tolist() == [side.sum() for side in own]
+        for lost in (-LONGEST_MARGIN, -6, -1, 0, 1, 4, LONGEST_MARGIN - 1):
+            lowered = scores // step - lost * (np.arange(len(scores)) == output)[:, None]
+            wins = lowered.argmax(axis=0) == output if loss == SOFTMAX else lowered[output] > 0
+            found = sides[:, LONGEST_MARGIN + lost + 1 :].sum(axis=1)
+            assert found.tolist() == [side[wins].sum() for side in own]
+
+
+@every_backend
+@few
+@given(seed=seeds, size=st.sampled_from([1, 4, 30, 700]), only_roots=st.booleans())
+def test_proposals(backend, seed, size, only_roots):
+    problem, rng = random_problem(seed), np.random.default_rng(seed)
+    asked = (size, rng.choice([-0.5, 0.0, 1e-3]), rng.random() < 0.6, Prior(3.0, 0.03, 2.0, 0.3))
+    forbidden = np.flatnonzero(rng.random(problem.matrix.n_items) < rng.choice([0, 0.2]))
+    with engine_on(backend, problem) as engine:
+        case, fixed_point = Case(engine, problem, rng), engine.fixed_point
+        covers = case.covers[:1] * 3 if only_roots else case.some(rng, 3)
+        outputs = rng.integers(0, len(engine.classes), 3).tolist()
+        parents = [(output, rows) for output, (rows, _) in zip(outputs, covers, strict=True)]
+        engine.forbid(forbidden)
+        # The second finds the scratch memory used.
+        replies = [engine.answer([Propose(case.model, parents, *asked)])[0] for _ in range(2)]
+    expected = [
+        (parent, *line)
+        for parent, (output, (_, flags)) in enumerate(zip(outputs, covers, strict=True))
+        for line in oracle.proposals(
+            case.brute, case.rows.sums(output, fixed_point) * flags, forbidden, *asked
+        )
+    ]
+    for found in replies:
+        columns = (found.parent, found.item, found.negated, *found.sums, *found.totals)
+        assert list(zip(*(column.tolist() for column in columns), strict=True)) == expected
+
+
+@every_backend
+@few
+@given(seed=seeds, n_parts=st.sampled_from([1, 5, 40]))
+def test_a_partition_goes_by_the_items_of_a_row(backend, seed, n_parts):
+    problem = random_problem(seed)
+    brute = BruteForce(problem)
+    with engine_on(backend, problem) as engine:
+        for own_seed in (-1, seed):  # the second uses the slots again
+            parts = engine.partition(n_parts, own_seed)
+            part_of = [oracle.part_of(np.flatnonzero(r), own_seed, n_parts) for r in brute.dense]
+            expected = [
+                np.bincount(part_of, brute.weights * rows, n_parts) for rows in brute.classes
+            ]
+            (found,) = engine.answer([Weigh(parts, engine.classes)])
+            np.testing.assert_array_equal(np.transpose(found), expected)
+            del parts
