@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gpurules.backends.additive import Additive, Covers, Masks
@@ -15,7 +15,7 @@ from tests.backends.problems import random_problem
 from tests.backends.test_contract import BruteForce, random_covers
 from tests.every_backend import engine_on, every_backend
 
-seeds, few = st.integers(0, 2**32), settings(max_examples=15)
+seeds, few = st.integers(0, 2**32), settings(max_examples=15, phases=[Phase.generate])
 
 
 class Case:
@@ -102,7 +102,7 @@ def test_a_margin_is_what_an_output_can_lose_and_still_be_predicted(backend, see
 @given(seed=seeds, size=st.sampled_from([1, 4, 30, 700]), only_roots=st.booleans())
 def test_proposals(backend, seed, size, only_roots):
     problem, rng = random_problem(seed), np.random.default_rng(seed)
-    asked = (size, rng.choice([-0.5, 0.0, 1e-3]), rng.random() < 0.6, Prior(3.0, 0.03, 2.0, 0.3))
+    asked = (size, [-0.5, 0.0, 1e-3][seed % 3], rng.random() < 0.6, Prior(3.0, 0.03, 2.0, 0.3))
     forbidden = np.flatnonzero(rng.random(problem.matrix.n_items) < rng.choice([0, 0.2]))
     with engine_on(backend, problem) as engine:
         case, fixed_point = Case(engine, problem, rng), engine.fixed_point

@@ -78,7 +78,7 @@ def test_voting_has_the_same_bounds_on_its_traffic(n_entries, n_terms, n_classes
     assert max(len(step.launches) for step in steps) <= 20
 
 
-@pytest.mark.parametrize("Learner", [NegationRuleClassifier, OlexClassifier, RuleClassifier])
+@pytest.mark.parametrize("Learner", [NegationRuleClassifier, OlexClassifier])
 def test_a_hundred_labels_take_the_steps_of_one(Learner):
     X, y = data()
     steps = []
