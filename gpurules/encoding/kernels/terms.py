@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.backends.numba.kernels import ONE, compiled, inlined, prefetch
+from gpurules.backends.numba.intrinsics import prefetch
+from gpurules.backends.numba.kernels import ONE, compiled, inlined
 
 _AHEAD = 16
 """How many keys ahead a slot is fetched."""

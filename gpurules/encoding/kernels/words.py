@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.backends.numba.kernels import ONE, compiled, inlined, prefetch
+from gpurules.backends.numba.intrinsics import prefetch
+from gpurules.backends.numba.kernels import ONE, compiled, inlined
 
 PADDING = b" " * 8
 """After the text, so that its last word ends, and eight bytes can be read from anywhere in it."""
