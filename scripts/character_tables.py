@@ -23,7 +23,9 @@ MARKS = r"\p{M}\uff9e\uff9f"
 JOINERS = r"'\u200c\u200d"
 EMOJI_MARKS = r"\p{Variation_Selector}\u20e3"
 SIGNS = r"\p{Sc}\p{Sm}\p{So}\p{No}\p{ExtPict}"
-MEANINGFUL_PUNCTUATION = r"!?%#@\&¡¿؟‰！？％＃＠＆"
+MEANINGFUL_PUNCTUATION = r"!?%#@\&¡¿؟‰"
+# Without spaces, only these keep the end of one clause from pairing with the start of the next.
+WIDE_PUNCTUATION = r"[\p{P}&&[\u3000-\u303f\uff01-\uff65]--[\uff07]]"
 
 CLASSES = {
     "word_characters": r"\w",
@@ -31,7 +33,7 @@ CLASSES = {
     "joiners": f"[{JOINERS}]",
     "unspaced": rf"[[\w&&[{SCRIPTS}]--[{MARKS}]]{FLAG_LETTERS}]",
     "marks": rf"[[{SCRIPTS}]&&[{MARKS}]]",
-    "symbols": rf"[[{SIGNS}{MEANINGFUL_PUNCTUATION}]--[\w{FLAG_LETTERS}]]",
+    "symbols": rf"[[{SIGNS}{MEANINGFUL_PUNCTUATION}{WIDE_PUNCTUATION}]--[\w{FLAG_LETTERS}]]",
 }
 
 

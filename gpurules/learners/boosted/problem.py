@@ -1,5 +1,6 @@
 """What an additive model is fitted to, and what its rules may say."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -80,9 +81,11 @@ class Problem:
 
     @property
     def prior(self) -> Prior:
-        usual, most = constants.PRIOR, constants.MOST_IMAGINED * float(self.weights.max())
-        strength = usual.strength * self.stiffness
-        return usual._replace(strength=strength, imagined_rows=min(usual.imagined_rows, most))
+        strength, least_evidence, rows, rare = constants.PRIOR
+        # Among many classes, a few rows that all have one of them say more.
+        fewer = math.sqrt(self.n_outputs) if self.loss == SOFTMAX else 1.0
+        rows = min(rows / fewer, constants.MOST_IMAGINED * float(self.weights.max()))
+        return Prior(strength * self.stiffness, least_evidence, rows, rare / fewer)
 
     @cached_property
     def log_odds(self) -> HostArray:

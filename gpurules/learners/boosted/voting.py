@@ -52,7 +52,9 @@ def _problem(task: Task) -> Search[Problem]:
     """Two classes need one score. A rule that lowers it is a rule for the first class."""
     outputs = slice(task.has_two_classes, None)
     negation, max_conditions = task.steering
-    language = Language(negation, negation or task.has_two_classes, max_conditions, task.trend)
+    # Among many classes, the other classes' rules already speak against each.
+    against = task.has_two_classes or (negation and task.multi_label)
+    language = Language(negation, against, max_conditions, task.trend)
     loss, truth = SOFTMAX if task.has_many_classes else LOGISTIC, task.engine.classes[outputs]
     rows = task.growing_rows[outputs]
     return (yield from Problem.of(task.engine, loss, language, Masks(truth), rows))
