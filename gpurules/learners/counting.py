@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from itertools import accumulate
 from operator import and_
+from typing import TypeVar
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.requests import Weigh
 from gpurules.backends.rows import Rows
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conditions
+
+Part = TypeVar("Part")
 
 RULES_A_STEP = 32  # bounds the masks that are alive at once
 HALF_A_ROW = 0.5  # less weight than this is no evidence for a rule
@@ -47,7 +50,7 @@ def covers_without_each(engine: Engine, rule: Conditions) -> list[Rows]:
     return [whole, *map(and_, before, after[::-1])]
 
 
-def without_each(rule: Conditions) -> list[Conditions]:
+def without_each(rule: tuple[Part, ...]) -> list[tuple[Part, ...]]:
     """The rule without each of its conditions in turn."""
     return [rule[:k] + rule[k + 1 :] for k in range(len(rule))]
 

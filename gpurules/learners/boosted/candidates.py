@@ -3,18 +3,20 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.gains import Sums
-from gpurules.backends.requests import Propose
+from gpurules.backends.requests import Proposals, Propose
 from gpurules.learners.boosted import constants
 from gpurules.learners.boosted.conjunctions import column_of, items_of, opposite, size_of
 from gpurules.learners.boosted.model import Fit, Key, Vote
+from gpurules.learners.boosted.neighbours import counted, neighbours
 from gpurules.learners.boosted.offers import Offer, Parent, offers
 from gpurules.learners.boosted.problem import Problem
-from gpurules.learners.search import Search
+from gpurules.learners.search import Search, together
 from gpurules.learners.theory import Conjunction
 
 ANY_GAIN = -0.5
@@ -42,8 +44,16 @@ class Proposer:
         n_wanted = constants.CANDIDATES_A_PLACE * n_places
         effort = self.effort * math.sqrt(problem.n_outputs)
         roots = [Parent(output, ()) for output in range(problem.n_outputs)]
-        parents = self._parents(problem, fit, math.ceil(constants.PARENTS * effort))
-        replies = yield [search.for_roots(roots, n_wanted), *search.for_parents(parents)]
+        n_parents = math.ceil(constants.PARENTS * effort)
+        useful = _most_useful(problem, fit, 4 * n_parents)
+        parents = self._parents(problem, useful, n_parents)
+        near = [
+            (rule, conditions)
+            for rule, conditions in neighbours(problem, useful)
+            if search.is_new(rule.output, conditions)
+        ]
+        asking = _ask([search.for_roots(roots, n_wanted), *search.for_parents(parents)])
+        replies, votes = yield from together([asking, counted(problem, near)])
         singles = search.new(offers(problem, roots, replies[0], search.totals, penalty), n_wanted)
         extensions = search.extensions(parents, replies[1:])
         newest = singles + extensions
@@ -55,14 +65,14 @@ class Proposer:
             extensions += newest
         extensions = sorted((o for o in extensions if o.merit > 0), key=lambda o: -o.merit)
         chosen = singles + extensions[: math.ceil(n_wanted * self.effort)]
-        return [_vote(problem, o) for o in chosen if _keeps_trends(problem, o.conditions, o.sign)]
+        votes += [_vote(problem, offer) for offer in chosen]
+        return [vote for vote in votes if _keeps_trends(problem, vote.conditions, vote.sign)]
 
-    def _parents(self, problem: Problem, fit: Fit, limit: int) -> list[Parent]:
-        """Those never tried come first, from the most useful rules, and then the most promising."""
-        model, found = fit.model, {}
-        use = model.weights**2 * fit.derivatives.curvatures[problem.n_outputs :]
-        for at in np.argsort(-use, kind="stable")[: 4 * limit].tolist():
-            for parent in _parents_from(problem, model.votes.rules[at]):
+    def _parents(self, problem: Problem, rules: Sequence[Vote], limit: int) -> list[Parent]:
+        """Those never tried come first, and then the most promising."""
+        found: dict[Key, Parent] = {}
+        for rule in rules:
+            for parent in _parents_from(problem, rule):
                 if parent.rows or parent.key not in found:
                     found[parent.key] = parent
         return self._most_promising(problem, found.values(), limit)
@@ -106,37 +116,44 @@ class _Round:
         against = problem.language.against or problem.language.negation
         return [Propose(model, covers, size, 0.0, against, problem.prior)] if parents else []
 
-    def extensions(self, parents: Sequence[Parent], replies: Sequence) -> list[Offer]:
+    def extensions(self, parents: Sequence[Parent], replies: Sequence[Proposals]) -> list[Offer]:
         if not parents:
             return []
         problem, promise = self.problem, self.proposer.promise
-        found = self.new(offers(problem, parents, replies[0], self.totals, self.penalty), math.inf)
+        found = self.new(offers(problem, parents, replies[0], self.totals, self.penalty))
         promise.update(dict.fromkeys((parent.key for parent in parents), 0.0))
         for offer in reversed(found):
             promise[parents[offer.parent].key] = offer.merit
         return found
 
-    def new(self, found: Iterable[Offer], limit: float) -> list[Offer]:
-        kept: list[Offer] = []
-        for offer in found:
-            identity = _identity(self.problem, offer.output, offer.conditions)
-            if (
-                identity in self.taken
-                or (offer.output, frozenset(offer.conditions)) in self.proposer.refused
-            ):
-                continue
-            self.taken.add(identity)
-            kept.append(offer)
-            if len(kept) >= limit:
-                break
-        return kept
+    def new(self, found: Iterable[Offer], limit: int | None = None) -> list[Offer]:
+        return list(islice((o for o in found if self.is_new(o.output, o.conditions)), limit))
+
+    def is_new(self, output: int, conditions: Conjunction) -> bool:
+        """True only the first time."""
+        n_taken = len(self.taken)
+        self.taken.add(_identity(self.problem, output, conditions))
+        return (
+            len(self.taken) > n_taken
+            and (output, frozenset(conditions)) not in self.proposer.refused
+        )
+
+
+def _ask(requests: Sequence[Propose]) -> Search[Any]:
+    return (yield requests)
+
+
+def _most_useful(problem: Problem, fit: Fit, limit: int) -> list[Vote]:
+    use = (fit.model.weights * fit.model.votes.sign) ** 2 * fit.derivatives.curvatures[
+        problem.n_outputs :
+    ]
+    order = np.argsort(-use, kind="stable")[:limit]
+    return [fit.model.votes.rules[at] for at in order[use[order] > 0].tolist()]
 
 
 def _parents_from(problem: Problem, rule: Vote) -> Iterator[Parent]:
     """The rule itself, the rule less each condition, and the other side of a column."""
     output, conditions, engine = rule.output, rule.conditions, problem.engine
-    if not rule.sign:
-        return
     yield Parent(output, conditions, rule.family, rule.rows)
     if len(conditions) > 1:
         for at in range(len(conditions)):

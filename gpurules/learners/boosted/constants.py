@@ -23,6 +23,7 @@ OVERSHOOT, FEWEST_OVER = 0.25, 4
 """How far it may pass the budget, before the least useful rules are dropped."""
 CANDIDATES_A_PLACE = 3
 PARENTS, BEAM_WIDTH, BEAM_DEPTH, EXTENSIONS_A_PARENT = 24, 8, 2, 4
+JOINED_RULES = 8
 MOST_CATEGORIES_LISTED = 256
 FEW_ITEMS = 4096
 """Up to here, a condition that gains nothing alone is tried as a parent, as XOR needs."""
@@ -42,12 +43,12 @@ N_FOLDS, HELD_OUT_MINORITY = 5, 1000
 PENALTY_DECAY = 0.65
 SIZE_COST = 2e-4
 """The share of the held-out loss that a condition must save, with one output."""
-NOISE = 2.0
+SIGNIFICANT, NOISE = 6.0, 2.0
 """A larger model must do better by this much on the held-out rows."""
 PATIENCE, LEAST_PATIENCE = 1.5, 30
 """The search ends this far past the best size."""
 MOST_SIZE, MOST_SIZE_AN_OUTPUT = 1400, 30
-WEAKEST_RIDGE, STRONGEST_RIDGE = 1 / 32, 8.0
+WEAKEST_RIDGE, STRONGEST_RIDGE = 1 / 8, 8.0
 
 # Whole points.
 
@@ -58,3 +59,5 @@ TEMPER = 2
 DEBUG = 0
 FINAL_GROWTH = 1.25
 EFFORT = 4
+TRIAL_GAIN = 0.1
+RULES_ON_TRIAL = 4

@@ -34,6 +34,7 @@ class Vote(NamedTuple):
     n_conditions: int
     conditions: Conjunction
     rows: Rows
+    is_neighbour: bool = False
 
     @property
     def key(self) -> Key:

@@ -72,9 +72,14 @@ class Problem:
         return len(self.weights)
 
     @property
+    def has_rivals(self) -> bool:
+        """Whether the outputs are classes, of which a row has one."""
+        return self.loss == SOFTMAX
+
+    @property
     def minority(self) -> float:
         """The weight of the rows that a model without rules gets wrong."""
-        if self.loss == SOFTMAX:
+        if self.has_rivals:
             return float(self.weights[0] - self.positives.max())
         wrong = np.minimum(self.positives, self.weights - self.positives).sum()
         return float(min(wrong, self.weights.max() / 2))
@@ -83,19 +88,19 @@ class Problem:
     def prior(self) -> Prior:
         strength, least_evidence, rows, rare = constants.PRIOR
         # Among many classes, a few rows that all have one of them say more.
-        fewer = math.sqrt(self.n_outputs) if self.loss == SOFTMAX else 1.0
+        fewer = math.sqrt(self.n_outputs) if self.has_rivals else 1.0
         rows = min(rows / fewer, constants.MOST_IMAGINED * float(self.weights.max()))
         return Prior(strength * self.stiffness, least_evidence, rows, rare / fewer)
 
     @cached_property
     def log_odds(self) -> HostArray:
         """The scores of a model without rules."""
-        others = self.positives.max() if self.loss == SOFTMAX else self.weights - self.positives
+        others = self.positives.max() if self.has_rivals else self.weights - self.positives
         return np.array([ln(odds) for odds in ((self.positives + 0.5) / (others + 0.5)).tolist()])
 
     @cached_property
     def null_loss(self) -> float:
-        sides = [self.positives] + [self.weights - self.positives] * (self.loss != SOFTMAX)
+        sides = [self.positives] + [self.weights - self.positives] * (not self.has_rivals)
         pairs = (pair for side in sides for pair in zip(side, self.weights, strict=True))
         return float(sum(part * ln(whole / part) for part, whole in pairs if part))
 
@@ -106,7 +111,10 @@ class Problem:
         affordable = min(ln(choices), constants.MOST_NAMING_COST * self.null_loss)
         return max(affordable, constants.LEAST_PENALTY)
 
+    def chance(self, n_conditions: HostArray) -> HostArray:
+        """What a conjunction gains just by being the best of many."""
+        return np.asarray(constants.CONJUNCTION_COST * self.naming_cost * (n_conditions - 1))
+
     def merit(self, gain: HostArray, n_conditions: HostArray, size: HostArray) -> HostArray:
-        """The gain for each unit of size, net of what chance gives a conjunction."""
-        chance = constants.CONJUNCTION_COST * self.naming_cost * (n_conditions - 1)
-        return np.asarray((gain - chance) / size)
+        """The gain for each unit of size."""
+        return np.asarray((gain - self.chance(n_conditions)) / size)

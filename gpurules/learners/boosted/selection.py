@@ -1,7 +1,6 @@
 """Forward selection and backward elimination, by second-order gain for each unit of size."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,56 +13,66 @@ from gpurules.learners.boosted.sweeps import TINY, Blocks
 from gpurules.learners.budget import Budget
 
 
-class Selected(NamedTuple):
-    is_kept: HostArray
-    is_cut_short: bool
-    """Whether a candidate that pays its penalty was left out for want of room."""
+class Forward:
+    """Takes in the best of the rules of weight 0, each net of the model and of those before it."""
 
+    def __init__(self, problem: Problem, fit: Fit, blocks: Blocks, most_size: float) -> None:
+        votes, downhill = fit.model.votes, fit.downhill(problem)
+        self.blocks, self.is_given = blocks, votes.sign == 0
+        blocks.vector = blocks.of(
+            downhill[problem.n_outputs :] - fit.shares * downhill[votes.output]
+        )
+        is_old = (fit.model.weights != 0) | self.is_given
+        blocks.sweep_all(is_old & ~self.is_given)
+        self.sign, self.size = blocks.of(votes.sign), np.maximum(blocks.of(votes.size), 1)
+        self.chance = blocks.of(problem.chance(votes.n_conditions))
+        self.is_open = blocks.of(~is_old) & (self.size <= most_size)
+        self.is_open &= ~(blocks.twins & blocks.is_swept[:, None, :]).any(axis=2)
 
-def forward(
-    problem: Problem, fit: Fit, blocks: Blocks, penalty: float, room: Budget, most_size: float
-) -> Selected:
-    """Take in the best of the rules of weight 0, each net of the model and of those before it.
+    @property
+    def is_kept(self) -> HostArray:
+        return np.asarray(self.blocks.by_rule(self.blocks.is_swept) | self.is_given)
 
-    The last may pass the ``room`` that is left, but none is larger than ``most_size``.
-    """
-    votes, downhill = fit.model.votes, fit.downhill(problem)
-    blocks.vector = blocks.of(downhill[problem.n_outputs :] - fit.shares * downhill[votes.output])
-    is_old = (fit.model.weights != 0) | (votes.sign == 0)
-    blocks.sweep_all(is_old & (votes.sign != 0))
-    sign, n_conditions = blocks.of(votes.sign), blocks.of(votes.n_conditions)
-    size = np.maximum(blocks.of(votes.size), 1)
-    is_open = blocks.of(~is_old) & (size <= most_size)
-    is_open &= ~(blocks.twins & blocks.is_swept[:, None, :]).any(axis=2)
-    merits = np.empty(size.shape)
-    changed = np.arange(blocks.n_blocks)
-    while True:
-        pull = np.maximum(blocks.vector[changed] * sign[changed], 0)
-        gains = gain(pull, np.maximum(blocks.diagonal[changed], TINY))
-        merit = problem.merit(gains, n_conditions[changed], size[changed])
-        merits[changed] = np.where(is_open[changed], merit, 0)
-        changed, pivots = _leaders(merits, size, penalty, room)
-        if not len(changed):
-            is_cut_short = bool((merits > penalty).any())
-            return Selected(blocks.by_rule(blocks.is_swept) | (votes.sign == 0), is_cut_short)
-        # As in `gain`, a long step meets more curvature. This also keeps the first step short.
-        damping = abs(blocks.vector[changed, pivots]) / constants.LONGEST_STEP
-        blocks.matrix[changed, pivots, pivots] += damping
-        blocks.sweep(changed, pivots)
-        is_open[changed] &= ~blocks.twins[changed, pivots]
-        is_open[changed, pivots] = False
-        room = room.less(len(changed), size[changed, pivots].sum())
+    def take(self, penalty: float, room: Budget) -> bool:
+        """The last may pass the room. Returns whether more would have paid their penalty."""
+        return self._take(self.chance, self.size, penalty, room)
+
+    def try_out(self, are_eligible: HostArray, least_gain: float, n_rules: int) -> None:
+        """Whatever their size: elimination will tell whether they can replace others."""
+        self.is_open &= self.blocks.of(are_eligible)
+        self._take(0 * self.chance, np.ones_like(self.size), least_gain, Budget(n_rules))
+
+    def _take(self, chance: HostArray, size: HostArray, bar: float, room: Budget) -> bool:
+        blocks, merits, changed = self.blocks, np.empty(size.shape), np.arange(len(size))
+        while True:
+            pull = np.maximum(blocks.vector[changed] * self.sign[changed], 0)
+            gains = gain(pull, np.maximum(blocks.diagonal[changed], TINY))
+            merits[changed] = (gains - chance[changed]) / size[changed] * self.is_open[changed]
+            changed, pivots = _leaders(merits, size, bar, room)
+            if not len(changed):
+                return bool((merits > bar).any())
+            # As in `gain`, a long step meets more curvature. This also keeps the first step short.
+            damping = abs(blocks.vector[changed, pivots]) / constants.LONGEST_STEP
+            blocks.matrix[changed, pivots, pivots] += damping
+            blocks.sweep(changed, pivots)
+            self.is_open[changed] &= ~blocks.twins[changed, pivots]
+            self.is_open[changed, pivots] = False
+            room = room.less(len(changed), size[changed, pivots].sum())
 
 
 def backward(
     problem: Problem, fit: Fit, blocks: Blocks, penalty: float, budget: Budget
-) -> tuple[HostArray, Model]:
-    """Drop the rules that the others can best stand in for: which are kept, and the model then."""
+) -> tuple[HostArray, Model, float]:
+    """Drop the rules that the others can best stand in for.
+
+    Returns which are kept, the model then, and the highest merit that was dropped.
+    """
     model, votes = fit.model, fit.model.votes
     blocks.sweep_all(model.weights * votes.sign > 0)
     blocks.vector = blocks.of(model.weights)
     sign, n_conditions = blocks.of(votes.sign), blocks.of(votes.n_conditions)
     size = np.maximum(blocks.of(votes.size), 1)
+    highest = 0.0
     while True:
         weights = np.maximum(blocks.vector * sign, 0)
         wald = weights * weights / (2 * np.maximum(-blocks.diagonal, TINY))
@@ -77,17 +86,18 @@ def backward(
             changed, pivots = _leaders(-merits, size, -math.inf, own)
         if not len(changed):
             break
+        highest = max(highest, float(merits[changed, pivots].max()))
         blocks.sweep(changed, pivots)
     is_kept = blocks.by_rule(blocks.is_swept) | (votes.sign == 0)
     weights = np.where(votes.sign == 0, model.weights, blocks.by_rule(blocks.vector) * is_kept)
     shift = np.bincount(votes.output, fit.shares * (model.weights - weights), problem.n_outputs)
-    return is_kept, model.at(np.r_[model.start + shift, weights]).only(is_kept)
+    return is_kept, model.at(np.r_[model.start + shift, weights]).only(is_kept), highest
 
 
 def _leaders(
     merits: HostArray, size: HostArray, bar: float, room: Budget
 ) -> tuple[HostArray, HostArray]:
-    """The best rule of each block, if it is above the bar and among the best that there is room for.
+    """The best rule of each block, if it is above the bar and among those there is room for.
 
     The blocks do not affect each other, so they can all take a step at once.
     """

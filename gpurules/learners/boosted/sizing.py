@@ -56,7 +56,8 @@ def best_stage(
             stages.append(Stage(penalty, stiffness, size, loss, folds[0].fit.model))
             best = _best(stages, problem.n_outputs)
             patience = constants.PATIENCE * best.size + constants.LEAST_PATIENCE
-            if is_full or size > patience or penalty < 2 * constants.LEAST_PENALTY:
+            is_solved = stages[0].loss < constants.SIGNIFICANT
+            if is_full or is_solved or size > patience or penalty < 2 * constants.LEAST_PENALTY:
                 break
         progress.reach(size / most.size)
         penalty *= 1 if is_growing else constants.PENALTY_DECAY
@@ -77,6 +78,8 @@ def best_stage(
 def _best(stages: Sequence[Stage], n_outputs: int) -> Stage:
     cost = constants.SIZE_COST / math.sqrt(n_outputs)
     costs = [stage.loss * (1 + cost * stage.size) for stage in stages]
+    if costs[0] <= min(costs) + constants.SIGNIFICANT:
+        return stages[0]
     bar = min(costs) + constants.NOISE
     return next(stage for stage, own in zip(stages, costs, strict=True) if own <= bar)
 

@@ -9,7 +9,7 @@ from gpurules.learners.boosted.candidates import Proposer
 from gpurules.learners.boosted.model import Fit, Model
 from gpurules.learners.boosted.problem import Problem
 from gpurules.learners.boosted.refit import refit
-from gpurules.learners.boosted.selection import backward, forward
+from gpurules.learners.boosted.selection import Forward, backward
 from gpurules.learners.boosted.sweeps import Blocks
 from gpurules.learners.budget import Budget
 from gpurules.learners.progress import Progress
@@ -21,6 +21,7 @@ MOST_ROUNDS = 60
 class Stepwise:
     def __init__(self, problem: Problem, fit: Fit) -> None:
         self.problem, self.fit, self.proposer = problem, fit, Proposer()
+        self._marginal_merit = 0.0
 
     @classmethod
     def starting_from(cls, problem: Problem, model: Model) -> Search["Stepwise"]:
@@ -37,7 +38,12 @@ class Stepwise:
         candidates = yield from self.proposer.candidates(problem, self.fit, n_places, penalty)
         model = before.joined(candidates, np.zeros(len(candidates)))
         fit, blocks = yield from Blocks.around(problem, model)
-        is_kept, is_cut_short = forward(problem, fit, blocks, penalty, room, budget.size)
+        forward = Forward(problem, fit, blocks, budget.size)
+        is_cut_short = forward.take(penalty, room)
+        least_gain = constants.TRIAL_GAIN * max(penalty, self._marginal_merit)
+        are_near = np.array([rule.is_neighbour for rule in model.votes.rules], bool)
+        forward.try_out(are_near, least_gain, constants.RULES_ON_TRIAL)
+        is_kept = forward.is_kept
         fit = fit.only(is_kept)
         added = [fit.model.votes.rules[at] for at in np.flatnonzero(fit.model.weights == 0)]
         self.fit = yield from refit(problem, fit, blocks, is_kept, constants.REFIT_STEPS)
@@ -53,7 +59,9 @@ class Stepwise:
     def drop(self, penalty: float, budget: Budget, refit_steps: int) -> Search[None]:
         problem = self.problem
         fit, blocks = yield from Blocks.around(problem, self.fit.model)
-        is_kept, model = backward(problem, fit, blocks, constants.KEEPING * penalty, budget)
+        is_kept, model, self._marginal_merit = backward(
+            problem, fit, blocks, constants.KEEPING * penalty, budget
+        )
         if not is_kept.all():
             fit = yield from Fit.of(problem, model)
         self.fit = yield from refit(problem, fit, blocks, is_kept, refit_steps)

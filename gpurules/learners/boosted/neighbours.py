@@ -1,0 +1,59 @@
+"""Candidates that could replace rules of the model: a rule less a condition, or two rules joined.
+
+They gain little on their own, so no search by gradient would find them.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+
+import numpy as np
+
+from gpurules.backends.logarithm import ln
+from gpurules.backends.reductions.gains import Sums, ridge
+from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.conjunctions import conjoined, opposite, size_of
+from gpurules.learners.boosted.model import Vote
+from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.counting import weigh_sides, without_each
+from gpurules.learners.search import Search, together
+from gpurules.learners.theory import Conjunction
+
+
+def neighbours(problem: Problem, rules: Sequence[Vote]) -> Iterator[tuple[Vote, Conjunction]]:
+    """New conditions, each with the rule that they come from. The most useful rules are first."""
+    engine, (may_negate, _, longest, _) = problem.engine, problem.language
+    for rule in rules:
+        if len(rule.conditions) > 1:
+            yield from ((rule, shorter) for shorter in without_each(rule.conditions))
+    for rule, other in permutations(rules[: constants.JOINED_RULES], 2):
+        added = other.conditions
+        if rule.sign != other.sign or (rule.output != other.output and problem.has_rivals):
+            turned = len(added) == 1 and opposite(engine, added[0], may_negate)
+            added = (turned,) if turned else ()
+        elif rule.output != other.output:
+            continue
+        conditions = rule.conditions
+        for condition in added:
+            if condition not in conditions:
+                conditions = conjoined(engine, conditions, condition, may_negate)
+        if len(conditions) <= (longest or len(conditions)):
+            yield rule, conditions
+
+
+def counted(problem: Problem, found: Sequence[tuple[Vote, Conjunction]]) -> Search[list[Vote]]:
+    """As rules of their own, unless they cover nothing or everything."""
+    covers = [problem.engine.cover(conditions).stored() for _, conditions in found]
+    counts = yield from together(
+        weigh_sides([rows & problem.rows.sets[rule.output]], problem.truth.sets[rule.output])
+        for (rule, _), rows in zip(found, covers, strict=True)
+    )
+    votes, prior = [], problem.prior._replace(strength=constants.PRIOR.strength)
+    for (rule, conditions), rows, ((p, n),) in zip(found, covers, counts, strict=True):
+        total = Sums(0, 0, *np.array([problem.positives, problem.weights])[:, rule.output].tolist())
+        if 0 < p + n < total.weight:
+            own = ridge(ln, prior, Sums(0, 0, p, p + n), total, rule.sign)
+            sizes = (size_of(conditions), len(conditions))
+            votes.append(
+                Vote(rule.output, rule.family, rule.sign, own, *sizes, conditions, rows, True)
+            )
+    return votes
