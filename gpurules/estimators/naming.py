@@ -36,9 +36,11 @@ def name_rules(
         return Rule(conditions, classes[rule.label], covered, errors, rule.points, mistaken)
 
     rules = tuple(map(named, theory.rules))
+    offsets = {k: int(points) for k, points in enumerate(theory.offsets) if points}
+    starts = (d._replace(points=d.points + offsets.get(d.label, 0)) for d in theory.defaults)
     return RuleSet(
         rules=rules,
-        defaults=tuple(map(named, theory.defaults)),
+        defaults=tuple(map(named, starts)),
         classes=classes,
         schema=encoded.schema([condition for rule in rules for condition in rule.conditions]),
         class_totals=tuple(map(weight_of, class_totals)),
@@ -46,4 +48,5 @@ def name_rules(
         decision=theory.decision,
         estimate=theory.estimate,
         scale=theory.scale,
+        offsets=tuple((classes[k], points) for k, points in offsets.items()),
     )

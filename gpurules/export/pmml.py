@@ -88,10 +88,17 @@ class _Writer:
         totals = {label: self.total(label) for label in plan.classes}
         behind, odds = ({k: self.name(stem, k) for k in totals} for stem in ("behind", "odds"))
         best, all_odds = self.name("max", "total"), self.name("sum", "odds")
+        likeliest = self.name("max", "score")
+
+        def score(label: Label) -> Element:
+            return apply("-", field(totals[label]), float(self.model.offset_of(label)))
+
         derived = {best: apply("max", *map(field, totals.values()))}
+        derived[likeliest] = apply("max", *map(score, totals))
         for label, total in totals.items():
             derived[behind[label]] = apply("-", field(best), field(total))
-            derived[odds[label]] = apply("exp", apply("*", field(behind[label]), -self.model.scale))
+            lead = apply("-", score(label), field(likeliest))
+            derived[odds[label]] = apply("exp", apply("*", lead, float(self.model.scale)))
         derived[all_odds] = apply("sum", *map(field, odds.values()))
         for label, other in zip(totals, reversed(totals.values()), strict=True):
             self.give("probability", label, apply("/", field(odds[label]), field(all_odds)))
@@ -135,7 +142,8 @@ class _Writer:
         total = self.total(label)
         rules = [(Threshold.of(total, 0.0, negated=True), True)]
         self.add(pmml.rule_model(self.plan, rules, False, mining_schema([total])), [])
-        against = apply("*", apply("-", 0.5, field(total)), self.model.scale)
+        even = self.model.offset_of(label) + 0.5
+        against = apply("*", apply("-", even, field(total)), self.model.scale)
         odds = apply("exp", apply("min", against, scores.MAX_EXPONENT))
         self.give("probability", label, apply("/", 1.0, apply("+", 1.0, odds)))
         self.give("points", label, field(total))

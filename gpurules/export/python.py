@@ -133,6 +133,7 @@ def _tables(plan: Plan, model: Model) -> Iterator[str]:
         return
     if plan.decision == "vote":
         yield f"_START = {plan.start!r}"
+        yield f"_OFFSETS = {dict(model.offsets)!r}"
         yield f"_SCALE = {float(model.scale)!r}"
     else:
         confidences = scores.confidences(model)

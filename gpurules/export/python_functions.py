@@ -33,7 +33,7 @@ WINNER = (
     return max(totals, key=totals.get)''',
     '''def predict_proba(ROW):
     """The probability of each label."""
-    totals = _totals(ROW)
+    totals = {k: total - _OFFSETS.get(k, 0) for k, total in _totals(ROW).items()}
     best = max(totals.values())
     odds = [math.exp((total - best) * _SCALE) for total in totals.values()]
     whole = sum(odds)
@@ -46,7 +46,7 @@ ABOVE_ZERO = (
     return [label for label, total in _totals(ROW).items() if total > 0]''',
     '''def predict_proba(ROW):
     """The probability of each label."""
-    logits = {label: (total - 0.5) * _SCALE for label, total in _totals(ROW).items()}
+    logits = {k: (total - _OFFSETS.get(k, 0) - 0.5) * _SCALE for k, total in _totals(ROW).items()}
     return {k: math.exp(min(x, 0)) / (1 + math.exp(-abs(x))) for k, x in logits.items()}''',
 )
 

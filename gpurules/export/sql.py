@@ -10,7 +10,7 @@ from gpurules.export.plan import Plan
 from gpurules.export.sql_dialects import DIALECTS
 from gpurules.export.sql_syntax import Dialect, chained, grouped
 from gpurules.export.sql_text import folded, substring_test, term_test, tokenised
-from gpurules.prediction.points import chosen_label, has_two_sides, points_for
+from gpurules.prediction.points import chosen_label, has_two_sides, offset_for, points_for
 from gpurules.rules.conditions import (
     Contains,
     Equality,
@@ -183,9 +183,9 @@ class _Score:
         self.writer, self.sql, self.model, self.label = writer, writer.sql, model, label
         self.whens = [*(step.when for step in writer.plan.steps), ALWAYS]
 
-    def points(self) -> str:
+    def points(self, less: int = 0) -> str:
         start, of_rule = points_for(self.model, self.label)
-        total = self.writer.sum(start, [(self.whens[i], points) for i, points in of_rule.items()])
+        total = self.writer.sum(start - less, [(self.whens[i], n) for i, n in of_rule.items()])
         return f"CAST({total} AS BIGINT)"
 
     def probability(self) -> str:
@@ -204,15 +204,15 @@ class _Score:
         """One over one plus the odds of each rival."""
         writer, sql, model = self.writer, self.sql, self.model
         alias, bound = f"{writer.alias}_own", {}
+        own = self.points(less=offset_for(model, self.label))
         if has_two_sides(model):
-            leads = [f"-{self.points()}"]
+            leads = [f"-{own}"]
         elif model.label_form != "single":
-            leads = [f"{sql.number(0.5)} - {self.points()}"]
+            leads = [f"{sql.number(0.5)} - {own}"]
         else:
-            bound = {f"{alias}_points": self.points()}
-            leads = [
-                f"{writer.total(k)} - {alias}_points" for k in model.classes if k != self.label
-            ]
+            bound = {f"{alias}_points": own}
+            rivals = (k for k in model.classes if k != self.label)
+            leads = [f"{writer.total(k, -model.offset_of(k))} - {alias}_points" for k in rivals]
         one, scale, far = map(sql.number, (1.0, float(model.scale), scores.MAX_EXPONENT))
         odds = [f"exp({sql.greatest}(-{far}, {sql.least}({far}, {scale} * ({x}))))" for x in leads]
         return writer.given(bound, alias, f"({one} / {sql.sum([one, *odds])})")

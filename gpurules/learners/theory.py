@@ -37,6 +37,8 @@ class Theory:
     """What to tell the user if there are no rules."""
     held_out: Mapping[int, float | None] = field(default_factory=dict)
     """By label: the precision on held-out rows, where that was judged."""
+    offsets: Sequence[int] = ()
+    """By label: points to add to its start for the decision alone, and not for probabilities."""
 
 
 def heaviest(weights: Sequence[float]) -> int:

@@ -44,10 +44,15 @@ class FirstMatch(Decider):
         self.rules = model.rules + model.defaults
         self.labels = self.columns(self.rules)
         self.estimate = model.estimate
+        self.prior = np.array(
+            model.class_totals if any(model.class_totals) else [1.0] * len(self.column_of)
+        )
 
     @cached_property
     def distributions(self) -> HostArray:
-        return np.stack([distribution(rule, self.estimate, self.column_of) for rule in self.rules])
+        return np.stack(
+            [distribution(rule, self.estimate, self.column_of, self.prior) for rule in self.rules]
+        )
 
     def choice(self, matches: Matches) -> Array:
         return matches.device.upload(self.labels)[self.deciding_rule(matches)]
@@ -71,14 +76,21 @@ class AnyMatch(Decider):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         rules, defaults = (
-            np.maximum([confidence(rule, model.estimate) for rule in group], 0.5 + MARGIN)
+            np.array([confidence(rule, model.estimate) for rule in group], dtype=np.float64)
             for group in (model.rules, model.defaults)
         )
-        self.if_matched = rules
+        if model.predicts_likeliest:
+            rules, defaults = np.maximum(rules, 0.5 + MARGIN), np.maximum(defaults, 0.5 + MARGIN)
         self.otherwise = 1 - defaults
+        self.if_matched = np.maximum(rules, self.otherwise[self.labels])
 
     def choice(self, matches: Matches) -> Array:
-        return self.probabilities(matches) > 0.5
+        device, xp = matches.device, matches.device.xp
+        n_matches = device.full(matches.n_rows * len(self.column_of), 0, xp.int64)
+        device.scatter_add(
+            n_matches, self.cells(matches), xp.ones_like(matches.row, dtype=xp.int64)
+        )
+        return xp.reshape(n_matches > 0, (matches.n_rows, len(self.column_of)))
 
     def probabilities(self, matches: Matches) -> Array:
         device = matches.device
@@ -94,6 +106,7 @@ class Vote(Decider):
         super().__init__(model)
         self.points = np.array([rule.points for rule in model.rules], dtype=np.int64)
         self.start = np.array([rule.points for rule in model.defaults], dtype=np.int64)
+        self.offsets = np.array([model.offset_of(k) for k in model.classes], dtype=np.int64)
         self.scale = float(model.scale)
         self.single_label = model.label_form == "single"
 
@@ -103,7 +116,7 @@ class Vote(Decider):
 
     def probabilities(self, matches: Matches) -> Array:
         xp = matches.device.xp
-        totals = xp.astype(self.totals(matches), xp.float64)
+        totals = xp.astype(self.totals(matches) - matches.device.upload(self.offsets), xp.float64)
         if self.single_label:
             odds = xp.exp((totals - xp.max(totals, axis=1, keepdims=True)) * self.scale)
             return odds / xp.sum(odds, axis=1, keepdims=True)

@@ -10,6 +10,7 @@ from gpurules.rules.rule import Label, Rule
 
 MARGIN = 1e-6
 """By how much a rule's label is held above its rivals: enough to survive a cast to float32."""
+IMAGINED_ROWS = 2
 
 
 def confidence(rule: Rule, estimate: Estimate) -> float:
@@ -20,10 +21,15 @@ def confidence(rule: Rule, estimate: Estimate) -> float:
     return (rule.covered - rule.errors + added) / (rule.covered + 2 * added)
 
 
-def distribution(rule: Rule, estimate: Estimate, column_of: Mapping[Label, int]) -> HostArray:
-    """The probability of each class. The rule's own label always has the highest."""
+def distribution(
+    rule: Rule, estimate: Estimate, column_of: Mapping[Label, int], prior: HostArray
+) -> HostArray:
+    """The probability of each class. Unless smoothed, the rule's own label has the highest."""
     if len(column_of) == 1:
         return np.ones(1)
+    if rule.covered and estimate == "smoothed":
+        weights = _class_counts(rule, column_of) + IMAGINED_ROWS * prior / prior.sum()
+        return np.asarray(weights / weights.sum())
     own = column_of[rule.label]
     if rule.covered and estimate in ("shares", "add-one"):
         weights = _class_counts(rule, column_of) + (estimate == "add-one")

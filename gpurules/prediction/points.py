@@ -32,6 +32,12 @@ def chosen_label(model: Model, label: Label | None) -> Label:
     raise InputError(f"{problem}: the model has {listed}")
 
 
+def offset_for(model: Model, label: Label) -> int:
+    """The part of the label's points that its probability leaves out."""
+    against = -has_two_sides(model)
+    return sum(points * (1 if own == label else against) for own, points in model.offsets)
+
+
 def points_for(model: Model, label: Label) -> Points:
     """Between two classes, points for the other one count against this one."""
     if model.decision != "vote":

@@ -81,6 +81,10 @@ def _mistake(line: Line) -> tuple[Word, float]:
     return line.word("a label"), line.number()
 
 
+def _offset(line: Line) -> tuple[Word, int]:
+    return line.word("a label"), line.integer()
+
+
 def _name(line: Line) -> str:
     return line.word("a name").text
 
@@ -121,6 +125,7 @@ SINGLE_SETTINGS: dict[str, Callable[[Line], Any]] = {
 LIST_SETTINGS: dict[str, Callable[[Line], Any]] = {
     "classes": lambda line: line.word("a label"),
     "class totals": Line.number,
+    "offsets": _offset,
     "columns": _column,
     "tokeniser": _tokeniser_option,
     "stop words": _name,

@@ -11,7 +11,7 @@ from gpurules.rules.spelling import spell_label, spell_name, spell_number
 
 Decision: TypeAlias = Literal["first", "any", "vote"]
 LabelForm: TypeAlias = Literal["single", "matrix", "lists"]
-Estimate: TypeAlias = Literal["shares", "add-one", "laplace", "certain"]
+Estimate: TypeAlias = Literal["shares", "add-one", "laplace", "smoothed", "certain"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -31,6 +31,8 @@ class Model:
     """How ``first`` and ``any`` turn a rule's counts into probabilities."""
     scale: float = 1.0
     """The log-odds that one point of a vote is worth."""
+    offsets: tuple[tuple[Label, int], ...] = ()
+    """The part of a label's start that moves only the decision: probabilities leave it out."""
     target: str | None = None
     """The name of the label column."""
     class_totals: tuple[float, ...] = ()
@@ -40,6 +42,14 @@ class Model:
     def size(self) -> int:
         """The number of conditions in all the rules, where a set counts once for each member."""
         return sum(len(condition.members) for rule in self for condition in rule.conditions)
+
+    @property
+    def predicts_likeliest(self) -> bool:
+        """Whether the prediction can be read off the probabilities."""
+        return not self.offsets if self.decision == "vote" else self.estimate != "smoothed"
+
+    def offset_of(self, label: Label) -> int:
+        return dict(self.offsets).get(label, 0)
 
     def fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -74,6 +84,7 @@ class Model:
             yield f"estimate: {self.estimate}"
         if self.scale != 1:
             yield f"scale: {spell_number(self.scale)}"
+        yield from listed("offsets", (f"{spell_label(k)} {n:+d}" for k, n in self.offsets))
         if self.label_form != "single":
             yield f"labels: {self.label_form}"
         if self.target is not None:

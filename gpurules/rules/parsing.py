@@ -104,6 +104,7 @@ def _build(draft: _Draft) -> Model:
         label_form=settings.get("labels", "lists" if decision == "any" else "single"),
         estimate=settings.get("estimate", "laplace"),
         scale=settings.get("scale", 1.0),
+        offsets=tuple((label_of(word), n) for word, n in settings.get("offsets", ())),
         target=settings.get("target"),
     )
 

@@ -16,6 +16,7 @@ from gpurules.rules.tokeniser import Analyzer
 from gpurules.rules.validation import Fault
 
 _Weight: TypeAlias = Annotated[float, Meta(ge=0, le=limits.MAX_WEIGHT)]
+_Points: TypeAlias = Annotated[int, Meta(ge=-limits.MAX_POINTS, le=limits.MAX_POINTS)]
 _Place: TypeAlias = Annotated[int, Meta(ge=0, le=limits.MAX_WIDTH)]
 
 
@@ -47,7 +48,7 @@ class RuleEntry(_Entry):
     label: Label
     covered: _Weight
     errors: _Weight
-    points: Annotated[int, Meta(ge=-limits.MAX_POINTS, le=limits.MAX_POINTS)]
+    points: _Points
     mistaken: tuple[tuple[Label, _Weight], ...]
 
 
@@ -84,6 +85,7 @@ class ModelFile(_Entry):
     schema: SchemaEntry
     rules: tuple[RuleEntry, ...]
     defaults: tuple[RuleEntry, ...]
+    offsets: tuple[tuple[Label, _Points], ...] = ()
 
 
 _SETTING_OF = {"label_form": "labels", "kind": "input"}

@@ -41,6 +41,8 @@ def validate(model: Model) -> None:
         cause = f"where the decision is {model.decision}, they must be {' or '.join(forms)}"
         _require(model.label_form in forms, cause)
     _check_classes(model)
+    with _checking("offsets"):
+        _check_offsets(model)
     with _checking("columns"):
         _check_columns(model.schema)
     types = {column.name: column.type for column in model.schema.columns}
@@ -85,6 +87,13 @@ def _check_classes(model: Model) -> None:
             len(model.class_totals) in (0, len(classes)),
             "each class needs one total, in the order of classes: (0 for a new one)",
         )
+
+
+def _check_offsets(model: Model) -> None:
+    _require(model.decision == "vote" or not model.offsets, "they need rules that vote")
+    _require(len(dict(model.offsets)) == len(model.offsets), "a label has only one")
+    for label, _ in model.offsets:
+        _require(label in model.classes, f"{shown(label)} is not one of the classes")
 
 
 def _check_columns(schema: Schema) -> None:

@@ -64,6 +64,16 @@ def test_probabilities_are_those_of_predict_proba(engine, form, classes):
 
 
 @scoring
+@pytest.mark.parametrize("classes", ["ab", "abc"])
+@pytest.mark.parametrize("form", DECISIONS, ids="-".join)
+def test_probabilities_need_not_favour_the_prediction(engine, form, classes):
+    apart = {"offsets": (("a", -2), ("b", 5))} if form[0] == "vote" else {"estimate": "smoothed"}
+    rules = replace(counted(form, classes), **apart)
+    assert varied(assert_probabilities(engine, rules, TABLE[:12], "b"))
+    engine.check(rules, TABLE[:12])
+
+
+@scoring
 @pytest.mark.parametrize("form", DECISIONS[2:], ids="-".join)
 @pytest.mark.parametrize("classes", ["a", "ab", "abc"])
 def test_huge_leads_neither_overflow_nor_underflow(engine, form, classes):

@@ -5,55 +5,25 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from gpurules import InputError, RuleClassifier, RuleSet, RuleWarning
+from gpurules import InputError, RuleClassifier, RuleSet
 from gpurules.bench.corpora import generate
 from tests.estimators.samples import matched, mixed_table, quiet
 from tests.every_backend import every_backend, running_on
-
-either_way = pytest.mark.parametrize("voting", [True, False])
-PLANTED = [("bike", "ride", "honda"), ("orbit", "launch", "game"), ("goal", "ice", "cream")]
+from tests.learners.planted import WANTED, planted_text, spelled, terms_of, two_classes
 
 
-def planted_text(seed, n_rows=3000, noise=0.02):
-    """Documents among a thousand other words, and whether each satisfies each planted rule."""
-    rng = np.random.default_rng(seed)
-    words = np.array([*np.ravel(PLANTED), *[f"w{k}" for k in range(1000)]])
-    shares = np.concatenate([np.full(9, 0.3), np.minimum(0.3, 3 / np.arange(5, 1005))])
-    has = rng.random((n_rows, len(words))) < shares
-    truth = has[:, 0:9:3] & has[:, 1:9:3] & ~has[:, 2:9:3]
-    return [" ".join(words[own]) for own in has], truth, rng.random(truth.shape) < noise
-
-
-def two_classes(seed, **settings):
-    texts, truth, noise = planted_text(seed, **settings)
-    return texts, np.where(truth.any(axis=1) ^ noise[:, 0], "x", "other")
-
-
-def spelled(rules):
-    return [frozenset(map(str, rule.conditions)) for rule in rules]
-
-
-def terms_of(rules):
-    return {c.column or c.feature for rule in rules for c in rule.conditions}
-
-
-WANTED = [frozenset([a, b, f"NOT {c}"]) for a, b, c in PLANTED]
-
-
-@either_way
 @pytest.mark.parametrize("seed", range(3))
-def test_planted_rules_come_back_first(seed, voting):
-    model = RuleClassifier(voting=voting).fit(*two_classes(seed))
+def test_planted_rules_come_back_first(seed):
+    model = RuleClassifier().fit(*two_classes(seed))
     assert set(spelled(rule for rule in model.rules_ if rule.label == "x")[:3]) == set(WANTED)
-    assert len(model.rules_) <= (10 if voting else 3)
+    assert len(model.rules_) <= 10
     texts, y = two_classes(seed + 10, noise=0)
     assert model.score(texts, y) > 0.995
 
 
-@either_way
-def test_planted_rules_come_back_for_each_label(voting):
+def test_planted_rules_come_back_for_each_label():
     texts, truth, noise = planted_text(0)
-    model = RuleClassifier(voting=voting).fit(texts, truth ^ noise)
+    model = RuleClassifier().fit(texts, truth ^ noise)
     for label, wanted in enumerate(WANTED):
         assert wanted in spelled(rule for rule in model.rules_ if rule.label == label)
     assert (model.predict(texts) == truth).mean() > 0.995
@@ -72,8 +42,7 @@ def test_planted_rules_come_back_among_many_classes():
     "settings",
     [
         {},
-        {"voting": False, "max_rules": 12},
-        {"min_precision": 0.8, "forbid": ["x3"], "max_rules": 9},
+        {"forbid": ["x3"], "max_rules": 9},
     ],
 )
 def test_the_same_rules_on_every_backend(backend, multi_label, settings):
@@ -114,11 +83,10 @@ def test_points_are_small_whole_numbers_that_add_up_to_the_prediction():
 
 
 @quiet
-@either_way
-def test_noise_gets_few_rules_unless_there_is_a_budget_for_them(voting):
+def test_noise_gets_few_rules_unless_there_is_a_budget_for_them():
     texts, y = two_classes(0, n_rows=1500, noise=0.5)
-    assert len(RuleClassifier(voting=voting).fit(texts, y).rules_) <= 5
-    assert len(RuleClassifier(max_rules=40, voting=voting).fit(texts, y).rules_) == 40
+    assert len(RuleClassifier().fit(texts, y).rules_) <= 5
+    assert len(RuleClassifier(max_rules=40).fit(texts, y).rules_) == 40
 
 
 def test_a_handful_of_documents_is_enough():
@@ -132,28 +100,25 @@ def test_one_rule_is_enough_for_a_very_rare_class():
     assert (RuleClassifier(max_rules=1).fit(X, y).predict(X) == y).all()
 
 
-@either_way
 @pytest.mark.parametrize(("max_rules", "max_conditions"), [(1, 1), (2, 2), (7, 1), (30, 2)])
-def test_caps_hold(voting, max_rules, max_conditions):
+def test_caps_hold(max_rules, max_conditions):
     for X, y in (mixed_table(1, 400), two_classes(1, n_rows=800)):
-        rules = RuleClassifier(max_rules, max_conditions, voting=voting).fit(X, y).rules_
+        rules = RuleClassifier(max_rules, max_conditions).fit(X, y).rules_
         assert len(rules) <= max_rules
         assert all(len(rule.conditions) <= max_conditions for rule in rules)
 
 
-@either_way
-def test_without_negation_nothing_speaks_against_a_label(voting):
+def test_without_negation_nothing_speaks_against_a_label():
     texts, truth, _ = planted_text(0, n_rows=1000)
-    rules = RuleClassifier(negation=False, voting=voting).fit(texts, truth).rules_
+    rules = RuleClassifier(negation=False).fit(texts, truth).rules_
     assert {c.op for rule in rules for c in rule.conditions} == {"present"}
-    assert min(rule.points for rule in rules) >= voting
+    assert min(rule.points for rule in rules) >= 1
 
 
-@either_way
-def test_the_search_goes_round_what_is_forbidden(voting):
+def test_the_search_goes_round_what_is_forbidden():
     table, y = mixed_table(0, 400)
-    assert "size" in terms_of(RuleClassifier(voting=voting).fit(table, y).rules_)
-    rules = RuleClassifier(forbid=["size", "note"], voting=voting).fit(table, y).rules_
+    assert "size" in terms_of(RuleClassifier().fit(table, y).rules_)
+    rules = RuleClassifier(forbid=["size", "note"]).fit(table, y).rules_
     assert terms_of(rules) & {"size", "note", "copy of size"} == {"copy of size"}
 
 
@@ -170,15 +135,14 @@ def test_a_forbidden_column_must_exist():
         RuleClassifier(forbid=["color"]).fit(table.drop(columns="note"), y)
 
 
-@either_way
 @pytest.mark.parametrize("form", ["text", "rule set", "rules", "path"])
-def test_initial_rules_come_first_and_decide(voting, form, tmp_path):
+def test_initial_rules_come_first_and_decide(form, tmp_path):
     text = "w0 AND w1 => other\nride AND bike AND NOT honda => x\nw2 AND w3 AND w4 => x"
     whole = RuleSet.parse(text + "\nOTHERWISE => other")
     (tmp_path / "mine.txt").write_text(text)
     initial = {"text": text, "rule set": whole, "rules": list(whole), "path": tmp_path / "mine.txt"}
     texts, y = two_classes(0)
-    model = RuleClassifier(initial_rules=initial[form], voting=voting).fit(texts, y)
+    model = RuleClassifier(initial_rules=initial[form]).fit(texts, y)
     assert [(r.conditions, r.label) for r in model.rules_[:3]] == [
         (r.conditions, r.label) for r in whole
     ]
@@ -216,39 +180,6 @@ def test_bad_steering_names_its_cause(settings, cause):
         RuleClassifier(**settings).fit(*mixed_table(0))
 
 
-def graded(seed, n_rows):
-    """Two scores, each of which makes its own class more likely than the class 0."""
-    rng = np.random.default_rng(seed)
-    X = rng.integers(0, 20, (n_rows, 2))
-    logits = np.column_stack([np.zeros(n_rows), (X - 14) * 0.8])
-    return X, (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-
-
-@either_way
-@pytest.mark.parametrize("form", ["two", "many", "multi-label"])
-def test_min_precision_holds_on_new_rows_and_costs_only_recall(voting, form):
-    def in_form(X, y):
-        return X, {"two": y == 1, "many": y, "multi-label": y[:, None] == [1, 2]}[form]
-
-    X, y = graded(1, 20_000)
-    recalls = []
-    for target in (0.8, 0.9):
-        model = RuleClassifier(min_precision=target, voting=voting).fit(*in_form(*graded(0, 8000)))
-        assert min(model.held_out_precision_.values()) >= target
-        given = model.predict(X)[:, 0] == 1 if form == "multi-label" else model.predict(X) == 1
-        assert np.mean(y[given] == 1) >= target - 0.03
-        recalls.append(np.mean(given[y == 1]))
-    assert recalls[0] > recalls[1] > 0.2
-
-
-@either_way
-def test_a_precision_that_cannot_be_met_is_reported(voting):
-    texts, y = two_classes(0, noise=0.2)
-    with pytest.warns(RuleWarning, match=r"min_precision=0.99 cannot be met.*: x reaches 0\.[789]"):
-        model = RuleClassifier(min_precision=0.99, voting=voting, max_rules=3).fit(texts, y)
-    assert model.held_out_precision_["x"] < 0.99
-
-
 @pytest.mark.parametrize("max_rules", [None, 10])
 @pytest.mark.parametrize("most", [300_000, 10**6, 10**9])
 def test_a_few_exceptions_among_very_many_rows_do_not_set_rules_against_each_other(max_rules, most):
@@ -265,10 +196,9 @@ def test_a_tiny_clean_class_beside_huge_ones_is_predicted(n_common, n_rare):
     assert model.predict(words).tolist() == words
 
 
-@either_way
-def test_an_exact_xor_is_learned(voting):
+def test_an_exact_xor_is_learned():
     X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 50)
-    assert RuleClassifier(voting=voting).fit(X, X[:, 0] ^ X[:, 1]).score(X, X[:, 0] ^ X[:, 1]) == 1
+    assert RuleClassifier().fit(X, X[:, 0] ^ X[:, 1]).score(X, X[:, 0] ^ X[:, 1]) == 1
 
 
 @pytest.mark.parametrize("points", [60, 100, 300])
@@ -276,13 +206,6 @@ def test_the_learner_corrects_an_initial_rule_with_many_points(points):
     X = np.random.default_rng(0).integers(0, 2, (2000, 4))
     model = RuleClassifier(initial_rules=f"x0 => 1 +{points}").fit(X, X[:, 0] & X[:, 1])
     assert model.score(X, X[:, 0] & X[:, 1]) == 1
-
-
-@pytest.mark.parametrize("labels", [("No", "Yes"), ("false", "true"), (-1, 1), (0.0, 1.0)])
-def test_min_precision_is_that_of_yes_even_where_it_is_the_majority(labels):
-    X, y = graded(0, 2000)
-    model = RuleClassifier(min_precision=0.8).fit(X, np.where(y == 1, *labels))
-    assert list(model.held_out_precision_) == [labels[1]]
 
 
 @quiet

@@ -124,8 +124,11 @@ def rule_sets(draw, schemas=None):
         schema=schema,
         decision=decision,
         label_form=label_form,
-        estimate=draw(st.sampled_from(["shares", "add-one", "laplace", "certain"])),
+        estimate=draw(st.sampled_from(["shares", "add-one", "laplace", "smoothed", "certain"])),
         scale=draw(st.sampled_from([1.0, 1e-9, 0.3, 1e9])),
+        offsets=tuple(
+            (k, draw(st.integers(-3, 3))) for k in classes if votes and draw(st.booleans())
+        ),
         target=draw(st.none() | names),
         class_totals=tuple(draw(weights) for _ in classes) if draw(st.booleans()) else (),
     )

@@ -73,7 +73,32 @@ def test_predictions_are_what_a_reader_would_say(model, X, limit):
 
 @settings(max_examples=80)
 @given(models, matrices)
+def test_offsets_move_the_decision_and_not_the_probabilities(model, X):
+    starts = tuple(replace(d, points=d.points - model.offset_of(d.label)) for d in model.defaults)
+    unmoved = replace(model, defaults=starts, offsets=())
+    np.testing.assert_array_equal(model.predict_proba(X), unmoved.predict_proba(X))
+    assert as_list(model.predict(X)) == as_list(replace(model, offsets=()).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("OTHERWISE => b (covers 82, errors 2)\nclass totals: 5, 95", [0.155, 0.025]),
+        ("OTHERWISE => NOT a (covers 82, errors 2)", [0.2, 3 / 84]),
+    ],
+)
+def test_smoothed_probabilities_are_not_raised_to_favour_the_label(ending, expected):
+    model = RuleSet.parse(f"x0 => a (covers 18, errors 15)\n{ending}\nestimate: smoothed")
+    X = np.array([[1], [0]])
+    np.testing.assert_allclose(model.predict_proba(X)[:, 0], expected)
+    assert ["a" in labels for labels in model.predict(X)] == [True, False]
+
+
+@settings(max_examples=80)
+@given(models, matrices)
 def test_predictions_follow_the_probabilities(model, X):
+    if not model.predicts_likeliest:
+        model = replace(model, offsets=(), estimate="laplace")
     proba = model.predict_proba(X)
     assert proba.shape == (len(X), len(model.classes))
     assert ((proba >= 0) & (proba <= 1)).all()

@@ -34,9 +34,10 @@ def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
     if multi_label:
         predicted = cast(list[LabelSet], label_sets(model.predict(X), rules.classes, multi_label))
     else:
-        # The prediction is always the likeliest class, so the rows need encoding only once.
         probabilities = on_host(model.predict_proba(X))
         predicted = [(rules.classes[k],) for k in probabilities.argmax(axis=1).tolist()]
+        if not rules.predicts_likeliest:  # Otherwise the rows need encoding only once.
+            predicted = [(label,) for label in on_host(model.predict(X)).tolist()]
     require_same_rows(len(predicted), len(truth))
     weights = row_weights(sample_weight, len(truth))
     outcomes: defaultdict[Outcome, float] = defaultdict(float)
