@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.backends import scores
-from gpurules.backends.contract import Jobs
+from gpurules.backends.contract import AdditiveModel, Jobs
 from gpurules.backends.dask import backend as dask_backend
 from gpurules.backends.dask.shard import Piece, Setup, Shard
 from gpurules.backends.dask.shards import Shards, _Member
+from gpurules.backends.losses import FixedPoint
 from gpurules.backends.reductions.conditions import BestConditions
-from gpurules.backends.reductions.shortlist import Listing, MostUnbalanced
+from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reference.backend import ArrayBackend
 from tests.backends.problems import random_problem
 
@@ -45,36 +46,47 @@ class LocalShards(Shards):
         return pending
 
 
+def random_round(problem, slot, rng):
+    """A model of the masks in four slots from this one on, some covers, and a `BestGains`."""
+    n_outputs, fixed_point = problem.labels.n_classes, FixedPoint.of(problem.weights)
+    literals = [0, *range(2 * slot, 2 * slot + 8)]
+    rules = np.c_[np.sort(rng.integers(0, n_outputs, 5)), rng.choice(literals, 5)]
+    outputs = (2 + 2 * np.arange(n_outputs), np.full(n_outputs, rng.choice([0, 2 * slot + 4])))
+    arrays = (*outputs, rng.integers(-300, 300, n_outputs), rules, rng.integers(-900, 900, 5))
+    model = AdditiveModel(int(rng.integers(2)), fixed_point.shift, *map(np.int32, arrays), 0)
+    covers = np.int32(np.c_[rng.integers(0, n_outputs, 3), [0, *rng.choice(literals, 2)]])
+    settings = (int(rng.choice([1, 3, 20])), rng.choice([-0.5, 0, 0.3]), bool(rng.integers(2)))
+    return model, covers, BestGains(*settings, Prior(3.0, 0.03, 16.0, 0.3), fixed_point)
+
+
 def compare(seed, backend, n_terms, monkeypatch):
     """Returns how often each question, and each number of terms, was asked for."""
     monkeypatch.setattr(dask_backend, "TERMS_SENT", n_terms)
-    monkeypatch.setattr(dask_backend, "TERMS_A_LISTED", 1)
     problem, rng = random_problem(seed), np.random.default_rng(seed)
     n_rows, n_items = problem.matrix.n_rows, problem.matrix.n_items
     shards = LocalShards(problem, sorted({0, n_rows, *rng.integers(0, n_rows, 2)}), backend)
     whole = ArrayBackend(*problem)
     spread = dask_backend.DaskBackend(shards, n_rows, 2**40)
     slot, item = 1 + whole.n_classes, rng.integers(n_items)
-    jobs = Jobs(
-        np.array([[0, 2, 3, 0], [0, 3, 2, 2 * slot + 1], [0, 2, 3, 2 * slot + 2]], np.int32), 2
-    )
+    jobs = Jobs(np.array([[2, 3, 0], [3, 2, 2 * slot + 1], [2, 3, 2 * slot + 2]], np.int32), 2)
     allowed = (rng.random(n_items) < 0.9).astype(np.uint8)
     forms = rng.choice([31, scores.PLAIN_FORMS, scores.NEGATED_FORMS])
     fields = [(scores.GAIN, forms, *rng.integers([0, 2, 0], [3, 9, 2])) for _ in range(3)]
     best = BestConditions(np.array(fields, np.float64)[:, None, :], problem.weights.unit)
-
-    def listed(n_jobs):
-        return MostUnbalanced(np.ones(n_jobs), Listing(3, bool(seed % 2)), problem.weights.unit)
+    only = BestConditions(best.heuristics[:1], best.unit)
+    model, covers, gains = random_round(problem, slot, rng)
 
     results = []
     for own in (whole, spread):
         own.restrict(allowed)
-        (first,) = own.fetch([own.reduce(jobs.part([0]), listed(1))])  # with no slot reserved yet
-        own.reserve(slot + 2)
+        (first,) = own.fetch([own.reduce(jobs.part([0]), only)])  # with no slot reserved yet
+        own.reserve(slot + 4)
         own.mark(np.array([[slot, item, item + 1]], np.int32))
         own.sample(slot + 1, (0,), seed, 2)
-        found = own.fetch([own.weigh(jobs), own.reduce(jobs, best), own.reduce(jobs, listed(3))])
-        results.append([numbers.tolist() for numbers in (first, *found)])
+        own.partition(np.array([slot + 2, slot + 3], np.int32), seed)
+        asked = [own.weigh(jobs), own.reduce(jobs, best), own.derivatives(model, 2)]
+        asked += [own.margins(model, 64), own.reduce_gradients(model, covers, gains)]
+        results.append([numbers.tolist() for numbers in (first, *own.fetch(asked))])
     assert results[0] == results[1]
     return shards.asked
 

@@ -115,7 +115,7 @@ def test_initial_rules(client):
 
 
 def test_large_shards_send_some_terms_and_are_asked_again(client, traffic, monkeypatch):
-    estimator, (X, y) = RuleClassifier(backend="numpy", max_rules=3), documents(n_terms=900)
+    estimator, (X, y) = RipperClassifier(backend="numpy"), documents(n_terms=900)
     assert_same_fit(estimator, X, y, [120])
     for name, value in {"LARGE_FROM_ENTRIES": 0, "TERMS_SENT": 30}.items():
         monkeypatch.setattr(dask_backend, name, value)
@@ -144,7 +144,7 @@ def test_workers_count_on_their_own_gpu_which_the_client_need_not_have(client):
             assert len(assert_same_fit(estimator.set_params(backend="cupy"), X, y, [120]).rules_)
     finally:
         launched = client.run(unplug)
-    assert [{"count", "update_scores", "row_minima"} <= own for own in launched.values()] == [
+    assert [{"count", "row_minima"} <= own for own in launched.values()] == [
         True,
         True,
     ]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.contract import Backend, Histogram, Jobs, Pending, Reduction
-from gpurules.backends.dask import bounds
+from gpurules.backends.contract import AdditiveModel, Backend, Histogram, Jobs, Pending, Reduction
+from gpurules.backends.dask import bounds, gradients
 from gpurules.backends.dask.counts import Counts, Sum, add_up
 from gpurules.backends.dask.shard import Call, flag_runs
 from gpurules.backends.dask.shards import Shards
@@ -63,6 +63,9 @@ class DaskBackend(Backend):
             "sample", slot, literals, seed, one_in, np.cumsum([0, *sizes[:-1]]).tolist()
         )
 
+    def partition(self, slots: HostArray, seed: int) -> None:
+        self.shards.tell("partition", slots, seed)
+
     def restrict(self, allowed: HostArray) -> None:
         self.layout.forms[...] *= allowed
         self.shards.tell("restrict", np.packbits(self.layout.forms != 0))
@@ -70,8 +73,20 @@ class DaskBackend(Backend):
     def weigh(self, jobs: Jobs) -> Question:
         return Question(("weigh", (jobs,)))
 
-    def margins(self, literals: HostArray) -> Question:
-        return Question(("margins", (literals,)))
+    def derivatives(self, model: AdditiveModel, width: int) -> Question:
+        return Question(("derivatives", (model, width)))
+
+    def margins(self, model: AdditiveModel, step: int) -> Question:
+        return Question(("margins", (model, step)))
+
+    def reduce_gradients(
+        self, model: AdditiveModel, covers: HostArray, reduction: Reduction
+    ) -> Question:
+        def finish(by_shard: Sequence[Sequence[Histogram]]) -> HostArray:
+            sums = enumerate(map(gradients.add_up, zip(*by_shard, strict=True)))
+            return np.concatenate([reduction(self.layout, h, slice(k, k + 1)) for k, h in sums])
+
+        return Question(("count_gradients", (model, covers)), finish)
 
     def histogram(self, jobs: Jobs) -> Histogram:
         parts = [own.histogram() for own in self._sums(self._ask("count", jobs, False, None))]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.contract import Jobs
-from gpurules.backends.dask import counting
+from gpurules.backends.contract import AdditiveModel, Histogram, Jobs
+from gpurules.backends.dask import counting, gradients
 from gpurules.backends.dask.counts import Counts
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
@@ -128,8 +128,14 @@ class Shard:
     def weigh(self, jobs: Jobs) -> HostArray:
         return self.local.device.download(self.local.weigh(jobs))
 
-    def margins(self, literals: HostArray) -> HostArray:
-        return self.local.device.download(self.local.margins(literals))
+    def derivatives(self, model: AdditiveModel, width: int) -> HostArray:
+        return self.local.device.download(self.local.derivatives(model, width))
+
+    def margins(self, model: AdditiveModel, step: int) -> HostArray:
+        return self.local.device.download(self.local.margins(model, step))
+
+    def count_gradients(self, model: AdditiveModel, covers: HostArray) -> list[Histogram]:
+        return gradients.histograms(self.local, model, covers)
 
     def row_minima(self, literal: int, items: HostArray, keys: HostArray) -> HostArray:
         """Only the items that have a key are given, and only the lowest keys are returned."""
@@ -141,8 +147,6 @@ class Shard:
 
     def count(self, jobs: Jobs, only_wanted: bool, n_terms: int | None) -> list[list[Counts]]:
         """For each job and group: the touched items, or with ``n_terms`` only the heaviest."""
-        if n_terms is not None and not self.local.layout.runs:
-            return list(counting.heaviest(self.local, jobs, n_terms))
         counted = counting.touched(self.local, jobs, self.wanted if only_wanted else None)
         if n_terms is None:
             return list(counted)
