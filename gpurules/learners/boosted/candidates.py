@@ -11,7 +11,7 @@ from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.gains import Sums
 from gpurules.backends.requests import Proposals, Propose
 from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.conjunctions import column_of, items_of, opposite, size_of
+from gpurules.learners.boosted.conjunctions import column_of, items_of, opposite
 from gpurules.learners.boosted.model import Fit, Key, Vote
 from gpurules.learners.boosted.neighbours import counted, neighbours
 from gpurules.learners.boosted.offers import Offer, Parent, offers
@@ -32,10 +32,11 @@ class Proposer:
         self.refused: set[Key] = set()
         self.effort = 1.0
 
-    def learn_from(self, added: Sequence[Vote]) -> None:
+    def learn_from(self, problem: Problem, added: Sequence[Vote]) -> None:
         """Extensions take most of a round's time, so they get less where few of them join."""
-        share = sum(rule.n_conditions > 1 for rule in added) / max(len(added), 1)
-        self.effort = min(max(constants.EFFORT * share, self.effort / 2, LEAST_EFFORT), 1.0)
+        share = sum(len(rule.conditions) > 1 for rule in added) / max(len(added), 1)
+        if problem.n_columns > constants.FEW_COLUMNS:
+            self.effort = min(max(constants.EFFORT * share, self.effort / 2, LEAST_EFFORT), 1.0)
 
     def candidates(
         self, problem: Problem, fit: Fit, n_places: int, penalty: float
@@ -65,7 +66,7 @@ class Proposer:
             extensions += newest
         extensions = sorted((o for o in extensions if o.merit > 0), key=lambda o: -o.merit)
         chosen = singles + extensions[: math.ceil(n_wanted * self.effort)]
-        votes += [_vote(problem, offer) for offer in chosen]
+        votes += [Vote.of(problem.engine, o.output, o.family, o.sign, o.ridge, o.conditions) for o in chosen]
         return [vote for vote in votes if _keeps_trends(problem, vote.conditions, vote.sign)]
 
     def _parents(self, problem: Problem, rules: Sequence[Vote], limit: int) -> list[Parent]:
@@ -104,7 +105,7 @@ class _Round:
         problem, model = self.problem, self.fit.model
         # The model's own rules are listed too, and some outputs need more than their share.
         size = math.ceil((n_wanted + len(model.votes)) / problem.n_outputs) + self.n_categories
-        least = ANY_GAIN if problem.engine.n_items <= constants.FEW_ITEMS else self.penalty / 2
+        least = ANY_GAIN if problem.n_columns <= constants.FEW_COLUMNS else self.penalty / 2
         covers = [(root.output, problem.engine.all_rows) for root in roots]
         settings = (min(size, 2 * problem.engine.n_items), least, problem.language.against)
         return Propose(model.on(problem), covers, *settings, problem.prior)
@@ -184,9 +185,3 @@ def _keeps_trends(problem: Problem, conditions: Conjunction, sign: int) -> bool:
             if trend(items_of(condition)[0]) * sign * (1 if holds_above else -1) < 0:
                 return False
     return True
-
-
-def _vote(problem: Problem, offer: Offer) -> Vote:
-    conditions, rows = offer.conditions, problem.engine.cover(offer.conditions).stored()
-    numbers = (offer.sign, offer.ridge, size_of(conditions), len(conditions))
-    return Vote(offer.output, offer.family, *numbers, conditions, rows)

@@ -9,7 +9,7 @@ MOST_IMAGINED = 0.1
 """Of all the rows, so that a tiny table can still speak for itself."""
 MOST_NAMING_COST = 0.04
 """Of the loss without rules: a tiny table, or class, could never pay ln(items) for a condition."""
-CONJUNCTION_COST = 0.3
+CONJUNCTION_COST = 0.6
 """Of the naming cost, for each further condition: the best of many extensions gains by chance."""
 LEAST_PENALTY = 0.05
 KEEPING = 0.8
@@ -25,7 +25,7 @@ CANDIDATES_A_PLACE = 3
 PARENTS, BEAM_WIDTH, BEAM_DEPTH, EXTENSIONS_A_PARENT = 24, 8, 2, 4
 JOINED_RULES = 8
 MOST_CATEGORIES_LISTED = 256
-FEW_ITEMS = 4096
+FEW_COLUMNS = 256
 """Up to here, a condition that gains nothing alone is tried as a parent, as XOR needs."""
 SWEPT_CELLS, NARROWEST_BLOCK, WIDEST_BLOCK = 2**22, 16, 192
 """Overlaps are known within blocks of rules, as wide as so much work on the host allows."""
@@ -61,3 +61,9 @@ FINAL_GROWTH = 1.25
 EFFORT = 4
 TRIAL_GAIN = 0.1
 RULES_ON_TRIAL = 4
+THRESHOLD_COST=.2
+TRUSTED_COLUMNS=40
+TRUSTED_EVIDENCE=2
+TRUSTED_RIDGE=3.5
+TRIAL_FROM=.5
+CH=0

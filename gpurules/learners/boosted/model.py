@@ -9,9 +9,13 @@ import numpy as np
 
 from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.device import HostArray
+from gpurules.backends.engine import Engine
+from gpurules.backends.logarithm import ln
 from gpurules.backends.losses import SCORE_UNIT
 from gpurules.backends.requests import Derivatives, Differentiate
 from gpurules.backends.rows import Rows
+from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.conjunctions import column_of, size_of
 from gpurules.learners.boosted.problem import Problem
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conjunction
@@ -31,10 +35,22 @@ class Vote(NamedTuple):
     ridge: float
     """At a stiffness of 1."""
     size: int
-    n_conditions: int
+    chance: float
+    """What it gains just by being the best of many, in naming costs."""
     conditions: Conjunction
     rows: Rows
     is_neighbour: bool = False
+
+    @classmethod
+    def of(
+        cls, engine: Engine, output: int, family: float, sign: int, ridge: float, conditions: Conjunction
+    ) -> "Vote":
+        chance = constants.CONJUNCTION_COST * (len(conditions) - 1)
+        for condition in conditions if engine.runs else ():
+            if (run := column_of(engine, condition)) and run.ordered:
+                chance += constants.THRESHOLD_COST * ln(run.known_stop - run.start - 1) / ln(255)
+        rows = engine.cover(conditions).stored()
+        return cls(output, family, sign, ridge, size_of(conditions), chance, conditions, rows)
 
     @property
     def key(self) -> Key:
@@ -47,7 +63,7 @@ class Votes:
     def __init__(self, rules: Sequence[Vote], table: HostArray | None = None) -> None:
         self.rules = rules
         self.table = _table_of(rules) if table is None else table
-        self.family, self.sign, self.ridge, self.size, self.n_conditions = self.table.T[1:]
+        self.family, self.sign, self.ridge, self.size, self.chance = self.table.T[1:]
         self.output = self.table[:, 0].astype(np.int64)
 
     def __len__(self) -> int:

@@ -6,12 +6,10 @@ They gain little on their own, so no search by gradient would find them.
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 
-import numpy as np
-
 from gpurules.backends.logarithm import ln
 from gpurules.backends.reductions.gains import Sums, ridge
 from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.conjunctions import conjoined, opposite, size_of
+from gpurules.learners.boosted.conjunctions import conjoined, opposite
 from gpurules.learners.boosted.model import Vote
 from gpurules.learners.boosted.problem import Problem
 from gpurules.learners.counting import weigh_sides, without_each
@@ -42,18 +40,15 @@ def neighbours(problem: Problem, rules: Sequence[Vote]) -> Iterator[tuple[Vote, 
 
 def counted(problem: Problem, found: Sequence[tuple[Vote, Conjunction]]) -> Search[list[Vote]]:
     """As rules of their own, unless they cover nothing or everything."""
-    covers = [problem.engine.cover(conditions).stored() for _, conditions in found]
+    rules = [Vote.of(problem.engine, r.output, r.family, r.sign, 0.0, own) for r, own in found]
     counts = yield from together(
-        weigh_sides([rows & problem.rows.sets[rule.output]], problem.truth.sets[rule.output])
-        for (rule, _), rows in zip(found, covers, strict=True)
+        weigh_sides([rule.rows & problem.rows.sets[rule.output]], problem.truth.sets[rule.output])
+        for rule in rules
     )
-    votes, prior = [], problem.prior._replace(strength=constants.PRIOR.strength)
-    for (rule, conditions), rows, ((p, n),) in zip(found, covers, counts, strict=True):
-        total = Sums(0, 0, *np.array([problem.positives, problem.weights])[:, rule.output].tolist())
+    votes, prior = [], problem.prior
+    for rule, ((p, n),) in zip(rules, counts, strict=True):
+        total = Sums(0, 0, float(problem.positives[rule.output]), float(problem.weights[rule.output]))
         if 0 < p + n < total.weight:
             own = ridge(ln, prior, Sums(0, 0, p, p + n), total, rule.sign)
-            sizes = (size_of(conditions), len(conditions))
-            votes.append(
-                Vote(rule.output, rule.family, rule.sign, own, *sizes, conditions, rows, True)
-            )
+            votes.append(rule._replace(ridge=own / problem.stiffness, is_neighbour=True))
     return votes

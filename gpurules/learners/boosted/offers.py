@@ -12,6 +12,7 @@ from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import Sums
 from gpurules.backends.requests import Proposals
 from gpurules.backends.rows import Rows
+from gpurules.learners.boosted import constants
 from gpurules.learners.boosted.conjunctions import among, column_of, conjoined, opposite, size_of
 from gpurules.learners.boosted.model import Key
 from gpurules.learners.boosted.problem import Problem
@@ -72,7 +73,7 @@ def offers(
     sign = np.where(gradient < 0, -1, 1)
     ridge = gains.ridge(_ln, problem.prior, own, total, sign)
     gain = gains.gain(gradient, np.maximum(curvature, 0) + ridge)
-    merit = problem.merit(gain, n_conditions + 1, size + sides.size)
+    merit = (gain - constants.CONJUNCTION_COST * problem.chance_unit * n_conditions) / (size + sides.size)
     family = np.minimum(own.weight, total.weight - own.weight) / total.weight
     # Of two ways to say the same, two classes read best with the rarer, and more with "for".
     is_second = own.weight * 2 > total.weight if problem.n_outputs == 1 else sign < 0

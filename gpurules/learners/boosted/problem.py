@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -84,13 +84,28 @@ class Problem:
         wrong = np.minimum(self.positives, self.weights - self.positives).sum()
         return float(min(wrong, self.weights.max() / 2))
 
+    @cached_property
+    def n_columns(self) -> int:
+        """Each term counts as one."""
+        runs = self.engine.runs
+        return max(self.engine.n_items - sum(run.stop - run.start - 1 for run in runs), 1)
+
     @property
+    def chance_unit(self) -> float:
+        """Where the ridges could be loosened, the rows are less noisy than their curvature says."""
+        return self.naming_cost * min(self.stiffness, 1.0) ** constants.CH
+
+    @cached_property
     def prior(self) -> Prior:
+        # Most of a few columns matter, while most of many terms must first show that they do.
+        trust = min(constants.TRUSTED_COLUMNS / self.n_columns, 1.0)
+        trust *= constants.TRUSTED_EVIDENCE
         strength, least_evidence, rows, rare = constants.PRIOR
         # Among many classes, a few rows that all have one of them say more.
         fewer = math.sqrt(self.n_outputs) if self.has_rivals else 1.0
         rows = min(rows / fewer, constants.MOST_IMAGINED * float(self.weights.max()))
-        return Prior(strength * self.stiffness, least_evidence, rows, rare / fewer)
+        strength = (strength + constants.TRUSTED_RIDGE * trust) * self.stiffness
+        return Prior(strength, least_evidence + trust, rows, rare / fewer)
 
     @cached_property
     def log_odds(self) -> HostArray:
@@ -110,11 +125,3 @@ class Problem:
         choices = max(self.engine.n_items, 2) * self.n_outputs
         affordable = min(ln(choices), constants.MOST_NAMING_COST * self.null_loss)
         return max(affordable, constants.LEAST_PENALTY)
-
-    def chance(self, n_conditions: HostArray) -> HostArray:
-        """What a conjunction gains just by being the best of many."""
-        return np.asarray(constants.CONJUNCTION_COST * self.naming_cost * (n_conditions - 1))
-
-    def merit(self, gain: HostArray, n_conditions: HostArray, size: HostArray) -> HostArray:
-        """The gain for each unit of size."""
-        return np.asarray((gain - self.chance(n_conditions)) / size)

@@ -25,7 +25,7 @@ class Forward:
         is_old = (fit.model.weights != 0) | self.is_given
         blocks.sweep_all(is_old & ~self.is_given)
         self.sign, self.size = blocks.of(votes.sign), np.maximum(blocks.of(votes.size), 1)
-        self.chance = blocks.of(problem.chance(votes.n_conditions))
+        self.chance = blocks.of(votes.chance * problem.chance_unit)
         self.is_open = blocks.of(~is_old) & (self.size <= most_size)
         self.is_open &= ~(blocks.twins & blocks.is_swept[:, None, :]).any(axis=2)
 
@@ -62,21 +62,17 @@ class Forward:
 
 def backward(
     problem: Problem, fit: Fit, blocks: Blocks, penalty: float, budget: Budget
-) -> tuple[HostArray, Model, float]:
-    """Drop the rules that the others can best stand in for.
-
-    Returns which are kept, the model then, and the highest merit that was dropped.
-    """
+) -> tuple[HostArray, Model]:
+    """Drop the rules that the others can best stand in for: which are kept, and the model then."""
     model, votes = fit.model, fit.model.votes
     blocks.sweep_all(model.weights * votes.sign > 0)
     blocks.vector = blocks.of(model.weights)
-    sign, n_conditions = blocks.of(votes.sign), blocks.of(votes.n_conditions)
+    sign, chance = blocks.of(votes.sign), blocks.of(votes.chance) * problem.chance_unit
     size = np.maximum(blocks.of(votes.size), 1)
-    highest = 0.0
     while True:
         weights = np.maximum(blocks.vector * sign, 0)
         wald = weights * weights / (2 * np.maximum(-blocks.diagonal, TINY))
-        merits = np.where(blocks.is_swept, problem.merit(wald, n_conditions, size), math.inf)
+        merits = np.where(blocks.is_swept, (wald - chance) / size, math.inf)
         left = budget.less(blocks.is_swept.sum(), size[blocks.is_swept].sum())
         excess = Budget(-left.n_rules, -left.size)
         changed, pivots = _leaders(-merits, size, -penalty, Budget())
@@ -86,12 +82,11 @@ def backward(
             changed, pivots = _leaders(-merits, size, -math.inf, own)
         if not len(changed):
             break
-        highest = max(highest, float(merits[changed, pivots].max()))
         blocks.sweep(changed, pivots)
     is_kept = blocks.by_rule(blocks.is_swept) | (votes.sign == 0)
     weights = np.where(votes.sign == 0, model.weights, blocks.by_rule(blocks.vector) * is_kept)
     shift = np.bincount(votes.output, fit.shares * (model.weights - weights), problem.n_outputs)
-    return is_kept, model.at(np.r_[model.start + shift, weights]).only(is_kept), highest
+    return is_kept, model.at(np.r_[model.start + shift, weights]).only(is_kept)
 
 
 def _leaders(

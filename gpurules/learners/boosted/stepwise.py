@@ -21,7 +21,6 @@ MOST_ROUNDS = 60
 class Stepwise:
     def __init__(self, problem: Problem, fit: Fit) -> None:
         self.problem, self.fit, self.proposer = problem, fit, Proposer()
-        self._marginal_merit = 0.0
 
     @classmethod
     def starting_from(cls, problem: Problem, model: Model) -> Search["Stepwise"]:
@@ -40,9 +39,9 @@ class Stepwise:
         fit, blocks = yield from Blocks.around(problem, model)
         forward = Forward(problem, fit, blocks, budget.size)
         is_cut_short = forward.take(penalty, room)
-        least_gain = constants.TRIAL_GAIN * max(penalty, self._marginal_merit)
-        are_near = np.array([rule.is_neighbour for rule in model.votes.rules], bool)
-        forward.try_out(are_near, least_gain, constants.RULES_ON_TRIAL)
+        if not is_cut_short and penalty > constants.TRIAL_FROM * problem.naming_cost:
+            are_near = np.array([rule.is_neighbour for rule in model.votes.rules], bool)
+            forward.try_out(are_near, constants.TRIAL_GAIN * penalty, constants.RULES_ON_TRIAL)
         is_kept = forward.is_kept
         fit = fit.only(is_kept)
         added = [fit.model.votes.rules[at] for at in np.flatnonzero(fit.model.weights == 0)]
@@ -53,13 +52,13 @@ class Stepwise:
         self.proposer.refused = {rule.key for rule in added if id(rule) not in staying} | (
             self.proposer.refused if self.fit.model.size <= before.size else set()
         )
-        self.proposer.learn_from([rule for rule in added if id(rule) in staying])
+        self.proposer.learn_from(problem, [rule for rule in added if id(rule) in staying])
         return is_cut_short
 
     def drop(self, penalty: float, budget: Budget, refit_steps: int) -> Search[None]:
         problem = self.problem
         fit, blocks = yield from Blocks.around(problem, self.fit.model)
-        is_kept, model, self._marginal_merit = backward(
+        is_kept, model = backward(
             problem, fit, blocks, constants.KEEPING * penalty, budget
         )
         if not is_kept.all():

@@ -12,7 +12,7 @@ from gpurules.backends.additive import Masks
 from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.model import Fit, Model, Vote, Votes
+from gpurules.learners.boosted.model import Model, Vote, Votes
 from gpurules.learners.boosted.problem import Language, Problem
 from gpurules.learners.boosted.rounding import rounded
 from gpurules.learners.boosted.sizing import best_stage
