@@ -11,7 +11,7 @@ from dask import delayed
 from distributed import Client
 
 from gpurules import RipperClassifier, RuleClassifier
-from gpurules.backends.dask import tasks
+from gpurules.backends.dask import gains, tasks
 from gpurules.backends.dask.shards import Shards
 from gpurules.errors import BackendError
 from tests.cluster.data import assert_same_fit, cut, documents
@@ -46,7 +46,9 @@ def kill_at(client, monkeypatch):
     ],
     ids=["votes", "samples"],
 )
-def test_a_killed_worker_changes_nothing(kill_at, traffic, estimator, everyone):
+def test_a_killed_worker_changes_nothing(kill_at, traffic, monkeypatch, estimator, everyone):
+    monkeypatch.setattr(gains, "FEWEST_LISTED", 16)  # so that a step takes several trips
+    monkeypatch.setattr(gains, "LISTED_A_PLACE", 0)
     kill_at(25, everyone)
     assert_same_fit(estimator, *documents(), [50, 120, 130])
     assert traffic[0].round_trips > 35

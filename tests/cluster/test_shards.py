@@ -1,8 +1,6 @@
 """The contract on shards in this process: random problems, few terms sent, and every backend."""
 
-import pickle
 from collections import Counter
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -12,38 +10,13 @@ from hypothesis import strategies as st
 from gpurules.backends import scores
 from gpurules.backends.contract import AdditiveModel, Jobs
 from gpurules.backends.dask import backend as dask_backend
-from gpurules.backends.dask.shard import Piece, Setup, Shard
-from gpurules.backends.dask.shards import Shards, _Member
+from gpurules.backends.dask import gains as dask_gains
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reference.backend import ArrayBackend
 from tests.backends.problems import random_problem
-
-
-class LocalShards(Shards):
-    """Calls its shards directly."""
-
-    def __init__(self, problem, cuts, backend):
-        matrix, labels, weights = problem
-        setup = Setup(matrix.n_items, matrix.runs, labels.n_classes, backend, 1, None)
-        super().__init__(None, [], setup)
-        self.asked = Counter()
-        for a, b in pairwise(cuts):
-            offsets = matrix.offsets[a : b + 1]
-            entries = offsets - offsets[0], matrix.items[offsets[0] : offsets[-1]]
-            rows = Piece(*entries, np.arange(b - a), labels.classes[a:b], weights.units[a:b])
-            self._members.append(_Member(None, [], actor=Shard(rows, [], setup)))
-
-    def _send(self, position, message):
-        self.asked.update(
-            name if name != "count" else given[-1] for name, given in pickle.loads(message)
-        )
-        member = self._members[position]
-        return member.actor.step(position, self._log[member.n_applied :], message)
-
-    def _receive(self, member, pending):
-        return pending
+from tests.cluster.local import LocalShards
 
 
 def random_round(problem, slot, rng):
@@ -62,6 +35,8 @@ def random_round(problem, slot, rng):
 def compare(seed, backend, n_terms, monkeypatch):
     """Returns how often each question, and each number of terms, was asked for."""
     monkeypatch.setattr(dask_backend, "TERMS_SENT", n_terms)
+    for name, value in {"FEWEST_LISTED": n_terms, "LISTED_A_PLACE": 0, "WIDENING": 2}.items():
+        monkeypatch.setattr(dask_gains, name, value)
     problem, rng = random_problem(seed), np.random.default_rng(seed)
     n_rows, n_items = problem.matrix.n_rows, problem.matrix.n_items
     shards = LocalShards(problem, sorted({0, n_rows, *rng.integers(0, n_rows, 2)}), backend)

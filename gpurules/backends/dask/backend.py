@@ -1,19 +1,20 @@
 """The contract on a cluster. The shards count their rows, and the client adds and reduces."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpurules.backends.contract import AdditiveModel, Backend, Histogram, Jobs, Pending, Reduction
-from gpurules.backends.dask import bounds, gradients
+from gpurules.backends.dask import bounds, gains
 from gpurules.backends.dask.counts import Counts, Sum, add_up
-from gpurules.backends.dask.shard import Call
+from gpurules.backends.dask.shard import Call, Conversation
 from gpurules.backends.dask.shards import Shards
 from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.layout import Layout
 from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.steps import together
 
 Rivals = Callable[[int, Sum, HostArray], HostArray]
 """From a job's number, its counts and its line: the places of the items that could change it."""
@@ -22,12 +23,6 @@ LARGE_FROM_ENTRIES = 2**21
 TERMS_SENT = 256
 """By each large shard, for a side of a cover."""
 WIDENING = 4
-
-
-class Question(NamedTuple):
-    call: Call
-    finish: Callable[[tuple[Any, ...]], HostArray] = partial(np.sum, axis=0)
-    """From each shard's answer to the result."""
 
 
 class DaskBackend(Backend):
@@ -70,23 +65,19 @@ class DaskBackend(Backend):
         self.layout.forms[...] *= allowed
         self.shards.tell("restrict", np.packbits(self.layout.forms != 0))
 
-    def weigh(self, jobs: Jobs) -> Question:
-        return Question(("weigh", (jobs,)))
+    def weigh(self, jobs: Jobs) -> Conversation[HostArray]:
+        return _summed("weigh", jobs)
 
-    def derivatives(self, model: AdditiveModel, width: int) -> Question:
-        return Question(("derivatives", (model, width)))
+    def derivatives(self, model: AdditiveModel, width: int) -> Conversation[HostArray]:
+        return _summed("derivatives", model, width)
 
-    def margins(self, model: AdditiveModel, step: int) -> Question:
-        return Question(("margins", (model, step)))
+    def margins(self, model: AdditiveModel, step: int) -> Conversation[HostArray]:
+        return _summed("margins", model, step)
 
     def reduce_gradients(
         self, model: AdditiveModel, covers: HostArray, reduction: Reduction
-    ) -> Question:
-        def finish(by_shard: Sequence[Sequence[Histogram]]) -> HostArray:
-            sums = enumerate(map(gradients.add_up, zip(*by_shard, strict=True)))
-            return np.concatenate([reduction(self.layout, h, slice(k, k + 1)) for k, h in sums])
-
-        return Question(("count_gradients", (model, covers)), finish)
+    ) -> Conversation[HostArray]:
+        return gains.reduced(self.layout, model, covers, reduction)
 
     def histogram(self, jobs: Jobs) -> Histogram:
         parts = [own.histogram() for own in self._sums(self._ask("count", jobs, False, None))]
@@ -94,15 +85,15 @@ class DaskBackend(Backend):
         _, *columns = zip(*parts, strict=True)
         return Histogram(job, *map(np.concatenate, columns))
 
-    def reduce(self, jobs: Jobs, reduction: Reduction) -> Question:
+    def reduce(self, jobs: Jobs, reduction: Reduction) -> Conversation[HostArray]:
         """Large shards send only their heaviest terms, if the reduction can bound the others."""
         rivals: Rivals | None = None
-        n_terms = TERMS_SENT
         if isinstance(reduction, BestConditions) and all(kind.bounds for kind in reduction.kinds):
             rivals = partial(bounds.rivals_of_best, self.layout, reduction)
         only_wanted = isinstance(reduction, BestConditions)
-        call = ("count", (jobs, only_wanted, n_terms if rivals and self._is_large else None))
-        return Question(call, partial(self._reduced, jobs, reduction, rivals, n_terms))
+        n_terms = TERMS_SENT if rivals and self._is_large else None
+        (first,) = yield [("count", (jobs, only_wanted, n_terms))]
+        return (yield from self._reduced(jobs, reduction, rivals, first))
 
     def row_minima(self, literal: int, keys: HostArray) -> HostArray:
         items = np.flatnonzero(keys != len(keys)).astype(np.int32)
@@ -111,17 +102,23 @@ class DaskBackend(Backend):
         return flags
 
     def fetch(self, results: Sequence[Pending]) -> list[HostArray]:
-        calls = [own.call for own in results if isinstance(own, Question)]
-        answers = iter(self.shards.ask(calls) if calls else ())
-        return [own.finish(next(answers)) if isinstance(own, Question) else own for own in results]
+        """The conversations among the results share their round trips."""
+        conversation = together(own for own in results if isinstance(own, Generator))
+        try:
+            calls = next(conversation)
+            while True:
+                calls = conversation.send(self.shards.ask(calls))
+        except StopIteration as stop:
+            answers = iter(stop.value)
+        return [next(answers) if isinstance(own, Generator) else own for own in results]
 
     def _reduced(
-        self, jobs: Jobs, reduction: Reduction, rivals: Rivals | None, n_terms: int, first: Any
-    ) -> HostArray:
+        self, jobs: Jobs, reduction: Reduction, rivals: Rivals | None, first: Any
+    ) -> Conversation[HostArray]:
         """Reduce the items that are fully known, and ask again while another could change that."""
         lines: dict[int, HostArray] = {}
         sums: Iterable[tuple[int, Sum]] = enumerate(self._sums(first))
-        sizes = [n_terms] * len(jobs.table)
+        sizes = [TERMS_SENT] * len(jobs.table)
         while True:
             doubts, calls = [], list[Call]()
             for job, counted in sums:
@@ -139,9 +136,10 @@ class DaskBackend(Backend):
                     calls.append(("count", (own, True, sizes[job])))
             if not doubts:
                 return np.concatenate(list(lines.values()))
+            answers = yield calls
             sums = [
                 (job, counted.with_exact(at, answer) if len(at) else next(self._sums(answer)))
-                for (job, counted, at), answer in zip(doubts, self.shards.ask(calls), strict=True)
+                for (job, counted, at), answer in zip(doubts, answers, strict=True)
             ]
 
     def _sums(self, by_shard: Iterable[Sequence[Sequence[Counts]]]) -> Iterator[Sum]:
@@ -149,3 +147,8 @@ class DaskBackend(Backend):
 
     def _ask(self, name: str, *arguments: Any) -> tuple[Any, ...]:
         return self.shards.ask([(name, arguments)])[0]
+
+
+def _summed(name: str, *arguments: Any) -> Conversation[HostArray]:
+    (by_shard,) = yield [(name, arguments)]
+    return np.asarray(np.sum(by_shard, axis=0))

@@ -60,15 +60,21 @@ class Sum(NamedTuple):
         return self
 
 
+def distinct(parts: Sequence[HostArray]) -> tuple[HostArray, HostArray]:
+    """The distinct integers, and the place among them of each one given."""
+    listed = np.concatenate(parts, dtype=np.int64, casting="unsafe")
+    order = np.argsort(listed, kind="stable")  # quick where stretches are sorted
+    is_new = np.diff(listed[order], prepend=-1) != 0
+    place = np.empty_like(order)
+    place[order] = np.cumsum(is_new) - 1
+    return listed[order[is_new]], place
+
+
 def add_up(by_shard: Sequence[Sequence[Counts]], in_run: HostArray) -> Sum:
     """``by_shard`` has each shard's groups. ``in_run`` flags the items of table columns."""
     totals, unsent = np.array([[own[2:] for own in shard] for shard in by_shard]).sum(axis=0).T
     parts = [(group, own) for shard in by_shard for group, own in enumerate(shard)]
-    listed = np.concatenate([own.item for _, own in parts], dtype=np.int64, casting="unsafe")
-    order = np.argsort(listed, kind="stable")  # quick where stretches are sorted
-    is_new = np.diff(listed[order], prepend=-1) != 0
-    item, place = listed[order[is_new]], np.empty_like(order)
-    place[order] = np.cumsum(is_new) - 1
+    item, place = distinct([own.item for _, own in parts])
     counts, slack = np.zeros((2, len(totals), len(item)), np.int64)
     start = 0
     for group, own in parts:

@@ -3,7 +3,7 @@
 import pickle
 import zlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,10 +12,14 @@ from gpurules.backends.dask import counting, gradients
 from gpurules.backends.dask.counts import Counts
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
+from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.selection import check_settings, open_backend
+from gpurules.backends.steps import Result, Steps
 
 Call = tuple[str, tuple[Any, ...]]
 """The name of a method, and its arguments."""
+Conversation: TypeAlias = Steps[Call, Result]
+"""Its steps are round trips, and the reply to a call has each shard's answer."""
 
 
 class Piece(NamedTuple):
@@ -122,6 +126,11 @@ class Shard:
 
     def count_gradients(self, model: AdditiveModel, covers: HostArray) -> list[Histogram]:
         return gradients.histograms(self.local, model, covers)
+
+    def list_gradients(
+        self, model: AdditiveModel, covers: HostArray, best: BestGains, shifts: HostArray
+    ) -> gradients.Listed:
+        return gradients.listed(self.local, model, covers, best, shifts[self.position])
 
     def row_minima(self, literal: int, items: HostArray, keys: HostArray) -> HostArray:
         """Only the items that have a key are given, and only the lowest keys are returned."""

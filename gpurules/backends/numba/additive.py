@@ -7,16 +7,23 @@ import numpy as np
 
 from gpurules.backends.contract import AdditiveModel, Histogram, Reduction
 from gpurules.backends.device import HostArray
-from gpurules.backends.layout import Layout
+from gpurules.backends.layout import NONE, Layout
 from gpurules.backends.losses import LOSSES, SOFTMAX
 from gpurules.backends.matrix import ItemMatrix
-from gpurules.backends.numba import derivatives, gains, gradients_by_column, gradients_by_row
+from gpurules.backends.numba import (
+    derivatives,
+    gains,
+    gradients_by_column,
+    gradients_by_row,
+    lookups,
+)
 from gpurules.backends.numba.gradients_by_column import LANES, TermColumns
 from gpurules.backends.numba.gradients_by_row import Counter
 from gpurules.backends.numba.rule_rows import RuleRows
 from gpurules.backends.numba.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.tiers import Tiers, tiered
 from gpurules.backends.reductions.gains import WEIGHT, BestGains
+from gpurules.backends.reductions.partial import Recentred, SumsOf
 
 BY_COLUMN_FROM_OUTPUTS = 3
 ENTRIES_A_CELL = 4  # deriving one row's numbers in one output takes as long as counting so many
@@ -52,11 +59,15 @@ class AdditiveOperations:
             self._derive(masks, model, 0, is_kept=True)
         jobs = np.column_stack([model.truth[covers[:, 0]], model.rows[covers[:, 0]], covers[:, 1:]])
         derived = [self._derived[output] for output in covers[:, 0].tolist()]
+        if isinstance(reduction, SumsOf):
+            return self._sums_of(masks, jobs, derived, reduction)
+        totals = np.zeros((len(jobs), 4), np.int64)
+        if isinstance(reduction, Recentred):
+            reduction, totals[:] = reduction
         if not isinstance(reduction, BestGains):
             parts = enumerate(map(self._histogram, [masks] * len(jobs), jobs, derived))
             return np.concatenate([reduction(self.layout, h, slice(k, k + 1)) for k, h in parts])
         settings, lists = gains.settings_of(reduction), gains.new_lists(len(jobs), reduction)
-        totals = np.empty((len(jobs), 4), np.int64)
         are_roots = (
             np.array_equal(covers[:, 0], np.arange(len(model.start))) and not covers[:, 1:].any()
         )
@@ -153,7 +164,8 @@ class AdditiveOperations:
         own: Lists,
     ) -> None:
         tiers, forms, counts = self._tiers[0], self.layout.forms, counters[0].counts
-        sizes, (totals[:], largest) = self._gather(masks, job, derived, counters)
+        sizes, (sums, largest) = self._gather(masks, job, derived, counters)
+        totals += sums
         for tier, most_rows in enumerate(tiers.most_rows.tolist()):
             if tier and gains.most_gain(settings, totals, largest, most_rows) < own[2][gains.BAR]:
                 return
@@ -163,6 +175,29 @@ class AdditiveOperations:
             item_at = tiers.item_at[tiers.starts[tier] :]
             gains.choose_items(forms, item_at, places, settings, totals, counts, *own)
             gains.keep_best(settings, *own)
+
+    def _sums_of(
+        self, masks: HostArray, jobs: HostArray, derived: list[HostArray], pairs: SumsOf
+    ) -> HostArray:
+        matrix, result = self.matrix, np.zeros((len(pairs.job), 4), np.int64)
+        starts = np.searchsorted(pairs.job, np.arange(len(jobs) + 1))
+        columns = vars(self).get("_columns")  # they are not worth making for this
+
+        def look_up(job: int, counters: list[Counter]) -> None:
+            items, sums = (own[starts[job] : starts[job + 1]] for own in (pairs.item, result))
+            if not len(items):
+                return
+            (size,), (totals, _) = self._gather(masks, jobs[job], derived[job], counters[:1])
+            if items[0] == NONE:
+                sums[0], items, sums = totals, items[1:], sums[1:]
+            asked, in_rows = (size, *counters[0][:2], items, sums), size * matrix.n_entries
+            if columns and columns.length_of(items) * matrix.n_rows < in_rows:
+                lookups.by_column(columns.offsets, columns.rows, matrix.n_rows, *asked)
+            elif len(items):
+                lookups.by_row(matrix.offsets, matrix.items, matrix.n_items, *asked)
+
+        self._share_out(len(jobs), look_up)
+        return result
 
     def _histogram(self, masks: HostArray, job: HostArray, derived: HostArray) -> Histogram:
         tiers, counters = self._tiers[0], self._counters_for(1)

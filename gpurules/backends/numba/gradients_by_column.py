@@ -39,6 +39,9 @@ class TermColumns(NamedTuple):
         order = np.argsort(-np.minimum(np.diff(offsets), 2**15 - 1).astype(np.int16), kind="stable")
         return cls(offsets, by_column.indices.astype(np.int32, copy=False).view(np.uint32), order)
 
+    def length_of(self, items: HostArray) -> int:
+        return int((self.offsets[items + 1] - self.offsets[items]).sum())
+
 
 @compiled
 def choose(
@@ -56,7 +59,7 @@ def choose(
     found: HostArray,
     state: HostArray,
 ) -> None:
-    """For up to LANES outputs, each on all its rows. Also fills in their ``totals``."""
+    """For up to LANES outputs, each on all its rows. Also adds to their ``totals``."""
     n_outputs, fine, prior = len(outputs), settings[FINE], gains.prior_of(settings)
     lanes, largest = np.zeros((len(weights), 2 * LANES), np.int32), np.zeros((LANES, 4), np.int64)
     ridges, bounds = np.zeros((RARE + 2, LANES)), np.full((RARE + 2, LANES), np.inf)
@@ -129,11 +132,11 @@ def summarise(
         for row in range(len(weights)):
             own = lanes[row, side * LANES + lane] = derived[side, row]
             total, most = total + own, max(most, abs(own))
-        totals[side], largest[side] = total, most
+        totals[side], largest[side] = totals[side] + total, most
     p = w = heaviest = 0
     for row in range(len(weights)):
         word, bit = row >> 6, np.uint64(row & 63)
         weight = weights[row] * np.int64(word_of(masks, output[1], word) >> bit & ONE)
         p += weight * np.int64(word_of(masks, output[0], word) >> bit & ONE)
         w, heaviest = w + weight, max(heaviest, weight)
-    totals[2], totals[3], largest[2], largest[3] = p, w, heaviest, heaviest
+    totals[2], totals[3], largest[2], largest[3] = totals[2] + p, totals[3] + w, heaviest, heaviest

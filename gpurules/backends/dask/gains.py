@@ -1,0 +1,156 @@
+"""`BestGains` over all shards, from the few terms that gain most in each.
+
+`gain` is convex and homogeneous, so the gain of a sum is at most the sum of the gains. If every
+shard nets its gradients by the mean of all shards, they add up to the net gradient, and the net
+curvatures to no more than the net curvature. So a term gains no more than the sum of what it gains
+in each shard, where each has a share of the least ridge.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpurules.backends.contract import AdditiveModel, Histogram, Reduction
+from gpurules.backends.dask.counts import distinct
+from gpurules.backends.dask.shard import Conversation
+from gpurules.backends.device import HostArray
+from gpurules.backends.layout import NONE, Layout
+from gpurules.backends.reductions.gains import TINY, BestGains, Sums, gain, ridge, split_gain
+from gpurules.backends.reductions.partial import SumsOf
+from gpurules.backends.steps import together
+
+FEWEST_LISTED, LISTED_A_PLACE, WIDENING = 512, 32, 8
+"""A shard lists so many terms a job, and so many times more if that leaves a doubt."""
+TERMS_A_LISTED = 4
+"""With fewer, whole histograms are sent."""
+TOLERANCE, ROUNDING = 1e-9, 1e-14
+BEYOND_EVIDENCE = 1e12
+
+
+def reduced(
+    layout: Layout, model: AdditiveModel, covers: HostArray, reduction: Reduction
+) -> Conversation[HostArray]:
+    """See `Backend.reduce_gradients`."""
+    if isinstance(reduction, BestGains):
+        size = max(FEWEST_LISTED, LISTED_A_PLACE * reduction.size)
+        if _is_short(layout, size):
+            return (yield from _by_lists(layout, model, covers, reduction, size))
+    return (yield from _whole(layout, model, covers, reduction))
+
+
+def _is_short(layout: Layout, size: int) -> bool:
+    return size * TERMS_A_LISTED <= layout.n_items - sum(r.stop - r.start for r in layout.runs)
+
+
+def _whole(
+    layout: Layout, model: AdditiveModel, covers: HostArray, reduction: Reduction
+) -> Conversation[HostArray]:
+    (by_shard,) = yield [("count_gradients", (model, covers))]
+    lines = []
+    for job, parts in enumerate(zip(*by_shard, strict=True)):
+        item, _, counts = _add_up([own.item for own in parts], [own.counts for own in parts])
+        histogram = Histogram(np.zeros_like(item), item, counts, sum(own.totals for own in parts))
+        lines.append(reduction(layout, histogram, slice(job, job + 1)))
+    return np.concatenate(lines)
+
+
+def _by_lists(
+    layout: Layout, model: AdditiveModel, covers: HostArray, best: BestGains, size: int
+) -> Conversation[HostArray]:
+    """The first trip is for the sums of the covers, and of table columns, which no list has."""
+    jobs, items = np.arange(len(covers)), np.r_[NONE, np.flatnonzero(layout.in_run)]
+    pairs = SumsOf(np.repeat(jobs, len(items)), np.tile(items, len(jobs)))
+    (by_shard,) = yield [("reduce_gradients", (model, covers, pairs))]
+    search = _Search(
+        layout, model, covers, best, [own.reshape(len(jobs), -1, 4) for own in by_shard]
+    )
+    if not np.isfinite(search.slack):
+        return (yield from _whole(layout, model, covers, best))
+    return (yield from search.run(jobs, size, best.least))
+
+
+class _Search:
+    def __init__(
+        self,
+        layout: Layout,
+        model: AdditiveModel,
+        covers: HostArray,
+        best: BestGains,
+        by_shard: Sequence[HostArray],
+    ) -> None:
+        """Each shard's ``[jobs, 1 + items of table columns, 4]``."""
+        self.layout, self.model, self.covers, self.best = layout, model, covers, best
+        self.n_shards, sums = len(by_shard), np.sum(by_shard, axis=0)
+        self.totals, self.columns = sums[:, 0], sums[:, 1:]
+        total, unit = best.sums(np, self.totals), best.fixed_point.gradient_unit
+        own = best.sums(np, np.array([part[:, 0] for part in by_shard]))
+        at_the_mean = total.gradient * ((own.curvature + TINY) / (total.curvature + TINY))
+        self.shifts = np.rint((at_the_mean - own.gradient) / unit).astype(np.int64)
+
+        # Half of the least ridge is shared out. The other half absorbs what rounding can add.
+        purest = Sums(0.0, 0.0, total.positives, total.positives)
+        half = float(ridge(np.log, best.prior, purest, total, 1.0).min()) / 2
+        error = self.n_shards * (unit + TINY + ROUNDING * float(total.weight.max()))
+        self.slack = gain(error, half - error) if half > error else np.inf
+        strength = half / self.n_shards * BEYOND_EVIDENCE
+        self.prior = best.prior._replace(strength=strength, least_evidence=BEYOND_EVIDENCE)
+
+    def run(self, jobs: HostArray, size: int, bar: float) -> Conversation[HostArray]:
+        """The lines of some jobs, in which no condition wins that gains less than ``bar``."""
+        n_items, covers = self.layout.n_items, self.covers[jobs]
+        own = self.best._replace(size=size, least=max(self._floor(bar), 0.0), prior=self.prior)
+        (lists,) = yield [("list_gradients", (self.model, covers, own, self.shifts[:, jobs]))]
+        keys, all_counts, excess, by_shard = zip(*lists, strict=True)
+        key, place, counts = _add_up(keys, all_counts)
+        job, unlisted = key // n_items, np.sum(by_shard, axis=0) + self.slack
+        most = unlisted[job] + np.bincount(place, np.concatenate(excess), len(key))
+        is_known = np.bincount(place, minlength=len(key)) == self.n_shards
+        lines, bars = self._chosen(jobs, key[is_known], counts[is_known], bar)
+
+        may_win = most * (1 + TOLERANCE) >= bars[job]
+        if (rivals := may_win & ~is_known).any():
+            pairs = SumsOf(job[rivals], key[rivals] % n_items)
+            (exact,) = yield [("reduce_gradients", (self.model, covers, pairs))]
+            counts[rivals] = np.sum(exact, axis=0)
+            lines, bars = self._chosen(jobs, key[may_win], counts[may_win], bar)
+
+        (doubts,) = np.nonzero(unlisted * (1 + TOLERANCE) >= bars)
+        again = (self._again(jobs[[at]], WIDENING * size, bars[at]) for at in doubts)
+        for at, line in zip(doubts, (yield from together(again)), strict=True):
+            lines[at] = line[0]
+        return lines
+
+    def _again(self, job: HostArray, size: int, bar: float) -> Conversation[HostArray]:
+        if self._floor(bar) > 0 and _is_short(self.layout, size):
+            return self.run(job, size, bar)
+        return _whole(self.layout, self.model, self.covers[job], self.best)
+
+    def _floor(self, bar: float) -> float:
+        """A term that gains no more than this in any shard falls short of the bar."""
+        return float(bar * (1 - 2 * TOLERANCE) - self.slack) / self.n_shards
+
+    def _chosen(
+        self, jobs: HostArray, key: HostArray, counts: HostArray, bar: float
+    ) -> tuple[HostArray, HostArray]:
+        """The lines from some terms and all table columns, and what it takes to join each."""
+        layout, best, totals = self.layout, self.best, self.totals[jobs]
+        if layout.runs:
+            columns = np.arange(len(jobs))[:, None] * layout.n_items + np.flatnonzero(layout.in_run)
+            key, _, counts = _add_up([key, columns.ravel()], [counts, *self.columns[jobs]])
+        histogram = Histogram(*np.divmod(key, layout.n_items), counts, totals)
+        lines, bars = best(layout, histogram, slice(len(jobs))), np.full(len(jobs), float(bar))
+        is_full = lines[:, -5] != NONE
+        last, total = (best.sums(np, own[is_full]) for own in (lines[:, -4:], totals))
+        bars[is_full] = np.maximum(split_gain(layout.ln, best.prior, last, total), bar)
+        return lines, bars
+
+
+def _add_up(
+    keys: Sequence[HostArray], counts: Sequence[HostArray]
+) -> tuple[HostArray, HostArray, HostArray]:
+    """The distinct keys, the place among them of each one given, and their sums."""
+    key, place = distinct(keys)
+    sums = np.zeros((len(key), 4), np.int64)
+    for group, values in zip(sums.T, np.concatenate(counts).T, strict=True):
+        np.add.at(group, place, values)
+    return key, place, sums
