@@ -15,6 +15,10 @@ class RuleWarning(UserWarning):
     """A fit succeeded, but the model is not what the user will expect."""
 
 
+class LeftOutWarning(RuleWarning):
+    """Some rows or columns were not learned from."""
+
+
 def require_count(name: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -11,6 +11,7 @@ import narwhals as nw
 import numpy as np
 
 from gpurules.backends.device import HOST, Array, Device, HostArray
+from gpurules.encoding.strings.words import PADDING
 from gpurules.encoding.values import from_microseconds, is_missing, to_microseconds
 from gpurules.errors import InputError
 
@@ -51,6 +52,22 @@ class Coded:
         if len(scales) > 1 or not (scale := scales.pop()):
             return None
         return Numbers(self.spread(list(map(as_number, self.values)), np.nan, np.float64), scale)
+
+    def renamed(self, values: Sequence[Plain | None]) -> "Coded":
+        """With another value, or None for missing, in place of each."""
+        number: dict[Plain | None, int] = {None: -1}
+        codes = [number.setdefault(value, len(number) - 1) for value in values]
+        kept = [value for value in number if value is not None]
+        return Coded(self.spread(codes, -1, np.int64), kept, self.order)
+
+    def without_blanks(self) -> tuple["Coded", tuple[str, ...]]:
+        """With blank strings as missing, and those that there were."""
+        blanks = {v for v in self.values if isinstance(v, str) and not v.strip(PADDING)}
+        if not blanks:
+            return self, ()
+        return self.renamed([None if v in blanks else v for v in self.values]), tuple(
+            sorted(blanks)
+        )
 
     def within(self, rows: HostArray) -> "Coded":
         """Only the values of the rows where ``rows`` is true. The others become missing."""
@@ -181,6 +198,10 @@ def _plain(name: str, cell: object) -> Plain | None:
         return None
     if isinstance(cell, np.datetime64):
         cell = cell.astype("datetime64[us]").item()
+    if isinstance(cell, datetime.time):
+        return cell.replace(tzinfo=None).isoformat()
+    if isinstance(cell, datetime.timedelta):
+        return cell.total_seconds()
     if isinstance(cell, str):
         return str(cell)
     if isinstance(cell, bool | np.bool_):

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,23 +14,33 @@ from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, scale_of
 from gpurules.encoding.columns import Bins, Categories, Intervals, RunFeature, YesOrNo
 from gpurules.encoding.discretise import class_aware_gaps, equal_width_cuts
 from gpurules.encoding.identifiers import (
-    has_several_words,
     is_free_text,
     is_identifier,
     is_numbered_id,
     is_row_number,
+    length_of,
+    mostly_rare,
     repeats_at_random,
     share_words,
 )
 from gpurules.encoding.options import Options
+from gpurules.encoding.spelled import in_training
+from gpurules.encoding.strings.words import literal_categories
 from gpurules.encoding.summary import LabelledRows, Summary
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.thresholds import date_between, number_between
 from gpurules.encoding.values import from_microseconds
 from gpurules.errors import InputError
-from gpurules.rules.schema import Column
+from gpurules.rules.schema import Column, Notation
 
 _IDENTIFIER = "it is an identifier"
+
+
+class Context(NamedTuple):
+    """What the rest of the table says about a column."""
+
+    is_alone: bool
+    beside_numbers: bool
 
 
 @dataclass(frozen=True)
@@ -43,7 +54,7 @@ class ColumnEncoder:
     targets: Targets
     units: HostArray
     options: Options
-    is_only_column: bool
+    context: Context
     copies: HostArray | None = None
     """How many equal rows each row stands for, if not one. Its ``units`` are those of them all."""
 
@@ -58,13 +69,33 @@ class ColumnEncoder:
 
     def encode(self, name: str, cells: Cells) -> tuple[RunFeature, Array] | Coded | str:
         """For free text, its cells. For an identifier, the reason to ignore it."""
-        if isinstance(cells, Coded):
-            cells = cells.within(self.units > 0)
-            if cells.order == "none" and cells.values:
-                cells = cells.as_numbers() or cells
         if isinstance(cells, Numbers):
             return self._numbers(Column(name, cells.scale), cells)
-        return self._coded(name, cells)
+        cells, blanks = cells.within(self.units > 0).without_blanks()
+        is_number = name in self.options.number_columns
+        if is_number or (cells.order == "none" and cells.values):
+            if numbers := cells.as_numbers():
+                return self._numbers(Column(name, numbers.scale), numbers)
+            counts = self._counts(cells)[1:]
+            if not is_number:
+                _require_one_type(name, cells.values)
+                if is_free_text(counts, np.fromiter(map(length_of, cells.values), np.int8)):
+                    return cells
+            # Whoever held other columns as numbers held these digits as strings on purpose.
+            are_codes = self.context.beside_numbers and not is_identifier(counts)
+            if read := in_training(name, cells, counts, is_number=is_number, are_codes=are_codes):
+                return self._numbers(*read)
+        return self._coded(name, cells, blanks)
+
+    @cached_property
+    def _copies(self) -> HostArray:
+        return np.broadcast_to(1 if self.copies is None else self.copies, len(self.units))
+
+    def _counts(self, cells: Coded) -> HostArray:
+        """The number of rows that are missing, and then of those with each value."""
+        counted = self.units > 0
+        counts = np.bincount(cells.codes[counted] + 1, self._copies[counted], len(cells.values) + 1)
+        return counts.astype(np.int64)
 
     def _numbers(self, column: Column, cells: Numbers) -> tuple[RunFeature, Array] | str:
         device, xp, values = self.device, self.device.xp, cells.values
@@ -73,12 +104,12 @@ class ColumnEncoder:
         has_missing = xp.nonzero(counted & missing)[0].shape[0] > 0
         in_order = values[known]
         cuts = xp.sort(xp.unique_values(in_order), stable=False)
-        if column.type == "number":
+        if column.type == "number" and column.name not in self.options.number_columns:
             n_rows = in_order.shape[0] if self.copies is None else int(self.copies[known].sum())
             evidence = device, column.name, in_order, cuts.shape[0], n_rows
             if is_numbered_id(*evidence):
                 return _IDENTIFIER
-            could_count = not (cells.declared_real or has_missing or self.is_only_column)
+            could_count = not (cells.declared_real or has_missing or self.context.is_alone)
             if could_count and is_row_number(*evidence):
                 return "it numbers the rows"
         feature: RunFeature
@@ -107,18 +138,17 @@ class ColumnEncoder:
             may_be and distinct.shape[0] == 2 and self.device.download(distinct).tolist() == [0, 1]
         )
 
-    def _coded(self, name: str, cells: Coded) -> tuple[RunFeature, Array] | Coded | str:
-        values, counted = cells.values, self.units > 0
-        known = counted & (cells.codes >= 0)
-        copies = np.broadcast_to(1 if self.copies is None else self.copies, len(counted))
-        counts = np.bincount(cells.codes[counted] + 1, copies[counted]).astype(np.int64)
+    def _coded(
+        self, name: str, cells: Coded, blanks: tuple[str, ...]
+    ) -> tuple[RunFeature, Array] | Coded | str:
+        values, counts, copies = cells.values, self._counts(cells), self._copies
+        known = (self.units > 0) & (cells.codes >= 0)
         has_missing, counts = bool(counts[0]), counts[1:]
-        if cells.order == "none":
-            _require_one_type(name, values)
-            if is_free_text(int(counts.sum()), len(values), map(has_several_words, values)):
-                return cells
+        may_be_text = is_identifier(counts) or (cells.order == "none" and mostly_rare(counts))
+        if may_be_text and share_words(values):
+            return cells
         if is_identifier(counts):
-            return cells if share_words(values) else _IDENTIFIER
+            return _IDENTIFIER
         if self.targets.form == "single" and repeats_at_random(
             counts, cells.codes[known], self.targets.labels.classes[known], copies[known]
         ):
@@ -127,7 +157,9 @@ class ColumnEncoder:
         if cells.order != "declared":
             order.sort(key=values.__getitem__)
         # Numbered categories are compared as numbers, so that 3, 3.0 and "3" all match later.
-        column = Column(name, (scale_of(values[0]) if values else None) or "category")
+        notation = Notation(blanks, literal_categories(v for v in values if isinstance(v, str)))
+        scale = scale_of(values[0]) if values else None
+        column = Column(name, scale) if scale else Column(name, "category", notation=notation)
         items = np.append(np.argsort(order), len(values) - 1 + has_missing).astype(np.int32)
         return Categories(column, has_missing, [values[k] for k in order]), items[cells.codes]
 

@@ -1,6 +1,5 @@
 """Conditions tested on one table column, which may have come back as another type."""
 
-import datetime
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,20 +10,22 @@ from gpurules.backends.device import Array, Device
 from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, Scale, as_number, scale_of
 from gpurules.encoding.inputs import Documents
 from gpurules.encoding.sparse import holds
+from gpurules.encoding.strings.dates import read_iso
+from gpurules.encoding.strings.parsing import TRUE_FALSE
+from gpurules.encoding.strings.words import tidy
 from gpurules.encoding.values import to_microseconds
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Column
 
-_BOOLEANS = {"true": 1.0, "false": 0.0}
 _EXACT_INTEGERS = 2**53
 
 
 def compare(
     device: Device, column: Column, cells: Cells, conditions: Sequence[Condition]
 ) -> Iterator[Array]:
-    """For each condition on the column, the boolean array of the rows that meet it."""
-    if column.type not in ("category", "text"):
+    """For each condition, the boolean array of the rows that meet it, after `in_prediction`."""
+    if column.type not in ("category", "text") and isinstance(cells, Numbers):
         values = _as_numbers(device, column, cells)
         return (condition.holds(values, as_number) for condition in conditions)
     categories = [c.value for c in conditions if isinstance(c.value, str)]
@@ -85,34 +86,23 @@ def _convert(value: Plain, scale: Scale) -> float | None:
     """The value as a number on the scale, or None if it is no such thing."""
     if not isinstance(value, str):
         return as_number(value) if (scale_of(value) == "date") == (scale == "date") else None
-    text = value.strip()
+    text = tidy(value)
+    if scale == "date":
+        return None if (moment := read_iso(text)) is None else to_microseconds(moment)
     try:
-        if scale == "date":
-            return to_microseconds(datetime.datetime.fromisoformat(text))
-        return _BOOLEANS[text.lower()] if text.lower() in _BOOLEANS else float(text)
+        return float(TRUE_FALSE.get(text.lower(), text))
     except ValueError:
         return None
 
 
-def _as_numbers(device: Device, column: Column, cells: Cells) -> Array:
-    scale: Scale = "date" if column.type == "date" else "number"
-    if isinstance(cells, Coded):
-        cells = _parse(column, cells, scale)
-    elif (cells.scale == "date") != (scale == "date"):
+def _as_numbers(device: Device, column: Column, cells: Numbers) -> Array:
+    if (cells.scale == "date") != (column.type == "date"):
         _require_blank(device, column.name, cells, f"{column.type}s")
     xp, values = device.xp, cells.values
     unchecked = column.type == "boolean" and cells.scale != "boolean"
     if unchecked and not holds(device, xp.all((values == 0) | (values == 1) | xp.isnan(values))):
         raise _wrong_type(column.name, "numbers other than 0 and 1", "booleans")
     return values
-
-
-def _parse(column: Column, cells: Coded, scale: Scale) -> Numbers:
-    cells = cells.within(cells.codes >= 0)
-    numbers = [math.nan if value == "" else _convert(value, scale) for value in cells.values]
-    if None in numbers:
-        raise _wrong_type(column.name, repr(cells.values[numbers.index(None)]), f"{column.type}s")
-    return Numbers(cells.spread(numbers, math.nan, np.float64), scale)
 
 
 def _require_blank(device: Device, name: str, cells: Numbers, expected: str) -> None:

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition, ItemMatrix, ItemSet
 from gpurules.encoding.features import ColumnNames, Feature
 from gpurules.rules.conditions import Condition, expanded, set_of
-from gpurules.rules.schema import Column, ColumnType, Schema
+from gpurules.rules.schema import Column, ColumnType, Notation, Schema
 from gpurules.rules.tokeniser import Tokeniser
 
 
@@ -29,6 +30,7 @@ class Encoded:
     """The type of each column of a table. The columns of a 0/1 matrix are flags."""
     ignored: Mapping[str, str] = field(default_factory=dict)
     """The columns that gave no items, each with the reason."""
+    notations: Mapping[str, Notation] = field(default_factory=dict)
     source: object = None
     """The data as it was given, to test conditions that are no items."""
 
@@ -55,10 +57,20 @@ class Encoded:
         if self.names is None:
             return Schema("text", tokeniser=self.tokeniser)
         mentioned = {c.subject for c in expanded(conditions)}
-        columns = [Column(n, self.types.get(n, "flag"), self.names.position(n)) for n in mentioned]
+        columns = [
+            Column(
+                n,
+                self.types.get(n, "flag"),
+                self.names.position(n),
+                self.notations.get(n, Notation()),
+            )
+            for n in mentioned
+        ]
         columns.sort(key=lambda column: (column.position or 0, column.name))
-        has_text = any(column.type == "text" for column in columns)
-        return Schema("columns", tuple(columns), self.width, self.tokeniser if has_text else None)
+        types = {column.type for column in columns}
+        tokeniser = self.tokeniser if "text" in types else None
+        strings: Any = "tidied" if types & {"category", "date"} else "exact"
+        return Schema("columns", tuple(columns), self.width, tokeniser, strings=strings)
 
     @cached_property
     def _starts(self) -> list[int]:

@@ -7,44 +7,76 @@ do not make an identifier any less of one.
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.encoding.sparse import holds
+from gpurules.encoding.strings import dates, numbers
 from gpurules.rules.characters import UNSPACED, character_class
 
 _SEVERAL_WORDS = 3
+_SENTENCE = 8
 _RARE = 2
 _FEW_ROWS = 5
 _MANY_VALUES = 20
 _MANY_SINGLES = 10
 _EXPECTED_REPEATS = 10
+_WIDEST_STEP = 5
+"""A counter's mean step, where the rows are a sample of those that it counted."""
+_LONG_NUMBER = 100_000
 
+_DIGIT = re.compile(r"\d")
 _SEPARATOR = re.compile(r"[\s,;|]")
 _UNSPACED = re.compile(character_class(UNSPACED))
 _WORD = re.compile(r"(?<![\w-])[^\W\d_]{2,}(?![\w-])")
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _THING = "(row|record|serial|case|code|user|customer|patient|order|invoice|account|item|sample)"
-_ID_NAME = re.compile(
-    r"(.* )?(id|key|pk)|id .*|.+ (no|nr)|row|index|idx|unnamed|#?|"
-    rf"(.* )?{_THING} ?(id|num|number|index)"
+_ID_NAME = re.compile(rf"(.* )?(id|pk|{_THING}id)|unnamed")
+_VAGUE_NAME = re.compile(
+    rf"(.* )?key|id .*|.+ (no|nr)|row|index|idx|#?|(.* )?{_THING} ?(num|number|index)"
 )
-_TIME_NAME = re.compile(r"\b(year|month|week|day|hour|minute|second|time|date|age)")
+"""Identifiers have such names, and so do measurements."""
+_MEASURE_NAME = re.compile(
+    r"\b(year|month|week|day|hour|minute|second|time|date|age)|"
+    r"\b(amount|price|cost|income|salary|balance|score|rank|size|length|height|weight|distance)\b"
+)
 
 
-def is_free_text(n_rows: int, n_values: int, are_long: Iterable[bool]) -> bool:
-    """There are over half as many values as rows, and at least half `has_several_words`."""
-    return 2 * n_values > n_rows and 2 * sum(are_long) >= max(n_values, 1)
+def is_free_text(counts: HostArray, lengths: HostArray) -> bool:
+    """Half the distinct values are phrases, and these seldom repeat or are whole sentences.
+
+    ``lengths`` has `length_of` each. However many rows hold a filler, it is only one value.
+    """
+    phrases = counts[lengths >= _SEVERAL_WORDS]
+    if 2 * len(phrases) < max(len(counts), 1):
+        return False
+    n_rare, n_sentences = (phrases <= _RARE + 1).sum(), (lengths >= _SENTENCE).sum()
+    return bool(
+        2 * len(counts) > counts.sum()
+        or 2 * n_rare >= max(len(phrases), 2 * _MANY_SINGLES)
+        or 2 * n_sentences >= max(len(phrases), 2 * _MANY_VALUES)
+    )
 
 
-def has_several_words(value: object) -> bool:
+def length_of(value: object) -> int:
+    """In words, up to those of a sentence. A date or an amount is one."""
     text = str(value)
-    if len(text.split(None, _SEVERAL_WORDS)) >= _SEVERAL_WORDS:
-        return True
+    length = min(len(text.split(None, _SENTENCE)), _SENTENCE)
     # Without spaces, a real word is about two characters. So a Chinese name is no text.
-    return not text.isascii() and len(_UNSPACED.findall(text)) >= 2 * _SEVERAL_WORDS
+    if length < _SENTENCE and not text.isascii():
+        length = min(max(length, len(_UNSPACED.findall(text)) // 2), _SENTENCE)
+    if _SEVERAL_WORDS <= length < _SENTENCE and _DIGIT.search(text):
+        text = text.strip()
+        day = dates.split_day(dates.split_time(text)[0], "dmy")
+        if day or numbers.split_number(text) or numbers.read_time(text, "") is not None:
+            return 1
+    return length
+
+
+def is_phrase(value: object) -> bool:
+    return length_of(value) >= _SEVERAL_WORDS
 
 
 def share_words(values: Sequence[object]) -> bool:
@@ -63,8 +95,11 @@ def is_identifier(counts: HostArray) -> bool:
     """
     if len(counts) < _MANY_VALUES:
         return len(counts) >= _MANY_SINGLES and bool(counts.max() == 1)
-    rare = counts[counts <= _RARE]
-    return 10 * len(rare) >= 9 * len(counts) and bool(2 * rare.sum() > counts.sum())
+    return mostly_rare(counts) and bool(2 * counts[counts <= _RARE].sum() > counts.sum())
+
+
+def mostly_rare(counts: HostArray) -> bool:
+    return len(counts) >= _MANY_VALUES and bool(10 * (counts <= _RARE).sum() >= 9 * len(counts))
 
 
 def repeats_at_random(
@@ -88,30 +123,38 @@ def repeats_at_random(
 
 
 def is_numbered_id(device: Device, name: str, values: Array, n_distinct: int, n_rows: int) -> bool:
-    """Whole numbers, seldom repeated, under a name such as ``id`` or ``customerId``."""
-    return (
-        n_distinct >= max(_MANY_SINGLES, n_rows / 3)
-        and _ID_NAME.fullmatch(_spaced(name)) is not None
-        and _are_whole(device, values)
-    )
+    """Whole numbers, seldom repeated, under a name such as ``id`` or ``customerId``.
+
+    Under one such as ``index`` or ``Invoice No``, they must also be long, or never repeat.
+    """
+    xp, name = device.xp, _spaced(name)
+    is_plain = _ID_NAME.fullmatch(name)
+    if n_distinct < max(_MANY_SINGLES, n_rows / 3) or not (is_plain or _VAGUE_NAME.fullmatch(name)):
+        return False
+    are_long = 2 * xp.count_nonzero(values >= _LONG_NUMBER) > values.shape[0]
+    if is_plain or holds(device, are_long):
+        return _are_whole_within(device, values, math.inf)
+    widest = max(_span_that_repeats(n_rows), n_rows)
+    return n_distinct == n_rows and _are_whole_within(device, values, widest)
 
 
 def is_row_number(device: Device, name: str, values: Array, n_distinct: int, n_rows: int) -> bool:
-    """Whole numbers that rise or fall with the row, too close together to be distinct by chance.
-
-    Measurements drawn from a range of r whole numbers would repeat about n² / 2r times in n rows.
-    """
-    xp = device.xp
-    if n_distinct < max(n_rows, _MANY_VALUES) or _TIME_NAME.search(_spaced(name)):
+    """Whole numbers, in any order, that never repeat though they leave few gaps."""
+    if n_distinct < max(n_rows, _MANY_VALUES) or _MEASURE_NAME.search(_spaced(name)):
         return False
-    rises = values[1:] > values[:-1]
-    widest = n_rows * n_rows / (2 * _EXPECTED_REPEATS)
-    close = xp.max(values) < xp.min(values) + widest
-    return holds(device, xp.all(rises == rises[0]) & close) and _are_whole(device, values)
+    widest = min(_span_that_repeats(n_rows), _WIDEST_STEP * n_rows)
+    return _are_whole_within(device, values, widest)
 
 
-def _are_whole(device: Device, values: Array) -> bool:
-    return holds(device, device.xp.all(values == device.xp.floor(values)))
+def _span_that_repeats(n_rows: int) -> float:
+    """Measurements from a range of r whole numbers repeat about n² / 2r times in n rows."""
+    return n_rows * n_rows / (2 * _EXPECTED_REPEATS)
+
+
+def _are_whole_within(device: Device, values: Array, span: float) -> bool:
+    xp = device.xp
+    close = xp.max(values) < xp.min(values) + span
+    return holds(device, close & xp.all(values == xp.floor(values)))
 
 
 def _spaced(name: str) -> str:

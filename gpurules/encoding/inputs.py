@@ -73,6 +73,15 @@ class Table:
             None if self.device.xp.isdtype(self.source.dtype, "complex floating") else self.source
         )
 
+    @property
+    def has_numbers(self) -> bool:
+        """Whether any column is held as numbers, and not as strings that spell them."""
+        if isinstance(self.source, nw.DataFrame):
+            return any(dtype.is_numeric() for dtype in self.source.schema.values())
+        if self.numeric_array is not None:
+            return True
+        return any(isinstance(c, numbers.Real) and c == c for c in self.source.flat)
+
     def column(self, position: int) -> Any:
         """A Narwhals series, or a 1-D array."""
         if isinstance(self.source, nw.DataFrame):

@@ -16,6 +16,8 @@ class Options:
     discretise: Literal["equal-width", "class-aware"] | None = None
     """Cut each numeric column into at most ``n_divisions`` intervals, used as categories."""
     n_divisions: int = 5
+    number_columns: tuple[str, ...] = ()
+    """Columns of a table that hold measurements, whatever they look like."""
     binary_is_presence: bool = False
     """Read an array or frame of only 0 and 1 as its sparse matrix would be read.
 
@@ -25,6 +27,8 @@ class Options:
     def __post_init__(self) -> None:
         require_count("max_bins", self.max_bins, 2)
         require_count("n_divisions", self.n_divisions, 2)
+        for name in set(self.text_columns).intersection(self.number_columns):
+            raise InputError(f"The column {name!r} cannot hold both text and numbers.")
         if self.discretise not in (None, "equal-width", "class-aware"):
             raise InputError(
                 f'discretise must be "equal-width", "class-aware" or None, not {self.discretise!r}.'
@@ -32,4 +36,4 @@ class Options:
 
     @property
     def may_be_presence(self) -> bool:
-        return self.binary_is_presence and not self.text_columns
+        return self.binary_is_presence and not (self.text_columns or self.number_columns)

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from gpurules.encoding.comparison import as_documents, compare
 from gpurules.encoding.inputs import Documents, Table, read_input
 from gpurules.encoding.sets import Groups, from_members
 from gpurules.encoding.sparse import Sparse
+from gpurules.encoding.spelled import in_prediction, naming_cells
+from gpurules.encoding.strings.conventions import Conventions
 from gpurules.encoding.text.search import find_terms
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition, Missing, Presence, Substring
@@ -129,7 +132,9 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
         by_column[condition.subject].append(index)
     columns = {column.name: column for column in schema.columns}
     masks = device.zeros((len(conditions), bits.word_count(table.n_rows)), device.xp.uint64)
-    for name, indices in by_column.items():
+    conventions = Conventions(remembered={name: own.notation for name, own in columns.items()})
+
+    def test(name: str, indices: list[int]) -> None:
         cells = table.cells(position_of[name], name)
         if terms := [index for index in indices if conditions[index].column is not None]:
             documents = as_documents(device, name, cells)
@@ -137,9 +142,15 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
             for slot, index in enumerate(terms):
                 masks[index, :] = found[slot, :]
         if others := [index for index in indices if conditions[index].column is None]:
-            met = compare(device, columns[name], cells, [conditions[index] for index in others])
+            own = [conditions[index] for index in others]
+            mentioned = [c.value for c in own if isinstance(c.value, str)]
+            cells = in_prediction(device, columns[name], cells, mentioned, schema, conventions)
+            met = compare(device, columns[name], cells, own)
             for index, rows in zip(others, met, strict=True):
                 masks[index, :] = bits.pack(device, rows)
+
+    with naming_cells(for_rules=True):
+        conventions.read_all({name: partial(test, name, own) for name, own in by_column.items()})
     return masks
 
 

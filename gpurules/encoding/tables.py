@@ -11,7 +11,7 @@ import scipy.sparse
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Run, Weights
 from gpurules.encoding.cells import Cells
-from gpurules.encoding.column_encoder import ColumnEncoder
+from gpurules.encoding.column_encoder import ColumnEncoder, Context
 from gpurules.encoding.columns import RunFeature
 from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.encoded import Encoded
@@ -20,7 +20,9 @@ from gpurules.encoding.inputs import Table
 from gpurules.encoding.options import Options
 from gpurules.encoding.presence import encode_documents
 from gpurules.encoding.targets import Targets
-from gpurules.rules.schema import ColumnType
+from gpurules.rules.schema import ColumnType, Notation
+
+CONSTANT = "it does not tell rows apart"
 
 
 @dataclass
@@ -30,6 +32,7 @@ class TableFeatures:
     kept: list[RunFeature | Terms] = field(default_factory=list)
     types: dict[str, ColumnType] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)
+    notations: dict[str, Notation] = field(default_factory=dict)
 
     def add(self, name: str, feature: RunFeature | Terms | str) -> bool:
         """Take a column's feature, or the reason to ignore it. True if the column has items."""
@@ -37,9 +40,11 @@ class TableFeatures:
             self.ignored[name] = feature
             return False
         self.types[name] = "text" if isinstance(feature, Terms) else feature.column.type
-        if isinstance(feature, RunFeature) and feature.n_items < 2:
-            self.ignored[name] = "it does not tell rows apart"
-            return False
+        if isinstance(feature, RunFeature):
+            self.notations[name] = feature.column.notation
+            if feature.n_items < 2:
+                self.ignored[name] = CONSTANT
+                return False
         self.kept.append(feature)
         return True
 
@@ -56,7 +61,8 @@ class TableFeatures:
 def encode_table(
     table: Table, names: ColumnNames, targets: Targets, weights: Weights, options: Options
 ) -> Encoded:
-    encoder = ColumnEncoder(table.device, targets, weights.units, options, table.width == 1)
+    context = Context(table.width == 1, table.has_numbers)
+    encoder = ColumnEncoder(table.device, targets, weights.units, options, context)
     features, blocks = TableFeatures(), []
     for position in range(table.width):
         name = names[position]
@@ -69,7 +75,7 @@ def encode_table(
         if features.add(name, feature):
             blocks.append(block)
     matrix = side_by_side(table.device, table.n_rows, blocks, features.sizes, features.runs)
-    described = (names, table.names, features.types, features.ignored)
+    described = (names, table.names, features.types, features.ignored, features.notations)
     return Encoded(matrix, features.kept, options.text.tokeniser, *described)
 
 

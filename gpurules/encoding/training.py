@@ -37,7 +37,7 @@ def encode(
         return Encoded(matrix, [terms], options.text.tokeniser)
     own = data.names if isinstance(data, Table) else None
     names = column_names(data.n_rows, data.width, own, feature_names)
-    require_text_columns(options, names)
+    require_columns(options, names)
     with data.device.active():
         if isinstance(data, Sparse):
             return Encoded(encode_sparse(data), [Flags(names)], options.text.tokeniser, names)
@@ -47,14 +47,16 @@ def encode(
 
 
 def require_table(options: Options, is_table: bool) -> None:
-    if options.text_columns and not is_table:
-        raise InputError("text_columns names columns of a table, but X is no table.")
+    for parameter in ("text_columns", "number_columns"):
+        if getattr(options, parameter) and not is_table:
+            raise InputError(f"{parameter} names columns of a table, but X is no table.")
 
 
-def require_text_columns(options: Options, names: ColumnNames) -> None:
-    for name in options.text_columns:
-        if names.position(name) is None:
-            raise InputError(f"text_columns names {name!r}, but there is no such column.")
+def require_columns(options: Options, names: ColumnNames) -> None:
+    for parameter in ("text_columns", "number_columns"):
+        for name in getattr(options, parameter):
+            if names.position(name) is None:
+                raise InputError(f"{parameter} names {name!r}, but there is no such column.")
 
 
 def require_no_names(feature_names: Iterable[str] | None) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import Weights
+from gpurules.encoding.spelled import as_floats
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.values import on_host
 from gpurules.errors import InputError
@@ -56,7 +57,7 @@ def encode_weights(
 
 def _checked(name: str, given: Any) -> HostArray:
     try:
-        weights = on_host(given).astype(np.float64)
+        weights = as_floats(name, on_host(given))
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from error
     if not np.isfinite(weights).all():

@@ -15,12 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 from gpurules.backends.engine import Engine
 from gpurules.backends.selection import check_name, check_settings, open_engine
 from gpurules.encoding.equivalents import equivalents
+from gpurules.encoding.tables import CONSTANT
 from gpurules.encoding.targets import Targets, check_classes, encode_targets
 from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.training import Encoded, Options, encode
 from gpurules.encoding.values import is_partitioned
 from gpurules.encoding.weights import encode_weights
-from gpurules.errors import InputError, RuleWarning
+from gpurules.errors import InputError, LeftOutWarning, RuleWarning
 from gpurules.estimators.naming import name_rules
 from gpurules.estimators.parameters import check_count, read_names
 from gpurules.learners.counting import weigh_classes
@@ -66,6 +67,8 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         The fewest documents that a term must be in.
     text_columns : a list of names, or None
         Columns of a table to read as text, besides those that look like it.
+    number_columns : a list of names, or None
+        Columns of a table to read as numbers, though they look like codes or row numbers.
     max_bins : int
         A numeric column with more distinct values is cut at quantiles and class boundaries.
 
@@ -76,6 +79,8 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     classes_ : ndarray
     backend_ : str
         The backend that ran, or "dask".
+    column_types_ : dict
+        What each column of a table was read as: "number", "category", "text" and so on.
     ignored_columns_ : dict
         The columns that no rule could use, such as identifiers, each with the reason.
     """
@@ -91,6 +96,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     prefixes: bool = False
     min_df: int = 1
     text_columns: Collection[str] | None = None
+    number_columns: Collection[str] | None = None
     max_bins: int = 255
 
     _learns_multi_label: ClassVar[bool] = False
@@ -120,6 +126,12 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             ignored = [f"{name!r} is ignored: {why}" for name, why in encoded.ignored.items()]
             reasons = "; ".join([theory.why_empty, *ignored[:5]])
             warnings.warn(f"no rules were found: {reasons}", RuleWarning, stacklevel=2)
+        elif lost := [
+            f"{n!r}, since {why}" for n, why in encoded.ignored.items() if why != CONSTANT
+        ]:
+            more = f"; and {len(lost) - 5:,} more" * (len(lost) > 5)
+            message = f"ignored the column {'; '.join(lost[:5])}{more} (see ignored_columns_)"
+            warnings.warn(message, LeftOutWarning, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -203,13 +215,15 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             min_df=self.min_df,
         )
         text_columns = tuple(read_names("text_columns", self.text_columns, "column names"))
-        return Options(text, text_columns, self.max_bins)
+        numbers = tuple(read_names("number_columns", self.number_columns, "column names"))
+        return Options(text, text_columns, self.max_bins, number_columns=numbers)
 
     def _remember_columns(self, encoded: Encoded) -> None:
         for from_earlier_fit in ("n_features_in_", "feature_names_in_"):
             if hasattr(self, from_earlier_fit):
                 delattr(self, from_earlier_fit)
         self.ignored_columns_, self._columns = dict(encoded.ignored), encoded.names
+        self.column_types_ = {n: t for n, t in encoded.types.items() if n not in encoded.ignored}
         if encoded.width is not None:
             self.n_features_in_ = encoded.width
         if encoded.column_names is not None:

@@ -4,8 +4,11 @@ import datetime
 import math
 from collections import defaultdict
 from dataclasses import replace
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
+from gpurules.encoding.strings.columns import sentinels
+from gpurules.encoding.strings.numbers import CLOCK
+from gpurules.encoding.values import from_microseconds, to_microseconds
 from gpurules.errors import InputError
 from gpurules.export.formula import Formula, all_of, either
 from gpurules.rules.conditions import (
@@ -14,6 +17,7 @@ from gpurules.rules.conditions import (
     Contains,
     ContainsAny,
     Equality,
+    Missing,
     OneOf,
     Presence,
     Threshold,
@@ -23,7 +27,7 @@ from gpurules.rules.conditions import (
 )
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
-from gpurules.rules.schema import ColumnType
+from gpurules.rules.schema import ColumnType, Notation
 from gpurules.rules.spelling import shown
 from gpurules.rules.tokeniser import Tokeniser
 
@@ -62,6 +66,7 @@ class Plan:
         for rule in model:
             for condition in expanded(rule.conditions):
                 conditions[self.documents or condition.subject].append(condition)
+        self.notations = {column.name: column.notation for column in schema.columns}
         declared = {column.name: column.type for column in schema.columns}
         self.columns = {
             name: self._type(name, declared.get(name, "text"), own)
@@ -78,7 +83,7 @@ class Plan:
             for kind in (Presence, Contains)
         )
         self.steps = [
-            Step(all_of(map(self._formula, rule.conditions)), rule.label, rule.points)
+            Step(all_of(map(self._minding_missing, rule.conditions)), rule.label, rule.points)
             for rule in model
         ]
         self.steps_of: dict[Label, list[Step]] = {label: [] for label in self.classes}
@@ -100,8 +105,14 @@ class Plan:
 
     def _type(self, name: str, declared: ColumnType, conditions: list[Condition]) -> ColumnType:
         """Categories that are numbers, booleans or dates are compared as such."""
+        notation = self.notations.get(name, Notation())
+        if notation.unit == CLOCK and self.form != "Python":
+            self.refuse(
+                f"column {shown(name)} holds times of day, which the rules compare as hours. "
+                "Give it as a number of hours, both in training and here"
+            )
         if declared != "category":
-            return declared
+            return "number" if declared == "flag" and sentinels(declared, notation) else declared
         types = {type_of(c.value) or "number" for c in conditions if c.value is not None}
         if len(types) > 1:
             self.refuse(
@@ -113,6 +124,31 @@ class Plan:
     def spread(self, whole: Condition) -> Formula:
         """A set as a formula of its members."""
         return (all_of if whole.negated else either)(map(self._formula, whole.members))
+
+    def _minding_missing(self, condition: Condition) -> Formula:
+        """With the values that the model takes for missing, such as -9, treated as NULL is."""
+        if self.documents is not None or not any(self._gaps(c.subject) for c in condition.members):
+            return self._formula(condition)
+        if condition.terms and len(condition.members) > 1:  # each member has a column of its own
+            parts = map(self._minding_missing, condition.members)
+            return (all_of if condition.negated else either)(parts)
+        name, formula = condition.subject, self._formula(condition)
+        gaps = OneOf.of(name, self._gaps(name))
+        if isinstance(condition, Missing):
+            return either([formula, self._formula(gaps)])
+        names_other_values = self.columns[name] == "category" and not condition.negated
+        if names_other_values and not any(c.value in gaps.value for c in condition.members):
+            return formula
+        return all_of([formula, self._formula(gaps.opposite())])
+
+    def _gaps(self, name: str) -> tuple[Any, ...]:
+        kind, notation = self.columns[name], self.notations[name]
+        if kind in ("category", "text"):
+            return notation.missing if kind == "category" else ()
+        values = sentinels(kind, notation)
+        if kind == "date":
+            return tuple(from_microseconds(to_microseconds(value)) for value in values)
+        return tuple(map(float, values))
 
     def _formula(self, condition: Condition) -> Formula:
         """The condition in simpler kinds, where it can be. Every term then names its column."""

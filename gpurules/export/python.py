@@ -9,6 +9,8 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from gpurules.encoding.strings import dates, numbers
+from gpurules.encoding.strings.words import NO_VALUE
 from gpurules.export import python_runtime as runtime
 from gpurules.export.formula import All, Either, Formula
 from gpurules.export.plan import Plan
@@ -24,6 +26,7 @@ from gpurules.rules.conditions import (
     Threshold,
 )
 from gpurules.rules.model import Model
+from gpurules.rules.schema import Notation
 from gpurules.rules.tokeniser import Tokeniser
 
 _HEAD = '''"""Rules exported by gpurules."""
@@ -64,6 +67,7 @@ def to_python(model: Model) -> str:
         "\n    ".join([f"def predict({argument}):", *body]),
         *(inspect.getsource(helper).rstrip() for helper in dict.fromkeys(helpers)),
         "\n".join(_tokeniser(plan)),
+        *_written_values(plan),
     ]
     return "\n\n\n".join(filter(None, sections)) + "\n"
 
@@ -83,8 +87,32 @@ def _reading(plan: Plan, model: Model) -> Iterator[str]:
         yield f"    row = {{name: row[at] for name, at in {positions!r}.items()}}"
     yield "x = {"
     for name, kind in plan.columns.items():
-        yield f"    {name!r}: {_READERS[kind].__name__}(row[{name!r}]),"
+        cell = f"row[{name!r}]"
+        if written := _written(plan, name):
+            absent = plan.notations[name].missing
+            cell = f"_written({cell}, _NO_VALUE, {absent!r}, {written})"
+        yield f"    {name!r}: {_READERS[kind].__name__}({cell}),"
     yield "}"
+
+
+def _written(plan: Plan, name: str) -> str | None:
+    """The function and arguments that read a column's strings, if they are not as Python's."""
+    own, kind = plan.notations.get(name, Notation()), plan.columns[name]
+    if kind == "date" and (own.date_order or own.last_year):
+        return f"read_date, {own.date_order or 'dmy'!r}, {own.last_year or dates.POSIX_LAST_YEAR}"
+    if kind == "number" and (own.decimal_mark or own.unit):
+        return f"read_number, {own.decimal_mark or '.'!r}, {own.unit or ''!r}"
+    return None
+
+
+def _written_values(plan: Plan) -> Iterator[str]:
+    """The very code with which `predict` reads such strings."""
+    kinds = {kind for name, kind in plan.columns.items() if _written(plan, name)}
+    if kinds:
+        yield f"_NO_VALUE = {sorted(NO_VALUE)!r}"
+        yield inspect.getsource(runtime._written).rstrip()
+    for kind in sorted(kinds):
+        yield inspect.getsource(dates if kind == "date" else numbers).rstrip()
 
 
 def _reading_text(plan: Plan) -> Iterator[str]:

@@ -28,6 +28,20 @@ def _date(value: Any) -> float:
     return float(elapsed // datetime.timedelta(microseconds=1))
 
 
+def _written(
+    value: Any, no_value: list[str], missing: tuple[str, ...], read: Any, *how: Any
+) -> Any:
+    """What a string spells, in the notation of the training data."""
+    if not isinstance(value, str | datetime.time):
+        return value
+    text = str(value).strip()
+    if text.lower() in no_value or text in missing:
+        return None
+    if (result := read(text, *how)) is None:
+        raise ValueError(f"{value!r} is not written as in training")
+    return result
+
+
 def _string(value: Any) -> str | None:
     if isinstance(value, str):
         return value

@@ -1,34 +1,39 @@
 """Which encoding a text is in."""
 
-import io
+import re
 
 from gpurules.errors import InputError
 
 _SAMPLE_SIZE = 65_536
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# Only Windows-1252 is acted on. The others are listed so that they do not pass for it.
-_LEGACY = ("cp1252", "cp1251", "cp932", "gb18030")
-_CHANCE = 0.05  # the confidence that any of them gets on a table of digits
+_WESTERN = "cp1252"
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949)),
+    *("gb18030", "big5hkscs"),
+)
 
 
 def detect_encoding(head: bytes) -> str:
-    if not (sample := _telling_sample(head)):
+    if head.isascii() and head.count(0) <= len(head) // 10:
         return "utf-8"
     import chardet
 
-    result = chardet.detect(sample, include_encodings=_UNICODE + _LEGACY, compat_names=False)
-    guess = result["encoding"]
-    if guess is None:
+    # ASCII reads alike in all of them, so the sample starts just before the first other byte.
+    telling = re.search(rb"[\x80-\xff]", head)
+    start = telling.start() // 1024 * 1024 if telling else 0
+    guesses = chardet.detect_all(
+        head[start : start + _SAMPLE_SIZE],
+        ignore_threshold=True,
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+    )
+    # A few accents fit several code pages about equally well, and then the commonest is right.
+    best = max(
+        guesses,
+        key=lambda g: (
+            1.5 * g["confidence"] + 0.003 if g["encoding"] == _WESTERN else g["confidence"]
+        ),
+    )
+    if best["encoding"] is None:
         raise InputError("the file holds binary data, not text; if it is text, give --encoding")
-    if guess in _UNICODE:
-        return guess
-    if guess != "cp1252" and result["confidence"] > _CHANCE:
-        raise InputError(f"the text is not UTF-8 and may be {guess}; give it with --encoding")
-    return "cp1252"
-
-
-def _telling_sample(head: bytes) -> bytes:
-    """The first piece that is not ASCII, since ASCII reads alike in all candidate encodings."""
-    file = io.BytesIO(head)
-    pieces = iter(lambda: file.read(_SAMPLE_SIZE) + file.readline(_SAMPLE_SIZE), b"")
-    return next((p for p in pieces if not p.isascii() or p.count(0) > len(p) // 10), b"")
+    return best["encoding"]

@@ -6,13 +6,13 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import fastexcel
 import polars as pl
 
 from gpurules.errors import InputError
-from gpurules.readers import names
+from gpurules.readers import limits, names
 from gpurules.readers.conventions import Conventions
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.delimited import data_rows, to_table
@@ -23,6 +23,11 @@ from gpurules.readers.table import to_dataset
 
 _NO_DAY = "1899-12-31 "
 """The day on which Excel puts a bare time."""
+_CELL = re.compile(
+    rb"""<(?:\w+:)?c(?:\s(?:[^>]*?\br\s*=\s*["']([A-Za-z]{1,9})(\d{1,18}))?[^>]*)?(?<!/)>"""
+)
+"""One that has content, with its column and row if it gives them."""
+_ROW = re.compile(rb"""row\s[^>]*?\br=["'](\d{1,18})""")
 _DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError)
 
 
@@ -43,16 +48,49 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
 
 
 def _check_archive(content: bytes) -> None:
-    """A sheet is loaded as a full grid, so one stray cell far away could exhaust the memory."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise InputError("this is a zip archive, but no xlsx workbook; save the data as CSV")
+        if sum(part.file_size for part in archive.infolist()) > limits.MAX_WORKBOOK_BYTES:
+            raise InputError(
+                f"unpacked, it is over the limit of {limits.MAX_WORKBOOK_BYTES:,} bytes"
+            )
         for name in archive.namelist():
             with archive.open(name) as part:
-                corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
-            if corner:
-                width = sum((c - 64) * 26**k for k, c in enumerate(reversed(corner[1])))
-                names.check_size(width, int(corner[2]))
+                _check_grid(part)
+
+
+def _check_grid(part: IO[bytes]) -> None:
+    """A sheet is loaded as a full grid, so one far cell could exhaust the memory.
+
+    The cells are looked at, since the size that a sheet declares may be absent or wrong.
+    """
+    height = width = n_cells = n_unplaced = 0
+    rest = b""
+    while chunk := part.read(1 << 22):
+        whole, mark, cut = (rest + chunk).rpartition(b"row>")
+        rest = cut[-len(chunk) :]
+        if cells := _CELL.findall(whole + mark + cut[: -len(chunk)]):
+            letters, rows = map(set, zip(*cells, strict=True))
+            if b"" in letters:  # such a cell follows the one before it
+                n_unplaced += len(cells)
+                rows.update(_ROW.findall(whole))
+            height = max(height, *(int(row or 0) for row in rows))
+            width = max(width, min(n_unplaced, 1 << 14), *map(_column_number, letters))
+            n_cells += len(cells)
+    names.check_size(width, 0 if n_unplaced else height)
+    if height * width > max(limits.MAX_EMPTY_GRID, 100 * n_cells) and (
+        not n_unplaced or height > n_cells
+    ):
+        raise InputError(
+            f"a sheet reaches row {height:,} and column {width:,} with only {n_cells:,} cells, "
+            f"past the limit of {limits.MAX_EMPTY_GRID:,} for a mostly empty one; delete the "
+            "stray cells far from the table (Ctrl+End finds them)"
+        )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**k for k, letter in enumerate(reversed(letters.upper())))
 
 
 def _load(book: Any, sheet: str, dtype: Literal["string", "float", "boolean"]) -> Any:

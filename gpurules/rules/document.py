@@ -10,7 +10,7 @@ from gpurules.rules import shape
 from gpurules.rules.conditions import Condition, ContainsAny, Interval, Substring, Value, Within
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Rule
-from gpurules.rules.schema import Column, Schema
+from gpurules.rules.schema import Column, Notation, Schema
 from gpurules.rules.tokeniser import Tokeniser
 from gpurules.rules.words import read_date
 
@@ -20,7 +20,7 @@ VERSION = 2
 
 def to_document(model: Model) -> dict[str, Any]:
     schema = _fields(model.schema, shape.SchemaEntry)
-    schema["columns"] = [_fields(column, shape.ColumnEntry) for column in model.schema.columns]
+    schema["columns"] = list(map(_write_column, model.schema.columns))
     if (tokeniser := model.schema.tokeniser) is not None:
         stop_words = sorted(tokeniser.stop_words)
         schema["tokeniser"] = _fields(tokeniser, shape.TokeniserEntry, stop_words=stop_words)
@@ -33,7 +33,7 @@ def from_document(document: dict[str, Any]) -> Model:
     file = shape.checked(_migrated(document))
     fields, schema = asdict(file), asdict(file.schema)
     del fields["format"], fields["version"]
-    schema["columns"] = tuple(Column(**asdict(column)) for column in file.schema.columns)
+    schema["columns"] = tuple(map(_read_column, file.schema.columns))
     if file.schema.tokeniser is not None:
         schema["tokeniser"] = Tokeniser(**asdict(file.schema.tokeniser))
     fields |= {group: tuple(map(_read_rule, fields[group])) for group in ("rules", "defaults")}
@@ -55,6 +55,16 @@ def _fields(source: object, entry: Any, **given: object) -> dict[str, Any]:
     defaults = dict(zip(reversed(names), reversed(entry.__struct_defaults__), strict=False))
     values = {name: given[name] if name in given else getattr(source, name) for name in names}
     return {k: value for k, value in values.items() if k not in defaults or value != defaults[k]}
+
+
+def _write_column(column: Column) -> dict[str, Any]:
+    notation = _fields(column.notation, shape.NotationEntry)
+    return _fields(column, shape.ColumnEntry, notation=notation or None)
+
+
+def _read_column(entry: shape.ColumnEntry) -> Column:
+    notation = Notation(**asdict(entry.notation or shape.NotationEntry()))
+    return Column(entry.name, entry.type, entry.position, notation)
 
 
 def _write_rule(rule: Rule) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 from gpurules.errors import InputError
 from gpurules.rules.conditions import KINDS, Condition, Presence
-from gpurules.rules.schema import Column, ColumnType
+from gpurules.rules.schema import Column, ColumnType, Notation
 from gpurules.rules.spelling import shown
 from gpurules.rules.words import Line, Word
 
@@ -91,7 +91,26 @@ def _choice(line: Line) -> str:
 
 def _column(line: Line) -> Column:
     name, kind = _name(line), line.word("the column's type").text.lower()
-    return Column(name, cast(ColumnType, kind), line.integer() if line.accept("at") else None)
+    position = line.integer() if line.accept("at") else None
+    settled = {key.replace(" ", "_"): read(line) for key, read in _NOTATION if line.accept(key)}
+    return Column(name, cast(ColumnType, kind), position, Notation(**settled))
+
+
+def _spellings(line: Line) -> tuple[str, ...]:
+    line.expect("{")
+    spellings = line.listed(_name)
+    line.expect("}")
+    return tuple(spellings)
+
+
+_NOTATION: tuple[tuple[str, Callable[[Line], Any]], ...] = (
+    ("missing", _spellings),
+    ("literal", _spellings),
+    ("decimal mark", _name),
+    ("unit", _name),
+    ("date order", _choice),
+    ("last year", Line.integer),
+)
 
 
 def _tokeniser_option(line: Line) -> tuple[str, object]:
@@ -117,6 +136,7 @@ SINGLE_SETTINGS: dict[str, Callable[[Line], Any]] = {
     "input": _choice,
     "text column": _name,
     "width": Line.integer,
+    "strings": _choice,
 }
 LIST_SETTINGS: dict[str, Callable[[Line], Any]] = {
     "classes": lambda line: line.word("a label"),

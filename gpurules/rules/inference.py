@@ -23,7 +23,8 @@ def infer_schema(settings: Mapping[str, Any], conditions: Sequence[Condition]) -
     terms = [c.feature for c in conditions if kind == "text" or c.column is not None]
     has_tokeniser = has_text or "tokeniser" in settings or "stop words" in settings
     tokeniser = _tokeniser(settings, terms) if has_tokeniser else None
-    return Schema(kind, columns, settings.get("width"), tokeniser, settings.get("text column"))
+    width, strings = settings.get("width"), settings.get("strings", "exact")
+    return Schema(kind, columns, width, tokeniser, settings.get("text column"), strings)
 
 
 def _reads_documents(settings: Mapping[str, Any], conditions: Sequence[Condition]) -> bool:

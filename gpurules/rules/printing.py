@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from gpurules.rules.schema import Column, Schema
-from gpurules.rules.spelling import spell_name
+from gpurules.rules.schema import Column, Notation, Schema
+from gpurules.rules.spelling import quote, spell_name
 from gpurules.rules.tokeniser import Tokeniser, english_stop_words
 
 DEFAULT_ARROWS = {"first": "OTHERWISE =>", "any": "OTHERWISE => NOT", "vote": "START =>"}
@@ -17,13 +17,26 @@ def input_settings(schema: Schema) -> Iterator[str]:
     if schema.width is not None:
         yield f"width: {schema.width}"
     yield from listed("columns", map(_spell_column, schema.columns))
+    if schema.strings != "exact":
+        yield f"strings: {schema.strings}"
     if schema.tokeniser is not None:
         yield from _tokeniser_settings(schema.tokeniser)
 
 
 def _spell_column(column: Column) -> str:
     position = "" if column.position is None else f" at {column.position}"
-    return f"{spell_name(column.name)} {column.type}{position}"
+    return f"{spell_name(column.name)} {column.type}{position}" + "".join(
+        _notation(column.notation)
+    )
+
+
+def _notation(notation: Notation) -> Iterator[str]:
+    for key in ("missing", "literal"):
+        if spellings := getattr(notation, key):
+            yield f" {key} {{{', '.join(map(quote, spellings))}}}"
+    for key in ("decimal_mark", "unit", "date_order", "last_year"):
+        if (value := getattr(notation, key)) is not None:
+            yield f" {key.replace('_', ' ')} {spell_name(str(value))}"
 
 
 def _tokeniser_settings(tokeniser: Tokeniser) -> Iterator[str]:

@@ -10,11 +10,28 @@ ColumnType: TypeAlias = Literal["flag", "number", "category", "boolean", "date",
 
 
 @dataclass(frozen=True, slots=True)
+class Notation:
+    """What training settled about how a column's values are written."""
+
+    missing: tuple[str, ...] = ()
+    """Spellings of missing. A number or date among them is missing however it is stored."""
+    literal: tuple[str, ...] = ()
+    """Categories that would otherwise be read as missing, or as one another."""
+    decimal_mark: Literal[".", ","] | None = None
+    unit: str | None = None
+    """A currency, ``%``, a unit such as ``kg``, or ``clock`` for times of day, held as hours."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    last_year: int | None = None
+    """The latest year that two digits stand for."""
+
+
+@dataclass(frozen=True, slots=True)
 class Column:
     name: str
     type: ColumnType
     position: int | None = None
     """Where the column is in input that has no column names."""
+    notation: Notation = Notation()
 
 
 @dataclass(frozen=True)
@@ -29,3 +46,5 @@ class Schema:
     tokeniser: Tokeniser | None = None
     text_column: str | None = None
     """For ``text``: the column of a file or table that held the documents, if any."""
+    strings: Literal["exact", "tidied"] = "exact"
+    """Whether a category must be spelled exactly, or may be padded or a new word for missing."""

@@ -51,10 +51,20 @@ class RuleEntry(_Entry):
     mistaken: tuple[tuple[Label, _Weight], ...]
 
 
+class NotationEntry(_Entry):
+    missing: tuple[str, ...] = ()
+    literal: tuple[str, ...] = ()
+    decimal_mark: Literal[".", ","] | None = None
+    unit: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    last_year: Annotated[int, Meta(ge=100, le=9999)] | None = None
+
+
 class ColumnEntry(_Entry):
     name: str
     type: ColumnType
     position: _Place | None
+    notation: NotationEntry | None = None
 
 
 class TokeniserEntry(_Entry):
@@ -69,6 +79,7 @@ class SchemaEntry(_Entry):
     width: _Place | None
     tokeniser: TokeniserEntry | None
     text_column: str | None
+    strings: Literal["exact", "tidied"] = "exact"
 
 
 class ModelFile(_Entry):

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -20,3 +21,10 @@ def test_a_cached_kernel_follows_a_constant_of_another_file(tmp_path):
     with (package / "backends" / "logarithm.py").open("a") as file:
         file.write("LN2 = 1.0\n")
     assert ln_of_2() == 1
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    full_disk = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (0, 0)); "
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", full_disk + PROGRAM], env=environment)
+    assert round(float(printed), 3) == 0.693

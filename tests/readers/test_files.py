@@ -23,7 +23,6 @@ RUSSIAN = "text,y\nПривет всем из Москвы,a\n"
         (random.Random(0).randbytes(5000), "binary data"),
         (bytes(5000), "binary data"),
         (b"PK\x03\x04rest", "Excel workbook"),
-        (RUSSIAN.encode("cp1251"), "cp1251.*--encoding"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -45,6 +44,24 @@ def test_the_encoding_can_be_given(write):
     assert read(path, options=ReadOptions(encoding="cp1251")).X[0, 0] == "Привет всем из Москвы"
     with pytest.raises(InputError, match="not utf-8"):
         read(path, options=ReadOptions(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1250", "Łódź Częstochowa Białystok"),
+        ("cp1250", "Plzeň Ústí Třebíč"),
+        ("cp1251", "Москва Казань Пермь"),
+        ("cp1253", "Αθήνα Πάτρα Βόλος"),
+        ("cp1254", "İstanbul Eskişehir Muğla"),
+        ("cp932", "東京 大阪 さいたま"),
+        *[("cp1252", words) for words in ("España Muñoz", "Tromsø Ærø", "naïve x", "m² ½", "£ x")],
+    ],
+)
+def test_a_windows_code_page_is_told(write, encoding, words):
+    labels = words.split() * 20
+    path = write("".join(["n,y\n", *(f"1,{label}\n" for label in labels)]).encode(encoding))
+    assert read(path, target="y").y == labels
 
 
 def test_the_first_accent_may_come_late(write):

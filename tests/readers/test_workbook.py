@@ -113,6 +113,21 @@ def test_a_far_cell_is_refused_before_the_grid_is_built(write):
         read(path)
 
 
+@pytest.mark.parametrize("declares_its_size", [True, False])
+def test_a_mostly_empty_grid_is_refused(write, declares_its_size):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["a", 1])
+        sheet.write(1_048_575, 150, " ")
+    with zipfile.ZipFile(file) as old, zipfile.ZipFile(path := write(b"", "a.xlsx"), "w") as new:
+        for name in old.namelist():
+            part = old.read(name)
+            new.writestr(name, part if declares_its_size else part.replace(b"A1:EU1048576", b"A1"))
+    with pytest.raises(InputError, match="row 1,048,576 and column 151 with only 3 cells"):
+        read(path)
+
+
 def test_a_damaged_workbook_is_read_or_refused(write):
     whole, rng, refused = workbook({"data": ROWS}), random.Random(0), 0
     for _ in range(60):

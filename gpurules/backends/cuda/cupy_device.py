@@ -1,8 +1,11 @@
 """A GPU through CuPy. No other module calls CuPy, and importing this one imports it."""
 
+import os
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import array_api_compat.cupy
@@ -28,6 +31,7 @@ class CupyDevice(CudaDevice):
             raise BackendError(
                 f"gpurules needs CuPy {OLDEST_CUPY} or later, not {cupy.__version__}"
             )
+        _do_without_an_unwritable_cache()
         n_gpus = cupy.cuda.runtime.getDeviceCount()
         if number is not None and number >= n_gpus:
             raise BackendError(f"there is no GPU {number}: CUDA finds {n_gpus}, numbered from 0")
@@ -104,6 +108,18 @@ class CupyDevice(CudaDevice):
         with self.place:
             function = _function(source(self.tuning), self.place.id, kernel)
             function((n_blocks,), (self.tuning.block_size,), arguments)
+
+
+@cache
+def _do_without_an_unwritable_cache() -> None:
+    """CuPy would fail at its first kernel, its own included."""
+    try:
+        folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser()
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+            file.write(b"0")
+    except (OSError, RuntimeError):  # RuntimeError: the user has no home
+        os.environ.setdefault("CUPY_CACHE_IN_MEMORY", "1")
 
 
 def _in_order(bits: Array) -> Array:

@@ -2,14 +2,17 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from pickle import UnpicklingError
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core.caching import FunctionCache
 from numba.core.cgutils import unpack_tuple, voidptr_t
 from numba.extending import intrinsic
 
@@ -19,6 +22,7 @@ from gpurules.backends.device import HostArray
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 ONE = np.uint64(1)
+_CACHE_ERRORS = (OSError, EOFError, UnpicklingError)
 DENSE = 12  # rows of a word
 
 
@@ -45,9 +49,24 @@ def cached(
     kernel = _with_globals(function, names)
     kernel.__qualname__ = f"{function.__name__}{variant}_{_sources_digest()}"
     try:
-        return jit(cache=variant is not None, error_model="numpy")(kernel)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        result = jit(cache=variant is not None, error_model="numpy")(kernel)
+        if variant is not None:
+            result._cache = _OptionalCache(kernel)
+    except (RuntimeError, *_CACHE_ERRORS):  # RuntimeError: no folder can be written
         return jit(error_model="numpy")(kernel)
+    return result
+
+
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """A kernel is compiled at its first call, where Numba would let a full disk end the fit."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(*_CACHE_ERRORS):
+            return super().load_overload(*arguments)
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(*_CACHE_ERRORS):
+            super().save_overload(*arguments)
 
 
 def inlined(function: Any) -> Any:

@@ -10,7 +10,7 @@ from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HostArray
 from gpurules.encoding.cells import Coded
 from gpurules.encoding.features import ColumnNames
-from gpurules.encoding.identifiers import has_several_words, is_free_text
+from gpurules.encoding.identifiers import is_free_text, is_phrase, length_of
 from gpurules.encoding.partitioned.collection import table_of
 from gpurules.encoding.partitioned.labels import Labelled
 
@@ -18,10 +18,11 @@ DIGEST_BYTES = 16
 
 
 class _Digests(NamedTuple):
-    n_rows: int
-    digests: HostArray
     """Of the distinct values."""
-    are_long: HostArray
+
+    counts: HostArray
+    digests: HostArray
+    lengths: HostArray
 
 
 def text_columns(
@@ -45,7 +46,7 @@ def _with_phrases(x: Any, names: ColumnNames) -> list[int]:
     return [
         position
         for position, cells in enumerate(columns)
-        if isinstance(cells, Coded) and any(map(has_several_words, cells.values))
+        if isinstance(cells, Coded) and any(map(is_phrase, cells.values))
     ]
 
 
@@ -53,21 +54,23 @@ def _digest(x: Any, labelled: Labelled, position: int, name: str) -> _Digests | 
     """None if the partition holds anything but plain strings."""
     cells, counted = table_of(x).cells(position, name), labelled.weights.units > 0
     texts: Sequence[Any] = []
+    counts = np.zeros(0, np.int64)
     if isinstance(cells, Coded):
-        texts, known = cells.within(counted).values, counted & (cells.codes >= 0)
+        cells, _ = cells.within(counted).without_blanks()
+        texts, counts = cells.values, np.bincount(cells.codes[counted] + 1, minlength=1)[1:]
         if cells.order != "none" or not all(isinstance(text, str) for text in texts):
             return None
-    elif (known := counted & ~np.isnan(cells.values)).any():
+    elif (counted & ~np.isnan(cells.values)).any():
         return None
     encoded = (text.encode(errors="surrogatepass") for text in texts)
     joined = b"".join(hashlib.blake2b(own, digest_size=DIGEST_BYTES).digest() for own in encoded)
-    are_long = np.fromiter(map(has_several_words, texts), bool)
-    return _Digests(int(known.sum()), np.frombuffer(joined, f"S{DIGEST_BYTES}"), are_long)
+    lengths = np.fromiter(map(length_of, texts), np.int8)
+    return _Digests(counts, np.frombuffer(joined, f"S{DIGEST_BYTES}"), lengths)
 
 
 def _is_text(parts: Sequence[_Digests | None]) -> bool:
-    if None in parts:
+    if any(part is None for part in parts):
         return False
-    n_rows, digests, are_long = zip(*filter(None, parts), strict=True)
-    _, first = np.unique(np.concatenate(digests), return_index=True)
-    return bool(is_free_text(sum(n_rows), len(first), np.concatenate(are_long)[first]))
+    counts, digests, lengths = map(np.concatenate, zip(*filter(None, parts), strict=True))
+    _, first, which = np.unique(digests, return_index=True, return_inverse=True)
+    return is_free_text(np.bincount(which, counts, len(first)), lengths[first])

@@ -12,7 +12,7 @@ from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.matrix import ItemMatrix, Run
 from gpurules.encoding.cells import Coded, from_column
-from gpurules.encoding.column_encoder import ColumnEncoder
+from gpurules.encoding.column_encoder import ColumnEncoder, Context
 from gpurules.encoding.columns import RunFeature
 from gpurules.encoding.features import ColumnNames
 from gpurules.encoding.options import Options
@@ -45,7 +45,9 @@ def encode_table(
     cluster: Cluster, xs: list[Future], labelled: list[Future], names: ColumnNames, options: Options
 ) -> tuple[TableFeatures, list[Future]]:
     """The features, and each partition's `Entries`."""
-    text = set(text_columns(cluster, xs, labelled, names))
+    found = text_columns(cluster, xs, labelled, names)
+    text = {at for at in found if names[at] not in options.number_columns}
+    context = Context(names.width == 1, any(cluster.gather(cluster.map(_has_numbers, xs))))
     text |= {at for at in range(names.width) if names[at] in options.text_columns}
     others = [position for position in range(names.width) if position not in text]
     n_bundles = min(len(others), BUNDLES_A_WORKER * len(cluster.workers()))
@@ -53,7 +55,7 @@ def encode_table(
     for first in range(n_bundles):
         columns = {position: names[position] for position in others[first::n_bundles]}
         grouped = cluster.map(_group, xs, labelled, columns=columns)
-        decide = partial(_decide, columns=columns, options=options, is_only=names.width == 1)
+        decide = partial(_decide, columns=columns, options=options, context=context)
         decided = cluster.submit(decide, cluster.map(itemgetter(0), grouped))
         verdict, *shares = (cluster.submit(getitem, decided, k) for k in range(1 + len(xs)))
         verdicts.append(verdict)
@@ -70,6 +72,10 @@ def encode_table(
             kept.append(position)
     layout = {"kept": kept, "sizes": features.sizes, "runs": features.runs}
     return features, cluster.map(_assemble, labelled, *blocks, **layout)
+
+
+def _has_numbers(x: Any) -> bool:
+    return table_of(x).has_numbers
 
 
 def _group(
@@ -91,14 +97,14 @@ def _group(
 
 
 def _decide(
-    parts: Sequence[dict[int, _Summary]], columns: Columns, options: Options, is_only: bool
+    parts: Sequence[dict[int, _Summary]], columns: Columns, options: Options, context: Context
 ) -> list[dict[int, Any]]:
     """By position: the outcomes, None for text, and then each partition's item for each group."""
     outcomes: dict[int, RunFeature | str | None] = {}
     shares: list[dict[int, HostArray]] = [{} for _ in parts]
     for position, name in columns.items():
         values, targets, units, copies = zip(*(part[position] for part in parts), strict=True)
-        settings = (np.concatenate(units), options, is_only, np.concatenate(copies))
+        settings = (np.concatenate(units), options, context, np.concatenate(copies))
         encoder = ColumnEncoder(HOST, groups.stacked(targets), *settings)
         result = encoder.encode(name, from_column(name, _end_to_end(values), HOST))
         if not isinstance(result, tuple):

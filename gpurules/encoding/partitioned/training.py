@@ -24,9 +24,9 @@ from gpurules.encoding.presence import encode_binary, encode_sparse
 from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.training import (
     column_names,
+    require_columns,
     require_no_names,
     require_table,
-    require_text_columns,
 )
 from gpurules.errors import InputError
 
@@ -62,12 +62,12 @@ class PartitionedData:
             features = [terms]
         else:
             names = column_names(self.targets.n_rows, look.width, look.names, feature_names)
-            require_text_columns(options, names)
+            require_columns(options, names)
             features, described = [Flags(names)], (names, look.names)
             if not (entries := self._as_flags(xs, labelled, options)):
                 table, entries = encode_table(cluster, xs, labelled, names, options)
                 features, runs = list(table.kept), table.runs
-                described += (table.types, table.ignored)
+                described += (table.types, table.ignored, table.notations)
         n_items = sum(feature.n_items for feature in features)
         no_rows = ItemMatrix(np.zeros(1, np.int64), np.zeros(0, np.int32), n_items, runs)
         source = Source(cluster, xs) if keep_source else None

@@ -1,0 +1,213 @@
+"""A column of strings to typed values: by inference in training, or as a model's type says."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gpurules.encoding.strings import dates, numbers, parsing
+from gpurules.encoding.strings.conventions import Ambiguous, CellError, Conventions
+from gpurules.encoding.strings.parsing import TRUE_FALSE, Parsed
+from gpurules.encoding.strings.words import NO_VALUE, tidy
+from gpurules.rules.schema import ColumnType, Notation
+
+MAY_BE_CODE = r"^(?:0[0-9]+|[0-9]{17,})$"
+"""Leading zeros, or more digits than a float keeps."""
+MANY_VALUES = 20
+_SOME_VALUES = 10
+_SAMPLE_SIZE = 200
+_MAY_BE_VALUE = re.compile(r"(?i)\D{0,20}\d.{0,50}|true|false|[-+]?inf(?:inity)?|\W{1,4} *-")
+_CODE_NAME = re.compile(r"(?i)zip|post|plz|code|fips|phone")
+_BOOLEANS = (
+    TRUE_FALSE
+    | dict.fromkeys(("t", "yes", "y", "1", "1.0"), True)
+    | dict.fromkeys(("f", "no", "n", "0", "0.0"), False)
+)
+
+
+class Typed(NamedTuple):
+    type: ColumnType
+    values: list[Any]
+    """For each string. None is missing."""
+    notation: Notation
+
+
+class Misfit(CellError):
+    """A cell is not of the type that its column must have."""
+
+    def __init__(self, column: str, text: str, kind: ColumnType, unit: str | None = None) -> None:
+        how = f" in {unit}" if unit and unit != numbers.CLOCK else ""
+        noun = "time" if unit == numbers.CLOCK else kind
+        super().__init__(column, text, f"is not a {noun}{how}, which is needed there")
+        self.expected = f"{noun}s{how}"
+
+
+def infer(
+    name: str, texts: Sequence[str], counts: Sequence[int], conventions: Conventions
+) -> Typed | None:
+    """The values of distinct strings that are in ``counts`` rows, or None if they are words."""
+    notation = conventions.of(name)
+    sample = _known(texts[:: len(texts) // _SAMPLE_SIZE + 1], notation)
+    if 2 * sum(map(bool, map(_MAY_BE_VALUE.fullmatch, sample.values()))) < len(sample):
+        return None  # a cheap look that spares categories and documents from being parsed
+    known = sample if len(texts) < _SAMPLE_SIZE else _known(texts, notation)
+    words, rows = list(known.values()), [counts[k] for k in known]
+    if not words or _are_codes(name, words):
+        return None
+    if parsed := parsing.plain_numbers(name, words, conventions):
+        return _typed("number", len(texts), known, parsed, notation)
+    if all(word.lower() in TRUE_FALSE for word in words):
+        parsed = Parsed([TRUE_FALSE[word.lower()] for word in words], {})
+        return _typed("boolean", len(texts), known, parsed, notation)
+
+    def matters(fit: list[bool]) -> bool:
+        return all(fit) or _are_slips(fit, rows)
+
+    kind: ColumnType
+    some = sorted(words)[:: len(words) // _SAMPLE_SIZE + 1]
+    if _are_dates(some):
+        kind, parsed = "date", parsing.parse_dates(name, words, None, conventions, matters)
+    elif (unit := _unit(some)) is not None:
+        kind, parsed = "number", parsing.parse_numbers(name, words, unit, conventions, matters)
+    else:
+        return None
+    fit = [value is not None for value in parsed.values]
+    if _are_slips(fit, rows):
+        text = texts[list(known)[fit.index(False)]]
+        raise CellError(name, text, f"is not a {kind}, unlike the rest of its column", "type")
+    return _typed(kind, len(texts), known, parsed, notation) if all(fit) else None
+
+
+def infer_declared(
+    name: str,
+    texts: Sequence[str],
+    counts: Sequence[int],
+    conventions: Conventions,
+    digits_are_codes: bool,
+) -> Typed | None:
+    """`infer` for a source that has types, and so chose strings for this column.
+
+    A few values that are in doubt, or bare digits, then stay categories.
+    """
+    are_few = len(texts) <= MANY_VALUES
+    if (are_few or digits_are_codes) and all(text.isdigit() for text in texts):
+        return None
+    try:
+        return infer(name, texts, counts, conventions)
+    except CellError as error:
+        if not are_few or (isinstance(error, Ambiguous) and not conventions.last_try):
+            raise
+        return None
+
+
+def convert(
+    name: str,
+    texts: Sequence[str],
+    kind: ColumnType,
+    conventions: Conventions,
+    last_year: int | None = None,
+) -> Typed:
+    """Distinct strings as numbers, flags, booleans or dates. ``last_year`` is a default."""
+    notation = conventions.of(name)
+    known = _known(texts, notation)
+    words = list(known.values())
+    if kind == "date":
+        # Only here, where a date is expected, are 20240131 and the like dates.
+        words = [
+            str(dates.read_iso(word) or word) if word[:8].isdigit() else word for word in words
+        ]
+        parsed = parsing.parse_dates(name, words, notation.last_year or last_year, conventions)
+    elif kind == "boolean":
+        parsed = Parsed([_BOOLEANS.get(word.lower()) for word in words], {})
+    else:
+        words = [str(int(TRUE_FALSE[w.lower()])) if w.lower() in TRUE_FALSE else w for w in words]
+        parsed = parsing.plain_numbers(name, words, conventions) or parsing.parse_numbers(
+            name, words, _unit_for(name, words, conventions), conventions
+        )
+    if None in parsed.values:
+        text = texts[list(known)[parsed.values.index(None)]]
+        raise Misfit(name, text, kind, notation.unit)
+    return _typed(kind, len(texts), known, parsed, notation)
+
+
+def sentinels(kind: ColumnType, notation: Notation) -> list[Any]:
+    """The numbers or dates that mean missing, however they are written or stored."""
+    if kind == "date":
+        values: list[Any] = list(map(dates.read_iso, notation.missing))
+    else:
+        values = [numbers.read_number(text, ".", "") for text in notation.missing]
+    return [value for value in values if value is not None and kind != "boolean"]
+
+
+def _known(texts: Sequence[str], notation: Notation) -> dict[int, str]:
+    """By position, the strings that are not missing, tidied."""
+    words, missing = enumerate(map(tidy, texts)), notation.missing
+    return {k: word for k, word in words if word.lower() not in NO_VALUE and word not in missing}
+
+
+def _typed(
+    kind: ColumnType, length: int, known: dict[int, str], parsed: Parsed, notation: Notation
+) -> Typed:
+    values = list(parsed.values)
+    if len(known) < length:
+        values = list(map(dict(zip(known, values, strict=True)).get, range(length)))
+    settled = {field: value for field, value in parsed.settled.items() if value is not None}
+    return Typed(kind, values, replace(notation, **settled) if settled else notation)
+
+
+def _are_slips(fit: Sequence[bool], rows: Sequence[int]) -> bool:
+    """A few cells that are unlike the rest are mistakes, and no reason for categories."""
+    strays = sum(count for fits, count in zip(fit, rows, strict=True) if not fits)
+    distinct = sum(fit)
+    return (strays == 1 and distinct > 2) or (
+        0 < strays <= (sum(rows) - strays) // 10 and distinct > MANY_VALUES
+    )
+
+
+def _are_codes(name: str, words: Sequence[str]) -> bool:
+    """Leading zeros mark a code, unless they pad many numbers to one width."""
+    bare = re.sub(r"""(?m)^(?:="|')|"$""", "", "\n".join(words))
+    if not (marked := re.findall(MAY_BE_CODE, bare, re.MULTILINE)):
+        return False
+    widths = set(map(len, marked))
+    width = max(widths)
+    is_padding = len(widths) == 1 and min(map(len, bare.split("\n"))) == width < 17
+    # Long codes, such as postal ones, start with a zero about as often as with another digit.
+    is_small = width <= 4 or 2 * len(marked) > len(words)
+    is_quantity = is_padding and is_small and len(words) >= _SOME_VALUES
+    return not is_quantity or _CODE_NAME.search(name) is not None
+
+
+def _are_dates(words: Sequence[str]) -> bool:
+    days = [dates.split_time(word)[0] for word in words]
+    parts = [own for day in days if (own := dates.split_day(day, "dmy"))]
+    if 2 * len(parts) <= len(words) and not any(dates.read_iso(w) for w in words if "T" in w):
+        return False
+    if any(own[0] for own in parts) or re.search("[a-z]", "".join(days)):
+        return True
+    # Ranges and scores look like 10-14 too, but do not run through the days of a month.
+    fewer, more = sorted([{own[1] for own in parts}, {own[2] for own in parts}], key=len)
+    return len(more) > MANY_VALUES and max(fewer) <= 12
+
+
+def _unit(words: Sequence[str]) -> str | None:
+    """The unit that the words would have as numbers. None if they are better left as words.
+
+    With letters, a few values are as good as categories, and may be just that: 5more, 2B.
+    """
+    unit = parsing.unit_of(words)
+    units = [parts[2] for parts in map(numbers.split_number, words) if parts]
+    if parsing.is_sign(unit) or not any(units):
+        return unit
+    if len(words) >= _SOME_VALUES:
+        return unit if 2 * units.count(unit) > len(units) else ""
+    return None if set(units) & numbers.MULTIPLES.keys() else ""
+
+
+def _unit_for(name: str, words: Sequence[str], conventions: Conventions) -> str:
+    """The model's unit. Where it has none, a currency or a per cent sign may still be there."""
+    if remembered := conventions.of(name).unit:
+        return remembered
+    unit = parsing.unit_of(words)
+    is_new_column = name not in conventions.remembered
+    return unit if is_new_column or (parsing.is_sign(unit) and unit != numbers.CLOCK) else ""

@@ -1,0 +1,111 @@
+"""How one table writes numbers and dates, learnt from the cells that leave no doubt."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from gpurules.rules.schema import Notation
+
+T = TypeVar("T")
+
+_DEFAULT = {"decimal_mark": "."}
+"""What a model means by recording nothing."""
+
+
+class CellError(Exception):
+    """A cell cannot be read. Whoever knows where it is reports it, with a remedy."""
+
+    def __init__(self, column: str, text: str, problem: str, setting: str | None = None) -> None:
+        super().__init__(problem)
+        self.column, self.text = column, text
+        self.setting = setting
+        """What would settle it: ``decimal_mark``, ``date_order`` or ``type``."""
+
+
+class Ambiguous(CellError):
+    """A column fits two readings, and the other columns may yet show which is right."""
+
+
+@dataclass
+class Conventions:
+    """In falling order, a setting is taken from: the user, a column's own cells, other columns
+    that show it to have changed since training, the model, and what is usual.
+    """
+
+    given: Notation = field(default_factory=Notation)
+    remembered: Mapping[str, Notation] = field(default_factory=dict)
+    point_is_usual: bool = True
+    last_try: bool = False
+    """Whether every other column has been seen, so that no more evidence will come."""
+    _seen: dict[str, set[str]] = field(default_factory=dict)
+    _changed: dict[str, set[str]] = field(default_factory=dict)
+    _chosen: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By setting and column, so that a later batch is read like the first."""
+
+    def of(self, column: str) -> Notation:
+        """What the model remembers, with what the user overrides."""
+        own = self.remembered.get(column, Notation())
+        return replace(own, missing=self.given.missing) if self.given.missing else own
+
+    def fixed(self, setting: str, column: str) -> str | None:
+        return getattr(self.given, setting) or self._chosen.get((setting, column))
+
+    def learn(self, setting: str, column: str, choice: str) -> None:
+        self._chosen[setting, column] = choice
+        self._seen.setdefault(setting, set()).add(choice)
+        if choice != (getattr(self.of(column), setting) or _DEFAULT.get(setting, choice)):
+            self._changed.setdefault(setting, set()).add(choice)
+
+    def shown(self, setting: str) -> str | None:
+        """What the user gave, or all the columns that leave no doubt agree on."""
+        return getattr(self.given, setting) or _only(self._seen.get(setting))
+
+    def choose(
+        self,
+        setting: str,
+        column: str,
+        texts: Sequence[str],
+        readings: Mapping[str, Sequence[Any]],
+        usual: str | None = None,
+    ) -> str | None:
+        """The right one of two readings, each None where a text does not fit. None if alike."""
+        if choice := self.fixed(setting, column):
+            return choice
+        choice, other = sorted(readings, key=lambda choice: readings[choice].count(None))
+        best, rival = readings[choice], readings[other]
+        if best == rival:
+            return None
+        differing = [(t, a) for t, a, b in zip(texts, best, rival, strict=True) if a != b]
+        for text, value in differing:
+            if value is None:
+                raise CellError(column, text, "does not agree with the rest of its column", setting)
+        if None in best:
+            return choice  # the column will be refused or kept as words, and so is no evidence
+        if None in rival:
+            self.learn(setting, column, choice)
+            return choice
+        if remembered := getattr(self.of(column), setting):
+            settled = _only(self._changed.get(setting)) or remembered
+        else:
+            settled = self.shown(setting) or usual
+        if settled is None or not self.last_try:
+            raise Ambiguous(column, differing[0][0], "is ambiguous", setting)
+        self._chosen[setting, column] = settled
+        return str(settled)
+
+    def read_all(self, readers: Mapping[str, Callable[[], T]]) -> dict[str, T]:
+        """An ambiguous column gets a second try, once the others have shown their conventions."""
+        columns: dict[str, T] = {}
+        for last_try in (False, True):
+            self.last_try = last_try
+            for name in [name for name in readers if name not in columns]:
+                try:
+                    columns[name] = readers[name]()
+                except Ambiguous:
+                    if self.last_try:
+                        raise
+        return {name: columns[name] for name in readers}
+
+
+def _only(choices: set[str] | None) -> str | None:
+    return next(iter(choices)) if choices and len(choices) == 1 else None

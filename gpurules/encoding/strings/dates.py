@@ -1,0 +1,108 @@
+"""A date as it is written. A time with a zone becomes UTC, and a month or quarter its first day."""
+
+import datetime
+import functools
+import re
+
+POSIX_LAST_YEAR = 2068
+_LEAP_YEAR = 2000
+"""For days that are given without a year."""
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {name[:3]: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
+_MONTH = rf"(?P<m>{_MONTH_NAMES.replace(' ', '|')}|sept|{'|'.join(_MONTHS)})\.?"
+_LOOSE_MONTH = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]*\.?"
+_DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<y>\d{4}|\d\d)"
+_CENTURY = r"(?P<y>(?:1[6-9]|2[01])\d\d)"
+"""Where there is no day, other four digits are more likely a code."""
+# The groups a and b are the day and the month, in either order.
+_DAY_FORMS = (
+    r"(?P<y>\d{4})[-/.年] ?(?P<m>\d\d?)[-/.月] ?(?P<d>\d\d?)日?",
+    r"(?P<a>\d\d?)(?P<mark>[-/])(?P<b>\d\d?)(?P=mark)" + _YEAR,
+    r"(?P<d>\d\d?)\. ?(?P<m>\d\d?)\. ?(?P<y>\d{4})",
+    r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<y>\d\d)",
+    rf"{_DAY}[-/. ]*{_LOOSE_MONTH}[-/, ]*{_YEAR}",
+    rf"{_LOOSE_MONTH}[-/ ]{_DAY}[-/, ]+{_YEAR}",
+    rf"(?P<y>\d{{4}})[-/ ]{_MONTH}(?:[-/ ]{_DAY})?",
+    rf"{_CENTURY}[-/m年](?P<m>\d\d?)月?",
+    rf"(?P<m>\d\d?)[-/]{_CENTURY}",
+    rf"{_MONTH}[-/, ]*(?P<y>\d{{4}})",
+    rf"{_MONTH}(?:-| ?')(?P<y>\d\d)",
+    rf"{_CENTURY}[-/ ]?(?:q(?P<q>[1-4])|w(?P<w>\d\d?))",
+    rf"q(?P<q>[1-4])[-/ ]{_YEAR}",
+    rf"{_DAY}[-/. ]+{_MONTH}",
+    rf"{_MONTH} {_DAY}",
+    r"(?P<a>\d\d?)[-/](?P<b>\d\d?)",
+)
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
+_TIME = re.compile(
+    r"(?:t|,? +(?:at )?|(?<=\d{4}):)(\d\d?)(?::|\.(?=\d\d\.\d\d[. ]))([0-5]\d)"
+    r"(?:[:.]([0-5]\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
+    r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?(?![^ ])",
+    re.ASCII,
+)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d|\d{8}T", re.ASCII)
+
+
+def read_date(text: str, order: str, last_year: int) -> datetime.date | None:
+    """A year of two digits is the latest such year up to ``last_year``."""
+    try:
+        if _ISO.match(text) and (moment := read_iso(text)):
+            return moment
+        day, time = split_time(text)
+        if (parts := split_day(day, order)) is None:
+            return None
+        digits, month, day_of_month, week = parts
+        year = int(digits or _LEAP_YEAR)
+        year = last_year - (last_year - year) % 100 if len(digits) == 2 else year
+        if week:
+            return datetime.date.fromisocalendar(year, week, 1)
+        if time is None:
+            return datetime.date(year, month, day_of_month)
+        return datetime.datetime(year, month, day_of_month) + time
+    except (ValueError, OverflowError):
+        return None
+
+
+def read_iso(text: str) -> datetime.date | None:
+    try:
+        if len(text) <= 10:
+            return datetime.date.fromisoformat(text)
+        moment = datetime.datetime.fromisoformat(text)
+        offset = moment.utcoffset()
+        return moment if offset is None else moment.replace(tzinfo=None) - offset
+    except (ValueError, OverflowError):
+        return None
+
+
+def split_time(text: str) -> tuple[str, datetime.timedelta | None]:
+    """The words for the day, and the time since its midnight in UTC."""
+    text = text[:100].lower().replace("\u202f", " ")
+    if ":" not in text and text.count(".") < 2:
+        return text, None
+    if not (found := _TIME.search(text)) or int(found[1]) > 24:
+        return text, None
+    hours, minutes, seconds, half, sign, zone_hours, zone_minutes = found.groups("")
+    hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
+    offset = int(zone_hours or 0) * 60 + int(zone_minutes or 0)
+    minute = hour * 60 + int(minutes) + (offset if sign == "-" else -offset)
+    time = datetime.timedelta(0, minute * 60 + float(seconds.replace(",", ".") or 0))
+    return f"{text[: found.start()]} {text[found.end() :]}".strip(), time
+
+
+@functools.lru_cache(1 << 16)
+def split_day(day: str, order: str) -> tuple[str, int, int, int] | None:
+    """The year as it is written, the month, the day, and the week if that is given instead."""
+    day = _WEEKDAY.sub("", " ".join(day.split()))
+    matches = (re.fullmatch(form, day, re.ASCII) for form in _DAY_FORMS)
+    if (found := next(filter(None, matches), None)) is None:
+        return None
+    part = found.groupdict("")
+    if "a" in part:
+        part[order[0]], part[order[1]] = part["a"], part["b"]
+    month = part.get("m") or str(3 * int(part.get("q") or 1) - 2)
+    number = _MONTHS.get(month[:3]) or int(month)
+    return part.get("y", ""), number, int(part.get("d") or 1), int(part.get("w") or 0)
