@@ -15,8 +15,8 @@ class RuleWarning(UserWarning):
     """A fit succeeded, but the model is not what the user will expect."""
 
 
-class LeftOutWarning(RuleWarning):
-    """Some rows or columns were not learned from."""
+class IgnoredColumnWarning(RuleWarning):
+    """A column that is not constant was not learned from."""
 
 
 def require_count(name: str, value: object, least: int) -> None:
