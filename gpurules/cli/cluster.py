@@ -6,6 +6,7 @@ import glob
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import asdict, replace
 from functools import partial
 from operator import attrgetter, itemgetter
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gpurules.backends.dask.tasks import Cluster, Future, connected
 from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import Dataset
+from gpurules.rules.schema import Notation
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,8 +29,8 @@ class _Contents(NamedTuple):
     n_rows: int
     types: dict[str, Any]
     """For a table, each column's Polars type, or None where it has no value to show one."""
-    target: str | None
-    text_column: str | None
+    described: Dataset
+    """Without its rows."""
 
 
 def wanted(scheduler: str | None, workers: int | None) -> AbstractContextManager[Cluster] | None:
@@ -70,7 +72,9 @@ def read_everywhere(
     n_rows = sum(own.n_rows for own in contents)
     X: Any = Blocks(cluster.map(_conformed, datasets, types=types), n_rows)
     y: Any = Blocks(cluster.map(attrgetter("y"), datasets), n_rows)
-    return Dataset(X, y=y, target=contents[0].target, text_column=contents[0].text_column)
+    parts = [own.described for own in contents]
+    unlabelled = sum(own.unlabelled for own in parts)
+    return replace(parts[0], X=X, y=y, unlabelled=unlabelled, notations=_common_notations(parts))
 
 
 def in_order(cluster: Cluster, files: Sequence[Path], work: Callable[[Path], Any]) -> Iterator[Any]:
@@ -122,7 +126,18 @@ def _described(result: tuple[Dataset | None, list[str]]) -> tuple[_Contents | No
         return None, notes
     columns = dataset.X.get_columns() if dataset.text_column is None else []
     types = {own.name: own.dtype if own.count() else None for own in columns}
-    return _Contents(len(dataset.X), types, dataset.target, dataset.text_column), notes
+    return _Contents(len(dataset.X), types, replace(dataset, X=dataset.X[:0], y=None)), notes
+
+
+def _common_notations(parts: Sequence[Dataset]) -> dict[str, Notation]:
+    """Every spelling of missing, and otherwise what the first file to settle it did."""
+    common: dict[str, Notation] = {}
+    for name, own in (pair for part in parts for pair in part.notations.items()):
+        held = common.get(name, own)
+        settled = {field: value for field, value in asdict(held).items() if value}
+        missing = tuple(dict.fromkeys((*held.missing, *own.missing)))
+        common[name] = replace(own, **settled | {"missing": missing})
+    return common
 
 
 def _common_types(contents: dict[Path, _Contents]) -> dict[str, Any]:

@@ -55,7 +55,9 @@ def compare(
     from gpurules.evaluation.metrics import folds as validation
 
     chosen = [*(learner or []), *[f"negation:strategy={name}" for name in strategy or []]]
-    estimators = _estimators(chosen or list(LEARNERS), settings or [], backend, texts)
+    estimators = _estimators(
+        chosen or list(LEARNERS), settings or [], backend, texts, reading.numbers
+    )
     texts = text_columns(*estimators.values())
     dataset = read_labelled(data, target, text, reading, drop=drop or [], texts=texts)
     if not chosen:
@@ -76,7 +78,11 @@ def compare(
 
 
 def _estimators(
-    chosen: Sequence[str], shared: Sequence[str], backend: str, texts: Sequence[str] | None
+    chosen: Sequence[str],
+    shared: Sequence[str],
+    backend: str,
+    texts: Sequence[str] | None,
+    numbers: Sequence[str] | None,
 ) -> dict[str, Any]:
     """Each learner, with the shared settings that it has, and then with its own."""
     estimators, unused = {}, list(shared)
@@ -86,7 +92,9 @@ def _estimators(
         applying = [s for s in shared if s.partition("=")[0].strip().replace("-", "_") in known]
         unused = [setting for setting in unused if setting not in applying]
         applying += _BEFORE_A_SETTING.split(own) if own else []
-        estimators[description] = make_estimator(name, applying, backend, texts=texts)
+        estimators[description] = make_estimator(
+            name, applying, backend, texts=texts, numbers=numbers
+        )
     if unused:
         raise InputError(f"--set {unused[0]}: none of the learners has such a parameter")
     return estimators

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +11,15 @@ from gpurules.errors import InputError
 from gpurules.files import is_folder
 from gpurules.readers import Dataset, ReadOptions, read, read_batches
 from gpurules.readers.dataset import FOLDER_TEXT
+from gpurules.rules.schema import Column, ColumnType, Notation
 
 if TYPE_CHECKING:
     from gpurules.rule_set import RuleSet
-    from gpurules.rules.schema import ColumnType
 
 
 def read_labelled(
     path: Path,
-    target: str | None,
+    target: str | Sequence[str] | None,
     text: str | None,
     reading: ReadOptions,
     *,
@@ -27,6 +27,7 @@ def read_labelled(
     texts: Sequence[str] = (),
     types: dict[str, ColumnType] | None = None,
     multi_label: bool = False,
+    model: RuleSet | None = None,
 ) -> Dataset:
     """The documents of a folder or of the column ``text`` or, without one, the table."""
     if text is not None and texts:
@@ -41,21 +42,27 @@ def read_labelled(
         labelled=True,
         multi_label=multi_label,
         options=reading,
+        model=model,
     )
     return _documents(dataset, dataset.text_column if text is None and types is None else text)
 
 
 def read_for_scoring(
-    path: Path, rules: RuleSet, target: str | None, text: str | None, reading: ReadOptions
+    path: Path,
+    rules: RuleSet,
+    target: str | Sequence[str] | None,
+    text: str | None,
+    reading: ReadOptions,
 ) -> tuple[RuleSet, Dataset]:
     """Labelled data as a model needs it, with the rules that apply to it."""
     dataset = read_labelled(
         path,
-        rules.target if target is None else target,
+        target or rules.target,
         text_column(rules, text, path),
         reading,
         types=column_types(rules),
         multi_label=rules.label_form != "single",
+        model=rules,
     )
     return aligned(rules, dataset), dataset
 
@@ -72,7 +79,9 @@ def batches(
 ) -> Iterator[Dataset]:
     types: dict[str, ColumnType] = column_types(rules) if text is None else {text: "text"}
     multi_label = rules.label_form != "single"
-    for batch in read_batches(path, types=types, multi_label=multi_label, options=reading):
+    for batch in read_batches(
+        path, types=types, multi_label=multi_label, options=reading, model=rules
+    ):
         yield _documents(batch, text)
 
 
@@ -106,8 +115,30 @@ def column_types(rules: RuleSet) -> dict[str, ColumnType]:
     return {column.name: column.type for column in rules.schema.columns if column.name in tested}
 
 
+def with_notations(rules: RuleSet, dataset: Dataset) -> RuleSet:
+    """A learner sees typed values, so how they were written is added to its rules afterwards."""
+
+    def settled(column: Column) -> Column:
+        read = dataset.notations.get(column.name, Notation())
+        own = {name: value for name, value in asdict(column.notation).items() if value}
+        return replace(column, notation=replace(read, **own))
+
+    columns = tuple(c if c.type == "text" else settled(c) for c in rules.schema.columns)
+    schema = replace(rules.schema, columns=columns, text_column=dataset.text_column)
+    return replace(rules, target=dataset.target, schema=schema)
+
+
 def aligned(rules: RuleSet, dataset: Dataset) -> RuleSet:
-    """Rules find a matrix's columns by position, and each file has positions of its own."""
+    """The rules for one file, which has its own positions in a matrix and its own --missing."""
+
+    def overridden(column: Column) -> Column:
+        missing = dataset.notations.get(column.name, column.notation).missing
+        return replace(column, notation=replace(column.notation, missing=missing))
+
+    tested = column_types(rules)
+    columns = tuple(overridden(c) if c.name in tested else c for c in rules.schema.columns)
+    if columns != rules.schema.columns:
+        rules = replace(rules, schema=replace(rules.schema, columns=columns))
     if dataset.feature_names is None:
         return rules
     position = {name: k for k, name in enumerate(dataset.feature_names)}

@@ -1,7 +1,7 @@
 """``fit``."""
 
+import warnings
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from gpurules.cli import cluster, options, terminal
-from gpurules.cli.data import read_labelled
+from gpurules.cli.data import read_labelled, with_notations
 from gpurules.cli.learners import make_estimator, text_columns, timed_fit
 from gpurules.cli.output import check_output
+from gpurules.cli.understood import understood
+from gpurules.errors import IgnoredColumnWarning
 from gpurules.readers.options import ReadOptions
-
-IGNORED_SHOWN = 10
 
 
 @options.reads_data
@@ -53,6 +53,7 @@ def fit(
         initial_rules=initial_rules,
         forbid=forbid,
         texts=texts,
+        numbers=reading.numbers,
     )
     if checked_here != backend:
         estimator.set_params(backend=check_name(backend))
@@ -60,7 +61,8 @@ def fit(
     read = partial(
         read_labelled, target=target, text=text, reading=reading, drop=drop or [], texts=texts
     )
-    with connection or nullcontext() as running:
+    listed_below = warnings.catch_warnings(action="ignore", category=IgnoredColumnWarning)
+    with listed_below, connection or nullcontext() as running:
         dataset = read(data) if running is None else cluster.read_everywhere(running, files, read)
         report = timed_fit(
             estimator,
@@ -69,17 +71,10 @@ def fit(
             sample_weight=dataset.weights,
             feature_names=dataset.feature_names,
         )
-    schema = replace(estimator.rules_.schema, text_column=dataset.text_column)
-    rules = replace(estimator.rules_, target=dataset.target, schema=schema)
+    rules = with_notations(estimator.rules_, dataset)
     if output is not None:
         rules.save(output)  # Before printing, so that `| head` cannot lose the model.
     terminal.result(rules)
-    _note_ignored(estimator.ignored_columns_)
+    for line in understood(dataset, estimator.column_types_, estimator.ignored_columns_):
+        terminal.note(line)
     terminal.note(report)
-
-
-def _note_ignored(reasons: dict[str, str]) -> None:
-    for name, reason in list(reasons.items())[:IGNORED_SHOWN]:
-        terminal.note(f"Ignored the column {name!r}: {reason}")
-    if (more := len(reasons) - IGNORED_SHOWN) > 0:
-        terminal.note(f"Ignored {terminal.counted(more, 'more column')}")

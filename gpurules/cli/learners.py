@@ -2,7 +2,7 @@
 
 import ast
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ def make_estimator(
     initial_rules: Path | None = None,
     forbid: Sequence[str] | None = None,
     texts: Sequence[str] | None = None,
+    numbers: Sequence[str] | None = None,
 ) -> Any:
     """An estimator whose parameters are checked, so that a slip costs no reading of the data."""
     from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
@@ -41,16 +42,21 @@ def make_estimator(
             _steer(estimator, name, parameter, value)
     if texts:
         estimator.set_params(text_columns=[*text_columns(estimator), *texts])
+    if numbers:
+        estimator.set_params(number_columns=[*_named(estimator, "number_columns"), *numbers])
     estimator.check_parameters()
     return estimator
 
 
 def text_columns(*estimators: Any) -> list[str]:
     """The columns that the file's reader must leave as text, since these learners take them so."""
+    return sorted(set().union(*(_named(own, "text_columns") for own in estimators)))
+
+
+def _named(estimator: Any, parameter: str) -> Collection[str]:
     from gpurules.estimators.parameters import read_names
 
-    named = (read_names("text_columns", e.text_columns, "column names") for e in estimators)
-    return sorted(set().union(*named))
+    return read_names(parameter, getattr(estimator, parameter), "column names")
 
 
 def _steer(estimator: Any, learner: str, parameter: str, value: Path | Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_type_hints
 
 import typer
 
-from gpurules.readers.options import ReadOptions
+from gpurules.readers.options import ReadOptions, flag
 
 DataFile = Annotated[
     Path,
@@ -21,13 +21,16 @@ DataFile = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model, or rule text.")]
 Target = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option(
-        metavar="COLUMN", help="The column of labels. ARFF, svmlight and folders have their own."
+        metavar="COLUMN",
+        help="The column of labels or, repeated, a column of 0 and 1 for each. ARFF, svmlight and "
+        "folders have their own.",
     ),
 ]
 OtherTarget = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="The column of labels, if not the model's own.")
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="The column of labels, if not the model's own."),
 ]
 Text = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Learn from this column's documents alone.")
@@ -89,7 +92,9 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _as_parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
-    option = typer.Option(help=field.metadata["help"], rich_help_panel="Reading the data")
+    option = typer.Option(
+        flag(field.name), help=field.metadata["help"], rich_help_panel="Reading the data"
+    )
     annotation = Annotated[get_type_hints(ReadOptions)[field.name], option]  # type: ignore[valid-type]
     kind = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(field.name, kind, default=field.default, annotation=annotation)

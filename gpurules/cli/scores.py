@@ -56,7 +56,13 @@ def cv(
     from gpurules.evaluation import cross_validate
 
     estimator = make_estimator(
-        learner, settings or [], backend, initial_rules=initial_rules, forbid=forbid, texts=texts
+        learner,
+        settings or [],
+        backend,
+        initial_rules=initial_rules,
+        forbid=forbid,
+        texts=texts,
+        numbers=reading.numbers,
     )
     dataset = read_labelled(
         data, target, text, reading, drop=drop or [], texts=text_columns(estimator)

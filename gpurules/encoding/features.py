@@ -1,5 +1,6 @@
 """What the items stand for. Each kind of feature numbers its own items from 0."""
 
+import bisect
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,16 +50,22 @@ class Flags:
     """The columns of a 0/1 matrix."""
 
     names: ColumnNames
+    without: Sequence[int] = ()
+    """The positions of the columns that are no flags, rising."""
 
     @property
     def n_items(self) -> int:
-        return self.names.width
+        return self.names.width - len(self.without)
 
     def condition(self, item: int, negated: bool) -> Condition:
-        return Presence.of(self.names[item], negated=negated)
+        n_before = bisect.bisect_right(range(len(self.without)), item, key=lambda k: self.without[k] - k)
+        return Presence.of(self.names[item + n_before], negated=negated)
 
     def items_of(self, name: str) -> range:
-        return _just(self.names.position(name))
+        if (position := self.names.position(name)) is None or position in self.without:
+            return range(0)
+        item = position - bisect.bisect(self.without, position)
+        return range(item, item + 1)
 
 
 @dataclass(frozen=True)
@@ -83,7 +90,3 @@ class Terms:
         if name == self.column:
             return range(self.n_items)
         return list(standing_for(name, self.vocabulary).tolist())
-
-
-def _just(item: int | None) -> range:
-    return range(0) if item is None else range(item, item + 1)

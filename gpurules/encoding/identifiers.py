@@ -122,6 +122,10 @@ def repeats_at_random(
     return n_pairs(cells) < min(expected + 3 * math.sqrt(expected * (1 - chance)), n_pairs(counts))
 
 
+def is_id_name(name: str) -> bool:
+    return _ID_NAME.fullmatch(_spaced(name)) is not None
+
+
 def is_numbered_id(device: Device, name: str, values: Array, n_distinct: int, n_rows: int) -> bool:
     """Whole numbers, seldom repeated, under a name such as ``id`` or ``customerId``.
 

@@ -1,8 +1,9 @@
 """The settings of encoding."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from gpurules.encoding.features import ColumnNames
 from gpurules.encoding.text.options import TextOptions
 from gpurules.errors import InputError, require_count
 
@@ -18,6 +19,8 @@ class Options:
     n_divisions: int = 5
     number_columns: tuple[str, ...] = ()
     """Columns of a table that hold measurements, whatever they look like."""
+    finds_measurements: bool = True
+    """Cut the measurements in a sparse matrix at thresholds."""
     binary_is_presence: bool = False
     """Read an array or frame of only 0 and 1 as its sparse matrix would be read.
 
@@ -33,6 +36,9 @@ class Options:
             raise InputError(
                 f'discretise must be "equal-width", "class-aware" or None, not {self.discretise!r}.'
             )
+
+    def for_measurements(self, names: ColumnNames) -> "Options":
+        return replace(self, number_columns=tuple(names.given or ()))
 
     @property
     def may_be_presence(self) -> bool:

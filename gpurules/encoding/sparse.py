@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from gpurules.backends.device import Array, Device
+from gpurules.backends.device import Array, Device, HostArray
 from gpurules.errors import InputError
 
 
@@ -41,6 +41,12 @@ class Sparse:
     def restricted(self, wanted: Array) -> "Sparse":
         """Only the entries of the columns where the boolean array ``wanted`` is true."""
         return self._keeping(self.device.xp.take(wanted, self.indices))
+
+    def among(self, columns: HostArray) -> "Sparse":
+        """Only the entries of these few columns, which rise."""
+        xp, wanted = self.device.xp, self.device.upload(columns)
+        indices = xp.astype(self.indices, xp.int64)
+        return self._keeping(xp.take(wanted, xp.searchsorted(wanted[:-1], indices)) == indices)
 
     def canonical(self) -> "Sparse":
         """Distinct, non-zero entries. If they are so already, the arrays are not copied."""

@@ -1,13 +1,16 @@
 """Training data of any kind to the item matrix."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
+from gpurules.backends.matrix import ItemMatrix
+from gpurules.encoding.measurements import beside_flags, dense_columns, find_measurements
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Flags
 from gpurules.encoding.inputs import Documents, Table, read_input, require_distinct
 from gpurules.encoding.options import Options
-from gpurules.encoding.presence import encode_binary, encode_documents, encode_sparse
+from gpurules.encoding.presence import encode_binary, encode_documents
 from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.tables import encode_table
 from gpurules.encoding.targets import Targets
@@ -40,10 +43,27 @@ def encode(
     require_columns(options, names)
     with data.device.active():
         if isinstance(data, Sparse):
-            return Encoded(encode_sparse(data), [Flags(names)], options.text.tokeniser, names)
+            return _encode_matrix(data.canonical(), names, targets, weights, options)
         if options.may_be_presence and (binary := encode_binary(data, names, weights)):
             return Encoded(binary, [Flags(names)], options.text.tokeniser, names, data.names)
         return encode_table(data, names, targets, weights, options)
+
+
+def _encode_matrix(
+    matrix: Sparse, names: ColumnNames, targets: Targets, weights: RowWeights, options: Options
+) -> Encoded:
+    def over_parts(function: Callable[..., Any], **given: Any) -> list[Any]:
+        return [function(matrix, weights.units, **given)]
+
+    flags = ItemMatrix(matrix.offsets, matrix.items(), matrix.width, device=matrix.device)
+    if not (options.finds_measurements and len(columns := find_measurements(over_parts))):
+        return Encoded(flags, [Flags(names)], options.text.tokeniser, names)
+    own = ColumnNames(len(columns), [names[position] for position in columns.tolist()])
+    dense = dense_columns(matrix, columns)
+    table = encode_table(dense, own, targets, weights, options.for_measurements(own))
+    features = [Flags(names, columns.tolist()), *table.features]
+    joined = beside_flags(flags, columns, table.matrix)
+    return replace(table, matrix=joined, features=features, names=names)
 
 
 def require_table(options: Options, is_table: bool) -> None:

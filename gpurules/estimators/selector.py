@@ -67,7 +67,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         check_settings(*settings)
         present, targets = self._presence(X), encode_targets(y)
         weights = encode_weights(sample_weight, None, targets)
-        matrix = encode(present, targets, weights, Options(binary_is_presence=True)).matrix
+        matrix = encode(present, targets, weights, Options(finds_measurements=False, binary_is_presence=True)).matrix
         n_negative = int(self.k * self.negative_share + 0.5)
         with open_engine(matrix, targets.labels, weights, *settings) as engine:
             self.positive_features_ = self._best(engine, engine.classes, self.k - n_negative)

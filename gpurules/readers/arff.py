@@ -10,25 +10,31 @@ import polars as pl
 from gpurules.errors import InputError
 from gpurules.readers import cells, names
 from gpurules.readers.arff_header import QUOTES, Attribute, read_header, unquote
+from gpurules.readers.arff_labels import declared_labels
 from gpurules.readers.arff_rows import Entries, Indices, read_entries, without_comments
-from gpurules.readers.conventions import Conventions, first
+from gpurules.readers.cells import first
 from gpurules.readers.dataset import Dataset, Request
-from gpurules.readers.numbers import narrowest
 from gpurules.readers.source import Source
-from gpurules.readers.table import Table, labels, to_dataset
+from gpurules.readers.table import Table, conventions_for, labels_of, to_dataset
 
 
 def datasets(source: Source, request: Request) -> Iterator[Dataset]:
     blocks = map(iter, source.numbered_lines(request.options.encoding))
     current: Iterator[tuple[int, str]] = iter(())
-    attributes = read_header(chain.from_iterable((current := block) for block in blocks))
-    request = replace(request, target=request.target_or(attributes[-1].name))
+    relation, attributes = read_header(chain.from_iterable((current := block) for block in blocks))
+    labels = declared_labels(relation, [attribute.name for attribute in attributes], source.origin)
+    if not labels and not (request.multi_label and request.classes):
+        request = request.with_targets([attributes[-1].name])
+    request = request.with_targets(labels)
+    asked = set(map(names.fold, request.names))
+    other_labels = [name for name in labels if names.fold(name) not in asked]
+    request = replace(request, drop=[*request.drop, *other_labels])
     rows = map(without_comments, chain([current], blocks))  # The header ends inside a block.
     for batch in request.batches(rows, "there are no rows below @data"):
         entries = read_entries(batch, len(attributes))
         data = _as_matrix(attributes, entries, request) or _as_table(attributes, entries, request)
         classes = next((list(a.values) for a in attributes if a.name == data.target), None)
-        yield replace(data, weights=entries.weights, declared_classes=classes or None)
+        yield replace(data, declared_classes=classes or None)
 
 
 def _as_table(attributes: list[Attribute], entries: Entries, request: Request) -> Dataset:
@@ -37,21 +43,21 @@ def _as_table(attributes: list[Attribute], entries: Entries, request: Request) -
     ends = np.bincount(entries.columns, minlength=len(attributes)).cumsum()
     groups = np.split(order, ends[:-1])
     columns = {a.name: _column(a, entries, at) for a, at in zip(attributes, groups, strict=True)}
-    table = Table(pl.DataFrame(columns), pl.Series(entries.lines))
-    return to_dataset(table, request, Conventions(replace(request.options, decimal_mark=".")))
+    table = Table(pl.DataFrame(columns), pl.Series(entries.lines), weights=entries.weights)
+    return to_dataset(table, request, conventions_for(request))
 
 
 def _as_matrix(attributes: list[Attribute], entries: Entries, request: Request) -> Dataset | None:
     types = request.types or {}
-    needs_table = request.text or request.options.categories or set(types.values()) - {"flag"}
+    needs_table = request.text or request.options.categories or request.options.numbers
+    needs_table = needs_table or set(types.values()) - {"flag"}
     if needs_table or not entries.all_sparse:
         return None
     from scipy.sparse import csr_matrix
 
     all_names = [attribute.name for attribute in attributes]
     found = names.resolve([*request.names, *request.drop], all_names)
-    target = None if request.target is None else found[request.target]
-    left_out = {target, *(found[name] for name in request.drop)}
+    left_out = {found[name] for name in (*request.targets, *request.drop)}
     if request.types is not None:  # the class, which prediction does not need, is rarely 0 or 1
         left_out |= set(all_names) - {found[name] for name in types}
     kept = np.array([name not in left_out for name in all_names])
@@ -66,13 +72,18 @@ def _as_matrix(attributes: list[Attribute], entries: Entries, request: Request) 
     places = entries.rows[ones], (kept.cumsum() - 1)[entries.columns[ones]]
     X = csr_matrix((np.ones(len(ones), np.int8), places), (len(entries.lines), len(features)))
     asked_as = {found[name]: name for name in types}
-    dataset = Dataset(X, [asked_as.get(a.name, a.name) for a in features])
-    if target is None:
-        return dataset
-    position = all_names.index(target)
-    column = _column(attributes[position], entries, np.flatnonzero(entries.columns == position))
-    table = Table(pl.DataFrame({target: column}), pl.Series(entries.lines))
-    return replace(dataset, y=labels(table, target, request.options), target=target)
+    named = [asked_as.get(a.name, a.name) for a in features]
+    if not request.targets:
+        return Dataset(X, named, weights=entries.weights)
+    positions = (all_names.index(found[name]) for name in request.targets)
+    columns = {
+        all_names[k]: _column(attributes[k], entries, np.flatnonzero(entries.columns == k))
+        for k in positions
+    }
+    table = Table(pl.DataFrame(columns), pl.Series(entries.lines))
+    labelled, rows = labels_of(table, request, conventions_for(request))
+    weights = None if entries.weights is None else entries.weights[rows]
+    return replace(labelled, X=X[rows], feature_names=named, weights=weights)
 
 
 def _column(attribute: Attribute, entries: Entries, at: Indices) -> pl.Series:
@@ -112,9 +123,10 @@ def _unquoted(tokens: pl.Series) -> pl.Series:
 def _typed(attribute: Attribute, text: pl.Series) -> tuple[pl.Series, str]:
     """The values, null where one does not fit, and what was expected in words."""
     if attribute.kind == "numeric":
-        return narrowest(text), "a number"
+        floats, whole = text.cast(pl.Float64, strict=False), text.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == floats.null_count() else floats, "a number"
     if attribute.kind == "nominal":
-        values = cells.tidy(text, missing=()).cast(pl.Enum(attribute.values), strict=False)
+        values = cells.documents(text, missing=()).cast(pl.Enum(attribute.values), strict=False)
         return values, "one of the declared values"
     if attribute.kind == "date":
         return _dates(text, attribute), "a date in the declared format"

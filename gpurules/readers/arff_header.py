@@ -31,18 +31,21 @@ class Attribute:
     date_format: str = ""
 
 
-def read_header(lines: Iterator[tuple[int, str]]) -> list[Attribute]:
-    """Consume the lines up to ``@data``."""
+def read_header(lines: Iterator[tuple[int, str]]) -> tuple[str, list[Attribute]]:
+    """Consume the lines up to ``@data``, for the relation's name and the attributes."""
+    relation = ""
     attributes: list[Attribute] = []
     for number, line in lines:
         try:
             tokens = _tokens(line)
             keyword = tokens[0].lower() if tokens else ""
             if keyword == "@data":
-                return _complete(attributes, tokens[1:])
+                return relation, _complete(attributes, tokens[1:])
             if keyword == "@attribute":
                 attributes.append(_attribute(tokens[1:]))
-            elif tokens and keyword != "@relation":
+            elif keyword == "@relation":
+                relation = " ".join(map(unquote, tokens[1:]))
+            elif tokens:
                 raise InputError(f"expected @relation, @attribute or @data, not {shown(line)}")
         except InputError as error:
             raise InputError(f"line {number}: {error}") from None

@@ -1,148 +1,183 @@
-"""A column of cells to typed values: by inference, or as a model's column type says."""
+"""A Polars column through `encoding.strings`, which sees each distinct string once."""
 
 from __future__ import annotations
 
-import re
-from typing import TYPE_CHECKING
+import datetime
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from gpurules.readers.conventions import CellError, ConventionError, Conventions, first
-from gpurules.readers.dates import may_be_dates, parse_dates
-from gpurules.readers.numbers import parse_numbers, plain_numbers
-from gpurules.readers.options import listed
+from gpurules.encoding.identifiers import is_free_text, length_of
+from gpurules.encoding.spelled import default_last_year
+from gpurules.encoding.strings import columns, words
+from gpurules.encoding.strings.conventions import Conventions
+from gpurules.encoding.strings.parsing import SHOWS_POINT
+from gpurules.rules.schema import ColumnType, Notation, Schema
 
-if TYPE_CHECKING:
-    from gpurules.rules.schema import ColumnType
-
-MISSING = ("", "?", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", r"\N")
-"""Missing in any column."""
-# These can be categories, so they are missing only among numbers, dates and booleans.
-_NO_VALUE = (
-    r"(?i)^(?:n[./]?a\.?|[+-]?nan|nat|none|null|nil|missing|unknown|[-–—.]|--"
-    r"|#(?:n/a|div/0!|value!|ref!|name\?|num!|null!))$"
-)
-_PADDING = " \t\n\r\0\xa0\u200b\u3000\ufeff"
-# Leading zeros, or more digits than a float keeps.
-CODE = r"^(?:0\d+|\d{17,})$"
-MAY_BE_VALUE = r"(?i)\W*\d|[a-z]{3,9}\.? \d|(?:true|false)$"
-_TRUE_FALSE = {"true": True, "false": False}
-_BOOLEANS = (
-    _TRUE_FALSE
-    | dict.fromkeys(("t", "yes", "y", "1", "1.0"), True)
-    | dict.fromkeys(("f", "no", "n", "0", "0.0"), False)
-)
-_SAMPLE_SIZE = 200
-_MANY_VALUES = 20
+BULK_ROWS = 2000
+"""From this length on, Polars converts a column of plain numbers sooner than Python."""
 
 
-def tidy(cells: pl.Series, missing: tuple[str, ...] = ("",)) -> pl.Series:
-    """Trimmed, with accents in one spelling, and null where missing."""
-    cells = cells.str.strip_chars(_PADDING)
+class Read(NamedTuple):
+    values: pl.Series
+    notation: Notation
+
+
+class Distinct:
+    """The strings of a column in the order in which they come, and the number of rows of each."""
+
+    def __init__(self, column: pl.Series) -> None:
+        self._column, self._cells = column, column.to_list()
+        counted = Counter(self._cells)
+        counted.pop(None, None)
+        self.texts: list[str] = list(counted)
+        self.counts = list(counted.values())
+
+    def spread(self, values: Sequence[Any], kind: ColumnType = "category") -> pl.Series:
+        """The column with these values in place of its strings."""
+        if kind == "category" and values == self.texts:
+            return self._column
+        distinct = pl.Series(self._column.name, [*values, None], _dtype(kind, values))
+        code = {text: k for k, text in enumerate([*self.texts, None])}
+        return distinct.gather(np.fromiter(map(code.__getitem__, self._cells), np.uint32))
+
+
+def first(mask: pl.Series) -> int:
+    return int(mask.arg_true()[0])
+
+
+def documents(cells: pl.Series, missing: tuple[str, ...] = ("",)) -> pl.Series:
+    """`words.tidy` for long strings that seldom repeat, and null where missing."""
+    cells = cells.str.strip_chars(words.PADDING)
     accented = cells.str.contains(r"[^\x00-\u02ff]").arg_true()
     if len(accented):
         cells = cells.scatter(accented, cells.gather(accented).str.normalize("NFC"))
-    absent = cells.is_in(missing)
-    return cells.set(absent.fill_null(False), None) if absent.any() else cells
+    return _without(cells, cells.is_in(missing))
 
 
-def infer(cells: pl.Series, conventions: Conventions) -> pl.Series:
-    words = words_of(cells, conventions)
-    sample = words.drop_nulls().head(_SAMPLE_SIZE)
-    if not _may_be_values(sample.unique().to_list()):
-        return words
-    values = values_of(words)
-    if values.null_count() == len(values) or values.str.contains(CODE).any():
-        return words
-    if (numbers := plain_numbers(values, conventions)) is not None:
-        return numbers
-    booleans = _booleans(values, _TRUE_FALSE)
-    if booleans.null_count() == values.null_count():
-        return booleans
-    if may_be_dates(sample) and (dates := _attempt("date", values, conventions)) is not None:
-        return dates
-    numbers = _attempt("number", values, conventions)
-    return words if numbers is None else numbers
+def infer(column: pl.Series, conventions: Conventions, *, untyped: bool) -> Read:
+    """``untyped`` says that the file could not have held the column as anything but strings."""
+    name, notation = column.name, conventions.of(column.name)
+    if column.dtype != pl.String:
+        return Read(column, notation)
+    if untyped and (numbers := _in_bulk(column, conventions)) is not None:
+        return Read(numbers, notation)
+    own = Distinct(column)
+    if untyped:
+        typed = columns.infer(name, own.texts, own.counts, conventions)
+    else:
+        typed = columns.infer_declared(name, own.texts, own.counts, conventions, True)
+    if typed is not None:
+        return Read(own.spread(typed.values, typed.type), typed.notation)
+    # In a document "N/A" stays a word, as it will in prediction.
+    lengths = np.fromiter(map(length_of, own.texts), np.int8)
+    if is_free_text(np.array(own.counts), lengths):
+        return Read(documents(column), Notation())
+    return _categories(own, words.MISSING if untyped else {""}, notation)
 
 
-def convert(column: pl.Series, kind: ColumnType, conventions: Conventions) -> pl.Series:
-    """Cells, or values of another type, as values of ``kind``."""
-    if _already(column.dtype, kind):
-        return column
+def as_categories(column: pl.Series, conventions: Conventions) -> Read:
+    """In a type that says so, or the learner would look at the strings again."""
+    notation = conventions.of(column.name)
+    if column.dtype == pl.Enum:
+        return Read(column, notation)
+    values, notation = _categories(Distinct(column.cast(pl.String)), words.MISSING, notation)
+    return Read(values.cast(pl.Categorical), notation)
+
+
+def convert(
+    column: pl.Series,
+    kind: ColumnType,
+    conventions: Conventions,
+    schema: Schema | None,
+    mentioned: Collection[str],
+) -> Read:
+    """Values of any type as a model needs them. ``mentioned`` are the categories that it names."""
+    name, notation = column.name, conventions.of(column.name)
+    is_tidied = schema is not None and schema.strings == "tidied"
+    if _already(column.dtype, kind, is_tidied):
+        return Read(column, notation)
     cells = column.cast(pl.String)
     if kind == "text":
-        return tidy(cells)
-    words = words_of(cells, conventions)
+        return Read(documents(cells), Notation())
+    if kind in ("number", "flag") and (numbers := _in_bulk(cells, conventions)) is not None:
+        return Read(numbers, notation)
+    own = Distinct(cells)
     if kind == "category":
-        return words
-    values = values_of(words)
-    if kind == "boolean":
-        parsed = _booleans(values, _BOOLEANS)
-    elif kind == "date":
-        parsed = parse_dates(values, conventions)
-    else:
-        if kind == "flag":
-            values = values.str.to_lowercase().replace({"true": "1", "false": "0"})
-        parsed = parse_numbers(values, conventions)
-    if (misfits := parsed.is_null() & values.is_not_null()).any():
-        raise CellError(first(misfits), f"is not a {kind}, which the model needs there")
-    return parsed
+        values = words.read_categories(own.texts, mentioned, notation, respell=is_tidied)
+        return Read(own.spread(values), notation)
+    typed = columns.convert(name, own.texts, kind, conventions, default_last_year(schema))
+    return Read(own.spread(typed.values, kind), typed.notation)
 
 
-def _already(dtype: pl.DataType, kind: ColumnType) -> bool:
+def without_sentinels(column: pl.Series, notation: Notation) -> pl.Series:
+    """Null for the values that mean missing, where they were not strings or were spelled anew."""
+    if not notation.missing:
+        return column
+    if column.dtype.is_numeric():
+        absent = list(map(float, columns.sentinels("number", notation)))
+        return _without(column, column.cast(pl.Float64).is_in(absent))
+    if column.dtype in (pl.Date, pl.Datetime):
+        days = columns.sentinels("date", notation)
+        moments = pl.Series(days, dtype=pl.Datetime("us")).implode()
+        return _without(column, column.cast(pl.Datetime("us")).is_in(moments))
+    if column.dtype in (pl.Enum, pl.Categorical):
+        return _without(column, column.cast(pl.String).is_in(notation.missing))
+    return column
+
+
+def _without(column: pl.Series, absent: pl.Series) -> pl.Series:
+    if not absent.any():
+        return column
+    return pl.select(pl.when(absent).then(None).otherwise(column).alias(column.name)).to_series()
+
+
+def _categories(own: Distinct, absent: Collection[str], notation: Notation) -> Read:
+    tidied = list(map(words.tidy, own.texts))
+    missing = (*notation.missing, *sorted({word for word in tidied if word and word in absent}))
+    values = [None if not word or word in missing else word for word in tidied]
+    return Read(own.spread(values), replace(notation, missing=tuple(dict.fromkeys(missing))))
+
+
+def _dtype(kind: ColumnType, values: Sequence[Any]) -> Any:
+    types = set(map(type, values))
+    if kind == "date":
+        return pl.Datetime("us") if datetime.datetime in types else pl.Date
+    if kind in ("number", "flag"):
+        return pl.Float64 if float in types else pl.Int64
+    return pl.Boolean if kind == "boolean" else pl.String
+
+
+def _already(dtype: pl.DataType, kind: ColumnType, is_tidied: bool) -> bool:
     return {
         "flag": dtype.is_numeric() or dtype == pl.Boolean,
         "number": dtype.is_numeric(),
-        "category": dtype == pl.Enum,
+        "category": dtype == pl.Enum or (is_tidied and dtype.is_float()),
         "boolean": dtype == pl.Boolean,
         "date": dtype in (pl.Date, pl.Datetime),
         "text": False,
     }[kind]
 
 
-def words_of(cells: pl.Series, conventions: Conventions) -> pl.Series:
-    return tidy(cells, (*MISSING, *listed(conventions.options.missing)))
-
-
-def values_of(words: pl.Series) -> pl.Series:
-    absent = words.str.contains(_NO_VALUE)
-    return words.set(absent.fill_null(False), None) if absent.any() else words
-
-
-def _may_be_values(sample: list[str]) -> bool:
-    """A cheap look that spares categories and documents from being parsed."""
-    return all(re.match(_NO_VALUE, cell) for cell in sample) or any(
-        len(cell) < 50 and re.match(MAY_BE_VALUE, cell) for cell in sample
-    )
-
-
-def _booleans(values: pl.Series, spellings: dict[str, bool]) -> pl.Series:
-    lower = values.str.to_lowercase()
-    return lower.replace_strict(spellings, default=None, return_dtype=pl.Boolean)
-
-
-def _attempt(kind: str, values: pl.Series, conventions: Conventions) -> pl.Series | None:
-    parse = parse_dates if kind == "date" else parse_numbers
-    try:
-        parsed = parse(values, conventions)
-    except ConventionError as error:
-        # How to read 1,234 does not matter in a column of words.
-        if _fits(error.any_reading, values, kind):
-            raise
+def _in_bulk(cells: pl.Series, conventions: Conventions) -> pl.Series | None:
+    """What `parsing.plain_numbers` would give, if the column leaves no doubt."""
+    if len(cells) < BULK_ROWS or not cells.head(BULK_ROWS).cast(pl.Float64, strict=False).count():
         return None
-    return parsed if _fits(parsed, values, kind) else None
-
-
-def _fits(parsed: pl.Series, values: pl.Series, kind: str) -> bool:
-    """Whether all cells parsed. A few that did not are slips, and no reason for categories."""
-    misfits = parsed.is_null() & values.is_not_null()
-    strays, distinct = int(misfits.sum()), parsed.drop_nulls().n_unique()
-    if (strays == 1 and distinct > 2) or (
-        0 < strays <= parsed.count() // 10 and distinct > _MANY_VALUES
-    ):
-        raise CellError(
-            first(misfits),
-            f"is not a {kind}, unlike the rest of its column; correct or remove it, or give "
-            "--missing with that value, or --categories with that column",
-        )
-    return strays == 0
+    floats = cells.cast(pl.Float64, strict=False).fill_nan(None)
+    others = cells.filter(floats.is_null()).drop_nulls().unique()
+    if not floats.count() or any(words.tidy(c).lower() not in words.NO_VALUE for c in others):
+        return None
+    if cells.str.contains(columns.MAY_BE_CODE).any():
+        return None
+    if (integers := cells.cast(pl.Int64, strict=False)).null_count() == floats.null_count():
+        return integers
+    mark = conventions.fixed("decimal_mark", cells.name)
+    shown = cells.filter(floats.is_not_null()).head(BULK_ROWS).str.contains(SHOWS_POINT).any()
+    if mark == "," or not (mark or shown):
+        return None
+    conventions.learn("decimal_mark", cells.name, ".")
+    return floats

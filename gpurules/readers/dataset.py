@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from scipy.sparse import csr_matrix
 
-    from gpurules.rules.schema import ColumnType
+    from gpurules.rules.model import Model
+    from gpurules.rules.schema import ColumnType, Notation, Schema
 
 OWN_TARGET = "class"
 """The name of the labels in a format that has no column names."""
@@ -43,6 +45,11 @@ class Dataset:
     """The column of documents, where they are all that there is to learn from."""
     files: list[str] | None = None
     """For a folder, each row's file within it."""
+    notations: Mapping[str, Notation] = field(default_factory=dict)
+    """How each column's values were written."""
+    unlabelled: int = 0
+    """How many rows were left out for want of a label."""
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,15 +62,69 @@ class Request:
     labelled: bool = False
     multi_label: bool = False
     in_batches: bool = False
+    indicators: Sequence[str] = ()
+    """In place of ``target``, a column of 0 and 1 for each label."""
+    categories: Sequence[str] = ()
+    """Columns that the file declares to be such."""
+    model: Model | None = None
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.indicators) if self.target is None else [self.target]
 
     @property
     def names(self) -> list[str]:
         """The columns that the file must have."""
-        target = [] if self.target is None else [self.target]
-        return [*target, *self.text, *(self.types or ())]
+        return [*self.targets, *self.text, *(self.types or ())]
+
+    @property
+    def schema(self) -> Schema | None:
+        return None if self.model is None else self.model.schema
+
+    @property
+    def classes(self) -> set[str]:
+        known = () if self.model is None else self.model.classes
+        return {label for label in known if isinstance(label, str)}
+
+    @property
+    def missing_labels(self) -> tuple[str, ...]:
+        if self.options.missing is not None or self.model is None:
+            return self.options.spellings_of_missing
+        spellings = {own for c in self.model.schema.columns for own in c.notation.missing}
+        return tuple(spellings - set(map(str, self.model.classes)))
+
+    @cached_property
+    def mentioned(self) -> dict[str, set[str]]:
+        """The categories that the model names, by column."""
+        found: dict[str, set[str]] = {}
+        for member in (m for rule in self.model or () for c in rule.conditions for m in c.members):
+            if isinstance(member.value, str):
+                found.setdefault(member.subject, set()).add(member.value)
+        return found
+
+    def positional_names(self, width: int) -> list[str]:
+        """For a file without a header, which in prediction may lack the column of labels."""
+        from gpurules.readers.names import positional
+
+        model, names = self.model, [positional(position) for position in range(width + 1)]
+        if model is not None and model.schema.width == width and model.target in names:
+            names.remove(model.target)
+        return names[:width]
+
+    def with_targets(self, declared: Sequence[str] = ()) -> Request:
+        """Where none is given, those that the file declares, or a model's labels as columns."""
+        if self.targets or not (self.labelled or (declared and self.types is None)):
+            return self
+        if len(declared) == 1:
+            return replace(self, target=declared[0])
+        if indicators := declared or (self.multi_label and sorted(self.classes)):
+            return replace(self, indicators=indicators)
+        raise InputError("give --target, the column of labels")
 
     def target_or(self, conventional: str) -> str | None:
         """A format's own class column is the target in training, but not in prediction."""
+        if self.indicators:
+            raise InputError("this format has its own labels, so --target cannot be repeated")
         needed = self.labelled or self.types is None
         return conventional if self.target is None and needed else self.target
 

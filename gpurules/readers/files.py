@@ -6,16 +6,19 @@ import importlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpurules.errors import InputError
 from gpurules.files import STANDARD_INPUT, is_folder
+from gpurules.readers.charsets import detect_encoding
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.options import ReadOptions
 from gpurules.readers.source import open_source
 
 if TYPE_CHECKING:
+    from gpurules.rules.model import Model
     from gpurules.rules.schema import ColumnType
 
 # Each module has `datasets(source, request)`, which yields once unless batches are asked for.
@@ -29,7 +32,7 @@ _MODULES = {
     "svmlight": "svmlight",
     "num": "lucs",
 }
-_KNOW_THEIR_LABELS = ("arff", "svmlight", "num")
+_BINARY = ("parquet", "xlsx")
 _SUFFIXES = {f".{name}": name for name in _MODULES} | {
     ".ndjson": "jsonl",
     ".json": "jsonl",
@@ -49,22 +52,27 @@ _DEFAULTS = ReadOptions()
 def read(
     path: str | os.PathLike[str],
     *,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     text: Sequence[str] = (),
     drop: Sequence[str] = (),
     types: Mapping[str, ColumnType] | None = None,
     labelled: bool = False,
     multi_label: bool = False,
     options: ReadOptions = _DEFAULTS,
+    model: Model | None = None,
 ) -> Dataset:
     """Read a whole file, a folder of documents, or ``-`` for standard input.
 
-    ``target`` names the label column, ``text`` the columns to keep as strings, and ``drop`` those
-    to leave out. With ``types``, a model's column types, nothing is inferred: those columns are
-    read as they say, and the others are left as they are. ``labelled`` insists on labels: without
+    ``target`` names the label column, or several of 0 and 1; ``text`` the columns to keep as
+    strings; and ``drop`` those to leave out. With ``types``, a model's column types, nothing is
+    inferred: those columns are read as they say, and the others are left as they are. With
+    ``model``, they are also read as in its training. ``labelled`` insists on labels: without
     ``target``, the format's own. ``multi_label`` asks for lists where a file cannot show them.
     """
-    request = Request(target, text, drop, types, options, labelled, multi_label)
+    targets = [target] if isinstance(target, str) else list(dict.fromkeys(target or ()))
+    single, several = (targets[0], []) if len(targets) == 1 else (None, targets)
+    request = Request(single, text, drop, types, options, labelled, multi_label)
+    request = replace(request, indicators=several, model=model)
     (dataset,) = _datasets(Path(path), request)
     return dataset
 
@@ -75,9 +83,12 @@ def read_batches(
     types: Mapping[str, ColumnType],
     multi_label: bool = False,
     options: ReadOptions = _DEFAULTS,
+    model: Model | None = None,
 ) -> Iterator[Dataset]:
     """Read a file with a model's column types, in order, a few megabytes at a time."""
-    request = Request(None, (), (), types, options, multi_label=multi_label, in_batches=True)
+    request = Request(
+        None, (), (), types, options, multi_label=multi_label, in_batches=True, model=model
+    )
     return _datasets(Path(path), request)
 
 
@@ -90,10 +101,13 @@ def _datasets(path: Path, request: Request) -> Iterator[Dataset]:
             return
         with open_source(path) as source:
             kind = _format_of(path, source.head[:_SNIFFED_BYTES], request.options)
-            if request.labelled and request.target is None and kind not in _KNOW_THEIR_LABELS:
-                raise InputError("give --target, the column of labels")
+            encoding = None
+            if kind not in _BINARY:
+                encoding = request.options.encoding or detect_encoding(source.head)
+                request = replace(request, options=replace(request.options, encoding=encoding))
             reader = importlib.import_module(f"gpurules.readers.{_MODULES[kind]}")
-            yield from reader.datasets(source, request)
+            for dataset in reader.datasets(source, request):
+                yield replace(dataset, encoding=encoding)
     except InputError as error:
         name = "standard input" if path == STANDARD_INPUT else path
         raise InputError(f"{name}: {error}") from None
@@ -113,7 +127,7 @@ def _format_of(path: Path, head: bytes, options: ReadOptions) -> str:
         return named
     # What is left of UTF-16, or of a byte-order mark, is the ASCII that tells the formats apart.
     head = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
-    if re.match(rb'\s*\{\s*"', head):
+    if re.match(rb'\s*(?:\[\s*)?\{\s*"', head):
         return "jsonl"
     if re.search(rb"(?im)^\s*@relation\s", head):
         return "arff"

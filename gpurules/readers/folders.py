@@ -89,7 +89,7 @@ def _document(folder: Path, parts: tuple[str, ...], encoding: str | None) -> str
 
 
 def _dataset(batch: list[tuple[tuple[str, ...], str]], column: str, target: str | None) -> Dataset:
-    texts = cells.tidy(pl.Series(column, [text for _, text in batch], pl.String))
+    texts = cells.documents(pl.Series(column, [text for _, text in batch], pl.String))
     y = None if target is None else [clean(_readable(parts[0])) for parts, _ in batch]
     files = [_readable("/".join(parts)) for parts, _ in batch]
     return Dataset(texts.to_frame(), y=y, target=target, text_column=column, files=files)

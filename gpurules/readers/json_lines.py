@@ -1,23 +1,26 @@
-"""JSON Lines: an object on each line.
+"""JSON Lines, with an object on each line, and the JSON documents that hold a whole table.
 
 The ``json`` module parses them, because Polars neither names a bad line nor keeps mixed types.
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from gpurules.errors import InputError
-from gpurules.readers import cells, names
-from gpurules.readers.conventions import Conventions
+from gpurules.readers import cells, limits, names
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.source import Source
-from gpurules.readers.table import Table, to_dataset
+from gpurules.readers.table import Table, conventions_for, to_dataset
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is harmless
+_DOCUMENT = re.compile(r'\[|\{$|\{"[^"]*": ?\{"\d+":')
+_Row = tuple[int, dict[str, Any]]
 _DTYPES = {
     frozenset({int}): pl.Int64,
     frozenset({float}): pl.Float64,
@@ -28,13 +31,40 @@ _DTYPES = {
 
 
 def datasets(source: Source, request: Request) -> Iterator[Dataset]:
-    conventions = Conventions(request.options)
+    request, conventions = request.with_targets(), conventions_for(request)
     keys: dict[str, None] = {}  # kept between batches, since a row may leave any key out
-    blocks = source.numbered_lines(request.options.encoding)
-    for batch in request.batches([(n, _parse(n, line)) for n, line in block] for block in blocks):
+    unit, blocks = _rows(source.numbered_lines(request.options.encoding))
+    for batch in request.batches(blocks):
         rows = dict(batch)
         keys.update(dict.fromkeys(chain.from_iterable(rows.values())))
-        yield to_dataset(_table(rows, list(keys), request), request, conventions)
+        yield to_dataset(
+            replace(_table(rows, list(keys), request), unit=unit), request, conventions
+        )
+
+
+def _rows(blocks: Iterator[list[tuple[int, str]]]) -> tuple[str, Iterable[list[_Row]]]:
+    """What the rows are counted in, and the rows."""
+    head = next(blocks, [])
+    blocks = chain([head], blocks)
+    if not head or not _DOCUMENT.match(head[0][1]) or (head[1:] and head[0][1].endswith("}")):
+        return "line", ([(n, _parse(n, line)) for n, line in block] for block in blocks)
+    text = ""
+    for block in blocks:
+        text += "".join(f"{line}\n" for _, line in block)
+        if len(text) > limits.MAX_LINE_LENGTH:
+            raise InputError(
+                f"a JSON document is longer than the limit of {limits.MAX_LINE_LENGTH:,} "
+                "characters; write JSON Lines"
+            )
+    rows = _parse(head[0][0], f'{{"table": {text}}}')["table"]
+    if isinstance(rows, dict) and all(isinstance(column, dict) for column in rows.values()):
+        index = dict.fromkeys(chain.from_iterable(rows.values()))  # by column, as pandas writes
+        names.check_size(len(rows), len(index))
+        rows = [{name: column.get(key) for name, column in rows.items()} for key in index]
+    rows = rows if isinstance(rows, list) else [rows]
+    if not all(isinstance(row, dict) for row in rows):
+        raise InputError(f"line {head[0][0]} is not a JSON object, nor starts a list of them")
+    return "record", [list(enumerate(rows, 1))]
 
 
 def _parse(number: int, line: str) -> dict[str, Any]:
@@ -88,6 +118,7 @@ def _labels(
     values: list[Any], kinds: frozenset[type], lines: list[int], as_lists: bool
 ) -> pl.Series:
     lists = [value if isinstance(value, list) else [value] for value in values]
+    unlabelled = pl.Series([value is None for value in values])
     for line, labels in zip(lines, lists, strict=True):
         if any(isinstance(label, list | dict) for label in labels):
             raise InputError(f"line {line}: a label must be a string, a number or a boolean")
@@ -95,10 +126,11 @@ def _labels(
         return _column(values, kinds)
     flat = list(chain.from_iterable(lists))
     column = _column(flat, _kinds(flat))
-    column = cells.tidy(column) if column.dtype == pl.String else column
+    column = cells.documents(column) if column.dtype == pl.String else column
     counts = pl.col("count")
     by_row = pl.lit(column.implode()).first().list.slice(counts.cum_sum() - counts, counts)
-    return pl.DataFrame({"count": list(map(len, lists))}).select(by_row).to_series()
+    frame = pl.DataFrame({"count": list(map(len, lists))})
+    return frame.select(pl.when(~unlabelled).then(by_row)).to_series()
 
 
 def _as_text(value: Any) -> str | None:

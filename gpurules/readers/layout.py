@@ -1,19 +1,26 @@
-"""Where a delimited file's header is, and what separates its cells."""
+"""What separates the cells of a table, what its columns are called, and where its rows start."""
 
 import csv
-from collections import Counter
-from collections.abc import Sequence
+import re
+import warnings
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from gpurules.errors import InputError
+from gpurules.encoding.identifiers import is_id_name
+from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import names
-from gpurules.readers.options import ReadOptions
+from gpurules.readers.dataset import Request
+from gpurules.readers.header import Record, Role, describing, find_header, is_data, usual_width
 
 # A tie goes to the earlier one, since commas also turn up inside numbers and names.
 _DELIMITERS = "\t;,|"
 _NO_DELIMITER = "\x1f"
 SAMPLE_RECORDS = 100
+DECORATION = re.compile(
+    r"[-+= ]*---[-+= ]*|\(\d+ rows?( affected)?\)|\d+ rows? (selected|in set).*"
+)
+"""A line that a database's client draws or adds."""
 
 
 @dataclass(frozen=True)
@@ -21,139 +28,138 @@ class Layout:
     delimiter: str
     names: list[str]
     """Empty where a column has no name."""
-    widths: frozenset[int]
-    """How many cells a row may have: some writers end rows, or the header, with delimiters."""
+    header: list[str] | None
+    """Its cells as they are written, if the file has one."""
+    widths: Collection[int]
+    """How many cells a row may have. Those that it lacks are the last ones."""
     header_end: int
-    """The header's last line."""
+    """The last line before the rows."""
     quotes: str | None
+    roles: Sequence[Role] = ()
 
 
-@dataclass(frozen=True)
-class _Record:
-    first_line: int
-    last_line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
-
-
-def find_layout(lines: Sequence[str], wanted: Sequence[str], options: ReadOptions) -> Layout:
-    """Read the layout off the first lines. Names known to be in the header help to find it."""
+def find_delimiter(lines: Sequence[str], request: Request) -> str:
     # By default the csv module refuses a cell of 128 kB, which a document can exceed.
     csv.field_size_limit(2**31 - 1)
-    skipped = (options.header_line or 1) - 1
-    folded = {names.fold(name) for name in wanted}
-    given = options.separator or ("\t" if options.format == "tsv" else None)
-    delimiter = given or _find_delimiter(lines, skipped, folded)
-    records = _sample(lines, skipped, delimiter)
-    header = _header(records, folded, options)
-    columns = _column_names(header)
-    widths = {len(columns), len(header.cells), max(_usual_width(records), len(columns))}
-    return Layout(delimiter, columns, frozenset(widths), header.last_line, options.quotes)
+    options, wanted = request.options, _wanted(request)
+    if given := options.separator or ("\t" if options.format == "tsv" else None):
+        return given
+    samples = {delimiter: _sample(lines, request, delimiter) for delimiter in _DELIMITERS}
+    fits = {d: _fit(records, wanted) for d, records in samples.items() if records}
+    if not fits:
+        return _DELIMITERS[0]
+    best = max(fits, key=fits.__getitem__)
+    matches, has_several, _ = fits[best]
+    if has_several:
+        return best
+    # Spaces, which R and NumPy write, are text unless every row has as many.
+    widths = {len(record.cells) for record in _sample(lines, request, " ")[1:]}
+    return " " if not matches and len(widths) == 1 and min(widths) > 1 else _NO_DELIMITER
 
 
-def grid_layout(
-    rows: Sequence[Sequence[str | None]], wanted: Sequence[str], options: ReadOptions
-) -> Layout:
+def find_layout(lines: Sequence[str], delimiter: str, request: Request) -> Layout:
+    """Read the layout off the first lines. Names known to be in the header help to find it."""
+    return _layout(_sample(lines, request, delimiter), delimiter, request)
+
+
+def grid_layout(rows: Sequence[Sequence[str | None]], request: Request) -> Layout:
     """The same for the first rows of a sheet, whose cells are already apart."""
-    numbered = islice(enumerate(rows, 1), (options.header_line or 1) - 1, None)
-    records = (_Record(n, n, [(cell or "").strip() for cell in row]) for n, row in numbered)
+    numbered = islice(enumerate(rows, 1), (request.options.header_line or 1) - 1, None)
+    records = (Record(n, n, [(cell or "").strip() for cell in row]) for n, row in numbered)
     sample = list(islice((record for record in records if record.filled), SAMPLE_RECORDS))
-    header = _header(sample, {names.fold(name) for name in wanted}, options)
-    columns = _column_names(header)
-    columns += [""] * (len(header.cells) - len(columns))
-    return Layout(_NO_DELIMITER, columns, frozenset([len(columns)]), header.last_line, None)
+    return _layout(sample, _NO_DELIMITER, request)
 
 
-def _header(records: Sequence[_Record], wanted: set[str], options: ReadOptions) -> _Record:
+def _layout(records: Sequence[Record], delimiter: str, request: Request) -> Layout:
+    options, wanted = request.options, _wanted(request)
     if not records:
         where = f" from line {options.header_line} on" if options.header_line else ""
         raise InputError(f"the file is empty{where}")
-    return records[0] if options.header_line else _find_header(records, wanted)
+    header = records[0] if options.header_line else find_header(records, wanted)
+    below = records[records.index(header) + 1 :]
+    if options.no_header or (not options.header_line and is_data(header, below, wanted)):
+        width = usual_width(records)
+        # A row with few cells filled would pass for a title.
+        start = next(r for r in records if r is header or (len(r.cells) == width and r.filled[1:]))
+        columns = request.positional_names(width)
+        widths = _widths(records, width, {width})
+        return Layout(delimiter, columns, None, widths, start.first_line - 1, options.quotes)
+    count, roles = describing(header, below)
+    for record in () if roles else below[:count]:
+        _warn(f"left out line {record.first_line}, which describes the columns")
+    last, below = [header, *below][count], below[count:]
+    columns = [names.clean(cell) for cell in header.cells]
+    named = max(position for position, name in enumerate(columns) if name) + 1
+    widths = {named, len(columns)}
+    if (extra := _shared_width(below) - len(columns)) > 0:
+        if not any(any(row.cells[len(columns) :]) for row in below):
+            columns += [""] * extra
+        elif extra == 1 and _has_row_names(columns, below):
+            columns, widths = ["", *columns], set()
+        else:
+            _warn(f"the header names {named} columns, but the rows have {len(columns) + extra}")
+            columns += [""] * extra
+    names.check_size(len(columns))
+    columns = names.distinct(columns, request.targets)
+    allowed = _widths(below, named, {*widths, len(columns)})
+    return Layout(delimiter, columns, header.cells, allowed, last.last_line, options.quotes, roles)
 
 
-def _sample(lines: Sequence[str], skipped: int, delimiter: str) -> list[_Record]:
+def _shared_width(rows: Sequence[Record]) -> int:
+    """The number of cells that nine rows in ten have, or 0."""
+    width = usual_width(rows) if rows else 0
+    return width if 10 * sum(len(row.cells) == width for row in rows) >= 9 * len(rows) else 0
+
+
+def _has_row_names(columns: Sequence[str], rows: Sequence[Record]) -> bool:
+    """R leaves their column out of the header."""
+    starts = {row.cells[0] for row in rows}
+    are_fractions = any(re.fullmatch(r"-?\d*[.,]\d+", start) for start in starts)
+    return len(starts) == len(rows) and not are_fractions and not is_id_name(columns[0])
+
+
+def _widths(rows: Sequence[Record], named: int, widths: set[int]) -> Collection[int]:
+    """Any, if the writer leaves out empty cells at the end. A few short rows are damage."""
+    lengths = [len(row.cells) for row in rows]
+    short = [k for k, length in enumerate(lengths) if length < named]
+    # The two halves of a broken line have one cell more than a row.
+    whole = [
+        k
+        for k in short
+        if named + 1 - lengths[k] not in lengths[max(k - 1, 0) : k] + lengths[k + 1 : k + 2]
+    ]
+    is_habit = len(short) == len(rows) > 1 or len(whole) >= max(2, len(rows) / 20, len(short) / 4)
+    return range(1, max(widths) + 1) if is_habit else widths
+
+
+def _wanted(request: Request) -> set[str]:
+    return {names.fold(name) for name in request.names}
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, RuleWarning, stacklevel=2)
+
+
+def _sample(lines: Sequence[str], request: Request, delimiter: str) -> list[Record]:
+    previous = skipped = (request.options.header_line or 1) - 1
     reader = csv.reader(
         (line + "\n" for line in islice(lines, skipped, None)),
         delimiter=delimiter,
         skipinitialspace=True,
     )
-    records: list[_Record] = []
-    previous = skipped
+    records: list[Record] = []
     for cells in reader:
-        record = _Record(previous + 1, skipped + reader.line_num, [c.strip() for c in cells])
+        record = Record(previous + 1, skipped + reader.line_num, [c.strip() for c in cells])
         previous = record.last_line
-        if record.filled:
+        if record.filled and not (len(cells) == 1 and DECORATION.fullmatch(cells[0])):
             records.append(record)
         if len(records) == SAMPLE_RECORDS:
             break
     return records
 
 
-def _find_delimiter(lines: Sequence[str], skipped: int, wanted: set[str]) -> str:
-    samples = {delimiter: _sample(lines, skipped, delimiter) for delimiter in _DELIMITERS}
-    fits = {d: _fit(records, wanted) for d, records in samples.items() if records}
-    if not fits:
-        return _DELIMITERS[0]
-    best = max(fits, key=fits.__getitem__)
-    if len(_find_header(samples[best], wanted).cells) > 1:
-        return best
-    return _NO_DELIMITER  # one column, so its commas are text
-
-
-def _fit(records: Sequence[_Record], wanted: set[str]) -> tuple[int, bool, float]:
+def _fit(records: Sequence[Record], wanted: set[str]) -> tuple[int, bool, float]:
     """How much the records look like a table with the wanted columns."""
-    header = _find_header(records, wanted)
+    header = find_header(records, wanted)
     alike = sum(len(record.cells) == len(header.cells) for record in records)
-    return _matches(header, wanted), len(header.cells) > 1, alike / len(records)
-
-
-def _find_header(records: Sequence[_Record], wanted: set[str]) -> _Record:
-    """The record with the wanted names or else the first that is too full to be a title."""
-    width = _usual_width(records)
-    named = max(
-        _possible_headers(records, width),
-        key=lambda record: (_matches(record, wanted), len(record.cells) == width),
-    )
-    if _matches(named, wanted):
-        return named
-    fullest = max(len(record.filled) for record in records if len(record.cells) == width)
-    return next(record for record in records if 2 * len(record.filled) > fullest)
-
-
-def _possible_headers(records: Sequence[_Record], width: int) -> list[_Record]:
-    """Leave out what follows a complete row without a blank line between: that is data."""
-    possible: list[_Record] = []
-    in_table, previous = False, 0
-    for record in records:
-        in_table = in_table and record.first_line == previous + 1
-        if not in_table:
-            possible.append(record)
-        in_table = in_table or len(set(record.filled)) >= width > 1
-        previous = record.last_line
-    return possible
-
-
-def _matches(record: _Record, wanted: set[str]) -> int:
-    return len(wanted.intersection(map(names.fold, record.cells))) if wanted else 0
-
-
-def _usual_width(records: Sequence[_Record]) -> int:
-    counts = Counter(len(record.cells) for record in records)
-    return max(counts, key=lambda width: (counts[width], width))
-
-
-def _column_names(header: _Record) -> list[str]:
-    columns = [names.clean(cell) for cell in header.cells]
-    while not columns[-1]:
-        columns.pop()
-    names.check_size(len(columns))
-    try:
-        names.check_distinct([name for name in columns if name])
-    except InputError as error:
-        raise InputError(
-            f"line {header.first_line}: {error}; if that is not the header, give --header-line"
-        ) from None
-    return columns
+    return header.matches(wanted), len(header.cells) > 1, alike / len(records)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import polars as pl
 
 from gpurules.errors import RuleWarning
-from gpurules.readers.conventions import first
+from gpurules.readers.cells import first
 from gpurules.readers.names import fold, shown
 
 _MOST_VALUES = 1000

@@ -1,6 +1,7 @@
 """Column names: cleaning them, and finding the ones that a user or a model asks for."""
 
 import difflib
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -31,6 +32,30 @@ def check_distinct(names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"the column name {shown(name)} appears {count} times")
+
+
+def distinct(names: Sequence[str], targets: Iterable[str]) -> list[str]:
+    """A repeated ``n`` becomes ``n.1``, as in pandas. A second target would give the label away."""
+    folded = set(map(fold, targets))
+    check_distinct([name for name in names if fold(name) in folded])
+    taken, repeats, result = set(names), Counter[str](), []
+    for name in names:
+        new = name
+        while name and repeats[name] and new in taken:
+            new = f"{name}.{repeats[name]}"
+            repeats[name] += 1
+        repeats[name] = max(repeats[name], 1)
+        taken.add(new)
+        result.append(new)
+    return result
+
+
+def positional(position: int) -> str:
+    return f"column_{position + 1}"
+
+
+def is_positional(name: str) -> bool:
+    return re.fullmatch("column_[1-9][0-9]*", name) is not None
 
 
 def check_size(columns: int, rows: int = 0) -> None:
@@ -65,4 +90,8 @@ def _no_such_column(name: str, names: Sequence[str]) -> InputError:
         message += f" (did you mean {' or '.join(map(shown, near))}?)"
     more = ", ..." if len(names) > _LISTED_NAMES else ""
     listing = ", ".join(map(shown, names[:_LISTED_NAMES]))
+    if all(map(is_positional, names)):
+        more += " (the first row is read as data, as with --no-header; else give --header-line)"
+    elif is_positional(name):
+        more += " (if these are data, give --no-header)"
     return InputError(f"{message}; the columns are {listing}{more}")

@@ -52,6 +52,16 @@ class ReadOptions:
         default=None,
         metadata={"help": "Whether svmlight's values are numbers, or only say what is present."},
     )
+    no_header: bool = field(
+        default=False,
+        metadata={"help": "The first row is data. The columns are column_1, column_2, ..."},
+    )
+    numbers: list[str] | None = field(
+        default=None,
+        metadata={
+            "help": "A column of measurements that look like codes or a counter. Repeatable."
+        },
+    )
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -60,6 +70,8 @@ class ReadOptions:
                 raise InputError(f"{flag(name)} must be one of {allowed}, not {value!r}")
         if self.header_line is not None and self.header_line < 1:
             raise InputError(f"--header-line counts from 1, so it cannot be {self.header_line}")
+        if self.no_header and self.header_line:
+            raise InputError("give either --no-header or --header-line, not both")
         if (mark := self.separator) is not None and (
             len(mark) != 1 or not mark.isascii() or mark in '"\r\n'
         ):
@@ -69,6 +81,11 @@ class ReadOptions:
                 io.TextIOWrapper(io.BytesIO(), self.encoding)
             except (LookupError, ValueError):
                 raise InputError(f"--encoding {self.encoding!r} is not a text encoding") from None
+
+    @property
+    def spellings_of_missing(self) -> tuple[str, ...]:
+        """Never empty if the option is given, since it then replaces what a model remembers."""
+        return () if self.missing is None else tuple(listed(self.missing) or [""])
 
     @property
     def separator(self) -> str | None:

@@ -11,17 +11,16 @@ import polars as pl
 from gpurules.errors import InputError
 from gpurules.files import scratch_file
 from gpurules.readers import names
-from gpurules.readers.conventions import Conventions
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.source import Source
-from gpurules.readers.table import Table, to_dataset
+from gpurules.readers.table import Table, conventions_for, to_dataset
 
 BATCH_ROWS = 50_000
 _PANDAS_INDEX = r"^__index_level_\d+__$"
 
 
 def datasets(source: Source, request: Request) -> Iterator[Dataset]:
-    conventions = Conventions(request.options)
+    request, conventions = request.with_targets(), conventions_for(request)
     start = 1
     with _on_disk(source) as path:
         for frame in _frames(path, request.in_batches):
@@ -77,4 +76,6 @@ def _plain_column(column: pl.Series) -> pl.Series:
         return column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype == pl.Duration:
         return column.dt.total_seconds(fractional=True)
-    return column.cast(pl.String) if dtype in (pl.Categorical, pl.Time, pl.Null) else column
+    if dtype == pl.Time:
+        return column.dt.to_string("%H:%M:%S%.f")
+    return column.cast(pl.String) if dtype == pl.Null else column

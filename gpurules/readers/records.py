@@ -11,7 +11,7 @@ import polars as pl
 
 from gpurules.errors import InputError
 from gpurules.readers import limits
-from gpurules.readers.layout import Layout
+from gpurules.readers.layout import DECORATION, Layout
 
 LINE = "line"
 
@@ -76,7 +76,9 @@ class _Reader:
         records = self._parse(self, strict=True)
         while (offset := self.position) < end:
             cells = self._next_record(records)
-            if self.lines[offset].strip(f" \t\x1a\xa0{self.layout.delimiter}"):
+            line = self.lines[offset].strip(f" \t\x1a\xa0{self.layout.delimiter}")
+            is_decoration = len(cells) == 1 < len(self.layout.names) and DECORATION.fullmatch(line)
+            if line and not is_decoration:
                 rows.append(self._fitted(cells, offset))
                 offsets.append(offset)
         schema = _schema(self.layout)
@@ -139,14 +141,20 @@ class _Reader:
         width = len(self.layout.names)
         if len(cells) == width:
             return cells
-        if len(cells) in self.layout.widths and not "".join(cells[width:]).strip():
-            return cells[:width]
+        if len(cells) in self.layout.widths:
+            return cells + [""] * (width - len(cells))
+        width = len(self.layout.header or self.layout.names)
+        model = (
+            f"the header on line {self.layout.header_end}"
+            if self.layout.header
+            else "the first row"
+        )
         advice = (
             f"a cell that holds {self.layout.delimiter!r} needs quotes"
             if len(cells) > width
             else "a missing value needs its delimiter too"
         )
         raise InputError(
-            f"line {self.start + offset} has {len(cells)} cell(s), but the header on line "
-            f"{self.layout.header_end} has {width}; {advice} (see also --delimiter, --header-line)"
+            f"line {self.start + offset} has {len(cells)} cell(s), but {model} has {width}; "
+            f"{advice} (see also --delimiter, --header-line)"
         )

@@ -9,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -37,6 +37,8 @@ class Source:
     """All of the bytes, the head too. It can be read only once, since it may be a pipe."""
     path: Path | None
     """Where the same bytes can be read in any order, if anywhere."""
+    origin: Path | None = None
+    """The file that was named, compressed or not."""
 
     def text_blocks(self, encoding: str | None) -> Generator[str]:
         """The text in pieces of whole lines, each line ended by a line feed."""
@@ -77,7 +79,7 @@ def open_source(path: Path) -> Iterator[Source]:
                 if re.match(signature, source.head):
                     compression = name
                     source = _source(decompress(source.file), None)
-            yield source
+            yield replace(source, origin=path if is_file else None)
     except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
         if cause := getattr(error, "strerror", None):
             raise InputError(f"cannot read the file ({cause})") from None

@@ -12,8 +12,9 @@ import numpy as np
 import polars as pl
 
 from gpurules.errors import InputError
-from gpurules.readers.conventions import first
+from gpurules.readers.cells import first
 from gpurules.readers.dataset import OWN_TARGET, Dataset, Request
+from gpurules.readers.labels import labelled_rows
 from gpurules.readers.names import shown
 from gpurules.readers.numbered import Features, features
 from gpurules.readers.source import Source
@@ -35,10 +36,13 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
             target is not None and rows["text"].str.contains(",", literal=True).any()
         )
         rows = rows if multi_label else rows.filter(pl.col("text") != "")
+        y, n_rows = None if target is None else _labels(rows, multi_label), len(rows)
+        if y is not None:
+            kept = labelled_rows(y, lambda row, lines=rows["line"]: f"line {lines[row]}")  # type: ignore[misc]
+            rows, y = rows[kept], [y[row] for row in kept]
         found = _features(rows, request)
         dataset = found.as_table() if _are_numbers(found, request) else found.as_matrix()
-        y = None if target is None else _labels(rows, multi_label)
-        yield replace(dataset, y=y, target=target)
+        yield replace(dataset, y=y, target=target, unlabelled=n_rows - len(rows))
 
 
 def _lines(source: Source, encoding: str | None) -> Iterator[list[tuple[int, str]]]:
@@ -93,9 +97,7 @@ def _labels(rows: pl.DataFrame, multi_label: bool) -> list[Any]:
     lists = {text: [*map(_label, text.replace(",", " ").split())] for text in set(written)}
     if multi_label:
         return [lists[text] for text in written]
-    if "" in lists:
-        raise InputError(f"line {rows['line'][written.index('')]}: the label is missing")
-    return [lists[text][0] for text in written]
+    return [next(iter(lists[text]), None) for text in written]
 
 
 def _label(text: str) -> str:

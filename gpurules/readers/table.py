@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from gpurules.encoding.strings.conventions import CellError, Conventions
 from gpurules.errors import InputError
-from gpurules.readers import cells, wide
-from gpurules.readers.conventions import CellError, ConventionError, Conventions, first
+from gpurules.readers import cells, labels
 from gpurules.readers.dataset import Dataset, Request
-from gpurules.readers.label_lists import as_lists
 from gpurules.readers.lookalikes import warn_of_lookalikes
 from gpurules.readers.names import resolve, shown
-from gpurules.readers.options import ReadOptions, listed
+from gpurules.readers.options import listed
+from gpurules.rules.schema import ColumnType, Notation
 
 if TYPE_CHECKING:
-    from gpurules.rules.schema import ColumnType
+    import numpy as np
+    from numpy.typing import NDArray
+
+_REMEDIES = {
+    "decimal_mark": "; correct it, or give --decimal-mark '.' or --decimal-mark ','",
+    "date_order": "; correct it, or give --date-order dmy or --date-order mdy",
+    "type": "; correct or remove it, or give --missing with that value, or --categories with that "
+    "column",
+}
 
 
 @dataclass(frozen=True)
@@ -32,112 +41,135 @@ class Table:
     unit: str = "line"
     numbers: Mapping[str, pl.Series] = field(default_factory=dict)
     """The cells of untyped columns that the file holds as numbers, whatever the decimal mark."""
+    weights: NDArray[np.float64] | None = None
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
 
+    def only(self, rows: list[int]) -> Table:
+        numbers = {name: own[rows] for name, own in self.numbers.items()}
+        weights = None if self.weights is None else self.weights[rows]
+        frame, lines = self.frame[rows], self.lines[rows]
+        return replace(self, frame=frame, lines=lines, numbers=numbers, weights=weights)
+
+
+def conventions_for(request: Request, *, point_is_usual: bool = True) -> Conventions:
+    options: Any = request.options
+    given = Notation(
+        options.spellings_of_missing, (), options.decimal_mark, None, options.date_order
+    )
+    remembered = {c.name: c.notation for c in request.schema.columns} if request.schema else {}
+    return Conventions(given, remembered, point_is_usual)
+
 
 def to_dataset(table: Table, request: Request, conventions: Conventions) -> Dataset:
     names = table.frame.columns
-    target = None if request.target is None else resolve([request.target], names)[request.target]
-    left_out = {target, *resolve(request.drop, names).values()}
+    targets = resolve(request.targets, names)
+    dropped = set(resolve(request.drop, names).values())
     kinds = _requested_kinds(request)
     asked_as = {found: name for name, found in resolve(kinds, names).items()}
-    for name in left_out.intersection(asked_as) - {target}:
+    for name in dropped.intersection(asked_as).difference(targets.values()):
         raise InputError(f"the column {shown(name)} is needed, so it cannot be dropped")
-    if target in asked_as and asked_as[target] in request.text:
-        raise InputError(f"the column {shown(target)} cannot be both the target and the text")
-    y = None if target is None else labels(table, target, request.options)
-    parsers = {
-        name: _parser(table, name, kinds.get(asked_as.get(name, "")), request, conventions)
-        for name in names
-        if name not in left_out
-    }
-    if not parsers and request.types is None:
+    for name in targets.values():
+        if asked_as.get(name) in request.text:
+            raise InputError(f"the column {shown(name)} cannot be both the target and the text")
+    labelled, rows = labels_of(table, request, conventions)
+    table = table.only(rows) if labelled.unlabelled else table
+    left_out = {*dropped, *targets.values()}
+    own_names = {asked_as.get(name, name): name for name in names if name not in left_out}
+    if not own_names and request.types is None:
         raise InputError("no column is left to learn from; see --delimiter if there are more")
-    if request.types is None:
-        untyped = [table.frame[n] for n in parsers if n in table.untyped and n not in asked_as]
-        parsers |= wide.plain_parsers(untyped, conventions)
-    columns = _parse_all(table, parsers, conventions)
-    for name in table.numbers.keys() & columns.keys():
-        if (parsed := columns[name]).dtype.is_numeric():
-            exact = table.numbers[name].fill_null(parsed).set(parsed.is_null(), None)
-            columns[name] = parsed if exact.equals(parsed) else exact
-    if request.types is None:
-        for name in [name for name in parsers if kinds.get(asked_as.get(name, "")) != "text"]:
-            warn_of_lookalikes(columns[name], table.place)
-    X = pl.DataFrame(
-        {asked_as.get(name, name): columns[name] for name in parsers}, height=table.frame.height
-    )
-    return Dataset(X, y=y, target=target)
+    readers = {
+        name: partial(_read, table, own, name, kinds.get(name), request, conventions)
+        for name, own in own_names.items()
+    }
+    with _placing_cells(table, own_names):
+        read = conventions.read_all(readers)
+    X = pl.DataFrame([own.values for own in read.values()], height=table.frame.height)
+    notations = {name: _with_table_mark(own, conventions) for name, own in read.items()}
+    return replace(labelled, X=X, weights=table.weights, notations=notations)
+
+
+def labels_of(
+    table: Table, request: Request, conventions: Conventions
+) -> tuple[Dataset, list[int]]:
+    """A data set with only its labels, and the rows that have them."""
+    targets = resolve(request.targets, table.frame.columns)
+    if not targets:
+        return Dataset(table.frame), []
+    target = None
+    if request.indicators:
+        with _placing_cells(table, targets):
+            columns = [table.frame[own].alias(name) for name, own in targets.items()]
+            y = labels.from_indicators(columns, conventions)
+    else:
+        (target,) = targets.values()
+        y = labels.from_column(
+            table.frame[target], request, table.place, untyped=target in table.untyped
+        )
+    rows = labels.labelled_rows(y, table.place)
+    kept = [y[row] for row in rows]
+    return Dataset(table.frame, y=kept, target=target, unlabelled=len(y) - len(rows)), rows
 
 
 def _requested_kinds(request: Request) -> dict[str, ColumnType]:
     kinds: dict[str, ColumnType] = {}
     if request.types is None:
         kinds.update((name, "category") for name in listed(request.options.categories))
+        kinds.update((name, "category") for name in request.categories)
+        kinds.update((name, "number") for name in request.options.numbers or ())
     kinds.update((name, "text") for name in request.text)
     return {**kinds, **(request.types or {})}
 
 
-def _parser(
-    table: Table, name: str, kind: ColumnType | None, request: Request, conventions: Conventions
-) -> Callable[[], pl.Series]:
-    column = table.frame[name]
+def _read(
+    table: Table,
+    own_name: str,
+    name: str,
+    kind: ColumnType | None,
+    request: Request,
+    conventions: Conventions,
+) -> cells.Read:
+    column = table.frame[own_name].alias(name)
     if kind is None and request.types is not None:
-        return lambda: column
+        return cells.Read(column, Notation())
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         raise InputError(
             f"the column {shown(name)} holds lists, records or bytes, which rules cannot test; "
             "leave it out with --drop"
         )
-    if kind is not None:
-        return partial(cells.convert, column, kind, conventions)
-    if name in table.untyped:
-        return partial(cells.infer, column, conventions)
-    if column.dtype == pl.String:
-        return partial(cells.tidy, column)
-    return lambda: column
-
-
-def _parse_all(
-    table: Table, parsers: dict[str, Callable[[], pl.Series]], conventions: Conventions
-) -> dict[str, pl.Series]:
-    """An ambiguous column gets a second try, once the others have shown the file's conventions."""
-    columns: dict[str, pl.Series] = {}
-    for last_try in (False, True):
-        conventions.last_try = last_try
-        for name in [name for name in parsers if name not in columns]:
-            try:
-                columns[name] = parsers[name]()
-            except CellError as error:
-                if last_try or not isinstance(error, ConventionError):
-                    value = shown(table.frame[name][error.row])
-                    place = f"{table.place(error.row)}, column {shown(name)}"
-                    raise InputError(f"{place}: {value} {error}") from None
-    return columns
-
-
-def labels(table: Table, target: str, options: ReadOptions) -> list[Any]:
-    column = table.frame[target]
-    if column.dtype == pl.String:
-        unknown = ["?"] if target in table.untyped else []
-        column = cells.tidy(column, ("", *unknown, *listed(options.missing)))
-        column = as_lists(column) if target in table.untyped else column
-    is_list = column.dtype in (pl.List, pl.Array)
-    if is_list:
-        column = pl.Series(column.to_list()) if column.dtype == pl.Array else column
-        absent = column.is_null() | (column.list.len() > column.list.drop_nulls().list.len())
-        single = column.explode()
+    if kind is None:
+        values, notation = cells.infer(column, conventions, untyped=own_name in table.untyped)
+    elif kind == "category" and request.types is None:
+        values, notation = cells.as_categories(column, conventions)
     else:
-        single = column.fill_nan(None) if column.dtype.is_float() else column
-        absent = single.is_null()
-    if single.dtype.is_nested() or single.dtype == pl.Binary:
-        raise InputError(f"the labels in column {shown(target)} must be plain values, or lists")
-    if absent.any():
+        mentioned = request.mentioned.get(name, ())
+        values, notation = cells.convert(column, kind, conventions, request.schema, mentioned)
+    if own_name in table.numbers and values.dtype.is_numeric():
+        exact = table.numbers[own_name].fill_null(values).set(values.is_null(), None)
+        values = values if exact.equals(values) else exact.alias(name)
+    if request.types is None and kind != "text":
+        warn_of_lookalikes(values, table.place)
+    return cells.Read(cells.without_sentinels(values, notation), notation)
+
+
+def _with_table_mark(read: cells.Read, conventions: Conventions) -> Notation:
+    """A column that happened to have no mark in training may have one later."""
+    has_none = read.values.dtype.is_integer() and not read.notation.decimal_mark
+    if has_none and conventions.shown("decimal_mark") == ",":
+        return replace(read.notation, decimal_mark=",")
+    return read.notation
+
+
+@contextmanager
+def _placing_cells(table: Table, own_names: Mapping[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except CellError as error:
+        name = own_names[error.column]
+        texts = table.frame[name].cast(pl.String)
+        row = cells.first((texts == error.text) | (cells.documents(texts) == error.text))
         raise InputError(
-            f"{table.place(first(absent))}: the label in column {shown(target)} is missing"
-            + (f" ({absent.sum():,} rows have none)" if absent.sum() > 1 else "")
-        )
-    warn_of_lookalikes(column, table.place)
-    return (column.cast(pl.String) if column.dtype.is_temporal() else column).to_list()
+            f"{table.place(row)}, column {shown(name)}: {shown(texts[row])} {error}"
+            + _REMEDIES.get(error.setting or "", "")
+        ) from None

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -13,13 +14,12 @@ import polars as pl
 
 from gpurules.errors import InputError
 from gpurules.readers import limits, names
-from gpurules.readers.conventions import Conventions
 from gpurules.readers.dataset import Dataset, Request
-from gpurules.readers.delimited import data_rows, to_table
+from gpurules.readers.delimited import data_rows, to_table, with_roles
 from gpurules.readers.layout import SAMPLE_RECORDS, Layout, grid_layout
 from gpurules.readers.records import LINE
 from gpurules.readers.source import Source
-from gpurules.readers.table import to_dataset
+from gpurules.readers.table import conventions_for, to_dataset
 
 _NO_DAY = "1899-12-31 "
 """The day on which Excel puts a bare time."""
@@ -118,7 +118,8 @@ def _choose_sheet(book: Any, request: Request) -> tuple[str, pl.DataFrame]:
 
 def _has_columns(grid: pl.DataFrame, request: Request) -> bool:
     try:
-        names.resolve(request.names, _layout(grid, request).names)
+        with warnings.catch_warnings(action="ignore"):
+            names.resolve(request.names, _layout(grid, request).names)
     except InputError:
         return False
     return True
@@ -126,7 +127,7 @@ def _has_columns(grid: pl.DataFrame, request: Request) -> bool:
 
 def _layout(grid: pl.DataFrame, request: Request) -> Layout:
     rows: Sequence[Any] = grid.head((request.options.header_line or 0) + 10 * SAMPLE_RECORDS).rows()
-    return grid_layout(rows, request.names, request.options)
+    return grid_layout(rows, request)
 
 
 def _numbers(book: Any, sheet: str, shown: pl.DataFrame) -> pl.DataFrame:
@@ -143,6 +144,7 @@ def _numbers(book: Any, sheet: str, shown: pl.DataFrame) -> pl.DataFrame:
 
 def _dataset(shown: pl.DataFrame, numbers: pl.DataFrame, request: Request) -> Dataset:
     layout = _layout(shown, request)
+    request = with_roles(request, layout)
     below = zip(shown[layout.header_end :], numbers[layout.header_end :], strict=True)
     mark = request.options.decimal_mark or "."
     frame = pl.DataFrame({str(k): _spelled(*column, mark) for k, column in enumerate(below)})
@@ -151,9 +153,7 @@ def _dataset(shown: pl.DataFrame, numbers: pl.DataFrame, request: Request) -> Da
     table = to_table(frame, layout, request)
     kept = numbers[frame[LINE] - 1]
     exact = {name: kept.to_series(k) for k, name in enumerate(layout.names)}
-    return to_dataset(
-        replace(table, unit="row", numbers=exact), request, Conventions(request.options)
-    )
+    return to_dataset(replace(table, unit="row", numbers=exact), request, conventions_for(request))
 
 
 def _spelled(text: pl.Series, numbers: pl.Series, mark: str) -> pl.Series:

@@ -1,6 +1,7 @@
 """Dask collections of any kind to the pieces of an item matrix."""
 
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ from gpurules.encoding.training import (
     require_no_names,
     require_table,
 )
+from gpurules.encoding.measurements import shifted
+from gpurules.encoding.partitioned.measurements import find_measurements, with_measurements
+from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled
 from gpurules.errors import InputError
 
 
@@ -37,8 +41,12 @@ class PartitionedData:
     def __init__(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> None:
         self.cluster = cluster = Cluster()
         xs, ys, ws = collection.partitions(cluster, X, y, sample_weight)
-        looks = cluster.gather(cluster.map(_look, range(len(xs)), xs, ys))
+        looks, unlabelled = zip(*cluster.gather(cluster.map(_look, range(len(xs)), xs, ys)), strict=True)
         numbers = [number for number, look in enumerate(looks) if look]
+        report_unlabelled(sum(unlabelled), len(numbers))
+        if any(unlabelled):
+            kept = cluster.map(labelled_rows, xs, ys, ws)
+            xs, ys, ws = (cluster.map(itemgetter(k), kept) for k in range(3))
         if not numbers:
             raise InputError("There are no rows to learn from: y is empty.")
         self._look = collection.common_look([looks[number] for number in numbers])
@@ -68,6 +76,11 @@ class PartitionedData:
                 table, entries = encode_table(cluster, xs, labelled, names, options)
                 features, runs = list(table.kept), table.runs
                 described += (table.types, table.ignored, table.notations)
+            elif look.kind == "sparse" and len(at := find_measurements(cluster, xs, labelled)):
+                table, entries = with_measurements(cluster, xs, labelled, entries, names, at, options)
+                features = [Flags(names, at.tolist()), *table.kept]
+                runs = shifted(table.runs, features[0].n_items)
+                described += (table.types, table.ignored, table.notations)
         n_items = sum(feature.n_items for feature in features)
         no_rows = ItemMatrix(np.zeros(1, np.int64), np.zeros(0, np.int32), n_items, runs)
         source = Source(cluster, xs) if keep_source else None
@@ -85,13 +98,14 @@ class PartitionedData:
         return entries if all(self.cluster.gather(self.cluster.map(bool, entries))) else []
 
 
-def _look(number: int, x: Any, y: Any) -> Look | None:
-    """None for an empty partition, whose types often are only a guess."""
+def _look(number: int, x: Any, y: Any) -> tuple[Look | None, int]:
+    """With the number of rows without a label. An empty partition's types are only a guess."""
     n_rows, n_labels = collection.length_of(x), collection.length_of(y)
     with collection.in_partition(number):
         if n_rows != n_labels:
             raise InputError(f"X has {n_rows} rows and y has {n_labels}. {collection.ALIGN}")
-        return collection.look_at(x) if n_rows else None
+        n_left_out = labelled_rows(x, y, None).n_left_out if n_rows else 0
+        return collection.look_at(x) if n_rows > n_left_out else None, n_left_out
 
 
 def _flags(x: Any, labelled: Labelled, names: ColumnNames) -> Entries | None:

@@ -130,6 +130,18 @@ def convert(
     return _typed(kind, len(texts), known, parsed, notation)
 
 
+def is_value(text: str) -> bool:
+    """Whether one tidy string could be a number, a date or a boolean."""
+    if not _MAY_BE_VALUE.fullmatch(text):
+        return False
+    return (
+        numbers.split_number(text) is not None
+        or text.lower() in TRUE_FALSE
+        or numbers.read_time(text, numbers.CLOCK) is not None
+        or dates.split_day(dates.split_time(text)[0], "dmy") is not None
+    )
+
+
 def sentinels(kind: ColumnType, notation: Notation) -> list[Any]:
     """The numbers or dates that mean missing, however they are written or stored."""
     if kind == "date":

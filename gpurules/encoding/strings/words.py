@@ -67,17 +67,22 @@ def read_categories(
 
 
 def read_labels(
-    texts: Sequence[str], classes: Collection[str], missing: Collection[str]
+    texts: Sequence[str], classes: Collection[str], missing: Collection[str], *, untyped: bool
 ) -> list[str | None]:
-    """Distinct labels of a text file, the commonest first, with one spelling for each value."""
+    """Distinct labels, the commonest first, with one spelling for each value and None for none.
+
+    ``untyped`` says that the file has no way of its own to say that a label is missing.
+    """
     words = [tidy(text) for text in texts]
-    absent = {"", "?", *missing}
+    absent = {"", "?" * untyped, *missing}
     named = {word for word in words if word not in absent and word.lower() not in NO_VALUE}
     if named and all(re.fullmatch(r"[-+]?[0-9.]+|(?i:true|false)", word) for word in named):
         unlabelled = set(words) - named
     else:
         unlabelled = absent | MISSING
-    if not classes and len(set(words) - unlabelled) == 1 and len(set(words) - absent) == 2:
+    if not untyped or (
+        not classes and len(set(words) - unlabelled) == 1 and len(set(words) - absent) == 2
+    ):
         unlabelled = absent  # as in null against alternative
     spelled = {spelling_key(word): word for word in (*reversed(words), *classes)}
     return [

@@ -1,0 +1,41 @@
+"""What ``fit`` made of its data, in a few lines."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from gpurules.cli.terminal import counted
+from gpurules.readers import Dataset
+
+SHOWN = 10
+_TITLES = {
+    "number": "Numbers",
+    "clock": "Times of day, in hours",
+    "date": "Dates",
+    "boolean": "Booleans",
+    "category": "Categories",
+    "text": "Text",
+}
+
+
+def understood(
+    dataset: Dataset, types: Mapping[str, str], ignored: Mapping[str, str]
+) -> Iterator[str]:
+    n_rows = dataset.X.shape[0] if hasattr(dataset.X, "shape") else len(dataset.X)
+    line = f"Read {counted(n_rows + dataset.unlabelled, 'row')}"
+    if dataset.encoding not in (None, "utf-8", "utf-8-sig"):
+        line += f" in the encoding {dataset.encoding}"
+    yield line + f", and left out {dataset.unlabelled:,} without a label" * (dataset.unlabelled > 0)
+    if dataset.feature_names is not None:
+        yield f"Present or absent: {counted(len(dataset.feature_names), 'column')}"
+    by_type = defaultdict(list, text=[dataset.text_column] if dataset.text_column else [])
+    for name, kind in types.items():
+        is_clock = name in dataset.notations and dataset.notations[name].unit == "clock"
+        by_type["clock" if is_clock else kind].append(name)
+    for kind, title in _TITLES.items():
+        if names := by_type[kind]:
+            more = f" and {len(names) - SHOWN:,} more" * (len(names) > SHOWN)
+            yield f"{title}: {', '.join(names[:SHOWN])}{more}"
+    for name, reason in list(ignored.items())[:SHOWN]:
+        yield f"Ignored the column {name!r}: {reason}"
+    if len(ignored) > SHOWN:
+        yield f"Ignored {counted(len(ignored) - SHOWN, 'more column')}"

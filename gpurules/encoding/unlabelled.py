@@ -1,0 +1,88 @@
+"""Leave the rows that have no label out of a fit."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from gpurules.backends.device import HOST, HostArray
+from gpurules.backends.selection import device_of
+from gpurules.encoding.inputs import Documents, Table, read_input
+from gpurules.encoding.values import is_missing, on_host
+from gpurules.errors import InputError, RuleWarning
+from gpurules.printable import counted
+
+
+class LabelledPart(NamedTuple):
+    X: Any
+    y: Any
+    sample_weight: Any
+    n_left_out: int
+
+
+def labelled_rows(X: Any, y: Any, sample_weight: Any) -> LabelledPart:
+    """Whatever else is wrong with the arguments is left for the fit to name."""
+    labels = _one_a_row(y)
+    absent = _absent(labels)
+    if not absent.any():
+        return LabelledPart(X, y, sample_weight, 0)
+    data, rows = read_input(X), np.flatnonzero(~absent)
+    if data.n_rows != len(absent):
+        raise InputError(
+            f"X and y have different lengths: X has {data.n_rows} rows and y has {len(absent)}."
+        )
+    if np.shape(sample_weight) == absent.shape:
+        sample_weight = on_host(sample_weight)[rows]
+    with data.device.active():
+        if isinstance(data, Documents):
+            X = _take(data.texts, rows)
+        elif isinstance(data, Table) and isinstance(data.source, nw.DataFrame):
+            X = data.source[rows].to_native()
+        elif isinstance(data, Table):
+            X = data.device.xp.take(data.source, data.device.upload(rows), axis=0)
+        else:
+            X = X.tocsr()[data.device.upload(rows)]
+    return LabelledPart(X, _take(labels, rows), sample_weight, len(absent) - len(rows))
+
+
+def report_unlabelled(n_left_out: int, n_kept: int) -> None:
+    if n_left_out and not n_kept:
+        raise InputError("There is nothing to learn: every label in y is missing (empty or NaN).")
+    if n_left_out:
+        message = f"left out {counted(n_left_out, 'row')} without a label"
+        warnings.warn(message, RuleWarning, stacklevel=5)
+
+
+def _one_a_row(y: Any) -> Any:
+    """A list or an array. A series gives a list, in which whole numbers stay whole beside None."""
+    if y is None or hasattr(y, "tocsr"):
+        return []
+    if isinstance(y, list | tuple):
+        return y
+    column = nw.from_native(y, series_only=True, pass_through=True) if device_of(y) is HOST else y
+    if isinstance(column, nw.Series) and (column.null_count() or column.dtype == nw.List):
+        return column.to_list()
+    return array if (array := on_host(y)).ndim in (1, 2) else []
+
+
+def _absent(labels: Any) -> HostArray:
+    if isinstance(labels, np.ndarray) and labels.dtype.kind not in "OUT":
+        absent = np.isnan(labels) if labels.dtype.kind == "f" else np.zeros(labels.shape, bool)
+        return np.asarray(absent.any(axis=1) if absent.ndim == 2 else absent)
+    cells = labels.tolist() if isinstance(labels, np.ndarray) else labels
+    try:
+        if not any(map(_is_blank, set(cells))):  # far quicker than a look at each
+            return np.zeros(len(cells), bool)
+    except TypeError:  # lists of labels
+        pass
+    return np.fromiter(map(_is_blank, cells), bool, len(cells))
+
+
+def _is_blank(label: object) -> bool:
+    return not label.strip() if isinstance(label, str) else is_missing(label)
+
+
+def _take(values: Sequence[Any] | HostArray, rows: HostArray) -> Any:
+    return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows.tolist()]
