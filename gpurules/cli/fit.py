@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from gpurules.cli import cluster, options, terminal
-from gpurules.cli.data import read_labelled, with_notations
+from gpurules.cli.data import fit_parameters, read_labelled, with_notations
 from gpurules.cli.learners import make_estimator, text_columns, timed_fit
 from gpurules.cli.output import check_output
 from gpurules.cli.understood import understood
@@ -64,13 +64,7 @@ def fit(
     listed_below = warnings.catch_warnings(action="ignore", category=IgnoredColumnWarning)
     with listed_below, connection or nullcontext() as running:
         dataset = read(data) if running is None else cluster.read_everywhere(running, files, read)
-        report = timed_fit(
-            estimator,
-            dataset.X,
-            dataset.y,
-            sample_weight=dataset.weights,
-            feature_names=dataset.feature_names,
-        )
+        report = timed_fit(estimator, dataset.X, dataset.y, **fit_parameters(dataset))
     rules = with_notations(estimator.rules_, dataset)
     if output is not None:
         rules.save(output)  # Before printing, so that `| head` cannot lose the model.

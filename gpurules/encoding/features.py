@@ -58,7 +58,9 @@ class Flags:
         return self.names.width - len(self.without)
 
     def condition(self, item: int, negated: bool) -> Condition:
-        n_before = bisect.bisect_right(range(len(self.without)), item, key=lambda k: self.without[k] - k)
+        n_before = bisect.bisect_right(
+            range(len(self.without)), item, key=lambda k: self.without[k] - k
+        )
         return Presence.of(self.names[item + n_before], negated=negated)
 
     def items_of(self, name: str) -> range:

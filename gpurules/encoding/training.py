@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from gpurules.backends.matrix import ItemMatrix
-from gpurules.encoding.measurements import beside_flags, dense_columns, find_measurements
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Flags
 from gpurules.encoding.inputs import Documents, Table, read_input, require_distinct
+from gpurules.encoding.measurements import beside_flags, dense_columns, find_measurements
 from gpurules.encoding.options import Options
 from gpurules.encoding.presence import encode_binary, encode_documents
 from gpurules.encoding.sparse import Sparse

@@ -85,4 +85,6 @@ def _is_blank(label: object) -> bool:
 
 
 def _take(values: Sequence[Any] | HostArray, rows: HostArray) -> Any:
-    return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows.tolist()]
+    return (
+        values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows.tolist()]
+    )

@@ -55,5 +55,7 @@ def _dense(x: Any, columns: HostArray) -> Any:
 
 
 def _joined(flags: Entries, own: Entries, columns: HostArray, sizes: tuple[int, int]) -> Entries:
-    matrix = measurements.beside_flags(ItemMatrix(*flags, sizes[0]), columns, ItemMatrix(*own, sizes[1]))
+    matrix = measurements.beside_flags(
+        ItemMatrix(*flags, sizes[0]), columns, ItemMatrix(*own, sizes[1])
+    )
     return matrix.offsets, matrix.items

@@ -14,10 +14,12 @@ from gpurules.backends.matrix import ItemMatrix, Run
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Feature, Flags
 from gpurules.encoding.inputs import read_input
+from gpurules.encoding.measurements import shifted
 from gpurules.encoding.options import Options
 from gpurules.encoding.partitioned import collection
 from gpurules.encoding.partitioned.collection import Look
 from gpurules.encoding.partitioned.labels import Labelled, agree_on_labels
+from gpurules.encoding.partitioned.measurements import find_measurements, with_measurements
 from gpurules.encoding.partitioned.prediction import Source
 from gpurules.encoding.partitioned.tables import encode_table
 from gpurules.encoding.partitioned.terms import Entries, agree_on_terms
@@ -29,8 +31,6 @@ from gpurules.encoding.training import (
     require_no_names,
     require_table,
 )
-from gpurules.encoding.measurements import shifted
-from gpurules.encoding.partitioned.measurements import find_measurements, with_measurements
 from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled
 from gpurules.errors import InputError
 
@@ -41,7 +41,9 @@ class PartitionedData:
     def __init__(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> None:
         self.cluster = cluster = Cluster()
         xs, ys, ws = collection.partitions(cluster, X, y, sample_weight)
-        looks, unlabelled = zip(*cluster.gather(cluster.map(_look, range(len(xs)), xs, ys)), strict=True)
+        looks, unlabelled = zip(
+            *cluster.gather(cluster.map(_look, range(len(xs)), xs, ys)), strict=True
+        )
         numbers = [number for number, look in enumerate(looks) if look]
         report_unlabelled(sum(unlabelled), len(numbers))
         if any(unlabelled):
@@ -77,7 +79,9 @@ class PartitionedData:
                 features, runs = list(table.kept), table.runs
                 described += (table.types, table.ignored, table.notations)
             elif look.kind == "sparse" and len(at := find_measurements(cluster, xs, labelled)):
-                table, entries = with_measurements(cluster, xs, labelled, entries, names, at, options)
+                table, entries = with_measurements(
+                    cluster, xs, labelled, entries, names, at, options
+                )
                 features = [Flags(names, at.tolist()), *table.kept]
                 runs = shifted(table.runs, features[0].n_items)
                 described += (table.types, table.ignored, table.notations)
