@@ -6,7 +6,7 @@ import glob
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter, itemgetter
 from pathlib import Path
@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gpurules.backends.dask.tasks import Cluster, Future, connected
 from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import Dataset
-from gpurules.rules.schema import Notation
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from gpurules.rules.schema import Notation
 
 FILES_AHEAD_A_WORKER = 2
 _ALL_EMPTY = "there are no rows in any of the files"
@@ -72,7 +73,7 @@ def read_everywhere(
     n_rows = sum(own.n_rows for own in contents)
     X: Any = Blocks(cluster.map(_conformed, datasets, types=types), n_rows)
     y: Any = Blocks(cluster.map(attrgetter("y"), datasets), n_rows)
-    parts = [own.described for own in contents]
+    parts: list[Dataset] = [own.described for own in contents]
     unlabelled = sum(own.unlabelled for own in parts)
     return replace(parts[0], X=X, y=y, unlabelled=unlabelled, notations=_common_notations(parts))
 
@@ -130,13 +131,9 @@ def _described(result: tuple[Dataset | None, list[str]]) -> tuple[_Contents | No
 
 
 def _common_notations(parts: Sequence[Dataset]) -> dict[str, Notation]:
-    """Every spelling of missing, and otherwise what the first file to settle it did."""
     common: dict[str, Notation] = {}
     for name, own in (pair for part in parts for pair in part.notations.items()):
-        held = common.get(name, own)
-        settled = {field: value for field, value in asdict(held).items() if value}
-        missing = tuple(dict.fromkeys((*held.missing, *own.missing)))
-        common[name] = replace(own, **settled | {"missing": missing})
+        common[name] = common.get(name, own).joined(own)
     return common
 
 

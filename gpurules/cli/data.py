@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +11,10 @@ from gpurules.errors import InputError
 from gpurules.files import is_folder
 from gpurules.readers import Dataset, ReadOptions, read, read_batches
 from gpurules.readers.dataset import FOLDER_TEXT
-from gpurules.rules.schema import Column, ColumnType, Notation
 
 if TYPE_CHECKING:
     from gpurules.rule_set import RuleSet
+    from gpurules.rules.schema import Column, ColumnType
 
 
 def read_labelled(
@@ -124,9 +124,8 @@ def with_notations(rules: RuleSet, dataset: Dataset) -> RuleSet:
     """A learner sees typed values, so how they were written is added to its rules afterwards."""
 
     def settled(column: Column) -> Column:
-        read = dataset.notations.get(column.name, Notation())
-        own = {name: value for name, value in asdict(column.notation).items() if value}
-        return replace(column, notation=replace(read, **own))
+        read = dataset.notations.get(column.name, column.notation)
+        return replace(column, notation=column.notation.joined(read))
 
     columns = tuple(c if c.type == "text" else settled(c) for c in rules.schema.columns)
     schema = replace(rules.schema, columns=columns, text_column=dataset.text_column)

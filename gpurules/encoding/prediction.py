@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -14,13 +15,14 @@ from gpurules.backends import bits
 from gpurules.backends.device import HOST, Array, Device
 from gpurules.encoding.comparison import as_documents, compare
 from gpurules.encoding.inputs import Documents, Table, read_input
+from gpurules.encoding.measurements import dense_columns
 from gpurules.encoding.sets import Groups, from_members
 from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.spelled import in_prediction, naming_cells
 from gpurules.encoding.strings.conventions import Conventions
 from gpurules.encoding.text.search import find_terms
 from gpurules.errors import InputError
-from gpurules.rules.conditions import Condition, Missing, Presence, Substring
+from gpurules.rules.conditions import Condition, Missing, Substring
 from gpurules.rules.mention import where_mentioned
 from gpurules.rules.schema import Column, Schema
 from gpurules.rules.tokeniser import Tokeniser
@@ -94,12 +96,9 @@ def _on_documents(documents: Documents, schema: Schema, conditions: Sequence[Con
 
 def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) -> Array:
     device, xp = matrix.device, matrix.device.xp
-    for condition in conditions:
-        if not isinstance(condition, Presence | Missing) or condition.column is not None:
-            raise InputError(
-                "X is a sparse matrix, which says only what is present, but the rules test the "
-                f"values of column {condition.subject!r}. Pass a dense array or a table."
-            )
+    types = {column.name: column.type for column in schema.columns}
+    if any(types.get(condition.subject, "flag") != "flag" for condition in conditions):
+        return _on_measurements(matrix, schema, conditions)
     position_of = column_positions(schema, conditions, matrix.width, None)
     positions = np.array([position_of[condition.feature] for condition in conditions], np.int64)
     columns, slots = np.unique(positions, return_inverse=True)
@@ -111,6 +110,23 @@ def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) 
     present = bits.from_members(device, slot, hits.rows(), len(columns) + 1, matrix.n_rows)
     slots[[isinstance(condition, Missing) for condition in conditions]] = len(columns)  # never met
     return _with_absences(device, matrix.n_rows, present, slots.tolist(), conditions)
+
+
+def _on_measurements(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) -> Array:
+    """Only the columns whose values are compared are made dense."""
+    device, flags = matrix.device, {c.name for c in schema.columns if c.type == "flag"}
+    present = [k for k, condition in enumerate(conditions) if condition.subject in flags]
+    compared = [k for k, condition in enumerate(conditions) if condition.subject not in flags]
+    position_of = column_positions(schema, conditions, matrix.width, None)
+    names = sorted({conditions[k].subject for k in compared}, key=position_of.__getitem__)
+    dense = dense_columns(matrix, np.array([position_of[name] for name in names], np.int64))
+    named, own = replace(dense, names=names), [conditions[k] for k in compared]
+    parts = [
+        _on_sparse(matrix, schema, [conditions[k] for k in present]),
+        device.upload(_on_table(named, replace(schema, width=None), own)),
+    ]
+    order = device.upload(np.argsort(present + compared))
+    return device.xp.take(device.xp.concat(parts), order, axis=0)
 
 
 def _with_absences(

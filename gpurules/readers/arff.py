@@ -49,9 +49,8 @@ def _as_table(attributes: list[Attribute], entries: Entries, request: Request) -
 
 def _as_matrix(attributes: list[Attribute], entries: Entries, request: Request) -> Dataset | None:
     types = request.types or {}
-    needs_table = request.text or request.options.categories or request.options.numbers
-    needs_table = needs_table or set(types.values()) - {"flag"}
-    if needs_table or not entries.all_sparse:
+    overruled = request.text or request.options.categories or request.options.numbers
+    if overruled or set(types.values()) - {"flag"} or not entries.all_sparse:
         return None
     from scipy.sparse import csr_matrix
 

@@ -41,7 +41,7 @@ class Distinct:
         """The column with these values in place of its strings."""
         if kind == "category" and values == self.texts:
             return self._column
-        distinct = pl.Series(self._column.name, [*values, None], _dtype(kind, values))
+        distinct = pl.Series(self._column.name, [*values, None], _dtype(kind, values), strict=False)
         code = {text: k for k, text in enumerate([*self.texts, None])}
         return distinct.gather(np.fromiter(map(code.__getitem__, self._cells), np.uint32))
 
@@ -123,7 +123,7 @@ def without_sentinels(column: pl.Series, notation: Notation) -> pl.Series:
         return _without(column, column.cast(pl.Float64).is_in(absent))
     if column.dtype in (pl.Date, pl.Datetime):
         days = columns.sentinels("date", notation)
-        moments = pl.Series(days, dtype=pl.Datetime("us")).implode()
+        moments = pl.Series(days, dtype=pl.Datetime("us"), strict=False).implode()
         return _without(column, column.cast(pl.Datetime("us")).is_in(moments))
     if column.dtype in (pl.Enum, pl.Categorical):
         return _without(column, column.cast(pl.String).is_in(notation.missing))

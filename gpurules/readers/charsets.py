@@ -21,17 +21,16 @@ def detect_encoding(head: bytes) -> str:
     # ASCII reads alike in all of them, so the sample starts just before the first other byte.
     telling = re.search(rb"[\x80-\xff]", head)
     start = telling.start() // 1024 * 1024 if telling else 0
+    sample = head[start : start + _SAMPLE_SIZE]
     guesses = chardet.detect_all(
-        head[start : start + _SAMPLE_SIZE],
-        ignore_threshold=True,
-        include_encodings=_ENCODINGS,
-        compat_names=False,
+        sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
     )
-    # A few accents fit several code pages about equally well, and then the commonest is right.
+    # One or two accents fit several code pages about equally well, so the commonest starts ahead.
+    lead = 0.015 / max(sum(byte > 127 for byte in set(sample)), 1)
     best = max(
         guesses,
         key=lambda g: (
-            1.5 * g["confidence"] + 0.003 if g["encoding"] == _WESTERN else g["confidence"]
+            1.1 * g["confidence"] + lead if g["encoding"] == _WESTERN else g["confidence"]
         ),
     )
     if best["encoding"] is None:

@@ -1,7 +1,7 @@
 """What a model must know about its input in order to test conditions on new data."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, TypeAlias
 
 from gpurules.rules.tokeniser import Tokeniser
 
@@ -23,6 +23,12 @@ class Notation:
     date_order: Literal["dmy", "mdy"] | None = None
     last_year: int | None = None
     """The latest year that two digits stand for."""
+
+    def joined(self, other: "Notation") -> "Notation":
+        """Every spelling of missing, and what only ``other`` settles besides."""
+        own: dict[str, Any] = {name: value for name, value in asdict(self).items() if value}
+        own["missing"] = tuple(dict.fromkeys((*self.missing, *other.missing)))
+        return replace(other, **own)
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,12 +122,30 @@ def test_reading_options_reach_the_reader(run):
     run("fit", *TEXT_JOB, "--header-line", 0).assert_refused("--header-line")
 
 
-def test_ignored_columns_are_noted(run):
-    rows = [(f"name {k}", note, topic) for k, (note, topic) in enumerate(NOTES * 30)]
-    write_csv("table.csv", ["id", "note", "topic"], rows)
-    done = run("fit", "table.csv", "--target", "topic")
-    assert done.err.startswith("Ignored the column 'id': ")
+def test_fit_says_what_it_understood(run):
+    rows = [(f"name {k}", "café", k % 7, note, topic) for k, (note, topic) in enumerate(NOTES * 30)]
+    lines = ["id,shop,size,note,topic", *(",".join(map(str, row)) for row in rows), "x,café,1,a,"]
+    Path("table.csv").write_text("\n".join(lines), "cp1252")
+    done = run("fit", "table.csv", "--target", "topic", "--learner", "ripper")
+    assert done.err.splitlines()[:-1] == [
+        "Warning: left out 1 row without a label, first line 122",
+        "Read 121 rows in the encoding cp1252, and left out 1 without a label",
+        "Numbers: size",
+        "Categories: note",
+        "Ignored the column 'id': it is an identifier",
+        "Ignored the column 'shop': it does not tell rows apart",
+    ]
     assert "Ignored" not in done.out
+
+
+def test_numbers_overrules_a_type(run):
+    write_csv("table.csv", ["id", "zip", "y"], [(k, f"0{k % 3}", k > 20) for k in range(40)])
+    job = ("table.csv", "--target", "y", "--learner", "ripper")
+    assert "Categories: zip\nIgnored the column 'id'" in run("fit", *job).err
+    done = run("fit", *job, "--numbers", "id", "--numbers", "zip")
+    assert "Numbers: id, zip\n" in done.err
+    assert "20.5" in done.out
+    assert "Warning" not in run("cv", *job, "--numbers", "id", "--folds", 2).err
 
 
 def test_text_columns_and_their_settings(run):

@@ -7,8 +7,15 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
-from gpurules import FeatureSelector, NegationRuleClassifier, RipperClassifier, RuleClassifier
+from gpurules import (
+    FeatureSelector,
+    NegationRuleClassifier,
+    RipperClassifier,
+    RuleClassifier,
+    RuleWarning,
+)
 from gpurules.backends.dask import backend as dask_backend
 from gpurules.backends.dask.engine import ClusterEngine
 from gpurules.backends.requests import Weigh
@@ -76,7 +83,7 @@ def blocks(*parts):
         (blocks([0, 1], [0, 1]), [1, 1, 1, 1], "sample_weight must be one too"),
         (blocks([0, 1, 0, 1]), None, "X has 2 partitions, but y has 1"),
         (blocks([0], [1, 0, 1]), None, "In partition 0: X has 2 rows and y has 1"),
-        (blocks([0, 1], [0, None]), None, "In partition 1: y has a missing label .* row 1"),
+        (blocks([None] * 2, [None] * 2), None, "every label in y is missing"),
         (blocks([0, 1], ["a", "b"]), None, "mixes labels of different types"),
         (blocks([0, 1], [0, 1]), blocks([1, 1], [1, -1]), "In partition 1: .* negative weight"),
         (blocks([0, 1], [0, 1]), 0, "Every weight is zero"),
@@ -86,6 +93,27 @@ def blocks(*parts):
 def test_bad_input_is_named(client, y, weights, cause):
     with pytest.raises(InputError, match=cause):
         RipperClassifier().fit(da.ones((4, 2), chunks=2), y, sample_weight=weights)
+
+
+def test_strings_and_missing_labels_are_read_as_on_one_machine(client):
+    X, y = table()
+    written = pd.DataFrame(
+        {
+            "cost": [f"{value * 1000:_.2f} €".translate({46: ",", 95: "."}) for value in X.real],
+            "day": X.when.dt.strftime("%d %b %Y") + X.when.dt.strftime(" %H:%M"),
+            "note": X.note.where(X.flag, "No comment").mask(X.colour == "red", " "),
+        }
+    )
+    with pytest.warns(RuleWarning, match="left out 71 rows"):
+        fitted = assert_same_fit(RipperClassifier(), written, y.where(y.index > 70), CUTS[7])
+    assert fitted.column_types_ == {"cost": "number", "day": "date", "note": "text"}
+
+
+def test_measurements_in_a_sparse_matrix(client):
+    X, y = table()
+    matrix = scipy.sparse.csr_array(np.column_stack([X.real, pd.get_dummies(X.colour)]))
+    fitted = assert_same_fit(RipperClassifier(), matrix, y.to_numpy(object), CUTS[2])
+    assert fitted.column_types_ == {"x0": "number"}
 
 
 def test_a_column_of_two_types_is_refused_as_on_one_machine(client):

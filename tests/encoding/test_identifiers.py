@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from gpurules import RipperClassifier
+from gpurules import RipperClassifier, RuleWarning
 from tests.encoding.helpers import assert_conditions_select_their_items, fit
 
 N = 200
@@ -23,6 +23,7 @@ def ignored(name, values):
 )
 def test_a_row_number_is_ignored_whatever_its_name(values, device):
     assert ignored("obs", values)
+    assert ignored("obs", np.random.default_rng(0).permutation(values))
     X = np.column_stack([values, SIGNAL])
     assert list(fit(X).ignored) == list(fit(device.upload(X)).ignored) == ["x0"]
 
@@ -42,6 +43,8 @@ def test_whole_numbers_named_like_an_id_are_ignored(name):
     [
         *[(name, SCATTERED) for name in ("paid", "acid", "price index", "人口", "7")],
         ("price", np.sort(SCATTERED)),
+        ("mileage", np.sort(SCATTERED[:N] % 10 + 10 * np.arange(N))),
+        *[(name, SCATTERED % 500) for name in ("index", "mean NO", "sample number", "ID score")],
         ("rank", RNG.permutation(N)),
         ("year", 1800 + np.arange(N)),
         ("dose", np.arange(N, dtype=float)),
@@ -57,7 +60,9 @@ def test_an_only_column_is_not_taken_for_a_row_number():
 
 def test_the_estimator_says_what_it_ignored():
     table = pd.DataFrame({"n": np.arange(N), "signal": SIGNAL, "same": 1})
-    learner = RipperClassifier().fit(table, SORTED_BY_CLASS)
+    with pytest.warns(RuleWarning, match=r"^ignored the column 'n', since it numbers the rows \(s"):
+        learner = RipperClassifier().fit(table, SORTED_BY_CLASS)
+    assert RipperClassifier(number_columns=["n"]).fit(table, SORTED_BY_CLASS).column_types_["n"]
     assert {c.feature for rule in learner.rules_ for c in rule.conditions} == {"signal"}
     assert learner.ignored_columns_ == {
         "n": "it numbers the rows",
@@ -83,6 +88,14 @@ def test_short_phrases_are_text(separator, dtype):
     encoded = fit(table)
     assert encoded.types == {"c": "text"}
     assert_conditions_select_their_items(encoded, table)
+
+
+@pytest.mark.parametrize("filler", ["No comment", "", " ", "-", None, "none given so far"])
+@pytest.mark.parametrize(("length", "repeats"), [(2, 1), (4, 1), (4, 3), (9, 6)])
+def test_text_stays_text_however_many_rows_hold_a_filler(filler, length, repeats):
+    own = [" ".join(words) for words in np.random.default_rng(0).choice(WORDS, (30, length))]
+    own += [f"{WORDS[k]} {WORDS[0]}" for k in range(30) if length == 2]
+    assert fit(pd.DataFrame({"c": own * repeats + [filler] * 400})).types == {"c": "text"}
 
 
 @pytest.mark.parametrize("form", ["order {k}", "{word}-DONOR-{k}", "{word}/{k}.jpg", "{k} {k}"])

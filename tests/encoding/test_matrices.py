@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition
@@ -30,7 +31,7 @@ def test_unsorted_repeated_and_zero_entries(device, rows, on_device):
     offsets = np.cumsum([0, *map(len, rows)])
     matrix = sp.csr_array((data, indices, offsets), shape=(len(rows), 5), copy=True)
     X = DeviceMatrix.of(matrix, device) if on_device else matrix
-    encoded = fit(X)
+    encoded = fit(X, finds_measurements=False)
     assert (encoded.matrix.device is device) == on_device
     assert np.array_equal(dense(encoded), matrix.toarray() != 0)
     assert_conditions_select_their_items(encoded, X)
@@ -68,6 +69,29 @@ def test_a_wide_matrix_is_not_copied():
     assert np.shares_memory(encoded.matrix.items, X.indices)
     assert encoded.items_of("x999999999").tolist() == [10**9 - 1]
     assert encoded.items_of("x05").tolist() == []
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+def test_measurements_are_cut_and_the_rest_is_present(device, on_device):
+    rng = np.random.default_rng(0)
+    hot, age = np.eye(4)[rng.integers(0, 4, 40)], rng.integers(1, 9, 40)
+    change = np.where(np.arange(40) < 9, rng.normal(size=40), 0)
+    matrix = sp.csr_array(np.column_stack([hot[:, :2], age, hot[:, 2:], change, np.ones(40)]))
+    X = DeviceMatrix.of(matrix, device) if on_device else matrix
+    encoded = fit(X)
+    assert encoded.types == {"x2": "number", "x5": "number"}
+    assert [c.feature for c in conditions(encoded)[:6]] == ["x0", "x1", "x3", "x4", "x6", "x2"]
+    assert encoded.items_of("x4").tolist() == [3]
+    assert_conditions_select_their_items(encoded, X)
+    assert_conditions_select_their_items(encoded, matrix.toarray())
+
+
+@pytest.mark.parametrize("vectoriser", [CountVectorizer, TfidfVectorizer, HashingVectorizer])
+def test_words_stay_present_however_common(vectoriser):
+    words = np.random.default_rng(0).zipf(1.3, (80, 40)) % 300
+    X = vectoriser().fit_transform(" ".join(f"w{k}" for k in row) for row in words)
+    assert X.getnnz(axis=0).max() > 70
+    assert fit(X).types == {}
 
 
 def test_prediction_on_flags():

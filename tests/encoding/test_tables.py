@@ -209,10 +209,10 @@ def test_finding_the_columns():
     assert_conditions_select_their_items(unnamed, pd.DataFrame(X, columns=["p", "q"]))
     assert_conditions_select_their_items(unnamed, pd.DataFrame(X)[[1, 0]])
     assert_conditions_select_their_items(named, pd.DataFrame(X))
+    assert_conditions_select_their_items(named, sp.csr_array(X))
     for later, cause in [
         (pd.DataFrame(X, columns=["a", "q"]), "missing column 'b'"),
         (X[:, :1], "X has 1 features"),
-        (sp.csr_array(X), "sparse matrix"),
     ]:
         with pytest.raises(InputError, match=cause):
             assert_conditions_select_their_items(named, later)

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gpurules import RuleSet
+from gpurules import InputError, RuleSet
 from gpurules.encoding.thresholds import number_between
 from gpurules.rules import Condition
 from gpurules.rules.conditions import Interval
+from gpurules.rules.schema import Column, Notation, Schema
 from tests.export.models import each_alone, only, schema_of
 
 INF = math.inf
@@ -126,3 +127,39 @@ def test_a_query_string_cannot_compare(engine):
     table = pl.DataFrame({"x": [1.0]})
     engine.refuses(RuleSet.parse("x > 1 => a\nOTHERWISE => b"), table, '"x" holds numbers')
     engine.refuses(RuleSet.parse(f"x > {date.min} => a\nOTHERWISE => b"), table, "holds dates")
+
+
+@with_numbers
+@pytest.mark.parametrize(
+    ("kind", "missing", "values"),
+    [("number", "-9", [1.0, -9.0, -10.0, None]), ("category", "?", ["a", "?", "b", None])],
+)
+def test_remembered_spellings_of_missing(engine, kind, missing, values):
+    schema = Schema("columns", (Column("x", kind, notation=Notation((missing,))),))
+    ops = ("==", "!=", "<=", ">")[: 4 if kind == "number" else 2]
+    rules = each_alone(schema, comparisons(values[:1], ops))
+    table = pl.DataFrame({"x": values})
+    predicted = rules.predict(table)
+    assert list(predicted[1]) == list(predicted[3]) != list(predicted[2])
+    engine.check(rules, table)
+
+
+@only("python")
+@pytest.mark.parametrize(
+    ("declared", "cut", "values"),
+    [
+        ('number decimal mark "," unit €', "1500", ["1.600", "1.400,50 €", "-", "20"]),
+        ("number unit clock", "14.5", ["14:29", "2:31 PM", ""]),
+        ("date date order mdy last year 2030", "1990-03-01", ["4/2/90", "2/4/90", "1/1/40"]),
+    ],
+)
+def test_python_reads_strings_in_the_notation_of_training(engine, declared, cut, values):
+    rules = RuleSet.parse(f"x > {cut} => a\nOTHERWISE => b\ncolumns: x {declared}")
+    table = pl.DataFrame({"x": values})
+    assert set(rules.predict(table)) == {"a", "b"}
+    engine.check(rules, table)
+
+
+def test_sql_refuses_times_of_day():
+    with pytest.raises(InputError, match="times of day"):
+        RuleSet.parse("x > 9 => a\nOTHERWISE => b\ncolumns: x number unit clock").to_sql()

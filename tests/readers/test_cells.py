@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.errors import InputError, RuleWarning
-from gpurules.readers import ReadOptions, read, read_batches
+from gpurules.readers import ReadOptions, cells, read, read_batches
 
 JANUARY = [date(2024, 1, 31), date(2024, 1, 2)]
 
@@ -145,3 +145,29 @@ def test_two_spellings_of_a_label_or_category_are_pointed_out(write, slip, targe
     with pytest.warns(RuleWarning, match=f"line 4, column 'a': '{slip}' and 'red'") as caught:
         read(write(f"a,b\nred,x\nblue,X\n{slip},x\n"), target=target)
     assert len(caught) == 1
+
+
+KINDS = [
+    ["1", "-20", "+3", "0", "", "NA"],
+    ["1.234", "12.500", "7", "?", "nan"],
+    ["0.5", "1.234", "1.5e3", " 2.25 ", "-"],
+    ["1,5", "2,25", "1.234"],
+    ["007", "7", "12345678901234567", "1e5", "inf"],
+]
+
+
+@given(
+    st.sampled_from(KINDS).flatmap(lambda kind: st.lists(st.sampled_from(kind), min_size=3)),
+    st.sampled_from([{}, {"decimal_mark": ","}, {"missing": "7"}, {"kind": "number"}]),
+)
+def test_numbers_read_in_bulk_equal_those_read_singly(column, values, options):
+    def outcome():
+        try:
+            return repr(column(values, delimiter=";", **options).to_list())
+        except InputError as error:
+            return str(error)
+
+    singly = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cells, "BULK_ROWS", 3)
+        assert outcome() == singly

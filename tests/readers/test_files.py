@@ -53,7 +53,7 @@ def test_the_encoding_can_be_given(write):
         ("cp1250", "Plzeň Ústí Třebíč"),
         ("cp1251", "Москва Казань Пермь"),
         ("cp1253", "Αθήνα Πάτρα Βόλος"),
-        ("cp1254", "İstanbul Eskişehir Muğla"),
+        ("cp1254", "İstanbul Eskişehir Muğla Diyarbakır"),
         ("cp932", "東京 大阪 さいたま"),
         *[("cp1252", words) for words in ("España Muñoz", "Tromsø Ærø", "naïve x", "m² ½", "£ x")],
     ],

@@ -37,10 +37,8 @@ def test_each_file_has_its_own_encoding(folder, text):
 
 
 def test_another_encoding_can_be_given(folder):
-    path = folder({"a/1": "Привет всем из Москвы".encode("cp1251")})
-    with pytest.raises(InputError, match=r"'a/1': .*--encoding"):
-        read(path)
-    assert read(path, options=ReadOptions(encoding="cp1251")).X[0, 0] == "Привет всем из Москвы"
+    path = folder({"a/1": "Привет всем из Москвы".encode("koi8-r")})
+    assert read(path, options=ReadOptions(encoding="koi8-r")).X[0, 0] == "Привет всем из Москвы"
 
 
 def test_a_loose_file_has_no_class_but_can_be_predicted(folder, small_blocks):

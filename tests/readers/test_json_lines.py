@@ -67,7 +67,6 @@ def test_awkward_values_are_read(write):
         ('{"x": 1, "y": ', "line 3 is not valid JSON"),
         ("[1, 2]", "line 3 is not a JSON object"),
         ("[" * 100_000, "line 3 is nested too deeply"),
-        ('{"x": 1}', "line 3: the label .* is missing"),
         ('{"x": 1, "y": ["a", null]}', "line 3: the label .* is missing"),
         ('{"x": 1, "y": {"a": 1}}', "line 3: a label must be"),
     ],

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules import InputError
+from gpurules import RuleWarning
 from gpurules.readers import read
 
 labels = st.text("ab'\"\\,[]/é😀", min_size=1, max_size=4)
@@ -43,5 +43,5 @@ def test_other_labels_in_brackets_stay_as_written(tmp_path, cells):
 
 
 def test_an_empty_cell_is_not_an_empty_list(tmp_path):
-    with pytest.raises(InputError, match=r"line 3: .*missing"):
-        read_labels(tmp_path, ["['a']", ""])
+    with pytest.warns(RuleWarning, match="1 row without a label, first line 3"):
+        assert read_labels(tmp_path, ["['a']", ""]) == [["a"]]

@@ -44,8 +44,8 @@ def test_batches_use_the_models_types(save, monkeypatch):
 def test_bad_files(save, write):
     with pytest.raises(InputError, match=r"'x' holds lists.*--drop"):
         read(save(x=[[1]], y=[1]), target="y")
-    with pytest.raises(InputError, match=r"row 2: the label .* is missing"):
-        read(save(x=[1, 2], y=[1.0, float("nan")]), target="y")
+    with pytest.raises(InputError, match="row 1: the label is missing"):
+        read(save(x=[1, 2], y=[None, float("nan")]), target="y")
     with pytest.raises(InputError, match="no rows"):
         read(save(x=[]))
     with pytest.raises(InputError, match="damaged"):

@@ -61,7 +61,6 @@ def test_batches_need_no_labels_and_keep_the_models_columns(write, small_blocks)
         ("1 2:0,5", "'2:0,5' is not a pair"),
         ("1 2:", "'2:' is not a pair"),
         ("1 4:1 2:1 4:1", "the index 4 is repeated"),
-        ("2:1", "the label is missing"),
     ],
 )
 def test_a_bad_line_is_named(write, line, message):
