@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         TreeRulesClassifier,
         ZeroRClassifier,
     )
-    from gpurules.evaluation import cross_validate, evaluate
+    from gpurules.evaluation import cross_validate, drift, evaluate
     from gpurules.rule_set import RuleSet, load
     from gpurules.rules import Condition, Rule
 
@@ -43,6 +43,7 @@ __all__ = [
     "TreeRulesClassifier",
     "ZeroRClassifier",
     "cross_validate",
+    "drift",
     "evaluate",
     "load",
 ]

@@ -1,5 +1,6 @@
 """Users' text, made harmless to show in a terminal or a page."""
 
+import math
 import re
 
 # Control characters but the line feed, the marks that reorder or break a line, and the halves of
@@ -14,3 +15,10 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """To one decimal, or to two digits of a share so near 0 or 1 that it would round to it."""
+    near = min(share, 1 - share)
+    decimals = min(1 - math.floor(math.log10(100 * near)), 6) if 0 < near < 0.001 else 1
+    return f"{share:.{decimals}%}"

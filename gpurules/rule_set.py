@@ -4,11 +4,15 @@ The exports and pages are imported on use, so that predicting does not wait for 
 """
 
 import os
+import warnings
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gpurules.backends.device import Array
-from gpurules.errors import InputError, require_count
+from gpurules.errors import InputError, RuleWarning, require_count
+from gpurules.prediction.census import Census
+from gpurules.prediction.estimates import doubt_about_counts
 from gpurules.prediction.matching import Matches
 from gpurules.prediction.predictor import Predictor
 from gpurules.rules import Model, parsing, storage
@@ -16,6 +20,7 @@ from gpurules.rules.rule import Label
 
 if TYPE_CHECKING:
     from gpurules.evaluation.explaining.explanation import Explanation
+    from gpurules.evaluation.scorecard import Scorecard
 
 MAX_REASONS = 100
 
@@ -30,12 +35,14 @@ class RuleSet(Model):
         """An array of labels, a 0/1 matrix or a list of label lists, as ``label_form`` says.
 
         For a Dask collection, this and `predict_proba` give another, and compute nothing yet.
+        Otherwise both warn if a large batch lacks a category or column that the rules test.
         """
-        return self._predictor.predict(X)
+        return self._watching(self._predictor.predict, X)
 
     def predict_proba(self, X: object) -> Array:
         """The probability of each of ``classes``, for each row."""
-        return self._predictor.predict_proba(X)
+        self._warn_of_stale_counts()
+        return self._watching(self._predictor.predict_proba, X)
 
     def matches(self, X: object) -> Matches:
         """Every (rule, row) pair whose conditions all hold, by row and then by rule."""
@@ -47,10 +54,33 @@ class RuleSet(Model):
 
         return explain(self, X)
 
+    def scorecard(self, label: Label | None = None) -> "Scorecard":
+        """A vote's points by input column, with the probability at each total, or by label.
+
+        Between two classes, points count towards ``label``: by default the second.
+        """
+        from gpurules.evaluation.scorecard import scorecard
+
+        self._warn_of_stale_counts()
+        return scorecard(self, label)
+
+    def recount(
+        self, X: object, y: object, sample_weight: object = None, *, points: bool = False
+    ) -> "RuleSet":
+        """The same rules with their counts, and if asked a vote's ``points``, from these rows.
+
+        The rows also become what `drift` compares with. It warns of a category that they lack.
+        """
+        from gpurules.evaluation.recounting import recount
+
+        return RuleSet(**recount(Model(**self.fields()), X, y, sample_weight, points).fields())
+
     @staticmethod
     def parse(text: str) -> "RuleSet":
         """Read printed or hand-written rules. An error names the line."""
-        return RuleSet(**parsing.parse(text).fields())
+        rules = RuleSet(**parsing.parse(text).fields())
+        rules._warn_of_stale_counts()
+        return rules
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all."""
@@ -75,6 +105,8 @@ class RuleSet(Model):
         """
         from gpurules.export.sql import to_sql
 
+        if output != "label":
+            self._warn_of_stale_counts()
         return to_sql(self, dialect, text_column, output, label, _checked_reasons(reasons))
 
     def to_lucene(self, *, text_column: str | None = None) -> dict[Label, str]:
@@ -93,6 +125,7 @@ class RuleSet(Model):
         """A PMML 4.4 document, which also gives probabilities, points and ``label``'s reasons."""
         from gpurules.export.pmml import to_pmml
 
+        self._warn_of_stale_counts()
         return to_pmml(self, label, _checked_reasons(reasons))
 
     def to_python(self) -> str:
@@ -102,6 +135,7 @@ class RuleSet(Model):
         """
         from gpurules.export.python import to_python
 
+        self._warn_of_stale_counts()
         return to_python(self)
 
     def __repr__(self) -> str:
@@ -117,6 +151,20 @@ class RuleSet(Model):
         """Leaves out the cached index arrays."""
         return self.fields()
 
+    def _watching(self, apply: Callable[[object, Census], Any], X: object) -> Any:
+        census = Census(self._predictor.expected)
+        result = apply(X, census)
+        census.warn(stacklevel=3)
+        return result
+
+    def _warn_of_stale_counts(self) -> None:
+        if self._doubt is not None:
+            warnings.warn(self._doubt, RuleWarning, stacklevel=3)
+
+    @cached_property
+    def _doubt(self) -> str | None:
+        return doubt_about_counts(self)
+
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(Model(**self.fields()))
@@ -131,4 +179,6 @@ def _checked_reasons(count: int) -> int:
 
 def load(path: str | os.PathLike[str], *, needs_default: bool = True) -> RuleSet:
     """Read a model that `RuleSet.save` wrote, or a text file of rules. Runs nothing from it."""
-    return RuleSet(**storage.load(path, needs_default).fields())
+    rules = RuleSet(**storage.load(path, needs_default).fields())
+    rules._warn_of_stale_counts()
+    return rules

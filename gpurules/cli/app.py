@@ -10,17 +10,19 @@ from gpurules.cli import terminal
 from gpurules.cli.bench import bench
 from gpurules.cli.compare import compare
 from gpurules.cli.demo import demo
+from gpurules.cli.drift import drift
 from gpurules.cli.explain import explain
 from gpurules.cli.export import export
 from gpurules.cli.fit import fit
 from gpurules.cli.inspection import backends, show
 from gpurules.cli.predict import predict
+from gpurules.cli.recount import recount
 from gpurules.cli.report import report
 from gpurules.cli.scores import cv, evaluate
 from gpurules.errors import BackendError, InputError
 
 COMMANDS: list[Callable[..., None]] = [fit, predict, evaluate, cv, compare]
-COMMANDS += [show, explain, report, export, backends, bench, demo]
+COMMANDS += [show, explain, report, export, recount, drift, backends, bench, demo]
 BAD_INPUT = 2
 
 

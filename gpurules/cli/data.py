@@ -68,11 +68,15 @@ def read_for_model(
 
 
 def batches(
-    path: Path, rules: RuleSet, text: str | None, reading: ReadOptions
+    path: Path, rules: RuleSet, text: str | None, reading: ReadOptions, keep: Sequence[str] = ()
 ) -> Iterator[Dataset]:
     types: dict[str, ColumnType] = column_types(rules) if text is None else {text: "text"}
     multi_label = rules.label_form != "single"
+    types |= {name: "text" for name in keep if name not in types}
     for batch in read_batches(path, types=types, multi_label=multi_label, options=reading):
+        if keep and batch.feature_names is not None:
+            raise InputError(f"--keep needs a table, but {path} holds a matrix")
+        batch = replace(batch, kept={name: batch.X[name] for name in keep})
         yield _documents(batch, text)
 
 

@@ -1,14 +1,27 @@
 """``show`` and ``backends``."""
 
-from gpurules.cli import terminal
-from gpurules.cli.options import ModelFile
+from typing import Annotated
+
+import typer
+
+from gpurules.cli import options, terminal
+from gpurules.errors import InputError
 
 
-def show(model: ModelFile) -> None:
+def show(
+    model: options.ModelFile,
+    scorecard: Annotated[
+        bool, typer.Option("--scorecard", help="Group a vote's points by column, or by label.")
+    ] = False,
+    label: options.ScoredLabel = None,
+) -> None:
     """Print a model's rules."""
     from gpurules.rule_set import load
 
-    terminal.result(load(model))
+    if label is not None and not scorecard:
+        raise InputError("--label goes with --scorecard")
+    rules = load(model)
+    terminal.result(rules.scorecard(label) if scorecard else rules)
 
 
 def backends() -> None:

@@ -8,17 +8,19 @@ from contextlib import nullcontext
 from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 from gpurules.cli import cluster, options, terminal
 from gpurules.cli.data import aligned, batches, text_column
 from gpurules.cli.output import check_output
+from gpurules.errors import InputError
 from gpurules.files import atomic_write
 from gpurules.readers import Dataset, ReadOptions
 
 if TYPE_CHECKING:
+    from gpurules.prediction.census import Census
     from gpurules.rule_set import RuleSet
 
 _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
@@ -33,6 +35,10 @@ def predict(
     proba: Annotated[
         bool, typer.Option("--proba", help="Add a column p(LABEL) for each class.")
     ] = False,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Copy a column, such as an identifier. Repeatable."),
+    ] = None,
     scheduler: options.Scheduler = None,
     workers: options.Workers = None,
     output: Annotated[
@@ -42,6 +48,7 @@ def predict(
     reading: ReadOptions,
 ) -> None:
     """Write a CSV with the predicted label of each row."""
+    from gpurules.prediction.census import Census, Expectation
     from gpurules.rule_set import load
 
     connection = cluster.wanted(scheduler, workers)
@@ -49,15 +56,23 @@ def predict(
     if output is not None:
         check_output(output, model, *files)
     rules = load(model)
-    read = partial(batches, rules=rules, text=text_column(rules, text, data), reading=reading)
-    guard = str if output is None else for_spreadsheet
+    text = text_column(rules, text, data)
+    read = partial(batches, rules=rules, text=text, reading=reading, keep=keep or [])
+    settings: dict[str, Any] = {
+        "rules": rules,
+        "proba": proba,
+        "guard": str if output is None else for_spreadsheet,
+    }
+    # A batch of a sorted file may lack what the whole has, so the whole is judged.
+    census = Census(Expectation(rules))
     with connection or nullcontext() as running:
         if running is None:
-            chunks = _chunks(rules, read(data), proba, guard)
+            chunks = _chunks(read(data), **settings)
         else:
-            work = partial(_chunks_of_file, rules=rules, read=read, proba=proba, guard=guard)
+            work = partial(_chunks_of_file, read=read, **settings)
             chunks = chain.from_iterable(cluster.in_order(running, files, work))
-        _write(_under_one_header(chunks), output)
+        _write(_under_one_header(chunks, census), output)
+    census.warn()
 
 
 def _write(chunks: Iterable[str], output: Path | None) -> None:
@@ -79,46 +94,62 @@ def for_spreadsheet(cell: str) -> str:
     return f"'{cell}" if is_formula else cell
 
 
+class _Chunk(NamedTuple):
+    header: str
+    lines: str
+    census: "Census"
+
+
 def _chunks(
-    rules: "RuleSet",
-    datasets: Iterable[Dataset],
-    proba: bool,
-    guard: Callable[[str], str],
-) -> Iterator[tuple[str, str]]:
-    """CSV text, a batch at a time, each with its header."""
-    names = ["prediction", *(f"p({label})" for label in rules.classes if proba)]
-    header = ",".join(map(_quoted, names)) + "\n"
+    datasets: Iterable[Dataset], rules: "RuleSet", proba: bool, guard: Callable[[str], str]
+) -> Iterator[_Chunk]:
+    """CSV text, a batch at a time."""
+    from gpurules.prediction.census import Census
+    from gpurules.prediction.predictor import Predictor
+
     cell = lru_cache(4096)(lambda value: _quoted(guard(value)))
+    own = Predictor(rules)
     for batch in datasets:
         model = aligned(rules, batch)
-        lines: Iterable[str] = map(cell, _predictions(model, batch.X))
-        if proba:
-            rows = zip(lines, model.predict_proba(batch.X).tolist(), strict=True)
-            lines = (",".join([label, *map(repr, row)]) for label, row in rows)
+        predictor, census = own if model is rules else Predictor(model), Census(own.expected)
+        columns: list[tuple[str, Iterable[str]]] = []
         if batch.files is not None:
-            named = zip(batch.files, lines, strict=True)
-            lines = (f"{_quoted(guard(file))},{line}" for file, line in named)
-        yield "file," * (batch.files is not None) + header, "".join(f"{line}\n" for line in lines)
+            columns.append(("file", map(cell, batch.files)))
+        for name, values in (batch.kept or {}).items():
+            columns.append((name, ("" if v is None else cell(v) for v in values.cast(str))))
+        columns.append(
+            ("prediction", map(cell, _spelled(rules, predictor.predict(batch.X, census))))
+        )
+        if proba:
+            by_class = zip(rules.classes, predictor.predict_proba(batch.X).T.tolist(), strict=True)
+            columns += [(f"p({label})", map(repr, values)) for label, values in by_class]
+        names, cells = zip(*columns, strict=True)
+        if len(set(names)) < len(names):
+            raise InputError(f"--keep names {max(names, key=names.count)!r}, which the output has")
+        lines = "".join(",".join(row) + "\n" for row in zip(*cells, strict=True))
+        yield _Chunk(",".join(map(cell, names)) + "\n", lines, census)
 
 
 def _chunks_of_file(
     file: Path, read: Callable[[Path], Iterable[Dataset]], **settings: Any
-) -> list[tuple[str, str]]:
-    return list(_chunks(datasets=read(file), **settings))
+) -> list[_Chunk]:
+    return list(_chunks(read(file), **settings))
 
 
-def _under_one_header(chunks: Iterable[tuple[str, str]]) -> Iterator[str]:
+def _under_one_header(chunks: Iterable[_Chunk], census: "Census") -> Iterator[str]:
     """The header waits for the first batch, so bad input prints nothing."""
-    return (lines if number else header + lines for number, (header, lines) in enumerate(chunks))
+    for number, chunk in enumerate(chunks):
+        census.merge(chunk.census)
+        yield chunk.lines if number else chunk.header + chunk.lines
 
 
-def _predictions(rules: "RuleSet", X: Any) -> list[str]:
+def _spelled(rules: "RuleSet", predictions: Any) -> list[str]:
     """A label, or for a multi-label model a JSON array of labels, for each row."""
     from gpurules.evaluation.metrics.labels import label_sets
 
     if rules.label_form == "single":
-        return [str(label) for label in rules.predict(X).tolist()]
-    rows = label_sets(rules.predict(X), rules.classes, multi_label=True)
+        return [str(label) for label in predictions.tolist()]
+    rows = label_sets(predictions, rules.classes, multi_label=True)
     return [json.dumps(labels, ensure_ascii=False) for labels in rows]
 
 

@@ -3,14 +3,15 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpurules.backends import bits
 from gpurules.backends.device import HOST, Array, Device
+from gpurules.encoding.cells import Cells
 from gpurules.encoding.comparison import as_documents, compare
 from gpurules.encoding.inputs import Documents, Table, read_input
 from gpurules.encoding.sets import Groups, from_members
@@ -22,6 +23,9 @@ from gpurules.rules.mention import where_mentioned
 from gpurules.rules.schema import Column, Schema
 from gpurules.rules.tokeniser import Tokeniser
 
+Observer: TypeAlias = Callable[[Device, Column, Cells | Documents], None]
+"""Is shown each column that is read, so that it need not be read again."""
+
 
 class Truth(NamedTuple):
     device: Device
@@ -30,17 +34,22 @@ class Truth(NamedTuple):
     """``[conditions, words]`` of uint64: the rows that meet each condition."""
 
 
-def evaluate(X: Any, schema: Schema, conditions: Sequence[Condition]) -> Truth:
+def evaluate(
+    X: Any, schema: Schema, conditions: Sequence[Condition], observe: Observer | None = None
+) -> Truth:
     """Which rows of ``X`` meet each condition, worked out on the device that holds ``X``."""
     data, members = read_input(X), Groups.of([condition.members for condition in conditions])
     has_sets, conditions = members.conditions != tuple(conditions), members.conditions
     with data.device.active():
         if schema.kind == "text":
-            masks = _on_documents(documents_in(data, schema), schema, conditions)
+            documents = documents_in(data, schema)
+            masks = _on_documents(documents, schema, conditions)
+            if observe and conditions:
+                observe(HOST, Column(schema.text_column or "text", "text"), documents)
         elif isinstance(data, Sparse):
             masks = _on_sparse(data, schema, conditions)
         elif isinstance(data, Table):
-            masks = _on_table(data, schema, conditions)
+            masks = _on_table(data, schema, conditions, observe)
         elif data.n_rows == 0 or not (conditions or schema.width):
             masks = np.zeros((len(conditions), bits.word_count(data.n_rows)), np.uint64)
         else:
@@ -121,7 +130,9 @@ def _with_absences(
     return masks
 
 
-def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> Array:
+def _on_table(
+    table: Table, schema: Schema, conditions: Sequence[Condition], observe: Observer | None
+) -> Array:
     device = table.device
     position_of = column_positions(schema, conditions, table.width, table.names)
     by_column = defaultdict(list)
@@ -140,6 +151,8 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
             met = compare(device, columns[name], cells, [conditions[index] for index in others])
             for index, rows in zip(others, met, strict=True):
                 masks[index, :] = bits.pack(device, rows)
+        if observe and columns[name].type != "flag":
+            observe(device, columns[name], cells)
     return masks
 
 

@@ -8,8 +8,7 @@ from gpurules.encoding.training import Encoded
 from gpurules.learners.theory import ItemRule, Theory
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Rule
-
-MOST_MISTAKEN = 10  # classes named among a rule's errors; the others share the rest evenly
+from gpurules.rules.rule import MOST_MISTAKEN
 
 
 def name_rules(

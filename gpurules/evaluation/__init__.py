@@ -7,15 +7,21 @@ from gpurules.evaluation.explaining.rule_table import RuleScore, RuleTable
 from gpurules.evaluation.metrics.folds import cross_validate
 from gpurules.evaluation.metrics.scoring import evaluate
 from gpurules.evaluation.metrics.summary import ClassScore, Summary
+from gpurules.evaluation.monitoring import Comparison, Drift, drift
 from gpurules.evaluation.pages.report import report_html
+from gpurules.evaluation.scorecard import Scorecard
 
 __all__ = [
     "ClassScore",
+    "Comparison",
+    "Drift",
     "Explanation",
     "RuleScore",
     "RuleTable",
+    "Scorecard",
     "Summary",
     "cross_validate",
+    "drift",
     "evaluate",
     "explain",
     "report_html",

@@ -58,7 +58,7 @@ def _by_points(model: Model, label: Label) -> list[Reason]:
     total = sum(model.class_totals) if model.label_form == "single" else 0
     lifts = {}
     for index, points in points_for(model, label).of_rule.items():
-        share = min(model[index].covered / total, 1) if total else 0
+        share = min(model[index].covered / total, 1) if total and index not in model.stale else 0
         code = _code(model[index])
         reason = Reason(index, points > 0, code if points > 0 else f"NOT ({code})")
         lifts[reason] = points * ((points > 0) - share)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gpurules.backends.device import Array, HostArray
-from gpurules.prediction.estimates import MARGIN, confidence, distribution
+from gpurules.prediction.estimates import MARGIN, confidence, distribution, estimates_of
 from gpurules.prediction.matching import Matches
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Rule
@@ -43,11 +43,12 @@ class FirstMatch(Decider):
         super().__init__(model)
         self.rules = model.rules + model.defaults
         self.labels = self.columns(self.rules)
-        self.estimate = model.estimate
+        self.model = model
 
     @cached_property
     def distributions(self) -> HostArray:
-        return np.stack([distribution(rule, self.estimate, self.column_of) for rule in self.rules])
+        estimates = estimates_of(self.model)
+        return np.stack([distribution(rule, how, self.column_of) for rule, how in estimates])
 
     def choice(self, matches: Matches) -> Array:
         return matches.device.upload(self.labels)[self.deciding_rule(matches)]
@@ -70,15 +71,16 @@ class AnyMatch(Decider):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        rules, defaults = (
-            np.maximum([confidence(rule, model.estimate) for rule in group], 0.5 + MARGIN)
-            for group in (model.rules, model.defaults)
-        )
-        self.if_matched = rules
-        self.otherwise = 1 - defaults
+        least = 0 if model.estimate == "observed" else 0.5 + MARGIN
+        right = np.maximum([confidence(*pair) for pair in estimates_of(model)], least)
+        self.otherwise = 1 - right[len(model) :]
+        self.if_matched = np.maximum(right[: len(model)], self.otherwise[self.labels])
 
     def choice(self, matches: Matches) -> Array:
-        return self.probabilities(matches) > 0.5
+        device, shape = matches.device, (matches.n_rows, len(self.column_of))
+        found = device.zeros(shape[0] * shape[1], device.xp.int64)
+        device.scatter_add(found, self.cells(matches), device.xp.ones_like(matches.rule))
+        return device.xp.reshape(found, shape) > 0
 
     def probabilities(self, matches: Matches) -> Array:
         device = matches.device

@@ -1,30 +1,64 @@
 """Probabilities from a rule's counts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.rules.model import Estimate
+from gpurules.rules import checksums
+from gpurules.rules.model import Estimate, Model
 from gpurules.rules.rule import Label, Rule
+from gpurules.rules.spelling import shown
 
 MARGIN = 1e-6
 """By how much a rule's label is held above its rivals: enough to survive a cast to float32."""
 
 
+def doubt_about_counts(model: Model) -> str | None:
+    """What to tell the user of a model that was edited after its rules were counted."""
+    rules, remedy = model.rules + model.defaults, "Renew the counts with recount"
+    if model.stale:
+        first, more = min(model.stale), len(model.stale) - 1
+        tested = " AND ".join(map(str, rules[first].conditions))
+        which = f"rule {first + 1} ({shown(tested)[1:-1]})" if first < len(model) else "a default"
+        which += f" and {more:,} more were" if more else " was"
+        if model.decision == "vote":
+            effect = "The points were fitted to other rules, so the probabilities may be far off"
+            return f"{which} edited after counting. {effect}. {remedy}, and the points too."
+        effect = "Stale counts are not used: such a rule gives its label no better than even odds"
+        return f"{which} edited after counting. {effect}. {remedy}."
+    if model.decision != "vote" and checksums.of_rules(rules) not in ("", model.checksums):
+        effect = "so the probabilities of the others may be off"
+        return f"rules were added, removed or moved after counting, {effect}. {remedy}."
+    return None
+
+
+def estimates_of(model: Model) -> Iterator[tuple[Rule, Estimate]]:
+    """The rules and defaults. One with stale counts stands as if right on half of its rows."""
+    for index, rule in enumerate(model.rules + model.defaults):
+        if index in model.stale:
+            yield Rule(rule.conditions, rule.label, covered=2, errors=1), "laplace"
+        else:
+            yield rule, model.estimate
+
+
 def confidence(rule: Rule, estimate: Estimate) -> float:
     """The probability that the rule is right, as against wrong."""
-    if estimate == "certain" or not rule.covered:
+    if estimate == "certain" or (not rule.covered and estimate != "observed"):
         return 1.0
     added = 0 if estimate == "shares" else 1
     return (rule.covered - rule.errors + added) / (rule.covered + 2 * added)
 
 
 def distribution(rule: Rule, estimate: Estimate, column_of: Mapping[Label, int]) -> HostArray:
-    """The probability of each class. The rule's own label always has the highest."""
+    """The probability of each class. Unless ``observed``, the rule's own label has the highest."""
     if len(column_of) == 1:
         return np.ones(1)
     own = column_of[rule.label]
+    if estimate == "observed":
+        weights = _class_counts(rule, column_of) + 1 / (len(column_of) - 1)
+        weights[own] = rule.covered - rule.errors + 1
+        return np.asarray(weights / weights.sum())
     if rule.covered and estimate in ("shares", "add-one"):
         weights = _class_counts(rule, column_of) + (estimate == "add-one")
     else:

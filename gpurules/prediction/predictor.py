@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.encoding.prediction import Truth, evaluate
 from gpurules.encoding.values import is_partitioned
+from gpurules.prediction.census import Census, Expectation
 from gpurules.prediction.decisions import DECIDERS
 from gpurules.prediction.matching import Matcher, Matches
 from gpurules.rules.model import Model
@@ -16,37 +18,48 @@ from gpurules.rules.rule import Label
 
 
 class Predictor:
-    """A model's rules as index arrays, built once. `RuleSet` documents the methods."""
+    """A model's rules as index arrays, built once. `RuleSet` documents the methods.
+
+    A ``census`` counts the values of the tested columns. Without one, nothing is counted.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self.matcher = Matcher(model.rules, len(model.classes))
         self.decider = DECIDERS[model.decision](model)
 
-    def predict(self, X: object) -> Any:
+    @cached_property
+    def expected(self) -> Expectation:
+        return Expectation(self.model)
+
+    def predict(self, X: object, census: Census | None = None) -> Any:
         if is_partitioned(X):
             shape = (0,) if self.model.label_form == "single" else (0, len(self.model.classes))
             return self._lazily(self.predict, X, self._as_labels(HOST, np.zeros(shape, np.int64)))
-        truth = self._evaluate(X)
+        truth = self.evaluate(X, census)
         with truth.device.active():
             choices = [self.decider.choice(block) for block in self.matcher.blocks(truth)]
             return self._as_labels(truth.device, truth.device.xp.concat(choices))
 
-    def predict_proba(self, X: object) -> Array:
+    def predict_proba(self, X: object, census: Census | None = None) -> Array:
         if is_partitioned(X):
             return self._lazily(self.predict_proba, X, np.zeros((0, len(self.model.classes))))
-        truth = self._evaluate(X)
+        truth = self.evaluate(X, census)
         with truth.device.active():
             blocks = self.matcher.blocks(truth)
             return truth.device.xp.concat([self.decider.probabilities(b) for b in blocks])
 
-    def matches(self, X: object) -> Matches:
-        truth = self._evaluate(X)
+    def matches(self, X: object, census: Census | None = None) -> Matches:
+        truth = self.evaluate(X, census)
         with truth.device.active():
             return self.matcher.matches(truth)
 
-    def _evaluate(self, X: object) -> Truth:
-        return evaluate(X, self.model.schema, self.matcher.conditions)
+    def evaluate(self, X: object, census: Census | None = None) -> Truth:
+        observe = None if census is None else census.count
+        truth = evaluate(X, self.model.schema, self.matcher.conditions, observe)
+        if census is not None:
+            census.rows += truth.n_rows
+        return truth
 
     def _lazily(self, apply: Callable[[Any], Any], X: object, blank: object) -> Any:
         from gpurules.encoding.partitioned.prediction import lazily

@@ -43,6 +43,8 @@ class Dataset:
     """The column of documents, where they are all that there is to learn from."""
     files: list[str] | None = None
     """For a folder, each row's file within it."""
+    kept: Mapping[str, pl.Series] | None = None
+    """Columns that are passed through to a command's output."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A `Model` to and from the JSON values of a model file."""
 
+import dataclasses
 import datetime
 import math
 from typing import Any
@@ -9,6 +10,7 @@ from msgspec.structs import asdict, astuple
 from gpurules.rules import shape
 from gpurules.rules.conditions import Condition, ContainsAny, Interval, Substring, Value, Within
 from gpurules.rules.model import Model
+from gpurules.rules.profile import ColumnProfile, Profile
 from gpurules.rules.rule import Rule
 from gpurules.rules.schema import Column, Schema
 from gpurules.rules.tokeniser import Tokeniser
@@ -25,7 +27,8 @@ def to_document(model: Model) -> dict[str, Any]:
         stop_words = sorted(tokeniser.stop_words)
         schema["tokeniser"] = _fields(tokeniser, shape.TokeniserEntry, stop_words=stop_words)
     rules, defaults = (list(map(_write_rule, group)) for group in (model.rules, model.defaults))
-    parts = {"schema": schema, "rules": rules, "defaults": defaults}
+    parts: dict[str, object] = {"schema": schema, "rules": rules, "defaults": defaults}
+    parts["profile"] = model.profile and dataclasses.asdict(model.profile)
     return _fields(model, shape.ModelFile, format=FORMAT, version=VERSION, **parts)
 
 
@@ -38,6 +41,9 @@ def from_document(document: dict[str, Any]) -> Model:
         schema["tokeniser"] = Tokeniser(**asdict(file.schema.tokeniser))
     fields |= {group: tuple(map(_read_rule, fields[group])) for group in ("rules", "defaults")}
     fields["schema"] = Schema(**schema)
+    if (profile := file.profile) is not None:
+        columns = {name: ColumnProfile(**asdict(own)) for name, own in profile.columns.items()}
+        fields["profile"] = Profile(profile.rows, columns, profile.rules)
     return Model(**fields)
 
 

@@ -121,6 +121,7 @@ SINGLE_SETTINGS: dict[str, Callable[[Line], Any]] = {
 LIST_SETTINGS: dict[str, Callable[[Line], Any]] = {
     "classes": lambda line: line.word("a label"),
     "class totals": Line.number,
+    "checksums": _name,
     "columns": _column,
     "tokeniser": _tokeniser_option,
     "stop words": _name,

@@ -2,16 +2,19 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Literal, TypeAlias, overload
 
-from gpurules.rules.printing import DEFAULT_ARROWS, input_settings, listed
+from gpurules.rules import checksums
+from gpurules.rules.printing import DEFAULT_ARROWS, LIST_WIDTH, input_settings, listed
+from gpurules.rules.profile import Profile
 from gpurules.rules.rule import Label, Rule
 from gpurules.rules.schema import Schema
 from gpurules.rules.spelling import spell_label, spell_name, spell_number
 
 Decision: TypeAlias = Literal["first", "any", "vote"]
 LabelForm: TypeAlias = Literal["single", "matrix", "lists"]
-Estimate: TypeAlias = Literal["shares", "add-one", "laplace", "certain"]
+Estimate: TypeAlias = Literal["shares", "add-one", "laplace", "certain", "observed"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -35,6 +38,21 @@ class Model:
     """The name of the label column."""
     class_totals: tuple[float, ...] = ()
     """The training weight of each class, where known."""
+    checksums: str = ""
+    """Of the rules and defaults as they were counted. If none are given, the counts are trusted."""
+    profile: Profile | None = dataclasses.field(default=None, compare=False)
+    """What `drift` needs of the training data. Rule text leaves it out."""
+
+    def __post_init__(self) -> None:
+        if not self.checksums:
+            object.__setattr__(self, "checksums", checksums.of_rules(self.rules + self.defaults))
+
+    @cached_property
+    def stale(self) -> frozenset[int]:
+        """The indices, into the rules and then the defaults, of those edited since their counts."""
+        known = set(checksums.split(self.checksums))
+        pairs = enumerate(self.rules + self.defaults)
+        return frozenset(i for i, r in pairs if r.covered and checksums.of_rule(r) not in known)
 
     @property
     def size(self) -> int:
@@ -62,11 +80,10 @@ class Model:
         lines = [
             *(rule.spelled(with_points=votes, arrow="ALWAYS =>") for rule in self.rules),
             *(rule.spelled(with_points=votes, arrow=default_arrow) for rule in self.defaults),
-            "",
-            *self._output_settings(),
-            *input_settings(self.schema),
         ]
-        return "\n".join(lines)
+        for index in self.stale:
+            lines[index] += "  # stale counts"
+        return "\n".join([*lines, "", *self._output_settings(), *input_settings(self.schema)])
 
     def _output_settings(self) -> Iterator[str]:
         yield f"decision: {self.decision}"
@@ -80,3 +97,4 @@ class Model:
             yield f"target: {spell_name(self.target)}"
         yield from listed("classes", map(spell_label, self.classes))
         yield from listed("class totals", map(spell_number, self.class_totals))
+        yield from listed("checksums", checksums.split(self.checksums, LIST_WIDTH))

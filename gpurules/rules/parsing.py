@@ -105,6 +105,7 @@ def _build(draft: _Draft) -> Model:
         estimate=settings.get("estimate", "laplace"),
         scale=settings.get("scale", 1.0),
         target=settings.get("target"),
+        checksums="".join(settings.get("checksums", ())),
     )
 
 

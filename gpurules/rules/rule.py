@@ -8,6 +8,9 @@ from gpurules.rules.spelling import spell_label, spell_number
 
 Label: TypeAlias = str | bool | int | float
 
+MOST_MISTAKEN = 10
+"""The classes that are named among a rule's errors. The others share the rest evenly."""
+
 
 @dataclass(frozen=True, slots=True)
 class Rule:

@@ -16,6 +16,7 @@ from gpurules.rules.tokeniser import Analyzer
 from gpurules.rules.validation import Fault
 
 _Weight: TypeAlias = Annotated[float, Meta(ge=0, le=limits.MAX_WEIGHT)]
+_Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 _Place: TypeAlias = Annotated[int, Meta(ge=0, le=limits.MAX_WIDTH)]
 
 
@@ -71,6 +72,18 @@ class SchemaEntry(_Entry):
     text_column: str | None
 
 
+class ColumnProfileEntry(_Entry):
+    missing: _Share
+    categories: dict[str, _Share]
+    rare: _Share | None
+
+
+class ProfileEntry(_Entry):
+    rows: Annotated[int, Meta(ge=1, le=limits.MAX_WIDTH)]
+    columns: dict[str, ColumnProfileEntry]
+    rules: dict[str, _Share]
+
+
 class ModelFile(_Entry):
     format: str
     version: int
@@ -84,6 +97,8 @@ class ModelFile(_Entry):
     schema: SchemaEntry
     rules: tuple[RuleEntry, ...]
     defaults: tuple[RuleEntry, ...]
+    checksums: str = ""
+    profile: ProfileEntry | None = None
 
 
 _SETTING_OF = {"label_form": "labels", "kind": "input"}
@@ -103,7 +118,7 @@ def checked(document: dict[str, Any]) -> ModelFile:
     if field := re.fullmatch(r"(?s)Object (missing|contains) \w+ field `(.*)`", cause):
         cause = f"it {'lacks' if field[1] == 'missing' else 'has the unknown field'}"
         cause += f" {shown(field[2])}"
-    elif names[-1] in (types := _field_types()):
+    elif names[0] != "profile" and names[-1] in (types := _field_types()):
         found: Any = document
         for step in path:
             found = found[step]
@@ -116,7 +131,8 @@ def checked(document: dict[str, Any]) -> ModelFile:
 
 
 def _field_types() -> dict[str, inspect.Type]:
-    fields = (f for entry in _Entry.__subclasses__() for f in msgspec.structs.fields(entry))
+    entries = set(_Entry.__subclasses__()) - {ProfileEntry}  # Its fields reuse the others' names.
+    fields = (f for entry in entries for f in msgspec.structs.fields(entry))
     return {field.name: inspect.type_info(field.type) for field in fields}
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, get_args
@@ -16,6 +17,7 @@ from gpurules.rules.spelling import shown
 from gpurules.rules.tokeniser import Tokeniser
 
 _LABEL_FORMS = {"first": ("single",), "any": ("matrix", "lists"), "vote": get_args(LabelForm)}
+_CHECKSUMS = re.compile(r"(?a)(?:[\w-]{4})*+")
 _ROUNDING = 1 + 1e-5
 """Sums of fractional weights may overshoot their total by this factor."""
 
@@ -52,6 +54,9 @@ def validate(model: Model) -> None:
                 raise InputError(f"the number of conditions is at most {limits.MAX_CONDITIONS:,}")
             for condition in expanded(rule.conditions):
                 _check_condition(condition, model.schema, types)
+    with _checking("checksums"):
+        cause = "they are damaged: restore them, or delete them to vouch for every rule's counts"
+        _require(bool(_CHECKSUMS.fullmatch(model.checksums)), cause)
     with _checking("defaults"):
         _check_defaults(model)
 

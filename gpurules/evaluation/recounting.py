@@ -1,0 +1,150 @@
+"""A model's counts, and its profile of the data, renewed from labelled rows."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gpurules.backends.device import HOST, HostArray
+from gpurules.encoding.values import on_host
+from gpurules.errors import InputError, RuleWarning
+from gpurules.evaluation.metrics.labels import label_sets, row_weights
+from gpurules.evaluation.metrics.scoring import require_same_rows
+from gpurules.evaluation.refitting import with_refitted_points
+from gpurules.prediction.census import Census, Gone, nearest
+from gpurules.prediction.decisions import FirstMatch
+from gpurules.prediction.matching import Matches
+from gpurules.prediction.predictor import Predictor
+from gpurules.printable import counted
+from gpurules.rules import Model, Rule, checksums
+from gpurules.rules.profile import ColumnProfile, Profile, rounded
+from gpurules.rules.rule import MOST_MISTAKEN
+from gpurules.rules.spelling import shown
+
+MOST_LISTED = 10
+
+
+def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> Model:
+    if points and model.decision != "vote":
+        raise InputError("these rules have no points to refit, since a match decides")
+    truth, weights = _truth(model, y, sample_weight)
+    predictor = Predictor(model)
+    census = Census(predictor.expected)
+    _, n_rows, *pairs = predictor.matches(X, census)
+    require_same_rows(n_rows, len(truth))
+    rule, row = map(on_host, pairs)
+    covers = _matrix(row, rule, n_rows, len(model))
+    if isinstance(predictor.decider, FirstMatch):
+        first = predictor.decider.deciding_rule(Matches(HOST, n_rows, rule, row))
+        decided = _matrix(np.arange(n_rows), first, n_rows, len(model) + 1)
+        *rules, default = _counted(model, model.rules + model.defaults, decided, truth, weights)
+        defaults = [default]
+    else:
+        rules = _counted(model, model.rules, covers, truth, weights)
+        defaults = _counted_defaults(model, covers, predictor.decider.labels, truth, weights)
+    shares = (covers.sum(axis=0) / n_rows).tolist()
+    of_rules = dict(zip(map(checksums.of_conditions, model), map(rounded, shares), strict=True))
+    model = replace(
+        model,
+        rules=tuple(rules),
+        defaults=tuple(defaults),
+        class_totals=tuple(map(_tidy, weights @ truth)),
+        checksums="",
+        profile=Profile(n_rows, _columns(census), of_rules),
+    )
+    _warn_of_idle_rules(model, census)
+    if points:
+        new_rules, new_defaults = with_refitted_points(model, covers, truth, weights)
+        return replace(model, rules=new_rules, defaults=new_defaults)
+    is_doubtful = any(2 * r.errors >= r.covered for r in (*rules, *defaults))
+    return (
+        replace(model, estimate="observed") if is_doubtful and model.decision != "vote" else model
+    )
+
+
+def _truth(model: Model, y: Any, sample_weight: Any) -> tuple[HostArray, HostArray]:
+    """Rows by classes, and the rows' weights: 0 for one without a label."""
+    rows = label_sets(y, model.classes, model.label_form != "single")
+    column_of = {label: k for k, label in enumerate(model.classes)}
+    truth = np.zeros((len(rows), len(column_of)), bool)
+    for row, labels in enumerate(rows):
+        truth[row, [column_of[label] for label in labels or () if label in column_of]] = True
+    weights = row_weights(sample_weight, len(rows)) * [labels is not None for labels in rows]
+    if not (weights @ truth).any():
+        known = ", ".join(map(shown, model.classes[:MOST_LISTED]))
+        raise InputError(
+            f"there is nothing to count: no row has one of the model's labels, {known}"
+        )
+    return truth, weights
+
+
+def _matrix(row: HostArray, rule: HostArray, n_rows: int, n_rules: int) -> csr_array:
+    return csr_array((np.ones(len(row)), (row, rule)), shape=(n_rows, n_rules))
+
+
+def _counted(
+    model: Model, rules: Sequence[Rule], covers: csr_array, truth: HostArray, weights: HostArray
+) -> list[Rule]:
+    lists_errors = model.decision == "first" and len(model.classes) > 2
+    by_class, recounted = covers.T @ (truth * weights[:, None]), []
+    for rule, covered, own in zip(rules, covers.T @ weights, by_class, strict=True):
+        label = model.classes.index(rule.label)
+        errors, own[label] = covered - own[label], 0
+        worst = np.sort(np.argsort(-own, stable=True)[: MOST_MISTAKEN * lists_errors])
+        mistaken = tuple((model.classes[k], _tidy(own[k])) for k in worst if own[k])
+        recounted.append(
+            replace(rule, covered=_tidy(covered), errors=_tidy(errors), mistaken=mistaken)
+        )
+    return recounted
+
+
+def _counted_defaults(
+    model: Model, covers: csr_array, labels: HostArray, truth: HostArray, weights: HostArray
+) -> list[Rule]:
+    """Each counts the rows that no rule matches or, with several labels a row, none of its own."""
+    if model.label_form == "single":
+        left = np.broadcast_to((covers.sum(axis=1) == 0)[:, None], truth.shape)
+    else:
+        left = (
+            covers @ _matrix(np.arange(len(model)), labels, len(model), truth.shape[1])
+        ).toarray() == 0
+    wrong = truth if model.decision == "any" else ~truth
+    counts = zip(model.defaults, weights @ left, weights @ (left & wrong), strict=True)
+    return [
+        Rule((), r.label, _tidy(covered), _tidy(errors), r.points) for r, covered, errors in counts
+    ]
+
+
+def _tidy(weight: float) -> float:
+    """Without the noise of a sum of fractions."""
+    return max(float(f"{weight:.12g}"), 0.0)
+
+
+def _columns(census: Census) -> dict[str, ColumnProfile]:
+    n_rows, spelled, columns = census.rows, census.spelled(), {}
+    for name, missing in census.missing.items():
+        columns[name] = ColumnProfile(rounded(missing / n_rows))
+        if name in spelled:
+            shares = {category: count / n_rows for category, count in spelled[name].items()}
+            tested = census.expected.categories.get(name, ())
+            columns[name] = ColumnProfile.of_categories(missing / n_rows, shares, tested, n_rows)
+    return columns
+
+
+def _warn_of_idle_rules(model: Model, census: Census) -> None:
+    problems = [
+        str(Gone(name, category, None, nearest(category, found)))
+        for name, found in census.spelled().items()
+        for category in census.expected.categories.get(name, ())
+        if category not in found
+    ]
+    if len(problems) > MOST_LISTED:
+        problems[MOST_LISTED:] = [f"{len(problems) - MOST_LISTED:,} more categories are in no row"]
+    if idle := [str(number) for number, rule in enumerate(model, 1) if not rule.covered]:
+        numbers = ", ".join(idle[:MOST_LISTED]) + ", ..." * (len(idle) > MOST_LISTED)
+        problems.append(f"no row is left for {counted(len(idle), 'rule')} (number {numbers})")
+    if problems:
+        warnings.warn("; ".join(problems), RuleWarning, stacklevel=4)

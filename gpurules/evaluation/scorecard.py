@@ -1,0 +1,141 @@
+"""A vote laid out to be read: by input column, with the risk of each total, or by label."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpurules.evaluation.metrics.layout import table
+from gpurules.prediction.points import chosen_label, has_two_sides, points_for
+from gpurules.printable import percent
+from gpurules.rules import Condition, Model
+from gpurules.rules.conditions import Threshold, expanded
+from gpurules.rules.rule import Label
+from gpurules.rules.spelling import spell_label, spell_name
+
+WIDTH = 100
+MOST_TOTALS = 20
+FAR_ODDS = math.log(1000)
+
+
+class Entry(NamedTuple):
+    """The points that a row gets if it meets the conditions."""
+
+    points: int
+    conditions: tuple[Condition, ...]
+
+    def __str__(self) -> str:
+        return " AND ".join(map(str, self.conditions))
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """What `RuleSet.scorecard` gives. It prints as the card."""
+
+    label: Label | None
+    """Between two classes, the one that points count towards. Otherwise None."""
+    start: Mapping[Label, int]
+    """The points that every row begins with."""
+    by_column: Mapping[tuple[str, ...], tuple[Entry, ...]]
+    """For two classes of a table: the signed points, by the columns that the rules test."""
+    by_label: Mapping[Label, tuple[Entry, ...]]
+    """Otherwise: what speaks for each label, strongest first."""
+    risks: Mapping[int, float]
+    """For two classes: the probability of ``label`` at evenly spaced totals."""
+    cut: int | None
+    """For two classes: the least total at which ``label`` is predicted."""
+
+    def __str__(self) -> str:
+        if self.label is None:
+            return "\n\n".join(self._labels())
+        name = spell_label(self.label)
+        head = f"Points towards {name}. Every row starts at {self.start[self.label]:+d}."
+        risks = [[f"{total:+d}", percent(risk)] for total, risk in self.risks.items()]
+        risk = table([["total", f"probability of {name}"], *risks], ">")
+        foot = f"The prediction is {name} from a total of {self.cut:+d}."
+        return "\n\n".join([head, *self._columns(), *self._labels(), risk, foot])
+
+    __repr__ = __str__
+
+    def _columns(self) -> Iterator[str]:
+        width = max(
+            (len(f"{e.points:+d}") for own in self.by_column.values() for e in own), default=0
+        )
+        for names, entries in self.by_column.items():
+            lines = (f"  {entry.points:+{width}d}  {entry}" for entry in entries)
+            yield "\n".join([", ".join(map(spell_name, names)), *lines])
+
+    def _labels(self) -> Iterator[str]:
+        for label, entries in self.by_label.items():
+            start = f" (starts at {self.start[label]:+d})" if self.label is None else ""
+            cells = (f"{entry} {entry.points:+d}" for entry in entries)
+            yield "\n".join([spell_label(label) + start, *_wrapped(cells)])
+
+
+def scorecard(model: Model, label: Label | None) -> Scorecard:
+    if not has_two_sides(model):
+        labels = model.classes if label is None else [chosen_label(model, label)]
+        starts, entries = zip(*(_entries(model, k) for k in labels), strict=True)
+        by_label = {k: _strongest_first(own) for k, own in zip(labels, entries, strict=True)}
+        return Scorecard(None, dict(zip(labels, starts, strict=True)), {}, by_label, {}, None)
+    label = chosen_label(model, label)
+    (other,) = (k for k in model.classes if k != label)
+    start, own = _entries(model, label)
+    by_column, by_label = {}, {}
+    if any(column.type != "flag" for column in model.schema.columns):
+        by_column = _by_column(own)
+    else:
+        by_label[label] = _strongest_first(e for e in own if e.points > 0)
+        by_label[other] = _strongest_first(e for e in own if e.points < 0)[::-1]
+    cut = int(label == model.classes[1])  # A tie goes to the first class.
+    return Scorecard(label, {label: start}, by_column, by_label, _risks(model, start, own), cut)
+
+
+def _entries(model: Model, label: Label) -> tuple[int, list[Entry]]:
+    start, of_rule = points_for(model, label)
+    return start, [Entry(points, model[index].conditions) for index, points in of_rule.items()]
+
+
+def _strongest_first(entries: Iterable[Entry]) -> tuple[Entry, ...]:
+    return tuple(sorted(entries, key=lambda entry: -entry.points))
+
+
+def _by_column(entries: Iterable[Entry]) -> dict[tuple[str, ...], tuple[Entry, ...]]:
+    """Single columns come before combinations, and those that carry most points first."""
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[tuple(sorted({c.subject for c in expanded(entry.conditions)}))].append(entry)
+    order = sorted(groups, key=lambda k: (len(k) > 1, -sum(abs(e.points) for e in groups[k])))
+    return {names: tuple(sorted(groups[names], key=_place)) for names in order}
+
+
+def _place(entry: Entry) -> tuple[object, ...]:
+    """A column's thresholds rise, so that its steps read as a curve."""
+    match entry.conditions:
+        case (Threshold(value=value),):
+            return 0, value
+    return 1, -entry.points
+
+
+def _risks(model: Model, start: int, entries: list[Entry]) -> dict[int, float]:
+    """From the lowest total to the highest, as far as the probability still moves."""
+    least = start + sum(min(entry.points, 0) for entry in entries)
+    most = start + sum(max(entry.points, 0) for entry in entries)
+    far = math.ceil(FAR_ODDS / model.scale)
+    low, high = min(max(least, -far), most), max(min(most, far), least)
+    steps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
+    step = next(step for step in steps if (high - low) / step < MOST_TOTALS)
+    totals = range(low // step * step, high + step, step)
+    return {total: (1 + math.tanh(total * model.scale / 2)) / 2 for total in totals}
+
+
+def _wrapped(cells: Iterable[str]) -> Iterator[str]:
+    line = ""
+    for cell in cells:
+        if line and len(line) + len(cell) + 3 > WIDTH:
+            yield f"{line};"
+            line = ""
+        line = f"{line}; {cell}" if line else f"  {cell}"
+    if line:
+        yield line

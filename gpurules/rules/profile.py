@@ -1,0 +1,54 @@
+"""What a model remembers of its training data, to tell whether new data is like it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from gpurules.rules.checksums import digest
+
+FEWEST_ROWS = 5
+"""A category in fewer rows could point to a person, so not even its digest is kept."""
+MOST_CATEGORIES = 256
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    """Shares of the rows."""
+
+    missing: float
+    categories: Mapping[str, float] = field(default_factory=dict)
+    """By the digest of a category: those that the rules test, and the common ones."""
+    rare: float | None = None
+    """In the other categories. None for a column that has none, or too many."""
+
+    @classmethod
+    def of_categories(
+        cls, missing: float, shares: Mapping[str, float], tested: Collection[str], n_rows: int
+    ) -> "ColumnProfile":
+        few = len(shares) <= MOST_CATEGORIES
+        kept = {
+            category: share
+            for category, share in shares.items()
+            if share and (category in tested or (few and round(share * n_rows) >= FEWEST_ROWS))
+        }
+        rare = rounded(sum(share for c, share in shares.items() if c not in kept)) if few else None
+        by_digest = sorted((digest(category), rounded(share)) for category, share in kept.items())
+        return cls(rounded(missing), dict(by_digest), rare)
+
+    def share_of(self, category: str) -> float | None:
+        return self.categories.get(digest(category))
+
+
+@dataclass(frozen=True)
+class Profile:
+    rows: int
+    columns: Mapping[str, ColumnProfile]
+    """Those that the rules test."""
+    rules: Mapping[str, float] = field(default_factory=dict)
+    """By the digest of its conditions, the share of rows that a rule matches.
+
+    Empty where the rules' own counts tell that.
+    """
+
+
+def rounded(share: float) -> float:
+    return min(float(f"{share:.6g}"), 1.0)
