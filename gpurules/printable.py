@@ -20,5 +20,5 @@ def counted(number: int, noun: str) -> str:
 def percent(share: float) -> str:
     """To one decimal, or to two digits of a share so near 0 or 1 that it would round to it."""
     near = min(share, 1 - share)
-    decimals = min(1 - math.floor(math.log10(100 * near)), 6) if 0 < near < 0.001 else 1
+    decimals = min(1 - math.floor(math.log10(100 * near)), 6) if 0 < near < 0.0005 else 1
     return f"{share:.{decimals}%}"

@@ -33,6 +33,8 @@ class Targets:
     labels: Labels
     form: Literal["single", "matrix", "lists"]
     n_rows: int
+    class_factors: tuple[float, ...] = ()
+    """For a learner: what ``class_weight`` multiplied each class by. Divide to get real rows."""
 
 
 def encode_targets(y: Any) -> Targets:

@@ -23,6 +23,7 @@ from gpurules.encoding.weights import encode_weights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators.naming import name_rules
 from gpurules.estimators.parameters import check_count, read_names
+from gpurules.estimators.profiling import profile_training
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search, run
 from gpurules.learners.theory import Theory
@@ -114,6 +115,8 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
             theory = run(engine, self._learn(engine, encoded, targets))
             self.rules_ = name_rules(theory, encoded, targets, class_totals, unit)
+            profile = run(engine, profile_training(engine, encoded, targets, theory, self.rules_))
+        self.rules_ = replace(self.rules_, profile=profile)
         self.classes_, self.backend_ = targets.classes, engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:

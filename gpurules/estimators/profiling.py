@@ -73,8 +73,9 @@ class _Scales:
 
 
 def _categories(feature: RunFeature) -> Sequence[str]:
-    is_spelled = isinstance(feature, Categories) and feature.column.type == "category"
-    return list(map(str, feature.values)) if is_spelled and isinstance(feature, Categories) else ()
+    if isinstance(feature, Categories) and feature.column.type == "category":
+        return list(map(str, feature.values))
+    return ()
 
 
 def _items(feature: RunFeature, tested: Collection[str]) -> list[int]:

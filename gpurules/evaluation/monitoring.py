@@ -84,7 +84,7 @@ class Drift:
                 ["?" if c.training is None else percent(c.training), percent(c.now), c.describe()]
                 for c in worst[:MOST_SHOWN]
             ]
-            lines += ["", table([["training", "now", "share of rows"], *cells], ">")]
+            lines += ["", table([["training", "now", "of the rows"], *cells], ">")]
             lines += [f"and {len(worst) - MOST_SHOWN:,} more"] * (len(worst) > MOST_SHOWN)
         if self.uncompared:
             lines += ["", f"Not compared, for want of counts: {counted(self.uncompared, 'rule')}."]
@@ -119,7 +119,7 @@ class _Share(NamedTuple):
     kind: Literal["rule", "missing", "unseen"]
     subject: str
     training: float
-    count: int
+    n_rows: int
     detail: str = ""
 
 
@@ -157,7 +157,6 @@ class _Counts:
         bar = NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(len(shares), 1)) ** 2
         for kind, subject, training, count, detail in shares:
             now = count / n_rows
-            # A gap that closes, or a rare category that goes, harms no rule.
             is_harmless = kind == "unseen" and now < training
             has_drifted = (
                 not is_harmless
@@ -165,6 +164,10 @@ class _Counts:
                 and _likelihood_ratio(training, n_training, now, n_rows) > bar
             )
             comparisons.append(Comparison(kind, subject, training, now, has_drifted, detail))
+        emptied = {
+            c.subject for c in comparisons if c.kind == "missing" and c.drifted and c.now == 1
+        }
+        comparisons = [c for c in comparisons if c.kind != "vanished" or c.subject not in emptied]
         return Drift(n_rows, tuple(comparisons), len(model) - len(of_rules))
 
     def _of_columns(self) -> Iterator[_Share]:

@@ -37,20 +37,24 @@ class Scorecard:
     """Between two classes, the one that points count towards. Otherwise None."""
     start: Mapping[Label, int]
     """The points that every row begins with."""
-    by_column: Mapping[tuple[str, ...], tuple[Entry, ...]]
-    """For two classes of a table: the signed points, by the columns that the rules test."""
+    by_column: Mapping[str, tuple[Entry, ...]]
+    """For two classes of a table: the signed points of the rules that test one column."""
+    combinations: tuple[Entry, ...]
+    """And those of the rules that test several."""
     by_label: Mapping[Label, tuple[Entry, ...]]
     """Otherwise: what speaks for each label, strongest first."""
     risks: Mapping[int, float]
     """For two classes: the probability of ``label`` at evenly spaced totals."""
     cut: int | None
     """For two classes: the least total at which ``label`` is predicted."""
+    target: str | None
 
     def __str__(self) -> str:
         if self.label is None:
             return "\n\n".join(self._labels())
         name = spell_label(self.label)
-        head = f"Points towards {name}. Every row starts at {self.start[self.label]:+d}."
+        of = "" if self.target is None else f"{spell_name(self.target)} == "
+        head = f"Points towards {of}{name}. Every row starts at {self.start[self.label]:+d}."
         risks = [[f"{total:+d}", percent(risk)] for total, risk in self.risks.items()]
         risk = table([["total", f"probability of {name}"], *risks], ">")
         foot = f"The prediction is {name} from a total of {self.cut:+d}."
@@ -59,18 +63,19 @@ class Scorecard:
     __repr__ = __str__
 
     def _columns(self) -> Iterator[str]:
-        width = max(
-            (len(f"{e.points:+d}") for own in self.by_column.values() for e in own), default=0
-        )
-        for names, entries in self.by_column.items():
-            lines = (f"  {entry.points:+{width}d}  {entry}" for entry in entries)
-            yield "\n".join([", ".join(map(spell_name, names)), *lines])
+        groups = [(spell_name(name), entries) for name, entries in self.by_column.items()]
+        groups += [("Combinations", self.combinations)] * bool(self.combinations)
+        width = max((len(f"{e.points:+d}") for _, own in groups for e in own), default=0)
+        for title, entries in groups:
+            lines: Iterable[str] = (f"  {e.points:+{width}d}  {e}" for e in entries)
+            if all(c.column is not None for entry in entries for c in entry.conditions):
+                lines = _wrapped(entries)  # A column of text may have a thousand rules.
+            yield "\n".join([title, *lines])
 
     def _labels(self) -> Iterator[str]:
         for label, entries in self.by_label.items():
             start = f" (starts at {self.start[label]:+d})" if self.label is None else ""
-            cells = (f"{entry} {entry.points:+d}" for entry in entries)
-            yield "\n".join([spell_label(label) + start, *_wrapped(cells)])
+            yield "\n".join([spell_label(label) + start, *_wrapped(entries)])
 
 
 def scorecard(model: Model, label: Label | None) -> Scorecard:
@@ -78,18 +83,21 @@ def scorecard(model: Model, label: Label | None) -> Scorecard:
         labels = model.classes if label is None else [chosen_label(model, label)]
         starts, entries = zip(*(_entries(model, k) for k in labels), strict=True)
         by_label = {k: _strongest_first(own) for k, own in zip(labels, entries, strict=True)}
-        return Scorecard(None, dict(zip(labels, starts, strict=True)), {}, by_label, {}, None)
+        start_of = dict(zip(labels, starts, strict=True))
+        return Scorecard(None, start_of, {}, (), by_label, {}, None, model.target)
     label = chosen_label(model, label)
     (other,) = (k for k in model.classes if k != label)
     start, own = _entries(model, label)
-    by_column, by_label = {}, {}
-    if any(column.type != "flag" for column in model.schema.columns):
-        by_column = _by_column(own)
-    else:
-        by_label[label] = _strongest_first(e for e in own if e.points > 0)
-        by_label[other] = _strongest_first(e for e in own if e.points < 0)[::-1]
+    is_table = any(column.type != "flag" for column in model.schema.columns)
+    by_column, combinations = _by_column(own if is_table else [])
+    for_label = _strongest_first(entry for entry in own if entry.points > 0)
+    against = tuple(sorted((entry for entry in own if entry.points < 0), key=lambda e: e.points))
+    by_label = {} if is_table else {label: for_label, other: against}
+    risks = _risks(model, start, own)
     cut = int(label == model.classes[1])  # A tie goes to the first class.
-    return Scorecard(label, {label: start}, by_column, by_label, _risks(model, start, own), cut)
+    return Scorecard(
+        label, {label: start}, by_column, combinations, by_label, risks, cut, model.target
+    )
 
 
 def _entries(model: Model, label: Label) -> tuple[int, list[Entry]]:
@@ -101,13 +109,15 @@ def _strongest_first(entries: Iterable[Entry]) -> tuple[Entry, ...]:
     return tuple(sorted(entries, key=lambda entry: -entry.points))
 
 
-def _by_column(entries: Iterable[Entry]) -> dict[tuple[str, ...], tuple[Entry, ...]]:
-    """Single columns come before combinations, and those that carry most points first."""
-    groups = defaultdict(list)
+def _by_column(entries: Iterable[Entry]) -> tuple[dict[str, tuple[Entry, ...]], tuple[Entry, ...]]:
+    """The columns that carry most points come first. Then the rules that test several."""
+    groups, combinations = defaultdict(list), list[Entry]()
     for entry in entries:
-        groups[tuple(sorted({c.subject for c in expanded(entry.conditions)}))].append(entry)
-    order = sorted(groups, key=lambda k: (len(k) > 1, -sum(abs(e.points) for e in groups[k])))
-    return {names: tuple(sorted(groups[names], key=_place)) for names in order}
+        name, *others = {member.subject for member in expanded(entry.conditions)}
+        (combinations if others else groups[name]).append(entry)
+    order = sorted(groups, key=lambda name: -sum(abs(entry.points) for entry in groups[name]))
+    by_column = {name: tuple(sorted(groups[name], key=_place)) for name in order}
+    return by_column, _strongest_first(combinations)
 
 
 def _place(entry: Entry) -> tuple[object, ...]:
@@ -130,9 +140,9 @@ def _risks(model: Model, start: int, entries: list[Entry]) -> dict[int, float]:
     return {total: (1 + math.tanh(total * model.scale / 2)) / 2 for total in totals}
 
 
-def _wrapped(cells: Iterable[str]) -> Iterator[str]:
+def _wrapped(entries: Iterable[Entry]) -> Iterator[str]:
     line = ""
-    for cell in cells:
+    for cell in (f"{entry} {entry.points:+d}" for entry in entries):
         if line and len(line) + len(cell) + 3 > WIDTH:
             yield f"{line};"
             line = ""

@@ -13,8 +13,8 @@ from gpurules.backends.device import Device
 from gpurules.encoding.cells import Cells, Numbers
 from gpurules.encoding.inputs import Documents
 from gpurules.errors import RuleWarning
-from gpurules.printable import counted, percent
-from gpurules.rules.conditions import Equality, Missing, expanded
+from gpurules.printable import percent
+from gpurules.rules.conditions import Equality, Missing
 from gpurules.rules.model import Model
 from gpurules.rules.profile import ColumnProfile
 from gpurules.rules.schema import Column
@@ -36,18 +36,19 @@ class Expectation:
         self.categories: dict[str, dict[str, float | None]] = defaultdict(dict)
         """By column, each one that is tested, with the least share of training that a rule's
         counts show it to have. None if only rules without counts test it."""
-        self.compared: set[str] = set()
-        """The columns in which some condition needs a value."""
         types = {column.name: column.type for column in model.schema.columns}
+        self.only_missing = set(types)
+        """The columns in which no condition needs a value."""
         total = sum(model.class_totals)
         for index, rule in enumerate(model if types else ()):
             is_counted = rule.covered and index not in model.stale
             for condition in rule.conditions:
                 is_needed = isinstance(condition, Equality) and not condition.negated
                 share = rule.covered / total if is_needed and total else 0.0
-                for member in expanded([condition]):
+                for member in condition.members:
                     name = member.subject
-                    self.compared.update([] if isinstance(member, Missing) else [name])
+                    if not isinstance(member, Missing):
+                        self.only_missing.discard(name)
                     if types.get(name) == "category" and isinstance(member.value, str):
                         held = self.categories[name].setdefault(member.value, None)
                         if is_counted:
@@ -63,11 +64,15 @@ class Gone(NamedTuple):
     nearest: str | None = None
 
     def __str__(self) -> str:
-        had = "" if self.share is None else f", though {percent(self.share)} of training had it"
+        column, share = shown(self.column), percent(self.share or 0)
         if self.category is None:
-            return f"every value of {shown(self.column)} is missing{had.replace(' it', ' one')}"
-        near = "" if self.nearest is None else f" (the nearest spelling is {shown(self.nearest)})"
-        return f"no row has {shown(self.category)} in {shown(self.column)}{had}{near}"
+            had = f" ({share} of training rows had one)" * (self.share is not None)
+            return f"no row has a value in {column}{had}"
+        notes = [f"{share} of training rows had it"] * (self.share is not None)
+        notes += [f"the nearest spelling is {shown(self.nearest)}"] * (self.nearest is not None)
+        return f"no row has {shown(self.category)} in {column}" + f" ({', '.join(notes)})" * bool(
+            notes
+        )
 
 
 class Census:
@@ -110,28 +115,26 @@ class Census:
     def spelled(self) -> dict[str, Counter[str]]:
         return {name: own for name, own in self.categories.items() if name not in self.unspelled}
 
-    def gone(self, large: int = LARGE_BATCH) -> Iterator[Gone]:
+    def gone(self) -> Iterator[Gone]:
         """What the rules test and the rows lack, unless chance or a small batch explains that."""
-        spelled = self.spelled()
-        for name, missing in self.missing.items() if self.rows else ():
+        spelled, is_large = self.spelled(), self.rows >= LARGE_BATCH
+        for name, missing in self.missing.items():
             profile = self.expected.profiles.get(name)
             if missing < self.rows:
-                for category in self.expected.categories.get(name, ()) if name in spelled else ():
-                    if category not in spelled[name]:
-                        yield from self._absent(name, category, profile, self.rows >= large)
-            elif self.rows >= large and (
-                name in self.expected.compared or not self.expected.compared
-            ):
+                tested = self.expected.categories.get(name, ()) if name in spelled else ()
+                for category in (c for c in tested if c not in spelled[name]):
+                    yield from self._absent(name, category, profile, is_large)
+            elif is_large and name not in self.expected.only_missing:
                 share = None if profile is None else 1 - profile.missing
                 if share is None or share * self.rows >= FEWEST_EXPECTED:
                     yield Gone(name, None, share)
 
-    def warn(self, large: int = LARGE_BATCH, stacklevel: int = 1) -> None:
-        if gone := list(self.gone(large)):
+    def warn(self, stacklevel: int = 1) -> None:
+        if gone := list(self.gone()):
             gone.sort(key=lambda one: -(one.share or 1))
             listed = [*map(str, gone[:MOST_LISTED])]
             listed += [f"and {len(gone) - MOST_LISTED} more"] * (len(gone) > MOST_LISTED)
-            message = f"the rules test what a batch of {counted(self.rows, 'row')} lacks: "
+            message = f"the rules test something that is not in these {self.rows:,} rows: "
             warnings.warn(message + "; ".join(listed), RuleWarning, stacklevel=stacklevel + 1)
 
     def _absent(

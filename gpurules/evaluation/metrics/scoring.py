@@ -37,6 +37,8 @@ def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
         # The prediction is always the likeliest class, so the rows need encoding only once.
         probabilities = on_host(model.predict_proba(X))
         predicted = [(rules.classes[k],) for k in probabilities.argmax(axis=1).tolist()]
+        if rules.estimate == "observed":  # There alone, it need not be.
+            predicted = cast(list[LabelSet], label_sets(model.predict(X), rules.classes, False))
     require_same_rows(len(predicted), len(truth))
     weights = row_weights(sample_weight, len(truth))
     outcomes: defaultdict[Outcome, float] = defaultdict(float)

@@ -1,0 +1,133 @@
+"""Drift, the warnings of prediction, and what a model keeps for them."""
+
+import json
+import warnings
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gpurules
+from gpurules import InputError, RuleSet, RuleWarning, drift
+
+OWN, OTHER = "Policy Holder", "Third Party"
+TEXT = f'fault == "{OWN}" AND age <= 40 => yes +3\nmake IN {{Audi, Saab}} => yes +1\nSTART => no +4'
+
+
+def claims(seed, n_rows=2000):
+    rng = np.random.default_rng(seed)
+    makes = rng.choice(["Ford", "Audi", "Saab"], n_rows, p=[0.7, 0.298, 0.002])
+    age = np.where(rng.random(n_rows) < 0.05, np.nan, rng.integers(18, 80, n_rows))
+    X = pl.DataFrame({"fault": rng.choice([OWN, OTHER], n_rows), "make": makes, "age": age})
+    is_risky = (X["fault"] == OWN).to_numpy() & (age <= 40) & (makes != "Audi")
+    return X, np.where(rng.random(n_rows) < np.where(is_risky, 0.8, 0.01), "yes", "no")
+
+
+@cache
+def counted():
+    return RuleSet.parse(TEXT).recount(*claims(0))
+
+
+def kinds(found):
+    return {(one.kind, one.subject) for one in found.drifted}
+
+
+def respelled(X, new):
+    return X.with_columns(pl.col("fault").replace(OWN, new))
+
+
+@settings(max_examples=25)
+@given(seed=st.integers(1, 10**6), n_rows=st.sampled_from([1, 30, 300, 3000]))
+def test_rows_like_those_of_training_raise_no_alarm(seed, n_rows):
+    X, _ = claims(seed, n_rows)
+    assert not drift(counted(), X)
+    with warnings.catch_warnings(action="error"):
+        counted().predict(X)
+
+
+def test_a_respelled_category_is_named_with_the_rule_that_it_silences():
+    found = drift(counted(), respelled(claims(1)[0], "PH"))
+    rule = f'fault == "{OWN}" AND age <= 40'
+    assert kinds(found) == {("vanished", "fault"), ("unseen", "fault"), ("rule", rule)}
+    assert 'the nearest spelling is "PH"' in str(found)
+    assert json.loads(json.dumps(found.to_dict()))["drifted"] is True
+
+
+def test_more_missing_values_and_a_change_of_unit():
+    X, _ = claims(1)
+    gaps = X.with_columns(age=pl.when(pl.int_range(pl.len()) % 5 > 0).then("age"))
+    assert kinds(drift(counted(), gaps)) == {("missing", "age")}
+    assert not drift(counted(), gaps, factor=10)
+    in_months = drift(counted(), X.with_columns(pl.col("age") * 12))
+    assert [(one.kind, one.now) for one in in_months.drifted] == [("rule", 0)]
+
+
+@pytest.mark.parametrize("printed", [False, True])
+def test_prediction_warns_of_what_has_vanished(printed):
+    rules, (X, y) = RuleSet.parse(str(counted())) if printed else counted(), claims(1)
+    for apply in (rules.predict, rules.predict_proba, lambda X: gpurules.evaluate(rules, X, y)):
+        with pytest.warns(RuleWarning, match=f'"{OWN}" in "fault".*is "Policyholders"'):
+            apply(respelled(X, "Policyholders"))
+        with pytest.warns(RuleWarning, match='no row has a value in "age"'):
+            apply(X.with_columns(age=None))
+    with pytest.warns(RuleWarning, match='is "policy_holder"'):
+        rules.predict(respelled(X[:9], "policy_holder"))
+    with warnings.catch_warnings(action="error"):
+        rules.predict(X.filter(pl.col("make") != "Saab"))  # too rare to be missed
+        rules.predict(X.filter(pl.col("fault") == OTHER)[:100])
+
+
+def test_a_slip_of_the_pen_and_empty_documents_are_reported():
+    with pytest.warns(RuleWarning, match='"Adui" in "make".*is "Audi"'):
+        RuleSet.parse("make != Adui => a\nOTHERWISE => b").predict(claims(1)[0])
+    with pytest.warns(RuleWarning, match="no row has a value"):
+        RuleSet.parse("bike => a\nOTHERWISE => b").predict([None, ""] * 100)
+    with pytest.warns(RuleWarning, match='initial_rules: .*"Adui".*is "Audi"'):
+        gpurules.RuleClassifier(initial_rules="make == Adui => yes").fit(*claims(0, 200))
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize(
+    "learner", ["RuleClassifier", "RipperClassifier", "NegationRuleClassifier"]
+)
+def test_a_fit_keeps_the_true_shares_of_training(learner, class_weight, tmp_path):
+    X, y = claims(0, 600)
+    fitted = getattr(gpurules, learner)(backend="numpy", class_weight=class_weight).fit(X, y)
+    fitted.rules_.save(tmp_path / "model.json")
+    loaded = gpurules.load(tmp_path / "model.json")
+    assert loaded.profile == fitted.rules_.profile
+    found = drift(loaded, X)
+    assert {one.kind for one in found.comparisons} == {"rule", "missing", "unseen"}
+    assert [c.training for c in found.comparisons] == pytest.approx(
+        [c.now for c in found.comparisons], abs=1e-5
+    )
+    assert ("unseen", "fault") in kinds(drift(fitted, respelled(X, "PH")))
+
+
+def test_documents_with_several_labels():
+    notes, tags = ["red bike", "red wine", "old bike", "old wine"], [["r", "b"], ["r"], ["b"], []]
+    fitted = gpurules.NegationRuleClassifier(backend="numpy").fit(notes * 50, tags * 50)
+    assert not drift(fitted, notes * 50)
+    assert ("rule", "bike") in kinds(drift(fitted, ["red bicycle", "old wine"] * 100))
+
+
+def test_the_model_names_no_value_that_its_rules_do_not(tmp_path):
+    X = pl.DataFrame({"doctor": ["Ames"] * 50 + ["Brandt"] * 49 + ["Czerny"]})
+    rules = RuleSet.parse("doctor == Ames => a\nOTHERWISE => b").recount(X, list("ab" * 50))
+    rules.save(tmp_path / "model.json")
+    assert "Brandt" not in (tmp_path / "model.json").read_text()
+    profile = rules.profile.columns["doctor"]
+    assert (sorted(profile.categories.values()), profile.rare) == ([0.49, 0.5], 0.01)
+
+
+def test_what_cannot_be_compared_is_refused():
+    X, _ = claims(1, 50)
+    with pytest.raises(InputError, match="run recount"):
+        drift(RuleSet.parse(TEXT), X)
+    with pytest.raises(InputError, match="no rows"):
+        drift(counted(), X[:0])
+    with pytest.raises(InputError, match="factor"):
+        drift(counted(), X, factor=0.5)
