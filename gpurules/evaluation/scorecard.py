@@ -111,7 +111,7 @@ def _strongest_first(entries: Iterable[Entry]) -> tuple[Entry, ...]:
 
 def _by_column(entries: Iterable[Entry]) -> tuple[dict[str, tuple[Entry, ...]], tuple[Entry, ...]]:
     """The columns that carry most points come first. Then the rules that test several."""
-    groups, combinations = defaultdict(list), list[Entry]()
+    groups, combinations = defaultdict[str, list[Entry]](list), list[Entry]()
     for entry in entries:
         name, *others = {member.subject for member in expanded(entry.conditions)}
         (combinations if others else groups[name]).append(entry)

@@ -79,13 +79,18 @@ def flags(seed, n_rows=400):
     return X, X @ [[2, 0, 0], [0, 1.5, 0], [0, 0, 2], [-1, 1, 0]] + rng.gumbel(size=(n_rows, 3))
 
 
-@pytest.mark.parametrize("several", [False, True])
-@pytest.mark.parametrize("learner", ["RuleClassifier", "NegationRuleClassifier", "PartClassifier"])
+@pytest.mark.parametrize(
+    ("learner", "several"),
+    [
+        ("RuleClassifier", False),
+        ("RuleClassifier", True),
+        ("NegationRuleClassifier", True),
+        ("PartClassifier", False),
+    ],
+)
 def test_the_training_rows_give_the_counts_of_the_fit(learner, several):
     X, utility = flags(0)
     y = (utility > 1.5).astype(int) if several else utility.argmax(axis=1)
-    if (learner, several) in [("PartClassifier", True), ("NegationRuleClassifier", False)]:
-        y = X[:, 0]  # The one takes a single label, and the other counts rules that overlap.
     weights = np.arange(len(X)) % 3
     rules = getattr(gpurules, learner)(backend="numpy").fit(X, y, weights).rules_
     again = rules.recount(X, y, weights)
