@@ -16,7 +16,7 @@ from gpurules.learners.counting import RULES_A_STEP
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
 from gpurules.prediction.census import Expectation, Gone, nearest
-from gpurules.rules import Model, checksums
+from gpurules.rules import Model, Rule, checksums
 from gpurules.rules.profile import MOST_CATEGORIES, ColumnProfile, Profile, rounded
 
 
@@ -44,12 +44,17 @@ def profile_training(
             _warn_of_unknown(name, tested[name], of_value)
         else:
             columns[name] = ColumnProfile(rounded(missing))
-    if model.label_form == "single" and not scales.is_weighted:
-        return Profile(targets.n_rows, columns)
-    learned = [pair for pair in zip(model, theory.rules, strict=True) if not pair[1].written]
-    covers = yield from scales.shares(engine.cover(rule.conditions) for _, rule in learned)
-    keys = (checksums.of_conditions(rule) for rule, _ in learned)
-    return Profile(targets.n_rows, columns, dict(zip(keys, map(rounded, covers), strict=True)))
+    of_rules: dict[Rule, float] = {}
+    pairs = list(zip(model, theory.rules, strict=True))
+    if model.label_form != "single":  # The class totals do not add up to the rows.
+        (((total,),),) = yield [Weigh([engine.all_rows], [engine.all_rows])]
+        of_rules = {rule: (own.p + own.n) / total for rule, own in pairs}
+    elif scales.is_weighted:
+        learned = {rule: own.conditions for rule, own in pairs if not own.written}
+        covers = yield from scales.shares(map(engine.cover, learned.values()))
+        of_rules = dict(zip(learned, covers, strict=True))
+    by_digest = {checksums.of_conditions(rule): rounded(s) for rule, s in of_rules.items()}
+    return Profile(targets.n_rows, columns, by_digest)
 
 
 class _Scales:
