@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import read_labelled
+from gpurules.cli.data import fit_parameters, read_labelled
 from gpurules.cli.learners import make_estimator, text_columns
 from gpurules.cli.scores import AsJson
 from gpurules.errors import InputError
@@ -60,14 +60,13 @@ def compare(
     dataset = read_labelled(data, target, text, reading, drop=drop or [], texts=texts)
     if not chosen:
         estimators = _able_to_learn(estimators, dataset.y)
-    extras = {"sample_weight": dataset.weights, "feature_names": dataset.feature_names}
     with terminal.progress_bar("Comparing") as advance:
         trials = validation.compare(
             list(estimators.values()),
             dataset.X,
             dataset.y,
             folds,
-            extras,
+            fit_parameters(dataset),
             dataset.declared_classes,
             advance,
         )

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import lru_cache, partial
@@ -12,11 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from gpurules.cli import cluster, options, terminal
+from gpurules.cli import cluster, options
 from gpurules.cli.data import aligned, batches, text_column
-from gpurules.cli.output import check_output
+from gpurules.cli.output import check_output, write
 from gpurules.errors import InputError
-from gpurules.files import atomic_write
 from gpurules.readers import Dataset, ReadOptions
 
 if TYPE_CHECKING:
@@ -71,21 +69,8 @@ def predict(
         else:
             work = partial(_chunks_of_file, read=read, **settings)
             chunks = chain.from_iterable(cluster.in_order(running, files, work))
-        _write(_under_one_header(chunks, census), output)
+        write(_under_one_header(chunks, census), output)
     census.warn()
-
-
-def _write(chunks: Iterable[str], output: Path | None) -> None:
-    if output is not None:
-        with atomic_write(output) as file:
-            for chunk in chunks:
-                file.write(chunk.encode())
-        return
-    for chunk in chunks:
-        sys.stdout.buffer.write(
-            (terminal.printable(chunk) if sys.stdout.isatty() else chunk).encode()
-        )
-        sys.stdout.buffer.flush()
 
 
 def for_spreadsheet(cell: str) -> str:
