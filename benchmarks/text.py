@@ -1,4 +1,4 @@
-"""Raw text to the item matrix, and a planted 31-mer: ``python -m benchmarks.text [CASE ...]``.
+"""Text and 0/1 data to the item matrix: ``python -m benchmarks.text [imdb|genomes|matrices ...]``.
 
 Each measurement has a fresh process and one thread. Times are processor time, and memory is the
 peak resident size, which Linux reports.
@@ -15,10 +15,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 from benchmarks import datasets
-from gpurules import RuleClassifier
+from gpurules import RipperClassifier, RuleClassifier
+from gpurules.backends.matrix import Weights
+from gpurules.encoding import kernels
+from gpurules.encoding.features import ColumnNames
+from gpurules.encoding.inputs import read_input
+from gpurules.encoding.presence import encode_binary, encode_sparse
 from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.text.selection import encode_texts
 
@@ -59,8 +65,16 @@ def reviews(copies: int, new_words: bool = False) -> list[str]:
     return [text.translate(rotation) for rotation in rotations for text in texts]
 
 
-def tokenise(copies: int, new_words: bool = False) -> Cost:
+def prepare(numba: str, on_a_little: Callable[[], object]) -> None:
+    """Numba is "warm", "cold" (its loading is timed too) or "absent"."""
+    if numba != "cold":
+        kernels.pay_for = lambda size: numba == "warm"
+        on_a_little()
+
+
+def tokenise(numba: str, copies: int = 1, new_words: bool = False) -> Cost:
     texts, options = reviews(copies, new_words), TextOptions(ngrams=(1, 2), prefixes=True)
+    prepare(numba, lambda: encode_texts(texts[:100], np.ones(100), options))
 
     def work() -> str:
         _, matrix = encode_texts(texts, np.ones(len(texts)), options)
@@ -79,7 +93,7 @@ def vectorise() -> Cost:
     return cost_of(work)
 
 
-def find_motif(mutations: float | None) -> Cost:
+def find_motif(learner: type, mutations: float | None) -> Cost:
     """The genomes are unrelated, or differ from one ancestor at this share of their bases."""
     rng = np.random.default_rng(0)
     bases, motif = rng.integers(0, 4, (300, 10_000)), rng.integers(0, 4, 31)
@@ -92,10 +106,34 @@ def find_motif(mutations: float | None) -> Cost:
     planted, *genomes = ("".join(np.array(list("ACGT"))[row]) for row in (motif, *bases))
 
     def work() -> str:
-        learner = RuleClassifier(analyzer="char", ngrams=(31, 31), lowercase=False, backend="numpy")
-        rules = learner.fit(genomes, y).rules_
+        model = learner(analyzer="char", ngrams=(31, 31), lowercase=False, n_jobs=1)
+        rules = model.fit(genomes, y).rules_
         found = rules[0].conditions[0].feature == planted
         return f"{'found' if found else 'NOT FOUND'}; {len(rules)} rules, the first {rules[0]}"
+
+    return cost_of(work)
+
+
+def check_rows(numba: str) -> Cost:
+    """Rows as `CountVectorizer` leaves them: 10^8 entries, distinct but in no order."""
+    rng, n_rows, length, width = np.random.default_rng(0), 10**6, 100, 10**6
+    steps = rng.permutation(length).astype(np.int32) * (width // length)
+    indices = steps + rng.integers(width // length, size=(n_rows, length), dtype=np.int32)
+    offsets = np.arange(n_rows + 1, dtype=np.int32) * length
+    X = sparse.csr_array((np.ones(indices.size, bool), indices.ravel(), offsets), (n_rows, width))
+    prepare(numba, lambda: encode_sparse(read_input(X[: width // length])))
+    return cost_of(lambda: f"{encode_sparse(read_input(X)).n_entries:,} entries")
+
+
+def list_ones(share: float) -> Cost:
+    rng, X = np.random.default_rng(0), np.empty((300, 3_000_000), np.uint8)
+    for row in X:
+        row[:] = rng.random(len(row), np.float32) < share
+
+    def work() -> str:
+        weights = Weights(np.ones(len(X), np.int32))
+        matrix = encode_binary(read_input(X), ColumnNames(X.shape[1], None), weights)
+        return f"{X.nbytes / 1e6:,.0f} MB of cells, {matrix.items.nbytes / 1e6:,.0f} MB of items"
 
     return cost_of(work)
 
@@ -110,10 +148,12 @@ def measured(name: str, case: Callable[..., Cost], *arguments: Any) -> Cost:
 def imdb() -> None:
     """The cases take turns, and each one's fastest run counts."""
     cases: dict[str, tuple[Any, ...]] = {
-        "IMDB": (tokenise, 1),
+        "IMDB": (tokenise, "warm"),
+        "with loading Numba": (tokenise, "cold"),
+        "without Numba": (tokenise, "absent"),
         "CountVectorizer": (vectorise,),
-        "ten times the text": (tokenise, 10),
-        "ten times the text and the words": (tokenise, 10, True),
+        "ten times the text": (tokenise, "warm", 10),
+        "ten times the text and the words": (tokenise, "warm", 10, True),
     }
     rounds = [[measured(name, *case) for name, case in cases.items()] for _ in range(ROUNDS)]
     own, *others = map(min, zip(*rounds, strict=True))
@@ -123,10 +163,19 @@ def imdb() -> None:
 
 
 def genomes() -> None:
-    measured("unrelated genomes", find_motif, None)
-    measured("related genomes", find_motif, 0.01)
+    for learner in (RuleClassifier, RipperClassifier):
+        measured(f"{learner.__name__}, unrelated genomes", find_motif, learner, None)
+        measured(f"{learner.__name__}, related genomes", find_motif, learner, 0.01)
+
+
+def matrices() -> None:
+    for numba in ("warm", "absent"):
+        measured(f"unsorted rows, Numba {numba}", check_rows, numba)
+    for share in (0.1, 0.3):
+        measured(f"300 rows by 3 million columns, {share:.0%} ones", list_ones, share)
 
 
 if __name__ == "__main__":
-    for chosen in sys.argv[1:] or ["imdb", "genomes"]:
-        {"imdb": imdb, "genomes": genomes}[chosen]()
+    cases = {case.__name__: case for case in (imdb, genomes, matrices)}
+    for chosen in sys.argv[1:] or cases:
+        cases[chosen]()

@@ -15,7 +15,11 @@ PLANTED = {
         WRONG_RESULT,
     ),
     "no barrier": ("  });\n  __syncthreads();", "  });", WRONG_RESULT),
-    "shared memory not cleared": ("  clear_hot(hot, n_hot);\n  Crew", "  Crew", WRONG_RESULT),
+    "shared memory not cleared": (
+        "  clear_hot(hot, n_hot);\n  int member",
+        "  int member",
+        WRONG_RESULT,
+    ),
     "past the end": ("if (word < n_words) {", "if (true) {", (KernelFault, "out-of-bounds")),
     "a lane misses a shuffle": (
         "    weight = warp_sum(weight);",
