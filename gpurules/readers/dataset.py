@@ -50,6 +50,8 @@ class Dataset:
     unlabelled: int = 0
     """How many rows were left out for want of a label."""
     encoding: str | None = None
+    kept: Mapping[str, pl.Series] | None = None
+    """Columns that are passed through to a command's output."""
 
 
 @dataclass(frozen=True)
