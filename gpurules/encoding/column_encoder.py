@@ -20,6 +20,7 @@ from gpurules.encoding.identifiers import (
     is_row_number,
     length_of,
     mostly_rare,
+    repeat_often,
     repeats_at_random,
     share_words,
 )
@@ -82,7 +83,7 @@ class ColumnEncoder:
                 if is_free_text(counts, np.fromiter(map(length_of, cells.values), np.int8)):
                     return cells
             # Whoever held other columns as numbers held these digits as strings on purpose.
-            are_codes = self.context.beside_numbers and not is_identifier(counts)
+            are_codes = self.context.beside_numbers and repeat_often(counts)
             if read := in_training(name, cells, counts, is_number=is_number, are_codes=are_codes):
                 return self._numbers(*read)
         return self._coded(name, cells, blanks)

@@ -98,6 +98,10 @@ def is_identifier(counts: HostArray) -> bool:
     return mostly_rare(counts) and bool(2 * counts[counts <= _RARE].sum() > counts.sum())
 
 
+def repeat_often(counts: HostArray) -> bool:
+    return bool(counts.sum() > _FEW_ROWS * len(counts))
+
+
 def mostly_rare(counts: HostArray) -> bool:
     return len(counts) >= _MANY_VALUES and bool(10 * (counts <= _RARE).sum() >= 9 * len(counts))
 

@@ -15,6 +15,7 @@ from gpurules.encoding.tables import side_by_side
 _FREE_CELLS = 10_000_000
 _CELLS_AN_ENTRY = 4
 """A measurement has an item in every row, which must not make a wide matrix dense."""
+_MANY_TIMES = 10
 _ONE = 2**30
 
 OverParts = Callable[..., list[Any]]
@@ -46,9 +47,9 @@ def find_measurements(over_parts: OverParts) -> HostArray:
         return none
     least, most, has_fractions = np.stack(over_parts(_ranges, columns=found[chosen]), axis=1)
     least, most = least.min(axis=0), most.max(axis=0)
-    # Where many rare columns count to 2, a common one that counts from 1 is a word such as "the".
+    # Where many rare columns count to 2, a common one with small counts is a word such as "the".
     is_bag_of_words = 20 * np.count_nonzero(twice[~is_common]) > np.count_nonzero(~is_common)
-    is_word = is_bag_of_words & (least == 1) & ~has_fractions.any(axis=0)
+    is_word = is_bag_of_words & (least > 0) & (least < _MANY_TIMES) & ~has_fractions.any(axis=0)
     return np.asarray(found[chosen][(least < most) & ~is_word])
 
 

@@ -16,6 +16,7 @@ from gpurules.readers.header import Record, Role, describing, find_header, is_da
 # A tie goes to the earlier one, since commas also turn up inside numbers and names.
 _DELIMITERS = "\t;,|"
 _NO_DELIMITER = "\x1f"
+_QUOTED_NAMES = re.compile(r'"[^"]*"(?: "[^"]*")+')
 SAMPLE_RECORDS = 100
 DECORATION = re.compile(
     r"[-+= ]*---[-+= ]*|\(\d+ rows?( affected)?\)|\d+ rows? (selected|in set).*"
@@ -52,9 +53,10 @@ def find_delimiter(lines: Sequence[str], request: Request) -> str:
     matches, has_several, _ = fits[best]
     if has_several:
         return best
-    # Spaces, which R and NumPy write, are text unless every row has as many.
+    # Spaces, which R and NumPy write, are text unless they part quoted names or even rows.
     widths = {len(record.cells) for record in _sample(lines, request, " ")[1:]}
-    return " " if not matches and len(widths) == 1 and min(widths) > 1 else _NO_DELIMITER
+    are_even = len(widths) == 1 and min(widths) > 1
+    return " " if not matches and (are_even or _QUOTED_NAMES.fullmatch(lines[0])) else _NO_DELIMITER
 
 
 def find_layout(lines: Sequence[str], delimiter: str, request: Request) -> Layout:

@@ -19,7 +19,8 @@ def requoted(block: str, delimiter: str) -> str:
 def _readings(block: str, delimiter: str) -> Iterator[str]:
     """A tie goes to the earlier."""
     starts, ends = rf"(?<![^\n{delimiter}])", rf"(?=[\n{delimiter}])"
-    if '"' not in block and re.search(rf"[\n{delimiter}]'", "\n" + block):  # Weka
+    has_only_escaped = block.count('"') == block.count('\\"')
+    if has_only_escaped and re.search(rf"[\n{delimiter}]'", "\n" + block):  # Weka
         yield re.sub(rf"{starts}'((?:[^'\\\n]|\\.)*+)'{ends}", _as_csv, block)
     yield block
     if '\\"' in block or re.search(rf"\\{delimiter}", block):  # MySQL, Spark, R's write.table

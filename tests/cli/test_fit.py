@@ -16,7 +16,9 @@ def test_fit_prints_the_rules_that_python_learns_and_show_repeats_them(run):
     assert saved.rules == expected.rules
     assert (saved.target, saved.schema.text_column) == ("topic", "note")
     assert done.out == f"{saved}\n" == run("show", "model.json").out
-    assert done.err.startswith("2 rules with 2 conditions from 20 rows in ")
+    assert done.err.startswith(
+        "Read 20 rows\nText: note\n2 rules with 2 conditions from 20 rows in "
+    )
     assert done.err.endswith("backend numpy\n")
 
 
@@ -48,7 +50,7 @@ def test_a_poor_outcome_is_one_line_of_warning(run):
     write_csv("notes.csv", ["note", "topic"], [("same words", "a"), ("same words", "b")] * 5)
     done = run("fit", *TEXT_JOB)
     assert done.code == 0
-    warning, report = done.err.splitlines()
+    warning, *_, report = done.err.splitlines()
     assert warning.startswith("Warning: ")
     assert report.startswith("0 rules")
 
@@ -79,7 +81,7 @@ def test_slips_are_refused_before_the_data_is_read(run, options, cause):
         ("note,topic\n", "no rows"),
         ("note,subject\nbike,ride\n", "topic"),
         ("body,topic\nbike,ride\n", "note"),
-        ("note,topic\nbike,ride\nwine,\n", "label"),
+        ("note,topic\nbike,\nwine,\n", "label"),
     ],
 )
 def test_bad_data_leaves_the_output_untouched(run, content, cause):

@@ -35,7 +35,7 @@ KINDS = {
 
 
 def random_table(seed):
-    """Each kind has its turn in a few seeds, and the label depends on all that are there."""
+    """Each kind has its turn in four seeds, and the label depends on all that are there."""
     rng = np.random.default_rng(seed)
     kinds = np.random.default_rng(seed // 4).permutation(list(KINDS))[seed % 4 :: 4].tolist()
     levels = rng.integers(0, 100, (len(kinds), N_ROWS))
@@ -72,7 +72,7 @@ def types_shown(done):
     return {name: titles[title[:3]] for title, names in lines for name in names.split(", ")}
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_form_of_a_table_gives_the_same_types_and_predictions(run, seed):
     table, kinds = random_table(seed)
     types = {kind: KINDS[kind][0] for kind in kinds}

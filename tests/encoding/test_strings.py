@@ -14,7 +14,7 @@ from gpurules.encoding.weights import row_weights
 from tests.encoding.helpers import assert_conditions_select_their_items, fit
 
 SIZES = [3, 17, 25, 40, 120, 450, 999, 1200, 5600, 31000, 250000]
-DAYS = [date(2023, 1, 1) + timedelta(13 * k) for k in range(28)]
+DAYS = [date(2023, 1, 1) + timedelta(10 * k + k // 3) for k in range(34)]
 
 
 def read(texts, name="x"):
@@ -147,10 +147,10 @@ def test_another_unit_is_refused():
 
 
 def test_only_rules_that_say_so_tidy_their_strings():
-    text = "x == a => is\nx != a => other\nOTHERWISE => missing\n"
+    text = "x == a => same\nx != a => other\nOTHERWISE => missing\n"
     X = pd.DataFrame({"x": [" a", "NULL", "b"]})
     assert list(RuleSet.parse(text).predict(X)) == ["other"] * 3
-    assert list(RuleSet.parse(text + "strings: tidied").predict(X)) == ["is", "missing", "other"]
+    assert list(RuleSet.parse(text + "strings: tidied").predict(X)) == ["same", "missing", "other"]
 
 
 def test_weights_may_be_strings():

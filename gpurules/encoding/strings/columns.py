@@ -17,6 +17,7 @@ MANY_VALUES = 20
 _SOME_VALUES = 10
 _SAMPLE_SIZE = 200
 _MAY_BE_VALUE = re.compile(r"(?i)\D{0,20}\d.{0,50}|true|false|[-+]?inf(?:inity)?|\W{1,4} *-")
+_BARE_DIGITS = re.compile(r"0|-?[1-9][0-9]*|")
 _CODE_NAME = re.compile(r"(?i)zip|post|plz|code|fips|phone")
 _BOOLEANS = (
     TRUE_FALSE
@@ -90,7 +91,7 @@ def infer_declared(
     A few values that are in doubt, or bare digits, then stay categories.
     """
     are_few = len(texts) <= MANY_VALUES
-    if (are_few or digits_are_codes) and all(text.isdigit() for text in texts):
+    if (are_few or digits_are_codes) and all(map(_BARE_DIGITS.fullmatch, texts)):
         return None
     try:
         return infer(name, texts, counts, conventions)
