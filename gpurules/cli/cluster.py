@@ -152,10 +152,12 @@ def _common_types(contents: dict[Path, _Contents]) -> dict[str, Any]:
                     types[name] = pl.Float64
                 elif {dtype.base_type(), held.base_type()} <= {pl.Date, pl.Datetime}:
                     types[name] = pl.Datetime("us")
+                elif {dtype.base_type(), held.base_type()} <= {pl.String, pl.Categorical}:
+                    types[name] = pl.String
                 else:
                     raise InputError(
                         f"the column {name!r} is {held} in {shown_by[name]}, but {dtype} in "
-                        f"{file}; give --categories or --drop with that column"
+                        f"{file}; give --categories, --numbers or --drop with that column"
                     )
     return types
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.encoding.sparse import holds
-from gpurules.encoding.strings import dates, numbers
+from gpurules.encoding.strings.columns import is_value
 from gpurules.rules.characters import UNSPACED, character_class
 
 _SEVERAL_WORDS = 3
@@ -27,7 +27,6 @@ _WIDEST_STEP = 5
 """A counter's mean step, where the rows are a sample of those that it counted."""
 _LONG_NUMBER = 100_000
 
-_DIGIT = re.compile(r"\d")
 _SEPARATOR = re.compile(r"[\s,;|]")
 _UNSPACED = re.compile(character_class(UNSPACED))
 _WORD = re.compile(r"(?<![\w-])[^\W\d_]{2,}(?![\w-])")
@@ -67,12 +66,7 @@ def length_of(value: object) -> int:
     # Without spaces, a real word is about two characters. So a Chinese name is no text.
     if length < _SENTENCE and not text.isascii():
         length = min(max(length, len(_UNSPACED.findall(text)) // 2), _SENTENCE)
-    if _SEVERAL_WORDS <= length < _SENTENCE and _DIGIT.search(text):
-        text = text.strip()
-        day = dates.split_day(dates.split_time(text)[0], "dmy")
-        if day or numbers.split_number(text) or numbers.read_time(text, "") is not None:
-            return 1
-    return length
+    return 1 if _SEVERAL_WORDS <= length < _SENTENCE and is_value(text.strip()) else length
 
 
 def is_phrase(value: object) -> bool:

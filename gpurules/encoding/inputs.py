@@ -78,8 +78,8 @@ class Table:
         """Whether any column is held as numbers, and not as strings that spell them."""
         if isinstance(self.source, nw.DataFrame):
             return any(dtype.is_numeric() for dtype in self.source.schema.values())
-        if self.numeric_array is not None:
-            return True
+        if self.device is not HOST or self.source.dtype.kind != "O":
+            return self.numeric_array is not None
         return any(isinstance(c, numbers.Real) and c == c for c in self.source.flat)
 
     def column(self, position: int) -> Any:

@@ -59,9 +59,11 @@ def _one_a_row(y: Any) -> Any:
     """A list or an array. A series gives a list, in which whole numbers stay whole beside None."""
     if y is None or hasattr(y, "tocsr"):
         return []
+    if (device := device_of(y)) is not HOST and not device.xp.isdtype(y.dtype, "real floating"):
+        return []
     if isinstance(y, list | tuple):
         return y
-    column = nw.from_native(y, series_only=True, pass_through=True) if device_of(y) is HOST else y
+    column = nw.from_native(y, series_only=True, pass_through=True) if device is HOST else y
     if isinstance(column, nw.Series) and (column.null_count() or column.dtype == nw.List):
         return column.to_list()
     return array if (array := on_host(y)).ndim in (1, 2) else []

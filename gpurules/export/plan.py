@@ -45,7 +45,9 @@ class Step(NamedTuple):
 class Plan:
     """``form`` names the export in refusals."""
 
-    def __init__(self, model: Model, form: str, text_column: str | None = None) -> None:
+    def __init__(
+        self, model: Model, form: str, text_column: str | None = None, *, reads_times: bool = False
+    ) -> None:
         schema = model.schema
         self.form = form
         self.classes = model.classes
@@ -73,6 +75,15 @@ class Plan:
             for name, own in conditions.items()
         }
         """Only those that the rules test."""
+        self.times = [
+            c.name for c in schema.columns if c.notation.unit == CLOCK and c.name in conditions
+        ]
+        """The columns of times of day, which the rules compare as hours."""
+        if self.times and not reads_times:
+            self.refuse(
+                f"column {shown(self.times[0])} holds times of day. Give it as a number of hours, "
+                "both in training and here"
+            )
         self.terms, self.substrings = (
             {
                 name: sorted(terms)
@@ -106,11 +117,6 @@ class Plan:
     def _type(self, name: str, declared: ColumnType, conditions: list[Condition]) -> ColumnType:
         """Categories that are numbers, booleans or dates are compared as such."""
         notation = self.notations.get(name, Notation())
-        if notation.unit == CLOCK and self.form != "Python":
-            self.refuse(
-                f"column {shown(name)} holds times of day, which the rules compare as hours. "
-                "Give it as a number of hours, both in training and here"
-            )
         if declared != "category":
             return "number" if declared == "flag" and sentinels(declared, notation) else declared
         types = {type_of(c.value) or "number" for c in conditions if c.value is not None}

@@ -53,7 +53,7 @@ _READERS: dict[str, Callable[..., object]] = {
 
 
 def to_python(model: Model) -> str:
-    plan = Plan(model, "Python")
+    plan = Plan(model, "Python", reads_times=True)
     helpers = [runtime._is_missing, *(_READERS[kind] for kind in plan.columns.values())]
     helpers += [runtime._folded] if plan.terms or plan.substrings else []
     helpers += [runtime._terms] if plan.terms else []

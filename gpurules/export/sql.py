@@ -45,7 +45,7 @@ def to_sql(
     if output == "label" and label is not None:
         raise InputError("a label can be named only for points, probability or reasons.")
     sql = DIALECTS[dialect]
-    writer = _Writer(Plan(model, sql.title, text_column), sql)
+    writer = _Writer(Plan(model, sql.title, text_column, reads_times=True), sql)
     if output == "label":
         return writer.whole(writer.decision())
     score = _Score(writer, model, chosen_label(model, label))
@@ -58,6 +58,7 @@ class _Writer:
     def __init__(self, plan: Plan, sql: Dialect) -> None:
         self.plan, self.sql = plan, sql
         self.columns = {name: sql.column(name, kind) for name, kind in plan.columns.items()}
+        self.columns |= {name: sql.hours(name) for name in plan.times}
         self.alias = plan.fresh_name("input")
         self.bound: dict[str, str] = {}
         self.words = {

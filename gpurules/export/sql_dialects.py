@@ -113,6 +113,10 @@ class SQLite(Dialect):
             return number
         return f"(CASE lower({column}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END)"
 
+    def hours(self, name: str) -> str:
+        hour, minute, second = (f"strftime('%{part}', {self.name(name)})" for part in "HMf")
+        return f"(({hour} * 3600 + {minute} * 60 + {second}) / 3600.0)"
+
     def number(self, value: float) -> str:
         """SQLite may read a decimal as a neighbouring float, but its arithmetic rounds rightly."""
         if math.isinf(value):

@@ -43,6 +43,11 @@ class Dialect(ABC):
     def column(self, name: str, kind: ColumnType) -> str:
         """The column in the form of `operand`, and NULL where it is missing or NaN."""
 
+    def hours(self, name: str) -> str:
+        """A time of day as a float64 number of hours."""
+        seconds = f"EXTRACT(EPOCH FROM CAST({self.name(name)} AS time))"
+        return f"(CAST({seconds} AS float8) / 3600)"
+
     @abstractmethod
     def number(self, value: float) -> str:
         """Exactly this float64."""

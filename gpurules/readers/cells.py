@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -15,11 +16,12 @@ from gpurules.encoding.identifiers import is_free_text, length_of
 from gpurules.encoding.spelled import default_last_year
 from gpurules.encoding.strings import columns, words
 from gpurules.encoding.strings.conventions import Conventions
-from gpurules.encoding.strings.parsing import SHOWS_POINT
+from gpurules.encoding.strings.parsing import plain_mark
 from gpurules.rules.schema import ColumnType, Notation, Schema
 
 BULK_ROWS = 2000
 """From this length on, Polars converts a column of plain numbers sooner than Python."""
+_PLAIN = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
 
 
 class Read(NamedTuple):
@@ -41,7 +43,10 @@ class Distinct:
         """The column with these values in place of its strings."""
         if kind == "category" and values == self.texts:
             return self._column
-        distinct = pl.Series(self._column.name, [*values, None], _dtype(kind, values), strict=False)
+        name, dtype = self._column.name, _dtype(kind, values)
+        if len(values) == len(self._cells):
+            return pl.Series(name, values, dtype, strict=False)
+        distinct = pl.Series(name, [*values, None], dtype, strict=False)
         code = {text: k for k, text in enumerate([*self.texts, None])}
         return distinct.gather(np.fromiter(map(code.__getitem__, self._cells), np.uint32))
 
@@ -64,8 +69,8 @@ def infer(column: pl.Series, conventions: Conventions, *, untyped: bool) -> Read
     name, notation = column.name, conventions.of(column.name)
     if column.dtype != pl.String:
         return Read(column, notation)
-    if untyped and (numbers := _in_bulk(column, conventions)) is not None:
-        return Read(numbers, notation)
+    if untyped and (numbers := _in_bulk(column, conventions)):
+        return numbers
     own = Distinct(column)
     if untyped:
         typed = columns.infer(name, own.texts, own.counts, conventions)
@@ -104,8 +109,8 @@ def convert(
     cells = column.cast(pl.String)
     if kind == "text":
         return Read(documents(cells), Notation())
-    if kind in ("number", "flag") and (numbers := _in_bulk(cells, conventions)) is not None:
-        return Read(numbers, notation)
+    if kind in ("number", "flag") and (numbers := _in_bulk(cells, conventions)):
+        return numbers
     own = Distinct(cells)
     if kind == "category":
         values = words.read_categories(own.texts, mentioned, notation, respell=is_tidied)
@@ -163,21 +168,25 @@ def _already(dtype: pl.DataType, kind: ColumnType, is_tidied: bool) -> bool:
     }[kind]
 
 
-def _in_bulk(cells: pl.Series, conventions: Conventions) -> pl.Series | None:
+def _in_bulk(cells: pl.Series, conventions: Conventions) -> Read | None:
     """What `parsing.plain_numbers` would give, if the column leaves no doubt."""
-    if len(cells) < BULK_ROWS or not cells.head(BULK_ROWS).cast(pl.Float64, strict=False).count():
+    if len(cells) < BULK_ROWS:
         return None
-    floats = cells.cast(pl.Float64, strict=False).fill_nan(None)
+    name, notation = cells.name, conventions.of(cells.name)
+    head = "\n".join(filter(_PLAIN.fullmatch, cells.head(BULK_ROWS).drop_nulls().to_list()))
+    mark = plain_mark(name, head, conventions)
+    if not head or (mark == "," and cells.str.contains(".", literal=True).any()):
+        return None
+    pointed = cells.str.replace(",", ".", literal=True) if mark == "," else cells
+    floats = pointed.cast(pl.Float64, strict=False).fill_nan(None)
     others = cells.filter(floats.is_null()).drop_nulls().unique()
-    if not floats.count() or any(words.tidy(c).lower() not in words.NO_VALUE for c in others):
+    if any(words.tidy(cell).lower() not in words.NO_VALUE for cell in others):
         return None
     if cells.str.contains(columns.MAY_BE_CODE).any():
         return None
     if (integers := cells.cast(pl.Int64, strict=False)).null_count() == floats.null_count():
-        return integers
-    mark = conventions.fixed("decimal_mark", cells.name)
-    shown = cells.filter(floats.is_not_null()).head(BULK_ROWS).str.contains(SHOWS_POINT).any()
-    if mark == "," or not (mark or shown):
+        return Read(integers, notation)
+    if mark is None:
         return None
-    conventions.learn("decimal_mark", cells.name, ".")
-    return floats
+    conventions.learn("decimal_mark", name, mark)
+    return Read(floats, replace(notation, decimal_mark=",") if mark == "," else notation)

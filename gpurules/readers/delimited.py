@@ -55,10 +55,11 @@ def with_roles(request: Request, layout: Layout) -> Request:
 
 def _has_bare_na(head: str, delimiter: str) -> bool:
     """R quotes every string, so that NA without quotes is missing even among categories."""
-    if not head.startswith('"') or '"NA"' in head or "NA" not in head:
+    ends = rf"[\n{re.escape(delimiter)}]"
+    if not head.startswith('"') or '"NA"' in head or not re.search(f"{ends}NA{ends}", head):
         return False
     bare = re.sub(r'"[^"]*"', '"', head[:100_000].rpartition("\n")[0]).rpartition('"')[0]
-    cells = set(re.split(rf"[\n{re.escape(delimiter)}]", bare)) - {"NA", "TRUE", "FALSE", "NaN"}
+    cells = set(re.split(ends, bare)) - {"NA", "TRUE", "FALSE", "NaN"}
     return "\n" in bare and not any(
         re.fullmatch(r"(?!Inf$)[^\W\d][^\d\"]*", cell) for cell in cells
     )
@@ -102,7 +103,8 @@ def to_table(frame: pl.DataFrame, layout: Layout, request: Request) -> Table:
 
 def _is_filler(unnamed: pl.Series, position: int) -> bool:
     """An empty column, or the row index that pandas and R write, which can give the label away."""
-    is_index = position == 0 and (unnamed.is_unique().all() or unnamed.str.contains(r"^\d+$").all())
+    counts_up = (unnamed.cast(pl.Int64, strict=False).diff() == 1).sum() > len(unnamed) / 2
+    is_index = position == 0 and (counts_up or unnamed.is_unique().all())
     return is_index or (unnamed.fill_null("").str.strip_chars() == "").all()
 
 

@@ -123,7 +123,10 @@ def _describes(record: Record, below: Sequence[Record]) -> bool:
 
 def _orange_roles(header: Record, below: Sequence[Record]) -> tuple[int, list[Role]] | None:
     """Orange writes a row of types, and one of flags that may be blank."""
-    if len(below) < 2 or not all(map(_ORANGE_TYPE.fullmatch, below[0].cells)):
+    if (
+        len(below) < 2
+        or sum(not _ORANGE_TYPE.fullmatch(c) for c in below[0].cells) > len(below[0].cells) // 4
+    ):
         return None
     types, flags = below[0].cells, below[1].cells
     if below[1].first_line == header.last_line + 3 and any(" " not in t for t in below[0].filled):

@@ -160,6 +160,11 @@ def test_python_reads_strings_in_the_notation_of_training(engine, declared, cut,
     engine.check(rules, table)
 
 
-def test_sql_refuses_times_of_day():
+@only("python", "duckdb", "sqlite", "postgresql")
+def test_times_of_day(engine):
+    rules = RuleSet.parse("x > 14.5 => a\nOTHERWISE => b\ncolumns: x number unit clock")
+    table = pl.DataFrame({"x": ["14:30:00", "14:30:00.5", "09:15", "23:59:59", None]})
+    assert list(rules.predict(table)) == list("babab")
+    engine.check(rules, table)
     with pytest.raises(InputError, match="times of day"):
-        RuleSet.parse("x > 9 => a\nOTHERWISE => b\ncolumns: x number unit clock").to_sql()
+        rules.to_pmml()

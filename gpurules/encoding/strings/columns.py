@@ -16,7 +16,7 @@ MAY_BE_CODE = r"^(?:0[0-9]+|[0-9]{17,})$"
 MANY_VALUES = 20
 _SOME_VALUES = 10
 _SAMPLE_SIZE = 200
-_MAY_BE_VALUE = re.compile(r"(?i)\D{0,20}\d.{0,50}|true|false|[-+]?inf(?:inity)?|\W{1,4} *-")
+_MAY_BE_VALUE = re.compile(r"(?i)\D{0,20}\d.{0,50}|true|false|[-+]?inf(?:inity)?|\W{0,4}-\W{0,2}")
 _BARE_DIGITS = re.compile(r"0|-?[1-9][0-9]*|")
 _CODE_NAME = re.compile(r"(?i)zip|post|plz|code|fips|phone")
 _BOOLEANS = (
@@ -49,7 +49,8 @@ def infer(
     """The values of distinct strings that are in ``counts`` rows, or None if they are words."""
     notation = conventions.of(name)
     sample = _known(texts[:: len(texts) // _SAMPLE_SIZE + 1], notation)
-    if 2 * sum(map(bool, map(_MAY_BE_VALUE.fullmatch, sample.values()))) < len(sample):
+    some = list(sample.values())[:: len(sample) // MANY_VALUES + 1]
+    if 2 * sum(map(is_value, some)) < len(some):
         return None  # a cheap look that spares categories and documents from being parsed
     known = sample if len(texts) < _SAMPLE_SIZE else _known(texts, notation)
     words, rows = list(known.values()), [counts[k] for k in known]
@@ -138,7 +139,8 @@ def is_value(text: str) -> bool:
     return (
         numbers.split_number(text) is not None
         or text.lower() in TRUE_FALSE
-        or numbers.read_time(text, numbers.CLOCK) is not None
+        or any(numbers.read_time(text, unit) is not None for unit in (numbers.CLOCK, ""))
+        or dates.read_iso(text) is not None
         or dates.split_day(dates.split_time(text)[0], "dmy") is not None
     )
 

@@ -44,26 +44,39 @@ _TIME = re.compile(
     r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?(?![^ ])",
     re.ASCII,
 )
-_ISO = re.compile(r"\d{4}-\d\d-\d\d|\d{8}T", re.ASCII)
+ISO = re.compile(r"\d{4}-\d\d-\d\d|\d{8}T", re.ASCII)
 
 
 def read_date(text: str, order: str, last_year: int) -> datetime.date | None:
+    if ISO.match(text) and (moment := read_iso(text)):
+        return moment
+    return join_date(*split_time(text), order, last_year)
+
+
+def join_date(
+    day: str, time: datetime.timedelta | None, order: str, last_year: int
+) -> datetime.date | None:
     """A year of two digits is the latest such year up to ``last_year``."""
+    if (midnight := _midnight(day, order, last_year)) is None:
+        return None
     try:
-        if _ISO.match(text) and (moment := read_iso(text)):
-            return moment
-        day, time = split_time(text)
-        if (parts := split_day(day, order)) is None:
-            return None
-        digits, month, day_of_month, week = parts
-        year = int(digits or _LEAP_YEAR)
-        year = last_year - (last_year - year) % 100 if len(digits) == 2 else year
+        return midnight.date() if time is None else midnight + time
+    except OverflowError:
+        return None
+
+
+@functools.lru_cache(1 << 16)
+def _midnight(day: str, order: str, last_year: int) -> datetime.datetime | None:
+    if (parts := split_day(day, order)) is None:
+        return None
+    digits, month, day_of_month, week = parts
+    year = int(digits or _LEAP_YEAR)
+    year = last_year - (last_year - year) % 100 if len(digits) == 2 else year
+    try:
         if week:
-            return datetime.date.fromisocalendar(year, week, 1)
-        if time is None:
-            return datetime.date(year, month, day_of_month)
-        return datetime.datetime(year, month, day_of_month) + time
-    except (ValueError, OverflowError):
+            return datetime.datetime.fromisocalendar(year, week, 1)
+        return datetime.datetime(year, month, day_of_month)
+    except ValueError:
         return None
 
 

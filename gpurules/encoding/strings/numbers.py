@@ -56,7 +56,7 @@ def split_number(text: str) -> tuple[str, int | None, str] | None:
         digits = "0"
     if currency and unit in MULTIPLES:
         power, unit = (power or 0) + MULTIPLES[unit], ""
-    if sign is None or (currency and unit):
+    if sign is None or digits == "-" or (currency and unit):
         return None
     if unit == "%":
         power = (power or 0) - 2

@@ -11,9 +11,11 @@ from gpurules.encoding.strings import dates, numbers
 from gpurules.encoding.strings.conventions import CellError, Conventions
 
 TRUE_FALSE = {"true": True, "false": False}
-SHOWS_POINT = r"\.(?:[0-9]{0,2}|[0-9]{4,}|.*[eE].*)$|^[+-]?(?:0?|[0-9]{4,})\."
+_SHOWS_POINT = re.compile(
+    r"(?m)\.(?:[0-9]{0,2}|[0-9]{4,}|[0-9]*[eE][-+0-9]+)$|^[+-]?(?:0?|[0-9]{4,})\."
+)
 """In a plain number, a point that cannot be there to group thousands."""
-_PLAIN = re.compile(r"[-+0-9.eE\n]*")
+_PLAIN = re.compile(r"[-+0-9.,eE\n]*")
 _POINT_CURRENCIES = ("$", "US$", "£", "¥", "₹", "USD", "GBP")
 _FEW = 3
 
@@ -30,15 +32,26 @@ def plain_numbers(name: str, texts: Sequence[str], conventions: Conventions) -> 
     with suppress(ValueError):
         if not _PLAIN.fullmatch(joined):
             return None
-        if "." not in joined:
+        if "." not in joined and "," not in joined:
             is_whole = "e" not in joined.lower() and max(map(len, texts), default=0) < 19
             return Parsed(list(map(int if is_whole else float, texts)), {})
-        mark = conventions.fixed("decimal_mark", name)
-        if mark == "." or (mark is None and re.search(SHOWS_POINT, joined, re.MULTILINE)):
-            values = list(map(float, texts))
-            conventions.learn("decimal_mark", name, ".")
-            return Parsed(values, {})
+        if mark := plain_mark(name, joined, conventions):
+            values = list(
+                map(float, texts if mark == "." else (t.replace(",", ".") for t in texts))
+            )
+            conventions.learn("decimal_mark", name, mark)
+            return Parsed(values, {"decimal_mark": ","} if mark == "," else {})
     return None
+
+
+def plain_mark(name: str, lines: str, conventions: Conventions) -> str | None:
+    """The one mark in some lines of plain numbers, if it is known to be the decimal mark."""
+    mark = "," if "," in lines else "."
+    if mark == "," and "." in lines:
+        return None
+    if fixed := conventions.fixed("decimal_mark", name):
+        return mark if fixed == mark else None
+    return mark if _SHOWS_POINT.search(lines.replace(",", ".")) else None
 
 
 def unit_of(texts: Sequence[str]) -> str:
@@ -102,25 +115,28 @@ def parse_dates(
     matters: Callable[[list[bool]], bool] = any,
 ) -> Parsed:
     """Without ``last_year``, the century of two-digit years is told from the strings."""
-    if all(text[4:5] == text[7:8] == "-" for text in texts):
-        values = list(map(dates.read_iso, texts))
-        if None not in values:
-            return Parsed(values, {})
-    days = {dates.split_time(text)[0] for text in texts}
-    parts = [own for day in days if (own := dates.split_day(day, "dmy"))]
+    iso = [dates.read_iso(text) if dates.ISO.match(text) else None for text in texts]
+    if None not in iso:
+        return Parsed(iso, {})
+    splits = list(map(dates.split_time, texts))
+    parts = [own for day in {day for day, _ in splits} if (own := dates.split_day(day, "dmy"))]
     short_years = {int(own[0]) for own in parts if len(own[0]) == 2}
     if last_year is None and short_years:
         last_year = _last_year(short_years)
-        # Two-digit "years" that run through a month, beside few "days", are the days.
+        # "Years" that run through the days of a month, beside few "days", are the days.
+        n_days = len({own[2] for own in parts})
         if (
             short_years <= set(range(1, 32))
-            and len(short_years) > 2 * len({p[2] for p in parts}) > 2
+            and len(short_years) > max(20, 2 * n_days)
+            and n_days > 1
         ):
-            sample = next(t for t in texts if dates.split_day(dates.split_time(t)[0], "dmy"))
-            if len(short_years) > 20 and matters([True] * len(texts)):
-                raise CellError(name, sample, "may start with its year, which needs four digits")
+            raise CellError(name, texts[0], "may start with its year, which needs four digits")
+    until = last_year or dates.POSIX_LAST_YEAR
     readings = {
-        order: [dates.read_date(t, order, last_year or dates.POSIX_LAST_YEAR) for t in texts]
+        order: [
+            own or dates.join_date(*split, order, until)
+            for own, split in zip(iso, splits, strict=True)
+        ]
         for order in ("dmy", "mdy")
     }
     order = _chosen("date_order", name, texts, readings, conventions, matters)
