@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gpurules.errors import BackendError, InputError, RuleWarning
     from gpurules.estimators import (
+        AssociationRuleClassifier,
         FeatureSelector,
         IrepClassifier,
+        MinedRules,
         NegationRuleClassifier,
         OlexClassifier,
         OneRClassifier,
@@ -18,17 +20,20 @@ if TYPE_CHECKING:
         Swap1Classifier,
         TreeRulesClassifier,
         ZeroRClassifier,
+        mine_rules,
     )
     from gpurules.evaluation import cross_validate, evaluate
     from gpurules.rule_set import RuleSet, load
     from gpurules.rules import Condition, Rule
 
 __all__ = [
+    "AssociationRuleClassifier",
     "BackendError",
     "Condition",
     "FeatureSelector",
     "InputError",
     "IrepClassifier",
+    "MinedRules",
     "NegationRuleClassifier",
     "OlexClassifier",
     "OneRClassifier",
@@ -45,6 +50,7 @@ __all__ = [
     "cross_validate",
     "evaluate",
     "load",
+    "mine_rules",
 ]
 
 # Lightest first: loading a model and predicting should not wait for scikit-learn.

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpurules.backends import ranking
 from gpurules.backends import requests as asked
+from gpurules.backends.conjunctions import weigh_conjunctions
 from gpurules.backends.contract import Backend, Jobs
 from gpurules.backends.layout import NONE
 from gpurules.backends.losses import FixedPoint
@@ -45,6 +46,12 @@ class Batcher:
             yield [weights]
         each = iter(weights)
         yield [[next(each) for _ in request.covers] for request in requests]
+
+    def conjunctions(self, requests: Sequence[asked.WeighConjunctions]) -> Batch:
+        pending, _masks = weigh_conjunctions(
+            self.backend, self.pool, self.fixed_point, *requests[0]
+        )
+        yield [(yield pending) * self.fixed_point.unit]
 
     def best(self, requests: Sequence[asked.Best]) -> Batch:
         positives = [request.positives.stored() for request in requests]
@@ -122,6 +129,7 @@ class Batcher:
 
 BATCHES: dict[type, Callable[[Batcher, Any], Batch]] = {
     asked.Weigh: Batcher.weigh,
+    asked.WeighConjunctions: Batcher.conjunctions,
     asked.Best: Batcher.best,
     asked.Shortlist: Batcher.shortlist,
     asked.Margins: Batcher.margins,

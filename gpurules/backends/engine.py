@@ -17,8 +17,6 @@ from gpurules.backends.ranking import Ranking
 from gpurules.backends.requests import Request
 from gpurules.backends.rows import MaskPool, Rows, padded
 
-MASK_BYTES_A_STEP = 2**26
-
 
 class Engine:
     """Turns requests into batched operations of whichever backend it has."""
@@ -27,9 +25,9 @@ class Engine:
         self.backend, self.fixed_point = backend, fixed_point
         self.n_items, self.runs = backend.layout.n_items, backend.layout.runs
         self.n_steps = 0
-        self.masks_at_once = 8 * MASK_BYTES_A_STEP // max(backend.n_rows, 1)
-        """How many sets of rows a learner should hold in one step, where it has the choice."""
         self._pool = MaskPool(backend)
+        self.masks_at_once = self._pool.masks_at_once
+        """How many sets of rows a learner should hold in one step, where it has the choice."""
         self._batcher = Batcher(backend, self._pool, fixed_point)
         self.all_rows = self._pool.permanent(0)
         self.classes = [self._pool.permanent(1 + k) for k in range(backend.n_classes)]

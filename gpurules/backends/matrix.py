@@ -39,6 +39,11 @@ class ItemCondition(NamedTuple):
     item: int
     negated: bool = False
 
+    @classmethod
+    def from_code(cls, code: int) -> "ItemCondition":
+        """In arrays, a condition is the *code* ``2 * item + negated``."""
+        return cls(code >> 1, code & 1 == 1)
+
 
 class ItemSet(NamedTuple):
     """The row has any of these terms, or of these categories of one column.

@@ -7,6 +7,7 @@ type and ``shape`` can share an operation.
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.ranking import Ranking
 from gpurules.backends.reductions.shortlist import Listing
@@ -32,6 +33,21 @@ class Weigh(NamedTuple):
     @property
     def shape(self) -> Hashable:
         return len(self.groups), self.weights == OWN_WEIGHTS
+
+
+class WeighConjunctions(NamedTuple):
+    """`Weigh`, for very many covers. Reply: an array ``[conjunctions, groups]``.
+
+    It is quickest if those that differ only in their last condition are next to each other.
+    """
+
+    codes: HostArray
+    """``[conjunctions, conditions]``, not empty; see `ItemCondition.from_code`."""
+    groups: Sequence[Rows]
+
+    @property
+    def shape(self) -> Hashable:
+        return id(self)
 
 
 class Best(NamedTuple):
@@ -111,7 +127,9 @@ class Tabulate(NamedTuple):
         return self.min_bucket
 
 
-Request: TypeAlias = Weigh | Best | Shortlist | Margins | Page | BestSplit | Tabulate
+Request: TypeAlias = (
+    Weigh | WeighConjunctions | Best | Shortlist | Margins | Page | BestSplit | Tabulate
+)
 
 
 class Split(NamedTuple):

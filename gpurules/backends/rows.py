@@ -12,6 +12,7 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition, ItemSet, Run
 
 CACHED_MASK_BYTES = 2**24
+MASK_BYTES_A_STEP = 2**26
 QUEUE_LENGTH = 256  # queued work holds on to slots, so it must not grow without bound
 
 
@@ -63,6 +64,7 @@ class MaskPool:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self.masks_at_once = 8 * MASK_BYTES_A_STEP // max(backend.n_rows, 1)
         self._n_slots = self._n_reserved = 1 + backend.n_classes
         self._free: list[int] = []
         self._released: list[int] = []

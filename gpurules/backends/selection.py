@@ -45,10 +45,14 @@ def open_engine(
     backend: str = "auto",
     n_jobs: int | None = None,
     memory_budget: int | None = None,
+    effort: int = 1,
 ) -> Iterator[Engine]:
-    """An engine on the chosen backend. Only ``"auto"`` may fall back."""
+    """An engine on the chosen backend. Only ``"auto"`` may fall back.
+
+    ``effort`` is how many times the counting of an ordinary fit the search may need.
+    """
     check_settings(backend, n_jobs, memory_budget)
-    opened = open_backend(matrix, labels, weights, backend, n_jobs, memory_budget)
+    opened = open_backend(matrix, labels, weights, backend, n_jobs, memory_budget, effort)
     with opened.device.active(), closing(Engine(opened, FixedPoint.of(weights))) as engine:
         yield engine
 
@@ -60,6 +64,7 @@ def open_backend(
     backend: str,
     n_jobs: int | None,
     memory_budget: int | None,
+    effort: int = 1,
 ) -> LocalBackend:
     size = matrix.n_entries * max(labels.n_classes - 1, 1)
     suits_a_gpu = backend == "auto" and (matrix.device is not HOST or size >= GPU_FROM_SIZE)
@@ -72,7 +77,7 @@ def open_backend(
             if backend != "auto":
                 raise
     started = "gpurules.backends.numba.backend" in sys.modules
-    suits_numba = backend == "auto" and (started or size >= NUMBA_FROM_SIZE)
+    suits_numba = backend == "auto" and (started or size * effort >= NUMBA_FROM_SIZE)
     if backend == "numba" or (suits_numba and _probe_numba().available):
         from gpurules.backends.numba.backend import NumbaBackend
 

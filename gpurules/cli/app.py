@@ -14,12 +14,13 @@ from gpurules.cli.explain import explain
 from gpurules.cli.export import export
 from gpurules.cli.fit import fit
 from gpurules.cli.inspection import backends, show
+from gpurules.cli.mine import mine
 from gpurules.cli.predict import predict
 from gpurules.cli.report import report
 from gpurules.cli.scores import cv, evaluate
 from gpurules.errors import BackendError, InputError
 
-COMMANDS: list[Callable[..., None]] = [fit, predict, evaluate, cv, compare]
+COMMANDS: list[Callable[..., None]] = [fit, predict, evaluate, cv, compare, mine]
 COMMANDS += [show, explain, report, export, backends, bench, demo]
 BAD_INPUT = 2
 

@@ -74,11 +74,11 @@ def fit(
     if output is not None:
         rules.save(output)  # Before printing, so that `| head` cannot lose the model.
     terminal.result(rules)
-    _note_ignored(estimator.ignored_columns_)
+    note_ignored(estimator.ignored_columns_)
     terminal.note(report)
 
 
-def _note_ignored(reasons: dict[str, str]) -> None:
+def note_ignored(reasons: dict[str, str]) -> None:
     for name, reason in list(reasons.items())[:IGNORED_SHOWN]:
         terminal.note(f"Ignored the column {name!r}: {reason}")
     if (more := len(reasons) - IGNORED_SHOWN) > 0:

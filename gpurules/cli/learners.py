@@ -30,7 +30,7 @@ def make_estimator(
         raise InputError(f"unknown learner {name!r}; choose from {', '.join(sorted(LEARNERS))}")
     estimator = LEARNERS[name](backend=backend)
     known = estimator.get_params()
-    for parameter, value in map(_setting, settings):
+    for parameter, value in map(read_setting, settings):
         if parameter not in known:
             raise InputError(
                 f"the learner {name} has no parameter {parameter!r}; it has {', '.join(known)}"
@@ -85,7 +85,7 @@ def timed_fit(estimator: Any, X: Any, y: Any, **extras: Any) -> str:
     return f"{rules} with {conditions} from {rows} in {seconds:.2f} s; backend {estimator.backend_}"
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def read_setting(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise InputError(f"--set takes NAME=VALUE, not {text!r}")

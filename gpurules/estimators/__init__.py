@@ -1,8 +1,11 @@
 """The scikit-learn faces of the learners."""
 
+from gpurules.estimators.association import AssociationRuleClassifier
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.baselines import OneRClassifier, ZeroRClassifier
 from gpurules.estimators.covering import RuleClassifier
+from gpurules.estimators.mined import MinedRules
+from gpurules.estimators.mining import mine_rules
 from gpurules.estimators.negation import NegationRuleClassifier, OlexClassifier
 from gpurules.estimators.pruned import (
     IrepClassifier,
@@ -23,6 +26,7 @@ LEARNERS: dict[str, type[RuleEstimator]] = {
     "swap1": Swap1Classifier,
     "part": PartClassifier,
     "tree-rules": TreeRulesClassifier,
+    "association": AssociationRuleClassifier,
     "oner": OneRClassifier,
     "zeror": ZeroRClassifier,
 }
@@ -33,8 +37,10 @@ DEFAULT_LEARNER = "covering"
 __all__ = [
     "DEFAULT_LEARNER",
     "LEARNERS",
+    "AssociationRuleClassifier",
     "FeatureSelector",
     "IrepClassifier",
+    "MinedRules",
     "NegationRuleClassifier",
     "OlexClassifier",
     "OneRClassifier",
@@ -46,4 +52,5 @@ __all__ = [
     "Swap1Classifier",
     "TreeRulesClassifier",
     "ZeroRClassifier",
+    "mine_rules",
 ]

@@ -34,6 +34,12 @@ Prepared = Iterator[tuple[Encoded, Targets, float, Engine]]
 """With what one row weighs in the user's terms, and the engine to learn on."""
 
 
+def warn_of_no_rules(why: str, encoded: Encoded) -> None:
+    ignored = [f"{name!r} is ignored: {reason}" for name, reason in encoded.ignored.items()]
+    reasons = "; ".join([why, *ignored[:5]])
+    warnings.warn(f"no rules were found: {reasons}", RuleWarning, stacklevel=3)
+
+
 # A dataclass writes the ``__init__`` that scikit-learn wants, with the shared parameters in it.
 @dataclass(kw_only=True, repr=False, eq=False)
 class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -117,9 +123,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.classes_, self.backend_ = targets.classes, engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:
-            ignored = [f"{name!r} is ignored: {why}" for name, why in encoded.ignored.items()]
-            reasons = "; ".join([theory.why_empty, *ignored[:5]])
-            warnings.warn(f"no rules were found: {reasons}", RuleWarning, stacklevel=2)
+            warn_of_no_rules(theory.why_empty, encoded)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -165,7 +169,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         targets = self._checked(encode_targets(y))
         weights = encode_weights(sample_weight, self.class_weight, targets)
         encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
-        settings = (self.backend, self.n_jobs, self.memory_budget)
+        settings = (self.backend, self.n_jobs, self.memory_budget, self._effort())
         with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
             yield encoded, targets, weights.scale, engine
 
@@ -191,6 +195,9 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise InputError(f"{type(self).__name__} takes one label a row, but y is multi-label")
         check_classes(targets)
         return targets
+
+    def _effort(self) -> int:
+        return 1
 
     def _encoding(self) -> Options:
         longest = LONGEST_SUBSTRING if self.analyzer == "char" else self._longest_phrase

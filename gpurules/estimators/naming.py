@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from functools import partial
 
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
@@ -12,16 +13,17 @@ from gpurules.rules import Rule
 MOST_MISTAKEN = 10  # classes named among a rule's errors; the others share the rest evenly
 
 
+def in_user_weight(count: float, unit: float) -> float:
+    """Whole numbers stay exact. The digits of a fraction past the seventh are only noise."""
+    weight = count * unit
+    return round(weight, max(0, 6 - math.floor(math.log10(weight)))) if weight else 0.0
+
+
 def name_rules(
     theory: Theory, encoded: Encoded, targets: Targets, class_totals: list[float], unit: float
 ) -> RuleSet:
     """``unit`` is what a learner's weight of 1 is in the user's weights."""
-    classes = tuple(targets.classes.tolist())
-
-    def weight_of(count: float) -> float:
-        """Whole numbers stay exact. The digits of a fraction past the seventh are only noise."""
-        weight = count * unit
-        return round(weight, max(0, 6 - math.floor(math.log10(weight)))) if weight else 0.0
+    classes, weight_of = tuple(targets.classes.tolist()), partial(in_user_weight, unit=unit)
 
     def named(rule: ItemRule) -> Rule:
         # With two classes, the errors can only be of the other one.

@@ -69,10 +69,10 @@ class NumbaBackend(LocalBackend):
         items, counts, totals = [], [], []
         for job in jobs.table:
             self._count_all_items(job, scratch)
-            items.append(np.flatnonzero(scratch.counts.any(axis=0)))
-            counts.append(scratch.counts[:, items[-1]].T.astype(np.int64))
+            items.append(np.flatnonzero(np.bitwise_or.reduce(scratch.counts) != 0))
+            counts.append(scratch.counts.take(items[-1], axis=1).T.astype(np.int64))
             totals.append(scratch.sums[:, TOTAL].copy())
-            scratch.counts[:, items[-1]] = 0
+            scratch.counts.fill(0)
         of_item = np.repeat(np.arange(len(items)), [len(touched) for touched in items])
         return Histogram(of_item, np.concatenate(items), np.concatenate(counts), np.array(totals))
 

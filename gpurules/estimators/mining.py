@@ -1,0 +1,179 @@
+"""`mine_rules`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from gpurules.backends.engine import Engine
+from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.requests import Weigh
+from gpurules.encoding.targets import Targets
+from gpurules.encoding.values import is_partitioned
+from gpurules.errors import InputError
+from gpurules.estimators.association import AssociationRuleClassifier
+from gpurules.estimators.base import warn_of_no_rules
+from gpurules.estimators.mined import MinedRules, Origin
+from gpurules.estimators.parameters import check_choice, check_count, check_flag, check_number
+from gpurules.learners.mining.found import PADDING
+from gpurules.learners.mining.measures import MEASURES
+from gpurules.learners.mining.miner import Consequent, Query, mine, offered_codes
+from gpurules.learners.progress import Progress
+from gpurules.learners.search import run
+from gpurules.rules.rule import Label
+from gpurules.rules.spelling import spell_label
+
+
+def mine_rules(
+    X: Any,
+    y: Any,
+    *,
+    min_support: float = 0.0,
+    min_confidence: float = 0.0,
+    max_conditions: int = 2,
+    negation: bool = True,
+    top: int | None = 20,
+    by: str = "correlation",
+    redundant: bool = False,
+    min_improvement: float = 0.0,
+    label: Label | None = None,
+    against: bool | None = None,
+    max_candidates: int = 10**8,
+    sample_weight: Any = None,
+    feature_names: Sequence[str] | None = None,
+    **settings: Any,
+) -> MinedRules:
+    """Every strong rule for or against a label, by an exact search, with the best first.
+
+    ``X``, ``y``, ``sample_weight`` and ``feature_names`` are as in a fit, and ``y`` may be
+    multi-label. ``settings`` are parameters of `RuleEstimator`; ``max_bins`` is 16 unless given.
+
+    Parameters
+    ----------
+    min_support : float
+        The least share of all rows that satisfy both sides of a rule.
+    min_confidence : float
+        The least share of the rows that a rule covers that satisfy its right side.
+    max_conditions : int
+        The most conditions in a rule, up to 12.
+    negation : bool
+        Whether rules may use ``NOT term`` and ``!=``.
+    top : int or None
+        How many rules to give, of all labels together. None gives all.
+    by : "correlation", "confidence", "lift", "certainty_factor" or "support"
+        What ranks the rules.
+    redundant : bool
+        Whether to keep a rule although a subset of its conditions is at least as confident.
+    min_improvement : float
+        A rule also counts as redundant unless it is more confident than each subset by over this.
+    label : a label or None
+        Give only the rules about this one.
+    against : bool or None
+        Whether there are also rules ``conditions => NOT label``. None follows ``negation``.
+    max_candidates : int
+        A search is refused if it would count more rules of one length for one label.
+    """
+    given = {
+        "min_support": min_support,
+        "min_confidence": min_confidence,
+        "max_conditions": max_conditions,
+        "negation": negation,
+        "top": top,
+        "by": by,
+        "redundant": redundant,
+        "min_improvement": min_improvement,
+        "label": label,
+        "against": against,
+        "max_candidates": max_candidates,
+    }
+    return Mining.of(given | settings).mine(X, y, sample_weight, feature_names)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Mining(AssociationRuleClassifier):
+    """The settings of `mine_rules`. It checks and encodes as the classifier does."""
+
+    top: int | None
+    by: str
+    redundant: bool
+    min_improvement: float
+    label: Label | None
+    against: bool | None
+    max_candidates: int
+
+    _learns_multi_label = True
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> Self:
+        """What is not given has the default of `mine_rules`."""
+        known = {field.name for field in fields(cls)} - {"max_features"}
+        if unknown := sorted(set(given) - known):
+            listed = ", ".join(sorted(known))
+            raise InputError(f"mining has no parameter {unknown[0]!r}; it has {listed}")
+        defaults = (mine_rules.__kwdefaults__ or {}).items()
+        return cls(**{name: value for name, value in defaults if name in known} | given)
+
+    def check_parameters(self) -> None:
+        check_count("top", self.top, optional=True)
+        check_choice("by", self.by, MEASURES)
+        check_flag("redundant", self.redundant)
+        check_number("min_improvement", self.min_improvement, 0, 1)
+        if self.redundant and self.min_improvement:
+            raise InputError("min_improvement drops redundant rules, so it needs redundant=False")
+        if not isinstance(self.label, Label | np.generic | None):
+            raise InputError(f"label must be one label, or None, not {self.label!r}")
+        if self.against is not None:
+            check_flag("against", self.against)
+        check_count("max_candidates", self.max_candidates)
+        super().check_parameters()
+
+    def mine(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> MinedRules:
+        prepare = self._on_a_cluster if is_partitioned(X) else self._here
+        with prepare(X, y, sample_weight, feature_names) as (encoded, targets, unit, engine):
+            classes, sides = targets.classes.tolist(), self._sides(targets)
+            consequents, codes = _consequents(engine, sides), offered_codes(engine, self.negation)
+            search = mine(engine, consequents, codes, self._query(), Progress(len(sides)))
+            mined = run(engine, search)
+            used = np.flatnonzero(np.bincount(mined.codes[mined.codes != PADDING])).tolist()
+            conditions = {code: encoded.condition(ItemCondition.from_code(code)) for code in used}
+        self._remember_columns(encoded)
+        if not len(mined.p):
+            warn_of_no_rules("none passes the thresholds and beats the label's own share", encoded)
+        n_sets = sum(math.comb(len(codes), 1 + k) for k in range(self.max_conditions))
+        named = [(classes[k], negated) for k, negated in sides]
+        totals = np.array([own[2:] for own in consequents])
+        return MinedRules(
+            mined, Origin(conditions, named, totals, unit, float(len(sides) * n_sets))
+        )
+
+    def _query(self) -> Query:
+        thresholds = (self.min_support, self.min_confidence, self.min_improvement)
+        options = (bool(self.redundant), self.max_candidates)
+        return Query(MEASURES[self.by], self.top, self.max_conditions, *thresholds, *options)
+
+    def _sides(self, targets: Targets) -> list[tuple[int, bool]]:
+        """The right sides of the rules: each a class's number, and whether it is negated."""
+        classes = targets.classes.tolist()
+        numbers = range(len(classes)) if self.label is None else [_number_of(self.label, classes)]
+        against = self.negation if self.against is None else self.against
+        if targets.form == "single" and len(numbers) == 2:
+            against = False  # a rule against one of two classes is there as a rule for the other
+        signs = (False, True) if against else (False,)
+        return [(number, negated) for number in numbers for negated in signs]
+
+
+def _consequents(engine: Engine, sides: Sequence[tuple[int, bool]]) -> list[Consequent]:
+    rows = [~engine.classes[k] if negated else engine.classes[k] for k, negated in sides]
+    (total,), *weights = engine.answer([Weigh([engine.all_rows, *rows], [engine.all_rows])])[0]
+    return [Consequent(own, ~own, p, total - p) for own, (p,) in zip(rows, weights, strict=True)]
+
+
+def _number_of(label: Label, classes: list[Label]) -> int:
+    """On the command line, a label is text, whatever its type in the data."""
+    for known in (classes, list[Label](map(str, classes))):
+        if label in known:
+            return known.index(label)
+    names = ", ".join(map(spell_label, classes[:20])) + ", ..." * (len(classes) > 20)
+    raise InputError(f"there is no label {label!r}; the labels are {names}")

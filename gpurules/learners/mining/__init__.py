@@ -1,0 +1,1 @@
+"""Class association rules: the exact search, and a classifier made of what it finds."""

@@ -1,0 +1,245 @@
+"""The exact search for class association rules: level by level, with branch and bound."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.backends.engine import Engine
+from gpurules.backends.requests import WeighConjunctions
+from gpurules.backends.rows import Rows
+from gpurules.errors import InputError
+from gpurules.learners.mining.found import Found, Mined
+from gpurules.learners.mining.levels import Level, n_later
+from gpurules.learners.mining.measures import Measure, confidence, support
+from gpurules.learners.progress import Progress
+from gpurules.learners.search import Search
+
+MOST_HELD = 5_000_000
+"""Of the rules that are found, and of those that wait to be extended."""
+CANDIDATES_A_STEP = 2**16
+MANY_PARTNERS = 4096  # these share a histogram, so ruling some out first saves nothing
+SCOUTED = 4  # sets a level
+
+
+class Consequent(NamedTuple):
+    """The right side of a rule: the rows that satisfy it, those that do not, and their weights."""
+
+    positives: Rows
+    negatives: Rows
+    total_p: float
+    total_n: float
+
+
+@dataclass(frozen=True)
+class Query:
+    measure: Measure
+    top: int | None
+    max_conditions: int
+    min_support: float = 0.0
+    min_confidence: float = 0.0
+    min_improvement: float = 0.0
+    redundant: bool = False
+    max_candidates: float = np.inf
+
+
+def offered_codes(engine: Engine, negation: bool) -> HostArray:
+    """The code of every condition that a rule may have."""
+    offered = np.tile([True, negation], (engine.n_items, 1))
+    for run in engine.runs:
+        own, n_known = offered[run.start : run.stop], run.known_stop - run.start
+        own[n_known:, 1] = False
+        if run.ordered:
+            own[: n_known - 1], own[n_known - 1] = True, False
+        elif n_known <= 2:  # not to be one of two categories is to be the other
+            own[:, 1] = False
+    return np.flatnonzero(offered).astype(np.int32)
+
+
+def mine(
+    engine: Engine,
+    consequents: Sequence[Consequent],
+    codes: HostArray,
+    query: Query,
+    progress: Progress,
+) -> Search[Mined]:
+    """The rules on these conditions, the best first. Each consequent is a unit of progress."""
+    found = Found(query.top, query.max_conditions)
+    miners = [_Miner(engine, query, found, *numbered) for numbered in enumerate(consequents)]
+    if query.top is not None and query.max_conditions > 1:
+        # A greedy search sets the bar, so that the exact one prunes from its first step.
+        for miner in miners:
+            yield from miner.search(codes, SCOUTED, Progress(0))
+        found.forget()
+    for miner in miners:
+        yield from miner.search(codes, None, progress)
+    return found.ranked()
+
+
+def weigh_conjunctions(
+    engine: Engine, codes: HostArray, groups: Sequence[Rows]
+) -> Search[HostArray]:
+    """``[groups, conjunctions]``, in as many steps as their masks need."""
+    size = max(1, engine.masks_at_once // (4 * codes.shape[1]))
+    parts = [np.zeros((0, len(groups)))]
+    for first in range(0, len(codes), size):
+        parts += yield [WeighConjunctions(codes[first : first + size], groups)]
+    return np.concatenate(parts).T
+
+
+@dataclass(frozen=True)
+class _Miner:
+    engine: Engine
+    query: Query
+    found: Found
+    number: int
+    consequent: Consequent
+
+    def search(self, codes: HostArray, width: int | None, progress: Progress) -> Search[None]:
+        """With a ``width``, only so many sets of each level are extended."""
+        (total_p, total_n), longest, done = self.consequent[2:], self.query.max_conditions, 0.0
+        if not total_p:
+            return progress.advance(1)
+        kept, p, n = yield from self._count(codes[:, None], total_n)
+        prior, family = np.full(len(p), total_p / (total_p + total_n)), np.zeros_like(kept)
+        level = yield from self._sift(codes[kept, None], p, n, total_n - n, prior, family)
+        while len(sets := np.flatnonzero(level.n_partners)):
+            length, parts = level.codes.shape[1] + 1, []
+            if width is None:
+                self._check_candidates(int(level.n_partners.sum()), length)
+            else:
+                merit = self._merit(level.p[sets], level.n[sets])
+                sets = np.sort(sets[np.argsort(-merit, kind="stable")[:width]])
+            n_waiting = 0
+            for step in self._steps(level, sets):
+                parts.append((yield from self._extend(level, step)))
+                n_waiting += len(parts[-1].p)
+                self._check_held(n_waiting, length)
+                if length == longest:
+                    progress.advance(len(step) / len(sets))
+                    done = 1.0
+            level = Level.joined(parts)
+        return progress.advance(1 - done)
+
+    def _steps(self, level: Level, sets: HostArray) -> Iterator[HostArray]:
+        # A backend may list the rows of each cover, which takes far more room than its mask.
+        most_sets = max(1, self.engine.masks_at_once // 64)
+        work = np.cumsum(np.maximum(level.n_partners[sets], CANDIDATES_A_STEP // most_sets))
+        bounds = np.flatnonzero(np.diff(work // CANDIDATES_A_STEP)) + 1
+        return filter(len, np.split(sets, bounds))
+
+    def _extend(self, level: Level, sets: HostArray) -> Search[Level]:
+        length, (own, partner) = level.codes.shape[1] + 1, level.pairs(sets)
+        if len(own) < MANY_PARTNERS * len(sets):
+            others = level.most_removed(sets, self.query.max_conditions - length)
+            p = np.minimum(level.p[own], level.p[partner])
+            n = np.repeat(level.n[sets] - others, level.n_partners[sets]) - level.removed[partner]
+            to_beat = np.maximum(level.to_beat[own], level.to_beat[partner])
+            (kept,) = np.nonzero(self._promising(length, p, np.maximum(n, 0), to_beat))
+            own, partner = own[kept], partner[kept]
+        codes = np.column_stack([level.codes.take(own, axis=0), level.codes[:, -1][partner]])
+        kept, p, n = yield from self._count(codes, level.n[own])
+        own, partner, codes = own[kept], partner[kept], codes.take(kept, axis=0)
+        to_beat = np.maximum(level.to_beat[own], level.to_beat[partner])
+        return (yield from self._sift(codes, p, n, level.n[own] - n, to_beat, own - sets[0]))
+
+    def _count(
+        self, codes: HostArray, n_before: HostArray | float
+    ) -> Search[tuple[HostArray, ...]]:
+        """The places of the sets that a rule may contain, and their ``p`` and ``n``."""
+        replies = (yield [WeighConjunctions(codes, self.consequent[:2])]) if len(codes) else None
+        p, n = replies[0].T if replies else np.zeros((2, 0))
+        # A condition that removes no negative is redundant, whatever is added later.
+        (kept,) = np.nonzero((p > 0) & ((n < n_before) | self.query.redundant))
+        return kept, p[kept], n[kept]
+
+    def _sift(
+        self,
+        codes: HostArray,
+        p: HostArray,
+        n: HostArray,
+        removed: HostArray,
+        to_beat: HostArray,
+        family: HostArray,
+    ) -> Search[Level]:
+        """Keep the rules among counted sets, and return what longer rules can be made of."""
+        length = codes.shape[1]
+        to_add = self.query.max_conditions - length
+        # Partners remove no more than the set itself did, which rules out most sets at once.
+        fewest = np.maximum(n - to_add * removed, 0)
+        (hopeful,) = np.nonzero(self._promising(length, p, fewest, to_beat))
+        rules = hopeful[self._promising(length, p[hopeful], n[hopeful], to_beat[hopeful])]
+        yield from self._keep(codes.take(rules, axis=0), p[rules], n[rules])
+
+        promising = partial(self._promising, length + 1)
+        (kept,) = np.nonzero(np.isin(family, family[hopeful if to_add else []]))
+        to_beat[kept] = np.maximum(to_beat[kept], confidence(p[kept], n[kept]))
+        kept = kept[promising(p[kept], np.zeros(len(kept)), to_beat[kept])]
+        kept = kept[np.lexsort((-removed[kept], family[kept]))]
+        sets = [own.take(kept, axis=0) for own in (codes, p, n, removed, to_beat)]
+        return Level(*[*sets, n_later(family[kept])]).narrowed(to_add, promising)
+
+    def _keep(self, codes: HostArray, p: HostArray, n: HostArray) -> Search[None]:
+        """The best first, since each may raise the bar and spare the others their check."""
+        rules = Mined(codes, np.full(len(p), self.number, np.int32), p, n, self._merit(p, n))
+        size = len(p)
+        if self.query.top is not None:
+            size = self.query.top
+        while len(rules.p):
+            order = np.argpartition(-rules.merit, min(size, len(rules.p)) - 1)
+            some, rules, size = rules.at(order[:size]), rules.at(order[size:]), 2 * size
+            if not self.query.redundant:
+                some = yield from self._without_redundant(some)
+            self.found.add(some)
+            rules = rules.at(self.found.clears_bar(rules.merit, rules.p, codes.shape[1]))
+
+    def _without_redundant(self, rules: Mined) -> Search[Mined]:
+        """They have already beaten each single condition, and the two sets that made them."""
+        length = rules.codes.shape[1]
+        for size in range(2, length):
+            subsets = list(combinations(range(length), size))[2 * (size == length - 1) :]
+            codes = rules.codes[:, subsets].reshape(-1, size)
+            p, n = yield from weigh_conjunctions(self.engine, codes, self.consequent[:2])
+            best = confidence(p, n).reshape(-1, len(subsets)).max(axis=1)
+            rules = rules.at(self._improves(confidence(rules.p, rules.n), best))
+        return rules
+
+    def _promising(self, length: int, p: HostArray, n: HostArray, to_beat: HostArray) -> HostArray:
+        """Whether a rule with these counts would be kept. If not, no rule with worse ones is."""
+        query, own = self.query, confidence(p, n)
+        passes = (p > 0) & (own >= query.min_confidence)
+        passes &= support(p, n, *self.consequent[2:]) >= query.min_support
+        if not query.redundant:
+            passes &= self._improves(own, to_beat)
+        if query.top is not None:
+            (at,) = np.nonzero(passes)
+            passes[at] = self.found.clears_bar(self._merit(p[at], n[at]), p[at], length)
+        return passes
+
+    def _improves(self, own: HostArray, other: HostArray) -> HostArray:
+        return own > other + self.query.min_improvement
+
+    def _merit(self, p: HostArray, n: HostArray) -> HostArray:
+        return self.query.measure(p, n, *self.consequent[2:])
+
+    def _check_candidates(self, n_candidates: int, length: int) -> None:
+        if n_candidates > (most := self.query.max_candidates):
+            raise InputError(
+                f"the search would count {n_candidates:,} rules of {length} conditions for one "
+                f"label, and max_candidates is {most:,}: {self._remedy(length)}"
+            )
+
+    def _check_held(self, n_waiting: int, length: int) -> None:
+        if max(n_waiting, self.found.size) > MOST_HELD:
+            raise InputError(
+                f"the search would hold more than {MOST_HELD:,} rules of up to {length} "
+                f"conditions: {self._remedy(length + (n_waiting > MOST_HELD))}"
+            )
+
+    def _remedy(self, length: int) -> str:
+        top = "set top" if self.query.top is None else "lower top"
+        return f"raise min_support, {top}, or set max_conditions to {length - 1}"
