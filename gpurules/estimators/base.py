@@ -22,7 +22,7 @@ from gpurules.encoding.values import is_partitioned
 from gpurules.encoding.weights import RowWeights, encode_weights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators.naming import name_rules
-from gpurules.estimators.parameters import check_count, read_names
+from gpurules.estimators.parameters import read_names
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search, run
 from gpurules.learners.theory import Theory
@@ -100,6 +100,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     max_bins: int = 255
 
     _learns_multi_label: ClassVar[bool] = False
+    _is_baseline: ClassVar[bool] = False
     _longest_phrase: ClassVar[int] = 1
 
     def fit(
@@ -158,7 +159,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def check_parameters(self) -> None:
         """Raise `InputError` or `BackendError` now if `fit` would, whatever the data."""
         check_settings(self.backend, self.n_jobs, self.memory_budget)
-        check_count("max_bins", self.max_bins, least=2)
         self._encoding()
 
     @abstractmethod
@@ -227,4 +227,5 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.classifier_tags.multi_label = self._learns_multi_label
+        tags.classifier_tags.poor_score = self._is_baseline
         return tags

@@ -131,7 +131,7 @@ class Mining(AssociationRuleClassifier):
 
     def mine(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> MinedRules:
         prepare = self._on_a_cluster if is_partitioned(X) else self._here
-        with prepare(X, y, sample_weight, feature_names) as (encoded, targets, unit, engine):
+        with prepare(X, y, sample_weight, feature_names) as (encoded, targets, weights, engine):
             classes, sides = targets.classes.tolist(), self._sides(targets)
             consequents, codes = _consequents(engine, sides), offered_codes(engine, self.negation)
             search = mine(engine, consequents, codes, self._query(), Progress(len(sides)))
@@ -145,7 +145,7 @@ class Mining(AssociationRuleClassifier):
         named = [(classes[k], negated) for k, negated in sides]
         totals = np.array([own[2:] for own in consequents])
         return MinedRules(
-            mined, Origin(conditions, named, totals, unit, float(len(sides) * n_sets))
+            mined, Origin(conditions, named, totals, weights.scale, float(len(sides) * n_sets))
         )
 
     def _query(self) -> Query:
