@@ -24,11 +24,13 @@ from sklearn.utils import get_tags
 
 from benchmarks import datasets, tables
 from benchmarks.datasets import Split
+from benchmarks.neighbours import EvidenceNeighbours
 from gpurules import FeatureSelector, RuleWarning
 from gpurules.backends.feature_scores import FEATURE_SCORES
 from gpurules.estimators import LEARNERS
 
 ONE_THREAD = {"backend": "numba", "n_jobs": 1}
+NEIGHBOURS = "k-nn"
 VOCABULARY_SIZES = [10, 20, 50, 100, 200]
 
 
@@ -38,6 +40,8 @@ def make(name: str, **parameters: Any) -> Any:
 
 def variants(name: str) -> dict[str, Any]:
     """The learner by whether it may negate. Some have no choice."""
+    if name == NEIGHBOURS:
+        return {"no": EvidenceNeighbours(False), "yes": EvidenceNeighbours(True)}
     if "negation" in make(name).get_params():
         return {"no": make(name, negation=False), "yes": make(name, negation=True)}
     if name == "negation":
@@ -62,6 +66,9 @@ def percent(model: Any, data: Split) -> float:
 
 
 def on_text(learner: Any, data: Split) -> tables.Result:
+    if isinstance(learner, EvidenceNeighbours):
+        seconds = seconds_to_fit(learner, data)
+        return tables.Result(percent(learner, data), 0, 0, seconds)
     clone(learner).fit(data.X_train[:200], np.arange(200) % 3)  # loads the compiled loops
     if data.y_train.ndim == 2 and not get_tags(learner).classifier_tags.multi_label:
         model = OneVsRestClassifier(learner)
@@ -87,13 +94,18 @@ def print_table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> None
 
 
 def compare_learners(names: Sequence[str], parts: Sequence[str]) -> None:
-    titles, measures = zip(*[COMPARISONS[part] for part in parts], strict=True)
-    cell = "{:.1f} ({:.0f}, {:.0f}, {:.2f} s)".format
+    titles = [COMPARISONS[part][0] for part in parts]
+
+    def cell(part: str, learner: Any) -> str:
+        if part == "tables" and isinstance(learner, EvidenceNeighbours):
+            return ""  # it compares documents
+        return "{:.1f} ({:.0f}, {:.0f}, {:.2f} s)".format(*COMPARISONS[part][1](learner))
+
     print("\nIn percent, with rules, conditions and the time of a fit in brackets.")
     print_table(
         ["Learner", "Negation", *titles],
         (
-            [name, negation, *[cell(*measure(learner)) for measure in measures]]
+            [name, negation, *[cell(part, learner) for part in parts]]
             for name in names
             for negation, learner in variants(name).items()
         ),
@@ -165,7 +177,8 @@ def main(arguments: Sequence[str]) -> int:
     every_part = ["targets", *COMPARISONS, "scores"]
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(every_part)}; by default all")
-    parser.add_argument("--learner", action="append", choices=LEARNERS, help="compare only these")
+    names = [*LEARNERS, NEIGHBOURS]
+    parser.add_argument("--learner", action="append", choices=names, help="compare only these")
     chosen = parser.parse_args(arguments)
     parts = chosen.parts or every_part
     if unknown := set(parts) - set(every_part):
@@ -176,7 +189,7 @@ def main(arguments: Sequence[str]) -> int:
         lines = [[aim, measured, "yes" if met else "NO"] for aim, measured, met in targets]
         print_table(["Target", "Measured", "Met"], lines)
     if compared := [part for part in COMPARISONS if part in parts]:
-        compare_learners(chosen.learner or list(LEARNERS), compared)
+        compare_learners(chosen.learner or names, compared)
     if "scores" in parts:
         compare_scores()
     return 0 if all(met for *_, met in targets) else 1

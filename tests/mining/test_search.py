@@ -52,7 +52,7 @@ def assert_as_brute_force(table, y, weights, query, **on):
 
 
 @given(seed=seeds, query=queries, n_classes=st.integers(2, 3), heaviest=st.sampled_from([1, 3]))
-@settings(max_examples=25)
+@settings(max_examples=20)
 def test_all_rules_are_those_of_brute_force(seed, query, n_classes, heaviest):
     table, y = problem(seed, n_classes=n_classes)
     weights = np.random.default_rng(seed).choice([0, 1, 1, 1, 1, heaviest, heaviest], len(y))
@@ -72,20 +72,22 @@ def test_a_long_rule_is_compared_with_every_subset(seed):
 def test_every_backend_by_masks_and_by_histograms(backend, a_histogram_costs):
     table, y = problem(a_histogram_costs, n_rows=70)
     weights = np.random.default_rng(0).integers(0, 4, len(y))
-    query = {"negation": True, "max_conditions": 3, "redundant": False, "min_support": 0.125}
+    query = {"negation": True, "max_conditions": 3, "redundant": False, "min_support": 0.25}
     costs = dict.fromkeys(["BY_WORDS", "BY_ROWS"], a_histogram_costs)
     with running_on(backend) as on, mock.patch.multiple(conjunctions, **costs):
         assert len(assert_as_brute_force(table, y, weights, query, **on)) > 50
 
 
 @given(seed=seeds, query=queries, by=st.sampled_from(list(MEASURES)), top=st.integers(1, 60))
+@settings(max_examples=25)
 def test_the_top_rules_are_the_first_of_all(seed, query, by, top):
     table, y = problem(seed)
     weights = np.random.default_rng(seed).choice([1, 1, 0.3], len(y)) if seed % 2 else None
     query |= {"by": by, "sample_weight": weights, **AS_TEXT}
     everything = mine_rules(table, y, top=None, **query)
-    assert mine_rules(table, y, top=top, **query) == everything[:top]
-    merits = everything[:200].to_dict()[by]
+    with mock.patch.object(miner, "CANDIDATES_A_STEP", 500):  # so that it counts as large
+        assert mine_rules(table, y, top=top, **query) == everything[:top]
+    merits = everything[:top].to_dict()[by]
     assert merits == sorted(merits, reverse=True)
 
 

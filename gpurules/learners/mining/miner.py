@@ -70,7 +70,8 @@ def mine(
     """The rules on these conditions, the best first. Each consequent is a unit of progress."""
     found = Found(query.top, query.max_conditions)
     miners = [_Miner(engine, query, found, *numbered) for numbered in enumerate(consequents)]
-    if query.top is not None and query.max_conditions > 1:
+    is_large = query.max_conditions > 1 and len(codes) ** query.max_conditions > CANDIDATES_A_STEP
+    if query.top is not None and is_large:
         # A greedy search sets the bar, so that the exact one prunes from its first step.
         for miner in miners:
             yield from miner.search(codes, SCOUTED, Progress(0))
