@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import read_labelled
+from gpurules.cli.folds import Count, Group, Time, read_in_folds
 from gpurules.cli.learners import make_estimator, text_columns
 from gpurules.cli.scores import AsJson
 from gpurules.errors import InputError
@@ -45,7 +45,9 @@ def compare(
         ),
     ] = None,
     backend: options.Backend = "auto",
-    folds: Annotated[int, typer.Option(min=2, metavar="N", help="The number of folds.")] = 10,
+    folds: Count = 10,
+    group: Group = None,
+    time: Time = None,
     as_json: AsJson = False,
     *,
     reading: ReadOptions,
@@ -57,7 +59,17 @@ def compare(
     chosen = [*(learner or []), *[f"negation:strategy={name}" for name in strategy or []]]
     estimators = _estimators(chosen or list(LEARNERS), settings or [], backend, texts)
     texts = text_columns(*estimators.values())
-    dataset = read_labelled(data, target, text, reading, drop=drop or [], texts=texts)
+    dataset, split = read_in_folds(
+        data,
+        target,
+        text,
+        reading,
+        drop=drop or [],
+        texts=texts,
+        folds=folds,
+        group=group,
+        time=time,
+    )
     if not chosen:
         estimators = _able_to_learn(estimators, dataset.y)
     extras = {"sample_weight": dataset.weights, "feature_names": dataset.feature_names}
@@ -66,7 +78,7 @@ def compare(
             list(estimators.values()),
             dataset.X,
             dataset.y,
-            folds,
+            split,
             extras,
             dataset.declared_classes,
             advance,
@@ -114,10 +126,12 @@ def _as_json(trials: dict[str, "Trial"]) -> str:
 
 
 def _as_table(trials: dict[str, "Trial"]) -> str:
-    headings = ["Accuracy %", "Micro F1", "Macro F1", "Rules", "Conditions", "Seconds a fit"]
+    headings = ["Accuracy %", "Micro F1", "Macro F1", "AUC", "Avg precision", "Log-loss"]
+    headings += ["Rules", "Conditions", "Seconds a fit"]
     lines = {"Learner": headings} | {
         name: [
             *(f"{100 * s.accuracy:.1f}", f"{s.micro_f1:.3f}", f"{s.macro_f1:.3f}"),
+            *("-" if f is None else f"{f:.3f}" for f in (s.auc, s.average_precision, s.log_loss)),
             *(f"{s.rules:.1f}", f"{s.conditions:.1f}", f"{seconds:.3f}"),
         ]
         for name, (s, seconds) in trials.items()

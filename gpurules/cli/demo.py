@@ -33,7 +33,8 @@ def _train_and_test(estimator: Any, X: Any, y: Any, **extras: Any) -> None:
     import numpy as np
 
     from gpurules.evaluation import evaluate
-    from gpurules.evaluation.metrics.folds import assign_folds, take
+    from gpurules.evaluation.metrics.folds import take
+    from gpurules.evaluation.metrics.splitting import assign_folds
 
     held_out = assign_folds(y, FOLDS) == 0
     train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)

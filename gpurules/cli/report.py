@@ -33,6 +33,14 @@ def report(
             "(6). With 0, a page holds none of your rows.",
         ),
     ] = None,
+    label: Annotated[
+        str | None,
+        typer.Option(
+            "--label",
+            metavar="LABEL",
+            help="On a page, the label whose thresholds to show. Of two, by default the rarer.",
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the table as JSON.")] = False,
     *,
     reading: ReadOptions,
@@ -45,6 +53,8 @@ def report(
         if as_json:
             raise InputError("--json prints the table and -o writes a page: give one of them")
         check_output(output, model, data)
+    elif label is not None:
+        raise InputError("--label applies to the page: give -o PAGE.html")
     rules, dataset = read_for_scoring(data, load(model), target, text, reading)
     labelled = (rules, dataset.X, dataset.y, dataset.weights)
     how_many = {} if examples is None else {"examples": examples}
@@ -52,7 +62,7 @@ def report(
         table = score_rules(*labelled, **how_many)
         terminal.result(json.dumps(table.to_dict(), ensure_ascii=False) if as_json else table)
         return
-    page = report_html(*labelled, title=f"{model.name} on {data.name}", **how_many)
+    page = report_html(*labelled, title=f"{model.name} on {data.name}", label=label, **how_many)
     with atomic_write(output) as file:
         file.write(page.encode())
     terminal.note(f"Wrote {output}")

@@ -1,14 +1,16 @@
 """``evaluate`` and ``cv``."""
 
 import json
-import time
+from time import perf_counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import read_for_scoring, read_labelled
+from gpurules.cli.data import read_for_scoring
+from gpurules.cli.folds import Count, Group, Time, read_in_folds
 from gpurules.cli.learners import make_estimator, text_columns
+from gpurules.printable import counted
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -47,34 +49,38 @@ def cv(
     initial_rules: options.InitialRules = None,
     forbid: options.Forbid = None,
     backend: options.Backend = "auto",
-    folds: Annotated[int, typer.Option(min=2, metavar="N", help="The number of folds.")] = 10,
+    folds: Count = 10,
+    group: Group = None,
+    time: Time = None,
     as_json: AsJson = False,
     *,
     reading: ReadOptions,
 ) -> None:
-    """Score a learner by stratified cross-validation."""
-    from gpurules.evaluation import cross_validate
+    """Score a learner by cross-validation: stratified, by groups, or on later rows."""
+    from gpurules.evaluation.metrics.folds import compare
 
     estimator = make_estimator(
         learner, settings or [], backend, initial_rules=initial_rules, forbid=forbid, texts=texts
     )
-    dataset = read_labelled(
-        data, target, text, reading, drop=drop or [], texts=text_columns(estimator)
+    dataset, split = read_in_folds(
+        data,
+        target,
+        text,
+        reading,
+        drop=drop or [],
+        texts=text_columns(estimator),
+        folds=folds,
+        group=group,
+        time=time,
     )
-    start = time.perf_counter()
+    extras = {"sample_weight": dataset.weights, "feature_names": dataset.feature_names}
+    start = perf_counter()
     with terminal.progress_bar("Cross-validating") as advance:
-        summary = cross_validate(
-            estimator,
-            dataset.X,
-            dataset.y,
-            folds,
-            sample_weight=dataset.weights,
-            feature_names=dataset.feature_names,
-            classes=dataset.declared_classes,
-            progress=advance,
+        (trial,) = compare(
+            [estimator], dataset.X, dataset.y, split, extras, dataset.declared_classes, advance
         )
-    _print(summary, as_json)
-    terminal.note(f"{folds} folds in {time.perf_counter() - start:.2f} s")
+    _print(trial.summary, as_json)
+    terminal.note(f"{counted(split.n_folds, 'fold')} in {perf_counter() - start:.2f} s")
 
 
 def _print(summary: "Summary", as_json: bool) -> None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -102,8 +103,10 @@ class Vote(Decider):
         return matches.device.xp.argmax(totals, axis=1) if self.single_label else totals > 0
 
     def probabilities(self, matches: Matches) -> Array:
-        xp = matches.device.xp
-        totals = xp.astype(self.totals(matches), xp.float64)
+        return self.probabilities_of(matches.device.xp, self.totals(matches))
+
+    def probabilities_of(self, xp: Any, totals: Array) -> Array:
+        totals = xp.astype(totals, xp.float64)
         if self.single_label:
             odds = xp.exp((totals - xp.max(totals, axis=1, keepdims=True)) * self.scale)
             return odds / xp.sum(odds, axis=1, keepdims=True)

@@ -1,104 +1,115 @@
-"""What each match of a rule on a row changes in the labels that the row is given."""
+"""By how much each match of a rule on a row lowers that row's log-loss."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.prediction.decisions import Decider, FirstMatch, Vote
+from gpurules.evaluation.metrics.ranking import log_losses
+from gpurules.prediction.decisions import AnyMatch, Decider, FirstMatch, Vote
 from gpurules.prediction.matching import Matches
 
 
-class Change(NamedTuple):
-    """For each match: how many more right labels, and how many more labels, its row gets."""
-
-    hits: HostArray
-    given: HostArray
-
-
 class Effects(NamedTuple):
-    effective: HostArray
-    """Whether the match counts: in a decision list, only a row's first match does."""
-    alone: Change
+    """For each match. With several labels a row, the loss is that of the rule's own label."""
+
+    alone: HostArray
     """Between all the other rules, and all the rules."""
-    in_order: Change
+    in_order: HostArray
     """Between the rules above this one, and those with this one."""
 
 
 def effects(decider: Decider, matches: Matches, has: HostArray) -> Effects:
-    """``matches`` go by row and then by rule. ``has[row, class]`` is 1 for a true label, else 0."""
-    if isinstance(decider, FirstMatch):
-        return _first_match(decider, matches, has)
-    if isinstance(decider, Vote) and decider.single_label:
-        alone = _vote_alone(decider, matches, has)
-        in_order = _vote_in_order(decider, matches, has)
-        return Effects(np.ones(len(alone), bool), _swap(alone), _swap(in_order))
-    return _each_label(decider, matches, has)
+    """``matches`` go by row and then by rule. ``has[row, class]`` is whether the label is true."""
+    match decider:
+        case FirstMatch():
+            return _first_match(decider, matches, has)
+        case Vote(single_label=True):
+            return _vote(decider, matches, has)
+        case Vote():
+            return _vote_by_label(decider, matches, has)
+        case AnyMatch():
+            return _any_match(decider, matches, has)
+    raise NotImplementedError(type(decider).__name__)
 
 
-def _swap(hits: HostArray) -> Change:
-    """One label takes the place of another."""
-    return Change(hits, np.zeros_like(hits))
+def is_first(matches: Matches) -> HostArray:
+    """Whether each match is the first of its row."""
+    return np.asarray(np.diff(matches.row, prepend=-1) != 0)
 
 
 def _first_match(decider: FirstMatch, matches: Matches, has: HostArray) -> Effects:
-    row = matches.row
-    is_first = np.diff(row, prepend=-1) != 0
-    is_last = np.roll(is_first, -1)
-    right, by_default = has[row, decider.labels[matches.rule]], has[row, decider.labels[-1]]
-    by_next = np.where(is_last, by_default, np.roll(right, -1))
-    return Effects(
-        is_first, _swap(is_first * (right - by_next)), _swap(is_first * (right - by_default))
+    first, true = is_first(matches), has.argmax(axis=1)[matches.row]
+    default = np.full_like(matches.rule, len(decider.rules) - 1)
+    following = np.where(np.roll(first, -1), default, np.roll(matches.rule, -1))
+    own, by_next, by_default = (
+        log_losses(decider.distributions[rule, true]) for rule in (matches.rule, following, default)
     )
+    counts = first & has.any(axis=1)[matches.row]  # No rule can give an unseen label.
+    return Effects(counts * (by_next - own), counts * (by_default - own))
 
 
-def _vote_alone(vote: Vote, matches: Matches, has: HostArray) -> HostArray:
-    """Only the rule's own label loses points, so only the best of the others can overtake it."""
-    row, label = matches.row, vote.labels[matches.rule]
-    totals = vote.totals(matches)
-    winner = totals.argmax(axis=1)
-    losers = totals.copy()
-    losers[np.arange(matches.n_rows), winner] = np.iinfo(np.int64).min
-    rival = np.where(label == winner[row], losers.argmax(axis=1)[row], winner[row])
-    lead = totals[row, label] - vote.points[matches.rule] - totals[row, rival]
-    without = np.where((lead > 0) | ((lead == 0) & (label < rival)), label, rival)
-    return np.asarray(has[row, winner[row]] - has[row, without])
+def _vote(vote: Vote, matches: Matches, has: HostArray) -> Effects:
+    true, is_known = has.argmax(axis=1), has.any(axis=1)
+
+    def loss(totals: HostArray, rows: HostArray) -> HostArray:
+        probabilities = vote.probabilities_of(np, totals)[np.arange(len(rows)), true[rows]]
+        return log_losses(probabilities * is_known[rows])
+
+    every_row = np.arange(matches.n_rows)
+    final, so_far = vote.totals(matches), np.tile(vote.start, (matches.n_rows, 1))
+    final_loss, loss_so_far = loss(final, every_row), loss(so_far, every_row)
+    alone, in_order = np.zeros((2, len(matches.row)))
+    for at in _in_turn(matches.row):
+        rows, rule = matches.row[at], matches.rule[at]
+        label, points = vote.labels[rule], vote.points[rule]
+        without = final[rows]
+        without[np.arange(len(rows)), label] -= points
+        alone[at] = loss(without, rows) - final_loss[rows]
+        so_far[rows, label] += points
+        now = loss(so_far[rows], rows)
+        in_order[at], loss_so_far[rows] = loss_so_far[rows] - now, now
+    return Effects(alone, in_order)
 
 
-def _vote_in_order(vote: Vote, matches: Matches, has: HostArray) -> HostArray:
-    """Replays the vote: every row's first match at once, then every row's second, and so on."""
-    offsets = np.searchsorted(matches.row, np.arange(matches.n_rows + 1))
-    lengths = np.diff(offsets)
-    totals = np.tile(vote.start, (matches.n_rows, 1))
-    right = has[:, vote.start.argmax()].copy()
-    hits = np.zeros(len(matches.row), has.dtype)
-    rows = np.arange(matches.n_rows)
-    for n in range(lengths.max(initial=0)):
-        rows = rows[lengths[rows] > n]
-        at = offsets[rows] + n
-        rule = matches.rule[at]
-        totals[rows, vote.labels[rule]] += vote.points[rule]
-        now = has[rows, totals[rows].argmax(axis=1)]
-        hits[at] = now - right[rows]
-        right[rows] = now
-    return hits
+def _vote_by_label(vote: Vote, matches: Matches, has: HostArray) -> Effects:
+    cell, points = vote.cells(matches), vote.points[matches.rule]
+    totals, so_far = np.tile(vote.start, matches.n_rows), np.empty_like(points)
+    for at in _in_turn(cell):
+        totals[cell[at]] += points[at]
+        so_far[at] = totals[cell[at]]
+
+    def saved(total: HostArray) -> HostArray:
+        without, own = (vote.probabilities_of(np, t) for t in (total - points, total))
+        return _saved(without, own, has.ravel()[cell])
+
+    return Effects(saved(totals[cell]), saved(so_far))
 
 
-def _each_label(decider: Decider, matches: Matches, has: HostArray) -> Effects:
-    """A label is given above 0 points. "Any match" is that, with one point for each rule."""
-    cell = decider.cells(matches)
-    if isinstance(decider, Vote):
-        points, start = decider.points[matches.rule], decider.start[decider.labels[matches.rule]]
-    else:
-        points, start = np.ones_like(cell), np.zeros_like(cell)
-    order = np.argsort(cell, stable=True)
-    sums = np.bincount(cell, points, has.size).astype(np.int64)
-    so_far = np.empty_like(points)
-    so_far[order] = np.cumsum(points[order])
-    so_far -= (np.cumsum(sums) - sums)[cell]
+def _any_match(decider: AnyMatch, matches: Matches, has: HostArray) -> Effects:
+    """A label has the highest probability that its default or a matching rule gives it."""
+    cell, own = decider.cells(matches), decider.if_matched[matches.rule]
+    best = np.tile(decider.otherwise, matches.n_rows)
+    second, before = best.copy(), np.empty_like(own)
+    for at in _in_turn(cell):
+        before[at] = best[cell[at]]
+        second[cell[at]] = np.maximum(second[cell[at]], np.minimum(before[at], own[at]))
+        best[cell[at]] = np.maximum(before[at], own[at])
+    without, true = np.where(own < best[cell], best[cell], second[cell]), has.ravel()[cell]
+    return Effects(_saved(without, best[cell], true), _saved(before, np.maximum(before, own), true))
 
-    def change(total: HostArray) -> Change:
-        given = (total > 0).astype(has.dtype) - (total - points > 0)
-        return Change(given * has.ravel()[cell], given)
 
-    return Effects(np.ones(len(cell), bool), change(start + sums[cell]), change(start + so_far))
+def _saved(before: HostArray, after: HostArray, happened: HostArray) -> HostArray:
+    return np.asarray(log_losses(before, happened) - log_losses(after, happened))
+
+
+def _in_turn(groups: HostArray) -> Iterator[HostArray]:
+    """The positions of every group's first member, then of every group's second, and so on."""
+    order = np.argsort(groups, stable=True)
+    at = np.flatnonzero(np.diff(groups[order], prepend=-1))
+    ends = np.append(at[1:], len(order))
+    while len(at):
+        yield order[at]
+        goes_on = at + 1 < ends
+        at, ends = at[goes_on] + 1, ends[goes_on]

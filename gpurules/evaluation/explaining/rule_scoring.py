@@ -8,11 +8,13 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.errors import InputError, require_count
-from gpurules.evaluation.explaining.effects import effects
+from gpurules.evaluation.explaining.effects import effects, is_first
 from gpurules.evaluation.explaining.rule_table import RuleScore, RuleTable
 from gpurules.evaluation.explaining.trace import Trace
 from gpurules.evaluation.metrics.labels import LabelSet, label_sets, row_weights
-from gpurules.evaluation.metrics.scoring import NOTHING_TO_SCORE, require_same_rows, rules_and_input
+from gpurules.evaluation.metrics.outcomes import NOTHING_TO_SCORE
+from gpurules.evaluation.metrics.ranking import log_losses
+from gpurules.evaluation.metrics.scoring import require_same_rows, rules_and_input
 from gpurules.prediction.matching import Matches
 
 
@@ -38,7 +40,7 @@ def score_rules(
 
 
 class _RuleSums:
-    """Row weights, summed by rule. A score is worked out from a pair: right and given labels."""
+    """Row weights, and weighted log-losses, summed by rule."""
 
     def __init__(
         self, trace: Trace, truth: Sequence[LabelSet], weights: HostArray, examples: int
@@ -50,8 +52,12 @@ class _RuleSums:
         self.against = np.array([rule.points < 0 for rule in self.rules], bool)
         self.n_labels = np.array(list(map(len, truth)))
         self.matched, self.covered, self.errors = np.zeros((3, len(self.rules)))
-        self.alone, self.in_order = np.zeros((2, 2, len(self.rules)))
-        self.whole = np.zeros(2)
+        self.alone, self.in_order = np.zeros((2, len(self.rules)))
+        self.hits = self.given = self.loss = 0.0
+        self.multi_label = model.label_form != "single"
+        counted = (labels for labels, weight in zip(truth, weights, strict=True) if weight)
+        self.n_classes = len(set(model.classes).union(*counted))
+        """With the labels that the model has never seen."""
         self.is_right = np.zeros(len(truth), bool)
         self.examples = np.zeros(0, np.int64)
         """Sorted keys into ``[rules, whether the model is right, rows]``."""
@@ -60,14 +66,17 @@ class _RuleSums:
         rows = slice(start, start + matches.n_rows)
         weights, has, given = self.weights[rows], self._has(rows), self.trace.given(matches)
         hits, n_given = (has * given).sum(axis=1), given.sum(axis=1)
-        self.whole += (weights @ hits, weights @ n_given)
+        self.hits += weights @ hits
+        self.given += weights @ n_given
+        self.loss += weights @ self._losses(matches, has, self.n_labels[rows])
         self.is_right[rows] = (hits == n_given) & (hits == self.n_labels[rows])
 
         rule, row, weight = matches.rule, matches.row, weights[matches.row]
-        effective, alone, in_order = effects(self.trace.decider, matches, has)
+        alone, in_order = effects(self.trace.decider, matches, has)
+        effective = is_first(matches) if self.has_default else slice(None)
         self.matched += self._by_rule(rule, weight)
-        self.alone += [self._by_rule(rule, weight * change) for change in alone]
-        self.in_order += [self._by_rule(rule, weight * change) for change in in_order]
+        self.alone += self._by_rule(rule, weight * alone)
+        self.in_order += self._by_rule(rule, weight * in_order)
         self._cover(start, rule[effective], row[effective], has)
         if self.has_default:
             rest = np.flatnonzero(np.bincount(row, minlength=matches.n_rows) == 0)
@@ -75,29 +84,40 @@ class _RuleSums:
             self.matched[-1] += weights.sum()
 
     def table(self) -> RuleTable:
-        model, whole = self.trace.rule_set, self.whole[:, None]
-        score = float(self._score(whole)[0])
-        contributions = (score - self._score(whole - self.alone)).tolist()
+        model = self.trace.rule_set
+        cells = self.weights.sum() * (self.n_classes if self.multi_label else 1)
+        contributions = (self.alone / cells).tolist()
         contributions[len(model) :] = [None] * self.has_default
-        from_later_rules = np.cumsum(self.in_order[:, : len(model)][:, ::-1], axis=1)[:, ::-1]
+        from_later_rules = np.cumsum(np.append(0, self.in_order[: len(model)][::-1]))[::-1]
+        curve = tuple((np.maximum(self.loss + from_later_rules, 0) / cells).tolist())
+        labels = self.given + self.weights @ self.n_labels
         counts = (weights.tolist() for weights in (self.matched, self.covered, self.errors))
         columns = (itertools.count(1), self.rules, *counts, contributions, self._examples())
         return RuleTable(
-            measure="accuracy" if model.label_form == "single" else "micro F1",
-            score=score,
+            measure="micro F1" if self.multi_label else "accuracy",
+            score=float(2 * self.hits / labels) if labels else 0.0,  # Both are this ratio.
+            log_loss=curve[-1],
             rules=tuple(map(RuleScore, *columns)),
-            curve=(*self._score(whole - from_later_rules).tolist(), score),
+            curve=curve,
             right=tuple(np.flatnonzero(self.is_right & (self.weights > 0)).tolist()),
             wrong=tuple(np.flatnonzero(~self.is_right & (self.weights > 0)).tolist()),
         )
 
+    def _losses(self, matches: Matches, has: HostArray, n_labels: HostArray) -> HostArray:
+        """Of each row, summed over the labels. One that the model never saw has probability 0."""
+        probabilities = self.trace.decider.probabilities(matches)
+        if not self.multi_label:
+            return log_losses((probabilities * has).sum(axis=1))
+        unseen = (n_labels - has.sum(axis=1)) * log_losses(np.zeros(1))
+        return np.asarray(log_losses(probabilities, has).sum(axis=1) + unseen)
+
     def _has(self, rows: slice) -> HostArray:
         column_of = self.trace.decider.column_of
-        has = np.zeros((rows.stop - rows.start, len(column_of)), np.int8)
+        has = np.zeros((rows.stop - rows.start, len(column_of)), bool)
         for row, labels in enumerate(self.truth[rows]):
             for label in labels:
                 if label in column_of:
-                    has[row, column_of[label]] = 1
+                    has[row, column_of[label]] = True
         return has
 
     def _cover(self, start: int, rule: HostArray, row: HostArray, has: HostArray) -> None:
@@ -121,9 +141,3 @@ class _RuleSums:
 
     def _by_rule(self, rule: HostArray, weights: HostArray) -> HostArray:
         return np.bincount(rule, weights, len(self.rules))
-
-    def _score(self, sums: HostArray) -> HostArray:
-        """Micro F1. With one label a row, that is the accuracy."""
-        hits, given = sums
-        labels = given + self.weights @ self.n_labels
-        return np.asarray(np.divide(2 * hits, labels, np.zeros_like(hits), where=labels > 0))

@@ -1,5 +1,6 @@
 """How each rule did on labelled rows: the figures, for reading and as JSON."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +24,7 @@ class RuleScore:
     errors: float
     """The covered rows that lack the label or, if the points are negative, that have it."""
     contribution: float | None
-    """The model's score less its score without this rule. A default cannot be left out."""
+    """By how much the log-loss rises without this rule. A default cannot be left out."""
     examples: tuple[int, ...]
     """Some of the errors, as positions in ``X``: first those that the whole model gets wrong."""
 
@@ -51,9 +52,11 @@ class RuleTable:
     measure: str
     """``accuracy`` or, for a multi-label model, ``micro F1``."""
     score: float
+    """The whole model's, by that measure."""
+    log_loss: float
     rules: tuple[RuleScore, ...] = field(repr=False)
     curve: tuple[float, ...] = field(repr=False)
-    """``curve[k]`` is the score of the first ``k`` rules with the model's defaults."""
+    """``curve[k]`` is the log-loss of the first ``k`` rules with the model's defaults."""
     right: tuple[int, ...] = field(repr=False)
     """The positions in ``X`` of the rows whose prediction is exactly right."""
     wrong: tuple[int, ...] = field(repr=False)
@@ -70,23 +73,33 @@ class RuleTable:
     def to_dict(self) -> dict[str, Any]:
         """The unrounded figures, as plain data for ``json.dumps``."""
         rules = [score.to_dict() for score in self]
-        return {"measure": self.measure, "score": self.score, "rules": rules, "curve": self.curve}
+        whole = {"measure": self.measure, "score": self.score, "log_loss": self.log_loss}
+        return whole | {"rules": rules, "curve": self.curve}
 
     def __str__(self) -> str:
         head = ["#", "Covers", "Errors", "Precision", "Contribution", "Error rows", "Rule"]
+        decimals = contribution_decimals(self)
+        rows = [_cells(score, decimals) for score in self]
         note = (
-            f"Contribution: what the {self.measure}, {figure(self.score)}, loses without the rule"
+            f"Contribution: by how much the log-loss, {figure(self.log_loss)}, rises without the "
+            f"rule. The {self.measure} is {figure(self.score)}."
         )
-        return f"{table([head, *map(_cells, self)], align='>')}\n\n{note}"
+        return f"{table([head, *rows], align='>')}\n\n{note}"
 
 
-def _cells(score: RuleScore) -> list[str]:
+def contribution_decimals(scores: RuleTable) -> int:
+    """Enough for three digits of the largest: among many labels, each rule changes little."""
+    largest = max((abs(score.contribution or 0) for score in scores), default=0)
+    return min(max(2 - math.floor(math.log10(largest or 1)), 5), 9)
+
+
+def _cells(score: RuleScore, decimals: int) -> list[str]:
     return [
         str(score.number),
         figure(score.covered),
         figure(score.errors),
         "" if score.precision is None else f"{score.precision:.3f}",
-        "" if score.contribution is None else signed(score.contribution, 5),
+        "" if score.contribution is None else signed(score.contribution, decimals),
         ",".join(str(position + 1) for position in score.examples),
         headline(score.rule, is_default=score.is_default),
     ]

@@ -1,4 +1,4 @@
-"""The sums that one model leaves on one set of rows, and their pooling into a summary."""
+"""What one model leaves on one set of rows, and its pooling into a summary."""
 
 import math
 import warnings
@@ -10,8 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from gpurules.errors import InputError
+from gpurules.evaluation.metrics import ranking
 from gpurules.evaluation.metrics.summary import ClassScore, Summary
 from gpurules.rules.rule import Label
+
+NOTHING_TO_SCORE = "there is nothing to evaluate: no row has a label and a weight above 0"
 
 Outcome = tuple[tuple[Label, ...], tuple[Label, ...]]
 """The true and the predicted labels of a row."""
@@ -30,6 +34,7 @@ class Outcomes:
     weights: Mapping[Outcome, float]
     absolute_error: float
     squared_error: float
+    scored: ranking.Scored
 
 
 def summarise(folds: Sequence[Outcomes], classes: Sequence[Label] = ()) -> Summary:
@@ -39,6 +44,8 @@ def summarise(folds: Sequence[Outcomes], classes: Sequence[Label] = ()) -> Summa
     from sklearn.preprocessing import MultiLabelBinarizer
 
     pooled = [(*labels, weight) for fold in folds for labels, weight in fold.weights.items()]
+    if not pooled:
+        raise InputError(NOTHING_TO_SCORE)
     *sides, weights = zip(*pooled, strict=True)
     trained = [label for fold in folds for label in fold.training]
     found = sorted({label for labels in sides[0] for label in labels}, key=str)
@@ -63,9 +70,38 @@ def summarise(folds: Sequence[Outcomes], classes: Sequence[Label] = ()) -> Summa
         conditions=fmean(fold.conditions for fold in folds),
         unlabelled=sum(fold.unlabelled for fold in folds),
     )
+    summary = _with_ranking(summary, folds)
     if folds[0].multi_label:
         return summary
     return _with_errors(_with_confusion(summary, np.ravel(true), np.ravel(given), weights), folds)
+
+
+def _with_ranking(summary: Summary, folds: Sequence[Outcomes]) -> Summary:
+    forecasts = ranking.pooled([fold.scored for fold in folds], summary.classes)
+    rankings = map(forecasts.ranking, range(len(summary.classes)))
+    per_class = tuple(
+        replace(score, auc=ranked.auc, average_precision=ranked.average_precision)
+        for score, ranked in zip(summary.per_class, rankings, strict=True)
+    )
+    trained = {label for fold in folds for label in fold.training}
+    positive, multi_label = None, folds[0].multi_label
+    if len(trained) == 2 and not multi_label:
+        # A fold that learned from one class alone does not know their order.
+        positive = max((fold.scored.classes for fold in folds), key=len)[-1]
+    counted = [score for score in per_class if positive is None or score.label == positive]
+    return replace(
+        summary,
+        per_class=per_class,
+        positive=positive,
+        auc=_mean([score.auc for score in counted]),
+        average_precision=_mean([score.average_precision for score in counted]),
+        log_loss=forecasts.log_loss(multi_label),
+    )
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def _with_confusion(summary: Summary, true: Any, given: Any, weights: Sequence[float]) -> Summary:

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from gpurules.errors import InputError
 from gpurules.evaluation.metrics.labels import LabelSet, label_sets, on_host, row_weights
 from gpurules.evaluation.metrics.outcomes import Outcome, Outcomes, summarise
+from gpurules.evaluation.metrics.ranking import Scored
 from gpurules.evaluation.metrics.summary import Summary
 from gpurules.rules import Model
-
-NOTHING_TO_SCORE = "there is nothing to evaluate: no row has a label and a weight above 0"
 
 
 def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
@@ -21,21 +20,18 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
 
     A label that the model has never seen counts as an error. Rows without a label are left out.
     """
-    outcomes = outcomes_of(model, X, y, sample_weight)
-    if not any(outcomes.weights.values()):
-        raise InputError(NOTHING_TO_SCORE)
-    return summarise([outcomes])
+    return summarise([outcomes_of(model, X, y, sample_weight)])
 
 
 def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
     rules = _rule_set(model)
     multi_label = rules.label_form != "single"
     truth = label_sets(y, rules.classes, multi_label)
+    probabilities = on_host(model.predict_proba(X))
     if multi_label:
         predicted = cast(list[LabelSet], label_sets(model.predict(X), rules.classes, multi_label))
     else:
         # The prediction is always the likeliest class, so the rows need encoding only once.
-        probabilities = on_host(model.predict_proba(X))
         predicted = [(rules.classes[k],) for k in probabilities.argmax(axis=1).tolist()]
     require_same_rows(len(predicted), len(truth))
     weights = row_weights(sample_weight, len(truth))
@@ -44,6 +40,8 @@ def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
         if true is not None and weight:
             outcomes[true, given] += weight
     errors = (0.0, 0.0) if multi_label else _errors(probabilities, rules, truth, weights)
+    kept = [row for row, true in enumerate(truth) if true is not None and weights[row]]
+    labelled = [truth[row] or () for row in kept]
     totals = rules.class_totals or (0,) * len(rules.classes)
     return Outcomes(
         training=dict(zip(rules.classes, totals, strict=True)),
@@ -54,6 +52,7 @@ def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
         weights=outcomes,
         absolute_error=errors[0],
         squared_error=errors[1],
+        scored=Scored(rules.classes, probabilities[kept], labelled, weights[kept]),
     )
 
 

@@ -25,6 +25,10 @@ class ClassScore:
     f1: float
     support: float
     """The weight of the rows that have the label."""
+    auc: float | None = None
+    """The area under the ROC curve. ``None`` if no row has the label, or every row."""
+    average_precision: float | None = None
+    """``None`` if no row has the label."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,14 @@ class Summary:
     """Also in per cent. Both are ``None`` with one class, or for rules without class totals."""
     confusion: tuple[tuple[float, ...], ...] | None = None
     """True classes by predicted classes, both in the order of ``classes``."""
+    auc: float | None = None
+    """That of ``positive`` or, without one, the mean over the classes that have one."""
+    average_precision: float | None = None
+    """Likewise."""
+    log_loss: float | None = None
+    """The mean over the rows and, for multi-label data, over the labels."""
+    positive: Label | None = None
+    """The second class of a model that chooses between two."""
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -79,6 +91,7 @@ class Summary:
 def _overview(summary: Summary) -> str:
     """The figures that describe all classes together."""
     right = "Exactly right" if summary.confusion is None else "Correct"
+    whose = "(mean of the classes)" if summary.positive is None else f"({_name(summary.positive)})"
     lines = [
         (right, summary.correct, f"({figure(100 * summary.accuracy)} %)"),
         ("Wrong", summary.total - summary.correct, f"({figure(100 - 100 * summary.accuracy)} %)"),
@@ -91,6 +104,9 @@ def _overview(summary: Summary) -> str:
         ("Root relative squared error", summary.root_relative_squared_error, "%"),
         ("Micro F1", summary.micro_f1 if summary.confusion is None else None, ""),
         ("Macro F1", summary.macro_f1, ""),
+        ("AUC", summary.auc, whose if summary.positive is None else ""),
+        ("Average precision", summary.average_precision, whose),
+        ("Log-loss", summary.log_loss, ""),
         ("Rules", summary.rules, f"({figure(summary.conditions)} conditions)"),
     ]
     return "\n".join(
@@ -101,11 +117,11 @@ def _overview(summary: Summary) -> str:
 
 
 def _per_class(summary: Summary) -> str:
-    rows = [
-        [*map(figure, (score.precision, score.recall, score.f1, score.support)), _name(score.label)]
-        for score in summary.per_class
-    ]
-    return table([["Precision", "Recall", "F1", "Support", "Class"], *rows], align="<")
+    rows = [["Precision", "Recall", "F1", "AUC", "Avg precision", "Support", "Class"]]
+    for s in summary.per_class:
+        figures = (s.precision, s.recall, s.f1, s.auc, s.average_precision, s.support)
+        rows.append([*("-" if f is None else figure(f) for f in figures), _name(s.label)])
+    return table(rows, align="<")
 
 
 def _confusion(matrix: Matrix, names: Sequence[str]) -> str:

@@ -1,25 +1,37 @@
-"""Where the marks go in the chart of score against rules. Positions are per cent of the frame."""
+"""Where the marks go in a chart. Positions are per cent of the frame."""
 
 import math
 from collections.abc import Sequence
 
 
+class Axis:
+    def __init__(self, low: float, high: float) -> None:
+        """It runs between round numbers that hold ``low`` and ``high``, which are not negative."""
+        step = _tick_distance(max(high - low, high / 100, 1e-6))
+        top = max(math.ceil(round(high / step, 9)), 1)
+        bottom = min(math.floor(round(low / step, 9)), top - 1)
+        self.ticks = [k * step for k in range(bottom, top + 1)]
+
+    def x(self, value: float) -> float:
+        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        return round(100 * min(max(share, 0), 1), 2)
+
+    def y(self, value: float) -> float:
+        return round(100 - self.x(value), 2)
+
+
 class Curve:
-    def __init__(self, scores: Sequence[float]) -> None:
-        """``scores[k]`` is the score of the first ``k`` rules."""
-        self.scores, self.n_rules = scores, len(scores) - 1
-        self.best = max(range(len(scores)), key=scores.__getitem__)
-        step = _tick_distance(max(max(scores) - min(scores), 0.01))
-        top = max(math.ceil(round(max(scores) / step, 9)), 1)
-        bottom = min(math.floor(round(min(scores) / step, 9)), top - 1)
-        self.y_ticks = [k * step for k in range(bottom, top + 1)]
-        self.x_ticks = range(0, len(scores), max(round(_tick_distance(self.n_rules or 1)), 1))
+    """The log-loss against the number of rules. It is its own horizontal axis."""
+
+    def __init__(self, losses: Sequence[float]) -> None:
+        """``losses[k]`` is that of the first ``k`` rules."""
+        self.losses, self.n_rules = losses, len(losses) - 1
+        self.best = min(range(len(losses)), key=losses.__getitem__)
+        self.vertical = Axis(min(losses), max(losses))
+        self.ticks = range(0, len(losses), max(round(_tick_distance(self.n_rules or 1)), 1))
 
     def x(self, size: float) -> float:
         return round(100 * min(max(size / self.n_rules, 0), 1), 2)
-
-    def y(self, score: float) -> float:
-        return round(100 * (self.y_ticks[-1] - score) / (self.y_ticks[-1] - self.y_ticks[0]), 2)
 
     def sizes(self, most: int) -> list[int]:
         """About ``most`` numbers of rules, evenly spaced from none to all."""

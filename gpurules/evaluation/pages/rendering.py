@@ -25,6 +25,14 @@ def _amount(weight: float) -> str:
     return f"{weight:z,.2f}".rstrip("0").rstrip(".") if weight >= 0.1 else f"{weight:z.2g}"
 
 
+def _loss(loss: float) -> str:
+    return f"{loss:.{3 if loss >= 0.1 else 4 if loss >= 0.01 else 5}f}"
+
+
+def _tick(value: float, unit: str) -> str:
+    return f"{value * (100 if unit == '%' else 1):,.7f}".rstrip("0").rstrip(".") + unit
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -37,8 +45,11 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "amount": _amount,
+    "area": lambda area: "\N{EN DASH}" if area is None else f"{area:.3f}",
     "counted": counted,
+    "loss": _loss,
     "percent": "{:z.1%}".format,
     "signed": signed,
     "spelled": spell_label,
+    "tick": _tick,
 }

@@ -14,13 +14,19 @@ from gpurules.evaluation.explaining.excerpts import Request, excerpts
 from gpurules.evaluation.explaining.explanation import abridged, nearest_blocks, votes_by_label
 from gpurules.evaluation.explaining.reasons import explain
 from gpurules.evaluation.explaining.rule_scoring import score_rules
+from gpurules.evaluation.explaining.rule_table import contribution_decimals
 from gpurules.evaluation.metrics.folds import take
 from gpurules.evaluation.metrics.labels import LabelSet, label_sets
-from gpurules.evaluation.metrics.scoring import evaluate, rules_and_input
-from gpurules.evaluation.metrics.summary import LISTED_CONFUSIONS, confusions
+from gpurules.evaluation.metrics.outcomes import summarise
+from gpurules.evaluation.metrics.ranking import pooled
+from gpurules.evaluation.metrics.scoring import outcomes_of, rules_and_input
+from gpurules.evaluation.metrics.summary import LISTED_CONFUSIONS, Summary, confusions
+from gpurules.evaluation.pages.alerts import Alerts
 from gpurules.evaluation.pages.curve import Curve
 from gpurules.evaluation.pages.rendering import assets, render
+from gpurules.prediction.points import chosen_label
 from gpurules.rules import Model
+from gpurules.rules.rule import Label
 
 LARGEST_MATRIX = 30
 """With more classes, the commonest confusions are listed instead."""
@@ -37,17 +43,22 @@ def report_html(
     *,
     title: str = "Rule report",
     examples: int = 6,
+    label: Label | None = None,
 ) -> str:
     """The page for a ``RuleSet`` or a fitted estimator.
 
     It quotes ``examples`` wrong and as many right rows, and up to three errors of each rule.
-    With 0 it quotes nothing from ``X``.
+    With 0 it quotes nothing from ``X``. The thresholds are those of ``label``: by default the
+    rarer of two classes in these rows, and with more, all of them together.
     """
     require_count("examples", examples, 0)
     rules, X = rules_and_input(model, X)
     if isinstance(data := read_input(X), Table):
         X = nw.to_native(data.source, pass_through=True)  # A lazy frame runs once, and has rows.
-    summary = evaluate(rules, X, y, sample_weight)
+    outcomes = outcomes_of(rules, X, y, sample_weight)
+    summary = summarise([outcomes])
+    focus = _focus(rules, summary, label)
+    alerts = Alerts(pooled([outcomes.scored], summary.classes), focus, outcomes.multi_label)
     scores = score_rules(rules, X, y, sample_weight, examples=min(examples, _ERRORS_OF_A_RULE))
     truth = label_sets(y, rules.classes, rules.label_form != "single")
 
@@ -65,7 +76,10 @@ def report_html(
         largest_matrix=LARGEST_MATRIX,
         confusions=confusions(summary.confusion or ()),
         listed_confusions=LISTED_CONFUSIONS,
+        focus=None if focus is None else summary.per_class[focus],
+        alerts=alerts,
         scores=scores,
+        decimals=contribution_decimals(scores),
         curve=Curve(scores.curve),
         next_error=iter(excerpts(rules, X, errors, _WORDS_OF_AN_ERROR)).__next__,
         examples=[
@@ -74,6 +88,16 @@ def report_html(
             if rows and examples
         ],
     )
+
+
+def _focus(rules: Model, summary: Summary, label: Label | None) -> int | None:
+    """The column of the one label that alerts are for, if any."""
+    if label is not None:
+        return summary.classes.index(chosen_label(rules, label))
+    if summary.positive is None:
+        return None
+    first, second = (score.support for score in summary.per_class[:2])
+    return 0 if 0 < first < second or not second else 1
 
 
 def _examples(

@@ -1,0 +1,163 @@
+"""The training and test rows of each fold. Nothing here is random."""
+
+import heapq
+import itertools
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.errors import InputError
+from gpurules.evaluation.metrics.labels import is_label_list, is_missing, on_host, to_list
+from gpurules.rules.rule import Label
+from gpurules.rules.spelling import shown
+
+
+class Folds(NamedTuple):
+    """Fold ``k`` tests the rows with ``fold_of_row == k``. A row of fold -1 only trains."""
+
+    fold_of_row: HostArray
+    earlier_only: bool = False
+    group_of_row: HostArray | None = None
+
+    @property
+    def n_folds(self) -> int:
+        return int(self.fold_of_row.max()) + 1
+
+    def rows(self, fold: int) -> tuple[HostArray, HostArray]:
+        """The training rows, and the test rows."""
+        test = self.fold_of_row == fold
+        train = self.fold_of_row < fold if self.earlier_only else ~test
+        if self.group_of_row is not None:
+            train &= ~np.isin(self.group_of_row, self.group_of_row[test])
+        if not train.any():
+            raise InputError(
+                f"fold {fold + 1} has no rows to learn from: every earlier row is in a group that "
+                "it tests. Give only the groups, or only the times."
+            )
+        return np.flatnonzero(train), np.flatnonzero(test)
+
+
+def make_folds(
+    y: Any,
+    folds: int,
+    classes: Sequence[Label] | None = None,
+    groups: Any = None,
+    times: Any = None,
+) -> Folds:
+    """There are fewer than ``folds`` where there are too few groups, or too few times."""
+    if groups is None and times is None:
+        return Folds(assign_folds(y, folds, classes))
+    labels = _sorted_labels(y, folds)
+    group_of_row = None if groups is None else _numbered(_column(groups, "group", len(labels)))
+    if times is None:
+        assert group_of_row is not None
+        return Folds(_by_group(_numbered(labels), group_of_row, folds))
+    return Folds(_by_time(_column(times, "time", len(labels)), folds), True, group_of_row)
+
+
+def assign_folds(y: Any, folds: int, classes: Sequence[Label] | None = None) -> HostArray:
+    """The fold of each row. Multi-label rows are sorted by their sorted labels."""
+    labels = _sorted_labels(y, folds)
+    declared = {(label,): k for k, label in enumerate(classes or ())}
+    keys = [(declared.get(row, len(declared)), row) for row in labels]
+    try:
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+    except TypeError as error:
+        raise InputError(f"the labels are of mixed types: {error}") from error
+    fold_of_row = np.empty(len(order), dtype=np.int64)
+    fold_of_row[order] = np.arange(len(order)) % folds
+    return fold_of_row
+
+
+def _by_group(class_of_row: HostArray, group_of_row: HostArray, folds: int) -> HostArray:
+    """Each group goes, with the others of its rarest class, to the fold with least of that class.
+
+    Large groups go first, so that small ones can even out the folds.
+    """
+    sizes = np.bincount(group_of_row)
+    if len(sizes) < 2:
+        raise InputError("all rows are in one group, so none can be held out")
+    rarity = np.argsort(np.argsort(np.bincount(class_of_row), stable=True))[class_of_row]
+    rarest = np.full(len(sizes), rarity.max())
+    np.minimum.at(rarest, group_of_row, rarity)
+    n_rarest = np.bincount(group_of_row[rarity == rarest[group_of_row]])
+    fold_of_group, totals = np.zeros(len(sizes), np.int64), Counter[int]()
+    for _, alike in itertools.groupby(np.lexsort((-sizes, -n_rarest, rarest)), rarest.__getitem__):
+        loads = sorted((0, totals[fold], fold) for fold in range(min(folds, len(sizes))))
+        for group in alike:
+            load, _, fold = loads[0]
+            fold_of_group[group] = fold
+            totals[fold] += int(sizes[group])
+            heapq.heapreplace(loads, (load + int(n_rarest[group]), totals[fold], fold))
+    return np.asarray(fold_of_group[group_of_row])
+
+
+def _by_time(times: list[Any], folds: int) -> HostArray:
+    """``folds + 1`` periods of about as many rows each, in which equal times stay together."""
+    _, time_of_row, sizes = np.unique(_in_order(times), return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        raise InputError("all rows have the same time, so none is later than another")
+    ends, n_periods = np.cumsum(sizes), min(folds + 1, len(sizes))
+    period_of_time, start = np.empty(len(sizes), np.int64), 0
+    for period in range(n_periods):
+        done, later = ends[start] - sizes[start], n_periods - period - 1
+        ideal = done + (len(times) - done) / (later + 1)
+        stop = start + 1 + int(np.abs(ends[start : len(sizes) - later] - ideal).argmin())
+        period_of_time[start:stop], start = period, stop
+    return np.asarray(period_of_time[time_of_row] - 1)
+
+
+def _in_order(times: list[Any]) -> HostArray:
+    """Numbers or dates. Words would sort by their spelling, and put April before January."""
+    if isinstance(times[0], datetime) and times[0].tzinfo:
+        times = [t.astimezone(UTC).replace(tzinfo=None) for t in times]
+    values = np.array(times)
+    if values.dtype.kind in "iufMm":
+        return values
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that an offset is turned into UTC
+            return values.astype("datetime64[us]" if values.dtype.kind == "U" else "datetime64")
+    except (TypeError, ValueError):
+        first = shown(str(times[0]))
+        raise InputError(f"the times, such as {first}, must all be numbers or dates") from None
+
+
+def _column(given: Any, name: str, n_rows: int) -> list[Any]:
+    if isinstance(given, str) or not hasattr(given, "__len__"):
+        raise InputError(f"{name}s must hold the {name} of every row, not be {given!r}")
+    if len(given) != n_rows:
+        raise InputError(f"{name}s has {len(given)} rows, but y has {n_rows}")
+    values = to_list(on_host(given))
+    for row, value in enumerate(values):
+        if is_label_list(value):
+            raise InputError(f"the {name} of row {row + 1} must be one value, not a list")
+        if is_missing(value) or value == "":
+            raise InputError(f"the {name} of row {row + 1} is missing")
+    return values
+
+
+def _numbered(values: list[Any]) -> HostArray:
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values])
+
+
+def _sorted_labels(y: Any, folds: int) -> list[tuple[Any, ...]]:
+    if len(getattr(y, "shape", ())) == 2 and y.shape[1] > 1:
+        matrix = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+        values = [np.flatnonzero(row).tolist() for row in matrix]
+        labels = list(map(tuple, values))
+    else:
+        values = to_list(y)
+        for row, value in enumerate(values):
+            if not is_label_list(value) and is_missing(value):
+                raise InputError(f"the label of row {row + 1} is missing")
+        labels = [tuple(sorted(v, key=str)) if is_label_list(v) else (v,) for v in values]
+    if not isinstance(folds, Integral) or not 2 <= folds <= len(labels):
+        raise InputError(f"folds must be from 2 to the number of rows, {len(labels)}, not {folds}")
+    return labels
