@@ -31,9 +31,10 @@ def test_each_line_is_that_learners_cross_validation(run):
         summary = gpurules.cross_validate(learner, texts, y, folds=2)
         assert record.pop("seconds") > 0
         assert record == {"learner": name, **summary.to_dict()}
-        figures = [100 * summary.accuracy, summary.micro_f1, summary.macro_f1, summary.rules]
+        figures = [100 * summary.accuracy, summary.micro_f1, summary.macro_f1, summary.auc]
+        figures += [summary.average_precision, summary.log_loss, summary.rules]
         printed = [float(cell) for cell in line.removeprefix(name).split()]
-        assert printed[:5] == pytest.approx([*figures, summary.conditions], rel=0.005)
+        assert printed[:8] == pytest.approx([*figures, summary.conditions], rel=0.005)
 
 
 def test_by_default_every_learner_runs(run):

@@ -30,7 +30,7 @@ def test_multi_label_rows(run):
     lines = (json.dumps({"text": text, "labels": labels}) for text, labels in rows)
     Path("news.jsonl").write_text("\n".join(lines))
     job = ("report", "rules.txt", "news.jsonl", "--text", "text")
-    assert "micro F1, 0.8," in run(*job).out
+    assert "micro F1 is 0.8." in run(*job).out
     assert run(*job, "-o", "page.html").code == 0
     assert "Micro F1" in Page(Path("page.html").read_text(encoding="utf-8")).texts("dt")
 
@@ -43,6 +43,8 @@ def test_multi_label_rows(run):
         (["-o", "nowhere/page.html"], "no folder"),
         (["-o", "page.html", "--json"], "one of them"),
         (["-o", "page.html", "--target", "lacking"], "lacking"),
+        (["-o", "page.html", "--label", "cook"], "no label"),
+        (["--label", "ride"], "give -o"),
         (["--examples", "-1"], "--examples"),
     ],
 )

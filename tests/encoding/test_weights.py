@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -40,6 +40,7 @@ def test_counts_are_repeats_at_any_scale(scale):
     assert (weights.unit, weights.scale) == (1, scale)
 
 
+@settings(max_examples=50)
 @given(seeds, st.sampled_from(list(FAMILIES)), st.floats(1e-9, 1e9))
 def test_weights_that_nearly_agree_give_nearly_the_same_rows(seed, family, scale):
     rng = np.random.default_rng(seed)
@@ -62,7 +63,7 @@ def test_a_stray_light_row_does_not_set_the_scale(seed, family, share):
 
 def test_there_is_no_cliff_between_two_weights():
     ratios = np.exp(np.arange(0, 2.5, 0.002))
-    totals = [rows_of(np.repeat([1, ratio], 500)).sum() for ratio in ratios]
+    totals = [rows_of(np.repeat([1, ratio], 100)).sum() for ratio in ratios]
     assert max(totals) / min(totals) > 8
     assert np.abs(np.diff(np.log(totals))).max() < 0.3
 

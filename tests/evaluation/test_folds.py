@@ -9,7 +9,7 @@ from scipy import sparse
 import gpurules
 from gpurules import NegationRuleClassifier
 from gpurules.errors import InputError
-from gpurules.evaluation.metrics.folds import assign_folds
+from gpurules.evaluation.metrics.splitting import assign_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
 

@@ -30,15 +30,40 @@ def page():
 def test_the_page_holds_the_figures(page):
     assert page.texts("dd")[:2] == ["60.0%", "3 of 5 rows"]
     rows = page.rows()
-    assert ["cycles", "50.0%", "100.0%", "66.7%", "1"] in rows
+    assert ["cycles", "50.0%", "100.0%", "66.7%", "0.875", "1"] in rows
     assert ["motors", "1", "1", "1"] in rows
-    assert ["2", "bike", "motors", "3", "1", "0", "100.0%", "+20.00"] in rows
+    assert ["2", "bike", "motors", "3", "1", "0", "100.0%", "+7.20873"] in rows
     assert "Row 2 is motorsa bike" in page.texts("li")
-    assert page.texts("g") == ["0 rules: 20.0%", "1 rule: 40.0%", "2 rules: 60.0%"]
+    assert page.texts("g")[-3:] == ["0 rules: 28.835", "1 rule: 21.626", "2 rules: 14.417"]
+    assert ["1.000", "5", "100.0%", "3", "60.0%", "60.0%"] in rows
+
+
+@pytest.mark.parametrize(
+    ("label", "named", "first"),
+    [
+        (None, "fraud", ["0.268", "10", "20.0%", "4", "40.0%", "80.0%"]),
+        ("ok", "ok", ["0.9525", "40"]),
+    ],
+)
+def test_thresholds_are_for_the_rarer_of_two_labels_or_the_one_named(label, named, first):
+    model = RuleSet.parse("late => fraud +2\nSTART => ok +3")
+    X, y = ["late"] * 10 + ["prompt"] * 40, ["fraud"] * 4 + ["ok"] * 45 + ["fraud"]
+    page = Page(report_html(model, X, y, label=label))
+    rows = page.rows()
+    head = rows.index(["Threshold", "Alerts", "Of rows", "Right", "Precision", "Recall"])
+    assert rows[head + 1][: len(first)] == first
+    assert f"for {named}" in page.texts("dd")
+
+
+def test_a_label_that_no_row_has_gets_no_thresholds():
+    assert "Thresholds" not in Page(report_html(MODEL, X, ["other"] * 5, label="cycles")).texts(
+        "h2"
+    )
 
 
 def test_examples_mark_matched_and_blocking_words(page):
-    assert page.texts("h3") == ["Predicted wrong: 2 of 2 rows", "Predicted right: 3 of 3 rows"]
+    *_, wrong, right = page.texts("h3")
+    assert (wrong, right) == ("Predicted wrong: 2 of 2 rows", "Predicted right: 3 of 3 rows")
     assert page.texts("mark", "blocking") == ["blocked", "honda"]
     assert set(page.texts("mark", "matched")) == {"matched", "bike"}  # The first is the key.
     assert page.texts("bdi", "failed") == ["NOT honda"]
@@ -113,9 +138,9 @@ def test_many_labels_get_a_list_of_confusions():
     assert rows[rows.index(["True", "Predicted", "Rows"]) + 1] == ["label7", "other", "2"]
 
 
-@given(st.lists(st.floats(0, 1), min_size=2, max_size=9), st.sampled_from([1, 700]))
+@given(st.lists(st.floats(0, 37), min_size=2, max_size=9), st.sampled_from([1, 700]))
 def test_the_curve_stays_in_its_frame(scores, repeats):
-    page = Page(render("curve.html", curve=Curve(scores * repeats), scores={"measure": "F1"}))
+    page = Page(render("curve.html", curve=Curve(scores * repeats)))
     points = [float(n) for n in re.split("[ ,]", page.find("polyline")[0]["points"])]
     assert (points[0], points[-2]) == (0, 100)
     assert all(0 <= n <= 100 for n in points)

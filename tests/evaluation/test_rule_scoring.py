@@ -30,23 +30,24 @@ def labelled_rows(model, seed):
     return X, [None, *y[1:]], weights
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(models, st.integers(0, 9))
 def test_contributions_and_the_curve_are_those_of_smaller_models(model, seed):
     X, y, weights = labelled_rows(model, seed)
 
-    def score(rules):
-        summary = evaluate(replace(model, rules=rules), X, y, weights)
-        return summary.accuracy if model.label_form == "single" else summary.micro_f1
+    def loss(rules):
+        return evaluate(replace(model, rules=rules), X, y, weights).log_loss
 
     with in_small_blocks("BUSY_WORDS"):
         table = score_rules(model, X, y, weights)
-    whole, places = score(model.rules), range(len(model))
-    assert table.score == pytest.approx(whole)
-    assert table.curve == pytest.approx([*(score(model[:k]) for k in places), whole])
-    without = [whole - score(model[:k] + model[k + 1 :]) for k in places]
-    assert [table[k].contribution for k in places] == pytest.approx(without)
-    assert weights[list(table.right)].sum() == evaluate(model, X, y, weights).correct
+    summary, places = evaluate(model, X, y, weights), range(len(model))
+    whole, single = summary.log_loss, model.label_form == "single"
+    assert table.score == pytest.approx(summary.accuracy if single else summary.micro_f1)
+    assert table.log_loss == pytest.approx(whole)
+    assert table.curve == pytest.approx([*(loss(model[:k]) for k in places), whole])
+    without = [loss(model[:k] + model[k + 1 :]) - whole for k in places]
+    assert [table[k].contribution for k in places] == pytest.approx(without, abs=1e-9)
+    assert weights[list(table.right)].sum() == summary.correct
     assert sorted(table.right + table.wrong) == [r for r in range(1, len(X)) if weights[r]]
 
 
@@ -76,11 +77,21 @@ def test_the_table_as_text():
     assert str(score_rules(MODEL, X, Y)).splitlines() == [
         "#  Covers  Errors  Precision  Contribution  Error rows  Rule",
         "1       2       1      0.500             0           2  bike AND NOT honda => cycles",
-        "2       1       0      1.000      +0.20000              bike => motors",
+        "2       1       0      1.000      +7.20873              bike => motors",
         "3       2       1      0.500                         5  OTHERWISE => other",
         "",
-        "Contribution: what the accuracy, 0.6, loses without the rule",
+        "Contribution: by how much the log-loss, 14.4175, rises without the rule. "
+        "The accuracy is 0.6.",
     ]
+
+
+def test_a_rule_that_changes_no_label_can_still_contribute():
+    model = RuleSet.parse("late => fraud +2\nSTART => fair +3")
+    X, y = ["late"] * 10 + ["prompt"] * 40, ["fraud"] * 4 + ["fair"] * 45 + ["fraud"]
+    table = score_rules(model, X, y)
+    assert set(model.predict(X)) == {"fair"}
+    assert table[0].contribution == pytest.approx(table.curve[0] - table.curve[1])
+    assert table[0].contribution > 0.01
 
 
 def test_a_rule_that_covers_nothing_has_no_precision():

@@ -1,4 +1,5 @@
 import json
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from gpurules import NegationRuleClassifier
 from gpurules.errors import InputError
 from gpurules.evaluation.metrics.layout import figure
 from gpurules.evaluation.metrics.outcomes import Outcomes, summarise
+from gpurules.evaluation.metrics.ranking import Scored
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
 
@@ -37,7 +39,13 @@ def certain(matrix, classes):
     }
     wrong = np.sum(matrix) - np.trace(matrix)
     training = dict(zip(classes, map(sum, matrix), strict=True))
-    return summarise([Outcomes(training, 1, 1, False, 0, outcomes, 2 * wrong, 2 * wrong)])
+    truth, given = zip(*outcomes, strict=True)
+    weights = np.array(list(outcomes.values()))
+    sure = np.array([[label in labels for label in classes] for labels in given])
+    scored = Scored(
+        classes, sure[weights > 0], list(compress(truth, weights)), weights[weights > 0]
+    )
+    return summarise([Outcomes(training, 1, 1, False, 0, outcomes, 2 * wrong, 2 * wrong, scored)])
 
 
 def figures(summary):

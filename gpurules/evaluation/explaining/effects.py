@@ -46,16 +46,16 @@ def _first_match(decider: FirstMatch, matches: Matches, has: HostArray) -> Effec
     own, by_next, by_default = (
         log_losses(decider.distributions[rule, true]) for rule in (matches.rule, following, default)
     )
-    counts = first & has.any(axis=1)[matches.row]  # No rule can give an unseen label.
+    counts = first & has[matches.row, true]  # No rule can give an unseen label.
     return Effects(counts * (by_next - own), counts * (by_default - own))
 
 
 def _vote(vote: Vote, matches: Matches, has: HostArray) -> Effects:
-    true, is_known = has.argmax(axis=1), has.any(axis=1)
+    true = has.argmax(axis=1)
 
     def loss(totals: HostArray, rows: HostArray) -> HostArray:
         probabilities = vote.probabilities_of(np, totals)[np.arange(len(rows)), true[rows]]
-        return log_losses(probabilities * is_known[rows])
+        return log_losses(probabilities * has[rows, true[rows]])  # 0 for an unseen label
 
     every_row = np.arange(matches.n_rows)
     final, so_far = vote.totals(matches), np.tile(vote.start, (matches.n_rows, 1))

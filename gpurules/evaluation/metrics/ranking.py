@@ -57,7 +57,7 @@ def pooled(parts: Sequence[Scored], classes: Sequence[Label]) -> Forecasts:
 def log_losses(probabilities: HostArray, happened: HostArray | bool = True) -> HostArray:
     """Minus the logarithm of the probability of each outcome: at most 36."""
     given = np.where(happened, probabilities, 1 - probabilities)
-    return -np.log(np.clip(given, _LEAST, 1 - _LEAST))
+    return np.asarray(-np.log(np.clip(given, _LEAST, 1 - _LEAST)))
 
 
 class Ranking(NamedTuple):
@@ -86,8 +86,8 @@ class Ranking(NamedTuple):
         """The area under the ROC curve, if there are both positives and negatives."""
         if not self.hits[-1] or not self.false_alarms[-1]:
             return None
-        curve = (np.append(0, sums / sums[-1]) for sums in (self.hits, self.false_alarms))
-        return float(np.trapezoid(*curve))
+        true, false = (np.append(0, sums / sums[-1]) for sums in (self.hits, self.false_alarms))
+        return float(np.trapezoid(true, false))
 
     @property
     def average_precision(self) -> float | None:

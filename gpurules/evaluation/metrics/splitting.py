@@ -5,8 +5,9 @@ import itertools
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from numbers import Integral
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Integral, Number, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,17 +116,14 @@ def _by_time(times: list[Any], folds: int) -> HostArray:
 
 def _in_order(times: list[Any]) -> HostArray:
     """Numbers or dates. Words would sort by their spelling, and put April before January."""
-    if isinstance(times[0], datetime) and times[0].tzinfo:
-        times = [t.astimezone(UTC).replace(tzinfo=None) for t in times]
-    values = np.array(times)
-    if values.dtype.kind in "iufMm":
-        return values
-    try:
-        with warnings.catch_warnings(action="ignore"):  # that an offset is turned into UTC
-            return values.astype("datetime64[us]" if values.dtype.kind == "U" else "datetime64")
-    except (TypeError, ValueError):
-        first = shown(str(times[0]))
-        raise InputError(f"the times, such as {first}, must all be numbers or dates") from None
+    if all(isinstance(time, Real | Decimal) for time in times):
+        return np.array(times)
+    if not any(isinstance(time, Number) for time in times):
+        with suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
+            dates = np.array(times, "datetime64[us]")  # It warns as it turns an offset into UTC.
+            if not np.isnat(dates).any():
+                return dates
+    raise InputError(f"the times, such as {shown(str(times[0]))}, must all be numbers or dates")
 
 
 def _column(given: Any, name: str, n_rows: int) -> list[Any]:
@@ -150,8 +148,7 @@ def _numbered(values: list[Any]) -> HostArray:
 def _sorted_labels(y: Any, folds: int) -> list[tuple[Any, ...]]:
     if len(getattr(y, "shape", ())) == 2 and y.shape[1] > 1:
         matrix = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
-        values = [np.flatnonzero(row).tolist() for row in matrix]
-        labels = list(map(tuple, values))
+        labels: list[tuple[Any, ...]] = [tuple(np.flatnonzero(row).tolist()) for row in matrix]
     else:
         values = to_list(y)
         for row, value in enumerate(values):
