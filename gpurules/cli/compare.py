@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpurules.cli import options, terminal
+from gpurules.cli.data import fit_parameters
 from gpurules.cli.folds import Count, Group, Time, read_in_folds
 from gpurules.cli.learners import make_estimator, text_columns
 from gpurules.cli.scores import AsJson
@@ -72,14 +73,13 @@ def compare(
     )
     if not chosen:
         estimators = _able_to_learn(estimators, dataset.y)
-    extras = {"sample_weight": dataset.weights, "feature_names": dataset.feature_names}
     with terminal.progress_bar("Comparing") as advance:
         trials = validation.compare(
             list(estimators.values()),
             dataset.X,
             dataset.y,
             split,
-            extras,
+            fit_parameters(dataset),
             dataset.declared_classes,
             advance,
         )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import read_for_scoring
+from gpurules.cli.data import fit_parameters, read_for_scoring
 from gpurules.cli.folds import Count, Group, Time, read_in_folds
 from gpurules.cli.learners import make_estimator, text_columns
 from gpurules.printable import counted
@@ -73,7 +73,7 @@ def cv(
         group=group,
         time=time,
     )
-    extras = {"sample_weight": dataset.weights, "feature_names": dataset.feature_names}
+    extras = fit_parameters(dataset)
     start = perf_counter()
     with terminal.progress_bar("Cross-validating") as advance:
         (trial,) = compare(
