@@ -1,17 +1,22 @@
 """Scoring a fitted model on labelled rows."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, cast
+from itertools import compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurules.errors import InputError
-from gpurules.evaluation.metrics.labels import LabelSet, label_sets, on_host, row_weights
+from gpurules.errors import InputError, RuleWarning
+from gpurules.evaluation.metrics.labels import LabelSet, label_sets, row_weights
 from gpurules.evaluation.metrics.outcomes import Outcome, Outcomes, summarise
 from gpurules.evaluation.metrics.ranking import Scored
 from gpurules.evaluation.metrics.summary import Summary
+from gpurules.prediction.census import Census
+from gpurules.prediction.estimates import doubt_about_counts
+from gpurules.prediction.predictor import Predictor
 from gpurules.rules import Model
 
 
@@ -24,17 +29,10 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
 
 
 def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
-    rules = _rule_set(model)
+    rules, X = rules_and_input(model, X)
     multi_label = rules.label_form != "single"
     truth = label_sets(y, rules.classes, multi_label)
-    probabilities = on_host(model.predict_proba(X))
-    if multi_label:
-        predicted = cast(list[LabelSet], label_sets(model.predict(X), rules.classes, multi_label))
-    else:
-        # The prediction is always the likeliest class, so the rows need encoding only once.
-        predicted = [(rules.classes[k],) for k in probabilities.argmax(axis=1).tolist()]
-        if rules.estimate == "observed":  # There alone, it need not be.
-            predicted = cast(list[LabelSet], label_sets(model.predict(X), rules.classes, False))
+    predicted, probabilities = _predictions(rules, X)
     require_same_rows(len(predicted), len(truth))
     weights = row_weights(sample_weight, len(truth))
     outcomes: defaultdict[Outcome, float] = defaultdict(float)
@@ -56,6 +54,27 @@ def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
         squared_error=errors[1],
         scored=Scored(rules.classes, probabilities[kept], labelled, weights[kept]),
     )
+
+
+def _predictions(rules: Model, X: Any) -> tuple[list[LabelSet], NDArray[np.float64]]:
+    """Labels and probabilities from one encoding. A label need not be the likeliest one."""
+    predictor = Predictor(rules)
+    census, decider = Census(predictor.expected), predictor.decider
+    truth = predictor.evaluate(X, census)
+    labels: list[LabelSet] = []
+    probabilities = []
+    with truth.device.active():
+        for block in predictor.matcher.blocks(truth):
+            probabilities.append(truth.device.download(decider.probabilities(block)))
+            choice = truth.device.download(decider.choice(block)).tolist()
+            if rules.label_form == "single":
+                labels += [(rules.classes[k],) for k in choice]
+            else:
+                labels += [tuple(compress(rules.classes, row)) for row in choice]
+    census.warn(stacklevel=4)
+    if doubt := doubt_about_counts(rules):
+        warnings.warn(doubt, RuleWarning, stacklevel=4)
+    return labels, np.concatenate(probabilities)
 
 
 def require_same_rows(in_x: int, in_y: int) -> None:
