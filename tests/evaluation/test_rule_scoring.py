@@ -30,6 +30,7 @@ def labelled_rows(model, seed):
     return X, [None, *y[1:]], weights
 
 
+@pytest.mark.filterwarnings("ignore:rules were added")
 @settings(max_examples=80)
 @given(models, st.integers(0, 9))
 def test_contributions_and_the_curve_are_those_of_smaller_models(model, seed):
