@@ -51,9 +51,9 @@ def read_in_folds(
         dataset = read_labelled(path, target, text, reading, drop=drop, texts=texts)
         return dataset, make_folds(dataset.y, folds, dataset.declared_classes)
     for name in {target, text, *texts}.intersection(named):
-        raise InputError(f"the column {name!r} cannot make the folds and also be learned from")
+        raise InputError(f"the column {name!r} cannot make the folds: it is the target or a text")
     # A group is read as it is spelled, so that 007 is not 7.
-    spelled = [name for name in (text, group) if name is not None]
+    spelled = [name for name in (text, group) if name is not None and name != time]
     drop = [name for name in drop if name not in named]
     dataset = read_labelled(path, target, None, reading, drop=drop, texts=[*texts, *spelled])
     groups, times = (None if name is None else _column(dataset, name) for name in (group, time))

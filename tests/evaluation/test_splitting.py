@@ -73,6 +73,7 @@ def test_periods_are_about_equal():
         [day.isoformat() for day in DAYS],
         ["2024-03", "2023-12", "2024-10", "2024-01"],
         [datetime(2024, 1, 1, tzinfo=timezone(timedelta(hours=h))) for h in (1, 5, -3, 2)],
+        ["20240301", "19991231", "20241001", "20240105"],
         [40, 2, 300, 9.5],
         list(map(Decimal, (40, 2, 300, 9))),
     ],

@@ -118,6 +118,8 @@ def _in_order(times: list[Any]) -> HostArray:
     """Numbers or dates. Words would sort by their spelling, and put April before January."""
     if all(isinstance(time, Real | Decimal) for time in times):
         return np.array(times)
+    if all(isinstance(time, str) and time.isdecimal() for time in times):
+        return np.array(list(map(int, times)))  # As a date, 20240105 would be a year.
     if not any(isinstance(time, Number) for time in times):
         with suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
             dates = np.array(times, "datetime64[us]")  # It warns as it turns an offset into UTC.
