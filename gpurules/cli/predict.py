@@ -102,9 +102,8 @@ def _chunks(
             columns.append(("file", map(cell, batch.files)))
         for name, values in (batch.kept or {}).items():
             columns.append((name, ("" if v is None else cell(v) for v in values.cast(str))))
-        columns.append(
-            ("prediction", map(cell, _spelled(rules, predictor.predict(batch.X, census))))
-        )
+        labels = _spelled(rules, predictor.predict(batch.X, census))
+        columns.append(("prediction", map(cell, labels)))
         if proba:
             by_class = zip(rules.classes, predictor.predict_proba(batch.X).T.tolist(), strict=True)
             columns += [(f"p({label})", map(repr, values)) for label, values in by_class]

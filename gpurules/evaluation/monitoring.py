@@ -14,6 +14,7 @@ from gpurules.evaluation.metrics.layout import table
 from gpurules.evaluation.metrics.scoring import rules_and_input
 from gpurules.prediction.census import Census, Expectation
 from gpurules.prediction.decisions import FirstMatch
+from gpurules.prediction.estimates import doubt_about_counts
 from gpurules.prediction.predictor import Predictor
 from gpurules.printable import counted, percent, printable
 from gpurules.rules import Model, checksums
@@ -39,11 +40,13 @@ class Comparison:
     now: float
     drifted: bool
     detail: str = ""
-    """The commonest unseen categories, or what has vanished and its nearest spelling."""
+    """The rule's number, the commonest unseen categories, or what has vanished."""
 
     def describe(self) -> str:
-        if self.kind in ("rule", "vanished"):
-            return f"rule {self.detail}: {self.subject}" if self.kind == "rule" else self.detail
+        if self.kind == "rule":
+            return f"rule {self.detail}: {self.subject}"
+        if self.kind == "vanished":
+            return self.detail
         what = "missing values" if self.kind == "missing" else "unseen categories"
         return f"{what} in {shown(self.subject)}" + f": {self.detail}" * bool(self.detail)
 
@@ -189,6 +192,8 @@ class _Counts:
         model = self.model
         recorded = model.profile.rules if model.profile else {}
         total = sum(model.class_totals) if model.label_form == "single" and not recorded else 0
+        if model.decision == "first" and doubt_about_counts(model):
+            total = 0  # An edit moves rows between the rules below it.
         # Some learners count the rows that a rule decides. Only those counts add up to all rows.
         counted_rows = sum(rule.covered for rule in model.rules + model.defaults)
         is_partition = model.decision == "first" and counted_rows <= total * (1 + 1e-5)

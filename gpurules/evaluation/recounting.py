@@ -30,6 +30,10 @@ MOST_LISTED = 10
 def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> Model:
     if points and model.decision != "vote":
         raise InputError("these rules have no points to refit, since a match decides")
+    if model.decision == "vote" and model.stale and not points:
+        advice = "Refit them with points=True, or --points"
+        message = f"the edited rules keep points that were fitted before the edit. {advice}."
+        warnings.warn(message, RuleWarning, stacklevel=3)
     truth, weights = _truth(model, y, sample_weight)
     predictor = Predictor(model)
     census = Census(predictor.expected)
@@ -59,10 +63,10 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
     if points:
         new_rules, new_defaults = with_refitted_points(model, covers, truth, weights)
         return replace(model, rules=new_rules, defaults=new_defaults)
-    is_doubtful = any(2 * r.errors >= r.covered for r in (*rules, *defaults))
-    return (
-        replace(model, estimate="observed") if is_doubtful and model.decision != "vote" else model
-    )
+    # The other estimates would hold such a rule's label above even odds.
+    if model.decision != "vote" and any(2 * r.errors >= r.covered for r in (*rules, *defaults)):
+        return replace(model, estimate="observed")
+    return model
 
 
 def _truth(model: Model, y: Any, sample_weight: Any) -> tuple[HostArray, HostArray]:
@@ -108,9 +112,8 @@ def _counted_defaults(
     if model.label_form == "single":
         left = np.broadcast_to((covers.sum(axis=1) == 0)[:, None], truth.shape)
     else:
-        left = (
-            covers @ _matrix(np.arange(len(model)), labels, len(model), truth.shape[1])
-        ).toarray() == 0
+        label_of_rule = _matrix(np.arange(len(model)), labels, len(model), truth.shape[1])
+        left = (covers @ label_of_rule).toarray() == 0
     wrong = truth if model.decision == "any" else ~truth
     counts = zip(model.defaults, weights @ left, weights @ (left & wrong), strict=True)
     return [

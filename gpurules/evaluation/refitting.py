@@ -48,9 +48,7 @@ def with_refitted_points(
         return np.asarray(minimize(objective, guess, jac=True, method="L-BFGS-B", bounds=bounds).x)
 
     def in_points(log_odds: HostArray) -> list[int]:
-        return list(
-            np.clip(np.rint(log_odds / vote.scale), -MAX_POINTS, MAX_POINTS).astype(int).tolist()
-        )
+        return [round(x) for x in np.clip(log_odds / vote.scale, -MAX_POINTS, MAX_POINTS).tolist()]
 
     best = fitted(np.zeros(n_rules + n_classes))
     points = in_points(best[:n_rules])

@@ -25,7 +25,8 @@ FEWEST_EXPECTED = 10
 """Rows. Chance leaves out a category that should have so many once in 22,000 batches."""
 MOST_COUNTED = 10_000
 MOST_LISTED = 5
-CLOSE = 0.8
+NEAR, CLOSE = 0.5, 0.8
+"""Of `difflib`'s ratio: enough to suggest a spelling, and enough to suspect one."""
 
 
 class Expectation:
@@ -41,7 +42,6 @@ class Expectation:
         """The columns in which no condition needs a value."""
         total = sum(model.class_totals)
         for index, rule in enumerate(model if types else ()):
-            is_counted = rule.covered and index not in model.stale
             for condition in rule.conditions:
                 is_needed = isinstance(condition, Equality) and not condition.negated
                 share = rule.covered / total if is_needed and total else 0.0
@@ -51,7 +51,7 @@ class Expectation:
                         self.only_missing.discard(name)
                     if types.get(name) == "category" and isinstance(member.value, str):
                         held = self.categories[name].setdefault(member.value, None)
-                        if is_counted:
+                        if rule.covered and index not in model.stale:
                             self.categories[name][member.value] = max(share, held or 0.0)
 
 
@@ -70,9 +70,8 @@ class Gone(NamedTuple):
             return f"no row has a value in {column}{had}"
         notes = [f"{share} of training rows had it"] * (self.share is not None)
         notes += [f"the nearest spelling is {shown(self.nearest)}"] * (self.nearest is not None)
-        return f"no row has {shown(self.category)} in {column}" + f" ({', '.join(notes)})" * bool(
-            notes
-        )
+        noted = f" ({', '.join(notes)})" if notes else ""
+        return f"no row has {shown(self.category)} in {column}{noted}"
 
 
 class Census:
@@ -95,9 +94,8 @@ class Census:
             self.missing[name] += missing
             self.unspelled.update([name] * (missing < cells.values.shape[0]))
         else:
-            missing, *counts = np.bincount(
-                cells.codes + 1, minlength=len(cells.values) + 1
-            ).tolist()
+            by_code = np.bincount(cells.codes + 1, minlength=len(cells.values) + 1)
+            missing, *counts = by_code.tolist()
             found = {value: n for value, n in zip(cells.values, counts, strict=True) if n}
             self.missing[name] += missing + (0 if column.type == "category" else found.get("", 0))
             if column.type == "category":
@@ -152,7 +150,8 @@ class Census:
         if alike := [c for c in rivals if _bare(c) == bare]:
             yield Gone(name, category, share, alike[0])
         elif is_large and (least is None or least * self.rows >= FEWEST_EXPECTED):
-            yield Gone(name, category, share, nearest(category, rivals, 0.5 * (share is None)))
+            # Where training is known, any new category is a suspect.
+            yield Gone(name, category, share, nearest(category, rivals, NEAR * (share is None)))
         elif is_large and share is None and (close := nearest(category, rivals, CLOSE)):
             yield Gone(name, category, share, close)
 
@@ -164,7 +163,7 @@ class Census:
             self.categories[name] = Counter(dict(own.most_common(MOST_COUNTED // 2)) | tested)
 
 
-def nearest(category: str, among: Collection[str], cutoff: float = 0.5) -> str | None:
+def nearest(category: str, among: Collection[str], cutoff: float = NEAR) -> str | None:
     by_folded = {other.casefold(): other for other in among}
     found = get_close_matches(category.casefold(), by_folded, 1, cutoff)
     return by_folded[found[0]] if found else None

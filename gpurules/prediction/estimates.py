@@ -8,7 +8,6 @@ from gpurules.backends.device import HostArray
 from gpurules.rules import checksums
 from gpurules.rules.model import Estimate, Model
 from gpurules.rules.rule import Label, Rule
-from gpurules.rules.spelling import shown
 
 MARGIN = 1e-6
 """By how much a rule's label is held above its rivals: enough to survive a cast to float32."""
@@ -20,7 +19,8 @@ def doubt_about_counts(model: Model) -> str | None:
     if model.stale:
         first, more = min(model.stale), len(model.stale) - 1
         tested = " AND ".join(map(str, rules[first].conditions))
-        which = f"rule {first + 1} ({shown(tested)[1:-1]})" if first < len(model) else "a default"
+        tested = tested if len(tested) <= 60 else f"{tested[:60]}..."
+        which = f"rule {first + 1} ({tested})" if first < len(model) else "a default"
         which += f" and {more:,} more were" if more else " was"
         if model.decision == "vote":
             effect = "The points were fitted to other rules, so the probabilities may be far off"

@@ -55,6 +55,7 @@ def test_the_scorecard(run, counted):
 def test_an_edit_is_flagged_until_it_is_recounted(run, counted):
     Path("rules.txt").write_text(run("show", counted).out.replace("== own", "!= own"))
     assert "rule 1 (fault != own) was edited" in run("predict", "rules.txt", "claims.csv").err
+    assert "--points" in run("recount", "rules.txt", "claims.csv").err
     done = run("recount", "rules.txt", "claims.csv", "--points", "-o", "new.json")
     assert (done.err, run("predict", "new.json", "claims.csv").err) == ("", "")
     assert done.out.startswith("fault != own => yes -")

@@ -64,6 +64,16 @@ def test_probabilities_are_those_of_predict_proba(engine, form, classes):
 
 
 @scoring
+@pytest.mark.parametrize("form", DECISIONS[:2], ids="-".join)
+def test_rules_that_are_mostly_wrong(engine, form):
+    rules = counted(form, "ab")
+    poor = tuple(replace(rule, errors=rule.covered - rule.errors) for rule in rules)
+    rules = replace(rules, rules=poor, estimate="observed", checksums="")
+    assert varied(assert_probabilities(engine, rules, TABLE[:12], "a"))
+    assert varied(engine.check(rules, TABLE[:12]))
+
+
+@scoring
 @pytest.mark.parametrize("form", DECISIONS[2:], ids="-".join)
 @pytest.mark.parametrize("classes", ["a", "ab", "abc"])
 def test_huge_leads_neither_overflow_nor_underflow(engine, form, classes):
