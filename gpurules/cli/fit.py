@@ -1,6 +1,5 @@
 """``fit``."""
 
-import warnings
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -12,8 +11,7 @@ from gpurules.cli import cluster, options, terminal
 from gpurules.cli.data import fit_parameters, read_labelled, with_notations
 from gpurules.cli.learners import make_estimator, text_columns, timed_fit
 from gpurules.cli.output import check_output
-from gpurules.cli.understood import understood
-from gpurules.errors import IgnoredColumnWarning
+from gpurules.cli.understood import note_understood, without_ignored_warning
 from gpurules.readers.options import ReadOptions
 
 
@@ -61,14 +59,12 @@ def fit(
     read = partial(
         read_labelled, target=target, text=text, reading=reading, drop=drop or [], texts=texts
     )
-    listed_below = warnings.catch_warnings(action="ignore", category=IgnoredColumnWarning)
-    with listed_below, connection or nullcontext() as running:
+    with without_ignored_warning(), connection or nullcontext() as running:
         dataset = read(data) if running is None else cluster.read_everywhere(running, files, read)
         report = timed_fit(estimator, dataset.X, dataset.y, **fit_parameters(dataset))
     rules = with_notations(estimator.rules_, dataset)
     if output is not None:
         rules.save(output)  # Before printing, so that `| head` cannot lose the model.
     terminal.result(rules)
-    for line in understood(dataset, estimator.column_types_, estimator.ignored_columns_):
-        terminal.note(line)
+    note_understood(dataset, estimator)
     terminal.note(report)

@@ -1,9 +1,13 @@
-"""What ``fit`` made of its data, in a few lines."""
+"""What a command made of its data, in a few lines."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
 
-from gpurules.cli.terminal import counted
+from gpurules.cli.terminal import counted, note
+from gpurules.errors import IgnoredColumnWarning
 from gpurules.readers import Dataset
 
 SHOWN = 10
@@ -17,9 +21,17 @@ _TITLES = {
 }
 
 
-def understood(
-    dataset: Dataset, types: Mapping[str, str], ignored: Mapping[str, str]
-) -> Iterator[str]:
+def without_ignored_warning() -> AbstractContextManager[object]:
+    """For a command that lists those columns with `note_understood`."""
+    return warnings.catch_warnings(action="ignore", category=IgnoredColumnWarning)
+
+
+def note_understood(dataset: Dataset, estimator: Any) -> None:
+    for line in _lines(dataset, estimator.column_types_, estimator.ignored_columns_):
+        note(line)
+
+
+def _lines(dataset: Dataset, types: Mapping[str, str], ignored: Mapping[str, str]) -> Iterator[str]:
     n_rows = dataset.X.shape[0] if hasattr(dataset.X, "shape") else len(dataset.X)
     line = f"Read {counted(n_rows + dataset.unlabelled, 'row')}"
     if dataset.encoding not in (None, "utf-8", "utf-8-sig"):

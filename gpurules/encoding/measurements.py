@@ -26,7 +26,7 @@ class _Tally(NamedTuple):
     columns: HostArray
     """Those with an entry."""
     weights: HostArray
-    """``[3, columns]``: of the rows in which each is not zero, is negative, and is 2."""
+    """``[4, columns]``: of the rows in which each is not zero, is negative, is 1, and is 2."""
     total: int
     n_rows: int
     n_entries: int
@@ -39,10 +39,13 @@ def find_measurements(over_parts: OverParts) -> HostArray:
         return none
     columns, weights, total, n_rows, n_entries = zip(*over_parts(_tally), strict=True)
     found, at = np.unique(np.concatenate(columns), return_inverse=True)
-    present, negative, twice = (sum_by(HOST, at, own, len(found)) for own in np.hstack(weights))
+    present, negative, once, twice = (
+        sum_by(HOST, at, own, len(found)) for own in np.hstack(weights)
+    )
     is_common, is_signed = 2 * present > sum(total), negative > 0
     fits = int(is_signed.sum()) * sum(n_rows) <= max(_FREE_CELLS, _CELLS_AN_ENTRY * sum(n_entries))
-    chosen = is_common | (is_signed & fits)
+    is_nearly_a_flag = (10 * once >= 9 * present) & (present < sum(total))
+    chosen = (is_common & ~is_nearly_a_flag) | (is_signed & fits)
     if not chosen.any():
         return none
     least, most, has_fractions = np.stack(over_parts(_ranges, columns=found[chosen]), axis=1)
@@ -107,7 +110,9 @@ def _tally(matrix: Sparse, units: HostArray) -> _Tally:
     weights = xp.repeat(device.upload(units.astype(np.int64)), lengths)
     data, size = xp.astype(matrix.data, xp.float64), columns.shape[0]
     sums = [sum_by(device, slots, weights, size)]
-    sums += [sum_by(device, slots[own], weights[own], size) for own in (data < 0, data == 2)]
+    sums += [
+        sum_by(device, slots[own], weights[own], size) for own in (data < 0, data == 1, data == 2)
+    ]
     seen = sums[0] > 0
     found = np.stack([device.download(own[seen]) for own in sums])
     total = int(units.sum(dtype=np.int64))

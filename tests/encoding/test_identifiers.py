@@ -60,7 +60,7 @@ def test_an_only_column_is_not_taken_for_a_row_number():
 
 def test_the_estimator_says_what_it_ignored():
     table = pd.DataFrame({"n": np.arange(N), "signal": SIGNAL, "same": 1})
-    with pytest.warns(RuleWarning, match=r"^ignored the column 'n', since it numbers the rows \(s"):
+    with pytest.warns(RuleWarning, match=r"^ignored the column 'n', since it numbers the rows$"):
         learner = RipperClassifier().fit(table, SORTED_BY_CLASS)
     assert RipperClassifier(number_columns=["n"]).fit(table, SORTED_BY_CLASS).column_types_["n"]
     assert {c.feature for rule in learner.rules_ for c in rule.conditions} == {"signal"}

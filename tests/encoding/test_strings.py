@@ -14,7 +14,7 @@ from gpurules.encoding.weights import row_weights
 from tests.encoding.helpers import assert_conditions_select_their_items, fit
 
 SIZES = [3, 17, 25, 40, 120, 450, 999, 1200, 5600, 31000, 250000]
-DAYS = [date(2023, 1, 1) + timedelta(10 * k + k // 3) for k in range(34)]
+DAYS = [date(2023, 1, 1) + timedelta(7 * k) for k in range(52)]
 
 
 def read(texts, name="x"):
