@@ -33,7 +33,7 @@ Time = Annotated[
 
 def read_in_folds(
     path: Path,
-    target: str | None,
+    target: Sequence[str] | None,
     text: str | None,
     reading: ReadOptions,
     *,
@@ -50,7 +50,7 @@ def read_in_folds(
     if not named or (text is not None and texts):  # The latter is refused there.
         dataset = read_labelled(path, target, text, reading, drop=drop, texts=texts)
         return dataset, make_folds(dataset.y, folds, dataset.declared_classes)
-    for name in {target, text, *texts}.intersection(named):
+    for name in {*(target or ()), text, *texts}.intersection(named):
         raise InputError(f"the column {name!r} cannot make the folds: it is the target or a text")
     # A group is read as it is spelled, so that 007 is not 7.
     spelled = [name for name in (text, group) if name is not None and name != time]

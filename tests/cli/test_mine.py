@@ -26,7 +26,7 @@ def test_it_prints_what_the_function_gives(run, options, parameters):
     expected = mine_rules(*map(list, zip(*NOTES * 5, strict=True)), **parameters)
     result = run(*JOB, *options)
     assert (result.code, result.out) == (0, f"{expected}\n")
-    assert result.err.startswith(f"{len(expected)} rule")
+    assert result.err.splitlines()[-1].startswith(f"{len(expected)} rule")
 
 
 def test_a_file_has_one_header_and_no_formula(run, monkeypatch):
