@@ -30,9 +30,9 @@ class RowWeights(Weights):
     """What each class's rows were multiplied by."""
 
 
-def unweighted(n_rows: int) -> RowWeights:
+def unweighted(n_rows: int, n_classes: int = 0) -> RowWeights:
     ones = np.ones(n_rows, np.int32)
-    return RowWeights(ones, scale=1.0, repeats=ones, class_factors=())
+    return RowWeights(ones, scale=1.0, repeats=ones, class_factors=(1.0,) * n_classes)
 
 
 def encode_weights(
@@ -43,6 +43,8 @@ def encode_weights(
     The weights add up to the effective sample size of the rows, each repeated as far as its sample
     weight is a count. A row may stand for ``copies`` equal rows, and then gets the weight of one.
     """
+    if sample_weight is None and class_weight is None:
+        return unweighted(targets.n_rows, len(targets.classes))
     given = weights = row_weights(sample_weight, targets.n_rows)
     copies = np.broadcast_to(1 if copies is None else copies, targets.n_rows)
     factors, by_row = np.ones(len(targets.classes)), np.broadcast_to(1.0, targets.n_rows)
