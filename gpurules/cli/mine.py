@@ -38,7 +38,9 @@ def mine(
     texts: options.Texts = None,
     drop: options.Drop = None,
     label: Annotated[str | None, _option("LABEL", "Only the rules about this label.")] = None,
-    top: Annotated[int | None, _option("N", "How many rules to give; 20 unless given.")] = None,
+    top: Annotated[
+        int | None, _option("N", "How many rules to give; by default a few for each label.")
+    ] = None,
     every: Annotated[bool, typer.Option("--all", help="Give every rule that passes.")] = False,
     by: Annotated[
         str | None,
@@ -119,7 +121,9 @@ def mine(
     else:
         _write_csv(rules, output)
     note_ignored(mining.ignored_columns_)
-    more = "; --top or --all gives more" if len(rules) == mining.top else ""
+    more = (
+        "; --top or --all gives more" if len(rules) and mining.top in ("auto", len(rules)) else ""
+    )
     terminal.note(f"{terminal.counted(len(rules), 'rule')} in {seconds:.2f} s{more}")
 
 

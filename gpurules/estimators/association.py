@@ -9,7 +9,7 @@ from gpurules.errors import InputError
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.parameters import check_count, check_flag, check_number
 from gpurules.learners.mining.cover import CoverLearner
-from gpurules.learners.mining.miner import offered_codes
+from gpurules.learners.mining.query import offered_codes
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -19,11 +19,14 @@ from gpurules.estimators.mined import MinedRules, Origin
 from gpurules.estimators.parameters import check_choice, check_count, check_flag, check_number
 from gpurules.learners.mining.found import PADDING
 from gpurules.learners.mining.measures import MEASURES
-from gpurules.learners.mining.miner import Consequent, Query, mine, offered_codes
+from gpurules.learners.mining.miner import mine, mine_each
+from gpurules.learners.mining.query import Consequent, Query, offered_codes
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import run
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_label
+
+SHORT_LIST = 20
 
 
 def mine_rules(
@@ -34,7 +37,7 @@ def mine_rules(
     min_confidence: float = 0.0,
     max_conditions: int = 2,
     negation: bool = True,
-    top: int | None = 20,
+    top: int | Literal["auto"] | None = "auto",
     by: str = "correlation",
     redundant: bool = False,
     min_improvement: float = 0.0,
@@ -60,8 +63,9 @@ def mine_rules(
         The most conditions in a rule, up to 12.
     negation : bool
         Whether rules may use ``NOT term`` and ``!=``.
-    top : int or None
-        How many rules to give, of all labels together. None gives all.
+    top : int, "auto" or None
+        How many rules to give, of all labels together. None gives all. "auto" shares 20 out evenly,
+        but gives at least one for each label and one against it.
     by : "correlation", "confidence", "lift", "certainty_factor" or "support"
         What ranks the rules.
     redundant : bool
@@ -95,7 +99,7 @@ def mine_rules(
 class Mining(AssociationRuleClassifier):
     """The settings of `mine_rules`. It checks and encodes as the classifier does."""
 
-    top: int | None
+    top: int | Literal["auto"] | None
     by: str
     redundant: bool
     min_improvement: float
@@ -116,7 +120,8 @@ class Mining(AssociationRuleClassifier):
         return cls(**{name: value for name, value in defaults if name in known} | given)
 
     def check_parameters(self) -> None:
-        check_count("top", self.top, optional=True)
+        if self.top != "auto":
+            check_count("top", self.top, optional=True)
         check_choice("by", self.by, MEASURES)
         check_flag("redundant", self.redundant)
         check_number("min_improvement", self.min_improvement, 0, 1)
@@ -134,8 +139,8 @@ class Mining(AssociationRuleClassifier):
         with prepare(X, y, sample_weight, feature_names) as (encoded, targets, weights, engine):
             classes, sides = targets.classes.tolist(), self._sides(targets)
             consequents, codes = _consequents(engine, sides), offered_codes(engine, self.negation)
-            search = mine(engine, consequents, codes, self._query(), Progress(len(sides)))
-            mined = run(engine, search)
+            search, query = mine_each if self.top == "auto" else mine, self._query(len(sides))
+            mined = run(engine, search(engine, consequents, codes, query, Progress(len(sides))))
             used = np.flatnonzero(np.bincount(mined.codes[mined.codes != PADDING])).tolist()
             conditions = {code: encoded.condition(ItemCondition.from_code(code)) for code in used}
         self._remember_columns(encoded)
@@ -148,10 +153,11 @@ class Mining(AssociationRuleClassifier):
             mined, Origin(conditions, named, totals, weights.scale, float(len(sides) * n_sets))
         )
 
-    def _query(self) -> Query:
+    def _query(self, n_sides: int) -> Query:
+        top = max(1, SHORT_LIST // n_sides) if self.top == "auto" else self.top
         thresholds = (self.min_support, self.min_confidence, self.min_improvement)
         options = (bool(self.redundant), self.max_candidates)
-        return Query(MEASURES[self.by], self.top, self.max_conditions, *thresholds, *options)
+        return Query(MEASURES[self.by], top, int(self.max_conditions), *thresholds, *options)
 
     def _sides(self, targets: Targets) -> list[tuple[int, bool]]:
         """The right sides of the rules: each a class's number, and whether it is negated."""

@@ -74,12 +74,22 @@ def test_it_is_a_sequence():
         mined[30]
 
 
+@pytest.mark.parametrize(("n_labels", "each"), [(3, 3), (12, 1)])
+def test_the_default_list_has_the_best_for_and_against_every_label(n_labels, each):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((200, 9)) < 0.5, rng.integers(0, n_labels, 200)
+    mined, everything = mine_rules(X, y), mine_rules(X, y, top=None)
+    best = everything.to_pandas().groupby(["label", "against"]).head(each)
+    assert len(mined) == 2 * n_labels * each
+    assert mined == everything[best.index]
+
+
 def test_the_default_list_starts_a_fit():
     table, y = mixed_table(0)
     mined = mine_rules(table, y)
     learned = RuleClassifier(initial_rules=mined).fit(table, y).rules_
-    assert len(mined) == 20
-    assert [(r.conditions, r.label, r.covered, r.errors) for r in learned[:20]] == [
+    assert len(mined) == 18
+    assert [(r.conditions, r.label, r.covered, r.errors) for r in learned[:18]] == [
         (r.conditions, r.label, r.covered, r.errors) for r in mined
     ]
 

@@ -141,7 +141,7 @@ def test_a_vast_search_is_refused_after_counting_single_terms():
 @pytest.mark.parametrize(("longest", "remedy"), [(2, "to 1"), (3, "to [12]")])
 def test_too_many_rules_to_hold_are_refused(longest, remedy):
     with (
-        mock.patch.object(miner, "MOST_HELD", 100),
+        mock.patch("gpurules.learners.mining.query.MOST_HELD", 100),
         pytest.raises(InputError, match=f"more than 100 rules.*max_conditions {remedy}"),
     ):
         mine_rules(*problem(0), top=None, redundant=True, max_conditions=longest, **AS_TEXT)

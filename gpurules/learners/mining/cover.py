@@ -14,7 +14,8 @@ from gpurules.backends.scores import laplace
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.mining.found import PADDING, Mined
 from gpurules.learners.mining.measures import Measure, confidence, correlation
-from gpurules.learners.mining.miner import Consequent, Query, mine, weigh_conjunctions
+from gpurules.learners.mining.miner import mine, weigh_conjunctions
+from gpurules.learners.mining.query import Consequent, Query
 from gpurules.learners.one_against_rest import rules_for
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search

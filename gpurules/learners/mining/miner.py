@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,52 +11,16 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.requests import WeighConjunctions
 from gpurules.backends.rows import Rows
-from gpurules.errors import InputError
 from gpurules.learners.mining.found import Found, Mined
 from gpurules.learners.mining.levels import Level, n_later
-from gpurules.learners.mining.measures import Measure, confidence, support
+from gpurules.learners.mining.measures import confidence, support
+from gpurules.learners.mining.query import Consequent, Query
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search
 
-MOST_HELD = 5_000_000
-"""Of the rules that are found, and of those that wait to be extended."""
 CANDIDATES_A_STEP = 2**16
 MANY_PARTNERS = 4096  # these share a histogram, so ruling some out first saves nothing
 SCOUTED = 4  # sets a level
-
-
-class Consequent(NamedTuple):
-    """The right side of a rule: the rows that satisfy it, those that do not, and their weights."""
-
-    positives: Rows
-    negatives: Rows
-    total_p: float
-    total_n: float
-
-
-@dataclass(frozen=True)
-class Query:
-    measure: Measure
-    top: int | None
-    max_conditions: int
-    min_support: float = 0.0
-    min_confidence: float = 0.0
-    min_improvement: float = 0.0
-    redundant: bool = False
-    max_candidates: float = np.inf
-
-
-def offered_codes(engine: Engine, negation: bool) -> HostArray:
-    """The code of every condition that a rule may have."""
-    offered = np.tile([True, negation], (engine.n_items, 1))
-    for run in engine.runs:
-        own, n_known = offered[run.start : run.stop], run.known_stop - run.start
-        own[n_known:, 1] = False
-        if run.ordered:
-            own[: n_known - 1], own[n_known - 1] = True, False
-        elif n_known <= 2:  # not to be one of two categories is to be the other
-            own[:, 1] = False
-    return np.flatnonzero(offered).astype(np.int32)
 
 
 def mine(
@@ -79,6 +42,21 @@ def mine(
     for miner in miners:
         yield from miner.search(codes, None, progress)
     return found.ranked()
+
+
+def mine_each(
+    engine: Engine,
+    consequents: Sequence[Consequent],
+    codes: HostArray,
+    query: Query,
+    progress: Progress,
+) -> Search[Mined]:
+    """`mine`, with ``top`` rules for each consequent."""
+    parts = []
+    for number, consequent in enumerate(consequents):
+        own = yield from mine(engine, [consequent], codes, query, progress)
+        parts.append(own._replace(consequent=own.consequent + number))
+    return Mined.joined(parts).ranked()
 
 
 def weigh_conjunctions(
@@ -111,7 +89,7 @@ class _Miner:
         while len(sets := np.flatnonzero(level.n_partners)):
             length, parts = level.codes.shape[1] + 1, []
             if width is None:
-                self._check_candidates(int(level.n_partners.sum()), length)
+                self.query.check_candidates(int(level.n_partners.sum()), length)
             else:
                 merit = self._merit(level.p[sets], level.n[sets])
                 sets = np.sort(sets[np.argsort(-merit, kind="stable")[:width]])
@@ -119,7 +97,7 @@ class _Miner:
             for step in self._steps(level, sets):
                 parts.append((yield from self._extend(level, step)))
                 n_waiting += len(parts[-1].p)
-                self._check_held(n_waiting, length)
+                self.query.check_held(self.found.size, n_waiting, length)
                 if length == longest:
                     progress.advance(len(step) / len(sets))
                     done = 1.0
@@ -187,9 +165,7 @@ class _Miner:
     def _keep(self, codes: HostArray, p: HostArray, n: HostArray) -> Search[None]:
         """The best first, since each may raise the bar and spare the others their check."""
         rules = Mined(codes, np.full(len(p), self.number, np.int32), p, n, self._merit(p, n))
-        size = len(p)
-        if self.query.top is not None:
-            size = self.query.top
+        size = self.query.top or len(p)
         while len(rules.p):
             order = np.argpartition(-rules.merit, min(size, len(rules.p)) - 1)
             some, rules, size = rules.at(order[:size]), rules.at(order[size:]), 2 * size
@@ -226,21 +202,3 @@ class _Miner:
 
     def _merit(self, p: HostArray, n: HostArray) -> HostArray:
         return self.query.measure(p, n, *self.consequent[2:])
-
-    def _check_candidates(self, n_candidates: int, length: int) -> None:
-        if n_candidates > (most := self.query.max_candidates):
-            raise InputError(
-                f"the search would count {n_candidates:,} rules of {length} conditions for one "
-                f"label, and max_candidates is {most:,}: {self._remedy(length)}"
-            )
-
-    def _check_held(self, n_waiting: int, length: int) -> None:
-        if max(n_waiting, self.found.size) > MOST_HELD:
-            raise InputError(
-                f"the search would hold more than {MOST_HELD:,} rules of up to {length} "
-                f"conditions: {self._remedy(length + (n_waiting > MOST_HELD))}"
-            )
-
-    def _remedy(self, length: int) -> str:
-        top = "set top" if self.query.top is None else "lower top"
-        return f"raise min_support, {top}, or set max_conditions to {length - 1}"

@@ -1,0 +1,67 @@
+"""What a search is asked for, and how large it may grow."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.backends.engine import Engine
+from gpurules.backends.rows import Rows
+from gpurules.errors import InputError
+from gpurules.learners.mining.measures import Measure
+
+MOST_HELD = 5_000_000
+"""Of the rules that are found, and of those that wait to be extended."""
+
+
+class Consequent(NamedTuple):
+    """The right side of a rule: the rows that satisfy it, those that do not, and their weights."""
+
+    positives: Rows
+    negatives: Rows
+    total_p: float
+    total_n: float
+
+
+@dataclass(frozen=True)
+class Query:
+    measure: Measure
+    top: int | None
+    max_conditions: int
+    min_support: float = 0.0
+    min_confidence: float = 0.0
+    min_improvement: float = 0.0
+    redundant: bool = False
+    max_candidates: float = np.inf
+
+    def check_candidates(self, n_candidates: int, length: int) -> None:
+        if n_candidates > self.max_candidates:
+            raise InputError(
+                f"the search would count {n_candidates:,} rules of {length} conditions for one "
+                f"label, and max_candidates is {self.max_candidates:,}: {self._remedy(length)}"
+            )
+
+    def check_held(self, n_found: int, n_waiting: int, length: int) -> None:
+        if max(n_found, n_waiting) > MOST_HELD:
+            raise InputError(
+                f"the search would hold more than {MOST_HELD:,} rules of up to {length} "
+                f"conditions: {self._remedy(length + (n_found <= MOST_HELD))}"
+            )
+
+    def _remedy(self, too_long: int) -> str:
+        top = "set top" if self.top is None else "lower top"
+        return f"raise min_support, {top}, or set max_conditions to {too_long - 1}"
+
+
+def offered_codes(engine: Engine, negation: bool) -> HostArray:
+    """The code of every condition that a rule may have."""
+    offered = np.tile([True, negation], (engine.n_items, 1))
+    for run in engine.runs:
+        own, n_known = offered[run.start : run.stop], run.known_stop - run.start
+        own[n_known:, 1] = False
+        if run.ordered:
+            own[: n_known - 1], own[n_known - 1] = True, False
+        elif n_known <= 2:  # not to be one of two categories is to be the other
+            own[:, 1] = False
+    return np.flatnonzero(offered).astype(np.int32)
