@@ -98,6 +98,8 @@ def _layout(records: Sequence[Record], delimiter: str, request: Request) -> Layo
             columns += [""] * extra
         elif extra == 1 and _has_row_names(columns, below):
             columns, widths = ["", *columns], set()
+            if any(row.cells[0] != str(number) for number, row in enumerate(below, 1)):
+                _warn("left out the first column as row names, since the header is one name short")
         else:
             _warn(f"the header names {named} columns, but the rows have {len(columns) + extra}")
             columns += [""] * extra

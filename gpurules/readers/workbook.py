@@ -23,11 +23,8 @@ from gpurules.readers.table import conventions_for, to_dataset
 
 _NO_DAY = "1899-12-31 "
 """The day on which Excel puts a bare time."""
-_CELL = re.compile(
-    rb"""<(?:\w+:)?c(?:\s(?:[^>]*?\br\s*=\s*["']([A-Za-z]{1,9})(\d{1,18}))?[^>]*)?(?<!/)>"""
-)
-"""One that has content, with its column and row if it gives them."""
-_ROW = re.compile(rb"""row\s[^>]*?\br=["'](\d{1,18})""")
+_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,18})[^<>]*(?<!/)>""")
+"""The column and row of one that has content."""
 _DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError)
 
 
@@ -65,23 +62,16 @@ def _check_grid(part: IO[bytes]) -> None:
 
     The cells are looked at, since the size that a sheet declares may be absent or wrong.
     """
-    height = width = n_cells = n_unplaced = 0
+    height = width = n_cells = 0
     rest = b""
     while chunk := part.read(1 << 22):
-        whole, mark, cut = (rest + chunk).rpartition(b"row>")
-        rest = cut[-len(chunk) :]
-        if cells := _CELL.findall(whole + mark + cut[: -len(chunk)]):
+        whole, mark, rest = (rest[-(1 << 16) :] + chunk).rpartition(b">")
+        if cells := _CELL.findall(whole + mark):
             letters, rows = map(set, zip(*cells, strict=True))
-            if b"" in letters:  # such a cell follows the one before it
-                n_unplaced += len(cells)
-                rows.update(_ROW.findall(whole))
-            height = max(height, *(int(row or 0) for row in rows))
-            width = max(width, min(n_unplaced, 1 << 14), *map(_column_number, letters))
+            height, width = max(height, *map(int, rows)), max(width, *map(_column_number, letters))
             n_cells += len(cells)
-    names.check_size(width, 0 if n_unplaced else height)
-    if height * width > max(limits.MAX_EMPTY_GRID, 100 * n_cells) and (
-        not n_unplaced or height > n_cells
-    ):
+    names.check_size(width, height)
+    if height * width > max(limits.MAX_EMPTY_GRID, 100 * n_cells):
         raise InputError(
             f"a sheet reaches row {height:,} and column {width:,} with only {n_cells:,} cells, "
             f"past the limit of {limits.MAX_EMPTY_GRID:,} for a mostly empty one; delete the "

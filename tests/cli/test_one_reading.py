@@ -152,7 +152,8 @@ def test_the_categories_of_a_frame_are_found_again_in_a_file(run):
 
 def test_a_file_without_a_header_may_lack_its_labels(run):
     Path("train.csv").write_text("p,1,5\nq,9,5\n" * 20)
-    assert run("fit", "train.csv", "--target", "column_1", "--learner", "ripper", "-o", "m.json")
+    job = ("--target", "column_1", "--learner", "ripper", "-o", "m.json")
+    assert run("fit", "train.csv", *job).code == 0
     Path("new.csv").write_text("1,9\n9,1\n")
     assert predicted(run, "new.csv") == predicted(run, "train.csv")[:2] == ["p", "q"]
 

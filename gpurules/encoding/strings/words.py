@@ -77,7 +77,7 @@ def read_labels(
     absent = {"", "?" * untyped, *missing}
     named = {word for word in words if word not in absent and word.lower() not in NO_VALUE}
     if named and all(re.fullmatch(r"[-+]?[0-9.]+|(?i:true|false)", word) for word in named):
-        unlabelled = set(words) - named
+        unlabelled = absent | (set(words) - named - {"none", "nil", "unknown", "Unknown"})
     else:
         unlabelled = absent | MISSING
     if not untyped or (
