@@ -122,9 +122,8 @@ def mine(
     else:
         _write_csv(rules, output)
     note_understood(dataset, mining)
-    more = (
-        "; --top or --all gives more" if len(rules) and mining.top in ("auto", len(rules)) else ""
-    )
+    is_cut = len(rules) > 0 and mining.top in ("auto", len(rules))
+    more = "; these are the best, and --all gives every one" * is_cut
     terminal.note(f"{terminal.counted(len(rules), 'rule')} in {seconds:.2f} s{more}")
 
 

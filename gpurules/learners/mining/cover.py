@@ -41,9 +41,8 @@ class CoverLearner:
         maker, progress = RuleMaker(self.engine, totals, self.max_conditions), Progress(sum(totals))
         rules: list[ItemRule] = []
         for label, total in enumerate(totals):
-            rules += yield from rules_for(
-                self.engine, label, (yield from self._cover(maker, label))
-            )
+            cover = yield from self._cover(maker, label)
+            rules += yield from rules_for(self.engine, label, cover)
             progress.advance(total)
         theory = yield from maker.vote(sorted(rules, key=lambda rule: -laplace(rule.p, rule.n)))
         return replace(theory, why_empty="no mined rule is strong enough")

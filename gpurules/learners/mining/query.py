@@ -50,8 +50,8 @@ class Query:
             )
 
     def _remedy(self, too_long: int) -> str:
-        top = "set top" if self.top is None else "lower top"
-        return f"raise min_support, {top}, or set max_conditions to {too_long - 1}"
+        or_top = ", set top," * (self.top is None)
+        return f"raise min_support{or_top} or set max_conditions to {too_long - 1}"
 
 
 def offered_codes(engine: Engine, negation: bool) -> HostArray:
