@@ -3,24 +3,33 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpurules.backends import bits
 from gpurules.backends.device import HOST, Array, Device
+from gpurules.encoding.cells import Cells
 from gpurules.encoding.comparison import as_documents, compare
 from gpurules.encoding.inputs import Documents, Table, read_input
+from gpurules.encoding.measurements import dense_columns
 from gpurules.encoding.sets import Groups, from_members
 from gpurules.encoding.sparse import Sparse
+from gpurules.encoding.spelled import in_prediction, naming_cells
+from gpurules.encoding.strings.conventions import Conventions
 from gpurules.encoding.text.search import find_terms
 from gpurules.errors import InputError
-from gpurules.rules.conditions import Condition, Missing, Presence, Substring
+from gpurules.rules.conditions import Condition, Missing, Substring
 from gpurules.rules.mention import where_mentioned
 from gpurules.rules.schema import Column, Schema
 from gpurules.rules.tokeniser import Tokeniser
+
+Observer: TypeAlias = Callable[[Device, Column, Cells | Documents], None]
+"""Is shown each column that is read, so that it need not be read again."""
 
 
 class Truth(NamedTuple):
@@ -30,17 +39,22 @@ class Truth(NamedTuple):
     """``[conditions, words]`` of uint64: the rows that meet each condition."""
 
 
-def evaluate(X: Any, schema: Schema, conditions: Sequence[Condition]) -> Truth:
+def evaluate(
+    X: Any, schema: Schema, conditions: Sequence[Condition], observe: Observer | None = None
+) -> Truth:
     """Which rows of ``X`` meet each condition, worked out on the device that holds ``X``."""
     data, members = read_input(X), Groups.of([condition.members for condition in conditions])
     has_sets, conditions = members.conditions != tuple(conditions), members.conditions
     with data.device.active():
         if schema.kind == "text":
-            masks = _on_documents(documents_in(data, schema), schema, conditions)
+            documents = documents_in(data, schema)
+            masks = _on_documents(documents, schema, conditions)
+            if observe and conditions:
+                observe(HOST, Column(schema.text_column or "text", "text"), documents)
         elif isinstance(data, Sparse):
-            masks = _on_sparse(data, schema, conditions)
+            masks = _on_sparse(data, schema, conditions, observe)
         elif isinstance(data, Table):
-            masks = _on_table(data, schema, conditions)
+            masks = _on_table(data, schema, conditions, observe)
         elif data.n_rows == 0 or not (conditions or schema.width):
             masks = np.zeros((len(conditions), bits.word_count(data.n_rows)), np.uint64)
         else:
@@ -89,14 +103,13 @@ def _on_documents(documents: Documents, schema: Schema, conditions: Sequence[Con
     return _with_absences(HOST, n_rows, np.concatenate(present), slots, conditions)
 
 
-def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) -> Array:
+def _on_sparse(
+    matrix: Sparse, schema: Schema, conditions: Sequence[Condition], observe: Observer | None = None
+) -> Array:
     device, xp = matrix.device, matrix.device.xp
-    for condition in conditions:
-        if not isinstance(condition, Presence | Missing) or condition.column is not None:
-            raise InputError(
-                "X is a sparse matrix, which says only what is present, but the rules test the "
-                f"values of column {condition.subject!r}. Pass a dense array or a table."
-            )
+    types = {column.name: column.type for column in schema.columns}
+    if any(types.get(condition.subject, "flag") != "flag" for condition in conditions):
+        return _on_measurements(matrix, schema, conditions, observe)
     position_of = column_positions(schema, conditions, matrix.width, None)
     positions = np.array([position_of[condition.feature] for condition in conditions], np.int64)
     columns, slots = np.unique(positions, return_inverse=True)
@@ -110,6 +123,25 @@ def _on_sparse(matrix: Sparse, schema: Schema, conditions: Sequence[Condition]) 
     return _with_absences(device, matrix.n_rows, present, slots.tolist(), conditions)
 
 
+def _on_measurements(
+    matrix: Sparse, schema: Schema, conditions: Sequence[Condition], observe: Observer | None
+) -> Array:
+    """Only the columns whose values are compared are made dense."""
+    device, flags = matrix.device, {c.name for c in schema.columns if c.type == "flag"}
+    present = [k for k, condition in enumerate(conditions) if condition.subject in flags]
+    compared = [k for k, condition in enumerate(conditions) if condition.subject not in flags]
+    position_of = column_positions(schema, conditions, matrix.width, None)
+    names = sorted({conditions[k].subject for k in compared}, key=position_of.__getitem__)
+    dense = dense_columns(matrix, np.array([position_of[name] for name in names], np.int64))
+    named, own = replace(dense, names=names), [conditions[k] for k in compared]
+    parts = [
+        _on_sparse(matrix, schema, [conditions[k] for k in present]),
+        device.upload(_on_table(named, replace(schema, width=None), own, observe)),
+    ]
+    order = device.upload(np.argsort(present + compared))
+    return device.xp.take(device.xp.concat(parts), order, axis=0)
+
+
 def _with_absences(
     device: Device, n_rows: int, present: Array, slots: list[int], conditions: Sequence[Condition]
 ) -> Array:
@@ -121,7 +153,9 @@ def _with_absences(
     return masks
 
 
-def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> Array:
+def _on_table(
+    table: Table, schema: Schema, conditions: Sequence[Condition], observe: Observer | None
+) -> Array:
     device = table.device
     position_of = column_positions(schema, conditions, table.width, table.names)
     by_column = defaultdict(list)
@@ -129,7 +163,9 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
         by_column[condition.subject].append(index)
     columns = {column.name: column for column in schema.columns}
     masks = device.zeros((len(conditions), bits.word_count(table.n_rows)), device.xp.uint64)
-    for name, indices in by_column.items():
+    conventions = Conventions(remembered={name: own.notation for name, own in columns.items()})
+
+    def test(name: str, indices: list[int]) -> None:
         cells = table.cells(position_of[name], name)
         if terms := [index for index in indices if conditions[index].column is not None]:
             documents = as_documents(device, name, cells)
@@ -137,9 +173,17 @@ def _on_table(table: Table, schema: Schema, conditions: Sequence[Condition]) -> 
             for slot, index in enumerate(terms):
                 masks[index, :] = found[slot, :]
         if others := [index for index in indices if conditions[index].column is None]:
-            met = compare(device, columns[name], cells, [conditions[index] for index in others])
+            own = [conditions[index] for index in others]
+            mentioned = [c.value for c in own if isinstance(c.value, str)]
+            cells = in_prediction(device, columns[name], cells, mentioned, schema, conventions)
+            met = compare(device, columns[name], cells, own)
             for index, rows in zip(others, met, strict=True):
                 masks[index, :] = bits.pack(device, rows)
+        if observe and columns[name].type != "flag":
+            observe(device, columns[name], cells)
+
+    with naming_cells(for_rules=True):
+        conventions.read_all({name: partial(test, name, own) for name, own in by_column.items()})
     return masks
 
 

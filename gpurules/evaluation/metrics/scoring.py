@@ -1,19 +1,23 @@
 """Scoring a fitted model on labelled rows."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, cast
+from itertools import compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurules.errors import InputError
-from gpurules.evaluation.metrics.labels import LabelSet, label_sets, on_host, row_weights
+from gpurules.errors import InputError, RuleWarning
+from gpurules.evaluation.metrics.labels import LabelSet, label_sets, row_weights
 from gpurules.evaluation.metrics.outcomes import Outcome, Outcomes, summarise
+from gpurules.evaluation.metrics.ranking import Scored
 from gpurules.evaluation.metrics.summary import Summary
+from gpurules.prediction.census import Census
+from gpurules.prediction.estimates import doubt_about_counts
+from gpurules.prediction.predictor import Predictor
 from gpurules.rules import Model
-
-NOTHING_TO_SCORE = "there is nothing to evaluate: no row has a label and a weight above 0"
 
 
 def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
@@ -21,23 +25,14 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
 
     A label that the model has never seen counts as an error. Rows without a label are left out.
     """
-    outcomes = outcomes_of(model, X, y, sample_weight)
-    if not any(outcomes.weights.values()):
-        raise InputError(NOTHING_TO_SCORE)
-    return summarise([outcomes])
+    return summarise([outcomes_of(model, X, y, sample_weight)])
 
 
 def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
-    rules = _rule_set(model)
+    rules, X = rules_and_input(model, X)
     multi_label = rules.label_form != "single"
     truth = label_sets(y, rules.classes, multi_label)
-    if multi_label:
-        predicted = cast(list[LabelSet], label_sets(model.predict(X), rules.classes, multi_label))
-    else:
-        probabilities = on_host(model.predict_proba(X))
-        predicted = [(rules.classes[k],) for k in probabilities.argmax(axis=1).tolist()]
-        if not rules.predicts_likeliest:  # Otherwise the rows need encoding only once.
-            predicted = [(label,) for label in on_host(model.predict(X)).tolist()]
+    predicted, probabilities = _predictions(rules, X)
     require_same_rows(len(predicted), len(truth))
     weights = row_weights(sample_weight, len(truth))
     outcomes: defaultdict[Outcome, float] = defaultdict(float)
@@ -45,6 +40,8 @@ def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
         if true is not None and weight:
             outcomes[true, given] += weight
     errors = (0.0, 0.0) if multi_label else _errors(probabilities, rules, truth, weights)
+    kept = [row for row, true in enumerate(truth) if true is not None and weights[row]]
+    labelled = [truth[row] or () for row in kept]
     totals = rules.class_totals or (0,) * len(rules.classes)
     return Outcomes(
         training=dict(zip(rules.classes, totals, strict=True)),
@@ -55,7 +52,29 @@ def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
         weights=outcomes,
         absolute_error=errors[0],
         squared_error=errors[1],
+        scored=Scored(rules.classes, probabilities[kept], labelled, weights[kept]),
     )
+
+
+def _predictions(rules: Model, X: Any) -> tuple[list[LabelSet], NDArray[np.float64]]:
+    """Labels and probabilities from one encoding. A label need not be the likeliest one."""
+    predictor = Predictor(rules)
+    census, decider = Census(predictor.expected), predictor.decider
+    truth = predictor.evaluate(X, census)
+    labels: list[LabelSet] = []
+    probabilities = []
+    with truth.device.active():
+        for block in predictor.matcher.blocks(truth):
+            probabilities.append(truth.device.download(decider.probabilities(block)))
+            choice = truth.device.download(decider.choice(block)).tolist()
+            if rules.label_form == "single":
+                labels += [(rules.classes[k],) for k in choice]
+            else:
+                labels += [tuple(compress(rules.classes, row)) for row in choice]
+    census.warn(stacklevel=4)
+    if doubt := doubt_about_counts(rules):
+        warnings.warn(doubt, RuleWarning, stacklevel=4)
+    return labels, np.concatenate(probabilities)
 
 
 def require_same_rows(in_x: int, in_y: int) -> None:

@@ -66,7 +66,10 @@ class Proposer:
             extensions += newest
         extensions = sorted((o for o in extensions if o.merit > 0), key=lambda o: -o.merit)
         chosen = singles + extensions[: math.ceil(n_wanted * self.effort)]
-        votes += [Vote.of(problem.engine, o.output, o.family, o.sign, o.ridge, o.conditions) for o in chosen]
+        votes += [
+            Vote.of(problem.engine, o.output, o.family, o.sign, o.ridge, o.conditions)
+            for o in chosen
+        ]
         return [vote for vote in votes if _keeps_trends(problem, vote.conditions, vote.sign)]
 
     def _parents(self, problem: Problem, rules: Sequence[Vote], limit: int) -> list[Parent]:

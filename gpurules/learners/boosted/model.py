@@ -43,7 +43,13 @@ class Vote(NamedTuple):
 
     @classmethod
     def of(
-        cls, engine: Engine, output: int, family: float, sign: int, ridge: float, conditions: Conjunction
+        cls,
+        engine: Engine,
+        output: int,
+        family: float,
+        sign: int,
+        ridge: float,
+        conditions: Conjunction,
     ) -> "Vote":
         chance = constants.CONJUNCTION_COST * (len(conditions) - 1)
         for condition in conditions if engine.runs else ():

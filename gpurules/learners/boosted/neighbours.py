@@ -47,7 +47,9 @@ def counted(problem: Problem, found: Sequence[tuple[Vote, Conjunction]]) -> Sear
     )
     votes, prior = [], problem.prior
     for rule, ((p, n),) in zip(rules, counts, strict=True):
-        total = Sums(0, 0, float(problem.positives[rule.output]), float(problem.weights[rule.output]))
+        total = Sums(
+            0, 0, float(problem.positives[rule.output]), float(problem.weights[rule.output])
+        )
         if 0 < p + n < total.weight:
             own = ridge(ln, prior, Sums(0, 0, p, p + n), total, rule.sign)
             votes.append(rule._replace(ridge=own / problem.stiffness, is_neighbour=True))

@@ -73,7 +73,9 @@ def offers(
     sign = np.where(gradient < 0, -1, 1)
     ridge = gains.ridge(_ln, problem.prior, own, total, sign)
     gain = gains.gain(gradient, np.maximum(curvature, 0) + ridge)
-    merit = (gain - constants.CONJUNCTION_COST * problem.chance_unit * n_conditions) / (size + sides.size)
+    merit = (gain - constants.CONJUNCTION_COST * problem.chance_unit * n_conditions) / (
+        size + sides.size
+    )
     family = np.minimum(own.weight, total.weight - own.weight) / total.weight
     # Of two ways to say the same, two classes read best with the rarer, and more with "for".
     is_second = own.weight * 2 > total.weight if problem.n_outputs == 1 else sign < 0

@@ -58,9 +58,7 @@ class Stepwise:
     def drop(self, penalty: float, budget: Budget, refit_steps: int) -> Search[None]:
         problem = self.problem
         fit, blocks = yield from Blocks.around(problem, self.fit.model)
-        is_kept, model = backward(
-            problem, fit, blocks, constants.KEEPING * penalty, budget
-        )
+        is_kept, model = backward(problem, fit, blocks, constants.KEEPING * penalty, budget)
         if not is_kept.all():
             fit = yield from Fit.of(problem, model)
         self.fit = yield from refit(problem, fit, blocks, is_kept, refit_steps)
