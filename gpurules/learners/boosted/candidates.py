@@ -20,7 +20,7 @@ from gpurules.learners.search import Search, together
 from gpurules.learners.theory import Conjunction
 
 ANY_GAIN = -0.5
-LEAST_EFFORT = 1 / 8
+LEAST_EFFORT, FULL_EFFORT_FROM_ONE_IN = 1 / 8, 4
 
 
 class Proposer:
@@ -36,7 +36,9 @@ class Proposer:
         """Extensions take most of a round's time, so they get less where few of them join."""
         share = sum(len(rule.conditions) > 1 for rule in added) / max(len(added), 1)
         if problem.n_columns > constants.FEW_COLUMNS:
-            self.effort = min(max(constants.EFFORT * share, self.effort / 2, LEAST_EFFORT), 1.0)
+            self.effort = min(
+                max(FULL_EFFORT_FROM_ONE_IN * share, self.effort / 2, LEAST_EFFORT), 1.0
+            )
 
     def candidates(
         self, problem: Problem, fit: Fit, n_places: int, penalty: float
@@ -162,9 +164,10 @@ def _parents_from(problem: Problem, rule: Vote) -> Iterator[Parent]:
     if len(conditions) > 1:
         for at in range(len(conditions)):
             yield Parent(output, conditions[:at] + conditions[at + 1 :], rule.family)
-    elif column_of(engine, conditions[0]):
-        if other := opposite(engine, conditions[0], problem.language.negation):
-            yield Parent(output, (other,), rule.family)
+        return
+    other = opposite(engine, conditions[0], problem.language.negation)
+    if other and column_of(engine, other):
+        yield Parent(output, (other,), rule.family)
 
 
 def _identity(problem: Problem, output: int, conditions: Conjunction) -> object:

@@ -110,7 +110,7 @@ def _both_sides(
     sets: Sequence[tuple[ItemCondition | ItemSet, int, HostArray]],
     parent_sums: HostArray,
 ) -> _Sides:
-    """Each condition, and its opposite unless that would only turn a lone term or category round."""
+    """Each condition, and its opposite unless that only turns a lone term or category round."""
     parent = np.r_[proposals.parent, [own[1] for own in sets]].astype(np.int64)
     sums = np.column_stack([np.array(proposals.sums), *(own[2] for own in sets)])
     size = np.r_[np.ones(len(proposals.item)), [size_of(own[:1]) for own in sets]]
@@ -136,7 +136,7 @@ def _better_side(merit: HostArray, source: HostArray) -> HostArray:
 def _category_sets(
     problem: Problem, proposals: Proposals, bar: float
 ) -> Iterator[tuple[ItemCondition | ItemSet, int, HostArray]]:
-    """A set, its parent and its sums: a column's categories in order of gradient, cut where best."""
+    """A set, its parent and its sums: a column's categories by gradient, cut where best."""
     if all(run.ordered for run in problem.engine.runs):
         return
     gradient, curvature = gains.net_of_total(proposals.sums, proposals.totals)

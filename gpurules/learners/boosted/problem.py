@@ -93,19 +93,26 @@ class Problem:
     @property
     def chance_unit(self) -> float:
         """Where the ridges could be loosened, the rows are less noisy than their curvature says."""
-        return self.naming_cost * min(self.stiffness, 1.0) ** constants.CH
+        return self.naming_cost * min(self.stiffness, 1.0)
+
+    @property
+    def trust(self) -> float:
+        return min(constants.TRUSTED_COLUMNS / self.n_columns, 1.0)
+
+    @property
+    def rivalry(self) -> float:
+        """Among many classes, a few rows of one say more, and each class needs its own rules."""
+        return math.sqrt(self.n_outputs) if self.has_rivals else 1.0
 
     @cached_property
     def prior(self) -> Prior:
-        # Most of a few columns matter, while most of many terms must first show that they do.
-        trust = min(constants.TRUSTED_COLUMNS / self.n_columns, 1.0)
-        trust *= constants.TRUSTED_EVIDENCE
         strength, least_evidence, rows, rare = constants.PRIOR
-        # Among many classes, a few rows that all have one of them say more.
-        fewer = math.sqrt(self.n_outputs) if self.has_rivals else 1.0
-        rows = min(rows / fewer, constants.MOST_IMAGINED * float(self.weights.max()))
-        strength = (strength + constants.TRUSTED_RIDGE * trust) * self.stiffness
-        return Prior(strength, least_evidence + trust, rows, rare / fewer)
+        return Prior(
+            (strength + self.trust * constants.TRUSTED_STRENGTH) * self.stiffness,
+            least_evidence + self.trust * constants.TRUSTED_EVIDENCE,
+            min(rows / self.rivalry, constants.MOST_IMAGINED * float(self.weights.max())),
+            rare / self.rivalry,
+        )
 
     @cached_property
     def log_odds(self) -> HostArray:

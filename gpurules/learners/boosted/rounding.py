@@ -15,19 +15,22 @@ from gpurules.learners.search import Search, together
 class Rounded(NamedTuple):
     model: Model
     point: float
-    """The log-odds of one point. Every parameter is a whole number of them."""
+    """The log-odds of one point. Every weight is a whole number of them."""
     loss: float
 
 
-def rounded(problem: Problem, fit: Fit, grains: Sequence[float]) -> Search[Rounded]:
-    """The first of the grains, each the log-odds of a point, that loses next to nothing."""
-    options = yield from together(_round(problem, fit, grain) for grain in grains)
+def rounded(problem: Problem, fit: Fit, grains: Sequence[float], halves: bool) -> Search[Rounded]:
+    """The first of the grains, each the log-odds of a point, that loses next to nothing.
+
+    With ``halves``, as for several labels a row, even odds lie half a point above 0.
+    """
+    options = yield from together(_round(problem, fit, grain, halves / 2) for grain in grains)
     gained = max(problem.null_loss - fit.derivatives.loss, 0)
     bar = fit.derivatives.loss + max(constants.ROUNDING_LOSS * gained, 1.0)
     return next((option for option in options if option.loss <= bar), options[-1])
 
 
-def _round(problem: Problem, fit: Fit, point: float) -> Search[Rounded]:
+def _round(problem: Problem, fit: Fit, point: float, even: float) -> Search[Rounded]:
     model, n_outputs = fit.model, problem.n_outputs
     weights = np.rint(model.weights / point) * point
     start = model.start + np.bincount(
@@ -37,5 +40,5 @@ def _round(problem: Problem, fit: Fit, point: float) -> Search[Rounded]:
         problem, Model(model.votes, start, weights)
     )
     start = start + gradients[:n_outputs] / (curvatures[:n_outputs] + LEAST_CURVATURE)
-    model = Model(model.votes, np.rint(start / point) * point, weights)
+    model = Model(model.votes, (np.rint(start / point + even) - even) * point, weights)
     return Rounded(model, point, (yield from Fit.of(problem, model)).derivatives.loss)

@@ -17,7 +17,8 @@ from gpurules.learners.budget import Budget
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
 
-STRETCH = 0.1
+STRETCH, MOST_STRETCH = 0.1, 1.4
+NEARLY = 0.95
 SURE_OF_TEMPERATURE = 10.0  # curvature imagined at a temperature of 1
 
 
@@ -27,8 +28,8 @@ class Stage(NamedTuple):
     penalty: float
     stiffness: float
     size: float
-    loss: float
-    """On the rows that were held out."""
+    cost: float
+    """The loss on the rows that were held out, and what the size is charged."""
     model: Model
     """The first fold's."""
 
@@ -42,46 +43,42 @@ def best_stage(
     held_out = [problem.rows.among(part) for part in parts]
     problems = yield from together(problem.among(~part) for part in parts)
     folds = yield from together(Stepwise.starting_from(own, empty) for own in problems)
+    size_cost = constants.SIZE_COST + problem.trust * constants.TRUSTED_SIZE_COST
+    size_cost *= problem.null_loss * len(parts) / constants.N_FOLDS / problem.rivalry
 
-    penalty, stiffness, stages = problem.naming_cost, 1.0, []
+    penalty, stiffness, stages = problem.naming_cost, 1.0, list[Stage]()
     for _ in range(MOST_ROUNDS):
         are_cut_short = yield from together(fold.round(penalty, most) for fold in folds)
         judged = yield from together(map(_judge, folds, held_out))
         loss, slope, curvature = map(sum, zip(*judged, strict=True))
         size = sum(fold.fit.model.size for fold in folds) / len(folds)
-        is_full = size >= 0.95 * most.size
-        is_growing = 2 * sum(are_cut_short) > len(folds) and not is_full
-        # What chance cannot explain is kept in any case: a small table has no rows to spare.
-        if not (is_growing and penalty == problem.naming_cost):
-            stages.append(Stage(penalty, stiffness, size, loss, folds[0].fit.model))
-            best = _best(stages, problem.n_outputs)
-            patience = constants.PATIENCE * best.size + constants.LEAST_PATIENCE
-            is_solved = stages[0].loss < constants.SIGNIFICANT
-            if is_full or is_solved or size > patience or penalty < 2 * constants.LEAST_PENALTY:
-                break
+        if penalty == problem.naming_cost:
+            stages.clear()  # what chance cannot explain is kept in any case
+        stages.append(Stage(penalty, stiffness, size, loss + size_cost * size, folds[0].fit.model))
+        patience = constants.PATIENCE * _best(stages).size + constants.LEAST_PATIENCE
+        is_solved = stages[0].cost < constants.SIGNIFICANT
+        is_spent = penalty < 2 * constants.LEAST_PENALTY
+        is_growing = 2 * sum(are_cut_short) > len(folds)
+        if size > min(patience, NEARLY * most.size) or (not is_growing and (is_solved or is_spent)):
+            break
         progress.reach(size / most.size)
         penalty *= 1 if is_growing else constants.PENALTY_DECAY
         # Scores that should be stretched were held too tightly, and the other way round.
-        stretch = min(max(1 + slope / (max(curvature, 0) + SURE_OF_TEMPERATURE), 0.7), 1.4)
-        stiffness = stiffness / stretch**constants.TEMPER
+        stretch = 1 + slope / (max(curvature, 0) + SURE_OF_TEMPERATURE)
+        stretch = min(max(stretch, 1 / MOST_STRETCH), MOST_STRETCH)
+        stiffness /= stretch * stretch
         stiffness = min(max(stiffness, constants.WEAKEST_RIDGE), constants.STRONGEST_RIDGE)
         for fold in folds:
             fold.problem = replace(fold.problem, stiffness=stiffness)
-    if constants.DEBUG:
-        for s in stages:
-            print("   %.2f stiff %.2f size %.0f loss %.1f" % s[:4])
-    return _best(
-        stages or [Stage(penalty, stiffness, size, loss, folds[0].fit.model)], problem.n_outputs
-    )
+    return _best(stages)
 
 
-def _best(stages: Sequence[Stage], n_outputs: int) -> Stage:
-    cost = constants.SIZE_COST / math.sqrt(n_outputs)
-    costs = [stage.loss * (1 + cost * stage.size) for stage in stages]
-    if costs[0] <= min(costs) + constants.SIGNIFICANT:
+def _best(stages: Sequence[Stage]) -> Stage:
+    """The smallest that is about as good as any."""
+    lowest = min(stage.cost for stage in stages)
+    if stages[0].cost <= lowest + constants.SIGNIFICANT:
         return stages[0]
-    bar = min(costs) + constants.NOISE
-    return next(stage for stage, own in zip(stages, costs, strict=True) if own <= bar)
+    return next(stage for stage in stages if stage.cost <= lowest + constants.NOISE)
 
 
 def _judge(fold: Stepwise, rows: Masks) -> Search[tuple[float, float, float]]:

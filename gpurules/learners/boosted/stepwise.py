@@ -39,7 +39,8 @@ class Stepwise:
         fit, blocks = yield from Blocks.around(problem, model)
         forward = Forward(problem, fit, blocks, budget.size)
         is_cut_short = forward.take(penalty, room)
-        if not is_cut_short and penalty > constants.TRIAL_FROM * problem.naming_cost:
+        # Under a high penalty, a rule that could replace several would never pay its way in.
+        if not is_cut_short and 2 * penalty > problem.naming_cost:
             are_near = np.array([rule.is_neighbour for rule in model.votes.rules], bool)
             forward.try_out(are_near, constants.TRIAL_GAIN * penalty, constants.RULES_ON_TRIAL)
         is_kept = forward.is_kept

@@ -22,7 +22,8 @@ class Points(NamedTuple):
 
 def in_points(task: Task, model: Model, point: float) -> tuple[list[int], list[Points]]:
     """Each label's start, and the learned rules that have any points."""
-    starts, points = (np.rint(own / point).astype(int).tolist() for own in model[1:])
+    exact = model.start / point + task.multi_label / 2, model.weights / point
+    starts, points = (np.rint(own).astype(int).tolist() for own in exact)
     rules = [
         Points(int(own > 0), abs(own), vote.conditions, vote.rows)
         if task.has_two_classes

@@ -1,5 +1,6 @@
 """Rules that vote: a sparse logistic model with whole points. See docs/rule-classifier.md."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -12,6 +13,7 @@ from gpurules.backends.additive import Masks
 from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.f1 import offsets_for_f1
 from gpurules.learners.boosted.model import Model, Vote, Votes
 from gpurules.learners.boosted.problem import Language, Problem
 from gpurules.learners.boosted.rounding import rounded
@@ -34,18 +36,20 @@ def learn_votes(task: Task) -> Search[Theory]:
     search = yield from _searched(task, problem)
     has_points = any(not rule.decides for rule in task.given)
     grains = [task.point] if has_points else [LN2 / n for n in constants.POINTS_A_DOUBLING]
-    model, point, _ = yield from rounded(search.problem, search.fit, grains)
+    model, point, _ = yield from rounded(search.problem, search.fit, grains, task.multi_label)
     if search.problem.rows is not problem.rows:
         problem = replace(problem, stiffness=search.problem.stiffness)
-        model, _, _ = yield from rounded(problem, (yield from search.refit_on(problem)), [point])
+        fit = yield from search.refit_on(problem)
+        model, _, _ = yield from rounded(problem, fit, [point], task.multi_label)
     starts, learned = in_points(task, model, point)
     starts, precisions = yield from meet_precision(task, starts, learned)
+    offsets = yield from offsets_for_f1(task, search.problem, model, point)
 
     rules = yield from _counted(task, learned)
     defaults = yield from _defaults(task, starts, learned)
     given = _with_decisive_points((yield from task.counted_given()), rules + defaults, task)
     why_empty = _why_empty(task, problem)
-    return Theory(given + rules, defaults, "vote", "laplace", point, why_empty, precisions)
+    return Theory(given + rules, defaults, "vote", "laplace", point, why_empty, precisions, offsets)
 
 
 def _problem(task: Task) -> Search[Problem]:
@@ -69,8 +73,8 @@ def _searched(task: Task, problem: Problem) -> Search[Stepwise]:
         stage = yield from best_stage(problem, model, Budget(size=most), task.seed, progress)
         problem = replace(problem, stiffness=stage.stiffness)
         model, penalty = stage.model, stage.penalty
-        if penalty < problem.naming_cost or stage.size > constants.LEAST_PATIENCE:
-            most = min(most, int(stage.size * constants.FINAL_GROWTH) + 1)
+        if penalty < problem.naming_cost:  # the folds had fewer rows, and so fewer rules
+            most = min(most, math.ceil(stage.size * constants.N_FOLDS / (constants.N_FOLDS - 1)))
         budget = Budget(size=most)
     search = yield from Stepwise.starting_from(problem, model)
     if min(budget) > 0:
