@@ -58,7 +58,8 @@ def _vote(vote: Vote, matches: Matches, has: HostArray) -> Effects:
         return log_losses(probabilities * has[rows, true[rows]])  # 0 for an unseen label
 
     every_row = np.arange(matches.n_rows)
-    final, so_far = vote.totals(matches), np.tile(vote.start, (matches.n_rows, 1))
+    final = vote.totals(matches) - vote.offsets
+    so_far = np.tile(vote.start - vote.offsets, (matches.n_rows, 1))
     final_loss, loss_so_far = loss(final, every_row), loss(so_far, every_row)
     alone, in_order = np.zeros((2, len(matches.row)))
     for at in _in_turn(matches.row):
@@ -75,7 +76,7 @@ def _vote(vote: Vote, matches: Matches, has: HostArray) -> Effects:
 
 def _vote_by_label(vote: Vote, matches: Matches, has: HostArray) -> Effects:
     cell, points = vote.cells(matches), vote.points[matches.rule]
-    totals, so_far = np.tile(vote.start, matches.n_rows), np.empty_like(points)
+    totals, so_far = np.tile(vote.start - vote.offsets, matches.n_rows), np.empty_like(points)
     for at in _in_turn(cell):
         totals[cell[at]] += points[at]
         so_far[at] = totals[cell[at]]

@@ -28,7 +28,7 @@ KEEPING = 0.8
 N_FOLDS, HELD_OUT_MINORITY = 5, 1000
 """As many of the folds are used as hold so many rows outside the largest class."""
 PENALTY_DECAY = 0.65
-SIZE_COST, TRUSTED_SIZE_COST = 5e-5, 2.5e-4
+SIZE_COST, TRUSTED_SIZE_COST = 5e-5, 3.5e-4
 """The share of the loss without rules that a condition must save on held-out rows."""
 SIGNIFICANT, NOISE = 4.0, 1.0
 """What weak rules must save there in all, and what a larger model must save over a smaller."""
@@ -42,7 +42,7 @@ GROWTH, FEWEST_NEW = 0.5, 8
 """A round adds this share of the model's rules, and at least so many."""
 OVERSHOOT, FEWEST_OVER = 0.25, 4
 """How far it may pass the budget, before the least useful rules are dropped."""
-POLISHING_ROUNDS = 3
+POLISHING_ROUNDS, ROUNDS_AFTER_FOLDS = 4, 2
 """At the final size, in which better rules take the place of worse."""
 CANDIDATES_A_PLACE = 3
 PARENTS, BEAM_WIDTH, BEAM_DEPTH, EXTENSIONS_A_PARENT = 24, 8, 2, 4

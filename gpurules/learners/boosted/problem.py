@@ -101,7 +101,7 @@ class Problem:
 
     @property
     def rivalry(self) -> float:
-        """Among many classes, a few rows of one say more, and each class needs its own rules."""
+        """Among many classes, a few rows that all have one of them say more."""
         return math.sqrt(self.n_outputs) if self.has_rivals else 1.0
 
     @cached_property

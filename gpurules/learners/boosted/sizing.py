@@ -44,7 +44,9 @@ def best_stage(
     problems = yield from together(problem.among(~part) for part in parts)
     folds = yield from together(Stepwise.starting_from(own, empty) for own in problems)
     size_cost = constants.SIZE_COST + problem.trust * constants.TRUSTED_SIZE_COST
-    size_cost *= problem.null_loss * len(parts) / constants.N_FOLDS / problem.rivalry
+    size_cost *= problem.null_loss * len(parts) / constants.N_FOLDS
+    # Each output needs rules of its own, and rival classes need them most.
+    size_cost /= math.sqrt(math.sqrt(problem.n_outputs) * problem.rivalry)
 
     penalty, stiffness, stages = problem.naming_cost, 1.0, list[Stage]()
     for _ in range(MOST_ROUNDS):

@@ -64,9 +64,11 @@ class Stepwise:
             fit = yield from Fit.of(problem, model)
         self.fit = yield from refit(problem, fit, blocks, is_kept, refit_steps)
 
-    def converge(self, penalty: float, budget: Budget, progress: Progress) -> Search[None]:
-        """Grow as far as the penalty and the budget allow, and keep the best of a few more."""
-        best, lowest, n_left = self.fit, math.inf, constants.POLISHING_ROUNDS + 1
+    def converge(
+        self, penalty: float, budget: Budget, n_left: int, progress: Progress
+    ) -> Search[None]:
+        """Grow as far as the penalty and the budget allow, and keep the best of a few rounds."""
+        best, lowest = self.fit, math.inf
         for _ in range(MOST_ROUNDS):
             size = self.fit.model.size
             yield from self.round(penalty, budget)

@@ -77,8 +77,9 @@ def _searched(task: Task, problem: Problem) -> Search[Stepwise]:
             most = min(most, math.ceil(stage.size * constants.N_FOLDS / (constants.N_FOLDS - 1)))
         budget = Budget(size=most)
     search = yield from Stepwise.starting_from(problem, model)
+    n_rounds = constants.ROUNDS_AFTER_FOLDS if task.budget.is_open else constants.POLISHING_ROUNDS
     if min(budget) > 0:
-        yield from search.converge(penalty, budget, progress)
+        yield from search.converge(penalty, budget, n_rounds, progress)
     return search
 
 
