@@ -38,7 +38,7 @@ MOST_SIZE, MOST_SIZE_AN_OUTPUT = 1400, 30
 
 # A round. These set the effort, and change a model little.
 
-GROWTH, FEWEST_NEW = 0.5, 8
+GROWTH, FEWEST_NEW = 1.0, 8
 """A round adds this share of the model's rules, and at least so many."""
 OVERSHOOT, FEWEST_OVER = 0.25, 4
 """How far it may pass the budget, before the least useful rules are dropped."""
@@ -51,10 +51,10 @@ JOINED_RULES, RULES_ON_TRIAL, TRIAL_GAIN = 8, 4, 0.1
 MOST_CATEGORIES_LISTED = 256
 FEW_COLUMNS = 256
 """Up to here, extensions are cheap: even a condition that gains nothing gets some, as XOR needs."""
-SWEPT_CELLS, NARROWEST_BLOCK, WIDEST_BLOCK = 2**22, 16, 192
+SWEPT_CELLS, NARROWEST_BLOCK, WIDEST_BLOCK = 2**21, 16, 192
 """Overlaps are known within blocks of rules, as wide as so much work on the host allows."""
-LEAST_MINORITY, MINORITY_A_CONDITION = 2**14, 64
-"""Rules are chosen on a sample that has at least so many rows outside the largest class."""
+LEAST_MINORITY, MINORITY_A_CONDITION, LEAST_POSITIVES = 2**14, 64, 256
+"""Rules are chosen on a sample that has so many rows outside the largest class, and in each."""
 REFIT_STEPS, REFIT_STEPS_AFTER_DROPS, LAST_REFIT_STEPS = 4, 2, 10
 LONGEST_STEP = 3.0
 

@@ -19,7 +19,6 @@ from gpurules.learners.boosted import constants
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search, together
 
-MOST_PARTS = 64
 
 
 class Language(NamedTuple):
@@ -58,10 +57,14 @@ class Problem:
     def sample(self, size: float, seed: int) -> Search["Problem"]:
         """With as many of the rows as it takes to choose a model of this size."""
         needed = max(constants.LEAST_MINORITY, constants.MINORITY_A_CONDITION * size)
-        n_parts = min(int(self.minority / needed), MOST_PARTS)
-        if n_parts < 2:
+        rarest = self.positives[self.positives > 0].min(initial=math.inf)
+        one_in = min(self.minority / needed, rarest / constants.LEAST_POSITIVES)
+        # A heavy row would be taken or left whole.
+        fixed_point = self.engine.fixed_point
+        one_in = int(one_in / max(fixed_point.heaviest * fixed_point.unit, 1))
+        if one_in < 2:
             return self
-        return (yield from self.among(self.engine.partition(n_parts, seed + 1)[0]))
+        return (yield from self.among(self.engine.sample([self.engine.all_rows], seed, one_in)))
 
     def among(self, rows: Rows) -> Search["Problem"]:
         own = self.rows.among(rows).sets

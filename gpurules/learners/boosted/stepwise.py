@@ -16,6 +16,7 @@ from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search
 
 MOST_ROUNDS = 60
+STILL_GROWING = 1.125
 
 
 class Stepwise:
@@ -77,7 +78,7 @@ class Stepwise:
                 best, lowest = self.fit, cost
             progress.reach(max(model.size / budget.size, model.n_rules / budget.n_rules))
             is_full = min(budget.less(model.n_rules, model.size)) <= 0
-            n_left -= is_full or model.size <= size * (1 + constants.GROWTH / 4)
+            n_left -= is_full or model.size <= size * STILL_GROWING
             if not n_left:
                 break
         self.fit = best
