@@ -35,7 +35,7 @@ TESTS = [
     and path.name != "test_gpu_check.py"
 ]
 ON_THE_CARD = ["-m", "gpu"]
-ON_THE_EMULATOR = ["-k", "emulated and more_lines"]
+ON_THE_EMULATOR = ["-k", "emulated and a_tie_goes"]
 # Without CuPy's pool each array is an allocation of its own, whose bounds memcheck knows.
 UNPOOLED_PYTEST = "import cupy, pytest; cupy.cuda.set_allocator(None); exit(pytest.main())"
 
@@ -82,16 +82,20 @@ def check(output: Path, emulated: bool) -> int:
     record("seconds to start the GPU", start_up)
     record("tests", run_tests(emulated))
     record("sanitizer", run_sanitizer(emulated))
-    sizes = backend_speed.TOY_SIZES if emulated else backend_speed.SIZES
-    by_size, deadline = {}, time.monotonic() + TIMING_SECONDS
-    for size, measured in backend_speed.compare(cuda_backend.gpu(None), sizes, deadline):
+    sizes, table_rows, largest = backend_speed.TOY if emulated else backend_speed.FULL
+    device, by_size, deadline = cuda_backend.gpu(None), {}, time.monotonic() + TIMING_SECONDS
+    for size, measured in backend_speed.compare(device, sizes, deadline):
         record(f"{size.n_entries:,} entries", measured)
         by_size[size] = measured
     record("beside an H100's targets", backend_speed.beside_targets(by_size.get(sizes[-1], {})))
     record("size from which the GPU wins", backend_speed.switch_over(by_size, start_up))
-    agreements = [measured["same rules"] for measured in by_size.values()]
+    record(f"a table of {table_rows:,} rows", backend_speed.dense_table(device, table_rows))
+    record(f"{largest.n_entries:,} entries", backend_speed.largest(device, largest))
+    fits = [own for own in results.values() if isinstance(own, dict) and "same rules" in own]
+    agreements = [own["same rules"] for own in fits]
+    is_wrong = False in agreements + [own.get("prediction", {}).get("same labels") for own in fits]
     outcomes = {results["tests"], *results["sanitizer"].values()}
-    record("passed", outcomes <= {"passed"} and True in agreements and False not in agreements)
+    record("passed", outcomes <= {"passed"} and True in agreements and not is_wrong)
     if emulated:
         print(NOT_A_GPU)
     return 0 if results["passed"] else 1
@@ -110,7 +114,7 @@ def run_sanitizer(emulated: bool) -> dict[str, str]:
     if emulated:
         tests = ["-m", "pytest", *ON_THE_EMULATOR]
     else:
-        tests = ["-c", UNPOOLED_PYTEST, "-m", "gpu", "-k", "shipped_tuning or more_lines"]
+        tests = ["-c", UNPOOLED_PYTEST, "-m", "gpu", "-k", "shipped_tuning or more_"]
     program = [sys.executable, *tests, *PYTEST, "tests/cuda/test_kernels.py"]
     return {
         tool: outcome(

@@ -105,6 +105,8 @@ class Backend(Protocol):
     n_rows: int
     """The most rows that one device holds."""
     n_classes: int
+    mask_bytes: int = 2**26
+    """About how much the masks of one step may take, where the engine has the choice."""
 
     def reserve(self, n_slots: int) -> None:
         """Make room for this many masks."""

@@ -17,8 +17,6 @@ from gpurules.backends.ranking import Ranking
 from gpurules.backends.requests import Request
 from gpurules.backends.rows import MaskPool, Rows
 
-MASK_BYTES_A_STEP = 2**26
-
 
 class Engine:
     """Turns requests into batched operations of whichever backend it has."""
@@ -27,7 +25,7 @@ class Engine:
         self.backend, self.fixed_point = backend, fixed_point
         self.n_items, self.runs = backend.layout.n_items, backend.layout.runs
         self.n_steps = 0
-        self.masks_at_once = 8 * MASK_BYTES_A_STEP // max(backend.n_rows, 1)
+        self.masks_at_once = 8 * backend.mask_bytes // max(backend.n_rows, 1)
         """How many sets of rows a learner should hold in one step, where it has the choice."""
         self._pool = MaskPool(backend)
         self._batcher = Batcher(backend, self._pool, fixed_point)

@@ -11,8 +11,7 @@ from gpurules.backends.contract import Backend
 from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition, ItemSet, Run
 
-CACHED_MASK_BYTES = 2**24
-QUEUE_LENGTH = 256  # queued work holds on to slots, so it must not grow without bound
+SHORTEST_QUEUE, MOST_MASKS = 256, 4096
 
 
 class Rows:
@@ -69,7 +68,9 @@ class MaskPool:
         self._ranges: list[tuple[int, int, int]] = []
         self._program: list[tuple[int, ...]] = []
         self._run_starts = [run.start for run in backend.layout.runs]
-        n_cached = min(max(8 * CACHED_MASK_BYTES // max(backend.n_rows, 1), 16), 4096)
+        # Cached masks and queued work hold on to slots, so neither may grow without bound.
+        n_spare = min(2 * backend.mask_bytes // max(backend.n_rows, 1), MOST_MASKS)
+        n_cached, self._queue_length = max(n_spare, 16), max(n_spare, SHORTEST_QUEUE)
         self._having = lru_cache(n_cached)(self._mark)
         self.where = lru_cache(n_cached)(self._where)
 
@@ -82,7 +83,7 @@ class MaskPool:
         return Rows(self, (2 * slot,), None)
 
     def allocate(self) -> Rows:
-        if len(self._program) >= QUEUE_LENGTH:
+        if len(self._program) >= self._queue_length:
             self.flush()
         if self._free:
             slot = self._free.pop()

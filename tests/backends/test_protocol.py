@@ -15,7 +15,7 @@ from tests.backends.problems import Problem
 
 
 class DenseBackend:
-    name, device = "dense", HOST
+    name, device, mask_bytes = "dense", HOST, 2**20
 
     def __init__(self, matrix, labels, weights, *settings):
         self.layout = Layout(HOST, matrix.n_items, matrix.runs)

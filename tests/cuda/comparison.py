@@ -1,10 +1,13 @@
 """Runs each operation of the CUDA backend beside its definition."""
 
+from unittest import mock
+
 import numpy as np
 
 from gpurules.backends import scores
 from gpurules.backends.contract import AdditiveModel, Jobs
-from gpurules.backends.cuda.backend import CudaBackend
+from gpurules.backends.cuda import backend as cuda_backend
+from gpurules.backends.cuda.stores.sparse import SparseStore
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
 from gpurules.backends.reductions.conditions import BestConditions
@@ -33,9 +36,31 @@ def uneven_problem(n_rows, n_terms, heaviest=2**31 - 1):
     )
 
 
-def assert_equal_to_definition(device, problem, seed=0, n_jobs=3, prepare=None):
+def table_problem(n_rows, widths, seed=0):
+    """Only columns, of all four sorts. A row's items are not in order."""
+    rng, stops = np.random.default_rng(seed), np.cumsum(widths).tolist()
+    flags = rng.random((len(widths), 2)) < 0.5
+    runs = tuple(Run(b - w, b, *f) for b, w, f in zip(stops, widths, flags.tolist(), strict=True))
+    items = np.column_stack([rng.integers(run.start, run.stop, n_rows) for run in runs])
+    items[0] = np.subtract(stops, 1)
+    offsets = np.arange(n_rows + 1) * len(runs)
+    units = rng.integers(0, rng.choice([2, 2**31]), n_rows).astype(np.int32)
+    units[0] = 1
+    return Problem(
+        ItemMatrix(offsets, rng.permuted(items, axis=1).ravel().astype(np.int32), stops[-1], runs),
+        Labels(np.arange(n_rows), rng.integers(0, 3, n_rows), 3),
+        Weights(units, 2.0**-7),
+    )
+
+
+def backend_on(device, problem, store=SparseStore):
+    with mock.patch.object(cuda_backend, "store_for", return_value=store):
+        return cuda_backend.CudaBackend(*problem, device)
+
+
+def assert_equal_to_definition(device, problem, seed=0, n_jobs=3, prepare=None, store=SparseStore):
     with device.active():
-        backend = CudaBackend(*problem, device)
+        backend = backend_on(device, problem, store)
         if prepare:
             prepare(backend)
         found = dict(_results(backend, problem, seed, n_jobs))
@@ -58,7 +83,8 @@ def _results(backend, problem, seed, n_jobs):
         for name, result in _additive(backend, FixedPoint.of(problem.weights), rng, jobs, turn):
             yield f"{name} {turn}", device.download(result)
     backend.partition(np.array([7, 5, 9], np.int32), seed)
-    yield "partition", device.download(backend.masks)[:N_SLOTS].copy()
+    masks = device.download(backend.masks)
+    yield "partition", masks[:N_SLOTS] & masks[0]
     keys = rng.integers(0, backend.n_items + 1, backend.n_items, np.int32)
     yield "row minima", device.download(backend.row_minima(3, device.upload(keys)))[:-1]
 
@@ -67,6 +93,8 @@ def _additive(backend, fixed_point, rng, jobs, loss):
     n_outputs, n_rules = backend.n_classes, 7
     rules = [np.sort(rng.integers(0, n_outputs, n_rules)), rng.integers(0, 2 * N_SLOTS, n_rules)]
     counted = rng.integers(0, 2 * N_SLOTS, n_outputs) * (np.arange(n_outputs) % 2)
+    if rng.random() < 0.4:
+        counted[:] = counted[-1]
     tables = [2 + 2 * np.arange(n_outputs), counted, rng.integers(-300, 300, n_outputs)]
     tables += [np.transpose(rules), rng.integers(-300, 300, n_rules)]
     model = AdditiveModel(loss, fixed_point.shift, *(t.astype(np.int32) for t in tables), key=loss)

@@ -42,7 +42,8 @@ class EmulatedDevice(StrictDevice, CudaDevice):
         return super().download(array)
 
     def empty(self, shape, dtype):
-        return self.full(shape, 0x7F7F7F7F, dtype)  # as on a GPU, never zeros by luck
+        # As on a GPU, never zeros by luck.
+        return self.full(shape, 0x7F if dtype == self.xp.uint8 else 0x7F7F7F7F, dtype)
 
     def is_plain(self, array, dtype):
         on_device = isinstance(array, StrictArray) and array.device == self.place

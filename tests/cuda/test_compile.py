@@ -54,7 +54,7 @@ def test_no_kernel_spills_registers_or_uses_a_stack(architecture):
 def test_blocks_fit_a_multiprocessor(architecture):
     tuning = Tuning()
     for kernel, report in resources(architecture).items():
-        n_blocks = tuning.resident_blocks if kernel in ("count", "count_gradients") else 1
+        n_blocks = tuning.resident_blocks if kernel == "count" else 1
         registers = int(re.search(r"Used (\d+) registers", report)[1])
         assert n_blocks * tuning.block_size * registers <= 2**16, kernel
 

@@ -16,7 +16,7 @@ PLANTED = {
     ),
     "no barrier": ("flush() const {\n    __syncthreads();", "flush() const {", WRONG_RESULT),
     "shared memory not cleared": ("clear_hot(hot, counters.n_hot);", "", WRONG_RESULT),
-    "past the end": ("if (word < n_words) {", "if (true) {", (KernelFault, "out-of-bounds")),
+    "past the end": ("if (word < n_words) bits", "bits", (KernelFault, "out-of-bounds")),
     "a lane misses a shuffle": (
         "    weight = warp_sum(weight);",
         "    if (weight) weight = warp_sum(weight);",

@@ -51,10 +51,15 @@ def test_a_toy_run_on_the_emulator_passes_and_says_what_it_is(tmp_path):
     assert "NOT A GPU MEASUREMENT" in results["hardware"]
     assert finished.stdout.splitlines()[-1].startswith("NOT A GPU MEASUREMENT")
     assert (results["tests"], results["passed"]) == ("passed", True)
-    measured = results["8,000 entries"]
+    measured = results["4,000 entries"]
     assert measured["same rules"] is True
     assert measured["cupy"]["steps"] == measured["numba"]["steps"] == measured["numpy"]["steps"]
     assert measured["entries counted a second"] > 0 < measured["cupy"]["host microseconds a step"]
+    table, largest = results["a table of 200 rows"], results["5,000 entries"]
+    assert table["same rules"] is True
+    assert {"count_bytes", "select_best"} <= table["cupy"]["by kernel"].keys()
+    assert "numba" not in largest
+    assert all(own["prediction"]["same labels"] for own in (measured, table, largest))
 
 
 def test_it_fails_without_a_card(tmp_path):
@@ -75,7 +80,7 @@ def test_what_the_sanitizer_finds_is_reported(tmp_path, monkeypatch):
 
 def compare_toys():
     with as_the_gpu(EmulatedDevice(may_wait=True)) as device:
-        sizes = backend_speed.TOY_SIZES[:1]
+        sizes = backend_speed.TOY.sizes
         return next(backend_speed.compare(device, sizes, time.monotonic() + 600))[1]
 
 
@@ -105,7 +110,7 @@ def test_slow_work_is_stopped():
 
 
 def test_the_gpu_wins_from_the_first_size_that_repays_its_start_up():
-    saved = zip(backend_speed.SIZES, (-0.1, 0.5, 9), strict=True)
+    saved = zip(backend_speed.FULL.sizes, (-0.1, 0.5, 9), strict=True)
     measured = {size: {"seconds saved over numba": seconds} for size, seconds in saved}
     sizes = [backend_speed.switch_over(measured, start_up) for start_up in (0.4, 2, 10)]
     assert sizes == [19 * 10**7, 19 * 10**8, None]

@@ -36,9 +36,9 @@ def test_the_steps_of_a_fit(far_out):
 
     def move_far_out(backend):
         for values, offsets in (("entries", "offsets"), ("column_rows", "column_offsets")):
-            moved = far_out(device.download(getattr(backend, values)))
-            setattr(backend, values, StrictArray._new(moved, device=device.place))
-            setattr(backend, offsets, getattr(backend, offsets) + FAR)
+            moved = far_out(device.download(getattr(backend.store, values)))
+            setattr(backend.store, values, StrictArray._new(moved, device=device.place))
+            setattr(backend.store, offsets, getattr(backend.store, offsets) + FAR)
 
     assert_equal_to_definition(device, uneven_problem(300, 900), prepare=move_far_out)
 
@@ -66,6 +66,6 @@ def test_the_last_tiles_of_a_transposition(far_out):
 
 def test_more_rows_than_32_bits_can_number_are_refused():
     _, labels, weights = uneven_problem(10, 10)
-    matrix = SimpleNamespace(n_rows=2**31, n_items=5, n_entries=2**31, device=HOST)
+    matrix = SimpleNamespace(n_rows=2**31, n_items=5, n_entries=2**31, runs=(), device=HOST)
     with pytest.raises(BackendError, match="at most 2,147,483,647 rows"):
         CudaBackend(matrix, labels, weights, EmulatedDevice(free_bytes=2**50))

@@ -4,26 +4,32 @@ from functools import cache
 
 import numpy as np
 
+from gpurules.backends import sampling
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, Reduction
-from gpurules.backends.cuda.derivatives import Scored, lines_of
-from gpurules.backends.cuda.device import WAVES, CudaDevice
+from gpurules.backends.cuda.choice import Counted, best_conditions, best_gains
+from gpurules.backends.cuda.derivatives import Scored
+from gpurules.backends.cuda.device import CudaDevice
+from gpurules.backends.cuda.lines import Amounts, Lines
 from gpurules.backends.cuda.memory import MemoryPlan
-from gpurules.backends.device import HOST, Array, HostArray
+from gpurules.backends.cuda.stores.dense import BitStore, ByteStore
+from gpurules.backends.cuda.stores.sparse import SparseStore
+from gpurules.backends.cuda.stores.store import Store
+from gpurules.backends.device import Array, HostArray
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reference.local import LocalBackend
 
-ITEMS_A_WARP = 128
-MOST_WARPS_A_CONTEST = 1024  # one warp has to read what all of them found
+BYTES_A_REDUCED_COUNT = 256  # with the temporaries of a reduction in the array API
+
+
+def store_for(matrix: ItemMatrix) -> type[Store]:
+    return next((own for own in (ByteStore, BitStore) if own.suits(matrix)), SparseStore)
 
 
 class CudaBackend(LocalBackend):
-    """``entries`` has the items of the rows, numbered by falling frequency."""
-
     name = "cupy"
     mask_growth = 1.5
-    cells_a_pass = 2**22
     device: CudaDevice
 
     def __init__(
@@ -34,20 +40,19 @@ class CudaBackend(LocalBackend):
         device: CudaDevice,
         memory_budget: int | None = None,
     ) -> None:
-        self._plan = MemoryPlan(device, matrix, memory_budget)
+        store = store_for(matrix)
+        self._plan = MemoryPlan(device, matrix, store, memory_budget)
         self._plan.lines_at_once(1 + labels.n_classes)  # refuse before the long upload
         super().__init__(matrix, labels, weights, device)
-        self.offsets = device.receive(matrix.offsets, matrix.device)
-        self.n_entries = matrix.n_entries
-        self.column_offsets, self.column_rows = self._transpose(matrix)
+        self.store, self.mask_bytes = store(device, matrix), self._plan.mask_bytes
+        self.cells_a_pass = 4 * self.mask_bytes // BYTES_A_REDUCED_COUNT
         self._unweighted = bool(weights.units.max() == 1)
-        # Lanes that read a row together: a power of two, so that none straddle warps.
-        self._subwarp = min(32, 1 << (self.n_entries // self.n_rows // 2).bit_length())
         self._counts = device.zeros(0, self.xp.int64)
+        """Zeros between operations: whatever reads counts clears just those that were touched."""
 
     def close(self) -> None:
         # A traceback or a handle on rows can outlive the fit, and must not hold its memory.
-        del self.offsets, self.entries, self.column_rows, self.masks, self._counts, self.weights
+        del self.store, self.masks, self._counts, self.weights
 
     def batch_limit(self, n_groups: int) -> int:
         return max(1, self._plan.lines_at_once(self.masks.shape[0]) // n_groups)
@@ -55,97 +60,54 @@ class CudaBackend(LocalBackend):
     def reserve(self, n_slots: int) -> None:
         if n_slots > self.masks.shape[0]:
             # The old masks are still there while the new, with room to grow, are filled.
-            n_held = self.masks.shape[0] + int(n_slots * self.mask_growth)
-            if self._counts.shape[0] > self._plan.lines_at_once(n_held) * self.n_items:
-                self._counts = self.device.zeros(0, self.xp.int64)
+            self._make_room(self.masks.shape[0] + int(n_slots * self.mask_growth))
             super().reserve(n_slots)
 
-    def _transpose(self, matrix: ItemMatrix) -> tuple[Array, Array]:
-        device, xp, items = self.device, self.xp, self.device.receive(matrix.items, matrix.device)
-        n_tiles = -(-self.n_entries // device.tuning.tile_entries)
-        by_row = (items, self.n_entries, self.n_items)
-        frequencies = device.zeros(self.n_items, xp.uint32)
-        device.launch("count_frequencies", n_tiles, *by_row, frequencies)
-        frequencies = xp.astype(frequencies, xp.int64)
-        offsets = xp.cumulative_sum(frequencies, include_initial=True)
-        order = xp.argsort(-frequencies, stable=True)
-        self._item_at = xp.astype(order, xp.int32)
-        self._position_of = xp.astype(xp.argsort(order), xp.int32)
-
-        self.entries = items if matrix.device is HOST else device.empty(self.n_entries, xp.int32)
-        rows = device.empty(self.n_entries, xp.int32)
-        columns = (self._position_of, offsets[order], device.zeros(self.n_items, xp.uint32))
-        device.launch(
-            "transpose", n_tiles, self.offsets, self.n_rows, *by_row, *columns, self.entries, rows
-        )
-        return offsets, rows
-
     def mark(self, ranges: HostArray) -> None:
-        device, n_ranges = self.device, len(ranges)
-        masks = (*self._masks(), device.upload(ranges))
-        device.launch("blank", self._grid(n_ranges * self.masks.shape[1]), *masks, n_ranges)
-        # A range may hold every row, and the host does not know which ranges are long.
-        blocks = min(device.blocks_for(self.n_rows), WAVES * device.resident_blocks // n_ranges + 1)
-        columns = (self.column_offsets, self.column_rows)
-        device.launch("mark", n_ranges * blocks, *masks, blocks, *columns)
+        self.store.mark(self.masks, ranges)
 
     def combine(self, program: HostArray) -> None:
-        device, grid = self.device, self._grid(self.masks.shape[1])
-        device.launch("combine", grid, *self._masks(), device.upload(program), *program.shape)
+        self._launch_by_word("combine", 1, self.device.upload(program), *program.shape)
+
+    def partition(self, slots: HostArray, seed: int) -> None:
+        by_item = sampling.mix(self.xp.astype(self.store.item_at, self.xp.uint64) + (seed + 1))
+        hashes = self.store.fold_rows(self.masks, 0, by_item, lowest=False)
+        self._launch_by_word("partition", 1, self.device.upload(slots), len(slots), hashes)
+
+    def row_minima(self, literal: int, keys: Array) -> Array:
+        xp, flags = self.xp, self.device.zeros(self.n_items + 1, self.xp.uint8)
+        by_position = xp.astype(keys[self.store.item_at], xp.uint64)
+        minima = self.store.fold_rows(self.masks, literal, by_position, lowest=True)
+        self._launch_by_word("flag_minima", 64, literal, minima, self.n_items, flags)
+        return flags
 
     def weigh(self, jobs: Jobs) -> Array:
-        totals = self.device.zeros((len(jobs.table), jobs.n_groups), self.xp.int64)
-        self._launch_on_lines("weigh", jobs, self._unweighted, totals)
+        device, lines = self.device, self._lines(jobs)
+        totals = device.zeros((len(jobs.table), jobs.n_groups), self.xp.int64)
+        weights = (self.weights, self._unweighted)
+        device.launch("weigh", lines.grid(device), *lines, *weights, totals, 1)
         return totals
 
     def histogram(self, jobs: Jobs) -> Histogram:
-        xp, n_jobs = self.xp, len(jobs.table)
+        xp, shape = self.xp, (len(jobs.table), jobs.n_groups)
         # Each group becomes a job of its own, so that any number of groups fits the budget.
         table = np.column_stack([jobs.groups.ravel(), np.repeat(jobs.covers, jobs.n_groups, 0)])
-        lines = Jobs(table, n_groups=1)
-        parts = [self._histogram(lines.part(at)) for at in lines.parts(self.batch_limit(1))]
-        counts, totals = (xp.concat(part) for part in zip(*parts, strict=True))
-        counts = xp.reshape(counts, (n_jobs, jobs.n_groups, self.n_items))
-        key = self.device.arange(n_jobs * self.n_items)
-        return Histogram(
-            key // max(self.n_items, 1),
-            key % max(self.n_items, 1),
-            xp.reshape(xp.permute_dims(counts, (0, 2, 1)), (key.shape[0], jobs.n_groups)),
-            xp.reshape(totals, (n_jobs, jobs.n_groups)),
-        )
+        lines, counts, totals = Jobs(table, n_groups=1), [], []
+        for at in lines.parts(self.batch_limit(1)):
+            counted = self.count(lines.part(at))
+            counts.append(self._by_item(counted.counts, len(table[at]), 1))
+            totals.append(counted.touched.sizes[:-1, 0])
+        by_item = xp.permute_dims(xp.reshape(xp.concat(counts), (*shape, self.n_items)), (0, 2, 1))
+        return self._of_all_items(by_item, xp.reshape(xp.concat(totals), shape))
 
     def reduce(self, jobs: Jobs, reduction: Reduction) -> Array:
         if not isinstance(reduction, BestConditions):
             return super().reduce(jobs, reduction)
-        heuristics, unit = reduction.heuristics, reduction.unit
-        parts = jobs.parts(self.batch_limit(2))
-        results = [self._best(jobs.part(at), heuristics[at], unit) for at in parts]
+        results = [
+            best_conditions(self.count(jobs.part(at)), reduction.heuristics[at], reduction.unit)
+            for at in jobs.parts(self.batch_limit(2))
+        ]
         return results[0] if len(results) == 1 else self.xp.concat(results)
-
-    def _best(self, jobs: Jobs, heuristics: HostArray, unit: float) -> Array:
-        device, layout = self.device, self.layout
-        n_jobs, n_heuristics, _ = heuristics.shape
-        n_contests, n_runs = n_jobs * n_heuristics, layout.bin_runs.shape[0]
-        warps = min(
-            self.n_items // ITEMS_A_WARP + n_runs + 1,
-            WAVES * device.resident_blocks * device.tuning.block_size // 32 // n_contests + 1,
-            MOST_WARPS_A_CONTEST,
-        )
-        finalists = device.empty((n_contests * warps, 4), self.xp.int64)
-        results = device.empty((n_jobs, 2 + 3 * n_heuristics), self.xp.int64)
-        grid = device.blocks_for(32 * warps * n_contests)
-        contests = (*self.count(jobs), n_jobs, n_heuristics, warps, finalists)
-        items = (self._item_at, self._position_of, layout.forms, layout.missing_item)
-        scoring = (device.upload(heuristics), unit)
-        device.launch("choose", grid, *contests, *items, layout.bin_runs, n_runs, *scoring)
-        device.launch("finish", grid, *contests, results)
-        return results
-
-    def partition(self, slots: HostArray, seed: int) -> None:
-        parts = (self.device.upload(slots), len(slots), seed)
-        by_row = (self.offsets, self.n_rows, self.entries, self._item_at)
-        grid = self._grid(32 * self.masks.shape[1])
-        self.device.launch("partition", grid, *self._masks(), *parts, *by_row)
 
     def derivatives(self, model: AdditiveModel, width: int) -> Array:
         return self._scored(model).derivatives(width)
@@ -156,114 +118,71 @@ class CudaBackend(LocalBackend):
     def reduce_gradients(
         self, model: AdditiveModel, covers: HostArray, reduction: Reduction
     ) -> Array:
-        scored, by_column = self._scored(model), not covers[:, 1:].any()
+        scored, are_whole = self._scored(model), not covers[:, 1:].any()
         scored.derive()
-        limit = self._plan.gradient_jobs_at_once(self.masks.shape[0], not by_column)
+        limit = self._plan.gradient_jobs_at_once(self.masks.shape[0], with_pieces=not are_whole)
         if not isinstance(reduction, BestGains):
             limit = min(limit, max(1, self.cells_a_pass // max(4 * self.n_items, 1)))
-        parts = Jobs(covers, 0).parts(limit)
-        results = [self._gradients(scored, covers[at], by_column, reduction, at) for at in parts]
+        count = self.store.count_outputs if are_whole else self.store.count
+
+        def reduced(at: slice) -> Array:
+            lines, amounts, totals = scored.covered(covers[at])
+            counts = self._scratch(4 * lines.n_lines)
+            counted = Counted(self.layout, self.store, counts, count(lines, amounts, counts))
+            if isinstance(reduction, BestGains):
+                return best_gains(counted, totals, reduction)
+            histogram = self._of_all_items(self._by_item(counts, lines.n_lines, 4), totals)
+            return reduction(self.layout, histogram, at)
+
+        results = [reduced(slice(first, first + limit)) for first in range(0, len(covers), limit)]
         return results[0] if len(results) == 1 else self.xp.concat(results)
 
+    def count(self, jobs: Jobs) -> Counted:
+        """The weights by item, in the scratch table, which the caller must zero again."""
+        lines = self._lines(jobs)
+        counts = self._scratch(lines.n_lines)
+        weights = Amounts(
+            self.weights, counts, 0, self.weights
+        )  # without outputs, two are not read
+        return Counted(self.layout, self.store, counts, self.store.count(lines, weights, counts))
+
     def _scored(self, model: AdditiveModel) -> Scored:
-        self._plan.hold_scores(len(model.start))
-        self._plan.lines_at_once(self.masks.shape[0])  # refuse before they are allocated
+        if self._plan.hold_scores(len(model.start)):
+            self._make_room(self.masks.shape[0])
         return Scored(self.device, self.masks, self.weights, model)
 
-    def _gradients(
-        self, scored: Scored, covers: HostArray, by_column: bool, reduction: Reduction, at: slice
-    ) -> Array:
-        device, xp, n_jobs, layout = self.device, self.xp, len(covers), self.layout
-        jobs = scored.jobs(covers)
-        table, output_of = device.upload_tables(jobs.table, covers[:, 0])
-        totals = device.zeros((n_jobs, 4), xp.int64)
-        scored.add_sums(jobs, table, output_of, totals, 4, 4)
-        derived = (scored.derived, scored.n_outputs, output_of)
-        if by_column:
-            counts = self._scratch(4 * n_jobs)
-            columns = (self.column_offsets, self.column_rows, self._position_of)
-            grid = self._grid(n_jobs * -(-self.n_entries // device.tuning.stretch))
-            sums = (counts, self.n_items, n_jobs, self.weights, *derived)
-            device.launch("sum_columns", grid, *columns, *sums)
-            touched = (self.entries, totals, 0, totals, 1)
-        else:
-            *listed, counts, _ = self.count(jobs, "count_gradients", 4, *derived)
-            touched = tuple(listed)
-        if not isinstance(reduction, BestGains):
-            by_position = xp.reshape(counts, (n_jobs, self.n_items, 4))
-            by_item = xp.reshape(xp.take(by_position, self._position_of, axis=1), (-1, 4))
-            counts[...] = 0
-            key, n_items = device.arange(n_jobs * self.n_items), max(self.n_items, 1)
-            return reduction(layout, Histogram(key // n_items, key % n_items, by_item, totals), at)
-        size, least, against, prior, fixed_point = reduction
-        fields = (least, against, *prior, fixed_point.gradient_unit, fixed_point.unit)
-        tallies = device.zeros((n_jobs, 2 + size), xp.uint64)
-        offers = device.empty((n_jobs, self.n_items, 6), xp.int64)
-        listing = (device.upload(np.array(fields, np.float64)), totals, n_jobs, size, tallies)
-        items = (offers, counts, self.n_items, layout.forms)
-        n_runs = layout.bin_runs.shape[0]
-        runs = (self._position_of, layout.missing_item, layout.bin_runs, n_runs)
-        device.launch("offer_cuts", self._grid(32 * n_jobs * n_runs), *listing, *items, *runs)
-        warps = min(
-            self.n_items // ITEMS_A_WARP + 1,
-            WAVES * device.resident_blocks * device.tuning.block_size // 32 // n_jobs + 1,
-        )
-        grid = device.blocks_for(32 * warps * n_jobs)
-        device.launch("offer_items", grid, *listing, *items, self._item_at, warps, *touched)
-        finalists = device.empty((n_jobs, size + device.tuning.block_size), xp.uint32)
-        results = device.empty((n_jobs, 5 * (1 + size)), xp.int64)
-        chosen = (tallies, offers, self.n_items, finalists, results)
-        device.launch("select_best", n_jobs, totals, size, *chosen)
-        return results
+    def _by_item(self, counts: Array, n_lines: int, n_sums: int) -> Array:
+        """``[lines, items, sums]``, from the scratch table, which is zeroed."""
+        by_position = self.xp.reshape(counts, (n_lines, self.n_items, n_sums))
+        by_item = self.xp.take(by_position, self.store.position_of, axis=1)
+        counts[...] = 0
+        return by_item
 
-    def row_minima(self, literal: int, keys: Array) -> Array:
-        flags = self.device.zeros(self.n_items + 1, self.xp.uint8)
-        by_row = (self.offsets, self.entries, keys[self._item_at], self.n_items)
-        grid = self._grid(32 * self.masks.shape[1])
-        self.device.launch("row_minima", grid, *self._masks(), literal, *by_row, flags)
-        return flags
+    def _of_all_items(self, counts: Array, totals: Array) -> Histogram:
+        """From ``[jobs, items, groups]``."""
+        key, n_items = self.device.arange(totals.shape[0] * self.n_items), max(self.n_items, 1)
+        counts = self.xp.reshape(counts, (key.shape[0], totals.shape[1]))
+        return Histogram(key // n_items, key % n_items, counts, totals)
 
-    def count(
-        self, jobs: Jobs, kernel: str = "count", n_sums: int = 1, *more: Array
-    ) -> tuple[Array, ...]:
-        """Count into the scratch table, which the caller must zero again.
+    def _scratch(self, n_counts: int) -> Array:
+        """Zeros: so many an item."""
+        if n_counts * self.n_items > self._counts.shape[0]:
+            self._counts = self.device.zeros(0, self.xp.int64)  # so that both need not fit
+            self._counts = self.device.zeros(n_counts * self.n_items, self.xp.int64)
+        return self._counts[: n_counts * self.n_items]
 
-        Returns the first arguments of the kernels that go through the batch's entries.
-        """
-        device, n_lines = self.device, len(jobs.table) * jobs.n_groups
-        counts, capacity = self._scratch(n_lines * n_sums), self._plan.pieces_a_line
-        sizes = device.zeros((n_lines + 1, 3), self.xp.int64)
-        pieces = (device.empty((n_lines, capacity, 2), self.xp.int64), capacity)
-        self._launch_on_lines("gather", jobs, self.offsets, *pieces, sizes)
-        useful = len(jobs.table) * self.n_entries // device.tuning.least_entries_a_block + 1
-        grid = n_lines + min(useful, device.resident_blocks)
-        counted = (self.entries, *pieces, sizes, self._subwarp, counts, self.n_items)
-        device.launch(kernel, grid, *counted, n_lines, self.weights, *more)
-        return counted
+    def _make_room(self, n_masks: int) -> None:
+        """Refuse what does not fit, before it is allocated. The scratch table may have to go."""
+        if self._counts.shape[0] > self._plan.lines_at_once(n_masks) * self.n_items:
+            self._counts = self.device.zeros(0, self.xp.int64)
 
-    def _histogram(self, lines: Jobs) -> tuple[Array, Array]:
-        *_, sizes, _, flat, _ = self.count(lines)
-        by_position = self.xp.reshape(flat, (len(lines.table), self.n_items))
-        counts = self.xp.take(by_position, self._position_of, axis=1)
-        flat[...] = 0
-        return counts, sizes[:-1, 0]
+    def _lines(self, jobs: Jobs) -> Lines:
+        return Lines.of(self.masks, jobs, self.device.upload(jobs.table))
 
-    def _scratch(self, n_lines: int) -> Array:
-        """Zeros for so many counts an item."""
-        if n_lines * self.n_items > self._counts.shape[0]:
-            del self._counts  # the old go first, so that both need not fit
-            self._counts = self.device.zeros(n_lines * self.n_items, self.xp.int64)
-        return self._counts[: n_lines * self.n_items]
-
-    def _launch_on_lines(self, kernel: str, jobs: Jobs, *more: Array) -> None:
-        lines = lines_of(self.device, self.masks, jobs, self.device.upload(jobs.table))
-        self.device.launch(kernel, *lines, self.weights, *more)
-
-    def _masks(self) -> tuple[Array, int]:
-        return self.masks, self.masks.shape[1]
-
-    def _grid(self, n_threads: int) -> int:
-        return self.device.grid_for(n_threads)
+    def _launch_by_word(self, kernel: str, threads_a_word: int, *arguments: Array) -> None:
+        n_words = self.masks.shape[1]
+        grid = self.device.grid_for(threads_a_word * n_words)
+        self.device.launch(kernel, grid, self.masks, n_words, *arguments)
 
 
 def gpu(number: int | None) -> CudaDevice:

@@ -61,6 +61,9 @@ class CudaDevice(Device, ABC):
         """Blocks for a kernel that strides over its work."""
         return min(self.blocks_for(n_threads), WAVES * self.resident_blocks)
 
+    def stretches(self, length: int) -> int:
+        return -(-length // self.tuning.stretch)
+
     def upload_tables(self, *tables: HostArray) -> list[Array]:
         """Several tables as flat int32 arrays, by one upload."""
         whole = self.upload(np.concatenate([table.ravel() for table in tables], dtype=np.int32))

@@ -2,11 +2,12 @@
 
 from gpurules.backends import bits
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.device import HOST
+from gpurules.backends.cuda.stores.store import Store
 from gpurules.backends.matrix import ItemMatrix
 from gpurules.errors import BackendError
 
 BYTES_AN_ITEM = 160  # the layout, both orders, the columns' offsets, and a ranking being sorted
+BYTES_A_ROW = 20  # its offset, its weight, and its hash or lowest key
 BYTES_A_PIECE = 16
 BYTES_A_SCORE = 12  # a row's score, gradient and curvature in one output
 BYTES_A_CANDIDATE = 80  # an item's four sums in one job, and its place in the list of offers
@@ -16,31 +17,35 @@ MOST_ROWS = 2**31 - 1
 class MemoryPlan:
     """The budget is the user's, or all that is free. A *line* is one group of one job."""
 
-    def __init__(self, device: CudaDevice, matrix: ItemMatrix, budget: int | None) -> None:
+    def __init__(
+        self, device: CudaDevice, matrix: ItemMatrix, store: type[Store], budget: int | None
+    ) -> None:
         if max(matrix.n_rows, matrix.n_items) > MOST_ROWS:
             raise BackendError(f"a GPU takes at most {MOST_ROWS:,} rows, and as many features")
         self._free = device.free_bytes()
         self._budget = min(budget or self._free, self._free)
-        self.pieces_a_line = matrix.n_rows + matrix.n_entries // device.tuning.piece_entries
+        self._pieces = BYTES_A_PIECE * store.pieces_a_line(device, matrix)
         self._n_items, self._scores = matrix.n_items, 0
         self._mask, self._n_rows = 8 * bits.word_count(matrix.n_rows), matrix.n_rows
-        # The entries are held by row and by column. Those from a second GPU are copied first.
-        is_copied = matrix.device is not HOST and matrix.device.place != device.place
-        self._data = (
-            (12 if is_copied else 8) * matrix.n_entries
-            + 12 * matrix.n_rows
-            + BYTES_AN_ITEM * matrix.n_items
-        )
+        self._data = store.bytes_needed(device, matrix) + BYTES_AN_ITEM * matrix.n_items
+        self._data += BYTES_A_ROW * matrix.n_rows
+        self.mask_bytes = max(self._budget - self._data, 0) // 16
+        """See `Backend.mask_bytes`."""
 
-    def hold_scores(self, n_outputs: int) -> None:
-        self._scores = max(self._scores, BYTES_A_SCORE * n_outputs * self._n_rows)
+    def hold_scores(self, n_outputs: int) -> bool:
+        """Whether they take more than any before."""
+        held, self._scores = (
+            self._scores,
+            max(self._scores, BYTES_A_SCORE * n_outputs * self._n_rows),
+        )
+        return self._scores > held
 
     def lines_at_once(self, n_masks: int) -> int:
         """At least the two of one job."""
-        return self._at_once(n_masks, 8 * self._n_items + BYTES_A_PIECE * self.pieces_a_line, 2)
+        return self._at_once(n_masks, 8 * self._n_items + self._pieces, 2)
 
     def gradient_jobs_at_once(self, n_masks: int, with_pieces: bool) -> int:
-        pieces = BYTES_A_PIECE * self.pieces_a_line * with_pieces
+        pieces = self._pieces * with_pieces
         return self._at_once(n_masks, BYTES_A_CANDIDATE * self._n_items + pieces, 1)
 
     def _at_once(self, n_masks: int, bytes_each: int, fewest: int) -> int:

@@ -13,7 +13,7 @@ from gpurules.backends.reductions import gains
 
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
 
-_FILES = ("common", "transpose", "masks", "scores", "derivatives", "count", "choose", "gains")
+_FILES = "common transpose masks scores sums derivatives count sparse dense choose gains"
 _CONSTANTS = {
     scores: "PRESENT ABSENT AT_MOST ABOVE MISSING PLAIN_FORMS",
     logarithm: "LN2 SQRT_HALF",
@@ -56,6 +56,8 @@ class Tuning(NamedTuple):
     stretch: int = 128
     """The entries of the columns, or the words of two masks, that one thread sums."""
     tile_entries: int = 2**16
+    chunk_entries: int = 2**24
+    """How many are uploaded at once to fill a dense store."""
     piece_entries: int = 512
     least_entries_a_block: int = 2048
     items_an_entry: int = 4
@@ -80,7 +82,7 @@ def _source(tuning: Tuning, kinds: tuple[scores.Kind, ...]) -> str:
         constants |= {name: getattr(module, name) for name in names.split()}
     parts = [f"#define {name} ({value!r})" for name, value in constants.items()]
     parts += [f"#define KINDS {_cases(kinds)}", f"#define LOSSES {_cases(losses.LOSSES)}"]
-    for name in _FILES:
+    for name in _FILES.split():
         text = (files("gpurules.backends.cuda") / "kernels" / f"{name}.cu").read_text("utf-8")
         parts += [f'#line 1 "{name}.cu"', text]
     return "\n".join(parts)

@@ -1,5 +1,5 @@
-// Per-item counts of a batch of lines. The host does not know how large the covers are, so
-// `gather` measures them and `count` shares out its blocks by what was measured.
+// Per-item counts of a batch of lines, from lists of entries. The host does not know how large the
+// covers are, so `gather` measures them and `count` shares out its blocks by what was measured.
 
 // A row, or at most PIECE_ENTRIES of a long one, so that no row holds up the rest.
 struct __align__(16) Piece {
@@ -113,100 +113,25 @@ __device__ inline Share own_share(const Size* sizes, i64 n_lines) {
   return {0, 0, 0};
 }
 
-// A block's counters for one line. The first `n_hot` are in shared memory until `flush`.
-struct Counters {
-  i64* cold;
-  unsigned* hot;
-  int n_hot;
-
-  __device__ void add(i64 at, int amount) const {
-    if (at >= n_hot) {
-      atomic_add(&cold[at], amount);
-      return;
-    }
-    // Passing on what a counter loses when it wraps makes 32 bits enough for any amounts.
-    i64 sum = (i64)(int)atomicAdd(&hot[at], (unsigned)amount) + amount;
-    if (sum != (int)sum) atomic_add(&cold[at], sum - (int)sum);
-  }
-
-  __device__ void add(i64 position, const Sums& own) const {
-    if (own.gradient) add(4 * position, own.gradient);
-    if (own.curvature) add(4 * position + 1, own.curvature);
-    if (own.positives) add(4 * position + 2, own.positives);
-    add(4 * position + 3, own.weight);
-  }
-
-  __device__ void flush() const {
-    __syncthreads();
-    for (int at = threadIdx.x; at < n_hot; at += blockDim.x) {
-      if (hot[at]) atomic_add(&cold[at], (int)hot[at]);
-    }
-  }
-};
-
-// Add `of_row(line, row)`, which is `n_sums` numbers, to `counts[line, position]` for every entry.
-template <class OfRow>
-__device__ inline void count_pieces(const int* entries, const Piece* pieces, i64 capacity,
-                                    const Size* sizes, int subwarp, i64* counts, int n_items,
-                                    i64 n_lines, int n_sums, unsigned* hot, OfRow of_row) {
+// Add the amounts of every entry's row to `counts[line, position]`.
+extern "C" __global__ void __launch_bounds__(BLOCK_SIZE, RESIDENT_BLOCKS)
+count(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, int subwarp,
+      i64* counts, int n_items, i64 n_lines, const int* weights, const Derived* derived,
+      int n_outputs, const int* output_of) {
+  __shared__ unsigned hot[HOT_ITEMS];
   Share share = own_share(sizes, n_lines);
   if (share.n_blocks == 0) return;
+  Amounts amounts = {weights, derived, n_outputs, output_of};
+  int n_sums = amounts.n_sums(), n_hot = least(n_items, HOT_ITEMS / n_sums);
   // A small share does not pay for clearing and reading all the hot counters.
-  i64 n_hot = least(least(n_items, HOT_ITEMS / n_sums), sizes[share.line].entries / share.n_blocks / 2);
-  Counters counters = {counts + share.line * n_items * n_sums, hot, int(n_hot * n_sums)};
+  n_hot = least(n_hot, sizes[share.line].entries / share.n_blocks / 2);
+  Counters counters = {counts + share.line * n_items * n_sums, hot, n_hot * n_sums};
   clear_hot(hot, counters.n_hot);
   int member = share.block * blockDim.x + threadIdx.x;
   Crew crew = {member, int(share.n_blocks * blockDim.x), subwarp};
-  for_each_entry(entries, pieces + share.line * capacity, sizes[share.line].pieces, crew,
-                 [&](i64 row) { return of_row(share.line, row); },
-                 [&](int position, auto own) { counters.add(position, own); });
-  counters.flush();
-}
-
-extern "C" __global__ void __launch_bounds__(BLOCK_SIZE, RESIDENT_BLOCKS)
-count(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, int subwarp,
-      i64* counts, int n_items, i64 n_lines, const int* weights) {
-  __shared__ unsigned hot[HOT_ITEMS];
-  count_pieces(entries, pieces, capacity, sizes, subwarp, counts, n_items, n_lines, 1, hot,
-               [&](i64, i64 row) { return weights[row]; });
-}
-
-extern "C" __global__ void __launch_bounds__(BLOCK_SIZE, RESIDENT_BLOCKS)
-count_gradients(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes,
-                int subwarp, i64* counts, int n_items, i64 n_lines, const int* weights,
-                const Derived* derived, int n_outputs, const int* output_of) {
-  __shared__ unsigned hot[HOT_ITEMS];
-  count_pieces(entries, pieces, capacity, sizes, subwarp, counts, n_items, n_lines, 4, hot,
-               [&](i64 line, i64 row) {
-    return derived[row * n_outputs + output_of[line]].sums(weights[row]);
+  amounts.of_line(share.line, [&](auto of_row) {
+    for_each_entry(entries, pieces + share.line * capacity, sizes[share.line].pieces, crew, of_row,
+                   [&](int position, auto own) { counters.add(position, own); });
   });
-}
-
-// The same for jobs that cover all the rows of their outputs, in one pass over the columns.
-// A thread sums a stretch of entries in registers. Neighbouring lanes take the same stretch for
-// neighbouring jobs, so they share each entry and read their derivatives side by side.
-extern "C" __global__ void sum_columns(const i64* column_offsets, const int* column_rows,
-                                       const int* position_of, Sums* counts, int n_items,
-                                       i64 n_jobs, const int* weights, const Derived* derived,
-                                       int n_outputs, const int* output_of) {
-  i64 start = column_offsets[0], end = column_offsets[n_items];
-  i64 n_tasks = n_jobs * divide_up(end - start, STRETCH);
-  for (i64 task = thread_number(); task < n_tasks; task += thread_count()) {
-    i64 job = task % n_jobs, entry = start + task / n_jobs * STRETCH;
-    i64 stop = least(entry + STRETCH, end), item = row_of(column_offsets, entry, 0, n_items - 1);
-    int output = output_of[job];
-    Sums own = {};
-    for (i64 item_stop = column_offsets[item + 1]; entry < stop; entry++) {
-      if (entry == item_stop) {
-        atomic_add(&counts[job * n_items + position_of[item]], own);
-        own = {};
-        item++;
-        if (column_offsets[item + 1] == entry) item = row_of(column_offsets, entry, item, n_items - 1);
-        item_stop = column_offsets[item + 1];
-      }
-      i64 row = column_rows[entry];
-      own = own + derived[row * n_outputs + output].sums(weights[row]);
-    }
-    atomic_add(&counts[job * n_items + position_of[item]], own);
-  }
+  counters.flush();
 }

@@ -9,55 +9,20 @@ struct Rule {
   int literal, points;
 };
 
-// The groups of a histogram of gradients.
-struct Sums {
-  i64 gradient, curvature, positives, weight;
-
-  __device__ Sums operator+(const Sums& o) const {
-    return {gradient + o.gradient, curvature + o.curvature, positives + o.positives,
-            weight + o.weight};
-  }
-  __device__ Sums operator-(const Sums& o) const {
-    return {gradient - o.gradient, curvature - o.curvature, positives - o.positives,
-            weight - o.weight};
-  }
-  template <class Function>
-  __device__ Sums each(Function function) const {
-    return {function(gradient), function(curvature), function(positives), function(weight)};
-  }
-};
-
-__device__ inline void atomic_add(Sums* target, const Sums& own) {
-  if (own.gradient) atomic_add(&target->gradient, own.gradient);
-  if (own.curvature) atomic_add(&target->curvature, own.curvature);
-  if (own.positives) atomic_add(&target->positives, own.positives);
-  if (own.weight) atomic_add(&target->weight, own.weight);
-}
-
-// One row in one output. They lie by row, so that one read serves neighbouring outputs.
-// A curvature is below 2^29, which leaves room for two flags under it.
-struct __align__(8) Derived {
-  int gradient, packed;
-
-  __device__ static Derived of(i64 gradient, i64 curvature, bool counts, bool is_true) {
-    return {(int)gradient, (int)curvature << 2 | (counts && is_true) << 1 | counts};
-  }
-  __device__ int curvature() const { return packed >> 2; }
-  __device__ Sums sums(int weight) const {
-    return {gradient, curvature(), packed & 2 ? weight : 0, packed & 1 ? weight : 0};
-  }
-};
-
-// Fill `scores[output, row]`. A warp takes a word of one output. Its lanes look at 32 rules at a
-// time, and only the rules that have rows there are added.
+// Fill `scores[output, row]` for the rows of `counted`, which has those of every output. A warp
+// takes a word of one output. Its lanes look at 32 rules at a time, and only the rules that have
+// rows there are added.
 extern "C" __global__ void add_points(const u64* masks, i64 n_words, const Output* outputs,
-                                      int n_outputs, const Rule* rules, i64 n_rows, int* scores) {
+                                      int n_outputs, const Rule* rules, int counted, i64 n_rows,
+                                      int* scores) {
   for (i64 task = warp_number(); task < n_outputs * n_words; task += warp_count()) {
     i64 output = task / n_words, word = task % n_words;
+    u64 wanted = word_of(masks, n_words, word, counted);
+    if (!wanted) continue;
     int low = outputs[output].start, high = low, stop = outputs[output + 1].first_rule;
     for (int first = outputs[output].first_rule; first < stop; first += 32) {
       int own = first + lane();
-      bool has_rows = own < stop && word_of(masks, n_words, word, rules[own].literal);
+      bool has_rows = own < stop && (word_of(masks, n_words, word, rules[own].literal) & wanted);
       for (unsigned found = __ballot_sync(ALL_LANES, has_rows); found; found &= found - 1) {
         Rule rule = rules[first + lowest_bit(found)];
         u64 bits = word_of(masks, n_words, word, rule.literal) >> lane();
@@ -66,8 +31,8 @@ extern "C" __global__ void add_points(const u64* masks, i64 n_words, const Outpu
       }
     }
     i64 row = 64 * word + lane();
-    if (row < n_rows) scores[output * n_rows + row] = low;
-    if (row + 32 < n_rows) scores[output * n_rows + row + 32] = high;
+    if (wanted >> lane() & 1) scores[output * n_rows + row] = low;
+    if (wanted >> 32 >> lane() & 1) scores[output * n_rows + row + 32] = high;
   }
 }
 
@@ -75,15 +40,17 @@ extern "C" __global__ void add_points(const u64* masks, i64 n_words, const Outpu
 // loss to its line of `sums`. LOSSES has a case for each record in losses.py.
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
 derive(const u64* masks, i64 n_words, const Output* outputs, int n_outputs, const int* weights,
-       i64 n_rows, const int* scores, int loss, const int* table, int shift, Derived* derived,
-       i64* sums, int stride) {
+       i64 n_rows, const int* scores, int counted, int loss, const int* table, int shift,
+       Derived* derived, i64* sums, int stride) {
   __shared__ i64 hot[3 * HOT_OUTPUTS];
   int n_hot = least(n_outputs, HOT_OUTPUTS);
   clear_hot(hot, 3 * n_hot);
   for (i64 first = 32 * warp_number(); first < n_rows; first += thread_count()) {
-    // The lanes past the last row repeat it with no weight, since the sums need a whole warp.
-    bool exists = first + lane() < n_rows;
-    i64 row = least(first + lane(), n_rows - 1);
+    unsigned wanted = word_of(masks, n_words, first / 64, counted) >> first % 64;
+    if (!wanted) continue;
+    // The sums need a whole warp, so a lane without a row repeats another's, with no weight.
+    bool exists = wanted >> lane() & 1;
+    i64 row = first + (exists ? lane() : lowest_bit(wanted));
     auto score = [&](int k) { return scores[k * n_rows + row]; };
     auto truth = [&](int k) { return has_row(masks, n_words, row, outputs[k].truth); };
     auto store = [&](int k, i64 p, i64 own_loss) {
@@ -91,7 +58,7 @@ derive(const u64* masks, i64 n_words, const Output* outputs, int n_outputs, cons
       i64 weight = counts ? weights[row] : 0;
       i64 gradient = is_true ? (CERTAIN - p) * weight >> shift : -(p * weight >> shift);
       i64 curvature = (p * (CERTAIN - p) >> GRADIENT_BITS) * weight >> shift;
-      if (exists) derived[row * n_outputs + k] = Derived::of(gradient, curvature, counts, is_true);
+      if (counts) derived[row * n_outputs + k] = Derived::of(gradient, curvature, is_true);
       gradient = warp_sum(gradient);
       curvature = warp_sum(curvature);
       own_loss = warp_sum(own_loss * weight >> shift);
@@ -131,7 +98,7 @@ extern "C" __global__ void sum_derived(const u64* masks, i64 n_words, const int*
 }
 
 // A thread takes a pair of rules and a stretch of words. The lanes of a warp mostly share the
-// first rule, so they skip its empty words together. `sums` starts at the first rule's overlaps.
+// first rule, so they skip its empty words together. `sums` starts at the first rule's line.
 extern "C" __global__ void overlaps(const u64* masks, i64 n_words, const Output* outputs,
                                     int n_outputs, const Rule* rules, const int* output_of,
                                     i64 n_rules, int width, const Derived* derived, i64* sums,
@@ -150,8 +117,8 @@ extern "C" __global__ void overlaps(const u64* masks, i64 n_words, const Output*
         shared += derived[(64 * word + lowest_bit(bits)) * n_outputs + output].curvature();
       }
     }
-    if (shared) atomic_add(&sums[rule * stride + other % width], shared);
-    if (shared && other != rule) atomic_add(&sums[other * stride + rule % width], shared);
+    if (shared) atomic_add(&sums[rule * stride + 3 + other % width], shared);
+    if (shared && other != rule) atomic_add(&sums[other * stride + 3 + rule % width], shared);
   }
 }
 
@@ -160,8 +127,10 @@ __device__ inline i64 divide_down(i64 a, i64 b) { return a / b - (a % b < 0); }
 // See `Backend.margins`. Where the outputs are `rivals`, the earlier of two equals wins.
 extern "C" __global__ void margins(const u64* masks, i64 n_words, const Output* outputs,
                                    int n_outputs, const int* weights, i64 n_rows,
-                                   const int* scores, int rivals, i64 step, i64* sums) {
+                                   const int* scores, int counted, int rivals, i64 step,
+                                   i64* sums) {
   for (i64 row = thread_number(); row < n_rows; row += thread_count()) {
+    if (!has_row(masks, n_words, row, counted)) continue;
     auto steps = [&](int k) { return divide_down(scores[k * n_rows + row], step); };
     i64 first = -(1ll << 62), second = first;
     for (int k = 0; rivals && k < n_outputs; k++) {

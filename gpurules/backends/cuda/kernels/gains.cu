@@ -79,9 +79,9 @@ struct Listing {
 
 // A warp takes one ordered column of one job, and lists its best threshold of each sign.
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
-offer_cuts(const GainSettings* settings, const Sums* totals, i64 n_jobs, int size, u64* tallies,
-           Offer* offers, Sums* counts, int n_items, const u8* forms, const int* position_of,
-           const int* missing_item, const int* bin_runs, int n_runs) {
+offer_cuts(const Sums* totals, int size, u64* tallies, Offer* offers, int n_items,
+           const GainSettings* settings, i64 n_jobs, Sums* counts, const u8* forms,
+           const int* position_of, const int* missing_item, const int* bin_runs, int n_runs) {
   for (i64 task = warp_number(); task < n_jobs * n_runs; task += warp_count()) {
     i64 job = task / n_runs, start = bin_runs[task % n_runs * 2];
     i64 stop = bin_runs[task % n_runs * 2 + 1];
@@ -117,10 +117,10 @@ offer_cuts(const GainSettings* settings, const Sums* totals, i64 n_jobs, int siz
 
 // List the other items. Of the threads that visit one, the first to take its weight has it.
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
-offer_items(const GainSettings* settings, const Sums* totals, i64 n_jobs, int size, u64* tallies,
-            Offer* offers, Sums* counts, int n_items, const u8* forms, const int* item_at,
-            int warps_a_job, const int* entries, const Piece* pieces, i64 capacity,
-            const Size* sizes, int subwarp) {
+offer_items(const Sums* totals, int size, u64* tallies, Offer* offers, int n_items,
+            const GainSettings* settings, i64 n_jobs, Sums* counts, const u8* forms,
+            const int* item_at, int warps_a_job, const int* entries, const Piece* pieces,
+            i64 capacity, const Size* sizes, int subwarp) {
   i64 job = warp_number() / warps_a_job;
   if (job >= n_jobs) return;
   Listing listing = {*settings, totals[job], size, tallies + job * (2 + size),

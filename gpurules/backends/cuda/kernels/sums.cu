@@ -1,0 +1,93 @@
+// What the rows add to a histogram, and how a block adds it up.
+
+// The groups of a histogram of gradients.
+struct Sums {
+  i64 gradient, curvature, positives, weight;
+
+  __device__ Sums operator+(const Sums& o) const {
+    return {gradient + o.gradient, curvature + o.curvature, positives + o.positives,
+            weight + o.weight};
+  }
+  __device__ Sums operator-(const Sums& o) const {
+    return {gradient - o.gradient, curvature - o.curvature, positives - o.positives,
+            weight - o.weight};
+  }
+  template <class Function>
+  __device__ Sums each(Function function) const {
+    return {function(gradient), function(curvature), function(positives), function(weight)};
+  }
+};
+
+__device__ inline void atomic_add(Sums* target, const Sums& own) {
+  if (own.gradient) atomic_add(&target->gradient, own.gradient);
+  if (own.curvature) atomic_add(&target->curvature, own.curvature);
+  if (own.positives) atomic_add(&target->positives, own.positives);
+  if (own.weight) atomic_add(&target->weight, own.weight);
+}
+
+// One row in one output, if it counts there. They lie by row, so that one read serves neighbouring
+// outputs. A curvature is below 2^29, which leaves room for the truth under it.
+struct __align__(8) Derived {
+  int gradient, packed;
+
+  __device__ static Derived of(i64 gradient, i64 curvature, bool is_true) {
+    return {(int)gradient, (int)curvature << 1 | is_true};
+  }
+  __device__ int curvature() const { return packed >> 1; }
+  __device__ Sums sums(int weight) const {
+    return {gradient, curvature(), packed & 1 ? weight : 0, weight};
+  }
+};
+
+// See `Amounts` in lines.py.
+struct Amounts {
+  const int* weights;
+  const Derived* derived;
+  int n_outputs;
+  const int* output_of;
+
+  __device__ int n_sums() const { return n_outputs ? 4 : 1; }
+
+  __device__ Sums sums(int output, i64 row) const {
+    return derived[row * n_outputs + output].sums(weights[row]);
+  }
+
+  // Call `work` with a function from a row to what it adds: an i64, or `Sums`.
+  template <class Work>
+  __device__ void of_line(i64 line, Work work) const {
+    if (!n_outputs) return work([&](i64 row) -> i64 { return weights[row]; });
+    int output = output_of[line];
+    work([&](i64 row) { return sums(output, row); });
+  }
+};
+
+// A block's counters for one line. The first `n_hot` are in shared memory until `flush`.
+struct Counters {
+  i64* cold;
+  unsigned* hot;
+  int n_hot;
+
+  __device__ void add(i64 at, int amount) const {
+    if (at >= n_hot) {
+      atomic_add(&cold[at], amount);
+      return;
+    }
+    // Passing on what a counter loses when it wraps makes 32 bits enough for any amounts.
+    i64 sum = (i64)(int)atomicAdd(&hot[at], (unsigned)amount) + amount;
+    if (sum != (int)sum) atomic_add(&cold[at], sum - (int)sum);
+  }
+
+  __device__ void add(i64 position, const Sums& own) const {
+    if (own.gradient) add(4 * position, own.gradient);
+    if (own.curvature) add(4 * position + 1, own.curvature);
+    if (own.positives) add(4 * position + 2, own.positives);
+    add(4 * position + 3, own.weight);
+  }
+
+  __device__ void flush() const {
+    __syncthreads();
+    for (int at = threadIdx.x; at < n_hot; at += blockDim.x) {
+      if (hot[at]) atomic_add(&cold[at], (int)hot[at]);
+    }
+  }
+};

@@ -1,0 +1,1 @@
+"""The ways to hold the matrix on a GPU."""
