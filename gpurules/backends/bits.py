@@ -22,18 +22,12 @@ def members(device: Device, masks: Array) -> tuple[Array, Array]:
     xp = device.xp
     words = xp.reshape(masks, (-1,))
     (word,) = xp.nonzero(words != 0)
-    # Going by bytes first spares a sparse mask most of the 64 tests a word.
-    byte_shifts = xp.astype(device.arange(8) * 8, xp.uint64)
-    octets = xp.reshape(xp.astype(words[word][:, None] >> byte_shifts, xp.uint8), (-1,))
-    (octet,) = xp.nonzero(octets != 0)
-    bit_values = xp.astype(1 << device.arange(8), xp.uint8)
-    (bit,) = xp.nonzero(xp.reshape((octets[octet][:, None] & bit_values) != 0, (-1,)))
+    (bit,) = xp.nonzero(device.unpack(words[word]))
     mask = word // max(masks.shape[1], 1)
-    first_row = (word - mask * masks.shape[1]) * 64
-    in_word = octet >> 3
-    in_octet = bit >> 3
-    row = (first_row[in_word] + (octet & 7) * 8)[in_octet] + (bit & 7)
-    return mask[in_word][in_octet], row
+    in_word = bit >> 6
+    # From a bit's place among the non-zero words to its row.
+    shift = (word - mask * masks.shape[1] - device.arange(word.shape[0])) * 64
+    return xp.take(mask, in_word), bit + xp.take(shift, in_word)
 
 
 def pack(device: Device, flags: Array) -> Array:
@@ -49,6 +43,5 @@ def pack(device: Device, flags: Array) -> Array:
 def unpack(device: Device, masks: Array, n_rows: int) -> Array:
     """The flags of a mask, or of several. Unlike `members`, it never waits for a GPU."""
     xp = device.xp
-    octets = xp.astype(masks[..., None] >> xp.astype(device.arange(8) * 8, xp.uint64), xp.uint8)
-    flags = (octets[..., None] & xp.astype(1 << device.arange(8), xp.uint8)) != 0
+    flags = device.unpack(xp.reshape(masks, (-1,)))
     return xp.reshape(flags, (*masks.shape[:-1], 64 * masks.shape[-1]))[..., :n_rows]

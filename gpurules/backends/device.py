@@ -1,10 +1,13 @@
 """Where arrays live, and the few primitives that the array API standard lacks."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import array_api_compat.numpy
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 Array: TypeAlias = Any
@@ -12,9 +15,11 @@ Array: TypeAlias = Any
 
 HostArray: TypeAlias = NDArray[Any]
 
+MEMBERS_A_PRODUCT = 2**20
+
 
 class Device:
-    """The host, with NumPy. Other devices override the primitives."""
+    """With NumPy's primitives, which other devices override, and some built from those."""
 
     xp: Any = array_api_compat.numpy
     place: Any = "cpu"
@@ -42,6 +47,31 @@ class Device:
         """Raise the elements of a 1-D float64 array to at least ``values``. None is NaN."""
         np.maximum.at(target, index, values)
 
+    def unpack(self, words: Array) -> Array:
+        """The bits of a 1-D uint64 array as booleans, each word's lowest first."""
+        xp = self.xp
+        octets = xp.astype(words[:, None] >> xp.astype(self.arange(8) * 8, xp.uint64), xp.uint8)
+        return xp.reshape(octets[..., None] & xp.astype(1 << self.arange(8), xp.uint8) != 0, (-1,))
+
+    def gather_sums(self, offsets: Array, members: Array, values: Array) -> Array:
+        """For each list ``members[offsets[k]:offsets[k + 1]]``: the sum of its lines of ``values``.
+
+        ``values`` is 2-D int64. This is a sparse 0/1 matrix times a dense one.
+        """
+        xp = self.xp
+        running = xp.cumulative_sum(xp.take(values, members, axis=0), axis=0, include_initial=True)
+        at_offsets = xp.take(running, offsets, axis=0)
+        return at_offsets[1:, :] - at_offsets[:-1, :]
+
+    def scatter_sums(self, offsets: Array, members: Array, values: Array, n_lines: int) -> Array:
+        """The transpose of `gather_sums`: each list adds its line of ``values`` to its members."""
+        xp, width = self.xp, values.shape[1]
+        sums = self.zeros(n_lines * width, xp.int64)
+        cells = xp.astype(members, xp.int64)[:, None] * width + self.arange(width)
+        added = xp.repeat(values, offsets[1:] - offsets[:-1], axis=0)
+        self.scatter_add(sums, xp.reshape(cells, (-1,)), xp.reshape(added, (-1,)))
+        return xp.reshape(sums, (n_lines, width))
+
     def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
         return self.xp.zeros(shape, dtype=dtype, device=self.place)
 
@@ -60,4 +90,36 @@ class Device:
         return self.upload(on_host)
 
 
-HOST = Device()
+class Host(Device):
+    """The same results, from NumPy's and SciPy's own loops."""
+
+    def unpack(self, words: Array) -> Array:
+        octets = np.ascontiguousarray(words, "<u8").view(np.uint8)
+        return np.unpackbits(octets, bitorder="little").view(bool)
+
+    def gather_sums(self, offsets: Array, members: Array, values: Array) -> Array:
+        values = np.ascontiguousarray(values)
+        sums = [
+            scipy.sparse.csr_array(arrays, (lists.stop - lists.start, len(values))) @ values
+            for lists, arrays in _in_parts(offsets, members, MEMBERS_A_PRODUCT)
+        ]
+        return sums[0] if len(sums) == 1 else np.concatenate(sums)
+
+    def scatter_sums(self, offsets: Array, members: Array, values: Array, n_lines: int) -> Array:
+        sums = (
+            scipy.sparse.csc_array(arrays, (n_lines, lists.stop - lists.start)) @ values[lists]
+            for lists, arrays in _in_parts(offsets, members, max(MEMBERS_A_PRODUCT, n_lines))
+        )
+        return sum(sums, next(sums))
+
+
+def _in_parts(offsets: HostArray, members: HostArray, size: int) -> Iterator[tuple[slice, Any]]:
+    """Some lists at a time, as SciPy's three arrays: it wants an int64 for each member."""
+    inner = np.searchsorted(offsets, range(size, len(members), size))
+    for first, stop in pairwise([0, *np.unique(inner).tolist(), len(offsets) - 1]):
+        own = members[offsets[first] : offsets[stop]]
+        starts = (offsets[first : stop + 1] - offsets[first]).astype(members.dtype)
+        yield slice(first, stop), (np.ones(len(own), np.int64), own, starts)
+
+
+HOST = Host()

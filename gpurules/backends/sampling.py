@@ -27,5 +27,5 @@ def stratified_sample(device: Device, flags: Array, seed: int, one_in: int, befo
 
 
 def part_of(hashed_items: Array, n_parts: int) -> Array:
-    """From the uint64 sum over a row's items of ``mix(item + seed + 1)``. Equal rows go together."""
+    """From the uint64 sum of ``mix(item + seed + 1)`` over a row, so equal rows go together."""
     return (mix(hashed_items) >> 32) * n_parts >> 32

@@ -15,6 +15,7 @@ from gpurules.backends.reductions.conditions import arg_max_by_job, sides, weigh
 GRADIENT, CURVATURE, POSITIVES, WEIGHT = range(4)
 """The groups of a histogram of gradients."""
 TINY = 1e-9
+SHORTLISTED_FROM = 4  # items a bucket
 
 
 class Sums(NamedTuple):
@@ -94,7 +95,7 @@ class BestGains(NamedTuple):
 
     def __call__(self, layout: Layout, histogram: Histogram, jobs: slice) -> Array:
         device, xp, n_jobs = layout.device, layout.device.xp, histogram.totals.shape[0]
-        job, code, counts = _offered(layout, histogram)
+        job, code, counts = _offered(layout, self._shortlisted(layout, histogram))
         own, total = self.sums(xp, counts), self.sums(xp, xp.take(histogram.totals, job, axis=0))
         gradient, curvature = net_of_total(own, total)
         column = xp.astype(layout.first_bin[code >> 1], xp.int64)
@@ -130,6 +131,46 @@ class BestGains(NamedTuple):
         device.scatter(lines, xp.reshape(cells, (-1,)), xp.reshape(found, (-1,)))
         covers = (device.full((n_jobs, 1), NONE, xp.int64), histogram.totals)
         return xp.concat([*covers, xp.reshape(lines, (n_jobs, 5 * self.size))], axis=1)
+
+    def _shortlisted(self, layout: Layout, histogram: Histogram) -> Histogram:
+        """Without most of the terms and categories that cannot be among the best.
+
+        The items of a job are dealt into buckets, and each bucket's most promising is judged in
+        full. At least ``size`` conditions reach the ``size``th best of those.
+        """
+        device, xp, (job, item, counts, totals) = layout.device, layout.device.xp, histogram
+        n_jobs, n_buckets = totals.shape[0], 4 * self.size
+        if item.shape[0] <= SHORTLISTED_FROM * n_jobs * n_buckets:
+            return histogram
+
+        def sums_at(at: Array) -> tuple[Sums, Sums]:
+            own, total = xp.take(counts, at, axis=0), xp.take(totals, job[at], axis=0)
+            return self.sums(xp, own), self.sums(xp, total)
+
+        # A gain is under 3/2 of the net gradient, which is within the total's of the gradient.
+        slack = xp.abs(totals[:, GRADIENT])
+        reach = xp.abs(counts[:, GRADIENT]) + (slack[job] if n_jobs > 1 else slack)
+        reach = weight(xp, reach, 1.5 * scores.ROUNDING_ROOM * self.fixed_point.gradient_unit)
+        is_plain = xp.take(layout.forms, item) == scores.PRESENT | scores.ABSENT
+        (at,) = xp.nonzero(is_plain & (reach > self.least))
+        own, total = sums_at(at)
+        gradient, curvature = net_of_total(own, total)
+        is_offered = (own.weight > 0) & (own.weight < total.weight)
+        if not self.against:
+            is_offered &= gradient > 0
+        bound = gain(gradient, curvature + TINY) * xp.astype(is_offered, xp.float64)
+
+        bucket = job[at] * n_buckets + item[at] % n_buckets
+        highest, values = (device.zeros(n_jobs * n_buckets, xp.float64) for _ in range(2))
+        device.scatter_max(highest, bucket, bound)
+        (leads,) = xp.nonzero(is_offered & (bound == highest[bucket]))
+        exact = split_gain(layout.ln, self.prior, *sums_at(at[leads]))
+        device.scatter_max(values, bucket[leads], exact)
+        bar = xp.sort(xp.reshape(values, (n_jobs, n_buckets)), axis=1)[:, n_buckets - self.size]
+        is_kept = ~is_plain
+        device.scatter(is_kept, at[bound >= bar[job[at]]], device.full((), True, xp.bool))
+        (at,) = xp.nonzero(is_kept)
+        return Histogram(job[at], item[at], xp.take(counts, at, axis=0), totals)
 
     def sums(self, xp: Array, counts: Array) -> Sums:
         """From integers ``[..., 4]``."""

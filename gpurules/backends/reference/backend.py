@@ -8,11 +8,14 @@ from gpurules.backends import bits, sampling
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, Reduction
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
-from gpurules.backends.reference.derivatives import MASK_BITS_A_PASS, Cells, Scored
+from gpurules.backends.reference import gradients
+from gpurules.backends.reference.counted import MASK_BITS_A_PASS, Counted
+from gpurules.backends.reference.derivatives import Scored
 from gpurules.backends.reference.histograms import HistogramBuilder, Members, spans
 from gpurules.backends.reference.local import LocalBackend
 
-MODELS_KEPT = 5  # one for each fold
+MEMBERS_A_PASS = 2**20
+ROW_SETS_KEPT = 11  # all the rows, and both sides of five folds
 
 
 class ArrayBackend(LocalBackend):
@@ -32,7 +35,7 @@ class ArrayBackend(LocalBackend):
         self.offsets = device.receive(matrix.offsets, matrix.device)
         self.items = device.receive(matrix.items, matrix.device)
         self._builder = HistogramBuilder(device, self.offsets, self.items, self.n_items)
-        self._cells: dict[int, Cells] = {}
+        self._counted: dict[bytes, Counted] = {}
 
     @cached_property
     def columns(self) -> tuple[Array, Array]:
@@ -78,13 +81,23 @@ class ArrayBackend(LocalBackend):
     def reduce_gradients(
         self, model: AdditiveModel, covers: HostArray, reduction: Reduction
     ) -> Array:
-        scored = self._scored(model)
-        return self.xp.concat(
-            [
-                reduction(self.layout, self._gradient_histogram(scored, cover), slice(job, job + 1))
-                for job, cover in enumerate(covers)
-            ]
-        )
+        scored, results = self._scored(model), []
+        counted, outputs = scored.counted, covers[:, 0]
+        is_whole = counted.is_shared and not covers[:, 1:].any()
+        # A pass over the columns reads every row, whether it counts or not.
+        if is_whole and counted.size * len(covers) > self.n_rows:
+            histograms = gradients.of_outputs(self.columns, scored, outputs)
+            return self.xp.concat([reduction(self.layout, own, at) for at, own in histograms])
+        literals = np.column_stack([model.rows[outputs], covers[:, 1:]])
+        most_jobs = max(1, self.cells_a_pass // max(self.n_items, 1))
+        step = max(1, min(MEMBERS_A_PASS // max(counted.size, 1), MASK_BITS_A_PASS // self.n_rows))
+        for first in range(0, len(covers), step):
+            masks, some = self._conjunctions(literals[first:][:step]), outputs[first:][:step]
+            for at, own in gradients.of_covers(self._builder, scored, some, masks, most_jobs):
+                results.append(
+                    reduction(self.layout, own, slice(first + at.start, first + at.stop))
+                )
+        return self.xp.concat(results)
 
     def weigh(self, jobs: Jobs) -> Array:
         size = max(1, MASK_BITS_A_PASS // (self.n_rows * jobs.n_groups))
@@ -112,35 +125,16 @@ class ArrayBackend(LocalBackend):
         return xp.astype(counts > 0, xp.uint8)
 
     def _scored(self, model: AdditiveModel) -> Scored:
-        cells = self._cells.pop(model.key, None)
-        self._cells[model.key] = cells = cells or Cells.of(
-            self.device, self.masks, self.n_rows, model
-        )
-        if len(self._cells) > MODELS_KEPT:
-            del self._cells[next(iter(self._cells))]
-        scored = Scored(self.layout, self.masks, self.weights, model, cells)
+        key = model.rows.tobytes() + model.truth.tobytes()
+        counted = self._counted.pop(key, None)
+        if counted is None or not counted.is_current(self.masks):
+            counted = Counted(self.device, self.masks, self.weights, model)
+        self._counted[key] = counted
+        if len(self._counted) > ROW_SETS_KEPT:
+            del self._counted[next(iter(self._counted))]
+        scored = Scored(self.layout, self.masks, counted, model)
         scored.derive()
         return scored
-
-    def _gradient_histogram(self, scored: Scored, cover: HostArray) -> Histogram:
-        device, xp, model, output = self.device, self.xp, scored.model, int(cover[0])
-        _, row = bits.members(
-            device, self._conjunctions(np.r_[model.rows[output], cover[1:]][None])
-        )
-        truth = bits.unpack(
-            device, self._conjunctions(model.truth[None, output, None]), self.n_rows
-        )
-        own = [scored.gradients[output, :], scored.curvatures[output, :]]
-        own += [xp.where(truth[0, :], self.weights, 0), self.weights]
-        by_row = [xp.astype(values[row], xp.int64) for values in own]
-        counts = [device.zeros(self.n_items, xp.int64) for _ in by_row]
-        for part, lengths, items in self._builder.entries(row):
-            items = xp.astype(items, xp.int64)
-            for sums, values in zip(counts, by_row, strict=True):
-                device.scatter_add(sums, items, xp.repeat(values[part], lengths))
-        (item,) = xp.nonzero(counts[-1] != 0)
-        totals = xp.stack([xp.sum(values, keepdims=True) for values in by_row], axis=1)
-        return Histogram(xp.zeros_like(item), item, xp.stack([c[item] for c in counts]).T, totals)
 
     def _members(self, jobs: Jobs) -> Members:
         xp = self.xp

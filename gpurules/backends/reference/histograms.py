@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from gpurules.backends.device import Array, Device
 
 ENTRIES_A_PASS = 2**16  # keeps the temporaries of a pass in the cache
+ENTRIES_A_PRODUCT = 2**18
 FULL_TABLE_CELLS = 2  # an entry: up to here, a count for every item is cheapest
 FLAGGED_ITEMS = 400  # an entry: up to here, a flag for every item is cheaper than sorting
 
@@ -37,15 +39,55 @@ class HistogramBuilder:
             key, counts = self._in_touched_cells(members, n_jobs, n_groups)
         return key, counts.T  # so each group's counts are contiguous
 
-    def entries(self, row: Array) -> Iterator[tuple[slice, Array, Array]]:
-        """The rows' items, a pass at a time: which rows, their lengths, and their items."""
-        mean_length = max(1.0, self.items.shape[0] / max(self.offsets.shape[0] - 1, 1))
-        rows_a_pass = math.ceil(ENTRIES_A_PASS / mean_length)
+    def add_up(self, job: Array, row: Array, sums: Array, n_jobs: int) -> tuple[Array, Array]:
+        """`count`, where each row has a line of ``sums`` whose last is positive."""
+        device, xp, n_keys = self.device, self.device.xp, n_jobs * self.n_items
+        if not row.shape[0]:
+            return row, sums
+        if n_keys <= row.shape[0] * self.mean_length:
+            table = device.zeros((n_keys, sums.shape[1]), xp.int64)
+            for part, lengths, keys in self.entries(row, max(n_keys, ENTRIES_A_PRODUCT)):
+                if n_jobs > 1:
+                    keys = keys + xp.repeat(xp.astype(job[part] * self.n_items, xp.int32), lengths)
+                offsets = xp.cumulative_sum(lengths, include_initial=True)
+                table += device.scatter_sums(offsets, keys, sums[part, :], n_keys)
+            (key,) = xp.nonzero(table[:, -1] != 0)
+            return key, xp.take(table, key, axis=0)
+        lengths, items = self._entries_of(row)
+        keys = xp.repeat(job * self.n_items, lengths) + items
+        key, place = self._places([keys], n_keys)
+        offsets = xp.cumulative_sum(lengths, include_initial=True)
+        return key, device.scatter_sums(offsets, xp.take(place, keys), sums, key.shape[0])
+
+    @property
+    def mean_length(self) -> float:
+        return max(1.0, self.items.shape[0] / max(self.offsets.shape[0] - 1, 1))
+
+    def entries(
+        self, row: Array, n_entries: int | None = None
+    ) -> Iterator[tuple[slice, Array, Array]]:
+        """The rows' items, about so many at a time: which rows, their lengths, and their items."""
+        rows_a_pass = math.ceil((n_entries or ENTRIES_A_PASS) / self.mean_length)
         for first in range(0, row.shape[0], rows_a_pass):
             part = slice(first, min(first + rows_a_pass, row.shape[0]))
-            start = self.offsets[row[part]]
-            lengths = self.offsets[row[part] + 1] - start
-            yield part, lengths, self.device.xp.take(self.items, spans(self.device, start, lengths))
+            yield part, *self._entries_of(row[part])
+
+    def _entries_of(self, row: Array) -> tuple[Array, Array]:
+        device, xp = self.device, self.device.xp
+        if (table := self._table) is not None:
+            lengths = device.full(row.shape[0], table.shape[1], xp.int64)
+            return lengths, xp.reshape(xp.take(table, row, axis=0), (-1,))
+        start = self.offsets[row]
+        lengths = self.offsets[row + 1] - start
+        return lengths, xp.take(self.items, spans(device, start, lengths))
+
+    @cached_property
+    def _table(self) -> Array | None:
+        """The items by row, if all rows are equally long: whole rows are quicker to copy."""
+        xp, lengths = self.device.xp, self.offsets[1:] - self.offsets[:-1]
+        width = self.items.shape[0] // max(lengths.shape[0], 1)
+        is_even = xp.all(lengths == width)
+        return xp.reshape(self.items, (lengths.shape[0], width)) if is_even else None
 
     def _in_full_table(self, members: Members, n_jobs: int, n_groups: int) -> tuple[Array, Array]:
         device, xp, (line, row, weight) = self.device, self.device.xp, members
@@ -70,23 +112,28 @@ class HistogramBuilder:
             (part, lengths, xp.repeat(first_key[part], lengths) + items)
             for part, lengths, items in self.entries(row)
         ]
-        if n_keys <= FLAGGED_ITEMS * sum(keys.shape[0] for *_, keys in passes):
-            flags = device.zeros(n_keys, xp.bool)
-            for *_, keys in passes:
-                device.scatter(flags, keys, device.full((), True, xp.bool))
-            (touched,) = xp.nonzero(flags)
-        else:
-            keys = xp.concat([line[:0], *(keys for *_, keys in passes)])
-            touched = xp.sort(xp.unique_values(keys), stable=False)
+        touched, place = self._places([line[:0], *(keys for *_, keys in passes)], n_keys)
         size = touched.shape[0]
-        place = xp.empty(n_keys, dtype=xp.int32, device=device.place)  # read only where touched
-        device.scatter(place, touched, xp.astype(device.arange(size), xp.int32))
         counts, first_cell = device.zeros(n_groups * size, xp.int64), line % n_groups * size
         for part, lengths, keys in passes:
             cell = xp.repeat(first_cell[part], lengths)
             cell += xp.take(place, keys)
             device.scatter_add(counts, cell, xp.repeat(weight[part], lengths))
         return touched, xp.reshape(counts, (n_groups, size))
+
+    def _places(self, keys: list[Array], n_keys: int) -> tuple[Array, Array]:
+        """The distinct keys, rising, and by key its place among them."""
+        device, xp = self.device, self.device.xp
+        if n_keys <= FLAGGED_ITEMS * sum(own.shape[0] for own in keys):
+            flags = device.zeros(n_keys, xp.bool)
+            for own in keys:
+                device.scatter(flags, own, device.full((), True, xp.bool))
+            (touched,) = xp.nonzero(flags)
+        else:
+            touched = xp.sort(xp.unique_values(xp.concat(keys)), stable=False)
+        place = xp.empty(n_keys, dtype=xp.int32, device=device.place)  # read only where touched
+        device.scatter(place, touched, xp.astype(device.arange(touched.shape[0]), xp.int32))
+        return touched, place
 
 
 def spans(device: Device, start: Array, lengths: Array) -> Array:

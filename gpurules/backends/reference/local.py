@@ -9,7 +9,8 @@ from gpurules.backends.contract import AdditiveModel, Backend, Jobs, Reduction
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.layout import Layout
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
-from gpurules.backends.reference.derivatives import Cells, Scored, masks_of
+from gpurules.backends.reference.counted import Counted, masks_of
+from gpurules.backends.reference.derivatives import Scored
 
 
 class LocalBackend(Backend):
@@ -65,8 +66,8 @@ class LocalBackend(Backend):
         return [part.reshape(result.shape) for part, result in zip(parts, results, strict=True)]
 
     def margins(self, model: AdditiveModel, step: int) -> Array:
-        cells = Cells.of(self.device, self.masks, self.n_rows, model)
-        return Scored(self.layout, self.masks, self.weights, model, cells).margins(step)
+        counted = Counted(self.device, self.masks, self.weights, model)
+        return Scored(self.layout, self.masks, counted, model).margins(step)
 
     def weigh_items(self, job: Jobs, items: HostArray) -> Array:
         """int64 ``[items, 2]``: the histogram of just these items, in one two-sided job."""

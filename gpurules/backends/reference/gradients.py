@@ -1,0 +1,68 @@
+"""Histograms of gradients: for each cover and item, the four sums of the rows that have it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpurules.backends import bits
+from gpurules.backends.contract import Histogram
+from gpurules.backends.device import Array, HostArray
+from gpurules.backends.reference.derivatives import Scored
+from gpurules.backends.reference.histograms import HistogramBuilder
+
+ENTRIES_A_BATCH = 2**17
+SUMS_A_PRODUCT = 2**23
+
+
+def of_covers(
+    builder: HistogramBuilder, scored: Scored, outputs: HostArray, covers: Array, most_jobs: int
+) -> Iterator[tuple[slice, Histogram]]:
+    """Of some jobs at a time. ``covers`` are their masks, within their outputs' rows."""
+    device, xp, counted = scored.device, scored.xp, scored.counted
+    job, row = bits.members(device, covers)
+    output, place = xp.take(device.upload(outputs.astype(np.int64)), job), counted.place[row]
+    cell = output * counted.size + place
+    weight = xp.take(xp.reshape(counted.weight, (-1,)), place if counted.is_shared else cell)
+    gradient, curvature, truth = (
+        xp.take(xp.reshape(own, (-1,)), cell)
+        for own in (scored.gradients, scored.curvatures, counted.truth)
+    )
+    sums = xp.stack([gradient, curvature, weight * xp.astype(truth, xp.int64), weight], axis=1)
+    starts = xp.searchsorted(job, device.arange(len(outputs) + 1))
+    totals = device.gather_sums(starts, device.arange(job.shape[0]), sums)
+    starts, first = device.download(starts), 0
+    while first < len(outputs):
+        fitting = np.searchsorted(starts, starts[first] + ENTRIES_A_BATCH / builder.mean_length) - 1
+        stop = min(max(int(fitting), first + 1), first + most_jobs)
+        own = slice(int(starts[first]), int(starts[stop]))
+        key, counts = builder.add_up(job[own] - first, row[own], sums[own, :], stop - first)
+        own_job = key // max(builder.n_items, 1)
+        item = key - own_job * builder.n_items
+        yield slice(first, stop), Histogram(own_job, item, counts, totals[first:stop, :])
+        first = stop
+
+
+def of_outputs(
+    columns: tuple[Array, Array], scored: Scored, outputs: HostArray
+) -> Iterator[tuple[slice, Histogram]]:
+    """Of jobs that have all the counted rows, which their outputs share. One pass serves many."""
+    device, xp, counted = scored.device, scored.xp, scored.counted
+    n_items, weight = columns[0].shape[0] - 1, counted.weight
+
+    def by_item(by_row: Array) -> Array:
+        """From ``[lines, counted rows]``."""
+        lines = xp.take(by_row.T, counted.place, axis=0) * counted.is_member[:, None]
+        return device.gather_sums(*columns, lines).T
+
+    weights, step = by_item(weight), max(1, SUMS_A_PRODUCT // max(3 * n_items, 1))
+    (item,) = xp.nonzero(weights[0, :] != 0)
+    for first in range(0, len(outputs), step):
+        some = device.upload(outputs[first : first + step])
+        by_row = [xp.take(own, some, axis=0) for own in (scored.gradients, scored.curvatures)]
+        by_row.append(xp.astype(xp.take(counted.truth, some, axis=0), xp.int64) * weight)
+        sums = xp.take(by_item(xp.concat(by_row)), item, axis=1)
+        for k in range(some.shape[0]):
+            counts = xp.concat([sums[k :: some.shape[0], :], xp.take(weights, item, axis=1)]).T
+            totals = xp.stack([xp.sum(own) for own in (*(own[k, :] for own in by_row), weight)])
+            histogram = Histogram(xp.zeros_like(item), item, counts, totals[None, :])
+            yield slice(first + k, first + k + 1), histogram
