@@ -31,12 +31,16 @@ class Plan(NamedTuple):
     table_rows: int
     largest: Size
     """Only the GPU fits it."""
+    max_size: int | None = None
+
+    def learner(self, max_size: int | None = None) -> Any:
+        return LEARNERS[DEFAULT_LEARNER](max_size=self.max_size or max_size)
 
 
 FULL = Plan(
     tuple(map(Size.of, (10**6, 10**7, 10**8))), 10**6, Size.of(10**9)._replace(n_classes=100)
 )
-TOY = Plan((WARM_UP,), 200, Size(5000, 400, 3))
+TOY = Plan((WARM_UP,), 200, Size(5000, 400, 3), max_size=2)
 MOST_SECONDS = {"cupy": 40, "numba": 60, "numpy": 20}
 MOST_SECONDS_OF_LARGEST = 120
 TABLE_SIZE = 100
@@ -54,30 +58,30 @@ def contender(backend: str) -> Contender:
 
 
 def compare(
-    device: CudaDevice, sizes: Sequence[Size], deadline: float
+    device: CudaDevice, plan: Plan, deadline: float
 ) -> Iterator[tuple[Size, dict[str, Any]]]:
     """The default learner. Fits start from a SciPy matrix, so the upload is in the GPU's time."""
     for backend in MOST_SECONDS:
-        contender(backend).warm_up(LEARNERS[DEFAULT_LEARNER]())
-    for size in sizes:
+        contender(backend).warm_up(plan.learner())
+    for size in plan.sizes:
         if time.monotonic() > deadline:
             return
-        yield size, _compare_on(size.corpus(device), device, MOST_SECONDS, deadline)
+        yield size, _compare_on(plan.learner(), size.corpus(device), device, MOST_SECONDS, deadline)
 
 
-def dense_table(device: CudaDevice, n_rows: int) -> dict[str, Any]:
+def dense_table(device: CudaDevice, plan: Plan) -> dict[str, Any]:
     """Thirty columns of numbers on the host, so binning them is in every backend's time."""
-    rng = np.random.default_rng(0)
+    rng, n_rows = np.random.default_rng(0), plan.table_rows
     X = rng.standard_normal((n_rows, 30)).astype(np.float32)
     z = X[:, :8] @ rng.normal(size=8) / 2 + 1.5 * ((X[:, 8] > 0.5) & (X[:, 9] < 0))
     y = rng.random(n_rows) < 1 / (1 + np.exp(1 - z - X[:, 10] * X[:, 11] / 2))
-    learner = LEARNERS[DEFAULT_LEARNER](max_size=min(TABLE_SIZE, n_rows // 40))
-    return _on_each(learner, X, y, device, MOST_SECONDS, math.inf)
+    return _on_each(plan.learner(TABLE_SIZE), X, y, device, MOST_SECONDS, math.inf)
 
 
-def largest(device: CudaDevice, size: Size) -> dict[str, Any] | str:
+def largest(device: CudaDevice, plan: Plan) -> dict[str, Any] | str:
+    caps = {"cupy": MOST_SECONDS_OF_LARGEST}
     try:
-        return _compare_on(size.corpus(device), device, {"cupy": MOST_SECONDS_OF_LARGEST}, math.inf)
+        return _compare_on(plan.learner(), plan.largest.corpus(device), device, caps, math.inf)
     except (BackendError, MemoryError) as error:
         return f"not run: {error}"
 
@@ -98,13 +102,13 @@ def switch_over(measured: dict[Size, dict[str, Any]], start_up: float) -> int | 
 
 
 def _compare_on(
-    corpus: Corpus, device: CudaDevice, caps: dict[str, int], deadline: float
+    learner: Any, corpus: Corpus, device: CudaDevice, caps: dict[str, int], deadline: float
 ) -> dict[str, Any]:
     X = corpus.to_scipy()
     return {
         "rows, terms and classes": f"{X.shape[0]:,} x {X.shape[1]:,}, {len(corpus.planted)}",
         "entries counted a second": float(f"{counting_rate(corpus, device):.3g}"),
-    } | _on_each(LEARNERS[DEFAULT_LEARNER](), X, corpus.labels, device, caps, deadline)
+    } | _on_each(learner, X, corpus.labels, device, caps, deadline)
 
 
 def _on_each(

@@ -82,15 +82,16 @@ def check(output: Path, emulated: bool) -> int:
     record("seconds to start the GPU", start_up)
     record("tests", run_tests(emulated))
     record("sanitizer", run_sanitizer(emulated))
-    sizes, table_rows, largest = backend_speed.TOY if emulated else backend_speed.FULL
+    plan = backend_speed.TOY if emulated else backend_speed.FULL
     device, by_size, deadline = cuda_backend.gpu(None), {}, time.monotonic() + TIMING_SECONDS
-    for size, measured in backend_speed.compare(device, sizes, deadline):
+    for size, measured in backend_speed.compare(device, plan, deadline):
         record(f"{size.n_entries:,} entries", measured)
         by_size[size] = measured
-    record("beside an H100's targets", backend_speed.beside_targets(by_size.get(sizes[-1], {})))
+    targets = backend_speed.beside_targets(by_size.get(plan.sizes[-1], {}))
+    record("beside an H100's targets", targets)
     record("size from which the GPU wins", backend_speed.switch_over(by_size, start_up))
-    record(f"a table of {table_rows:,} rows", backend_speed.dense_table(device, table_rows))
-    record(f"{largest.n_entries:,} entries", backend_speed.largest(device, largest))
+    record(f"a table of {plan.table_rows:,} rows", backend_speed.dense_table(device, plan))
+    record(f"{plan.largest.n_entries:,} entries", backend_speed.largest(device, plan))
     fits = [own for own in results.values() if isinstance(own, dict) and "same rules" in own]
     agreements = [own["same rules"] for own in fits]
     is_wrong = False in agreements + [own.get("prediction", {}).get("same labels") for own in fits]

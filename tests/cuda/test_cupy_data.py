@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -76,10 +77,11 @@ def test_scatter_max_is_exact(cupy, start, updates):
 def test_every_learner_gives_the_same_model_on_a_gpu_that_is_not_the_current_one(cupy, name, form):
     X, y = measurements() if form == "dense" else (SPARSE, LABELS)
     weights = 1 + np.arange(len(y)) % 3
-    expected = LEARNERS[name](backend="numpy", max_bins=32).fit(X, y, weights)
+    settings = {"max_bins": 32} | ({"max_size": 8} if LEARNERS[name] is RuleClassifier else {})
+    expected = LEARNERS[name](backend="numpy", **settings).fit(X, y, weights)
     with cupy.module.cuda.Device(cupy.module.cuda.runtime.getDeviceCount() - 1):
         data = getattr(cupy, form)(X), cupy.dense(y), cupy.dense(weights)
-    model = LEARNERS[name](max_bins=32).fit(*data)
+    model = LEARNERS[name](**settings).fit(*data)
     assert model.backend_ == "cupy"
     assert len(model.rules_) > 0 or name == "zeror"
     assert model.rules_ == expected.rules_
@@ -96,7 +98,7 @@ def test_intervals_are_the_same(cupy, discretise):
     assert model.fit(X, y).rules_ == model.fit(cupy.dense(X), y).rules_
 
 
-@pytest.mark.parametrize("Learner", [RuleClassifier, OlexClassifier])
+@pytest.mark.parametrize("Learner", [partial(RuleClassifier, max_size=8), OlexClassifier])
 def test_several_labels_a_row(cupy, Learner):
     Y = np.column_stack([LABELS == 0, LABELS < 2]).astype(np.int64)
     expected, X = Learner(backend="numpy").fit(SPARSE, Y), cupy.sparse(SPARSE)

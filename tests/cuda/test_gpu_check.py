@@ -80,8 +80,7 @@ def test_what_the_sanitizer_finds_is_reported(tmp_path, monkeypatch):
 
 def compare_toys():
     with as_the_gpu(EmulatedDevice(may_wait=True)) as device:
-        sizes = backend_speed.TOY.sizes
-        return next(backend_speed.compare(device, sizes, time.monotonic() + 600))[1]
+        return next(backend_speed.compare(device, backend_speed.TOY, time.monotonic() + 600))[1]
 
 
 def test_rules_that_differ_are_noticed():

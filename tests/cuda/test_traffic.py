@@ -2,7 +2,11 @@
 
 import gc
 import re
+import tracemalloc
 import weakref
+from collections import Counter
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 from unittest import mock
 
@@ -11,6 +15,7 @@ import pytest
 
 from gpurules import BackendError, NegationRuleClassifier, OlexClassifier, RuleClassifier
 from gpurules.backends import selection
+from gpurules.backends.cuda.source import Tuning
 from gpurules.backends.engine import Engine
 from gpurules.backends.ranking import PAGE_SIZE
 from gpurules.bench.corpora import generate
@@ -24,7 +29,7 @@ class Step(NamedTuple):
     downloads: list
 
 
-def data(n_entries=1500, n_terms=150, n_classes=3):
+def data(n_entries=1500, n_terms=300, n_classes=3):
     corpus = generate(n_entries, n_terms, n_classes, mean_length=12, noise=0.05)
     return corpus.to_scipy(), corpus.labels
 
@@ -69,13 +74,52 @@ def test_launches_and_uploads_of_a_step_do_not_grow_with_the_classes(n_classes):
         assert len(step.uploads) <= 5
 
 
-@pytest.mark.parametrize(("n_entries", "n_terms", "n_classes"), [(4000, 300, 2), (4000, 9000, 12)])
-def test_voting_has_the_same_bounds_on_its_traffic(n_entries, n_terms, n_classes):
-    device, (X, y) = EmulatedDevice(), data(n_entries, n_terms, n_classes)
-    model, steps = fit(device, X, y, RuleClassifier, max_rules=20)
-    assert model.rules_ == RuleClassifier(20, backend="numpy").fit(X, y).rules_
-    assert len(device.downloads) <= len(steps) + 2
-    assert max(len(step.launches) for step in steps) <= 20
+def test_a_default_fit_takes_at_most_300_steps_of_one_download_each():
+    device, (X, y) = EmulatedDevice(), data(2000, 300, 2)
+    model, steps = fit(device, X, y, RuleClassifier)
+    assert model.rules_ == RuleClassifier(backend="numpy").fit(X, y).rules_
+    assert len(model.rules_) > 0
+    assert len(steps) <= 300
+    assert all(len(step.downloads) == 1 for step in steps)
+    assert len(device.downloads) <= len(steps) + 2  # the rest is the probe's
+
+
+def test_the_launches_of_voting_do_not_grow_with_rows_vocabulary_or_classes():
+    most = set()
+    for size in [(1500, 600, 3), (15_000, 600, 3), (1500, 6000, 3), (1500, 600, 30)]:
+        device = EmulatedDevice()
+        _, steps = fit(device, *data(*size), RuleClassifier, max_size=6)
+        assert all(len(step.downloads) == 1 for step in steps)
+        of_masks = ("blank", "mark", "combine")
+        others = [Counter(k for k in step.launches if k not in of_masks) for step in steps]
+        most.add(tuple(sorted(reduce(or_, others).items())))
+        assert all(
+            step.launches.count(name) <= step.n_requests for step in steps for name in of_masks
+        )
+        assert len(device.launches) - sum(len(step.launches) for step in steps) <= 4  # the upload
+    assert len(most) == 1
+
+
+def test_the_host_handles_nothing_the_size_of_the_entries_or_the_vocabulary():
+    """Between steps, it allocates under a byte for each. In them, the device does the work."""
+    size, answer, peaks = 150_000, Engine.answer, []
+    corpus = generate(size, size, 2, mean_length=200)
+
+    def watched(engine, requests):
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        replies = answer(engine, requests)
+        tracemalloc.start()
+        return replies
+
+    device = EmulatedDevice(Tuning(block_size=64))
+    try:
+        with mock.patch.object(Engine, "answer", watched):
+            _, steps = fit(device, corpus.to_scipy(), corpus.labels, RuleClassifier, max_size=4)
+    finally:
+        tracemalloc.stop()
+    assert 0 < max(peaks) < size
+    assert max(sum(step.uploads + step.downloads) for step in steps) < size
 
 
 @pytest.mark.parametrize("Learner", [NegationRuleClassifier, OlexClassifier])

@@ -1,6 +1,6 @@
 """The hot operations as CUDA kernels. None of them waits for the GPU or downloads anything."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gpurules.backends.cuda.stores.dense import BitStore, ByteStore
 from gpurules.backends.cuda.stores.sparse import SparseStore
 from gpurules.backends.cuda.stores.store import Store
 from gpurules.backends.device import Array, HostArray
+from gpurules.backends.losses import LOSSES
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains
@@ -53,6 +54,7 @@ class CudaBackend(LocalBackend):
     def close(self) -> None:
         # A traceback or a handle on rows can outlive the fit, and must not hold its memory.
         del self.store, self.masks, self._counts, self.weights
+        self.__dict__.pop("_loss_tables", None)
 
     def batch_limit(self, n_groups: int) -> int:
         return max(1, self._plan.lines_at_once(self.masks.shape[0]) // n_groups)
@@ -110,7 +112,7 @@ class CudaBackend(LocalBackend):
         return results[0] if len(results) == 1 else self.xp.concat(results)
 
     def derivatives(self, model: AdditiveModel, width: int) -> Array:
-        return self._scored(model).derivatives(width)
+        return self._scored(model).derivatives(self._loss_tables[model.loss], width)
 
     def margins(self, model: AdditiveModel, step: int) -> Array:
         return self._scored(model).margins(step)
@@ -119,7 +121,7 @@ class CudaBackend(LocalBackend):
         self, model: AdditiveModel, covers: HostArray, reduction: Reduction
     ) -> Array:
         scored, are_whole = self._scored(model), not covers[:, 1:].any()
-        scored.derive()
+        scored.derive(self._loss_tables[model.loss])
         limit = self._plan.gradient_jobs_at_once(self.masks.shape[0], with_pieces=not are_whole)
         if not isinstance(reduction, BestGains):
             limit = min(limit, max(1, self.cells_a_pass // max(4 * self.n_items, 1)))
@@ -145,6 +147,10 @@ class CudaBackend(LocalBackend):
             self.weights, counts, 0, self.weights
         )  # without outputs, two are not read
         return Counted(self.layout, self.store, counts, self.store.count(lines, weights, counts))
+
+    @cached_property
+    def _loss_tables(self) -> list[Array]:
+        return self.device.upload_tables(*(loss.table for loss in LOSSES))
 
     def _scored(self, model: AdditiveModel) -> Scored:
         if self._plan.hold_scores(len(model.start)):

@@ -8,7 +8,7 @@ from gpurules.backends.contract import LONGEST_MARGIN, AdditiveModel, Jobs
 from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.cuda.lines import Amounts, Lines
 from gpurules.backends.device import Array, HostArray
-from gpurules.backends.losses import LOSSES, SOFTMAX
+from gpurules.backends.losses import SOFTMAX
 
 
 class Scored:
@@ -23,11 +23,11 @@ class Scored:
         outputs[:-1, :3] = np.column_stack([model.truth, model.rows, model.start])
         outputs[:, 3] = np.searchsorted(model.rules[:, 0], np.arange(self.n_outputs + 1))
         rules = np.column_stack([model.rules[:, 1], model.points])
-        jobs, table = self._jobs(model.rules), LOSSES[model.loss].table
-        on_device = device.upload_tables(outputs, rules, jobs.table, model.rules[:, 0], table)
+        jobs = self._jobs(model.rules)
+        on_device = device.upload_tables(outputs, rules, jobs.table, model.rules[:, 0])
         self._outputs = (masks, masks.shape[1], on_device[0], self.n_outputs)
         self._rules, self._rule_lines = on_device[1], Lines.of(masks, jobs, on_device[2])
-        self._output_of, self._loss_table = on_device[3:]
+        self._output_of = on_device[3]
         # Where the outputs share their rows, as on a sample, the other rows cost next to nothing.
         self._counted = int(model.rows[0]) if (model.rows == model.rows[0]).all() else 0
         self._scores = device.empty((self.n_outputs, self.n_rows), device.xp.int32)
@@ -35,12 +35,12 @@ class Scored:
         grid = device.grid_for(32 * self.n_outputs * masks.shape[1])
         device.launch("add_points", grid, *self._outputs, *scores)
 
-    def derive(self, n_lines: int = 0, stride: int = 3) -> Array:
+    def derive(self, loss_table: Array, n_lines: int = 0, stride: int = 3) -> Array:
         """Work out each row's derivatives. Returns a flat table that starts with each output's."""
         device, model = self.device, self.model
         self._derived = device.empty((self.n_rows, self.n_outputs), device.xp.int64)
         sums = device.zeros((self.n_outputs + n_lines) * stride, device.xp.int64)
-        loss = (model.loss, self._loss_table, model.shift)
+        loss = (model.loss, loss_table, model.shift)
         grid = device.grid_for(self.n_rows)
         device.launch("derive", grid, *self._by_row(), *loss, self._derived, sums, stride)
         return sums
@@ -54,10 +54,10 @@ class Scored:
         device.launch("sum_derived", lines.grid(device), *lines, *amounts, totals, 4, 4)
         return lines, amounts, totals
 
-    def derivatives(self, width: int) -> Array:
+    def derivatives(self, loss_table: Array, width: int) -> Array:
         """See `Backend.derivatives`."""
         device, lines, stride = self.device, self._rule_lines, 3 + width
-        sums = self.derive(lines.n_lines, stride)
+        sums = self.derive(loss_table, lines.n_lines, stride)
         if lines.n_lines:
             by_rule, amounts = sums[self.n_outputs * stride :], self._amounts(self._output_of)
             device.launch("sum_derived", lines.grid(device), *lines, *amounts, by_rule, stride, 2)

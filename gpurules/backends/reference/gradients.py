@@ -11,7 +11,7 @@ from gpurules.backends.reference.derivatives import Scored
 from gpurules.backends.reference.histograms import HistogramBuilder
 
 ENTRIES_A_BATCH = 2**17
-SUMS_A_PRODUCT = 2**23
+SUMS_A_PRODUCT = 2**22
 
 
 def of_covers(
@@ -47,22 +47,24 @@ def of_outputs(
 ) -> Iterator[tuple[slice, Histogram]]:
     """Of jobs that have all the counted rows, which their outputs share. One pass serves many."""
     device, xp, counted = scored.device, scored.xp, scored.counted
-    n_items, weight = columns[0].shape[0] - 1, counted.weight
+    item, weight = device.arange(columns[0].shape[0] - 1), counted.weight
+    job, is_member = xp.zeros_like(item), counted.is_member[:, None]
 
     def by_item(by_row: Array) -> Array:
-        """From ``[lines, counted rows]``."""
-        lines = xp.take(by_row.T, counted.place, axis=0) * counted.is_member[:, None]
-        return device.gather_sums(*columns, lines).T
+        """``[items, lines]``, from ``[lines, counted rows]``."""
+        return device.gather_sums(*columns, xp.take(by_row.T, counted.place, axis=0) * is_member)
 
-    weights, step = by_item(weight), max(1, SUMS_A_PRODUCT // max(3 * n_items, 1))
-    (item,) = xp.nonzero(weights[0, :] != 0)
+    weights, step = by_item(weight), max(1, SUMS_A_PRODUCT // max(3 * item.shape[0], 1))
     for first in range(0, len(outputs), step):
         some = device.upload(outputs[first : first + step])
-        by_row = [xp.take(own, some, axis=0) for own in (scored.gradients, scored.curvatures)]
-        by_row.append(xp.astype(xp.take(counted.truth, some, axis=0), xp.int64) * weight)
-        sums = xp.take(by_item(xp.concat(by_row)), item, axis=1)
+        own = [xp.take(sums, some, axis=0) for sums in (scored.gradients, scored.curvatures)]
+        own.append(xp.astype(xp.take(counted.truth, some, axis=0), xp.int64) * weight)
+        by_row = xp.reshape(xp.stack(own, axis=1), (3 * some.shape[0], counted.size))
+        sums, totals = by_item(by_row), xp.sum(by_row, axis=1)[None, :]
         for k in range(some.shape[0]):
-            counts = xp.concat([sums[k :: some.shape[0], :], xp.take(weights, item, axis=1)]).T
-            totals = xp.stack([xp.sum(own) for own in (*(own[k, :] for own in by_row), weight)])
-            histogram = Histogram(xp.zeros_like(item), item, counts, totals[None, :])
-            yield slice(first + k, first + k + 1), histogram
+            counts = xp.concat([sums[:, 3 * k : 3 * k + 3], weights], axis=1)
+            total = [totals[:, 3 * k : 3 * k + 3], xp.sum(weight, axis=1, keepdims=True)]
+            yield (
+                slice(first + k, first + k + 1),
+                Histogram(job, item, counts, xp.concat(total, axis=1)),
+            )
