@@ -13,6 +13,7 @@ from gpurules.backends.requests import Differentiate, Margins, Propose, Weigh
 from tests.backends import oracle
 from tests.backends.problems import random_problem
 from tests.backends.test_contract import BruteForce, random_covers
+from tests.cuda.comparison import uneven_problem
 from tests.every_backend import engine_on, every_backend
 
 seeds, few = st.integers(0, 2**32), settings(max_examples=15, phases=[Phase.generate])
@@ -76,6 +77,23 @@ def test_the_integers_stand_for_the_real_loss(loss, largest):
     rows = oracle.Rows(loss, scores, truth, np.ones_like(scores))
     for whole, real in zip(rows.derived(shift=0), rows.real(), strict=True):
         np.testing.assert_allclose(whole / 2**24, real, rtol=0, atol=2**-23)
+
+
+@every_backend
+def test_the_rows_that_count_may_be_in_a_slot_that_others_had(backend):
+    problem = uneven_problem(100, 20, heaviest=9)
+    with engine_on(backend, problem) as engine:
+        no_rules, truth, literals = Covers(np.zeros(0), []), Masks(engine.classes[:1]), set()
+        for label in (1, 2, 1, 2):
+            rows = Masks([engine.all_rows - engine.classes[label]])
+            model = Additive(LOGISTIC, truth, rows, np.zeros(1), no_rules, np.zeros(0))
+            (found,) = engine.answer([Differentiate(model)])
+            units = problem.weights.units[problem.labels.classes != label]
+            assert found.curvatures[0] == units.sum() * problem.weights.unit / 4
+            literals.add(rows.literals[0])
+            del rows, model
+            engine.answer([Weigh([engine.all_rows], engine.classes)])  # frees the slot
+    assert len(literals) == 1
 
 
 @every_backend

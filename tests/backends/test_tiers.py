@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from gpurules.backends.reductions.shortlist import Listing
 
 from gpurules.backends import scores
 from gpurules.backends.contract import Jobs
 from gpurules.backends.matrix import ItemCondition, Labels, Weights
-from gpurules.backends.reductions.shortlist import Listing
 from gpurules.backends.requests import OWN_WEIGHTS, Best, Shortlist, Weigh
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
 from gpurules.backends.selection import open_engine

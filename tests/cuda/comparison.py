@@ -63,12 +63,12 @@ def assert_equal_to_definition(device, problem, seed=0, n_jobs=3, prepare=None, 
         backend = backend_on(device, problem, store)
         if prepare:
             prepare(backend)
-        found = dict(_results(backend, problem, seed, n_jobs))
-    for operation, expected in _results(ArrayBackend(*problem), problem, seed, n_jobs):
+        found = dict(results_of(backend, problem, seed, n_jobs))
+    for operation, expected in results_of(ArrayBackend(*problem), problem, seed, n_jobs):
         np.testing.assert_array_equal(found[operation], expected, err_msg=operation)
 
 
-def _results(backend, problem, seed, n_jobs):
+def results_of(backend, problem, seed, n_jobs):
     rng, device = np.random.default_rng(seed), backend.device
     backend.reserve(N_SLOTS)
     for turn in range(2):  # the second finds the masks and the scratch memory used
