@@ -62,6 +62,7 @@ class MaskPool:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self.masks_at_once = 8 * backend.mask_bytes // max(backend.n_rows, 1)
         self._n_slots = self._n_reserved = 1 + backend.n_classes
         self._free: list[int] = []
         self._released: list[int] = []
@@ -69,7 +70,7 @@ class MaskPool:
         self._program: list[tuple[int, ...]] = []
         self._run_starts = [run.start for run in backend.layout.runs]
         # Cached masks and queued work hold on to slots, so neither may grow without bound.
-        n_spare = min(2 * backend.mask_bytes // max(backend.n_rows, 1), MOST_MASKS)
+        n_spare = min(self.masks_at_once // 4, MOST_MASKS)
         n_cached, self._queue_length = max(n_spare, 16), max(n_spare, SHORTEST_QUEUE)
         self._having = lru_cache(n_cached)(self._mark)
         self.where = lru_cache(n_cached)(self._where)

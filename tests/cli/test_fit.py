@@ -16,7 +16,9 @@ def test_fit_prints_the_rules_that_python_learns_and_show_repeats_them(run):
     assert saved.rules == expected.rules
     assert (saved.target, saved.schema.text_column) == ("topic", "note")
     assert done.out == f"{saved}\n" == run("show", "model.json").out
-    assert done.err.startswith("2 rules with 2 conditions from 20 rows in ")
+    assert done.err.startswith(
+        "Read 20 rows\nText: note\n2 rules with 2 conditions from 20 rows in "
+    )
     assert done.err.endswith("backend numpy\n")
 
 
@@ -48,7 +50,7 @@ def test_a_poor_outcome_is_one_line_of_warning(run):
     write_csv("notes.csv", ["note", "topic"], [("same words", "a"), ("same words", "b")] * 5)
     done = run("fit", *TEXT_JOB)
     assert done.code == 0
-    warning, report = done.err.splitlines()
+    warning, *_, report = done.err.splitlines()
     assert warning.startswith("Warning: ")
     assert report.startswith("0 rules")
 
@@ -79,7 +81,7 @@ def test_slips_are_refused_before_the_data_is_read(run, options, cause):
         ("note,topic\n", "no rows"),
         ("note,subject\nbike,ride\n", "topic"),
         ("body,topic\nbike,ride\n", "note"),
-        ("note,topic\nbike,ride\nwine,\n", "label"),
+        ("note,topic\nbike,\nwine,\n", "label"),
     ],
 )
 def test_bad_data_leaves_the_output_untouched(run, content, cause):
@@ -122,12 +124,30 @@ def test_reading_options_reach_the_reader(run):
     run("fit", *TEXT_JOB, "--header-line", 0).assert_refused("--header-line")
 
 
-def test_ignored_columns_are_noted(run):
-    rows = [(f"name {k}", note, topic) for k, (note, topic) in enumerate(NOTES * 30)]
-    write_csv("table.csv", ["id", "note", "topic"], rows)
-    done = run("fit", "table.csv", "--target", "topic")
-    assert done.err.startswith("Ignored the column 'id': ")
+def test_fit_says_what_it_understood(run):
+    rows = [(f"name {k}", "café", k % 7, note, topic) for k, (note, topic) in enumerate(NOTES * 30)]
+    lines = ["id,shop,size,note,topic", *(",".join(map(str, row)) for row in rows), "x,café,1,a,"]
+    Path("table.csv").write_text("\n".join(lines), "cp1252")
+    done = run("fit", "table.csv", "--target", "topic", "--learner", "ripper")
+    assert done.err.splitlines()[:-1] == [
+        "Warning: left out 1 row without a label, first line 122",
+        "Read 121 rows in the encoding cp1252, and left out 1 without a label",
+        "Numbers: size",
+        "Categories: note",
+        "Ignored the column 'id': it is an identifier",
+        "Ignored the column 'shop': it does not tell rows apart",
+    ]
     assert "Ignored" not in done.out
+
+
+def test_numbers_overrules_a_type(run):
+    write_csv("table.csv", ["id", "zip", "y"], [(k, f"0{k % 3}", k > 20) for k in range(40)])
+    job = ("table.csv", "--target", "y", "--learner", "ripper")
+    assert "Categories: zip\nIgnored the column 'id'" in run("fit", *job).err
+    done = run("fit", *job, "--numbers", "id", "--numbers", "zip")
+    assert "Numbers: id, zip\n" in done.err
+    assert "20.5" in done.out
+    assert "Warning" not in run("cv", *job, "--numbers", "id", "--folds", 2).err
 
 
 def test_text_columns_and_their_settings(run):
