@@ -9,7 +9,7 @@ import numpy as np
 
 from gpurules.backends.device import Array, HostArray
 from gpurules.prediction.estimates import MARGIN, confidence, distribution, estimates_of
-from gpurules.prediction.matching import Matches
+from gpurules.prediction.matching import Matched, Matches
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Rule
 
@@ -22,11 +22,11 @@ class Decider(ABC):
         self.labels = self.columns(model.rules)
 
     @abstractmethod
-    def choice(self, matches: Matches) -> Array:
+    def choice(self, matches: Matched) -> Array:
         """Each row's class number or, for multi-label data, a boolean ``[rows, classes]``."""
 
     @abstractmethod
-    def probabilities(self, matches: Matches) -> Array:
+    def probabilities(self, matches: Matched) -> Array:
         """A float64 ``[rows, classes]``."""
 
     def columns(self, rules: Sequence[Rule]) -> HostArray:
@@ -53,20 +53,19 @@ class FirstMatch(Decider):
         estimates = estimates_of(self.model)
         return np.stack([distribution(*pair, self.column_of, prior) for pair in estimates])
 
-    def choice(self, matches: Matches) -> Array:
+    def choice(self, matches: Matched) -> Array:
         return matches.device.upload(self.labels)[self.deciding_rule(matches)]
 
-    def probabilities(self, matches: Matches) -> Array:
+    def probabilities(self, matches: Matched) -> Array:
         device = matches.device
         table = device.upload(self.distributions)
         return device.xp.take(table, self.deciding_rule(matches), axis=0)
 
-    def deciding_rule(self, matches: Matches) -> Array:
-        device, xp = matches.device, matches.device.xp
-        # The least rule number is the greatest of the negated ones.
-        negated = device.full(matches.n_rows, 1.0 - len(self.rules), xp.float64)
-        device.scatter_max(negated, matches.row, -xp.astype(matches.rule, xp.float64))
-        return xp.astype(-negated, xp.int64)
+    def deciding_rule(self, matches: Matched) -> Array:
+        # The earlier a rule, the further it is from the default.
+        default = len(self.rules) - 1
+        ahead = default - np.arange(default)
+        return default - matches.tally(np.zeros_like(ahead), 1, ahead, highest=True)[:, 0]
 
 
 class AnyMatch(Decider):
@@ -79,17 +78,15 @@ class AnyMatch(Decider):
         self.otherwise = 1 - right[len(model) :]
         self.if_matched = np.maximum(right[: len(model)], self.otherwise[self.labels])
 
-    def choice(self, matches: Matches) -> Array:
-        device, shape = matches.device, (matches.n_rows, len(self.column_of))
-        found = device.zeros(shape[0] * shape[1], device.xp.int64)
-        device.scatter_add(found, self.cells(matches), device.xp.ones_like(matches.rule))
-        return device.xp.reshape(found, shape) > 0
+    def choice(self, matches: Matched) -> Array:
+        return matches.tally(self.labels, len(self.column_of), np.ones_like(self.labels)) > 0
 
-    def probabilities(self, matches: Matches) -> Array:
-        device = matches.device
-        best = device.xp.tile(device.upload(self.otherwise), (matches.n_rows,))
-        device.scatter_max(best, self.cells(matches), device.upload(self.if_matched)[matches.rule])
-        return device.xp.reshape(best, (matches.n_rows, len(self.column_of)))
+    def probabilities(self, matches: Matched) -> Array:
+        device, xp = matches.device, matches.device.xp
+        levels, rank = np.unique(np.append(0.0, self.if_matched), return_inverse=True)
+        best = matches.tally(self.labels, len(self.column_of), rank[1:], highest=True)
+        found = xp.reshape(xp.take(device.upload(levels), xp.reshape(best, (-1,))), best.shape)
+        return xp.maximum(found, device.upload(self.otherwise))
 
 
 class Vote(Decider):
@@ -103,11 +100,11 @@ class Vote(Decider):
         self.scale = float(model.scale)
         self.single_label = model.label_form == "single"
 
-    def choice(self, matches: Matches) -> Array:
+    def choice(self, matches: Matched) -> Array:
         totals = self.totals(matches)
         return matches.device.xp.argmax(totals, axis=1) if self.single_label else totals > 0
 
-    def probabilities(self, matches: Matches) -> Array:
+    def probabilities(self, matches: Matched) -> Array:
         offsets = matches.device.upload(self.offsets)
         return self.probabilities_of(matches.device.xp, self.totals(matches) - offsets)
 
@@ -122,11 +119,9 @@ class Vote(Decider):
         odds = xp.exp(-xp.abs(logit))
         return xp.where(logit > 0, xp.ones_like(odds), odds) / (1 + odds)
 
-    def totals(self, matches: Matches) -> Array:
-        device = matches.device
-        totals = device.xp.tile(device.upload(self.start), (matches.n_rows,))
-        device.scatter_add(totals, self.cells(matches), device.upload(self.points)[matches.rule])
-        return device.xp.reshape(totals, (matches.n_rows, len(self.column_of)))
+    def totals(self, matches: Matched) -> Array:
+        points = matches.tally(self.labels, len(self.column_of), self.points)
+        return points + matches.device.upload(self.start)
 
 
 DECIDERS: dict[str, type[Decider]] = {"first": FirstMatch, "any": AnyMatch, "vote": Vote}

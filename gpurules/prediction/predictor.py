@@ -38,7 +38,7 @@ class Predictor:
             return self._lazily(self.predict, X, self._as_labels(HOST, np.zeros(shape, np.int64)))
         truth = self.evaluate(X, census)
         with truth.device.active():
-            choices = [self.decider.choice(block) for block in self.matcher.blocks(truth)]
+            choices = [self.decider.choice(block) for block in self.matcher.to_decide(truth)]
             return self._as_labels(truth.device, truth.device.xp.concat(choices))
 
     def predict_proba(self, X: object, census: Census | None = None) -> Array:
@@ -46,7 +46,7 @@ class Predictor:
             return self._lazily(self.predict_proba, X, np.zeros((0, len(self.model.classes))))
         truth = self.evaluate(X, census)
         with truth.device.active():
-            blocks = self.matcher.blocks(truth)
+            blocks = self.matcher.to_decide(truth)
             return truth.device.xp.concat([self.decider.probabilities(b) for b in blocks])
 
     def matches(self, X: object, census: Census | None = None) -> Matches:

@@ -13,7 +13,7 @@ from gpurules.backends.reductions import gains
 
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
 
-_FILES = "common transpose masks scores sums derivatives count sparse dense choose gains"
+_FILES = "common transpose masks scores sums derivatives count sparse dense choose gains predict"
 _CONSTANTS = {
     scores: "PRESENT ABSENT AT_MOST ABOVE MISSING PLAIN_FORMS",
     logarithm: "LN2 SQRT_HALF",

@@ -1,0 +1,34 @@
+"""On a GPU, the way from conditions to labels and probabilities has no wait in it."""
+
+from unittest import mock
+
+import numpy as np
+from hypothesis import given, settings
+
+from gpurules.encoding.prediction import Truth, evaluate
+from gpurules.prediction import matching
+from tests.cuda.devices import EmulatedDevice
+from tests.rules.test_predict import as_list, matrices, models
+
+
+@settings(max_examples=25)
+@given(models, matrices)
+def test_deciding_gives_the_same_without_a_wait(model, X):
+    device = EmulatedDevice()  # which refuses hidden waits
+
+    def on_device(*arguments):
+        truth = evaluate(*arguments)
+        return Truth(device, truth.n_rows, device.upload(truth.masks))
+
+    with (
+        mock.patch("gpurules.prediction.predictor.evaluate", on_device),
+        mock.patch.object(matching, "GPU_BLOCK_CELLS", 1),
+    ):
+        probabilities = model.predict_proba(X)
+        assert not device.downloads
+        assert device.launches == ["tally"] * -(-len(X) // 64)
+        labels = model.predict(X)
+    np.testing.assert_array_equal(device.download(probabilities), model.predict_proba(X))
+    if hasattr(labels, "_array"):
+        labels = device.download(labels)
+    assert as_list(labels) == as_list(model.predict(X))
