@@ -20,7 +20,6 @@ from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search, together
 
 
-
 class Language(NamedTuple):
     negation: bool
     """Whether a rule may lack a term or a category."""
