@@ -24,7 +24,7 @@ class Engine:
     def __init__(self, backend: Backend, fixed_point: FixedPoint) -> None:
         self.backend, self.fixed_point = backend, fixed_point
         self.n_items, self.runs = backend.layout.n_items, backend.layout.runs
-        self.n_steps = 0
+        self.n_steps = self.n_forbidden = 0
         self._pool = MaskPool(backend)
         self.masks_at_once = self._pool.masks_at_once
         """How many sets of rows a learner should hold in one step, where it has the choice."""
@@ -70,7 +70,7 @@ class Engine:
     def forbid(self, items: HostArray) -> None:
         """From now on, these items offer no conditions."""
         allowed = np.ones(self.n_items, np.uint8)
-        allowed[items] = 0
+        allowed[items], self.n_forbidden = 0, self.n_forbidden + len(items)
         self.backend.restrict(self.backend.device.upload(allowed))
 
     def adopt(self, mask: Array, holder: Device) -> Rows:

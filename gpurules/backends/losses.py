@@ -119,7 +119,7 @@ def _logistic_loops(
     for output in range(len(block)):
         line, own, is_true = block[output], losses[output], truth[output]
         for k in range(n):
-            lead, is_for = min(abs(np.int64(line[k])), WORST_LEAD), line[k] > 0
+            lead, is_for = min(abs(int(line[k])), WORST_LEAD), line[k] > 0
             at = np.uint32(2 * min(lead, LONGEST_LEAD))
             own[k] = table[at + 1] + (lead << LOSS_SHIFT) * (is_true[k] != is_for)
             line[k] = CERTAIN - table[at] if is_for else table[at]

@@ -9,7 +9,7 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.requests import Weigh
 from gpurules.backends.rows import Rows
 from gpurules.learners.search import Search
-from gpurules.learners.theory import Conditions
+from gpurules.learners.theory import Conditions, Conjunction
 
 Part = TypeVar("Part")
 
@@ -55,7 +55,7 @@ def without_each(rule: tuple[Part, ...]) -> list[tuple[Part, ...]]:
     return [rule[:k] + rule[k + 1 :] for k in range(len(rule))]
 
 
-def unmatched(engine: Engine, rules: Sequence[Conditions], rows: Rows) -> Rows:
+def unmatched(engine: Engine, rules: Sequence[Conjunction], rows: Rows) -> Rows:
     """Those of the rows that none of the rules covers."""
     for rule in rules:
         rows -= engine.cover(rule)

@@ -12,7 +12,9 @@ def planted_text(seed, n_rows=3000, noise=0.02):
     shares = np.concatenate([np.full(9, 0.3), np.minimum(0.3, 3 / np.arange(5, 1005))])
     has = rng.random((n_rows, len(words))) < shares
     truth = has[:, 0:9:3] & has[:, 1:9:3] & ~has[:, 2:9:3]
-    return [" ".join(words[own]) for own in has], truth, rng.random(truth.shape) < noise
+    is_flipped = rng.random(truth.shape) < noise
+    # In any order, or a planted pair of words would be one phrase.
+    return [" ".join(rng.permutation(words[own])) for own in has], truth, is_flipped
 
 
 def two_classes(seed, **settings):

@@ -13,10 +13,10 @@ from tests.learners.planted import WANTED, planted_text, spelled, terms_of, two_
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_planted_rules_come_back_first(seed):
+def test_planted_rules_come_back_with_nothing_after_them(seed):
     model = RuleClassifier().fit(*two_classes(seed))
-    assert set(spelled(rule for rule in model.rules_ if rule.label == "x")[:3]) == set(WANTED)
-    assert len(model.rules_) <= 10
+    assert len(model.rules_) == 3
+    assert set(spelled(rule for rule in model.rules_ if rule.label == "x")) == set(WANTED)
     texts, y = two_classes(seed + 10, noise=0)
     assert model.score(texts, y) > 0.995
 
@@ -41,8 +41,8 @@ def test_planted_rules_come_back_among_many_classes():
 @pytest.mark.parametrize(
     "settings",
     [
-        {},
-        {"forbid": ["x3"], "max_rules": 9},
+        {"max_size": 12},
+        {"forbid": ["x3"], "max_rules": 9, "initial_rules": "x5 AND NOT x6 => 1"},
     ],
 )
 def test_the_same_rules_on_every_backend(backend, multi_label, settings):
@@ -50,11 +50,22 @@ def test_the_same_rules_on_every_backend(backend, multi_label, settings):
     X, rng = corpus.to_scipy(), np.random.default_rng(0)
     y = corpus.labels[:, None] == np.arange(3) if multi_label else corpus.labels
     weights = rng.choice([0, 0.3, 1, 2.5], len(y))
-    settings = settings | {"initial_rules": "x5 AND NOT x6 => 1"} if settings else settings
     expected = RuleClassifier(**settings, backend="numpy").fit(X, y, weights).rules_
     with running_on(backend) as on:
         assert RuleClassifier(**settings, **on).fit(X, y, weights).rules_ == expected
     assert len(expected) > 4
+
+
+@every_backend
+def test_the_same_size_is_chosen_on_every_backend(backend):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.integers(0, 4, 6000), "b": rng.choice(list("pqr"), 6000)})
+    X["c"], X["d"] = rng.integers(0, 9, (2, 6000))
+    y = rng.random(len(X)) < expit(X.a - 2 + (X.b == "p") * (X.c > 3))
+    expected = RuleClassifier(max_conditions=1, backend="numpy").fit(X, y).rules_
+    with running_on(backend) as on:
+        assert RuleClassifier(max_conditions=1, **on).fit(X, y).rules_ == expected
+    assert len(expected) > 3
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
@@ -85,7 +96,7 @@ def test_points_are_small_whole_numbers_that_add_up_to_the_prediction():
 @quiet
 def test_noise_gets_few_rules_unless_there_is_a_budget_for_them():
     texts, y = two_classes(0, n_rows=1500, noise=0.5)
-    assert len(RuleClassifier().fit(texts, y).rules_) <= 5
+    assert len(RuleClassifier().fit(texts, y).rules_) <= 2
     assert len(RuleClassifier(max_rules=40).fit(texts, y).rules_) == 40
 
 
@@ -100,6 +111,7 @@ def test_one_rule_is_enough_for_a_very_rare_class():
     assert (RuleClassifier(max_rules=1).fit(X, y).predict(X) == y).all()
 
 
+@quiet
 @pytest.mark.parametrize(("max_rules", "max_conditions"), [(1, 1), (2, 2), (7, 1), (30, 2)])
 def test_caps_hold(max_rules, max_conditions):
     for X, y in (mixed_table(1, 400), two_classes(1, n_rows=800)):
@@ -167,7 +179,7 @@ def test_initial_rules_keep_their_points_and_their_thresholds():
         ({"initial_rules": "size > 3 => w"}, "y has no such label; it has x, y, z"),
         ({"initial_rules": "colour > 3 => x"}, "does not suit the category column"),
         ({"initial_rules": "size > 3 => x\nsize >"}, "initial_rules: line 2"),
-        ({"initial_rules": "note HAS the => x"}, "stop word"),
+        ({"initial_rules": "note HAS the => x", "stop_words": "english"}, "stop word"),
         ({"initial_rules": 3}, "must be a RuleSet"),
         ({"initial_rules": "size > 3 => x +2", "voting": False}, "have points"),
         ({"initial_rules": ["size > 3 => x", "ok == True => y"], "max_rules": 1}, "max_rules is 1"),

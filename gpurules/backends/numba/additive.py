@@ -232,7 +232,7 @@ class AdditiveOperations:
         tiers, places = self._tiers[0], [np.empty(0)] * len(counters)
 
         def share(k: int) -> None:
-            places[k] = counters[k].count(tiers, tier, sizes[k])
+            places[k] = counters[k].count_tier(tiers, tier, sizes[k])
 
         self.threads.run(share, len(counters))
         if len(counters) == 1:

@@ -144,8 +144,8 @@ def sum_mask(
         members, at = half_of(masks, literal, 2 * first + half), np.uint64(32 * half)
         for bit in range(HALF):
             is_member = -np.int32(np.uint32(members & np.uint32(ONE << bit)) != 0)
-            gradient += np.int32(slopes[0, at + bit] & is_member)
-            curvature += np.int32(slopes[1, at + bit] & is_member)
+            gradient += int(np.int32(slopes[0, at + bit] & is_member))
+            curvature += int(np.int32(slopes[1, at + bit] & is_member))
     sums[0] += gradient
     sums[1] += curvature
 
@@ -171,7 +171,7 @@ def weigh(
     sums: HostArray,
 ) -> None:
     """Products of numbers that are known to fit 32 bits have vector instructions."""
-    gradient = curvature = loss = 0
+    gradient = curvature = loss = np.int64(0)
     gradients, curvatures, low_bits = slopes[0], slopes[1], np.uint64(shift & 63)
     for k in range(len(weights)):
         p, q = np.uint64(np.uint32(chances[k])), np.uint64(np.uint32(CERTAIN - chances[k]))

@@ -33,7 +33,7 @@ class Counter(NamedTuple):
         rows, numbers = np.zeros(n_rows + 2 * AHEAD, np.uint32), np.empty((n_rows, 4), np.int32)
         return cls(rows, numbers, counts, np.empty(widest + 1, np.uint32))
 
-    def count(self, tiers: Tiers, tier: int, n_rows: int) -> HostArray:
+    def count_tier(self, tiers: Tiers, tier: int, n_rows: int) -> HostArray:
         """Returns the places that may have counts."""
         offsets, size = tiers.offsets[tier], tiers.starts[tier + 1] - tiers.starts[tier]
         is_narrow = offsets[0] < len(tiers.narrow)

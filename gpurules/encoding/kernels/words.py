@@ -110,7 +110,7 @@ def _slot_of(slots: HostArray, piece: np.uint64, link: np.uint64) -> np.uint64:
     slot, last = _home(slots, piece, link), np.uint64(len(slots) - 1)
     while (slots[slot, 0] != piece or slots[slot, 1] >> _HALF != link) and slots[slot, 0]:
         slot = (slot + ONE) & last
-    return slot
+    return np.uint64(slot)
 
 
 @compiled

@@ -56,7 +56,8 @@ class Proposer:
             if search.is_new(rule.output, conditions)
         ]
         asking = _ask([search.for_roots(roots, n_wanted), *search.for_parents(parents)])
-        replies, votes = yield from together([asking, counted(problem, near)])
+        searches: list[Search[Any]] = [asking, counted(problem, near)]
+        replies, votes = yield from together(searches)
         singles = search.new(offers(problem, roots, replies[0], search.totals, penalty), n_wanted)
         extensions = search.extensions(parents, replies[1:])
         newest = singles + extensions
@@ -100,8 +101,11 @@ class Proposer:
 class _Round:
     def __init__(self, proposer: Proposer, problem: Problem, fit: Fit, penalty: float) -> None:
         self.proposer, self.problem, self.fit, self.penalty = proposer, problem, fit, penalty
-        slopes = (own[: problem.n_outputs] for own in fit.derivatives[1:3])
-        self.totals = Sums(*slopes, problem.positives, problem.weights)
+        _, gradients, curvatures, _ = fit.derivatives
+        outputs = slice(problem.n_outputs)
+        self.totals = Sums(
+            gradients[outputs], curvatures[outputs], problem.positives, problem.weights
+        )
         self.taken = {_identity(problem, r.output, r.conditions) for r in fit.model.votes.rules}
         categories = (r.known_stop - r.start for r in problem.engine.runs if not r.ordered)
         self.n_categories = min(max(categories, default=0), constants.MOST_CATEGORIES_LISTED)

@@ -157,7 +157,7 @@ class Fit(NamedTuple):
     def downhill(self, problem: Problem) -> HostArray:
         """The objective's gradient in the parameters, negated."""
         pull = self.model.votes.ridge * problem.stiffness * self.model.weights
-        return self.derivatives.gradients - np.r_[np.zeros(problem.n_outputs), pull]
+        return np.asarray(self.derivatives.gradients - np.append(np.zeros(problem.n_outputs), pull))
 
     @property
     def shares(self) -> HostArray:

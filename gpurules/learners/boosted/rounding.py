@@ -39,6 +39,6 @@ def _round(problem: Problem, fit: Fit, point: float, even: float) -> Search[Roun
     _, (_, gradients, curvatures, _) = yield from Fit.of(
         problem, Model(model.votes, start, weights)
     )
-    start = start + gradients[:n_outputs] / (curvatures[:n_outputs] + LEAST_CURVATURE)
-    model = Model(model.votes, (np.rint(start / point + even) - even) * point, weights)
+    refitted = start + gradients[:n_outputs] / (curvatures[:n_outputs] + LEAST_CURVATURE)
+    model = Model(model.votes, (np.rint(refitted / point + even) - even) * point, weights)
     return Rounded(model, point, (yield from Fit.of(problem, model)).derivatives.loss)

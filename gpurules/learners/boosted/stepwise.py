@@ -46,7 +46,7 @@ class Stepwise:
             forward.try_out(are_near, constants.TRIAL_GAIN * penalty, constants.RULES_ON_TRIAL)
         is_kept = forward.is_kept
         fit = fit.only(is_kept)
-        added = [fit.model.votes.rules[at] for at in np.flatnonzero(fit.model.weights == 0)]
+        added = fit.model.votes.only(fit.model.weights == 0).rules
         self.fit = yield from refit(problem, fit, blocks, is_kept, constants.REFIT_STEPS)
         yield from self.drop(penalty, budget, constants.REFIT_STEPS_AFTER_DROPS)
 

@@ -61,7 +61,7 @@ class Blocks:
 
     @property
     def diagonal(self) -> HostArray:
-        return self.matrix.reshape(self.n_blocks, self.width**2)[:, :: self.width + 1]
+        return np.asarray(self.matrix.reshape(self.n_blocks, self.width**2)[:, :: self.width + 1])
 
     def sweep(self, blocks: HostArray, pivots: HostArray) -> None:
         """One rule in each of some blocks, which rise."""

@@ -12,7 +12,9 @@ import numpy as np
 from gpurules.backends.additive import Masks
 from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
+from gpurules.backends.requests import Propose
 from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.candidates import ANY_GAIN
 from gpurules.learners.boosted.f1 import offsets_for_f1
 from gpurules.learners.boosted.model import Model, Vote, Votes
 from gpurules.learners.boosted.problem import Language, Problem
@@ -48,7 +50,7 @@ def learn_votes(task: Task) -> Search[Theory]:
     rules = yield from _counted(task, learned)
     defaults = yield from _defaults(task, starts, learned)
     given = _with_decisive_points((yield from task.counted_given()), rules + defaults, task)
-    why_empty = _why_empty(task, problem)
+    why_empty = None if rules else (yield from _why_empty(task, problem, model))
     return Theory(given + rules, defaults, "vote", "laplace", point, why_empty, precisions, offsets)
 
 
@@ -116,7 +118,9 @@ def _defaults(
 ) -> Search[list[ItemRule]]:
     """Like every default, a start counts the rows that no rule matches."""
     rest = [task.engine.all_rows for _ in task.labels]
-    for label, rows in [(rule.label, rule.rows) for rule in (*task.given, *learned)]:
+    for label, rows in [(r.label, r.rows) for r in task.given] + [
+        (r.label, r.rows) for r in learned
+    ]:
         rest[label] -= rows
     if not task.multi_label:
         rest = [reduce(and_, rest).stored()] * len(rest)
@@ -139,7 +143,13 @@ def _with_decisive_points(
     ]
 
 
-def _why_empty(task: Task, problem: Problem) -> str:
+def _why_empty(task: Task, problem: Problem, model: Model) -> Search[str]:
+    roots = [(output, task.engine.all_rows) for output in range(problem.n_outputs)]
+    (proposals,) = yield [Propose(model.on(problem), roots, 1, ANY_GAIN, True, problem.prior)]
+    if not len(proposals.item) and task.engine.n_forbidden:
+        return "forbid leaves no condition that divides the rows"
+    if not len(proposals.item):
+        return "no condition divides the rows, which are all alike"
     if problem.minority < FEW_ROWS:
         return f"the rows outside the largest class are too few: they weigh {problem.minority:.3g}"
     allowed = " that monotone allows" if task.trend else ""

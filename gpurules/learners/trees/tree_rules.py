@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.scores import laplace
@@ -18,7 +19,7 @@ from gpurules.learners.decision_list import first_matches
 from gpurules.learners.implied import without_implied
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
-from gpurules.learners.theory import Conditions, ItemRule, Theory, heaviest
+from gpurules.learners.theory import Conditions, Conjunction, ItemRule, Theory, heaviest
 from gpurules.learners.trees.calibration import FULL_POINTS, calibrate
 from gpurules.learners.trees.tree import PRUNING_BIAS, Node, TreeGrower
 
@@ -94,7 +95,7 @@ class RuleMaker:
                 and len(conditions) <= self.max_conditions
             ):
                 return rule
-            conditions = best.conditions
+            conditions = cast(Conditions, best.conditions)  # a tree has no sets
 
     def is_useful(self, rule: ItemRule) -> bool:
         return self.pays(rule) and laplace(rule.p, rule.n) >= 0.95 * self.prior(rule.label)
@@ -145,7 +146,7 @@ class RuleMaker:
         information = sum(own * math.log2(own / covered / share) for own, share in sides if own)
         return information >= THEORY_WEIGHT * self.bits(rule.conditions)
 
-    def bits(self, conditions: Conditions) -> float:
+    def bits(self, conditions: Conjunction) -> float:
         """The bits that name the conditions, in any order."""
         ways = len(conditions) * math.log2(self.engine.n_items)
         return max(ways - math.log2(math.factorial(len(conditions))), 1.0)
