@@ -10,6 +10,7 @@ import numpy as np
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.selection import device_of
 from gpurules.encoding.inputs import Documents, Table, read_input
+from gpurules.encoding.targets import Targets
 from gpurules.encoding.values import is_missing, on_host
 from gpurules.errors import InputError, RuleWarning
 from gpurules.printable import counted
@@ -47,12 +48,21 @@ def labelled_rows(X: Any, y: Any, sample_weight: Any) -> LabelledPart:
     return LabelledPart(X, _take(labels, rows), sample_weight, len(absent) - len(rows))
 
 
-def report_unlabelled(n_left_out: int, n_kept: int) -> None:
+def require_some_label(n_left_out: int, n_kept: int) -> None:
     if n_left_out and not n_kept:
         raise InputError("There is nothing to learn: every label in y is missing (empty or NaN).")
-    if n_left_out:
-        message = f"left out {counted(n_left_out, 'row')} without a label"
-        warnings.warn(message, RuleWarning, stacklevel=5)
+
+
+def report_unlabelled(n_left_out: int, targets: Targets) -> None:
+    if not n_left_out:
+        return
+    rows = counted(n_left_out, "row")
+    if targets.form == "single" and len(targets.classes) == 1:
+        raise InputError(
+            f"The label is missing in {rows}, and the others are all of one class. "
+            "If a blank stands for a class, give it a name."
+        )
+    warnings.warn(f"left out {rows} without a label", RuleWarning, stacklevel=5)
 
 
 def _one_a_row(y: Any) -> Any:

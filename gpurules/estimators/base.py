@@ -19,7 +19,7 @@ from gpurules.encoding.tables import CONSTANT
 from gpurules.encoding.targets import Targets, check_classes, encode_targets
 from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.training import Encoded, Options, encode
-from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled
+from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled, require_some_label
 from gpurules.encoding.values import is_partitioned
 from gpurules.encoding.weights import RowWeights, encode_weights
 from gpurules.errors import IgnoredColumnWarning, InputError, RuleWarning
@@ -189,8 +189,9 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _here(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
         self.check_parameters()
         X, y, sample_weight, n_left_out = labelled_rows(X, y, sample_weight)
-        report_unlabelled(n_left_out, len(y) if n_left_out else 0)
+        require_some_label(n_left_out, len(y) if n_left_out else 0)
         targets = self._checked(encode_targets(y))
+        report_unlabelled(n_left_out, targets)
         weights = encode_weights(sample_weight, self.class_weight, targets)
         encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
         settings = (self.backend, self.n_jobs, self.memory_budget, self._effort())

@@ -31,7 +31,7 @@ from gpurules.encoding.training import (
     require_no_names,
     require_table,
 )
-from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled
+from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled, require_some_label
 from gpurules.errors import InputError
 
 
@@ -45,7 +45,7 @@ class PartitionedData:
             *cluster.gather(cluster.map(_look, range(len(xs)), xs, ys)), strict=True
         )
         numbers = [number for number, look in enumerate(looks) if look]
-        report_unlabelled(sum(unlabelled), len(numbers))
+        require_some_label(sum(unlabelled), len(numbers))
         if any(unlabelled):
             kept = cluster.map(labelled_rows, xs, ys, ws)
             xs, ys, ws = (cluster.map(itemgetter(k), kept) for k in range(3))
@@ -55,6 +55,7 @@ class PartitionedData:
         self._xs, ys, ws = ([futures[number] for number in numbers] for futures in (xs, ys, ws))
         agreed = agree_on_labels(cluster, numbers, ys, ws, class_weight)
         self.targets, self.weights, self._labelled = agreed
+        report_unlabelled(sum(unlabelled), self.targets)
 
     def encode(
         self, options: Options, feature_names: Iterable[str] | None, keep_source: bool
