@@ -83,7 +83,8 @@ def proposals(brute, by_row, forbidden, size, least, against, prior):
                 is_for = gains.net_of_total(sums, total)[0] > 0
                 value = gains.split_gain(ln, prior, sums, total)
                 if 0 < sums.weight < total.weight and value > least and (run or is_for or against):
-                    line, contest = (-value, *own, *sums, *total), (run, is_for) if run else item
+                    falls = is_for != (own.negated and against)
+                    line, contest = (-value, *own, *sums, *total), (run, falls) if run else item
                     best[contest] = min(line, best.get(contest, line))
     return [line[1:] for line in sorted(best.values())[:size]]
 

@@ -96,7 +96,7 @@ def choose_thresholds(
                     line = (2 * item + 1, known[0] - g, known[1] - h, known[2] - p, known[3] - w)
                 own = sums_of(settings, line[1], line[2], line[3], line[4])
                 gradient, curvature = net_of_total(own, total)
-                side = int(gradient > 0)
+                side = int((gradient > 0) != (negated * settings[AGAINST] > 0))
                 if line[4] > 0 and gain(gradient, curvature + TINY) >= max(best[side], state[BAR]):
                     value = split_gain(ln, prior, own, total)
                     if value > best[side]:

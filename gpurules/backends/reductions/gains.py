@@ -79,7 +79,8 @@ class BestGains(NamedTuple):
 
     The conditions are: having a term, a category or a missing value; and for an ordered column,
     the best threshold whose net gradient is positive, and the best whose is not. A threshold is
-    "up to this bin" or, where values can be missing, also "above it".
+    "up to this bin" or, where values can be missing, also "above it". With ``against``, that one
+    competes with those of the other sign, so that a rise and a fall each have their best.
 
     A job's line has five numbers for the cover (NONE, and its four sums), and five for each
     condition, the best first: ``2 * item + negated``, and its sums. The lowest code wins a tie.
@@ -113,7 +114,8 @@ class BestGains(NamedTuple):
             (cut,) = xp.nonzero(~is_kept)
             starts = xp.astype(layout.bin_runs[:, 0], xp.int64)
             contest = job[at[cut]] * starts.shape[0] + xp.searchsorted(starts, column[at[cut]])
-            contest = 2 * contest + xp.astype(gradient[at[cut]] > 0, xp.int64)
+            is_turned = code[at[cut]] & int(self.against) == 1
+            contest = 2 * contest + xp.astype((gradient[at[cut]] > 0) != is_turned, xp.int64)
             n_contests = 2 * n_jobs * starts.shape[0]
             won = cut[arg_max_by_job(device, contest, value[cut], code[at[cut]], n_contests)]
             device.scatter(is_kept, won, device.full((), True, xp.bool))

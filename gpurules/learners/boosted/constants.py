@@ -30,8 +30,10 @@ N_FOLDS, HELD_OUT_MINORITY = 5, 1000
 PENALTY_DECAY = 0.65
 SIZE_COST, TRUSTED_SIZE_COST = 5e-5, 3.5e-4
 """The share of the loss without rules that a condition must save on held-out rows."""
-SIGNIFICANT, NOISE = 4.0, 1.0
-"""What weak rules must save there in all, and what a larger model must save over a smaller."""
+LIKELY, SURE, NOTABLE = 4.0, 12.0, 0.02
+"""Weak rules must save so much there in all: the less will do if it is this share of that loss."""
+NOISE = 1.0
+"""What a larger model must save there over a smaller."""
 PATIENCE, LEAST_PATIENCE = 1.5, 30
 """The search ends this far past the best size."""
 MOST_SIZE, MOST_SIZE_AN_OUTPUT = 1400, 30

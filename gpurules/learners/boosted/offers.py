@@ -118,7 +118,8 @@ def _both_sides(
     if problem.engine.runs:
         for at, item in enumerate(proposals.item.tolist()):
             if (run := column_of(problem.engine, ItemCondition(item))) and run.ordered:
-                has_opposite[at] = not run.has_missing  # or else the backend has tried it
+                # Where values can be missing, the backend has taken the better side.
+                has_opposite[at] = not (run.has_missing and problem.language.against)
             elif run and run.stop - run.start == 2:
                 has_opposite[at] = True
     source = np.r_[np.arange(len(parent)), np.flatnonzero(has_opposite)]

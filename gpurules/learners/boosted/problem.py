@@ -109,10 +109,12 @@ class Problem:
     @cached_property
     def prior(self) -> Prior:
         strength, least_evidence, rows, rare = constants.PRIOR
+        share = min(constants.MOST_IMAGINED * float(self.weights.max()) / rows, 1.0)
+        strength += self.trust * constants.TRUSTED_STRENGTH
         return Prior(
-            (strength + self.trust * constants.TRUSTED_STRENGTH) * self.stiffness,
+            strength * math.sqrt(max(share, 0.01)) * self.stiffness,
             least_evidence + self.trust * constants.TRUSTED_EVIDENCE,
-            min(rows / self.rivalry, constants.MOST_IMAGINED * float(self.weights.max())),
+            rows * share / self.rivalry,
             rare / self.rivalry,
         )
 

@@ -66,7 +66,7 @@ def backward(
     """Drop the rules that the others can best stand in for: which are kept, and the model then."""
     model, votes = fit.model, fit.model.votes
     blocks.sweep_all(model.weights * votes.sign > 0)
-    blocks.vector = blocks.of(model.weights)
+    blocks.vector, were_swept = blocks.of(model.weights), blocks.is_swept.copy()
     sign, chance = blocks.of(votes.sign), blocks.of(votes.chance) * problem.chance_unit
     size = np.maximum(blocks.of(votes.size), 1)
     while True:
@@ -80,6 +80,15 @@ def backward(
             # With both limits passed, the other one is seen to next.
             own = Budget(size=excess.size) if excess.size > 0 else Budget(excess.n_rules)
             changed, pivots = _leaders(-merits, size, -math.inf, own)
+        if not len(changed):
+            break
+        blocks.sweep(changed, pivots)
+    # A large rule may have gone last, and left room for small ones that went before it.
+    while (left := budget.less(blocks.is_swept.sum(), size[blocks.is_swept].sum())).n_rules > 0:
+        pull = np.maximum(blocks.vector * sign, 0)
+        merits = (gain(pull, np.maximum(blocks.diagonal, TINY)) - chance) / size
+        fits = were_swept & ~blocks.is_swept & (size <= left.size)
+        changed, pivots = _leaders(merits * fits, size, penalty / constants.KEEPING, Budget(1))
         if not len(changed):
             break
         blocks.sweep(changed, pivots)

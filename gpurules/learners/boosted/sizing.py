@@ -44,9 +44,10 @@ def best_stage(
     problems = yield from together(problem.among(~part) for part in parts)
     folds = yield from together(Stepwise.starting_from(own, empty) for own in problems)
     size_cost = constants.SIZE_COST + problem.trust * constants.TRUSTED_SIZE_COST
-    size_cost *= problem.null_loss * len(parts) / constants.N_FOLDS
+    null_loss = problem.null_loss * len(parts) / constants.N_FOLDS
+    significant = min(max(constants.NOTABLE * null_loss, constants.LIKELY), constants.SURE)
     # Each output needs rules of its own, and rival classes need them most.
-    size_cost /= math.sqrt(math.sqrt(problem.n_outputs) * problem.rivalry)
+    size_cost *= null_loss / math.sqrt(math.sqrt(problem.n_outputs) * problem.rivalry)
 
     penalty, stiffness, stages = problem.naming_cost, 1.0, list[Stage]()
     for _ in range(MOST_ROUNDS):
@@ -57,8 +58,8 @@ def best_stage(
         if penalty == problem.naming_cost:
             stages.clear()  # what chance cannot explain is kept in any case
         stages.append(Stage(penalty, stiffness, size, loss + size_cost * size, folds[0].fit.model))
-        patience = constants.PATIENCE * _best(stages).size + constants.LEAST_PATIENCE
-        is_solved = stages[0].cost < constants.SIGNIFICANT
+        patience = constants.PATIENCE * _best(stages, significant).size + constants.LEAST_PATIENCE
+        is_solved = stages[0].cost < significant
         is_spent = penalty < 2 * constants.LEAST_PENALTY
         is_growing = 2 * sum(are_cut_short) > len(folds)
         if size > min(patience, NEARLY * most.size) or (not is_growing and (is_solved or is_spent)):
@@ -72,13 +73,13 @@ def best_stage(
         stiffness = min(max(stiffness, constants.WEAKEST_RIDGE), constants.STRONGEST_RIDGE)
         for fold in folds:
             fold.problem = replace(fold.problem, stiffness=stiffness)
-    return _best(stages)
+    return _best(stages, significant)
 
 
-def _best(stages: Sequence[Stage]) -> Stage:
+def _best(stages: Sequence[Stage], significant: float) -> Stage:
     """The smallest that is about as good as any."""
     lowest = min(stage.cost for stage in stages)
-    if stages[0].cost <= lowest + constants.SIGNIFICANT:
+    if stages[0].cost <= lowest + significant:
         return stages[0]
     return next(stage for stage in stages if stage.cost <= lowest + constants.NOISE)
 

@@ -51,9 +51,14 @@ class Stepwise:
         yield from self.drop(penalty, budget, constants.REFIT_STEPS_AFTER_DROPS)
 
         staying = set(map(id, self.fit.model.votes.rules))
-        self.proposer.refused = {rule.key for rule in added if id(rule) not in staying} | (
-            self.proposer.refused if self.fit.model.size <= before.size else set()
-        )
+        if self.fit.model.size > before.size:
+            self.proposer.refused.clear()
+        # So that the next round tries others. One that only made way for a larger one may return.
+        spare = budget.size - self.fit.model.size
+        gone = (rule for rule in added if id(rule) not in staying)
+        self.proposer.refused |= {
+            r.key for r in gone if not r.size <= spare < constants.FEWEST_OVER
+        }
         self.proposer.learn_from(problem, [rule for rule in added if id(rule) in staying])
         return is_cut_short
 

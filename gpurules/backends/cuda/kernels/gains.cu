@@ -77,7 +77,7 @@ struct Listing {
   }
 };
 
-// A warp takes one ordered column of one job, and lists its best threshold of each sign.
+// A warp takes one ordered column of one job, and lists its best threshold of each direction.
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
 offer_cuts(const Sums* totals, int size, u64* tallies, Offer* offers, int n_items,
            const GainSettings* settings, i64 n_jobs, Sums* counts, const u8* forms,
@@ -96,6 +96,7 @@ offer_cuts(const Sums* totals, int size, u64* tallies, Offer* offers, int n_item
     auto consider = [&](i64 code, Sums kept) {
       bool is_for;
       Offer offer = listing.judge(code, kept, true, &is_for);
+      is_for ^= (code & 1) && settings->against;
       if (is_for && beats(offer.value, offer.code, best_for)) best_for = offer;
       if (!is_for && beats(offer.value, offer.code, best_against)) best_against = offer;
     };
