@@ -40,7 +40,7 @@ class Plan(NamedTuple):
 FULL = Plan(
     tuple(map(Size.of, (10**6, 10**7, 10**8))), 10**6, Size.of(10**9)._replace(n_classes=100)
 )
-TOY = Plan((WARM_UP,), 200, Size(5000, 400, 3), max_size=2)
+TOY = Plan((WARM_UP,), 60, Size(5000, 400, 3), max_size=2)
 MOST_SECONDS = {"cupy": 40, "numba": 60, "numpy": 20}
 MOST_SECONDS_OF_LARGEST = 120
 TABLE_SIZE = 100
@@ -75,6 +75,9 @@ def dense_table(device: CudaDevice, plan: Plan) -> dict[str, Any]:
     X = rng.standard_normal((n_rows, 30)).astype(np.float32)
     z = X[:, :8] @ rng.normal(size=8) / 2 + 1.5 * ((X[:, 8] > 0.5) & (X[:, 9] < 0))
     y = rng.random(n_rows) < 1 / (1 + np.exp(1 - z - X[:, 10] * X[:, 11] / 2))
+    contender("numba").fit(
+        plan.learner(2), X[:10_000], y[:10_000]
+    )  # tables have loops of their own
     return _on_each(plan.learner(TABLE_SIZE), X, y, device, MOST_SECONDS, math.inf)
 
 

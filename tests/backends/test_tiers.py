@@ -1,15 +1,19 @@
 """Numba skips the rare items that cannot win. That must never change an answer."""
 
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import pytest
-from gpurules.backends.reductions.shortlist import Listing
 
 from gpurules.backends import scores
+from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.contract import Jobs
+from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.matrix import ItemCondition, Labels, Weights
-from gpurules.backends.requests import OWN_WEIGHTS, Best, Shortlist, Weigh
+from gpurules.backends.reductions.gains import Prior
+from gpurules.backends.requests import Best, Propose, Weigh
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
 from gpurules.backends.selection import open_engine
 from gpurules.bench.corpora import generate
@@ -25,6 +29,7 @@ HEURISTICS = [
     (Heuristic(scores.OVERLAP, PRESENT),),
     (Heuristic(scores.LAPLACE, PRESENT | ABSENT), Heuristic(scores.CHI_SQUARE, PRESENT)),
 ]
+PRIOR = Prior(3.0, 0.03, 16.0, 0.3)
 
 
 def zipf_problem(seed, n_entries=12_000, n_terms=3000):
@@ -35,15 +40,28 @@ def zipf_problem(seed, n_entries=12_000, n_terms=3000):
     return Problem(corpus.matrix, labels, Weights(units, 0.25))
 
 
+def proposals(engine, loss, covers, size, least, against):
+    """For each cover in each class, under a model with a rule for each cover but the first."""
+    outputs = np.arange(len(covers) - 1) // 2
+    points = np.array([300, -200, 90, 700, -40, 150])[: len(outputs)]
+    rows, rules = Masks([engine.all_rows] * 3), Covers(outputs, covers[1:])
+    model = Additive(loss, Masks(engine.classes), rows, np.array([-20, 0, -300]), rules, points)
+    for some in (covers[:1], covers[1:]):
+        parents = [(output, cover) for cover in some for output in range(3)]
+        (found,) = engine.answer([Propose(model, parents, size, least, against, PRIOR)])
+        yield [own.tolist() for own in (*found[:3], *found.sums, *found.totals)]
+
+
 def answers(backend, problem):
     common = np.argsort(-np.bincount(problem.matrix.items))[[0, 3, 10, 30, 100, 300]].tolist()
     with engine_on(backend, problem) as engine:
         covers = [engine.all_rows, *(engine.where(ItemCondition(item)) for item in common)]
         pairs = [(cover, side) for cover in covers for c in engine.classes for side in (c, ~c)]
         requests = [Best(*pair, heuristics) for pair in pairs for heuristics in HEURISTICS]
-        for listing in (Listing(5, False), Listing(40, True)):
-            requests += [Shortlist(*pair, OWN_WEIGHTS, 0.5, listing) for pair in pairs]
-        return engine.answer(requests) + [engine.answer([one]) for one in requests[::11]]
+        found = engine.answer(requests) + [engine.answer([one]) for one in requests[::11]]
+        found += proposals(engine, SOFTMAX, covers, 5, 0.0, against=False)
+        found += proposals(engine, LOGISTIC, covers, 40, 0.02, against=True)
+        return found
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -84,9 +102,9 @@ def test_items_past_sixteen_bits_keep_their_numbers():
     def best_in_the_rows_of_rare_items(backend):
         with open_engine(*problem, backend) as engine:
             covers = [engine.where(ItemCondition(item)) for item in rare[-40:].tolist()]
-            return engine.answer([Best(rows, rows, heuristics) for rows in covers]), engine.answer(
-                [Shortlist(covers[-1], covers[-1], OWN_WEIGHTS, 1.0, Listing(99, False))]
-            )
+            best = engine.answer([Best(rows, rows, heuristics) for rows in covers])
+            union = [reduce(or_, covers[:20]), covers[-1] | covers[-2]]
+            return best, list(proposals(engine, SOFTMAX, union, 99, 0.0, against=True))
 
     assert len(rare) > 2**16
     assert best_in_the_rows_of_rare_items("numba") == best_in_the_rows_of_rare_items("numpy")

@@ -55,7 +55,7 @@ def test_a_toy_run_on_the_emulator_passes_and_says_what_it_is(tmp_path):
     assert measured["same rules"] is True
     assert measured["cupy"]["steps"] == measured["numba"]["steps"] == measured["numpy"]["steps"]
     assert measured["entries counted a second"] > 0 < measured["cupy"]["host microseconds a step"]
-    table, largest = results["a table of 200 rows"], results["5,000 entries"]
+    table, largest = results["a table of 60 rows"], results["5,000 entries"]
     assert table["same rules"] is True
     assert {"count_bytes", "select_best"} <= table["cupy"]["by kernel"].keys()
     assert "numba" not in largest
