@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from sklearn.feature_extraction.text import CountVectorizer
 
 from gpurules.readers import read
@@ -27,6 +28,7 @@ TWELVE_TABLES = [
     "vehicle",
     "vote",
 ]
+RISK_TABLES = ["adult", "bank", "credit-g", "framingham", "fraud", "heloc"]
 
 
 class Split(NamedTuple):
@@ -59,6 +61,25 @@ def records(name: str) -> list[dict[str, Any]]:
 
 
 @cache
+def corpus(name: str) -> Split:
+    """Raw text. Reuters has every story, with those of its labels that are among the ten largest."""
+    documents = records(name if name in ("20newsgroups", "reuters") else f"text/{name}")
+    if name == "reuters":
+        topics = _largest_topics(documents)
+        documents = [d | {"label": [t for t in d["labels"] if t in topics]} for d in documents]
+    parts = ([d for d in documents if d["split"] == part] for part in ("train", "test"))
+    return Split(*([d[field] for d in part] for part in parts for field in ("text", "label")))
+
+
+@cache
+def risk_table(name: str) -> Table:
+    frame = pl.read_csv(
+        folder() / "risk" / f"{name}.csv.gz", null_values="NA", infer_schema_length=None
+    )
+    return Table(frame.drop("y", "fold"), frame["y"].to_numpy(), frame["fold"].to_numpy())
+
+
+@cache
 def newsgroups_matrix() -> Split:
     """20 Newsgroups, split by date: 11,314 training rows of 125,241 terms."""
     messages = records("20newsgroups")
@@ -69,10 +90,14 @@ def newsgroups_matrix() -> Split:
 def reuters_matrix() -> Split:
     """Reuters-21578, ModApte: every story, with a 0/1 column for each of the ten largest topics."""
     stories = records("reuters")
-    sizes = Counter(t for story in stories if story["split"] == "train" for t in story["labels"])
-    topics = [topic for topic, _ in sizes.most_common(10)]
+    topics = _largest_topics(stories)
     y = np.array([[topic in story["labels"] for topic in topics] for story in stories], int)
     return _vectorised(stories, y)
+
+
+def _largest_topics(stories: list[dict[str, Any]]) -> list[str]:
+    sizes = Counter(t for story in stories if story["split"] == "train" for t in story["labels"])
+    return [topic for topic, _ in sizes.most_common(10)]
 
 
 def _vectorised(documents: list[dict[str, Any]], y: np.ndarray) -> Split:

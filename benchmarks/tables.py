@@ -29,7 +29,7 @@ def cross_validate(learner: Any, name: str) -> Result:
         data, start = table.split(fold), time.perf_counter()
         rules = learner.fit(data.X_train, data.y_train).rules_
         seconds = time.perf_counter() - start
-        fits.append((len(rules), sum(len(rule.conditions) for rule in rules), seconds))
+        fits.append((len(rules), rules.size, seconds))
         right += np.sum(rules.predict(data.X_test) == data.y_test)
     return Result(100 * right / len(table.y), *np.mean(fits, axis=0))
 
