@@ -62,7 +62,7 @@ def records(name: str) -> list[dict[str, Any]]:
 
 @cache
 def corpus(name: str) -> Split:
-    """Raw text. Reuters has every story, with those of its labels that are among the ten largest."""
+    """Raw text. Reuters has every story, and only its ten largest topics as labels."""
     documents = records(name if name in ("20newsgroups", "reuters") else f"text/{name}")
     if name == "reuters":
         topics = _largest_topics(documents)
