@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpurules
-from gpurules import InputError, RuleSet, RuleWarning
+from gpurules import InputError, RuleClassifier, RuleSet, RuleWarning
 from tests.estimators.samples import every_learner, every_rule_learner, matched, mixed_table, quiet
 from tests.every_backend import every_backend, running_on
 
@@ -32,13 +32,11 @@ def with_negation(Learner, **parameters):
 def test_the_same_rules_on_every_backend(Learner, backend, seed):
     table, y = mixed_table(seed, n_rows=70)
     weights = np.random.default_rng(seed).choice([0, 0.1, 1 / 3, 1, 2.5], len(y))
+    size = {"max_size": 6} if Learner is RuleClassifier else {}  # test_covering.py has the folds
     with running_on(backend) as on:
-        rules = with_negation(Learner, **on).fit(table, y, weights).rules_
-    other = "numba" if backend == "numpy" else "numpy"
-    assert (
-        rules
-        == with_negation(Learner, backend=other, memory_budget=1).fit(table, y, weights).rules_
-    )
+        rules = with_negation(Learner, **size, **on).fit(table, y, weights).rules_
+    other = {"backend": "numba" if backend == "numpy" else "numpy", "memory_budget": 1}
+    assert rules == with_negation(Learner, **size, **other).fit(table, y, weights).rules_
 
 
 @every_learner
