@@ -44,7 +44,7 @@ def test_a_loosened_rule_loses_its_confidence_until_it_is_recounted(how, tmp_pat
 
     with warnings.catch_warnings(action="error"):
         renewed = RuleSet.parse(str(edited.recount(AGES, FRAUD)))
-        assert renewed.predict_proba(AGES)[0, 1] == pytest.approx(9 / 82)
+        assert renewed.predict_proba(AGES)[0, 1] == pytest.approx((8 + 2 * 0.08) / 82)
         assert renewed.predict(AGES)[0] == "yes"
         assert gpurules.evaluate(renewed, AGES, FRAUD).correct == 28
 
@@ -127,7 +127,8 @@ def test_a_category_that_no_row_has_is_reported_and_its_rule_is_not_certain():
     rules = RuleSet.parse("make == Hondda => a\nOTHERWISE => b")
     with pytest.warns(RuleWarning, match=r'"Hondda" in "make".*is "Honda".*1 rule \(number 1\)'):
         rules = rules.recount(X, list("abb"))
-    assert rules.predict_proba(pl.DataFrame({"make": ["Hondda"]})).tolist() == [[0.5, 0.5]]
+    (probabilities,) = rules.predict_proba(pl.DataFrame({"make": ["Hondda"]}))
+    assert probabilities == pytest.approx([1 / 3, 2 / 3])  # the classes' shares
 
 
 def test_a_label_of_several_is_given_whatever_its_probability():

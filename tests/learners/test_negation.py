@@ -59,7 +59,7 @@ def test_the_user_is_told_why_there_are_no_rules():
         with pytest.warns(RuleWarning, match="min_laplace"):
             NegationRuleClassifier().fit(["same words"] * 4, list("xyxy"))
         with pytest.warns(RuleWarning, match="any feature"):
-            NegationRuleClassifier().fit(["the", "", "of"], list("xyx"))
+            NegationRuleClassifier(stop_words="english").fit(["the", "", "of"], list("xyx"))
 
 
 @pytest.mark.parametrize(
