@@ -54,6 +54,7 @@ def best_stage(
         are_cut_short = yield from together(fold.round(penalty, most) for fold in folds)
         judged = yield from together(map(_judge, folds, held_out))
         loss, slope, curvature = map(sum, zip(*judged, strict=True))
+        stiffness = _tempered(stiffness, slope, curvature)
         size = sum(fold.fit.model.size for fold in folds) / len(folds)
         if penalty == problem.naming_cost:
             stages.clear()  # what chance cannot explain is kept in any case
@@ -66,14 +67,17 @@ def best_stage(
             break
         progress.reach(size / most.size)
         penalty *= 1 if is_growing else constants.PENALTY_DECAY
-        # Scores that should be stretched were held too tightly, and the other way round.
-        stretch = 1 + slope / (max(curvature, 0) + SURE_OF_TEMPERATURE)
-        stretch = min(max(stretch, 1 / MOST_STRETCH), MOST_STRETCH)
-        stiffness /= stretch * stretch
-        stiffness = min(max(stiffness, constants.WEAKEST_RIDGE), constants.STRONGEST_RIDGE)
         for fold in folds:
             fold.problem = replace(fold.problem, stiffness=stiffness)
     return _best(stages, significant)
+
+
+def _tempered(stiffness: float, slope: float, curvature: float) -> float:
+    """Scores that should be stretched were held too tightly, and the other way round."""
+    stretch = 1 + slope / (max(curvature, 0) + SURE_OF_TEMPERATURE)
+    stretch = min(max(stretch, 1 / MOST_STRETCH), MOST_STRETCH)
+    stiffness /= stretch * stretch
+    return min(max(stiffness, constants.WEAKEST_RIDGE), constants.STRONGEST_RIDGE)
 
 
 def _best(stages: Sequence[Stage], significant: float) -> Stage:
