@@ -13,7 +13,7 @@ from gpurules.backends.numba.intrinsics import lowest_bit
 from gpurules.backends.numba.kernels import ONE, compiled, inlined
 from gpurules.backends.numba.rule_rows import AS_MASK, word_of
 
-CELLS_A_BLOCK, FEWEST_WORDS = 2**14, 16
+CELLS_A_BLOCK, FEWEST_WORDS = 2**15, 16
 HALF = np.uint64(32)
 probabilities: Any = None  # the loss's own in each variant of `_derive`
 
@@ -37,11 +37,8 @@ def _derive(
     first_word, stop_word, span, shift = settings
     n_outputs, n_words = len(outputs) - 1, max(CELLS_A_BLOCK // (64 * span), FEWEST_WORDS)
     shape = (span, 64 * min(n_words, stop_word - first_word))
-    block, truth, losses = (
-        np.empty(shape, np.int32),
-        np.empty(shape, np.bool_),
-        np.empty(shape, np.int64),
-    )
+    block, truth = np.empty(shape, np.int32), np.empty(shape, np.bool_)
+    losses = np.empty(shape, np.int64)
     own_weights, slopes = np.zeros(shape[1], np.uint32), np.zeros((2, shape[1]), np.int32)
     cursors = rules[:, 2].copy()
     for rule in range(len(rules) if first_word else 0):
@@ -59,33 +56,31 @@ def _derive(
                     if rules[rule, 2] == AS_MASK:
                         add_to_mask(masks, rules[rule, 0], first, stop, rules[rule, 1], line)
                         continue
-                    own = listed[cursors[rule] : rules[rule, 3]]
-                    length = len(own) if stop == masks.shape[1] else np.searchsorted(own, 64 * stop)
-                    points, ends[rule] = np.int32(rules[rule, 1]), cursors[rule] + length
-                    for at in range(length if points else 0):
-                        line[np.uint64(own[at] - first_row)] += points
+                    # Plain indices: a slice for each rule and block would cost more than its rows.
+                    at, end = np.uint64(cursors[rule]), np.uint64(rules[rule, 3])
+                    points = np.int32(rules[rule, 1])
+                    while at < end and listed[at] < 64 * stop:
+                        line[np.uint64(listed[at] - first_row)] += points
+                        at += ONE
+                    ends[rule] = at
             probabilities(ln, table, block, truth, losses, size)
             for output in range(group, group + span):
                 if weighed != (first, outputs[output, 1]):
                     weighed = (first, outputs[output, 1])
                     weights_in(masks, outputs[output, 1], first, weights, own_weights[:size])
-                at = output - group
-                weigh(
-                    block[at],
-                    truth[at],
-                    losses[at],
-                    own_weights[:size],
-                    shift,
-                    slopes,
-                    sums[output],
-                )
+                own = (block[output - group], truth[output - group], losses[output - group])
+                weigh(*own, own_weights[:size], shift, slopes, sums[output])
                 for rule in range(outputs[output, 3], outputs[output + 1, 3]):
                     if rules[rule, 2] == AS_MASK:
                         sum_mask(masks, rules[rule, 0], first, stop, slopes, sums[n_outputs + rule])
-                    else:
-                        own = listed[cursors[rule] : ends[rule]]
-                        sum_list(own, first_row, slopes, sums[n_outputs + rule])
-                        cursors[rule] = ends[rule]
+                        continue
+                    gradient = curvature = 0
+                    for at in range(np.uint64(cursors[rule]), np.uint64(ends[rule])):
+                        gradient += slopes[0, np.uint64(listed[at] - first_row)]
+                        curvature += slopes[1, np.uint64(listed[at] - first_row)]
+                    sums[n_outputs + rule, 0] += gradient
+                    sums[n_outputs + rule, 1] += curvature
+                    cursors[rule] = ends[rule]
                 for side in range(2 if derived.size else 0):
                     kept = derived[output, side, first_row:]
                     for k in range(size):
@@ -146,16 +141,6 @@ def sum_mask(
             is_member = -np.int32(np.uint32(members & np.uint32(ONE << bit)) != 0)
             gradient += int(np.int32(slopes[0, at + bit] & is_member))
             curvature += int(np.int32(slopes[1, at + bit] & is_member))
-    sums[0] += gradient
-    sums[1] += curvature
-
-
-@compiled
-def sum_list(rows: HostArray, first_row: int, slopes: HostArray, sums: HostArray) -> None:
-    gradient = curvature = 0
-    for at in range(len(rows)):
-        gradient += slopes[0, np.uint64(rows[at] - first_row)]
-        curvature += slopes[1, np.uint64(rows[at] - first_row)]
     sums[0] += gradient
     sums[1] += curvature
 

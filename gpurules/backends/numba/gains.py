@@ -53,7 +53,8 @@ def least_ridge(settings: HostArray, total: Any, most_weight: float) -> float:
     """Of any rows that weigh no more than this."""
     p, n = min(most_weight, total.positives), min(most_weight, total.weight - total.positives)
     all_for = ridge(ln, prior_of(settings), Sums(0.0, 0.0, p, p), total, 1.0)
-    return float(min(all_for, ridge(ln, prior_of(settings), Sums(0.0, 0.0, 0.0, n), total, -1.0)))
+    all_against = ridge(ln, prior_of(settings), Sums(0.0, 0.0, 0.0, n), total, -1.0)
+    return float(min(all_for, all_against) if settings[AGAINST] else all_for)
 
 
 @compiled
