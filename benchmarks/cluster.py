@@ -26,7 +26,7 @@ from gpurules.backends.dask.tasks import local_cluster
 N_WORKERS = 2
 N_PARTITIONS = 16
 WARM_UP = 200_000  # entries: enough to load every kernel
-MOST_TIME, MOST_MEMORY, MOST_CLIENT_MB = 2.0, 0.65, 500
+MOST_TIME, MOST_MEMORY, MOST_CLIENT_MB = 1.5, 0.65, 500
 Figures = dict[str, Any]
 
 
@@ -63,6 +63,7 @@ def report(local: Figures, spread: Figures) -> int:
         f"{len(spread['rules'])} rules, {n_steps} steps, {traffic.round_trips} round trips; "
         f"a worker and step: {traffic.bytes_sent / n_steps / N_WORKERS:,.0f} bytes out, "
         f"{traffic.bytes_received / n_steps / N_WORKERS:,.0f} back\n"
+        f"{traffic.bytes_to_replay:,} bytes to replay after a lost worker\n"
         f"an empty round trip {spread['latency'] * 1000:.1f} ms; "
         f"the client's CPU time {spread['client_seconds']:.1f} s"
     )
@@ -113,7 +114,7 @@ def prepared(learner: str, n_jobs: int | None) -> tuple[Any, Any, Any]:
     from gpurules.bench.comparison import Size
     from gpurules.estimators import LEARNERS
 
-    small = Size.of(WARM_UP)._replace(n_classes=2).corpus()
+    small = Size.of(WARM_UP)._replace(n_classes=3).corpus()
     X = scipy.sparse.csr_matrix(small.to_scipy())
     return LEARNERS[learner](backend="numba", n_jobs=n_jobs), X, small.labels
 

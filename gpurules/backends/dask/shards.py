@@ -17,6 +17,7 @@ class Traffic:
     round_trips: int = 0
     bytes_sent: int = 0
     bytes_received: int = 0
+    bytes_to_replay: int = 0
     shards_rebuilt: int = 0
 
 
@@ -63,6 +64,7 @@ class Shards:
         """One round trip. For each question, the answer of each shard."""
         if self._queued:
             self._log.append(pickle.dumps(self._queued))
+            self.traffic.bytes_to_replay += len(self._log[-1])
             self._queued = []
         message = pickle.dumps(list(questions))
         self.traffic.round_trips += 1
