@@ -9,6 +9,7 @@ import numpy as np
 from gpurules.backends import ranking
 from gpurules.backends import requests as asked
 from gpurules.backends.additive import Additive
+from gpurules.backends.conjunctions import weigh_conjunctions
 from gpurules.backends.contract import AdditiveModel, Backend, Jobs
 from gpurules.backends.layout import NONE
 from gpurules.backends.logarithm import LN2
@@ -47,6 +48,12 @@ class Batcher:
             yield [weights]
         each = iter(weights)
         yield [[next(each) for _ in request.covers] for request in requests]
+
+    def conjunctions(self, requests: Sequence[asked.WeighConjunctions]) -> Batch:
+        pending, _masks = weigh_conjunctions(
+            self.backend, self.pool, self.fixed_point, *requests[0]
+        )
+        yield [(yield pending) * self.fixed_point.unit]
 
     def best(self, requests: Sequence[asked.Best]) -> Batch:
         positives = [request.positives.stored() for request in requests]
@@ -129,6 +136,7 @@ class Batcher:
 
 BATCHES: dict[type, Callable[[Batcher, Any], Batch]] = {
     asked.Weigh: Batcher.weigh,
+    asked.WeighConjunctions: Batcher.conjunctions,
     asked.Best: Batcher.best,
     asked.Differentiate: Batcher.differentiate,
     asked.Propose: Batcher.propose,

@@ -4,8 +4,11 @@ import datetime
 import math
 from collections import defaultdict
 from dataclasses import replace
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
+from gpurules.encoding.strings.columns import sentinels
+from gpurules.encoding.strings.numbers import CLOCK
+from gpurules.encoding.values import from_microseconds, to_microseconds
 from gpurules.errors import InputError
 from gpurules.export.formula import Formula, all_of, either
 from gpurules.rules.conditions import (
@@ -14,6 +17,7 @@ from gpurules.rules.conditions import (
     Contains,
     ContainsAny,
     Equality,
+    Missing,
     OneOf,
     Presence,
     Threshold,
@@ -23,7 +27,7 @@ from gpurules.rules.conditions import (
 )
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
-from gpurules.rules.schema import ColumnType
+from gpurules.rules.schema import ColumnType, Notation
 from gpurules.rules.spelling import shown
 from gpurules.rules.tokeniser import Tokeniser
 
@@ -41,7 +45,9 @@ class Step(NamedTuple):
 class Plan:
     """``form`` names the export in refusals."""
 
-    def __init__(self, model: Model, form: str, text_column: str | None = None) -> None:
+    def __init__(
+        self, model: Model, form: str, text_column: str | None = None, *, reads_times: bool = False
+    ) -> None:
         schema = model.schema
         self.form = form
         self.classes = model.classes
@@ -62,12 +68,22 @@ class Plan:
         for rule in model:
             for condition in expanded(rule.conditions):
                 conditions[self.documents or condition.subject].append(condition)
+        self.notations = {column.name: column.notation for column in schema.columns}
         declared = {column.name: column.type for column in schema.columns}
         self.columns = {
             name: self._type(name, declared.get(name, "text"), own)
             for name, own in conditions.items()
         }
         """Only those that the rules test."""
+        self.times = [
+            c.name for c in schema.columns if c.notation.unit == CLOCK and c.name in conditions
+        ]
+        """The columns of times of day, which the rules compare as hours."""
+        if self.times and not reads_times:
+            self.refuse(
+                f"column {shown(self.times[0])} holds times of day. Give it as a number of hours, "
+                "both in training and here"
+            )
         self.terms, self.substrings = (
             {
                 name: sorted(terms)
@@ -78,7 +94,7 @@ class Plan:
             for kind in (Presence, Contains)
         )
         self.steps = [
-            Step(all_of(map(self._formula, rule.conditions)), rule.label, rule.points)
+            Step(all_of(map(self._minding_missing, rule.conditions)), rule.label, rule.points)
             for rule in model
         ]
         self.steps_of: dict[Label, list[Step]] = {label: [] for label in self.classes}
@@ -100,8 +116,9 @@ class Plan:
 
     def _type(self, name: str, declared: ColumnType, conditions: list[Condition]) -> ColumnType:
         """Categories that are numbers, booleans or dates are compared as such."""
+        notation = self.notations.get(name, Notation())
         if declared != "category":
-            return declared
+            return "number" if declared == "flag" and sentinels(declared, notation) else declared
         types = {type_of(c.value) or "number" for c in conditions if c.value is not None}
         if len(types) > 1:
             self.refuse(
@@ -113,6 +130,31 @@ class Plan:
     def spread(self, whole: Condition) -> Formula:
         """A set as a formula of its members."""
         return (all_of if whole.negated else either)(map(self._formula, whole.members))
+
+    def _minding_missing(self, condition: Condition) -> Formula:
+        """With the values that the model takes for missing, such as -9, treated as NULL is."""
+        if self.documents is not None or not any(self._gaps(c.subject) for c in condition.members):
+            return self._formula(condition)
+        if condition.terms and len(condition.members) > 1:  # each member has a column of its own
+            parts = map(self._minding_missing, condition.members)
+            return (all_of if condition.negated else either)(parts)
+        name, formula = condition.subject, self._formula(condition)
+        gaps = OneOf.of(name, self._gaps(name))
+        if isinstance(condition, Missing):
+            return either([formula, self._formula(gaps)])
+        names_other_values = self.columns[name] == "category" and not condition.negated
+        if names_other_values and not any(c.value in gaps.value for c in condition.members):
+            return formula
+        return all_of([formula, self._formula(gaps.opposite())])
+
+    def _gaps(self, name: str) -> tuple[Any, ...]:
+        kind, notation = self.columns[name], self.notations[name]
+        if kind in ("category", "text"):
+            return notation.missing if kind == "category" else ()
+        values = sentinels(kind, notation)
+        if kind == "date":
+            return tuple(from_microseconds(to_microseconds(value)) for value in values)
+        return tuple(map(float, values))
 
     def _formula(self, condition: Condition) -> Formula:
         """The condition in simpler kinds, where it can be. Every term then names its column."""

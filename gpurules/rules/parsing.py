@@ -106,6 +106,7 @@ def _build(draft: _Draft) -> Model:
         scale=settings.get("scale", 1.0),
         offsets=tuple((label_of(word), n) for word, n in settings.get("offsets", ())),
         target=settings.get("target"),
+        checksums="".join(settings.get("checksums", ())),
     )
 
 

@@ -17,6 +17,7 @@ from gpurules.rules.validation import Fault
 
 _Weight: TypeAlias = Annotated[float, Meta(ge=0, le=limits.MAX_WEIGHT)]
 _Points: TypeAlias = Annotated[int, Meta(ge=-limits.MAX_POINTS, le=limits.MAX_POINTS)]
+_Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 _Place: TypeAlias = Annotated[int, Meta(ge=0, le=limits.MAX_WIDTH)]
 
 
@@ -52,10 +53,20 @@ class RuleEntry(_Entry):
     mistaken: tuple[tuple[Label, _Weight], ...]
 
 
+class NotationEntry(_Entry):
+    missing: tuple[str, ...] = ()
+    literal: tuple[str, ...] = ()
+    decimal_mark: Literal[".", ","] | None = None
+    unit: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    last_year: Annotated[int, Meta(ge=100, le=9999)] | None = None
+
+
 class ColumnEntry(_Entry):
     name: str
     type: ColumnType
     position: _Place | None
+    notation: NotationEntry | None = None
 
 
 class TokeniserEntry(_Entry):
@@ -70,6 +81,19 @@ class SchemaEntry(_Entry):
     width: _Place | None
     tokeniser: TokeniserEntry | None
     text_column: str | None
+    strings: Literal["exact", "tidied"] = "exact"
+
+
+class ColumnProfileEntry(_Entry):
+    missing: _Share
+    categories: dict[str, _Share]
+    rare: _Share | None
+
+
+class ProfileEntry(_Entry):
+    rows: Annotated[int, Meta(ge=1, le=limits.MAX_WIDTH)]
+    columns: dict[str, ColumnProfileEntry]
+    rules: dict[str, _Share]
 
 
 class ModelFile(_Entry):
@@ -86,6 +110,8 @@ class ModelFile(_Entry):
     rules: tuple[RuleEntry, ...]
     defaults: tuple[RuleEntry, ...]
     offsets: tuple[tuple[Label, _Points], ...] = ()
+    checksums: str = ""
+    profile: ProfileEntry | None = None
 
 
 _SETTING_OF = {"label_form": "labels", "kind": "input"}
@@ -105,7 +131,7 @@ def checked(document: dict[str, Any]) -> ModelFile:
     if field := re.fullmatch(r"(?s)Object (missing|contains) \w+ field `(.*)`", cause):
         cause = f"it {'lacks' if field[1] == 'missing' else 'has the unknown field'}"
         cause += f" {shown(field[2])}"
-    elif names[-1] in (types := _field_types()):
+    elif names[0] != "profile" and names[-1] in (types := _field_types()):
         found: Any = document
         for step in path:
             found = found[step]
@@ -118,7 +144,8 @@ def checked(document: dict[str, Any]) -> ModelFile:
 
 
 def _field_types() -> dict[str, inspect.Type]:
-    fields = (f for entry in _Entry.__subclasses__() for f in msgspec.structs.fields(entry))
+    entries = set(_Entry.__subclasses__()) - {ProfileEntry}  # Its fields reuse the others' names.
+    fields = (f for entry in entries for f in msgspec.structs.fields(entry))
     return {field.name: inspect.type_info(field.type) for field in fields}
 
 

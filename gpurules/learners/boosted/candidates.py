@@ -11,7 +11,7 @@ from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.gains import Sums
 from gpurules.backends.requests import Proposals, Propose
 from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.conjunctions import column_of, items_of, opposite, size_of
+from gpurules.learners.boosted.conjunctions import column_of, items_of, opposite
 from gpurules.learners.boosted.model import Fit, Key, Vote
 from gpurules.learners.boosted.neighbours import counted, neighbours
 from gpurules.learners.boosted.offers import Offer, Parent, offers
@@ -20,7 +20,7 @@ from gpurules.learners.search import Search, together
 from gpurules.learners.theory import Conjunction
 
 ANY_GAIN = -0.5
-LEAST_EFFORT = 1 / 8
+LEAST_EFFORT, FULL_EFFORT_FROM_ONE_IN = 1 / 8, 4
 
 
 class Proposer:
@@ -32,10 +32,13 @@ class Proposer:
         self.refused: set[Key] = set()
         self.effort = 1.0
 
-    def learn_from(self, added: Sequence[Vote]) -> None:
+    def learn_from(self, problem: Problem, added: Sequence[Vote]) -> None:
         """Extensions take most of a round's time, so they get less where few of them join."""
-        share = sum(rule.n_conditions > 1 for rule in added) / max(len(added), 1)
-        self.effort = min(max(constants.EFFORT * share, self.effort / 2, LEAST_EFFORT), 1.0)
+        share = sum(len(rule.conditions) > 1 for rule in added) / max(len(added), 1)
+        if problem.n_columns > constants.FEW_COLUMNS:
+            self.effort = min(
+                max(FULL_EFFORT_FROM_ONE_IN * share, self.effort / 2, LEAST_EFFORT), 1.0
+            )
 
     def candidates(
         self, problem: Problem, fit: Fit, n_places: int, penalty: float
@@ -53,7 +56,8 @@ class Proposer:
             if search.is_new(rule.output, conditions)
         ]
         asking = _ask([search.for_roots(roots, n_wanted), *search.for_parents(parents)])
-        replies, votes = yield from together([asking, counted(problem, near)])
+        searches: list[Search[Any]] = [asking, counted(problem, near)]
+        replies, votes = yield from together(searches)
         singles = search.new(offers(problem, roots, replies[0], search.totals, penalty), n_wanted)
         extensions = search.extensions(parents, replies[1:])
         newest = singles + extensions
@@ -65,7 +69,10 @@ class Proposer:
             extensions += newest
         extensions = sorted((o for o in extensions if o.merit > 0), key=lambda o: -o.merit)
         chosen = singles + extensions[: math.ceil(n_wanted * self.effort)]
-        votes += [_vote(problem, offer) for offer in chosen]
+        votes += [
+            Vote.of(problem.engine, o.output, o.family, o.sign, o.ridge, o.conditions)
+            for o in chosen
+        ]
         return [vote for vote in votes if _keeps_trends(problem, vote.conditions, vote.sign)]
 
     def _parents(self, problem: Problem, rules: Sequence[Vote], limit: int) -> list[Parent]:
@@ -94,8 +101,11 @@ class Proposer:
 class _Round:
     def __init__(self, proposer: Proposer, problem: Problem, fit: Fit, penalty: float) -> None:
         self.proposer, self.problem, self.fit, self.penalty = proposer, problem, fit, penalty
-        slopes = (own[: problem.n_outputs] for own in fit.derivatives[1:3])
-        self.totals = Sums(*slopes, problem.positives, problem.weights)
+        _, gradients, curvatures, _ = fit.derivatives
+        outputs = slice(problem.n_outputs)
+        self.totals = Sums(
+            gradients[outputs], curvatures[outputs], problem.positives, problem.weights
+        )
         self.taken = {_identity(problem, r.output, r.conditions) for r in fit.model.votes.rules}
         categories = (r.known_stop - r.start for r in problem.engine.runs if not r.ordered)
         self.n_categories = min(max(categories, default=0), constants.MOST_CATEGORIES_LISTED)
@@ -104,7 +114,7 @@ class _Round:
         problem, model = self.problem, self.fit.model
         # The model's own rules are listed too, and some outputs need more than their share.
         size = math.ceil((n_wanted + len(model.votes)) / problem.n_outputs) + self.n_categories
-        least = ANY_GAIN if problem.engine.n_items <= constants.FEW_ITEMS else self.penalty / 2
+        least = ANY_GAIN if problem.n_columns <= constants.FEW_COLUMNS else self.penalty / 2
         covers = [(root.output, problem.engine.all_rows) for root in roots]
         settings = (min(size, 2 * problem.engine.n_items), least, problem.language.against)
         return Propose(model.on(problem), covers, *settings, problem.prior)
@@ -158,9 +168,10 @@ def _parents_from(problem: Problem, rule: Vote) -> Iterator[Parent]:
     if len(conditions) > 1:
         for at in range(len(conditions)):
             yield Parent(output, conditions[:at] + conditions[at + 1 :], rule.family)
-    elif column_of(engine, conditions[0]):
-        if other := opposite(engine, conditions[0], problem.language.negation):
-            yield Parent(output, (other,), rule.family)
+        return
+    other = opposite(engine, conditions[0], problem.language.negation)
+    if other and column_of(engine, other):
+        yield Parent(output, (other,), rule.family)
 
 
 def _identity(problem: Problem, output: int, conditions: Conjunction) -> object:
@@ -184,9 +195,3 @@ def _keeps_trends(problem: Problem, conditions: Conjunction, sign: int) -> bool:
             if trend(items_of(condition)[0]) * sign * (1 if holds_above else -1) < 0:
                 return False
     return True
-
-
-def _vote(problem: Problem, offer: Offer) -> Vote:
-    conditions, rows = offer.conditions, problem.engine.cover(offer.conditions).stored()
-    numbers = (offer.sign, offer.ridge, size_of(conditions), len(conditions))
-    return Vote(offer.output, offer.family, *numbers, conditions, rows)

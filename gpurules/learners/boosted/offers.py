@@ -12,6 +12,7 @@ from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import Sums
 from gpurules.backends.requests import Proposals
 from gpurules.backends.rows import Rows
+from gpurules.learners.boosted import constants
 from gpurules.learners.boosted.conjunctions import among, column_of, conjoined, opposite, size_of
 from gpurules.learners.boosted.model import Key
 from gpurules.learners.boosted.problem import Problem
@@ -72,7 +73,9 @@ def offers(
     sign = np.where(gradient < 0, -1, 1)
     ridge = gains.ridge(_ln, problem.prior, own, total, sign)
     gain = gains.gain(gradient, np.maximum(curvature, 0) + ridge)
-    merit = problem.merit(gain, n_conditions + 1, size + sides.size)
+    merit = (gain - constants.CONJUNCTION_COST * problem.chance_unit * n_conditions) / (
+        size + sides.size
+    )
     family = np.minimum(own.weight, total.weight - own.weight) / total.weight
     # Of two ways to say the same, two classes read best with the rarer, and more with "for".
     is_second = own.weight * 2 > total.weight if problem.n_outputs == 1 else sign < 0
@@ -107,7 +110,7 @@ def _both_sides(
     sets: Sequence[tuple[ItemCondition | ItemSet, int, HostArray]],
     parent_sums: HostArray,
 ) -> _Sides:
-    """Each condition, and its opposite unless that would only turn a lone term or category round."""
+    """Each condition, and its opposite unless that only turns a lone term or category round."""
     parent = np.r_[proposals.parent, [own[1] for own in sets]].astype(np.int64)
     sums = np.column_stack([np.array(proposals.sums), *(own[2] for own in sets)])
     size = np.r_[np.ones(len(proposals.item)), [size_of(own[:1]) for own in sets]]
@@ -133,7 +136,7 @@ def _better_side(merit: HostArray, source: HostArray) -> HostArray:
 def _category_sets(
     problem: Problem, proposals: Proposals, bar: float
 ) -> Iterator[tuple[ItemCondition | ItemSet, int, HostArray]]:
-    """A set, its parent and its sums: a column's categories in order of gradient, cut where best."""
+    """A set, its parent and its sums: a column's categories by gradient, cut where best."""
     if all(run.ordered for run in problem.engine.runs):
         return
     gradient, curvature = gains.net_of_total(proposals.sums, proposals.totals)

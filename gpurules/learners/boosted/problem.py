@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,8 +18,6 @@ from gpurules.backends.rows import Rows
 from gpurules.learners.boosted import constants
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search, together
-
-MOST_PARTS = 64
 
 
 class Language(NamedTuple):
@@ -58,10 +56,14 @@ class Problem:
     def sample(self, size: float, seed: int) -> Search["Problem"]:
         """With as many of the rows as it takes to choose a model of this size."""
         needed = max(constants.LEAST_MINORITY, constants.MINORITY_A_CONDITION * size)
-        n_parts = min(int(self.minority / needed), MOST_PARTS)
-        if n_parts < 2:
+        rarest = self.positives[self.positives > 0].min(initial=math.inf)
+        one_in = min(self.minority / needed, rarest / constants.LEAST_POSITIVES)
+        # A heavy row would be taken or left whole.
+        fixed_point = self.engine.fixed_point
+        one_in = int(one_in / max(fixed_point.heaviest * fixed_point.unit, 1))
+        if one_in < 2:
             return self
-        return (yield from self.among(self.engine.partition(n_parts, seed + 1)[0]))
+        return (yield from self.among(self.engine.sample([self.engine.all_rows], seed, one_in)))
 
     def among(self, rows: Rows) -> Search["Problem"]:
         own = self.rows.among(rows).sets
@@ -84,13 +86,35 @@ class Problem:
         wrong = np.minimum(self.positives, self.weights - self.positives).sum()
         return float(min(wrong, self.weights.max() / 2))
 
+    @cached_property
+    def n_columns(self) -> int:
+        """Each term counts as one."""
+        runs = self.engine.runs
+        return max(self.engine.n_items - sum(run.stop - run.start - 1 for run in runs), 1)
+
     @property
+    def chance_unit(self) -> float:
+        """Where the ridges could be loosened, the rows are less noisy than their curvature says."""
+        return self.naming_cost * min(self.stiffness, 1.0)
+
+    @property
+    def trust(self) -> float:
+        return min(constants.TRUSTED_COLUMNS / self.n_columns, 1.0)
+
+    @property
+    def rivalry(self) -> float:
+        """Among many classes, a few rows that all have one of them say more."""
+        return math.sqrt(self.n_outputs) if self.has_rivals else 1.0
+
+    @cached_property
     def prior(self) -> Prior:
         strength, least_evidence, rows, rare = constants.PRIOR
-        # Among many classes, a few rows that all have one of them say more.
-        fewer = math.sqrt(self.n_outputs) if self.has_rivals else 1.0
-        rows = min(rows / fewer, constants.MOST_IMAGINED * float(self.weights.max()))
-        return Prior(strength * self.stiffness, least_evidence, rows, rare / fewer)
+        return Prior(
+            (strength + self.trust * constants.TRUSTED_STRENGTH) * self.stiffness,
+            least_evidence + self.trust * constants.TRUSTED_EVIDENCE,
+            min(rows / self.rivalry, constants.MOST_IMAGINED * float(self.weights.max())),
+            rare / self.rivalry,
+        )
 
     @cached_property
     def log_odds(self) -> HostArray:
@@ -110,11 +134,3 @@ class Problem:
         choices = max(self.engine.n_items, 2) * self.n_outputs
         affordable = min(ln(choices), constants.MOST_NAMING_COST * self.null_loss)
         return max(affordable, constants.LEAST_PENALTY)
-
-    def chance(self, n_conditions: HostArray) -> HostArray:
-        """What a conjunction gains just by being the best of many."""
-        return np.asarray(constants.CONJUNCTION_COST * self.naming_cost * (n_conditions - 1))
-
-    def merit(self, gain: HostArray, n_conditions: HostArray, size: HostArray) -> HostArray:
-        """The gain for each unit of size."""
-        return np.asarray((gain - self.chance(n_conditions)) / size)
