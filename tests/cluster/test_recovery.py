@@ -47,7 +47,7 @@ def kill_at(client, monkeypatch):
     ids=["votes", "samples"],
 )
 def test_a_killed_worker_changes_nothing(kill_at, traffic, monkeypatch, estimator, everyone):
-    monkeypatch.setattr(gains, "FEWEST_LISTED", 16)  # so that a step takes several trips
+    monkeypatch.setattr(gains, "FEWEST_LISTED", 8)  # so that a step takes several trips
     monkeypatch.setattr(gains, "LISTED_A_PLACE", 0)
     kill_at(25, everyone)
     assert_same_fit(estimator, *documents(), [50, 120, 130])
