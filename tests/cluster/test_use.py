@@ -172,10 +172,7 @@ def test_workers_count_on_their_own_gpu_which_the_client_need_not_have(client):
             assert len(assert_same_fit(estimator.set_params(backend="cupy"), X, y, [120]).rules_)
     finally:
         launched = client.run(unplug)
-    assert [{"derive", "row_minima"} <= own for own in launched.values()] == [
-        True,
-        True,
-    ]
+    assert [{"derive", "flag_minima"} <= own for own in launched.values()] == [True, True]
 
 
 def test_a_backend_that_a_worker_lacks_is_an_error(client):
