@@ -2,7 +2,9 @@
 
 python -m benchmarks.size_plot docs/accuracy.svg
 
-It needs the extra `rivals`. No peer is tuned.
+No peer is tuned. FasterRisk pins old libraries, but runs on today's:
+
+    pip install imodels requests && pip install --no-deps fasterrisk
 """
 
 import contextlib

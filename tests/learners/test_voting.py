@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 from gpurules import InputError, RuleClassifier, RuleWarning
 from gpurules.learners.boosted import constants
@@ -129,7 +130,8 @@ def test_rules_chosen_on_a_sample_are_fitted_and_counted_on_all_rows(monkeypatch
     y = np.random.default_rng(1).random(len(X)) < chance
     fits = [RuleClassifier(max_size=2, backend=name).fit(X, y) for name in ("numpy", "numba")]
     assert fits[0].rules_ == fits[1].rules_
-    assert fits[0].predict_proba(X)[:, 1] == pytest.approx(chance, abs=0.02)
+    exact = abs(LogisticRegression().fit(X, y).coef_[0]) / fits[0].rules_.scale
+    assert [rule.points for rule in fits[0].rules_] == pytest.approx(exact, abs=0.55)
     assert sorted(rule.covered for rule in fits[0].rules_) == sorted(X.sum(axis=0))
 
 
