@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     results: list[tuple[str, Result]] = []
     print(f"{saved['hardware']}\n\n{header(CHECK_COLUMNS)}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        arena = Arena(Path(scratch), options.repeats, options.cap)
+        arena = Arena(Path(scratch), options.repeats, options.cap, options.released)
         for case in options.cases or CASES:
             for cells in check_rows(case, arena):
                 print(row(cells), flush=True)
@@ -55,12 +55,17 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         "--repeats", type=int, default=3, help=f"runs of each; none begins after {LONG_SECONDS} s"
     )
     parser.add_argument("--cap", type=float, default=150, help="the most seconds of one run")
+    parser.add_argument(
+        "--released", type=Path, metavar="FOLDER", help="an earlier version's source, for 'large'"
+    )
     parser.add_argument("-o", "--output", type=Path, default=Path("speed.json"))
     options = parser.parse_intermixed_args(arguments)
     if unknown := [case for case in options.cases if case not in CASES]:
         parser.error(f"there is no case {unknown[0]!r}; choose from {', '.join(CASES)}")
     if not (options.repeats > 0 and options.cap > 0):
         parser.error("--repeats and --cap must be above 0")
+    if options.released and not (options.released / "gpurules").is_dir():
+        parser.error(f"there is no folder {options.released / 'gpurules'}")
     if not options.output.parent.is_dir():
         parser.error(f"there is no folder {options.output.parent}")
     return options

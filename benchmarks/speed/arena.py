@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, roc_auc_score
 
 from benchmarks.speed import storage
 from benchmarks.speed.contestants import ROOT, Contestant
@@ -46,7 +46,6 @@ class Result:
     score: float | None = None
     size: int | None = None
     conditions: int | None = None
-    entries: int | None = None
     steps: int | None = None
     host_seconds: float | None = None
     version: str | None = None
@@ -101,6 +100,8 @@ class Arena:
     scratch: Path
     repeats: int
     cap: float
+    released: Path | None = None
+    """A folder with the source of an earlier version."""
     results: dict[tuple[Contestant, Data], Result] = field(default_factory=dict)
     _folders: dict[Data, Path] = field(default_factory=dict)
 
@@ -150,6 +151,8 @@ class Arena:
         truth = storage.labels(self.folder(data), "test")
         if data.metric == "micro-F1":
             return float(f1_score(truth.ravel(), predictions))
+        if data.metric == "AUC":
+            return float(roc_auc_score(truth, predictions))
         if data.metric == "F1":
             return float(f1_score(truth, np.array(predictions).astype(int)))
         return float(np.mean(np.array(predictions).astype(str) == truth.astype(str)))

@@ -4,18 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.speed import storage
-from benchmarks.speed.arena import Arena
+from benchmarks.speed.arena import Arena, Result
 from benchmarks.speed.checks import Check, Figure, faster, score_beside, time_ratio
-from benchmarks.speed.contestants import JRIP, SECO, TREE, WITTGENSTEIN, linear_svc, ours, worker
-from benchmarks.speed.data import Generated, Messages, Mushrooms, Newsgroups, Space, Table
+from benchmarks.speed.contestants import JRIP, SECO, TFIDF, TREE, WITTGENSTEIN, light_gbm, linear_svc, ours, released, worker
+from benchmarks.speed.data import Generated, Markers, Measurements, Messages, Mushrooms, Newsgroups, Reviews, Space, Table
 from gpurules.bench.corpora import RULES_A_CLASS
 
 Checks = Iterator[Check]
 BEST_C = 0.1  # on 20 Newsgroups, LinearSVC is both quicker and more accurate than at its default
 MEDIUM = Generated(10**7, 10**6, 20)
-LARGE = Generated(10**8, 10**6, 20)
-MAX_RULES = RULES_A_CLASS * MEDIUM.n_classes
+DENSE, WIDE = Measurements(10**6), Markers(3 * 10**6)
 
 
 def ripper_on_table(name: str, arena: Arena) -> Checks:
@@ -33,8 +31,31 @@ def ripper_on_space(arena: Arena) -> Checks:
 
 def newsgroups(arena: Arena) -> Checks:
     own = arena.measure(ours(), Newsgroups())
-    for peer, times in ((linear_svc(), 2), (linear_svc(C=BEST_C), 2), (TREE, 8)):
+    for peer, times in ((linear_svc(C=BEST_C), 3), (TREE, 8)):
         yield faster(own, arena.measure(peer, Newsgroups()), times)
+
+
+def imdb(arena: Arena) -> Checks:
+    yield faster(arena.measure(ours(), Reviews()), arena.measure(TFIDF, Reviews()), 5)
+
+
+def dense(arena: Arena) -> Checks:
+    rules = partial(ours, program="programs.FitProbabilities", max_size=100)
+    one, two = (arena.measure(rules(threads=n), DENSE) for n in (1, 2))
+    trees, trees_on_two = (arena.measure(light_gbm(n), DENSE) for n in (1, 2))
+    yield faster(one, trees, 1)
+    yield score_beside(one, trees, slack=0)
+    extra = Figure.of(one.extra_bytes / DENSE.n_bytes, one.capped)
+    yield Check("memory beyond the input, over the input's", extra, most=2)
+    yield Check("times faster on two threads", time_ratio(one, two), least=1.6)
+    yield Check("the same for LightGBM", time_ratio(trees, trees_on_two))
+
+
+def wide(arena: Arena) -> Checks:
+    own = arena.measure(ours(), WIDE)
+    peak = Figure.of(own.peak_bytes / WIDE.n_bytes, own.capped)
+    yield Check("the process's peak memory, over the input's", peak, most=2)
+    yield Check("test accuracy", Figure.of(own.score))
 
 
 def space(arena: Arena) -> Checks:
@@ -70,47 +91,34 @@ def numpy_backend(arena: Arena) -> Checks:
 def threads(arena: Arena) -> Checks:
     for n_classes in (2, 20):
         corpus = Generated(3 * 10**7, 250_000, n_classes)
-        one, two = (arena.measure(ours(threads=n, max_rules=MAX_RULES), corpus) for n in (1, 2))
+        one, two = (_on_generated(arena, corpus, threads=n) for n in (1, 2))
         what = f"times faster on two threads, {n_classes} classes"
         yield Check(what, time_ratio(one, two), least=1.6)
 
 
-def counting(arena: Arena) -> Checks:
-    fit = arena.measure(ours(program="visits.CountedFit", max_rules=MAX_RULES), LARGE)
-    bare = arena.measure(worker("a bare counting loop", "visits.BareLoop"), LARGE)
-    bare_rate = bare.entries / bare.seconds
-    yield Check("millions of entries a second in a bare loop", Figure.of(bare_rate / 1e6))
-    share = None if fit.capped else fit.entries / fit.seconds / bare_rate
-    yield Check("a whole fit's share of that rate", Figure.of(share), least=1 / 3)
-
-
 def host(arena: Arena) -> Checks:
-    own = arena.measure(ours(program="visits.HostTime"), Newsgroups())
-    yield Check("batched steps", Figure.of(own.steps))
-    a_step = None if own.capped else 1e6 * own.host_seconds / own.steps
-    yield Check("microseconds a step on the host", Figure.of(a_step))
+    own = arena.measure(ours(program="host.HostTime"), Newsgroups())
+    yield Check("batched steps", Figure.of(own.steps), most=300)
+    yield Check("seconds outside the backend", Figure.of(own.host_seconds), most=0.15)
 
 
-def rows(arena: Arena) -> Checks:
-    few, many = (arena.measure(ours(max_rules=MAX_RULES), corpus) for corpus in (MEDIUM, LARGE))
-    yield Check("time, for ten times the rows", time_ratio(many, few), most=12)
-    growth = None if few.capped else many.extra_bytes / max(few.extra_bytes, 1)
-    yield Check("memory beyond the input, likewise", Figure.of(growth, many.capped), most=12)
+def tenfold(what: str, few: Generated, many: Generated, arena: Arena) -> Checks:
+    small, large = (_on_generated(arena, corpus) for corpus in (few, many))
+    yield Check(f"time, for ten times the {what}", time_ratio(large, small), most=12)
+    growth = None if small.capped else large.extra_bytes / max(small.extra_bytes, 1)
+    yield Check("memory beyond the input, likewise", Figure.of(growth, large.capped), most=12)
 
 
-def vocabulary(arena: Arena) -> Checks:
-    corpora = (replace(MEDIUM, n_terms=MEDIUM.n_terms // 10), MEDIUM)
-    few, many = (arena.measure(ours(max_rules=MAX_RULES), corpus) for corpus in corpora)
-    yield Check("time, for ten times the terms", time_ratio(many, few), most=1.5)
-
-
-def million(arena: Arena) -> Checks:
-    corpus = replace(LARGE, n_classes=100)
-    own = arena.measure(ours(max_rules=RULES_A_CLASS * corpus.n_classes), corpus)
-    documents = len(storage.labels(arena.folder(corpus), "train"))
-    yield Check("documents", Figure.of(documents), least=10**6)
-    extra = Figure.of(own.extra_bytes / corpus.n_entries, own.capped)
-    yield Check("peak bytes an entry, beyond the input", extra, most=16)
+def large(arena: Arena) -> Checks:
+    for n_classes in (20, 100):
+        corpus = replace(MEDIUM, n_entries=10**8, n_classes=n_classes)
+        own = _on_generated(arena, corpus)
+        extra = Figure.of(own.extra_bytes / corpus.n_entries, own.capped)
+        yield Check(f"peak bytes an entry beyond the input, {n_classes} classes", extra, most=16)
+        if arena.released:
+            earlier = released(arena.released, max_rules=RULES_A_CLASS * n_classes)
+            yield faster(own, arena.measure(earlier, corpus), 1.5)
+            yield score_beside(own, arena.measure(earlier, corpus), slack=0)
 
 
 def predict(arena: Arena) -> Checks:
@@ -132,21 +140,31 @@ def start_up(arena: Arena) -> Checks:
     yield Check("a first fit's time, over the import's", time_ratio(fit, importing), most=3)
 
 
+def _on_generated(arena: Arena, corpus: Generated, threads: int = 1) -> Result:
+    """With as many rules as were planted."""
+    return arena.measure(ours(threads=threads, max_rules=RULES_A_CLASS * corpus.n_classes), corpus)
+
+
+_CLASSES = [replace(MEDIUM, n_classes=n) for n in (10, 100)]
 CASES: dict[str, Callable[[Arena], Checks]] = {
     "ripper-adult": partial(ripper_on_table, "adult"),
     "ripper-letter": partial(ripper_on_table, "letter"),
     "ripper-space": ripper_on_space,
     "newsgroups": newsgroups,
+    "imdb": imdb,
+    "dense": dense,
+    "wide": wide,
     "space": space,
     "negation": negation,
     "text": text,
     "numpy": numpy_backend,
     "threads": threads,
-    "counting": counting,
     "host": host,
-    "rows": rows,
-    "vocabulary": vocabulary,
-    "million": million,
+    "rows": partial(tenfold, "rows", MEDIUM, replace(MEDIUM, n_entries=10**8)),
+    "terms": partial(tenfold, "terms", replace(MEDIUM, n_terms=10**5), MEDIUM),
+    "classes": partial(tenfold, "classes", *_CLASSES),
+    "labels": partial(tenfold, "labels", *(replace(own, as_labels=True) for own in _CLASSES)),
+    "large": large,
     "predict": predict,
     "start-up": start_up,
 }

@@ -41,10 +41,23 @@ def linear_svc(program: str = "programs.FitLinear", **parameters: Any) -> Contes
     return worker(name, program, estimator="sklearn.svm.LinearSVC", random_state=0, **parameters)
 
 
+def released(source: Path, **parameters: Any) -> Contestant:
+    own = ours(program="programs.FitReleased", source=str(source.resolve()), **parameters)
+    return own._replace(name=f"the released {ours(**parameters).name}")
+
+
+def light_gbm(threads: int = 1) -> Contestant:
+    trees = {"n_estimators": 30, "num_leaves": 4, "learning_rate": 0.6}
+    name = _call("LightGBM", trees) + f", {threads} threads" * (threads > 1)
+    settings = {"estimator": "lightgbm.LGBMClassifier", "n_jobs": threads, "verbose": -1}
+    return worker(name, "programs.FitLightGbm", threads, **trees, **settings)
+
+
 def _call(name: str, parameters: dict[str, Any]) -> str:
     return f"{name}({', '.join(f'{key}={value}' for key, value in parameters.items())})"
 
 
+TFIDF = linear_svc("programs.FitTfidf")._replace(name="TF-IDF and LinearSVC()")
 TREE = worker(
     "DecisionTreeClassifier()",
     "programs.FitTree",

@@ -109,6 +109,64 @@ class Messages(Data):
             file.writelines(lines * self.copies)
 
 
+class Reviews(Data):
+    def __str__(self) -> str:
+        return "IMDB's text"
+
+    def write(self, folder: Path) -> None:
+        reviews = datasets.records("text/imdb")
+        for part in ("train", "test"):
+            own = [review for review in reviews if review["split"] == part]
+            labels = np.array([review["label"] for review in own])
+            storage.save(folder, part, [review["text"] for review in own], labels)
+
+
+@dataclass(frozen=True)
+class Measurements(Data):
+    """float32. The log odds are linear in eight columns, plus a conjunction and a product."""
+
+    n_rows: int
+    width: int = 30
+    metric = "AUC"
+
+    def __str__(self) -> str:
+        return f"{self.n_rows:,} rows of {self.width} numbers"
+
+    @property
+    def n_bytes(self) -> int:
+        return 4 * self.n_rows * self.width
+
+    def write(self, folder: Path) -> None:
+        rng, cut = np.random.default_rng(0), self.n_rows
+        X = rng.standard_normal((cut + cut // 10, self.width)).astype(np.float32)
+        linear, both = X[:, :8] @ rng.normal(size=8), (X[:, 8] > 0.5) & (X[:, 9] < 0)
+        log_odds = linear / 2 + 1.5 * both + X[:, 10] * X[:, 11] / 2 - 1
+        y = rng.random(len(X)) < 1 / (1 + np.exp(-log_odds))
+        _save(folder, datasets.Split(X[:cut], y[:cut], X[cut:], y[cut:]))
+
+
+@dataclass(frozen=True)
+class Markers(Data):
+    """uint8, with 30% ones. The class is ``(x0 AND NOT x1) OR (x2 AND x3)``."""
+
+    width: int
+    n_rows: int = 300
+
+    def __str__(self) -> str:
+        return f"{self.n_rows} rows of {self.width:,} 0/1 columns"
+
+    @property
+    def n_bytes(self) -> int:
+        return self.n_rows * self.width
+
+    def write(self, folder: Path) -> None:
+        rng = np.random.default_rng(0)
+        for part, n_rows in (("train", self.n_rows), ("test", self.n_rows // 3)):
+            X = rng.integers(0, 10, (n_rows, self.width), np.uint8)
+            np.less(X, 3, out=X.view(np.bool_))
+            storage.save(folder, part, X, (X[:, 0] & ~X[:, 1]) | (X[:, 2] & X[:, 3]))
+
+
 class Mushrooms(Data):
     def __str__(self) -> str:
         return "mushrooms.csv"
@@ -122,9 +180,16 @@ class Generated(Data):
     n_entries: int
     n_terms: int
     n_classes: int
+    as_labels: bool = False
+    """Whether the classes are given as the labels of a multi-label task."""
 
     def __str__(self) -> str:
-        return f"{self.n_entries:,} entries, {self.n_terms:,} terms, {self.n_classes} classes"
+        outputs = f"{self.n_classes} {'labels' if self.as_labels else 'classes'}"
+        return f"{self.n_entries:,} entries, {self.n_terms:,} terms, {outputs}"
+
+    @property
+    def metric(self) -> str:
+        return "micro-F1" if self.as_labels else "accuracy"
 
     def write(self, folder: Path) -> None:
         # A corpus's seed also plants its rules, so the test rows come from its own end.
@@ -133,6 +198,7 @@ class Generated(Data):
             n_entries, self.n_terms, self.n_classes, mean_length=MEAN_LENGTH, noise=NOISE
         )
         X, y = corpus.to_scipy(), corpus.labels
+        y = np.eye(self.n_classes, dtype=np.int8)[y] if self.as_labels else y
         cut = int(np.searchsorted(X.indptr, self.n_entries))
         _save(folder, datasets.Split(X[:cut], y[:cut], X[cut:], y[cut:]))
 

@@ -18,7 +18,8 @@ import numpy as np
 
 from benchmarks.speed import storage
 
-WARM_UP_ROWS = 1000
+WARM_UP_ROWS, WARM_UP_ONE_IN = 1000, 8
+"""At least so many, since some kernels run only on large data."""
 Report = dict[str, Any]
 
 
@@ -30,7 +31,7 @@ class Fit:
     def __init__(self, folder: Path, estimator: str, **parameters: Any) -> None:
         self.folder, self.model = folder, resolve_name(estimator)(**parameters)
         X, self.y = storage.features(folder, "train"), storage.labels(folder, "train")
-        step = max(1, len(self.y) // WARM_UP_ROWS)
+        step = min(max(1, len(self.y) // WARM_UP_ROWS), WARM_UP_ONE_IN)
         self.fit(self.prepared(X[::step]), self.y[::step])
         self.X = self.prepared(X)
 
@@ -40,7 +41,7 @@ class Fit:
     def report(self) -> Report:
         report = {"version": f"{self.package} {version(self.package)}", "size": self.size()}
         if storage.has(self.folder, "test"):
-            predictions = self.model.predict(self.prepared(storage.features(self.folder, "test")))
+            predictions = self.predict(self.prepared(storage.features(self.folder, "test")))
             report["predictions"] = np.ravel(predictions).tolist()
         return report
 
@@ -51,9 +52,30 @@ class Fit:
     def fit(self, X: Any, y: np.ndarray) -> None:
         self.model.fit(X, y)
 
+    def predict(self, X: Any) -> Any:
+        return self.model.predict(X)
+
     def size(self) -> int:
         """Rules without the default, a tree's leaves, or a linear model's non-zero weights."""
         return len(self.model.rules_)
+
+
+class FitReleased(Fit):
+    def __init__(self, folder: Path, source: str, **settings: Any) -> None:
+        sys.path.insert(0, source)
+        super().__init__(folder, **settings)
+
+
+class FitProbabilities(Fit):
+    def predict(self, X: Any) -> Any:
+        return self.model.predict_proba(X)[:, 1]
+
+
+class FitLightGbm(FitProbabilities):
+    package = "lightgbm"
+
+    def size(self) -> int:
+        return sum(tree["num_leaves"] for tree in self.model.booster_.dump_model()["tree_info"])
 
 
 class FitLinear(Fit):
@@ -64,6 +86,22 @@ class FitLinear(Fit):
 
     def size(self) -> int:
         return int(np.count_nonzero(self.model.coef_))
+
+
+class FitTfidf(FitLinear):
+    """From raw text, on words and pairs."""
+
+    def prepared(self, X: Any) -> Any:
+        return X
+
+    def fit(self, X: Any, y: np.ndarray) -> None:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        self.vectoriser = TfidfVectorizer(ngram_range=(1, 2))
+        self.model.fit(self.vectoriser.fit_transform(X), y)
+
+    def predict(self, X: Any) -> Any:
+        return self.model.predict(self.vectoriser.transform(X))
 
 
 class FitTree(Fit):

@@ -1,5 +1,6 @@
-"""Matrices as plain arrays, which load without a copy in any version of Python."""
+"""Data as plain arrays and JSON, which load without a copy in any version of Python."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,10 @@ def save(folder: Path, part: str, X: Any, y: np.ndarray) -> None:
     if scipy.sparse.issparse(X):
         for name in ARRAYS:
             np.save(folder / f"{part}.{name}.npy", getattr(X, name))
+    elif isinstance(X, np.ndarray):
+        np.save(folder / f"{part}.cells.npy", X)
+    elif isinstance(X, list):
+        (folder / f"{part}.json").write_text(json.dumps(X))
     else:
         X.write_parquet(folder / f"{part}.parquet")
 
@@ -27,6 +32,10 @@ def labels(folder: Path, part: str) -> np.ndarray:
 
 
 def features(folder: Path, part: str) -> Any:
+    if (cells := folder / f"{part}.cells.npy").exists():
+        return np.load(cells)
+    if (documents := folder / f"{part}.json").exists():
+        return json.loads(documents.read_text())
     if (table := folder / f"{part}.parquet").exists():
         import polars as pl
 

@@ -50,12 +50,12 @@ class ItemSet(NamedTuple):
     negated: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ItemMatrix:
     """Row ``r`` has the items ``items[offsets[r]:offsets[r + 1]]``: distinct, in any order.
 
     Items are numbered in column order, which settles ties. An item in no run is a term.
-    Nothing writes to the arrays, so they may be the caller's own.
+    Nothing writes to the arrays, so they may be the caller's own. `dense` has subclasses.
     """
 
     offsets: Array

@@ -1,70 +1,49 @@
 """Ordered bins of a numeric column, found on its device."""
 
 from gpurules.backends.device import Array, Device
-from gpurules.encoding.summary import Summary, ends, numbered, sum_by
+from gpurules.backends.reference.histograms import spans
+from gpurules.encoding.summary import Summary, sum_by
 
 _ROUNDS = 2  # a rare class inside one bin needs a cut on either side
 _BINS_A_CLASS_CUT = 16
 _BINS_SEARCHED_A_CUT = 2
 
 
-def bins_of(summary: Summary, max_bins: int) -> Array:
-    """Each value's bin: 0, 1, ... and under ``max_bins``.
+def bin_starts(summary: Summary, max_bins: int) -> Array:
+    """Where each of at most ``max_bins`` bins starts among the values.
 
     Most cuts are weighted quantiles. The rest go where the classes change inside a bin, so that a
     clean threshold is exact, and a class too rare to fill a bin is still seen.
     """
-    device = summary.device
+    device, xp = summary.device, summary.device.xp
     if summary.values.shape[0] <= max_bins:
         return device.arange(summary.values.shape[0])
     n_cuts = max_bins // _BINS_A_CLASS_CUT
-    first, _ = ends(device, _quantiles(device, summary.totals, max_bins - _ROUNDS * n_cuts))
+    starts = summary.quantiles(max_bins - _ROUNDS * n_cuts)
     for _ in range(_ROUNDS if n_cuts else 0):
-        first |= _class_cuts(summary, first, n_cuts)
-    return numbered(device, first)
+        starts = xp.sort(xp.concat([starts, _class_cuts(summary, starts, n_cuts)]), stable=False)
+    return starts
 
 
-def _quantiles(device: Device, totals: Array, max_bins: int) -> Array:
-    """A rising number under ``max_bins`` for each distinct value, given its weight.
-
-    A heavy value, such as the zero of a mostly empty column, would use up many quantiles.
-    It gets a bin to itself, at the price of two cuts, and the other values share the rest.
-    """
-    xp = device.xp
-
-    def real(integers: Array) -> Array:
-        return xp.astype(integers, xp.float64)
-
-    is_heavy = real(totals) * float(max_bins) > 2 * real(xp.sum(totals))
-    heavy, light = xp.astype(is_heavy, xp.int64), xp.where(is_heavy, 0, totals)
-    n_shared = real(int(max_bins) - 2 * xp.sum(heavy))
-    quantile = xp.floor(real(xp.cumulative_sum(light) - light) * n_shared / real(xp.sum(light)))
-    return quantile + real(2 * xp.cumulative_sum(heavy) - heavy)
-
-
-def _class_cuts(summary: Summary, first: Array, n_cuts: int) -> Array:
-    """Flags up to ``n_cuts`` values to start new bins, given those that start one now."""
-    device, xp = summary.device, summary.device.xp
-    bins, n_bins = numbered(device, first), xp.nonzero(first)[0].shape[0]
-    change = _change_in_share(summary, bins, n_bins)
-    promise = xp.where(
-        sum_by(device, bins, xp.ones_like(bins), n_bins) > 1, xp.max(change, axis=1), 0.0
-    )
-    searched = xp.take(_highest(device, promise, _BINS_SEARCHED_A_CUT * n_cuts), bins)
-    (places,) = xp.nonzero(searched)
-    if places.shape[0] == 0:
+def _class_cuts(summary: Summary, starts: Array, n_cuts: int) -> Array:
+    """The starts of up to ``n_cuts`` new bins."""
+    device, xp, stops = summary.device, summary.device.xp, summary.stops(starts)
+    change = _change_in_share(summary, starts)
+    promise = xp.where(stops - starts > 1, xp.max(change, axis=1), 0.0)
+    searched = _highest(device, promise, _BINS_SEARCHED_A_CUT * n_cuts)
+    if searched.shape[0] == 0:
         return searched
-    watched = xp.take(xp.argmax(change, axis=1), xp.take(bins, places))
-    gain = _best_gains(summary.only(searched), xp.take(first, places), watched)
-    places = places[_highest(device, gain, n_cuts)]
-    return sum_by(device, places, xp.ones_like(places), first.shape[0]) > 0
+    starts, stops, watched = (
+        xp.take(own, searched) for own in (starts, stops, xp.argmax(change, axis=1))
+    )
+    gain = _best_gains(summary.only(starts, stops), stops - starts, watched)
+    return xp.take(spans(device, starts, stops - starts), _highest(device, gain, n_cuts))
 
 
-def _change_in_share(summary: Summary, bins: Array, n_bins: int) -> Array:
+def _change_in_share(summary: Summary, starts: Array) -> Array:
     """``[bins, classes]``: chi-square against the bins next door, or 0 if there is no mixture."""
     xp = summary.device.xp
-    own = xp.astype(summary.by_class(bins, n_bins), xp.float64)
-    whole = xp.astype(sum_by(summary.device, bins, summary.totals, n_bins), xp.float64)
+    own, whole = (xp.astype(sums, xp.float64) for sums in summary.weigh(starts))
     shares = own / whole[:, None]
     padded = xp.concat([shares[:1, :], shares, shares[-1:, :]])
     step, mean = padded[1:, :] - padded[:-1, :], (padded[1:, :] + padded[:-1, :]) / 2
@@ -72,32 +51,36 @@ def _change_in_share(summary: Summary, bins: Array, n_bins: int) -> Array:
     return xp.where((shares > 0) & (shares < 1), change[1:, :] + change[:-1, :], 0.0)
 
 
-def _best_gains(summary: Summary, first: Array, watched: Array) -> Array:
-    """The ``watched`` class's Gini gain from a cut below each value; 0 unless its bin's best."""
+def _best_gains(summary: Summary, lengths: Array, watched: Array) -> Array:
+    """The Gini gain of a cut below each value, or 0 unless it is the best of its bin.
+
+    ``lengths`` and ``watched`` have each bin's number of values, and the class that counts there.
+    """
     device, xp = summary.device, summary.device.xp
-    bins, (starts,) = numbered(device, first), xp.nonzero(first)
+    bounds = xp.cumulative_sum(lengths, include_initial=True)
+    bins = xp.repeat(device.arange(lengths.shape[0]), lengths)
 
     def below_and_whole(units: Array) -> list[Array]:
         """For each value, the weight of its bin's lower values, and of its whole bin."""
         below = xp.cumulative_sum(units, include_initial=True)
-        base = xp.concat([xp.take(below, starts), below[-1:]])
-        low, high = xp.take(base, bins), xp.take(base, bins + 1)
-        return [xp.astype(part, xp.float64) for part in (below[:-1] - low, high - low)]
+        base = xp.take(below, bounds)
+        parts = below[:-1] - xp.take(base, bins), xp.take(base[1:] - base[:-1], bins)
+        return [xp.astype(part, xp.float64) for part in parts]
 
-    own = xp.where(summary.classes == xp.take(watched, summary.at), summary.units, 0)
-    own_below, own_whole = below_and_whole(sum_by(device, summary.at, own, first.shape[0]))
+    is_watched = summary.classes == xp.take(xp.take(watched, bins), summary.at)
+    own = sum_by(device, summary.at, xp.where(is_watched, summary.units, 0), bins.shape[0])
+    own_below, own_whole = below_and_whole(own)
     below, whole = below_and_whole(summary.totals)
     surplus = own_below * whole - own_whole * below
     gain = surplus * surplus / xp.maximum(below * (whole - below) * whole, 1.0)
-    best = device.zeros(starts.shape[0], xp.float64)
+    best = device.zeros(lengths.shape[0], xp.float64)
     device.scatter_max(best, bins, gain)
     return xp.where(gain == xp.take(best, bins), gain, 0.0)
 
 
 def _highest(device: Device, scores: Array, limit: int) -> Array:
-    """Flags the ``limit`` highest scores above 0; the first of equals."""
+    """The rising places of the ``limit`` highest scores above 0; the first of equals."""
     xp = device.xp
     (places,) = xp.nonzero(scores > 0)
     places = xp.take(places, xp.argsort(-xp.take(scores, places), stable=True))
-    places = places[: min(limit, places.shape[0])]
-    return sum_by(device, places, xp.ones_like(places), scores.shape[0]) > 0
+    return xp.sort(places[: min(limit, places.shape[0])], stable=False)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpurules.backends.device import Array, HostArray
-from gpurules.encoding.binning import bins_of
+from gpurules.encoding.binning import bin_starts
 from gpurules.encoding.summary import Summary, ends, numbered, sum_by
 from gpurules.encoding.thresholds import shortest_near
 
@@ -33,7 +33,7 @@ def class_aware_gaps(summary: Summary, n_divisions: int, multi_label: bool) -> l
         starts = _dominance_changes(counts, n_divisions)
     if not starts:
         # The method needs even cells, one label a row, and classes that each dominate somewhere.
-        edges, counts, totals = _count(summary, bins_of(summary, _N_CELLS))
+        edges, counts, totals = _count(summary, bin_starts(summary, _N_CELLS))
         starts = _best_splits(counts, totals, n_divisions)
     return [[float(edges[1, cell - 1]), float(edges[0, cell])] for cell in starts]
 
@@ -46,7 +46,7 @@ def _extent(summary: Summary, rising: Array) -> tuple[float, float]:
 
 
 def _equal_cells(summary: Summary) -> Array | None:
-    """Each value's cell, not counting empty cells. None if outliers or skew crowd one of them."""
+    """The starts of the cells, not counting empty cells. None if outliers or skew crowd one of them."""
     device, xp = summary.device, summary.device.xp
     low, high = _extent(summary, summary.values)
     width = (high - low) / _N_CELLS
@@ -58,15 +58,13 @@ def _equal_cells(summary: Summary) -> Array | None:
     most, total = device.download(
         xp.stack([xp.max(sum_by(device, cells, lumped, _N_CELLS + 1)), xp.sum(summary.totals)])
     )
-    return None if most > _CROWDED * total else cells
+    return None if most > _CROWDED * total else xp.nonzero(first)[0]
 
 
-def _count(summary: Summary, cells: Array) -> tuple[HostArray, HostArray, HostArray]:
+def _count(summary: Summary, starts: Array) -> tuple[HostArray, HostArray, HostArray]:
     """The cells' edges, class weights and whole weights."""
-    device, edges = summary.device, summary.edges(cells)
-    counts = summary.by_class(cells, edges.shape[1])
-    totals = sum_by(device, cells, summary.totals, edges.shape[1])
-    return device.download(edges), device.download(counts), device.download(totals)
+    download, (counts, totals) = summary.device.download, summary.weigh(starts)
+    return download(summary.edges(starts)), download(counts), download(totals)
 
 
 def _dominance_changes(counts: HostArray, limit: int) -> list[int]:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.dense import BitMatrix
+from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Weights
 from gpurules.encoding.blocks import row_blocks
 from gpurules.encoding.cells import Numbers
@@ -42,7 +43,10 @@ def encode_binary(table: Table, names: ColumnNames, weights: Weights) -> ItemMat
             return None
         offsets[rows.start + 1 : rows.stop + 1] = xp.count_nonzero(present, axis=1)
     offsets = xp.cumulative_sum(offsets)
-    items = device.zeros(int(device.download(offsets[-1:])[0]), xp.int32)
+    n_entries = int(device.download(offsets[-1:])[0])
+    if device is HOST and BitMatrix.suits(table.n_rows, table.width, n_entries):
+        return BitMatrix.of_ones(array, offsets)
+    items = device.zeros(n_entries, xp.int32)
     for rows in blocks:
         (cells,) = xp.nonzero(xp.reshape(_is_one(device, array[rows, :]), (-1,)))
         # NumPy divides by a constant several times faster than it takes the remainder.

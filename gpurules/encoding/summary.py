@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 from gpurules.backends.device import Array, Device
+from gpurules.backends.reference.histograms import spans
 
 
 @dataclass(frozen=True)
 class Summary:
     """Entry ``i`` gives class ``classes[i]`` the weight ``units[i]`` at ``values[at[i]]``.
 
-    Entries may repeat and come in any order, so the summaries of parts of a table can be joined.
-    All arrays are on the device, and all but ``values`` are int64.
+    Entries may repeat, and ``at`` never falls. All arrays are on the device, and all but ``values``
+    are int64. Stretches of values, such as bins, are given by their ``starts``, which rise from 0.
     """
 
     device: Device
@@ -23,26 +24,51 @@ class Summary:
     units: Array
     n_classes: int
 
-    def by_class(self, part: Array, n_parts: int) -> Array:
-        """``[n_parts, classes]`` weights, given the part that each value is in."""
+    def stops(self, starts: Array) -> Array:
         device, xp = self.device, self.device.xp
-        cells = xp.take(part, self.at) * self.n_classes + self.classes
-        counts = sum_by(device, cells, self.units, n_parts * self.n_classes)
-        return xp.reshape(counts, (n_parts, self.n_classes))
+        return xp.concat([starts, device.full(1, self.values.shape[0], xp.int64)])[1:]
 
-    def only(self, kept: Array) -> "Summary":
-        """Of the values that are flagged."""
+    def edges(self, starts: Array) -> Array:
+        """``[2, stretches]``: the least and the greatest value of each."""
         xp = self.device.xp
-        (entries,) = xp.nonzero(xp.take(kept, self.at))
-        at, classes, units = (xp.take(a, entries) for a in (self.at, self.classes, self.units))
-        at = xp.take(numbered(self.device, kept), at)
-        values, totals = self.values[kept], self.totals[kept]
-        return Summary(self.device, values, totals, at, classes, units, self.n_classes)
+        return xp.stack([xp.take(self.values, at) for at in (starts, self.stops(starts) - 1)])
 
-    def edges(self, part: Array) -> Array:
-        """``[2, parts]``: the least and the greatest value of each part."""
-        first, last = ends(self.device, part)
-        return self.device.xp.stack([self.values[first], self.values[last]])
+    def weigh(self, starts: Array) -> tuple[Array, Array]:
+        """The weight of each stretch: ``[stretches, classes]``, and in all."""
+        device, xp, n_stretches = self.device, self.device.xp, starts.shape[0]
+        stretch = xp.repeat(device.arange(n_stretches), self.stops(starts) - starts)
+        cells = xp.take(stretch, self.at) * self.n_classes + self.classes
+        by_class = sum_by(device, cells, self.units, n_stretches * self.n_classes)
+        whole = sum_by(device, stretch, self.totals, n_stretches)
+        return xp.reshape(by_class, (n_stretches, self.n_classes)), whole
+
+    def quantiles(self, limit: int) -> Array:
+        """The starts of at most ``limit`` stretches of about equal weight, for more values than that.
+
+        A heavy value, such as the zero of a mostly empty column, would use up many quantiles.
+        It gets a stretch to itself, at the price of two cuts, and the other values share the rest.
+        """
+        xp, totals = self.device.xp, self.totals
+
+        def real(integers: Array) -> Array:
+            return xp.astype(integers, xp.float64)
+
+        is_heavy = real(totals) * float(limit) > 2 * real(xp.sum(totals))
+        heavy, light = xp.astype(is_heavy, xp.int64), xp.where(is_heavy, 0, totals)
+        n_shared = real(int(limit) - 2 * xp.sum(heavy))
+        quantile = xp.floor(real(xp.cumulative_sum(light) - light) * n_shared / real(xp.sum(light)))
+        first, _ = ends(self.device, quantile + real(2 * xp.cumulative_sum(heavy) - heavy))
+        return xp.nonzero(first)[0]
+
+    def only(self, starts: Array, stops: Array) -> "Summary":
+        """Of some rising ranges of the values."""
+        device, xp, lengths = self.device, self.device.xp, stops - starts
+        first, stop = (xp.searchsorted(self.at, own) for own in (starts, stops))
+        kept, entries = spans(device, starts, lengths), spans(device, first, stop - first)
+        at, classes, units = (xp.take(a, entries) for a in (self.at, self.classes, self.units))
+        at -= xp.repeat(stops - xp.cumulative_sum(lengths), stop - first)
+        values, totals = xp.take(self.values, kept), xp.take(self.totals, kept)
+        return Summary(device, values, totals, at, classes, units, self.n_classes)
 
 
 @dataclass(frozen=True)
@@ -66,12 +92,14 @@ class LabelledRows:
         distinct, rank = rising[first], numbered(device, first)
         units = xp.take(self.units, rows)
         totals = sum_by(device, rank, units, distinct.shape[0])
-        if not self.multi_label:  # entries in rising order are much quicker to add up
+        if not self.multi_label:
             classes = xp.take(self.classes, rows)
             return Summary(device, distinct, totals, rank, classes, units, self.n_classes)
         at = xp.take(sum_by(device, rows, rank, values.shape[0]), self.rows)
         units = xp.take(xp.where(counted, self.units, 0), self.rows)
-        return Summary(device, distinct, totals, at, self.classes, units, self.n_classes)
+        order = xp.argsort(at, stable=False)
+        at, classes, units = (xp.take(own, order) for own in (at, self.classes, units))
+        return Summary(device, distinct, totals, at, classes, units, self.n_classes)
 
 
 def ends(device: Device, rising: Array) -> tuple[Array, Array]:

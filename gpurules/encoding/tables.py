@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.dense import ByteMatrix
+from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Run
 from gpurules.encoding.cells import Cells
 from gpurules.encoding.column_encoder import ColumnEncoder
@@ -84,9 +85,11 @@ def side_by_side(
         return ItemMatrix(
             rows.indptr.astype(np.int64), rows.indices.astype(np.int32), sum(sizes), runs
         )
+    if device is HOST and 0 < max(sizes, default=0) <= ByteMatrix.WIDEST_RUN:
+        return ByteMatrix(np.array(blocks, np.uint8), runs)
     items = device.zeros((n_rows, len(runs)), xp.int32)
     for position, (block, run) in enumerate(zip(blocks, runs, strict=True)):
-        items[:, position] = block + run.start
+        items[:, position] = xp.astype(block, xp.int32) + run.start
     offsets = device.arange(n_rows + 1) * len(runs)
     return ItemMatrix(offsets, xp.reshape(items, (-1,)), sum(sizes), runs, device)
 

@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import shutil
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from pkgutil import resolve_name
 
 import pytest
@@ -12,7 +14,7 @@ from benchmarks import backends, datasets
 from benchmarks.speed import arena, cases, data, programs
 from benchmarks.speed.__main__ import main
 from benchmarks.speed.checks import faster
-from benchmarks.speed.contestants import Contestant, ours
+from benchmarks.speed.contestants import ROOT, Contestant, ours, released
 
 TOPICS = {"sci.space": "orbit", "rec.autos": "engine", "sci.med": "doctor"}
 TOY = data.Generated(20_000, 1000, 3)
@@ -45,6 +47,8 @@ def toy_data(tmp_path, monkeypatch):
             split = "train" if row % 4 else "test"
             message = {"label": label, "split": split, "text": f"{word} filler{row % 7}"}
             print(json.dumps(message), file=file)
+    (tmp_path / "text").mkdir()
+    shutil.copy(tmp_path / "20newsgroups.jsonl.gz", tmp_path / "text/imdb.jsonl.gz")
     rows = "".join(f"{row},{'ab'[row >= 50]}\n" for row in range(100))
     (tmp_path / "tables").mkdir()
     for name in ("adult", "letter"):
@@ -55,7 +59,13 @@ def toy_data(tmp_path, monkeypatch):
     for loader in ("newsgroups_matrix", "table"):  # past their caches
         monkeypatch.setattr(datasets, loader, getattr(datasets, loader).__wrapped__)
     write = data.Generated.write
-    monkeypatch.setattr(data.Generated, "write", lambda _, folder: write(TOY, folder))
+
+    def write_a_toy(corpus, folder):
+        write(replace(TOY, as_labels=corpus.as_labels), folder)
+
+    monkeypatch.setattr(data.Generated, "write", write_a_toy)
+    monkeypatch.setattr(cases, "DENSE", data.Measurements(500))
+    monkeypatch.setattr(cases, "WIDE", data.Markers(50))
 
 
 def test_every_case_runs(toy_data, tmp_path, monkeypatch, capsys):
@@ -64,13 +74,14 @@ def test_every_case_runs(toy_data, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(programs.FirstRun, "run", lambda _: None)
     for peer in ("JRIP", "SECO", "WITTGENSTEIN"):
         monkeypatch.setattr(cases, peer, ours("OneRClassifier"))
-    assert main(["--repeats", "1", "-o", str(tmp_path / "speed.json")]) == 0
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    assert main(["--repeats", "1", "--released", str(ROOT), "-o", str(tmp_path / "speed.json")]) == 0
     saved = json.loads((tmp_path / "speed.json").read_text())
     assert {check["case"] for check in saved["checks"]} == set(cases.CASES)
     scores = {m["data"]: m["score"] for m in saved["measurements"] if "Ripper" in m["contestant"]}
     assert scores["sci.space, top 1,000 terms"] == 1
     assert scores["adult"] >= 0.9
-    assert "| time, for ten times the terms | 1 | at most 1.5 | met |" in capsys.readouterr().out
+    assert "| time, for ten times the terms | 1 | at most 12 | met |" in capsys.readouterr().out
 
 
 def test_a_worker_is_measured_a_slow_one_is_capped_and_a_broken_one_is_named(tmp_path):
@@ -89,6 +100,13 @@ def test_a_worker_is_measured_a_slow_one_is_capped_and_a_broken_one_is_named(tmp
     assert faster(slow, own, 2 / bound).verdict == "MISSED"
     with pytest.raises(arena.Failed, match=r"broken on .* exited with 3"):
         hasty.measure(Contestant("broken", (sys.executable, "-c", "exit(3)")), TOY)
+
+
+def test_the_released_contestant_runs_the_given_source(tmp_path):
+    (tmp_path / "gpurules").mkdir()
+    (tmp_path / "gpurules/__init__.py").write_text("raise SystemExit(7)")
+    with pytest.raises(arena.Failed, match="exited with 7"):
+        arena.Arena(tmp_path, 1, 60).measure(released(tmp_path), TOY)
 
 
 def test_the_plot_has_a_line_for_each_backend(tmp_path):

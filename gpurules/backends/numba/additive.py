@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from gpurules.backends.contract import AdditiveModel, Histogram, Reduction
+from gpurules.backends.dense import BitMatrix
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE, Layout
 from gpurules.backends.losses import LOSSES, SOFTMAX
-from gpurules.backends.matrix import ItemMatrix
 from gpurules.backends.numba import (
     derivatives,
     gains,
@@ -20,8 +20,8 @@ from gpurules.backends.numba import (
 from gpurules.backends.numba.gradients_by_column import LANES, TermColumns
 from gpurules.backends.numba.gradients_by_row import Counter
 from gpurules.backends.numba.rule_rows import RuleRows
-from gpurules.backends.numba.threads import ThreadPool, even_bounds
-from gpurules.backends.numba.tiers import Tiers, tiered
+from gpurules.backends.numba.store import Store
+from gpurules.backends.numba.threads import even_bounds
 from gpurules.backends.reductions.gains import WEIGHT, BestGains
 from gpurules.backends.reductions.partial import Recentred, SumsOf
 
@@ -32,16 +32,9 @@ Lists = tuple[HostArray, HostArray, HostArray]
 
 
 class AdditiveOperations:
-    def __init__(
-        self,
-        matrix: ItemMatrix,
-        weights: HostArray,
-        layout: Layout,
-        threads: ThreadPool,
-        tiers: tuple[Tiers, HostArray] | None = None,
-    ) -> None:
-        self.matrix, self.weights, self.layout, self.threads = matrix, weights, layout, threads
-        self._given_tiers, self._rule_rows = tiers, RuleRows(matrix.n_rows)
+    def __init__(self, store: Store, weights: HostArray, layout: Layout) -> None:
+        self.store, self.weights, self.layout = store, weights, layout
+        self.matrix, self.threads, self._rule_rows = store.matrix, store.threads, RuleRows(len(weights))
         self._counters: list[Counter] = []
         self._derived, self._derived_for = np.empty((0, 2, 0), np.int32), list[object]()
 
@@ -71,7 +64,8 @@ class AdditiveOperations:
         are_roots = (
             np.array_equal(covers[:, 0], np.arange(len(model.start))) and not covers[:, 1:].any()
         )
-        if are_roots and len(jobs) >= BY_COLUMN_FROM_OUTPUTS and not self.matrix.runs:
+        lists_terms = not (self.matrix.runs or isinstance(self.matrix, BitMatrix))
+        if are_roots and len(jobs) >= BY_COLUMN_FROM_OUTPUTS and lists_terms:
             self._by_column(masks, jobs, settings, totals, lists)
         else:
             self._share_out(
@@ -163,16 +157,16 @@ class AdditiveOperations:
         totals: HostArray,
         own: Lists,
     ) -> None:
-        tiers, forms, counts = self._tiers[0], self.layout.forms, counters[0].counts
+        bands, forms, counts = self.store.bands, self.layout.forms, counters[0].counts
         sizes, (sums, largest) = self._gather(masks, job, derived, counters)
         totals += sums
-        for tier, most_rows in enumerate(tiers.most_rows.tolist()):
-            if tier and gains.most_gain(settings, totals, largest, most_rows) < own[2][gains.BAR]:
+        for band, most_rows in enumerate(bands.most_rows.tolist()):
+            if band and gains.most_gain(settings, totals, largest, most_rows) < own[2][gains.BAR]:
                 return
-            places = self._count(tier, counters, sizes)
-            if tier == 0 and len(self._ordered_runs):
+            places = self._count(band, counters, sizes)
+            if band == 0 and len(self._ordered_runs):
                 gains.choose_thresholds(forms, self._ordered_runs, settings, totals, counts, *own)
-            item_at = tiers.item_at[tiers.starts[tier] :]
+            item_at = bands.item_at[bands.starts[band] :]
             gains.choose_items(forms, item_at, places, settings, totals, counts, *own)
             gains.keep_best(settings, *own)
 
@@ -200,13 +194,13 @@ class AdditiveOperations:
         return result
 
     def _histogram(self, masks: HostArray, job: HostArray, derived: HostArray) -> Histogram:
-        tiers, counters = self._tiers[0], self._counters_for(1)
+        bands, counters = self.store.bands, self._counters_for(1)
         sizes, (totals, _) = self._gather(masks, job, derived, counters)
         items, found, counts = [], [], counters[0].counts
-        for tier in range(len(tiers.most_rows)):
-            places = self._count(tier, counters, sizes)
+        for band in range(len(bands.most_rows)):
+            places = self._count(band, counters, sizes)
             places = places[counts[places, WEIGHT] != 0]
-            items.append(tiers.item_at[tiers.starts[tier] + places])
+            items.append(bands.item_at[bands.starts[band] + places])
             found.append(counts[places])
             counts[places] = 0
         item = np.concatenate([np.zeros(0, np.int64), *items])
@@ -227,33 +221,29 @@ class AdditiveOperations:
         self.threads.run(share, len(counters))
         return sizes, (summaries[:, 0].sum(axis=0), summaries[:, 1].max(axis=0))
 
-    def _count(self, tier: int, counters: list[Counter], sizes: list[int]) -> HostArray:
+    def _count(self, band: int, counters: list[Counter], sizes: list[int]) -> HostArray:
         """Into the first counter. Returns the places that may have counts."""
-        tiers, places = self._tiers[0], [np.empty(0)] * len(counters)
+        starts, places = self.store.bands.starts, [np.empty(0)] * len(counters)
 
         def share(k: int) -> None:
-            places[k] = counters[k].count(tiers, tier, sizes[k])
+            places[k] = self.store.count(band, sizes[k], counters[k])
 
         self.threads.run(share, len(counters))
         if len(counters) == 1:
             return places[0]
         for other, own in zip(counters[1:], places[1:], strict=True):
             gradients_by_row.absorb(counters[0].counts, other.counts, own)
-        return np.arange(tiers.starts[tier + 1] - tiers.starts[tier], dtype=np.uint32)
+        return np.arange(starts[band + 1] - starts[band], dtype=np.uint32)
 
     def _counters_for(self, n_threads: int) -> list[Counter]:
-        self._counters += [
-            Counter.of(self._tiers[0]) for _ in range(len(self._counters), n_threads)
-        ]
+        while len(self._counters) < n_threads:
+            widest = int(np.diff(self.store.bands.starts).max())
+            self._counters.append(Counter.of(self.matrix.n_rows, widest))
         return self._counters[:n_threads]
 
     @cached_property
-    def _tiers(self) -> tuple[Tiers, HostArray]:
-        return self._given_tiers or tiered(self.matrix, self.threads)
-
-    @cached_property
     def _ordered_runs(self) -> HostArray:
-        position_of, runs = self._tiers[1], (run for run in self.matrix.runs if run.ordered)
+        position_of, runs = self.store.bands.position_of, (run for run in self.matrix.runs if run.ordered)
         lines = [(run.start, run.stop, run.has_missing, position_of[run.start]) for run in runs]
         return np.array(lines, np.int64).reshape(-1, 4)
 

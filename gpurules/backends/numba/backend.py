@@ -12,11 +12,11 @@ from gpurules.backends.layout import NONE
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.numba import choice, counting, kernels, splits
 from gpurules.backends.numba.additive import AdditiveOperations
-from gpurules.backends.numba.columns import Columns
 from gpurules.backends.numba.counting import N_VISITED, TOTAL, Least, Scratch
+from gpurules.backends.numba.dense import store_of
 from gpurules.backends.numba.subsets import Subsets
 from gpurules.backends.numba.threads import ThreadPool, even_bounds
-from gpurules.backends.numba.tiers import tiered, whole
+from gpurules.backends.numba.tiers import Tiers, whole
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.splits import GainRatioSplit
 from gpurules.backends.reference.local import LocalBackend
@@ -32,24 +32,13 @@ class NumbaBackend(LocalBackend):
         self, matrix: ItemMatrix, labels: Labels, weights: Weights, n_jobs: int | None = None
     ) -> None:
         super().__init__(matrix, labels, weights, HOST)
-        offsets, items = (HOST.receive(a, matrix.device) for a in (matrix.offsets, matrix.items))
-        matrix = ItemMatrix(offsets, items, matrix.n_items, matrix.runs)
         self._threads, self._n_entries = ThreadPool(n_jobs), matrix.n_entries
-        self._whole = whole(matrix)
-        self._tiers, position_of = tiered(matrix, self._threads)
-        self._columns = Columns(self._tiers, position_of, self._threads)
-        tiers = (self._tiers, position_of)
-        whole_rows = AdditiveOperations(matrix, self.weights, self.layout, self._threads, tiers)
-        self._subsets = Subsets(whole_rows)
-        self._total = int(weights.units.sum(dtype=np.int64))
-        self._make_scratch(self._total)
+        self._store = store_of(matrix, self._threads)
+        self._subsets = Subsets(AdditiveOperations(self._store, self.weights, self.layout))
+        # Narrow counters keep more items in the cache.
+        self._count_type = np.int32 if weights.units.sum(dtype=np.int64) < 2**31 else np.int64
         self._unweighted = bool(weights.units.max() == 1)
-        missing = self.layout.missing_item[self._tiers.item_at[: self._tiers.starts[1]]]
-        missing = np.where(missing == NONE, NONE, position_of[missing])
-        bin_runs = self.layout.bin_runs
-        bins = position_of[bin_runs[:, :1]] + bin_runs - bin_runs[:, :1]
-        has_missing = any(run.has_missing and not run.ordered for run in matrix.runs)
-        self._layout = (self.layout.forms, missing, bins, has_missing)
+        self._cover = np.empty(self.masks.shape[1], np.uint64)
 
     def close(self) -> None:
         self._threads.close()
@@ -60,7 +49,7 @@ class NumbaBackend(LocalBackend):
         return sum(int(scratch.sums[:, N_VISITED].sum()) for scratch in self._scratch)
 
     def mark(self, ranges: HostArray) -> None:
-        self._columns.mark(self.masks, ranges)
+        self._store.mark(self.masks, ranges)
         self._subsets.forget(ranges[:, 0])
 
     def combine(self, program: HostArray) -> None:
@@ -117,7 +106,7 @@ class NumbaBackend(LocalBackend):
         groups = np.empty((2, self.masks.shape[1]), np.uint64)
         for literal, group in zip(job.groups[0], groups, strict=True):
             kernels.intersect(self.masks, np.append(job.covers[0], literal), 0, group)
-        return self._columns.weigh(items, groups, self.weights)
+        return self._store.columns.weigh(items, groups, self.weights)
 
     def _split(self, jobs: Jobs, reduction: GainRatioSplit) -> HostArray:
         (runs, scratch, spare), (splitter, rules) = self._split_buffers, reduction
@@ -137,7 +126,7 @@ class NumbaBackend(LocalBackend):
         self._subsets.forget(np.array([slot]))
 
     def partition(self, slots: HostArray, seed: int) -> None:
-        hashed = kernels.hash_rows(self._whole.offsets[0], self._whole.entries, seed)
+        hashed = self._store.hash_rows(seed)
         kernels.deal(sampling.part_of(hashed, len(slots)), slots, self.masks)
         self._subsets.forget(slots)
 
@@ -152,7 +141,7 @@ class NumbaBackend(LocalBackend):
         return operations.reduce(masks, model, covers, reduction)
 
     def row_minima(self, literal: int, keys: HostArray) -> HostArray:
-        cover, flags = self._scratch[0].cover, np.zeros(self.n_items + 1, np.uint8)
+        cover, flags = self._cover, np.zeros(self.n_items + 1, np.uint8)
         kernels.intersect(self.masks, np.array([literal], np.int32), 0, cover)
         kernels.row_minima(self._whole.offsets[0], self._whole.entries, cover, keys, flags)
         return flags
@@ -163,14 +152,31 @@ class NumbaBackend(LocalBackend):
         spare = (np.zeros((size, 2), np.int64), np.empty(size, np.int64), np.empty((size, 5)))
         return runs, Scratch.of(self._whole, self.n_classes, self._count_type), spare
 
-    def _make_scratch(self, largest_sum: int) -> None:
-        # Narrow counters keep more items in the cache. Pages that a thread never uses cost nothing.
-        self._count_type = np.int32 if largest_sum < 2**31 else np.int64
+    @cached_property
+    def _whole(self) -> Tiers:
+        return whole(self._store.matrix)
+
+    @cached_property
+    def _tiers(self) -> Tiers:
+        return self._store.tiered[0]
+
+    @cached_property
+    def _layout(self) -> choice.Arrays:
+        (tiers, position_of), bin_runs = self._store.tiered, self.layout.bin_runs
+        missing = self.layout.missing_item[tiers.item_at[: tiers.starts[1]]]
+        missing = np.where(missing == NONE, NONE, position_of[missing])
+        bins = position_of[bin_runs[:, :1]] + bin_runs - bin_runs[:, :1]
+        has_missing = any(run.has_missing and not run.ordered for run in self.layout.runs)
+        return self.layout.forms, missing, bins, has_missing
+
+    @cached_property
+    def _scratch(self) -> list[Scratch]:
+        """Pages that a thread never uses cost nothing."""
         n_threads = self._threads.count_for(self._n_entries * self.n_classes)
-        self._scratch = [Scratch.of(self._tiers, 2, self._count_type) for _ in range(n_threads)]
+        return [Scratch.of(self._tiers, 2, self._count_type) for _ in range(n_threads)]
 
     def _weigh(self, jobs: Jobs, only_count: bool) -> HostArray:
-        table, cover, n_words = jobs.table, self._scratch[0].cover, self.masks.shape[1]
+        table, cover, n_words = jobs.table, self._cover, self.masks.shape[1]
         n_threads = self._threads.count_for(len(table) * self.n_rows / (32 if only_count else 8))
         totals = np.empty((n_threads, len(table), jobs.n_groups), np.int64)
         data = (self.masks, self.weights, only_count, table)

@@ -9,7 +9,6 @@ from gpurules.backends.numba.counting import AHEAD
 from gpurules.backends.numba.intrinsics import add_four, lowest_bit, prefetch
 from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.backends.numba.rule_rows import word_of
-from gpurules.backends.numba.tiers import Tiers
 from gpurules.backends.reductions.gains import WEIGHT
 
 ALIGNMENT = 8  # in int64: an item's four sums then lie in one cache line
@@ -25,20 +24,12 @@ class Counter(NamedTuple):
     touched: HostArray
 
     @classmethod
-    def of(cls, tiers: Tiers) -> "Counter":
-        n_rows, widest = tiers.offsets.shape[1] - 1, int(np.diff(tiers.starts).max())
+    def of(cls, n_rows: int, widest: int) -> "Counter":
         cells = np.zeros(4 * widest + ALIGNMENT, np.int64)
         first = -cells.ctypes.data // 8 % ALIGNMENT
         counts = cells[first : first + 4 * widest].reshape(widest, 4)
         rows, numbers = np.zeros(n_rows + 2 * AHEAD, np.uint32), np.empty((n_rows, 4), np.int32)
         return cls(rows, numbers, counts, np.empty(widest + 1, np.uint32))
-
-    def count(self, tiers: Tiers, tier: int, n_rows: int) -> HostArray:
-        """Returns the places that may have counts."""
-        offsets, size = tiers.offsets[tier], tiers.starts[tier + 1] - tiers.starts[tier]
-        is_narrow = offsets[0] < len(tiers.narrow)
-        entries = (tiers.narrow, 0) if is_narrow else (tiers.entries, len(tiers.narrow))
-        return self.touched[: count(offsets, *entries, size, n_rows, *self)]
 
 
 @compiled

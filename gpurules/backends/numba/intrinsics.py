@@ -7,6 +7,8 @@ from llvmlite import ir
 from numba.core.cgutils import alloca_once_value, for_range, unpack_tuple, voidptr_t
 from numba.extending import intrinsic
 
+_LONG = ir.IntType(64)
+
 
 def _lowest_bit(context: Any, word: Any) -> Any:
     never_zero = ir.Constant(ir.IntType(1), 1)
@@ -85,4 +87,39 @@ def _add_rows(context: Any, sums: Any, lines: Any, rows: Any) -> Any:
     return numba.void(sums, lines, rows), generate
 
 
-add_four, add_rows = map(intrinsic, (_add_four, _add_rows))
+def _add_lines(context: Any, counts: Any, line: Any, table: Any, lines: Any) -> Any:
+    """``counts[line] += table[lines].sum(axis=0)``, for a tuple of lines of four int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def place(kind: Any, array: Any, at: Any, at_kind: Any) -> Any:
+            at, vector = context.cast(builder, at, at_kind, numba.intp), ir.VectorType(_LONG, 4)
+            return _lanes(context, builder, kind, array, at, vector)
+
+        cell = place(counts, args[0], args[1], line)
+        total = builder.load(cell, align=8)
+        for own in zip(unpack_tuple(builder, args[3]), lines, strict=True):
+            total = builder.add(total, builder.load(place(table, args[2], *own), align=8))
+        builder.store(total, cell, align=8)
+
+    return numba.void(counts, line, table, lines), generate
+
+
+def _bytes_between(context: Any, cells: Any, word: Any, low: Any, high: Any) -> Any:
+    """A bit for each of ``cells[64 * word:][:64]``: whether ``low <= cell <= high``, all uint8."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, first = ir.VectorType(ir.IntType(8), 64), ir.IntType(32)(0)
+
+        def spread(byte: Any) -> Any:
+            one = builder.insert_element(ir.Constant(vector, None), byte, first)
+            return builder.shuffle_vector(one, one, ir.VectorType(first.type, 64)(None))
+
+        own = builder.load(_lanes(context, builder, cells, args[0], args[1], vector), align=1)
+        above, span = builder.sub(own, spread(args[2])), spread(builder.sub(args[3], args[2]))
+        return builder.bitcast(builder.icmp_unsigned("<=", above, span), _LONG)
+
+    return numba.uint64(cells, numba.intp, low, high), generate
+
+
+add_four, add_rows, add_lines = map(intrinsic, (_add_four, _add_rows, _add_lines))
+bytes_between = intrinsic(_bytes_between)

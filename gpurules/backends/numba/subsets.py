@@ -5,7 +5,6 @@ import numpy as np
 from gpurules.backends import bits
 from gpurules.backends.contract import AdditiveModel
 from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.matrix import ItemMatrix
 from gpurules.backends.numba.additive import AdditiveOperations
 from gpurules.backends.numba.intrinsics import bit_count, lowest_bit
 from gpurules.backends.numba.kernels import ONE, compiled
@@ -53,16 +52,9 @@ class Subsets:
 class Subset:
     def __init__(self, whole: AdditiveOperations, masks: HostArray, literal: int) -> None:
         self._members = (masks[literal >> 1] ^ np.uint64(-(literal & 1) % 2**64)) & masks[0]
-        rows, full = (
-            np.flatnonzero(bits.unpack(HOST, self._members, len(whole.weights))),
-            whole.matrix,
-        )
-        offsets = np.r_[0, np.cumsum(full.offsets[rows + 1] - full.offsets[rows])]
-        matrix = ItemMatrix(offsets, np.empty(offsets[-1], np.int32), full.n_items, full.runs)
-        copy_rows(full.offsets, full.items, rows, matrix.items)
-        self.operations = AdditiveOperations(
-            matrix, whole.weights[rows], whole.layout, whole.threads
-        )
+        rows = np.flatnonzero(bits.unpack(HOST, self._members, len(whole.weights)))
+        store = whole.store.of_rows(rows)
+        self.operations = AdditiveOperations(store, whole.weights[rows], whole.layout)
         self._masks = np.zeros((0, bits.word_count(len(rows))), np.uint64)
         self._is_current = np.zeros(0, np.bool_)
 
@@ -76,15 +68,6 @@ class Subset:
             self._is_current = np.zeros(len(masks), np.bool_)
         compress(masks, slots, self._members, self._is_current, self._masks)
         return self._masks
-
-
-@compiled
-def copy_rows(offsets: HostArray, items: HostArray, rows: HostArray, copied: HostArray) -> None:
-    at = np.uint64(0)
-    for row in rows:
-        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            copied[at] = items[entry]
-            at += ONE
 
 
 @compiled

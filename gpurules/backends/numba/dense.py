@@ -1,0 +1,195 @@
+"""The operations of an additive model on bytes and on bits, so that it needs no lists of items."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gpurules.backends import sampling
+from gpurules.backends.dense import BitMatrix, ByteMatrix
+from gpurules.backends.device import HOST, HostArray
+from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.numba.gradients_by_row import Counter
+from gpurules.backends.numba.intrinsics import add_four, add_lines, bytes_between
+from gpurules.backends.numba.kernels import ONE, compiled
+from gpurules.backends.numba.store import Bands, Store
+from gpurules.backends.numba.threads import ThreadPool
+
+BAND_ITEMS = 2**14
+"""Of bits: their counts stay in the cache."""
+AT_ONCE = 4
+"""Columns of bytes, or lines of octets: four times 256 lines of sums fill the first cache."""
+
+
+def store_of(matrix: ItemMatrix, threads: ThreadPool) -> Store:
+    if isinstance(matrix, ByteMatrix):
+        return ByteStore(matrix, threads)
+    if isinstance(matrix, BitMatrix):
+        return BitStore(matrix, threads)
+    offsets, items = (HOST.receive(a, matrix.device) for a in (matrix.offsets, matrix.items))
+    return Store(ItemMatrix(offsets, items, matrix.n_items, matrix.runs), threads)
+
+
+class DenseStore(Store):
+    """Positions are the items, and no band is known to be rare."""
+
+    def _bands_of(self, size: int) -> Bands:
+        starts = np.r_[0 : self.matrix.n_items : size, self.matrix.n_items]
+        items = np.arange(self.matrix.n_items, dtype=np.int32)
+        return Bands(starts, items, np.full(len(starts) - 1, self.matrix.n_rows), items)
+
+    def _places(self, band: int) -> HostArray:
+        starts = self.bands.starts
+        return self.bands.item_at[: starts[band + 1] - starts[band]].view(np.uint32)
+
+    def _hashes(self, seed: int) -> HostArray:
+        return np.asarray(sampling.mix(np.arange(self.matrix.n_items, dtype=np.uint64) + seed + 1))
+
+
+class ByteStore(DenseStore):
+    matrix: ByteMatrix
+
+    @cached_property
+    def bands(self) -> Bands:
+        return self._bands_of(self.matrix.n_items)
+
+    def mark(self, masks: HostArray, ranges: HostArray) -> None:
+        mark_bytes(self.matrix.cells, self.matrix.starts, masks, ranges)
+
+    def hash_rows(self, seed: int) -> HostArray:
+        return sum_by_row_of_bytes(self.matrix.cells, self.matrix.starts, self._hashes(seed))
+
+    def count(self, band: int, n_rows: int, counter: Counter) -> HostArray:
+        gathered = (counter.rows[:n_rows], counter.numbers)
+        count_bytes(self.matrix.cells, self.matrix.starts, *gathered, counter.counts)
+        return self._places(band)
+
+    def of_rows(self, rows: HostArray) -> Store:
+        return ByteStore(self.matrix.of_rows(rows), self.threads)
+
+
+class BitStore(DenseStore):
+    matrix: BitMatrix
+
+    @cached_property
+    def bands(self) -> Bands:
+        return self._bands_of(BAND_ITEMS)
+
+    def mark(self, masks: HostArray, ranges: HostArray) -> None:
+        mark_bits(self.matrix.octets, masks.view(np.uint8), ranges)
+
+    def hash_rows(self, seed: int) -> HostArray:
+        return sum_by_row_of_bits(self.matrix.octets, self._hashes(seed))[: self.matrix.n_rows]
+
+    def count(self, band: int, n_rows: int, counter: Counter) -> HostArray:
+        places, gathered = self._places(band), (counter.rows[:n_rows], counter.numbers)
+        first, counts = self.bands.starts[band], counter.counts[: len(places)]
+        count_bits(self.matrix.octets, first, *gathered, counts)
+        return places
+
+    def of_rows(self, rows: HostArray) -> Store:
+        return BitStore(self.matrix.of_rows(rows), self.threads)
+
+
+@compiled
+def mark_bytes(cells: HostArray, starts: HostArray, masks: HostArray, ranges: HostArray) -> None:
+    n_rows = cells.shape[1]
+    for line in range(len(ranges)):
+        mask, first, stop = masks[ranges[line, 0]], ranges[line, 1], ranges[line, 2]
+        mask[:], column = 0, np.searchsorted(starts, first, side="right") - 1
+        while first < stop:
+            own, end = cells[column], min(stop, starts[column + 1])
+            low, high = first - starts[column], end - 1 - starts[column]
+            for word in range(n_rows >> 6):
+                mask[word] |= bytes_between(own, word, np.uint8(low), np.uint8(high))
+            for row in range(n_rows & -64, n_rows):
+                mask[row >> 6] |= np.uint64(low <= own[row] <= high) << np.uint64(row & 63)
+            first, column = end, column + 1
+
+
+@compiled
+def sum_by_row_of_bytes(cells: HostArray, starts: HostArray, by_item: HostArray) -> HostArray:
+    sums = np.zeros(cells.shape[1], np.uint64)
+    for column in range(len(cells)):
+        own, by_cell = cells[column], by_item[starts[column] :]
+        for row in range(len(sums)):
+            sums[row] += by_cell[own[row]]
+    return sums
+
+
+@compiled
+def count_bytes(
+    cells: HostArray, starts: HostArray, rows: HostArray, numbers: HostArray, counts: HostArray
+) -> None:
+    """Several columns at once, so that adding to a common bin does not wait for the row before."""
+    n_together = len(cells) - len(cells) % AT_ONCE
+    for at in range(0, n_together, AT_ONCE):
+        own = (cells[at], cells[at + 1], cells[at + 2], cells[at + 3])
+        firsts = (starts[at], starts[at + 1], starts[at + 2], starts[at + 3])
+        for k, row in enumerate(rows):
+            four = _four(numbers, k)
+            for column in range(AT_ONCE):
+                add_four(counts, firsts[column] + own[column][row], four)
+    for at in range(n_together, len(cells)):
+        column_cells, first = cells[at], starts[at]
+        for k, row in enumerate(rows):
+            add_four(counts, first + column_cells[row], _four(numbers, k))
+
+
+@compiled
+def _four(numbers: HostArray, k: int) -> tuple[np.int64, np.int64, np.int64, np.int64]:
+    own = numbers[np.uint64(k)]
+    return np.int64(own[0]), np.int64(own[1]), np.int64(own[2]), np.int64(own[3])
+
+
+@compiled
+def mark_bits(octets: HostArray, mask_bytes: HostArray, ranges: HostArray) -> None:
+    """The words of a mask are little-endian."""
+    for line in range(len(ranges)):
+        mask = mask_bytes[ranges[line, 0]]
+        mask[:] = 0
+        for at in range(len(octets)):
+            for item in range(ranges[line, 1], ranges[line, 2]):
+                mask[at] |= octets[at, item]
+
+
+@compiled
+def sum_by_row_of_bits(octets: HostArray, by_item: HostArray) -> HostArray:
+    sums, by_value = np.zeros(8 * len(octets), np.uint64), np.empty(256, np.uint64)
+    for at in range(len(octets)):
+        by_value[:] = 0
+        for item, octet in enumerate(octets[at]):
+            by_value[octet] += by_item[item]
+        for bit in range(8):
+            for value in range(256):
+                sums[8 * at + bit] += by_value[value] * (np.uint64(value >> bit) & ONE)
+    return sums
+
+
+@compiled
+def count_bits(
+    octets: HostArray, first_item: int, rows: HostArray, numbers: HostArray, counts: HostArray
+) -> None:
+    """Eight rows at a look-up: a table has the sums of their numbers for each value of an octet."""
+    tables, by_bit = np.empty((256 * AT_ONCE, 4), np.int64), np.empty((8, 4), np.int64)
+    lines, k = np.zeros(AT_ONCE, np.int64), 0
+    while k < len(rows):
+        for table in range(AT_ONCE):
+            by_bit[:] = 0
+            lines[table] = rows[min(k, len(rows) - 1)] >> 3
+            while k < len(rows) and rows[k] >> 3 == lines[table]:
+                add_four(by_bit, rows[k] & 7, _four(numbers, k))
+                k += 1
+            _sum_subsets(by_bit, tables[256 * table : 256 * table + 256])
+        a, b = octets[lines[0], first_item:], octets[lines[1], first_item:]
+        c, d = octets[lines[2], first_item:], octets[lines[3], first_item:]
+        for at in range(np.uint64(len(counts))):
+            add_lines(counts, at, tables, (0 + a[at], 256 + b[at], 512 + c[at], 768 + d[at]))
+
+
+@compiled
+def _sum_subsets(by_bit: HostArray, table: HostArray) -> None:
+    table[:] = 0
+    for bit in range(8):
+        for lower in range(1 << bit):
+            add_lines(table, lower + (1 << bit), table, (lower,))
+            add_lines(table, lower + (1 << bit), by_bit, (bit,))

@@ -1,0 +1,75 @@
+"""The operations that read the matrix, on its lists of items."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.numba import gradients_by_row, kernels
+from gpurules.backends.numba.columns import Columns
+from gpurules.backends.numba.gradients_by_row import Counter
+from gpurules.backends.numba.kernels import ONE, compiled
+from gpurules.backends.numba.threads import ThreadPool
+from gpurules.backends.numba.tiers import Tiers, tiered
+
+
+class Bands(NamedTuple):
+    """The items in the parts that are counted at once. The fields are as in `Tiers`."""
+
+    starts: HostArray
+    item_at: HostArray
+    most_rows: HostArray
+    position_of: HostArray
+
+
+class Store:
+    """Each form of the lists is made at its first use, which must not be in a pool's thread."""
+
+    def __init__(self, matrix: ItemMatrix, threads: ThreadPool) -> None:
+        self.matrix, self.threads = matrix, threads
+
+    @cached_property
+    def tiered(self) -> tuple[Tiers, HostArray]:
+        return tiered(self.matrix, self.threads)
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns(*self.tiered, self.threads)
+
+    @cached_property
+    def bands(self) -> Bands:
+        tiers, position_of = self.tiered
+        return Bands(tiers.starts, tiers.item_at, tiers.most_rows, position_of)
+
+    def mark(self, masks: HostArray, ranges: HostArray) -> None:
+        self.columns.mark(masks, ranges)
+
+    def hash_rows(self, seed: int) -> HostArray:
+        """The sums that `sampling.part_of` takes."""
+        return kernels.hash_rows(self.matrix.offsets, self.matrix.items.view(np.uint32), seed)
+
+    def count(self, band: int, n_rows: int, counter: Counter) -> HostArray:
+        """Count a band in the rows that were gathered. Returns the places that may have counts."""
+        tiers = self.tiered[0]
+        offsets, size = tiers.offsets[band], tiers.starts[band + 1] - tiers.starts[band]
+        is_narrow = offsets[0] < len(tiers.narrow)
+        entries = (tiers.narrow, 0) if is_narrow else (tiers.entries, len(tiers.narrow))
+        return counter.touched[: gradients_by_row.count(offsets, *entries, size, n_rows, *counter)]
+
+    def of_rows(self, rows: HostArray) -> "Store":
+        full = self.matrix
+        offsets = np.r_[0, np.cumsum(full.offsets[rows + 1] - full.offsets[rows])]
+        matrix = ItemMatrix(offsets, np.empty(offsets[-1], np.int32), full.n_items, full.runs)
+        copy_rows(full.offsets, full.items, rows, matrix.items)
+        return Store(matrix, self.threads)
+
+
+@compiled
+def copy_rows(offsets: HostArray, items: HostArray, rows: HostArray, copied: HostArray) -> None:
+    at = np.uint64(0)
+    for row in rows:
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            copied[at] = items[entry]
+            at += ONE
