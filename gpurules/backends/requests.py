@@ -28,6 +28,21 @@ class Weigh(NamedTuple):
         return len(self.groups)
 
 
+class WeighConjunctions(NamedTuple):
+    """`Weigh`, for very many covers. Reply: an array ``[conjunctions, groups]``.
+
+    It is quickest if those that differ only in their last condition are next to each other.
+    """
+
+    codes: HostArray
+    """``[conjunctions, conditions]``, not empty; see `ItemCondition.from_code`."""
+    groups: Sequence[Rows]
+
+    @property
+    def shape(self) -> Hashable:
+        return id(self)
+
+
 class Best(NamedTuple):
     """The best condition to add to a cover, under each heuristic. Reply: `Choice`."""
 
@@ -118,7 +133,17 @@ class Tabulate(NamedTuple):
         return self.min_bucket
 
 
-Request: TypeAlias = Weigh | Best | Differentiate | Propose | Margins | Page | BestSplit | Tabulate
+Request: TypeAlias = (
+    Weigh
+    | WeighConjunctions
+    | Best
+    | Differentiate
+    | Propose
+    | Margins
+    | Page
+    | BestSplit
+    | Tabulate
+)
 
 
 class Derivatives(NamedTuple):

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from gpurules.backends.device import Array, HostArray
-from gpurules.prediction.estimates import MARGIN, confidence, distribution
+from gpurules.prediction.estimates import MARGIN, confidence, distribution, estimates_of
 from gpurules.prediction.matching import Matches
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Rule
@@ -43,16 +44,14 @@ class FirstMatch(Decider):
         super().__init__(model)
         self.rules = model.rules + model.defaults
         self.labels = self.columns(self.rules)
-        self.estimate = model.estimate
-        self.prior = np.array(
-            model.class_totals if any(model.class_totals) else [1.0] * len(self.column_of)
-        )
+        self.model = model
 
     @cached_property
     def distributions(self) -> HostArray:
-        return np.stack(
-            [distribution(rule, self.estimate, self.column_of, self.prior) for rule in self.rules]
-        )
+        totals = self.model.class_totals
+        prior = np.array(totals if any(totals) else [1.0] * len(self.column_of))
+        estimates = estimates_of(self.model)
+        return np.stack([distribution(*pair, self.column_of, prior) for pair in estimates])
 
     def choice(self, matches: Matches) -> Array:
         return matches.device.upload(self.labels)[self.deciding_rule(matches)]
@@ -75,22 +74,16 @@ class AnyMatch(Decider):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        rules, defaults = (
-            np.array([confidence(rule, model.estimate) for rule in group], dtype=np.float64)
-            for group in (model.rules, model.defaults)
-        )
-        if model.predicts_likeliest:
-            rules, defaults = np.maximum(rules, 0.5 + MARGIN), np.maximum(defaults, 0.5 + MARGIN)
-        self.otherwise = 1 - defaults
-        self.if_matched = np.maximum(rules, self.otherwise[self.labels])
+        least = 0.5 + MARGIN if model.predicts_likeliest else 0
+        right = np.maximum([confidence(*pair) for pair in estimates_of(model)], least)
+        self.otherwise = 1 - right[len(model) :]
+        self.if_matched = np.maximum(right[: len(model)], self.otherwise[self.labels])
 
     def choice(self, matches: Matches) -> Array:
-        device, xp = matches.device, matches.device.xp
-        n_matches = device.full(matches.n_rows * len(self.column_of), 0, xp.int64)
-        device.scatter_add(
-            n_matches, self.cells(matches), xp.ones_like(matches.row, dtype=xp.int64)
-        )
-        return xp.reshape(n_matches > 0, (matches.n_rows, len(self.column_of)))
+        device, shape = matches.device, (matches.n_rows, len(self.column_of))
+        found = device.zeros(shape[0] * shape[1], device.xp.int64)
+        device.scatter_add(found, self.cells(matches), device.xp.ones_like(matches.rule))
+        return device.xp.reshape(found, shape) > 0
 
     def probabilities(self, matches: Matches) -> Array:
         device = matches.device
@@ -115,8 +108,12 @@ class Vote(Decider):
         return matches.device.xp.argmax(totals, axis=1) if self.single_label else totals > 0
 
     def probabilities(self, matches: Matches) -> Array:
-        xp = matches.device.xp
-        totals = xp.astype(self.totals(matches) - matches.device.upload(self.offsets), xp.float64)
+        offsets = matches.device.upload(self.offsets)
+        return self.probabilities_of(matches.device.xp, self.totals(matches) - offsets)
+
+    def probabilities_of(self, xp: Any, totals: Array) -> Array:
+        """Of totals less the offsets."""
+        totals = xp.astype(totals, xp.float64)
         if self.single_label:
             odds = xp.exp((totals - xp.max(totals, axis=1, keepdims=True)) * self.scale)
             return odds / xp.sum(odds, axis=1, keepdims=True)
