@@ -6,8 +6,29 @@ from functools import partial
 
 from benchmarks.speed.arena import Arena, Result
 from benchmarks.speed.checks import Check, Figure, faster, score_beside, time_ratio
-from benchmarks.speed.contestants import JRIP, SECO, TFIDF, TREE, WITTGENSTEIN, light_gbm, linear_svc, ours, released, worker
-from benchmarks.speed.data import Generated, Markers, Measurements, Messages, Mushrooms, Newsgroups, Reviews, Space, Table
+from benchmarks.speed.contestants import (
+    JRIP,
+    SECO,
+    TFIDF,
+    TREE,
+    WITTGENSTEIN,
+    light_gbm,
+    linear_svc,
+    ours,
+    released,
+    worker,
+)
+from benchmarks.speed.data import (
+    Generated,
+    Markers,
+    Measurements,
+    Messages,
+    Mushrooms,
+    Newsgroups,
+    Reviews,
+    Space,
+    Table,
+)
 from gpurules.bench.corpora import RULES_A_CLASS
 
 Checks = Iterator[Check]

@@ -1,15 +1,15 @@
 """What one column of a table becomes: bins, categories, text or nothing."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gpurules.backends.device import Array, Device, HostArray
-from gpurules.encoding.binning import bins_of
+from gpurules.encoding.binning import bin_starts
 from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, scale_of
 from gpurules.encoding.columns import Bins, Categories, Intervals, RunFeature, YesOrNo
 from gpurules.encoding.discretise import class_aware_gaps, equal_width_cuts
@@ -35,6 +35,7 @@ from gpurules.errors import InputError
 from gpurules.rules.schema import Column, Notation
 
 _IDENTIFIER = "it is an identifier"
+_FIRST_VALUES_A_BIN = 16
 
 
 class Context(NamedTuple):
@@ -58,6 +59,7 @@ class ColumnEncoder:
     context: Context
     copies: HostArray | None = None
     """How many equal rows each row stands for, if not one. Its ``units`` are those of them all."""
+    is_compiled: bool = False
 
     @cached_property
     def labelled(self) -> LabelledRows:
@@ -66,7 +68,12 @@ class ColumnEncoder:
             upload, (self.units.astype(np.int64), labels.rows, labels.classes)
         )
         multi_label = self.targets.form != "single"
-        return LabelledRows(self.device, units, rows, classes, labels.n_classes, multi_label)
+        kind = LabelledRows
+        if self.is_compiled:
+            from gpurules.encoding.kernels.numbers import CompiledRows
+
+            kind = CompiledRows
+        return kind(self.device, units, rows, classes, labels.n_classes, multi_label)
 
     def encode(self, name: str, cells: Cells) -> tuple[RunFeature, Array] | Coded | str:
         """For free text, its cells. For an identifier, the reason to ignore it."""
@@ -103,8 +110,8 @@ class ColumnEncoder:
         missing, counted = xp.isnan(values), self.labelled.units > 0
         known = counted & ~missing
         has_missing = xp.nonzero(counted & missing)[0].shape[0] > 0
-        in_order = values[known]
-        cuts = xp.sort(xp.unique_values(in_order), stable=False)
+        in_order, summary = values[known], cache(lambda: self.labelled.summarise(values, known))
+        cuts = self._distinct(in_order, summary)
         if column.type == "number" and column.name not in self.options.number_columns:
             n_rows = in_order.shape[0] if self.copies is None else int(self.copies[known].sum())
             evidence = device, column.name, in_order, cuts.shape[0], n_rows
@@ -118,20 +125,25 @@ class ColumnEncoder:
             distinct = [_plain(column, value) for value in device.download(cuts).tolist()]
             feature = Categories(column, has_missing, distinct)
         elif self.options.discretise:
-            summary = self.labelled.summarise(values, known)
-            feature = Intervals(column, has_missing, self._cuts(column, summary))
+            feature = Intervals(column, has_missing, self._cuts(column, summary()))
             cuts = device.upload(np.array([*feature.cuts, np.inf]))
         elif cuts.shape[0] <= self.options.max_bins:
             kind = YesOrNo if self._is_yes_or_no(column, cuts) else Bins
             feature = kind(column, has_missing, device, xp.stack([cuts, cuts]))
         else:
-            summary = self.labelled.summarise(values, known)
-            edges = summary.edges(bins_of(summary, self.options.max_bins))
+            edges = summary().edges(bin_starts(summary(), self.options.max_bins))
             feature, cuts = Bins(column, has_missing, device, edges), edges[1, :]
         if feature.n_items < 2:
             return feature, None
-        items = xp.searchsorted(cuts[:-1], values)
-        return feature, xp.astype(xp.where(missing, feature.n_items - 1, items), xp.int32)
+        return feature, self.labelled.items(values, cuts[:-1], feature.n_items - 1)
+
+    def _distinct(self, values: Array, summary: Callable[[], Summary]) -> Array:
+        """If the first values show that the column needs a summary, it is sorted only for that."""
+        xp, n_first = self.device.xp, _FIRST_VALUES_A_BIN * int(self.options.max_bins)
+        is_long = values.shape[0] > n_first
+        if is_long and xp.unique_values(values[:n_first]).shape[0] > self.options.max_bins:
+            return summary().values
+        return xp.sort(xp.unique_values(values), stable=False)
 
     def _is_yes_or_no(self, column: Column, distinct: Array) -> bool:
         may_be = self.options.binary_is_presence and column.type == "number"

@@ -46,7 +46,7 @@ def _extent(summary: Summary, rising: Array) -> tuple[float, float]:
 
 
 def _equal_cells(summary: Summary) -> Array | None:
-    """The starts of the cells, not counting empty cells. None if outliers or skew crowd one of them."""
+    """The starts of the cells that are not empty. None if outliers or skew crowd one of them."""
     device, xp = summary.device, summary.device.xp
     low, high = _extent(summary, summary.values)
     width = (high - low) / _N_CELLS

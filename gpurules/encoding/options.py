@@ -26,6 +26,8 @@ class Options:
 
     Among other columns, one of 0 and 1 gives ``== 0`` and ``== 1`` in place of thresholds.
     """
+    n_jobs: int | None = 1
+    """The most threads to encode a table's columns on."""
 
     def __post_init__(self) -> None:
         require_count("max_bins", self.max_bins, 2)

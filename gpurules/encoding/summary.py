@@ -43,7 +43,7 @@ class Summary:
         return xp.reshape(by_class, (n_stretches, self.n_classes)), whole
 
     def quantiles(self, limit: int) -> Array:
-        """The starts of at most ``limit`` stretches of about equal weight, for more values than that.
+        """The starts of at most ``limit`` stretches of about equal weight, from more values.
 
         A heavy value, such as the zero of a mostly empty column, would use up many quantiles.
         It gets a stretch to itself, at the price of two cuts, and the other values share the rest.
@@ -100,6 +100,12 @@ class LabelledRows:
         order = xp.argsort(at, stable=False)
         at, classes, units = (xp.take(own, order) for own in (at, self.classes, units))
         return Summary(device, distinct, totals, at, classes, units, self.n_classes)
+
+    def items(self, values: Array, cuts: Array, if_missing: int) -> Array:
+        """int32 a row: how many of the rising ``cuts`` are below its value."""
+        xp = self.device.xp
+        below = xp.searchsorted(cuts, values)
+        return xp.astype(xp.where(xp.isnan(values), if_missing, below), xp.int32)
 
 
 def ends(device: Device, rising: Array) -> tuple[Array, Array]:

@@ -1,7 +1,8 @@
 """A table to items, column by column."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,13 +12,15 @@ import scipy.sparse
 from gpurules.backends.dense import ByteMatrix
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Run
+from gpurules.backends.numba.threads import thread_count
+from gpurules.encoding import kernels
 from gpurules.encoding.cells import Cells
 from gpurules.encoding.column_encoder import ColumnEncoder, Context
 from gpurules.encoding.columns import RunFeature
 from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Terms
-from gpurules.encoding.inputs import Table
+from gpurules.encoding.inputs import Documents, Table
 from gpurules.encoding.options import Options
 from gpurules.encoding.presence import encode_documents
 from gpurules.encoding.targets import Targets
@@ -25,6 +28,10 @@ from gpurules.encoding.weights import RowWeights
 from gpurules.rules.schema import ColumnType, Notation
 
 CONSTANT = "it does not tell rows apart"
+CHARACTERS_A_CELL = 4
+"""For `kernels.pay_for`: a table of so many cells has Numba loaded for counting in any case."""
+THREADS_FROM_ROWS, COLUMNS_A_THREAD = 2**15, 8
+"""Shorter columns mostly hold Python's lock. A thread needs about 60 bytes a row to work in."""
 
 
 @dataclass
@@ -64,21 +71,41 @@ def encode_table(
     table: Table, names: ColumnNames, targets: Targets, weights: RowWeights, options: Options
 ) -> Encoded:
     context = Context(table.width == 1, table.has_numbers)
-    encoder = ColumnEncoder(table.device, targets, weights.units, options, context)
-    features, blocks = TableFeatures(), []
-    for position in range(table.width):
+    n_cells = table.n_rows * table.width
+    is_compiled = table.device is HOST and kernels.pay_for(CHARACTERS_A_CELL * n_cells)
+    settings = (targets, weights.units, options, context)
+    encoder = ColumnEncoder(table.device, *settings, is_compiled=is_compiled)
+
+    def encode_column(position: int) -> Any:
         name = names[position]
         cells = table.cells(position, name)
-        result: Any = cells if name in options.text_columns else encoder.encode(name, cells)
+        result = cells if name in options.text_columns else encoder.encode(name, cells)
         if isinstance(result, Cells):
-            documents = as_documents(table.device, name, result)
-            result = encode_documents(documents, weights, options, name)
+            return as_documents(table.device, name, result)
+        if isinstance(result, tuple) and 1 < result[0].n_items <= ByteMatrix.WIDEST_RUN:
+            return result[0], table.device.xp.astype(result[1], table.device.xp.uint8)
+        return result
+
+    features, blocks = TableFeatures(), []
+    for position, result in enumerate(_by_column(encode_column, table, options.n_jobs)):
+        name = names[position]
+        if isinstance(result, Documents):
+            result = encode_documents(result, weights, options, name)
         feature, block = (result, None) if isinstance(result, str) else result
         if features.add(name, feature):
             blocks.append(block)
     matrix = side_by_side(table.device, table.n_rows, blocks, features.sizes, features.runs)
     described = (names, table.names, features.types, features.ignored, features.notations)
     return Encoded(matrix, features.kept, options.text.tokeniser, *described)
+
+
+def _by_column(function: Callable[[int], Any], table: Table, n_jobs: int | None) -> Iterable[Any]:
+    is_large = table.device is HOST and table.n_rows >= THREADS_FROM_ROWS
+    n_threads = min(thread_count(n_jobs), -(-table.width // COLUMNS_A_THREAD)) if is_large else 1
+    if n_threads == 1:
+        return map(function, range(table.width))
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(function, range(table.width)))
 
 
 def side_by_side(

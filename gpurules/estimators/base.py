@@ -63,7 +63,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         Where to count. It never changes the rules. Only "auto" may fall back. With Dask input,
         this, ``n_jobs`` and ``memory_budget`` hold for each worker.
     n_jobs : int or None
-        The most CPU threads to count on. None means all cores.
+        The most CPU threads to bin and count on. None means all cores.
     memory_budget : int or None
         On a GPU, the bytes that a fit may use; on NumPy, the bytes of a batch's counts.
     class_weight : dict, "balanced" or None
@@ -235,7 +235,9 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         )
         text_columns = tuple(read_names("text_columns", self.text_columns, "column names"))
         numbers = tuple(read_names("number_columns", self.number_columns, "column names"))
-        return Options(text, text_columns, self.max_bins, number_columns=numbers)
+        return Options(
+            text, text_columns, self.max_bins, number_columns=numbers, n_jobs=self.n_jobs
+        )
 
     def _remember_columns(self, encoded: Encoded) -> None:
         for from_earlier_fit in ("n_features_in_", "feature_names_in_"):

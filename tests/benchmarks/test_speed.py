@@ -75,7 +75,9 @@ def test_every_case_runs(toy_data, tmp_path, monkeypatch, capsys):
     for peer in ("JRIP", "SECO", "WITTGENSTEIN"):
         monkeypatch.setattr(cases, peer, ours("OneRClassifier"))
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    assert main(["--repeats", "1", "--released", str(ROOT), "-o", str(tmp_path / "speed.json")]) == 0
+    assert (
+        main(["--repeats", "1", "--released", str(ROOT), "-o", str(tmp_path / "speed.json")]) == 0
+    )
     saved = json.loads((tmp_path / "speed.json").read_text())
     assert {check["case"] for check in saved["checks"]} == set(cases.CASES)
     scores = {m["data"]: m["score"] for m in saved["measurements"] if "Ripper" in m["contestant"]}

@@ -34,7 +34,11 @@ Lists = tuple[HostArray, HostArray, HostArray]
 class AdditiveOperations:
     def __init__(self, store: Store, weights: HostArray, layout: Layout) -> None:
         self.store, self.weights, self.layout = store, weights, layout
-        self.matrix, self.threads, self._rule_rows = store.matrix, store.threads, RuleRows(len(weights))
+        self.matrix, self.threads, self._rule_rows = (
+            store.matrix,
+            store.threads,
+            RuleRows(len(weights)),
+        )
         self._counters: list[Counter] = []
         self._derived, self._derived_for = np.empty((0, 2, 0), np.int32), list[object]()
 
@@ -243,7 +247,10 @@ class AdditiveOperations:
 
     @cached_property
     def _ordered_runs(self) -> HostArray:
-        position_of, runs = self.store.bands.position_of, (run for run in self.matrix.runs if run.ordered)
+        position_of, runs = (
+            self.store.bands.position_of,
+            (run for run in self.matrix.runs if run.ordered),
+        )
         lines = [(run.start, run.stop, run.has_missing, position_of[run.start]) for run in runs]
         return np.array(lines, np.int64).reshape(-1, 4)
 

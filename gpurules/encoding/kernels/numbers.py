@@ -10,6 +10,8 @@ _BLOCK = 256
 
 
 class CompiledSummary(Summary):
+    """With one label a row, so the classes' weights add up to the totals."""
+
     def weigh(self, starts: HostArray) -> tuple[HostArray, HostArray]:
         by_class = np.zeros((len(starts), self.n_classes), np.int64)
         stops = np.searchsorted(self.at, self.stops(starts))
@@ -20,22 +22,30 @@ class CompiledSummary(Summary):
         return quantile_starts(self.totals, int(limit))
 
 
-def summarise(labelled: LabelledRows, values: HostArray, counted: HostArray) -> Summary:
-    """`LabelledRows.summarise`, for one label a row."""
-    # NumPy sorts numbers several times faster than it finds their order.
-    keys, row_mask = np.flatnonzero(counted), (1 << len(values).bit_length()) - 1
-    add_high_bits(keys, values.view(np.int64), row_mask)
-    keys.sort()
-    rows = np.bitwise_and(keys, row_mask, out=keys)
-    rising = values[rows]
+class CompiledRows(LabelledRows):
+    def summarise(self, values: HostArray, counted: HostArray) -> Summary:
+        if self.multi_label:
+            return super().summarise(values, counted)
+        rows, rising = _in_order(values, np.flatnonzero(counted))
+        entries, totals = (self.classes.take(rows), self.units.take(rows)), np.empty_like(rows)
+        size = join_equal(rising, entries[1], totals, at := rows)
+        return CompiledSummary(HOST, rising[:size], totals[:size], at, *entries, self.n_classes)
+
+    def items(self, values: HostArray, cuts: HostArray, if_missing: int) -> HostArray:
+        return search(np.ascontiguousarray(cuts), np.ascontiguousarray(values), if_missing)
+
+
+def _in_order(values: HostArray, rows: HostArray) -> tuple[HostArray, HostArray]:
+    """The rows, in place, and their values. NumPy sorts far faster than it finds an order."""
+    row_mask = (1 << len(values).bit_length()) - 1
+    add_high_bits(rows, values.view(np.int64), row_mask)
+    rows.sort()
+    rows &= row_mask
+    rising = values.take(rows)
     if (rising[1:] < rising[:-1]).any():  # some differ only in the bits that gave way to the row
         order = np.argsort(rising, kind="stable")
-        rows, rising = rows[order], rising[order]
-    classes, units, totals = labelled.classes[rows], labelled.units[rows], np.zeros_like(rows)
-    size = join_equal(rising, units, totals, at := rows)
-    return CompiledSummary(
-        HOST, rising[:size], totals[:size], at, classes, units, labelled.n_classes
-    )
+        return rows.take(order), rising.take(order)
+    return rows, rising
 
 
 @compiled
