@@ -2,7 +2,7 @@
 
 from gpurules.backends.device import Array, Device
 from gpurules.backends.reference.histograms import spans
-from gpurules.encoding.summary import Summary, sum_by
+from gpurules.encoding.summary import Summary
 
 _ROUNDS = 2  # a rare class inside one bin needs a cut on either side
 _BINS_A_CLASS_CUT = 16
@@ -36,7 +36,7 @@ def _class_cuts(summary: Summary, starts: Array, n_cuts: int) -> Array:
     starts, stops, watched = (
         xp.take(own, searched) for own in (starts, stops, xp.argmax(change, axis=1))
     )
-    gain = _best_gains(summary.only(starts, stops), stops - starts, watched)
+    gain = summary.best_cuts(starts, stops, watched)
     return xp.take(spans(device, starts, stops - starts), _highest(device, gain, n_cuts))
 
 
@@ -49,33 +49,6 @@ def _change_in_share(summary: Summary, starts: Array) -> Array:
     step, mean = padded[1:, :] - padded[:-1, :], (padded[1:, :] + padded[:-1, :]) / 2
     change = step * step / xp.where(step == 0, 1.0, mean * (1 - mean))
     return xp.where((shares > 0) & (shares < 1), change[1:, :] + change[:-1, :], 0.0)
-
-
-def _best_gains(summary: Summary, lengths: Array, watched: Array) -> Array:
-    """The Gini gain of a cut below each value, or 0 unless it is the best of its bin.
-
-    ``lengths`` and ``watched`` have each bin's number of values, and the class that counts there.
-    """
-    device, xp = summary.device, summary.device.xp
-    bounds = xp.cumulative_sum(lengths, include_initial=True)
-    bins = xp.repeat(device.arange(lengths.shape[0]), lengths)
-
-    def below_and_whole(units: Array) -> list[Array]:
-        """For each value, the weight of its bin's lower values, and of its whole bin."""
-        below = xp.cumulative_sum(units, include_initial=True)
-        base = xp.take(below, bounds)
-        parts = below[:-1] - xp.take(base, bins), xp.take(base[1:] - base[:-1], bins)
-        return [xp.astype(part, xp.float64) for part in parts]
-
-    is_watched = summary.classes == xp.take(xp.take(watched, bins), summary.at)
-    own = sum_by(device, summary.at, xp.where(is_watched, summary.units, 0), bins.shape[0])
-    own_below, own_whole = below_and_whole(own)
-    below, whole = below_and_whole(summary.totals)
-    surplus = own_below * whole - own_whole * below
-    gain = surplus * surplus / xp.maximum(below * (whole - below) * whole, 1.0)
-    best = device.zeros(lengths.shape[0], xp.float64)
-    device.scatter_max(best, bins, gain)
-    return xp.where(gain == xp.take(best, bins), gain, 0.0)
 
 
 def _highest(device: Device, scores: Array, limit: int) -> Array:

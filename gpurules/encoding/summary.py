@@ -60,15 +60,34 @@ class Summary:
         first, _ = ends(self.device, quantile + real(2 * xp.cumulative_sum(heavy) - heavy))
         return xp.nonzero(first)[0]
 
-    def only(self, starts: Array, stops: Array) -> "Summary":
-        """Of some rising ranges of the values."""
+    def best_cuts(self, starts: Array, stops: Array, watched: Array) -> Array:
+        """For the values of some rising ranges, end to end: the Gini gain of a cut below each.
+
+        A range is judged by its ``watched`` class, and all but its best cuts get 0.
+        """
         device, xp, lengths = self.device, self.device.xp, stops - starts
+        bounds = xp.cumulative_sum(lengths, include_initial=True)
+        part = xp.repeat(device.arange(lengths.shape[0]), lengths)
+
+        def below_and_whole(units: Array) -> list[Array]:
+            """For each value, the weight of its range's lower values, and of its whole range."""
+            below = xp.cumulative_sum(units, include_initial=True)
+            base = xp.take(below, bounds)
+            both = below[:-1] - xp.take(base, part), xp.take(base[1:] - base[:-1], part)
+            return [xp.astype(own, xp.float64) for own in both]
+
         first, stop = (xp.searchsorted(self.at, own) for own in (starts, stops))
-        kept, entries = spans(device, starts, lengths), spans(device, first, stop - first)
+        entries = spans(device, first, stop - first)
         at, classes, units = (xp.take(a, entries) for a in (self.at, self.classes, self.units))
-        at -= xp.repeat(stops - xp.cumulative_sum(lengths), stop - first)
-        values, totals = xp.take(self.values, kept), xp.take(self.totals, kept)
-        return Summary(device, values, totals, at, classes, units, self.n_classes)
+        at -= xp.repeat(stops - bounds[1:], stop - first)
+        units = xp.where(classes == xp.repeat(watched, stop - first), units, 0)
+        own_below, own_whole = below_and_whole(sum_by(device, at, units, part.shape[0]))
+        below, whole = below_and_whole(xp.take(self.totals, spans(device, starts, lengths)))
+        surplus = own_below * whole - own_whole * below
+        gain = surplus * surplus / xp.maximum(below * (whole - below) * whole, 1.0)
+        best = device.zeros(lengths.shape[0], xp.float64)
+        device.scatter_max(best, part, gain)
+        return xp.where(gain == xp.take(best, part), gain, 0.0)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ def awkward_table(rng, n_rows):
         [
             normal,
             np.round(normal * 30),
+            normal.astype(np.float32),
             np.where(rng.random(n_rows) < 0.7, rng.choice([0.0, -0.0], n_rows), normal),
             1 + rng.integers(0, 500, n_rows) * 2.0**-52,  # they differ only in their last bits
             -rng.zipf(1.4, n_rows).astype(float),

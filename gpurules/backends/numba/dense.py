@@ -170,26 +170,35 @@ def count_bits(
     octets: HostArray, first_item: int, rows: HostArray, numbers: HostArray, counts: HostArray
 ) -> None:
     """Eight rows at a look-up: a table has the sums of their numbers for each value of an octet."""
-    tables, by_bit = np.empty((256 * AT_ONCE, 4), np.int64), np.empty((8, 4), np.int64)
-    lines, k = np.zeros(AT_ONCE, np.int64), 0
-    while k < len(rows):
+    tables, packed = (
+        np.empty((256 * AT_ONCE, 4), np.int64),
+        np.empty((AT_ONCE, len(counts)), np.uint8),
+    )
+    a, b, c, d = packed[0], packed[1], packed[2], packed[3]
+    for first in range(0, len(rows), 8 * AT_ONCE):
         for table in range(AT_ONCE):
-            by_bit[:] = 0
-            lines[table] = rows[min(k, len(rows) - 1)] >> 3
-            while k < len(rows) and rows[k] >> 3 == lines[table]:
-                add_four(by_bit, rows[k] & 7, _four(numbers, k))
-                k += 1
-            _sum_subsets(by_bit, tables[256 * table : 256 * table + 256])
-        a, b = octets[lines[0], first_item:], octets[lines[1], first_item:]
-        c, d = octets[lines[2], first_item:], octets[lines[3], first_item:]
+            own = slice(first + 8 * table, min(first + 8 * table + 8, len(rows)))
+            _pack(octets, first_item, rows[own], packed[table])
+            _sum_subsets(numbers[own], tables[256 * table :])
         for at in range(np.uint64(len(counts))):
             add_lines(counts, at, tables, (0 + a[at], 256 + b[at], 512 + c[at], 768 + d[at]))
 
 
 @compiled
-def _sum_subsets(by_bit: HostArray, table: HostArray) -> None:
-    table[:] = 0
-    for bit in range(8):
+def _pack(octets: HostArray, first_item: int, rows: HostArray, packed: HostArray) -> None:
+    """Up to eight rows into one line of octets, so that the rows outside a cover cost nothing."""
+    packed[:] = 0
+    for k, row in enumerate(rows):
+        line, old, new = octets[row >> 3, first_item:], np.uint8(1 << (row & 7)), np.uint8(1 << k)
+        for at in range(len(packed)):
+            packed[at] |= new if np.uint8(line[at] & old) else np.uint8(0)
+
+
+@compiled
+def _sum_subsets(numbers: HostArray, table: HostArray) -> None:
+    table[: 1 << len(numbers)] = 0
+    for bit in range(len(numbers)):
+        four = _four(numbers, bit)
         for lower in range(1 << bit):
+            add_four(table, lower + (1 << bit), four)
             add_lines(table, lower + (1 << bit), table, (lower,))
-            add_lines(table, lower + (1 << bit), by_bit, (bit,))

@@ -123,15 +123,20 @@ def choose_items(
 ) -> None:
     """Among some places of the counts, which are set to zero."""
     total, prior = sums_of(settings, totals[0], totals[1], totals[2], totals[3]), prior_of(settings)
+    inverse = 1 / (total.curvature + TINY)
+    mean = total.gradient * inverse
     for at in places:
         g, h, p, w = counts[at, 0], counts[at, 1], counts[at, 2], counts[at, 3]
         if not w:
             continue
         counts[at, 0] = counts[at, 1] = counts[at, 2] = counts[at, 3] = 0
         own = sums_of(settings, g, h, p, w)
-        gradient, curvature = net_of_total(own, total)
-        if gain(gradient, curvature + TINY) < state[BAR] or w == totals[WEIGHT]:
+        # Most fall short even with no ridge, which shows without a division.
+        size = abs(own.gradient - own.curvature * mean) * ROOM + TINY
+        curvature = own.curvature * (1 - own.curvature * inverse)
+        if 1.5 * size * size < state[BAR] * (3 * curvature + size) or w == totals[WEIGHT]:
             continue
+        gradient, _ = net_of_total(own, total)
         if (gradient > 0 or settings[AGAINST]) and forms[item_at[at]] & scores.PLAIN_FORMS:
             value = split_gain(ln, prior, own, total)
             if value >= state[BAR]:

@@ -1,5 +1,7 @@
 """The passes over all the values of a numeric column: to summarise it, and to find their bins."""
 
+from functools import cached_property
+
 import numpy as np
 
 from gpurules.backends.device import HOST, HostArray
@@ -10,7 +12,7 @@ _BLOCK = 256
 
 
 class CompiledSummary(Summary):
-    """With one label a row, so the classes' weights add up to the totals."""
+    """With an entry for each row, in narrow integers."""
 
     def weigh(self, starts: HostArray) -> tuple[HostArray, HostArray]:
         by_class = np.zeros((len(starts), self.n_classes), np.int64)
@@ -21,39 +23,68 @@ class CompiledSummary(Summary):
     def quantiles(self, limit: int) -> HostArray:
         return quantile_starts(self.totals, int(limit))
 
+    def best_cuts(self, starts: HostArray, stops: HostArray, watched: HostArray) -> HostArray:
+        gains = np.zeros((stops - starts).sum())
+        ranges = (np.searchsorted(self.at, starts), np.searchsorted(self.at, stops), watched)
+        best_cuts(*ranges, self.at, self.classes, self.units, gains)
+        return gains
+
 
 class CompiledRows(LabelledRows):
     def summarise(self, values: HostArray, counted: HostArray) -> Summary:
         if self.multi_label:
             return super().summarise(values, counted)
         rows, rising = _in_order(values, np.flatnonzero(counted))
-        entries, totals = (self.classes.take(rows), self.units.take(rows)), np.empty_like(rows)
-        size = join_equal(rising, entries[1], totals, at := rows)
-        return CompiledSummary(HOST, rising[:size], totals[:size], at, *entries, self.n_classes)
+        (classes, units), totals = (own.take(rows) for own in self._narrow), np.empty_like(rows)
+        size = join_equal(rising, units, totals, at := rows)
+        entries = (at, classes, units, self.n_classes)
+        return CompiledSummary(HOST, rising[:size], totals[:size], *entries)
 
     def items(self, values: HostArray, cuts: HostArray, if_missing: int) -> HostArray:
         return search(np.ascontiguousarray(cuts), np.ascontiguousarray(values), if_missing)
+
+    @cached_property
+    def _narrow(self) -> list[HostArray]:
+        """The classes and units, small enough to stay in the cache while they are shuffled."""
+        narrow = (self.classes, self.units)
+        return [own.astype(np.uint8 if own.max() < 256 else np.int64, copy=False) for own in narrow]
 
 
 def _in_order(values: HostArray, rows: HostArray) -> tuple[HostArray, HostArray]:
     """The rows, in place, and their values. NumPy sorts far faster than it finds an order."""
     row_mask = (1 << len(values).bit_length()) - 1
-    add_high_bits(rows, values.view(np.int64), row_mask)
+    are_exact = add_high_bits(rows, values.view(np.int64), row_mask)
     rows.sort()
-    rows &= row_mask
-    rising = values.take(rows)
-    if (rising[1:] < rising[:-1]).any():  # some differ only in the bits that gave way to the row
-        order = np.argsort(rising, kind="stable")
-        return rows.take(order), rising.take(order)
-    return rows, rising
+    rising = take_high_bits(rows, row_mask).view(np.float64)
+    if are_exact:  # as float32 and most integers are
+        return rows, rising
+    np.take(values, rows, out=rising, mode="clip")
+    order = np.argsort(rising, kind="stable")  # quick, since it is nearly the order already
+    return rows.take(order), rising.take(order)
 
 
 @compiled
-def add_high_bits(rows: HostArray, value_bits: HostArray, row_mask: int) -> None:
-    """Put above each row's number the high bits of an integer that sorts as its value does."""
+def _sortable(float_bits: int) -> int:
+    """An integer that sorts as the float does, and the same way back."""
+    return float_bits ^ (float_bits >> 63 & 2**63 - 1)
+
+
+@compiled
+def add_high_bits(rows: HostArray, value_bits: HostArray, row_mask: int) -> bool:
+    """Put its value's high bits above each row's number. True if the values have no others."""
+    lost = 0
     for k, row in enumerate(rows):
         own = value_bits[np.uint64(row)]
-        rows[k] = (own ^ (own >> 63 & 2**63 - 1)) & ~row_mask | row
+        rows[k], lost = _sortable(own) & ~row_mask | row, lost | own & row_mask
+    return lost == 0
+
+
+@compiled
+def take_high_bits(rows: HostArray, row_mask: int) -> HostArray:
+    value_bits = np.empty_like(rows)
+    for k, key in enumerate(rows):
+        value_bits[k], rows[k] = _sortable(key) & ~row_mask, key & row_mask
+    return value_bits
 
 
 @compiled
@@ -92,6 +123,34 @@ def weigh_classes(stops: HostArray, classes: HostArray, units: HostArray, sums: 
         for entry in range(np.uint64(start), np.uint64(stop)):
             sums[stretch, np.uint64(classes[entry])] += units[entry]
         start = stop
+
+
+@compiled
+def best_cuts(
+    starts: HostArray,
+    stops: HostArray,
+    watched: HostArray,
+    at: HostArray,
+    classes: HostArray,
+    units: HostArray,
+    gains: HostArray,
+) -> None:
+    """Here the ranges are of entries."""
+    for part in range(len(starts)):
+        start, stop, n_own, n_all = starts[part], stops[part], 0, 0
+        for k in range(start, stop):
+            n_own, n_all = n_own + units[k] * (classes[k] == watched[part]), n_all + units[k]
+        own_whole, whole, n_own, n_all, best = float(n_own), float(n_all), 0, 0, 0.0
+        for k in range(start, stop):
+            if k > start and at[k] != at[k - 1]:
+                surplus = n_own * whole - own_whole * n_all
+                gain = surplus * surplus / max(n_all * (whole - n_all) * whole, 1.0)
+                gains[at[k] - at[start]], best = gain, max(best, gain)
+            n_own, n_all = n_own + units[k] * (classes[k] == watched[part]), n_all + units[k]
+        length = at[stop - 1] - at[start] + 1
+        for place in range(length):
+            gains[place] *= gains[place] == best
+        gains = gains[length:]
 
 
 @compiled
