@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpurules import InputError, mine_rules
-from gpurules.backends import conjunctions, rows
+from gpurules.backends import conjunctions
+from gpurules.backends.contract import Backend
 from gpurules.backends.engine import Engine
 from gpurules.learners.mining import miner
 from gpurules.learners.mining.measures import MEASURES
@@ -101,7 +102,7 @@ def test_the_top_rules_of_skewed_terms_in_small_steps(seed, by, many):
     everything = mine_rules(sp.csr_array(X), y, top=None, **query)
     with (
         mock.patch.multiple(miner, CANDIDATES_A_STEP=300, MANY_PARTNERS=many),
-        mock.patch.object(rows, "MASK_BYTES_A_STEP", 150 * 80),
+        mock.patch.object(Backend, "mask_bytes", 150 * 80),
     ):
         assert mine_rules(X, y, top=30, **query) == everything[:30]
 

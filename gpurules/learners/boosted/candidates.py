@@ -20,7 +20,7 @@ from gpurules.learners.search import Search, together
 from gpurules.learners.theory import Conjunction
 
 ANY_GAIN = -0.5
-LEAST_EFFORT = 1 / 8
+LEAST_EFFORT, FULL_EFFORT_FROM_ONE_IN = 1 / 8, 4
 
 
 class Proposer:
@@ -36,7 +36,9 @@ class Proposer:
         """Extensions take most of a round's time, so they get less where few of them join."""
         share = sum(len(rule.conditions) > 1 for rule in added) / max(len(added), 1)
         if problem.n_columns > constants.FEW_COLUMNS:
-            self.effort = min(max(constants.EFFORT * share, self.effort / 2, LEAST_EFFORT), 1.0)
+            self.effort = min(
+                max(FULL_EFFORT_FROM_ONE_IN * share, self.effort / 2, LEAST_EFFORT), 1.0
+            )
 
     def candidates(
         self, problem: Problem, fit: Fit, n_places: int, penalty: float
@@ -54,7 +56,8 @@ class Proposer:
             if search.is_new(rule.output, conditions)
         ]
         asking = _ask([search.for_roots(roots, n_wanted), *search.for_parents(parents)])
-        replies, votes = yield from together([asking, counted(problem, near)])
+        searches: list[Search[Any]] = [asking, counted(problem, near)]
+        replies, votes = yield from together(searches)
         singles = search.new(offers(problem, roots, replies[0], search.totals, penalty), n_wanted)
         extensions = search.extensions(parents, replies[1:])
         newest = singles + extensions
@@ -98,8 +101,11 @@ class Proposer:
 class _Round:
     def __init__(self, proposer: Proposer, problem: Problem, fit: Fit, penalty: float) -> None:
         self.proposer, self.problem, self.fit, self.penalty = proposer, problem, fit, penalty
-        slopes = (own[: problem.n_outputs] for own in fit.derivatives[1:3])
-        self.totals = Sums(*slopes, problem.positives, problem.weights)
+        _, gradients, curvatures, _ = fit.derivatives
+        outputs = slice(problem.n_outputs)
+        self.totals = Sums(
+            gradients[outputs], curvatures[outputs], problem.positives, problem.weights
+        )
         self.taken = {_identity(problem, r.output, r.conditions) for r in fit.model.votes.rules}
         categories = (r.known_stop - r.start for r in problem.engine.runs if not r.ordered)
         self.n_categories = min(max(categories, default=0), constants.MOST_CATEGORIES_LISTED)
@@ -162,9 +168,10 @@ def _parents_from(problem: Problem, rule: Vote) -> Iterator[Parent]:
     if len(conditions) > 1:
         for at in range(len(conditions)):
             yield Parent(output, conditions[:at] + conditions[at + 1 :], rule.family)
-    elif column_of(engine, conditions[0]):
-        if other := opposite(engine, conditions[0], problem.language.negation):
-            yield Parent(output, (other,), rule.family)
+        return
+    other = opposite(engine, conditions[0], problem.language.negation)
+    if other and column_of(engine, other):
+        yield Parent(output, (other,), rule.family)
 
 
 def _identity(problem: Problem, output: int, conditions: Conjunction) -> object:

@@ -16,6 +16,7 @@ from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search
 
 MOST_ROUNDS = 60
+STILL_GROWING = 1.125
 
 
 class Stepwise:
@@ -39,12 +40,13 @@ class Stepwise:
         fit, blocks = yield from Blocks.around(problem, model)
         forward = Forward(problem, fit, blocks, budget.size)
         is_cut_short = forward.take(penalty, room)
-        if not is_cut_short and penalty > constants.TRIAL_FROM * problem.naming_cost:
+        # Under a high penalty, a rule that could replace several would never pay its way in.
+        if not is_cut_short and 2 * penalty > problem.naming_cost:
             are_near = np.array([rule.is_neighbour for rule in model.votes.rules], bool)
             forward.try_out(are_near, constants.TRIAL_GAIN * penalty, constants.RULES_ON_TRIAL)
         is_kept = forward.is_kept
         fit = fit.only(is_kept)
-        added = [fit.model.votes.rules[at] for at in np.flatnonzero(fit.model.weights == 0)]
+        added = fit.model.votes.only(fit.model.weights == 0).rules
         self.fit = yield from refit(problem, fit, blocks, is_kept, constants.REFIT_STEPS)
         yield from self.drop(penalty, budget, constants.REFIT_STEPS_AFTER_DROPS)
 
@@ -63,9 +65,11 @@ class Stepwise:
             fit = yield from Fit.of(problem, model)
         self.fit = yield from refit(problem, fit, blocks, is_kept, refit_steps)
 
-    def converge(self, penalty: float, budget: Budget, progress: Progress) -> Search[None]:
-        """Grow as far as the penalty and the budget allow, and keep the best of a few more."""
-        best, lowest, n_left = self.fit, math.inf, constants.POLISHING_ROUNDS + 1
+    def converge(
+        self, penalty: float, budget: Budget, n_left: int, progress: Progress
+    ) -> Search[None]:
+        """Grow as far as the penalty and the budget allow, and keep the best of a few rounds."""
+        best, lowest = self.fit, math.inf
         for _ in range(MOST_ROUNDS):
             size = self.fit.model.size
             yield from self.round(penalty, budget)
@@ -74,7 +78,7 @@ class Stepwise:
                 best, lowest = self.fit, cost
             progress.reach(max(model.size / budget.size, model.n_rules / budget.n_rules))
             is_full = min(budget.less(model.n_rules, model.size)) <= 0
-            n_left -= is_full or model.size <= size * (1 + constants.GROWTH / 4)
+            n_left -= is_full or model.size <= size * STILL_GROWING
             if not n_left:
                 break
         self.fit = best
