@@ -45,7 +45,7 @@ class NumbaBackend(LocalBackend):
 
     @property
     def n_visited(self) -> int:
-        """How many entries the tiered searches have read, for benchmarks."""
+        """How many entries the tiered searches have read."""
         return sum(int(scratch.sums[:, N_VISITED].sum()) for scratch in self._scratch)
 
     def mark(self, ranges: HostArray) -> None:
