@@ -16,7 +16,7 @@ class CompiledSummary(Summary):
 
     def weigh(self, starts: HostArray) -> tuple[HostArray, HostArray]:
         by_class = np.zeros((len(starts), self.n_classes), np.int64)
-        stops = np.searchsorted(self.at, self.stops(starts))
+        stops = np.asarray(np.searchsorted(self.at, self.stops(starts)))
         weigh_classes(stops, self.classes, self.units, by_class)
         return by_class, by_class.sum(axis=1)
 
