@@ -40,9 +40,11 @@ def synthetic(strategy: str, backend: str = "auto") -> tuple[int, ...]:
     learner = NegationRuleClassifier(strategy, min_coverage=0, min_laplace=0, backend=backend)
     feature_sets = list(itertools.product((0, 1), repeat=3))[1:]
     right: Counter[int] = Counter()
-    for records in itertools.product(itertools.product(feature_sets, "xyz"), repeat=3):
+    kinds = itertools.product(feature_sets, "xyz")
+    for records in itertools.combinations_with_replacement(kinds, 3):
+        n_orders = len(set(itertools.permutations(records)))  # each counts, and gives these rules
         X, y = map(np.array, zip(*records, strict=True))
-        right[int(np.sum(learner.fit(X, y).predict(X) == y))] += 1
+        right[int(np.sum(learner.fit(X, y).predict(X) == y))] += n_orders
     return right[3], right[2], right[1]
 
 
