@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpurules.estimators import LEARNERS
+from gpurules.estimators import LEARNERS, RuleClassifier
 
 every_learner = pytest.mark.parametrize("Learner", LEARNERS.values(), ids=LEARNERS)
 RULE_LEARNERS = {name: Learner for name, Learner in LEARNERS.items() if name != "zeror"}
@@ -12,6 +12,11 @@ every_rule_learner = pytest.mark.parametrize("Learner", RULE_LEARNERS.values(), 
 quiet = pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
 
 WORDS = np.array(["bike", "honda", "ride", "seat", "road", "engine", "東京", "150p"])
+
+
+def quick(Learner, **parameters):
+    """Without a budget `RuleClassifier` cross-validates, which is slow on noisy rows."""
+    return Learner(**({"max_size": 10} if Learner is RuleClassifier else {}) | parameters)
 
 
 def mixed_table(seed, n_rows=120):

@@ -11,8 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpurules
-from gpurules import InputError, RuleClassifier, RuleSet, RuleWarning
-from tests.estimators.samples import every_learner, every_rule_learner, matched, mixed_table, quiet
+from gpurules import InputError, RuleSet, RuleWarning
+from tests.estimators.samples import (
+    every_learner,
+    every_rule_learner,
+    matched,
+    mixed_table,
+    quick,
+    quiet,
+)
 from tests.every_backend import every_backend, running_on
 
 pytestmark = quiet
@@ -21,7 +28,7 @@ few = settings(max_examples=6)
 
 
 def with_negation(Learner, **parameters):
-    learner = Learner(**parameters)
+    learner = quick(Learner, **parameters)
     return learner.set_params(negation=True) if hasattr(learner, "negation") else learner
 
 
@@ -32,11 +39,10 @@ def with_negation(Learner, **parameters):
 def test_the_same_rules_on_every_backend(Learner, backend, seed):
     table, y = mixed_table(seed, n_rows=70)
     weights = np.random.default_rng(seed).choice([0, 0.1, 1 / 3, 1, 2.5], len(y))
-    size = {"max_size": 6} if Learner is RuleClassifier else {}  # test_covering.py has the folds
     with running_on(backend) as on:
-        rules = with_negation(Learner, **size, **on).fit(table, y, weights).rules_
+        rules = with_negation(Learner, **on).fit(table, y, weights).rules_
     other = {"backend": "numba" if backend == "numpy" else "numpy", "memory_budget": 1}
-    assert rules == with_negation(Learner, **size, **other).fit(table, y, weights).rules_
+    assert rules == with_negation(Learner, **other).fit(table, y, weights).rules_
 
 
 @every_learner
@@ -121,7 +127,8 @@ def test_labels_come_back_as_given(Learner, labels, tmp_path):
 def test_a_weight_of_zero_equals_leaving_the_row_out(Learner, seed):
     table, y = mixed_table(seed)
     kept = np.random.default_rng(seed).random(len(y)) < 0.7
-    assert Learner().fit(table, y, kept).rules_ == Learner().fit(table[kept], y[kept]).rules_
+    expected = quick(Learner).fit(table[kept], y[kept]).rules_
+    assert quick(Learner).fit(table, y, kept).rules_ == expected
 
 
 @every_rule_learner
@@ -133,9 +140,9 @@ def test_weights_that_sum_to_one_still_give_rules(Learner):
 @every_learner
 def test_class_weights_multiply_row_weights(Learner):
     table, y = mixed_table(0)
-    weighted = Learner(class_weight={"x": 3.5, "y": 1, "z": 1}).fit(table, y).rules_
-    assert weighted == Learner().fit(table, y, np.where(y == "x", 3.5, 1)).rules_
-    assert weighted != Learner().fit(table, y).rules_
+    weighted = quick(Learner, class_weight={"x": 3.5, "y": 1, "z": 1}).fit(table, y).rules_
+    assert weighted == quick(Learner).fit(table, y, np.where(y == "x", 3.5, 1)).rules_
+    assert weighted != quick(Learner).fit(table, y).rules_
 
 
 @every_rule_learner
@@ -178,7 +185,7 @@ def test_the_user_is_told_why_there_are_no_rules(Learner):
 @given(seed=seeds)
 def test_limits_hold_in_the_final_model_and_no_condition_is_implied(Learner, seed):
     table, y = mixed_table(seed, n_rows=300)
-    learner = Learner()
+    learner = quick(Learner)
     limits = {"max_conditions": 2, "negation": False}
     learner.set_params(**{name: limit for name, limit in limits.items() if hasattr(learner, name)})
     for rule in learner.fit(table, y).rules_:
@@ -213,7 +220,7 @@ def test_the_number_line_has_no_gaps(Learner):
 @every_rule_learner
 def test_columns_are_matched_by_name(Learner):
     table, y = mixed_table(1)
-    learner = Learner().fit(table, y)
+    learner = quick(Learner).fit(table, y)
     assert np.array_equal(learner.predict(table.iloc[:, ::-1]), learner.predict(table))
     needed = learner.rules_.schema.columns[0].name
     with pytest.raises(InputError, match=needed):

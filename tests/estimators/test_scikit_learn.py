@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpurules.estimators import LEARNERS
-from tests.estimators.samples import every_learner, mixed_table, quiet
+from tests.estimators.samples import every_learner, mixed_table, quick, quiet
 
 pytestmark = quiet
 
@@ -39,11 +39,11 @@ def test_estimator_checks(estimator, check):
 def test_in_a_pipeline_in_a_grid_search_and_through_pickle(Learner):
     table, y = mixed_table(0)
     texts = table["note"].tolist()
-    pipeline = make_pipeline(CountVectorizer(), Learner())
+    pipeline = make_pipeline(CountVectorizer(), quick(Learner))
     grid = {f"{Learner.__name__.lower()}__class_weight": [None, "balanced"]}
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(texts, y)
     as_vectoriser = {"analyzer": "alphanumeric", "ngrams": 1, "prefixes": False}
-    direct = Learner(class_weight=search.best_estimator_[-1].class_weight, **as_vectoriser)
+    direct = quick(Learner, class_weight=search.best_estimator_[-1].class_weight, **as_vectoriser)
     direct.fit(texts, y)
     assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(texts), direct.predict(texts))
 
@@ -51,7 +51,7 @@ def test_in_a_pipeline_in_a_grid_search_and_through_pickle(Learner):
 @every_learner
 def test_a_second_fit_forgets_the_first(Learner):
     table, y = mixed_table(0)
-    learner = Learner().fit(table, y)
+    learner = quick(Learner).fit(table, y)
     assert learner.feature_names_in_.tolist() == list(table)
     with pytest.raises(AttributeError):
         learner.fit(table["note"].tolist(), y).n_features_in_  # noqa: B018

@@ -123,6 +123,12 @@ def test_the_order_of_the_rows_does_not_change_the_model():
     assert shuffled.rules == RuleClassifier().fit(X, y).rules_.rules
 
 
+def test_rows_without_weight_do_not_change_the_folds():
+    X, y = risks(0, 400)
+    kept = np.random.default_rng(0).random(len(y)) < 0.7
+    assert RuleClassifier().fit(X, y, kept).rules_ == RuleClassifier().fit(X[kept], y[kept]).rules_
+
+
 def test_rules_chosen_on_a_sample_are_fitted_and_counted_on_all_rows(monkeypatch):
     monkeypatch.setattr(constants, "LEAST_MINORITY", 500)
     X = np.random.default_rng(0).integers(0, 2, (20_000, 2))  # so equal rows are very many
