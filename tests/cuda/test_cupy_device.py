@@ -36,8 +36,9 @@ def test_data_on_a_gpu_stays_there_unless_another_is_named(fake, backend, number
     model = NegationRuleClassifier(backend=backend)
     model.check_parameters()
     fake.RawModule.launched_on.clear()
-    predicted = model.fit(fake.cupy_array(X, gpu=1), Y).predict(fake.cupy_array(X, gpu=1))
+    model.fit(fake.cupy_array(X, gpu=1), Y)
     assert fake.RawModule.launched_on == {number}
+    predicted = model.predict(fake.cupy_array(X, gpu=1))
     assert (predicted.device.id, fake.MODULE.asnumpy(predicted).tolist()) == (1, Y)
 
 

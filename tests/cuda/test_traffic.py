@@ -147,6 +147,14 @@ def test_a_small_budget_shrinks_the_batch_and_keeps_the_rules():
     assert str(model.rules_) == on_numpy(X, y)
 
 
+def test_a_small_budget_proposes_for_a_few_rules_at_a_time_and_keeps_them():
+    X, y = data()
+    budget = bytes_needed(X, y) + 60_000
+    model, steps = fit(EmulatedDevice(), X, y, RuleClassifier, max_size=6, memory_budget=budget)
+    assert max(step.launches.count("select_best") for step in steps) > 3
+    assert model.rules_ == RuleClassifier(max_size=6, backend="numpy").fit(X, y).rules_
+
+
 def test_data_that_does_not_fit_is_refused_before_it_is_uploaded():
     device, (X, y) = EmulatedDevice(free_bytes=5000), data()
     with pytest.raises(BackendError, match=rf"needs {bytes_needed(X, y):,} bytes.*5,000 are free$"):

@@ -34,10 +34,8 @@ class MemoryPlan:
 
     def hold_scores(self, n_outputs: int) -> bool:
         """Whether they take more than any before."""
-        held, self._scores = (
-            self._scores,
-            max(self._scores, BYTES_A_SCORE * n_outputs * self._n_rows),
-        )
+        held = self._scores
+        self._scores = max(held, BYTES_A_SCORE * n_outputs * self._n_rows)
         return self._scores > held
 
     def lines_at_once(self, n_masks: int) -> int:

@@ -64,7 +64,5 @@ def of_outputs(
         for k in range(some.shape[0]):
             counts = xp.concat([sums[:, 3 * k : 3 * k + 3], weights], axis=1)
             total = [totals[:, 3 * k : 3 * k + 3], xp.sum(weight, axis=1, keepdims=True)]
-            yield (
-                slice(first + k, first + k + 1),
-                Histogram(job, item, counts, xp.concat(total, axis=1)),
-            )
+            histogram = Histogram(job, item, counts, xp.concat(total, axis=1))
+            yield slice(first + k, first + k + 1), histogram

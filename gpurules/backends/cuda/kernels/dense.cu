@@ -46,7 +46,8 @@ count_bytes(const u64* masks, i64 n_words, const int* table, int width, int n_gr
   Counters counters = {counts + (line * n_items + base) * n_sums, hot, n_hot};
   clear_hot(hot, n_hot);
   amounts.of_line(line, [&](auto of_row) {
-    for (i64 word = share * blockDim.x + threadIdx.x; word < n_words; word += n_shares * blockDim.x) {
+    i64 n_threads = n_shares * blockDim.x;
+    for (i64 word = share * blockDim.x + threadIdx.x; word < n_words; word += n_threads) {
       u64 bits = word_of_line(masks, n_words, table, width, n_groups, line, word);
       for (; bits; bits &= bits - 1) {
         i64 row = 64 * word + lowest_bit(bits);

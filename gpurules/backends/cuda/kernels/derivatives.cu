@@ -111,7 +111,8 @@ extern "C" __global__ void overlaps(const u64* masks, i64 n_words, const Output*
     int own_literal = rules[rule].literal, other_literal = rules[other].literal;
     i64 first = task / n_pairs * STRETCH, shared = 0;
     for (i64 word = first; word < least(first + STRETCH, n_words); word++) {
-      u64 bits = word_of(masks, n_words, word, own_literal) & word_of(masks, n_words, word, counted);
+      u64 bits = word_of(masks, n_words, word, own_literal);
+      bits &= word_of(masks, n_words, word, counted);
       if (bits) bits &= word_of(masks, n_words, word, other_literal);
       for (; bits; bits &= bits - 1) {
         shared += derived[(64 * word + lowest_bit(bits)) * n_outputs + output].curvature();

@@ -3,7 +3,9 @@
 // leave the counts all zero. `select_best` finds the best in that list, and puts them in order.
 
 struct GainSettings {
-  double least, against, strength, least_evidence, imagined_rows, imagined_rare, gradient_unit, unit;
+  double least, against;
+  double strength, least_evidence, imagined_rows, imagined_rare;
+  double gradient_unit, unit;
 };
 
 struct Weighed {
@@ -55,7 +57,8 @@ struct Listing {
   __device__ Offer judge(i64 code, Sums kept, bool may_be_against, bool* is_for) const {
     Weighed own = weighed(kept), all = weighed(total);
     double share = own.curvature / (all.curvature + TINY);
-    double gradient = own.gradient - share * all.gradient, curvature = own.curvature * (1.0 - share);
+    double gradient = own.gradient - share * all.gradient;
+    double curvature = own.curvature * (1.0 - share);
     *is_for = gradient > 0;
     bool may_pay = gain(gradient, curvature + TINY) > settings.least && (*is_for || may_be_against);
     if (!may_pay || gain(gradient, curvature) < bar()) return {0, NONE, {}};
@@ -147,7 +150,7 @@ struct Key {
   __device__ static Key of(const Offer& offer) {
     return {(u64)__double_as_longlong(offer.value), (u64)~offer.code << 32};
   }
-  __device__ bool operator<(Key o) const { return high < o.high || (high == o.high && low < o.low); }
+  __device__ bool operator<(Key o) const { return high == o.high ? low < o.low : high < o.high; }
   __device__ unsigned byte(int k) const { return (k < 8 ? high : low) >> (56 - k % 8 * 8) & 255; }
   __device__ Key with(int k, u64 value) const {
     value <<= 56 - k % 8 * 8;

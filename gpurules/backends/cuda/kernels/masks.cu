@@ -85,9 +85,13 @@ struct Fold {
   u64 value;
 
   __device__ Fold(bool lowest) : lowest(lowest), value(lowest ? ~0ull : 0) {}
-  __device__ void add(u64 other) { value = !lowest ? value + other : other < value ? other : value; }
+  __device__ void add(u64 other) {
+    value = !lowest ? value + other : other < value ? other : value;
+  }
   __device__ void add_other_lanes() {
-    for (int distance = 16; distance; distance /= 2) add(__shfl_xor_sync(ALL_LANES, value, distance));
+    for (int distance = 16; distance; distance /= 2) {
+      add(__shfl_xor_sync(ALL_LANES, value, distance));
+    }
   }
 };
 

@@ -35,7 +35,9 @@ extern "C" __global__ void sum_columns(const u64* masks, i64 n_words, const int*
     int output = output_of[line], counted = table[line * width];
     for (i64 stop = least(entry + STRETCH, end); entry < stop;) {
       item++;
-      if (column_offsets[item + 1] <= entry) item = row_of(column_offsets, entry, item, n_items - 1);
+      if (column_offsets[item + 1] <= entry) {
+        item = row_of(column_offsets, entry, item, n_items - 1);
+      }
       Sums own = {};
       for (i64 last = least(column_offsets[item + 1], stop); entry < last; entry++) {
         int row = column_rows[entry];
