@@ -17,6 +17,20 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+WITHOUT_KERNELS = {"cli", "evaluation", "export", "readers", "rules"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Workers that went through the tests side by side would each compile every Numba kernel.
+
+    So one takes the backends' tests, which fill the cache, while the others run what needs none.
+    """
+    for item in items:
+        if item.path.parent.name == "backends":
+            item.add_marker(pytest.mark.xdist_group("backends"))
+    items.sort(key=lambda item: item.path.parent.name not in WITHOUT_KERNELS)
+
 
 @pytest.fixture(scope="session")
 def data_dir():

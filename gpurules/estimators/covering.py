@@ -32,9 +32,9 @@ YES_OR_NO = [
 class RuleClassifier(RuleEstimator):
     """The default learner: rules such as ``bike AND NOT honda => x +7``, whose points add up.
 
-    It is a sparse logistic model, chosen stepwise for the most accuracy for each condition. It takes
-    two classes, many, or several labels a row, and also the parameters of `RuleEstimator`. In text
-    it considers pairs of words and ``prefixes`` by default.
+    It is a sparse logistic model, chosen stepwise for the most accuracy for each condition. It
+    takes two classes, many, or several labels a row, and also the parameters of `RuleEstimator`. In
+    text it considers pairs of words and ``prefixes`` by default.
 
     Parameters
     ----------
@@ -48,7 +48,8 @@ class RuleClassifier(RuleEstimator):
     negation : bool
         Whether rules may use ``NOT term``, ``!=`` and negative points.
     monotone : dict or None
-        ``{"column": +1}``: a higher value never lowers the positive class's score. -1: never raises.
+        ``{"column": +1}``: a higher value never lowers the positive class's score, and with -1
+        it never raises it.
     min_precision : float or None
         Give the most recall at this precision, as judged on a quarter of the rows that no rule
         is grown on. It warns where that cannot be met.
