@@ -33,6 +33,8 @@ class Engine:
         self.classes = [self._pool.permanent(1 + k) for k in range(backend.n_classes)]
         self.where: Callable[[ItemCondition | ItemSet], Rows] = self._pool.where
         """The rows that satisfy a condition."""
+        self.run_of: Callable[[int], Run | None] = self._pool.run_of
+        """The table column that an item belongs to; None for a term."""
 
     def close(self) -> None:
         self._pool.close()
@@ -62,10 +64,6 @@ class Engine:
         slots = np.array([rows.literals[0] >> 1 for rows in parts], np.int32)
         self.backend.partition(slots, seed * 0x9E3779B97F4A7C15 % 2**62)
         return parts
-
-    def run_of(self, item: int) -> Run | None:
-        """The table column that an item belongs to; None for a term."""
-        return self._pool.run_of(item)
 
     def forbid(self, items: HostArray) -> None:
         """From now on, these items offer no conditions."""

@@ -74,11 +74,12 @@ class MaskPool:
         n_cached, self._queue_length = max(n_spare, 16), max(n_spare, SHORTEST_QUEUE)
         self._having = lru_cache(n_cached)(self._mark)
         self.where = lru_cache(n_cached)(self._where)
+        self.run_of = lru_cache(2**14)(self._run_of)
 
     def close(self) -> None:
         # The caches refer back to the pool, and a cycle would keep device memory until the next
         # garbage collection.
-        del self._having, self.where
+        del self._having, self.where, self.run_of
 
     def permanent(self, slot: int) -> Rows:
         return Rows(self, (2 * slot,), None)
@@ -113,7 +114,7 @@ class MaskPool:
         while self._released:
             self._free.append(self._released.pop())
 
-    def run_of(self, item: int) -> Run | None:
+    def _run_of(self, item: int) -> Run | None:
         index = bisect_right(self._run_starts, item) - 1
         runs = self._backend.layout.runs
         return runs[index] if index >= 0 and item < runs[index].stop else None

@@ -12,12 +12,12 @@ def items_of(condition: ItemCondition | ItemSet) -> tuple[int, ...]:
 
 
 def size_of(conditions: Conjunction) -> int:
-    return sum(len(items_of(condition)) for condition in conditions)
+    return sum(len(own.items) if isinstance(own, ItemSet) else 1 for own in conditions)
 
 
 def column_of(engine: Engine, condition: ItemCondition | ItemSet) -> Run | None:
     """The column whose known values it tests. None for a term, and for a missing value."""
-    item = items_of(condition)[0]
+    item = condition.items[0] if isinstance(condition, ItemSet) else condition.item
     run = engine.run_of(item)
     return run if run and item < run.known_stop else None
 
@@ -39,7 +39,12 @@ def opposite(
     engine: Engine, condition: ItemCondition | ItemSet, may_negate: bool
 ) -> ItemCondition | ItemSet | None:
     """What holds for the other known values, if a rule can say that."""
-    other, run = condition._replace(negated=not condition.negated), column_of(engine, condition)
+    other: ItemCondition | ItemSet
+    if isinstance(condition, ItemSet):
+        other = ItemSet(condition.items, not condition.negated)
+    else:
+        other = ItemCondition(condition.item, not condition.negated)
+    run = column_of(engine, condition)
     if run is None:
         return other if may_negate and engine.run_of(items_of(condition)[0]) is None else None
     if not run.ordered:

@@ -117,10 +117,10 @@ def _both_sides(
     has_opposite = np.array([bool(own.conditions) for own in parents])[parent]
     if problem.engine.runs:
         for at, item in enumerate(proposals.item.tolist()):
-            if (run := column_of(problem.engine, ItemCondition(item))) and run.ordered:
+            if (run := problem.engine.run_of(item)) and run.ordered and item < run.known_stop:
                 # Where values can be missing, the backend has taken the better side.
                 has_opposite[at] = not (run.has_missing and problem.language.against)
-            elif run and run.stop - run.start == 2:
+            elif run and run.known_stop - run.start == 2 and not run.has_missing:
                 has_opposite[at] = True
     source = np.r_[np.arange(len(parent)), np.flatnonzero(has_opposite)]
     is_opposite = np.arange(len(source)) >= len(parent)
