@@ -30,7 +30,10 @@ class Heuristic(NamedTuple):
     forms: int
     prior_p: float = 1.0
     prior_total: float = 2.0
-    """With ``prior_p``, the imagined rows that `laplace` adds, for LAPLACE and GAIN."""
+    """With ``prior_p``, the imagined rows that `laplace` adds, for LAPLACE and GAIN.
+
+    For COST, their share is the precision at which covering rows breaks even.
+    """
     min_p: float = 0.0
     """A condition must keep at least this weight of positives, and always more than none."""
 
@@ -111,6 +114,20 @@ def _least_to_gain(c: Contingency, ln: Ln, score: float) -> tuple[float, float]:
     return score / (most_a_positive + 1e-9), n - 1e-9 * total
 
 
+def _cost(c: Contingency, ln: Ln) -> tuple[Array, Array]:
+    """The cost measure: positives count for a condition and negatives against, at a fixed rate."""
+    score = c.p * (c.prior_total - c.prior_p) - c.n * c.prior_p
+    return score, score > 0
+
+
+def _least_cost(c: Contingency, ln: Ln, score: float) -> tuple[float, float]:
+    if not 0 < c.prior_p < c.prior_total:
+        return 0.0, 0.0
+    a_positive = (c.prior_total - c.prior_p) * ROUNDING_ROOM
+    n = (score - c.total_p * a_positive) / c.prior_p + c.total_n / ROUNDING_ROOM
+    return score / a_positive, max(n, 0.0)
+
+
 UNIQUE_POSITIVE = define(
     Kind(
         lambda c, ln: (c.p, c.n == 0),
@@ -154,5 +171,13 @@ GAIN = define(
             return {improvement > 1 ? p * ln(improvement) : 0.0, improvement > 1};""",
         least=_least_to_gain,
         bounds=_gain_bounds,
+    )
+)
+COST = define(
+    Kind(
+        _cost,
+        cuda="""double score = p * (prior_total - prior_p) - n * prior_p;
+            return {score, score > 0};""",
+        least=_least_cost,
     )
 )

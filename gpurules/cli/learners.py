@@ -11,6 +11,7 @@ from gpurules.errors import InputError
 from gpurules.readers.options import flag
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
+_LABELS = ("positive", "abstain")
 
 
 def make_estimator(
@@ -89,6 +90,8 @@ def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise InputError(f"--set takes NAME=VALUE, not {text!r}")
+    if name in _LABELS and not value.startswith(("'", '"')):
+        return name, value  # The learner matches its spelling, so that none can be a label.
     return name.replace("-", "_"), _value(value)
 
 

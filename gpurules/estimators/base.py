@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.selection import check_name, check_settings, open_engine
 from gpurules.encoding.equivalents import equivalents
@@ -26,6 +27,7 @@ from gpurules.estimators.parameters import read_names
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search, run
 from gpurules.learners.theory import Theory
+from gpurules.rule_set import RuleSet
 from gpurules.rules.conditions import Condition
 
 LONGEST_SUBSTRING = 6
@@ -115,8 +117,9 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             targets = replace(targets, class_factors=weights.class_factors)
             (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
             theory = run(engine, self._learn(engine, encoded, targets))
-            self.rules_ = name_rules(theory, encoded, targets, class_totals, weights.scale)
-        self.classes_, self.backend_ = targets.classes, engine.backend.name
+            rules = name_rules(theory, encoded, targets, class_totals, weights.scale)
+        self.rules_, self.classes_ = self._finished(rules, targets.classes)
+        self.backend_ = engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:
             ignored = [f"{name!r} is ignored: {why}" for name, why in encoded.ignored.items()]
@@ -159,6 +162,9 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]: ...
+
+    def _finished(self, rules: RuleSet, classes: HostArray) -> tuple[RuleSet, HostArray]:
+        return rules, classes
 
     @contextmanager
     def _here(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:

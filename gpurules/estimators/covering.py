@@ -2,39 +2,41 @@
 
 import math
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 
+import numpy as np
 from numpy.random import RandomState
 
+from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
+from gpurules.backends.matrix import ItemCondition
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded, Options
 from gpurules.errors import InputError, RuleWarning
-from gpurules.estimators import monotone, parameters, steering
+from gpurules.estimators import decisions, monotone, parameters, steering
 from gpurules.estimators.base import RuleEstimator
 from gpurules.learners.boosted.voting import learn_votes
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_classes
-from gpurules.learners.plain.covering import learn_plain
+from gpurules.learners.operating_point import Target
+from gpurules.learners.plain.learning import learn_plain
 from gpurules.learners.search import Search
 from gpurules.learners.task import Steering, Task
-from gpurules.learners.theory import Theory, heaviest
+from gpurules.learners.theory import Theory
+from gpurules.rule_set import RuleSet
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_label
-
-YES_OR_NO = [
-    pair.split() for pair in ("0 1", "-1 1", "0.0 1.0", "-1.0 1.0", "false true", "no yes", "n y")
-]
 
 
 @dataclass(repr=False, eq=False)
 class RuleClassifier(RuleEstimator):
     """The default learner: rules such as ``bike AND NOT honda => x +7``, whose points add up.
 
-    It is a sparse logistic model, chosen stepwise for the most accuracy for each condition. It takes
-    two classes, many, or several labels a row, and also the parameters of `RuleEstimator`. In text
-    it considers pairs of words and ``prefixes`` by default.
+    It is a sparse logistic model, chosen stepwise for the most accuracy for each condition. It
+    takes two classes, many, or several labels a row, and also the parameters of `RuleEstimator`.
+    In text it considers pairs of words and ``prefixes`` by default.
 
     Parameters
     ----------
@@ -48,10 +50,17 @@ class RuleClassifier(RuleEstimator):
     negation : bool
         Whether rules may use ``NOT term``, ``!=`` and negative points.
     monotone : dict or None
-        ``{"column": +1}``: a higher value never lowers the positive class's score. -1: never raises.
+        ``{"column": +1}``: a rise never lowers the positive class's score. -1: the reverse.
     min_precision : float or None
-        Give the most recall at this precision, as judged on a quarter of the rows that no rule
-        is grown on. It warns where that cannot be met.
+        Give the most recall at this precision, as judged by cross-validation on the training rows.
+        It warns where that cannot be met.
+    min_recall : float or None
+        Give the most precision at this recall, judged likewise. With few positives, it errs
+        towards recall and warns.
+    positive : a label or None
+        The class that those two and ``monotone`` speak of, and that plain rules describe.
+    abstain : a label or None
+        With ``voting=False``: the label of the rows that no rule matches.
     forbid : a list of names, or None
         Terms and columns that no learned rule may use.
     initial_rules : a RuleSet, rule text, a Path, or None
@@ -59,12 +68,14 @@ class RuleClassifier(RuleEstimator):
     voting : bool
         False gives plain rules, where a match decides, as a search query needs.
     random_state : int
-        Seeds the folds, and the rows held out for ``min_precision``. Nothing else is random.
+        Seeds the folds. Nothing else is random.
 
     Attributes
     ----------
     held_out_precision_ : dict
-        With ``min_precision``: each label's precision on the held-out rows, or None if it got none.
+        With a target: each label's precision on the held-out rows, or None if it got none right.
+    held_out_recall_ : dict
+        Likewise, its recall.
     """
 
     max_rules: int | None = None
@@ -77,6 +88,9 @@ class RuleClassifier(RuleEstimator):
     random_state: int | RandomState | None = 0
     max_size: int | None = field(default=None, kw_only=True)
     monotone: Mapping[str, int] | None = field(default=None, kw_only=True)
+    min_recall: float | None = field(default=None, kw_only=True)
+    positive: Label | None = field(default=None, kw_only=True)
+    abstain: Label | None = field(default=None, kw_only=True)
     prefixes: bool = field(default=True, kw_only=True)
 
     _learns_multi_label = True
@@ -89,8 +103,15 @@ class RuleClassifier(RuleEstimator):
         parameters.check_flag("negation", self.negation)
         parameters.check_flag("voting", self.voting)
         parameters.check_random_state(self.random_state)
-        if self.min_precision is not None:
-            parameters.check_number("min_precision", self.min_precision, 0, 1)
+        for name in ("min_precision", "min_recall"):
+            if getattr(self, name) is not None:
+                parameters.check_number(name, getattr(self, name), 0, 1)
+        decisions.check_label("positive", self.positive)
+        decisions.check_label("abstain", self.abstain)
+        if self.abstain is not None and self.voting:
+            raise InputError(
+                "abstain needs plain rules, where a row may match none: set voting=False"
+            )
         steering.read_forbidden(self.forbid)
         if monotone.read(self.monotone) and not self.voting:
             raise InputError("monotone needs rules that vote, and voting is False")
@@ -119,8 +140,10 @@ class RuleClassifier(RuleEstimator):
         if forbidden := steering.read_forbidden(self.forbid):
             engine.forbid(steering.forbidden_items(forbidden, encoded))
         initial = steering.read_initial(self.initial_rules)
+        self._check_against(targets)
         (totals,) = yield from weigh_classes(engine, [engine.all_rows])
-        is_yes_or_no = [str(label).lower() for label in classes] in YES_OR_NO
+        n_rows = decisions.rows_a_weight(targets.class_factors, totals)
+        positive = decisions.positive_class(self.positive, classes)
         task = Task(
             engine,
             multi_label,
@@ -128,28 +151,73 @@ class RuleClassifier(RuleEstimator):
             self._budget(initial),
             steering.given_rules(initial.rules, engine, encoded, classes),
             initial.point,
-            monotone.trend(monotone.read(self.monotone), engine, encoded, targets),
-            self.min_precision,
-            fallback=None if multi_label else 0 if is_yes_or_no else heaviest(totals),
+            monotone.trend(monotone.read(self.monotone), engine, encoded, targets, positive),
+            _sources(engine, encoded),
+            positive,
+            abstains=self.abstain is not None,
+            target=self._target,
+            judged=self._judged(targets, positive, np.multiply(totals, n_rows)),
+            real_rows=decisions.by_real_weight(engine, n_rows),
             seed=parameters.seed_from(self.random_state),
         )
         theory = yield from (learn_votes if self.voting else learn_plain)(task)
-        self.held_out_precision_ = {classes[k]: value for k, value in theory.held_out.items()}
-        self._warn_of_missed_precision()
+        outcomes = {classes[label]: own for label, own in theory.held_out.items()}
+        self.held_out_precision_ = {k: own.precision or None for k, own in outcomes.items()}
+        self.held_out_recall_ = {label: own.recall for label, own in outcomes.items()}
+        if task.target:
+            decisions.warn_of_target(task.target, outcomes)
         if theory.rules and not task.budget.is_open:
             _warn_of_labels_left_out(theory, classes, multi_label)
         return theory
 
-    def _warn_of_missed_precision(self) -> None:
-        missed = [
-            f"{spell_label(label)} "
-            + ("gets no row right" if own is None else f"reaches {own:.3f}")
-            for label, own in self.held_out_precision_.items()
-            if own is None or own < (self.min_precision or 0)
-        ]
-        if missed:
-            message = f"min_precision={self.min_precision} cannot be met on the held-out rows"
-            warnings.warn(f"{message}: {_first_few(missed)}", RuleWarning, stacklevel=4)
+    @property
+    def _target(self) -> Target | None:
+        target = Target(self.min_precision, self.min_recall)
+        return None if target == (None, None) else target
+
+    def _check_against(self, targets: Targets) -> None:
+        if targets.form != "single":
+            for name in ("positive", "abstain"):
+                if getattr(self, name) is not None:
+                    raise InputError(f"{name} needs one label a row, but y is multi-label")
+            if self._target and len(set(targets.class_factors)) > 1:
+                raise InputError(
+                    "with several labels a row, class_weight cannot be undone to count precision "
+                    "and recall in real rows: leave it out, since the target sets each threshold"
+                )
+        elif self.min_recall is not None and self.positive is None and len(targets.classes) > 2:
+            raise InputError("among many classes, min_recall is for one: name it with positive=")
+        if self.abstain is not None:
+            decisions.abstention(self.abstain, targets.classes.tolist())
+
+    def _judged(self, targets: Targets, positive: int | None, real_rows: HostArray) -> list[int]:
+        classes = targets.classes.tolist()
+        if positive is not None:
+            return [positive]
+        if targets.form != "single":
+            return list(range(len(classes)))
+        if self.abstain is not None and self.min_recall is None:
+            rest = decisions.abstention(self.abstain, classes)
+            return [k for k, label in enumerate(classes) if label != rest]
+        # Rounded, since undoing class weights leaves noise, which must not break a tie.
+        return decisions.judged_classes(classes, np.round(real_rows, 2).tolist())
+
+    def _finished(self, rules: RuleSet, classes: HostArray) -> tuple[RuleSet, HostArray]:
+        if self.abstain is None:
+            return rules, classes
+        rules = decisions.abstaining(rules, decisions.abstention(self.abstain, rules.classes))
+        return rules, np.array(rules.classes, object if classes.dtype == object else None)
+
+
+def _sources(engine: Engine, encoded: Encoded) -> Callable[[int], Hashable]:
+    @cache
+    def source_of(item: int) -> Hashable:
+        if engine.run_of(item) is not None:
+            return None
+        condition = encoded.condition(ItemCondition(item))
+        return (type(condition), condition.column) if condition.terms else None
+
+    return source_of
 
 
 def _warn_of_labels_left_out(theory: Theory, classes: list[Label], multi_label: bool) -> None:
@@ -159,8 +227,4 @@ def _warn_of_labels_left_out(theory: Theory, classes: list[Label], multi_label: 
     left_out = [spell_label(label) for k, label in enumerate(classes) if k not in served]
     if left_out and (multi_label or len(classes) > 2):
         message = f"within this budget, {len(left_out)} of {len(classes)} labels have no rule"
-        warnings.warn(f"{message}: {_first_few(left_out)}", RuleWarning, stacklevel=4)
-
-
-def _first_few(names: list[str]) -> str:
-    return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
+        warnings.warn(f"{message}: {decisions.first_few(left_out)}", RuleWarning, stacklevel=4)

@@ -21,15 +21,20 @@ def read(monotone: object) -> dict[str, int]:
 
 
 def trend(
-    directions: Mapping[str, int], engine: Engine, encoded: Encoded, targets: Targets
+    directions: Mapping[str, int],
+    engine: Engine,
+    encoded: Encoded,
+    targets: Targets,
+    positive: int | None,
 ) -> Callable[[int], int] | None:
+    """Of the second class's score, which falls where that of a positive first class rises."""
     if not directions:
         return None
     if targets.form == "single" and len(targets.classes) > 2:
         raise InputError(f"monotone needs two classes, but y has {len(targets.classes)}")
     if encoded.names is None:
         raise InputError("monotone names columns of a table or a matrix, but X is documents")
-    by_item = {}
+    by_item, sign = {}, -1 if positive == 0 else 1
     for name, direction in directions.items():
         if encoded.names.position(name) is None:
             near = get_close_matches(name, encoded.names.given or (), n=1)
@@ -39,5 +44,5 @@ def trend(
             raise InputError(f"monotone names {name!r}, but it is {kind} and has no order")
         for item in encoded.items_of(name).tolist():
             run = engine.run_of(item)
-            by_item[item] = direction if run is None or item < run.known_stop else 0
+            by_item[item] = sign * direction if run is None or item < run.known_stop else 0
     return lambda item: by_item.get(item, 0)

@@ -12,6 +12,9 @@ class Budget(NamedTuple):
     def less(self, n_rules: float, size: float) -> "Budget":
         return Budget(self.n_rules - n_rules, self.size - size)
 
+    def allows(self, cost: "Budget") -> bool:
+        return min(self.less(*cost)) >= 0
+
     @property
     def is_open(self) -> bool:
         """Whether the learner is left to choose."""

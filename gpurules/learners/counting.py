@@ -8,7 +8,7 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.requests import Weigh
 from gpurules.backends.rows import Rows
 from gpurules.learners.search import Search
-from gpurules.learners.theory import Conditions
+from gpurules.learners.theory import Conditions, Conjunction
 
 RULES_A_STEP = 32  # bounds the masks that are alive at once
 HALF_A_ROW = 0.5  # less weight than this is no evidence for a rule
@@ -52,7 +52,7 @@ def without_each(rule: Conditions) -> list[Conditions]:
     return [rule[:k] + rule[k + 1 :] for k in range(len(rule))]
 
 
-def unmatched(engine: Engine, rules: Sequence[Conditions], rows: Rows) -> Rows:
+def unmatched(engine: Engine, rules: Sequence[Conjunction], rows: Rows) -> Rows:
     """Those of the rows that none of the rules covers."""
     for rule in rules:
         rows -= engine.cover(rule)

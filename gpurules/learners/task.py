@@ -1,6 +1,6 @@
 """What `RuleClassifier` is asked to learn, and which rows it may learn from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,12 +8,12 @@ from typing import NamedTuple
 from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
 from gpurules.learners.budget import Budget
-from gpurules.learners.counting import weigh_sides
+from gpurules.learners.counting import weigh_classes, weigh_sides
+from gpurules.learners.operating_point import Target, held_out_folds
 from gpurules.learners.search import Search, together
 from gpurules.learners.theory import ItemRule
 from gpurules.rules.conditions import Condition
 
-HELD_OUT_ONE_IN = 4
 DECISIVE = 1000  # points
 
 
@@ -47,9 +47,16 @@ class Task:
     """The log-odds that one of their points is worth."""
     trend: Callable[[int], int] | None
     """By item: +1 or -1 if the second class's score must rise or fall with its column, else 0."""
-    min_precision: float | None
-    fallback: int | None
-    """With one label a row: the class of the rows that no other class is sure enough of."""
+    source_of: Callable[[int], Hashable]
+    """By item: the same for terms that may share a set. None for what is no term."""
+    positive: int | None
+    abstains: bool
+    """Whether the rows that match no rule get a label of their own."""
+    target: Target | None
+    judged: list[int]
+    """The labels that the target is for."""
+    real_rows: Sequence[tuple[Rows, float]]
+    """Parts of the rows, each with the rows that a weight of 1 there is without class weights."""
     seed: int
 
     @property
@@ -84,28 +91,13 @@ class Task:
             rows = rows - rule.rows if rule.decides else rows
         return [rows for _ in self.labels]
 
-    @cached_property
-    def held_out(self) -> list[Rows]:
-        """By label: the rows that judge its precision."""
+    def folds(self) -> Search[list[Rows]]:
+        """The held-out rows of a cross-validation of the target."""
         engine = self.engine
-        if self.multi_label:
-            return [
-                engine.sample([own, ~own], self.seed, HELD_OUT_ONE_IN) for own in engine.classes
-            ]
-        return [engine.sample(engine.classes, self.seed, HELD_OUT_ONE_IN)] * len(self.labels)
-
-    @cached_property
-    def growing_rows(self) -> list[Rows]:
-        """By label: the rows to grow rules on."""
-        if self.min_precision is None:
-            return self.undecided
-        return [own - judged for own, judged in zip(self.undecided, self.held_out, strict=True)]
-
-    def growing(self) -> Search[list[tuple[Rows, list[float]]]]:
-        """By label: the rows to grow rules on, and the weight of their positives and negatives."""
-        rows = self.growing_rows
-        totals = yield from together(map(weigh_sides, ([own] for own in rows), self.engine.classes))
-        return [(own, counts) for own, (counts,) in zip(rows, totals, strict=True)]
+        (totals,) = yield from weigh_classes(engine, [engine.all_rows])
+        strata = [engine.all_rows] if self.multi_label else engine.classes
+        rarest = min((totals[label] for label in self.judged), default=0.0)
+        return held_out_folds(engine, strata, rarest, self.seed)
 
     def counted_given(self) -> Search[list[ItemRule]]:
         counts = yield from together(

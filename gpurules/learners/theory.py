@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from gpurules.backends.matrix import ItemCondition, ItemSet
+from gpurules.learners.operating_point import Outcome
 from gpurules.rules.conditions import Condition
 from gpurules.rules.model import Decision, Estimate
 
@@ -35,8 +36,8 @@ class Theory:
     """The log-odds that one point of a vote is worth."""
     why_empty: str | None = None
     """What to tell the user if there are no rules."""
-    held_out: Mapping[int, float | None] = field(default_factory=dict)
-    """By label: the precision on held-out rows, where that was judged."""
+    held_out: Mapping[int, Outcome] = field(default_factory=dict)
+    """By label: how it fared on held-out rows, where that was judged."""
     offsets: Sequence[int] = ()
     """By label: points to add to its start for the decision alone, and not for probabilities."""
 

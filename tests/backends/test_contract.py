@@ -38,6 +38,7 @@ FORMULAS = {
     scores.CHI_SQUARE: chi_square,
     scores.LAPLACE: lambda p, n, P, N, a, m: (p + a) / (p + n + m),
     scores.GAIN: gain,
+    scores.COST: lambda p, n, P, N, a, m: s if (s := p * (m - a) - n * a) > 0 else None,
 }
 
 

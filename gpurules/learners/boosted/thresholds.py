@@ -1,57 +1,112 @@
-"""The starts that give the most recall at a precision, as judged on held-out rows."""
+"""The offsets that meet a precision or a recall, as judged by cross-validation."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.contract import LONGEST_MARGIN
+from gpurules.backends.device import HostArray
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Margins
-from gpurules.learners.boosted.tally import Points
-from gpurules.learners.precision import Cut, loosest_cut
-from gpurules.learners.search import Search
+from gpurules.backends.rows import Rows
+from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.model import Model
+from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.boosted.rounding import rounded
+from gpurules.learners.boosted.stepwise import Stepwise
+from gpurules.learners.boosted.tally import in_points
+from gpurules.learners.budget import Budget
+from gpurules.learners.operating_point import Outcome, Target
+from gpurules.learners.progress import Progress
+from gpurules.learners.search import Search, together
 from gpurules.learners.task import DECISIVE, Task
 
+MOVES = np.array(sorted(range(-LONGEST_MARGIN, LONGEST_MARGIN + 1), key=abs))
 
-def meet_precision(
-    task: Task, starts: list[int], learned: Sequence[Points]
-) -> Search[tuple[list[int], dict[int, float | None]]]:
-    """The new starts, and each label's precision."""
-    if task.min_precision is None:
-        return starts, {}
-    votes = [
-        (r.label, r.points, r.rows) for r in (*learned, *(g for g in task.given if not g.decides))
+
+class _Judged(NamedTuple):
+    """A model, on those rows of which a weight of 1 is ``n_rows`` real rows."""
+
+    model: Additive
+    n_rows: float
+
+
+def meet_target(
+    task: Task, problem: Problem, final: Model, point: float
+) -> Search[tuple[list[int], dict[int, Outcome]]]:
+    """Each label's offset, and how the judged labels then fare on the held-out rows."""
+    if task.target is None:
+        return [], {}
+    folds = yield from task.folds()
+    models = yield from together(_like(final, problem, ~fold, point) for fold in folds)
+    held_out = [
+        judged
+        for model, fold in zip(models, folds, strict=True)
+        for judged in _on(task, model, point, fold)
     ]
-    votes += [(label, 100 * DECISIVE, rows) for label, rows in enumerate(task.decided)]
-    labels, points, rows = zip(*sorted(votes, key=lambda vote: vote[0]), strict=True)
-    outputs = (Masks(task.engine.classes), Masks(task.held_out))
-    rules = (Covers(np.array(labels), rows), np.array(points))
-    model = Additive(LOGISTIC if task.multi_label else SOFTMAX, *outputs, np.array(starts), *rules)
-    # One class's loss is another's gain, so among many, starts then fall until all hold.
-    may_rise = True
+    trained = _on(task, final, point, task.engine.all_rows)
+    offsets, moves = np.zeros(len(task.labels), int), MOVES
     while True:
-        (margins,) = yield [Margins(model, step=1)]
-        moves, precisions = np.zeros(len(starts), int), {}
-        for label, (right, wrong) in enumerate(margins.tolist()):
-            if label != task.fallback:
-                moves[label], precisions[label] = _move(right, wrong, task.min_precision, may_rise)
-        model = model._replace(start=model.start + moves)
-        if not (moves.any() and task.has_many_classes):
-            return model.start.tolist(), precisions
-        may_rise = False
+        counts = yield from together(_given_by_move(own, offsets) for own in (held_out, trained))
+        best = {k: _best(task.target, counts[0][k], counts[1][k], moves) for k in task.judged}
+        before = offsets.tolist()
+        offsets[task.judged] += [move for move, _ in best.values()]
+        if offsets.tolist() == before or task.multi_label or len(best) == 1:
+            return offsets.tolist(), {label: outcome for label, (_, outcome) in best.items()}
+        # One class's loss is another's gain, so among many, offsets then fall until all hold.
+        moves = MOVES[MOVES <= 0]
 
 
-def _move(
-    positives: Sequence[float], negatives: Sequence[float], min_precision: float, may_rise: bool
-) -> tuple[int, float | None]:
-    """The points to add to a label's start, from its rows by margin, and the precision then."""
-    steps = list(zip(positives, negatives, strict=True))[:0:-1]
-    cut = loosest_cut(steps if may_rise else steps[:LONGEST_MARGIN], min_precision)
-    if cut == Cut(0, None):  # no positive is within reach, so every row that it gets is wrong
-        first_wrong = next((at for at, (_, n) in enumerate(steps[:LONGEST_MARGIN]) if n), None)
-        return (first_wrong - LONGEST_MARGIN if first_wrong else 0), None
-    # Any margin in the gap below the last accepted row would do: take the nearest to no move.
-    gap = next((k for k, step in enumerate(steps[cut.n_steps :]) if any(step)), len(steps))
-    lowest = cut.n_steps - LONGEST_MARGIN
-    return max(lowest, min(0, lowest + gap)), cut.precision
+def _like(final: Model, problem: Problem, rows: Rows, point: float) -> Search[Model]:
+    """A model of the same size, whose rules are chosen afresh on some of the rows."""
+    problem = yield from problem.among(rows)
+    given = final.only(final.votes.sign == 0)._replace(start=problem.log_odds)
+    search = yield from Stepwise.starting_from(problem, given.at(given.parameters))
+    if final.size:
+        budget = Budget(final.n_rules, final.size)
+        yield from search.converge(constants.LEAST_PENALTY, budget, Progress(0))
+    return (yield from rounded(problem, search.fit, [point])).model
+
+
+def _on(task: Task, model: Model, point: float, rows: Rows) -> list[_Judged]:
+    starts, learned = in_points(task, model, point)
+    votes = [(rule.label, rule.points, rule.rows) for rule in learned]
+    votes += [(rule.label, rule.points, rule.rows) for rule in task.given if not rule.decides]
+    votes += [(label, 100 * DECISIVE, own) for label, own in enumerate(task.decided)]
+    labels, points, covers = zip(*sorted(votes, key=lambda vote: vote[0]), strict=True)
+    loss, truth = LOGISTIC if task.multi_label else SOFTMAX, Masks(task.engine.classes)
+    scores = (np.array(starts), Covers(np.array(labels), covers), np.array(points))
+    return [
+        _Judged(Additive(loss, truth, Masks([(rows & own).stored()] * len(starts)), *scores), n)
+        for own, n in task.real_rows
+    ]
+
+
+def _given_by_move(judged: Sequence[_Judged], offsets: HostArray) -> Search[HostArray]:
+    """``[labels, 2, k]``: the rows given a label rightly and wrongly, at a move of k - 511.
+
+    The last of each line is all the rows.
+    """
+    moved = (model._replace(start=model.start + offsets) for model, _ in judged)
+    replies = yield [Margins(model, step=1) for model in moved]
+    margins = sum(reply * own.n_rows for reply, own in zip(replies, judged, strict=True))
+    return np.cumulative_sum(margins[:, :, ::-1], axis=2, include_initial=True)
+
+
+def _best(
+    target: Target, held_out: HostArray, trained: HostArray, moves: HostArray
+) -> tuple[int, Outcome]:
+    """Of moves that are as good, the shortest."""
+    counts = np.vstack([held_out, trained])[:, moves + LONGEST_MARGIN].T
+    distinct = np.sort(np.unique(counts, axis=0, return_index=True)[1])
+    positives = float(held_out[0, -1]), float(trained[0, -1])
+    options = {
+        move: (Outcome(p, n, positives[0]), Outcome(trained_p, trained_n, positives[1]))
+        for move, (p, n, trained_p, trained_n) in zip(
+            moves[distinct].tolist(), counts[distinct].tolist(), strict=True
+        )
+    }
+    move = max(options, key=lambda move: target.merit(*options[move]))
+    return move, options[move][0]

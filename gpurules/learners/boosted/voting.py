@@ -12,13 +12,13 @@ from gpurules.backends.additive import Masks
 from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.model import Fit, Model, Vote, Votes
+from gpurules.learners.boosted.model import Model, Vote, Votes
 from gpurules.learners.boosted.problem import Language, Problem
 from gpurules.learners.boosted.rounding import rounded
 from gpurules.learners.boosted.sizing import best_stage
 from gpurules.learners.boosted.stepwise import Stepwise
 from gpurules.learners.boosted.tally import Points, in_points
-from gpurules.learners.boosted.thresholds import meet_precision
+from gpurules.learners.boosted.thresholds import meet_target
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.progress import Progress
@@ -39,13 +39,13 @@ def learn_votes(task: Task) -> Search[Theory]:
         problem = replace(problem, stiffness=search.problem.stiffness)
         model, _, _ = yield from rounded(problem, (yield from search.refit_on(problem)), [point])
     starts, learned = in_points(task, model, point)
-    starts, precisions = yield from meet_precision(task, starts, learned)
+    offsets, outcomes = yield from meet_target(task, search.problem, model, point)
 
     rules = yield from _counted(task, learned)
     defaults = yield from _defaults(task, starts, learned)
     given = _with_decisive_points((yield from task.counted_given()), rules + defaults, task)
     why_empty = _why_empty(task, problem)
-    return Theory(given + rules, defaults, "vote", "laplace", point, why_empty, precisions)
+    return Theory(given + rules, defaults, "vote", "laplace", point, why_empty, outcomes, offsets)
 
 
 def _problem(task: Task) -> Search[Problem]:
@@ -54,7 +54,7 @@ def _problem(task: Task) -> Search[Problem]:
     negation, max_conditions = task.steering
     language = Language(negation, negation or task.has_two_classes, max_conditions, task.trend)
     loss, truth = SOFTMAX if task.has_many_classes else LOGISTIC, task.engine.classes[outputs]
-    rows = task.growing_rows[outputs]
+    rows = task.undecided[outputs]
     return (yield from Problem.of(task.engine, loss, language, Masks(truth), rows))
 
 

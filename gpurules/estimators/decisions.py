@@ -1,0 +1,143 @@
+"""`positive`, `abstain`, `min_precision` and `min_recall`: from the user's labels, and back."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gpurules.backends.engine import Engine
+from gpurules.backends.rows import Rows
+from gpurules.errors import InputError, RuleWarning
+from gpurules.learners.operating_point import Outcome, Target
+from gpurules.learners.theory import heaviest
+from gpurules.rule_set import RuleSet
+from gpurules.rules.rule import Label, Rule
+from gpurules.rules.spelling import spell_label
+
+YES_OR_NO = [
+    pair.split() for pair in ("0 1", "-1 1", "0.0 1.0", "-1.0 1.0", "false true", "no yes", "n y")
+]
+
+
+def check_label(name: str, value: object) -> None:
+    if value is not None and not isinstance(_plain(value), str | int | float):
+        raise InputError(f"{name} must be one label, not {value!r}")
+
+
+def positive_class(positive: object, classes: Sequence[Label]) -> int | None:
+    if positive is None:
+        return None
+    if (found := _find(positive, classes)) is None:
+        known = first_few(list(map(spell_label, classes)))
+        raise InputError(f"positive is {positive!r}, but y has no such label; it has {known}")
+    return found
+
+
+def judged_classes(classes: Sequence[Label], real_rows: Sequence[float]) -> list[int]:
+    """All but the class for the rows that no other is sure of: no, or else the largest."""
+    is_yes_or_no = [str(label).lower() for label in classes] in YES_OR_NO
+    rest = 0 if is_yes_or_no else heaviest(real_rows)
+    return [label for label in range(len(classes)) if label != rest]
+
+
+def rows_a_weight(factors: Sequence[float], totals: Sequence[float]) -> list[float]:
+    """By class: the real rows that a weight of 1 stands for, which undoes ``class_weight``.
+
+    Weights add up to Kish's effective sample size, and that gives the common factor.
+    """
+    if len(set(factors)) <= 1:
+        return [1.0] * len(totals)
+    mean = sum(f * total for f, total in zip(factors, totals, strict=True)) / sum(totals)
+    return [mean / factor if factor else 0.0 for factor in factors]
+
+
+def by_real_weight(engine: Engine, n_rows: Sequence[float]) -> list[tuple[Rows, float]]:
+    if len(set(n_rows)) == 1:
+        return [(engine.all_rows, n_rows[0])]
+    return list(zip(engine.classes, n_rows, strict=True))
+
+
+def abstention(abstain: object, classes: Sequence[Label]) -> Label:
+    """A class, or else a new label of the classes' type."""
+    if (found := _find(abstain, classes)) is not None:
+        return classes[found]
+    kind, text = type(classes[0]), str(_plain(abstain))
+    try:
+        if kind is str or (kind is not bool and abs(float(text)) < 2**63):
+            return kind(text)
+    except ValueError:
+        pass
+    raise InputError(
+        f"abstain is {abstain!r}, but labels are all of one type, and y has "
+        f"{first_few(list(map(spell_label, classes)))}: give one like those, or give y as text"
+    )
+
+
+def abstaining(rules: RuleSet, label: Label) -> RuleSet:
+    """With the label for the rows that no rule matches."""
+
+    def by_class(rule: Rule) -> dict[Label, float]:
+        others = [own for own in rules.classes if own != rule.label]
+        errors = dict.fromkeys(others, rule.errors) if len(others) == 1 else dict(rule.mistaken)
+        return errors | {rule.label: rule.covered - rule.errors}
+
+    def relabelled(rule: Rule, label: Label) -> Rule:
+        counts = by_class(rule)
+        errors = rule.errors if label == rule.label else rule.covered - counts.get(label, 0)
+        mistaken = tuple(sorted((k, n) for k, n in counts.items() if n and k != label))
+        return replace(rule, label=label, errors=errors, mistaken=mistaken)
+
+    totals = {label: 0.0} | dict(zip(rules.classes, rules.class_totals, strict=True))
+    classes, class_totals = zip(*sorted(totals.items()), strict=True)
+    return replace(
+        rules,
+        rules=tuple(relabelled(rule, rule.label) for rule in rules),
+        defaults=(relabelled(rules.defaults[0], label),),
+        classes=classes,
+        class_totals=class_totals,
+    )
+
+
+def warn_of_target(target: Target, outcomes: Mapping[Label, Outcome]) -> None:
+    least_precision, least_recall = target.min_precision or 0, target.min_recall or 0
+    imprecise, incomplete, unsure = [], [], []
+    for label, own in outcomes.items():
+        name = spell_label(label)
+        if own.precision < least_precision:
+            reached = f"reaches {own.precision:.3f}" if own.right else "gets no row right"
+            imprecise.append(f"{name} {reached}")
+        if own.recall < least_recall:
+            incomplete.append(f"{name} reaches {own.recall:.3f}")
+        elif target.recall_to_see(own.positives) > least_recall:
+            unsure.append(f"{name} has {own.positives:.0f}, of which {own.recall:.0%} are found")
+    missed = "cannot be met on the held-out rows"
+    too_few = "errs towards recall, since there are too few positives to promise it"
+    for message, names in (
+        (f"min_precision={target.min_precision} {missed}", imprecise),
+        (f"min_recall={target.min_recall} {missed}", incomplete),
+        (f"min_recall={target.min_recall} {too_few}", unsure),
+    ):
+        if names:
+            warnings.warn(f"{message}: {first_few(names)}", RuleWarning, stacklevel=5)
+
+
+def first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
+
+
+def _find(label: object, classes: Sequence[Label]) -> int | None:
+    """The class that it is or, as on a command line, spells."""
+    label = _plain(label)
+    spellings = [str(own).lower() if isinstance(own, bool) else str(own) for own in classes]
+    for wanted, among in ((label, classes), (str(label), spellings)):
+        if wanted in among:
+            return list(among).index(wanted)
+    if isinstance(label, str) and not isinstance(classes[0], str):
+        spelled = [k for k, own in enumerate(spellings) if own.removesuffix(".0") == label.lower()]
+        return next(iter(spelled), None)
+    return None
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own."""
+    return value.item() if getattr(value, "shape", None) == () else value

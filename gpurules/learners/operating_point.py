@@ -1,0 +1,71 @@
+"""`min_precision` and `min_recall`: which of a label's thresholds to take."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpurules.backends.engine import Engine
+from gpurules.backends.rows import Rows
+from gpurules.backends.scores import laplace
+
+N_FOLDS, ENOUGH_POSITIVES = 5, 1000
+"""As many of the folds are used as hold so many rows of the rarest label."""
+RECALL_TOLERANCE, Z = 0.05, 1.645
+"""With 95% confidence, the true recall must be no further than this below the target."""
+
+
+class Outcome(NamedTuple):
+    """In real rows: those given a label rightly and wrongly, and all those that have it."""
+
+    right: float
+    wrong: float
+    positives: float
+
+    @property
+    def precision(self) -> float:
+        """Three imagined rows, two of them wrong, keep a few lucky ones from a high target."""
+        share = self.right / (self.right + self.wrong) if self.right else 0.0
+        return min(share, float(laplace(self.right, self.wrong, 1, 3)))
+
+    @property
+    def recall(self) -> float:
+        return self.right / self.positives if self.right else 0.0
+
+
+class Target(NamedTuple):
+    min_precision: float | None
+    min_recall: float | None
+
+    def recall_to_see(self, positives: float) -> float:
+        """The recall that so many positives must show. With few it is more: Wilson's bound."""
+        if not self.min_recall or not positives:
+            return 0.0
+        floor = max(self.min_recall - RECALL_TOLERANCE, 0.0)
+        sure = floor + Z * math.sqrt(floor * (1 - floor) / positives)
+        return min(max(self.min_recall, sure), 1.0)
+
+    def merit(self, held_out: Outcome, trained: Outcome) -> tuple[float, float, float, float]:
+        """The threshold of greatest merit meets the target at least cost, or else comes nearest.
+
+        ``held_out`` is from the folds' models, and ``trained`` from the final one on its own rows.
+        That flatters it, so where it misses even there, the folds do not speak for it.
+        """
+        shortfall = max(
+            self.recall_to_see(held_out.positives) - held_out.recall,
+            (self.min_recall or 0.0) - trained.recall,
+            0.0,
+        )
+        precision = min(held_out.precision, trained.precision)
+        is_precise = self.min_precision is not None and precision >= self.min_precision
+        return -shortfall, held_out.recall * is_precise, precision, -held_out.wrong
+
+
+def held_out_folds(engine: Engine, strata: Sequence[Rows], rarest: float, seed: int) -> list[Rows]:
+    """Disjoint fifths of each stratum: all five, unless the rarest label has rows to spare."""
+    n_folds = min(math.ceil(ENOUGH_POSITIVES * N_FOLDS / max(rarest, 1)), N_FOLDS)
+    folds, left = [], engine.all_rows
+    for k in range(n_folds):
+        shares = [left & stratum for stratum in strata]
+        folds.append(engine.sample(shares, seed * N_FOLDS + k, N_FOLDS - k).stored())
+        left -= folds[-1]
+    return folds
