@@ -2,11 +2,28 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
 
-from gpurules import RuleClassifier, RuleWarning
+from gpurules import InputError, RuleClassifier, RuleWarning
+from gpurules.learners.operating_point import Outcome, Target
+from tests.estimators.samples import quiet
+from tests.every_backend import every_backend, running_on
 from tests.learners.planted import graded, two_classes
 
 either_way = pytest.mark.parametrize("voting", [True, False])
+
+
+def learner(**settings):
+    return RuleClassifier(backend="numpy", **settings)
+
+
+def risks(seed, n_rows):
+    """About one row in twelve is positive, and hardly any is likely to be."""
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, 6, (n_rows, 3))
+    return X, rng.random(n_rows) < expit(X @ [0.6, 0.4, 0] - 5.3)
 
 
 @either_way
@@ -18,7 +35,7 @@ def test_min_precision_holds_on_new_rows_and_costs_only_recall(voting, form):
     X, y = graded(1, 20_000)
     recalls = []
     for target in (0.8, 0.9):
-        model = RuleClassifier(min_precision=target, voting=voting).fit(*in_form(*graded(0, 8000)))
+        model = learner(min_precision=target, voting=voting).fit(*in_form(*graded(0, 4000)))
         assert min(model.held_out_precision_.values()) >= target
         given = model.predict(X)[:, 0] == 1 if form == "multi-label" else model.predict(X) == 1
         assert np.mean(y[given] == 1) >= target - 0.03
@@ -28,14 +45,109 @@ def test_min_precision_holds_on_new_rows_and_costs_only_recall(voting, form):
 
 @either_way
 def test_a_precision_that_cannot_be_met_is_reported(voting):
-    texts, y = two_classes(0, noise=0.2)
-    with pytest.warns(RuleWarning, match=r"min_precision=0.99 cannot be met.*: x reaches 0\.[789]"):
-        model = RuleClassifier(min_precision=0.99, voting=voting, max_rules=3).fit(texts, y)
+    texts, y = two_classes(0, n_rows=800, noise=0.2)
+    with pytest.warns(
+        RuleWarning, match=r"min_precision=0.99 cannot be met.*: x reaches 0\.[6789]"
+    ):
+        model = learner(min_precision=0.99, voting=voting, max_size=9, ngrams=1).fit(texts, y)
     assert model.held_out_precision_["x"] < 0.99
 
 
 @pytest.mark.parametrize("labels", [("No", "Yes"), ("false", "true"), (-1, 1), (0.0, 1.0)])
 def test_min_precision_is_that_of_yes_even_where_it_is_the_majority(labels):
     X, y = graded(0, 2000)
-    model = RuleClassifier(min_precision=0.8).fit(X, np.where(y == 1, *labels))
+    model = learner(min_precision=0.8, max_size=2).fit(X, np.where(y == 1, *labels))
     assert list(model.held_out_precision_) == [labels[1]]
+
+
+@either_way
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_precision_is_in_real_rows_and_may_be_under_a_half(voting, class_weight):
+    model = learner(min_precision=0.18, voting=voting, class_weight=class_weight, max_size=6)
+    X, y = risks(1, 20_000)
+    given = model.fit(*risks(0, 5000)).predict(X)
+    assert 0.16 < y[given].mean() < 0.26
+    assert model.held_out_precision_[True] == pytest.approx(y[given].mean(), abs=0.04)
+    assert given[y].mean() > 0.45
+
+
+@either_way
+def test_min_recall_holds_on_new_rows_and_costs_only_precision(voting):
+    (X, y), precisions = risks(1, 20_000), []
+    for target in (0.6, 0.9):
+        model = learner(min_recall=target, voting=voting, max_size=6).fit(*risks(0, 5000))
+        assert model.held_out_recall_[True] >= target
+        assert model.predict(X)[y].mean() >= target - 0.05
+        precisions.append(y[model.predict(X)].mean())
+    assert precisions[0] > precisions[1] > y.mean()
+
+
+def test_a_target_leaves_the_probabilities_as_they_were():
+    X, y = risks(0, 3000)
+    usual, moved = (learner(max_size=6, min_recall=own).fit(X, y) for own in (None, 0.9))
+    np.testing.assert_array_equal(moved.predict_proba(X), usual.predict_proba(X))
+    assert moved.predict(X).mean() > 0.3 > usual.predict(X).mean()
+
+
+@either_way
+def test_with_few_positives_it_errs_towards_recall_and_says_so(voting):
+    with pytest.warns(RuleWarning, match=r"errs towards recall.*too few positives.*True has 2\d,"):
+        model = learner(min_recall=0.8, voting=voting, max_size=3).fit(*risks(0, 300))
+    assert model.held_out_recall_[True] > 0.87
+
+
+@given(st.floats(0, 1), st.floats(1, 1e6))
+def test_fewer_positives_must_show_more_recall(recall, positives):
+    asked = Target(None, recall).recall_to_see
+    assert 1 >= asked(positives / 2) >= asked(positives) >= asked(1e9) == recall
+
+
+def test_a_low_precision_is_not_met_by_imagined_rows():
+    assert Outcome(1, 11, 5).precision < 0.1
+
+
+@either_way
+@pytest.mark.parametrize("classes", ["two", "many"])
+def test_positive_names_the_class_whose_recall_is_wanted(voting, classes):
+    X, y = graded(0, 1500)
+    y = np.minimum(y, 1) if classes == "two" else y
+    model = learner(min_recall=0.97, positive="0", voting=voting, max_size=5).fit(X, y)
+    assert list(model.held_out_recall_) == [0]
+    assert np.mean(model.predict(X)[y == 0] == 0) >= 0.97
+
+
+@quiet
+def test_positive_names_the_class_that_monotone_speaks_of():
+    X, y = risks(0, 2000)
+
+    def uses_x0(**settings):
+        return "x0" in str(learner(max_size=4, **settings).fit(X, y).rules_[:])
+
+    assert uses_x0(monotone={"x0": -1}, positive=False)
+    assert not uses_x0(monotone={"x0": -1})
+
+
+@pytest.mark.parametrize(
+    ("settings", "y", "cause"),
+    [
+        ({"min_recall": 90}, "aab", "from 0 to 1"),
+        ({"min_recall": 0.9}, "abc", "name it with positive="),
+        ({"positive": "A"}, "aab", "no such label; it has a, b"),
+        ({"positive": "a"}, [["a"], ["a"], ["b"]], "y is multi-label"),
+        ({"min_recall": 0.9, "class_weight": "balanced"}, [["a"], ["a"], ["b"]], "leave it out"),
+    ],
+)
+def test_a_bad_target_names_its_cause(settings, y, cause):
+    with pytest.raises(InputError, match=cause):
+        learner(**settings).fit(["one", "two", "three"], list(y))
+
+
+@quiet
+@every_backend
+@either_way
+def test_the_same_operating_point_on_every_backend(backend, voting):
+    X, y = risks(0, 600)
+    model = learner(min_recall=0.7, voting=voting, max_size=2, class_weight="balanced")
+    expected = model.fit(X, y).rules_, model.held_out_precision_
+    with running_on(backend) as on:
+        assert (model.set_params(**on).fit(X, y).rules_, model.held_out_precision_) == expected

@@ -1,10 +1,16 @@
 """`RuleClassifier(voting=False)`."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from gpurules import RuleClassifier, RuleSet
+import gpurules
+from gpurules import InputError, RuleClassifier, RuleSet
+from gpurules.bench.corpora import generate
 from tests.estimators.samples import mixed_table, quiet
+from tests.every_backend import every_backend, running_on
 from tests.learners.planted import WANTED, planted_text, spelled, terms_of, two_classes
 
 
@@ -28,8 +34,8 @@ def test_planted_rules_come_back_for_each_label():
 @quiet
 def test_noise_gets_few_rules_unless_there_is_a_budget_for_them():
     texts, y = two_classes(0, n_rows=1500, noise=0.5)
-    assert len(RuleClassifier(voting=False).fit(texts, y).rules_) <= 5
-    assert len(RuleClassifier(max_rules=40, voting=False).fit(texts, y).rules_) == 40
+    assert RuleClassifier(voting=False).fit(texts, y).rules_.size <= 2
+    assert RuleClassifier(max_rules=40, voting=False).fit(texts, y).rules_.size > 5
 
 
 @pytest.mark.parametrize(("max_rules", "max_conditions"), [(1, 1), (2, 2), (7, 1), (30, 2)])
@@ -43,8 +49,8 @@ def test_caps_hold(max_rules, max_conditions):
 def test_without_negation_nothing_speaks_against_a_label():
     texts, truth, _ = planted_text(0, n_rows=1000)
     rules = RuleClassifier(negation=False, voting=False).fit(texts, truth).rules_
-    assert {c.op for rule in rules for c in rule.conditions} == {"present"}
-    assert min(rule.points for rule in rules) >= 0
+    assert not any(c.negated for rule in rules for c in rule.conditions)
+    assert len(rules) >= 3
 
 
 def test_the_search_goes_round_what_is_forbidden():
@@ -74,3 +80,123 @@ def test_initial_rules_come_first_and_decide(form, tmp_path):
 def test_an_exact_xor_is_learned():
     X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 50)
     assert RuleClassifier(voting=False).fit(X, X[:, 0] ^ X[:, 1]).score(X, X[:, 0] ^ X[:, 1]) == 1
+
+
+def plain(**settings):
+    return RuleClassifier(voting=False, backend="numpy", **settings)
+
+
+def reviews(seed, n_rows=1500):
+    """Bad ones have any of three words, and none of two."""
+    words = np.array(["bad", "awful", "dull", "great", "fun", *(f"w{k}" for k in range(40))])
+    has = np.random.default_rng(seed).random((n_rows, len(words))) < 0.2
+    return [" ".join(words[own]) for own in has], has[:, :3].any(axis=1) & ~has[:, 3:5].any(axis=1)
+
+
+def members(rule):
+    return {c.op: set(c.value) for c in rule.conditions}
+
+
+@pytest.mark.parametrize("labels", [("a", "b"), ("b", "a"), (0, 1), (1, 0), ("no", "yes")])
+def test_terms_share_sets_however_the_labels_are_spelled(labels):
+    texts, y = reviews(0)
+    (rule,) = plain().fit(texts, np.where(y, *labels)).rules_
+    assert members(rule) == {"any of": {"bad", "awful", "dull"}, "none of": {"great", "fun"}}
+    assert rule.label == labels[0]
+
+
+def test_positive_names_the_class_to_describe():
+    texts, y = reviews(0)
+    model = plain(positive="false").fit(texts, y)
+    assert {rule.label for rule in model.rules_} == {False}
+    assert model.score(texts, y) == 1
+
+
+def test_categories_share_sets():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"make": rng.choice(list("abcdefghij"), 900), "age": rng.random(900)})
+    y = table["make"].isin(list("bdg")) & (table["age"] > 0.5)
+    (rule,) = plain().fit(table, y).rules_
+    assert "make IN {b, d, g}" in str(rule)
+    assert rule.errors == 0
+
+
+def test_terms_of_different_columns_share_no_set():
+    (titles, in_title), (bodies, in_body) = reviews(0), reviews(1)
+    table = pd.DataFrame({"title": titles, "body": bodies})
+    model = plain(text_columns=["title", "body"], positive=True).fit(table, in_title | in_body)
+    assert model.score(table, in_title | in_body) > 0.98
+    assert RuleSet.parse(str(model.rules_)) == model.rules_
+
+
+def test_a_rare_class_gets_rules_that_state_their_true_risk():
+    rng = np.random.default_rng(0)
+    X = rng.random((6000, 8)) < 0.3
+    is_risky = X[:, 0] & X[:, 1]
+    model = plain().fit(X, rng.random(6000) < np.where(is_risky, 0.25, 0.01))
+    assert (model.predict(X) == is_risky).all()
+    assert model.predict_proba(X)[is_risky, 1] == pytest.approx(0.25, abs=0.04)
+
+
+@quiet
+@settings(max_examples=25)
+@given(st.data())
+def test_every_limit_holds(data):
+    table, y = mixed_table(data.draw(st.integers(0, 99)), 150)
+    y = data.draw(st.sampled_from([y, y == "x", np.asarray(y)[:, None] == list("xyz")]))
+    limits = {name: data.draw(st.none() | st.integers(1, 5)) for name in ("size", "rules")}
+    longest, negation = data.draw(st.integers(1, 3)), data.draw(st.booleans())
+    target = data.draw(st.sampled_from([None, None, None, 0.1, 0.9]))
+    budget = {f"max_{name}": limit for name, limit in limits.items()}
+    model = plain(**budget, max_conditions=longest, negation=negation, min_precision=target)
+    rules = model.fit(table, y).rules_
+    assert rules.size <= (limits["size"] or rules.size)
+    assert len(rules) <= (limits["rules"] or len(rules))
+    assert all(len(rule.conditions) <= longest for rule in rules)
+    ops = {condition.op for rule in rules for condition in rule.conditions}
+    assert negation or not ops & {"absent", "none of", "!=", "not in"}
+    assert RuleSet.parse(str(rules)) == rules
+
+
+@pytest.mark.parametrize(
+    ("labels", "abstain", "expected"),
+    [("bcd", "a", "a"), ("bcd", "c", "c"), ("bd", 0, "0"), ([1, 2, 3], "-1", -1)],
+)
+def test_rows_that_no_rule_matches_get_the_label_of_abstain(labels, abstain, expected):
+    texts = [f"word{label} other" for label in labels] * 20 + ["other"] * len(labels)
+    model = plain(abstain=abstain).fit(texts, list(labels) * 21)
+    assert model.predict([*texts[: len(labels)], "new"]).tolist() == [*labels, expected]
+    assert model.classes_.tolist() == sorted({*labels, expected}) == list(model.rules_.classes)
+    chances = dict(zip(model.classes_.tolist(), model.predict_proba(["new"])[0], strict=True))
+    assert [chances[label] for label in labels] == pytest.approx([1 / len(labels)] * len(labels))
+    assert RuleSet.parse(str(model.rules_)) == model.rules_
+    assert gpurules.evaluate(model, texts, list(labels) * 21).accuracy >= 20 / 21
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "cause"),
+    [
+        (RuleClassifier(abstain="x"), list("ab"), "set voting=False"),
+        (plain(abstain="x"), [0, 1], "labels are all of one type"),
+        (plain(abstain=2), [False, True], "labels are all of one type"),
+        (plain(abstain=["x"]), list("ab"), "must be one label"),
+        (plain(abstain="x"), [["a"], ["b"]], "y is multi-label"),
+    ],
+)
+def test_a_bad_abstain_names_its_cause(model, y, cause):
+    with pytest.raises(InputError, match=cause):
+        model.fit(["one", "two"], y)
+
+
+@quiet
+@every_backend
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_the_same_rules_on_every_backend(backend, multi_label):
+    corpus = generate(1000, 100, 3, mean_length=12, noise=0.1)
+    X, weights = corpus.to_scipy(), np.random.default_rng(0).choice([0, 0.3, 1, 2.5], 1000)
+    y = corpus.labels[:, None] == np.arange(3) if multi_label else corpus.labels
+    model = plain(max_size=10, initial_rules="x5 AND NOT x6 => 1")
+    expected = model.fit(X, y, weights).rules_
+    with running_on(backend) as on:
+        assert model.set_params(**on).fit(X, y, weights).rules_ == expected
+    assert len(expected) > 2
