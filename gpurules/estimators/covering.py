@@ -147,6 +147,7 @@ class RuleClassifier(RuleEstimator):
         task = Task(
             engine,
             multi_label,
+            encoded.names is None,
             Steering(bool(self.negation), self.max_conditions),
             self._budget(initial),
             steering.given_rules(initial.rules, engine, encoded, classes),

@@ -109,7 +109,8 @@ def warn_of_target(target: Target, outcomes: Mapping[Label, Outcome]) -> None:
         if own.recall < least_recall:
             incomplete.append(f"{name} reaches {own.recall:.3f}")
         elif target.recall_to_see(own.positives) > least_recall:
-            unsure.append(f"{name} has {own.positives:.0f}, of which {own.recall:.0%} are found")
+            found = f"{own.recall:.0%} are found, at a precision of {own.precision:.3f}"
+            unsure.append(f"{name} has {own.positives:.0f}, of which {found}")
     missed = "cannot be met on the held-out rows"
     too_few = "errs towards recall, since there are too few positives to promise it"
     for message, names in (

@@ -39,6 +39,7 @@ class GivenRule(NamedTuple):
 class Task:
     engine: Engine
     multi_label: bool
+    is_text: bool
     steering: Steering
     budget: Budget
     """What the user's own rules leave."""

@@ -140,3 +140,11 @@ def test_text_columns_and_their_settings(run):
     assert run("cv", *job, "--texts", "code", "--folds", 2).code == 0
     assert run("compare", *job, "--texts", "code", "--folds", 2, "--learner", "ripper").code == 0
     run("fit", *job, "--texts", "code", "--text", "size").assert_refused("not both")
+
+
+def test_labels_in_settings_are_matched_by_their_spelling(run):
+    write_csv("few.csv", ["note", "topic"], [["cheap pills", "true"], ["see you", "false"]] * 9)
+    settings = ("voting=false", "positive=true", "abstain=none", "min_recall=0.5")
+    result = run("fit", "few.csv", *TEXT_JOB[1:], *(f"--set={own}" for own in settings))
+    assert "=> true" in result.out.lower().replace('"', "")
+    assert "OTHERWISE => none" in result.out

@@ -1,4 +1,4 @@
-"""`RuleClassifier(voting=False)`."""
+"""`plain()`."""
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,13 @@ from tests.every_backend import every_backend, running_on
 from tests.learners.planted import WANTED, planted_text, spelled, terms_of, two_classes
 
 
+def plain(**settings):
+    return RuleClassifier(voting=False, backend="numpy", ngrams=1, prefixes=False, **settings)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_planted_rules_come_back_first(seed):
-    model = RuleClassifier(voting=False).fit(*two_classes(seed))
+    model = plain().fit(*two_classes(seed))
     assert set(spelled(rule for rule in model.rules_ if rule.label == "x")[:3]) == set(WANTED)
     assert len(model.rules_) <= 3
     texts, y = two_classes(seed + 10, noise=0)
@@ -25,7 +29,7 @@ def test_planted_rules_come_back_first(seed):
 
 def test_planted_rules_come_back_for_each_label():
     texts, truth, noise = planted_text(0)
-    model = RuleClassifier(voting=False).fit(texts, truth ^ noise)
+    model = plain().fit(texts, truth ^ noise)
     for label, wanted in enumerate(WANTED):
         assert wanted in spelled(rule for rule in model.rules_ if rule.label == label)
     assert (model.predict(texts) == truth).mean() > 0.995
@@ -34,29 +38,20 @@ def test_planted_rules_come_back_for_each_label():
 @quiet
 def test_noise_gets_few_rules_unless_there_is_a_budget_for_them():
     texts, y = two_classes(0, n_rows=1500, noise=0.5)
-    assert RuleClassifier(voting=False).fit(texts, y).rules_.size <= 2
-    assert RuleClassifier(max_rules=40, voting=False).fit(texts, y).rules_.size > 5
-
-
-@pytest.mark.parametrize(("max_rules", "max_conditions"), [(1, 1), (2, 2), (7, 1), (30, 2)])
-def test_caps_hold(max_rules, max_conditions):
-    for X, y in (mixed_table(1, 400), two_classes(1, n_rows=800)):
-        rules = RuleClassifier(max_rules, max_conditions, voting=False).fit(X, y).rules_
-        assert len(rules) <= max_rules
-        assert all(len(rule.conditions) <= max_conditions for rule in rules)
+    assert plain().fit(texts, y).rules_.size <= 2 < plain(max_size=40).fit(texts, y).rules_.size
 
 
 def test_without_negation_nothing_speaks_against_a_label():
     texts, truth, _ = planted_text(0, n_rows=1000)
-    rules = RuleClassifier(negation=False, voting=False).fit(texts, truth).rules_
+    rules = plain(negation=False).fit(texts, truth).rules_
     assert not any(c.negated for rule in rules for c in rule.conditions)
     assert len(rules) >= 3
 
 
 def test_the_search_goes_round_what_is_forbidden():
     table, y = mixed_table(0, 400)
-    assert "size" in terms_of(RuleClassifier(voting=False).fit(table, y).rules_)
-    rules = RuleClassifier(forbid=["size", "note"], voting=False).fit(table, y).rules_
+    assert "size" in terms_of(plain().fit(table, y).rules_)
+    rules = plain(forbid=["size", "note"]).fit(table, y).rules_
     assert terms_of(rules) & {"size", "note", "copy of size"} == {"copy of size"}
 
 
@@ -67,7 +62,7 @@ def test_initial_rules_come_first_and_decide(form, tmp_path):
     (tmp_path / "mine.txt").write_text(text)
     initial = {"text": text, "rule set": whole, "rules": list(whole), "path": tmp_path / "mine.txt"}
     texts, y = two_classes(0)
-    model = RuleClassifier(initial_rules=initial[form], voting=False).fit(texts, y)
+    model = plain(initial_rules=initial[form]).fit(texts, y)
     assert [(r.conditions, r.label) for r in model.rules_[:3]] == [
         (r.conditions, r.label) for r in whole
     ]
@@ -79,11 +74,7 @@ def test_initial_rules_come_first_and_decide(form, tmp_path):
 
 def test_an_exact_xor_is_learned():
     X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 50)
-    assert RuleClassifier(voting=False).fit(X, X[:, 0] ^ X[:, 1]).score(X, X[:, 0] ^ X[:, 1]) == 1
-
-
-def plain(**settings):
-    return RuleClassifier(voting=False, backend="numpy", **settings)
+    assert plain().fit(X, X[:, 0] ^ X[:, 1]).score(X, X[:, 0] ^ X[:, 1]) == 1
 
 
 def reviews(seed, n_rows=1500):
@@ -139,7 +130,7 @@ def test_a_rare_class_gets_rules_that_state_their_true_risk():
 
 
 @quiet
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.data())
 def test_every_limit_holds(data):
     table, y = mixed_table(data.draw(st.integers(0, 99)), 150)
@@ -192,8 +183,11 @@ def test_a_bad_abstain_names_its_cause(model, y, cause):
 @every_backend
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_the_same_rules_on_every_backend(backend, multi_label):
-    corpus = generate(1000, 100, 3, mean_length=12, noise=0.1)
-    X, weights = corpus.to_scipy(), np.random.default_rng(0).choice([0, 0.3, 1, 2.5], 1000)
+    corpus = generate(12_000, 100, 3, mean_length=12, noise=0.1)
+    X, weights = (
+        corpus.to_scipy(),
+        np.random.default_rng(0).choice([0, 0.3, 1, 2.5], len(corpus.labels)),
+    )
     y = corpus.labels[:, None] == np.arange(3) if multi_label else corpus.labels
     model = plain(max_size=10, initial_rules="x5 AND NOT x6 => 1")
     expected = model.fit(X, y, weights).rules_

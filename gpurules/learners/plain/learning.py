@@ -8,9 +8,10 @@ import numpy as np
 
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import laplace
+from gpurules.learners.boosted.conjunctions import column_of
 from gpurules.learners.counting import unmatched, weigh_classes, weigh_sides
 from gpurules.learners.operating_point import Outcome, Target
-from gpurules.learners.plain.clauses import Rules
+from gpurules.learners.plain.clauses import Clause, Rules
 from gpurules.learners.plain.objective import Counts, Objective
 from gpurules.learners.plain.query import Query
 from gpurules.learners.plain.stepwise import improve
@@ -158,7 +159,13 @@ def _left_by(task: Task, rules: Sequence[ItemRule]) -> Search[list[float]]:
 
 
 def _counted(task: Task, label: int, rules: Rules) -> Search[list[ItemRule]]:
+    """With their counts, and with the terms to lack after the other conditions."""
     if not rules:
         return []
     counts = yield from weigh_sides(list(map(task.engine.cover, rules)), task.engine.classes[label])
-    return [ItemRule(rule, label, p, n) for rule, (p, n) in zip(rules, counts, strict=True)]
+    in_order = (tuple(sorted(rule, key=lambda c: _is_lacked(task, c))) for rule in rules)
+    return [ItemRule(rule, label, p, n) for rule, (p, n) in zip(in_order, counts, strict=True)]
+
+
+def _is_lacked(task: Task, clause: Clause) -> bool:
+    return clause.negated and column_of(task.engine, clause) is None

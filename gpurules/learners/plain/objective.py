@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gpurules.backends.logarithm import ln
 
-LEAST_PENALTY, MOST_PENALTY = 0.002, 0.1
+LEAST_PENALTY, MOST_PENALTY = 0.002, 0.07
 """Of the loss without rules. On many rows a condition can be sure and still change nothing, and a
 tiny class could never pay for naming one."""
 PENALTY_IN_BUDGET = 0.5

@@ -46,6 +46,12 @@ class Query:
         self.forms = forms_of(task.steering.negation)
         self.penalty = objective.penalty(task.engine.n_items)
         self.penalty *= 1 if task.budget.is_open else PENALTY_IN_BUDGET
+        # A rule that only lacks terms would match the very documents to abstain on.
+        self._needs_term = task.abstains and task.is_text
+        self._discount = 0.0
+        if task.target and task.target.min_recall:
+            # The last few positives are never enough evidence, and must be reached all the same.
+            self._discount = max(1 - objective.threshold(Counts()) / objective.base_rate, 0.0)
         self.rules: Rules = ()
         self.covered, self._unmatched = Counts(), [rows]
         self._promise: dict[Place, float] = {}
@@ -77,7 +83,8 @@ class Query:
             replies = yield from together(self._additions(place, room) for place in asked)
             for place, options in zip(asked, replies, strict=True):
                 edits = [self._edit(*option) for option in options]
-                edits = [edit for edit in edits if self._pays(edit) and room.allows(edit.cost)]
+                edits = [edit for edit in edits if room.allows(edit.cost)]
+                edits = [e for e in edits if self._pays(self.covered, e.covered, e.cost.size)]
                 promise[place] = max((edit.merit for edit in edits), default=0.0)
                 found += edits
                 del waiting[place]
@@ -89,7 +96,7 @@ class Query:
         for at, rule in enumerate(self.rules):
             rows = self._unmatched[at]
             options.append((replaced(self.rules, at), rows & self.engine.cover(rule)))
-            for other in shorter(rule):
+            for other in filter(self._is_allowed, shorter(rule)):
                 options.append((replaced(self.rules, at, other), rows & self.engine.cover(other)))
         if not options:
             return None
@@ -100,7 +107,7 @@ class Query:
                 others, p, n = self.covered.plus(-p, -n), 0.0, 0.0
             covered, saved = others.plus(p, n), self.size - sum(map(size_of, rules))
             loss = self.objective.gain(covered, self.covered) / saved
-            pays = self.objective.evidence(covered, self.covered) > self.penalty * saved
+            pays = self._pays(covered, self.covered, saved)
             edits.append((not pays, Edit(-loss, rules, covered, Budget(0, -saved))))
         is_useless, edit = max(edits, key=lambda option: (option[0], option[1].merit))
         return edit._replace(merit=math.inf) if is_useless else edit
@@ -149,7 +156,7 @@ class Query:
         return [
             (replaced(self.rules, at, rule), self.covered.plus(best.p - p, best.n - n))
             for best in filter(None, choice.candidates)
-            if self._is_short(rule := narrowed(self.task, stem, best.condition))
+            if self._is_allowed(rule := narrowed(self.task, stem, best.condition))
         ]
 
     def _new_rules(self, room: Budget) -> Search[list[tuple[Rules, Counts]]]:
@@ -157,7 +164,9 @@ class Query:
         there is none. So the most precise condition is a seed too, as is that of most gain."""
         if room.n_rules < 1:
             return []
-        seeds = (self._gain(self.forms), self._foil(), self._foil()._replace(kind=scores.LAPLACE))
+        forms = scores.PRESENT if self._needs_term else self.forms
+        foil = self._foil()._replace(forms=forms)
+        seeds = (self._gain(forms), foil, foil._replace(kind=scores.LAPLACE))
         (choice,) = yield [Best(self._unmatched[-1], self.positives, seeds)]
         distinct = dict.fromkeys(filter(None, choice.candidates))
         return (yield from together(self._grown(seed, room) for seed in distinct))
@@ -179,7 +188,7 @@ class Query:
                 break
             condition, p, n = choice.candidates[0]
             rule = narrowed(self.task, rule, condition)
-            if not self._is_short(rule) or size_of(rule) > min(room.size, LONGEST_NEW_RULE):
+            if not self._is_allowed(rule) or size_of(rule) > min(room.size, LONGEST_NEW_RULE):
                 break
             best = max(best, (rule, p, n), key=lambda stage: net(*stage))
         return widened(self.task, self.rules, best[0]), self.covered.plus(*best[1:])
@@ -189,12 +198,13 @@ class Query:
         gain = self.objective.gain(self.covered, covered)
         return Edit(gain / max(cost.size, 1), rules, covered, cost)
 
-    def _pays(self, edit: Edit) -> bool:
-        evidence = self.objective.evidence(self.covered, edit.covered)
-        return evidence > self.penalty * max(edit.cost.size, 1)
+    def _pays(self, before: Counts, after: Counts, size: float) -> bool:
+        charged = max(size, 1) - self._discount * (after.p > before.p)
+        return self.objective.evidence(before, after) > self.penalty * charged
 
-    def _is_short(self, rule: Conjunction) -> bool:
-        return len(rule) <= (self.task.steering.max_conditions or math.inf)
+    def _is_allowed(self, rule: Conjunction) -> bool:
+        is_short = len(rule) <= (self.task.steering.max_conditions or math.inf)
+        return is_short and not (self._needs_term and all(clause.negated for clause in rule))
 
     def _gain(self, forms: int) -> Heuristic:
         return Heuristic(scores.COST, forms, self.objective.threshold(self.covered), 1.0)
