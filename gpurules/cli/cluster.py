@@ -6,6 +6,7 @@ import glob
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter, itemgetter
 from pathlib import Path
@@ -18,6 +19,8 @@ from gpurules.readers import Dataset
 if TYPE_CHECKING:
     import polars as pl
 
+    from gpurules.rules.schema import Notation
+
 FILES_AHEAD_A_WORKER = 2
 _ALL_EMPTY = "there are no rows in any of the files"
 _NO_ROWS = (": there are no rows", ": the file is empty")
@@ -27,8 +30,8 @@ class _Contents(NamedTuple):
     n_rows: int
     types: dict[str, Any]
     """For a table, each column's Polars type, or None where it has no value to show one."""
-    target: str | None
-    text_column: str | None
+    described: Dataset
+    """Without its rows."""
 
 
 def wanted(scheduler: str | None, workers: int | None) -> AbstractContextManager[Cluster] | None:
@@ -70,7 +73,9 @@ def read_everywhere(
     n_rows = sum(own.n_rows for own in contents)
     X: Any = Blocks(cluster.map(_conformed, datasets, types=types), n_rows)
     y: Any = Blocks(cluster.map(attrgetter("y"), datasets), n_rows)
-    return Dataset(X, y=y, target=contents[0].target, text_column=contents[0].text_column)
+    parts: list[Dataset] = [own.described for own in contents]
+    unlabelled = sum(own.unlabelled for own in parts)
+    return replace(parts[0], X=X, y=y, unlabelled=unlabelled, notations=_common_notations(parts))
 
 
 def in_order(cluster: Cluster, files: Sequence[Path], work: Callable[[Path], Any]) -> Iterator[Any]:
@@ -122,7 +127,14 @@ def _described(result: tuple[Dataset | None, list[str]]) -> tuple[_Contents | No
         return None, notes
     columns = dataset.X.get_columns() if dataset.text_column is None else []
     types = {own.name: own.dtype if own.count() else None for own in columns}
-    return _Contents(len(dataset.X), types, dataset.target, dataset.text_column), notes
+    return _Contents(len(dataset.X), types, replace(dataset, X=dataset.X[:0], y=None)), notes
+
+
+def _common_notations(parts: Sequence[Dataset]) -> dict[str, Notation]:
+    common: dict[str, Notation] = {}
+    for name, own in (pair for part in parts for pair in part.notations.items()):
+        common[name] = common.get(name, own).joined(own)
+    return common
 
 
 def _common_types(contents: dict[Path, _Contents]) -> dict[str, Any]:
@@ -140,10 +152,12 @@ def _common_types(contents: dict[Path, _Contents]) -> dict[str, Any]:
                     types[name] = pl.Float64
                 elif {dtype.base_type(), held.base_type()} <= {pl.Date, pl.Datetime}:
                     types[name] = pl.Datetime("us")
+                elif {dtype.base_type(), held.base_type()} <= {pl.String, pl.Categorical}:
+                    types[name] = pl.String
                 else:
                     raise InputError(
                         f"the column {name!r} is {held} in {shown_by[name]}, but {dtype} in "
-                        f"{file}; give --categories or --drop with that column"
+                        f"{file}; give --categories, --numbers or --drop with that column"
                     )
     return types
 

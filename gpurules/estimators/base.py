@@ -16,14 +16,17 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.selection import check_name, check_settings, open_engine
 from gpurules.encoding.equivalents import equivalents
+from gpurules.encoding.tables import CONSTANT
 from gpurules.encoding.targets import Targets, check_classes, encode_targets
 from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.training import Encoded, Options, encode
+from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled
 from gpurules.encoding.values import is_partitioned
 from gpurules.encoding.weights import RowWeights, encode_weights
-from gpurules.errors import InputError, RuleWarning
+from gpurules.errors import IgnoredColumnWarning, InputError, RuleWarning
 from gpurules.estimators.naming import name_rules
 from gpurules.estimators.parameters import read_names
+from gpurules.estimators.profiling import profile_training
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search, run
 from gpurules.learners.theory import Theory
@@ -34,6 +37,21 @@ LONGEST_SUBSTRING = 6
 
 Prepared = Iterator[tuple[Encoded, Targets, RowWeights, Engine]]
 """With what one row weighs in the user's terms, and the engine to learn on."""
+
+
+def warn_of_no_rules(why: str, encoded: Encoded) -> None:
+    ignored = [f"{name!r} is ignored: {reason}" for name, reason in encoded.ignored.items()]
+    reasons = "; ".join([why, *ignored[:5]])
+    warnings.warn(f"no rules were found: {reasons}", RuleWarning, stacklevel=3)
+
+
+def warn_of_ignored(encoded: Encoded) -> None:
+    if lost := [
+        f"{name!r}, since {why}" for name, why in encoded.ignored.items() if why != CONSTANT
+    ]:
+        more = f"; and {len(lost) - 5:,} more" * (len(lost) > 5)
+        message = f"ignored the column {'; '.join(lost[:5])}{more}"
+        warnings.warn(message, IgnoredColumnWarning, stacklevel=3)
 
 
 # A dataclass writes the ``__init__`` that scikit-learn wants, with the shared parameters in it.
@@ -68,6 +86,8 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         The fewest documents that a term must be in.
     text_columns : a list of names, or None
         Columns of a table to read as text, besides those that look like it.
+    number_columns : a list of names, or None
+        Columns of a table to read as numbers, though they look like codes or row numbers.
     max_bins : int
         A numeric column with more distinct values is cut at quantiles and class boundaries.
 
@@ -78,6 +98,8 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     classes_ : ndarray
     backend_ : str
         The backend that ran, or "dask".
+    column_types_ : dict
+        What each column of a table was read as: "number", "category", "text" and so on.
     ignored_columns_ : dict
         The columns that no rule could use, such as identifiers, each with the reason.
     """
@@ -93,6 +115,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     prefixes: bool = False
     min_df: int = 1
     text_columns: Collection[str] | None = None
+    number_columns: Collection[str] | None = None
     max_bins: int = 255
 
     _learns_multi_label: ClassVar[bool] = False
@@ -118,13 +141,16 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
             theory = run(engine, self._learn(engine, encoded, targets))
             rules = name_rules(theory, encoded, targets, class_totals, weights.scale)
-        self.rules_, self.classes_ = self._finished(rules, targets.classes)
+            profile = run(engine, profile_training(engine, encoded, targets, theory, rules))
+        self.rules_, self.classes_ = self._finished(
+            replace(rules, profile=profile), targets.classes
+        )
         self.backend_ = engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:
-            ignored = [f"{name!r} is ignored: {why}" for name, why in encoded.ignored.items()]
-            reasons = "; ".join([theory.why_empty, *ignored[:5]])
-            warnings.warn(f"no rules were found: {reasons}", RuleWarning, stacklevel=2)
+            warn_of_no_rules(theory.why_empty, encoded)
+        else:
+            warn_of_ignored(encoded)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -169,10 +195,12 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     @contextmanager
     def _here(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
         self.check_parameters()
+        X, y, sample_weight, n_left_out = labelled_rows(X, y, sample_weight)
+        report_unlabelled(n_left_out, len(y) if n_left_out else 0)
         targets = self._checked(encode_targets(y))
         weights = encode_weights(sample_weight, self.class_weight, targets)
         encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
-        settings = (self.backend, self.n_jobs, self.memory_budget)
+        settings = (self.backend, self.n_jobs, self.memory_budget, self._effort())
         with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
             yield encoded, targets, weights, engine
 
@@ -199,6 +227,9 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         check_classes(targets)
         return targets
 
+    def _effort(self) -> int:
+        return 1
+
     def _encoding(self) -> Options:
         longest = LONGEST_SUBSTRING if self.analyzer == "char" else self._longest_phrase
         text = TextOptions.from_parameters(
@@ -210,13 +241,15 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             min_df=self.min_df,
         )
         text_columns = tuple(read_names("text_columns", self.text_columns, "column names"))
-        return Options(text, text_columns, self.max_bins)
+        numbers = tuple(read_names("number_columns", self.number_columns, "column names"))
+        return Options(text, text_columns, self.max_bins, number_columns=numbers)
 
     def _remember_columns(self, encoded: Encoded) -> None:
         for from_earlier_fit in ("n_features_in_", "feature_names_in_"):
             if hasattr(self, from_earlier_fit):
                 delattr(self, from_earlier_fit)
         self.ignored_columns_, self._columns = dict(encoded.ignored), encoded.names
+        self.column_types_ = {n: t for n, t in encoded.types.items() if n not in encoded.ignored}
         if encoded.width is not None:
             self.n_features_in_ = encoded.width
         if encoded.column_names is not None:

@@ -2,27 +2,29 @@
 
 import io
 import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import fastexcel
 import polars as pl
 
 from gpurules.errors import InputError
-from gpurules.readers import names
-from gpurules.readers.conventions import Conventions
+from gpurules.readers import limits, names
 from gpurules.readers.dataset import Dataset, Request
-from gpurules.readers.delimited import data_rows, to_table
+from gpurules.readers.delimited import data_rows, to_table, with_roles
 from gpurules.readers.layout import SAMPLE_RECORDS, Layout, grid_layout
 from gpurules.readers.records import LINE
 from gpurules.readers.source import Source
-from gpurules.readers.table import to_dataset
+from gpurules.readers.table import conventions_for, to_dataset
 
 _NO_DAY = "1899-12-31 "
 """The day on which Excel puts a bare time."""
+_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,18})[^<>]*(?<!/)>""")
+"""The column and row of one that has content."""
 _DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError)
 
 
@@ -43,16 +45,42 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
 
 
 def _check_archive(content: bytes) -> None:
-    """A sheet is loaded as a full grid, so one stray cell far away could exhaust the memory."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise InputError("this is a zip archive, but no xlsx workbook; save the data as CSV")
+        if sum(part.file_size for part in archive.infolist()) > limits.MAX_WORKBOOK_BYTES:
+            raise InputError(
+                f"unpacked, it is over the limit of {limits.MAX_WORKBOOK_BYTES:,} bytes"
+            )
         for name in archive.namelist():
             with archive.open(name) as part:
-                corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
-            if corner:
-                width = sum((c - 64) * 26**k for k, c in enumerate(reversed(corner[1])))
-                names.check_size(width, int(corner[2]))
+                _check_grid(part)
+
+
+def _check_grid(part: IO[bytes]) -> None:
+    """A sheet is loaded as a full grid, so one far cell could exhaust the memory.
+
+    The cells are looked at, since the size that a sheet declares may be absent or wrong.
+    """
+    height = width = n_cells = 0
+    rest = b""
+    while chunk := part.read(1 << 22):
+        whole, mark, rest = (rest[-(1 << 16) :] + chunk).rpartition(b">")
+        if cells := _CELL.findall(whole + mark):
+            letters, rows = map(set, zip(*cells, strict=True))
+            height, width = max(height, *map(int, rows)), max(width, *map(_column_number, letters))
+            n_cells += len(cells)
+    names.check_size(width, height)
+    if height * width > max(limits.MAX_EMPTY_GRID, 100 * n_cells):
+        raise InputError(
+            f"a sheet reaches row {height:,} and column {width:,} with only {n_cells:,} cells, "
+            f"past the limit of {limits.MAX_EMPTY_GRID:,} for a mostly empty one; delete the "
+            "stray cells far from the table (Ctrl+End finds them)"
+        )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**k for k, letter in enumerate(reversed(letters.upper())))
 
 
 def _load(book: Any, sheet: str, dtype: Literal["string", "float", "boolean"]) -> Any:
@@ -80,7 +108,8 @@ def _choose_sheet(book: Any, request: Request) -> tuple[str, pl.DataFrame]:
 
 def _has_columns(grid: pl.DataFrame, request: Request) -> bool:
     try:
-        names.resolve(request.names, _layout(grid, request).names)
+        with warnings.catch_warnings(action="ignore"):
+            names.resolve(request.names, _layout(grid, request).names)
     except InputError:
         return False
     return True
@@ -88,7 +117,7 @@ def _has_columns(grid: pl.DataFrame, request: Request) -> bool:
 
 def _layout(grid: pl.DataFrame, request: Request) -> Layout:
     rows: Sequence[Any] = grid.head((request.options.header_line or 0) + 10 * SAMPLE_RECORDS).rows()
-    return grid_layout(rows, request.names, request.options)
+    return grid_layout(rows, request)
 
 
 def _numbers(book: Any, sheet: str, shown: pl.DataFrame) -> pl.DataFrame:
@@ -105,6 +134,7 @@ def _numbers(book: Any, sheet: str, shown: pl.DataFrame) -> pl.DataFrame:
 
 def _dataset(shown: pl.DataFrame, numbers: pl.DataFrame, request: Request) -> Dataset:
     layout = _layout(shown, request)
+    request = with_roles(request, layout)
     below = zip(shown[layout.header_end :], numbers[layout.header_end :], strict=True)
     mark = request.options.decimal_mark or "."
     frame = pl.DataFrame({str(k): _spelled(*column, mark) for k, column in enumerate(below)})
@@ -113,9 +143,7 @@ def _dataset(shown: pl.DataFrame, numbers: pl.DataFrame, request: Request) -> Da
     table = to_table(frame, layout, request)
     kept = numbers[frame[LINE] - 1]
     exact = {name: kept.to_series(k) for k, name in enumerate(layout.names)}
-    return to_dataset(
-        replace(table, unit="row", numbers=exact), request, Conventions(request.options)
-    )
+    return to_dataset(replace(table, unit="row", numbers=exact), request, conventions_for(request))
 
 
 def _spelled(text: pl.Series, numbers: pl.Series, mark: str) -> pl.Series:

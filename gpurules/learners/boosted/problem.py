@@ -1,7 +1,8 @@
 """What an additive model is fitted to, and what its rules may say."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -71,28 +72,50 @@ class Problem:
         return len(self.weights)
 
     @property
+    def has_rivals(self) -> bool:
+        """Whether the outputs are classes, of which a row has one."""
+        return self.loss == SOFTMAX
+
+    @property
     def minority(self) -> float:
         """The weight of the rows that a model without rules gets wrong."""
-        if self.loss == SOFTMAX:
+        if self.has_rivals:
             return float(self.weights[0] - self.positives.max())
         wrong = np.minimum(self.positives, self.weights - self.positives).sum()
         return float(min(wrong, self.weights.max() / 2))
 
+    @cached_property
+    def n_columns(self) -> int:
+        """Each term counts as one."""
+        runs = self.engine.runs
+        return max(self.engine.n_items - sum(run.stop - run.start - 1 for run in runs), 1)
+
     @property
+    def chance_unit(self) -> float:
+        """Where the ridges could be loosened, the rows are less noisy than their curvature says."""
+        return self.naming_cost * min(self.stiffness, 1.0) ** constants.CH
+
+    @cached_property
     def prior(self) -> Prior:
-        usual, most = constants.PRIOR, constants.MOST_IMAGINED * float(self.weights.max())
-        strength = usual.strength * self.stiffness
-        return usual._replace(strength=strength, imagined_rows=min(usual.imagined_rows, most))
+        # Most of a few columns matter, while most of many terms must first show that they do.
+        trust = min(constants.TRUSTED_COLUMNS / self.n_columns, 1.0)
+        trust *= constants.TRUSTED_EVIDENCE
+        strength, least_evidence, rows, rare = constants.PRIOR
+        # Among many classes, a few rows that all have one of them say more.
+        fewer = math.sqrt(self.n_outputs) if self.has_rivals else 1.0
+        rows = min(rows / fewer, constants.MOST_IMAGINED * float(self.weights.max()))
+        strength = (strength + constants.TRUSTED_RIDGE * trust) * self.stiffness
+        return Prior(strength, least_evidence + trust, rows, rare / fewer)
 
     @cached_property
     def log_odds(self) -> HostArray:
         """The scores of a model without rules."""
-        others = self.positives.max() if self.loss == SOFTMAX else self.weights - self.positives
+        others = self.positives.max() if self.has_rivals else self.weights - self.positives
         return np.array([ln(odds) for odds in ((self.positives + 0.5) / (others + 0.5)).tolist()])
 
     @cached_property
     def null_loss(self) -> float:
-        sides = [self.positives] + [self.weights - self.positives] * (self.loss != SOFTMAX)
+        sides = [self.positives] + [self.weights - self.positives] * (not self.has_rivals)
         pairs = (pair for side in sides for pair in zip(side, self.weights, strict=True))
         return float(sum(part * ln(whole / part) for part, whole in pairs if part))
 
@@ -102,8 +125,3 @@ class Problem:
         choices = max(self.engine.n_items, 2) * self.n_outputs
         affordable = min(ln(choices), constants.MOST_NAMING_COST * self.null_loss)
         return max(affordable, constants.LEAST_PENALTY)
-
-    def merit(self, gain: HostArray, n_conditions: HostArray, size: HostArray) -> HostArray:
-        """The gain for each unit of size, net of what chance gives a conjunction."""
-        chance = constants.CONJUNCTION_COST * self.naming_cost * (n_conditions - 1)
-        return np.asarray((gain - chance) / size)

@@ -9,7 +9,7 @@ from gpurules.learners.boosted.candidates import Proposer
 from gpurules.learners.boosted.model import Fit, Model
 from gpurules.learners.boosted.problem import Problem
 from gpurules.learners.boosted.refit import refit
-from gpurules.learners.boosted.selection import backward, forward
+from gpurules.learners.boosted.selection import Forward, backward
 from gpurules.learners.boosted.sweeps import Blocks
 from gpurules.learners.budget import Budget
 from gpurules.learners.progress import Progress
@@ -37,7 +37,12 @@ class Stepwise:
         candidates = yield from self.proposer.candidates(problem, self.fit, n_places, penalty)
         model = before.joined(candidates, np.zeros(len(candidates)))
         fit, blocks = yield from Blocks.around(problem, model)
-        is_kept, is_cut_short = forward(problem, fit, blocks, penalty, room, budget.size)
+        forward = Forward(problem, fit, blocks, budget.size)
+        is_cut_short = forward.take(penalty, room)
+        if not is_cut_short and penalty > constants.TRIAL_FROM * problem.naming_cost:
+            are_near = np.array([rule.is_neighbour for rule in model.votes.rules], bool)
+            forward.try_out(are_near, constants.TRIAL_GAIN * penalty, constants.RULES_ON_TRIAL)
+        is_kept = forward.is_kept
         fit = fit.only(is_kept)
         added = [fit.model.votes.rules[at] for at in np.flatnonzero(fit.model.weights == 0)]
         self.fit = yield from refit(problem, fit, blocks, is_kept, constants.REFIT_STEPS)
@@ -47,7 +52,7 @@ class Stepwise:
         self.proposer.refused = {rule.key for rule in added if id(rule) not in staying} | (
             self.proposer.refused if self.fit.model.size <= before.size else set()
         )
-        self.proposer.learn_from([rule for rule in added if id(rule) in staying])
+        self.proposer.learn_from(problem, [rule for rule in added if id(rule) in staying])
         return is_cut_short
 
     def drop(self, penalty: float, budget: Budget, refit_steps: int) -> Search[None]:

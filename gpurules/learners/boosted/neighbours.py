@@ -1,0 +1,56 @@
+"""Candidates that could replace rules of the model: a rule less a condition, or two rules joined.
+
+They gain little on their own, so no search by gradient would find them.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+
+from gpurules.backends.logarithm import ln
+from gpurules.backends.reductions.gains import Sums, ridge
+from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.conjunctions import conjoined, opposite
+from gpurules.learners.boosted.model import Vote
+from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.counting import weigh_sides, without_each
+from gpurules.learners.search import Search, together
+from gpurules.learners.theory import Conjunction
+
+
+def neighbours(problem: Problem, rules: Sequence[Vote]) -> Iterator[tuple[Vote, Conjunction]]:
+    """New conditions, each with the rule that they come from. The most useful rules are first."""
+    engine, (may_negate, _, longest, _) = problem.engine, problem.language
+    for rule in rules:
+        if len(rule.conditions) > 1:
+            yield from ((rule, shorter) for shorter in without_each(rule.conditions))
+    for rule, other in permutations(rules[: constants.JOINED_RULES], 2):
+        added = other.conditions
+        if rule.sign != other.sign or (rule.output != other.output and problem.has_rivals):
+            turned = len(added) == 1 and opposite(engine, added[0], may_negate)
+            added = (turned,) if turned else ()
+        elif rule.output != other.output:
+            continue
+        conditions = rule.conditions
+        for condition in added:
+            if condition not in conditions:
+                conditions = conjoined(engine, conditions, condition, may_negate)
+        if len(conditions) <= (longest or len(conditions)):
+            yield rule, conditions
+
+
+def counted(problem: Problem, found: Sequence[tuple[Vote, Conjunction]]) -> Search[list[Vote]]:
+    """As rules of their own, unless they cover nothing or everything."""
+    rules = [Vote.of(problem.engine, r.output, r.family, r.sign, 0.0, own) for r, own in found]
+    counts = yield from together(
+        weigh_sides([rule.rows & problem.rows.sets[rule.output]], problem.truth.sets[rule.output])
+        for rule in rules
+    )
+    votes, prior = [], problem.prior
+    for rule, ((p, n),) in zip(rules, counts, strict=True):
+        total = Sums(
+            0, 0, float(problem.positives[rule.output]), float(problem.weights[rule.output])
+        )
+        if 0 < p + n < total.weight:
+            own = ridge(ln, prior, Sums(0, 0, p, p + n), total, rule.sign)
+            votes.append(rule._replace(ridge=own / problem.stiffness, is_neighbour=True))
+    return votes
