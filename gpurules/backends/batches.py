@@ -9,8 +9,8 @@ import numpy as np
 from gpurules.backends import ranking
 from gpurules.backends import requests as asked
 from gpurules.backends.additive import Additive
-from gpurules.backends.contract import AdditiveModel, Backend, Jobs
 from gpurules.backends.conjunctions import weigh_conjunctions
+from gpurules.backends.contract import AdditiveModel, Backend, Jobs
 from gpurules.backends.layout import NONE
 from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import FixedPoint

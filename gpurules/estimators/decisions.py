@@ -95,6 +95,7 @@ def abstaining(rules: RuleSet, label: Label) -> RuleSet:
         defaults=(relabelled(rules.defaults[0], label),),
         classes=classes,
         class_totals=class_totals,
+        checksums="",
     )
 
 

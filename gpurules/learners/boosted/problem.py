@@ -19,8 +19,6 @@ from gpurules.learners.boosted import constants
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search, together
 
-MOST_PARTS = 64
-
 
 class Language(NamedTuple):
     negation: bool
@@ -58,10 +56,14 @@ class Problem:
     def sample(self, size: float, seed: int) -> Search["Problem"]:
         """With as many of the rows as it takes to choose a model of this size."""
         needed = max(constants.LEAST_MINORITY, constants.MINORITY_A_CONDITION * size)
-        n_parts = min(int(self.minority / needed), MOST_PARTS)
-        if n_parts < 2:
+        rarest = self.positives[self.positives > 0].min(initial=math.inf)
+        one_in = min(self.minority / needed, rarest / constants.LEAST_POSITIVES)
+        # A heavy row would be taken or left whole.
+        fixed_point = self.engine.fixed_point
+        one_in = int(one_in / max(fixed_point.heaviest * fixed_point.unit, 1))
+        if one_in < 2:
             return self
-        return (yield from self.among(self.engine.partition(n_parts, seed + 1)[0]))
+        return (yield from self.among(self.engine.sample([self.engine.all_rows], seed, one_in)))
 
     def among(self, rows: Rows) -> Search["Problem"]:
         own = self.rows.among(rows).sets
@@ -93,19 +95,26 @@ class Problem:
     @property
     def chance_unit(self) -> float:
         """Where the ridges could be loosened, the rows are less noisy than their curvature says."""
-        return self.naming_cost * min(self.stiffness, 1.0) ** constants.CH
+        return self.naming_cost * min(self.stiffness, 1.0)
+
+    @property
+    def trust(self) -> float:
+        return min(constants.TRUSTED_COLUMNS / self.n_columns, 1.0)
+
+    @property
+    def rivalry(self) -> float:
+        """Among many classes, a few rows that all have one of them say more."""
+        return math.sqrt(self.n_outputs) if self.has_rivals else 1.0
 
     @cached_property
     def prior(self) -> Prior:
-        # Most of a few columns matter, while most of many terms must first show that they do.
-        trust = min(constants.TRUSTED_COLUMNS / self.n_columns, 1.0)
-        trust *= constants.TRUSTED_EVIDENCE
         strength, least_evidence, rows, rare = constants.PRIOR
-        # Among many classes, a few rows that all have one of them say more.
-        fewer = math.sqrt(self.n_outputs) if self.has_rivals else 1.0
-        rows = min(rows / fewer, constants.MOST_IMAGINED * float(self.weights.max()))
-        strength = (strength + constants.TRUSTED_RIDGE * trust) * self.stiffness
-        return Prior(strength, least_evidence + trust, rows, rare / fewer)
+        return Prior(
+            (strength + self.trust * constants.TRUSTED_STRENGTH) * self.stiffness,
+            least_evidence + self.trust * constants.TRUSTED_EVIDENCE,
+            min(rows / self.rivalry, constants.MOST_IMAGINED * float(self.weights.max())),
+            rare / self.rivalry,
+        )
 
     @cached_property
     def log_odds(self) -> HostArray:

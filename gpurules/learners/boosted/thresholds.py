@@ -40,7 +40,7 @@ def meet_target(
     if task.target is None:
         return [], {}
     folds = yield from task.folds()
-    models = yield from together(_like(final, problem, ~fold, point) for fold in folds)
+    models = yield from together(_like(task, final, problem, ~fold, point) for fold in folds)
     held_out = [
         judged
         for model, fold in zip(models, folds, strict=True)
@@ -59,7 +59,7 @@ def meet_target(
         moves = MOVES[MOVES <= 0]
 
 
-def _like(final: Model, problem: Problem, rows: Rows, point: float) -> Search[Model]:
+def _like(task: Task, final: Model, problem: Problem, rows: Rows, point: float) -> Search[Model]:
     """A model of the same size, whose rules are chosen afresh on some of the rows."""
     problem = yield from problem.among(rows)
     given = final.only(final.votes.sign == 0)._replace(start=problem.log_odds)
@@ -67,7 +67,7 @@ def _like(final: Model, problem: Problem, rows: Rows, point: float) -> Search[Mo
     if final.size:
         budget = Budget(final.n_rules, final.size)
         yield from search.converge(constants.LEAST_PENALTY, budget, Progress(0))
-    return (yield from rounded(problem, search.fit, [point])).model
+    return (yield from rounded(problem, search.fit, [point], task.multi_label)).model
 
 
 def _on(task: Task, model: Model, point: float, rows: Rows) -> list[_Judged]:

@@ -1,5 +1,6 @@
 """Rules that vote: a sparse logistic model with whole points. See docs/rule-classifier.md."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -11,7 +12,10 @@ import numpy as np
 from gpurules.backends.additive import Masks
 from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
+from gpurules.backends.requests import Propose
 from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.candidates import ANY_GAIN
+from gpurules.learners.boosted.f1 import offsets_for_f1
 from gpurules.learners.boosted.model import Model, Vote, Votes
 from gpurules.learners.boosted.problem import Language, Problem
 from gpurules.learners.boosted.rounding import rounded
@@ -34,17 +38,19 @@ def learn_votes(task: Task) -> Search[Theory]:
     search = yield from _searched(task, problem)
     has_points = any(not rule.decides for rule in task.given)
     grains = [task.point] if has_points else [LN2 / n for n in constants.POINTS_A_DOUBLING]
-    model, point, _ = yield from rounded(search.problem, search.fit, grains)
+    model, point, _ = yield from rounded(search.problem, search.fit, grains, task.multi_label)
     if search.problem.rows is not problem.rows:
         problem = replace(problem, stiffness=search.problem.stiffness)
-        model, _, _ = yield from rounded(problem, (yield from search.refit_on(problem)), [point])
+        fit = yield from search.refit_on(problem)
+        model, _, _ = yield from rounded(problem, fit, [point], task.multi_label)
     starts, learned = in_points(task, model, point)
     offsets, outcomes = yield from meet_target(task, search.problem, model, point)
+    offsets = offsets or (yield from offsets_for_f1(task, search.problem, model, point))
 
     rules = yield from _counted(task, learned)
     defaults = yield from _defaults(task, starts, learned)
     given = _with_decisive_points((yield from task.counted_given()), rules + defaults, task)
-    why_empty = _why_empty(task, problem)
+    why_empty = None if rules else (yield from _why_empty(task, problem, model))
     return Theory(given + rules, defaults, "vote", "laplace", point, why_empty, outcomes, offsets)
 
 
@@ -69,12 +75,13 @@ def _searched(task: Task, problem: Problem) -> Search[Stepwise]:
         stage = yield from best_stage(problem, model, Budget(size=most), task.seed, progress)
         problem = replace(problem, stiffness=stage.stiffness)
         model, penalty = stage.model, stage.penalty
-        if penalty < problem.naming_cost or stage.size > constants.LEAST_PATIENCE:
-            most = min(most, int(stage.size * constants.FINAL_GROWTH) + 1)
+        if penalty < problem.naming_cost:  # the folds had fewer rows, and so fewer rules
+            most = min(most, math.ceil(stage.size * constants.N_FOLDS / (constants.N_FOLDS - 1)))
         budget = Budget(size=most)
     search = yield from Stepwise.starting_from(problem, model)
+    n_rounds = constants.ROUNDS_AFTER_FOLDS if task.budget.is_open else constants.POLISHING_ROUNDS
     if min(budget) > 0:
-        yield from search.converge(penalty, budget, progress)
+        yield from search.converge(penalty, budget, n_rounds, progress)
     return search
 
 
@@ -111,7 +118,9 @@ def _defaults(
 ) -> Search[list[ItemRule]]:
     """Like every default, a start counts the rows that no rule matches."""
     rest = [task.engine.all_rows for _ in task.labels]
-    for label, rows in [(rule.label, rule.rows) for rule in (*task.given, *learned)]:
+    for label, rows in [(r.label, r.rows) for r in task.given] + [
+        (r.label, r.rows) for r in learned
+    ]:
         rest[label] -= rows
     if not task.multi_label:
         rest = [reduce(and_, rest).stored()] * len(rest)
@@ -134,7 +143,13 @@ def _with_decisive_points(
     ]
 
 
-def _why_empty(task: Task, problem: Problem) -> str:
+def _why_empty(task: Task, problem: Problem, model: Model) -> Search[str]:
+    roots = [(output, task.engine.all_rows) for output in range(problem.n_outputs)]
+    (proposals,) = yield [Propose(model.on(problem), roots, 1, ANY_GAIN, True, problem.prior)]
+    if not len(proposals.item) and task.engine.n_forbidden:
+        return "forbid leaves no condition that divides the rows"
+    if not len(proposals.item):
+        return "no condition divides the rows, which are all alike"
     if problem.minority < FEW_ROWS:
         return f"the rows outside the largest class are too few: they weigh {problem.minority:.3g}"
     allowed = " that monotone allows" if task.trend else ""

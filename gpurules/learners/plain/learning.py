@@ -67,11 +67,12 @@ def _learned(
 
 
 def _better_side(task: Task) -> Search[dict[int, Rules]]:
-    """Two classes need rules for only one. Of equally good ones, the rarer."""
+    """Two classes need rules for only one. Of equals: that with fewer NOTs, then the rarer."""
 
-    def merit(query: Query) -> tuple[float, float]:
+    def merit(query: Query) -> tuple[float, ...]:
         totals, kappa = query.objective.totals, query.objective.kappa(query.covered)
-        return round(kappa * totals.loss - query.penalty * query.size, 6), totals.n
+        n_lacked = sum(_is_lacked(task, clause) for rule in query.rules for clause in rule)
+        return round(kappa * totals.loss - query.penalty * query.size, 6), -n_lacked, totals.n
 
     sides = yield from together(_learned(task, {k: None}, task.engine.all_rows) for k in (1, 0))
     best = max((query for _, own in sides for query in own if query.rules), key=merit, default=None)

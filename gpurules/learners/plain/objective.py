@@ -8,6 +8,7 @@ LEAST_PENALTY, MOST_PENALTY = 0.002, 0.07
 """Of the loss without rules. On many rows a condition can be sure and still change nothing, and a
 tiny class could never pay for naming one."""
 PENALTY_IN_BUDGET = 0.5
+WAYS_AN_ITEM = 8.0  # plain or negated, in one of a few places
 
 
 class Counts(NamedTuple):
@@ -75,7 +76,9 @@ class Objective(NamedTuple):
     def penalty(self, n_items: int) -> float:
         """The nats that it takes to name a condition, which is about what chance can gain."""
         loss = self.totals.loss
-        return min(max(ln(2.0 * max(n_items, 1)), LEAST_PENALTY * loss), MOST_PENALTY * loss)
+        return min(
+            max(ln(WAYS_AN_ITEM * max(n_items, 1)), LEAST_PENALTY * loss), MOST_PENALTY * loss
+        )
 
     def _log_odds_ratio(self, covered: Counts) -> float:
         rate = self.base_rate
