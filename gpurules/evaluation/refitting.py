@@ -56,6 +56,7 @@ def with_refitted_points(
     best[:n_rules] = np.array(points) * vote.scale
     start = fitted(best, [(w, w) for w in best[:n_rules]] + [(None, None)] * n_classes)[n_rules:]
     starts = in_points(start - start[0] if vote.single_label else start + vote.scale / 2)
+    starts = [start + offset for start, offset in zip(starts, vote.offsets.tolist(), strict=True)]
     rules, defaults = (
         tuple(replace(rule, points=p) for rule, p in zip(*pair, strict=True))
         for pair in ((model.rules, points), (model.defaults, starts))

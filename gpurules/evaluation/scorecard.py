@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpurules.evaluation.metrics.layout import table
-from gpurules.prediction.points import chosen_label, has_two_sides, points_for
+from gpurules.prediction.points import chosen_label, has_two_sides, offset_for, points_for
 from gpurules.printable import percent
 from gpurules.rules import Condition, Model
 from gpurules.rules.conditions import Threshold, expanded
@@ -93,7 +93,7 @@ def scorecard(model: Model, label: Label | None) -> Scorecard:
     for_label = _strongest_first(entry for entry in own if entry.points > 0)
     against = tuple(sorted((entry for entry in own if entry.points < 0), key=lambda e: e.points))
     by_label = {} if is_table else {label: for_label, other: against}
-    risks = _risks(model, start, own)
+    risks = _risks(model, start, own, offset_for(model, label))
     cut = int(label == model.classes[1])  # A tie goes to the first class.
     return Scorecard(
         label, {label: start}, by_column, combinations, by_label, risks, cut, model.target
@@ -128,16 +128,16 @@ def _place(entry: Entry) -> tuple[object, ...]:
     return 1, -entry.points
 
 
-def _risks(model: Model, start: int, entries: list[Entry]) -> dict[int, float]:
+def _risks(model: Model, start: int, entries: list[Entry], offset: int) -> dict[int, float]:
     """From the lowest total to the highest, as far as the probability still moves."""
     least = start + sum(min(entry.points, 0) for entry in entries)
     most = start + sum(max(entry.points, 0) for entry in entries)
     far = math.ceil(FAR_ODDS / model.scale)
-    low, high = min(max(least, -far), most), max(min(most, far), least)
+    low, high = min(max(least, offset - far), most), max(min(most, offset + far), least)
     steps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
     step = next(step for step in steps if (high - low) / step < MOST_TOTALS)
     totals = range(low // step * step, high + step, step)
-    return {total: (1 + math.tanh(total * model.scale / 2)) / 2 for total in totals}
+    return {total: (1 + math.tanh((total - offset) * model.scale / 2)) / 2 for total in totals}
 
 
 def _wrapped(entries: Iterable[Entry]) -> Iterator[str]:

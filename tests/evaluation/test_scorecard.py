@@ -87,3 +87,11 @@ def test_a_thousand_rules_fit_a_few_screens():
 def test_plain_rules_have_none():
     with pytest.raises(InputError, match="no points"):
         RuleSet.parse("bike => a\nOTHERWISE => b").scorecard()
+
+
+@pytest.mark.parametrize("label", ["no", "yes"])
+def test_risks_leave_out_the_offset(label):
+    rules = RuleSet.parse("x0 => yes +3\nSTART => no +2\noffsets: yes +4\nscale: 0.5")
+    risks, sign = rules.scorecard(label).risks, 1 if label == "yes" else -1
+    expected = rules.predict_proba(np.array([[0], [1]]))[:, rules.classes.index(label)]
+    assert [risks[-2 * sign], risks[sign]] == pytest.approx(expected)

@@ -86,6 +86,9 @@ def test_a_target_leaves_the_probabilities_as_they_were():
     usual, moved = (RuleClassifier(max_size=6, min_recall=own).fit(X, y) for own in (None, 0.9))
     np.testing.assert_array_equal(moved.predict_proba(X), usual.predict_proba(X))
     assert moved.predict(X).mean() > 0.3 > usual.predict(X).mean()
+    refitted = moved.rules_.recount(X, y, points=True)
+    assert refitted.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)
+    assert refitted.predict(X).mean() > 0.3
 
 
 @either_way
