@@ -66,7 +66,8 @@ def _like(task: Task, final: Model, problem: Problem, rows: Rows, point: float) 
     search = yield from Stepwise.starting_from(problem, given.at(given.parameters))
     if final.size:
         budget = Budget(final.n_rules, final.size)
-        yield from search.converge(constants.LEAST_PENALTY, budget, Progress(0))
+        n_rounds = constants.ROUNDS_AFTER_FOLDS
+        yield from search.converge(constants.LEAST_PENALTY, budget, n_rounds, Progress(0))
     return (yield from rounded(problem, search.fit, [point], task.multi_label)).model
 
 
@@ -85,13 +86,13 @@ def _on(task: Task, model: Model, point: float, rows: Rows) -> list[_Judged]:
 
 
 def _given_by_move(judged: Sequence[_Judged], offsets: HostArray) -> Search[HostArray]:
-    """``[labels, 2, k]``: the rows given a label rightly and wrongly, at a move of k - 511.
+    """``[labels, 2, k]``: the rows given a label rightly and wrongly, by rising move.
 
-    The last of each line is all the rows.
+    The first is for a move of ``-LONGEST_MARGIN``, and the last is all the rows.
     """
     moved = (model._replace(start=model.start + offsets) for model, _ in judged)
     replies = yield [Margins(model, step=1) for model in moved]
-    margins = sum(reply * own.n_rows for reply, own in zip(replies, judged, strict=True))
+    margins = np.sum([m * own.n_rows for m, own in zip(replies, judged, strict=True)], axis=0)
     return np.cumulative_sum(margins[:, :, ::-1], axis=2, include_initial=True)
 
 

@@ -32,7 +32,7 @@ def widened(task: Task, rules: Rules, new: Conjunction) -> Rules:
     for at, rule in enumerate(rules):
         own, other = set(rule) - set(new), set(new) - set(rule)
         if len(own) == len(other) == 1 and (both := _either(task, *own, *other)):
-            return replaced(rules, at, replaced(rule, rule.index(*own), both))
+            return replaced(rules, at, tuple(both if c in own else c for c in rule))
     return (*rules, new)
 
 

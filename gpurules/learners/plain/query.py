@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from gpurules.backends import scores
 from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.requests import Best, Candidate, Choice
+from gpurules.backends.requests import Best, Candidate, Weigh
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
 from gpurules.learners.boosted.conjunctions import column_of, size_of
@@ -147,12 +147,10 @@ class Query:
     ) -> Search[list[tuple[Rules, Counts]]]:
         """In place of a rule: all or part of it, and one condition more."""
         rows, cover = self._unmatched[at], self.engine.cover
-        (choice,), ((p, n),) = yield from together(
-            [
-                _ask(Best(rows & cover(stem), self.positives, (self._gain(self.forms),))),
-                weigh_sides([rows & cover(self.rules[at])], self.positives),
-            ]
-        )
+        choice, ((p, n),) = yield [
+            Best(rows & cover(stem), self.positives, (self._gain(self.forms),)),
+            Weigh([rows & cover(self.rules[at])], (self.positives, ~self.positives)),
+        ]
         return [
             (replaced(self.rules, at, rule), self.covered.plus(best.p - p, best.n - n))
             for best in filter(None, choice.candidates)
@@ -216,7 +214,3 @@ class Query:
 
 def _both(one: Rows, other: Rows) -> Rows:
     return (one & other).stored()
-
-
-def _ask(request: Best) -> Search[list[Choice]]:
-    return (yield [request])
