@@ -167,7 +167,7 @@ class RuleClassifier(RuleEstimator):
         self.held_out_recall_ = {label: own.recall for label, own in outcomes.items()}
         if task.target:
             decisions.warn_of_target(task.target, outcomes)
-        if theory.rules and not task.budget.is_open:
+        if theory.rules:
             _warn_of_labels_left_out(theory, classes, multi_label)
         return theory
 
@@ -227,5 +227,5 @@ def _warn_of_labels_left_out(theory: Theory, classes: list[Label], multi_label: 
         served.add(max(theory.defaults, key=lambda default: default.points).label)
     left_out = [spell_label(label) for k, label in enumerate(classes) if k not in served]
     if left_out and (multi_label or len(classes) > 2):
-        message = f"within this budget, {len(left_out)} of {len(classes)} labels have no rule"
+        message = f"in a model of this size, {len(left_out)} of {len(classes)} labels have no rule"
         warnings.warn(f"{message}: {decisions.first_few(left_out)}", RuleWarning, stacklevel=4)
