@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.selection import check_name, check_settings, open_engine
 from gpurules.encoding.equivalents import equivalents
@@ -29,6 +30,7 @@ from gpurules.estimators.profiling import profile_training
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search, run
 from gpurules.learners.theory import Theory
+from gpurules.rule_set import RuleSet
 from gpurules.rules.conditions import Condition
 
 LONGEST_SUBSTRING = 6
@@ -140,8 +142,10 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             theory = run(engine, self._learn(engine, encoded, targets))
             rules = name_rules(theory, encoded, targets, class_totals, weights.scale)
             profile = run(engine, profile_training(engine, encoded, targets, theory, rules))
-        self.rules_ = replace(rules, profile=profile)
-        self.classes_, self.backend_ = targets.classes, engine.backend.name
+        self.rules_, self.classes_ = self._finished(
+            replace(rules, profile=profile), targets.classes
+        )
+        self.backend_ = engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:
             warn_of_no_rules(theory.why_empty, encoded)
@@ -184,6 +188,9 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]: ...
+
+    def _finished(self, rules: RuleSet, classes: HostArray) -> tuple[RuleSet, HostArray]:
+        return rules, classes
 
     @contextmanager
     def _here(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:

@@ -22,7 +22,7 @@ from gpurules.learners.boosted.rounding import rounded
 from gpurules.learners.boosted.sizing import best_stage
 from gpurules.learners.boosted.stepwise import Stepwise
 from gpurules.learners.boosted.tally import Points, in_points
-from gpurules.learners.boosted.thresholds import meet_precision
+from gpurules.learners.boosted.thresholds import meet_target
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.progress import Progress
@@ -44,14 +44,14 @@ def learn_votes(task: Task) -> Search[Theory]:
         fit = yield from search.refit_on(problem)
         model, _, _ = yield from rounded(problem, fit, [point], task.multi_label)
     starts, learned = in_points(task, model, point)
-    starts, precisions = yield from meet_precision(task, starts, learned)
-    offsets = yield from offsets_for_f1(task, search.problem, model, point)
+    offsets, outcomes = yield from meet_target(task, search.problem, model, point)
+    offsets = offsets or (yield from offsets_for_f1(task, search.problem, model, point))
 
     rules = yield from _counted(task, learned)
     defaults = yield from _defaults(task, starts, learned)
     given = _with_decisive_points((yield from task.counted_given()), rules + defaults, task)
     why_empty = None if rules else (yield from _why_empty(task, problem, model))
-    return Theory(given + rules, defaults, "vote", "laplace", point, why_empty, precisions, offsets)
+    return Theory(given + rules, defaults, "vote", "laplace", point, why_empty, outcomes, offsets)
 
 
 def _problem(task: Task) -> Search[Problem]:
@@ -62,7 +62,7 @@ def _problem(task: Task) -> Search[Problem]:
     against = task.has_two_classes or (negation and task.multi_label)
     language = Language(negation, against, max_conditions, task.trend)
     loss, truth = SOFTMAX if task.has_many_classes else LOGISTIC, task.engine.classes[outputs]
-    rows = task.growing_rows[outputs]
+    rows = task.undecided[outputs]
     return (yield from Problem.of(task.engine, loss, language, Masks(truth), rows))
 
 
