@@ -22,8 +22,10 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
     blocks = map(iter, source.numbered_lines(request.options.encoding))
     current: Iterator[tuple[int, str]] = iter(())
     relation, attributes = read_header(chain.from_iterable((current := block) for block in blocks))
-    labels = declared_labels(relation, [attribute.name for attribute in attributes], source.origin)
-    if not labels and not (request.multi_label and request.classes):
+    model_has_labels = request.multi_label and bool(request.classes)
+    are_needed = request.needs_labels and not (request.targets or model_has_labels)
+    labels = declared_labels(relation, [own.name for own in attributes], source.origin, are_needed)
+    if not labels and not model_has_labels:
         request = request.with_targets([attributes[-1].name])
     request = request.with_targets(labels)
     asked = set(map(names.fold, request.names))

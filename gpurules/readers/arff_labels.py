@@ -9,14 +9,29 @@ from gpurules.errors import InputError
 from gpurules.readers import names
 
 
-def declared_labels(relation: str, attributes: Sequence[str], path: Path | None) -> list[str]:
-    """MEKA's ``-C n`` is the first n, or the last if n is negative. Mulan has a file beside it."""
-    if found := re.search(r":(?:.*\s)?-C\s+(-?\d{1,9})(?!\S)", relation):
-        if not 0 < abs(count := int(found[1])) < len(attributes):
-            raise InputError(
-                f"@relation has -C {count}, but there are {len(attributes)} attributes"
-            )
-        return list(attributes[:count] if count > 0 else attributes[count:])
+def declared_labels(
+    relation: str, attributes: Sequence[str], path: Path | None, are_needed: bool
+) -> list[str]:
+    """Mulan has a file beside it. MEKA's ``-C n`` is the first n, or the last if n is negative."""
+    if beside := _labels_beside(attributes, path):
+        return beside
+    if not (found := re.search(r":(?:.*\s)?-C\s+(-?\d{1,9})(?!\S)", relation)):
+        return []
+    count = int(found[1])
+    # Weka appends each filter to the relation's name, and leaves the -C as it was.
+    if moved := re.search(r"weka\.filters\.\w+\.attribute\.(Remove|Reorder)\b", relation):
+        if not are_needed:
+            return []
+        raise InputError(
+            f"@relation has -C {count}, but Weka's {moved[1]} filter may have moved the labels "
+            "since: give them with --target, or delete the filters from that line if -C is right"
+        )
+    if not 0 < abs(count) < len(attributes):
+        raise InputError(f"@relation has -C {count}, but there are {len(attributes)} attributes")
+    return list(attributes[:count] if count > 0 else attributes[count:])
+
+
+def _labels_beside(attributes: Sequence[str], path: Path | None) -> list[str]:
     if path is None:
         return []
     stem = re.sub(r"(?i)(\.arff)?(\.(gz|bz2|xz))?$", "", path.name, count=1)

@@ -84,6 +84,10 @@ class Request:
         return None if self.model is None else self.model.schema
 
     @property
+    def needs_labels(self) -> bool:
+        return self.labelled or self.types is None
+
+    @property
     def classes(self) -> set[str]:
         known = () if self.model is None else self.model.classes
         return {label for label in known if isinstance(label, str)}
@@ -127,8 +131,7 @@ class Request:
         """A format's own class column is the target in training, but not in prediction."""
         if self.indicators:
             raise InputError("this format has its own labels, so --target cannot be repeated")
-        needed = self.labelled or self.types is None
-        return conventional if self.target is None and needed else self.target
+        return conventional if self.target is None and self.needs_labels else self.target
 
     def batches(
         self, blocks: Iterable[list[T]], if_none: str = "the file is empty"

@@ -2,8 +2,12 @@ import re
 from collections import Counter
 
 import polars as pl
+import pytest
 
+from gpurules.errors import InputError
 from gpurules.readers import read
+
+MEDICAL = "arff-forms/medical.arff"
 
 
 def test_mushrooms(data_dir):
@@ -19,13 +23,20 @@ def test_reuters(data_dir):
 
 
 def test_every_arff_file(data_dir):
-    paths = sorted(data_dir.glob("*/*.arff"))
-    assert len(paths) >= 27
+    paths = sorted(set(data_dir.glob("*/*.arff")) - {data_dir / MEDICAL})
+    assert len(paths) >= 26
     for path in paths:
         header, data = re.split(r"(?im)^@data\s*$", path.read_text("utf-8", "replace"))
         rows = len(re.findall(r"(?m)^[ \t]*[^%\s]", data))
         attributes = len(re.findall(r"(?im)^\s*@attribute", header))
         assert read(path).X.shape == (rows, attributes - 1), path.name
+
+
+def test_labels_that_were_moved_to_the_end_are_not_looked_for_at_the_start(data_dir):
+    with pytest.raises(InputError, match="has -C 45, but Weka's Remove filter"):
+        read(data_dir / MEDICAL)
+    codes = re.findall(r"@attribute (Class-\S+)", (data_dir / MEDICAL).read_text("utf-8"))
+    assert read(data_dir / MEDICAL, target=codes).X.shape == (978, 1449)
 
 
 def test_arff_forms(data_dir):

@@ -129,8 +129,12 @@ def test_a_column_for_each_label(write, rows):
     assert labels("r: -C 2") == labels("r", target=["a", "b"]) == ([["a"], ["b"]], ["c"])
     assert labels("r: -split 1 -C -2") == ([["c"], ["b", "c"]], ["a"])
     assert labels("r: -C 2", target="a") == (["1", "0"], ["c"])
+    stale = "r: -C -2 -weka.filters.unsupervised.attribute.Reorder-R3,1,2"
+    with pytest.raises(InputError, match="Reorder filter may have moved the labels"):
+        labels(stale)
+    assert labels(stale, target="a") == (["1", "0"], ["b", "c"])
     write('<labels xmlns="m"><label name="a"><label name="b"/></label></labels>', "tunes.xml")
-    assert labels("r") == ([["a"], ["b"]], ["c"])
+    assert labels("r") == labels(stale) == labels("r: -C -2") == ([["a"], ["b"]], ["c"])
 
 
 def test_a_label_column_that_is_not_of_0_and_1_is_named(write):
