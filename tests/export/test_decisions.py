@@ -14,7 +14,7 @@ from gpurules.estimators import LEARNERS
 from gpurules.rules import Condition, Rule
 from gpurules.rules.schema import Schema
 from gpurules.rules.tokeniser import Tokeniser
-from tests.estimators.samples import mixed_table, quiet
+from tests.estimators.samples import mixed_table, quick, quiet
 from tests.export.models import (
     ANY,
     every_decision,
@@ -143,7 +143,7 @@ def fitted(learner):
     flags = pl.DataFrame(matrix.astype(np.int64), schema=["x0", "x1", "x2"])
 
     def fit(X):
-        return LEARNERS[learner](backend="numpy").fit(X, y).rules_
+        return quick(LEARNERS[learner], backend="numpy").fit(X, y).rules_
 
     text = fit(list(frame.note))
     text = replace(text, schema=replace(text.schema, text_column="note"))

@@ -14,6 +14,7 @@ from tests.learners import reference_negation as reference
 pytestmark = pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
 
 N_COLUMNS = 7
+AS_VECTORISER = {"analyzer": "alphanumeric", "stop_words": "english"}
 row_sets = st.frozensets(st.integers(0, N_COLUMNS - 1))
 parameters = st.fixed_dictionaries(
     {
@@ -97,7 +98,8 @@ def test_real_text(backend, strategy, messages):
         rows, [{label} for label in labels], sorted(set(labels)), strategy, 300
     )
     with running_on(backend) as on:
-        learner = NegationRuleClassifier(strategy, max_features=300, **on).fit(texts, labels)
+        learner = NegationRuleClassifier(strategy, max_features=300, **AS_VECTORISER, **on)
+        learner.fit(texts, labels)
     assert len(expected) > 20
     assert as_reference(learner.rules_, feature=str) == expected
 
