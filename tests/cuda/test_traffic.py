@@ -84,7 +84,7 @@ def test_a_default_fit_takes_at_most_300_steps_of_one_download_each():
     assert len(device.downloads) <= len(steps) + 2  # the rest is the probe's
 
 
-@pytest.mark.filterwarnings("ignore:within this budget")
+@pytest.mark.filterwarnings("ignore:in a model of this size")
 def test_the_launches_of_voting_do_not_grow_with_rows_vocabulary_or_classes():
     most = set()
     for size in [(1500, 600, 3), (15_000, 600, 3), (1500, 6000, 3), (1500, 600, 30)]:
