@@ -56,7 +56,8 @@ def table_for(rules):
         values.setdefault(name, [None, *OTHER_VALUES[types[name]]])
         values[name] += [v for v in own if types[name] != "date" or not isinstance(v, float)]
     table = random_table(16, **values or {"unused": ["a"]})
-    return table.cast({name: DTYPES.get(types[name], pl.String) for name in values})
+    # One by one, since Polars takes the name "*" for every column.
+    return pl.DataFrame({c.name: c.cast(DTYPES.get(types.get(c.name), pl.String)) for c in table})
 
 
 @only("python", "duckdb", "sqlite", "postgresql")
