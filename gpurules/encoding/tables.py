@@ -12,7 +12,6 @@ import scipy.sparse
 from gpurules.backends.dense import ByteMatrix
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Run
-from gpurules.backends.numba.threads import thread_count
 from gpurules.encoding import kernels
 from gpurules.encoding.cells import Cells
 from gpurules.encoding.column_encoder import ColumnEncoder, Context
@@ -100,6 +99,9 @@ def encode_table(
 
 
 def _by_column(function: Callable[[int], Any], table: Table, n_jobs: int | None) -> Iterable[Any]:
+    # Late, since prediction imports this module and would wait for joblib.
+    from gpurules.backends.numba.threads import thread_count
+
     is_large = table.device is HOST and table.n_rows >= THREADS_FROM_ROWS
     n_threads = min(thread_count(n_jobs), -(-table.width // COLUMNS_A_THREAD)) if is_large else 1
     if n_threads == 1:
