@@ -15,11 +15,12 @@ RECALL_TOLERANCE, Z = 0.05, 1.645
 
 
 class Outcome(NamedTuple):
-    """In real rows: those given a label rightly and wrongly, and all those that have it."""
+    """In real rows: those given a label rightly and wrongly, and all that have and lack it."""
 
     right: float
     wrong: float
     positives: float
+    negatives: float
 
     @property
     def precision(self) -> float:
@@ -57,6 +58,8 @@ class Target(NamedTuple):
         )
         precision = min(held_out.precision, trained.precision)
         is_precise = self.min_precision is not None and precision >= self.min_precision
+        if trained.wrong == trained.negatives and not (is_precise or self.min_recall):
+            precision = -1.0  # To give every row the label is no way to come near a precision.
         return -shortfall, held_out.recall * is_precise, precision, -held_out.wrong
 
 

@@ -104,8 +104,17 @@ def test_fewer_positives_must_show_more_recall(recall, positives):
     assert 1 >= asked(positives / 2) >= asked(positives) >= asked(1e9) == recall
 
 
+@either_way
+def test_a_precision_out_of_reach_does_not_give_every_row_the_label(voting):
+    X, y = np.zeros((200, 1)), np.arange(200) < 40
+    with pytest.warns(RuleWarning) as caught:
+        model = RuleClassifier(min_precision=0.9, voting=voting, backend="numpy").fit(X, y)
+    assert any("True gets no row right" in str(warning.message) for warning in caught)
+    assert not model.predict(X).any()
+
+
 def test_a_low_precision_is_not_met_by_imagined_rows():
-    assert Outcome(1, 11, 5).precision < 0.1
+    assert Outcome(1, 11, 5, 50).precision < 0.1
 
 
 @either_way

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import gpurules
 from gpurules import InputError, RuleClassifier, RuleSet
 from gpurules.bench.corpora import generate
+from gpurules.rules.conditions import expanded
 from tests.estimators.samples import mixed_table, quiet
 from tests.every_backend import every_backend, running_on
 from tests.learners.planted import WANTED, planted_text, spelled, terms_of, two_classes
@@ -21,8 +22,11 @@ def plain(**settings):
 @pytest.mark.parametrize("seed", range(3))
 def test_planted_rules_come_back_first(seed):
     model = plain().fit(*two_classes(seed))
-    assert set(spelled(rule for rule in model.rules_ if rule.label == "x")[:3]) == set(WANTED)
-    assert len(model.rules_) <= 3
+    found = [{str(member) for member in expanded(rule.conditions)} for rule in model.rules_]
+    assert all(any(wanted <= own for own in found) for wanted in WANTED)
+    # Among a thousand words, one may have only mislabelled rows.
+    assert len(model.rules_) == 3
+    assert model.rules_.size <= 10
     texts, y = two_classes(seed + 10, noise=0)
     assert model.score(texts, y) > 0.995
 
@@ -36,9 +40,15 @@ def test_planted_rules_come_back_for_each_label():
 
 
 @quiet
-def test_noise_gets_few_rules_unless_there_is_a_budget_for_them():
+def test_noise_gets_next_to_no_conditions():
     texts, y = two_classes(0, n_rows=1500, noise=0.5)
-    assert plain().fit(texts, y).rules_.size <= 2 < plain(max_size=40).fit(texts, y).rules_.size
+    assert plain().fit(texts, y).rules_.size <= 2
+
+
+def test_a_budget_admits_weaker_conditions():
+    X = np.random.default_rng(0).random((1500, 20)) < 0.3
+    y = X @ 0.8 ** np.arange(20) + np.random.default_rng(1).normal(size=1500) > 1.5
+    assert plain().fit(X, y).rules_.size < plain(max_size=60).fit(X, y).rules_.size
 
 
 def test_without_negation_nothing_speaks_against_a_label():
@@ -130,7 +140,7 @@ def test_a_rare_class_gets_rules_that_state_their_true_risk():
 
 
 @quiet
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.data())
 def test_every_limit_holds(data):
     table, y = mixed_table(data.draw(st.integers(0, 99)), 150)

@@ -37,7 +37,7 @@ def meet_target(
     task: Task, problem: Problem, final: Model, point: float
 ) -> Search[tuple[list[int], dict[int, Outcome]]]:
     """Each label's offset, and how the judged labels then fare on the held-out rows."""
-    if task.target is None:
+    if task.target is None or not task.judged:
         return [], {}
     folds = yield from task.folds()
     models = yield from together(_like(task, final, problem, ~fold, point) for fold in folds)
@@ -102,9 +102,9 @@ def _best(
     """Of moves that are as good, the shortest."""
     counts = np.vstack([held_out, trained])[:, moves + LONGEST_MARGIN].T
     distinct = np.sort(np.unique(counts, axis=0, return_index=True)[1])
-    positives = float(held_out[0, -1]), float(trained[0, -1])
+    totals = held_out[:, -1].tolist(), trained[:, -1].tolist()
     options = {
-        move: (Outcome(p, n, positives[0]), Outcome(trained_p, trained_n, positives[1]))
+        move: (Outcome(p, n, *totals[0]), Outcome(trained_p, trained_n, *totals[1]))
         for move, (p, n, trained_p, trained_n) in zip(
             moves[distinct].tolist(), counts[distinct].tolist(), strict=True
         )

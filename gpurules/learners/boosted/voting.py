@@ -49,7 +49,8 @@ def learn_votes(task: Task) -> Search[Theory]:
 
     rules = yield from _counted(task, learned)
     defaults = yield from _defaults(task, starts, learned)
-    given = _with_decisive_points((yield from task.counted_given()), rules + defaults, task)
+    others = [*(rule.points for rule in rules + defaults), *offsets]
+    given = _with_decisive_points((yield from task.counted_given()), others, task)
     why_empty = None if rules else (yield from _why_empty(task, problem, model))
     return Theory(given + rules, defaults, "vote", "laplace", point, why_empty, outcomes, offsets)
 
@@ -128,12 +129,10 @@ def _defaults(
     return [ItemRule((), k, p, n, points=starts[k]) for k, ((p, n),) in enumerate(counts)]
 
 
-def _with_decisive_points(
-    given: list[ItemRule], others: list[ItemRule], task: Task
-) -> list[ItemRule]:
+def _with_decisive_points(given: list[ItemRule], others: list[int], task: Task) -> list[ItemRule]:
     """Give the user's rules without points enough to outvote the rest, and the later ones too."""
     unit = DECISIVE
-    while unit <= sum(abs(rule.points) for rule in [*given, *others]):
+    while unit <= sum(map(abs, [*(rule.points for rule in given), *others])):
         unit *= 10
     runs = [list(run) for _, run in groupby(given, key=lambda r: task.multi_label or r.label)]
     return [

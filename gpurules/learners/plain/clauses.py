@@ -1,6 +1,7 @@
-"""Edits of one label's plain rules, which keep terms and categories together in sets."""
+"""The algebra of one label's plain rules, which keeps terms and categories together in sets."""
 
 from collections.abc import Iterator
+from functools import partial, reduce
 from typing import TypeAlias, TypeVar
 
 from gpurules.backends.matrix import ItemCondition, ItemSet
@@ -30,10 +31,15 @@ def narrowed(task: Task, rule: Conjunction, new: Clause) -> Conjunction:
 def widened(task: Task, rules: Rules, new: Conjunction) -> Rules:
     """With one more rule. Where only a term or category tells it from another, they share a set."""
     for at, rule in enumerate(rules):
-        own, other = set(rule) - set(new), set(new) - set(rule)
-        if len(own) == len(other) == 1 and (both := _either(task, *own, *other)):
+        own, other = _beyond(rule, new), _beyond(new, rule)
+        if len(own) == len(other) == 1 and (both := either(task, *own, *other)):
             return replaced(rules, at, tuple(both if c in own else c for c in rule))
     return (*rules, new)
+
+
+def merged(task: Task, rules: Rules) -> Rules:
+    """Edits may have made two rules so alike that they can share a set."""
+    return reduce(partial(widened, task), rules, ())
 
 
 def shorter(rule: Conjunction) -> Iterator[Conjunction]:
@@ -46,7 +52,14 @@ def shorter(rule: Conjunction) -> Iterator[Conjunction]:
                 yield replaced(rule, at, _of(replaced(clause.items, member), clause.negated))
 
 
-def _either(task: Task, one: Clause, other: Clause) -> Clause | None:
+def _beyond(rule: Conjunction, other: Conjunction) -> list[Clause]:
+    """Those of a rule's conditions that the other lacks, in whatever order of members."""
+    shared = {(frozenset(items_of(clause)), clause.negated) for clause in other}
+    return [c for c in rule if (frozenset(items_of(c)), c.negated) not in shared]
+
+
+def either(task: Task, one: Clause, other: Clause) -> Clause | None:
+    """The one condition that holds where either does, if there is such a set."""
     items, run = items_of(one) + items_of(other), column_of(task.engine, one)
     if one.negated or other.negated:
         return None

@@ -123,8 +123,7 @@ def _tried(
         covers = [rows & own for own, _ in task.real_rows for rows in (judging & given, judging)]
         counts = yield from weigh_sides(covers, task.engine.classes[label])
         n_rows = np.array([n for _, n in task.real_rows])[:, None]
-        right, wrong, positives, _ = (np.reshape(counts, (-1, 4)) * n_rows).sum(axis=0).tolist()
-        return Outcome(right, wrong, positives)
+        return Outcome(*(np.reshape(counts, (-1, 4)) * n_rows).sum(axis=0).tolist())
 
     return dict(zip(task.judged, (yield from together(map(outcome, task.judged))), strict=True))
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from gpurules.learners.budget import Budget
-from gpurules.learners.plain.query import CONTENDING, Edit, Query
+from gpurules.learners.plain.edits import CONTENDING, best_addition, best_deletion
+from gpurules.learners.plain.query import Edit, Query
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
 
@@ -36,7 +37,7 @@ def _add(queries: Sequence[Query], budget: Budget, progress: Progress) -> Search
     offers: dict[Query, Edit] = {}
     asked, room = list(queries), _room(queries, budget)
     while asked and room.size >= 1:
-        edits = yield from together(query.best_addition(room) for query in asked)
+        edits = yield from together(best_addition(query, room) for query in asked)
         offers |= {query: edit for query, edit in zip(asked, edits, strict=True) if edit}
         asked = sorted(offers, key=lambda query: -offers[query].merit)
         if asked and not budget.is_open:  # Labels that are far behind wait for their turn.
@@ -45,16 +46,17 @@ def _add(queries: Sequence[Query], budget: Budget, progress: Progress) -> Search
             if room.allows((edit := offers.pop(query)).cost):
                 query.apply(edit)
                 room = room.less(*edit.cost)
-        size = max(query.size for query in queries)
+        room, size = _room(queries, budget), max(query.size for query in queries)
         progress.reach(size / (size + USUAL_SIZE))
 
 
 def _delete(queries: Sequence[Query], budget: Budget) -> Search[None]:
     offers: dict[Query, Edit] = {}
-    asked, excess = list(queries), -_room(queries, budget).size
+    asked = list(queries)
     while asked:
-        edits = yield from together(query.best_deletion() for query in asked)
+        edits = yield from together(map(best_deletion, asked))
         offers |= {query: edit for query, edit in zip(asked, edits, strict=True) if edit}
+        excess = -_room(queries, budget).size
         ranked, asked = sorted(offers, key=lambda query: -offers[query].merit), []
         bar = offers[ranked[0]].merit / CONTENDING if ranked else 0.0
         for query in ranked:
