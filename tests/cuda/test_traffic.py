@@ -84,7 +84,7 @@ def test_a_default_fit_takes_at_most_300_steps_of_one_download_each():
     assert len(device.downloads) <= len(steps) + 2  # the rest is the probe's
 
 
-@pytest.mark.filterwarnings("ignore:within this budget")
+@pytest.mark.filterwarnings("ignore:in a model of this size")
 def test_the_launches_of_voting_do_not_grow_with_rows_vocabulary_or_classes():
     most = set()
     for size in [(1500, 600, 3), (15_000, 600, 3), (1500, 6000, 3), (1500, 600, 30)]:
@@ -145,6 +145,14 @@ def test_a_small_budget_shrinks_the_batch_and_keeps_the_rules():
     model, steps = fit(EmulatedDevice(), X, y, memory_budget=bytes_needed(X, y) + 10_000)
     assert max(step.launches.count("choose") for step in steps) == 3
     assert str(model.rules_) == on_numpy(X, y)
+
+
+def test_a_small_budget_proposes_for_a_few_rules_at_a_time_and_keeps_them():
+    X, y = data()
+    budget = bytes_needed(X, y) + 60_000
+    model, steps = fit(EmulatedDevice(), X, y, RuleClassifier, max_size=6, memory_budget=budget)
+    assert max(step.launches.count("select_best") for step in steps) > 3
+    assert model.rules_ == RuleClassifier(max_size=6, backend="numpy").fit(X, y).rules_
 
 
 def test_data_that_does_not_fit_is_refused_before_it_is_uploaded():

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 from gpurules import InputError, RuleClassifier, RuleWarning
 from gpurules.learners.boosted import constants
@@ -122,6 +123,12 @@ def test_the_order_of_the_rows_does_not_change_the_model():
     assert shuffled.rules == RuleClassifier().fit(X, y).rules_.rules
 
 
+def test_rows_without_weight_do_not_change_the_folds():
+    X, y = risks(0, 400)
+    kept = np.random.default_rng(0).random(len(y)) < 0.7
+    assert RuleClassifier().fit(X, y, kept).rules_ == RuleClassifier().fit(X[kept], y[kept]).rules_
+
+
 def test_rules_chosen_on_a_sample_are_fitted_and_counted_on_all_rows(monkeypatch):
     monkeypatch.setattr(constants, "LEAST_MINORITY", 500)
     X = np.random.default_rng(0).integers(0, 2, (20_000, 2))  # so equal rows are very many
@@ -129,7 +136,8 @@ def test_rules_chosen_on_a_sample_are_fitted_and_counted_on_all_rows(monkeypatch
     y = np.random.default_rng(1).random(len(X)) < chance
     fits = [RuleClassifier(max_size=2, backend=name).fit(X, y) for name in ("numpy", "numba")]
     assert fits[0].rules_ == fits[1].rules_
-    assert fits[0].predict_proba(X)[:, 1] == pytest.approx(chance, abs=0.02)
+    exact = abs(LogisticRegression().fit(X, y).coef_[0]) / fits[0].rules_.scale
+    assert [rule.points for rule in fits[0].rules_] == pytest.approx(exact, abs=0.55)
     assert sorted(rule.covered for rule in fits[0].rules_) == sorted(X.sum(axis=0))
 
 
