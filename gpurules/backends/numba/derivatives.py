@@ -75,9 +75,9 @@ def _derive(
                         sum_mask(masks, rules[rule, 0], first, stop, slopes, sums[n_outputs + rule])
                         continue
                     gradient = curvature = 0
-                    for at in range(np.uint64(cursors[rule]), np.uint64(ends[rule])):
-                        gradient += slopes[0, np.uint64(listed[at] - first_row)]
-                        curvature += slopes[1, np.uint64(listed[at] - first_row)]
+                    for place in range(np.uint64(cursors[rule]), np.uint64(ends[rule])):
+                        gradient += slopes[0, np.uint64(listed[place] - first_row)]
+                        curvature += slopes[1, np.uint64(listed[place] - first_row)]
                     sums[n_outputs + rule, 0] += gradient
                     sums[n_outputs + rule, 1] += curvature
                     cursors[rule] = ends[rule]
