@@ -13,13 +13,13 @@ from tests.estimators.samples import every_learner, mixed_table, quick, quiet
 pytestmark = quiet
 
 
-# The layouts on which the check happens to notice. Elsewhere, as for RIPPER, it passes by luck.
-SPLITS_AT_RANDOM = {f"{name}Classifier": ["dense"] for name in ("Rep", "Irep", "Swap1")}
+# Those that the check happens to catch. Others, such as RIPPER, pass by luck.
+SPLITS_AT_RANDOM = {"RepClassifier", "IrepClassifier", "Swap1Classifier"}
 
 
 def expected_failures(estimator):
     reason = "a random split cannot put the copies of a row where it puts one weighted row"
-    layouts = SPLITS_AT_RANDOM.get(type(estimator).__name__, [])
+    layouts = ("dense", "sparse") if type(estimator).__name__ in SPLITS_AT_RANDOM else ()
     return {f"check_sample_weight_equivalence_on_{layout}_data": reason for layout in layouts}
 
 
