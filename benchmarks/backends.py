@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.backends", description=__doc__)
     parser.add_argument("--entries", type=int, nargs="+", default=ENTRIES)
     parser.add_argument("--cap", type=float, default=120, help="the most seconds of one fit")
-    parser.add_argument("--plot", type=Path, default=Path("docs/backends.svg"))
+    parser.add_argument("--plot", type=Path, default=Path("backends.svg"))
     parser.add_argument("-o", "--output", type=Path, default=Path("backends.json"))
     options = parser.parse_args(arguments)
     estimator = LEARNERS[DEFAULT_LEARNER]()
