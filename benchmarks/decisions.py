@@ -13,21 +13,7 @@ from benchmarks.datasets import Split
 from benchmarks.learners import print_table
 from gpurules import RuleClassifier, RuleWarning
 
-RISK_TABLES = ("adult", "bank", "credit-g", "framingham", "fraud", "heloc")
 Lines = Iterator[list[str]]
-
-
-def _table(name: str, target: str, is_test: pl.Expr, *dropped: str) -> Split:
-    table = pl.read_csv(datasets.folder() / "risk" / f"{name}.csv.gz", infer_schema_length=None)
-    train, test = table.filter(~is_test), table.filter(is_test)
-    X_train, X_test = (own.drop(target, *dropped) for own in (train, test))
-    return Split(X_train, train[target].to_numpy(), X_test, test[target].to_numpy())
-
-
-def _text(name: str) -> Split:
-    table = pl.read_ndjson(datasets.folder() / "text" / f"{name}.jsonl.gz")
-    train, test = (table.filter(split=part) for part in ("train", "test"))
-    return Split(train["text"], train["label"].to_numpy(), test["text"], test["label"].to_numpy())
 
 
 def _line(name: str, data: Split, label: object, **settings: Any) -> list[str]:
@@ -40,12 +26,14 @@ def _line(name: str, data: Split, label: object, **settings: Any) -> list[str]:
 
 
 def claims() -> Lines:
-    data = _table("fraud-claims", "FraudFound_P", pl.col("Year") == 1996, "Year")
+    table = pl.read_csv(datasets.folder() / "risk" / "fraud-claims.csv.gz")
+    X, y = table.drop("FraudFound_P", "Year"), table["FraudFound_P"].to_numpy()
+    data = datasets.Table(X, y, table["Year"].to_numpy()).split(1996)
     yield _line("fraud-claims", data, 1, voting=False, min_precision=0.1)
 
 
 def imdb() -> Lines:
-    data = _text("imdb")
+    data = datasets.corpus("imdb")
     for negative, positive in (("neg", "pos"), ("unhappy", "happy")):
         y_train, y_test = (np.where(y == "neg", negative, positive) for y in data[1:4:2])
         spelled = data._replace(y_train=y_train, y_test=y_test)
@@ -53,10 +41,10 @@ def imdb() -> Lines:
 
 
 def recall() -> Lines:
-    for name in RISK_TABLES:
-        yield _line(name, _table(name, "y", pl.col("fold") == 0, "fold"), 1, min_recall=0.9)
+    for name in datasets.RISK_TABLES:
+        yield _line(name, datasets.risk_table(name).split(0), "1", min_recall=0.9)
     for name in ("screening-ace", "screening-nagtegaal"):
-        yield _line(name, _text(name), "yes", min_recall=0.9)
+        yield _line(name, datasets.corpus(name), "yes", min_recall=0.9)
 
 
 if __name__ == "__main__":
