@@ -20,7 +20,7 @@ def _line(name: str, data: Split, label: object, **settings: Any) -> list[str]:
     model = RuleClassifier(**settings).fit(data.X_train, data.y_train)
     predicted = model.predict(data.X_test)
     is_right, is_given = predicted == data.y_test, predicted == label
-    shares = (is_right, is_right[is_given], is_given[data.y_test == label])
+    shares = (is_right, is_right[is_given], is_given[np.array(data.y_test) == label])
     spelled = ", ".join(f"{key}={value!r}" for key, value in settings.items())
     return [name, f"`{spelled}`", str(model.rules_.size), *(f"{s.mean():.1%}" for s in shares)]
 
@@ -34,15 +34,16 @@ def claims() -> Lines:
 
 def imdb() -> Lines:
     data = datasets.corpus("imdb")
+    labels = np.array(data.y_train), np.array(data.y_test)
     for negative, positive in (("neg", "pos"), ("unhappy", "happy")):
-        y_train, y_test = (np.where(y == "neg", negative, positive) for y in data[1:4:2])
+        y_train, y_test = (np.where(y == "neg", negative, positive) for y in labels)
         spelled = data._replace(y_train=y_train, y_test=y_test)
         yield _line(f"IMDB, {negative}", spelled, negative, voting=False, max_size=30)
 
 
 def recall() -> Lines:
     for name in datasets.RISK_TABLES:
-        yield _line(name, datasets.risk_table(name).split(0), "1", min_recall=0.9)
+        yield _line(name, datasets.risk_table(name).split(0), 1, min_recall=0.9)
     for name in ("screening-ace", "screening-nagtegaal"):
         yield _line(name, datasets.corpus(name), "yes", min_recall=0.9)
 
