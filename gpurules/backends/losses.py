@@ -59,8 +59,8 @@ class Loss(NamedTuple):
     """Of the namespace, `ln`, the table, and int32 scores and boolean truth ``[outputs, rows]``:
     int64 probabilities and losses of that shape."""
     numba: Callable[[Logarithm, HostArray, HostArray, HostArray, HostArray, int], None]
-    """Of `ln`, the table, the scores, the truth and the losses, for the first so many rows. The
-    scores become the probabilities."""
+    """Of `ln`, the table, the scores, the truth and the uint32 losses, for the first so many
+    rows. The scores become the probabilities."""
     cuda: str
     """For one row: it reads ``score(k)`` and ``truth(k)``, and calls ``store(k, p, loss)``."""
 
@@ -86,18 +86,23 @@ def _softmax(xp: Any, ln: Logarithm, table: Array, scores: Array, truth: Array) 
 def _softmax_loops(
     ln: Logarithm, table: HostArray, block: HostArray, truth: HostArray, losses: HostArray, n: int
 ) -> None:
-    lead, total, shared = np.full(n, -(2**31), np.int32), np.zeros(n), np.empty(n, np.int64)
-    for line in block:
-        for k in range(n):
-            lead[k] = max(lead[k], line[k])
+    lead, total, shared = np.full(n, -(2**31), np.int32), np.zeros(n), np.empty(n, np.int32)
     for output in range(len(block)):
-        line, own = block[output], losses[output]
         for k in range(n):
-            own[k] = min(lead[k] - line[k], WORST_LEAD)
-            line[k] = table[np.uint32(min(own[k], LONGEST_LEAD))]
+            lead[k] = max(lead[k], block[output, k])
+    for output in range(len(block)):
+        line, behind = block[output], losses[output]
+        # The look-up has a loop of its own, so that the other two become vector code.
+        for k in range(n):
+            behind[k] = min(np.uint32(lead[k] - line[k]), np.uint32(WORST_LEAD))
+            line[k] = min(behind[k], np.uint32(LONGEST_LEAD))
+        for k in range(n):
+            line[k] = table[np.uint32(line[k])]
+        for k in range(n):
             total[k] += line[k]
     for k in range(n):
-        shared[k], total[k] = int(ln(total[k] / BEST_ODDS) * (CERTAIN / LN2)), CERTAIN / total[k]
+        shared[k] = np.int32(ln(total[k] / BEST_ODDS) * (CERTAIN / LN2))
+        total[k] = CERTAIN / total[k]
     for output in range(len(block)):
         line, own, is_true = block[output], losses[output], truth[output]
         for k in range(n):

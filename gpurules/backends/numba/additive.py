@@ -16,9 +16,12 @@ from gpurules.backends.numba import (
     gradients_by_column,
     gradients_by_row,
     lookups,
+    rule_rows,
 )
 from gpurules.backends.numba.gradients_by_column import LANES, TermColumns
 from gpurules.backends.numba.gradients_by_row import Counter
+from gpurules.backends.numba.kernels import aligned_zeros
+from gpurules.backends.numba.overlaps import overlaps
 from gpurules.backends.numba.rule_rows import RuleRows
 from gpurules.backends.numba.store import Store
 from gpurules.backends.numba.threads import even_bounds
@@ -33,14 +36,12 @@ Lists = tuple[HostArray, HostArray, HostArray]
 
 class AdditiveOperations:
     def __init__(self, store: Store, weights: HostArray, layout: Layout) -> None:
-        self.store, self.weights, self.layout = store, weights, layout
-        self.matrix, self.threads, self._rule_rows = (
-            store.matrix,
-            store.threads,
-            RuleRows(len(weights)),
-        )
+        self.store, self.matrix, self.threads = store, store.matrix, store.threads
+        self.weights = np.pad(weights, (0, -len(weights) % 64))  # vectors read whole words
+        self.layout, self._rule_rows = layout, RuleRows(len(weights))
+        self._lists_terms = not (self.matrix.runs or isinstance(self.matrix, BitMatrix))
         self._counters: list[Counter] = []
-        self._derived, self._derived_for = np.empty((0, 2, 0), np.int32), list[object]()
+        self._derived, self._derived_for = np.empty((0, 0), np.int64), list[object]()
 
     def forget(self, slots: HostArray) -> None:
         """These masks have changed."""
@@ -68,8 +69,7 @@ class AdditiveOperations:
         are_roots = (
             np.array_equal(covers[:, 0], np.arange(len(model.start))) and not covers[:, 1:].any()
         )
-        lists_terms = not (self.matrix.runs or isinstance(self.matrix, BitMatrix))
-        if are_roots and len(jobs) >= BY_COLUMN_FROM_OUTPUTS and lists_terms:
+        if are_roots and len(jobs) >= BY_COLUMN_FROM_OUTPUTS and self._lists_terms:
             self._by_column(masks, jobs, settings, totals, lists)
         else:
             self._share_out(
@@ -84,7 +84,7 @@ class AdditiveOperations:
                     (lists[0][job], lists[1][job], lists[2][job]),
                 ),
             )
-        return gains.results(settings, totals, *lists)
+        return gains.results(totals, *lists)
 
     def _derive(
         self, masks: HostArray, model: AdditiveModel, width: int, is_kept: bool
@@ -96,7 +96,7 @@ class AdditiveOperations:
         bounds = self._rule_rows.bounds(masks, np.ascontiguousarray(literal))
         rules = np.column_stack([literal, model.points, bounds])
         if is_kept and len(self._derived) != n_outputs:
-            self._derived = np.empty((n_outputs, 2, n_rows), np.int32)
+            self._derived = aligned_zeros(n_outputs * n_rows).reshape(n_outputs, n_rows)
         derived = self._derived if is_kept else self._derived[:0]
         self._derived_for = _identity(model) if is_kept else self._derived_for
 
@@ -105,13 +105,16 @@ class AdditiveOperations:
         words = even_bounds(masks.shape[1], n_threads)
         sums = np.zeros((n_threads, n_outputs + len(rules), 3 + width), np.int64)
         derive, table = derivatives.derive_with(model.loss), LOSSES[model.loss].table
-        data = (masks, self.weights, outputs, rules, self._rule_rows.rows, table)
+        listed = self._rule_rows.rows
 
         def share(k: int) -> None:
             own, span = (words[k], words[k + 1]), n_outputs if model.loss == SOFTMAX else 1
-            derive(*data, (*own, span, model.shift), derived, sums[k])
+            lists = (outputs, rules if n_threads == 1 else rules.copy(), listed)
+            if n_threads > 1:
+                rule_rows.narrow(listed, own, lists[1][:, derivatives.FIRST :])
+            derive(masks, self.weights, *lists, table, (*own, span, model.shift), derived, sums[k])
             if width:
-                derivatives.overlaps(masks, outputs, rules, own, derived, sums[k, n_outputs:])
+                overlaps(masks, *lists, own, derived, sums[k, n_outputs:])
 
         self.threads.run(share, n_threads)
         return np.asarray(sums[0] if n_threads == 1 else sums.sum(axis=0))
@@ -129,11 +132,12 @@ class AdditiveOperations:
         bounds, columns = even_bounds(len(jobs), n_groups), self._columns
 
         def share(thread: int) -> None:
+            pairs = aligned_zeros(LANES * len(self.weights)).reshape(-1, LANES)
             for group in range(thread, n_groups, n_threads):
                 at = slice(bounds[group], bounds[group + 1])
                 rows = (self.layout.forms, masks, self.weights, jobs[at], self._derived[at])
                 own = (totals[at], *(array[at] for array in lists))
-                gradients_by_column.choose(*columns, *rows, settings, *own)
+                gradients_by_column.choose(*columns[:3], *rows, pairs, settings, *own)
 
         self.threads.run(share, n_threads)
 
@@ -162,8 +166,14 @@ class AdditiveOperations:
         own: Lists,
     ) -> None:
         bands, forms, counts = self.store.bands, self.layout.forms, counters[0].counts
+        if len(counters) == 1 and self._lists_terms:
+            data = (tuple(self.store.tiered[0]), tuple(counters[0]), masks, self.weights, forms)
+            gradients_by_row.choose_terms(*data, settings, job, derived, totals, *own)
+            return
         sizes, (sums, largest) = self._gather(masks, job, derived, counters)
         totals += sums
+        ridges = np.empty(gains.N_LEVELS)
+        least = (ridges, gains.least_ridges(settings, totals, largest[WEIGHT], ridges))
         for band, most_rows in enumerate(bands.most_rows.tolist()):
             if band and gains.most_gain(settings, totals, largest, most_rows) < own[2][gains.BAR]:
                 return
@@ -171,8 +181,7 @@ class AdditiveOperations:
             if band == 0 and len(self._ordered_runs):
                 gains.choose_thresholds(forms, self._ordered_runs, settings, totals, counts, *own)
             item_at = bands.item_at[bands.starts[band] :]
-            gains.choose_items(forms, item_at, places, settings, totals, counts, *own)
-            gains.keep_best(settings, *own)
+            gains.choose_items(forms, item_at, places, settings, totals, *least, counts, *own)
 
     def _sums_of(
         self, masks: HostArray, jobs: HostArray, derived: list[HostArray], pairs: SumsOf
@@ -188,11 +197,11 @@ class AdditiveOperations:
             (size,), (totals, _) = self._gather(masks, jobs[job], derived[job], counters[:1])
             if items[0] == NONE:
                 sums[0], items, sums = totals, items[1:], sums[1:]
-            asked, in_rows = (size, *counters[0][:2], items, sums), size * matrix.n_entries
-            if columns and columns.length_of(items) * matrix.n_rows < in_rows:
-                lookups.by_column(columns.offsets, columns.rows, matrix.n_rows, *asked)
+            gathered, in_rows = (size, *counters[0][:2]), size * matrix.n_entries
+            if columns and np.diff(spans := columns.spans(items)).sum() * matrix.n_rows < in_rows:
+                lookups.by_column(columns.rows, matrix.n_rows, *gathered, spans, sums)
             elif len(items):
-                lookups.by_row(matrix.offsets, matrix.items, matrix.n_items, *asked)
+                lookups.by_row(matrix.offsets, matrix.items, matrix.n_items, *gathered, items, sums)
 
         self._share_out(len(jobs), look_up)
         return result

@@ -8,11 +8,11 @@ from gpurules.backends import sampling
 from gpurules.backends.dense import BitMatrix, ByteMatrix
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.matrix import ItemMatrix
-from gpurules.backends.numba.gradients_by_row import Counter
-from gpurules.backends.numba.intrinsics import add_four, add_lines, bytes_between
+from gpurules.backends.numba.gradients_by_row import Counter, add_four, four_of
 from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.backends.numba.store import Bands, Store
 from gpurules.backends.numba.threads import ThreadPool
+from gpurules.backends.numba.vectors import load, store
 
 BAND_ITEMS = 2**14
 """Of bits: their counts stay in the cache."""
@@ -99,8 +99,8 @@ def mark_bytes(cells: HostArray, starts: HostArray, masks: HostArray, ranges: Ho
         while first < stop:
             own, end = cells[column], min(stop, starts[column + 1])
             low, high = first - starts[column], end - 1 - starts[column]
-            for word in range(n_rows >> 6):
-                mask[word] |= bytes_between(own, word, np.uint8(low), np.uint8(high))
+            for word in range(n_rows >> 6):  # a byte below the range wraps round
+                mask[word] |= high - low >= load(own, 64 * word, 64) - low
             for row in range(n_rows & -64, n_rows):
                 mask[row >> 6] |= np.uint64(low <= own[row] <= high) << np.uint64(row & 63)
             first, column = end, column + 1
@@ -126,19 +126,13 @@ def count_bytes(
         own = (cells[at], cells[at + 1], cells[at + 2], cells[at + 3])
         firsts = (starts[at], starts[at + 1], starts[at + 2], starts[at + 3])
         for k, row in enumerate(rows):
-            four = _four(numbers, k)
+            four = four_of(numbers, k)
             for column in range(AT_ONCE):
                 add_four(counts, firsts[column] + own[column][row], four)
     for at in range(n_together, len(cells)):
         column_cells, first = cells[at], starts[at]
         for k, row in enumerate(rows):
-            add_four(counts, first + column_cells[row], _four(numbers, k))
-
-
-@compiled
-def _four(numbers: HostArray, k: int) -> tuple[np.int64, np.int64, np.int64, np.int64]:
-    own = numbers[np.uint64(k)]
-    return np.int64(own[0]), np.int64(own[1]), np.int64(own[2]), np.int64(own[3])
+            add_four(counts, first + column_cells[row], four_of(numbers, k))
 
 
 @compiled
@@ -181,7 +175,9 @@ def count_bits(
             _pack(octets, first_item, rows[own], packed[table])
             _sum_subsets(numbers[own], tables[256 * table :])
         for at in range(np.uint64(len(counts))):
-            add_lines(counts, at, tables, (0 + a[at], 256 + b[at], 512 + c[at], 768 + d[at]))
+            one = load(tables, 4 * a[at], 4) + load(tables, 4 * (256 + b[at]), 4)
+            other = load(tables, 4 * (512 + c[at]), 4) + load(tables, 4 * (768 + d[at]), 4)
+            add_four(counts, at, one + other)
 
 
 @compiled
@@ -196,9 +192,8 @@ def _pack(octets: HostArray, first_item: int, rows: HostArray, packed: HostArray
 
 @compiled
 def _sum_subsets(numbers: HostArray, table: HostArray) -> None:
-    table[: 1 << len(numbers)] = 0
+    table[0] = 0
     for bit in range(len(numbers)):
-        four = _four(numbers, bit)
+        four = four_of(numbers, bit)
         for lower in range(1 << bit):
-            add_four(table, lower + (1 << bit), four)
-            add_lines(table, lower + (1 << bit), table, (lower,))
+            store(table, 4 * (lower + (1 << bit)), load(table, 4 * lower, 4) + four)

@@ -1,7 +1,8 @@
 """`BestGains` as compiled loops.
 
-A job's *list* holds the best conditions so far: ``values``, and ``found`` with lines of a code and
-four sums. ``state`` has its length and the bar that a condition must reach.
+A job's *list* holds the best conditions so far, as a heap with the worst on top: ``values``, and
+``found`` with lines of a code and four sums. ``state`` has its length and the bar that a condition
+must reach.
 """
 
 from typing import Any
@@ -13,6 +14,7 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
 from gpurules.backends.numba.choice import ln
 from gpurules.backends.numba.kernels import compiled, inlined
+from gpurules.backends.numba.vectors import spread, store
 from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import TINY, WEIGHT, BestGains, Prior, Sums
 
@@ -20,6 +22,7 @@ LEAST, AGAINST, FINE, UNIT, SIZE, PRIOR = range(6)
 """The places in an array of settings, which is quicker to pass than a record."""
 LENGTH, BAR = range(2)
 ROOM = 1 + 1e-6  # for the rounding of a bound
+N_LEVELS = 16  # of weight, each with a least ridge of its own
 
 gain, net_of_total, ridge, split_gain = map(
     inlined, (gains.gain, gains.net_of_total, gains.ridge, gains.split_gain)
@@ -32,9 +35,8 @@ def settings_of(best: BestGains) -> HostArray:
 
 
 def new_lists(n_jobs: int, best: BestGains) -> tuple[HostArray, HostArray, HostArray]:
-    room = 2 * best.size + 2
-    state = np.tile([0.0, best.least], (n_jobs, 1))
-    return np.empty((n_jobs, room)), np.empty((n_jobs, room, 5), np.int64), state
+    shape, state = (n_jobs, best.size), np.full((n_jobs, 2), (0.0, best.least))
+    return np.empty(shape), np.empty((*shape, 5), np.int64), state
 
 
 @compiled
@@ -111,12 +113,26 @@ def choose_thresholds(
 
 
 @compiled
+def least_ridges(settings: HostArray, totals: HostArray, heaviest: int, ridges: HostArray) -> int:
+    """Fills in the least ridge at each level of weight. Returns the shift that gives the level."""
+    total, shift = sums_of(settings, totals[0], totals[1], totals[2], totals[3]), 0
+    while heaviest >> shift > 1:
+        shift += 1
+    for level in range(N_LEVELS):
+        most = (level + 1 << shift) - 1 if level + 1 < N_LEVELS else totals[WEIGHT]
+        ridges[level] = least_ridge(settings, total, most * settings[UNIT]) / ROOM
+    return shift
+
+
+@compiled
 def choose_items(
     forms: HostArray,
     item_at: HostArray,
     places: HostArray,
     settings: HostArray,
     totals: HostArray,
+    ridges: HostArray,
+    shift: int,
     counts: HostArray,
     values: HostArray,
     found: HostArray,
@@ -124,24 +140,24 @@ def choose_items(
 ) -> None:
     """Among some places of the counts, which are set to zero."""
     total, prior = sums_of(settings, totals[0], totals[1], totals[2], totals[3]), prior_of(settings)
-    inverse = 1 / (total.curvature + TINY)
+    fine, inverse, bar = settings[FINE], 1 / (total.curvature + TINY), state[BAR]
     mean = total.gradient * inverse
     for at in places:
         g, h, p, w = counts[at, 0], counts[at, 1], counts[at, 2], counts[at, 3]
-        if not w:
+        store(counts, 4 * at, spread(0, 4))
+        # Most fall short even with the least ridge, which shows without a division.
+        size, curvature = abs(g - h * mean) * (fine * ROOM) + TINY, h * fine
+        curvature = curvature * (1 - curvature * inverse)
+        curvature += ridges[np.uint64(min(w >> shift, N_LEVELS - 1))]
+        if 1.5 * size * size < bar * (3 * curvature + size) or not 0 < w < totals[WEIGHT]:
             continue
-        counts[at, 0] = counts[at, 1] = counts[at, 2] = counts[at, 3] = 0
         own = sums_of(settings, g, h, p, w)
-        # Most fall short even with no ridge, which shows without a division.
-        size = abs(own.gradient - own.curvature * mean) * ROOM + TINY
-        curvature = own.curvature * (1 - own.curvature * inverse)
-        if 1.5 * size * size < state[BAR] * (3 * curvature + size) or w == totals[WEIGHT]:
-            continue
         gradient, _ = net_of_total(own, total)
-        if (gradient > 0 or settings[AGAINST]) and forms[item_at[at]] & scores.PLAIN_FORMS:
+        if gradient > 0 or settings[AGAINST]:
             value = split_gain(ln, prior, own, total)
-            if value >= state[BAR]:
+            if value >= bar and forms[item_at[at]] & scores.PLAIN_FORMS:
                 offer(settings, value, (2 * item_at[at], g, h, p, w), values, found, state)
+                bar = state[BAR]
 
 
 @compiled
@@ -153,42 +169,62 @@ def offer(
     found: HostArray,
     state: HostArray,
 ) -> None:
-    if value > settings[LEAST]:
-        at = int(state[LENGTH])
-        values[at], state[LENGTH] = value, at + 1
-        for column in range(5):
-            found[at, column] = line[column]
-        if at + 1 == len(values):
-            keep_best(settings, values, found, state)
+    length = int(state[LENGTH])
+    if not value > settings[LEAST]:
+        return
+    if length < len(values):
+        at, state[LENGTH] = length, length + 1
+        while at and beats(values[(at - 1) // 2], found[(at - 1) // 2, 0], value, line[0]):
+            move((at - 1) // 2, at, values, found)
+            at = (at - 1) // 2
+    elif beats(value, line[0], values[0], found[0, 0]):
+        at = sink(value, line[0], length, values, found)
+    else:
+        return
+    values[at] = value
+    for column in range(5):
+        found[at, column] = line[column]
+    if length + 1 >= len(values):
+        state[BAR] = values[0]
 
 
 @compiled
-def keep_best(settings: HostArray, values: HostArray, found: HostArray, state: HostArray) -> None:
-    """Cut the list down to its size, in order, which raises the bar."""
-    size, order = int(settings[SIZE]), np.argsort(found[: int(state[LENGTH]), 0], kind="mergesort")
-    order = order[np.argsort(-values[order], kind="mergesort")[:size]]
-    kept, lines = values[order], found[order]
-    for rank in range(len(order)):
-        values[rank] = kept[rank]
-        for column in range(5):
-            found[rank, column] = lines[rank, column]
-    state[LENGTH] = len(order)
-    if len(order) == size:
-        state[BAR] = values[size - 1]
+def beats(value: float, code: int, other_value: float, other_code: int) -> bool:
+    return (value > other_value) | ((value == other_value) & (code < other_code))
 
 
 @compiled
-def results(
-    settings: HostArray, totals: HostArray, values: HostArray, found: HostArray, state: HostArray
-) -> HostArray:
-    lines = np.zeros((len(totals), 1 + int(settings[SIZE]), 5), np.int64)
+def move(source: int, target: int, values: HostArray, found: HostArray) -> None:
+    values[target] = values[source]
+    for column in range(5):
+        found[target, column] = found[source, column]
+
+
+@compiled
+def sink(value: float, code: int, length: int, values: HostArray, found: HostArray) -> int:
+    """Drop the top of the heap, and make room for a condition. Returns its place."""
+    at = 0
+    while 2 * at + 1 < length:
+        left, right = 2 * at + 1, min(2 * at + 2, length - 1)
+        worse = left + beats(values[left], found[left, 0], values[right], found[right, 0])
+        if not beats(value, code, values[worse], found[worse, 0]):
+            break
+        move(worse, at, values, found)
+        at = worse
+    return at
+
+
+@compiled
+def results(totals: HostArray, values: HostArray, found: HostArray, state: HostArray) -> HostArray:
+    """It empties the heaps, the worst first."""
+    lines = np.zeros((len(totals), 1 + values.shape[1], 5), np.int64)
+    lines[:, :, 0] = NONE
     for job in range(len(totals)):
-        keep_best(settings, values[job], found[job], state[job])
-        for rank in range(lines.shape[1]):
-            lines[job, rank, 0] = NONE
+        own_values, own = values[job], found[job]
         for column in range(4):
             lines[job, 0, 1 + column] = totals[job, column]
-        for rank in range(int(state[job, LENGTH])):
+        for last in range(int(state[job, LENGTH]) - 1, -1, -1):
             for column in range(5):
-                lines[job, 1 + rank, column] = found[job, rank, column]
+                lines[job, 1 + last, column] = own[0, column]
+            move(last, sink(own_values[last], own[last, 0], last, own_values, own), own_values, own)
     return lines.reshape(len(totals), -1)

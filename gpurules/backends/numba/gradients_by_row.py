@@ -1,17 +1,18 @@
 """One cover's histogram of gradients, from its rows, a tier at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
+from gpurules.backends.numba import gains
 from gpurules.backends.numba.counting import AHEAD
-from gpurules.backends.numba.intrinsics import add_four, lowest_bit, prefetch
-from gpurules.backends.numba.kernels import ONE, compiled
+from gpurules.backends.numba.derivatives import LOWER_HALF
+from gpurules.backends.numba.intrinsics import lowest_bit, prefetch
+from gpurules.backends.numba.kernels import ONE, aligned_zeros, compiled
 from gpurules.backends.numba.rule_rows import word_of
+from gpurules.backends.numba.vectors import load, spread, store, where, widen
 from gpurules.backends.reductions.gains import WEIGHT
-
-ALIGNMENT = 8  # in int64: an item's four sums then lie in one cache line
 
 
 class Counter(NamedTuple):
@@ -25,11 +26,19 @@ class Counter(NamedTuple):
 
     @classmethod
     def of(cls, n_rows: int, widest: int) -> "Counter":
-        cells = np.zeros(4 * widest + ALIGNMENT, np.int64)
-        first = -cells.ctypes.data // 8 % ALIGNMENT
-        counts = cells[first : first + 4 * widest].reshape(widest, 4)
+        counts = aligned_zeros(4 * widest).reshape(widest, 4)
         rows, numbers = np.zeros(n_rows + 2 * AHEAD, np.uint32), np.empty((n_rows, 4), np.int32)
         return cls(rows, numbers, counts, np.empty(widest + 1, np.uint32))
+
+
+@compiled
+def four_of(numbers: HostArray, k: int) -> Any:
+    return widen(load(numbers, 4 * np.int64(k), 4), np.int64)
+
+
+@compiled
+def add_four(counts: HostArray, at: int, four: Any) -> None:
+    store(counts, 4 * np.int64(at), load(counts, 4 * np.int64(at), 4) + four)
 
 
 @compiled
@@ -37,7 +46,7 @@ def gather(
     masks: HostArray,
     weights: HostArray,
     literals: HostArray,
-    derived: HostArray,
+    pairs: HostArray,
     first_word: int,
     stop_word: int,
     rows: HostArray,
@@ -55,15 +64,17 @@ def gather(
             bit = lowest_bit(members)
             members &= members - ONE
             rows[size] = row = np.uint64(64 * word) + bit
-            numbers[size, 0], numbers[size, 1] = derived[0, row], derived[1, row]
+            numbers[size, 0], numbers[size, 1] = pairs[row] >> 32, pairs[row] & LOWER_HALF
             numbers[size, 2] = weights[row] * np.int32(positives >> bit & ONE)
             numbers[size, 3] = weights[row]
             size += ONE
-    for group in range(4):
-        total = largest = 0
-        for k in range(size):
-            total, largest = total + numbers[k, group], max(largest, abs(numbers[k, group]))
-        summary[0, group], summary[1, group] = total, largest
+    sums = largest = spread(0, 4)
+    for k in range(size):
+        four = four_of(numbers, k)
+        sizes = where(four >= 0, four, 0 - four)
+        sums, largest = sums + four, where(sizes >= largest, sizes, largest)
+    store(summary, 0, sums)
+    store(summary, 4, largest)
     return np.int64(size)  # type: ignore[return-value]
 
 
@@ -85,8 +96,7 @@ def count(
     for k in range(np.uint64(n_rows)):
         prefetch(offsets, rows[k + np.uint64(2 * AHEAD)])
         prefetch(entries, offsets[rows[k + np.uint64(AHEAD)]] - first_entry)
-        own = numbers[k]
-        four = (np.int64(own[0]), np.int64(own[1]), np.int64(own[2]), np.int64(own[3]))
+        four = four_of(numbers, k)
         start = np.uint64(offsets[rows[k]] - first_entry)
         stop = np.uint64(offsets[rows[k] + ONE] - first_entry)
         if track:
@@ -100,6 +110,59 @@ def count(
     for item in range(0 if track else n_items):
         touched[item] = item
     return np.int64(n_touched) if track else n_items  # type: ignore[return-value]
+
+
+@compiled
+def count_tier(
+    offsets: HostArray,
+    narrow: HostArray,
+    wide: HostArray,
+    n_items: int,
+    n_rows: int,
+    rows: HostArray,
+    numbers: HostArray,
+    counts: HostArray,
+    touched: HostArray,
+) -> int:
+    if offsets[0] < len(narrow):
+        return count(offsets, narrow, 0, n_items, n_rows, rows, numbers, counts, touched)
+    return count(offsets, wide, len(narrow), n_items, n_rows, rows, numbers, counts, touched)
+
+
+@compiled
+def choose_terms(
+    tiers: Any,
+    counter: Any,
+    masks: HostArray,
+    weights: HostArray,
+    forms: HostArray,
+    settings: HostArray,
+    literals: HostArray,
+    pairs: HostArray,
+    totals: HostArray,
+    values: HostArray,
+    found: HostArray,
+    state: HostArray,
+) -> None:
+    """One thread's whole job. Most are so small that a call for each tier would double their time."""
+    (offsets, narrow, wide, starts, item_at, most_rows), (rows, numbers, counts, touched) = (
+        tiers,
+        counter,
+    )
+    summary, ridges = np.empty((2, 4), np.int64), np.empty(gains.N_LEVELS)
+    size = gather(masks, weights, literals, pairs, 0, masks.shape[1], rows, numbers, summary)
+    totals += summary[0]
+    shift = gains.least_ridges(settings, totals, summary[1, WEIGHT], ridges)
+    for tier in range(len(most_rows)):
+        if (
+            tier
+            and gains.most_gain(settings, totals, summary[1], most_rows[tier]) < state[gains.BAR]
+        ):
+            return
+        n_items = starts[tier + 1] - starts[tier]
+        places = touched[: count_tier(offsets[tier], narrow, wide, n_items, size, *counter)]
+        own = (settings, totals, ridges, shift, counts, values, found, state)
+        gains.choose_items(forms, item_at[starts[tier] :], places, *own)
 
 
 @compiled

@@ -79,6 +79,12 @@ def _with_globals(function: Any, names: dict[str, Any]) -> FunctionType:
     return FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
 
 
+def aligned_zeros(size: int) -> HostArray:
+    """int64, from the start of a cache line, so that no vector of them lies in two."""
+    cells = np.zeros(size + 8, np.int64)
+    return cells[-cells.ctypes.data // 8 % 8 :][:size]
+
+
 mix = compiled(sampling.mix)
 MIXERS = tuple(map(np.uint64, sampling.MIXERS))
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.numba.counting import AHEAD
-from gpurules.backends.numba.intrinsics import add_four, bit_count, prefetch
+from gpurules.backends.numba.gradients_by_row import add_four, four_of
+from gpurules.backends.numba.intrinsics import bit_count, prefetch
 from gpurules.backends.numba.kernels import ONE, compiled
 
 
@@ -28,8 +29,7 @@ def by_row(
     for k in range(np.uint64(n_rows)):
         prefetch(offsets, rows[k + np.uint64(2 * AHEAD)])
         prefetch(items, offsets[rows[k + np.uint64(AHEAD)]])
-        own = numbers[k]
-        four = (np.int64(own[0]), np.int64(own[1]), np.int64(own[2]), np.int64(own[3]))
+        four = four_of(numbers, k)
         for entry in range(np.uint64(offsets[rows[k]]), np.uint64(offsets[rows[k] + ONE])):
             word, bit = np.uint64(items[entry] >> 6), ONE << np.uint64(items[entry] & 63)
             if flags[word] & bit:
@@ -38,21 +38,19 @@ def by_row(
 
 @compiled
 def by_column(
-    offsets: HostArray,
     column_rows: HostArray,
     n_all_rows: int,
     n_rows: int,
     rows: HostArray,
     numbers: HostArray,
-    wanted: HostArray,
+    spans: HostArray,
     sums: HostArray,
 ) -> None:
-    """`by_row`, from the columns of the items."""
+    """`by_row`, from the items' spans of `TermColumns`."""
     place = np.zeros(n_all_rows, np.uint32)
     for k in range(n_rows):
         place[rows[k]] = k + 1
-    for at, item in enumerate(wanted):
-        for row in column_rows[offsets[item] : offsets[item + 1]]:
+    for at in range(len(spans)):
+        for row in column_rows[spans[at, 0] : spans[at, 1]]:
             if place[row]:
-                for group in range(4):
-                    sums[at, group] += numbers[np.uint64(place[row]) - ONE, group]
+                add_four(sums, at, four_of(numbers, place[row] - 1))

@@ -9,7 +9,7 @@ from gpurules.backends.numba.intrinsics import bit_count, lowest_bit
 from gpurules.backends.numba.kernels import ONE, compiled
 
 UNKNOWN, AS_MASK = -1, -2
-MASK_FROM_ONE_IN = 6
+MASK_FROM_ONE_IN = 8
 
 
 class RuleRows:
@@ -81,10 +81,28 @@ def make_lists(
         if used + length > len(rows):
             return -1
         bounds[literal, 0], bounds[literal, 1] = used, used + length
-        for word in range(masks.shape[1]):
-            members = word_of(masks, literal, word)
-            while members:
-                rows[np.uint64(used)] = np.uint64(64 * word) + lowest_bit(members)
-                members &= members - ONE
-                used += 1
+        used += list_rows(masks, literal, (0, masks.shape[1]), rows[used:])
     return used
+
+
+@compiled
+def list_rows(masks: HostArray, literal: int, words: tuple[int, int], rows: HostArray) -> int:
+    """Returns how many there are."""
+    size = 0
+    for word in range(*words):
+        members = word_of(masks, literal, word)
+        while members:
+            rows[np.uint64(size)] = np.uint64(64 * word) + lowest_bit(members)
+            members &= members - ONE
+            size += 1
+    return size
+
+
+@compiled
+def narrow(rows: HostArray, words: tuple[int, int], bounds: HostArray) -> None:
+    """To the part of each list that lies between two words."""
+    for own in bounds:
+        if own[0] != AS_MASK:
+            first, listed = own[0], rows[own[0] : own[1]]
+            for side in range(2):
+                own[side] = first + np.searchsorted(listed, 64 * words[side])

@@ -54,9 +54,8 @@ class Store:
         """Count a band in the rows that were gathered. Returns the places that may have counts."""
         tiers = self.tiered[0]
         offsets, size = tiers.offsets[band], tiers.starts[band + 1] - tiers.starts[band]
-        is_narrow = offsets[0] < len(tiers.narrow)
-        entries = (tiers.narrow, 0) if is_narrow else (tiers.entries, len(tiers.narrow))
-        return counter.touched[: gradients_by_row.count(offsets, *entries, size, n_rows, *counter)]
+        entries = (offsets, tiers.narrow, tiers.entries)
+        return counter.touched[: gradients_by_row.count_tier(*entries, size, n_rows, *counter)]
 
     def of_rows(self, rows: HostArray) -> "Store":
         full = self.matrix

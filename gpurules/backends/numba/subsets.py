@@ -52,7 +52,7 @@ class Subsets:
 class Subset:
     def __init__(self, whole: AdditiveOperations, masks: HostArray, literal: int) -> None:
         self._members = (masks[literal >> 1] ^ np.uint64(-(literal & 1) % 2**64)) & masks[0]
-        rows = np.flatnonzero(bits.unpack(HOST, self._members, len(whole.weights)))
+        rows = np.flatnonzero(bits.unpack(HOST, self._members, whole.matrix.n_rows))
         store = whole.store.of_rows(rows)
         self.operations = AdditiveOperations(store, whole.weights[rows], whole.layout)
         self._masks = np.zeros((0, bits.word_count(len(rows))), np.uint64)
