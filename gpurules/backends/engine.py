@@ -24,6 +24,7 @@ class Engine:
     def __init__(self, backend: Backend, fixed_point: FixedPoint) -> None:
         self.backend, self.fixed_point = backend, fixed_point
         self.n_items, self.runs = backend.layout.n_items, backend.layout.runs
+        self.in_run = backend.layout.in_run
         self.n_steps = self.n_forbidden = 0
         self._pool = MaskPool(backend)
         self.masks_at_once = self._pool.masks_at_once
@@ -33,6 +34,8 @@ class Engine:
         self.classes = [self._pool.permanent(1 + k) for k in range(backend.n_classes)]
         self.where: Callable[[ItemCondition | ItemSet], Rows] = self._pool.where
         """The rows that satisfy a condition."""
+        self.having: Callable[[int, int], Rows] = self._pool.having
+        """The rows that have an item from the first up to the second."""
         self.run_of: Callable[[int], Run | None] = self._pool.run_of
         """The table column that an item belongs to; None for a term."""
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device
+from gpurules.backends.device import HOST, Array, Device
 
 LN2 = 0.6931471805599453
 SQRT_HALF = 0.7071067811865476
@@ -46,3 +46,6 @@ class ArrayLogarithm:
         xp = self.xp
         index = xp.searchsorted(self._bounds, x, side="right")
         return ln_of_parts(x / self._powers[index], xp.astype(index, xp.float64) - _EXPONENT_LIMIT)
+
+
+host_ln = ArrayLogarithm(HOST)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, HostArray
-from gpurules.backends.logarithm import LN2, ArrayLogarithm
+from gpurules.backends.device import Array, HostArray
+from gpurules.backends.logarithm import LN2, host_ln
 from gpurules.backends.matrix import Weights
 
 SCORE_BITS = 8
@@ -156,7 +156,7 @@ LOSSES = (
     # Each output on its own. By the size of a score, the table has the probability of the less
     # likely side, and the loss where the more likely side is true.
     Loss(
-        _rounded(CERTAIN * np.c_[_ODDS / (1 + _ODDS), ArrayLogarithm(HOST)(1 + _ODDS) / LN2]),
+        _rounded(CERTAIN * np.c_[_ODDS / (1 + _ODDS), host_ln(1 + _ODDS) / LN2]),
         _logistic,
         _logistic_loops,
         """for (int k = 0; k < n_outputs; k++) {

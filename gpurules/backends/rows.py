@@ -72,14 +72,14 @@ class MaskPool:
         # Cached masks and queued work hold on to slots, so neither may grow without bound.
         n_spare = min(self.masks_at_once // 4, MOST_MASKS)
         n_cached, self._queue_length = max(n_spare, 16), max(n_spare, SHORTEST_QUEUE)
-        self._having = lru_cache(n_cached)(self._mark)
+        self.having = lru_cache(n_cached)(self._mark)
         self.where = lru_cache(n_cached)(self._where)
         self.run_of = lru_cache(2**14)(self._run_of)
 
     def close(self) -> None:
         # The caches refer back to the pool, and a cycle would keep device memory until the next
         # garbage collection.
-        del self._having, self.where, self.run_of
+        del self.having, self.where, self.run_of
 
     def permanent(self, slot: int) -> Rows:
         return Rows(self, (2 * slot,), None)
@@ -125,11 +125,11 @@ class MaskPool:
         item, negated = condition
         run = self.run_of(item)
         if run is None or item >= run.known_stop:
-            rows = self._having(item, item + 1)
+            rows = self.having(item, item + 1)
             return ~rows if negated else rows
-        rows = self._having(run.start if run.ordered else item, item + 1)
+        rows = self.having(run.start if run.ordered else item, item + 1)
         if negated and run.has_missing:
-            return ~rows & ~self._having(run.known_stop, run.stop)
+            return ~rows & ~self.having(run.known_stop, run.stop)
         return ~rows if negated else rows
 
     def _where_any(self, items: tuple[int, ...], negated: bool) -> Rows:
@@ -137,9 +137,9 @@ class MaskPool:
         run = next(iter(runs), None)
         if len(runs) != 1 or (run and (run.ordered or max(items) >= run.known_stop)):
             raise ValueError(f"a set holds terms, or categories of one column, not {items}")
-        none = reduce(and_, (~self._having(item, item + 1) for item in items)).stored()
+        none = reduce(and_, (~self.having(item, item + 1) for item in items)).stored()
         if negated and run and run.has_missing:
-            return none & ~self._having(run.known_stop, run.stop)
+            return none & ~self.having(run.known_stop, run.stop)
         return none if negated else ~none
 
     def _mark(self, start: int, stop: int) -> Rows:

@@ -31,7 +31,7 @@ class Case:
         outputs, rules = np.sort(rng.integers(0, n_outputs, n_rules)), self.some(rng, n_rules)
         largest = rng.choice([2, 300, 300, 40_000])
         start, points = (rng.integers(-largest, largest, n) for n in (n_outputs, n_rules))
-        rows, covers = Masks([own for own, _ in counted]), Covers(outputs, [r for r, _ in rules])
+        rows, covers = Masks([own for own, _ in counted]), Covers(outputs, Masks(r for r, _ in rules))
         self.model = Additive(loss, Masks(engine.classes), rows, start, covers, points)
         self.rules = [(k, flags) for k, (_, flags) in zip(outputs, rules, strict=True)]
         scores = np.repeat(start[:, None], len(self.brute.dense), axis=1)
@@ -83,7 +83,7 @@ def test_the_integers_stand_for_the_real_loss(loss, largest):
 def test_the_rows_that_count_may_be_in_a_slot_that_others_had(backend):
     problem = uneven_problem(100, 20, heaviest=9)
     with engine_on(backend, problem) as engine:
-        no_rules, truth, literals = Covers(np.zeros(0), []), Masks(engine.classes[:1]), set()
+        no_rules, truth, literals = Covers(np.zeros(0), Masks([])), Masks(engine.classes[:1]), set()
         for label in (1, 2, 1, 2):
             rows = Masks([engine.all_rows - engine.classes[label]])
             model = Additive(LOGISTIC, truth, rows, np.zeros(1), no_rules, np.zeros(0))

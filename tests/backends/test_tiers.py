@@ -44,7 +44,7 @@ def proposals(engine, loss, covers, size, least, against):
     """For each cover in each class, under a model with a rule for each cover but the first."""
     outputs = np.arange(len(covers) - 1) // 2
     points = np.array([300, -200, 90, 700, -40, 150])[: len(outputs)]
-    rows, rules = Masks([engine.all_rows] * 3), Covers(outputs, covers[1:])
+    rows, rules = Masks([engine.all_rows] * 3), Covers(outputs, Masks(covers[1:]))
     model = Additive(loss, Masks(engine.classes), rows, np.array([-20, 0, -300]), rules, points)
     for some in (covers[:1], covers[1:]):
         parents = [(output, cover) for cover in some for output in range(3)]

@@ -11,8 +11,11 @@ from gpurules.backends.numba import gradients_by_row, kernels
 from gpurules.backends.numba.columns import Columns
 from gpurules.backends.numba.gradients_by_row import Counter
 from gpurules.backends.numba.kernels import ONE, compiled
+from gpurules.backends.numba.scanning import mark_terms
 from gpurules.backends.numba.threads import ThreadPool
 from gpurules.backends.numba.tiers import Tiers, tiered
+
+SCANS_A_TRANSPOSITION = 64  # they take about as long
 
 
 class Bands(NamedTuple):
@@ -28,7 +31,7 @@ class Store:
     """Each form of the lists is made at its first use, which must not be in a pool's thread."""
 
     def __init__(self, matrix: ItemMatrix, threads: ThreadPool) -> None:
-        self.matrix, self.threads = matrix, threads
+        self.matrix, self.threads, self._n_scans = matrix, threads, 0
 
     @cached_property
     def tiered(self) -> tuple[Tiers, HostArray]:
@@ -44,7 +47,13 @@ class Store:
         return Bands(tiers.starts, tiers.item_at, tiers.most_rows, position_of)
 
     def mark(self, masks: HostArray, ranges: HostArray) -> None:
-        self.columns.mark(masks, ranges)
+        """A fit on a sample needs no tiers of all the rows, so those wait until they would pay."""
+        are_terms = not self.matrix.runs and (ranges[:, 2] - ranges[:, 1] == 1).all()
+        if are_terms and "tiered" not in vars(self) and self._n_scans < SCANS_A_TRANSPOSITION:
+            self._n_scans += 1
+            mark_terms(self.matrix, self.threads, masks, ranges)
+        else:
+            self.columns.mark(masks, ranges)
 
     def hash_rows(self, seed: int) -> HostArray:
         """The sums that `sampling.part_of` takes."""

@@ -13,6 +13,9 @@ FROM_SIZE_ONCE_LOADED = 1 << 20
 """Less is not worth the seconds that a kernel's first use may take to compile."""
 
 
+def are_loaded() -> bool:
+    return "gpurules.backends.numba.kernels" in sys.modules
+
+
 def pay_for(size: int) -> bool:
-    is_loaded = "gpurules.backends.numba.kernels" in sys.modules
-    return size >= (FROM_SIZE_ONCE_LOADED if is_loaded else FROM_SIZE) and has_numba()
+    return size >= (FROM_SIZE_ONCE_LOADED if are_loaded() else FROM_SIZE) and has_numba()

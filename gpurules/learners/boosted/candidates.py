@@ -1,25 +1,27 @@
 """A round's candidates: single conditions, and rules of the model with one condition more."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.gains import Sums
 from gpurules.backends.requests import Proposals, Propose
 from gpurules.learners.boosted import constants
 from gpurules.learners.boosted.conjunctions import column_of, items_of, opposite
-from gpurules.learners.boosted.model import Fit, Key, Vote
+from gpurules.learners.boosted.model import Drafts, Fit, Vote, Votes, keys_of
 from gpurules.learners.boosted.neighbours import counted, neighbours
-from gpurules.learners.boosted.offers import Offer, Parent, offers
+from gpurules.learners.boosted.offers import Key, Offers, Parent, offers
 from gpurules.learners.boosted.problem import Problem
 from gpurules.learners.search import Search, together
 from gpurules.learners.theory import Conjunction
 
 ANY_GAIN = -0.5
+NO_PLACES = np.zeros(0, np.int64)
 LEAST_EFFORT, FULL_EFFORT_FROM_ONE_IN = 1 / 8, 4
 
 
@@ -29,12 +31,13 @@ class Proposer:
     def __init__(self) -> None:
         self.promise: dict[Key, float] = {}
         """By parent: the merit of its best extension, when it was last tried."""
-        self.refused: set[Key] = set()
+        self.refused: set[int] = set()
+        """See `keys_of`: by output and unordered body."""
         self.effort = 1.0
 
-    def learn_from(self, problem: Problem, added: Sequence[Vote]) -> None:
+    def learn_from(self, problem: Problem, added: Votes) -> None:
         """Extensions take most of a round's time, so they get less where few of them join."""
-        share = sum(len(rule.conditions) > 1 for rule in added) / max(len(added), 1)
+        share = np.count_nonzero(added.traits.length > 1) / max(len(added), 1)
         if problem.n_columns > constants.FEW_COLUMNS:
             self.effort = min(
                 max(FULL_EFFORT_FROM_ONE_IN * share, self.effort / 2, LEAST_EFFORT), 1.0
@@ -42,7 +45,7 @@ class Proposer:
 
     def candidates(
         self, problem: Problem, fit: Fit, n_places: int, penalty: float
-    ) -> Search[list[Vote]]:
+    ) -> Search[Votes]:
         search = _Round(self, problem, fit, penalty)
         n_wanted = constants.CANDIDATES_A_PLACE * n_places
         effort = self.effort * math.sqrt(problem.n_outputs)
@@ -50,30 +53,22 @@ class Proposer:
         n_parents = math.ceil(constants.PARENTS * effort)
         useful = _most_useful(problem, fit, 4 * n_parents)
         parents = self._parents(problem, useful, n_parents)
-        near = [
-            (rule, conditions)
-            for rule, conditions in neighbours(problem, useful)
-            if search.is_new(rule.output, conditions)
-        ]
+        near = search.new_neighbours(list(neighbours(problem, useful)))
         asking = _ask([search.for_roots(roots, n_wanted), *search.for_parents(parents)])
-        searches: list[Search[Any]] = [asking, counted(problem, near)]
+        searches: list[Search[Any]] = [asking, counted(problem, search.bodies, near)]
         replies, votes = yield from together(searches)
-        singles = search.new(offers(problem, roots, replies[0], search.totals, penalty), n_wanted)
-        extensions = search.extensions(parents, replies[1:])
-        newest = singles + extensions
+        singles = search.new_offers(roots, replies[0], n_wanted)
+        found = [search.extensions(parents, replies[1]) if parents else singles.only(NO_PLACES)]
+        newest = Offers.of_all([singles, *found])
         for _ in range(constants.BEAM_DEPTH):
-            beam = self._beam(problem, newest, math.ceil(constants.BEAM_WIDTH * effort))
-            if not beam:
+            if not (beam := self._beam(search, newest, math.ceil(constants.BEAM_WIDTH * effort))):
                 break
-            newest = search.extensions(beam, (yield search.for_parents(beam)))
-            extensions += newest
-        extensions = sorted((o for o in extensions if o.merit > 0), key=lambda o: -o.merit)
-        chosen = singles + extensions[: math.ceil(n_wanted * self.effort)]
-        votes += [
-            Vote.of(problem.engine, o.output, o.family, o.sign, o.ridge, o.conditions)
-            for o in chosen
-        ]
-        return [vote for vote in votes if _keeps_trends(problem, vote.conditions, vote.sign)]
+            (reply,) = yield search.for_parents(beam)
+            found.append(newest := search.extensions(beam, reply))
+        extensions = Offers.of_all(found)
+        n_taken = min(np.count_nonzero(extensions.merit > 0), math.ceil(n_wanted * self.effort))
+        chosen = Offers.of_all([singles, extensions.only(extensions.best_first[:n_taken])])
+        return _keeping_trends(problem, votes.joined(Votes.of(search.bodies, chosen.drafts)))
 
     def _parents(self, problem: Problem, rules: Sequence[Vote], limit: int) -> list[Parent]:
         """Those never tried come first, and then the most promising."""
@@ -84,11 +79,14 @@ class Proposer:
                     found[parent.key] = parent
         return self._most_promising(problem, found.values(), limit)
 
-    def _beam(self, problem: Problem, newest: Sequence[Offer], limit: int) -> list[Parent]:
-        best = sorted(newest, key=lambda offer: -offer.merit)
-        parents = (Parent(offer.output, offer.conditions, offer.family) for offer in best)
+    def _beam(self, search: "_Round", newest: Offers, limit: int) -> list[Parent]:
+        output, body, family, _, _ = newest.drafts
+        parents = (
+            Parent(output.item(at), search.bodies[body.item(at)], family.item(at))
+            for at in newest.best_first
+        )
         untried = (parent for parent in parents if parent.key not in self.promise)
-        return self._most_promising(problem, islice(untried, 4 * limit), limit)
+        return self._most_promising(search.problem, islice(untried, 4 * limit), limit)
 
     def _most_promising(
         self, problem: Problem, parents: Iterable[Parent], limit: int
@@ -106,7 +104,8 @@ class _Round:
         self.totals = Sums(
             gradients[outputs], curvatures[outputs], problem.positives, problem.weights
         )
-        self.taken = {_identity(problem, r.output, r.conditions) for r in fit.model.votes.rules}
+        self.bodies, votes = fit.model.votes.bodies, fit.model.votes
+        self.taken = set(keys_of(votes.output, votes.traits.split))
         categories = (r.known_stop - r.start for r in problem.engine.runs if not r.ordered)
         self.n_categories = min(max(categories, default=0), constants.MOST_CATEGORIES_LISTED)
 
@@ -126,27 +125,38 @@ class _Round:
         against = problem.language.against or problem.language.negation
         return [Propose(model, covers, size, 0.0, against, problem.prior)] if parents else []
 
-    def extensions(self, parents: Sequence[Parent], replies: Sequence[Proposals]) -> list[Offer]:
-        if not parents:
-            return []
-        problem, promise = self.problem, self.proposer.promise
-        found = self.new(offers(problem, parents, replies[0], self.totals, self.penalty))
-        promise.update(dict.fromkeys((parent.key for parent in parents), 0.0))
-        for offer in reversed(found):
-            promise[parents[offer.parent].key] = offer.merit
+    def extensions(self, parents: Sequence[Parent], proposals: Proposals) -> Offers:
+        found, keys = self.new_offers(parents, proposals), [parent.key for parent in parents]
+        self.proposer.promise.update(dict.fromkeys(keys, 0.0))
+        for at, merit in zip(found.parent[::-1].tolist(), found.merit[::-1].tolist(), strict=True):
+            self.proposer.promise[keys[at]] = merit
         return found
 
-    def new(self, found: Iterable[Offer], limit: int | None = None) -> list[Offer]:
-        return list(islice((o for o in found if self.is_new(o.output, o.conditions)), limit))
+    def new_offers(
+        self, parents: Sequence[Parent], proposals: Proposals, limit: int | None = None
+    ) -> Offers:
+        found = offers(self.problem, self.bodies, parents, proposals, self.totals, self.penalty)
+        return found.only(self._new(found.drafts, limit))
 
-    def is_new(self, output: int, conditions: Conjunction) -> bool:
-        """True only the first time."""
-        n_taken = len(self.taken)
-        self.taken.add(_identity(self.problem, output, conditions))
-        return (
-            len(self.taken) > n_taken
-            and (output, frozenset(conditions)) not in self.proposer.refused
-        )
+    def new_neighbours(self, found: Sequence[tuple[Vote, Conjunction]]) -> Drafts:
+        numbers = [(rule.output, self.bodies.number_of(own), rule.sign) for rule, own in found]
+        output, body, sign = np.array(numbers, np.int64).reshape(-1, 3).T
+        family = np.array([rule.family for rule, _ in found])
+        drafts = Drafts(output, body, family, sign, np.zeros(len(found)))
+        places = self._new(drafts)
+        return Drafts(*(column[places] for column in drafts))
+
+    def _new(self, drafts: Drafts, limit: int | None = None) -> HostArray:
+        """The places of the first that the round has not met, and that were not refused."""
+        traits, places = self.bodies.traits(drafts.body), list[int]()
+        keys = (keys_of(drafts.output, own) for own in (traits.split, traits.unordered))
+        taken, refused = self.taken, self.proposer.refused
+        for at, (split, unordered) in enumerate(zip(*keys, strict=True)):
+            if split not in taken and len(places) != limit:
+                taken.add(split)
+                if unordered not in refused:
+                    places.append(at)
+        return np.array(places, np.int64)
 
 
 def _ask(requests: Sequence[Propose]) -> Search[Any]:
@@ -158,7 +168,7 @@ def _most_useful(problem: Problem, fit: Fit, limit: int) -> list[Vote]:
         problem.n_outputs :
     ]
     order = np.argsort(-use, kind="stable")[:limit]
-    return [fit.model.votes.rules[at] for at in order[use[order] > 0].tolist()]
+    return fit.model.votes.listed(order[use[order] > 0])
 
 
 def _parents_from(problem: Problem, rule: Vote) -> Iterator[Parent]:
@@ -174,24 +184,19 @@ def _parents_from(problem: Problem, rule: Vote) -> Iterator[Parent]:
         yield Parent(output, (other,), rule.family)
 
 
-def _identity(problem: Problem, output: int, conditions: Conjunction) -> object:
-    """The same for two rules that say the same, or that are each other's mirror."""
-    if len(conditions) != 1:
-        return output, frozenset(conditions)
-    run = column_of(problem.engine, conditions[0]) if problem.engine.runs else None
-    if run and not run.ordered and run.known_stop - run.start == 2:
-        return output, run.start
-    return output, conditions[0][0]
-
-
-def _keeps_trends(problem: Problem, conditions: Conjunction, sign: int) -> bool:
-    """A sum of rules is monotone in a column if each of them is."""
+def _keeping_trends(problem: Problem, votes: Votes) -> Votes:
     if (trend := problem.language.trend) is None:
-        return True
-    for condition in conditions:
+        return votes
+    rules = votes.listed(np.arange(len(votes)))
+    return votes.only(np.array([_keeps_trends(problem, trend, rule) for rule in rules], bool))
+
+
+def _keeps_trends(problem: Problem, trend: Callable[[int], int], rule: Vote) -> bool:
+    """A sum of rules is monotone in a column if each of them is."""
+    for condition in rule.conditions:
         if isinstance(condition, ItemCondition):
             run = column_of(problem.engine, condition)
             holds_above = condition.negated == bool(run and run.ordered)
-            if trend(items_of(condition)[0]) * sign * (1 if holds_above else -1) < 0:
+            if trend(items_of(condition)[0]) * rule.sign * (1 if holds_above else -1) < 0:
                 return False
     return True

@@ -1,96 +1,90 @@
 """An additive model while it is learned: rules, their weights, and how well those fit."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from itertools import compress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.device import HostArray
-from gpurules.backends.engine import Engine
-from gpurules.backends.logarithm import ln
 from gpurules.backends.losses import SCORE_UNIT
 from gpurules.backends.requests import Derivatives, Differentiate
 from gpurules.backends.rows import Rows
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.conjunctions import column_of, size_of
+from gpurules.learners.boosted.bodies import Bodies, Traits
 from gpurules.learners.boosted.problem import Problem
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conjunction
 
-Key: TypeAlias = tuple[int, frozenset[object]]
-"""An output, and conditions in any order."""
-
 
 class Vote(NamedTuple):
-    """A rule that adds its weight to one output's score."""
+    """One of `Votes`."""
 
     output: int
     family: float
-    """Rules that are likely to overlap have nearly the same, which puts them in one block."""
     sign: int
-    """That of its weight, for good. 0 if the weight is given, and not learned."""
-    ridge: float
-    """At a stiffness of 1."""
-    size: int
-    chance: float
-    """What it gains just by being the best of many, in naming costs."""
     conditions: Conjunction
     rows: Rows
-    is_neighbour: bool = False
+
+
+class Drafts(NamedTuple):
+    """Rules that each add their weight to one output's score, as arrays."""
+
+    output: HostArray
+    body: HostArray
+    family: HostArray
+    """Rules that are likely to overlap have nearly the same, which puts them in one block."""
+    sign: HostArray
+    """That of its weight, for good. 0 if the weight is given, and not learned."""
+    ridge: HostArray
+    """At a stiffness of 1."""
+
+
+class Votes:
+    """`Drafts` with their `Traits` and rows. Those of a model are by output and family."""
+
+    def __init__(self, bodies: Bodies, table: HostArray, masks: Masks) -> None:
+        self.bodies, self.table, self.masks = bodies, table, masks
+        self.output, self.body = table[:2].astype(np.int64)
+        self.family, self.sign, self.ridge, self.is_neighbour = table[2:6]
+        self.traits = Traits(*table[6:])
 
     @classmethod
     def of(
         cls,
-        engine: Engine,
-        output: int,
-        family: float,
-        sign: int,
-        ridge: float,
-        conditions: Conjunction,
-    ) -> "Vote":
-        chance = constants.CONJUNCTION_COST * (len(conditions) - 1)
-        for condition in conditions if engine.runs else ():
-            if (run := column_of(engine, condition)) and run.ordered:
-                chance += constants.THRESHOLD_COST * ln(run.known_stop - run.start - 1) / ln(255)
-        rows = engine.cover(conditions).stored()
-        return cls(output, family, sign, ridge, size_of(conditions), chance, conditions, rows)
-
-    @property
-    def key(self) -> Key:
-        return self.output, frozenset(self.conditions)
-
-
-class Votes:
-    """Rules by output and family, and their numbers as arrays."""
-
-    def __init__(self, rules: Sequence[Vote], table: HostArray | None = None) -> None:
-        self.rules = rules
-        self.table = _table_of(rules) if table is None else table
-        self.family, self.sign, self.ridge, self.size, self.chance = self.table.T[1:]
-        self.output = self.table[:, 0].astype(np.int64)
+        bodies: Bodies,
+        drafts: Drafts,
+        masks: Masks | None = None,
+        are_neighbours: bool = False,
+    ) -> "Votes":
+        flags = np.full(len(drafts.body), are_neighbours)
+        table = np.array([*drafts, flags, *bodies.traits(drafts.body)], np.float64)
+        return cls(bodies, table, masks or bodies.rows(drafts.body))
 
     def __len__(self) -> int:
-        return len(self.rules)
+        return len(self.output)
+
+    def listed(self, places: HostArray) -> list[Vote]:
+        columns = (self.output, self.family, self.sign.astype(int), self.body, self.masks.sets)
+        lines = zip(*(column[places].tolist() for column in columns), strict=True)
+        return [Vote(k, family, sign, self.bodies[b], rows) for k, family, sign, b, rows in lines]
 
     @cached_property
     def covers(self) -> Covers:
-        return Covers(self.output, [rule.rows for rule in self.rules])
+        return Covers(self.output, self.masks)
 
-    def only(self, is_kept: HostArray) -> "Votes":
-        return Votes(list(compress(self.rules, is_kept.tolist())), self.table[is_kept])
+    def only(self, places: HostArray) -> "Votes":
+        """By their numbers, or by flags."""
+        return Votes(self.bodies, self.table[:, places], self.masks.only(places))
 
-    def joined(self, others: Sequence[Vote]) -> tuple["Votes", HostArray]:
-        """All in order, and where each was in the two lists, end to end."""
-        rules, table = [*self.rules, *others], np.vstack([self.table, _table_of(others)])
-        order = np.lexsort((table[:, 1], table[:, 0]))
-        return Votes([rules[at] for at in order.tolist()], table[order]), order
+    def joined(self, others: "Votes") -> "Votes":
+        table = np.hstack([self.table, others.table])
+        return Votes(self.bodies, table, self.masks.joined(others.masks))
 
 
-def _table_of(rules: Sequence[Vote]) -> HostArray:
-    return np.array([rule[:6] for rule in rules], np.float64).reshape(-1, 6)
+def keys_of(output: HostArray, number: HostArray) -> list[int]:
+    """One integer for each pair of an output and a number that `Bodies` has given."""
+    keys: list[int] = (output << 32 | number.astype(np.int64)).tolist()
+    return keys
 
 
 class Model(NamedTuple):
@@ -101,7 +95,7 @@ class Model(NamedTuple):
 
     @property
     def size(self) -> int:
-        return int(self.votes.size.sum())
+        return int(self.votes.traits.size.sum())
 
     @property
     def n_rules(self) -> int:
@@ -114,16 +108,21 @@ class Model(NamedTuple):
 
     def at(self, parameters: HostArray) -> "Model":
         """With the nearest parameters that a backend can hold, and that keep the rules' signs."""
-        start, weights = np.split(np.rint(parameters / SCORE_UNIT) * SCORE_UNIT, [len(self.start)])
+        nearest, n_outputs = np.rint(parameters / SCORE_UNIT) * SCORE_UNIT, len(self.start)
+        start, weights = nearest[:n_outputs], nearest[n_outputs:]
         weights = np.where(weights * self.votes.sign < 0, 0.0, weights)
         return Model(self.votes, start, np.where(self.votes.sign == 0, self.weights, weights))
 
-    def only(self, is_kept: HostArray) -> "Model":
-        return Model(self.votes.only(is_kept), self.start, self.weights[is_kept])
+    def only(self, places: HostArray) -> "Model":
+        return Model(self.votes.only(places), self.start, self.weights[places])
 
-    def joined(self, rules: Sequence[Vote], weights: HostArray) -> "Model":
-        votes, order = self.votes.joined(rules)
-        return Model(votes, self.start, np.concatenate([self.weights, weights])[order])
+    def joined(self, others: Votes) -> "Model":
+        """With more rules, of weight 0."""
+        votes, weights = self.votes.joined(others), np.append(self.weights, np.zeros(len(others)))
+        return Model(votes, self.start, weights).in_order()
+
+    def in_order(self) -> "Model":
+        return self.only(np.lexsort((self.votes.family, self.votes.output)))
 
     def on(self, problem: Problem, rows: Masks | None = None) -> Additive:
         start, points = (np.rint(own / SCORE_UNIT) for own in (self.start, self.weights))
@@ -144,7 +143,7 @@ class Fit(NamedTuple):
 
     def only(self, is_kept: HostArray) -> "Fit":
         """Without some rules whose weight is 0."""
-        lines = np.r_[np.ones(len(self.model.start), bool), is_kept]
+        lines = np.append(np.ones(len(self.model.start), bool), is_kept)
         loss, gradients, curvatures, overlaps = self.derivatives
         own = Derivatives(loss, gradients[lines], curvatures[lines], overlaps[:0])
         return Fit(self.model.only(is_kept), own)
@@ -162,5 +161,7 @@ class Fit(NamedTuple):
     @property
     def shares(self) -> HostArray:
         """By rule: its part of its output's curvature."""
-        totals, own = np.split(self.derivatives.curvatures, [len(self.model.start)])
-        return np.asarray(own / np.maximum(totals[self.model.votes.output], 1e-300))
+        curvatures, output = self.derivatives.curvatures, self.model.votes.output
+        return np.asarray(
+            curvatures[len(self.model.start) :] / np.maximum(curvatures[output], 1e-300)
+        )

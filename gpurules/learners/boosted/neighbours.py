@@ -6,11 +6,14 @@ They gain little on their own, so no search by gradient would find them.
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 
-from gpurules.backends.logarithm import ln
+import numpy as np
+
+from gpurules.backends.logarithm import host_ln
 from gpurules.backends.reductions.gains import Sums, ridge
 from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.bodies import Bodies
 from gpurules.learners.boosted.conjunctions import conjoined, opposite
-from gpurules.learners.boosted.model import Vote
+from gpurules.learners.boosted.model import Drafts, Vote, Votes
 from gpurules.learners.boosted.problem import Problem
 from gpurules.learners.counting import weigh_sides, without_each
 from gpurules.learners.search import Search, together
@@ -38,19 +41,15 @@ def neighbours(problem: Problem, rules: Sequence[Vote]) -> Iterator[tuple[Vote, 
             yield rule, conditions
 
 
-def counted(problem: Problem, found: Sequence[tuple[Vote, Conjunction]]) -> Search[list[Vote]]:
-    """As rules of their own, unless they cover nothing or everything."""
-    rules = [Vote.of(problem.engine, r.output, r.family, r.sign, 0.0, own) for r, own in found]
+def counted(problem: Problem, bodies: Bodies, drafts: Drafts) -> Search[Votes]:
+    """With their ridges, unless they cover nothing or everything."""
+    masks, output = bodies.rows(drafts.body), drafts.output
+    sets = (masks.sets, problem.rows.sets[output], problem.truth.sets[output])
     counts = yield from together(
-        weigh_sides([rule.rows & problem.rows.sets[rule.output]], problem.truth.sets[rule.output])
-        for rule in rules
+        weigh_sides([rows & counting], truth) for rows, counting, truth in zip(*sets, strict=True)
     )
-    votes, prior = [], problem.prior
-    for rule, ((p, n),) in zip(rules, counts, strict=True):
-        total = Sums(
-            0, 0, float(problem.positives[rule.output]), float(problem.weights[rule.output])
-        )
-        if 0 < p + n < total.weight:
-            own = ridge(ln, prior, Sums(0, 0, p, p + n), total, rule.sign)
-            votes.append(rule._replace(ridge=own / problem.stiffness, is_neighbour=True))
-    return votes
+    p, n = np.reshape(counts, (-1, 2)).T
+    total = Sums(0, 0, problem.positives[output], problem.weights[output])
+    own = ridge(host_ln, problem.prior, Sums(0, 0, p, p + n), total, drafts.sign)
+    votes = Votes.of(bodies, drafts._replace(ridge=own / problem.stiffness), masks, True)
+    return votes.only((p + n > 0) & (p + n < total.weight))

@@ -1,30 +1,33 @@
 """From the conditions that a backend proposes to candidate rules, the most promising first."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.logarithm import ArrayLogarithm
+from gpurules.backends.device import HostArray
+from gpurules.backends.layout import NONE
+from gpurules.backends.logarithm import host_ln
 from gpurules.backends.matrix import ItemCondition, ItemSet
 from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import Sums
 from gpurules.backends.requests import Proposals
 from gpurules.backends.rows import Rows
 from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.bodies import Bodies
 from gpurules.learners.boosted.conjunctions import among, column_of, conjoined, opposite, size_of
-from gpurules.learners.boosted.model import Key
+from gpurules.learners.boosted.model import Drafts
 from gpurules.learners.boosted.problem import Problem
 from gpurules.learners.theory import Conjunction
 
-_ln = ArrayLogarithm(HOST)
+Key: TypeAlias = tuple[int, frozenset[object]]
+"""An output, and conditions in any order."""
 
 
 class Parent(NamedTuple):
     output: int
     conditions: Conjunction
-    family: float | None = None
+    family: float = 0.0
     rows: Rows | None = None
     """Those of a rule that is in the model, which an extension then only has to correct."""
 
@@ -33,14 +36,24 @@ class Parent(NamedTuple):
         return self.output, frozenset(self.conditions)
 
 
-class Offer(NamedTuple):
-    merit: float
-    parent: int
-    output: int
-    conditions: Conjunction
-    family: float
-    sign: int
-    ridge: float
+class Offers(NamedTuple):
+    merit: HostArray
+    parent: HostArray
+    drafts: Drafts
+
+    @classmethod
+    def of_all(cls, parts: Sequence["Offers"]) -> "Offers":
+        merit, parent, drafts = zip(*parts, strict=True)
+        columns = map(np.concatenate, zip(*drafts, strict=True))
+        return cls(np.concatenate(merit), np.concatenate(parent), Drafts(*columns))
+
+    def only(self, places: HostArray) -> "Offers":
+        drafts = Drafts(*(column[places] for column in self.drafts))
+        return Offers(self.merit[places], self.parent[places], drafts)
+
+    @property
+    def best_first(self) -> HostArray:
+        return np.argsort(-self.merit, kind="stable")
 
 
 class _Sides(NamedTuple):
@@ -55,10 +68,14 @@ class _Sides(NamedTuple):
 
 
 def offers(
-    problem: Problem, parents: Sequence[Parent], proposals: Proposals, totals: Sums, bar: float
-) -> Iterator[Offer]:
+    problem: Problem,
+    bodies: Bodies,
+    parents: Sequence[Parent],
+    proposals: Proposals,
+    totals: Sums,
+    bar: float,
+) -> Offers:
     """``totals`` are by output. ``bar`` is about the merit that it takes to join the model."""
-    engine, language, n_listed = problem.engine, problem.language, len(proposals.item)
     parent_sums = np.zeros((4, len(parents)))
     parent_sums[:, proposals.parent] = proposals.totals
     sets = list(_category_sets(problem, proposals, bar))
@@ -71,7 +88,7 @@ def offers(
     around = Sums(*np.where(is_in_model, parent_sums[:, sides.parent], total))
     gradient, curvature = gains.net_of_total(own, around)
     sign = np.where(gradient < 0, -1, 1)
-    ridge = gains.ridge(_ln, problem.prior, own, total, sign)
+    ridge = gains.ridge(host_ln, problem.prior, own, total, sign)
     gain = gains.gain(gradient, np.maximum(curvature, 0) + ridge)
     merit = (gain - constants.CONJUNCTION_COST * problem.chance_unit * n_conditions) / (
         size + sides.size
@@ -81,26 +98,43 @@ def offers(
     is_second = own.weight * 2 > total.weight if problem.n_outputs == 1 else sign < 0
     rank = np.where(n_conditions == 0, _better_side(merit, sides.source), merit)
     order = np.lexsort((is_second, sides.source, -rank))
-    if not language.against:
+    if not problem.language.against:
         order = order[sign[order] > 0]
 
-    items, negated = proposals.item.tolist(), proposals.negated.tolist()
-    columns = (merit, sides.parent, sides.source, sides.is_opposite, family, sign)
-    lines = zip(
-        *(own[order].tolist() for own in (*columns, ridge / problem.stiffness)), strict=True
-    )
-    for value, at, source, is_opposite, own_family, own_sign, own_ridge in lines:
+    body = _bodies_of(problem, bodies, parents, proposals, [own[0] for own in sets], sides, order)
+    inherited = np.array([own.family for own in parents], np.float64)[sides.parent]
+    family = np.where(n_conditions == 0, family, inherited)
+    drafts = Drafts(output, body, family, sign, ridge / problem.stiffness)
+    return Offers(merit, sides.parent, drafts).only(order[body[order] != NONE])
+
+
+def _bodies_of(
+    problem: Problem,
+    bodies: Bodies,
+    parents: Sequence[Parent],
+    proposals: Proposals,
+    sets: Sequence[ItemCondition | ItemSet],
+    sides: _Sides,
+    wanted: HostArray,
+) -> HostArray:
+    """By side. NONE where no rule can say it."""
+    engine, may_negate, n_listed = problem.engine, problem.language.negation, len(proposals.item)
+    is_root = np.array([not own.conditions for own in parents])[proposals.parent]
+    body = np.full(len(sides.source), NONE)
+    body[:n_listed] = np.where(is_root & ~engine.in_run[proposals.item], proposals.item, NONE)
+    rest = wanted[body[wanted] == NONE]
+    lines = zip(*(own.tolist() for own in (rest, *(own[rest] for own in sides[:3]))), strict=True)
+    for at, parent, source, is_opposite in lines:
         new: ItemCondition | ItemSet | None
         if source < n_listed:
-            new = ItemCondition(items[source], negated[source])
+            new = ItemCondition(proposals.item.item(source), proposals.negated.item(source))
         else:
-            new = sets[source - n_listed][0]
-        if is_opposite and (new := opposite(engine, new, language.negation)) is None:
-            continue
-        parent = parents[at]
-        conditions = conjoined(engine, parent.conditions, new, language.negation)
-        own_family = own_family if parent.family is None else parent.family
-        yield Offer(value, at, parent.output, conditions, own_family, own_sign, own_ridge)
+            new = sets[source - n_listed]
+        if not is_opposite or (new := opposite(engine, new, may_negate)):
+            body[at] = bodies.number_of(
+                conjoined(engine, parents[parent].conditions, new, may_negate)
+            )
+    return body
 
 
 def _both_sides(
@@ -111,9 +145,9 @@ def _both_sides(
     parent_sums: HostArray,
 ) -> _Sides:
     """Each condition, and its opposite unless that only turns a lone term or category round."""
-    parent = np.r_[proposals.parent, [own[1] for own in sets]].astype(np.int64)
+    parent = np.append(proposals.parent, [own[1] for own in sets]).astype(np.int64)
     sums = np.column_stack([np.array(proposals.sums), *(own[2] for own in sets)])
-    size = np.r_[np.ones(len(proposals.item)), [size_of(own[:1]) for own in sets]]
+    size = np.append(np.ones(len(proposals.item)), [size_of(own[:1]) for own in sets])
     has_opposite = np.array([bool(own.conditions) for own in parents])[parent]
     if problem.engine.runs:
         for at, item in enumerate(proposals.item.tolist()):
@@ -122,7 +156,7 @@ def _both_sides(
                 has_opposite[at] = not (run.has_missing and problem.language.against)
             elif run and run.known_stop - run.start == 2 and not run.has_missing:
                 has_opposite[at] = True
-    source = np.r_[np.arange(len(parent)), np.flatnonzero(has_opposite)]
+    source = np.append(np.arange(len(parent)), np.flatnonzero(has_opposite))
     is_opposite = np.arange(len(source)) >= len(parent)
     sums = np.where(is_opposite, parent_sums[:, parent[source]] - sums[:, source], sums[:, source])
     return _Sides(parent[source], source, is_opposite, size[source], sums)
@@ -153,7 +187,7 @@ def _category_sets(
         if run is None or len(members) < 2:
             continue
         running = np.cumsum(sums[:, members], axis=1)
-        gain = gains.split_gain(_ln, problem.prior, Sums(*running), Sums(*totals[:, members]))
+        gain = gains.split_gain(host_ln, problem.prior, Sums(*running), Sums(*totals[:, members]))
         last = 1 + int(np.argmax(gain[1:] - bar * np.arange(1, len(members))))
         items = proposals.item[members[: last + 1]].tolist()
         yield among(run, items, problem.language.negation), parent, running[:, last]

@@ -24,8 +24,8 @@ class Forward:
         )
         is_old = (fit.model.weights != 0) | self.is_given
         blocks.sweep_all(is_old & ~self.is_given)
-        self.sign, self.size = blocks.of(votes.sign), np.maximum(blocks.of(votes.size), 1)
-        self.chance = blocks.of(votes.chance * problem.chance_unit)
+        self.sign, self.size = blocks.of(votes.sign), np.maximum(blocks.of(votes.traits.size), 1)
+        self.chance = blocks.of(votes.traits.chance * problem.chance_unit)
         self.is_open = blocks.of(~is_old) & (self.size <= most_size)
         self.is_open &= ~(blocks.twins & blocks.is_swept[:, None, :]).any(axis=2)
 
@@ -67,8 +67,8 @@ def backward(
     model, votes = fit.model, fit.model.votes
     blocks.sweep_all(model.weights * votes.sign > 0)
     blocks.vector, were_swept = blocks.of(model.weights), blocks.is_swept.copy()
-    sign, chance = blocks.of(votes.sign), blocks.of(votes.chance) * problem.chance_unit
-    size = np.maximum(blocks.of(votes.size), 1)
+    sign, chance = blocks.of(votes.sign), blocks.of(votes.traits.chance) * problem.chance_unit
+    size = np.maximum(blocks.of(votes.traits.size), 1)
     while True:
         weights = np.maximum(blocks.vector * sign, 0)
         wald = weights * weights / (2 * np.maximum(-blocks.diagonal, TINY))

@@ -1,12 +1,13 @@
 """Stepwise selection in wide rounds: add many rules, refit them all, drop what is not needed."""
 
 import math
+from itertools import compress
 
 import numpy as np
 
 from gpurules.learners.boosted import constants
 from gpurules.learners.boosted.candidates import Proposer
-from gpurules.learners.boosted.model import Fit, Model
+from gpurules.learners.boosted.model import Fit, Model, keys_of
 from gpurules.learners.boosted.problem import Problem
 from gpurules.learners.boosted.refit import refit
 from gpurules.learners.boosted.selection import Forward, backward
@@ -36,30 +37,29 @@ class Stepwise:
         room = self._room(budget)
         n_places = max(int(min(room)), constants.FEWEST_NEW)
         candidates = yield from self.proposer.candidates(problem, self.fit, n_places, penalty)
-        model = before.joined(candidates, np.zeros(len(candidates)))
+        model = before.joined(candidates)
         fit, blocks = yield from Blocks.around(problem, model)
         forward = Forward(problem, fit, blocks, budget.size)
         is_cut_short = forward.take(penalty, room)
         # Under a high penalty, a rule that could replace several would never pay its way in.
         if not is_cut_short and 2 * penalty > problem.naming_cost:
-            are_near = np.array([rule.is_neighbour for rule in model.votes.rules], bool)
+            are_near = model.votes.is_neighbour > 0
             forward.try_out(are_near, constants.TRIAL_GAIN * penalty, constants.RULES_ON_TRIAL)
         is_kept = forward.is_kept
         fit = fit.only(is_kept)
-        added = fit.model.votes.only(fit.model.weights == 0).rules
+        added = fit.model.votes.only(fit.model.weights == 0)
         self.fit = yield from refit(problem, fit, blocks, is_kept, constants.REFIT_STEPS)
         yield from self.drop(penalty, budget, constants.REFIT_STEPS_AFTER_DROPS)
 
-        staying = set(map(id, self.fit.model.votes.rules))
+        votes, keys = self.fit.model.votes, keys_of(added.output, added.traits.unordered)
+        stays = np.isin(keys, keys_of(votes.output, votes.traits.unordered))
         if self.fit.model.size > before.size:
             self.proposer.refused.clear()
         # So that the next round tries others. One that only made way for a larger one may return.
         spare = budget.size - self.fit.model.size
-        gone = (rule for rule in added if id(rule) not in staying)
-        self.proposer.refused |= {
-            r.key for r in gone if not r.size <= spare < constants.FEWEST_OVER
-        }
-        self.proposer.learn_from(problem, [rule for rule in added if id(rule) in staying])
+        may_return = (added.traits.size <= spare) & (spare < constants.FEWEST_OVER)
+        self.proposer.refused.update(compress(keys, ~stays & ~may_return))
+        self.proposer.learn_from(problem, added.only(stays))
         return is_cut_short
 
     def drop(self, penalty: float, budget: Budget, refit_steps: int) -> Search[None]:

@@ -6,11 +6,13 @@ again takes it out. Nothing here calls BLAS, whose last digits differ between ma
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.requests import Differentiate
+from gpurules.encoding import kernels
 from gpurules.learners.boosted import constants
 from gpurules.learners.boosted.model import Fit, Model
 from gpurules.learners.boosted.problem import Problem
@@ -28,13 +30,12 @@ class Blocks:
         self.n_blocks = -(-self.n_rules // self.width)
         output, own = self.of(votes.output), self.of(measured.curvatures[n_outputs:])
         total = self.of(measured.curvatures[votes.output])
-        shared = self.of(measured.overlaps)
-        same_output = output[:, :, None] == output[:, None, :]
-        is_equal = (shared == own[:, :, None]) & (shared == own[:, None, :])
-        is_opposite = (shared == 0) & (own[:, :, None] + own[:, None, :] == total[:, :, None])
-        self.twins = (is_equal | is_opposite) & same_output & (own > 0)[:, :, None]
-        """Whether two rules have the same rows, or each has just those that the other lacks."""
-
+        self._measured = shared, same_output, _, _ = (
+            self.of(measured.overlaps),
+            output[:, :, None] == output[:, None, :],
+            own,
+            total,
+        )
         share = own / (total + TINY)
         self.matrix = shared - same_output * (share[:, :, None] * own[:, None, :])
         self.diagonal[...] += self.of(votes.ridge) * problem.stiffness + TINY
@@ -51,6 +52,14 @@ class Blocks:
         fit = Fit(model, derivatives)
         return fit, cls(problem, fit)
 
+    @cached_property
+    def twins(self) -> HostArray:
+        """Whether two rules have the same rows, or each has just those that the other lacks."""
+        shared, same_output, own, total = self._measured
+        is_equal = (shared == own[:, :, None]) & (shared == own[:, None, :])
+        is_opposite = (shared == 0) & (own[:, :, None] + own[:, None, :] == total[:, :, None])
+        return np.asarray((is_equal | is_opposite) & same_output & (own > 0)[:, :, None])
+
     def of(self, by_rule: HostArray) -> HostArray:
         padded = np.zeros((self.n_blocks * self.width, *by_rule.shape[1:]), by_rule.dtype)
         padded[: self.n_rules] = by_rule
@@ -64,7 +73,17 @@ class Blocks:
         return np.asarray(self.matrix.reshape(self.n_blocks, self.width**2)[:, :: self.width + 1])
 
     def sweep(self, blocks: HostArray, pivots: HostArray) -> None:
-        """One rule in each of some blocks, which rise."""
+        """Some rules of some blocks, which rise. Those of one block are swept in turn."""
+        if kernels.are_loaded():
+            from gpurules.learners.boosted.compiled_sweeps import sweep_in_turn
+
+            return sweep_in_turn(self.matrix, self.vector, self.is_swept, blocks, pivots)
+        turns = np.arange(len(blocks)) - np.searchsorted(blocks, blocks)
+        for turn in range(turns.max(initial=-1) + 1):
+            self._sweep_one_each(blocks[turns == turn], pivots[turns == turn])
+        return None
+
+    def _sweep_one_each(self, blocks: HostArray, pivots: HostArray) -> None:
         column = self.matrix[blocks, pivots]
         pivot, value = self.diagonal[blocks, pivots], self.vector[blocks, pivots]
         sign = np.where(self.is_swept[blocks, pivots], -1.0, 1.0)
@@ -78,11 +97,7 @@ class Blocks:
         self.is_swept[blocks, pivots] ^= True
 
     def sweep_all(self, is_wanted: HostArray) -> None:
-        wanted = self.of(is_wanted)
-        order, counts = np.argsort(~wanted, axis=1, kind="stable"), wanted.sum(axis=1)
-        for rank in range(counts.max(initial=0)):
-            blocks = np.flatnonzero(counts > rank)
-            self.sweep(blocks, order[blocks, rank])
+        self.sweep(*np.divmod(np.flatnonzero(is_wanted), self.width))
 
     def solve(self, is_member: HostArray, gradients: HostArray) -> HostArray:
         """The Newton step of the rules flagged. Those that are not swept stay."""

@@ -28,7 +28,7 @@ def in_points(task: Task, model: Model, point: float) -> tuple[list[int], list[P
         Points(int(own > 0), abs(own), vote.conditions, vote.rows)
         if task.has_two_classes
         else Points(vote.output, own, vote.conditions, vote.rows)
-        for vote, own in zip(model.votes.rules, points, strict=True)
+        for vote, own in zip(model.votes.listed(np.arange(len(points))), points, strict=True)
         if own and vote.sign
     ]
     starts = [0] * task.has_two_classes + starts

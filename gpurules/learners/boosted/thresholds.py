@@ -78,7 +78,7 @@ def _on(task: Task, model: Model, point: float, rows: Rows) -> list[_Judged]:
     votes += [(label, 100 * DECISIVE, own) for label, own in enumerate(task.decided)]
     labels, points, covers = zip(*sorted(votes, key=lambda vote: vote[0]), strict=True)
     loss, truth = LOGISTIC if task.multi_label else SOFTMAX, Masks(task.engine.classes)
-    scores = (np.array(starts), Covers(np.array(labels), covers), np.array(points))
+    scores = (np.array(starts), Covers(np.array(labels), Masks(covers)), np.array(points))
     return [
         _Judged(Additive(loss, truth, Masks([(rows & own).stored()] * len(starts)), *scores), n)
         for own, n in task.real_rows

@@ -14,9 +14,10 @@ from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Propose
 from gpurules.learners.boosted import constants
+from gpurules.learners.boosted.bodies import Bodies
 from gpurules.learners.boosted.candidates import ANY_GAIN
 from gpurules.learners.boosted.f1 import offsets_for_f1
-from gpurules.learners.boosted.model import Model, Vote, Votes
+from gpurules.learners.boosted.model import Drafts, Model, Votes
 from gpurules.learners.boosted.problem import Language, Problem
 from gpurules.learners.boosted.rounding import rounded
 from gpurules.learners.boosted.sizing import best_stage
@@ -87,14 +88,14 @@ def _searched(task: Task, problem: Problem) -> Search[Stepwise]:
 
 
 def _without_learned_rules(task: Task, problem: Problem) -> Model:
-    votes, weights = [], []
-    for rule in task.given:
-        if not rule.decides:
-            output = 0 if task.has_two_classes else rule.label
-            sign = -1 if task.has_two_classes and rule.label == 0 else 1
-            votes.append(Vote(output, 0.0, 0, 0.0, 0, 0, (), rule.rows))
-            weights.append(sign * max(rule.points, -DECISIVE) * task.point)
-    model = Model(Votes([]), problem.log_odds, np.zeros(0)).joined(votes, np.array(weights))
+    given, bodies = [rule for rule in task.given if not rule.decides], Bodies(task.engine)
+    label = np.array([rule.label for rule in given], np.int64)
+    weights = np.array([max(rule.points, -DECISIVE) * task.point for rule in given])
+    if task.has_two_classes:
+        label, weights = 0 * label, np.where(label == 0, -weights, weights)
+    drafts = Drafts(label, np.full(len(given), bodies.number_of(())), *np.zeros((3, len(given))))
+    votes = Votes.of(bodies, drafts, Masks(rule.rows for rule in given))
+    model = Model(votes, problem.log_odds, weights).in_order()
     return model.at(model.parameters)
 
 

@@ -53,7 +53,7 @@ class _Votes:
     def __init__(self, engine: Engine, rules: Sequence[ItemRule]) -> None:
         self.outputs = Masks(engine.classes), Masks([engine.all_rows] * len(engine.classes))
         labels = np.array([rule.label for rule in rules])
-        self.covers = Covers(labels, [engine.cover(rule.conditions) for rule in rules])
+        self.covers = Covers(labels, Masks(engine.cover(rule.conditions) for rule in rules))
         self.points = np.array([rule.points for rule in rules])
 
     def shortfalls(self, scale: float, start: Sequence[float]) -> Search[list[list[float]]]:

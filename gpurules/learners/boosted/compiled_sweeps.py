@@ -1,0 +1,43 @@
+"""`Blocks.sweep` as a compiled loop: the same operations in the same order, so the same bits."""
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.backends.numba.kernels import compiled
+from gpurules.backends.numba.vectors import load, store
+
+
+@compiled
+def sweep_in_turn(
+    matrices: HostArray,
+    vectors: HostArray,
+    is_swept: HostArray,
+    blocks: HostArray,
+    pivots: HostArray,
+) -> None:
+    width = np.uint64(matrices.shape[1])
+    column, scaled = np.empty(width), np.empty(width)
+    for turn in range(len(blocks)):
+        block, at = blocks[turn], pivots[turn]
+        matrix, vector = matrices[block], vectors[block]
+        pivot, value, sign = matrix[at, at], vector[at], -1.0 if is_swept[block, at] else 1.0
+        for k in range(width):
+            column[k], scaled[k] = matrix[at, k], matrix[at, k] / pivot
+        for line in range(width):
+            if scaled[line] != 0:  # rules of other outputs stay as they are
+                subtract(matrix, line, scaled[line], column)
+        for k in range(width):
+            matrix[at, k] = matrix[k, at] = scaled[k] * sign
+            vector[k] -= scaled[k] * value
+        matrix[at, at], vector[at] = -1 / pivot, sign * value / pivot
+        is_swept[block, at] = not is_swept[block, at]
+
+
+@compiled
+def subtract(matrix: HostArray, line: int, factor: float, column: HostArray) -> None:
+    width = len(column)
+    for k in range(0, width - 7, 8):
+        at = np.int64(line) * width + k
+        store(matrix, at, load(matrix, at, 8) - factor * load(column, k, 8))
+    for k in range(np.uint64(width - width % 8), np.uint64(width)):
+        matrix[line, k] -= factor * column[k]
