@@ -131,26 +131,31 @@ def count_tier(
 
 @compiled
 def choose_terms(
-    tiers: Any,
-    counter: Any,
-    masks: HostArray,
-    weights: HostArray,
+    offsets: HostArray,
+    narrow: HostArray,
+    wide: HostArray,
+    starts: HostArray,
+    item_at: HostArray,
+    most_rows: HostArray,
+    rows: HostArray,
+    numbers: HostArray,
+    counts: HostArray,
+    touched: HostArray,
     forms: HostArray,
-    settings: HostArray,
+    weights: HostArray,
+    masks: HostArray,
+    derived: HostArray,
+    outputs: HostArray,
     literals: HostArray,
-    pairs: HostArray,
-    totals: HostArray,
-    values: HostArray,
-    found: HostArray,
-    state: HostArray,
+    job: int,
+    settings: HostArray,
+    *lists: HostArray,
 ) -> None:
-    """One thread's whole job. Most are so small that a call for each tier would double their time."""
-    (offsets, narrow, wide, starts, item_at, most_rows), (rows, numbers, counts, touched) = (
-        tiers,
-        counter,
-    )
+    """One thread's whole job: most are so small that a call a tier would double their time."""
+    totals, values, found, state = lists[0][job], lists[1][job], lists[2][job], lists[3][job]
     summary, ridges = np.empty((2, 4), np.int64), np.empty(gains.N_LEVELS)
-    size = gather(masks, weights, literals, pairs, 0, masks.shape[1], rows, numbers, summary)
+    counter, pairs = (rows, numbers, counts, touched), derived[outputs[job]]
+    size = gather(masks, weights, literals[job], pairs, 0, masks.shape[1], rows, numbers, summary)
     totals += summary[0]
     shift = gains.least_ridges(settings, totals, summary[1, WEIGHT], ridges)
     for tier in range(len(most_rows)):
