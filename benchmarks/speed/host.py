@@ -1,5 +1,6 @@
 """What a fit spends outside its backend's operations, which no faster backend can save."""
 
+import statistics
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from gpurules.backends.contract import Backend
 from gpurules.backends.engine import Engine
 from gpurules.backends.numba.backend import NumbaBackend
 
+N_RUNS = 3
 OPERATIONS = ["__init__", *(name for name in vars(Backend) if not name.startswith("_"))]
 
 
@@ -34,6 +36,11 @@ class Stopwatch:
 
 class HostTime(Fit):
     def report(self) -> Report:
+        runs = [self._timed() for _ in range(N_RUNS)]
+        steps, outside = map(statistics.median, zip(*runs, strict=True))
+        return super().report() | {"steps": steps, "host_seconds": outside}
+
+    def _timed(self) -> tuple[int, float]:
         whole, inside, steps = Stopwatch(), Stopwatch(), Stopwatch()
         methods = {name: getattr(NumbaBackend, name) for name in OPERATIONS}
         timed = {name: inside.timing(own) for name, own in methods.items() if callable(own)}
@@ -42,5 +49,4 @@ class HostTime(Fit):
             mock.patch.object(Engine, "answer", steps.timing(Engine.answer)),
         ):
             whole.timing(self.run)()
-        outside = whole.seconds - inside.seconds
-        return super().report() | {"steps": steps.n_calls, "host_seconds": outside}
+        return steps.n_calls, whole.seconds - inside.seconds

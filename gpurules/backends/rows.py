@@ -33,7 +33,8 @@ class Rows:
 
     def __invert__(self) -> "Rows":
         stored = self if len(self.literals) == 1 else self.stored()
-        return Rows(self._pool, (stored.literals[0] ^ 1,), stored._keeps_alive)
+        # Not a chain of handles, which would grow with every complement.
+        return Rows(self._pool, (stored.literals[0] ^ 1,), stored._keeps_alive or stored)
 
     def __sub__(self, other: "Rows") -> "Rows":
         other = other.stored()
@@ -47,14 +48,13 @@ class Rows:
         return self if len(self.literals) == 1 else self._pool.store(self.literals)
 
 
-class _Lease:
-    __slots__ = ("released", "slot")
+class _Leased(Rows):
+    """The handle that a slot was given to. All others on it keep this one alive."""
 
-    def __init__(self, slot: int, released: list[int]) -> None:
-        self.slot, self.released = slot, released
+    __slots__ = ()
 
     def __del__(self) -> None:
-        self.released.append(self.slot)
+        self._pool.released.append(self.literals[0] >> 1)
 
 
 class MaskPool:
@@ -65,7 +65,7 @@ class MaskPool:
         self.masks_at_once = 8 * backend.mask_bytes // max(backend.n_rows, 1)
         self._n_slots = self._n_reserved = 1 + backend.n_classes
         self._free: list[int] = []
-        self._released: list[int] = []
+        self.released: list[int] = []
         self._ranges: list[tuple[int, int, int]] = []
         self._program: list[tuple[int, ...]] = []
         self._run_starts = [run.start for run in backend.layout.runs]
@@ -92,7 +92,7 @@ class MaskPool:
         else:
             slot = self._n_slots
             self._n_slots += 1
-        return Rows(self, (2 * slot,), _Lease(slot, self._released))
+        return _Leased(self, (2 * slot,), None)
 
     def store(self, literals: tuple[int, ...]) -> Rows:
         result = self.allocate()
@@ -111,8 +111,8 @@ class MaskPool:
             self._backend.combine(padded(self._program))
             self._program.clear()
         # Only now, since the queued work may have read these slots.
-        while self._released:
-            self._free.append(self._released.pop())
+        while self.released:
+            self._free.append(self.released.pop())
 
     def _run_of(self, item: int) -> Run | None:
         index = bisect_right(self._run_starts, item) - 1

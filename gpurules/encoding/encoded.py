@@ -57,13 +57,9 @@ class Encoded:
         if self.names is None:
             return Schema("text", tokeniser=self.tokeniser)
         mentioned = {c.subject for c in expanded(conditions)}
+        names, plain = self.names, Notation()
         columns = [
-            Column(
-                n,
-                self.types.get(n, "flag"),
-                self.names.position(n),
-                self.notations.get(n, Notation()),
-            )
+            Column(n, self.types.get(n, "flag"), names.position(n), self.notations.get(n, plain))
             for n in mentioned
         ]
         columns.sort(key=lambda column: (column.position or 0, column.name))

@@ -1,6 +1,7 @@
 """Sparse matrices of the host or a GPU, read as sets of present columns and never written to."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from gpurules.backends.device import HOST, Array, Device, HostArray
@@ -18,6 +19,8 @@ class Sparse:
     indices: Array
     data: Array
     width: int
+    n_jobs: int | None = 1
+    """The threads that may check it."""
 
     @classmethod
     def read(cls, matrix: Any, device: Device, name: str) -> "Sparse":
@@ -53,7 +56,7 @@ class Sparse:
     def canonical(self) -> "Sparse":
         """Distinct, non-zero entries. If they are so already, the arrays are not copied."""
         matrix = self._summed() if self._has_repeats() else self
-        non_zero = self.device.xp.astype(matrix.data, self.device.xp.bool)
+        non_zero = self.device.xp.astype(matrix.data, self.device.xp.bool, copy=False)
         if holds(self.device, self.device.xp.all(non_zero)):
             return matrix
         return matrix._keeping(non_zero)
@@ -70,9 +73,7 @@ class Sparse:
         if self.width >= 2**31:
             raise InputError(f"X has {self.width:,} columns; the limit is {2**31 - 1:,}.")
         indices = self.indices
-        if indices.shape[0] and holds(
-            self.device, (xp.min(indices) < 0) | (xp.max(indices) >= self.width)
-        ):
+        if self._has_strays():
             raise InputError("The sparse matrix X is damaged: a column index is out of range.")
         strided = hasattr(indices, "flags") and not indices.flags.c_contiguous
         return xp.astype(indices, xp.int32, copy=strided)
@@ -87,13 +88,29 @@ class Sparse:
     def _keys(self) -> Array:
         return self.rows() * self.width + self.device.xp.astype(self.indices, self.device.xp.int64)
 
-    def _has_repeats(self) -> bool:
-        device, n_entries = self.device, self.indices.shape[0]
-        if device is HOST and self.width <= n_entries and kernels.pay_for(n_entries):
-            from gpurules.encoding.kernels.repeats import has_repeats
+    @cached_property
+    def _faults(self) -> list[bool] | None:
+        """The answers of the next two from one compiled pass, where that pays."""
+        n_entries = self.indices.shape[0]
+        if not (self.device is HOST and self.width <= n_entries and kernels.pay_for(n_entries)):
+            return None
+        from gpurules.encoding.kernels.indices import faults
 
-            return has_repeats(self.offsets, self.indices, self.width)
-        blocks = row_blocks(device, self.offsets, n_entries)
+        return faults(self.offsets, self.indices, self.width, self.n_jobs)
+
+    def _has_strays(self) -> bool:
+        if self._faults:
+            return self._faults[1]
+        xp, indices = self.device.xp, self.indices
+        is_empty = not indices.shape[0]
+        return not is_empty and holds(
+            self.device, (xp.min(indices) < 0) | (xp.max(indices) >= self.width)
+        )
+
+    def _has_repeats(self) -> bool:
+        if self._faults:
+            return self._faults[0]
+        blocks = row_blocks(self.device, self.offsets, self.indices.shape[0])
         return any(self._part(*block)._has_equal_keys() for block in blocks)
 
     def _part(self, rows: slice, entries: slice) -> "Sparse":

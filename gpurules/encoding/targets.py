@@ -198,8 +198,8 @@ def _number_array(labels: HostArray, rows: HostArray) -> tuple[HostArray, HostAr
                 f"Unknown label type: y is continuous (it holds {labels[np.argmax(odd)]}), "
                 "and rules predict classes. Group the values into classes first."
             )
-    classes, codes = np.unique(labels, return_inverse=True)
-    return classes, codes.astype(np.int64)
+    classes = np.unique(labels)  # its own inverse would take an argsort, which is far slower
+    return classes, np.searchsorted(classes, labels).astype(np.int64, copy=False)
 
 
 def _number_objects(labels: Sequence[Any], rows: HostArray) -> tuple[HostArray, HostArray]:

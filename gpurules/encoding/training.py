@@ -43,7 +43,8 @@ def encode(
     require_columns(options, names)
     with data.device.active():
         if isinstance(data, Sparse):
-            return _encode_matrix(data.canonical(), names, targets, weights, options)
+            canonical = replace(data, n_jobs=options.n_jobs).canonical()
+            return _encode_matrix(canonical, names, targets, weights, options)
         if options.may_be_presence and (binary := encode_binary(data, names, weights)):
             return Encoded(binary, [Flags(names)], options.text.tokeniser, names, data.names)
         return encode_table(data, names, targets, weights, options)

@@ -18,7 +18,7 @@ from gpurules.backends.numba.kernels import ONE, compiled, inlined
 from gpurules.backends.numba.rule_rows import AS_MASK, word_of
 from gpurules.backends.numba.vectors import load, spread, store, total, where, widen
 
-CELLS_A_BLOCK, FEWEST_WORDS = 2**16, 16
+CELLS_A_BLOCK, FEWEST_WORDS = 2**18, 16
 TRUTH, ROWS, START, FIRST_RULE = range(4)
 """An output's line. One more line has the end of the rules."""
 LITERAL, POINTS, FIRST, STOP = range(4)
@@ -162,21 +162,23 @@ def sum_pairs(
     pairs: HostArray,
     sums: HostArray,
 ) -> None:
-    first_row = np.uint64(64 * words[0])
+    first_row, halves = np.uint64(64 * words[0]), pairs.view(np.int32)
     for rule in range(len(rules)):
-        both = gradient = 0
         if rules[rule, FIRST] == AS_MASK:
-            all_pairs = gradients = spread(0, 16)
+            both = gradients = spread(0, 16)
             for word in range(*words):
                 members = word_of(masks, rules[rule, LITERAL], word)
                 for bit in range(0, 64, 16):
                     own = load(pairs, 64 * (word - words[0]) + bit, 16)
                     own = where(members >> np.uint64(bit), own, 0)
-                    all_pairs, gradients = all_pairs + own, gradients + (own >> 32)
-            both, gradient = total(all_pairs), total(gradients)
+                    both, gradients = both + own, gradients + (own >> 32)
+            gradient, curvature = total(gradients), total(both - (gradients << 32))
         else:
+            two = spread(0, 2)  # with plain numbers, the compiler would choose slow gathers
             for place in range(np.uint64(starts[rule]), np.uint64(stops[rule])):
-                pair = pairs[listed[place] - first_row]
-                both, gradient = both + pair, gradient + (pair >> 32)
+                two = two + widen(
+                    load(halves, 2 * np.int64(listed[place] - first_row), 2), np.int64
+                )
+            gradient, curvature = total(where(2, two, 0)), total(where(1, two, 0))
         sums[rule, 0] += gradient
-        sums[rule, 1] += both - (gradient << 32)
+        sums[rule, 1] += curvature

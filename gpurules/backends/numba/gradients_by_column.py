@@ -97,7 +97,7 @@ def choose(
         p, w = widen(nets + sizes >> 1, np.float64) * unit, widen(sizes, np.float64) * unit
         ridge = near_ridge(prior, p, w, positives, weight, is_for)
         may_win = (spare >= 3 * bar * ridge) & are_used
-        if not may_win or not forms[order[at]] & scores.PLAIN_FORMS:
+        if not may_win:
             continue
         for group, lanes in enumerate((gradients, curvatures, nets + sizes >> 1, sizes)):
             store(sums, group * LANES, lanes)
@@ -108,7 +108,7 @@ def choose(
             kept = gains.sums_of(settings, line[1], line[2], line[3], line[4])
             if 0 < line[4] < totals[job, 3] and (gains.net_of_total(kept, total)[0] > 0 or against):
                 value = gains.split_gain(ln, prior, kept, total)
-                if value >= bars[k]:
+                if value >= bars[k] and forms[order[at]] & scores.PLAIN_FORMS:
                     gains.offer(settings, value, line, values[job], found[job], state[job])
                     bars[k] = state[job, BAR]
 

@@ -12,7 +12,7 @@ from gpurules.backends.numba.columns import Columns
 from gpurules.backends.numba.gradients_by_row import Counter
 from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.backends.numba.scanning import mark_terms
-from gpurules.backends.numba.threads import ThreadPool
+from gpurules.backends.numba.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.tiers import Tiers, tiered
 
 SCANS_A_TRANSPOSITION = 64  # they take about as long
@@ -70,7 +70,14 @@ class Store:
         full = self.matrix
         offsets = np.r_[0, np.cumsum(full.offsets[rows + 1] - full.offsets[rows])]
         matrix = ItemMatrix(offsets, np.empty(offsets[-1], np.int32), full.n_items, full.runs)
-        copy_rows(full.offsets, full.items, rows, matrix.items)
+        n_threads = self.threads.count_for(matrix.n_entries)
+        bounds = even_bounds(len(rows), n_threads)
+
+        def copy(k: int) -> None:
+            own = (rows[bounds[k] : bounds[k + 1]], matrix.items[offsets[bounds[k]] :])
+            copy_rows(full.offsets, full.items, *own)
+
+        self.threads.run(copy, n_threads)
         return Store(matrix, self.threads)
 
 

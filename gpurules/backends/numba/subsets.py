@@ -6,9 +6,9 @@ from gpurules.backends import bits
 from gpurules.backends.contract import AdditiveModel
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.numba.additive import AdditiveOperations
-from gpurules.backends.numba.intrinsics import bit_count, lowest_bit
+from gpurules.backends.numba.intrinsics import bit_count
 from gpurules.backends.numba.kernels import ONE, compiled
-from gpurules.backends.numba.rule_rows import length_of, word_of
+from gpurules.backends.numba.rule_rows import length_of
 
 SUBSET_FROM_ROWS, SUBSET_UP_TO_ONE_IN = 2**12, 2
 MOST_SUBSETS = 8
@@ -25,13 +25,13 @@ class Subsets:
             return
         self._whole.forget(slots)
         for literal, subset in list(self._by_literal.items()):
-            if literal >> 1 in slots:
+            if (slots == literal >> 1).any():
                 del self._by_literal[literal]
             elif subset:
                 subset.forget(slots)
 
     def holding(
-        self, masks: HostArray, model: AdditiveModel, others: HostArray | None = None
+        self, masks: HostArray, model: AdditiveModel, *others: HostArray
     ) -> tuple[AdditiveOperations, HostArray]:
         """Where to work on the model, and the masks there. ``others`` are further literals."""
         self._is_used = True
@@ -45,8 +45,8 @@ class Subsets:
             self._by_literal[literal] = Subset(self._whole, masks, literal) if is_small else None
         if (subset := self._by_literal[literal]) is None:
             return self._whole, masks
-        used = np.r_[0, literal, model.truth, model.rules[:, 1], () if others is None else others]
-        return subset.operations, subset.masks_with(masks, used.astype(np.int64) >> 1)
+        used = np.concatenate([[0, literal], model.truth, model.rules[:, 1], *others])
+        return subset.operations, subset.masks_with(masks, used >> 1)
 
 
 class Subset:
@@ -66,23 +66,32 @@ class Subset:
         if len(self._masks) < len(masks):
             self._masks = np.zeros((len(masks), self._masks.shape[1]), np.uint64)
             self._is_current = np.zeros(len(masks), np.bool_)
-        compress(masks, slots, self._members, self._is_current, self._masks)
+        if len(stale := np.unique(slots[~self._is_current[slots]])):
+            threads = self.operations.threads
+            n = min(threads.count_for(2 * len(stale) * masks.shape[1]), len(stale))
+            threads.run(
+                lambda k: compress(masks, stale[k::n].copy(), self._members, self._masks), n
+            )
+            self._is_current[stale] = True
         return self._masks
 
 
 @compiled
-def compress(
-    masks: HostArray, slots: HostArray, members: HostArray, is_current: HostArray, own: HostArray
-) -> None:
+def compress(masks: HostArray, slots: HostArray, members: HostArray, own: HostArray) -> None:
     """Bring some slots' masks of just the ``members`` up to date."""
+    shared = np.empty(len(members), np.uint32)
+    before = np.empty(len(members), np.uint64)
+    size = 0
+    for word in range(len(members)):
+        before[word], size = size, size + bit_count(members[word])
     for slot in slots:
-        if is_current[slot]:
-            continue
-        is_current[slot], own[slot], before = True, 0, 0
-        for word in range(len(members)):
-            rows = word_of(masks, 2 * slot, word) & members[word]
+        own[slot], n_shared = 0, np.uint64(0)
+        for word in range(len(members)):  # with no branch, which would be unpredictable
+            shared[n_shared] = word
+            n_shared += np.uint64(masks[slot, word] & members[word] != 0)
+        for word in shared[:n_shared]:
+            rows = masks[slot, word] & members[word]
             while rows:
-                row = np.uint64(before + bit_count(members[word] & (ONE << lowest_bit(rows)) - ONE))
+                row = before[word] + np.uint64(bit_count(members[word] & (rows & -rows) - ONE))
                 own[slot, row >> np.uint64(6)] |= ONE << (row & np.uint64(63))
                 rows &= rows - ONE
-            before += bit_count(members[word])

@@ -1,6 +1,6 @@
 """The hottest loops of encoding, compiled by Numba. Each equals the array code that it replaces.
 
-The modules here import Numba, so import one only where `pay_for` says so. None starts a thread.
+The modules here import Numba, so import one only where `pay_for` says so.
 """
 
 import sys

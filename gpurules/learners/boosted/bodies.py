@@ -1,6 +1,6 @@
 """Numbers for the bodies of rules, so that thousands of candidates are a few arrays."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -8,10 +8,13 @@ from gpurules.backends.additive import Masks
 from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.logarithm import ln
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.matrix import ItemCondition, ItemSet
 from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.conjunctions import column_of, size_of
+from gpurules.learners.boosted.conjunctions import column_of, items_of, size_of
 from gpurules.learners.theory import Conjunction
+
+Codes: TypeAlias = tuple[int, ...]
+"""See `ItemCondition.from_code`."""
 
 
 class Traits(NamedTuple):
@@ -28,58 +31,78 @@ class Traits(NamedTuple):
 
 
 class Bodies:
-    """Having one term is that item's number. Other conjunctions get the next ones as they come."""
+    """Having one term is that item's number. Other conjunctions get the next ones as they come.
+
+    They are kept as tuples of codes, which the garbage collector need not follow.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._numbers: dict[Conjunction, int] = {}
+        self._sets: list[ItemSet] = []
+        """Their codes follow those of the items."""
+        self._code_of_set: dict[ItemSet, int] = {}
+        self._codes: list[Codes] = []
+        self._number_of: dict[Codes, int] = {}
         self._first_with: dict[object, int] = {}
-        self._conditions: list[Conjunction] = []
         self._traits: list[tuple[float, ...]] = []
 
     def __getitem__(self, body: int) -> Conjunction:
         at = body - self.engine.n_items
-        return self._conditions[at] if at >= 0 else (ItemCondition(body),)
+        return tuple(map(self._condition, self._codes[at])) if at >= 0 else (ItemCondition(body),)
 
-    def number_of(self, conditions: Conjunction) -> int:
-        if (body := self._numbers.get(conditions)) is not None:
+    def codes_of(self, conditions: Conjunction) -> Codes:
+        return tuple(map(self._code, conditions))
+
+    def number_of(self, codes: Codes) -> int:
+        if (body := self._number_of.get(codes)) is not None:
             return body
-        engine, term = self.engine, self._lone_term(conditions)
-        if term is not None and not conditions[0].negated:
-            return term
-        body = self._numbers[conditions] = engine.n_items + len(self._conditions)
-        unordered = split = self._first_with.setdefault(frozenset(conditions), body)
-        if term is not None:
-            split = term
-        elif len(conditions) == 1:
-            run = column_of(engine, conditions[0])
-            has_two_values = run and not run.ordered and run.known_stop - run.start == 2
-            split = self._first_with.setdefault(run if has_two_values else conditions[0][:1], body)
-        chance = constants.CONJUNCTION_COST * max(len(conditions) - 1, 0)
-        for condition in conditions if engine.runs else ():
-            if (run := column_of(engine, condition)) and run.ordered:
-                chance += constants.THRESHOLD_COST * ln(run.known_stop - run.start - 1) / ln(255)
-        self._conditions.append(conditions)
-        self._traits.append((unordered, split, len(conditions), size_of(conditions), chance))
+        engine, size = self.engine, len(codes)
+        is_term = size == 1 and codes[0] < 2 * engine.n_items and not engine.in_run[codes[0] >> 1]
+        if is_term and not codes[0] & 1:
+            return codes[0] >> 1
+        body = self._number_of[codes] = engine.n_items + len(self._codes)
+        unordered = split = self._first_with.setdefault(tuple(sorted(codes)), body)
+        chance = constants.CONJUNCTION_COST * max(size - 1, 0)
+        self._codes.append(codes)
+        if is_term:
+            split = codes[0] >> 1
+        elif engine.runs:
+            conditions = self[body]
+            size = size_of(conditions)
+            for condition in conditions:
+                if (run := column_of(engine, condition)) and run.ordered:
+                    chance += (
+                        constants.THRESHOLD_COST * ln(run.known_stop - run.start - 1) / ln(255)
+                    )
+            if len(codes) == 1:
+                split = self._first_with.setdefault(self._what_it_tests(conditions[0]), body)
+        self._traits.append((unordered, split, len(codes), size, chance))
         return body
 
     def traits(self, bodies: HostArray) -> Traits:
-        table = np.tile([0.0, 0.0, 1.0, 1.0, 0.0], (len(bodies), 1))
-        table[:, :2] = bodies[:, None]
-        if len(others := np.flatnonzero(bodies >= self.engine.n_items)):
-            table[others] = [
-                self._traits[k] for k in (bodies[others] - self.engine.n_items).tolist()
-            ]
-        return Traits(*table.T)
+        table, first = np.zeros((5, len(bodies))), self.engine.n_items
+        table[:2], table[2:4] = bodies, 1
+        if len(others := np.flatnonzero(bodies >= first)):
+            table.T[others] = [self._traits[at] for at in (bodies[others] - first).tolist()]
+        return Traits(*table)
 
     def rows(self, bodies: HostArray) -> Masks:
-        engine, n_items = self.engine, self.engine.n_items
-        return Masks(
-            engine.having(body, body + 1) if body < n_items else engine.cover(self[body])
-            for body in bodies.tolist()
-        )
+        having, cover, n_items = self.engine.having, self.engine.cover, self.engine.n_items
+        return Masks([having(k, k + 1) if k < n_items else cover(self[k]) for k in bodies.tolist()])
 
-    def _lone_term(self, conditions: Conjunction) -> int | None:
-        if len(conditions) != 1 or not isinstance(conditions[0], ItemCondition):
-            return None
-        return None if self.engine.run_of(conditions[0].item) else conditions[0].item
+    def _code(self, condition: ItemCondition | ItemSet) -> int:
+        if isinstance(condition, ItemCondition):
+            return 2 * condition.item + condition.negated
+        if condition not in self._code_of_set:
+            self._code_of_set[condition] = 2 * self.engine.n_items + len(self._sets)
+            self._sets.append(condition)
+        return self._code_of_set[condition]
+
+    def _condition(self, code: int) -> ItemCondition | ItemSet:
+        at = code - 2 * self.engine.n_items
+        return self._sets[at] if at >= 0 else ItemCondition.from_code(code)
+
+    def _what_it_tests(self, condition: ItemCondition | ItemSet) -> object:
+        run = column_of(self.engine, condition)
+        has_two_values = run and not run.ordered and run.known_stop - run.start == 2
+        return "items", run if has_two_values else items_of(condition)

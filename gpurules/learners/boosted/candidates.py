@@ -105,7 +105,7 @@ class _Round:
             gradients[outputs], curvatures[outputs], problem.positives, problem.weights
         )
         self.bodies, votes = fit.model.votes.bodies, fit.model.votes
-        self.taken = set(keys_of(votes.output, votes.traits.split))
+        self.taken = set(keys_of(votes.output, votes.traits.split).tolist())
         categories = (r.known_stop - r.start for r in problem.engine.runs if not r.ordered)
         self.n_categories = min(max(categories, default=0), constants.MOST_CATEGORIES_LISTED)
 
@@ -139,7 +139,8 @@ class _Round:
         return found.only(self._new(found.drafts, limit))
 
     def new_neighbours(self, found: Sequence[tuple[Vote, Conjunction]]) -> Drafts:
-        numbers = [(rule.output, self.bodies.number_of(own), rule.sign) for rule, own in found]
+        number_of, codes_of = self.bodies.number_of, self.bodies.codes_of
+        numbers = [(rule.output, number_of(codes_of(own)), rule.sign) for rule, own in found]
         output, body, sign = np.array(numbers, np.int64).reshape(-1, 3).T
         family = np.array([rule.family for rule, _ in found])
         drafts = Drafts(output, body, family, sign, np.zeros(len(found)))
@@ -149,13 +150,15 @@ class _Round:
     def _new(self, drafts: Drafts, limit: int | None = None) -> HostArray:
         """The places of the first that the round has not met, and that were not refused."""
         traits, places = self.bodies.traits(drafts.body), list[int]()
-        keys = (keys_of(drafts.output, own) for own in (traits.split, traits.unordered))
+        keys = (keys_of(drafts.output, own).tolist() for own in (traits.split, traits.unordered))
         taken, refused = self.taken, self.proposer.refused
         for at, (split, unordered) in enumerate(zip(*keys, strict=True)):
-            if split not in taken and len(places) != limit:
+            if split not in taken:
                 taken.add(split)
                 if unordered not in refused:
                     places.append(at)
+                    if len(places) == limit:
+                        break
         return np.array(places, np.int64)
 
 

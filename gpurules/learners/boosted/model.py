@@ -74,17 +74,17 @@ class Votes:
 
     def only(self, places: HostArray) -> "Votes":
         """By their numbers, or by flags."""
-        return Votes(self.bodies, self.table[:, places], self.masks.only(places))
+        places = np.flatnonzero(places) if places.dtype == bool else places
+        return Votes(self.bodies, self.table.take(places, axis=1), self.masks.only(places))
 
     def joined(self, others: "Votes") -> "Votes":
         table = np.hstack([self.table, others.table])
         return Votes(self.bodies, table, self.masks.joined(others.masks))
 
 
-def keys_of(output: HostArray, number: HostArray) -> list[int]:
+def keys_of(output: HostArray, number: HostArray) -> HostArray:
     """One integer for each pair of an output and a number that `Bodies` has given."""
-    keys: list[int] = (output << 32 | number.astype(np.int64)).tolist()
-    return keys
+    return np.asarray(output << 32 | number.astype(np.int64))
 
 
 class Model(NamedTuple):

@@ -119,21 +119,26 @@ def _bodies_of(
 ) -> HostArray:
     """By side. NONE where no rule can say it."""
     engine, may_negate, n_listed = problem.engine, problem.language.negation, len(proposals.item)
+    is_term, body = ~engine.in_run[proposals.item], np.full(len(sides.source), NONE)
     is_root = np.array([not own.conditions for own in parents])[proposals.parent]
-    body = np.full(len(sides.source), NONE)
-    body[:n_listed] = np.where(is_root & ~engine.in_run[proposals.item], proposals.item, NONE)
+    body[:n_listed] = np.where(is_root & is_term, proposals.item, NONE)
     rest = wanted[body[wanted] == NONE]
+    codes = [bodies.codes_of(own.conditions) for own in parents]
     lines = zip(*(own.tolist() for own in (rest, *(own[rest] for own in sides[:3]))), strict=True)
     for at, parent, source, is_opposite in lines:
+        if source < n_listed and is_term[source]:  # it never narrows an earlier condition
+            if may_negate or not is_opposite:
+                code = 2 * proposals.item.item(source) + is_opposite
+                body[at] = bodies.number_of((*codes[parent], code))
+            continue
         new: ItemCondition | ItemSet | None
         if source < n_listed:
             new = ItemCondition(proposals.item.item(source), proposals.negated.item(source))
         else:
             new = sets[source - n_listed]
         if not is_opposite or (new := opposite(engine, new, may_negate)):
-            body[at] = bodies.number_of(
-                conjoined(engine, parents[parent].conditions, new, may_negate)
-            )
+            conditions = conjoined(engine, parents[parent].conditions, new, may_negate)
+            body[at] = bodies.number_of(bodies.codes_of(conditions))
     return body
 
 

@@ -105,11 +105,14 @@ def _leaders(
 
     The blocks do not affect each other, so they can all take a step at once.
     """
-    (places,) = np.nonzero(merits.reshape(-1) > bar)
-    places = places[np.argsort(-merits.reshape(-1)[places], kind="stable")]
+    pivots, flat = merits.argmax(axis=1), merits.reshape(-1)
+    (places,) = np.nonzero(flat > bar)
     sizes = size.reshape(-1)[places]
-    places = places[
-        (np.cumsum(sizes) - sizes < room.size) & (np.arange(len(places)) < room.n_rules)
-    ]
-    blocks, first = np.unique(places // merits.shape[1], return_index=True)
-    return blocks, places[first] % merits.shape[1]
+    if len(places) > room.n_rules or sizes.sum() > room.size:
+        order = np.argsort(-flat[places], kind="stable")
+        has_room = (sizes[order].cumsum() - sizes[order] < room.size) & (
+            np.arange(len(order)) < room.n_rules
+        )
+        places = places[order[has_room]]
+    (blocks,) = np.nonzero(np.bincount(places // merits.shape[1]))
+    return blocks, pivots[blocks]

@@ -1,7 +1,6 @@
 """Stepwise selection in wide rounds: add many rules, refit them all, drop what is not needed."""
 
 import math
-from itertools import compress
 
 import numpy as np
 
@@ -58,7 +57,7 @@ class Stepwise:
         # So that the next round tries others. One that only made way for a larger one may return.
         spare = budget.size - self.fit.model.size
         may_return = (added.traits.size <= spare) & (spare < constants.FEWEST_OVER)
-        self.proposer.refused.update(compress(keys, ~stays & ~may_return))
+        self.proposer.refused.update(keys[~stays & ~may_return].tolist())
         self.proposer.learn_from(problem, added.only(stays))
         return is_cut_short
 

@@ -6,6 +6,7 @@ again takes it out. Nothing here calls BLAS, whose last digits differ between ma
 """
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -30,14 +31,9 @@ class Blocks:
         self.n_blocks = -(-self.n_rules // self.width)
         output, own = self.of(votes.output), self.of(measured.curvatures[n_outputs:])
         total = self.of(measured.curvatures[votes.output])
-        self._measured = shared, same_output, _, _ = (
-            self.of(measured.overlaps),
-            output[:, :, None] == output[:, None, :],
-            own,
-            total,
-        )
-        share = own / (total + TINY)
-        self.matrix = shared - same_output * (share[:, :, None] * own[:, None, :])
+        shared, same_output = self.of(measured.overlaps), output[:, :, None] == output[:, None, :]
+        self._measured = (shared, same_output, own, total)
+        self.matrix = shared - same_output * ((own / (total + TINY))[:, :, None] * own[:, None, :])
         self.diagonal[...] += self.of(votes.ridge) * problem.stiffness + TINY
         self.vector = np.zeros_like(own)
         """What is swept along: gradients, which become Newton steps, or weights."""
@@ -99,9 +95,16 @@ class Blocks:
     def sweep_all(self, is_wanted: HostArray) -> None:
         self.sweep(*np.divmod(np.flatnonzero(is_wanted), self.width))
 
-    def solve(self, is_member: HostArray, gradients: HostArray) -> HostArray:
-        """The Newton step of the rules flagged. Those that are not swept stay."""
-        spread = np.zeros(self.n_rules)
-        spread[is_member] = gradients
-        products = self.matrix * (self.of(spread) * self.is_swept)[:, None, :]
-        return np.asarray(-self.by_rule(products.sum(axis=2) * self.is_swept)[is_member])
+    def solver(self, is_member: HostArray) -> Callable[[HostArray], HostArray]:
+        """From the gradients of the rules flagged to their Newton step. Only swept rules move."""
+        moves = self.by_rule(self.is_swept)[is_member]
+        places = np.flatnonzero(is_member)[moves]
+        lines, blocks = self.matrix.reshape(-1, self.width)[places], places // self.width
+        spread = np.zeros(self.is_swept.shape)
+
+        def solve(gradients: HostArray) -> HostArray:
+            spread.reshape(-1)[places], step = gradients[moves], np.zeros(len(moves))
+            step[moves] = -(lines * spread.take(blocks, axis=0)).sum(axis=1)
+            return step
+
+        return solve
