@@ -20,6 +20,7 @@ from gpurules.backends.numba.tiers import Tiers, whole
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.splits import GainRatioSplit
 from gpurules.backends.reference.local import LocalBackend
+from gpurules.backends.rows import MOST_MASKS
 
 ChooseInTier = Callable[[int, int, Least, Scratch], Least]
 """Improves a job's result with a tier's counts, and tells what it now takes to win."""
@@ -48,12 +49,24 @@ class NumbaBackend(LocalBackend):
         """How many entries the tiered searches have read."""
         return sum(int(scratch.sums[:, N_VISITED].sum()) for scratch in self._scratch)
 
+    def reserve(self, n_slots: int) -> None:
+        """Room for a usual fit from the start: growing would hold the old masks beside the new."""
+        usual = min(self.mask_bytes // (8 * self.masks.shape[1]), MOST_MASKS)
+        super().reserve(max(n_slots, usual))
+
     def mark(self, ranges: HostArray) -> None:
         self._store.mark(self.masks, ranges)
         self._subsets.forget(ranges[:, 0])
 
     def combine(self, program: HostArray) -> None:
-        kernels.combine(self.masks, program)
+        n_words = self.masks.shape[1]
+        if (n_threads := self._threads.count_for(program.size * n_words / 4)) == 1:
+            kernels.combine(self.masks, program, 0, n_words)
+        else:
+            words = even_bounds(n_words, n_threads)
+            self._threads.run(
+                lambda k: kernels.combine(self.masks, program, *words[k : k + 2]), n_threads
+            )
         self._subsets.forget(program[:, 0])
 
     def load(self, slot: int, mask: HostArray, holder: Device) -> None:

@@ -103,9 +103,11 @@ def intersect(masks: HostArray, literals: HostArray, first_word: int, cover: Hos
 
 
 @compiled
-def combine(masks: HostArray, program: HostArray) -> None:
+def combine(masks: HostArray, program: HostArray, first_word: int, stop_word: int) -> None:
     for line in range(len(program)):
-        intersect(masks, program[line, 1:], 0, masks[program[line, 0]])
+        intersect(
+            masks, program[line, 1:], first_word, masks[program[line, 0], first_word:stop_word]
+        )
 
 
 @compiled
