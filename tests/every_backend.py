@@ -12,6 +12,7 @@ import pytest
 from gpurules.backends import selection
 from gpurules.backends.cuda import backend as cuda_backend
 from gpurules.backends.device import Device
+from gpurules.backends.numba import additive as numba_additive
 from gpurules.backends.numba import threads as numba_threads
 from gpurules.backends.numba import tiers as numba_tiers
 from gpurules.backends.reference.backend import ArrayBackend
@@ -75,9 +76,10 @@ def running_on(backend):
     if backend == "numpy":
         yield {"backend": "numpy"}
     elif backend.startswith("numba"):
-        # Test data is small, and would never be shared out among threads or cut into tiers.
+        # Test data is small, and would never be shared out among threads or cut up.
         with (
             mock.patch.object(numba_threads, "ENTRIES_A_THREAD", 1),
+            mock.patch.multiple(numba_additive, CELLS_A_BLOCK=0, FEWEST_WORDS=2),
             mock.patch.multiple(numba_tiers, UNTIERED_ITEMS=4, FIRST_TIER_ITEMS=1, NARROW_ITEMS=50),
         ):
             yield {"backend": "numba", "n_jobs": int(backend[-1])}

@@ -31,7 +31,10 @@ class Case:
         outputs, rules = np.sort(rng.integers(0, n_outputs, n_rules)), self.some(rng, n_rules)
         largest = rng.choice([2, 300, 300, 40_000])
         start, points = (rng.integers(-largest, largest, n) for n in (n_outputs, n_rules))
-        rows, covers = Masks([own for own, _ in counted]), Covers(outputs, Masks(r for r, _ in rules))
+        rows, covers = (
+            Masks([own for own, _ in counted]),
+            Covers(outputs, Masks(r for r, _ in rules)),
+        )
         self.model = Additive(loss, Masks(engine.classes), rows, start, covers, points)
         self.rules = [(k, flags) for k, (_, flags) in zip(outputs, rules, strict=True)]
         scores = np.repeat(start[:, None], len(self.brute.dense), axis=1)
@@ -46,7 +49,7 @@ class Case:
 
 @every_backend
 @few
-@given(seed=seeds, width=st.sampled_from([0, 1, 4, 50]))
+@given(seed=seeds, width=st.sampled_from([0, 1, 4, 50, 67]))
 def test_derivatives(backend, seed, width):
     problem = random_problem(seed)
     with engine_on(backend, problem) as engine:

@@ -3,22 +3,31 @@
 from dataclasses import replace
 from functools import reduce
 from operator import or_
+from unittest import mock
 
 import numpy as np
 import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
-from gpurules.backends import scores
+from gpurules import RuleClassifier
+from gpurules.backends import bits, scores
 from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.contract import Jobs
+from gpurules.backends.device import HOST
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.matrix import ItemCondition, Labels, Weights
+from gpurules.backends.numba import gradient_jobs, store, subsets
+from gpurules.backends.numba.tiers import tiered
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.requests import Best, Propose, Weigh
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
 from gpurules.backends.selection import open_engine
 from gpurules.bench.corpora import generate
+from gpurules.learners.boosted import constants
 from tests.backends.problems import Problem
-from tests.every_backend import engine_on, every_backend
+from tests.every_backend import engine_on, every_backend, running_on
 
 HEURISTICS = [
     (Heuristic(scores.GAIN, PRESENT | ABSENT, 4, 8),),
@@ -70,6 +79,53 @@ def test_skipping_changes_no_answer(seed):
     expected = answers("numpy", problem)
     assert answers("numba-1", problem) == expected
     assert answers("numba-2", problem) == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_cover_can_be_counted_by_column(monkeypatch, seed):
+    monkeypatch.setattr(gradient_jobs, "PASS_BY_COLUMN", -1.0)
+    monkeypatch.setattr(gradient_jobs, "TRANSPOSITION", 0.0)
+    monkeypatch.setattr(gradient_jobs.GradientJobs, "_by_row", None)
+    problem = zipf_problem(seed)
+    assert answers("numba-2", problem) == answers("numpy", problem)
+
+
+@settings(max_examples=20, phases=[Phase.generate])
+@given(seed=st.integers(0, 2**32), backend=st.sampled_from(["numba-1", "numba-2"]))
+def test_a_scan_marks_the_rows_that_the_columns_have(seed, backend):
+    rng = np.random.default_rng(seed)
+    problem = zipf_problem(seed, int(rng.choice([2000, 40_000])), 200_000)
+    matrix, slots = problem.matrix, np.arange(4, 64)
+    # Some terms twice, some in no row, and some that share their low 16 bits with a common one.
+    terms = (rng.choice(matrix.items, 60) + rng.choice([0, 0, 2**16], 60)) % matrix.n_items
+    marked = []
+    for n_scans in (0, 1):
+        with (
+            mock.patch.object(store, "SCANS_A_TRANSPOSITION", n_scans),
+            engine_on(backend, problem) as engine,
+        ):
+            engine.backend.reserve(64)
+            engine.backend.masks[slots] = 2**64 - 1
+            engine.backend.mark(np.int32(np.c_[slots, terms, terms + 1]))
+            marked.append(bits.unpack(HOST, engine.backend.masks[slots], matrix.n_rows))
+    by_column = csr_array(
+        (matrix.items >= 0, matrix.items, matrix.offsets), (matrix.n_rows, 200_000)
+    )
+    for found in marked:
+        np.testing.assert_array_equal(found, by_column[:, terms].toarray().T)
+
+
+@pytest.mark.parametrize("backend", ["numba-1", "numba-2"])
+def test_a_fit_on_a_sample_makes_no_copy_of_all_the_rows(monkeypatch, backend):
+    corpus, sizes = generate(100_000, 3000, 3, mean_length=15, noise=0.1), []
+    monkeypatch.setattr(subsets, "SUBSET_FROM_ROWS", 1)
+    monkeypatch.setattr(constants, "LEAST_MINORITY", 1000)
+    monkeypatch.setattr(store, "tiered", lambda m, t: sizes.append(m.n_rows) or tiered(m, t))
+    with running_on(backend) as on:
+        rules = RuleClassifier(max_size=12, **on).fit(corpus.to_scipy(), corpus.labels).rules_
+    expected = RuleClassifier(max_size=12, backend="numpy").fit(corpus.to_scipy(), corpus.labels)
+    assert rules == expected.rules_
+    assert 0 < max(sizes) < len(corpus.labels) / 2
 
 
 def test_a_large_cover_reads_only_the_frequent_items():

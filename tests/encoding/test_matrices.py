@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
+from gpurules.backends.numba import threads
 from gpurules.encoding import blocks, kernels
+from gpurules.encoding.kernels.indices import faults
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Column
@@ -185,3 +188,13 @@ def test_matrices_arrays_and_documents_do_not_import_polars():
         "assert 'polars' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@given(st.lists(st.lists(st.integers(-1, 12), max_size=4), max_size=60), st.integers(1, 2))
+def test_the_compiled_check_finds_repeats_and_strays_in_rows_of_any_order(rows, n_jobs):
+    rows = [list(range(12))] * 5 + rows  # enough entries for a second thread
+    offsets, indices = np.cumsum([0, *map(len, rows)]), np.int32([k for row in rows for k in row])
+    with mock.patch.object(threads, "ENTRIES_A_THREAD", 1):
+        has_repeats, has_strays = faults(offsets, indices, 12, n_jobs)
+    assert has_strays == any(not 0 <= index < 12 for index in indices)
+    assert has_strays or has_repeats == any(len(set(row)) < len(row) for row in rows)

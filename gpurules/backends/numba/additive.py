@@ -14,7 +14,8 @@ from gpurules.backends.numba.rule_rows import RuleRows
 from gpurules.backends.numba.store import Store
 from gpurules.backends.numba.threads import even_bounds
 
-ENTRIES_A_CELL = 1  # deriving one row's numbers in one output takes as long as counting so many
+CELLS_A_BLOCK, FEWEST_WORDS = 2**18, 16
+RULES_AN_ENTRY = 32  # in one row, so many take as long as counting an entry, as one output does
 
 
 class AdditiveOperations:
@@ -55,19 +56,20 @@ class AdditiveOperations:
         derived = self._derived if is_kept else self._derived[:0]
         self._derived_for = _identity(model) if is_kept else self._derived_for
 
-        work = n_rows * (n_outputs * ENTRIES_A_CELL + len(rules) / 32)
+        work = n_rows * (n_outputs + len(rules) / RULES_AN_ENTRY)
         n_threads = min(self.threads.count_for(work), masks.shape[1])
         words = even_bounds(masks.shape[1], n_threads)
         sums = np.zeros((n_threads, n_outputs + len(rules), 3 + width), np.int64)
         derive, table = derivatives.derive_with(model.loss), LOSSES[model.loss].table
-        listed = self._rule_rows.rows
+        listed, span = self._rule_rows.rows, n_outputs if model.loss == SOFTMAX else 1
+        block = (max(CELLS_A_BLOCK // (64 * span), FEWEST_WORDS), span, model.shift)
 
         def share(k: int) -> None:
-            own, span = (words[k], words[k + 1]), n_outputs if model.loss == SOFTMAX else 1
+            own = (words[k], words[k + 1])
             lists = (outputs, rules if n_threads == 1 else rules.copy(), listed)
             if n_threads > 1:
                 rule_rows.narrow(listed, own, lists[1][:, derivatives.FIRST :])
-            derive(masks, self.weights, *lists, table, (*own, span, model.shift), derived, sums[k])
+            derive(masks, self.weights, *lists, table, (*own, *block), derived, sums[k])
             if width:
                 overlaps(masks, *lists, own, derived, sums[k, n_outputs:])
 

@@ -18,7 +18,6 @@ from gpurules.backends.numba.kernels import ONE, compiled, inlined
 from gpurules.backends.numba.rule_rows import AS_MASK, word_of
 from gpurules.backends.numba.vectors import load, spread, store, total, where, widen
 
-CELLS_A_BLOCK, FEWEST_WORDS = 2**18, 16
 TRUTH, ROWS, START, FIRST_RULE = range(4)
 """An output's line. One more line has the end of the rules."""
 LITERAL, POINTS, FIRST, STOP = range(4)
@@ -34,18 +33,18 @@ def _derive(
     rules: HostArray,
     listed: HostArray,
     table: HostArray,
-    settings: tuple[int, int, int, int],
+    settings: tuple[int, int, int, int, int],
     derived: HostArray,
     sums: HostArray,
 ) -> None:
     """Add to ``sums`` for the rows between two words, and fill ``derived`` unless it is empty.
 
-    ``span`` outputs share a loss. The rules' lists have only those rows.
+    The rules' lists have only those rows. A block has ``n_words`` of them, in the ``span`` outputs
+    that share a loss.
     """
-    first_word, stop_word, span, shift = settings
+    first_word, stop_word, n_words, span, shift = settings
     n_outputs = len(outputs) - 1
-    n_words = min(max(CELLS_A_BLOCK // (64 * span), FEWEST_WORDS), stop_word - first_word)
-    shape = (span, 64 * n_words)
+    shape = (span, 64 * min(n_words, stop_word - first_word))
     block, truth = np.empty(shape, np.int32), np.empty(shape, np.uint8)
     losses, spare = np.empty(shape, np.uint32), np.empty(shape[1], np.int64)
     starts, stops = rules[:, FIRST].copy(), np.empty(len(rules), np.int64)
@@ -103,15 +102,15 @@ def add_points(
                 old = load(scores, at, 64)
                 store(scores, at, where(members, old + points, old))
             continue
-        at, end = np.uint64(starts[rule]), np.uint64(rules[rule, STOP])
-        if at < end and listed[end - ONE] < stop_row:
-            for place in range(at, end if points else at):
-                scores[listed[place] - first_row] += points
-            at = end
-        while at < end and listed[at] < stop_row:
-            scores[listed[at] - first_row] += points
-            at += ONE
-        stops[rule] = at
+        place, end = np.uint64(starts[rule]), np.uint64(rules[rule, STOP])
+        if place < end and listed[end - ONE] < stop_row:  # this loop can be unrolled
+            for k in range(place, end if points else place):
+                scores[listed[k] - first_row] += points
+            place = end
+        while place < end and listed[place] < stop_row:
+            scores[listed[place] - first_row] += points
+            place += ONE
+        stops[rule] = place
 
 
 @compiled

@@ -21,6 +21,7 @@ from gpurules.backends.reductions.partial import Recentred, SumsOf
 
 PASS_BY_COLUMN, TRANSPOSITION = 1.2, 8.0
 """How long each takes, where counting all the rows of one job takes 1."""
+UNEVEN = 1.25  # of a thread's fair part: a larger job is shared by rows
 
 Task = Callable[[list[Counter]], None]
 """It is given the buffers of each thread that it may use."""
@@ -74,14 +75,12 @@ class GradientJobs:
         order = np.argsort(-shares, kind="stable")
         n_threads = self.threads.count_for(self.matrix.n_entries * shares.sum())
         n_large = self._how_many_by_column(shares[order])
-        n_groups = min(-(-n_large // (LANES * n_threads)) * n_threads, n_large)
+        large, small = np.split(order, [n_large])
         tasks: list[Task] = [
-            partial(self._by_column, batch, settings, lists, jobs)
-            for jobs in (np.array_split(order[:n_large], n_groups) if n_large else ())
+            partial(self._by_column, batch, settings, lists, large[first : first + LANES])
+            for first in range(0, n_large, LANES)
         ]
-        tasks += [
-            partial(self._by_row, batch, settings, lists, k) for k in order[n_large:].tolist()
-        ]
+        tasks += [partial(self._by_row, batch, settings, lists, k) for k in small.tolist()]
         n_shared = 0 if n_large else _too_large_for_one(shares[order], n_threads)
         self._run(tasks, n_threads, n_shared)
         return gains.results(*lists)
@@ -184,12 +183,13 @@ class GradientJobs:
     ) -> tuple[list[int], tuple[HostArray, HostArray]]:
         """How many rows each counter has, and the sums and largest sizes of their numbers."""
         words, sizes = even_bounds(batch.masks.shape[1], len(counters)), [0] * len(counters)
-        data = (batch.masks, self.weights, batch.literals[job], batch.derived[batch.outputs[job]])
+        pairs: HostArray = batch.derived[batch.outputs[job]]
+        literals: HostArray = batch.literals[job]
         summaries = np.empty((len(counters), 2, 4), np.int64)
 
         def share(k: int) -> None:
             own = (words[k], words[k + 1], *counters[k][:2], summaries[k])
-            sizes[k] = gradients_by_row.gather(*data, *own)
+            sizes[k] = gradients_by_row.gather(batch.masks, self.weights, literals, pairs, *own)
 
         self.threads.run(share, len(counters))
         return sizes, (summaries[:, 0].sum(axis=0), summaries[:, 1].max(axis=0))
@@ -225,4 +225,4 @@ class GradientJobs:
 def _too_large_for_one(falling_shares: HostArray, n_threads: int) -> int:
     """How many of the first jobs would keep the other threads waiting."""
     left = np.cumsum(falling_shares[::-1])[::-1]
-    return int(np.argmin(np.append(falling_shares * n_threads > 1.25 * left, False)))
+    return int(np.argmin(np.append(falling_shares * n_threads > UNEVEN * left, False)))

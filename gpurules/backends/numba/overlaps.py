@@ -54,7 +54,7 @@ def overlaps(
 def meet(
     rows: HostArray,
     first_row: int,
-    own_bit: int,
+    own_bit: np.uint64,
     bits: HostArray,
     pairs: HostArray,
     shared: HostArray,

@@ -38,7 +38,7 @@ def scan(
     first_word: int,
     stop_word: int,
 ) -> None:
-    """``targets`` has lines (slot, a term's number). The terms that are not wanted have number 0."""
+    """``targets`` has lines (slot, a term's number). Other terms have the number 0."""
     tile, flags = np.zeros((1 + len(targets), WORDS_A_TILE), np.uint64), np.empty(4096, np.uint8)
     for word in range(first_word, stop_word, WORDS_A_TILE):
         n_words, row = min(WORDS_A_TILE, stop_word - word), 64 * word

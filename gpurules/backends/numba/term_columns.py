@@ -39,7 +39,9 @@ class TermColumns(NamedTuple):
         cursors, rows = np.empty(sizes.shape, np.int64), np.empty_like(items)
         place_of = np.empty_like(sizes[0])
         offsets, order = arrange(sizes, cursors, place_of)
-        threads.run(lambda k: fill(by_row, items, *bounds[k : k + 2], cursors[k], rows), n_shares)
+        threads.run(
+            lambda k: fill(by_row, items, bounds[k], bounds[k + 1], cursors[k], rows), n_shares
+        )
         return cls(offsets, rows, order, place_of)
 
     def spans(self, items: HostArray) -> HostArray:

@@ -11,12 +11,13 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import types
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic, models, overload, register_model
 
 _FIRST_LANE = ir.IntType(32)(0)
 
 
-class Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):
     def __init__(self, lane: Any, n_lanes: int) -> None:
         self.lane, self.n_lanes = lane, n_lanes
         super().__init__(f"{lane}x{n_lanes}")
@@ -51,7 +52,11 @@ def _as_vector(context: Any, builder: Any, value: Any, own: Any, kind: Vector) -
 @_instruction
 def load(context: Any, array: Any, at: Any, n_lanes: Any) -> Any:
     kind = Vector(array.dtype, n_lanes.literal_value)
-    return kind(array, at, n_lanes), lambda *own: own[1].load(_address(*own, kind), align=1)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, kind), align=1)
+
+    return kind(array, at, n_lanes), generate
 
 
 @_instruction
@@ -64,7 +69,7 @@ def store(context: Any, array: Any, at: Any, vector: Any) -> Any:
 
 @_instruction
 def spread(context: Any, value: Any, n_lanes: Any) -> Any:
-    kind = Vector(types.unliteral(value), n_lanes.literal_value)
+    kind = Vector(unliteral(value), n_lanes.literal_value)
     return kind(value, n_lanes), lambda c, b, _, args: _as_vector(c, b, args[0], value, kind)
 
 

@@ -23,7 +23,7 @@ def faults(offsets: HostArray, indices: HostArray, width: int, n_jobs: int | Non
             lambda k: inspect(offsets[rows[k] : rows[k + 1] + 1], indices, met[k], found[k]),
             n_shares,
         )
-    return [bool(own) for own in found.any(axis=0)]
+    return [bool(own.any()) for own in found.T]
 
 
 @compiled

@@ -66,7 +66,7 @@ class Problem:
         return (yield from self.among(self.engine.sample([self.engine.all_rows], seed, one_in)))
 
     def among(self, rows: Rows) -> Search["Problem"]:
-        own = self.rows.among(rows).sets
+        own = list(self.rows.among(rows).sets)
         return (yield from Problem.of(self.engine, self.loss, self.language, self.truth, own))
 
     @property
