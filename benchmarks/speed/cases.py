@@ -112,7 +112,8 @@ def numpy_backend(arena: Arena) -> Checks:
 def threads(arena: Arena) -> Checks:
     for n_classes in (2, 20):
         corpus = Generated(3 * 10**7, 250_000, n_classes)
-        one, two = (_on_generated(arena, corpus, threads=n) for n in (1, 2))
+        rules = partial(ours, max_rules=RULES_A_CLASS * MEDIUM.n_classes)
+        one, two = (arena.measure(rules(threads=n), corpus) for n in (1, 2))
         what = f"times faster on two threads, {n_classes} classes"
         yield Check(what, time_ratio(one, two), least=1.6)
 
@@ -161,9 +162,9 @@ def start_up(arena: Arena) -> Checks:
     yield Check("a first fit's time, over the import's", time_ratio(fit, importing), most=3)
 
 
-def _on_generated(arena: Arena, corpus: Generated, threads: int = 1) -> Result:
+def _on_generated(arena: Arena, corpus: Generated) -> Result:
     """With as many rules as were planted."""
-    return arena.measure(ours(threads=threads, max_rules=RULES_A_CLASS * corpus.n_classes), corpus)
+    return arena.measure(ours(max_rules=RULES_A_CLASS * corpus.n_classes), corpus)
 
 
 _CLASSES = [replace(MEDIUM, n_classes=n) for n in (10, 100)]

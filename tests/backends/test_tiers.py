@@ -90,6 +90,28 @@ def test_any_cover_can_be_counted_by_column(monkeypatch, seed):
     assert answers("numba-2", problem) == answers("numpy", problem)
 
 
+@pytest.mark.parametrize("by_column", [False, True])
+def test_a_gain_that_is_only_rounding_wins_alike(monkeypatch, by_column):
+    """With one class every net gradient cancels, and heavy rows leave a large rounding error."""
+    monkeypatch.setattr(gradient_jobs, "PASS_BY_COLUMN", -1.0 if by_column else 99.0)
+    monkeypatch.setattr(gradient_jobs, "TRANSPOSITION", 0.0)
+    matrix = zipf_problem(0, 3000, 300).matrix
+    rows = np.arange(matrix.n_rows)
+    problem = Problem(matrix, Labels(rows, 0 * rows, 1), Weights(np.int32(0 * rows + 2**31 - 1)))
+
+    def chosen(backend):
+        with engine_on(backend, problem) as engine:
+            sides, no_rules = Masks(engine.classes), Covers(np.zeros(0), Masks([]))
+            for start in range(-300, 300, 37):
+                model = Additive(LOGISTIC, sides, sides, np.array([start]), no_rules, np.zeros(0))
+                asked = Propose(model, [(0, engine.all_rows)], 3, 0.0, True, PRIOR)
+                yield engine.answer([asked])[0].item.tolist()
+
+    expected = list(chosen("numpy"))
+    assert any(expected)
+    assert list(chosen("numba-1")) == expected
+
+
 @settings(max_examples=20, phases=[Phase.generate])
 @given(seed=st.integers(0, 2**32), backend=st.sampled_from(["numba-1", "numba-2"]))
 def test_a_scan_marks_the_rows_that_the_columns_have(seed, backend):
@@ -99,9 +121,9 @@ def test_a_scan_marks_the_rows_that_the_columns_have(seed, backend):
     # Some terms twice, some in no row, and some that share their low 16 bits with a common one.
     terms = (rng.choice(matrix.items, 60) + rng.choice([0, 0, 2**16], 60)) % matrix.n_items
     marked = []
-    for n_scans in (0, 1):
+    for scans in (0, 1):
         with (
-            mock.patch.object(store, "SCANS_A_TRANSPOSITION", n_scans),
+            mock.patch.object(store, "SCANS_A_ROOT", scans),
             engine_on(backend, problem) as engine,
         ):
             engine.backend.reserve(64)
@@ -119,6 +141,7 @@ def test_a_scan_marks_the_rows_that_the_columns_have(seed, backend):
 def test_a_fit_on_a_sample_makes_no_copy_of_all_the_rows(monkeypatch, backend):
     corpus, sizes = generate(100_000, 3000, 3, mean_length=15, noise=0.1), []
     monkeypatch.setattr(subsets, "SUBSET_FROM_ROWS", 1)
+    monkeypatch.setattr(store, "SCANS_A_ROOT", 1)
     monkeypatch.setattr(constants, "LEAST_MINORITY", 1000)
     monkeypatch.setattr(store, "tiered", lambda m, t: sizes.append(m.n_rows) or tiered(m, t))
     with running_on(backend) as on:

@@ -50,7 +50,10 @@ class NumbaBackend(LocalBackend):
         return sum(int(scratch.sums[:, N_VISITED].sum()) for scratch in self._scratch)
 
     def reserve(self, n_slots: int) -> None:
-        """Room for a usual fit from the start: growing would hold the old masks beside the new."""
+        """Growing holds the old masks beside the new, so start with room for a usual fit.
+
+        That is ``mask_growth`` times ``mask_bytes`` at most, and costs nothing until it is used.
+        """
         usual = min(self.mask_bytes // (8 * self.masks.shape[1]), MOST_MASKS)
         super().reserve(max(n_slots, usual))
 

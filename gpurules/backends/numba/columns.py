@@ -5,7 +5,7 @@ import numpy as np
 from gpurules.backends import bits
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import NONE
-from gpurules.backends.numba.intrinsics import lowest_bit
+from gpurules.backends.numba.intrinsics import lowest_bit, prefetch
 from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.backends.numba.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.tiers import Tiers, count_items, share_count
@@ -98,6 +98,8 @@ def fill(
                 words[np.uint64(mask_at[item] + 1)] |= bit  # no branch: it would be unpredictable
                 listed[size] = item
                 size += np.uint64(mask_at[item] == NONE)
+            for item in listed[:size]:
+                prefetch(rows, cursors[item])
             for item in listed[:size]:
                 rows[np.uint64(cursors[item])] = row
                 cursors[item] += 1

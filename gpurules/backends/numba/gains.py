@@ -22,6 +22,7 @@ LEAST, AGAINST, FINE, UNIT, SIZE, PRIOR = range(6)
 """The places in an array of settings, which is quicker to pass than a record."""
 LENGTH, BAR = range(2)
 ROOM = 1 + 1e-6  # for the rounding of a bound
+CANCELLED = 1e-14  # of the total gradient: the rounding of a net one, which ROOM may not cover
 N_LEVELS = 16  # of weight, each with a least ridge of its own
 
 gain, net_of_total, ridge, split_gain = map(
@@ -141,12 +142,12 @@ def choose_items(
     """Among some places of the counts, which are set to zero."""
     total, prior = sums_of(settings, totals[0], totals[1], totals[2], totals[3]), prior_of(settings)
     fine, inverse, bar = settings[FINE], 1 / (total.curvature + TINY), state[BAR]
-    mean = total.gradient * inverse
+    mean, slack = total.gradient * inverse, TINY + CANCELLED * abs(total.gradient)
     for at in places:
         g, h, p, w = counts[at, 0], counts[at, 1], counts[at, 2], counts[at, 3]
         store(counts, 4 * at, spread(0, 4))
         # Most fall short even with the least ridge, which shows without a division.
-        size, curvature = abs(g - h * mean) * (fine * ROOM) + TINY, h * fine
+        size, curvature = abs(g - h * mean) * (fine * ROOM) + slack, h * fine
         curvature = curvature * (1 - curvature * inverse)
         curvature += ridges[np.uint64(min(w >> shift, N_LEVELS - 1))]
         if 1.5 * size * size < bar * (3 * curvature + size) or not 0 < w < totals[WEIGHT]:

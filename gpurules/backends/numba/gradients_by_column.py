@@ -13,16 +13,16 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.numba import gains
 from gpurules.backends.numba.choice import ln
 from gpurules.backends.numba.derivatives import LOWER_HALF
-from gpurules.backends.numba.gains import AGAINST, BAR, FINE, ROOM, UNIT
+from gpurules.backends.numba.gains import AGAINST, BAR, CANCELLED, FINE, ROOM, UNIT
 from gpurules.backends.numba.intrinsics import lowest_bit
 from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.backends.numba.rule_rows import word_of
 from gpurules.backends.numba.term_columns import RARE
 from gpurules.backends.numba.vectors import load, spread, store, where, widen
-from gpurules.backends.reductions.gains import TINY, WEIGHT, Sums
+from gpurules.backends.reductions.gains import GRADIENT, POSITIVES, TINY, WEIGHT, Sums
 
 LANES = 8
-"""The outputs whose sums are held in registers."""
+"""The jobs whose sums are held in registers."""
 
 
 @compiled
@@ -53,24 +53,16 @@ def choose(
     sums, prior = np.empty((4, LANES), np.int64), gains.prior_of(settings)
     side_by_side(masks, weights, derived, outputs, literals, jobs, pairs, signed)
     summarise(pairs, signed, sums, largest)
-    ridges, bounds = np.zeros((RARE + 2, LANES)), np.full((RARE + 2, LANES), np.inf)
     whole, bars = np.ones((4, LANES)), np.full(LANES, np.inf)
+    ridges, bounds = np.zeros((RARE + 2, LANES)), np.full((RARE + 2, LANES), np.inf)
     for k, job in enumerate(jobs):
         totals[job] += sums[:, k]
-        total = gains.sums_of(
-            settings, totals[job, 0], totals[job, 1], totals[job, 2], totals[job, 3]
-        )
-        bars[k], own = state[job, BAR], largest[:, k].copy()
-        for group in range(4):
-            whole[group, k] = total[group]
-        for n_rows in range(1, RARE + 1):
-            ridges[n_rows, k] = (
-                gains.least_ridge(settings, total, n_rows * own[WEIGHT] * unit) / ROOM
-            )
-            bounds[n_rows, k] = gains.most_gain(settings, totals[job], own, n_rows)
+        bars[k] = state[job, BAR]
+        bound_by_frequency(settings, totals[job], largest[:, k].copy(), k, whole, ridges, bounds)
     inverses = 1 / (load(whole, LANES, LANES) + TINY)
     means, are_used = load(whole, 0, LANES) * inverses, (ONE << np.uint64(len(jobs))) - ONE
     positives, weight = load(whole, 2 * LANES, LANES), load(whole, 3 * LANES, LANES)
+    slack = TINY + CANCELLED * abs(load(whole, 0, LANES))
     for at in range(len(order)):
         start, stop, bar = np.uint64(offsets[at]), np.uint64(offsets[at + 1]), load(bars, 0, LANES)
         level = min(offsets[at + 1] - offsets[at], RARE + 1) * LANES
@@ -83,9 +75,9 @@ def choose(
         curvatures = both - (gradients << 32)
         h = widen(curvatures, np.float64) * fine
         g, h = widen(gradients, np.float64) * fine - h * means, h * (1 - h * inverses)
-        is_for = g >= 0
-        g = where(is_for, g, g * -against) * ROOM + TINY
-        spare = 1.5 * g * g - bar * (3 * h + g)
+        size = where(g >= 0, g, g * -against) * ROOM + slack
+        # The gain reaches the bar only if this is at least three times the bar times the ridge.
+        spare = 1.5 * size * size - bar * (3 * h + size)
         if not (spare >= 3 * bar * load(ridges, level, LANES)) & are_used:
             continue
 
@@ -93,9 +85,9 @@ def choose(
         for entry in range(start, stop):
             one = load(signed, LANES * np.int64(rows[entry]), LANES)
             nets = nets + widen(one, np.int64)
-            sizes = sizes + widen(where(one >= 0, one, 0 - one), np.int64)
+            sizes = sizes + widen(abs(one), np.int64)
         p, w = widen(nets + sizes >> 1, np.float64) * unit, widen(sizes, np.float64) * unit
-        ridge = near_ridge(prior, p, w, positives, weight, is_for)
+        ridge = near_ridge(prior, p, w, positives, weight, g >= slack, 0 - g >= slack)
         may_win = (spare >= 3 * bar * ridge) & are_used
         if not may_win:
             continue
@@ -114,15 +106,38 @@ def choose(
 
 
 @compiled
-def near_ridge(prior: Any, p: Any, w: Any, all_p: Any, all_w: Any, is_for: int) -> Any:
-    """No more than `ridge`, with no logarithm: the square of ln x is at most (x - 1)**2 / x."""
+def bound_by_frequency(
+    settings: HostArray,
+    totals: HostArray,
+    largest: HostArray,
+    lane: int,
+    whole: HostArray,
+    ridges: HostArray,
+    bounds: HostArray,
+) -> None:
+    """Fill in a job's sums, and the least ridge and the most gain of a term in so many rows."""
+    total = gains.sums_of(settings, totals[0], totals[1], totals[2], totals[3])
+    for group in range(4):
+        whole[group, lane] = total[group]
+    for n_rows in range(1, RARE + 1):
+        heaviest = n_rows * largest[WEIGHT] * settings[UNIT]
+        ridges[n_rows, lane] = gains.least_ridge(settings, total, heaviest) / ROOM
+        bounds[n_rows, lane] = gains.most_gain(settings, totals, largest, n_rows)
+
+
+@compiled
+def near_ridge(prior: Any, p: Any, w: Any, all_p: Any, all_w: Any, rise: int, fall: int) -> Any:
+    """No more than `ridge`, with no logarithm: the square of ln x is at most (x - 1)**2 / x.
+
+    The last two flag the lanes whose points are sure to have that sign.
+    """
     share = (all_p + 0.5) / (all_w + 1.0)
     imagined = prior.imagined_rows + prior.imagined_rare / (share * (1.0 - share))
     more_p, more_n = imagined * share, imagined * (1.0 - share)
     inside = (p + more_p) * (all_w - all_p - (w - p) + more_n)
     outside = (all_p - p + more_p) * (w - p + more_n)
     square = (inside - outside) * (inside - outside) / (inside * outside)
-    square = where(is_for ^ (inside >= outside), square * 0, square)
+    square = where(rise & (outside >= inside) | fall & (inside >= outside), square * 0, square)
     return prior.strength / ROOM / (prior.least_evidence + square)
 
 
@@ -157,12 +172,11 @@ def summarise(pairs: HostArray, signed: HostArray, sums: HostArray, largest: Hos
     for group in range(4):
         total = most = spread(0, LANES)
         for at in range(0, pairs.size, LANES):
-            if group < 2:
-                own = load(pairs, at, LANES) & LOWER_HALF if group else load(pairs, at, LANES) >> 32
+            pair, weight = load(pairs, at, LANES), widen(load(signed, at, LANES), np.int64)
+            if group < POSITIVES:
+                own = pair >> 32 if group == GRADIENT else pair & LOWER_HALF
             else:
-                own = widen(load(signed, at, LANES), np.int64)
-                own = where(own >= 0, own, 0 - own * (group == WEIGHT))
-            size = where(own >= 0, own, 0 - own)
-            total, most = total + own, where(size >= most, size, most)
+                own = where(weight >= 0, weight, 0) if group == POSITIVES else abs(weight)
+            total, most = total + own, where(abs(own) >= most, abs(own), most)
         store(sums, group * LANES, total)
         store(largest, group * LANES, most)

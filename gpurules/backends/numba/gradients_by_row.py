@@ -71,7 +71,7 @@ def gather(
     sums = largest = spread(0, 4)
     for k in range(size):
         four = four_of(numbers, k)
-        sizes = where(four >= 0, four, 0 - four)
+        sizes = abs(four)
         sums, largest = sums + four, where(sizes >= largest, sizes, largest)
     store(summary, 0, sums)
     store(summary, 4, largest)

@@ -15,7 +15,9 @@ from gpurules.backends.numba.scanning import mark_terms
 from gpurules.backends.numba.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.tiers import Tiers, tiered
 
-SCANS_A_TRANSPOSITION = 64  # they take about as long
+SCANS_A_ROOT = 1 / 16
+"""Transposing takes about as long as this many scans, times the square root of the items: 4 at
+3,000 and 57 at a million were measured."""
 
 
 class Bands(NamedTuple):
@@ -31,7 +33,8 @@ class Store:
     """Each form of the lists is made at its first use, which must not be in a pool's thread."""
 
     def __init__(self, matrix: ItemMatrix, threads: ThreadPool) -> None:
-        self.matrix, self.threads, self._n_scans = matrix, threads, 0
+        self.matrix, self.threads = matrix, threads
+        self._scans_left = int(SCANS_A_ROOT * matrix.n_items**0.5)
 
     @cached_property
     def tiered(self) -> tuple[Tiers, HostArray]:
@@ -49,8 +52,8 @@ class Store:
     def mark(self, masks: HostArray, ranges: HostArray) -> None:
         """A fit on a sample needs no tiers of all the rows, so those wait until they would pay."""
         are_terms = not self.matrix.runs and (ranges[:, 2] - ranges[:, 1] == 1).all()
-        if are_terms and "tiered" not in vars(self) and self._n_scans < SCANS_A_TRANSPOSITION:
-            self._n_scans += 1
+        if are_terms and "tiered" not in vars(self) and self._scans_left:
+            self._scans_left -= 1
             mark_terms(self.matrix, self.threads, masks, ranges)
         else:
             self.columns.mark(masks, ranges)

@@ -36,6 +36,7 @@ def _instruction(define: Callable[..., Any]) -> Any:
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Vector) -> Any:
     """Of the first two arguments: a contiguous array of any shape, and a flat index."""
+    assert signature.args[0].layout == "C"
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     at = context.cast(builder, args[1], signature.args[1], numba.intp)
     return builder.bitcast(builder.gep(data, [at]), context.get_value_type(kind).as_pointer())
@@ -150,3 +151,8 @@ _define(operator.lshift, _by_name("shl", "shl", ""))
 _define(operator.rshift, _by_name("lshr", "ashr", ""))
 _define(operator.and_, _by_name("and_", "and_", ""))
 _define(operator.ge, _by_name("icmp_unsigned", "icmp_signed", "fcmp_ordered", ">="), True)
+
+
+@overload(abs)
+def _abs(x):  # type: ignore[no-untyped-def]
+    return (lambda x: where(x >= 0, x, 0 - x)) if isinstance(x, Vector) else None
