@@ -109,7 +109,7 @@ def test_a_gain_that_is_only_rounding_wins_alike(monkeypatch, by_column):
 
     expected = list(chosen("numpy"))
     assert any(expected)
-    assert list(chosen("numba-1")) == expected
+    assert list(chosen("numba-1")) == list(chosen("emulated")) == expected
 
 
 @settings(max_examples=20, phases=[Phase.generate])

@@ -16,6 +16,7 @@ from gpurules.backends.numba.threads import even_bounds
 
 CELLS_A_BLOCK, FEWEST_WORDS = 2**18, 16
 RULES_AN_ENTRY = 32  # in one row, so many take as long as counting an entry, as one output does
+WITH_OVERLAPS = 4  # times as long
 
 
 class AdditiveOperations:
@@ -56,7 +57,7 @@ class AdditiveOperations:
         derived = self._derived if is_kept else self._derived[:0]
         self._derived_for = _identity(model) if is_kept else self._derived_for
 
-        work = n_rows * (n_outputs + len(rules) / RULES_AN_ENTRY)
+        work = n_rows * (n_outputs + len(rules) * (WITH_OVERLAPS if width else 1) / RULES_AN_ENTRY)
         n_threads = min(self.threads.count_for(work), masks.shape[1])
         words = even_bounds(masks.shape[1], n_threads)
         sums = np.zeros((n_threads, n_outputs + len(rules), 3 + width), np.int64)

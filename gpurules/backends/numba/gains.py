@@ -40,6 +40,11 @@ def new_lists(n_jobs: int, best: BestGains) -> tuple[HostArray, HostArray, HostA
     return np.empty(shape), np.empty((*shape, 5), np.int64), state
 
 
+def list_after(values: HostArray, found: HostArray, state: HostArray) -> list[HostArray]:
+    """An empty list with the size and the bar of another."""
+    return [np.empty_like(values), np.empty_like(found), np.array([0.0, state[BAR]])]
+
+
 @compiled
 def sums_of(settings: HostArray, g: int, h: int, p: int, w: int) -> Any:
     fine, unit = settings[FINE], settings[UNIT]
@@ -187,6 +192,15 @@ def offer(
         found[at, column] = line[column]
     if length + 1 >= len(values):
         state[BAR] = values[0]
+
+
+@compiled
+def merge(
+    settings: HostArray, values: HostArray, found: HostArray, state: HostArray, *into: HostArray
+) -> None:
+    for at in range(int(state[LENGTH])):
+        line = (found[at, 0], found[at, 1], found[at, 2], found[at, 3], found[at, 4])
+        offer(settings, values[at], line, into[0], into[1], into[2])
 
 
 @compiled

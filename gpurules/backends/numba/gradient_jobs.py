@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from gpurules.backends.reductions.partial import Recentred, SumsOf
 
 PASS_BY_COLUMN, TRANSPOSITION = 1.2, 8.0
 """How long each takes, where counting all the rows of one job takes 1."""
+SUMS_AN_ENTRY = 4
 UNEVEN = 1.25  # of a thread's fair part: a larger job is shared by rows
 
 Task = Callable[[list[Counter]], None]
@@ -73,7 +74,7 @@ class GradientJobs:
         )
         shares = self._shares(batch)
         order = np.argsort(-shares, kind="stable")
-        n_threads = self.threads.count_for(self.matrix.n_entries * shares.sum())
+        n_threads = self.threads.count_for(SUMS_AN_ENTRY * self.matrix.n_entries * shares.sum())
         n_large = self._how_many_by_column(shares[order])
         large, small = np.split(order, [n_large])
         tasks: list[Task] = [
@@ -81,7 +82,7 @@ class GradientJobs:
             for first in range(0, n_large, LANES)
         ]
         tasks += [partial(self._by_row, batch, settings, lists, k) for k in small.tolist()]
-        n_shared = 0 if n_large else _too_large_for_one(shares[order], n_threads)
+        n_shared = 0 if n_large else self._how_many_shared(shares[order], n_threads)
         self._run(tasks, n_threads, n_shared)
         return gains.results(*lists)
 
@@ -102,6 +103,13 @@ class GradientJobs:
         if self._columns is None and self._forgone >= TRANSPOSITION:
             self._columns = TermColumns.of(self.matrix, self.threads)
         return min(LANES * len(savings), len(falling_shares)) if self._columns else 0
+
+    def _how_many_shared(self, falling_shares: HostArray, n_threads: int) -> int:
+        """The jobs that would keep other threads waiting, unless adding up counts costs more."""
+        left = np.cumsum(falling_shares[::-1])[::-1]
+        is_shared = falling_shares * n_threads > UNEVEN * left
+        is_shared &= falling_shares * self.matrix.n_entries > n_threads * self.matrix.n_items
+        return int(np.argmin(np.append(is_shared, False)))
 
     def _run(self, tasks: Sequence[Task], n_threads: int, n_shared: int) -> None:
         """The threads share the rows of the first few tasks, and take the others whole."""
@@ -133,16 +141,34 @@ class GradientJobs:
         (totals, *own), ridges = (array[job] for array in lists), np.empty(gains.N_LEVELS)
         sizes, (sums, largest) = self._gather(batch, job, counters)
         totals += sums
-        least = (ridges, gains.least_ridges(settings, totals, largest[WEIGHT], ridges))
+        shift = gains.least_ridges(settings, totals, largest[WEIGHT], ridges)
         for band, most_rows in enumerate(bands.most_rows.tolist()):
             if band and gains.most_gain(settings, totals, largest, most_rows) < own[2][gains.BAR]:
                 break
             places = self._count(band, counters, sizes)
             if band == 0 and len(self._ordered_runs):
                 gains.choose_thresholds(forms, self._ordered_runs, settings, totals, counts, *own)
-            item_at = bands.item_at[bands.starts[band] :]
-            gains.choose_items(forms, item_at, places, settings, totals, *least, counts, *own)
+            choose = partial(gains.choose_items, forms, bands.item_at[bands.starts[band] :])
+            self._choose(
+                choose, places, (settings, totals, ridges, shift, counts), own, len(counters)
+            )
         return None
+
+    def _choose(
+        self,
+        choose: Callable[..., None],
+        places: HostArray,
+        given: tuple[Any, ...],
+        own: list[HostArray],
+        most_threads: int,
+    ) -> None:
+        """Each thread has a part of the places and a list of its own, and the lists are merged."""
+        n_threads = min(self.threads.count_for(SUMS_AN_ENTRY * len(places)), most_threads)
+        lists = [own, *(gains.list_after(*own) for _ in range(n_threads - 1))]
+        parts = np.array_split(places, n_threads)
+        self.threads.run(lambda k: choose(parts[k], *given, *lists[k]), n_threads)
+        for other in lists[1:]:
+            gains.merge(given[0], *other, *own)
 
     def _sums_of(self, batch: Batch, pairs: SumsOf) -> HostArray:
         matrix, columns, n_jobs = self.matrix, self._columns, len(batch.outputs)
@@ -196,17 +222,20 @@ class GradientJobs:
 
     def _count(self, band: int, counters: list[Counter], sizes: list[int]) -> HostArray:
         """Into the first counter. Returns the places that may have counts."""
-        starts, places = self.store.bands.starts, [np.empty(0)] * len(counters)
+        width, n_threads = np.diff(self.store.bands.starts)[band], len(counters)
+        if n_threads == 1:
+            return self.store.count(band, sizes[0], counters[0])
+        self.threads.run(lambda k: self.store.count(band, sizes[k], counters[k]), n_threads)
+        n_adding = min(self.threads.count_for(SUMS_AN_ENTRY * width * n_threads), n_threads)
+        bounds = even_bounds(width, n_adding)
 
-        def share(k: int) -> None:
-            places[k] = self.store.count(band, sizes[k], counters[k])
+        def add_up(k: int) -> None:
+            own = slice(bounds[k], bounds[k + 1])
+            for other in counters[1:]:
+                gradients_by_row.absorb(counters[0].counts[own], other.counts[own])
 
-        self.threads.run(share, len(counters))
-        if len(counters) == 1:
-            return places[0]
-        for other, own in zip(counters[1:], places[1:], strict=True):
-            gradients_by_row.absorb(counters[0].counts, other.counts, own)
-        return np.arange(starts[band + 1] - starts[band], dtype=np.uint32)
+        self.threads.run(add_up, n_adding)
+        return np.arange(width, dtype=np.uint32)
 
     def _counters_for(self, n_threads: int) -> list[Counter]:
         while len(self._counters) < n_threads:
@@ -220,9 +249,3 @@ class GradientJobs:
         runs = (run for run in self.matrix.runs if run.ordered)
         lines = [(run.start, run.stop, run.has_missing, position_of[run.start]) for run in runs]
         return np.array(lines, np.int64).reshape(-1, 4)
-
-
-def _too_large_for_one(falling_shares: HostArray, n_threads: int) -> int:
-    """How many of the first jobs would keep the other threads waiting."""
-    left = np.cumsum(falling_shares[::-1])[::-1]
-    return int(np.argmin(np.append(falling_shares * n_threads > UNEVEN * left, False)))

@@ -171,9 +171,8 @@ def choose_terms(
 
 
 @compiled
-def absorb(counts: HostArray, others: HostArray, places: HostArray) -> None:
+def absorb(counts: HostArray, others: HostArray) -> None:
     """Move another thread's counts here."""
-    for at in places:
-        for group in range(4):
-            counts[at, group] += others[at, group]
-            others[at, group] = 0
+    for at in range(len(counts)):
+        add_four(counts, at, load(others, 4 * at, 4))
+        store(others, 4 * at, spread(0, 4))

@@ -31,10 +31,11 @@ class ThreadPool:
         """How many threads pay for themselves on work as long as counting so many entries."""
         return max(1, min(self.most, int(n_entries / ENTRIES_A_THREAD)))
 
-    def run(self, work: Callable[[int], None], n_threads: int) -> None:
+    def run(self, work: Callable[[int], object], n_threads: int) -> None:
         """Call ``work`` with each thread's number. The caller is thread 0."""
         if n_threads == 1:
-            return work(0)
+            work(0)
+            return
         others = [self._pool.submit(work, thread) for thread in range(1, n_threads)]
         try:
             work(0)
@@ -42,7 +43,6 @@ class ThreadPool:
             wait(others)
         for other in others:
             other.result()
-        return None
 
 
 def even_bounds(size: int, n_parts: int) -> list[int]:
