@@ -141,6 +141,8 @@ def large(arena: Arena) -> Checks:
             earlier = released(arena.released, max_rules=RULES_A_CLASS * n_classes)
             yield faster(own, arena.measure(earlier, corpus), 1.5)
             yield score_beside(own, arena.measure(earlier, corpus), slack=0)
+    unbounded = arena.measure(ours(), replace(MEDIUM, n_entries=10**8))
+    yield Check("test accuracy with no budget, 20 classes", Figure.of(unbounded.score))
 
 
 def predict(arena: Arena) -> Checks:
