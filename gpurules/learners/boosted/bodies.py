@@ -10,7 +10,7 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.logarithm import ln
 from gpurules.backends.matrix import ItemCondition, ItemSet
 from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.conjunctions import column_of, items_of, size_of
+from gpurules.learners.boosted.conjunctions import column_of, items_of
 from gpurules.learners.theory import Conjunction
 
 Codes: TypeAlias = tuple[int, ...]
@@ -30,6 +30,14 @@ class Traits(NamedTuple):
     """What it gains just by being the best of many, in naming costs."""
 
 
+class _Part(NamedTuple):
+    condition: ItemCondition | ItemSet
+    size: int
+    chance: float
+    tests: object
+    """The same for its mirror."""
+
+
 class Bodies:
     """Having one term is that item's number. Other conjunctions get the next ones as they come.
 
@@ -41,6 +49,7 @@ class Bodies:
         self._sets: list[ItemSet] = []
         """Their codes follow those of the items."""
         self._code_of_set: dict[ItemSet, int] = {}
+        self._parts: dict[int, _Part] = {}
         self._codes: list[Codes] = []
         self._number_of: dict[Codes, int] = {}
         self._first_with: dict[object, int] = {}
@@ -48,7 +57,11 @@ class Bodies:
 
     def __getitem__(self, body: int) -> Conjunction:
         at = body - self.engine.n_items
-        return tuple(map(self._condition, self._codes[at])) if at >= 0 else (ItemCondition(body),)
+        return (
+            tuple([self._part(k).condition for k in self._codes[at]])
+            if at >= 0
+            else (ItemCondition(body),)
+        )
 
     def codes_of(self, conditions: Conjunction) -> Codes:
         return tuple(map(self._code, conditions))
@@ -67,15 +80,11 @@ class Bodies:
         if is_term:
             split = codes[0] >> 1
         elif engine.runs:
-            conditions = self[body]
-            size = size_of(conditions)
-            for condition in conditions:
-                if (run := column_of(engine, condition)) and run.ordered:
-                    chance += (
-                        constants.THRESHOLD_COST * ln(run.known_stop - run.start - 1) / ln(255)
-                    )
+            size = 0
+            for part in map(self._part, codes):
+                size, chance = size + part.size, chance + part.chance
             if len(codes) == 1:
-                split = self._first_with.setdefault(self._what_it_tests(conditions[0]), body)
+                split = self._first_with.setdefault(("tests", part.tests), body)
         self._traits.append((unordered, split, len(codes), size, chance))
         return body
 
@@ -98,11 +107,14 @@ class Bodies:
             self._sets.append(condition)
         return self._code_of_set[condition]
 
-    def _condition(self, code: int) -> ItemCondition | ItemSet:
-        at = code - 2 * self.engine.n_items
-        return self._sets[at] if at >= 0 else ItemCondition.from_code(code)
-
-    def _what_it_tests(self, condition: ItemCondition | ItemSet) -> object:
-        run = column_of(self.engine, condition)
-        has_two_values = run and not run.ordered and run.known_stop - run.start == 2
-        return "items", run if has_two_values else items_of(condition)
+    def _part(self, code: int) -> _Part:
+        if code not in self._parts:
+            at, chance = code - 2 * self.engine.n_items, 0.0
+            condition = self._sets[at] if at >= 0 else ItemCondition.from_code(code)
+            items, run = items_of(condition), column_of(self.engine, condition)
+            if run and run.ordered:
+                chance = constants.THRESHOLD_COST * ln(run.known_stop - run.start - 1) / ln(255)
+            has_two_values = run and not run.ordered and run.known_stop - run.start == 2
+            tests = run.start if run and has_two_values else items
+            self._parts[code] = _Part(condition, len(items), chance, tests)
+        return self._parts[code]
