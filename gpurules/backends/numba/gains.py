@@ -134,12 +134,12 @@ def least_ridges(settings: HostArray, totals: HostArray, heaviest: int, ridges: 
 def choose_items(
     forms: HostArray,
     item_at: HostArray,
-    places: HostArray,
     settings: HostArray,
     totals: HostArray,
     ridges: HostArray,
     shift: int,
     counts: HostArray,
+    places: HostArray,
     values: HostArray,
     found: HostArray,
     state: HostArray,

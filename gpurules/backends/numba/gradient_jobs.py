@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from gpurules.backends.reductions.partial import Recentred, SumsOf
 
 PASS_BY_COLUMN, TRANSPOSITION = 1.2, 8.0
 """How long each takes, where counting all the rows of one job takes 1."""
-SUMS_AN_ENTRY = 4
+SUMS_AN_ENTRY = 4  # so a gradient's entry is that much more work for a thread
 UNEVEN = 1.25  # of a thread's fair part: a larger job is shared by rows
 
 Task = Callable[[list[Counter]], None]
@@ -68,10 +68,8 @@ class GradientJobs:
         return np.concatenate([reduction(self.layout, *part) for part in parts])
 
     def _best(self, batch: Batch, best: BestGains, totals: HostArray) -> HostArray:
-        settings, lists = (
-            gains.settings_of(best),
-            Lists(totals, *gains.new_lists(len(totals), best)),
-        )
+        settings = gains.settings_of(best)
+        lists = Lists(totals, *gains.new_lists(len(totals), best))
         shares = self._shares(batch)
         order = np.argsort(-shares, kind="stable")
         n_threads = self.threads.count_for(SUMS_AN_ENTRY * self.matrix.n_entries * shares.sum())
@@ -148,17 +146,16 @@ class GradientJobs:
             places = self._count(band, counters, sizes)
             if band == 0 and len(self._ordered_runs):
                 gains.choose_thresholds(forms, self._ordered_runs, settings, totals, counts, *own)
-            choose = partial(gains.choose_items, forms, bands.item_at[bands.starts[band] :])
-            self._choose(
-                choose, places, (settings, totals, ridges, shift, counts), own, len(counters)
-            )
+            items = (forms, bands.item_at[bands.starts[band] :])
+            choose = partial(gains.choose_items, *items, settings, totals, ridges, shift, counts)
+            self._choose(choose, places, settings, own, len(counters))
         return None
 
     def _choose(
         self,
         choose: Callable[..., None],
         places: HostArray,
-        given: tuple[Any, ...],
+        settings: HostArray,
         own: list[HostArray],
         most_threads: int,
     ) -> None:
@@ -166,9 +163,9 @@ class GradientJobs:
         n_threads = min(self.threads.count_for(SUMS_AN_ENTRY * len(places)), most_threads)
         lists = [own, *(gains.list_after(*own) for _ in range(n_threads - 1))]
         parts = np.array_split(places, n_threads)
-        self.threads.run(lambda k: choose(parts[k], *given, *lists[k]), n_threads)
+        self.threads.run(lambda k: choose(parts[k], *lists[k]), n_threads)
         for other in lists[1:]:
-            gains.merge(given[0], *other, *own)
+            gains.merge(settings, *other, *own)
 
     def _sums_of(self, batch: Batch, pairs: SumsOf) -> HostArray:
         matrix, columns, n_jobs = self.matrix, self._columns, len(batch.outputs)

@@ -166,8 +166,8 @@ def choose_terms(
             return
         n_items = starts[tier + 1] - starts[tier]
         places = touched[: count_tier(offsets[tier], narrow, wide, n_items, size, *counter)]
-        own = (settings, totals, ridges, shift, counts, values, found, state)
-        gains.choose_items(forms, item_at[starts[tier] :], places, *own)
+        own = (settings, totals, ridges, shift, counts, places, values, found, state)
+        gains.choose_items(forms, item_at[starts[tier] :], *own)
 
 
 @compiled
