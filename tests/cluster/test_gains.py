@@ -1,6 +1,7 @@
 """The best gains over a large vocabulary, from each shard's few best terms."""
 
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from gpurules.backends.dask import gains
 from gpurules.backends.dask.backend import DaskBackend
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.numba import gradient_jobs, lookups
 from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reference.backend import ArrayBackend
 from gpurules.bench.corpora import generate
@@ -84,6 +86,14 @@ def test_doubts_are_settled_by_exact_sums_or_longer_lists(monkeypatch):
     assert asked["reduce_gradients"] > first_trips
     assert asked["list_gradients"] > first_trips
     assert not asked["count_gradients"]
+
+
+def test_rivals_are_summed_from_the_columns_once_a_shard_has_them(monkeypatch):
+    lists_of(monkeypatch, 8)
+    monkeypatch.setattr(gradient_jobs, "TRANSPOSITION", 0.0)
+    with mock.patch.object(lookups, "by_column", wraps=lookups.by_column) as by_column:
+        compare(*corpus(0, 30_000, 9000, True), "numba", 2, 0, size=4, least=0.0, against=True)
+    assert by_column.called
 
 
 def test_whole_histograms_are_sent_if_any_gain_at_all_would_win(monkeypatch):
