@@ -17,7 +17,7 @@ class Masks:
     """Sets of rows, each stored as one mask: an array of the handles, and one of their literals."""
 
     def __init__(self, rows: Iterable[Rows]) -> None:
-        stored = [own if len(own.literals) == 1 else own.stored() for own in rows]
+        stored = [own.stored() for own in rows]
         self.sets: HostArray = np.fromiter(stored, object, len(stored))
         self.literals = np.array([own.literals[0] for own in stored], np.int32)
 

@@ -18,7 +18,7 @@ from gpurules.backends.numba.vectors import spread, store
 from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import TINY, WEIGHT, BestGains, Prior, Sums
 
-LEAST, AGAINST, FINE, UNIT, SIZE, PRIOR = range(6)
+LEAST, AGAINST, FINE, UNIT, PRIOR = range(5)
 """The places in an array of settings, which is quicker to pass than a record."""
 LENGTH, BAR = range(2)
 ROOM = 1 + 1e-6  # for the rounding of a bound
@@ -32,7 +32,7 @@ gain, net_of_total, ridge, split_gain = map(
 
 def settings_of(best: BestGains) -> HostArray:
     units = (best.fixed_point.gradient_unit, best.fixed_point.unit)
-    return np.array([best.least, best.against, *units, best.size, *best.prior], np.float64)
+    return np.array([best.least, best.against, *units, *best.prior], np.float64)
 
 
 def new_lists(n_jobs: int, best: BestGains) -> tuple[HostArray, HostArray, HostArray]:

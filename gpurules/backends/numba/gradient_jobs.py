@@ -219,9 +219,9 @@ class GradientJobs:
 
     def _count(self, band: int, counters: list[Counter], sizes: list[int]) -> HostArray:
         """Into the first counter. Returns the places that may have counts."""
-        width, n_threads = np.diff(self.store.bands.starts)[band], len(counters)
-        if n_threads == 1:
+        if len(counters) == 1:
             return self.store.count(band, sizes[0], counters[0])
+        width, n_threads = np.diff(self.store.bands.starts)[band], len(counters)
         self.threads.run(lambda k: self.store.count(band, sizes[k], counters[k]), n_threads)
         n_adding = min(self.threads.count_for(SUMS_AN_ENTRY * width * n_threads), n_threads)
         bounds = even_bounds(width, n_adding)

@@ -25,7 +25,7 @@ class Subsets:
             return
         self._whole.forget(slots)
         for literal, subset in list(self._by_literal.items()):
-            if (slots == literal >> 1).any():
+            if literal >> 1 in slots:
                 del self._by_literal[literal]
             elif subset:
                 subset.forget(slots)

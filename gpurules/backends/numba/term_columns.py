@@ -9,7 +9,7 @@ from gpurules.backends.matrix import ItemMatrix
 from gpurules.backends.numba.intrinsics import prefetch
 from gpurules.backends.numba.kernels import compiled
 from gpurules.backends.numba.threads import ThreadPool, even_bounds
-from gpurules.backends.numba.tiers import count_items, share_count
+from gpurules.backends.numba.tiers import frequencies_by_share, share_count
 
 RARE = 64  # rows: up to here, the terms are in order of frequency
 AHEAD = 24  # entries
@@ -31,11 +31,7 @@ class TermColumns(NamedTuple):
         by_row, items = matrix.offsets, matrix.items.view(np.uint32)
         n_shares = share_count(threads, matrix.n_entries, matrix.n_items)
         bounds = even_bounds(matrix.n_rows, n_shares)
-        sizes, shares = (
-            np.zeros((n_shares, matrix.n_items), np.uint32),
-            np.split(items, by_row[bounds]),
-        )
-        threads.run(lambda k: count_items(shares[1 + k], sizes[k]), n_shares)
+        sizes = frequencies_by_share(matrix, threads, bounds)
         cursors, rows = np.empty(sizes.shape, np.int64), np.empty_like(items)
         place_of = np.empty_like(sizes[0])
         offsets, order = arrange(sizes, cursors, place_of)

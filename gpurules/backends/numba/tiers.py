@@ -54,12 +54,7 @@ def tiered(matrix: ItemMatrix, threads: ThreadPool) -> tuple[Tiers, HostArray]:
     offsets, items = matrix.offsets, matrix.items.view(np.uint32)
     n_shares = share_count(threads, matrix.n_entries, n_terms)
     rows = even_bounds(matrix.n_rows, n_shares)
-    frequencies = np.zeros((n_shares, matrix.n_items), np.uint32)
-
-    def count(k: int) -> None:
-        count_items(items[offsets[rows[k]] : offsets[rows[k + 1]]], frequencies[k])
-
-    threads.run(count, n_shares)
+    frequencies = frequencies_by_share(matrix, threads, rows)
     runs = np.array(matrix.runs, np.int64).reshape(-1, 4)
     position_of, item_at = np.empty((2, matrix.n_items), np.int32)
     starts, most_rows, sizes = arrange(frequencies, runs, FIRST_TIER_ITEMS, position_of, item_at)
@@ -86,6 +81,14 @@ def tiered(matrix: ItemMatrix, threads: ThreadPool) -> tuple[Tiers, HostArray]:
 def share_count(threads: ThreadPool, n_entries: int, n_items: int) -> int:
     """Each share of the rows needs a number an item, which must stay small beside the entries."""
     return min(threads.count_for(n_entries), 1 + n_entries // (4 * n_items + 1))
+
+
+def frequencies_by_share(matrix: ItemMatrix, threads: ThreadPool, rows: list[int]) -> HostArray:
+    """uint32 ``[shares, items]``, for the shares between these rows."""
+    shares = np.split(matrix.items.view(np.uint32), matrix.offsets[rows[1:-1]])
+    frequencies = np.zeros((len(shares), matrix.n_items), np.uint32)
+    threads.run(lambda k: count_items(shares[k], frequencies[k]), len(shares))
+    return frequencies
 
 
 @compiled

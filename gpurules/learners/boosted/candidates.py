@@ -144,8 +144,7 @@ class _Round:
         output, body, sign = np.array(numbers, np.int64).reshape(-1, 3).T
         family = np.array([rule.family for rule, _ in found])
         drafts = Drafts(output, body, family, sign, np.zeros(len(found)))
-        places = self._new(drafts)
-        return Drafts(*(column[places] for column in drafts))
+        return drafts.only(self._new(drafts))
 
     def _new(self, drafts: Drafts, limit: int | None = None) -> HostArray:
         """The places of the first that the round has not met, and that were not refused."""

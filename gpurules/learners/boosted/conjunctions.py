@@ -12,13 +12,11 @@ def items_of(condition: ItemCondition | ItemSet) -> tuple[int, ...]:
 
 
 def size_of(conditions: Conjunction) -> int:
-    return sum([len(own.items) if isinstance(own, ItemSet) else 1 for own in conditions])
+    return sum(len(own.items) if isinstance(own, ItemSet) else 1 for own in conditions)
 
 
 def column_of(engine: Engine, condition: ItemCondition | ItemSet) -> Run | None:
     """The column whose known values it tests. None for a term, and for a missing value."""
-    if not engine.runs:
-        return None
     item = condition.items[0] if isinstance(condition, ItemSet) else condition.item
     run = engine.run_of(item)
     return run if run and item < run.known_stop else None

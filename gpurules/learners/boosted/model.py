@@ -38,6 +38,9 @@ class Drafts(NamedTuple):
     ridge: HostArray
     """At a stiffness of 1."""
 
+    def only(self, places: HostArray) -> "Drafts":
+        return Drafts(*(column[places] for column in self))
+
 
 class Votes:
     """`Drafts` with their `Traits` and rows. Those of a model are by output and family."""

@@ -48,8 +48,7 @@ class Offers(NamedTuple):
         return cls(np.concatenate(merit), np.concatenate(parent), Drafts(*columns))
 
     def only(self, places: HostArray) -> "Offers":
-        drafts = Drafts(*(column[places] for column in self.drafts))
-        return Offers(self.merit[places], self.parent[places], drafts)
+        return Offers(self.merit[places], self.parent[places], self.drafts.only(places))
 
     @property
     def best_first(self) -> HostArray:
