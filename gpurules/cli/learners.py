@@ -25,9 +25,9 @@ def make_estimator(
     numbers: Sequence[str] | None = None,
 ) -> Any:
     """An estimator whose parameters are checked, so that a slip costs no reading of the data."""
-    from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
+    from gpurules.estimators import DEFAULT_LEARNER, LEARNERS, OTHER_NAMES
 
-    name = DEFAULT_LEARNER if learner is None else learner
+    name = DEFAULT_LEARNER if learner is None else OTHER_NAMES.get(learner, learner)
     if name not in LEARNERS:
         raise InputError(f"unknown learner {name!r}; choose from {', '.join(sorted(LEARNERS))}")
     estimator = LEARNERS[name](backend=backend)

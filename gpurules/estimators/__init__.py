@@ -1,9 +1,9 @@
 """The scikit-learn faces of the learners."""
 
+from gpurules.estimators.additive import RuleClassifier
 from gpurules.estimators.association import AssociationRuleClassifier
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.baselines import OneRClassifier, ZeroRClassifier
-from gpurules.estimators.covering import RuleClassifier
 from gpurules.estimators.mined import MinedRules
 from gpurules.estimators.mining import mine_rules
 from gpurules.estimators.negation import NegationRuleClassifier, OlexClassifier
@@ -17,7 +17,7 @@ from gpurules.estimators.selector import FeatureSelector
 from gpurules.estimators.trees import PartClassifier, TreeRulesClassifier
 
 LEARNERS: dict[str, type[RuleEstimator]] = {
-    "covering": RuleClassifier,
+    "additive": RuleClassifier,
     "negation": NegationRuleClassifier,
     "olex": OlexClassifier,
     "rep": RepClassifier,
@@ -32,11 +32,14 @@ LEARNERS: dict[str, type[RuleEstimator]] = {
 }
 """The estimators by their names on the command line."""
 
-DEFAULT_LEARNER = "covering"
+DEFAULT_LEARNER = "additive"
+OTHER_NAMES = {"covering": "additive"}
+"""Further names that the command line accepts."""
 
 __all__ = [
     "DEFAULT_LEARNER",
     "LEARNERS",
+    "OTHER_NAMES",
     "AssociationRuleClassifier",
     "FeatureSelector",
     "IrepClassifier",

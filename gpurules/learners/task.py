@@ -20,6 +20,8 @@ DECISIVE = 1000  # points
 class Steering(NamedTuple):
     negation: bool
     max_conditions: int | None
+    min_rows: float
+    """The least weight of rows that a rule may cover, or leave out by a negation."""
 
 
 class GivenRule(NamedTuple):

@@ -25,7 +25,7 @@ from gpurules.backends.requests import Best, Propose, Weigh
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
 from gpurules.backends.selection import open_engine
 from gpurules.bench.corpora import generate
-from gpurules.learners.boosted import constants
+from gpurules.learners.additive import constants
 from tests.backends.problems import Problem
 from tests.every_backend import engine_on, every_backend, running_on
 

@@ -18,7 +18,7 @@ from tests.cluster.data import CUTS, N_ROWS, assert_same_fit, cut, documents, ta
 from tests.encoding.helpers import conditions, fit
 
 pytestmark = pytest.mark.usefixtures("client")
-MAIN = ["covering", "negation", "ripper", "olex", "oner"]
+MAIN = ["additive", "negation", "ripper", "olex", "oner"]
 
 
 @pytest.mark.parametrize("n_partitions", CUTS)
@@ -26,7 +26,7 @@ MAIN = ["covering", "negation", "ripper", "olex", "oner"]
 def test_the_main_learners(learner, n_partitions):
     X, y = table() if n_partitions == 7 or learner == "oner" else documents(n_terms=200)
     estimator = LEARNERS[learner](
-        backend="numpy", **{"max_rules": 15} if learner == "covering" else {}
+        backend="numpy", **{"max_rules": 15} if learner == "additive" else {}
     )
     fitted = assert_same_fit(estimator, X, y, CUTS[n_partitions])
     assert len(fitted.rules_) > 1

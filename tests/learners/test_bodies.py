@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gpurules.backends.matrix import ItemCondition, ItemMatrix, ItemSet, Labels, Run, Weights
 from gpurules.backends.selection import open_engine
-from gpurules.learners.boosted.bodies import Bodies
+from gpurules.learners.additive.bodies import Bodies
 
 # Two terms, a column of two categories, one of three, and one of four bins.
 RUNS = (Run(2, 4, False, False), Run(4, 7, False, False), Run(7, 11, True, False))

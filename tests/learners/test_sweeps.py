@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gpurules.backends.requests import Derivatives
 from gpurules.encoding import kernels
-from gpurules.learners.boosted.sweeps import TINY, Blocks
+from gpurules.learners.additive.sweeps import TINY, Blocks
 
 
 def random_blocks(rng):

@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from gpurules import InputError, RuleClassifier, RuleWarning
-from gpurules.learners.boosted import constants
+from gpurules.learners.additive import constants
 from tests.estimators.samples import mixed_table, quiet
 from tests.learners.planted import spelled
 

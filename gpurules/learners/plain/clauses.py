@@ -5,7 +5,7 @@ from functools import partial, reduce
 from typing import TypeAlias, TypeVar
 
 from gpurules.backends.matrix import ItemCondition, ItemSet
-from gpurules.learners.boosted.conjunctions import among, column_of, conjoined, items_of
+from gpurules.learners.conjunctions import among, column_of, conjoined, items_of
 from gpurules.learners.task import Task
 from gpurules.learners.theory import Conjunction
 

@@ -9,8 +9,8 @@ from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.requests import Best, Candidate
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
-from gpurules.learners.boosted.conjunctions import column_of, size_of
 from gpurules.learners.budget import Budget
+from gpurules.learners.conjunctions import column_of, size_of
 from gpurules.learners.covering.growing import forms_of
 from gpurules.learners.plain.clauses import (
     Clause,

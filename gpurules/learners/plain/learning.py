@@ -8,7 +8,7 @@ import numpy as np
 
 from gpurules.backends.rows import Rows
 from gpurules.backends.scores import laplace
-from gpurules.learners.boosted.conjunctions import column_of
+from gpurules.learners.conjunctions import column_of
 from gpurules.learners.counting import unmatched, weigh_classes, weigh_sides
 from gpurules.learners.operating_point import Outcome, Target
 from gpurules.learners.plain.clauses import Clause, Rules

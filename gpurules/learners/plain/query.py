@@ -7,8 +7,8 @@ from operator import and_
 from typing import NamedTuple
 
 from gpurules.backends.rows import Rows
-from gpurules.learners.boosted.conjunctions import size_of
 from gpurules.learners.budget import Budget
+from gpurules.learners.conjunctions import size_of
 from gpurules.learners.counting import RULES_A_STEP, weigh_sides
 from gpurules.learners.plain.clauses import Rules, merged
 from gpurules.learners.plain.objective import PENALTY_IN_BUDGET, Counts, Objective

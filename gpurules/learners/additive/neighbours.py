@@ -10,11 +10,11 @@ import numpy as np
 
 from gpurules.backends.logarithm import host_ln
 from gpurules.backends.reductions.gains import Sums, ridge
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.bodies import Bodies
-from gpurules.learners.boosted.conjunctions import conjoined, opposite
-from gpurules.learners.boosted.model import Drafts, Vote, Votes
-from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.bodies import Bodies
+from gpurules.learners.additive.model import Drafts, Vote, Votes
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.conjunctions import conjoined, opposite
 from gpurules.learners.counting import weigh_sides, without_each
 from gpurules.learners.search import Search, together
 from gpurules.learners.theory import Conjunction

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.candidates import Proposer
-from gpurules.learners.boosted.model import Fit, Model, keys_of
-from gpurules.learners.boosted.problem import Problem
-from gpurules.learners.boosted.refit import refit
-from gpurules.learners.boosted.selection import Forward, backward
-from gpurules.learners.boosted.sweeps import Blocks
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.candidates import Proposer
+from gpurules.learners.additive.model import Fit, Model, keys_of
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.additive.refit import refit
+from gpurules.learners.additive.selection import Forward, backward
+from gpurules.learners.additive.sweeps import Blocks
 from gpurules.learners.budget import Budget
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search

@@ -11,12 +11,12 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Margins
 from gpurules.backends.rows import Rows
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.model import Model
-from gpurules.learners.boosted.problem import Problem
-from gpurules.learners.boosted.rounding import rounded
-from gpurules.learners.boosted.stepwise import Stepwise
-from gpurules.learners.boosted.tally import in_points
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.model import Model
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.additive.rounding import rounded
+from gpurules.learners.additive.stepwise import Stepwise
+from gpurules.learners.additive.tally import in_points
 from gpurules.learners.budget import Budget
 from gpurules.learners.operating_point import Outcome, Target
 from gpurules.learners.progress import Progress

@@ -15,7 +15,7 @@ from gpurules.backends.logarithm import ln
 from gpurules.backends.losses import SOFTMAX
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.rows import Rows
-from gpurules.learners.boosted import constants
+from gpurules.learners.additive import constants
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search, together
 

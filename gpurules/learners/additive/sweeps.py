@@ -14,9 +14,9 @@ import numpy as np
 from gpurules.backends.device import HostArray
 from gpurules.backends.requests import Differentiate
 from gpurules.encoding import kernels
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.model import Fit, Model
-from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.model import Fit, Model
+from gpurules.learners.additive.problem import Problem
 from gpurules.learners.search import Search
 
 TINY = 1e-9
@@ -71,7 +71,7 @@ class Blocks:
     def sweep(self, blocks: HostArray, pivots: HostArray) -> None:
         """Some rules of some blocks, which rise. Those of one block are swept in turn."""
         if kernels.are_loaded():
-            from gpurules.learners.boosted.compiled_sweeps import sweep_in_turn
+            from gpurules.learners.additive.compiled_sweeps import sweep_in_turn
 
             return sweep_in_turn(self.matrix, self.vector, self.is_swept, blocks, pivots)
         turns = np.arange(len(blocks)) - np.searchsorted(blocks, blocks)

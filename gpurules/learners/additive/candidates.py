@@ -11,12 +11,12 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.gains import Sums
 from gpurules.backends.requests import Proposals, Propose
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.conjunctions import column_of, items_of, opposite
-from gpurules.learners.boosted.model import Drafts, Fit, Vote, Votes, keys_of
-from gpurules.learners.boosted.neighbours import counted, neighbours
-from gpurules.learners.boosted.offers import Key, Offers, Parent, offers
-from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.model import Drafts, Fit, Vote, Votes, keys_of
+from gpurules.learners.additive.neighbours import counted, neighbours
+from gpurules.learners.additive.offers import Key, Offers, Parent, offers
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.conjunctions import column_of, items_of, opposite
 from gpurules.learners.search import Search, together
 from gpurules.learners.theory import Conjunction
 

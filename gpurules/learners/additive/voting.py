@@ -13,17 +13,17 @@ from gpurules.backends.additive import Masks
 from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Propose
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.bodies import Bodies
-from gpurules.learners.boosted.candidates import ANY_GAIN
-from gpurules.learners.boosted.f1 import offsets_for_f1
-from gpurules.learners.boosted.model import Drafts, Model, Votes
-from gpurules.learners.boosted.problem import Language, Problem
-from gpurules.learners.boosted.rounding import rounded
-from gpurules.learners.boosted.sizing import best_stage
-from gpurules.learners.boosted.stepwise import Stepwise
-from gpurules.learners.boosted.tally import Points, in_points
-from gpurules.learners.boosted.thresholds import meet_target
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.bodies import Bodies
+from gpurules.learners.additive.candidates import ANY_GAIN
+from gpurules.learners.additive.f1 import offsets_for_f1
+from gpurules.learners.additive.model import Drafts, Model, Votes
+from gpurules.learners.additive.problem import Language, Problem
+from gpurules.learners.additive.rounding import rounded
+from gpurules.learners.additive.sizing import best_stage
+from gpurules.learners.additive.stepwise import Stepwise
+from gpurules.learners.additive.tally import Points, in_points
+from gpurules.learners.additive.thresholds import meet_target
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.progress import Progress
@@ -59,7 +59,7 @@ def learn_votes(task: Task) -> Search[Theory]:
 def _problem(task: Task) -> Search[Problem]:
     """Two classes need one score. A rule that lowers it is a rule for the first class."""
     outputs = slice(task.has_two_classes, None)
-    negation, max_conditions = task.steering
+    negation, max_conditions, _ = task.steering
     # Among many classes, the other classes' rules already speak against each.
     against = task.has_two_classes or (negation and task.multi_label)
     language = Language(negation, against, max_conditions, task.trend)

@@ -6,10 +6,10 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.reductions.gains import gain
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.model import Fit, Model
-from gpurules.learners.boosted.problem import Problem
-from gpurules.learners.boosted.sweeps import TINY, Blocks
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.model import Fit, Model
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.additive.sweeps import TINY, Blocks
 from gpurules.learners.budget import Budget
 
 

@@ -13,11 +13,11 @@ from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import Sums
 from gpurules.backends.requests import Proposals
 from gpurules.backends.rows import Rows
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.bodies import Bodies
-from gpurules.learners.boosted.conjunctions import among, column_of, conjoined, opposite, size_of
-from gpurules.learners.boosted.model import Drafts
-from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.bodies import Bodies
+from gpurules.learners.additive.model import Drafts
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.conjunctions import among, column_of, conjoined, opposite, size_of
 from gpurules.learners.theory import Conjunction
 
 Key: TypeAlias = tuple[int, frozenset[object]]

@@ -17,7 +17,7 @@ from gpurules.encoding.training import Encoded, Options
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import decisions, monotone, parameters, steering
 from gpurules.estimators.base import RuleEstimator
-from gpurules.learners.boosted.voting import learn_votes
+from gpurules.learners.additive.voting import learn_votes
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.operating_point import Target
@@ -47,6 +47,8 @@ class RuleClassifier(RuleEstimator):
         The budget of rules.
     max_conditions : int or None
         The most conditions in a learned rule.
+    min_rows : int
+        The fewest training rows that a learned rule may cover, or leave out by a negation.
     negation : bool
         Whether rules may use ``NOT term``, ``!=`` and negative points.
     monotone : dict or None
@@ -87,6 +89,7 @@ class RuleClassifier(RuleEstimator):
     voting: bool = True
     random_state: int | RandomState | None = 0
     max_size: int | None = field(default=None, kw_only=True)
+    min_rows: int = field(default=1, kw_only=True)
     monotone: Mapping[str, int] | None = field(default=None, kw_only=True)
     min_recall: float | None = field(default=None, kw_only=True)
     positive: Label | None = field(default=None, kw_only=True)
@@ -100,6 +103,7 @@ class RuleClassifier(RuleEstimator):
         parameters.check_count("max_rules", self.max_rules, optional=True)
         parameters.check_count("max_size", self.max_size, optional=True)
         parameters.check_count("max_conditions", self.max_conditions, optional=True)
+        parameters.check_count("min_rows", self.min_rows)
         parameters.check_flag("negation", self.negation)
         parameters.check_flag("voting", self.voting)
         parameters.check_random_state(self.random_state)
@@ -148,7 +152,7 @@ class RuleClassifier(RuleEstimator):
             engine,
             multi_label,
             encoded.names is None,
-            Steering(bool(self.negation), self.max_conditions),
+            Steering(bool(self.negation), self.max_conditions, self.min_rows),
             self._budget(initial),
             steering.given_rules(initial.rules, engine, encoded, classes),
             initial.point,

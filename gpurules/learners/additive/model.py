@@ -10,8 +10,8 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.losses import SCORE_UNIT
 from gpurules.backends.requests import Derivatives, Differentiate
 from gpurules.backends.rows import Rows
-from gpurules.learners.boosted.bodies import Bodies, Traits
-from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.additive.bodies import Bodies, Traits
+from gpurules.learners.additive.problem import Problem
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conjunction
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from gpurules.backends.additive import Masks
 from gpurules.backends.requests import Differentiate
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.model import Model
-from gpurules.learners.boosted.problem import Problem
-from gpurules.learners.boosted.stepwise import MOST_ROUNDS, Stepwise
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.model import Model
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.additive.stepwise import MOST_ROUNDS, Stepwise
 from gpurules.learners.budget import Budget
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together

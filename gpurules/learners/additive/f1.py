@@ -4,9 +4,9 @@ import numpy as np
 
 from gpurules.backends.contract import LONGEST_MARGIN
 from gpurules.backends.requests import Margins
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.model import Model
-from gpurules.learners.boosted.problem import Problem
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.model import Model
+from gpurules.learners.additive.problem import Problem
 from gpurules.learners.search import Search
 from gpurules.learners.task import Task
 

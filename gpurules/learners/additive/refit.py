@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.model import Fit
-from gpurules.learners.boosted.problem import Problem
-from gpurules.learners.boosted.sweeps import Blocks
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.model import Fit
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.additive.sweeps import Blocks
 from gpurules.learners.search import Search
 
 LEAST_CURVATURE = 0.1  # of an intercept: a label without positives would run away

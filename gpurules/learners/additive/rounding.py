@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.model import Fit, Model
-from gpurules.learners.boosted.problem import Problem
-from gpurules.learners.boosted.refit import LEAST_CURVATURE
+from gpurules.learners.additive import constants
+from gpurules.learners.additive.model import Fit, Model
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.additive.refit import LEAST_CURVATURE
 from gpurules.learners.search import Search, together
 
 

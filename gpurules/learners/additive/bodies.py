@@ -9,8 +9,8 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.logarithm import ln
 from gpurules.backends.matrix import ItemCondition, ItemSet
-from gpurules.learners.boosted import constants
-from gpurules.learners.boosted.conjunctions import column_of, items_of
+from gpurules.learners.additive import constants
+from gpurules.learners.conjunctions import column_of, items_of
 from gpurules.learners.theory import Conjunction
 
 Codes: TypeAlias = tuple[int, ...]

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpurules.backends.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.rows import Rows
-from gpurules.learners.boosted.conjunctions import among, column_of, items_of
-from gpurules.learners.boosted.model import Model
+from gpurules.learners.additive.model import Model
+from gpurules.learners.conjunctions import among, column_of, items_of
 from gpurules.learners.task import Task
 from gpurules.learners.theory import Conjunction
 from gpurules.rules.limits import MAX_MEMBERS
