@@ -79,8 +79,8 @@ class Batcher:
         yield [asked.Derivatives(loss, gradients, curvatures, overlaps)]
 
     def propose(self, requests: Sequence[asked.Propose]) -> Batch:
-        model, parents, size, least, against, prior = requests[0]
-        best = BestGains(size, least, against, prior, self.fixed_point)
+        model, parents, size, least, against, prior, least_weight = requests[0]
+        best = BestGains(size, least, against, prior, self.fixed_point, least_weight)
         covers = padded([(output, *rows.literals) for output, rows in parents])
         result = yield self.backend.reduce_gradients(self._packed(model), covers, best)
         lines = result.reshape(len(parents), 1 + size, 5)

@@ -80,6 +80,8 @@ class Propose(NamedTuple):
     least: float
     against: bool
     prior: Prior
+    least_weight: float = 0.0
+    """A condition must keep at least this weight of its cover, and leave as much."""
 
     @property
     def shape(self) -> Hashable:

@@ -69,7 +69,7 @@ class Rows(NamedTuple):
         return np.array([*slopes[:2], weights * self.truth[output], weights])
 
 
-def proposals(brute, by_row, forbidden, size, least, against, prior):
+def proposals(brute, by_row, forbidden, size, least, against, prior, least_weight):
     """Lines of item, negated, four sums and four totals."""
     total, best = gains.Sums(*by_row.sum(axis=1).tolist()), {}
     touched = np.flatnonzero(by_row[3] @ brute.dense)
@@ -82,7 +82,9 @@ def proposals(brute, by_row, forbidden, size, least, against, prior):
                 sums = gains.Sums(*(by_row @ brute.where(own)).tolist())
                 is_for = gains.net_of_total(sums, total)[0] > 0
                 value = gains.split_gain(ln, prior, sums, total)
-                if 0 < sums.weight < total.weight and value > least and (run or is_for or against):
+                lighter = min(sums.weight, total.weight - sums.weight)
+                divides = lighter > 0 and lighter >= least_weight
+                if divides and value > least and (run or is_for or against):
                     falls = is_for != (own.negated and against)
                     line, contest = (-value, *own, *sums, *total), (run, falls) if run else item
                     best[contest] = min(line, best.get(contest, line))

@@ -124,6 +124,8 @@ def test_a_margin_is_what_an_output_can_lose_and_still_be_predicted(backend, see
 def test_proposals(backend, seed, size, only_roots):
     problem, rng = random_problem(seed), np.random.default_rng(seed)
     asked = (size, [-0.5, 0.0, 1e-3][seed % 3], rng.random() < 0.6, Prior(3.0, 0.03, 2.0, 0.3))
+    mean_weight = problem.weights.units.mean() * problem.weights.unit
+    asked += (rng.choice([0, 2 * problem.weights.unit, 2.5 * mean_weight, 12 * mean_weight]),)
     forbidden = np.flatnonzero(rng.random(problem.matrix.n_items) < rng.choice([0, 0.2]))
     with engine_on(backend, problem) as engine:
         case, fixed_point = Case(engine, problem, rng), engine.fixed_point

@@ -49,7 +49,7 @@ def zipf_problem(seed, n_entries=12_000, n_terms=3000):
     return Problem(corpus.matrix, labels, Weights(units, 0.25))
 
 
-def proposals(engine, loss, covers, size, least, against):
+def proposals(engine, loss, covers, size, least, against, least_weight=0.0):
     """For each cover in each class, under a model with a rule for each cover but the first."""
     outputs = np.arange(len(covers) - 1) // 2
     points = np.array([300, -200, 90, 700, -40, 150])[: len(outputs)]
@@ -57,7 +57,9 @@ def proposals(engine, loss, covers, size, least, against):
     model = Additive(loss, Masks(engine.classes), rows, np.array([-20, 0, -300]), rules, points)
     for some in (covers[:1], covers[1:]):
         parents = [(output, cover) for cover in some for output in range(3)]
-        (found,) = engine.answer([Propose(model, parents, size, least, against, PRIOR)])
+        (found,) = engine.answer(
+            [Propose(model, parents, size, least, against, PRIOR, least_weight)]
+        )
         yield [own.tolist() for own in (*found[:3], *found.sums, *found.totals)]
 
 
@@ -70,6 +72,7 @@ def answers(backend, problem):
         found = engine.answer(requests) + [engine.answer([one]) for one in requests[::11]]
         found += proposals(engine, SOFTMAX, covers, 5, 0.0, against=False)
         found += proposals(engine, LOGISTIC, covers, 40, 0.02, against=True)
+        found += proposals(engine, LOGISTIC, covers, 5, 0.0, against=True, least_weight=1.5)
         return found
 
 

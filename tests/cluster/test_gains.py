@@ -73,7 +73,16 @@ def test_short_lists_change_no_choice(monkeypatch, seed):
     made = corpus(seed, 4000, 2000, rng.random() < 0.5, int(rng.choice([1, 2**30])))
     size, least = int(rng.choice([1, 4, 12])), float(rng.choice([0, 0.05, 2]))
     n_shards, against = int(rng.choice([1, 2, 5])), bool(rng.integers(2))
-    compare(*made, "numpy", n_shards, seed, size=size, least=least, against=against)
+    settings = {"least": least, "against": against, "least_weight": rng.choice([0, 2, 6])}
+    compare(*made, "numpy", n_shards, seed, size=size, **settings)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_a_term_may_be_light_in_each_shard_and_heavy_enough_in_all(monkeypatch, backend):
+    lists_of(monkeypatch, 60)
+    made = corpus(0, 30_000, 9000, False)
+    settings = {"least": 0.0, "against": True, "least_weight": made[0].matrix.n_rows / 10}
+    assert compare(*made, backend, 8, 0, size=4, **settings).asked["list_gradients"]
 
 
 def test_doubts_are_settled_by_exact_sums_or_longer_lists(monkeypatch):

@@ -29,7 +29,9 @@ def random_round(problem, slot, rng):
     model = AdditiveModel(int(rng.integers(2)), fixed_point.shift, *map(np.int32, arrays), 0)
     covers = np.int32(np.c_[rng.integers(0, n_outputs, 3), [0, *rng.choice(literals, 2)]])
     settings = (int(rng.choice([1, 3, 20])), rng.choice([-0.5, 0, 0.3]), bool(rng.integers(2)))
-    return model, covers, BestGains(*settings, Prior(3.0, 0.03, 16.0, 0.3), fixed_point)
+    least_weight = rng.choice([0, 0.02, 0.2]) * fixed_point.total * fixed_point.unit
+    prior = Prior(3.0, 0.03, 16.0, 0.3)
+    return model, covers, BestGains(*settings, prior, fixed_point, least_weight)
 
 
 def compare(seed, backend, n_terms, monkeypatch):

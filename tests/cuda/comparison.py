@@ -103,7 +103,8 @@ def _additive(backend, fixed_point, rng, jobs, loss):
     outputs = np.arange(len(jobs.table), dtype=np.int32) % n_outputs
     for name, covers, size in (("roots", 0 * jobs.covers, 150), ("parents", jobs.covers, 3)):
         covers = np.column_stack([outputs, covers])
-        best = BestGains(size, -0.5, True, Prior(3.0, 0.03, 2.0, 0.3), fixed_point)
+        least_weight = rng.choice([0, 0.02, 0.2]) * fixed_point.total * fixed_point.unit
+        best = BestGains(size, -0.5, True, Prior(3.0, 0.03, 2.0, 0.3), fixed_point, least_weight)
         yield f"gains of {name}", backend.reduce_gradients(model, covers, best)
         yield f"histograms of {name}", backend.reduce_gradients(model, covers, _checksums)
 

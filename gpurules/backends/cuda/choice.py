@@ -45,9 +45,10 @@ def best_conditions(counted: Counted, heuristics: HostArray, unit: float) -> Arr
 
 def best_gains(counted: Counted, totals: Array, best: BestGains) -> Array:
     """See `BestGains`. ``totals`` has the four sums of each job."""
-    (layout, store, counts, touched), (size, least, against, prior, fixed_point) = counted, best
+    (layout, store, counts, touched), size = counted, best.size
     device, xp, n_jobs = store.device, store.device.xp, totals.shape[0]
-    fields = (least, against, *prior, fixed_point.gradient_unit, fixed_point.unit)
+    units = (best.fixed_point.gradient_unit, best.fixed_point.unit)
+    fields = (best.least, best.against, best.least_units, *best.prior, *units)
     tallies = device.zeros((n_jobs, 2 + size), xp.uint64)
     offers = device.empty((n_jobs, store.n_items, 6), xp.int64)
     lists = (totals, size, tallies, offers, store.n_items)

@@ -98,8 +98,10 @@ class _Search:
     def run(self, jobs: HostArray, size: int, bar: float) -> Conversation[HostArray]:
         """The lines of some jobs, in which no condition wins that gains less than ``bar``."""
         n_items, covers = self.layout.n_items, self.covers[jobs]
-        own = self.best._replace(size=size, least=max(self._floor(bar), 0.0), prior=self.prior)
-        (lists,) = yield [("list_gradients", (self.model, covers, own, self.shifts[:, jobs]))]
+        # A term that is light in each shard may be heavy enough in all, so the client weighs it.
+        least = max(self._floor(bar), 0.0)
+        in_shard = self.best._replace(size=size, least=least, prior=self.prior, least_weight=0.0)
+        (lists,) = yield [("list_gradients", (self.model, covers, in_shard, self.shifts[:, jobs]))]
         keys, all_counts, excess, by_shard = zip(*lists, strict=True)
         key, place, counts = _add_up(keys, all_counts)
         job, unlisted = key // n_items, np.sum(by_shard, axis=0) + self.slack

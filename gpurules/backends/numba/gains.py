@@ -18,21 +18,21 @@ from gpurules.backends.numba.vectors import spread, store
 from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import TINY, WEIGHT, BestGains, Prior, Sums
 
-LEAST, AGAINST, FINE, UNIT, PRIOR = range(5)
+LEAST, AGAINST, LEAST_UNITS, FINE, UNIT, PRIOR = range(6)
 """The places in an array of settings, which is quicker to pass than a record."""
 LENGTH, BAR = range(2)
 ROOM = 1 + 1e-6  # for the rounding of a bound
 CANCELLED = 1e-14  # of the total gradient: the rounding of a net one, which ROOM may not cover
 N_LEVELS = 16  # of weight, each with a least ridge of its own
 
-gain, net_of_total, ridge, split_gain = map(
-    inlined, (gains.gain, gains.net_of_total, gains.ridge, gains.split_gain)
+divides, gain, net_of_total, ridge, split_gain = map(
+    inlined, (gains.divides, gains.gain, gains.net_of_total, gains.ridge, gains.split_gain)
 )
 
 
 def settings_of(best: BestGains) -> HostArray:
     units = (best.fixed_point.gradient_unit, best.fixed_point.unit)
-    return np.array([best.least, best.against, *units, *best.prior], np.float64)
+    return np.array([best.least, best.against, best.least_units, *units, *best.prior], np.float64)
 
 
 def new_lists(n_jobs: int, best: BestGains) -> tuple[HostArray, HostArray, HostArray]:
@@ -68,6 +68,8 @@ def least_ridge(settings: HostArray, total: Any, most_weight: float) -> float:
 @compiled
 def most_gain(settings: HostArray, totals: HostArray, largest: HostArray, n_rows: int) -> float:
     """Of any so many rows, none of whose numbers is larger in size than ``largest``."""
+    if n_rows * float(largest[WEIGHT]) < settings[LEAST_UNITS]:
+        return -np.inf
     total = sums_of(settings, totals[0], totals[1], totals[2], totals[3])
     row = sums_of(settings, largest[0], largest[1], largest[2], largest[3])
     gradient = row.gradient + row.curvature / (total.curvature + TINY) * abs(total.gradient)
@@ -98,15 +100,16 @@ def choose_thresholds(
                 continue
             g, h, p, w = g + counts[at, 0], h + counts[at, 1], p + counts[at, 2], w + counts[at, 3]
             counts[at, 0] = counts[at, 1] = counts[at, 2] = counts[at, 3] = 0
-            is_offered = forms[item] & scores.AT_MOST and w < totals[WEIGHT]
-            for negated in range(1 + has_missing if is_offered else 0):
+            for negated in range(1 + has_missing if forms[item] & scores.AT_MOST else 0):
                 line = (2 * item, g, h, p, w)
                 if negated:
                     line = (2 * item + 1, known[0] - g, known[1] - h, known[2] - p, known[3] - w)
+                if not divides(line[4], totals[WEIGHT], settings[LEAST_UNITS]):
+                    continue
                 own = sums_of(settings, line[1], line[2], line[3], line[4])
                 gradient, curvature = net_of_total(own, total)
                 side = int((gradient > 0) != (negated * settings[AGAINST] > 0))
-                if line[4] > 0 and gain(gradient, curvature + TINY) >= max(best[side], state[BAR]):
+                if gain(gradient, curvature + TINY) >= max(best[side], state[BAR]):
                     value = split_gain(ln, prior, own, total)
                     if value > best[side]:
                         best[side] = value
@@ -155,7 +158,9 @@ def choose_items(
         size, curvature = abs(g - h * mean) * (fine * ROOM) + slack, h * fine
         curvature = curvature * (1 - curvature * inverse)
         curvature += ridges[np.uint64(min(w >> shift, N_LEVELS - 1))]
-        if 1.5 * size * size < bar * (3 * curvature + size) or not 0 < w < totals[WEIGHT]:
+        if 1.5 * size * size < bar * (3 * curvature + size):
+            continue
+        if not divides(w, totals[WEIGHT], settings[LEAST_UNITS]):
             continue
         own = sums_of(settings, g, h, p, w)
         gradient, _ = net_of_total(own, total)

@@ -13,7 +13,7 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.numba import gains
 from gpurules.backends.numba.choice import ln
 from gpurules.backends.numba.derivatives import LOWER_HALF
-from gpurules.backends.numba.gains import AGAINST, BAR, CANCELLED, FINE, ROOM, UNIT
+from gpurules.backends.numba.gains import AGAINST, BAR, CANCELLED, FINE, LEAST_UNITS, ROOM, UNIT
 from gpurules.backends.numba.intrinsics import lowest_bit
 from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.backends.numba.rule_rows import word_of
@@ -98,7 +98,8 @@ def choose(
             job, total = jobs[k], Sums(whole[0, k], whole[1, k], whole[2, k], whole[3, k])
             line = (2 * order[at], sums[0, k], sums[1, k], sums[2, k], sums[3, k])
             kept = gains.sums_of(settings, line[1], line[2], line[3], line[4])
-            if 0 < line[4] < totals[job, 3] and (gains.net_of_total(kept, total)[0] > 0 or against):
+            is_offered = gains.divides(line[4], totals[job, WEIGHT], settings[LEAST_UNITS])
+            if is_offered and (gains.net_of_total(kept, total)[0] > 0 or against):
                 value = gains.split_gain(ln, prior, kept, total)
                 if value >= bars[k] and forms[order[at]] & scores.PLAIN_FORMS:
                     gains.offer(settings, value, line, values[job], found[job], state[job])

@@ -3,6 +3,7 @@
 The formulas take scalars or arrays, and their order of operations is part of the contract.
 """
 
+import math
 from typing import NamedTuple
 
 from gpurules.backends import scores
@@ -67,6 +68,11 @@ def gain(gradient: Array, curvature: Array) -> Array:
     return gradient * gradient / (2.0 * (curvature + abs(gradient) / 3.0))
 
 
+def divides(kept: Array, whole: Array, least: int) -> Array:
+    """Whether a condition keeps at least this weight of its cover, and leaves as much."""
+    return (kept >= least) & (whole - kept >= least)
+
+
 def split_gain(ln: Logarithm, prior: Prior, own: Sums, total: Sums) -> Array:
     """The gain of giving some of the rows points of their own."""
     gradient, curvature = net_of_total(own, total)
@@ -93,10 +99,17 @@ class BestGains(NamedTuple):
     """Whether a term or category may have a net gradient that is not positive."""
     prior: Prior
     fixed_point: FixedPoint
+    least_weight: float = 0.0
+    """A condition is offered only if it keeps this weight of its cover, and leaves as much."""
+
+    @property
+    def least_units(self) -> int:
+        """``least_weight`` as the histogram counts it. Neither side may be empty."""
+        return math.ceil(min(max(self.least_weight / self.fixed_point.unit, 1), 2**53))
 
     def __call__(self, layout: Layout, histogram: Histogram, jobs: slice) -> Array:
         device, xp, n_jobs = layout.device, layout.device.xp, histogram.totals.shape[0]
-        job, code, counts = _offered(layout, self._shortlisted(layout, histogram))
+        job, code, counts = _offered(layout, self._shortlisted(layout, histogram), self.least_units)
         own, total = self.sums(xp, counts), self.sums(xp, xp.take(histogram.totals, job, axis=0))
         gradient, curvature = net_of_total(own, total)
         column = xp.astype(layout.first_bin[code >> 1], xp.int64)
@@ -157,7 +170,7 @@ class BestGains(NamedTuple):
         (at,) = xp.nonzero(is_plain & (reach > self.least))
         own, total = sums_at(at)
         gradient, curvature = net_of_total(own, total)
-        is_offered = (own.weight > 0) & (own.weight < total.weight)
+        is_offered = divides(counts[:, WEIGHT][at], totals[:, WEIGHT][job[at]], self.least_units)
         if not self.against:
             is_offered &= gradient > 0
         bound = gain(gradient, curvature + TINY) * xp.astype(is_offered, xp.float64)
@@ -180,17 +193,18 @@ class BestGains(NamedTuple):
         return Sums(*(weight(xp, counts[..., k], unit) for k, unit in enumerate(units)))
 
 
-def _offered(layout: Layout, histogram: Histogram) -> tuple[Array, Array, Array]:
-    """The job, code and sums of each allowed condition that keeps some of its cover, not all."""
+def _offered(layout: Layout, histogram: Histogram, least_units: int) -> tuple[Array, Array, Array]:
+    """The job, code and sums of each allowed condition that `divides` its cover."""
     xp, (job, item, counts, totals) = layout.device.xp, histogram
     plain, negated = sides(layout, histogram)
     is_offered = (layout.forms[item] & scores.PLAIN_FORMS != 0) & (counts[:, WEIGHT] > 0)
-    (at,) = xp.nonzero(is_offered & (plain[:, WEIGHT] < totals[:, WEIGHT][job]))
+    whole = totals[:, WEIGHT][job]
+    (at,) = xp.nonzero(is_offered & divides(plain[:, WEIGHT], whole, least_units))
     found = [(job[at], 2 * item[at], xp.take(plain, at, axis=0))]
     if any(run.ordered and run.has_missing for run in layout.runs):
         above = negated - counts
         is_offered &= (layout.first_bin[item] != NONE) & (layout.missing_item[item] != NONE)
-        (at,) = xp.nonzero(is_offered & (above[:, WEIGHT] > 0))
+        (at,) = xp.nonzero(is_offered & divides(above[:, WEIGHT], whole, least_units))
         found.append((job[at], 2 * item[at] + 1, xp.take(above, at, axis=0)))
     job, code, sums = (xp.concat(parts) for parts in zip(*found, strict=True))
     return job, code, sums

@@ -3,7 +3,7 @@
 // leave the counts all zero. `select_best` finds the best in that list, and puts them in order.
 
 struct GainSettings {
-  double least, against;
+  double least, against, least_units;
   double strength, least_evidence, imagined_rows, imagined_rare;
   double gradient_unit, unit;
 };
@@ -52,6 +52,10 @@ struct Listing {
   }
 
   __device__ double bar() const { return __longlong_as_double(*(volatile u64*)&tally[1]); }
+
+  __device__ bool divides(Sums kept) const {
+    return least(kept.weight, total.weight - kept.weight) >= (i64)settings.least_units;
+  }
 
   // The offer of a condition, whose code is NONE if it cannot be among the best.
   __device__ Offer judge(i64 code, Sums kept, bool may_be_against, bool* is_for) const {
@@ -111,8 +115,8 @@ offer_cuts(const Sums* totals, int size, u64* tallies, Offer* offers, int n_item
       if (!own.weight) continue;
       own_counts[position_of[item]] = {};
       if (!(forms[item] & AT_MOST)) continue;
-      if (up_to.weight < listing.total.weight) consider(2 * item, up_to);
-      if (missing != NONE && up_to.weight < known.weight) consider(2 * item + 1, known - up_to);
+      if (listing.divides(up_to)) consider(2 * item, up_to);
+      if (missing != NONE && listing.divides(known - up_to)) consider(2 * item + 1, known - up_to);
     }
     if (holds_best(best_for)) listing.add(best_for);
     if (holds_best(best_against)) listing.add(best_against);
@@ -137,7 +141,7 @@ offer_items(const Sums* totals, int size, u64* tallies, Offer* offers, int n_ite
     Sums own = {cell->gradient, cell->curvature, cell->positives, weight};
     cell->gradient = cell->curvature = cell->positives = 0;
     i64 item = item_at[position];
-    if (!(forms[item] & PLAIN_FORMS) || weight == listing.total.weight) return;
+    if (!(forms[item] & PLAIN_FORMS) || !listing.divides(own)) return;
     bool is_for;
     listing.add(listing.judge(2 * item, own, listing.settings.against, &is_for));
   });
