@@ -18,6 +18,7 @@ from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reductions.one_column import BestColumn
+from gpurules.backends.reductions.screening import BestPairs, Cells, MostEven
 from gpurules.backends.reductions.splits import GainRatioSplit, Splitter
 from gpurules.backends.requests import Candidate
 from gpurules.backends.rows import MaskPool, Rows, padded
@@ -89,6 +90,23 @@ class Batcher:
         own, totals = (best.sums(np, counts) for counts in sums)
         yield [asked.Proposals(parent, code >> 1, code & 1 == 1, own, totals)]
 
+    def even_splits(self, requests: Sequence[asked.EvenSplits]) -> Batch:
+        rows, size = requests[0]
+        (items,) = yield self.backend.reduce(self._jobs([(0, *rows.literals)], 1), MostEven(size))
+        yield [[ItemCondition(item) for item in items[items != NONE].tolist()]] * len(requests)
+
+    def screen_pairs(self, requests: Sequence[asked.ScreenPairs]) -> Batch:
+        model, masks, size = requests[0]
+        literals, outputs = np.insert(masks.literals, 0, 0), np.arange(len(model.start))
+        best = BestPairs(min(max(size, 1), len(literals) ** 2), self.fixed_point.gradient_unit)
+        result = yield self.backend.reduce_pairs(self._packed(model), outputs, literals, best)
+        lines = result.reshape(len(outputs), best.size, -1)[:, :size]
+        output, rank = np.nonzero(lines[..., 0] != NONE)
+        code, *sums = lines[output, rank].T
+        second, first = np.divmod(code, len(literals))
+        gain = best.gain(np, Cells(*sums[:4]), Cells(*sums[4:]))
+        yield [asked.Pairs(output, first - 1, second - 1, gain)] * len(requests)
+
     def margins(self, requests: Sequence[asked.Margins]) -> Batch:
         model, step = requests[0]
         result = yield self.backend.margins(self._packed(model), step)
@@ -140,6 +158,8 @@ BATCHES: dict[type, Callable[[Batcher, Any], Batch]] = {
     asked.Best: Batcher.best,
     asked.Differentiate: Batcher.differentiate,
     asked.Propose: Batcher.propose,
+    asked.EvenSplits: Batcher.even_splits,
+    asked.ScreenPairs: Batcher.screen_pairs,
     asked.Margins: Batcher.margins,
     asked.Page: Batcher.page,
     asked.BestSplit: Batcher.split,

@@ -96,6 +96,11 @@ class Reduction(Protocol):
         """The int64 lines of a result, from the histogram of those jobs of the batch."""
 
 
+class PairReduction(Protocol):
+    def __call__(self, device: Device, sums: Array, /) -> Array:
+        """The int64 lines of a result, from some outputs' sums: see `Backend.reduce_pairs`."""
+
+
 class Backend(Protocol):
     """Operations take effect in the order of their calls. Tables are int32, on the host."""
 
@@ -153,6 +158,19 @@ class Backend(Protocol):
 
         The groups of the histogram are the gradient, the curvature, the weight of the positives,
         and the weight of all.
+        """
+
+    def reduce_pairs(
+        self,
+        model: AdditiveModel,
+        outputs: HostArray,
+        literals: HostArray,
+        reduction: PairReduction,
+    ) -> Pending:
+        """The reduction of the sums over each pair of masks, for some of the outputs at a time.
+
+        They are int64 ``[outputs, 2, literals, literals]``: the gradient and the curvature of the
+        rows that two masks share. Above the diagonal they are 0.
         """
 
     def margins(self, model: AdditiveModel, step: int) -> Pending:

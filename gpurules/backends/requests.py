@@ -7,7 +7,7 @@ type and ``shape`` can share an operation.
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from gpurules.backends.additive import Additive
+from gpurules.backends.additive import Additive, Masks
 from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.ranking import Ranking
@@ -88,6 +88,37 @@ class Propose(NamedTuple):
         return id(self)
 
 
+class EvenSplits(NamedTuple):
+    """The allowed conditions that divide the weight of some rows most evenly.
+
+    Reply: a list of up to ``size`` `ItemCondition`, the most even first. None is negated, and each
+    keeps some of the rows but not all. A column offers only one of its thresholds, and only one
+    condition if the rows have just two of its values.
+    """
+
+    rows: Rows
+    size: int
+
+    @property
+    def shape(self) -> Hashable:
+        return id(self)
+
+
+class ScreenPairs(NamedTuple):
+    """Each output's ``size`` pairs of masks that interact most. Reply: `Pairs`.
+
+    See `BestPairs`. It is quickest if the masks with the most rows come first.
+    """
+
+    model: Additive
+    masks: Masks
+    size: int
+
+    @property
+    def shape(self) -> Hashable:
+        return id(self)
+
+
 class Margins(NamedTuple):
     """A model's rows by their margin. Reply: ``[outputs, 2, margins]``; see `Backend.margins`."""
 
@@ -141,6 +172,8 @@ Request: TypeAlias = (
     | Best
     | Differentiate
     | Propose
+    | EvenSplits
+    | ScreenPairs
     | Margins
     | Page
     | BestSplit
@@ -168,6 +201,17 @@ class Proposals(NamedTuple):
     sums: Sums
     totals: Sums
     """Of its parent."""
+
+
+class Pairs(NamedTuple):
+    """Arrays with an element for each pair of masks, by output and then by falling gain."""
+
+    output: HostArray
+    first: HostArray
+    second: HostArray
+    """A place among the masks, after ``first``."""
+    gain: HostArray
+    """The `interaction_gain`, in nats."""
 
 
 class Split(NamedTuple):

@@ -71,6 +71,11 @@ class DenseBackend:
         by_row = np.array([groups[output] * self._rows(literals) for output, *literals in covers])
         return reduction(self.layout, self._histogram(by_row), slice(None))
 
+    def reduce_pairs(self, model, outputs, literals, reduction):
+        by_row = np.stack(self._scored(model).derived(model.shift)[:2], axis=1)[outputs]
+        flags = self._each(literals)
+        return reduction(HOST, np.tril((by_row[:, :, None] * flags) @ flags.T))
+
     def margins(self, model, step):
         raise NotImplementedError("only min_precision needs them")
 

@@ -11,9 +11,12 @@ from gpurules.backends import scores
 from gpurules.backends.contract import AdditiveModel, Jobs
 from gpurules.backends.dask import backend as dask_backend
 from gpurules.backends.dask import gains as dask_gains
+from gpurules.backends.dask import pairs as dask_pairs
+from gpurules.backends.layout import NONE
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains, Prior
+from gpurules.backends.reductions.screening import BestPairs, MostEven
 from gpurules.backends.reference.backend import ArrayBackend
 from tests.backends.problems import random_problem
 from tests.cluster.local import LocalShards
@@ -52,6 +55,10 @@ def compare(seed, backend, n_terms, monkeypatch):
     best = BestConditions(np.array(fields, np.float64)[:, None, :], problem.weights.unit)
     only = BestConditions(best.heuristics[:1], best.unit)
     model, covers, gains = random_round(problem, slot, rng)
+    monkeypatch.setattr(dask_pairs, "SUMS_A_TRIP", 100)  # so a trip takes two outputs
+    literals = np.int32([0, 2, 2 * slot, 2 * slot + 3, 2 * slot + 4, 2 * slot + 7, 3])
+    screen = (np.arange(whole.n_classes), literals, BestPairs(4, gains.fixed_point.gradient_unit))
+    halved = Jobs(np.array([[0, 2 * slot + 2]], np.int32), 1)
 
     results = []
     for own in (whole, spread):
@@ -63,7 +70,9 @@ def compare(seed, backend, n_terms, monkeypatch):
         own.partition(np.array([slot + 2, slot + 3], np.int32), seed)
         asked = [own.weigh(jobs), own.reduce(jobs, best), own.derivatives(model, 2)]
         asked += [own.margins(model, 64), own.reduce_gradients(model, covers, gains)]
-        results.append([numbers.tolist() for numbers in (first, *own.fetch(asked))])
+        asked += [own.reduce_pairs(model, *screen), own.reduce(halved, MostEven(9))]
+        *found, even = own.fetch(asked)
+        results.append([numbers.tolist() for numbers in (first, *found, even[even != NONE])])
     assert results[0] == results[1]
     return shards.asked
 

@@ -8,10 +8,12 @@ from gpurules.backends import scores
 from gpurules.backends.contract import AdditiveModel, Jobs
 from gpurules.backends.cuda import backend as cuda_backend
 from gpurules.backends.cuda.stores.sparse import SparseStore
+from gpurules.backends.layout import NONE
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains, Prior
+from gpurules.backends.reductions.screening import BestPairs, MostEven
 from gpurules.backends.reference.backend import ArrayBackend
 from tests.backends.problems import Problem
 
@@ -80,6 +82,9 @@ def results_of(backend, problem, seed, n_jobs):
         job, item, counts, totals = map(device.download, backend.histogram(jobs))
         yield f"histogram {turn}", np.column_stack([job, item, counts])[counts.any(axis=1)]
         yield f"totals {turn}", totals
+        last_cover = Jobs(np.int32([[0, *jobs.covers[-1]]]), n_groups=1)
+        items = device.download(backend.reduce(last_cover, MostEven(20)))
+        yield f"even splits {turn}", items[items != NONE]
         for name, result in _additive(backend, FixedPoint.of(problem.weights), rng, jobs, turn):
             yield f"{name} {turn}", device.download(result)
     backend.partition(np.array([7, 5, 9], np.int32), seed)
@@ -101,12 +106,20 @@ def _additive(backend, fixed_point, rng, jobs, loss):
     yield "derivatives", backend.derivatives(model, 4)
     yield "margins", backend.margins(model, 3)
     outputs = np.arange(len(jobs.table), dtype=np.int32) % n_outputs
+    literals = np.int32([0, *rng.integers(0, 2 * N_SLOTS, 34)])
+    best_pairs = BestPairs(9, fixed_point.gradient_unit)
+    for name, reduction in (("best pairs", best_pairs), ("sums of pairs", _whole_sums)):
+        yield name, backend.reduce_pairs(model, outputs[:3], literals, reduction)
     for name, covers, size in (("roots", 0 * jobs.covers, 150), ("parents", jobs.covers, 3)):
         covers = np.column_stack([outputs, covers])
         least_weight = rng.choice([0, 0.02, 0.2]) * fixed_point.total * fixed_point.unit
         best = BestGains(size, -0.5, True, Prior(3.0, 0.03, 2.0, 0.3), fixed_point, least_weight)
         yield f"gains of {name}", backend.reduce_gradients(model, covers, best)
         yield f"histograms of {name}", backend.reduce_gradients(model, covers, _checksums)
+
+
+def _whole_sums(device, sums):
+    return device.xp.reshape(sums, (sums.shape[0], -1))
 
 
 def _checksums(layout, histogram, jobs):

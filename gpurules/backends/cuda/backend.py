@@ -5,7 +5,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from gpurules.backends import sampling
-from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, Reduction
+from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
 from gpurules.backends.cuda.choice import Counted, best_conditions, best_gains
 from gpurules.backends.cuda.derivatives import Scored
 from gpurules.backends.cuda.device import CudaDevice
@@ -138,6 +138,19 @@ class CudaBackend(LocalBackend):
 
         results = [reduced(slice(first, first + limit)) for first in range(0, len(covers), limit)]
         return results[0] if len(results) == 1 else self.xp.concat(results)
+
+    def reduce_pairs(
+        self,
+        model: AdditiveModel,
+        outputs: HostArray,
+        literals: HostArray,
+        reduction: PairReduction,
+    ) -> Array:
+        scored, step = self._scored(model), max(1, self.cells_a_pass // len(literals) ** 2)
+        scored.derive(self._loss_tables[model.loss])
+        batches = (outputs[first : first + step] for first in range(0, len(outputs), step))
+        sums = (scored.pair_sums(batch, literals) for batch in batches)
+        return self.xp.concat([reduction(self.device, part) for part in sums])
 
     def count(self, jobs: Jobs) -> Counted:
         """The weights by item, in the scratch table, which the caller must zero again."""

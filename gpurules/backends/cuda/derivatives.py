@@ -66,6 +66,16 @@ class Scored:
             device.launch("overlaps", grid, *self._outputs, *rules, by_rule, stride)
         return device.xp.reshape(sums, (-1, stride))
 
+    def pair_sums(self, outputs: HostArray, literals: HostArray) -> Array:
+        """See `Backend.reduce_pairs`. It follows `derive`."""
+        device, n_outputs, n_masks = self.device, len(outputs), len(literals)
+        sums = device.zeros((n_outputs, 2, n_masks, n_masks), device.xp.int64)
+        output_of, on_device = device.upload_tables(outputs, literals)
+        grid = device.grid_for(n_outputs * n_masks**2 * device.stretches(self.masks.shape[1]))
+        pairs = (output_of, n_outputs, on_device, n_masks, self._derived)
+        device.launch("pair_sums", grid, *self._outputs, *pairs, sums)
+        return sums
+
     def margins(self, step: int) -> Array:
         """See `Backend.margins`."""
         device, are_rivals = self.device, self.model.loss == SOFTMAX

@@ -6,8 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.contract import AdditiveModel, Backend, Histogram, Jobs, Pending, Reduction
-from gpurules.backends.dask import bounds, gains
+from gpurules.backends.contract import (
+    AdditiveModel,
+    Backend,
+    Histogram,
+    Jobs,
+    PairReduction,
+    Pending,
+    Reduction,
+)
+from gpurules.backends.dask import bounds, gains, pairs
 from gpurules.backends.dask.counts import Counts, Sum, add_up
 from gpurules.backends.dask.shard import Call, Conversation
 from gpurules.backends.dask.shards import Shards
@@ -78,6 +86,15 @@ class DaskBackend(Backend):
         self, model: AdditiveModel, covers: HostArray, reduction: Reduction
     ) -> Conversation[HostArray]:
         return gains.reduced(self.layout, model, covers, reduction)
+
+    def reduce_pairs(
+        self,
+        model: AdditiveModel,
+        outputs: HostArray,
+        literals: HostArray,
+        reduction: PairReduction,
+    ) -> Conversation[HostArray]:
+        return pairs.reduced(model, outputs, literals, reduction)
 
     def histogram(self, jobs: Jobs) -> Histogram:
         parts = [own.histogram() for own in self._sums(self._ask("count", jobs, False, None))]

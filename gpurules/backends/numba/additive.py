@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpurules.backends.contract import AdditiveModel, Reduction
+from gpurules.backends.contract import AdditiveModel, Jobs, PairReduction, Reduction
 from gpurules.backends.device import HostArray
 from gpurules.backends.layout import Layout
 from gpurules.backends.losses import LOSSES, SOFTMAX
@@ -10,6 +10,7 @@ from gpurules.backends.numba import derivatives, rule_rows
 from gpurules.backends.numba.gradient_jobs import Batch, GradientJobs
 from gpurules.backends.numba.kernels import aligned_zeros
 from gpurules.backends.numba.overlaps import overlaps
+from gpurules.backends.numba.pairs import reduce_pairs
 from gpurules.backends.numba.rule_rows import RuleRows
 from gpurules.backends.numba.store import Store
 from gpurules.backends.numba.threads import even_bounds
@@ -37,11 +38,34 @@ class AdditiveOperations:
     def reduce(
         self, masks: HostArray, model: AdditiveModel, covers: HostArray, reduction: Reduction
     ) -> HostArray:
+        derived, outputs = self._derived_by(masks, model), covers[:, 0].astype(np.int64)
+        literals = np.column_stack([model.truth[outputs], model.rows[outputs], covers[:, 1:]])
+        return self._jobs.reduce(Batch(masks, derived, outputs, literals), reduction)
+
+    def reduce_weights(self, masks: HostArray, jobs: Jobs, reduction: Reduction) -> HostArray:
+        """`reduce` without a model, for jobs whose one group has all the rows."""
+        derived, outputs = (
+            np.zeros((1, len(self.weights)), np.int64),
+            np.zeros(len(jobs.table), int),
+        )
+        return self._jobs.reduce(Batch(masks, derived, outputs, jobs.table), reduction)
+
+    def reduce_pairs(
+        self,
+        masks: HostArray,
+        model: AdditiveModel,
+        outputs: HostArray,
+        literals: HostArray,
+        reduction: PairReduction,
+    ) -> HostArray:
+        derived = self._derived_by(masks, model)
+        return reduce_pairs(self.threads, masks, derived, outputs, literals, reduction)
+
+    def _derived_by(self, masks: HostArray, model: AdditiveModel) -> HostArray:
+        """Each row's gradient and curvature in each output, which are kept for the last model."""
         if self._derived_for != _identity(model):
             self._derive(masks, model, 0, is_kept=True)
-        outputs = covers[:, 0].astype(np.int64)
-        literals = np.column_stack([model.truth[outputs], model.rows[outputs], covers[:, 1:]])
-        return self._jobs.reduce(Batch(masks, self._derived, outputs, literals), reduction)
+        return self._derived
 
     def _derive(
         self, masks: HostArray, model: AdditiveModel, width: int, is_kept: bool

@@ -6,18 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from gpurules.backends import sampling
-from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, Reduction
+from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
 from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.layout import NONE
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.numba import choice, counting, kernels, splits
 from gpurules.backends.numba.additive import AdditiveOperations
 from gpurules.backends.numba.counting import N_VISITED, TOTAL, Least, Scratch
-from gpurules.backends.numba.dense import store_of
+from gpurules.backends.numba.dense import DenseStore, store_of
 from gpurules.backends.numba.subsets import Subsets
 from gpurules.backends.numba.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.tiers import Tiers, whole
 from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reductions.screening import MostEven
 from gpurules.backends.reductions.splits import GainRatioSplit
 from gpurules.backends.reference.local import LocalBackend
 from gpurules.backends.rows import MOST_MASKS
@@ -35,7 +36,8 @@ class NumbaBackend(LocalBackend):
         super().__init__(matrix, labels, weights, HOST)
         self._threads, self._n_entries = ThreadPool(n_jobs), matrix.n_entries
         self._store = store_of(matrix, self._threads)
-        self._subsets = Subsets(AdditiveOperations(self._store, self.weights, self.layout))
+        self._additive = AdditiveOperations(self._store, self.weights, self.layout)
+        self._subsets = Subsets(self._additive)
         # Narrow counters keep more items in the cache.
         self._count_type = np.int32 if weights.units.sum(dtype=np.int64) < 2**31 else np.int64
         self._unweighted = bool(weights.units.max() == 1)
@@ -96,6 +98,9 @@ class NumbaBackend(LocalBackend):
             return self._best(jobs, reduction)
         if isinstance(reduction, GainRatioSplit):
             return self._split(jobs, reduction)
+        if isinstance(reduction, MostEven) and isinstance(self._store, DenseStore):
+            # `histogram` would make lists of items, which an additive model does not need.
+            return self._additive.reduce_weights(self.masks, jobs, reduction)
         return np.asarray(super().reduce(jobs, reduction))
 
     def _best(self, jobs: Jobs, best: BestConditions) -> HostArray:
@@ -155,6 +160,16 @@ class NumbaBackend(LocalBackend):
     ) -> HostArray:
         operations, masks = self._subsets.holding(self.masks, model, covers[:, 1:].ravel())
         return operations.reduce(masks, model, covers, reduction)
+
+    def reduce_pairs(
+        self,
+        model: AdditiveModel,
+        outputs: HostArray,
+        literals: HostArray,
+        reduction: PairReduction,
+    ) -> HostArray:
+        operations, masks = self._subsets.holding(self.masks, model, literals)
+        return operations.reduce_pairs(masks, model, outputs, literals, reduction)
 
     def row_minima(self, literal: int, keys: HostArray) -> HostArray:
         cover, flags = self._cover, np.zeros(self.n_items + 1, np.uint8)

@@ -5,14 +5,15 @@ from functools import cached_property
 import numpy as np
 
 from gpurules.backends import bits, sampling
-from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, Reduction
+from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reference import gradients
-from gpurules.backends.reference.counted import MASK_BITS_A_PASS, Counted
+from gpurules.backends.reference.counted import MASK_BITS_A_PASS, Counted, masks_of
 from gpurules.backends.reference.derivatives import Scored
 from gpurules.backends.reference.histograms import HistogramBuilder, Members, spans
 from gpurules.backends.reference.local import LocalBackend
+from gpurules.backends.reference.overlaps import shared_sums
 
 MEMBERS_A_PASS = 2**20
 ROW_SETS_KEPT = 11  # all the rows, and both sides of five folds
@@ -98,6 +99,23 @@ class ArrayBackend(LocalBackend):
                     reduction(self.layout, own, slice(first + at.start, first + at.stop))
                 )
         return self.xp.concat(results)
+
+    def reduce_pairs(
+        self,
+        model: AdditiveModel,
+        outputs: HostArray,
+        literals: HostArray,
+        reduction: PairReduction,
+    ) -> Array:
+        device, xp, scored = self.device, self.xp, self._scored(model)
+        step, results = max(1, MASK_BITS_A_PASS // self.n_rows), []
+        parts = (literals[first : first + step] for first in range(0, len(literals), step))
+        flags = xp.concat([scored.counted.flags(masks_of(device, self.masks, p)) for p in parts])
+        for output in outputs.tolist():
+            by_row = (scored.gradients[output, :], scored.curvatures[output, :])
+            sums = xp.stack([xp.tril(shared_sums(device, flags, values)) for values in by_row])
+            results.append(reduction(device, sums[None, ...]))
+        return xp.concat(results)
 
     def weigh(self, jobs: Jobs) -> Array:
         size = max(1, MASK_BITS_A_PASS // (self.n_rows * jobs.n_groups))

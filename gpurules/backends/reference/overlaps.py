@@ -1,4 +1,4 @@
-"""The curvature of the rows that two rules share, for neighbouring rules of one output."""
+"""Sums over the rows that two masks share, such as the curvature of neighbouring rules."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from gpurules.backends.reference.counted import Cells
 from gpurules.backends.reference.histograms import spans
 
 DENSE_FROM = 0.1  # of the rows, for the average rule: from here a matrix product beats pairs
-CELLS_A_PASS = 2**18
+CELLS_A_PASS, FEWEST_ROWS_A_PRODUCT = 2**18, 2**11
 
 
 def overlaps(
@@ -41,13 +41,19 @@ def _by_product(device: Device, lengths: HostArray, rows: Array, curvatures: Arr
     flags = device.zeros(n_rules * n_rows, xp.bool)
     cells = xp.repeat(device.arange(n_rules) * n_rows, device.upload(lengths)) + rows
     device.scatter(flags, cells, device.full((), True, xp.bool))
-    flags, sums = xp.reshape(flags, (n_rules, n_rows)), device.zeros((n_rules, n_rules), xp.int64)
-    step = max(1, CELLS_A_PASS // n_rules)
+    return shared_sums(device, xp.reshape(flags, (n_rules, n_rows)), curvatures)
+
+
+def shared_sums(device: Device, flags: Array, values: Array) -> Array:
+    """For each two lines of flags ``[masks, rows]``: the sum of the values of the rows in both."""
+    xp, (n_masks, n_rows) = device.xp, flags.shape
+    sums = device.zeros((n_masks, n_masks), xp.int64)
+    step = max(FEWEST_ROWS_A_PRODUCT, CELLS_A_PASS // n_masks)
     for start in range(0, n_rows, step):
         # Sums of whole floats below 2**53 are exact in any order.
         some = slice(start, min(start + step, n_rows))
-        own, curvature = (xp.astype(a, xp.float64) for a in (flags[:, some], curvatures[some]))
-        sums += xp.astype((own * curvature) @ own.T, xp.int64)
+        members, amounts = (xp.astype(a, xp.float64) for a in (flags[:, some], values[some]))
+        sums += xp.astype((members * amounts) @ members.T, xp.int64)
     return sums
 
 

@@ -97,8 +97,24 @@ extern "C" __global__ void sum_derived(const u64* masks, i64 n_words, const int*
   });
 }
 
-// A thread takes a pair of rules and a stretch of words. The lanes of a warp mostly share the
-// first rule, so they skip its empty words together. `sums` starts at the first rule's line.
+// The gradient and curvature of an output's rows that two masks share, in one stretch of words.
+// The lanes of a warp mostly share the first mask, so they skip its empty words together.
+__device__ inline Sums shared_sums(const u64* masks, i64 n_words, const Output* outputs,
+                                   int n_outputs, const Derived* derived, int output, int literal,
+                                   int other_literal, i64 stretch) {
+  Sums shared = {};
+  int counted = outputs[output].rows;
+  for (i64 word = stretch * STRETCH; word < least((stretch + 1) * STRETCH, n_words); word++) {
+    u64 bits = word_of(masks, n_words, word, literal) & word_of(masks, n_words, word, counted);
+    if (bits) bits &= word_of(masks, n_words, word, other_literal);
+    for (; bits; bits &= bits - 1) {
+      shared = shared + derived[(64 * word + lowest_bit(bits)) * n_outputs + output].sums(0);
+    }
+  }
+  return shared;
+}
+
+// A thread takes a pair of rules and a stretch of words. `sums` starts at the first rule's line.
 extern "C" __global__ void overlaps(const u64* masks, i64 n_words, const Output* outputs,
                                     int n_outputs, const Rule* rules, const int* output_of,
                                     i64 n_rules, int width, const Derived* derived, i64* sums,
@@ -107,19 +123,29 @@ extern "C" __global__ void overlaps(const u64* masks, i64 n_words, const Output*
   for (i64 task = thread_number(); task < n_tasks; task += thread_count()) {
     i64 rule = task % n_pairs / width, other = rule - rule % width + task % width;
     if (other > rule || output_of[other] != output_of[rule]) continue;
-    int output = output_of[rule], counted = outputs[output].rows;
-    int own_literal = rules[rule].literal, other_literal = rules[other].literal;
-    i64 first = task / n_pairs * STRETCH, shared = 0;
-    for (i64 word = first; word < least(first + STRETCH, n_words); word++) {
-      u64 bits = word_of(masks, n_words, word, own_literal);
-      bits &= word_of(masks, n_words, word, counted);
-      if (bits) bits &= word_of(masks, n_words, word, other_literal);
-      for (; bits; bits &= bits - 1) {
-        shared += derived[(64 * word + lowest_bit(bits)) * n_outputs + output].curvature();
-      }
-    }
+    i64 shared = shared_sums(masks, n_words, outputs, n_outputs, derived, output_of[rule],
+                             rules[rule].literal, rules[other].literal, task / n_pairs).curvature;
     if (shared) atomic_add(&sums[rule * stride + 3 + other % width], shared);
     if (shared && other != rule) atomic_add(&sums[other * stride + 3 + rule % width], shared);
+  }
+}
+
+// A thread takes a pair of masks in one output, and a stretch of words. `sums` has two squares
+// for each of the `n_listed` outputs in `output_of`: see `Backend.reduce_pairs`.
+extern "C" __global__ void pair_sums(const u64* masks, i64 n_words, const Output* outputs,
+                                     int n_outputs, const int* output_of, i64 n_listed,
+                                     const int* literals, i64 n_masks, const Derived* derived,
+                                     i64* sums) {
+  i64 square = n_masks * n_masks, n_pairs = n_listed * square;
+  i64 n_tasks = n_pairs * divide_up(n_words, STRETCH);
+  for (i64 task = thread_number(); task < n_tasks; task += thread_count()) {
+    i64 listed = task % n_pairs / square, second = task % square / n_masks, first = task % n_masks;
+    if (first > second) continue;
+    Sums shared = shared_sums(masks, n_words, outputs, n_outputs, derived, output_of[listed],
+                              literals[second], literals[first], task / n_pairs);
+    i64* cell = sums + 2 * listed * square + task % square;
+    if (shared.gradient) atomic_add(cell, shared.gradient);
+    if (shared.curvature) atomic_add(cell + square, shared.curvature);
   }
 }
 
