@@ -1,7 +1,7 @@
-"""Losses: from a row's scores, one an output, to its probabilities and its loss.
+"""Losses: from a row's scores, one an output, to its predictions, their derivatives and its loss.
 
-The gradient in an output is the truth, 0 or 1, less the probability p, so it points to where the
-loss falls. The curvature is p (1 - p). All of it is integers and tables, the same everywhere.
+A gradient points to where the loss falls. A backend only multiplies what a loss gives it by the
+row's weight, and adds it up. All of that is integers and tables, the same everywhere.
 """
 
 import math
@@ -24,6 +24,7 @@ WORST_LEAD = 2**15  # beyond it, no loss grows
 LOSS_SHIFT = GRADIENT_BITS - SCORE_BITS
 """A loss of CERTAIN is one bit, so a score is a loss shifted by this."""
 BEST_ODDS = 2**30
+LOWER_HALF = 2**32 - 1
 
 Logarithm = Callable[[Any], Any]
 
@@ -51,18 +52,52 @@ class FixedPoint(NamedTuple):
 
 
 class Loss(NamedTuple):
-    """Three forms of one function. Probabilities and losses are out of CERTAIN."""
+    """All that depends on the loss. ``arrays``, ``numba`` and ``cuda`` are forms of one function.
+
+    Targets, predictions, derivatives and losses are out of CERTAIN. The target is CERTAIN where an
+    output is true, and 0 elsewhere.
+    """
 
     table: HostArray
     """int32: each form is given it."""
     arrays: Callable[[Any, Logarithm, Array, Array, Array], tuple[Array, Array]]
     """Of the namespace, `ln`, the table, and int32 scores and boolean truth ``[outputs, rows]``:
-    int64 probabilities and losses of that shape."""
+    int64 predictions and losses of that shape."""
     numba: Callable[[Logarithm, HostArray, HostArray, HostArray, HostArray, int], None]
     """Of `ln`, the table, the scores, the truth and the uint32 losses, for the first so many
-    rows. The scores become the probabilities."""
+    rows. The scores become the predictions."""
     cuda: str
-    """For one row: it reads ``score(k)`` and ``truth(k)``, and calls ``store(k, p, loss)``."""
+    """For one row, with the derivatives: it reads ``score(k)`` and ``truth(k)``, and calls
+    ``store(k, gradient, curvature, loss)``."""
+    derivatives: Callable[[Array, Array], tuple[Array, Array]]
+    """It gives the gradients and curvatures of int64 predictions and targets. Numba compiles this
+    same formula for its short vectors."""
+    baseline: Callable[[HostArray, HostArray], HostArray]
+    """It gives each output's score in a model without rules, in nats, from the weights by output
+    of the positives and of all the rows."""
+    null_loss: Callable[[HostArray, HostArray], float]
+    """It gives the loss in nats of the best model without rules, from the same weights."""
+
+
+def _derivatives_of_log_loss(p: Array, target: Array) -> tuple[Array, Array]:
+    # The masks change no value. They let the compiler choose its quick 32-bit multiplication.
+    return target - p, (p & LOWER_HALF) * (CERTAIN - p & LOWER_HALF) >> GRADIENT_BITS
+
+
+_STORE_LOG_LOSS = """auto store_log_loss = [&](int k, i64 p, i64 row_loss) {
+          store(k, (truth(k) ? CERTAIN : 0) - p, p * (CERTAIN - p) >> GRADIENT_BITS, row_loss);
+        };"""
+
+
+def _log_odds(positives: HostArray, others: HostArray) -> HostArray:
+    return np.asarray(host_ln((positives + 0.5) / (others + 0.5)))
+
+
+def _entropy(parts: HostArray, wholes: HostArray) -> float:
+    """The loss in nats of predicting each part by its share of its whole."""
+    (at,) = np.nonzero(parts)
+    # The terms are added in order, since the order of NumPy's `sum` is not fixed.
+    return float(np.cumsum(np.r_[0.0, parts[at] * host_ln(wholes[at] / parts[at])])[-1])
 
 
 def _odds_by_lead() -> HostArray:
@@ -142,7 +177,8 @@ LOSSES = (
         _rounded(BEST_ODDS * _ODDS),
         _softmax,
         _softmax_loops,
-        """int lead = score(0);
+        _STORE_LOG_LOSS
+        + """int lead = score(0);
         for (int k = 1; k < n_outputs; k++) lead = score(k) > lead ? score(k) : lead;
         auto behind = [&](int k) { return least((i64)lead - score(k), WORST_LEAD); };
         auto odds = [&](int k) { return (double)table[least(behind(k), LONGEST_LEAD)]; };
@@ -150,8 +186,11 @@ LOSSES = (
         for (int k = 0; k < n_outputs; k++) total += odds(k);
         i64 shared = (i64)(ln(total / BEST_ODDS) * (CERTAIN / LN2));
         for (int k = 0; k < n_outputs; k++)
-          store(k, (i64)(odds(k) * (CERTAIN / total) + 0.5),
-                truth(k) ? (behind(k) << LOSS_SHIFT) + shared : 0);""",
+          store_log_loss(k, (i64)(odds(k) * (CERTAIN / total) + 0.5),
+                         truth(k) ? (behind(k) << LOSS_SHIFT) + shared : 0);""",
+        _derivatives_of_log_loss,
+        baseline=lambda positives, weights: _log_odds(positives, positives.max()),
+        null_loss=_entropy,
     ),
     # Each output on its own. By the size of a score, the table has the probability of the less
     # likely side, and the loss where the more likely side is true.
@@ -159,11 +198,17 @@ LOSSES = (
         _rounded(CERTAIN * np.c_[_ODDS / (1 + _ODDS), host_ln(1 + _ODDS) / LN2]),
         _logistic,
         _logistic_loops,
-        """for (int k = 0; k < n_outputs; k++) {
-          i64 own = score(k), lead = least(own < 0 ? -own : own, WORST_LEAD);
+        _STORE_LOG_LOSS
+        + """for (int k = 0; k < n_outputs; k++) {
+          i64 logit = score(k), lead = least(logit < 0 ? -logit : logit, WORST_LEAD);
           i64 at = 2 * least(lead, LONGEST_LEAD);
-          store(k, own > 0 ? CERTAIN - table[at] : table[at],
-                table[at + 1] + (truth(k) == (own > 0) ? 0 : lead << LOSS_SHIFT));
+          store_log_loss(k, logit > 0 ? CERTAIN - table[at] : table[at],
+                         table[at + 1] + (truth(k) == (logit > 0) ? 0 : lead << LOSS_SHIFT));
         }""",
+        _derivatives_of_log_loss,
+        baseline=lambda positives, weights: _log_odds(positives, weights - positives),
+        null_loss=lambda positives, weights: _entropy(
+            np.append(positives, weights - positives), np.tile(weights, 2)
+        ),
     ),
 )

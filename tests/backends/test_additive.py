@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from scipy.special import expit, softmax, xlogy
 
 from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.contract import LONGEST_MARGIN
-from gpurules.backends.losses import LOGISTIC, SOFTMAX
+from gpurules.backends.losses import LOGISTIC, LOSSES, SOFTMAX
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.requests import Differentiate, Margins, Propose, Weigh
 from tests.backends import oracle
@@ -80,6 +81,17 @@ def test_the_integers_stand_for_the_real_loss(loss, largest):
     rows = oracle.Rows(loss, scores, truth, np.ones_like(scores))
     for whole, real in zip(rows.derived(shift=0), rows.real(), strict=True):
         np.testing.assert_allclose(whole / 2**24, real, rtol=0, atol=2**-23)
+
+
+@pytest.mark.parametrize("loss", [SOFTMAX, LOGISTIC])
+def test_a_model_without_rules_predicts_the_shares_of_the_positives(loss):
+    positives, weights = np.array([7000.0, 0.0, 2750.5, 249.5]), np.full(4, 10_000.0)
+    baseline, shares = LOSSES[loss].baseline(positives, weights), positives / weights
+    predicted = softmax(baseline) if loss == SOFTMAX else expit(baseline)
+    np.testing.assert_allclose(predicted, shares, atol=2e-4)
+    nats = xlogy(positives, shares) + (loss == LOGISTIC) * xlogy(weights - positives, 1 - shares)
+    assert LOSSES[loss].null_loss(positives, weights) == pytest.approx(-nats.sum())
+    assert LOSSES[loss].null_loss(0 * positives, 0 * weights) == 0
 
 
 @every_backend

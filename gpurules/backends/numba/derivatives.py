@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.backends.losses import CERTAIN, GRADIENT_BITS, LOSSES
+from gpurules.backends.losses import CERTAIN, LOSSES, LOWER_HALF
 from gpurules.backends.numba.choice import ln
 from gpurules.backends.numba.kernels import ONE, compiled, inlined
 from gpurules.backends.numba.rule_rows import AS_MASK, word_of
@@ -22,8 +22,10 @@ TRUTH, ROWS, START, FIRST_RULE = range(4)
 """An output's line. One more line has the end of the rules."""
 LITERAL, POINTS, FIRST, STOP = range(4)
 """A rule's line. The last two are places in `RuleRows.rows`."""
-LOWER_HALF = 2**32 - 1
-probabilities: Any = None  # the loss's own in each variant of `_derive`
+# Each loss has a variant of `_derive` and of `_weigh`, in which these names stand for its parts.
+predict: Any = None
+differentiate: Any = None
+weigh: Any = None
 
 
 def _derive(
@@ -59,7 +61,7 @@ def _derive(
                 line[:] = outputs[output, START]
                 add_points(masks, rules[own:beyond], listed, words, starts[own:], stops[own:], line)
                 unpack(masks, outputs[output, TRUTH], words, truth[output - group])
-            probabilities(ln, table, block, truth, losses, 64 * (words[1] - first))
+            predict(ln, table, block, truth, losses, 64 * (words[1] - first))
             for output in range(group, group + span):
                 own, beyond = outputs[output : output + 2, FIRST_RULE]
                 pairs = derived[output, 64 * first :] if derived.size else spare
@@ -72,7 +74,8 @@ def _derive(
 
 @cache
 def derive_with(loss: int) -> Callable[..., None]:
-    return compiled(_derive, str(loss), probabilities=inlined(LOSSES[loss].numba))
+    weighing = compiled(_weigh, str(loss), differentiate=inlined(LOSSES[loss].derivatives))
+    return compiled(_derive, str(loss), predict=inlined(LOSSES[loss].numba), weigh=weighing)
 
 
 @compiled
@@ -113,12 +116,11 @@ def add_points(
         stops[rule] = place
 
 
-@compiled
-def weigh(
+def _weigh(
     masks: HostArray,
     output: HostArray,
     words: tuple[int, int],
-    chances: HostArray,
+    predictions: HostArray,
     losses: HostArray,
     weights: HostArray,
     shift: int,
@@ -132,11 +134,11 @@ def weigh(
         for bit in range(0, 64, 8):
             at, is_true = 64 * (word - words[0]) + bit, truth >> np.uint64(bit)
             weight = where(counted >> np.uint64(bit), _unsigned(load(weights, at, 8)), 0)
-            chance = load(chances, at, 8)
-            p, q = _unsigned(chance), _unsigned(CERTAIN - chance)
-            pull = where(is_true, q, p) * weight >> shift
-            gradient = where(is_true, pull, 0 - pull)
-            curvature = (p * q >> GRADIENT_BITS & LOWER_HALF) * weight >> shift
+            target = where(is_true, spread(CERTAIN, 8), 0)
+            gradient, curvature = differentiate(widen(load(predictions, at, 8), np.int64), target)
+            size = (abs(gradient) & LOWER_HALF) * weight >> shift
+            gradient = where(gradient >= 0, size, 0 - size)
+            curvature = (curvature & LOWER_HALF) * weight >> shift
             store(pairs, at, (gradient << 32) + curvature)
             gradients, curvatures = gradients + gradient, curvatures + curvature
             loss = loss + (_unsigned(load(losses, at, 8)) * weight >> shift)

@@ -10,9 +10,9 @@ import numpy as np
 
 from gpurules.backends import scores
 from gpurules.backends.device import HostArray
+from gpurules.backends.losses import LOWER_HALF
 from gpurules.backends.numba import gains
 from gpurules.backends.numba.choice import ln
-from gpurules.backends.numba.derivatives import LOWER_HALF
 from gpurules.backends.numba.gains import AGAINST, BAR, CANCELLED, FINE, LEAST_UNITS, ROOM, UNIT
 from gpurules.backends.numba.intrinsics import lowest_bit
 from gpurules.backends.numba.kernels import ONE, compiled

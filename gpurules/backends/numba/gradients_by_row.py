@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpurules.backends.device import HostArray
+from gpurules.backends.losses import LOWER_HALF
 from gpurules.backends.numba import gains
 from gpurules.backends.numba.counting import AHEAD
-from gpurules.backends.numba.derivatives import LOWER_HALF
 from gpurules.backends.numba.intrinsics import lowest_bit, prefetch
 from gpurules.backends.numba.kernels import ONE, aligned_zeros, compiled
 from gpurules.backends.numba.rule_rows import word_of

@@ -7,7 +7,8 @@ curvatures to the lanes of those bits, and so meets all the rules before it in o
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.backends.numba.derivatives import FIRST, FIRST_RULE, LITERAL, LOWER_HALF, STOP
+from gpurules.backends.losses import LOWER_HALF
+from gpurules.backends.numba.derivatives import FIRST, FIRST_RULE, LITERAL, STOP
 from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.backends.numba.rule_rows import AS_MASK, list_rows
 from gpurules.backends.numba.vectors import spread, store, where

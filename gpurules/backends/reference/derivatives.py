@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpurules.backends.contract import LONGEST_MARGIN, AdditiveModel
 from gpurules.backends.device import Array
 from gpurules.backends.layout import Layout
-from gpurules.backends.losses import CERTAIN, GRADIENT_BITS, LOSSES, SOFTMAX
+from gpurules.backends.losses import GRADIENT_BITS, LOSSES, SOFTMAX
 from gpurules.backends.reference.counted import Counted
 from gpurules.backends.reference.overlaps import overlaps
 
@@ -34,9 +34,9 @@ class Scored:
         )
         self.losses, table = device.zeros(self.scores.shape[0], xp.int64), device.upload(loss.table)
         for rows, truth, weight in self._passes():
-            p, losses = loss.arrays(xp, self.layout.ln, table, self.scores[:, rows], truth)
-            gradient = (xp.astype(truth, xp.int64) << GRADIENT_BITS) - p
-            curvature = p * (CERTAIN - p) >> GRADIENT_BITS
+            predicted, losses = loss.arrays(xp, self.layout.ln, table, self.scores[:, rows], truth)
+            target = xp.astype(truth, xp.int64) << GRADIENT_BITS
+            gradient, curvature = loss.derivatives(predicted, target)
             if shift or not self.counted.is_unweighted:
                 # Sizes are shifted, not signed numbers, so that both sides are rounded alike.
                 gradient = xp.sign(gradient) * (xp.abs(gradient) * weight >> shift)

@@ -53,18 +53,18 @@ derive(const u64* masks, i64 n_words, const Output* outputs, int n_outputs, cons
     i64 row = first + (exists ? lane() : lowest_bit(wanted));
     auto score = [&](int k) { return scores[k * n_rows + row]; };
     auto truth = [&](int k) { return has_row(masks, n_words, row, outputs[k].truth); };
-    auto store = [&](int k, i64 p, i64 own_loss) {
-      bool counts = exists && has_row(masks, n_words, row, outputs[k].rows), is_true = truth(k);
+    auto store = [&](int k, i64 gradient, i64 curvature, i64 row_loss) {
+      bool counts = exists && has_row(masks, n_words, row, outputs[k].rows);
       i64 weight = counts ? weights[row] : 0;
-      i64 gradient = is_true ? (CERTAIN - p) * weight >> shift : -(p * weight >> shift);
-      i64 curvature = (p * (CERTAIN - p) >> GRADIENT_BITS) * weight >> shift;
-      if (counts) derived[row * n_outputs + k] = Derived::of(gradient, curvature, is_true);
+      gradient = gradient < 0 ? -(-gradient * weight >> shift) : gradient * weight >> shift;
+      curvature = curvature * weight >> shift;
+      if (counts) derived[row * n_outputs + k] = Derived::of(gradient, curvature, truth(k));
       gradient = warp_sum(gradient);
       curvature = warp_sum(curvature);
-      own_loss = warp_sum(own_loss * weight >> shift);
+      row_loss = warp_sum(row_loss * weight >> shift);
       if (lane() < 3) {
         i64* line = k < n_hot ? hot + 3 * k : sums + (i64)k * stride;
-        atomic_add(line + lane(), lane() == 0 ? gradient : lane() == 1 ? curvature : own_loss);
+        atomic_add(line + lane(), lane() == 0 ? gradient : lane() == 1 ? curvature : row_loss);
       }
     };
     switch (loss) { LOSSES }
