@@ -81,7 +81,7 @@ def test_short_lists_change_no_choice(monkeypatch, seed):
 def test_a_term_may_be_light_in_each_shard_and_heavy_enough_in_all(monkeypatch, backend):
     lists_of(monkeypatch, 60)
     made = corpus(0, 30_000, 9000, False)
-    settings = {"least": 0.0, "against": True, "least_weight": made[0].matrix.n_rows / 10}
+    settings = {"least": 0.05, "against": True, "least_weight": made[0].matrix.n_rows / 10}
     assert compare(*made, backend, 8, 0, size=4, **settings).asked["list_gradients"]
 
 
