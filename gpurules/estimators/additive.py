@@ -17,7 +17,7 @@ from gpurules.encoding.training import Encoded, Options
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import decisions, monotone, parameters, steering
 from gpurules.estimators.base import RuleEstimator
-from gpurules.learners.additive.voting import learn_votes
+from gpurules.learners.additive.learning import learn_additive
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.operating_point import Target
@@ -165,7 +165,7 @@ class RuleClassifier(RuleEstimator):
             real_rows=decisions.by_real_weight(engine, n_rows),
             seed=parameters.seed_from(self.random_state),
         )
-        theory = yield from (learn_votes if self.voting else learn_plain)(task)
+        theory = yield from (learn_additive if self.voting else learn_plain)(task)
         outcomes = {classes[label]: own for label, own in theory.held_out.items()}
         self.held_out_precision_ = {k: own.precision or None for k, own in outcomes.items()}
         self.held_out_recall_ = {label: own.recall for label, own in outcomes.items()}

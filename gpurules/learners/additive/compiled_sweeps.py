@@ -1,4 +1,4 @@
-"""`Blocks.sweep` as a compiled loop: the same operations in the same order, so the same numbers."""
+"""`Hessian.sweep` as a compiled loop: the same operations in the same order, so the same numbers."""
 
 import numpy as np
 

@@ -1,5 +1,7 @@
-"""An additive model while it is learned: rules, their weights, and how well those fit."""
+"""An additive model while it is learned: its rules, their weights, and how well those fit."""
 
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,127 +12,110 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.losses import SCORE_UNIT
 from gpurules.backends.requests import Derivatives, Differentiate
 from gpurules.backends.rows import Rows
-from gpurules.learners.additive.bodies import Bodies, Traits
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conjunction
 
 
-class Vote(NamedTuple):
-    """One of `Votes`."""
+class Rule(NamedTuple):
+    """A rule that adds its weight to the score of one output."""
 
     output: int
-    family: float
     sign: int
+    """The sign that the weight must keep. It is 0 for a user's rule, whose weight is given."""
+    ridge: float
+    """The L2 regularisation of the weight, at a stiffness of 1."""
+    block_key: float
+    """Sorting by this key puts rules that are likely to overlap in one block of the Hessian."""
+    size: int
+    chance: float
+    """The gain that its form owes to being the best of many, in naming costs."""
     conditions: Conjunction
-    rows: Rows
+    identity: Hashable
+    """Rules that say the same, perhaps in another order or as a mirror image, share this."""
 
 
-class Drafts(NamedTuple):
-    """Rules that each add their weight to one output's score, as arrays."""
+@dataclass(frozen=True)
+class Rules:
+    """A table with a line for each `Rule`. The first columns hold its numbers, as arrays."""
 
     output: HostArray
-    body: HostArray
-    family: HostArray
-    """Rules that are likely to overlap have nearly the same, which puts them in one block."""
     sign: HostArray
-    """That of its weight, for good. 0 if the weight is given, and not learned."""
     ridge: HostArray
-    """At a stiffness of 1."""
-
-    def only(self, places: HostArray) -> "Drafts":
-        return Drafts(*(column[places] for column in self))
-
-
-class Votes:
-    """`Drafts` with their `Traits` and rows. Those of a model are by output and family."""
-
-    def __init__(self, bodies: Bodies, table: HostArray, masks: Masks) -> None:
-        self.bodies, self.table, self.masks = bodies, table, masks
-        self.output, self.body = table[:2].astype(np.int64)
-        self.family, self.sign, self.ridge, self.is_neighbour = table[2:6]
-        self.traits = Traits(*table[6:])
+    block_key: HostArray
+    size: HostArray
+    chance: HostArray
+    records: HostArray
+    masks: Masks
 
     @classmethod
-    def of(
-        cls,
-        bodies: Bodies,
-        drafts: Drafts,
-        masks: Masks | None = None,
-        are_neighbours: bool = False,
-    ) -> "Votes":
-        flags = np.full(len(drafts.body), are_neighbours)
-        table = np.array([*drafts, flags, *bodies.traits(drafts.body)], np.float64)
-        return cls(bodies, table, masks or bodies.rows(drafts.body))
+    def of(cls, rules: Sequence[Rule], rows: Sequence[Rows]) -> "Rules":
+        output, *numbers = np.array([rule[:6] for rule in rules], np.float64).reshape(-1, 6).T
+        records = np.fromiter(rules, object, len(rules))
+        return cls(output.astype(np.int64), *numbers, records, Masks(rows))  # type: ignore[call-arg]
 
     def __len__(self) -> int:
         return len(self.output)
 
-    def listed(self, places: HostArray) -> list[Vote]:
-        columns = (self.output, self.family, self.sign.astype(int), self.body, self.masks.sets)
-        lines = zip(*(column[places].tolist() for column in columns), strict=True)
-        return [Vote(k, family, sign, self.bodies[b], rows) for k, family, sign, b, rows in lines]
+    @property
+    def _columns(self) -> tuple[HostArray, ...]:
+        numbers = (self.output, self.sign, self.ridge, self.block_key, self.size, self.chance)
+        return (*numbers, self.records)
 
     @cached_property
     def covers(self) -> Covers:
         return Covers(self.output, self.masks)
 
-    def only(self, places: HostArray) -> "Votes":
-        """By their numbers, or by flags."""
-        places = np.flatnonzero(places) if places.dtype == bool else places
-        return Votes(self.bodies, self.table.take(places, axis=1), self.masks.only(places))
+    def only(self, places: HostArray) -> "Rules":
+        columns = [column[places] for column in self._columns]
+        return Rules(*columns, self.masks.only(places))  # type: ignore[call-arg]
 
-    def joined(self, others: "Votes") -> "Votes":
-        table = np.hstack([self.table, others.table])
-        return Votes(self.bodies, table, self.masks.joined(others.masks))
-
-
-def keys_of(output: HostArray, number: HostArray) -> HostArray:
-    """One integer for each pair of an output and a number that `Bodies` has given."""
-    return np.asarray(output << 32 | number.astype(np.int64))
+    def joined(self, others: "Rules") -> "Rules":
+        columns = map(np.concatenate, zip(self._columns, others._columns, strict=True))
+        return Rules(*columns, self.masks.joined(others.masks))  # type: ignore[call-arg]
 
 
 class Model(NamedTuple):
-    votes: Votes
-    start: HostArray
-    """By output: the log-odds before any rule."""
+    """Its rules are sorted by output, and then by block key."""
+
+    rules: Rules
+    intercepts: HostArray
     weights: HostArray
 
     @property
     def size(self) -> int:
-        return int(self.votes.traits.size.sum())
+        """The number of conditions in the learned rules."""
+        return int(self.rules.size.sum())
 
     @property
     def n_rules(self) -> int:
-        """The learned ones."""
-        return int(np.count_nonzero(self.votes.sign))
+        """The number of learned rules."""
+        return int(np.count_nonzero(self.rules.sign))
 
     @property
     def parameters(self) -> HostArray:
-        return np.concatenate([self.start, self.weights])
+        return np.concatenate([self.intercepts, self.weights])
 
     def at(self, parameters: HostArray) -> "Model":
-        """With the nearest parameters that a backend can hold, and that keep the rules' signs."""
-        nearest, n_outputs = np.rint(parameters / SCORE_UNIT) * SCORE_UNIT, len(self.start)
-        start, weights = nearest[:n_outputs], nearest[n_outputs:]
-        weights = np.where(weights * self.votes.sign < 0, 0.0, weights)
-        return Model(self.votes, start, np.where(self.votes.sign == 0, self.weights, weights))
+        """The model at the nearest parameters that a backend can hold and the signs allow."""
+        nearest, n_outputs = np.rint(parameters / SCORE_UNIT) * SCORE_UNIT, len(self.intercepts)
+        weights = np.where(nearest[n_outputs:] * self.rules.sign < 0, 0.0, nearest[n_outputs:])
+        weights = np.where(self.rules.sign == 0, self.weights, weights)
+        return Model(self.rules, nearest[:n_outputs], weights)
 
     def only(self, places: HostArray) -> "Model":
-        return Model(self.votes.only(places), self.start, self.weights[places])
+        return Model(self.rules.only(places), self.intercepts, self.weights[places])
 
-    def joined(self, others: Votes) -> "Model":
-        """With more rules, of weight 0."""
-        votes, weights = self.votes.joined(others), np.append(self.weights, np.zeros(len(others)))
-        return Model(votes, self.start, weights).in_order()
+    def joined(self, others: Rules, weights: HostArray | float = 0.0) -> "Model":
+        rules = self.rules.joined(others)
+        weights = np.append(self.weights, np.full(len(others), weights))
+        model = Model(rules, self.intercepts, weights)
+        return model.only(np.lexsort((rules.block_key, rules.output)))
 
-    def in_order(self) -> "Model":
-        return self.only(np.lexsort((self.votes.family, self.votes.output)))
-
-    def on(self, problem: Problem, rows: Masks | None = None) -> Additive:
-        start, points = (np.rint(own / SCORE_UNIT) for own in (self.start, self.weights))
-        counted = rows or problem.rows
-        return Additive(problem.loss, problem.truth, counted, start, self.votes.covers, points)
+    def on(self, problem: Problem) -> Additive:
+        """The model as a backend takes it, counting the problem's rows."""
+        start, points = np.rint(self.intercepts / SCORE_UNIT), np.rint(self.weights / SCORE_UNIT)
+        return Additive(problem.loss, problem.truth, problem.rows, start, self.rules.covers, points)
 
 
 class Fit(NamedTuple):
@@ -145,26 +130,35 @@ class Fit(NamedTuple):
         return cls(model, derivatives)
 
     def only(self, is_kept: HostArray) -> "Fit":
-        """Without some rules whose weight is 0."""
-        lines = np.append(np.ones(len(self.model.start), bool), is_kept)
+        """The fit without some rules. Their weights must be 0, so that no score changes."""
+        lines = np.append(np.ones(len(self.model.intercepts), bool), is_kept)
         loss, gradients, curvatures, overlaps = self.derivatives
-        own = Derivatives(loss, gradients[lines], curvatures[lines], overlaps[:0])
-        return Fit(self.model.only(is_kept), own)
+        derivatives = Derivatives(loss, gradients[lines], curvatures[lines], overlaps[:0])
+        return Fit(self.model.only(is_kept), derivatives)
+
+    def regularisation(self, problem: Problem) -> float:
+        ridges, weights = self.model.rules.ridge * problem.stiffness, self.model.weights
+        return float((ridges * weights * weights).sum()) / 2
 
     def objective(self, problem: Problem) -> float:
-        """The loss, and the ridges' part."""
-        weights, ridges = self.model.weights, self.model.votes.ridge * problem.stiffness
-        return self.derivatives.loss + float((ridges * weights * weights).sum()) / 2
+        return self.derivatives.loss + self.regularisation(problem)
 
-    def downhill(self, problem: Problem) -> HostArray:
-        """The objective's gradient in the parameters, negated."""
-        pull = self.model.votes.ridge * problem.stiffness * self.model.weights
-        return np.asarray(self.derivatives.gradients - np.append(np.zeros(problem.n_outputs), pull))
+    def gradients(self, problem: Problem) -> HostArray:
+        """How fast the objective falls as each parameter rises."""
+        gradients = self.derivatives.gradients.copy()
+        ridges = self.model.rules.ridge * problem.stiffness
+        gradients[problem.n_outputs :] -= ridges * self.model.weights
+        return gradients
 
     @property
     def shares(self) -> HostArray:
-        """By rule: its part of its output's curvature."""
-        curvatures, output = self.derivatives.curvatures, self.model.votes.output
-        return np.asarray(
-            curvatures[len(self.model.start) :] / np.maximum(curvatures[output], 1e-300)
-        )
+        """Each rule's share of its output's curvature."""
+        curvatures, output = self.derivatives.curvatures, self.model.rules.output
+        by_rule = curvatures[len(self.model.intercepts) :]
+        return np.asarray(by_rule / np.maximum(curvatures[output], 1e-300))
+
+    def with_weights(self, weights: HostArray) -> Model:
+        """The model with other weights, and with intercepts that make up for the change."""
+        rules, intercepts, before = self.model
+        shift = np.bincount(rules.output, self.shares * (before - weights), len(intercepts))
+        return Model(rules, intercepts + shift, weights)

@@ -1,118 +1,145 @@
-"""Forward selection and backward elimination, by second-order gain for each unit of size."""
+"""Which rules enter the model and which leave, judged on the objective's quadratic expansion."""
 
 import math
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
-from gpurules.backends.reductions.gains import gain
-from gpurules.learners.additive import constants
+from gpurules.backends.reductions.gains import TINY, gain
+from gpurules.learners.additive.hessian import Hessian
 from gpurules.learners.additive.model import Fit, Model
 from gpurules.learners.additive.problem import Problem
-from gpurules.learners.additive.sweeps import TINY, Blocks
+from gpurules.learners.additive.refit import LONGEST_STEP
+from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.budget import Budget
 
 
-class Forward:
-    """Takes in the best of the rules of weight 0, each net of the model and of those before it."""
+class Selection:
+    """The rules that have a weight begin in the model, and those of weight 0 are candidates.
 
-    def __init__(self, problem: Problem, fit: Fit, blocks: Blocks, most_size: float) -> None:
-        votes, downhill = fit.model.votes, fit.downhill(problem)
-        self.blocks, self.is_given = blocks, votes.sign == 0
-        blocks.vector = blocks.of(
-            downhill[problem.n_outputs :] - fit.shares * downhill[votes.output]
-        )
-        is_old = (fit.model.weights != 0) | self.is_given
-        blocks.sweep_all(is_old & ~self.is_given)
-        self.sign, self.size = blocks.of(votes.sign), np.maximum(blocks.of(votes.traits.size), 1)
-        self.chance = blocks.of(votes.traits.chance * problem.chance_unit)
-        self.is_open = blocks.of(~is_old) & (self.size <= most_size)
-        self.is_open &= ~(blocks.twins & blocks.is_swept[:, None, :]).any(axis=2)
+    A rule's *merit* is what it saves beyond its chance gain, for each unit of its cost. The
+    Hessian's vector holds the weight of each rule in the model, and the gradient of each other.
+    """
+
+    def __init__(self, problem: Problem, fit: Fit, hessian: Hessian) -> None:
+        rules, gradients = fit.model.rules, fit.gradients(problem)
+        self.fit, self.hessian = fit, hessian
+        self.sign, self.size = hessian.in_blocks(rules.sign), hessian.in_blocks(rules.size)
+        self.cost = problem.cost(self.size)
+        self.chance = hessian.in_blocks(rules.chance * problem.chance_unit)
+        net = gradients[problem.n_outputs :] - fit.shares * gradients[rules.output]
+        hessian.vector = hessian.in_blocks(net)
+        hessian.sweep_all(fit.model.weights * rules.sign > 0)
+        hessian.vector += hessian.in_blocks(fit.model.weights)
 
     @property
     def is_kept(self) -> HostArray:
-        return np.asarray(self.blocks.by_rule(self.blocks.is_swept) | self.is_given)
+        """Whether each rule is in the model."""
+        is_given = self.fit.model.rules.sign == 0
+        return np.asarray(self.hessian.by_rule(self.hessian.is_swept) | is_given)
 
-    def take(self, penalty: float, room: Budget) -> bool:
-        """The last may pass the room. Returns whether more would have paid their penalty."""
-        return self._take(self.chance, self.size, penalty, room)
+    @property
+    def model(self) -> Model:
+        """The rules that are kept, at the weights that are best in the expansion."""
+        is_given, is_kept = self.fit.model.rules.sign == 0, self.is_kept
+        weights = self.hessian.by_rule(self.hessian.vector) * is_kept
+        model = self.fit.with_weights(np.where(is_given, self.fit.model.weights, weights))
+        return model.at(model.parameters).only(is_kept)
 
-    def try_out(self, are_eligible: HostArray, least_gain: float, n_rules: int) -> None:
-        """Whatever their size: elimination will tell whether they can replace others."""
-        self.is_open &= self.blocks.of(are_eligible)
-        self._take(0 * self.chance, np.ones_like(self.size), least_gain, Budget(n_rules))
+    def admit(self, penalty: float, price: float, room: Budget) -> bool:
+        """Take in the best candidates while their merit passes the penalty and they have room.
 
-    def _take(self, chance: HostArray, size: HostArray, bar: float, room: Budget) -> bool:
-        blocks, merits, changed = self.blocks, np.empty(size.shape), np.arange(len(size))
+        A candidate is credited with the rules that it makes needless, at ``price`` for each unit
+        of their cost. Returns whether a candidate of enough merit was left out.
+        """
+        hessian, changed = self.hessian, np.arange(len(self.size))
+        is_open = (self.sign != 0) & ~hessian.is_swept
+        is_open &= ~(hessian.twins & hessian.is_swept[:, None, :]).any(axis=2)
+        merits, credits = np.empty(hessian.shape), self._credits(changed, price)
         while True:
-            pull = np.maximum(blocks.vector[changed] * self.sign[changed], 0)
-            gains = gain(pull, np.maximum(blocks.diagonal[changed], TINY))
-            merits[changed] = (gains - chance[changed]) / size[changed] * self.is_open[changed]
-            changed, pivots = _leaders(merits, size, bar, room)
+            gradients = np.maximum(hessian.vector[changed] * self.sign[changed], 0)
+            gains = gain(gradients, np.maximum(hessian.diagonal[changed], TINY))
+            gains += (credits[changed] - self.chance[changed])
+            merits[changed] = gains / self.cost[changed] * (is_open[changed] & (gradients > 0))
+            changed, pivots = _leaders(merits * (self.size <= room.size), self.size, penalty, room)
             if not len(changed):
-                return bool((merits > bar).any())
-            # As in `gain`, a long step meets more curvature. This also keeps the first step short.
-            damping = abs(blocks.vector[changed, pivots]) / constants.LONGEST_STEP
-            blocks.matrix[changed, pivots, pivots] += damping
-            blocks.sweep(changed, pivots)
-            self.is_open[changed] &= ~blocks.twins[changed, pivots]
-            self.is_open[changed, pivots] = False
-            room = room.less(len(changed), size[changed, pivots].sum())
+                return bool((merits > penalty).any())
+            # A long step meets more curvature, as `gain` allows for. This keeps the first short.
+            hessian.diagonal[changed, pivots] += abs(hessian.vector[changed, pivots]) / LONGEST_STEP
+            hessian.sweep(changed, pivots)
+            is_open[changed] &= ~hessian.twins[changed, pivots]
+            is_open[changed, pivots] = False
+            room = room.less(len(changed), self.size[changed, pivots].sum())
+            # No second candidate may claim the credit for the same rules.
+            if len(claimed := changed[credits[changed, pivots] > 0]):
+                credits[claimed] = self._credits(claimed, price)
+
+    def eliminate(self, penalty: float, budget: Budget) -> float:
+        """Drop the rules of least merit, until all pass the penalty and fit the budget.
+
+        Returns the highest merit that was dropped, or the penalty if that is more.
+        """
+        hessian, highest = self.hessian, penalty
+        while True:
+            merits = self.merits
+            changed, pivots = _leaders(-merits, self.size, -penalty, Budget())
+            left = budget.less(hessian.is_swept.sum(), self.size[hessian.is_swept].sum())
+            if not len(changed) and min(left) < 0:
+                excess = Budget(size=-left.size) if left.size < 0 else Budget(-left.n_rules)
+                changed, pivots = _leaders(-merits, self.size, -math.inf, excess, may_pass=True)
+            if not len(changed):
+                return highest
+            highest = max(highest, merits[changed, pivots].max())
+            hessian.sweep(changed, pivots)
+
+    @property
+    def merits(self) -> HostArray:
+        """The merit of each rule in the model, by Wald's test. It is infinite for the others."""
+        losses = _loss_of_dropping(self.hessian.vector * self.sign, -self.hessian.diagonal)
+        return np.where(self.hessian.is_swept, (losses - self.chance) / self.cost, math.inf)
+
+    def _credits(self, blocks: HostArray, price: float) -> HostArray:
+        """For each candidate: what is saved by dropping the rules that it would make needless."""
+        hessian, sign = self.hessian, self.sign[blocks]
+        vector, diagonal = hessian.vector[blocks], hessian.diagonal[blocks]
+        block, rule = np.nonzero(hessian.is_swept[blocks])
+        weight, variance = vector[block, rule, None], -diagonal[block, rule, None]
+        rule_sign = sign[block, rule, None]
+        prices = (self.chance[blocks] + price * self.cost[blocks])[block, rule, None]
+        worth = np.minimum(prices, _loss_of_dropping(weight * rule_sign, variance))
+        # Each line below is for one rule of the model, after each candidate of its block enters.
+        curvatures = np.maximum(diagonal, TINY) + abs(vector) / LONGEST_STEP
+        overlaps = hessian.matrix[blocks[block], rule]
+        slopes = overlaps / curvatures[block]
+        losses = _loss_of_dropping(
+            (weight - slopes * vector[block]) * rule_sign, variance + slopes * overlaps
+        )
+        savings = np.where(losses < TUNING.keeping * worth, worth - losses, 0.0)
+        credits, (first,) = np.zeros(vector.shape), np.nonzero(np.diff(block, prepend=-1))
+        credits[block[first]] = np.add.reduceat(savings, first) if len(first) else 0
+        return credits * TUNING.x1
 
 
-def backward(
-    problem: Problem, fit: Fit, blocks: Blocks, penalty: float, budget: Budget
-) -> tuple[HostArray, Model]:
-    """Drop the rules that the others can best stand in for: which are kept, and the model then."""
-    model, votes = fit.model, fit.model.votes
-    blocks.sweep_all(model.weights * votes.sign > 0)
-    blocks.vector, were_swept = blocks.of(model.weights), blocks.is_swept.copy()
-    sign, chance = blocks.of(votes.sign), blocks.of(votes.traits.chance) * problem.chance_unit
-    size = np.maximum(blocks.of(votes.traits.size), 1)
-    while True:
-        weights = np.maximum(blocks.vector * sign, 0)
-        wald = weights * weights / (2 * np.maximum(-blocks.diagonal, TINY))
-        merits = np.where(blocks.is_swept, (wald - chance) / size, math.inf)
-        left = budget.less(blocks.is_swept.sum(), size[blocks.is_swept].sum())
-        excess = Budget(-left.n_rules, -left.size)
-        changed, pivots = _leaders(-merits, size, -penalty, Budget())
-        if not len(changed) and max(excess) > 0:
-            # With both limits passed, the other one is seen to next.
-            own = Budget(size=excess.size) if excess.size > 0 else Budget(excess.n_rules)
-            changed, pivots = _leaders(-merits, size, -math.inf, own)
-        if not len(changed):
-            break
-        blocks.sweep(changed, pivots)
-    # A large rule may have gone last, and left room for small ones that went before it.
-    while (left := budget.less(blocks.is_swept.sum(), size[blocks.is_swept].sum())).n_rules > 0:
-        pull = np.maximum(blocks.vector * sign, 0)
-        merits = (gain(pull, np.maximum(blocks.diagonal, TINY)) - chance) / size
-        fits = were_swept & ~blocks.is_swept & (size <= left.size)
-        changed, pivots = _leaders(merits * fits, size, penalty / constants.KEEPING, Budget(1))
-        if not len(changed):
-            break
-        blocks.sweep(changed, pivots)
-    is_kept = blocks.by_rule(blocks.is_swept) | (votes.sign == 0)
-    weights = np.where(votes.sign == 0, model.weights, blocks.by_rule(blocks.vector) * is_kept)
-    shift = np.bincount(votes.output, fit.shares * (model.weights - weights), problem.n_outputs)
-    return is_kept, model.at(np.r_[model.start + shift, weights]).only(is_kept)
+def _loss_of_dropping(weights: HostArray, variances: HostArray) -> HostArray:
+    """What the objective loses without a rule, once the others have made up for it."""
+    weights = np.maximum(weights, 0)
+    return np.asarray(weights * weights / (2 * np.maximum(variances, TINY)))
 
 
 def _leaders(
-    merits: HostArray, size: HostArray, bar: float, room: Budget
+    merits: HostArray, size: HostArray, bar: float, room: Budget, may_pass: bool = False
 ) -> tuple[HostArray, HostArray]:
     """The best rule of each block, if it is above the bar and among those there is room for.
 
-    The blocks do not affect each other, so they can all take a step at once.
+    The blocks do not affect each other, so they can all take a step at once. With ``may_pass``,
+    the last rule may be larger than the room that is left.
     """
     pivots, flat = merits.argmax(axis=1), merits.reshape(-1)
     (places,) = np.nonzero(flat > bar)
     sizes = size.reshape(-1)[places]
     if len(places) > room.n_rules or sizes.sum() > room.size:
         order = np.argsort(-flat[places], kind="stable")
-        has_room = (sizes[order].cumsum() - sizes[order] < room.size) & (
-            np.arange(len(order)) < room.n_rules
-        )
-        places = places[order[has_room]]
+        needed = sizes[order].cumsum() - may_pass * (sizes[order] - 1)
+        places = places[order[(needed <= room.size) & (np.arange(len(order)) < room.n_rules)]]
     (blocks,) = np.nonzero(np.bincount(places // merits.shape[1]))
     return blocks, pivots[blocks]

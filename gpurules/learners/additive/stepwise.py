@@ -1,105 +1,154 @@
-"""Stepwise selection in wide rounds: add many rules, refit them all, drop what is not needed."""
+"""The search: rounds that add many rules, refit them all, and drop what is no longer needed."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from gpurules.learners.additive import constants
-from gpurules.learners.additive.candidates import Proposer
-from gpurules.learners.additive.model import Fit, Model, keys_of
+from gpurules.learners.additive.candidates import Proposer, have_enough_rows
+from gpurules.learners.additive.extensions import Parent
+from gpurules.learners.additive.hessian import Hessian
+from gpurules.learners.additive.model import Fit, Model
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.refit import refit
-from gpurules.learners.additive.selection import Forward, backward
-from gpurules.learners.additive.sweeps import Blocks
+from gpurules.learners.additive.selection import Selection
+from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.budget import Budget
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search
 
-MOST_ROUNDS = 60
-STILL_GROWING = 1.125
+MOST_ROUNDS = 40
+import os
+DEBUG = os.environ.get("DEBUG")
 
 
 class Stepwise:
-    def __init__(self, problem: Problem, fit: Fit) -> None:
-        self.problem, self.fit, self.proposer = problem, fit, Proposer()
+    def __init__(self, problem: Problem, fit: Fit, progress: Progress) -> None:
+        self.problem, self.fit, self.progress = problem, fit, progress
+        self.proposer, self.limit = Proposer(problem), problem.limit
+        self.penalty = self.price = TUNING.significant * problem.naming_cost
+        self.merits = np.zeros(0)
+        self.degrees_of_freedom = 0.0
+        self.is_full = False
 
     @classmethod
-    def starting_from(cls, problem: Problem, model: Model) -> Search["Stepwise"]:
-        search = cls(problem, (yield from Fit.of(problem, model)))
-        if len(model.votes):
-            yield from search.drop(0.0, Budget(), constants.REFIT_STEPS)
+    def run(cls, problem: Problem, model: Model, progress: Progress) -> Search["Stepwise"]:
+        search = cls(problem, (yield from Fit.of(problem, model)), progress)
+        if len(model.rules):
+            yield from search.drop(TUNING.refit_steps)
+        if min(problem.limit) <= 0:
+            return search
+        yield from search.converge(1)
+        if not search.is_full:
+            search.lower_penalty()
+        yield from search.converge(TUNING.patience)
         return search
 
-    def round(self, penalty: float, budget: Budget) -> Search[bool]:
-        """Whether more rules would have paid the penalty than the round had room for."""
-        problem, before = self.problem, self.fit.model
-        room = self._room(budget)
-        n_places = max(int(min(room)), constants.FEWEST_NEW)
-        candidates = yield from self.proposer.candidates(problem, self.fit, n_places, penalty)
-        model = before.joined(candidates)
-        fit, blocks = yield from Blocks.around(problem, model)
-        forward = Forward(problem, fit, blocks, budget.size)
-        is_cut_short = forward.take(penalty, room)
-        # Under a high penalty, a rule that could replace several would never pay its way in.
-        if not is_cut_short and 2 * penalty > problem.naming_cost:
-            are_near = model.votes.is_neighbour > 0
-            forward.try_out(are_near, constants.TRIAL_GAIN * penalty, constants.RULES_ON_TRIAL)
-        is_kept = forward.is_kept
-        fit = fit.only(is_kept)
-        added = fit.model.votes.only(fit.model.weights == 0)
-        self.fit = yield from refit(problem, fit, blocks, is_kept, constants.REFIT_STEPS)
-        yield from self.drop(penalty, budget, constants.REFIT_STEPS_AFTER_DROPS)
-
-        votes, keys = self.fit.model.votes, keys_of(added.output, added.traits.unordered)
-        stays = np.isin(keys, keys_of(votes.output, votes.traits.unordered))
-        if self.fit.model.size > before.size:
-            self.proposer.refused.clear()
-        # So that the next round tries others. One that only made way for a larger one may return.
-        spare = budget.size - self.fit.model.size
-        may_return = (added.traits.size <= spare) & (spare < constants.FEWEST_OVER)
-        self.proposer.refused.update(keys[~stays & ~may_return].tolist())
-        self.proposer.learn_from(problem, added.only(stays))
-        return is_cut_short
-
-    def drop(self, penalty: float, budget: Budget, refit_steps: int) -> Search[None]:
+    def lower_penalty(self) -> None:
         problem = self.problem
-        fit, blocks = yield from Blocks.around(problem, self.fit.model)
-        is_kept, model = backward(problem, fit, blocks, constants.KEEPING * penalty, budget)
-        if not is_kept.all():
-            fit = yield from Fit.of(problem, model)
-        self.fit = yield from refit(problem, fit, blocks, is_kept, refit_steps)
+        if not problem.budget.is_open:
+            self.penalty = self.price = TUNING.least_penalty
+            return
+        n_borderline = np.count_nonzero(self.merits < TUNING.borderline * self.penalty)
+        if not n_borderline:
+            return
+        share = TUNING.size_cost + problem.trust * TUNING.trusted_size_cost
+        worth = share * problem.null_loss / math.sqrt(math.sqrt(problem.n_outputs) * problem.rivalry)
+        self.penalty = self.price = min(max(worth, TUNING.weakest), self.penalty)
+        self.limit = Budget(size=min(self.limit.size, self.fit.model.size + TUNING.vouched * n_borderline))
 
-    def converge(
-        self, penalty: float, budget: Budget, n_left: int, progress: Progress
-    ) -> Search[None]:
-        """Grow as far as the penalty and the budget allow, and keep the best of a few rounds."""
-        best, lowest = self.fit, math.inf
+    def converge(self, patience: int) -> Search[None]:
+        best, n_idle = self.fit, 0
         for _ in range(MOST_ROUNDS):
-            size = self.fit.model.size
-            yield from self.round(penalty, budget)
-            model = self.fit.model
-            if (cost := self.fit.objective(self.problem) + penalty * model.size) < lowest:
-                best, lowest = self.fit, cost
-            progress.reach(max(model.size / budget.size, model.n_rules / budget.n_rules))
-            is_full = min(budget.less(model.n_rules, model.size)) <= 0
-            n_left -= is_full or model.size <= size * STILL_GROWING
-            if not n_left:
+            if not self.is_full and patience > 1:
+                self.adapt_stiffness()
+            is_growing = yield from self.round()
+            progress = self.total(best) - self.total(self.fit)
+            best = self.fit if progress > 0 else best
+            gained = self.problem.null_loss - best.objective(self.problem)
+            is_idle = progress < max(TUNING.progress * min(gained, best.objective(self.problem)), self.penalty)
+            n_idle = n_idle + 1 if is_idle and (self.is_full or not is_growing) else 0
+            if DEBUG:
+                m = self.fit.model
+                print(f"  pen {self.penalty:.2f} price {self.price:.2f} st {self.problem.stiffness:.2f} k {m.n_rules} size {m.size} loss {self.fit.derivatives.loss:.1f} total {self.total(self.fit):.1f} grow {is_growing} full {self.is_full} effort {self.proposer.effort:.2f} nb {np.count_nonzero(self.merits < TUNING.borderline * self.penalty)}")
+            if n_idle >= patience:
                 break
         self.fit = best
-        yield from self.drop(0.0, budget, constants.LAST_REFIT_STEPS)
 
-    def refit_on(self, problem: Problem) -> Search[Fit]:
-        """On all the rows, of which the search had a sample."""
-        fit, blocks = yield from Blocks.around(self.problem, self.fit.model)
-        is_member = np.ones(len(fit.model.votes), bool)
-        blocks.sweep_all(fit.model.votes.sign != 0)
-        blocks.matrix *= self.problem.weights.sum() / problem.weights.sum()
-        fit = yield from Fit.of(problem, fit.model)
-        return (yield from refit(problem, fit, blocks, is_member, constants.REFIT_STEPS))
+    def finish(self) -> Search[None]:
+        self.penalty = 0.0
+        yield from self.drop(10)
 
-    def _room(self, budget: Budget) -> Budget:
+    def total(self, fit: Fit) -> float:
+        problem, rules = self.problem, fit.model.rules
+        costs = rules.chance * problem.chance_unit + self.penalty * problem.cost(rules.size)
+        return fit.objective(problem) + float(costs.sum())
+
+    def adapt_stiffness(self) -> None:
+        problem = self.problem
+        expected = TUNING.optimism * self.degrees_of_freedom + TUNING.sure
+        factor = expected / (2 * self.fit.regularisation(problem) + TUNING.sure)
+        stiffness = problem.stiffness * min(max(factor, 0.5), 2.0)
+        stiffness = min(max(stiffness, 1 / TUNING.widest_stiffness), TUNING.widest_stiffness)
+        self.problem = replace(problem, stiffness=stiffness)
+
+    def round(self, hints: Sequence[Parent] = ()) -> Search[bool]:
+        problem, before = self.problem, self.fit.model
+        room = self._room()
+        n_places = max(int(min(room)), TUNING.fewest_new)
+        candidates = yield from self.proposer.candidates(problem, self.fit, n_places, self.penalty, hints)
+        candidates = candidates.only(candidates.size <= self.limit.size)
+        fit, hessian = yield from Hessian.at(problem, before.joined(candidates))
+        if TUNING.temper2:
+            w = fit.model.weights
+            tempered = fit.with_weights(w / (1 + abs(w * fit.model.rules.sign) / TUNING.temper2))
+            _, hessian = yield from Hessian.at(problem, tempered)
+        selection = Selection(problem, fit, hessian)
+        is_growing = selection.admit(self.penalty, self.price, room)
+        is_kept = selection.is_kept
+        self.fit = yield from refit(problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps)
+        if DEBUG: print("     mid", len(candidates), self.fit.model.n_rules, self.fit.model.size, round(self.fit.objective(problem)))
+        yield from self.drop(TUNING.refit_steps // 2)
+        old = {rule.identity for rule in before.rules.records}
         model = self.fit.model
-        growth = max(constants.GROWTH * model.n_rules, constants.FEWEST_NEW, self.problem.n_outputs)
-        most = (limit + max(constants.OVERSHOOT * limit, constants.FEWEST_OVER) for limit in budget)
-        left = Budget(*most).less(model.n_rules, model.size)
+        self.proposer.learn_from(problem, [r for r in model.rules.records if r.identity not in old])
+        self.progress.reach(max(model.size / self.limit.size, model.n_rules / self.limit.n_rules))
+        return is_growing
+
+    def drop(self, refit_steps: int) -> Search[None]:
+        problem = self.problem
+        fit = self.fit
+        w = fit.model.weights
+        tempered = fit.with_weights(w / (1 + abs(w * fit.model.rules.sign) / TUNING.temper))
+        _, hessian = yield from Hessian.at(problem, tempered)
+        selection, penalty = Selection(problem, fit, hessian), TUNING.keeping * self.penalty
+        highest = selection.eliminate(penalty, self.limit)
+        self.is_full |= highest > penalty
+        self.price = max(highest, self.penalty) if highest > penalty else self.price
+        is_kept = selection.is_kept
+        if not is_kept.all():
+            fit = yield from Fit.of(problem, selection.model)
+        self.merits = selection.merits[hessian.is_swept]
+        shrinkage = hessian.in_blocks(selection.fit.model.rules.ridge) * problem.stiffness * -hessian.diagonal
+        self.degrees_of_freedom = float((1 - shrinkage)[hessian.is_swept].sum())
+        self.fit = yield from refit(problem, fit, hessian, is_kept, refit_steps)
+
+    def move_to(self, problem: Problem) -> Search[None]:
+        self.problem = problem = replace(problem, stiffness=self.problem.stiffness)
+        model = self.fit.model
+        is_kept = (yield from have_enough_rows(problem, model.rules)) | (model.rules.sign == 0)
+        self.fit = yield from Fit.of(problem, model.only(is_kept))
+        yield from self.round()
+
+    def _room(self) -> Budget:
+        model = self.fit.model
+        left = self.limit.less(model.n_rules, model.size)
+        growth = max(model.n_rules, TUNING.fewest_new, self.problem.n_outputs)
+        if not (self.is_full and min(left) > 0) or getattr(self, "_filled", False):
+            self._filled = False
+            extra = (max(TUNING.overshoot * limit, TUNING.fewest_new / 2) for limit in self.limit)
+            left = Budget(*(a + b for a, b in zip(left, extra, strict=True)))
+        else:
+            self._filled = True
         return Budget(min(left.n_rules, growth), left.size)

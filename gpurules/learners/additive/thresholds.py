@@ -1,6 +1,7 @@
-"""The offsets that meet a precision or a recall, as judged by cross-validation."""
+"""Offsets move the point at which a label is given: to meet a target, or for a higher F1."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,11 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Margins
 from gpurules.backends.rows import Rows
-from gpurules.learners.additive import constants
 from gpurules.learners.additive.model import Model
+from gpurules.learners.additive.points import in_points, rounded
 from gpurules.learners.additive.problem import Problem
-from gpurules.learners.additive.rounding import rounded
 from gpurules.learners.additive.stepwise import Stepwise
-from gpurules.learners.additive.tally import in_points
+from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.budget import Budget
 from gpurules.learners.operating_point import Outcome, Target
 from gpurules.learners.progress import Progress
@@ -33,20 +33,36 @@ class _Judged(NamedTuple):
     n_rows: float
 
 
+def offsets_for_f1(task: Task, problem: Problem, model: Model, scale: float) -> Search[list[int]]:
+    """The same points for every label's start, which give the highest micro-F1, or none.
+
+    With several labels a row, most are rare, and even odds would seldom give them.
+    """
+    if not task.multi_label or not model.n_rules:
+        return []
+    starts, points = np.rint(model.intercepts / scale + 0.5), np.rint(model.weights / scale)
+    (margins,) = yield [Margins(model.on(problem)._replace(start=starts, points=points), step=1)]
+    # These are the rows that would get a label at each offset, rightly and wrongly.
+    right, wrong = np.cumsum(margins.sum(axis=0)[:, ::-1], axis=1)[:, LONGEST_MARGIN - 1 :]
+    f1 = 2 * right / (right + wrong + right[-1])
+    offset = int(np.argmax(f1[:-1]))
+    return [offset] * problem.n_outputs if f1[offset] > f1[0] + TUNING.least_f1_gain else []
+
+
 def meet_target(
-    task: Task, problem: Problem, final: Model, point: float
+    task: Task, problem: Problem, final: Model, scale: float
 ) -> Search[tuple[list[int], dict[int, Outcome]]]:
     """Each label's offset, and how the judged labels then fare on the held-out rows."""
     if task.target is None or not task.judged:
         return [], {}
     folds = yield from task.folds()
-    models = yield from together(_like(task, final, problem, ~fold, point) for fold in folds)
+    models = yield from together(_like(task, final, problem, ~fold, scale) for fold in folds)
     held_out = [
         judged
         for model, fold in zip(models, folds, strict=True)
-        for judged in _on(task, model, point, fold)
+        for judged in _on(task, model, scale, fold)
     ]
-    trained = _on(task, final, point, task.engine.all_rows)
+    trained = _on(task, final, scale, task.engine.all_rows)
     offsets, moves = np.zeros(len(task.labels), int), MOVES
     while True:
         counts = yield from together(_given_by_move(own, offsets) for own in (held_out, trained))
@@ -59,20 +75,19 @@ def meet_target(
         moves = MOVES[MOVES <= 0]
 
 
-def _like(task: Task, final: Model, problem: Problem, rows: Rows, point: float) -> Search[Model]:
+def _like(task: Task, final: Model, problem: Problem, rows: Rows, scale: float) -> Search[Model]:
     """A model of the same size, whose rules are chosen afresh on some of the rows."""
-    problem = yield from problem.among(rows)
-    given = final.only(final.votes.sign == 0)._replace(start=problem.log_odds)
-    search = yield from Stepwise.starting_from(problem, given.at(given.parameters))
-    if final.size:
-        budget = Budget(final.n_rules, final.size)
-        n_rounds = constants.ROUNDS_AFTER_FOLDS
-        yield from search.converge(constants.LEAST_PENALTY, budget, n_rounds, Progress(0))
-    return (yield from rounded(problem, search.fit, [point], task.multi_label)).model
+    budget = Budget(size=final.size) if problem.budget.is_open else problem.budget
+    problem = yield from replace(problem, budget=budget).among(rows)
+    given = final.only(final.rules.sign == 0)._replace(intercepts=problem.baseline)
+    search = yield from Stepwise.run(problem, given.at(given.parameters), Progress(0))
+    yield from search.finish()
+    model, _ = yield from rounded(task, problem, search.fit, [scale])
+    return model
 
 
-def _on(task: Task, model: Model, point: float, rows: Rows) -> list[_Judged]:
-    starts, learned = in_points(task, model, point)
+def _on(task: Task, model: Model, scale: float, rows: Rows) -> list[_Judged]:
+    starts, learned = in_points(task, model, scale)
     votes = [(rule.label, rule.points, rule.rows) for rule in learned]
     votes += [(rule.label, rule.points, rule.rows) for rule in task.given if not rule.decides]
     votes += [(label, 100 * DECISIVE, own) for label, own in enumerate(task.decided)]

@@ -13,18 +13,11 @@ from gpurules.backends.additive import Masks
 from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Propose
-from gpurules.learners.additive import constants
-from gpurules.learners.additive.bodies import Bodies
-from gpurules.learners.additive.candidates import ANY_GAIN
-from gpurules.learners.additive.f1 import offsets_for_f1
-from gpurules.learners.additive.model import Drafts, Model, Votes
+from gpurules.learners.additive.model import Model, Rule, Rules
+from gpurules.learners.additive.points import Points, in_points, rounded
 from gpurules.learners.additive.problem import Language, Problem
-from gpurules.learners.additive.rounding import rounded
-from gpurules.learners.additive.sizing import best_stage
 from gpurules.learners.additive.stepwise import Stepwise
-from gpurules.learners.additive.tally import Points, in_points
-from gpurules.learners.additive.thresholds import meet_target
-from gpurules.learners.budget import Budget
+from gpurules.learners.additive.thresholds import meet_target, offsets_for_f1
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
@@ -32,70 +25,50 @@ from gpurules.learners.task import DECISIVE, Task
 from gpurules.learners.theory import ItemRule, Theory
 
 FEW_ROWS = 5
+SCALES = [LN2 / points_a_doubling for points_a_doubling in (4, 8, 16, 32)]
 
 
-def learn_votes(task: Task) -> Search[Theory]:
+def learn_additive(task: Task) -> Search[Theory]:
     problem = yield from _problem(task)
-    search = yield from _searched(task, problem)
-    has_points = any(not rule.decides for rule in task.given)
-    grains = [task.point] if has_points else [LN2 / n for n in constants.POINTS_A_DOUBLING]
-    model, point, _ = yield from rounded(search.problem, search.fit, grains, task.multi_label)
-    if search.problem.rows is not problem.rows:
-        problem = replace(problem, stiffness=search.problem.stiffness)
-        fit = yield from search.refit_on(problem)
-        model, _, _ = yield from rounded(problem, fit, [point], task.multi_label)
-    starts, learned = in_points(task, model, point)
-    offsets, outcomes = yield from meet_target(task, search.problem, model, point)
-    offsets = offsets or (yield from offsets_for_f1(task, search.problem, model, point))
+    sample = yield from problem.sample(task.seed)
+    search = yield from Stepwise.run(sample, _without_learned_rules(task, sample), Progress(1.0))
+    if sample is not problem:
+        yield from search.move_to(problem)
+    yield from search.finish()
+    scales = [task.point] if any(not rule.decides for rule in task.given) else SCALES
+    model, scale = yield from rounded(task, problem, search.fit, scales)
+    starts, learned = in_points(task, model, scale)
+    offsets, outcomes = yield from meet_target(task, sample, model, scale)
+    offsets = offsets or (yield from offsets_for_f1(task, sample, model, scale))
 
     rules = yield from _counted(task, learned)
     defaults = yield from _defaults(task, starts, learned)
     others = [*(rule.points for rule in rules + defaults), *offsets]
     given = _with_decisive_points((yield from task.counted_given()), others, task)
     why_empty = None if rules else (yield from _why_empty(task, problem, model))
-    return Theory(given + rules, defaults, "vote", "laplace", point, why_empty, outcomes, offsets)
+    return Theory(given + rules, defaults, "vote", "laplace", scale, why_empty, outcomes, offsets)
 
 
 def _problem(task: Task) -> Search[Problem]:
     """Two classes need one score. A rule that lowers it is a rule for the first class."""
     outputs = slice(task.has_two_classes, None)
-    negation, max_conditions, _ = task.steering
     # Among many classes, the other classes' rules already speak against each.
-    against = task.has_two_classes or (negation and task.multi_label)
-    language = Language(negation, against, max_conditions, task.trend)
+    against = task.has_two_classes or (task.steering.negation and task.multi_label)
+    language = Language(*task.steering, against, task.trend)
     loss, truth = SOFTMAX if task.has_many_classes else LOGISTIC, task.engine.classes[outputs]
     rows = task.undecided[outputs]
-    return (yield from Problem.of(task.engine, loss, language, Masks(truth), rows))
-
-
-def _searched(task: Task, problem: Problem) -> Search[Stepwise]:
-    penalty, budget, progress = constants.LEAST_PENALTY, task.budget, Progress(1.0)
-    most = max(constants.MOST_SIZE, constants.MOST_SIZE_AN_OUTPUT * problem.n_outputs)
-    problem = yield from problem.sample(most if budget.is_open else min(budget), task.seed)
-    model = _without_learned_rules(task, problem)
-    if budget.is_open:
-        stage = yield from best_stage(problem, model, Budget(size=most), task.seed, progress)
-        problem = replace(problem, stiffness=stage.stiffness)
-        model, penalty = stage.model, stage.penalty
-        if penalty < problem.naming_cost:  # the folds had fewer rows, and so fewer rules
-            most = min(most, math.ceil(stage.size * constants.N_FOLDS / (constants.N_FOLDS - 1)))
-        budget = Budget(size=most)
-    search = yield from Stepwise.starting_from(problem, model)
-    n_rounds = constants.ROUNDS_AFTER_FOLDS if task.budget.is_open else constants.POLISHING_ROUNDS
-    if min(budget) > 0:
-        yield from search.converge(penalty, budget, n_rounds, progress)
-    return search
+    return (yield from Problem.of(task.engine, loss, language, task.budget, Masks(truth), rows))
 
 
 def _without_learned_rules(task: Task, problem: Problem) -> Model:
-    given, bodies = [rule for rule in task.given if not rule.decides], Bodies(task.engine)
-    label = np.array([rule.label for rule in given], np.int64)
+    given = [rule for rule in task.given if not rule.decides]
+    outputs = [0 if task.has_two_classes else rule.label for rule in given]
     weights = np.array([max(rule.points, -DECISIVE) * task.point for rule in given])
     if task.has_two_classes:
-        label, weights = 0 * label, np.where(label == 0, -weights, weights)
-    drafts = Drafts(label, np.full(len(given), bodies.number_of(())), *np.zeros((3, len(given))))
-    votes = Votes.of(bodies, drafts, Masks(rule.rows for rule in given))
-    model = Model(votes, problem.log_odds, weights).in_order()
+        weights *= [1 if rule.label else -1 for rule in given]
+    records = [Rule(output, 0, 0.0, 0.0, 0, 0.0, (), None) for output in outputs]
+    empty = Model(Rules.of([], []), problem.baseline, np.zeros(0))
+    model = empty.joined(Rules.of(records, [rule.rows for rule in given]), weights)
     return model.at(model.parameters)
 
 
@@ -145,7 +118,7 @@ def _with_decisive_points(given: list[ItemRule], others: list[int], task: Task) 
 
 def _why_empty(task: Task, problem: Problem, model: Model) -> Search[str]:
     roots = [(output, task.engine.all_rows) for output in range(problem.n_outputs)]
-    (proposals,) = yield [Propose(model.on(problem), roots, 1, ANY_GAIN, True, problem.prior)]
+    (proposals,) = yield [Propose(model.on(problem), roots, 1, -0.5, True, problem.prior)]
     if not len(proposals.item) and task.engine.n_forbidden:
         return "forbid leaves no condition that divides the rows"
     if not len(proposals.item):

@@ -1,0 +1,128 @@
+"""The Hessian of the rules' weights, in blocks, and the sweep operator on it.
+
+Sweeping a rule takes it into the model (Goodnight, 1979). The swept part of a block is then the
+negated inverse of those rules' Hessian, and the rest is what they leave unexplained. Sweeping it
+again takes it out. Nothing here calls BLAS, whose last digits differ between machines.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from gpurules.backends.additive import Covers, Masks
+from gpurules.backends.device import HostArray
+from gpurules.backends.reductions.gains import TINY
+from gpurules.backends.requests import Derivatives, Differentiate
+from gpurules.encoding import kernels
+from gpurules.learners.additive.model import Fit, Model
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.additive.tuning import TUNING
+from gpurules.learners.search import Search
+
+
+class Hessian:
+    """The objective's block-diagonal Hessian, with the intercepts eliminated.
+
+    A block holds neighbouring rules of one output, and is padded with empty ones. The arrays have
+    a line for each block, and ``places`` says where each rule lies in them when they are flattened.
+    """
+
+    def __init__(
+        self, places: HostArray, overlaps: HostArray, totals: HostArray, ridges: HostArray
+    ) -> None:
+        """``overlaps`` has the curvature of each pair's rows, and ``totals`` that of each output."""
+        self.places, self.shape = places, overlaps.shape[:2]
+        self._overlaps, self._totals = overlaps, totals[:, None]
+        self._curvatures = curvatures = overlaps.diagonal(axis1=1, axis2=2)
+        shares = curvatures / (self._totals + TINY)
+        self.matrix = overlaps - shares[:, :, None] * curvatures[:, None, :]
+        self.diagonal = self.matrix.reshape(-1, self.shape[1] ** 2)[:, :: self.shape[1] + 1]
+        self.diagonal += self.in_blocks(ridges) + TINY
+        self.vector = np.zeros(self.shape)
+        """This is swept along with the matrix, which turns gradients into Newton steps."""
+        self.is_swept = np.zeros(self.shape, bool)
+
+    @classmethod
+    def at(cls, problem: Problem, model: Model) -> Search[tuple[Fit, "Hessian"]]:
+        """The model's fit and its Hessian, from one request."""
+        rules, n_outputs = model.rules, problem.n_outputs
+        counts = np.bincount(rules.output, minlength=n_outputs)
+        widest = max(math.isqrt(TUNING.swept_cells // max(len(rules), 1)), 16)
+        if problem.engine.runs:
+            widest = max(widest, int(TUNING.widest_block / math.sqrt(math.sqrt(n_outputs))))
+        most = max(int(counts.max()), 1)
+        width = math.ceil(most / math.ceil(most / widest))
+        n_blocks = -(-counts // width)
+        padding = np.cumulative_sum(n_blocks * width - counts, include_initial=True)
+        places = np.arange(len(rules)) + padding[rules.output]
+        output = np.repeat(np.arange(n_outputs), n_blocks * width)
+        source = np.full(len(output), len(rules))
+        source[places] = np.arange(len(rules))
+        masks = rules.masks.joined(Masks([~problem.engine.all_rows])).only(source)
+        padded = model.on(problem)
+        points = np.append(padded.points, 0)[source]
+        padded = padded._replace(rules=Covers(output, masks), points=points)
+        ((loss, gradients, curvatures, overlaps),) = yield [Differentiate(padded, width)]
+        lines = np.append(np.arange(n_outputs), n_outputs + places)
+        fit = Fit(model, Derivatives(loss, gradients[lines], curvatures[lines], overlaps[:0]))
+        overlaps, totals = overlaps.reshape(-1, width, width), curvatures[output[::width]]
+        return fit, cls(places, overlaps, totals, rules.ridge * problem.stiffness)
+
+    @cached_property
+    def twins(self) -> HostArray:
+        """Whether two rules have the same rows, or each has just those that the other lacks."""
+        one, other = self._curvatures[:, :, None], self._curvatures[:, None, :]
+        is_equal = (self._overlaps == one) & (one == other)
+        is_opposite = (self._overlaps == 0) & (one + other == self._totals[:, :, None])
+        return np.asarray((is_equal | is_opposite) & (one > 0))
+
+    def in_blocks(self, by_rule: HostArray) -> HostArray:
+        padded = np.zeros(self.shape, by_rule.dtype)
+        padded.reshape(-1)[self.places] = by_rule
+        return padded
+
+    def by_rule(self, in_blocks: HostArray) -> HostArray:
+        return np.asarray(in_blocks.reshape(-1)[self.places])
+
+    def sweep(self, blocks: HostArray, pivots: HostArray) -> None:
+        """Sweep the rule at each pivot of its block, in turn. The blocks must be in order."""
+        if kernels.are_loaded():
+            from gpurules.learners.additive.compiled_sweeps import sweep_in_turn
+
+            return sweep_in_turn(self.matrix, self.vector, self.is_swept, blocks, pivots)
+        turns = np.arange(len(blocks)) - np.searchsorted(blocks, blocks)
+        for turn in range(turns.max(initial=-1) + 1):
+            self._sweep_one_each(blocks[turns == turn], pivots[turns == turn])
+        return None
+
+    def _sweep_one_each(self, blocks: HostArray, pivots: HostArray) -> None:
+        column = self.matrix[blocks, pivots]
+        pivot, value = self.diagonal[blocks, pivots], self.vector[blocks, pivots]
+        sign = np.where(self.is_swept[blocks, pivots], -1.0, 1.0)
+        scaled = column / pivot[:, None]
+        changed = slice(None) if len(blocks) == self.shape[0] else blocks  # a slice spares a copy
+        self.matrix[changed] -= scaled[:, :, None] * column[:, None, :]
+        self.matrix[blocks, pivots] = self.matrix[blocks, :, pivots] = scaled * sign[:, None]
+        self.matrix[blocks, pivots, pivots] = -1 / pivot
+        self.vector[changed] -= scaled * value[:, None]
+        self.vector[blocks, pivots] = sign * value / pivot
+        self.is_swept[blocks, pivots] ^= True
+
+    def sweep_all(self, is_wanted: HostArray) -> None:
+        self.sweep(*np.divmod(self.places[is_wanted], self.shape[1]))
+
+    def solver(self, is_member: HostArray) -> Callable[[HostArray], HostArray]:
+        """A function from the flagged rules' gradients to their Newton step. Swept rules move."""
+        moves = self.by_rule(self.is_swept)[is_member]
+        places, width = self.places[is_member][moves], self.shape[1]
+        lines, blocks = self.matrix.reshape(-1, width)[places], places // width
+        spread = np.zeros(self.shape)
+
+        def solve(gradients: HostArray) -> HostArray:
+            spread.reshape(-1)[places], step = gradients[moves], np.zeros(len(moves))
+            step[moves] = -(lines * spread.take(blocks, axis=0)).sum(axis=1)
+            return step
+
+        return solve

@@ -1,0 +1,91 @@
+"""From a model's weights to small whole points for labels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurules.backends.matrix import ItemCondition, ItemSet, Run
+from gpurules.backends.rows import Rows
+from gpurules.learners.additive.model import Fit, Model
+from gpurules.learners.additive.problem import Problem
+from gpurules.learners.additive.refit import LEAST_CURVATURE
+from gpurules.learners.additive.tuning import TUNING
+from gpurules.learners.conjunctions import among, column_of, items_of
+from gpurules.learners.search import Search
+from gpurules.learners.task import Task
+from gpurules.learners.theory import Conjunction
+from gpurules.rules.limits import MAX_MEMBERS
+
+
+class Points(NamedTuple):
+    """A learned rule as the user will see it."""
+
+    label: int
+    points: int
+    conditions: Conjunction
+    rows: Rows
+
+
+def rounded(
+    task: Task, problem: Problem, fit: Fit, scales: Sequence[float]
+) -> Search[tuple[Model, float]]:
+    """The model in whole points of the first scale that loses next to nothing, and that scale.
+
+    A scale is the log-odds of one point.
+    """
+    gained = max(problem.null_loss - fit.derivatives.loss, 0)
+    bar = fit.derivatives.loss + max(TUNING.rounding_loss * gained, 1.0)
+    # With several labels a row, even odds lie half a point above 0.
+    even, outputs = task.multi_label / 2, slice(problem.n_outputs)
+    for scale in scales:
+        model = fit.with_weights(np.rint(fit.model.weights / scale) * scale)
+        _, gradients, curvatures, _ = (yield from Fit.of(problem, model)).derivatives
+        refitted = model.intercepts + gradients[outputs] / (curvatures[outputs] + LEAST_CURVATURE)
+        model = model._replace(intercepts=(np.rint(refitted / scale + even) - even) * scale)
+        if scale == scales[-1] or (yield from Fit.of(problem, model)).derivatives.loss <= bar:
+            break
+    return model, scale
+
+
+def in_points(task: Task, model: Model, scale: float) -> tuple[list[int], list[Points]]:
+    """Each label's start, and the learned rules that have any points."""
+    starts = np.rint(model.intercepts / scale + task.multi_label / 2).astype(int).tolist()
+    by_rule = np.rint(model.weights / scale).astype(int).tolist()
+    lines = zip(model.rules.records, by_rule, model.rules.masks.sets, strict=True)
+    rules = [
+        Points(int(points > 0), abs(points), rule.conditions, rows)
+        if task.has_two_classes
+        else Points(rule.output, points, rule.conditions, rows)
+        for rule, points, rows in lines
+        if points and rule.sign
+    ]
+    starts = [0] * task.has_two_classes + starts
+    highest = 0 if task.multi_label else max(starts)
+    return [start - highest for start in starts], _in_sets(task, rules)
+
+
+def _in_sets(task: Task, rules: list[Points]) -> list[Points]:
+    """Rules that differ only in their last condition's categories become one."""
+    merged: list[Points] = []
+    places: dict[tuple[int, int, Conjunction, Run], int] = {}
+    for rule in rules:
+        *others, last = rule.conditions
+        run = column_of(task.engine, last)
+        if run and not run.ordered and not last.negated:
+            at = places.setdefault((rule.label, rule.points, tuple(others), run), len(merged))
+            if at < len(merged) and (both := _union(task, run, merged[at].conditions[-1], last)):
+                rows = merged[at].rows | rule.rows
+                merged[at] = rule._replace(conditions=(*others, both), rows=rows)
+                continue
+        merged.append(rule)
+    return merged
+
+
+def _union(
+    task: Task, run: Run, one: ItemCondition | ItemSet, other: ItemCondition | ItemSet
+) -> ItemCondition | ItemSet | None:
+    """The set of both. It is None if they share a row, which has been getting the points twice."""
+    items = items_of(one) + items_of(other)
+    is_possible = len(set(items)) == len(items) <= MAX_MEMBERS
+    return among(run, items, may_negate=False) if is_possible else None
