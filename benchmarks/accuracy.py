@@ -18,7 +18,8 @@ from benchmarks import datasets
 from benchmarks.datasets import Split
 from gpurules import RuleClassifier, RuleWarning
 
-BY_AUC = ("risk", "screening-ace", "screening-nagtegaal")
+BY_AUC = ("risk", "screening-ace", "screening-nagtegaal", "more-tables", *datasets.MORE_TABLES)
+"""These are scored by AUC where they have two classes."""
 
 
 class Target(NamedTuple):
@@ -50,6 +51,8 @@ TARGETS = [
     Target("risk", 10, 78.5),
     Target("risk", 20, 79.4),
     Target("risk", None, 79.7, 40, 0.375, 3),
+    Target("more-tables", None, 88.0, 150),
+    Target("phoneme", 300, 93.0),
     Target("twelve", None, 88.3, 60),
     Target("tic-tac-toe", None, 97.0),
 ]
@@ -72,6 +75,9 @@ def splits_of(data: str) -> list[list[Split]]:
     if data == "risk":
         tables = map(datasets.risk_table, datasets.RISK_TABLES)
         return [[table.split(fold) for fold in range(3)] for table in tables]
+    if data in ("more-tables", *datasets.MORE_TABLES):
+        names = datasets.MORE_TABLES if data == "more-tables" else [data]
+        return [[datasets.more_table(name).split(0)] for name in names]
     if data in ("twelve", *datasets.TWELVE_TABLES):
         tables = map(datasets.table, datasets.TWELVE_TABLES if data == "twelve" else [data])
         return [[table.split(fold) for fold in range(10)] for table in tables]
@@ -94,7 +100,7 @@ def _on_folds(folds: Sequence[Split], max_size: int | None, by_auc: bool) -> Res
         said, y = model.predict_proba(data.X_test), np.array(data.y_test)
         confidence.append(said.max(axis=1))
         is_right.append(model.classes_[said.argmax(axis=1)] == y)
-        score = roc_auc_score(y, said[:, 1]) if by_auc else is_right[-1].mean()
+        score = roc_auc_score(y, said[:, 1]) if by_auc and said.shape[1] == 2 else is_right[-1].mean()
         is_known = np.isin(y, model.classes_)
         loss = log_loss(y[is_known], said[is_known], labels=model.classes_)
         results.append((100 * score, model.rules_.size, loss))

@@ -29,6 +29,7 @@ TWELVE_TABLES = [
     "vote",
 ]
 RISK_TABLES = ["adult", "bank", "credit-g", "framingham", "fraud", "heloc"]
+MORE_TABLES = ["phoneme", "lending", "electricity", "pendigits"]
 
 
 class Split(NamedTuple):
@@ -73,9 +74,16 @@ def corpus(name: str) -> Split:
 
 @cache
 def risk_table(name: str) -> Table:
-    frame = pl.read_csv(
-        folder() / "risk" / f"{name}.csv.gz", null_values="NA", infer_schema_length=None
-    )
+    return _with_folds(folder() / "risk" / f"{name}.csv.gz")
+
+
+@cache
+def more_table(name: str) -> Table:
+    return _with_folds(folder() / "more-tables" / f"{name}.csv.gz")
+
+
+def _with_folds(path: Path) -> Table:
+    frame = pl.read_csv(path, null_values="NA", infer_schema_length=None)
     return Table(frame.drop("y", "fold"), frame["y"].to_numpy(), frame["fold"].to_numpy())
 
 

@@ -36,7 +36,7 @@ class Proposer:
         self.effort = min(max(4 * share, self.effort / 2, TUNING.least_effort, problem.trust), 1.0)
 
     def candidates(
-        self, problem: Problem, fit: Fit, n_places: int, penalty: float, hints: Sequence[Parent]
+        self, problem: Problem, fit: Fit, n_places: int, penalty: float, price: float, hints: Sequence[Parent]
     ) -> Search[Rules]:
         """Enough rules to fill so many places from. ``hints`` are extended in any case."""
         model, n_outputs, engine = fit.model.on(problem), problem.n_outputs, problem.engine
@@ -66,12 +66,12 @@ class Proposer:
         reply, *replies = yield [request(roots, size, least, against), *extend(parents)]
         singles = unseen(self.extender.best_first(problem, roots, reply, totals, penalty), n_wanted)
         n_longer = max(math.ceil(n_wanted * self.effort), int(len(parents) * TUNING.x3))
-        longer, newest = list[Extension](), singles
+        longer, newest, best = list[Extension](), singles, {}
         for depth in range(TUNING.beam_depth + 1):
             if depth:
                 width = math.ceil(TUNING.beam_width * effort)
                 rules = (found.rule for found in sorted(newest, key=_by_merit))
-                beam = (Parent(rule.output, rule.conditions, rule.block_key) for rule in rules)
+                beam = (Parent(rule.output, rule.conditions, rule.block_key, False, rule.replaces) for rule in rules)
                 untried = (parent for parent in beam if _key(parent) not in self._promise)
                 parents, newest = self._most_promising(problem, islice(untried, 4 * width), width), []
                 replies = yield extend(parents)
@@ -80,16 +80,34 @@ class Proposer:
                 found = unseen(extensions, n_longer)
                 self._promise.update(dict.fromkeys(map(_key, parents), -math.inf))
                 self._promise.update({_key(parents[e.parent]): e.merit for e in reversed(found)})
+                if TUNING.lru:
+                    self.clock = getattr(self, "clock", 0) - 1
+                    self._promise.update(dict.fromkeys(map(_key, parents), self.clock))
                 longer, newest = longer + found, newest + found
+                for e in found:
+                    if e.profit > 0:
+                        old = fit.model.rules.records[place := parents[e.parent].place]
+                        costs = problem.cost(np.array([old.size, e.rule.size]))
+                        profit = e.profit - (e.rule.chance - old.chance) * problem.chance_unit - price * (costs[1] - costs[0])
+                        profit -= (e.rule.ridge - old.ridge) * problem.stiffness * parents[e.parent].weight ** 2 / 2
+                        if profit > best.get(place, (0, None))[0]:
+                            best[place] = (profit, e.rule)
         chosen = [found.rule for found in singles + sorted(longer, key=_by_merit)[:n_longer]]
         for rule in _most_useful(problem, fit, 4 * n_parents):
             for conditions in without_each(rule.conditions) if len(rule.conditions) > 1 else ():
-                shorter = self.extender.rule(conditions, *rule[:4])
-                if shorter.identity not in seen and TUNING.x4:
+                shorter = self.extender.rule(conditions, *rule[:4], 0)
+                if shorter.identity not in seen and _is_narrow(engine, conditions) and TUNING.x4:
                     seen.add(shorter.identity)
                     chosen.append(shorter)
+        successors = {rule.identity: place for place, (_, rule) in best.items()}
+        chosen = [rule for _, rule in best.values()] + [r for r in chosen if r.identity not in successors and r.size <= problem.limit.size]
         rules = Rules.of(chosen, [engine.cover(rule.conditions) for rule in chosen])
-        return rules.only((yield from have_enough_rows(problem, rules)))
+        rules = rules.only((yield from have_enough_rows(problem, rules)))
+        places = np.array([successors.get(rule.identity, -1) for rule in rules.records], int)
+        weights = np.append(fit.model.weights, 0.0)[places]
+        stays = np.ones(len(fit.model.rules) + 1, bool)
+        stays[places] = False
+        return fit.model.only(stays[:-1]).joined(rules, weights)
 
     def _most_promising(self, problem: Problem, parents: Iterable[Parent], limit: int) -> list[Parent]:
         """Those that were never tried come first."""
@@ -116,8 +134,12 @@ def have_enough_rows(problem: Problem, rules: Rules) -> Search[np.ndarray]:
     return is_enough
 
 
+def _is_narrow(engine, conditions):
+    return any(not c.negated or column_of(engine, c) for c in conditions)
+
+
 def _key(parent: Parent) -> Hashable:
-    return parent.output, frozenset(parent.conditions)
+    return parent.output, frozenset(parent.conditions), parent.is_in_model
 
 
 def _by_merit(extension: Extension) -> float:
@@ -141,13 +163,15 @@ def _most_useful(problem: Problem, fit: Fit, limit: int) -> list[Rule]:
 def _parents(problem: Problem, fit: Fit, n_rules: int) -> Iterable[Parent]:
     """The most useful rules, each also less a condition, or on the other side of its column."""
     engine, found = problem.engine, dict[Hashable, Parent]()
+    place_of = {rule.identity: at for at, rule in enumerate(fit.model.rules.records)}
     for rule in _most_useful(problem, fit, n_rules):
-        parent = Parent(rule.output, rule.conditions, rule.block_key, is_in_model=True)
+        at = place_of[rule.identity]
+        parent = Parent(rule.output, rule.conditions, rule.block_key, True, rule.size, at, fit.model.weights[at] * TUNING.x10)
         found[_key(parent)], relatives = parent, without_each(rule.conditions)
         other = opposite(engine, rule.conditions[-1], problem.language.negation)
         if other and column_of(engine, other) and (len(rule.conditions) == 1 or TUNING.x5 > 1):
             relatives.append((*rule.conditions[:-1], other))
-        for conditions in filter(None, relatives):
+        for conditions in (c for c in relatives if _is_narrow(engine, c)):
             parent = Parent(rule.output, conditions, rule.block_key)
             found.setdefault(_key(parent), parent)
     return found.values()

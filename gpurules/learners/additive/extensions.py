@@ -1,6 +1,7 @@
 """From a backend's best conditions for some parents to the rules that they would make."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,9 @@ class Parent(NamedTuple):
     conditions: Conjunction = ()
     block_key: float = 0.0
     is_in_model: bool = False
+    replaces: int = 0
+    place: int = -1
+    weight: float = 0.0
 
 
 class Extension(NamedTuple):
@@ -32,6 +36,7 @@ class Extension(NamedTuple):
     """A first estimate, which allows for the parent but not for the other rules of the model."""
     parent: int
     rule: Rule
+    profit: float
 
 
 class _CategorySet(NamedTuple):
@@ -51,6 +56,7 @@ class Extender:
             known, has_two_values = slice(run.start, run.known_stop), run.stop - run.start == 2
             self._has_mirror[known] = run.ordered or (has_two_values and not run.has_missing)
             self._is_one_sided[known] = run.ordered and run.has_missing and language.against
+        self.conjunction_cost = problem.conjunction_cost
         self._forms: dict[Conjunction, tuple[int, float, object]] = {}
 
     def best_first(
@@ -68,7 +74,7 @@ class Extender:
         size = np.append(np.ones(len(proposals.item)), [size_of(found[:1]) for found in sets])
         parent_sums = np.zeros((4, len(parents)))
         parent_sums[:, proposals.parent] = proposals.totals
-        facts = [(p.output, len(p.conditions), size_of(p.conditions), p.is_in_model) for p in parents]
+        facts = [(p.output, len(p.conditions), size_of(p.conditions) - p.replaces * TUNING.x7, p.is_in_model) for p in parents]
         facts_by_parent = np.array(facts).T
 
         has_opposite, listed = facts_by_parent[1, parent] > 0, slice(len(proposals.item))
@@ -78,7 +84,7 @@ class Extender:
         is_opposite, parent = np.arange(len(source)) >= len(parent), parent[source]
         sums = np.where(is_opposite, parent_sums[:, parent] - sums[:, source], sums[:, source])
 
-        output, length, parent_size, is_in_model = facts_by_parent[:, parent]
+        output, length, parent_size, is_in_model = facts_by_parent[:, parent].astype(int)
         cover, total = Sums(*sums), Sums(*totals[:, output])
         # A parent in the model has a weight that can move, as the intercept has.
         around = Sums(*np.where(is_in_model, parent_sums[:, parent], total))
@@ -86,8 +92,15 @@ class Extender:
         sign = np.where(gradient < 0, -1, 1)
         ridge = gains.ridge(host_ln, problem.prior, cover, total, sign)
         gain = gains.gain(gradient, np.maximum(curvature, 0) + ridge)
-        chance = TUNING.conjunction_cost * problem.chance_unit * length * TUNING.x2
+        chance = problem.conjunction_cost * problem.chance_unit * np.where(is_in_model, 1, length) * TUNING.x2
         merit = (gain - chance) / problem.cost(parent_size + size[source])
+        weight = np.array([p.weight for p in parents])[parent]
+        left = Sums(*(parent_sums[:, parent] - sums))
+        agreeing = np.where(weight > 0, left.positives, left.weight - left.positives)
+        expected = agreeing - np.sign(weight) * left.gradient
+        profit = abs(weight) * (expected * (1 + abs(weight) / 2) / (1 + abs(weight) + weight * weight / 2) - agreeing)
+        profit *= sign * weight > 0
+        merit = np.maximum(merit, np.where(profit > 0, profit, -np.inf)) if TUNING.x9 else merit
 
         # The two sides of a lone condition say the same, so they rank together. Two classes read
         # best with the rarer side, and more classes with the side that speaks for one.
@@ -101,35 +114,41 @@ class Extender:
         block_key = np.where(length, np.array([p.block_key for p in parents])[parent], share)
 
         codes = (2 * proposals.item + proposals.negated).tolist()
-        columns = (merit, parent, source, is_opposite, output, sign, ridge / problem.stiffness)
+        columns = (merit, profit, parent, source, is_opposite, output, sign, ridge / problem.stiffness)
         lines = zip(*(column[order].tolist() for column in (*columns, block_key)), strict=True)
         engine, may_negate = self.engine, self.language.negation
-        for its_merit, at, k, is_turned, *numbers in lines:
+        for its_merit, its_profit, at, k, is_turned, *numbers in lines:
             new = ItemCondition.from_code(codes[k]) if k < len(codes) else sets[k - len(codes)][0]
             if added := opposite(engine, new, may_negate) if is_turned else new:
                 conditions = conjoined(engine, parents[at].conditions, added, may_negate)
-                yield Extension(its_merit, at, self.rule(conditions, *numbers))
+                yield Extension(its_merit, at, self.rule(conditions, *numbers, parents[at].replaces), its_profit)
 
     def rule(
-        self, conditions: Conjunction, output: int, sign: int, ridge: float, block_key: float
+        self, conditions: Conjunction, output: int, sign: int, ridge: float, block_key: float, replaces: int
     ) -> Rule:
         if conditions not in self._forms:
             self._forms[conditions] = self._form(conditions)
         size, chance, meaning = self._forms[conditions]
-        return Rule(output, sign, ridge, block_key, size, chance, conditions, (output, meaning))
+        return Rule(output, sign, ridge, block_key, size, chance, conditions, (output, meaning), replaces)
 
     def _form(self, conditions: Conjunction) -> tuple[int, float, object]:
         """The size and the chance gain of some conditions, and a key for what they mean."""
-        size, chance, run = 0, TUNING.conjunction_cost * (len(conditions) - 1), None
+        size, chance, run = 0, self.conjunction_cost * (len(conditions) - 1), None
         for condition in conditions:
             items, run = items_of(condition), column_of(self.engine, condition)
             size += len(items)
-            if run and run.ordered:
-                chance += TUNING.threshold_cost * ln(run.known_stop - run.start - 1) / ln(255)
-            chance += TUNING.member_cost * (len(items) - 1)
+            chance += self._chance_of(run) * len(items) if run else 0.0
         if len(conditions) > 1:
             return size, chance, frozenset(conditions)
         return size, chance, (run.start,) if run and run.known_stop - run.start == 2 else items
+
+    @staticmethod
+    @cache
+    def _chance_of0(n: int) -> float:
+        return ln(max(n - 1, 1)) / ln(255)
+
+    def _chance_of(self, run) -> float:
+        return TUNING.threshold_cost * self._chance_of0(run.known_stop - run.start) if run.ordered else TUNING.member_cost * min(run.known_stop - run.start - 2, 64) / 64
 
     def _category_sets(
         self, problem: Problem, proposals: Proposals, penalty: float
@@ -153,7 +172,7 @@ class Extender:
         running, size = running[:, 1:] - running[:, first], np.arange(len(members)) - first + 1
         totals = Sums(*np.array(proposals.totals)[:, members])
         worth = gains.split_gain(host_ln, problem.prior, Sums(*running), totals)
-        worth -= TUNING.member_cost * problem.chance_unit * size + penalty * problem.cost(size)
+        worth -= np.repeat([self._chance_of(self.engine.run_of(key[1])) for key in groups], lengths) * problem.chance_unit * size + penalty * problem.cost(size)
         start, items = 0, proposals.item[members].tolist()
         for (parent, column, _), length in zip(groups, lengths, strict=True):
             last, run = start + 1 + int(worth[start + 1 : start + length].argmax()), self.engine.run_of(column)

@@ -33,6 +33,7 @@ class Rule(NamedTuple):
     conditions: Conjunction
     identity: Hashable
     """Rules that say the same, perhaps in another order or as a mirror image, share this."""
+    replaces: int = 0
 
 
 @dataclass(frozen=True)

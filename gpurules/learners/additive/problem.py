@@ -50,6 +50,7 @@ class Problem:
     """The weight of each output's rows. ``positives`` is that of the rows where it is true."""
     stiffness: float = 1.0
     """This multiplies every ridge."""
+    doubt: float = 1.0
 
     @classmethod
     def of(
@@ -149,7 +150,17 @@ class Problem:
     @property
     def chance_unit(self) -> float:
         """Where the ridges could be loosened, the rows are less noisy than their curvature says."""
-        return self.naming_cost * min(self.stiffness, 1.0)
+        return self.naming_cost * min(self.doubt, self.stiffness ** TUNING.y1)
+
+    @cached_property
+    def worth(self) -> float:
+        share = TUNING.size_cost + self.trust * TUNING.trusted_size_cost
+        return share * self.null_loss / math.sqrt(math.sqrt(self.n_outputs) * self.rivalry)
+
+    @cached_property
+    def conjunction_cost(self) -> float:
+        n = self.engine.n_items - sum(run.stop - run.start - 2 for run in self.engine.runs if run.ordered)
+        return TUNING.conjunction_cost * (ln(max(n, 2)) / ln(max(self.engine.n_items, 2))) ** TUNING.y7
 
     @property
     def limit(self) -> Budget:

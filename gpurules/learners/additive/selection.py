@@ -1,6 +1,7 @@
 """Which rules enter the model and which leave, judged on the objective's quadratic expansion."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Selection:
 
     def __init__(self, problem: Problem, fit: Fit, hessian: Hessian) -> None:
         rules, gradients = fit.model.rules, fit.gradients(problem)
-        self.fit, self.hessian = fit, hessian
+        self.problem, self.fit, self.hessian = problem, fit, hessian
         self.sign, self.size = hessian.in_blocks(rules.sign), hessian.in_blocks(rules.size)
         self.cost = problem.cost(self.size)
         self.chance = hessian.in_blocks(rules.chance * problem.chance_unit)
@@ -46,33 +47,53 @@ class Selection:
         model = self.fit.with_weights(np.where(is_given, self.fit.model.weights, weights))
         return model.at(model.parameters).only(is_kept)
 
-    def admit(self, penalty: float, price: float, room: Budget) -> bool:
+    def exchange(self, price: float) -> None:
+        """Take in each candidate that gains more than the rules that it makes needless lose."""
+        hessian = self.hessian
+        parent_sizes = hessian.in_blocks(np.array([r.replaces for r in self.fit.model.rules.records], float))
+        refunds = np.where(parent_sizes > 0, price * self.problem.cost(parent_sizes) + (parent_sizes - 1) * self.problem.conjunction_cost * self.problem.chance_unit, 0) * TUNING.x6
+        changed = np.arange(len(self.size))
+        for _ in range(TUNING.most_exchanges):
+            credits = np.maximum(self._credits(changed, price), refunds[changed])
+            profits = (self._gains(changed) + credits - price * self.cost[changed]) * (credits > 0)
+            pivots = profits.argmax(axis=1)
+            is_worth = profits.max(axis=1) > 0
+            if not len(changed := changed[is_worth]):
+                return
+            self._enter(changed, pivots[is_worth])
+
+    def admit(self, penalty: float, room: Budget) -> bool:
         """Take in the best candidates while their merit passes the penalty and they have room.
 
-        A candidate is credited with the rules that it makes needless, at ``price`` for each unit
-        of their cost. Returns whether a candidate of enough merit was left out.
+        Returns whether a candidate of enough merit was left out.
         """
-        hessian, changed = self.hessian, np.arange(len(self.size))
-        is_open = (self.sign != 0) & ~hessian.is_swept
-        is_open &= ~(hessian.twins & hessian.is_swept[:, None, :]).any(axis=2)
-        merits, credits = np.empty(hessian.shape), self._credits(changed, price)
+        merits, changed = np.empty(self.hessian.shape), np.arange(len(self.size))
         while True:
-            gradients = np.maximum(hessian.vector[changed] * self.sign[changed], 0)
-            gains = gain(gradients, np.maximum(hessian.diagonal[changed], TINY))
-            gains += (credits[changed] - self.chance[changed])
-            merits[changed] = gains / self.cost[changed] * (is_open[changed] & (gradients > 0))
+            merits[changed] = self._gains(changed) / self.cost[changed]
             changed, pivots = _leaders(merits * (self.size <= room.size), self.size, penalty, room)
             if not len(changed):
                 return bool((merits > penalty).any())
-            # A long step meets more curvature, as `gain` allows for. This keeps the first short.
-            hessian.diagonal[changed, pivots] += abs(hessian.vector[changed, pivots]) / LONGEST_STEP
-            hessian.sweep(changed, pivots)
-            is_open[changed] &= ~hessian.twins[changed, pivots]
-            is_open[changed, pivots] = False
+            self._enter(changed, pivots)
             room = room.less(len(changed), self.size[changed, pivots].sum())
-            # No second candidate may claim the credit for the same rules.
-            if len(claimed := changed[credits[changed, pivots] > 0]):
-                credits[claimed] = self._credits(claimed, price)
+
+    def _gains(self, blocks: HostArray) -> HostArray:
+        gradients = self.hessian.vector[blocks] * self.sign[blocks]
+        gains = gain(gradients, np.maximum(self.hessian.diagonal[blocks], TINY)) - self.chance[blocks]
+        return np.where(self.is_open[blocks] & (gradients > 0), gains, -1e30)
+
+    @cached_property
+    def is_open(self) -> HostArray:
+        hessian = self.hessian
+        has_twin = (hessian.twins & hessian.is_swept[:, None, :]).any(axis=2)
+        return (self.sign != 0) & ~hessian.is_swept & ~has_twin
+
+    def _enter(self, blocks: HostArray, pivots: HostArray) -> None:
+        hessian = self.hessian
+        # A long step meets more curvature, as `gain` allows for. This keeps the first short.
+        hessian.diagonal[blocks, pivots] += abs(hessian.vector[blocks, pivots]) / LONGEST_STEP
+        hessian.sweep(blocks, pivots)
+        self.is_open[blocks] &= ~hessian.twins[blocks, pivots]
+        self.is_open[blocks, pivots] = False
 
     def eliminate(self, penalty: float, budget: Budget) -> float:
         """Drop the rules of least merit, until all pass the penalty and fit the budget.

@@ -27,7 +27,7 @@ class Stepwise:
     def __init__(self, problem: Problem, fit: Fit, progress: Progress) -> None:
         self.problem, self.fit, self.progress = problem, fit, progress
         self.proposer, self.limit = Proposer(problem), problem.limit
-        self.penalty = self.price = TUNING.significant * problem.naming_cost
+        self.penalty = self.price = min(max(TUNING.significant * problem.naming_cost, problem.worth), problem.naming_cost)
         self.merits = np.zeros(0)
         self.degrees_of_freedom = 0.0
         self.is_full = False
@@ -43,19 +43,27 @@ class Stepwise:
         if not search.is_full:
             search.lower_penalty()
         yield from search.converge(TUNING.patience)
+        while not (problem.budget.is_open or search.is_full) and search.problem.doubt > 0.01:
+            search.problem = replace(search.problem, doubt=search.problem.doubt / 3)
+            yield from search.converge(TUNING.patience)
         return search
 
     def lower_penalty(self) -> None:
         problem = self.problem
+        rules = self.fit.model.rules
+        n_long = sum(len(rule.conditions) > 1 for rule in rules.records)
+        x = n_long / (len(rules) + 4) * (1 - self.fit.derivatives.loss / problem.null_loss)
+        doubt = max(min(TUNING.y2 / max(x, 1e-9), 1) ** 1.5, TUNING.y8)
+        doubt *= (self.fit.derivatives.loss / problem.null_loss) ** (TUNING.y3 * problem.trust)
+        self.problem = problem = replace(problem, doubt=doubt)
         if not problem.budget.is_open:
             self.penalty = self.price = TUNING.least_penalty
             return
         n_borderline = np.count_nonzero(self.merits < TUNING.borderline * self.penalty)
         if not n_borderline:
             return
-        share = TUNING.size_cost + problem.trust * TUNING.trusted_size_cost
-        worth = share * problem.null_loss / math.sqrt(math.sqrt(problem.n_outputs) * problem.rivalry)
-        self.penalty = self.price = min(max(worth, TUNING.weakest), self.penalty)
+        worth = problem.worth
+        self.penalty = self.price = min(max(worth * doubt ** TUNING.y5, TUNING.weakest + TUNING.y6 * problem.trust), self.penalty)
         self.limit = Budget(size=min(self.limit.size, self.fit.model.size + TUNING.vouched * n_borderline))
 
     def converge(self, patience: int) -> Search[None]:
@@ -89,7 +97,7 @@ class Stepwise:
         problem = self.problem
         expected = TUNING.optimism * self.degrees_of_freedom + TUNING.sure
         factor = expected / (2 * self.fit.regularisation(problem) + TUNING.sure)
-        stiffness = problem.stiffness * min(max(factor, 0.5), 2.0)
+        stiffness = problem.stiffness * min(max(factor ** TUNING.y9, 1 / 3), 3.0)
         stiffness = min(max(stiffness, 1 / TUNING.widest_stiffness), TUNING.widest_stiffness)
         self.problem = replace(problem, stiffness=stiffness)
 
@@ -97,22 +105,24 @@ class Stepwise:
         problem, before = self.problem, self.fit.model
         room = self._room()
         n_places = max(int(min(room)), TUNING.fewest_new)
-        candidates = yield from self.proposer.candidates(problem, self.fit, n_places, self.penalty, hints)
-        candidates = candidates.only(candidates.size <= self.limit.size)
-        fit, hessian = yield from Hessian.at(problem, before.joined(candidates))
+        candidates = yield from self.proposer.candidates(problem, self.fit, n_places, self.penalty, self.price, hints)
+        fit, hessian = yield from Hessian.at(problem, candidates)
         if TUNING.temper2:
             w = fit.model.weights
             tempered = fit.with_weights(w / (1 + abs(w * fit.model.rules.sign) / TUNING.temper2))
             _, hessian = yield from Hessian.at(problem, tempered)
         selection = Selection(problem, fit, hessian)
-        is_growing = selection.admit(self.penalty, self.price, room)
+        if TUNING.x8: selection.exchange(self.price)
+        is_growing = selection.admit(self.penalty, room)
+        if not TUNING.x8: selection.exchange(self.price)
         is_kept = selection.is_kept
         self.fit = yield from refit(problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps)
-        if DEBUG: print("     mid", len(candidates), self.fit.model.n_rules, self.fit.model.size, round(self.fit.objective(problem)))
+        if DEBUG: print("     mid", self.fit.model.n_rules, self.fit.model.size, round(self.fit.objective(problem)))
         yield from self.drop(TUNING.refit_steps // 2)
         old = {rule.identity for rule in before.rules.records}
         model = self.fit.model
         self.proposer.learn_from(problem, [r for r in model.rules.records if r.identity not in old])
+        if TUNING.x11 and (self.is_full or not is_growing): self.proposer.effort = 1.0
         self.progress.reach(max(model.size / self.limit.size, model.n_rules / self.limit.n_rules))
         return is_growing
 
@@ -131,7 +141,7 @@ class Stepwise:
             fit = yield from Fit.of(problem, selection.model)
         self.merits = selection.merits[hessian.is_swept]
         shrinkage = hessian.in_blocks(selection.fit.model.rules.ridge) * problem.stiffness * -hessian.diagonal
-        self.degrees_of_freedom = float((1 - shrinkage)[hessian.is_swept].sum())
+        self.degrees_of_freedom = float(((1 - shrinkage) * (1 + TUNING.y4 / TUNING.optimism * problem.naming_cost * hessian.in_blocks(selection.fit.model.rules.chance)))[hessian.is_swept].sum())
         self.fit = yield from refit(problem, fit, hessian, is_kept, refit_steps)
 
     def move_to(self, problem: Problem) -> Search[None]:
@@ -139,7 +149,8 @@ class Stepwise:
         model = self.fit.model
         is_kept = (yield from have_enough_rows(problem, model.rules)) | (model.rules.sign == 0)
         self.fit = yield from Fit.of(problem, model.only(is_kept))
-        yield from self.round()
+        if not (self.is_full and self.merits.min(initial=0 if not len(self.merits) else math.inf) > problem.naming_cost):
+            yield from self.round()
 
     def _room(self) -> Budget:
         model = self.fit.model
