@@ -16,12 +16,14 @@ from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reductions.entropy import NAT, SpanEntropies
 from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reductions.one_column import BestColumn
 from gpurules.backends.reductions.screening import BestPairs, Cells, MostEven
 from gpurules.backends.reductions.splits import GainRatioSplit, Splitter
 from gpurules.backends.requests import Candidate
 from gpurules.backends.rows import MaskPool, Rows, padded
+from gpurules.backends.sketches import N_HASHES
 
 Batch: TypeAlias = Generator[Any, Any, None]
 """Yields a `Pending` result, is sent it on the host, and yields a reply for each request.
@@ -128,6 +130,28 @@ class Batcher:
         weights = (result[:, 1:] * self.fixed_point.unit).tolist()
         yield [dict(zip(result[:, 0].tolist(), weights, strict=True))] * len(requests)
 
+    def sketch(self, requests: Sequence[asked.Sketch]) -> Batch:
+        sets, size = requests[0]
+        stored = [rows.stored() for rows in sets]
+        self.pool.flush()
+        result = yield self.backend.sketch(
+            np.array([r.literals[0] for r in stored], np.int32), size
+        )
+        samples = []
+        for lines in result.reshape(len(sets), size, 3):
+            hashes, units, n_rows = lines[lines[:, 2] > 0].T
+            n_distinct: float = len(hashes)
+            if n_distinct == size:
+                n_distinct = max(size, (size - 1) * N_HASHES / (int(hashes[-1]) + 1))
+            weights = units * self.fixed_point.unit
+            samples.append(asked.DistinctRows(hashes, weights, n_rows, n_distinct))
+        yield [samples] * len(requests)
+
+    def entropies(self, requests: Sequence[asked.Entropies]) -> Batch:
+        spans = SpanEntropies(np.array(requests[0].spans, np.int64).reshape(-1, 2))
+        (line,) = yield self.backend.reduce(self._jobs([(0, 0)], 1), spans)
+        yield [line / NAT] * len(requests)
+
     @cached_property
     def _splitter(self) -> Splitter:
         return Splitter(self.backend.layout, self.fixed_point)
@@ -164,4 +188,6 @@ BATCHES: dict[type, Callable[[Batcher, Any], Batch]] = {
     asked.Page: Batcher.page,
     asked.BestSplit: Batcher.split,
     asked.Tabulate: Batcher.tabulate,
+    asked.Sketch: Batcher.sketch,
+    asked.Entropies: Batcher.entropies,
 }

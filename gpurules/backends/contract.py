@@ -128,9 +128,6 @@ class Backend(Protocol):
     def sample(self, slot: int, literals: tuple[int, ...], seed: int, one_in: int) -> None:
         """Store the `sampling.stratified_sample` of a cover's rows."""
 
-    def partition(self, slots: HostArray, seed: int) -> None:
-        """Store each row in one of the slots, by a hash of its items: `sampling.part_of`."""
-
     def restrict(self, allowed: Array) -> None:
         """From now on, only the items that this uint8 array flags offer conditions."""
 
@@ -179,6 +176,9 @@ class Backend(Protocol):
         There are two lines an output, for its positives and the others, and a column for each
         margin from ``-LONGEST_MARGIN`` to ``LONGEST_MARGIN``. It is predicted from 1 on.
         """
+
+    def sketch(self, literals: HostArray, size: int) -> Pending:
+        """``[literals * size, 3]``: the `sketches.sketch` of each mask's distinct rows."""
 
     def row_minima(self, literal: int, keys: Array) -> Array:
         """uint8 ``[n_items + 1]``: which keys are the lowest among the items of some row of a mask.

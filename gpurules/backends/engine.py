@@ -1,6 +1,7 @@
 """The learners' one view of the data: sets of rows, and batches of requests about them."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -26,6 +27,8 @@ class Engine:
         self.n_items, self.runs = backend.layout.n_items, backend.layout.runs
         self.in_run = backend.layout.in_run
         self.n_steps = self.n_forbidden = 0
+        self.factor = 1.0
+        """What `rescaled` has multiplied the weights by."""
         self._pool = MaskPool(backend)
         self.masks_at_once = self._pool.masks_at_once
         """How many sets of rows a learner should hold in one step, where it has the choice."""
@@ -60,13 +63,17 @@ class Engine:
             self.backend.sample(sample.literals[0] >> 1, stratum.literals, own_seed, one_in)
         return reduce(or_, samples)
 
-    def partition(self, n_parts: int, seed: int) -> list[Rows]:
-        """Random parts of the rows, whatever their order. Equal rows are in the same part."""
-        parts = [self._pool.allocate() for _ in range(n_parts)]
-        self._pool.flush()
-        slots = np.array([rows.literals[0] >> 1 for rows in parts], np.int32)
-        self.backend.partition(slots, seed * 0x9E3779B97F4A7C15 % 2**62)
-        return parts
+    @contextmanager
+    def rescaled(self, factor: float) -> Iterator[None]:
+        """Within it, every row weighs ``factor`` times as much: see `FixedPoint.exact_factor`."""
+        before = self.factor, self.fixed_point, self._batcher
+        self.factor *= factor
+        self.fixed_point = self.fixed_point._replace(unit=self.fixed_point.unit * factor)
+        self._batcher = Batcher(self.backend, self._pool, self.fixed_point)
+        try:
+            yield
+        finally:
+            self.factor, self.fixed_point, self._batcher = before
 
     def forbid(self, items: HostArray) -> None:
         """From now on, these items offer no conditions."""

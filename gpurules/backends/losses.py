@@ -40,6 +40,12 @@ class FixedPoint(NamedTuple):
     def of(cls, weights: Weights) -> "FixedPoint":
         return cls(weights.unit, int(weights.units.sum(dtype=np.int64)), int(weights.units.max()))
 
+    def exact_factor(self, factor: float) -> float:
+        """The factor, rounded to so few bits that its product with any sum of weights is exact."""
+        bits = max(1, min(10, 53 - self.total.bit_length()))
+        mantissa, exponent = math.frexp(factor)
+        return math.ldexp(round(math.ldexp(mantissa, bits)), exponent - bits)
+
     @property
     def shift(self) -> int:
         """How many low bits of weight times gradient to drop, so that it fits an int32."""

@@ -59,7 +59,7 @@ class ItemSet(NamedTuple):
 class ItemMatrix:
     """Row ``r`` has the items ``items[offsets[r]:offsets[r + 1]]``: distinct, in any order.
 
-    Items are numbered in column order, which settles ties. An item in no run is a term.
+    Ties go to the lowest item. An item in no run is a term.
     Nothing writes to the arrays, so they may be the caller's own. `dense` has subclasses.
     """
 

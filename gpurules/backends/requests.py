@@ -166,6 +166,27 @@ class Tabulate(NamedTuple):
         return self.min_bucket
 
 
+class Sketch(NamedTuple):
+    """A sample of up to ``size`` distinct rows from each set. Reply: a `DistinctRows` for each."""
+
+    sets: Sequence[Rows]
+    size: int
+
+    @property
+    def shape(self) -> Hashable:
+        return id(self)
+
+
+class Entropies(NamedTuple):
+    """The entropy of each span (start, stop) of items. Reply: nats; see `SpanEntropies`."""
+
+    spans: Sequence[tuple[int, int]]
+
+    @property
+    def shape(self) -> Hashable:
+        return id(self)
+
+
 Request: TypeAlias = (
     Weigh
     | WeighConjunctions
@@ -178,6 +199,8 @@ Request: TypeAlias = (
     | Page
     | BestSplit
     | Tabulate
+    | Sketch
+    | Entropies
 )
 
 
@@ -212,6 +235,16 @@ class Pairs(NamedTuple):
     """A place among the masks, after ``first``."""
     gain: HostArray
     """The `interaction_gain`, in nats."""
+
+
+class DistinctRows(NamedTuple):
+    """Arrays with an element for each sampled distinct row, which stands for all its equals."""
+
+    hashes: HostArray
+    weights: HostArray
+    n_rows: HostArray
+    n_distinct: float
+    """The number of distinct rows in the set. It is estimated if the sample is full."""
 
 
 class Split(NamedTuple):

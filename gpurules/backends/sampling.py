@@ -24,8 +24,3 @@ def stratified_sample(device: Device, flags: Array, seed: int, one_in: int, befo
     number = xp.astype(xp.cumulative_sum(xp.astype(flags, xp.int64)) + (before - 1), xp.uint64)
     drawn = (mix(number // one_in + seed) >> 32) * one_in >> 32
     return flags & (number % one_in == drawn)
-
-
-def part_of(hashed_items: Array, n_parts: int) -> Array:
-    """From the uint64 sum of ``mix(item + seed + 1)`` over a row, so equal rows go together."""
-    return (mix(hashed_items) >> 32) * n_parts >> 32

@@ -98,7 +98,5 @@ def splitmix(x):
     return x ^ x >> 31
 
 
-def part_of(items, seed, n_parts):
-    spread = seed * 0x9E3779B97F4A7C15 % 2**62
-    hashed = splitmix(sum(splitmix(item + spread + 1) for item in items.tolist()))
-    return (hashed >> 32) * n_parts >> 32
+def hash_of_row(items):
+    return splitmix(sum(splitmix(item + 1) for item in items.tolist()) + 1) >> 2

@@ -10,7 +10,7 @@ from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.contract import LONGEST_MARGIN
 from gpurules.backends.losses import LOGISTIC, LOSSES, SOFTMAX
 from gpurules.backends.reductions.gains import Prior
-from gpurules.backends.requests import Differentiate, Margins, Propose, Weigh
+from gpurules.backends.requests import Differentiate, Entropies, Margins, Propose, Sketch, Weigh
 from tests.backends import oracle
 from tests.backends.problems import random_problem
 from tests.backends.test_contract import BruteForce, random_covers
@@ -161,17 +161,33 @@ def test_proposals(backend, seed, size, only_roots):
 
 @every_backend
 @few
-@given(seed=seeds, n_parts=st.sampled_from([1, 5, 40]))
-def test_a_partition_goes_by_the_items_of_a_row(backend, seed, n_parts):
+@given(seed=seeds, size=st.sampled_from([1, 5, 400]))
+def test_a_sketch_has_the_distinct_rows_of_the_smallest_hashes(backend, seed, size):
     problem = random_problem(seed)
     brute = BruteForce(problem)
+    hashes = np.array([oracle.hash_of_row(np.flatnonzero(row)) for row in brute.dense])
     with engine_on(backend, problem) as engine:
-        for own_seed in (-1, seed):  # the second uses the slots again
-            parts = engine.partition(n_parts, own_seed)
-            part_of = [oracle.part_of(np.flatnonzero(r), own_seed, n_parts) for r in brute.dense]
-            expected = [
-                np.bincount(part_of, brute.weights * rows, n_parts) for rows in brute.classes
-            ]
-            (found,) = engine.answer([Weigh(parts, engine.classes)])
-            np.testing.assert_array_equal(np.transpose(found), expected)
-            del parts
+        covers = random_covers(np.random.default_rng(seed), engine, brute, 3)
+        (samples,) = engine.answer([Sketch([rows for rows, _ in covers], size)])
+    for sample, (_, flags) in zip(samples, covers, strict=True):
+        members = flags & (brute.weights > 0)
+        smallest = np.unique(hashes[members])[:size]
+        equal = members & (hashes == smallest[:, None])
+        assert sample.hashes.tolist() == smallest.tolist()
+        assert sample.n_rows.tolist() == equal.sum(axis=1).tolist()
+        assert sample.weights.tolist() == (equal @ brute.weights).tolist()
+        assert sample.n_distinct == len(smallest) or len(smallest) == size
+
+
+@every_backend
+@few
+@given(seed=seeds)
+def test_the_entropy_of_columns_and_terms(backend, seed):
+    problem = random_problem(seed)
+    brute, n_items = BruteForce(problem), problem.matrix.n_items
+    spans = [(0, n_items), (0, 0), (n_items // 2, n_items), *(r[:2] for r in problem.matrix.runs)]
+    with engine_on(backend, problem) as engine:
+        (found,) = engine.answer([Entropies(spans)])
+        shares = brute.weights @ brute.dense / brute.weights.sum()
+        by_item = -xlogy(shares, shares) - xlogy(1 - shares, 1 - shares) * ~engine.in_run
+    assert found == pytest.approx([by_item[slice(*span)].sum() for span in spans], abs=1e-5)

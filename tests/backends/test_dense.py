@@ -12,7 +12,7 @@ from gpurules.backends.dense import BitMatrix, ByteMatrix
 from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
 from gpurules.backends.numba import dense, subsets
 from gpurules.backends.reductions.gains import Prior
-from gpurules.backends.requests import Propose, Weigh
+from gpurules.backends.requests import Entropies, Propose, Sketch, Weigh
 from tests.backends.problems import Problem
 from tests.backends.test_additive import Case
 from tests.every_backend import engine_on
@@ -71,7 +71,9 @@ def test_an_additive_model_needs_no_lists(layout, seed, backend):
                 asked = Propose(case.model, parents, 9, -0.5, True, Prior(3.0, 0.03, 2.0, 0.3))
                 (reply,) = engine.answer([asked])
                 found += [a.tolist() for a in (reply.item, reply.negated, *reply.sums)]
-            covers = [*engine.partition(5, seed), *(rows for rows, _ in case.covers)]
+            covers, spans = [rows for rows, _ in case.covers], [(0, 1), (1, engine.n_items)]
+            samples, entropies = engine.answer([Sketch(covers, 20), Entropies(spans)])
+            found += [entropies.tolist(), *(np.array(sample[:3]).tolist() for sample in samples)]
             return found, np.array(engine.answer([Weigh(covers, engine.classes)])).tolist()
 
     with (

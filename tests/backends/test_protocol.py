@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gpurules.backends import bits, sampling, selection
+from gpurules.backends import bits, sampling, selection, sketches
 from gpurules.backends.contract import Backend, Histogram
 from gpurules.backends.device import HOST
 from gpurules.backends.layout import Layout
@@ -48,10 +48,9 @@ class DenseBackend:
     def restrict(self, allowed):
         self.layout.forms *= allowed
 
-    def partition(self, slots, seed):
-        hashes = sampling.mix(np.arange(self.layout.n_items, dtype=np.uint64) + seed + 1)
-        parts = sampling.part_of(self._cells @ hashes, len(slots))
-        self._masks.update((slot, parts == part) for part, slot in enumerate(slots))
+    def sketch(self, literals, size):
+        sums = self._cells @ sketches.hash_items(np, np.arange(self.layout.n_items))
+        return sketches.sketch(HOST, sums, self._weights, self._each(literals), size)
 
     def derivatives(self, model, width):
         gradients, curvatures, losses = self._scored(model).derived(model.shift)

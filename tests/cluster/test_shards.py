@@ -15,6 +15,7 @@ from gpurules.backends.dask import pairs as dask_pairs
 from gpurules.backends.layout import NONE
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reductions.entropy import SpanEntropies
 from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reductions.screening import BestPairs, MostEven
 from gpurules.backends.reference.backend import ArrayBackend
@@ -67,9 +68,14 @@ def compare(seed, backend, n_terms, monkeypatch):
         own.reserve(slot + 4)
         own.mark(np.array([[slot, item, item + 1]], np.int32))
         own.sample(slot + 1, (0,), seed, 2)
-        own.partition(np.array([slot + 2, slot + 3], np.int32), seed)
+        own.sample(slot + 2, (0,), seed + 1, 2)
+        own.combine(np.array([[slot + 3, 2 * slot + 5]], np.int32))
         asked = [own.weigh(jobs), own.reduce(jobs, best), own.derivatives(model, 2)]
         asked += [own.margins(model, 64), own.reduce_gradients(model, covers, gains)]
+        asked += [
+            own.sketch(literals, 6),
+            own.reduce(halved, SpanEntropies(np.array([[0, n_items]]))),
+        ]
         asked += [own.reduce_pairs(model, *screen), own.reduce(halved, MostEven(9))]
         *found, even = own.fetch(asked)
         results.append([numbers.tolist() for numbers in (first, *found, even[even != NONE])])

@@ -87,9 +87,7 @@ def results_of(backend, problem, seed, n_jobs):
         yield f"even splits {turn}", items[items != NONE]
         for name, result in _additive(backend, FixedPoint.of(problem.weights), rng, jobs, turn):
             yield f"{name} {turn}", device.download(result)
-    backend.partition(np.array([7, 5, 9], np.int32), seed)
-    masks = device.download(backend.masks)
-    yield "partition", masks[:N_SLOTS] & masks[0]
+    yield "sketch", device.download(backend.sketch(np.int32([0, 7, 4, 9]), 12))
     keys = rng.integers(0, backend.n_items + 1, backend.n_items, np.int32)
     yield "row minima", device.download(backend.row_minima(3, device.upload(keys)))[:-1]
 

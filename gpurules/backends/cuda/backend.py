@@ -4,7 +4,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from gpurules.backends import sampling
+from gpurules.backends import sketches
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
 from gpurules.backends.cuda.choice import Counted, best_conditions, best_gains
 from gpurules.backends.cuda.derivatives import Scored
@@ -71,10 +71,10 @@ class CudaBackend(LocalBackend):
     def combine(self, program: HostArray) -> None:
         self._launch_by_word("combine", 1, self.device.upload(program), *program.shape)
 
-    def partition(self, slots: HostArray, seed: int) -> None:
-        by_item = sampling.mix(self.xp.astype(self.store.item_at, self.xp.uint64) + (seed + 1))
-        hashes = self.store.fold_rows(self.masks, 0, by_item, lowest=False)
-        self._launch_by_word("partition", 1, self.device.upload(slots), len(slots), hashes)
+    def sketch(self, literals: HostArray, size: int) -> Array:
+        by_position = sketches.hash_items(self.xp, self.store.item_at)
+        sums = self.store.fold_rows(self.masks, 0, by_position, lowest=False)
+        return sketches.sketch(self.device, sums, self.weights, map(self._flags, literals), size)
 
     def row_minima(self, literal: int, keys: Array) -> Array:
         xp, flags = self.xp, self.device.zeros(self.n_items + 1, self.xp.uint8)

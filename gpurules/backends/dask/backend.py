@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpurules.backends import sketches
 from gpurules.backends.contract import (
     AdditiveModel,
     Backend,
@@ -66,9 +67,6 @@ class DaskBackend(Backend):
             "sample", slot, literals, seed, one_in, np.cumsum([0, *sizes[:-1]]).tolist()
         )
 
-    def partition(self, slots: HostArray, seed: int) -> None:
-        self.shards.tell("partition", slots, seed)
-
     def restrict(self, allowed: HostArray) -> None:
         self.layout.forms[...] *= allowed
         self.shards.tell("restrict", np.packbits(self.layout.forms != 0))
@@ -111,6 +109,10 @@ class DaskBackend(Backend):
         n_terms = TERMS_SENT if rivals and self._is_large else None
         (first,) = yield [("count", (jobs, only_wanted, n_terms))]
         return (yield from self._reduced(jobs, reduction, rivals, first))
+
+    def sketch(self, literals: HostArray, size: int) -> Conversation[HostArray]:
+        (by_shard,) = yield [("sketch", (literals, size))]
+        return sketches.merged(by_shard, size)
 
     def row_minima(self, literal: int, keys: HostArray) -> HostArray:
         items = np.flatnonzero(keys != len(keys)).astype(np.int32)

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends import sampling
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
 from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.layout import NONE
@@ -18,10 +17,12 @@ from gpurules.backends.numba.subsets import Subsets
 from gpurules.backends.numba.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.tiers import Tiers, whole
 from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reductions.entropy import SpanEntropies
 from gpurules.backends.reductions.screening import MostEven
 from gpurules.backends.reductions.splits import GainRatioSplit
 from gpurules.backends.reference.local import LocalBackend
 from gpurules.backends.rows import MOST_MASKS
+from gpurules.backends.sketches import N_HASHES
 
 ChooseInTier = Callable[[int, int, Least, Scratch], Least]
 """Improves a job's result with a tier's counts, and tells what it now takes to win."""
@@ -98,7 +99,7 @@ class NumbaBackend(LocalBackend):
             return self._best(jobs, reduction)
         if isinstance(reduction, GainRatioSplit):
             return self._split(jobs, reduction)
-        if isinstance(reduction, MostEven) and isinstance(self._store, DenseStore):
+        if isinstance(reduction, MostEven | SpanEntropies) and isinstance(self._store, DenseStore):
             # `histogram` would make lists of items, which an additive model does not need.
             return self._additive.reduce_weights(self.masks, jobs, reduction)
         return np.asarray(super().reduce(jobs, reduction))
@@ -146,10 +147,12 @@ class NumbaBackend(LocalBackend):
         kernels.stratified_sample(self.masks[slot], seed, one_in, before)
         self._subsets.forget(np.array([slot]))
 
-    def partition(self, slots: HostArray, seed: int) -> None:
-        hashed = self._store.hash_rows(seed)
-        kernels.deal(sampling.part_of(hashed, len(slots)), slots, self.masks)
-        self._subsets.forget(slots)
+    def sketch(self, literals: HostArray, size: int) -> HostArray:
+        sums, lines = self._store.hash_rows(), np.tile([N_HASHES, 0, 0], (len(literals), size, 1))
+        for at, sketch in enumerate(lines):
+            kernels.intersect(self.masks, literals[at : at + 1], 0, self._cover)
+            kernels.sketch(sums, self.weights, self._cover, sketch)
+        return lines.reshape(-1, 3)
 
     def derivatives(self, model: AdditiveModel, width: int) -> HostArray:
         operations, masks = self._subsets.holding(self.masks, model)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends import sampling
+from gpurules.backends import sketches
 from gpurules.backends.dense import BitMatrix, ByteMatrix
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.matrix import ItemMatrix
@@ -41,8 +41,8 @@ class DenseStore(Store):
         starts = self.bands.starts
         return self.bands.item_at[: starts[band + 1] - starts[band]].view(np.uint32)
 
-    def _hashes(self, seed: int) -> HostArray:
-        return np.asarray(sampling.mix(np.arange(self.matrix.n_items, dtype=np.uint64) + seed + 1))
+    def _hashes(self) -> HostArray:
+        return np.asarray(sketches.hash_items(np, np.arange(self.matrix.n_items)))
 
 
 class ByteStore(DenseStore):
@@ -55,8 +55,8 @@ class ByteStore(DenseStore):
     def mark(self, masks: HostArray, ranges: HostArray) -> None:
         mark_bytes(self.matrix.cells, self.matrix.starts, masks, ranges)
 
-    def hash_rows(self, seed: int) -> HostArray:
-        return sum_by_row_of_bytes(self.matrix.cells, self.matrix.starts, self._hashes(seed))
+    def hash_rows(self) -> HostArray:
+        return sum_by_row_of_bytes(self.matrix.cells, self.matrix.starts, self._hashes())
 
     def count(self, band: int, n_rows: int, counter: Counter) -> HostArray:
         gathered = (counter.rows[:n_rows], counter.numbers)
@@ -77,8 +77,8 @@ class BitStore(DenseStore):
     def mark(self, masks: HostArray, ranges: HostArray) -> None:
         mark_bits(self.matrix.octets, masks.view(np.uint8), ranges)
 
-    def hash_rows(self, seed: int) -> HostArray:
-        return sum_by_row_of_bits(self.matrix.octets, self._hashes(seed))[: self.matrix.n_rows]
+    def hash_rows(self) -> HostArray:
+        return sum_by_row_of_bits(self.matrix.octets, self._hashes())[: self.matrix.n_rows]
 
     def count(self, band: int, n_rows: int, counter: Counter) -> HostArray:
         places, gathered = self._places(band), (counter.rows[:n_rows], counter.numbers)

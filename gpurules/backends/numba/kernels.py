@@ -171,24 +171,37 @@ def stratified_sample(mask: HostArray, seed: int, one_in: int, before: int) -> N
 
 
 @compiled
-def hash_rows(offsets: HostArray, items: HostArray, seed: int) -> HostArray:
-    """The sums that `sampling.part_of` takes."""
-    sums = np.zeros(len(offsets) - 1, np.uint64)
+def hash_rows(offsets: HostArray, items: HostArray, sums: HostArray) -> None:
+    """Add up `sketches.hash_items` for each row."""
     for row in range(len(sums)):
         total = np.uint64(0)
         for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            total += mix(np.uint64(items[entry] + seed + 1), MIXERS)
+            total += mix(np.uint64(items[entry]) + ONE, MIXERS)
         sums[row] = total
-    return sums
 
 
 @compiled
-def deal(parts: HostArray, slots: HostArray, masks: HostArray) -> None:
-    """Store each row in the slot of its part."""
-    for slot in slots:
-        masks[slot] = 0
-    for row in range(len(parts)):
-        masks[slots[parts[row]], row >> 6] |= ONE << np.uint64(row & 63)
+def sketch(sums: HostArray, weights: HostArray, cover: HostArray, lines: HostArray) -> None:
+    """Make the `sketches.sketch` of a cover by insertion into ``lines``, which begin as padding."""
+    hashes = lines[:, 0].copy()
+    for word in range(len(cover)):
+        rows = cover[word]
+        while rows:
+            row = np.uint64(word * 64) + lowest_bit(rows)
+            rows &= rows - ONE
+            hashed = np.int64(mix(sums[row] + ONE, MIXERS) >> np.uint64(2))
+            if hashed > hashes[-1]:
+                continue
+            at = np.searchsorted(hashes, hashed)
+            if hashes[at] != hashed:
+                for k in range(len(hashes) - 1, at, -1):
+                    hashes[k] = hashes[k - 1]
+                    lines[k, 1], lines[k, 2] = lines[k - 1, 1], lines[k - 1, 2]
+                hashes[at], lines[at, 1], lines[at, 2] = hashed, 0, 0
+            lines[at, 1] += weights[row]
+            lines[at, 2] += 1
+    for k in range(len(hashes)):
+        lines[k, 0] = hashes[k]
 
 
 @compiled

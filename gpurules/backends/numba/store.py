@@ -58,9 +58,20 @@ class Store:
         else:
             self.columns.mark(masks, ranges)
 
-    def hash_rows(self, seed: int) -> HostArray:
-        """The sums that `sampling.part_of` takes."""
-        return kernels.hash_rows(self.matrix.offsets, self.matrix.items.view(np.uint32), seed)
+    def hash_rows(self) -> HostArray:
+        """Each row's sum of `sketches.hash_items`."""
+        offsets, items = self.matrix.offsets, self.matrix.items.view(np.uint32)
+        sums, n_threads = (
+            np.empty(self.matrix.n_rows, np.uint64),
+            self.threads.count_for(len(items)),
+        )
+        bounds = even_bounds(len(sums), n_threads)
+
+        def work(k: int) -> None:
+            kernels.hash_rows(offsets[bounds[k] :], items, sums[bounds[k] : bounds[k + 1]])
+
+        self.threads.run(work, n_threads)
+        return sums
 
     def count(self, band: int, n_rows: int, counter: Counter) -> HostArray:
         """Count a band in the rows that were gathered. Returns the places that may have counts."""

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends import bits, sampling
+from gpurules.backends import bits, sketches
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Labels, Weights
@@ -65,16 +65,14 @@ class ArrayBackend(LocalBackend):
                 result = result & (~mask if literal & 1 else mask)
             self.masks[slot, :] = result
 
-    def partition(self, slots: HostArray, seed: int) -> None:
+    def sketch(self, literals: HostArray, size: int) -> Array:
         device, xp = self.device, self.xp
-        hashes = sampling.mix(xp.astype(device.arange(self.n_items) + (seed + 1), xp.uint64))
+        hashes = sketches.hash_items(xp, device.arange(self.n_items))
         sums = device.zeros(self.n_rows, xp.uint64)
         for part, lengths, items in self._builder.entries(device.arange(self.n_rows)):
             row = xp.repeat(device.arange(lengths.shape[0]) + part.start, lengths)
             device.scatter_add(sums, row, xp.take(hashes, items))
-        parts = sampling.part_of(sums, len(slots))
-        for part_number, slot in enumerate(slots.tolist()):
-            self.masks[slot, :] = bits.pack(device, parts == part_number)
+        return sketches.sketch(device, sums, self.weights, map(self._flags, literals), size)
 
     def derivatives(self, model: AdditiveModel, width: int) -> Array:
         return self._scored(model).derivatives(width)

@@ -44,9 +44,9 @@ class LocalBackend(Backend):
     def sample(
         self, slot: int, literals: tuple[int, ...], seed: int, one_in: int, before: int = 0
     ) -> None:
-        cover = self._conjunctions(np.array([literals], np.int32))[0, :]
-        flags = bits.unpack(self.device, cover, self.n_rows)
-        drawn = sampling.stratified_sample(self.device, flags, seed, one_in, before)
+        drawn = sampling.stratified_sample(
+            self.device, self._flags(*literals), seed, one_in, before
+        )
         self.masks[slot, :] = bits.pack(self.device, drawn)
 
     def restrict(self, allowed: Array) -> None:
@@ -74,6 +74,11 @@ class LocalBackend(Backend):
         device, histogram = self.device, self.histogram(job)
         at = histogram.places(device, device.upload(items.astype(np.int64)))
         return self.xp.take(histogram.padded_counts(device), at, axis=0)
+
+    def _flags(self, *literals: int) -> Array:
+        """Whether each row is in the literals' conjunction."""
+        cover = self._conjunctions(np.array([literals], np.int32))[0, :]
+        return bits.unpack(self.device, cover, self.n_rows)
 
     def _conjunctions(self, literals: HostArray) -> Array:
         """A coverage mask for each line of literals."""

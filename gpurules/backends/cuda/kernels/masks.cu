@@ -102,15 +102,3 @@ extern "C" __global__ void flag_minima(const u64* masks, i64 n_words, int litera
     if (has_row(masks, n_words, row, literal) && minima[row] < n_items) flags[minima[row]] = 1;
   }
 }
-
-// A thread makes one word of every part, by `sampling.part_of`.
-extern "C" __global__ void partition(u64* masks, i64 n_words, const int* slots, int n_parts,
-                                     const u64* hashes) {
-  for (i64 word = thread_number(); word < n_words; word += thread_count()) {
-    for (int part = 0; part < n_parts; part++) masks[slots[part] * n_words + word] = 0;
-    for (u64 bits = masks[word]; bits; bits &= bits - 1) {
-      int part = (mix(hashes[64 * word + lowest_bit(bits)]) >> 32) * n_parts >> 32;
-      masks[slots[part] * n_words + word] |= 1ull << lowest_bit(bits);
-    }
-  }
-}
