@@ -9,6 +9,7 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import Weights
+from gpurules.encoding.outliers import usual_parts
 from gpurules.encoding.repeats import lightest_and_repeats
 from gpurules.encoding.spelled import as_floats
 from gpurules.encoding.targets import Targets
@@ -29,6 +30,10 @@ class RowWeights(Weights):
     """int32: how often each row occurs, whatever its class weighs. 0 if it is left out."""
     class_factors: tuple[float, ...]
     """What each class's rows were multiplied by."""
+    count_unit: float | None = None
+    """The sample weight of a single row if the sample weights were taken as repeats, else None."""
+    may_be_counts: bool = False
+    """Whether the sample weights are whole numbers, of which some are over 1."""
 
 
 def unweighted(n_rows: int, n_classes: int = 0) -> RowWeights:
@@ -63,12 +68,20 @@ def encode_weights(
     if _are_repeats(weights, whole, scale, copies):
         units = whole
     else:
-        n_rows = _effective_rows(weights[counted], copies[counted], repeats[counted])
+        classes = targets.labels.classes if targets.form == "single" else np.zeros_like(whole)
+        counted_rows = (a[counted] for a in (weights, given, copies, repeats, classes))
+        n_rows = _effective_rows(*counted_rows)
         units, unit, scale = _as_shares(weights, copies, n_rows)
         if isinstance(class_weight, str) and targets.form == "single":
             _break_ties(units, copies, targets.labels.classes)
     return RowWeights(
-        units, unit, scale=scale, repeats=whole, class_factors=tuple(factors.tolist())
+        units,
+        unit,
+        scale=scale,
+        repeats=whole,
+        class_factors=tuple(factors.tolist()),
+        count_unit=lightest if _are_repeats(given * counted, whole, lightest, copies) else None,
+        may_be_counts=bool(given[counted].max() > 1 and (given == np.rint(given))[counted].all()),
     )
 
 
@@ -137,11 +150,28 @@ def _are_repeats(weights: HostArray, repeats: HostArray, scale: float, copies: H
     return agree and (repeats * copies).sum(dtype=np.float64) < 2**_SUM_BITS
 
 
-def _effective_rows(weights: HostArray, copies: HostArray, repeats: HostArray) -> int:
-    """Kish's sample size: how many rows of equal weight would be as much evidence."""
+def _effective_rows(
+    weights: HostArray, given: HostArray, copies: HostArray, repeats: HostArray, classes: HostArray
+) -> int:
+    """Kish's sample size: how many rows of equal weight would be as much evidence.
+
+    The weights without their outliers set what a row is worth, and the outliers come on top.
+    """
     shares = weights / weights.max()
-    size = _total(shares, copies) ** 2 / _total(shares**2 / repeats, copies)
-    return max(1, round(size))
+    usual = shares * _by_class(given / repeats, copies, classes)
+    # The bound keeps the fixed-point unit under one row.
+    most_rows = 2 ** (_WEIGHT_BITS - 1)
+    squares = max(_total(usual**2 / repeats, copies), math.ulp(0.0))
+    rows_a_share = min(_total(usual, copies) / squares, most_rows)
+    return max(1, round(_total(shares, copies) * rows_a_share))
+
+
+def _by_class(weights: HostArray, copies: HostArray, classes: HostArray) -> HostArray:
+    """The `usual_parts` within each class, since weights that balance one are no outliers."""
+    parts, order = np.ones(len(weights)), np.argsort(classes, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
+        parts[rows] = usual_parts(weights[rows], copies[rows])
+    return parts
 
 
 def _total(values: HostArray, copies: HostArray) -> float:
