@@ -43,6 +43,8 @@ class Context(NamedTuple):
 
     is_alone: bool
     beside_numbers: bool
+    may_be_counted: bool = False
+    """Whether the sample weights may be the counts of a frequency table."""
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,9 @@ class ColumnEncoder:
         may_be_text = is_identifier(counts) or (cells.order == "none" and mostly_rare(counts))
         if may_be_text and share_words(values):
             return cells
-        if is_identifier(counts):
+        # The only column of a frequency table lists each value once, however often it occurs.
+        is_key = self.context.is_alone and self.context.may_be_counted
+        if is_identifier(counts) and not (is_key and self.options.reads_frequencies):
             return _IDENTIFIER
         if self.targets.form == "single" and repeats_at_random(
             counts, cells.codes[known], self.targets.labels.classes[known], copies[known]

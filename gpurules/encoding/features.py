@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
+from gpurules.backends.device import HostArray
 from gpurules.encoding.text.forbidding import standing_for
 from gpurules.encoding.text.vocabulary import Vocabulary
 from gpurules.rules.conditions import Condition, Presence, Substring
@@ -52,22 +55,37 @@ class Flags:
     names: ColumnNames
     without: Sequence[int] = ()
     """The positions of the columns that are no flags, rising."""
+    order: HostArray | None = None
+    """For each item, its place among the flags. With None, the items are in that order."""
 
     @property
     def n_items(self) -> int:
         return self.names.width - len(self.without)
 
     def condition(self, item: int, negated: bool) -> Condition:
+        return Presence.of(self.name_of(item), negated=negated)
+
+    def name_of(self, item: int) -> str:
+        place = item if self.order is None else int(self.order[item])
         n_before = bisect.bisect_right(
-            range(len(self.without)), item, key=lambda k: self.without[k] - k
+            range(len(self.without)), place, key=lambda k: self.without[k] - k
         )
-        return Presence.of(self.names[item + n_before], negated=negated)
+        return self.names[place + n_before]
 
     def items_of(self, name: str) -> range:
         if (position := self.names.position(name)) is None or position in self.without:
             return range(0)
-        item = position - bisect.bisect(self.without, position)
+        place = position - bisect.bisect(self.without, position)
+        item = place if self.order is None else int(self.item_at[place])
         return range(item, item + 1)
+
+    @cached_property
+    def item_at(self) -> HostArray:
+        """The inverse of ``order``, as int32."""
+        items = np.arange(self.n_items, dtype=np.int32)
+        if self.order is not None:
+            items[self.order] = items.copy()
+        return items
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,10 @@ class Options:
 
     Among other columns, one of 0 and 1 gives ``== 0`` and ``== 1`` in place of thresholds.
     """
+    orders_columns: bool = False
+    """Number the items by the content of their columns, and not by position: see `order`."""
+    reads_frequencies: bool = False
+    """Keep the only column of what may be a frequency table, though no value of it repeats."""
     n_jobs: int | None = 1
     """The most threads to encode a table's columns on."""
 

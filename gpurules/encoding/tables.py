@@ -12,7 +12,7 @@ import scipy.sparse
 from gpurules.backends.dense import ByteMatrix
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.matrix import ItemMatrix, Run
-from gpurules.encoding import kernels
+from gpurules.encoding import kernels, order
 from gpurules.encoding.cells import Cells
 from gpurules.encoding.column_encoder import ColumnEncoder, Context
 from gpurules.encoding.columns import RunFeature
@@ -56,6 +56,13 @@ class TableFeatures:
         self.kept.append(feature)
         return True
 
+    def sort(self, keys: HostArray, names: ColumnNames) -> list[int]:
+        """Put the features in the order of their `order.column_keys`, and return that order."""
+        kept = [f.column.name if isinstance(f, RunFeature) else f.column or "" for f in self.kept]
+        places: list[int] = order.by_key(keys, kept if names.given else None).tolist()
+        self.kept = [self.kept[place] for place in places]
+        return places
+
     @property
     def sizes(self) -> list[int]:
         return [feature.n_items for feature in self.kept]
@@ -69,7 +76,7 @@ class TableFeatures:
 def encode_table(
     table: Table, names: ColumnNames, targets: Targets, weights: RowWeights, options: Options
 ) -> Encoded:
-    context = Context(table.width == 1, table.has_numbers)
+    context = Context(table.width == 1, table.has_numbers, weights.may_be_counts)
     n_cells = table.n_rows * table.width
     is_compiled = table.device is HOST and kernels.pay_for(CHARACTERS_A_CELL * n_cells)
     settings = (targets, weights.units, options, context)
@@ -93,6 +100,9 @@ def encode_table(
         feature, block = (result, None) if isinstance(result, str) else result
         if features.add(name, feature):
             blocks.append(block)
+    if options.orders_columns:
+        keys = order.column_keys(table.device, blocks, targets.labels, weights.units)
+        blocks = [blocks[place] for place in features.sort(keys, names)]
     matrix = side_by_side(table.device, table.n_rows, blocks, features.sizes, features.runs)
     described = (names, table.names, features.types, features.ignored, features.notations)
     return Encoded(matrix, features.kept, options.text.tokeniser, *described)

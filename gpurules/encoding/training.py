@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from gpurules.backends.matrix import ItemMatrix
+from gpurules.encoding import order
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Flags
 from gpurules.encoding.inputs import Documents, Table, read_input, require_distinct
@@ -28,6 +29,24 @@ def encode(
     feature_names: Iterable[str] | None = None,
 ) -> Encoded:
     """Encode ``X`` where it lives. Rows of weight 0 stay in the matrix, but decide nothing."""
+    encoded = _encode(X, targets, weights, options, feature_names)
+    matrix, features = encoded.matrix, encoded.features
+    if options.orders_columns and (flags := order.sortable_flags(features, matrix.n_entries)):
+        with matrix.device.active():
+            keys = order.flag_keys(matrix, targets.labels, weights.units)
+            flags = order.sorted_flags(flags, keys)
+            matrix = order.renumbered(matrix, flags.item_at)
+        return replace(encoded, matrix=matrix, features=[flags, *features[1:]])
+    return encoded
+
+
+def _encode(
+    X: Any,
+    targets: Targets,
+    weights: RowWeights,
+    options: Options,
+    feature_names: Iterable[str] | None,
+) -> Encoded:
     data = read_input(X)
     if data.n_rows != targets.n_rows:
         raise InputError(

@@ -11,6 +11,7 @@ import numpy as np
 from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.matrix import ItemMatrix, Run
+from gpurules.encoding import order
 from gpurules.encoding.cells import Coded, from_column
 from gpurules.encoding.column_encoder import ColumnEncoder, Context
 from gpurules.encoding.columns import RunFeature
@@ -47,7 +48,8 @@ def encode_table(
     """The features, and each partition's `Entries`."""
     found = text_columns(cluster, xs, labelled, names)
     text = {at for at in found if names[at] not in options.number_columns}
-    context = Context(names.width == 1, any(cluster.gather(cluster.map(_has_numbers, xs))))
+    has_numbers, counted = zip(*cluster.gather(cluster.map(_context, xs, labelled)), strict=True)
+    context = Context(names.width == 1, any(has_numbers), any(counted))
     text |= {at for at in range(names.width) if names[at] in options.text_columns}
     others = [position for position in range(names.width) if position not in text]
     n_bundles = min(len(others), BUNDLES_A_WORKER * len(cluster.workers()))
@@ -70,12 +72,15 @@ def encode_table(
             blocks.append(cluster.map(_as_block, entries, position=position))
         if features.add(name, feature):
             kept.append(position)
+    if options.orders_columns:
+        keys = cluster.gather(cluster.map(_keys, labelled, *blocks, kept=kept))
+        kept = [kept[place] for place in features.sort(np.sum(keys, axis=0), names)]
     layout = {"kept": kept, "sizes": features.sizes, "runs": features.runs}
     return features, cluster.map(_assemble, labelled, *blocks, **layout)
 
 
-def _has_numbers(x: Any) -> bool:
-    return table_of(x).has_numbers
+def _context(x: Any, labelled: Labelled) -> tuple[bool, bool]:
+    return table_of(x).has_numbers, labelled.weights.may_be_counts
 
 
 def _group(
@@ -140,6 +145,11 @@ def _as_block(entries: Entries, position: int) -> dict[int, Entries]:
     return {position: entries}
 
 
+def _keys(labelled: Labelled, *bundles: dict[int, Any], kept: list[int]) -> HostArray:
+    blocks = _blocks(bundles, kept, [0] * len(kept))
+    return order.column_keys(HOST, blocks, labelled.targets.labels, labelled.weights.units)
+
+
 def _assemble(
     labelled: Labelled,
     *bundles: dict[int, Any],
@@ -147,10 +157,15 @@ def _assemble(
     sizes: list[int],
     runs: tuple[Run, ...],
 ) -> Entries:
-    found = {position: block for bundle in bundles for position, block in bundle.items()}
-    blocks = [
-        ItemMatrix(block[0], block[1], size) if isinstance(block, tuple) else block.astype(np.int32)
-        for block, size in zip(map(found.__getitem__, kept), sizes, strict=True)
-    ]
+    blocks = _blocks(bundles, kept, sizes)
+    blocks = [b if isinstance(b, ItemMatrix) else b.astype(np.int32) for b in blocks]
     matrix = side_by_side(HOST, labelled.targets.n_rows, blocks, sizes, runs)
     return matrix.offsets, matrix.items
+
+
+def _blocks(bundles: Sequence[dict[int, Any]], kept: list[int], sizes: list[int]) -> list[Any]:
+    found = {position: block for bundle in bundles for position, block in bundle.items()}
+    return [
+        ItemMatrix(block[0], block[1], size) if isinstance(block, tuple) else block
+        for block, size in zip(map(found.__getitem__, kept), sizes, strict=True)
+    ]

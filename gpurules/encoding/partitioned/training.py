@@ -9,8 +9,9 @@ import numpy as np
 from gpurules.backends.dask.engine import Pieces
 from gpurules.backends.dask.shard import Piece
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.device import HOST
+from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.matrix import ItemMatrix, Run
+from gpurules.encoding import order
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Feature, Flags
 from gpurules.encoding.inputs import read_input
@@ -87,6 +88,12 @@ class PartitionedData:
                 runs = shifted(table.runs, features[0].n_items)
                 described += (table.types, table.ignored, table.notations)
         n_items = sum(feature.n_items for feature in features)
+        if options.orders_columns and look.kind != "documents":
+            n_entries = sum(cluster.gather(cluster.map(_n_entries, entries)))
+            if flags := order.sortable_flags(features, n_entries):
+                keys = cluster.gather(cluster.map(_flag_keys, entries, labelled, n_items=n_items))
+                features[0] = flags = order.sorted_flags(flags, np.sum(keys, axis=0))
+                entries = cluster.map(_renumbered, entries, n_items=n_items, item_at=flags.item_at)
         no_rows = ItemMatrix(np.zeros(1, np.int64), np.zeros(0, np.int32), n_items, runs)
         source = Source(cluster, xs) if keep_source else None
         encoded = Encoded(no_rows, features, options.text.tokeniser, *described, source=source)  # type: ignore[misc]
@@ -121,6 +128,20 @@ def _flags(x: Any, labelled: Labelled, names: ColumnNames) -> Entries | None:
     if matrix is None:
         return None
     return HOST.receive(matrix.offsets, matrix.device), HOST.receive(matrix.items, matrix.device)
+
+
+def _n_entries(entries: Entries) -> int:
+    return len(entries[1])
+
+
+def _flag_keys(entries: Entries, labelled: Labelled, n_items: int) -> HostArray:
+    matrix = ItemMatrix(*entries, n_items)
+    return order.flag_keys(matrix, labelled.targets.labels, labelled.weights.units)
+
+
+def _renumbered(entries: Entries, n_items: int, item_at: HostArray) -> Entries:
+    matrix = order.renumbered(ItemMatrix(*entries, n_items), item_at)
+    return matrix.offsets, matrix.items
 
 
 def _piece(entries: Entries, labelled: Labelled) -> Piece:
