@@ -14,15 +14,17 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.matrix import ItemCondition
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded, Options
+from gpurules.encoding.weights import RowWeights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import decisions, monotone, parameters, steering
 from gpurules.estimators.base import RuleEstimator
 from gpurules.learners.additive.learning import learn_additive
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_classes
+from gpurules.learners.evidence import evidence_factor
 from gpurules.learners.operating_point import Target
 from gpurules.learners.plain.learning import learn_plain
-from gpurules.learners.search import Search
+from gpurules.learners.search import Search, run
 from gpurules.learners.task import Steering, Task
 from gpurules.learners.theory import Theory
 from gpurules.rule_set import RuleSet
@@ -137,22 +139,34 @@ class RuleClassifier(RuleEstimator):
         return whole.less(len(initial.rules), initial.size)
 
     def _encoding(self) -> Options:
-        return replace(super()._encoding(), binary_is_presence=True)
+        return replace(
+            super()._encoding(),
+            binary_is_presence=True,
+            orders_columns=True,
+            reads_frequencies=True,
+        )
+
+    def _evidence(
+        self, engine: Engine, encoded: Encoded, targets: Targets, weights: RowWeights
+    ) -> float:
+        return run(engine, evidence_factor(engine, encoded, targets, weights))
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
+        # A copy is still one of the user's rows. A count has become as many rows as it says.
+        row_weight = min(engine.factor, 1.0)
         classes, multi_label = targets.classes.tolist(), targets.form != "single"
         if forbidden := steering.read_forbidden(self.forbid):
             engine.forbid(steering.forbidden_items(forbidden, encoded))
         initial = steering.read_initial(self.initial_rules)
         self._check_against(targets)
         (totals,) = yield from weigh_classes(engine, [engine.all_rows])
-        n_rows = decisions.rows_a_weight(targets.class_factors, totals)
+        n_rows = [n / row_weight for n in decisions.rows_a_weight(targets.class_factors, totals)]
         positive = decisions.positive_class(self.positive, classes)
         task = Task(
             engine,
             multi_label,
             encoded.names is None,
-            Steering(bool(self.negation), self.max_conditions, self.min_rows),
+            Steering(bool(self.negation), self.max_conditions, self.min_rows * row_weight),
             self._budget(initial),
             steering.given_rules(initial.rules, engine, encoded, classes),
             initial.point,

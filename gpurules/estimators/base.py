@@ -24,7 +24,7 @@ from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled, requi
 from gpurules.encoding.values import is_partitioned
 from gpurules.encoding.weights import RowWeights, encode_weights
 from gpurules.errors import IgnoredColumnWarning, InputError, RuleWarning
-from gpurules.estimators.naming import name_rules
+from gpurules.estimators.naming import before_rescaling, name_rules
 from gpurules.estimators.parameters import read_names
 from gpurules.estimators.profiling import profile_training
 from gpurules.learners.counting import weigh_classes
@@ -139,7 +139,10 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         with prepare(X, y, sample_weight, feature_names) as (encoded, targets, weights, engine):
             targets = replace(targets, class_factors=weights.class_factors)
             (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
-            theory = run(engine, self._learn(engine, encoded, targets))
+            factor = self._evidence(engine, encoded, targets, weights)
+            with engine.rescaled(factor):
+                theory = run(engine, self._learn(engine, encoded, targets))
+            theory = before_rescaling(theory, factor)
             rules = name_rules(theory, encoded, targets, class_totals, weights.scale)
             profile = run(engine, profile_training(engine, encoded, targets, theory, rules))
         self.rules_, self.classes_ = self._finished(
@@ -188,6 +191,12 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]: ...
+
+    def _evidence(
+        self, engine: Engine, encoded: Encoded, targets: Targets, weights: RowWeights
+    ) -> float:
+        """The factor by which `_learn` sees the weights."""
+        return 1.0
 
     def _finished(self, rules: RuleSet, classes: HostArray) -> tuple[RuleSet, HostArray]:
         return rules, classes

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from dataclasses import replace
 from functools import partial
 
 from gpurules.encoding.targets import Targets
@@ -16,6 +17,19 @@ def in_user_weight(count: float, unit: float) -> float:
     """Whole numbers stay exact. The digits of a fraction past the seventh are only noise."""
     weight = count * unit
     return round(weight, max(0, 6 - math.floor(math.log10(weight)))) if weight else 0.0
+
+
+def before_rescaling(theory: Theory, factor: float) -> Theory:
+    """The theory with the counts that it would have outside `Engine.rescaled`."""
+
+    def counted(rule: ItemRule) -> ItemRule:
+        by_class = [weight / factor for weight in rule.by_class]
+        return rule._replace(p=rule.p / factor, n=rule.n / factor, by_class=by_class)
+
+    if factor == 1:
+        return theory
+    rules, defaults = (list(map(counted, part)) for part in (theory.rules, theory.defaults))
+    return replace(theory, rules=rules, defaults=defaults)
 
 
 def name_rules(

@@ -16,6 +16,7 @@ from gpurules.encoding.partitioned.training import PartitionedData
 from gpurules.estimators import LEARNERS
 from tests.cluster.data import CUTS, N_ROWS, assert_same_fit, cut, documents, table
 from tests.encoding.helpers import conditions, fit
+from tests.learners.test_order import with_ties
 
 pytestmark = pytest.mark.usefixtures("client")
 MAIN = ["additive", "negation", "ripper", "olex", "oner"]
@@ -158,3 +159,21 @@ def test_the_client_receives_nothing_of_the_size_of_the_rows(client, monkeypatch
     assert [condition.feature for rule in rules for condition in rule.conditions] == ["x"]
     assert 0 < sum(received) < n_rows / 8
     assert traffic[0].bytes_received / traffic[0].round_trips < n_rows / 80
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda X: 2.5 * X, scipy.sparse.csr_matrix])
+def test_columns_that_tie_are_put_in_the_same_order(form):
+    X, y = with_ties(np.random.default_rng(0))
+    assert_same_fit(RuleClassifier(max_size=4), form(X), y, CUTS[2])
+
+
+def test_copies_and_counts_are_seen_across_partitions():
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.normal(size=(150, 4)), (3, 1))
+    y = np.tile(X[:150, 0] + rng.normal(size=150) > 0, 3)
+    assert len(assert_same_fit(RuleClassifier(), X, y, CUTS[7]).rules_) < 10
+    codes, counts = pd.DataFrame({"sku": [f"s{k}" for k in range(50)]}), rng.integers(30, 90, 50)
+    y, counts = pd.Series(y[:50]), pd.Series(counts)
+    assert (
+        len(assert_same_fit(RuleClassifier(), codes, y, CUTS[2], sample_weight=counts).rules_) > 0
+    )
