@@ -57,10 +57,12 @@ def flag_keys(matrix: ItemMatrix, labels: Labels, units: HostArray) -> HostArray
 
 
 def by_key(keys: HostArray, names: Sequence[str] | None) -> HostArray:
-    """The columns by falling key, and those of one key by name or, without names, by position."""
+    """The columns by falling key, and then by name, the shortest first, or else by position."""
     by_name = np.arange(len(keys))
     if names is not None:
         by_name = np.array(sorted(range(len(keys)), key=names.__getitem__), np.int64)
+        lengths = np.fromiter(map(len, names), np.int64, len(names))
+        by_name = by_name[np.argsort(lengths[by_name], kind="stable")]
     return by_name[np.argsort(-keys[by_name], kind="stable")]
 
 

@@ -62,22 +62,22 @@ def compare(seed, backend, n_terms, monkeypatch):
     halved = Jobs(np.array([[0, 2 * slot + 2]], np.int32), 1)
 
     results = []
-    for own in (whole, spread):
-        own.restrict(allowed)
-        (first,) = own.fetch([own.reduce(jobs.part([0]), only)])  # with no slot reserved yet
-        own.reserve(slot + 4)
-        own.mark(np.array([[slot, item, item + 1]], np.int32))
-        own.sample(slot + 1, (0,), seed, 2)
-        own.sample(slot + 2, (0,), seed + 1, 2)
-        own.combine(np.array([[slot + 3, 2 * slot + 5]], np.int32))
-        asked = [own.weigh(jobs), own.reduce(jobs, best), own.derivatives(model, 2)]
-        asked += [own.margins(model, 64), own.reduce_gradients(model, covers, gains)]
+    for each in (whole, spread):
+        each.restrict(allowed)
+        (first,) = each.fetch([each.reduce(jobs.part([0]), only)])  # with no slot reserved yet
+        each.reserve(slot + 4)
+        each.mark(np.array([[slot, item, item + 1]], np.int32))
+        each.sample(slot + 1, (0,), seed, 2)
+        each.sample(slot + 2, (0,), seed + 1, 2)
+        each.combine(np.array([[slot + 3, 2 * slot + 5]], np.int32))
+        asked = [each.weigh(jobs), each.reduce(jobs, best), each.derivatives(model, 2)]
+        asked += [each.margins(model, 64), each.reduce_gradients(model, covers, gains)]
         asked += [
-            own.sketch(literals, 6),
-            own.reduce(halved, SpanEntropies(np.array([[0, n_items]]))),
+            each.sketch(literals, 6),
+            each.reduce(halved, SpanEntropies(np.array([[0, n_items]]))),
         ]
-        asked += [own.reduce_pairs(model, *screen), own.reduce(halved, MostEven(9))]
-        *found, even = own.fetch(asked)
+        asked += [each.reduce_pairs(model, *screen), each.reduce(halved, MostEven(9))]
+        *found, even = each.fetch(asked)
         results.append([numbers.tolist() for numbers in (first, *found, even[even != NONE])])
     assert results[0] == results[1]
     return shards.asked
