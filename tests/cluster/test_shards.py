@@ -15,6 +15,7 @@ from gpurules.backends.dask import pairs as dask_pairs
 from gpurules.backends.layout import NONE
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reductions.entropy import SpanEntropies
 from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reductions.screening import BestPairs, MostEven
 from gpurules.backends.reference.backend import ArrayBackend
@@ -61,17 +62,22 @@ def compare(seed, backend, n_terms, monkeypatch):
     halved = Jobs(np.array([[0, 2 * slot + 2]], np.int32), 1)
 
     results = []
-    for own in (whole, spread):
-        own.restrict(allowed)
-        (first,) = own.fetch([own.reduce(jobs.part([0]), only)])  # with no slot reserved yet
-        own.reserve(slot + 4)
-        own.mark(np.array([[slot, item, item + 1]], np.int32))
-        own.sample(slot + 1, (0,), seed, 2)
-        own.partition(np.array([slot + 2, slot + 3], np.int32), seed)
-        asked = [own.weigh(jobs), own.reduce(jobs, best), own.derivatives(model, 2)]
-        asked += [own.margins(model, 64), own.reduce_gradients(model, covers, gains)]
-        asked += [own.reduce_pairs(model, *screen), own.reduce(halved, MostEven(9))]
-        *found, even = own.fetch(asked)
+    for each in (whole, spread):
+        each.restrict(allowed)
+        (first,) = each.fetch([each.reduce(jobs.part([0]), only)])  # with no slot reserved yet
+        each.reserve(slot + 4)
+        each.mark(np.array([[slot, item, item + 1]], np.int32))
+        each.sample(slot + 1, (0,), seed, 2)
+        each.sample(slot + 2, (0,), seed + 1, 2)
+        each.combine(np.array([[slot + 3, 2 * slot + 5]], np.int32))
+        asked = [each.weigh(jobs), each.reduce(jobs, best), each.derivatives(model, 2)]
+        asked += [each.margins(model, 64), each.reduce_gradients(model, covers, gains)]
+        asked += [
+            each.sketch(literals, 6),
+            each.reduce(halved, SpanEntropies(np.array([[0, n_items]]))),
+        ]
+        asked += [each.reduce_pairs(model, *screen), each.reduce(halved, MostEven(9))]
+        *found, even = each.fetch(asked)
         results.append([numbers.tolist() for numbers in (first, *found, even[even != NONE])])
     assert results[0] == results[1]
     return shards.asked
