@@ -10,8 +10,8 @@ from gpurules.backends.scores import laplace
 
 N_FOLDS, ENOUGH_POSITIVES = 5, 1000
 """As many of the folds are used as hold so many rows of the rarest label."""
-RECALL_TOLERANCE, Z = 0.05, 1.645
-"""With 95% confidence, the true recall must be no further than this below the target."""
+TOLERANCE, Z = 0.05, 1.645
+"""With 95% confidence, a true share must be no further than this below its target."""
 
 
 class Outcome(NamedTuple):
@@ -23,10 +23,13 @@ class Outcome(NamedTuple):
     negatives: float
 
     @property
+    def share_right(self) -> float:
+        return self.right / (self.right + self.wrong) if self.right else 0.0
+
+    @property
     def precision(self) -> float:
         """Three imagined rows, two of them wrong, keep a few lucky ones from a high target."""
-        share = self.right / (self.right + self.wrong) if self.right else 0.0
-        return min(share, float(laplace(self.right, self.wrong, 1, 3)))
+        return min(self.share_right, float(laplace(self.right, self.wrong, 1, 3)))
 
     @property
     def recall(self) -> float:
@@ -38,12 +41,14 @@ class Target(NamedTuple):
     min_recall: float | None
 
     def recall_to_see(self, positives: float) -> float:
-        """The recall that so many positives must show. With few it is more: Wilson's bound."""
+        """The recall that so many positives must show. With few it is more than the target."""
         if not self.min_recall or not positives:
             return 0.0
-        floor = max(self.min_recall - RECALL_TOLERANCE, 0.0)
-        sure = floor + Z * math.sqrt(floor * (1 - floor) / positives)
-        return min(max(self.min_recall, sure), 1.0)
+        return max(self.min_recall, _share_to_see(self.min_recall, positives))
+
+    def precision_to_see(self, n_given: float) -> float:
+        """The precision that so many rows must show, to be within the tolerance of the target."""
+        return _share_to_see(self.min_precision or 0.0, n_given) if n_given else 1.0
 
     def merit(self, held_out: Outcome, trained: Outcome) -> tuple[float, float, float, float]:
         """The threshold of greatest merit meets the target at least cost, or else comes nearest.
@@ -63,11 +68,20 @@ class Target(NamedTuple):
         return -shortfall, held_out.recall * is_precise, precision, -held_out.wrong
 
 
+def _share_to_see(target: float, n_rows: float) -> float:
+    """The share of so many rows whose lower bound, by Wilson, is the target less the tolerance."""
+    floor = max(target - TOLERANCE, 0.0)
+    return min(floor + Z * math.sqrt(floor * (1 - floor) / n_rows), 1.0)
+
+
+def folds_needed(n_positives: float) -> int:
+    return min(math.ceil(ENOUGH_POSITIVES * N_FOLDS / max(n_positives, 1)), N_FOLDS)
+
+
 def held_out_folds(engine: Engine, strata: Sequence[Rows], rarest: float, seed: int) -> list[Rows]:
     """Disjoint fifths of each stratum: all five, unless the rarest label has rows to spare."""
-    n_folds = min(math.ceil(ENOUGH_POSITIVES * N_FOLDS / max(rarest, 1)), N_FOLDS)
     folds, left = [], engine.all_rows
-    for k in range(n_folds):
+    for k in range(folds_needed(rarest)):
         shares = [left & stratum for stratum in strata]
         folds.append(engine.sample(shares, seed * N_FOLDS + k, N_FOLDS - k).stored())
         left -= folds[-1]

@@ -1,13 +1,14 @@
-"""`plain()`."""
+"""`RuleClassifier(voting=False)`."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 
 import gpurules
-from gpurules import InputError, RuleClassifier, RuleSet
+from gpurules import InputError, RuleClassifier, RuleSet, RuleWarning
 from gpurules.bench.corpora import generate
 from gpurules.rules.conditions import expanded
 from tests.estimators.samples import mixed_table, quiet
@@ -134,9 +135,134 @@ def test_a_rare_class_gets_rules_that_state_their_true_risk():
     rng = np.random.default_rng(0)
     X = rng.random((6000, 8)) < 0.3
     is_risky = X[:, 0] & X[:, 1]
-    model = plain().fit(X, rng.random(6000) < np.where(is_risky, 0.25, 0.01))
+    y = rng.random(6000) < np.where(is_risky, 0.25, 0.01)
+    with pytest.warns(RuleWarning, match="no rules.*majority.*min_precision or min_recall"):
+        assert not plain().fit(X, y).predict(X).any()
+    assert (plain(class_weight="balanced").fit(X, y).predict(X) == is_risky).all()
+    model = plain(min_precision=0.2).fit(X, y)
     assert (model.predict(X) == is_risky).all()
     assert model.predict_proba(X)[is_risky, 1] == pytest.approx(0.25, abs=0.04)
+
+
+def risks(seed, n_rows):
+    """One row in eight is positive, and the likeliest are only just over a half."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 4))
+    return X, rng.random(n_rows) < expit(X @ [1, 0.8, 0, 0] - 2.5)
+
+
+@quiet
+@pytest.mark.parametrize("n_rows", [150, 1500])
+@pytest.mark.parametrize("form", ["two", "many", "multi-label"])
+@pytest.mark.parametrize("max_size", [None, 10])
+def test_new_rows_do_no_worse_than_with_the_majority_class(form, n_rows, max_size):
+    def in_form(X, y):
+        many = y * (1 + (X[:, 3] > 0))
+        return X, {"two": y, "many": many, "multi-label": np.c_[y, ~y].astype(int)}[form]
+
+    X, y = risks(99, 10_000)
+    model = plain(max_size=max_size).fit(*in_form(*risks(0, n_rows)))
+    assert np.min(np.mean(model.predict(X) == in_form(X, y)[1], axis=0)) > 1 - y.mean() - 0.01
+
+
+@quiet
+def test_rules_for_the_majority_class_must_beat_it_too():
+    X, y = risks(99, 10_000)
+    assert plain(positive=False).fit(*risks(0, 500)).score(X, y) > 1 - y.mean() - 0.01
+
+
+@quiet
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("precision", [0.3, 0.5])
+def test_a_precision_holds_on_new_rows_or_no_row_gets_the_label(seed, precision):
+    X, y = risks(99, 10_000)
+    given = plain(min_precision=precision).fit(*risks(seed, 1500)).predict(X)
+    assert y[given].sum() >= (precision - 0.05) * given.sum()
+    assert given.any() or precision == 0.5
+
+
+def test_a_precision_out_of_reach_gives_no_rules_and_says_so():
+    with pytest.warns(RuleWarning) as caught:
+        assert not len(plain(min_precision=0.9).fit(*risks(0, 600)).rules_)
+    assert any("lower min_precision" in str(warning.message) for warning in caught)
+
+
+@quiet
+def test_rules_without_errors_are_kept_at_a_precision_of_one():
+    texts, y = ["refund it", "thanks"] * 10, [1, 0] * 10
+    assert plain(min_precision=1).fit(texts, y).score(texts, y) == 1
+
+
+@quiet
+def test_a_class_with_a_precision_does_not_take_the_unmatched_rows():
+    texts, y = ["a", "b", "c", "", "", ""] * 30, list("abcaab") * 30
+    model = plain(min_precision=0.9, positive="a").fit(texts, y)
+    assert (model.predict(["a", ""]) == "a").tolist() == [True, False]
+
+
+def test_a_high_precision_gets_the_recall_of_a_list_of_terms():
+    """Each of ten words is right 19 times in 20, and is in too few rows to gain much."""
+
+    def sample(seed, n_rows):
+        rng = np.random.default_rng(seed)
+        has = rng.random((n_rows, 60)) < 0.015
+        return has, rng.random(n_rows) < np.where(has[:, :10].any(axis=1), 0.95, 0.25)
+
+    X, y = sample(1, 10_000)
+    given = plain(min_precision=0.9).fit(*sample(0, 3000)).predict(X)
+    assert y[given].mean() > 0.88
+    assert given[y].mean() >= X[y, :10].any(axis=1).mean() - 0.01
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_min_rows_bounds_each_cover_and_each_negation(class_weight):
+    """A term of 12 rows gives the label, and another of 12 rows takes it away."""
+    texts = ["common"] * 100 + ["rare"] * 12 + ["common veto"] * 12 + [""] * 400
+    y = np.arange(len(texts)) < 112
+
+    def terms(min_rows):
+        model = plain(min_rows=min_rows, positive=True, class_weight=class_weight, max_size=5)
+        rules = model.fit(texts, y).rules_
+        return {c.feature for rule in rules for c in expanded(rule.conditions)}
+
+    assert terms(12) == {"common", "rare", "veto"}
+    assert terms(13) == {"common"}
+
+
+@quiet
+@pytest.mark.parametrize("seed", range(3))
+def test_no_rule_on_a_table_covers_fewer_than_min_rows(seed):
+    rules = plain(min_rows=25, max_size=30).fit(*mixed_table(seed, 300)).rules_
+    assert min(rule.covered for rule in rules) >= 25
+
+
+@pytest.mark.parametrize(("n_codes", "n_repeats"), [(150, 10), (60, 3)])
+@pytest.mark.parametrize("form", ["table", "text"])
+def test_codes_of_a_few_rows_each_are_listed(form, n_codes, n_repeats):
+    rng, codes = np.random.default_rng(0), np.repeat(np.arange(n_codes), n_repeats)
+    y, names = rng.integers(0, 2, n_codes)[codes], [f"s{code}" for code in codes]
+    X = pd.DataFrame({"sku": names, "noise": rng.random(len(y))}) if form == "table" else names
+    assert plain().fit(X, y).score(X, y) == 1
+
+
+@quiet
+def test_codes_that_say_nothing_are_not_listed():
+    X = pd.DataFrame({"sku": [f"s{row // 3}" for row in range(600)]})
+    assert plain().fit(X, np.random.default_rng(0).integers(0, 2, 600)).rules_.size == 0
+
+
+def test_one_rule_with_negation():
+    has = np.random.default_rng(0).random((3000, 50)) < np.r_[[0.5] * 6, [0.05] * 44]
+    y = has[:, 0] & has[:, 1] & ~has[:, 2]
+    assert plain(max_rules=1).fit(has, y).score(has, y) == 1
+
+
+@pytest.mark.parametrize("max_size", [None, 20])
+def test_a_rare_certain_pattern_is_found_among_many_rows(max_size):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random((100_000, 3)) < 0.5, np.arange(100_000) < 30]
+    y = (rng.random(len(X)) < np.where(X[:, 0], 0.9, 0.1)) | X[:, 3]
+    assert plain(max_size=max_size).fit(X, y).predict(X[:30]).all()
 
 
 @quiet

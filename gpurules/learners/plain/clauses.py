@@ -19,7 +19,7 @@ def replaced(entries: tuple[T, ...], at: int, *new: T) -> tuple[T, ...]:
 
 
 def narrowed(task: Task, rule: Conjunction, new: Clause) -> Conjunction:
-    """With one more condition. A term to lack joins the rule's ``NONE OF``."""
+    """The rule with one more condition. A term to lack joins the rule's ``NONE OF``."""
     for at, old in enumerate(rule):
         if old.negated and new.negated and _are_terms_alike(task, old, new):
             return replaced(rule, at, _of(items_of(old) + items_of(new), negated=True))
@@ -29,11 +29,11 @@ def narrowed(task: Task, rule: Conjunction, new: Clause) -> Conjunction:
 
 
 def widened(task: Task, rules: Rules, new: Conjunction) -> Rules:
-    """With one more rule. Where only a term or category tells it from another, they share a set."""
+    """The rules and a new one. Two that differ only in a term or category share a set."""
     for at, rule in enumerate(rules):
-        own, other = _beyond(rule, new), _beyond(new, rule)
-        if len(own) == len(other) == 1 and (both := either(task, *own, *other)):
-            return replaced(rules, at, tuple(both if c in own else c for c in rule))
+        only_old, only_new = _beyond(rule, new), _beyond(new, rule)
+        if len(only_old) == len(only_new) == 1 and (both := either(task, *only_old, *only_new)):
+            return replaced(rules, at, tuple(both if c in only_old else c for c in rule))
     return (*rules, new)
 
 
@@ -66,6 +66,10 @@ def either(task: Task, one: Clause, other: Clause) -> Clause | None:
     if run and not run.ordered and run == column_of(task.engine, other):
         return among(run, items, task.steering.negation)
     return _of(items, negated=False) if _are_terms_alike(task, one, other) else None
+
+
+def is_lacked_term(task: Task, clause: Clause) -> bool:
+    return clause.negated and column_of(task.engine, clause) is None
 
 
 def _are_terms_alike(task: Task, one: Clause, other: Clause) -> bool:

@@ -1,10 +1,11 @@
 """The best addition to one label's plain rules, and the best deletion."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from gpurules.backends import scores
+from gpurules.backends.logarithm import ln
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.requests import Best, Candidate
 from gpurules.backends.rows import Rows
@@ -21,15 +22,18 @@ from gpurules.learners.plain.clauses import (
     shorter,
     widened,
 )
-from gpurules.learners.plain.objective import Counts
+from gpurules.learners.plain.objective import Counts, naming_cost
 from gpurules.learners.plain.query import Edit, Query
 from gpurules.learners.search import Search, together
 from gpurules.learners.theory import Conjunction
 
-IMAGINED_ROWS = 8.0  # the m of the m-estimate in FOIL's gain
+IMAGINED_ROWS = 8.0
+"""This is the m of the m-estimate in FOIL's gain."""
 MOST_CATEGORIES_WEIGHED = 256
-LONGEST_GROWTH = 6  # in size: a rule or set then grows by edits that vie with all the others
-CONTENDING = 0.5  # of the best merit: what was further behind need not be looked at again yet
+LONGEST_GROWTH = 6
+"""Beyond this size, a rule or set grows only by edits that compete with all the others."""
+CONTENDING = 0.5
+"""What was below this share of the best merit need not be looked at again yet."""
 
 Options: TypeAlias = Search[list[tuple[Rules, Counts]]]
 """Other rules for the label, each with what they cover."""
@@ -48,21 +52,27 @@ def best_addition(query: Query, room: Budget) -> Search[Edit | None]:
         known = max((merit for merit in waiting.values() if merit < math.inf), default=0.0)
         bar = max((edit.merit for edit in found), default=CONTENDING * known)
         if not (asked := [place for place, merit in waiting.items() if merit >= bar]):
-            return max(found, key=lambda edit: edit.merit, default=None)
+            break
         replies = yield from together(way(query, room, *where) for way, *where in asked)
-        for place, options in zip(asked, replies, strict=True):
+        offers = []
+        for options in replies:
             edits = []
             for rules, covered in options:
-                cost, gain = query.cost(rules), query.objective.gain(query.covered, covered)
-                if room.allows(cost) and query.pays(query.covered, covered, cost.size):
-                    edits.append(Edit(gain / max(cost.size, 1), rules, covered, cost))
-            query.promise[place] = max((edit.merit for edit in edits), default=0.0)
-            found += edits
+                edit = _addition(query, rules, covered)
+                if room.allows(edit.cost) and query.pays(query.covered, covered, edit.cost.size):
+                    edits.append(edit)
+            offers.append(_first_supported(query, sorted(edits, key=lambda edit: -edit.merit)))
+        for place, offer in zip(asked, (yield from together(offers)), strict=True):
+            query.promise[place] = offer.merit if offer else 0.0
+            found += [offer] if offer else []
             del waiting[place]
+    if not found and (not query.covered.n or _has_stalled(query)):
+        return (yield from _certain_list(query, room))
+    return max(found, key=lambda edit: edit.merit, default=None)
 
 
 def best_deletion(query: Query) -> Search[Edit | None]:
-    """That which loses least. Its merit is infinite if what it deletes does not pay its way."""
+    """The deletion that loses least. Its merit is infinite if what it deletes does not pay."""
     options = [
         (at, other)
         for at, rule in enumerate(query.rules)
@@ -70,24 +80,82 @@ def best_deletion(query: Query) -> Search[Edit | None]:
     ]
     counts = yield from query.weigh((query.unmatched[at], rule) for at, rule in options)
     edits, by_others = [], Counts()
-    for (at, rule), own in zip(options, counts, strict=True):
-        if rule == query.rules[at]:  # It comes first, and stands for its own deletion.
+    for (at, rule), alone in zip(options, counts, strict=True):
+        if is_whole := rule == query.rules[at]:  # The whole rule stands for its deletion.
             rules = replaced(query.rules, at)
-            covered = by_others = query.covered.less(own)
+            covered = by_others = query.covered.less(alone)
         else:
-            rules, covered = replaced(query.rules, at, rule), by_others.plus(*own)
+            rules, covered = replaced(query.rules, at, rule), by_others.plus(*alone)
         cost = query.cost(rules)
         merit = query.objective.gain(covered, query.covered) / cost.size
-        is_useless = not query.pays(covered, query.covered, -cost.size)
+        # A list pays as a whole for one condition, and then for each of its members in turn.
+        size = 1 if is_whole and len(rule) == 1 else -cost.size
+        is_useless = not query.pays(covered, query.covered, size)
         edits.append((is_useless, Edit(merit, rules, covered, cost)))
-    if not edits:
-        return None
-    is_useless, edit = max(edits, key=lambda option: (option[0], option[1].merit))
-    return edit._replace(merit=math.inf) if is_useless else edit
+    edits.sort(key=lambda option: (option[0], option[1].merit), reverse=True)
+    ranked = (edit._replace(merit=math.inf) if is_useless else edit for is_useless, edit in edits)
+    return (yield from _first_supported(query, ranked))
+
+
+def _addition(query: Query, rules: Rules, covered: Counts) -> Edit:
+    cost, gain = query.cost(rules), query.objective.gain(query.covered, covered)
+    return Edit(gain / max(cost.size, 1), rules, covered, cost)
+
+
+def _first_supported(query: Query, edits: Iterable[Edit]) -> Search[Edit | None]:
+    for edit in edits:
+        if (yield from query.has_support(edit.rules)):
+            return edit
+    return None
+
+
+def _has_stalled(query: Query) -> bool:
+    """Whether most positives are still uncovered, and no target asks for that."""
+    return not query.task.target and 2 * query.covered.p < query.objective.totals.p
+
+
+def _certain_list(query: Query, room: Budget) -> Search[Edit | None]:
+    """Terms or categories that make no error, and pay together though none does alone.
+
+    Product codes of a few rows each are such. A list has no order, so it costs less to name than
+    its members do one by one.
+    """
+    task, objective = query.task, query.objective
+    rules, covered, rows = query.rules, query.covered, query.unmatched[-1]
+    null_loss, least_p = objective.totals.less(covered).loss, query.least_weight
+    members: list[ItemCondition] = []
+    best, highest = [], 0.0
+    while True:
+        certain = Heuristic(scores.UNIQUE_POSITIVE, scores.PRESENT, min_p=least_p)
+        if not (found := (yield from _best(query, rows, certain))):
+            break
+        ((member, p, _),) = found
+        # Give up if even members as good as this one could not pay for covering all the positives.
+        n_needed = len(members) + math.ceil((objective.totals.p - covered.p) / p)
+        members.append(member)
+        if _list_cost(query, members, n_needed) >= null_loss:
+            break
+        rules, covered = widened(task, rules, (member,)), covered.plus(p, 0.0)
+        rows, least_p = rows - query.engine.where(member), max(least_p, CONTENDING * p)
+        if not room.allows((edit := _addition(query, rules, covered)).cost):
+            break
+        cost = _list_cost(query, members, len(members))
+        if (profit := objective.evidence(query.covered, covered) - cost) > highest:
+            best, highest = [edit], profit
+    return (yield from _first_supported(query, best))
+
+
+def _list_cost(query: Query, members: list[ItemCondition], size: int) -> float:
+    """The nats that name a list of such members. One column's take at most a bit a category."""
+    n_items, (run, *others) = query.engine.n_items, {column_of(query.engine, c) for c in members}
+    if run is None or others:
+        return naming_cost(n_items, size)
+    bitmap = naming_cost(n_items) + (run.known_stop - run.start) * ln(2.0)
+    return min(naming_cost(n_items, size), bitmap)
 
 
 def _loosened(query: Query, room: Budget, rule: Conjunction, position: int) -> Options:
-    """With another term or category beside a condition, or another condition in place of a cut."""
+    """Put another term or category beside a condition, or another condition in place of a cut."""
     task, clause, others = query.task, rule[position], replaced(rule, position)
     run = column_of(query.engine, clause)
     if run and run.ordered:
@@ -96,37 +164,47 @@ def _loosened(query: Query, room: Budget, rule: Conjunction, position: int) -> O
         return []
     blocked = query.unmatched[-1] & query.engine.cover(others)
     if run and run.known_stop - run.start <= MOST_CATEGORIES_WEIGHED:
-        members = list(map(ItemCondition, range(run.start, run.known_stop)))
-        counts = yield from query.weigh((blocked, (member,)) for member in members)
-        found = [Candidate(c, p, n) for c, (p, n) in zip(members, counts, strict=True) if p]
+        categories = list(map(ItemCondition, range(run.start, run.known_stop)))
+        counts = yield from query.weigh((blocked, (category,)) for category in categories)
+        found = [Candidate(c, p, n) for c, (p, n) in zip(categories, counts, strict=True) if p]
     else:
         found = yield from _best(query, blocked, _gain(query, scores.PRESENT))
-    return [
-        (widened(task, query.rules, narrowed(task, others, c)), query.covered.plus(p, n))
-        for c, p, n in found
-    ]
+
+    def with_members(members: list[Candidate]) -> tuple[Rules, Counts]:
+        rules, covered = query.rules, query.covered
+        for member, p, n in members:
+            rules, covered = (
+                widened(task, rules, narrowed(task, others, member)),
+                covered.plus(p, n),
+            )
+        return rules, covered
+
+    # Categories of a few rows each may pay together where none does alone.
+    threshold = query.objective.threshold(query.covered)
+    gaining = [c for c in found if c.p > threshold * (c.p + c.n) and c.p >= query.least_weight]
+    return [with_members([c]) for c in found] + [with_members(gaining)] * (len(gaining) > 1)
 
 
 def _with_condition(
     query: Query, room: Budget, rule: Conjunction, stem: Conjunction | None = None
 ) -> Options:
-    """In place of a rule: all or part of it, and one condition more."""
+    """Replace a rule by its stem, which is all or part of it, and one more condition."""
     at, stem = query.rules.index(rule), rule if stem is None else stem
-    (own,) = yield from query.weigh([(query.unmatched[at], rule)])
+    (alone,) = yield from query.weigh([(query.unmatched[at], rule)])
     found = yield from _best(query, query.unmatched[at] & query.engine.cover(stem), _gain(query))
     return [
-        (replaced(query.rules, at, longer), query.covered.less(own).plus(p, n))
+        (replaced(query.rules, at, longer), query.covered.less(alone).plus(p, n))
         for condition, p, n in found
         if query.allows(longer := narrowed(query.task, stem, condition))
     ]
 
 
 def _with_set(query: Query, room: Budget, rule: Conjunction) -> Options:
-    """With a whole set as one more condition: any one member would lose too many positives."""
+    """Add a whole set as a condition, where any one member would lose too many positives."""
     at, options, clause = query.rules.index(rule), [], None
-    (own,) = yield from query.weigh([(query.unmatched[at], rule)])
-    rows, covered = query.unmatched[at] & query.engine.cover(rule), query.covered.less(own)
-    may_pay = query.pays(query.covered, query.covered.plus(0, -own.n), 2)
+    (alone,) = yield from query.weigh([(query.unmatched[at], rule)])
+    rows, covered = query.unmatched[at] & query.engine.cover(rule), query.covered.less(alone)
+    may_pay = query.pays(query.covered, query.covered.plus(0, -alone.n), 2)
     for _ in range(LONGEST_GROWTH * may_pay):
         if not (found := (yield from _best(query, rows, _gain(query, scores.PRESENT)))):
             break
@@ -153,13 +231,12 @@ def _grown(query: Query, seed: Candidate, room: Budget) -> Search[tuple[Rules, C
     """Add conditions by FOIL's gain, and keep the prefix that is best net of its penalty."""
 
     def net(rule: Conjunction, p: float, n: float) -> float:
-        evidence = query.objective.evidence(query.covered, query.covered.plus(p, n))
-        return evidence - query.penalty * size_of(rule)
+        return query.profit(query.covered, query.covered.plus(p, n), size_of(rule))
 
     condition, p, n = seed
     rule = narrowed(query.task, (), condition)
     best = (rule, p, n)
-    while n and net(rule, p, 0.0) - query.penalty > max(net(*best), 0.0):
+    while n and net(rule, p, 0.0) - query.certain_penalty > max(net(*best), 0.0):
         cover = query.unmatched[-1] & query.engine.cover(rule)
         if not (found := (yield from _best(query, cover, _foil(query)))):
             break
@@ -178,9 +255,11 @@ def _best(query: Query, rows: Rows, *heuristics: Heuristic) -> Search[list[Candi
 
 def _gain(query: Query, forms: int | None = None) -> Heuristic:
     forms = forms or forms_of(query.task.steering.negation)
-    return Heuristic(scores.COST, forms, query.objective.threshold(query.covered), 1.0)
+    threshold = query.objective.threshold(query.covered)
+    return Heuristic(scores.COST, forms, threshold, 1.0, threshold * query.least_weight)
 
 
 def _foil(query: Query, forms: int | None = None) -> Heuristic:
     forms = forms or forms_of(query.task.steering.negation)
-    return Heuristic(scores.GAIN, forms, IMAGINED_ROWS * query.objective.base_rate, IMAGINED_ROWS)
+    prior_p = IMAGINED_ROWS * query.objective.base_rate
+    return Heuristic(scores.GAIN, forms, prior_p, IMAGINED_ROWS, query.least_weight)

@@ -4,11 +4,8 @@ from typing import NamedTuple
 
 from gpurules.backends.logarithm import ln
 
-LEAST_PENALTY, MOST_PENALTY = 0.002, 0.07
-"""Of the loss without rules. On many rows a condition can be sure and still change nothing, and a
-tiny class could never pay for naming one."""
-PENALTY_IN_BUDGET = 0.5
-WAYS_AN_ITEM = 8.0  # plain or negated, in one of a few places
+WAYS_AN_ITEM = 8.0
+"""An item can be plain or negated, in one of a few places."""
 
 
 class Counts(NamedTuple):
@@ -33,54 +30,55 @@ class Counts(NamedTuple):
         return self.loss - part.loss - self.less(part).loss
 
 
+def naming_cost(n_items: int, size: int = 1) -> float:
+    """The nats that it takes to name so many conditions in any order. Chance gains about that."""
+    n_ways = WAYS_AN_ITEM * max(n_items, 1)
+    # Stirling's lower bound stands in for the logarithm of the number of orders.
+    return size * ln(n_ways / min(size, n_ways)) + size - 1
+
+
 class Objective(NamedTuple):
     """Rows should be covered if their share of positives is above a threshold."""
 
     totals: Counts
-    fixed_threshold: float | None
+    least_threshold: float
+    follows_kappa: bool
+    """Whether the threshold rises to that at which covering rows raises Cohen's kappa."""
 
     @property
     def base_rate(self) -> float:
         return self.totals.p / sum(self.totals)
 
-    def kappa(self, covered: Counts) -> float:
-        rate, size = self.base_rate, sum(covered)
-        return 2 * (covered.p - rate * size) / (self.totals.p + size * (1 - 2 * rate))
-
     def threshold(self, covered: Counts) -> float:
-        """Unless it is fixed, that at which covering rows begins to raise Cohen's kappa.
-
-        It is a half for even classes, as for accuracy, and about half of F1 for a rare one.
-        """
-        if self.fixed_threshold is not None:
-            return self.fixed_threshold
-        return self.base_rate + self.kappa(covered) * (0.5 - self.base_rate)
+        if not self.follows_kappa:
+            return self.least_threshold
+        rate, size = self.base_rate, sum(covered)
+        kappa = 2 * (covered.p - rate * size) / (self.totals.p + size * (1 - 2 * rate))
+        return max(self.least_threshold, rate + kappa * (0.5 - rate))
 
     def value(self, covered: Counts) -> float:
         return covered.p - self.threshold(covered) * sum(covered)
 
     def gain(self, before: Counts, after: Counts) -> float:
-        """In rows."""
+        """The positives that are gained, beyond the threshold's share of the rows that move."""
         moved = after.less(before)
         return moved.p - self.threshold(before) * sum(moved)
 
     def evidence(self, before: Counts, after: Counts) -> float:
         """The gain in nats, as far as the rows that move differ from those that they leave."""
-        nats = self.gain(before, after) * self._log_odds_ratio(after)
-        if min(after.less(before)) >= 0:
-            return min(nats, self.totals.less(before).information(after.less(before)))
-        if min(before.less(after)) >= 0:
-            return min(nats, before.information(after))
-        return nats
-
-    def penalty(self, n_items: int) -> float:
-        """The nats that it takes to name a condition, which is about what chance can gain."""
-        loss = self.totals.loss
-        return min(
-            max(ln(WAYS_AN_ITEM * max(n_items, 1)), LEAST_PENALTY * loss), MOST_PENALTY * loss
-        )
+        gain, moved = self.gain(before, after), after.less(before)
+        strictness = max(self.threshold(before), 0.5)
+        # A positive counts for at least a half, or no term could pay at a high threshold.
+        nats_a_row = self._log_odds_ratio(after) * 0.5 / (1 - strictness)
+        if min(moved) >= 0:
+            # Laplace's two imagined rows keep a few lucky ones from passing a high threshold.
+            gain += 1 - 2 * strictness
+            return min(gain * nats_a_row, self.totals.less(before).information(moved))
+        if max(moved) <= 0:
+            return min(gain * nats_a_row, before.information(after))
+        return gain * nats_a_row
 
     def _log_odds_ratio(self, covered: Counts) -> float:
-        rate = self.base_rate
-        inside, outside = (own.plus(rate, 1 - rate) for own in (covered, self.totals.less(covered)))
+        prior = self.base_rate, 1 - self.base_rate
+        inside, outside = covered.plus(*prior), self.totals.less(covered).plus(*prior)
         return max(ln(inside.p / inside.n * outside.n / outside.p), 0.0)

@@ -1,20 +1,65 @@
 """Edits in rounds, for all labels side by side: add what pays, then delete what no longer does."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
+from gpurules.backends.rows import Rows
 from gpurules.learners.budget import Budget
+from gpurules.learners.counting import weigh_classes, weigh_sides
+from gpurules.learners.plain.clauses import Rules
 from gpurules.learners.plain.edits import CONTENDING, best_addition, best_deletion
+from gpurules.learners.plain.objective import Counts, Objective
 from gpurules.learners.plain.query import Edit, Query
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
+from gpurules.learners.task import Task
 
 OVERSHOOTS = (1.0, 1.5, 1.25)
 """How far each pass may exceed the size, so that later conditions can displace earlier ones."""
-USUAL_SIZE = 20  # of a label's rules: the end is not known beforehand, so progress is a guess
+USUAL_SIZE = 20
+"""Progress is guessed from this size of a label's rules, since the end is not known beforehand."""
+
+Thresholds: TypeAlias = Mapping[int, float | None]
+"""The labels to describe, each with the share of positives from which rows are worth covering.
+
+0 gives the label to every row, and 1 to none. None stands for the best for accuracy.
+"""
 
 
-def improve(queries: Sequence[Query], budget: Budget, progress: Progress) -> Search[None]:
+def learn_queries(
+    task: Task, thresholds: Thresholds, rows: Rows, progress: Progress
+) -> Search[list[Query]]:
+    """Learn from some of the rows. A label with nothing to learn gets no query."""
+    open_rows = {k: (task.undecided[k] & rows).stored() for k in thresholds}
+    objectives = yield from together(
+        _objective(task, label, open_rows[label], thresholds[label]) for label in thresholds
+    )
+    queries = [
+        Query(task, label, open_rows[label], objective)
+        for label, objective in zip(thresholds, objectives, strict=True)
+        if all(objective.totals) and thresholds[label] not in (0, 1)
+    ]
+    yield from _improve(queries, task.budget.less(list(thresholds.values()).count(0), 0), progress)
+    return queries
+
+
+def rules_of(thresholds: Thresholds, queries: Sequence[Query]) -> dict[int, Rules]:
+    unlearned: dict[int, Rules] = {k: ((),) if t == 0 else () for k, t in thresholds.items()}
+    return unlearned | {query.label: query.rules for query in queries}
+
+
+def _objective(task: Task, label: int, rows: Rows, threshold: float | None) -> Search[Objective]:
+    ((p, n),) = yield from weigh_sides([rows], task.engine.classes[label])
+    if threshold is not None or not (task.has_many_classes and n):
+        return Objective(Counts(p, n), 0.5 if threshold is None else threshold, False)
+    # Among many classes a rule can be wrong on most rows, and still beat the largest other class.
+    (by_class,) = yield from weigh_classes(task.engine, [rows])
+    rival = max(weight for k, weight in enumerate(by_class) if k != label)
+    return Objective(Counts(p, n), rival / (rival + n), True)
+
+
+def _improve(queries: Sequence[Query], budget: Budget, progress: Progress) -> Search[None]:
     best, highest = list[Edit](), -math.inf
     for overshoot in OVERSHOOTS:
         yield from _add(queries, budget._replace(size=budget.size * overshoot), progress)
