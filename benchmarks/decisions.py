@@ -1,4 +1,4 @@
-"""Plain rules and operating points: ``python -m benchmarks.decisions [claims|imdb|recall ...]``."""
+"""Plain rules and operating points: ``python -m benchmarks.decisions [CASE ...]``."""
 
 import sys
 import warnings
@@ -41,6 +41,12 @@ def imdb() -> Lines:
         yield _line(f"IMDB, {negative}", spelled, negative, voting=False, max_size=30)
 
 
+def offensive() -> Lines:
+    data = datasets.corpus("offensive")
+    for precision in (0.8, 0.9):
+        yield _line("offensive", data, "offensive", voting=False, min_precision=precision)
+
+
 def recall() -> Lines:
     for name in datasets.RISK_TABLES:
         yield _line(name, datasets.risk_table(name).split(0), 1, min_recall=0.9)
@@ -50,6 +56,6 @@ def recall() -> Lines:
 
 if __name__ == "__main__":
     warnings.simplefilter("always", RuleWarning)
-    cases = {case.__name__: case for case in (claims, imdb, recall)}
+    cases = {case.__name__: case for case in (claims, imdb, offensive, recall)}
     lines = (line for name in sys.argv[1:] or cases for line in cases[name]())
     print_table(["Data", "Settings", "Size", "Accuracy", "Precision", "Recall"], lines)

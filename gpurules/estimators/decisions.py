@@ -77,7 +77,7 @@ def abstaining(rules: RuleSet, label: Label) -> RuleSet:
     """With the label for the rows that no rule matches."""
 
     def by_class(rule: Rule) -> dict[Label, float]:
-        others = [own for own in rules.classes if own != rule.label]
+        others = [other for other in rules.classes if other != rule.label]
         errors = dict.fromkeys(others, rule.errors) if len(others) == 1 else dict(rule.mistaken)
         return errors | {rule.label: rule.covered - rule.errors}
 
@@ -101,21 +101,23 @@ def abstaining(rules: RuleSet, label: Label) -> RuleSet:
 
 def warn_of_target(target: Target, outcomes: Mapping[Label, Outcome]) -> None:
     least_precision, least_recall = target.min_precision or 0, target.min_recall or 0
-    imprecise, incomplete, unsure = [], [], []
-    for label, own in outcomes.items():
+    imprecise, borderline, incomplete, unsure = (list[str]() for _ in range(4))
+    for label, outcome in outcomes.items():
         name = spell_label(label)
-        if own.precision < least_precision:
-            reached = f"reaches {own.precision:.3f}" if own.right else "gets no row right"
-            imprecise.append(f"{name} {reached}")
-        if own.recall < least_recall:
-            incomplete.append(f"{name} reaches {own.recall:.3f}")
-        elif target.recall_to_see(own.positives) > least_recall:
-            found = f"{own.recall:.0%} are found, at a precision of {own.precision:.3f}"
-            unsure.append(f"{name} has {own.positives:.0f}, of which {found}")
+        if outcome.precision < least_precision:
+            reached = f"reaches {outcome.precision:.3f}" if outcome.right else "gets no row right"
+            is_borderline = outcome.right and target.is_within_noise(outcome)
+            (borderline if is_borderline else imprecise).append(f"{name} {reached}")
+        if outcome.recall < least_recall:
+            incomplete.append(f"{name} reaches {outcome.recall:.3f}")
+        elif target.recall_to_see(outcome.positives) > least_recall:
+            found = f"{outcome.recall:.0%} are found, at a precision of {outcome.precision:.3f}"
+            unsure.append(f"{name} has {outcome.positives:.0f}, of which {found}")
     missed = "cannot be met on the held-out rows"
     too_few = "errs towards recall, since there are too few positives to promise it"
     for message, names in (
         (f"min_precision={target.min_precision} {missed}", imprecise),
+        (f"min_precision={target.min_precision} is met only within noise", borderline),
         (f"min_recall={target.min_recall} {missed}", incomplete),
         (f"min_recall={target.min_recall} {too_few}", unsure),
     ):
@@ -130,12 +132,12 @@ def first_few(names: Sequence[str]) -> str:
 def _find(label: object, classes: Sequence[Label]) -> int | None:
     """The class that it is or, as on a command line, spells."""
     label = _plain(label)
-    spellings = [str(own).lower() if isinstance(own, bool) else str(own) for own in classes]
+    spellings = [str(k).lower() if isinstance(k, bool) else str(k) for k in classes]
     for wanted, among in ((label, classes), (str(label), spellings)):
         if wanted in among:
             return list(among).index(wanted)
     if isinstance(label, str) and not isinstance(classes[0], str):
-        spelled = [k for k, own in enumerate(spellings) if own.removesuffix(".0") == label.lower()]
+        spelled = [k for k, s in enumerate(spellings) if s.removesuffix(".0") == label.lower()]
         return next(iter(spelled), None)
     return None
 

@@ -50,6 +50,12 @@ class Target(NamedTuple):
         """The precision that so many rows must show, to be within the tolerance of the target."""
         return _share_to_see(self.min_precision or 0.0, n_given) if n_given else 1.0
 
+    def is_within_noise(self, held_out: Outcome) -> bool:
+        """Whether the precision is neither significantly below its target, nor far below it."""
+        wanted, n_given = self.min_precision or 0.0, held_out.right + held_out.wrong
+        noise = Z * math.sqrt(wanted * (1 - wanted) / n_given) if n_given else 0.0
+        return held_out.precision >= max(wanted - noise, self.precision_to_see(n_given))
+
     def merit(self, held_out: Outcome, trained: Outcome) -> tuple[float, float, float, float]:
         """The threshold of greatest merit meets the target at least cost, or else comes nearest.
 

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from gpurules import InputError, RuleClassifier, RuleWarning
 from gpurules.learners.operating_point import Outcome, Target
+from gpurules.learners.plain.thresholds import Trial, best_trial
 from tests.estimators.samples import quiet
 from tests.every_backend import running_on
 from tests.learners.planted import graded, two_classes
@@ -111,6 +112,23 @@ def test_a_precision_out_of_reach_does_not_give_every_row_the_label(voting):
         model = RuleClassifier(min_precision=0.9, voting=voting, backend="numpy").fit(X, y)
     assert any("True gets no row right" in str(warning.message) for warning in caught)
     assert not model.predict(X).any()
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "expected"), [(505, 67, True), (5050, 670, False), (15, 2, False)]
+)
+def test_a_miss_is_noise_only_if_it_is_neither_significant_nor_maybe_large(right, wrong, expected):
+    assert Target(0.9, None).is_within_noise(Outcome(right, wrong, 10**4, 10**4)) == expected
+
+
+def test_a_near_miss_is_taken_only_for_much_more_recall():
+    def trial(threshold, right, wrong):
+        return Trial(threshold, Outcome(right, wrong, 4000, 8000), Outcome(right, 9, 4000, 8000))
+
+    near_miss, far_miss = trial(0.8, 505, 67), trial(0.7, 900, 300)
+    for right, threshold in ((250, 0.8), (480, 0.9)):
+        trials = [trial(0.9, right, 15), near_miss, far_miss]
+        assert best_trial(Target(0.9, None), trials).threshold == threshold
 
 
 def test_a_low_precision_is_not_met_by_imagined_rows():

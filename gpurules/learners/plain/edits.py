@@ -244,7 +244,8 @@ def _grown(query: Query, seed: Candidate, room: Budget) -> Search[tuple[Rules, C
         rule = narrowed(query.task, rule, condition)
         if not query.allows(rule) or size_of(rule) > min(room.size, LONGEST_GROWTH):
             break
-        best = max(best, (rule, p, n), key=lambda stage: net(*stage))
+        if net(rule, p, n) > net(*best) and (yield from query.has_support((rule,))):
+            best = (rule, p, n)
     return widened(query.task, query.rules, best[0]), query.covered.plus(*best[1:])
 
 

@@ -21,7 +21,7 @@ from gpurules.learners.theory import Conjunction
 LEAST_PENALTY, MOST_PENALTY = 0.002, 0.07
 """The penalty stays between these shares of the null loss. On many rows a condition can be
 significant and still change nothing, and a tiny class could never pay for naming one."""
-PENALTY_IN_BUDGET, PENALTY_WITH_TARGET = 0.5, 0.7
+PENALTY_IN_BUDGET, PENALTY_WITH_TARGET = 0.5, 0.85
 """The share of the penalty that remains when a budget or a cross-validation also curbs the size."""
 
 

@@ -16,6 +16,8 @@ from gpurules.learners.task import Task
 BISECTIONS = 6
 ODDS_RANGE = 100.0
 """A threshold's odds are sought from so many times below the base rate's, up to so many to 1."""
+NEAR_MISS_RECALL = 1.25
+"""Rules that miss a precision only by noise are preferred if they have so many times the recall."""
 
 
 class Trial(NamedTuple):
@@ -56,7 +58,7 @@ def meet_target(
     if not task.judged:
         return described, {}
     trials = yield from _bisect(task, target, described)
-    best = {k: max(trials[k], key=lambda trial: trial.merit(target)) for k in task.judged}
+    best = {label: best_trial(target, trials[label]) for label in task.judged}
     # Rules that would fall clearly short of a precision are withheld, unless a recall comes first.
     may_withhold = target.min_precision and not target.min_recall
     chosen = {
@@ -64,6 +66,20 @@ def meet_target(
         for label, trial in best.items()
     }
     return {**described, **chosen}, {label: trial.held_out for label, trial in best.items()}
+
+
+def best_trial(target: Target, trials: list[Trial]) -> Trial:
+    """Recall moves in steps, and noise in the held-out precision must not cost a large one."""
+    best = max(trials, key=lambda trial: trial.merit(target))
+    near_misses = [
+        trial
+        for trial in trials
+        if target.min_precision
+        and trial.trained.precision >= target.min_precision
+        and target.is_within_noise(trial.held_out)
+        and trial.trained.recall >= NEAR_MISS_RECALL * best.trained.recall
+    ]
+    return max(near_misses, key=lambda trial: trial.trained.recall, default=best)
 
 
 def _bisect(task: Task, target: Target, described: Thresholds) -> Search[dict[int, list[Trial]]]:
