@@ -32,10 +32,12 @@ class Trial(NamedTuple):
         return min(self.held_out.share_right, self.trained.share_right)
 
     def holds_precision(self, target: Target) -> bool:
-        """Whether new rows are sure to come within the tolerance, or no row at all was wrong."""
-        n_given = max(rows.right + rows.wrong for rows in (self.held_out, self.trained))
-        is_flawless = self.trained.right > 0 and not (self.held_out.wrong or self.trained.wrong)
-        return is_flawless or self.share_right >= target.precision_to_see(n_given)
+        """Whether new rows are sure to come within the tolerance, or the data has no noise."""
+        held_out, trained = self.held_out, self.trained
+        if trained.recall >= 0.5 and not (held_out.wrong or trained.wrong):
+            return True
+        # Too few rows need a share of 1, which they cannot exceed.
+        return self.share_right > target.precision_to_see(held_out.right + held_out.wrong)
 
     def merit(self, target: Target) -> tuple[float, ...]:
         recall_surplus, *others = target.merit(self.held_out, self.trained)
