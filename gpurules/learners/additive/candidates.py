@@ -6,175 +6,202 @@ from itertools import islice
 
 import numpy as np
 
+from gpurules.backends.additive import Masks
+from gpurules.backends.logarithm import ln
 from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.requests import Propose, Weigh
+from gpurules.backends.requests import EvenSplits, Proposals, Propose, ScreenPairs, Weigh
 from gpurules.backends.rows import Rows
 from gpurules.learners.additive.extensions import Extender, Extension, Parent
-from gpurules.learners.additive.model import Fit, Rule, Rules
+from gpurules.learners.additive.model import Fit, Model, Rule, Rules
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.conjunctions import column_of, items_of, opposite
 from gpurules.learners.counting import without_each
 from gpurules.learners.search import Search
+from gpurules.learners.theory import Conjunction
 
 MOST_CATEGORIES_LISTED = 256
+SCREENED_CELLS, MOST_SCREENED, PAIRS_LISTED = 2**32, 1024, 8
+"""The screen takes as many conditions as keep outputs x rows x conditions squared within this."""
 
 
 class Proposer:
-    """It remembers, from round to round, where extensions were worth looking for."""
+    """It finds the candidates of each round, and remembers where it has looked."""
 
     def __init__(self, problem: Problem) -> None:
-        self.extender, self.effort = Extender(problem), 1.0
-        self._promise: dict[Hashable, float] = {}
-        """The merit of each parent's best extension, when the parent was last tried."""
+        self.effort = 1.0
+        """The share of the usual number of parents that a round extends."""
+        self.hints: list[Parent] = []
+        """The next round extends these too."""
+        self._extender, self._n_steps = Extender(problem), 0
+        self._last_tried: dict[Hashable, int] = {}
         categories = (run.known_stop - run.start for run in problem.engine.runs if not run.ordered)
         self._n_categories = min(max(categories, default=0), MOST_CATEGORIES_LISTED)
 
-    def learn_from(self, problem: Problem, added: Sequence[Rule]) -> None:
-        """Extensions take most of a round's time, so they get less where few of them enter."""
-        share = sum(len(rule.conditions) > 1 for rule in added) / max(len(added), 1)
-        self.effort = min(max(4 * share, self.effort / 2, TUNING.least_effort, problem.trust), 1.0)
+    def screen_pairs(self, problem: Problem, fit: Fit) -> Search[None]:
+        """Take as hints the pairs of conditions that interact, though each may gain nothing alone."""
+        engine, n_cells = problem.engine, problem.n_outputs * max(problem.weights.max(), 1)
+        size = min(max(int(math.sqrt(SCREENED_CELLS / n_cells)), 32), MOST_SCREENED)
+        (splits,) = yield [EvenSplits(problem.rows.sets[0], size)]
+        if len(splits) < 2 or problem.language.max_conditions == 1:
+            return
+        masks = Masks(map(engine.where, splits))
+        (pairs,) = yield [ScreenPairs(fit.model.on(problem), masks, PAIRS_LISTED)]
+        chance = min(ln(len(splits) ** 2 * problem.n_outputs), problem.null_loss / 2)
+        best = np.argsort(-pairs.gain, kind="stable")[: 4 * PAIRS_LISTED]
+        for at in best[pairs.gain[best] > chance].tolist():
+            split = splits[pairs.first[at]]
+            for side in filter(None, [split, opposite(engine, split, problem.language.negation)]):
+                self.hints.append(Parent(int(pairs.output[at]), (side,), block_key=0.5))
 
-    def candidates(
-        self, problem: Problem, fit: Fit, n_places: int, penalty: float, price: float, hints: Sequence[Parent]
-    ) -> Search[Rules]:
-        """Enough rules to fill so many places from. ``hints`` are extended in any case."""
-        model, n_outputs, engine = fit.model.on(problem), problem.n_outputs, problem.engine
-        derivatives = (fit.derivatives.gradients, fit.derivatives.curvatures)
-        totals = np.array([*(d[:n_outputs] for d in derivatives), problem.positives, problem.weights])
-        n_wanted, effort = TUNING.candidates_a_place * n_places, self.effort * math.sqrt(n_outputs)
+    def with_candidates(
+        self, problem: Problem, fit: Fit, n_places: int, penalty: float, price: float
+    ) -> Search[Model]:
+        """The model with enough candidates, of weight 0, to fill so many places from.
+
+        An extension that is sure to do better than its parent has taken its place and its weight.
+        """
+        n_wanted, n_outputs = TUNING.candidates_a_place * n_places, problem.n_outputs
+        effort = self.effort * math.sqrt(n_outputs)
+        n_parents, beam_width = (math.ceil(n * effort) for n in (TUNING.parents, TUNING.beam_width))
         seen = {rule.identity for rule in fit.model.rules.records}
-        against, negation = problem.language.against, problem.language.negation
 
-        def request(parents: Sequence[Parent], size: int, least: float, against: bool) -> Propose:
-            covers = [(parent.output, engine.cover(parent.conditions)) for parent in parents]
-            return Propose(model, covers, min(size, 2 * engine.n_items), least, against, problem.prior, problem.language.min_rows)
+        def best(parents: Sequence[Parent], proposals: Proposals, limit: int) -> list[Extension]:
+            found = self._extender.best_first(problem, fit, parents, proposals, penalty)
+            return list(islice((e for e in found if _is_new(problem, e.rule, seen)), limit))
 
-        def extend(parents: Sequence[Parent]) -> list[Propose]:
-            size = TUNING.extensions_a_parent + self._n_categories // 2
-            return [request(parents, size, 0.0, against or negation)] if parents else []
-
-        def unseen(extensions: Iterable[Extension], limit: int) -> list[Extension]:
-            return list(islice(_unseen(problem, extensions, seen), limit))
-
+        useful = _most_useful(problem, fit, 4 * n_parents)
         roots = [Parent(output) for output in range(n_outputs)]
-        n_parents = math.ceil(TUNING.parents * effort)
-        parents = [*hints, *self._most_promising(problem, _parents(problem, fit, 4 * n_parents), n_parents)]
+        parents = self.hints + self._due(problem, _relatives(problem, useful), n_parents)
+        self.hints, n_longer = [], max(math.ceil(n_wanted * self.effort), len(parents))
         # The model's rules are listed too, and some outputs need more than their share.
         size = math.ceil((n_wanted + len(fit.model.rules)) / n_outputs) + self._n_categories
+        # On a table, a rule overlaps so many others that it may gain far more than it seems to.
         least = penalty / 2 * (1 - problem.trust)
-        reply, *replies = yield [request(roots, size, least, against), *extend(parents)]
-        singles = unseen(self.extender.best_first(problem, roots, reply, totals, penalty), n_wanted)
-        n_longer = max(math.ceil(n_wanted * self.effort), int(len(parents) * TUNING.x3))
-        longer, newest, best = list[Extension](), singles, {}
-        for depth in range(TUNING.beam_depth + 1):
-            if depth:
-                width = math.ceil(TUNING.beam_width * effort)
-                rules = (found.rule for found in sorted(newest, key=_by_merit))
-                beam = (Parent(rule.output, rule.conditions, rule.block_key, False, rule.replaces) for rule in rules)
-                untried = (parent for parent in beam if _key(parent) not in self._promise)
-                parents, newest = self._most_promising(problem, islice(untried, 4 * width), width), []
-                replies = yield extend(parents)
-            if parents:
-                extensions = self.extender.best_first(problem, parents, replies[0], totals, penalty)
-                found = unseen(extensions, n_longer)
-                self._promise.update(dict.fromkeys(map(_key, parents), -math.inf))
-                self._promise.update({_key(parents[e.parent]): e.merit for e in reversed(found)})
-                if TUNING.lru:
-                    self.clock = getattr(self, "clock", 0) - 1
-                    self._promise.update(dict.fromkeys(map(_key, parents), self.clock))
-                longer, newest = longer + found, newest + found
-                for e in found:
-                    if e.profit > 0:
-                        old = fit.model.rules.records[place := parents[e.parent].place]
-                        costs = problem.cost(np.array([old.size, e.rule.size]))
-                        profit = e.profit - (e.rule.chance - old.chance) * problem.chance_unit - price * (costs[1] - costs[0])
-                        profit -= (e.rule.ridge - old.ridge) * problem.stiffness * parents[e.parent].weight ** 2 / 2
-                        if profit > best.get(place, (0, None))[0]:
-                            best[place] = (profit, e.rule)
-        chosen = [found.rule for found in singles + sorted(longer, key=_by_merit)[:n_longer]]
-        for rule in _most_useful(problem, fit, 4 * n_parents):
-            for conditions in without_each(rule.conditions) if len(rule.conditions) > 1 else ():
-                shorter = self.extender.rule(conditions, *rule[:4], 0)
-                if shorter.identity not in seen and _is_narrow(engine, conditions) and TUNING.x4:
-                    seen.add(shorter.identity)
-                    chosen.append(shorter)
-        successors = {rule.identity: place for place, (_, rule) in best.items()}
-        chosen = [rule for _, rule in best.values()] + [r for r in chosen if r.identity not in successors and r.size <= problem.limit.size]
-        rules = Rules.of(chosen, [engine.cover(rule.conditions) for rule in chosen])
-        rules = rules.only((yield from have_enough_rows(problem, rules)))
-        places = np.array([successors.get(rule.identity, -1) for rule in rules.records], int)
-        weights = np.append(fit.model.weights, 0.0)[places]
-        stays = np.ones(len(fit.model.rules) + 1, bool)
-        stays[places] = False
-        return fit.model.only(stays[:-1]).joined(rules, weights)
+        for_roots = propose(problem, fit, roots, size, least, problem.language.against)
+        proposals, *replies = yield [for_roots, *self._extend(problem, fit, parents)]
+        singles = best(roots, proposals, n_wanted)
+        longer = best(parents, replies[0], n_longer) if parents else []
+        newest = singles + longer
+        for _ in range(TUNING.beam_depth):
+            rules = (extension.rule for extension in sorted(newest, key=_falling_merit))
+            beam = (Parent(rule.output, rule.conditions, rule.block_key) for rule in rules)
+            untried = (parent for parent in beam if _key(parent) not in self._last_tried)
+            if not (parents := self._due(problem, islice(untried, 4 * beam_width), beam_width)):
+                break
+            (proposals,) = yield self._extend(problem, fit, parents)
+            longer += (newest := best(parents, proposals, n_longer))
 
-    def _most_promising(self, problem: Problem, parents: Iterable[Parent], limit: int) -> list[Parent]:
-        """Those that were never tried come first."""
+        longer = sorted(longer, key=_falling_merit)[:n_longer]
+        shorter = (
+            self._extender.rule((rule.output, rule.sign, rule.ridge, rule.block_key), rest, None, rule.chance)
+            for rule in (parent.rule for parent in useful if parent.rule)
+            for rest in without_each(rule.conditions)
+            if _is_narrow(problem, rest)
+        )
+        found = [extension.rule for extension in singles + longer]
+        found += [rule for rule in shorter if _is_new(problem, rule, seen)]
+        # The backend has seen to `min_rows` for a lone condition, unless values can be missing.
+        fewest = 1 if any(run.has_missing for run in problem.engine.runs) else 2
+        refused = yield from too_few_rows(problem, [rule for rule in found if rule.size >= fewest])
+        refused |= {rule.identity for rule in found if rule.size > problem.limit.size}
+        heirs = _heirs(problem, (e for e in longer if e.rule.identity not in refused), price)
+        found = [rule for rule in found if rule.identity not in refused]
+        inherited = {heir.rule.identity: heir.parent.weight for heir in heirs.values()}
+        stays = [rule.identity not in heirs for rule in fit.model.rules.records]
+        candidates = Rules.of(found, (problem.engine.cover(rule.conditions) for rule in found))
+        weights = np.array([inherited.get(rule.identity, 0.0) for rule in found])
+        return fit.model._replace(weights=fit.model.weights * stays).joined(candidates, weights)
+
+    def _due(self, problem: Problem, parents: Iterable[Parent], limit: int) -> list[Parent]:
+        """The parents that have waited longest, of those that may have a further condition."""
         longest = problem.language.max_conditions or math.inf
         short = (parent for parent in parents if len(parent.conditions) < longest)
-        return sorted(short, key=lambda parent: -self._promise.get(_key(parent), math.inf))[:limit]
+        due = sorted(short, key=lambda parent: self._last_tried.get(_key(parent), 0))[:limit]
+        self._n_steps += 1
+        self._last_tried.update(dict.fromkeys(map(_key, due), self._n_steps))
+        return due
+
+    def _extend(self, problem: Problem, fit: Fit, parents: Sequence[Parent]) -> list[Propose]:
+        size = TUNING.extensions_a_parent + self._n_categories // 2
+        against = problem.language.against or problem.language.negation
+        return [propose(problem, fit, parents, size, 0.0, against)] if parents else []
 
 
-def have_enough_rows(problem: Problem, rules: Rules) -> Search[np.ndarray]:
-    """Whether each rule covers `min_rows`, and each of its conditions leaves out as many."""
-    engine, covers, pairs = problem.engine, list[Rows](), []
-    for at, (rule, rows) in enumerate(zip(rules.records, rules.masks.sets, strict=True)):
-        if rule.size > 1 or engine.runs:
-            whole = len(covers)
-            covers += [rows, *map(engine.cover, without_each(rule.conditions))]
-            pairs += [(at, whole, wider) for wider in range(whole + 1, len(covers))]
-    is_enough = np.ones(len(rules), bool)
-    if covers:
-        (weights,) = yield [Weigh(covers, [problem.rows.sets[0]])]
-        at, whole, wider = np.array(pairs).T
-        weights = np.array(weights)[:, 0]
-        least = np.minimum(weights[whole], weights[wider] - weights[whole])
-        is_enough[at[least < problem.language.min_rows]] = False
-    return is_enough
+def propose(
+    problem: Problem, fit: Fit, parents: Sequence[Parent], size: int, least: float, against: bool
+) -> Propose:
+    """A request for each parent's best conditions. See `BestGains`."""
+    covers = [(parent.output, problem.engine.cover(parent.conditions)) for parent in parents]
+    settings = (min(size, 2 * problem.engine.n_items), least, against, problem.prior)
+    return Propose(fit.model.on(problem), covers, *settings, problem.language.min_rows)
 
 
-def _is_narrow(engine, conditions):
-    return any(not c.negated or column_of(engine, c) for c in conditions)
+def too_few_rows(problem: Problem, rules: Sequence[Rule]) -> Search[set[Hashable]]:
+    """The identities of the rules that cover, or leave out by one condition, under `min_rows`."""
+    engine, covers = problem.engine, list[Rows]()
+    for rule in rules:
+        counted, forms = problem.rows.sets[rule.output], without_each(rule.conditions)
+        covers += [counted & engine.cover(conditions) for conditions in (rule.conditions, *forms)]
+    (weights,) = (yield [Weigh(covers, [engine.all_rows])]) if covers else [[]]
+    lines, refused = iter(weights), set[Hashable]()
+    for rule in rules:
+        (covered,), *wider = islice(lines, 1 + len(rule.conditions))
+        if min(covered, min(wider)[0] - covered) < problem.language.min_rows:
+            refused.add(rule.identity)
+    return refused
 
 
-def _key(parent: Parent) -> Hashable:
-    return parent.output, frozenset(parent.conditions), parent.is_in_model
+def _heirs(
+    problem: Problem, longer: Iterable[Extension], price: float
+) -> dict[Hashable, Extension]:
+    """By the identity of a rule of the model: the extension that does best in its place."""
+    heirs, profits = dict[Hashable, Extension](), dict[Hashable, float]()
+    for extension in longer:
+        if extension.saving > 0 and (old := extension.parent.rule):
+            costs = problem.cost(np.array([extension.rule.size, old.size]))
+            profit = extension.saving - price * (costs[0] - costs[1])
+            if profit > profits.get(old.identity, 0.0):
+                heirs[old.identity], profits[old.identity] = extension, profit
+    return heirs
 
 
-def _by_merit(extension: Extension) -> float:
-    return -extension.merit
+def _most_useful(problem: Problem, fit: Fit, limit: int) -> list[Parent]:
+    weights, rules = fit.model.weights, fit.model.rules
+    use = (weights * rules.sign) ** 2 * fit.derivatives.curvatures[problem.n_outputs :]
+    order = np.argsort(-use, kind="stable")[: min(limit, np.count_nonzero(use))]
+    lines = zip(rules.records[order], weights[order].tolist(), strict=True)
+    return [Parent(r.output, r.conditions, r.block_key, r, weight) for r, weight in lines]
 
 
-def _unseen(problem: Problem, extensions: Iterable[Extension], seen: set[Hashable]) -> Iterator[Extension]:
-    for extension in extensions:
-        if extension.rule.identity not in seen and _keeps_trends(problem, extension.rule):
-            seen.add(extension.rule.identity)
-            yield extension
+def _relatives(problem: Problem, parents: Sequence[Parent]) -> Iterator[Parent]:
+    """Each parent, itself less each condition, and the other side of its column."""
+    engine, listed = problem.engine, {(p.output, frozenset(p.conditions)) for p in parents}
+    for parent in parents:
+        yield parent
+        forms = without_each(parent.conditions)
+        if len(forms) == 1 and (
+            other := opposite(engine, parent.conditions[0], problem.language.negation)
+        ):
+            forms = [(other,)]
+        for conditions in forms:
+            key = (parent.output, frozenset(conditions))
+            if key not in listed and _is_narrow(problem, conditions):
+                listed.add(key)
+                yield Parent(parent.output, conditions, parent.block_key)
 
 
-def _most_useful(problem: Problem, fit: Fit, limit: int) -> list[Rule]:
-    weights = fit.model.weights * fit.model.rules.sign
-    use = weights * weights * fit.derivatives.curvatures[problem.n_outputs :]
-    order = np.argsort(-use, kind="stable")[:limit]
-    return list(fit.model.rules.records[order[use[order] > 0]])
+def _is_narrow(problem: Problem, conditions: Conjunction) -> bool:
+    """Conditions that only lack terms hold for nearly all rows, and make no rule."""
+    return any(not part.negated or column_of(problem.engine, part) for part in conditions)
 
 
-def _parents(problem: Problem, fit: Fit, n_rules: int) -> Iterable[Parent]:
-    """The most useful rules, each also less a condition, or on the other side of its column."""
-    engine, found = problem.engine, dict[Hashable, Parent]()
-    place_of = {rule.identity: at for at, rule in enumerate(fit.model.rules.records)}
-    for rule in _most_useful(problem, fit, n_rules):
-        at = place_of[rule.identity]
-        parent = Parent(rule.output, rule.conditions, rule.block_key, True, rule.size, at, fit.model.weights[at] * TUNING.x10)
-        found[_key(parent)], relatives = parent, without_each(rule.conditions)
-        other = opposite(engine, rule.conditions[-1], problem.language.negation)
-        if other and column_of(engine, other) and (len(rule.conditions) == 1 or TUNING.x5 > 1):
-            relatives.append((*rule.conditions[:-1], other))
-        for conditions in (c for c in relatives if _is_narrow(engine, c)):
-            parent = Parent(rule.output, conditions, rule.block_key)
-            found.setdefault(_key(parent), parent)
-    return found.values()
+def _is_new(problem: Problem, rule: Rule, seen: set[Hashable]) -> bool:
+    """Whether the rule is allowed and not yet ``seen``. It is seen from now on."""
+    if rule.identity in seen or not _keeps_trends(problem, rule):
+        return False
+    seen.add(rule.identity)
+    return True
 
 
 def _keeps_trends(problem: Problem, rule: Rule) -> bool:
@@ -188,3 +215,11 @@ def _keeps_trends(problem: Problem, rule: Rule) -> bool:
             if trend(items_of(condition)[0]) * rule.sign * (1 if holds_above else -1) < 0:
                 return False
     return True
+
+
+def _key(parent: Parent) -> Hashable:
+    return parent.output, frozenset(parent.conditions), parent.rule is None
+
+
+def _falling_merit(extension: Extension) -> float:
+    return -extension.merit

@@ -1,18 +1,18 @@
 """From a backend's best conditions for some parents to the rules that they would make."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+import math
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.logarithm import host_ln, ln
-from gpurules.backends.matrix import ItemCondition, ItemSet
+from gpurules.backends.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import Sums
 from gpurules.backends.requests import Proposals
-from gpurules.learners.additive.model import Rule
+from gpurules.learners.additive.model import Fit, Rule
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.conjunctions import among, column_of, conjoined, items_of, opposite, size_of
@@ -25,18 +25,19 @@ class Parent(NamedTuple):
     output: int
     conditions: Conjunction = ()
     block_key: float = 0.0
-    is_in_model: bool = False
-    replaces: int = 0
-    place: int = -1
+    rule: Rule | None = None
+    """The rule of the model that has these conditions, if there is one."""
     weight: float = 0.0
+    """That rule's weight."""
 
 
 class Extension(NamedTuple):
     merit: float
     """A first estimate, which allows for the parent but not for the other rules of the model."""
-    parent: int
+    parent: Parent
     rule: Rule
-    profit: float
+    saving: float
+    """The loss falls at least this far if the rule takes its parent's place and weight."""
 
 
 class _CategorySet(NamedTuple):
@@ -48,59 +49,59 @@ class _CategorySet(NamedTuple):
 class Extender:
     def __init__(self, problem: Problem) -> None:
         self.engine, self.language = engine, language = problem.engine, problem.language
+        self._conjunction_cost = problem.conjunction_cost
         self._has_mirror = np.zeros(engine.n_items, bool)
-        """Whether a root offers an item's opposite too. `NOT term` alone only turns a rule round."""
+        """Whether a root offers an item's opposite too. ``NOT term`` alone would say nothing new."""
         self._is_one_sided = np.zeros(engine.n_items, bool)
         """Whether the backend has already taken the better side of a threshold."""
         for run in engine.runs:
             known, has_two_values = slice(run.start, run.known_stop), run.stop - run.start == 2
             self._has_mirror[known] = run.ordered or (has_two_values and not run.has_missing)
             self._is_one_sided[known] = run.ordered and run.has_missing and language.against
-        self.conjunction_cost = problem.conjunction_cost
-        self._forms: dict[Conjunction, tuple[int, float, object]] = {}
+        self._chance_in = {run: _chance_in(run) for run in engine.runs}
+        self._forms: dict[Conjunction, tuple[int, float, Hashable]] = {}
 
     def best_first(
         self,
         problem: Problem,
+        fit: Fit,
         parents: Sequence[Parent],
         proposals: Proposals,
-        totals: HostArray,
         penalty: float,
     ) -> Iterator[Extension]:
-        """Each proposed condition and its opposite, after its parent. ``totals`` are by output."""
+        """Each parent with each condition that was proposed for it, and with its opposite."""
         sets = list(self._category_sets(problem, proposals, penalty))
         parent = np.append(proposals.parent, [found.parent for found in sets]).astype(np.int64)
         sums = np.column_stack([np.array(proposals.sums), *(found.sums for found in sets)])
         size = np.append(np.ones(len(proposals.item)), [size_of(found[:1]) for found in sets])
         parent_sums = np.zeros((4, len(parents)))
         parent_sums[:, proposals.parent] = proposals.totals
-        facts = [(p.output, len(p.conditions), size_of(p.conditions) - p.replaces * TUNING.x7, p.is_in_model) for p in parents]
-        facts_by_parent = np.array(facts).T
 
-        has_opposite, listed = facts_by_parent[1, parent] > 0, slice(len(proposals.item))
-        has_opposite[listed] |= self._has_mirror[proposals.item]
-        has_opposite[listed] &= ~self._is_one_sided[proposals.item]
+        # From here on, the arrays have an element for each side: a condition or its opposite.
+        has_opposite = np.array([bool(p.conditions) for p in parents])[parent]
+        has_opposite[: len(proposals.item)] |= self._has_mirror[proposals.item]
+        has_opposite[: len(proposals.item)] &= ~self._is_one_sided[proposals.item]
         source = np.append(np.arange(len(parent)), np.flatnonzero(has_opposite))
         is_opposite, parent = np.arange(len(source)) >= len(parent), parent[source]
-        sums = np.where(is_opposite, parent_sums[:, parent] - sums[:, source], sums[:, source])
+        sums, parent_sums = sums[:, source], parent_sums[:, parent]
+        sums = np.where(is_opposite, parent_sums - sums, sums)
+        facts = [(len(p.conditions), size_of(p.conditions), p.weight, p.block_key) for p in parents]
+        length, parent_size, weight, block_key = np.array(facts).T[:, parent]
+        output = np.array([p.output for p in parents])[parent]
+        by_output = (*fit.derivatives[1:3], problem.positives, problem.weights)
+        cover, total = Sums(*sums), Sums(*(column[output] for column in by_output))
 
-        output, length, parent_size, is_in_model = facts_by_parent[:, parent].astype(int)
-        cover, total = Sums(*sums), Sums(*totals[:, output])
-        # A parent in the model has a weight that can move, as the intercept has.
-        around = Sums(*np.where(is_in_model, parent_sums[:, parent], total))
+        # A parent in the model is paid for already, and its weight can move as an intercept can.
+        is_new = weight == 0
+        around = Sums(*np.where(is_new, total, parent_sums))
         gradient, curvature = gains.net_of_total(cover, around)
         sign = np.where(gradient < 0, -1, 1)
         ridge = gains.ridge(host_ln, problem.prior, cover, total, sign)
         gain = gains.gain(gradient, np.maximum(curvature, 0) + ridge)
-        chance = problem.conjunction_cost * problem.chance_unit * np.where(is_in_model, 1, length) * TUNING.x2
-        merit = (gain - chance) / problem.cost(parent_size + size[source])
-        weight = np.array([p.weight for p in parents])[parent]
-        left = Sums(*(parent_sums[:, parent] - sums))
-        agreeing = np.where(weight > 0, left.positives, left.weight - left.positives)
-        expected = agreeing - np.sign(weight) * left.gradient
-        profit = abs(weight) * (expected * (1 + abs(weight) / 2) / (1 + abs(weight) + weight * weight / 2) - agreeing)
-        profit *= sign * weight > 0
-        merit = np.maximum(merit, np.where(profit > 0, profit, -np.inf)) if TUNING.x9 else merit
+        saving = _saving(problem, Sums(*parent_sums), cover, weight) * (sign * weight > 0)
+        chance = self._conjunction_cost * problem.chance_unit * np.where(is_new, length, saving <= 0)
+        merit = (gain - chance) / problem.cost(parent_size * is_new + size[source])
+        merit = np.where(saving > 0, np.maximum(merit, saving), merit)
 
         # The two sides of a lone condition say the same, so they rank together. Two classes read
         # best with the rarer side, and more classes with the side that speaks for one.
@@ -111,44 +112,43 @@ class Extender:
         order = order if self.language.against else order[sign[order] > 0]
         # Terms that overlap much, such as a word and its prefix, are about equally common.
         share = np.minimum(cover.weight, total.weight - cover.weight) / total.weight
-        block_key = np.where(length, np.array([p.block_key for p in parents])[parent], share)
+        numbers = (output, sign, ridge / problem.stiffness, np.where(length, block_key, share))
 
-        codes = (2 * proposals.item + proposals.negated).tolist()
-        columns = (merit, profit, parent, source, is_opposite, output, sign, ridge / problem.stiffness)
-        lines = zip(*(column[order].tolist() for column in (*columns, block_key)), strict=True)
-        engine, may_negate = self.engine, self.language.negation
-        for its_merit, its_profit, at, k, is_turned, *numbers in lines:
+        codes, may_negate = (
+            (2 * proposals.item + proposals.negated).tolist(),
+            self.language.negation,
+        )
+        columns = (merit, saving, parent, source, is_opposite, *numbers)
+        for line in zip(*(column[order].tolist() for column in columns), strict=True):
+            its_merit, its_saving, at, k, is_turned = line[:5]
             new = ItemCondition.from_code(codes[k]) if k < len(codes) else sets[k - len(codes)][0]
-            if added := opposite(engine, new, may_negate) if is_turned else new:
-                conditions = conjoined(engine, parents[at].conditions, added, may_negate)
-                yield Extension(its_merit, at, self.rule(conditions, *numbers, parents[at].replaces), its_profit)
+            if added := opposite(self.engine, new, may_negate) if is_turned else new:
+                conditions = conjoined(self.engine, parents[at].conditions, added, may_negate)
+                old = parents[at].rule
+                rule = self.rule(line[5:], conditions, old, old.chance if old and its_saving > 0 else math.inf)
+                yield Extension(its_merit, parents[at], rule, its_saving)
 
     def rule(
-        self, conditions: Conjunction, output: int, sign: int, ridge: float, block_key: float, replaces: int
+        self, numbers: tuple[int, int, float, float], conditions: Conjunction, parent: Rule | None, most_chance: float
     ) -> Rule:
+        """``numbers`` are the first four fields of the rule."""
         if conditions not in self._forms:
             self._forms[conditions] = self._form(conditions)
         size, chance, meaning = self._forms[conditions]
-        return Rule(output, sign, ridge, block_key, size, chance, conditions, (output, meaning), replaces)
+        return Rule(*numbers, size, min(chance, most_chance), conditions, (numbers[0], meaning), parent)
 
-    def _form(self, conditions: Conjunction) -> tuple[int, float, object]:
+    def _form(self, conditions: Conjunction) -> tuple[int, float, Hashable]:
         """The size and the chance gain of some conditions, and a key for what they mean."""
-        size, chance, run = 0, self.conjunction_cost * (len(conditions) - 1), None
+        size, chance = 0, self._conjunction_cost * (len(conditions) - 1)
         for condition in conditions:
             items, run = items_of(condition), column_of(self.engine, condition)
-            size += len(items)
-            chance += self._chance_of(run) * len(items) if run else 0.0
+            size, chance = (
+                size + len(items),
+                chance + (self._chance_in[run] * len(items) if run else 0),
+            )
         if len(conditions) > 1:
             return size, chance, frozenset(conditions)
         return size, chance, (run.start,) if run and run.known_stop - run.start == 2 else items
-
-    @staticmethod
-    @cache
-    def _chance_of0(n: int) -> float:
-        return ln(max(n - 1, 1)) / ln(255)
-
-    def _chance_of(self, run) -> float:
-        return TUNING.threshold_cost * self._chance_of0(run.known_stop - run.start) if run.ordered else TUNING.member_cost * min(run.known_stop - run.start - 2, 64) / 64
 
     def _category_sets(
         self, problem: Problem, proposals: Proposals, penalty: float
@@ -159,24 +159,45 @@ class Extender:
         gradient, curvature = gains.net_of_total(proposals.sums, proposals.totals)
         order = np.argsort(-abs(gradient) / (curvature + 1), kind="stable")
         columns = (order, proposals.parent[order], proposals.item[order], gradient[order] > 0)
-        groups: dict[tuple[int, int, bool], list[int]] = {}
+        groups: dict[tuple[int, Run, bool], list[int]] = {}
         for at, parent, item, rises in zip(*(column.tolist() for column in columns), strict=True):
             if (run := self.engine.run_of(item)) and not run.ordered and item < run.known_stop:
-                groups.setdefault((parent, run.start, rises), []).append(at)
+                groups.setdefault((parent, run, rises), []).append(at)
         if not (groups := {key: places for key, places in groups.items() if len(places) > 1}):
             return
-        # All the groups lie end to end, so that one pass scores every cut.
+        # The groups lie end to end, so that one pass scores every cut of every group.
         members, lengths = np.concatenate(list(groups.values())), list(map(len, groups.values()))
-        first = np.repeat(np.cumsum(lengths) - lengths, lengths)
-        running = np.cumulative_sum(np.array(proposals.sums)[:, members], axis=1, include_initial=True)
-        running, size = running[:, 1:] - running[:, first], np.arange(len(members)) - first + 1
+        starts, sums = np.cumsum(lengths) - lengths, np.array(proposals.sums)[:, members]
+        first, running = starts.repeat(lengths), sums.cumsum(axis=1)
+        running, size = running - (running - sums)[:, first], np.arange(len(members)) - first + 1
+        chance = np.repeat([self._chance_in[run] for _, run, _ in groups], lengths) * size
         totals = Sums(*np.array(proposals.totals)[:, members])
-        worth = gains.split_gain(host_ln, problem.prior, Sums(*running), totals)
-        worth -= np.repeat([self._chance_of(self.engine.run_of(key[1])) for key in groups], lengths) * problem.chance_unit * size + penalty * problem.cost(size)
-        start, items = 0, proposals.item[members].tolist()
-        for (parent, column, _), length in zip(groups, lengths, strict=True):
-            last, run = start + 1 + int(worth[start + 1 : start + length].argmax()), self.engine.run_of(column)
-            assert run
-            condition = among(run, items[start : last + 1], self.language.negation)
+        profit = gains.split_gain(host_ln, problem.prior, Sums(*running), totals)
+        profit, items = profit - problem.prices(size, chance, penalty), proposals.item[members]
+        for (parent, run, _), start, length in zip(groups, starts.tolist(), lengths, strict=True):
+            last = start + 1 + int(profit[start + 1 : start + length].argmax())
+            condition = among(run, items[start : last + 1].tolist(), self.language.negation)
             yield _CategorySet(condition, parent, running[:, last])
-            start += length
+
+
+def _chance_in(run: Run) -> float:
+    """What chance gains from picking the best threshold or category of a column."""
+    n_values = run.known_stop - run.start
+    if run.ordered:
+        return TUNING.threshold_cost * ln(max(n_values - 1, 1)) / ln(255)
+    return TUNING.category_cost * min(max(n_values - 2, 0) / 64, 1)
+
+
+def _saving(problem: Problem, parent: Sums, kept: Sums, weight: HostArray) -> HostArray:
+    """About how far the loss falls if the rows that an exception leaves out lose a weight.
+
+    An *exception* leaves out so many rows that speak against its parent, and so few that speak for
+    it, that chance cannot explain it. Any other extension saves 0.
+    """
+    in_parent, in_kept = (
+        np.where(weight > 0, sums.positives, sums.weight - sums.positives) for sums in (parent, kept)
+    )
+    agreeing = in_parent - in_kept
+    surprise = (parent.weight - kept.weight - agreeing) * in_parent / parent.weight
+    is_exception = surprise > problem.naming_cost * (1 + agreeing / TUNING.agreeing)
+    return np.asarray(is_exception * (kept.gradient - parent.gradient) * weight / (1 + abs(weight)))

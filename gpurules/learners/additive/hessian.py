@@ -18,8 +18,12 @@ from gpurules.backends.requests import Derivatives, Differentiate
 from gpurules.encoding import kernels
 from gpurules.learners.additive.model import Fit, Model
 from gpurules.learners.additive.problem import Problem
-from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.search import Search
+
+SWEPT_CELLS, NARROWEST_BLOCK = 2**21, 16
+"""Blocks are as wide as so much work on the host allows."""
+TABLE_BLOCK = 256
+"""Most rules on a table overlap, so its blocks are wider."""
 
 
 class Hessian:
@@ -49,9 +53,9 @@ class Hessian:
         """The model's fit and its Hessian, from one request."""
         rules, n_outputs = model.rules, problem.n_outputs
         counts = np.bincount(rules.output, minlength=n_outputs)
-        widest = max(math.isqrt(TUNING.swept_cells // max(len(rules), 1)), 16)
+        widest = max(math.isqrt(SWEPT_CELLS // max(len(rules), 1)), NARROWEST_BLOCK)
         if problem.engine.runs:
-            widest = max(widest, int(TUNING.widest_block / math.sqrt(math.sqrt(n_outputs))))
+            widest = max(widest, int(TABLE_BLOCK / math.sqrt(math.sqrt(n_outputs))))
         most = max(int(counts.max()), 1)
         width = math.ceil(most / math.ceil(most / widest))
         n_blocks = -(-counts // width)

@@ -1,8 +1,6 @@
 """Rules that vote: a sparse logistic model with whole points. See docs/rule-classifier.md."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import groupby
 from operator import and_
@@ -16,7 +14,7 @@ from gpurules.backends.requests import Propose
 from gpurules.learners.additive.model import Model, Rule, Rules
 from gpurules.learners.additive.points import Points, in_points, rounded
 from gpurules.learners.additive.problem import Language, Problem
-from gpurules.learners.additive.stepwise import Stepwise
+from gpurules.learners.additive.stepwise import search
 from gpurules.learners.additive.thresholds import meet_target, offsets_for_f1
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.progress import Progress
@@ -31,12 +29,9 @@ SCALES = [LN2 / points_a_doubling for points_a_doubling in (4, 8, 16, 32)]
 def learn_additive(task: Task) -> Search[Theory]:
     problem = yield from _problem(task)
     sample = yield from problem.sample(task.seed)
-    search = yield from Stepwise.run(sample, _without_learned_rules(task, sample), Progress(1.0))
-    if sample is not problem:
-        yield from search.move_to(problem)
-    yield from search.finish()
+    fit = yield from search(problem, sample, _without_learned_rules(task, sample), Progress(1.0))
     scales = [task.point] if any(not rule.decides for rule in task.given) else SCALES
-    model, scale = yield from rounded(task, problem, search.fit, scales)
+    model, scale = yield from rounded(task, problem, fit, scales)
     starts, learned = in_points(task, model, scale)
     offsets, outcomes = yield from meet_target(task, sample, model, scale)
     offsets = offsets or (yield from offsets_for_f1(task, sample, model, scale))

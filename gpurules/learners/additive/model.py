@@ -1,7 +1,6 @@
 """An additive model while it is learned: its rules, their weights, and how well those fit."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,47 +32,37 @@ class Rule(NamedTuple):
     conditions: Conjunction
     identity: Hashable
     """Rules that say the same, perhaps in another order or as a mirror image, share this."""
-    replaces: int = 0
+    parent: "Rule | None" = None
+    """The rule of the model that it extends, and may come to replace."""
 
 
-@dataclass(frozen=True)
 class Rules:
-    """A table with a line for each `Rule`. The first columns hold its numbers, as arrays."""
+    """Some `Rule` records and their rows, with each of their numbers as an array too."""
 
-    output: HostArray
-    sign: HostArray
-    ridge: HostArray
-    block_key: HostArray
-    size: HostArray
-    chance: HostArray
-    records: HostArray
-    masks: Masks
+    def __init__(self, records: HostArray, numbers: HostArray, masks: Masks) -> None:
+        self.records, self._numbers, self.masks = records, numbers, masks
+        self.output = numbers[0].astype(np.int64)
+        self.sign, self.ridge, self.block_key, self.size, self.chance = numbers[1:]
 
     @classmethod
-    def of(cls, rules: Sequence[Rule], rows: Sequence[Rows]) -> "Rules":
-        output, *numbers = np.array([rule[:6] for rule in rules], np.float64).reshape(-1, 6).T
-        records = np.fromiter(rules, object, len(rules))
-        return cls(output.astype(np.int64), *numbers, records, Masks(rows))  # type: ignore[call-arg]
+    def of(cls, rules: Sequence[Rule], rows: Iterable[Rows]) -> "Rules":
+        numbers = np.array([rule[:6] for rule in rules], np.float64).reshape(-1, 6).T
+        return cls(np.fromiter(rules, object, len(rules)), numbers, Masks(rows))
 
     def __len__(self) -> int:
-        return len(self.output)
-
-    @property
-    def _columns(self) -> tuple[HostArray, ...]:
-        numbers = (self.output, self.sign, self.ridge, self.block_key, self.size, self.chance)
-        return (*numbers, self.records)
+        return len(self.records)
 
     @cached_property
     def covers(self) -> Covers:
         return Covers(self.output, self.masks)
 
     def only(self, places: HostArray) -> "Rules":
-        columns = [column[places] for column in self._columns]
-        return Rules(*columns, self.masks.only(places))  # type: ignore[call-arg]
+        return Rules(self.records[places], self._numbers[:, places], self.masks.only(places))
 
     def joined(self, others: "Rules") -> "Rules":
-        columns = map(np.concatenate, zip(self._columns, others._columns, strict=True))
-        return Rules(*columns, self.masks.joined(others.masks))  # type: ignore[call-arg]
+        numbers = np.hstack([self._numbers, others._numbers])
+        records = np.append(self.records, others.records)
+        return Rules(records, numbers, self.masks.joined(others.masks))
 
 
 class Model(NamedTuple):
@@ -107,10 +96,9 @@ class Model(NamedTuple):
     def only(self, places: HostArray) -> "Model":
         return Model(self.rules.only(places), self.intercepts, self.weights[places])
 
-    def joined(self, others: Rules, weights: HostArray | float = 0.0) -> "Model":
+    def joined(self, others: Rules, weights: HostArray) -> "Model":
         rules = self.rules.joined(others)
-        weights = np.append(self.weights, np.full(len(others), weights))
-        model = Model(rules, self.intercepts, weights)
+        model = Model(rules, self.intercepts, np.append(self.weights, weights))
         return model.only(np.lexsort((rules.block_key, rules.output)))
 
     def on(self, problem: Problem) -> Additive:

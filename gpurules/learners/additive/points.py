@@ -10,12 +10,14 @@ from gpurules.backends.rows import Rows
 from gpurules.learners.additive.model import Fit, Model
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.refit import LEAST_CURVATURE
-from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.conjunctions import among, column_of, items_of
 from gpurules.learners.search import Search
 from gpurules.learners.task import Task
 from gpurules.learners.theory import Conjunction
 from gpurules.rules.limits import MAX_MEMBERS
+
+ROUNDING_LOSS = 0.005
+"""Rounding may lose this share of what the rules gain."""
 
 
 class Points(NamedTuple):
@@ -35,7 +37,7 @@ def rounded(
     A scale is the log-odds of one point.
     """
     gained = max(problem.null_loss - fit.derivatives.loss, 0)
-    bar = fit.derivatives.loss + max(TUNING.rounding_loss * gained, 1.0)
+    bar = fit.derivatives.loss + max(ROUNDING_LOSS * gained, 1.0)
     # With several labels a row, even odds lie half a point above 0.
     even, outputs = task.multi_label / 2, slice(problem.n_outputs)
     for scale in scales:

@@ -12,13 +12,20 @@ from gpurules.backends.additive import Masks
 from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.logarithm import ln
-from gpurules.backends.losses import SOFTMAX
+from gpurules.backends.losses import LOSSES, SOFTMAX
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.rows import Rows
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search, together
+
+LEAST_PENALTY = 0.05
+"""Under a budget, a rule must gain this much."""
+MOST_SIZE, MOST_SIZE_AN_OUTPUT = 1400, 30
+"""Without a budget, a model has at most so many conditions, whichever is more."""
+SAMPLED_MINORITY, SAMPLED_A_CONDITION, SAMPLED_AN_OUTPUT = 2**14, 64, 256
+"""A sample has so many rows outside the largest class, for each condition, and of each label."""
 
 
 class Language(NamedTuple):
@@ -51,6 +58,7 @@ class Problem:
     stiffness: float = 1.0
     """This multiplies every ridge."""
     doubt: float = 1.0
+    """This multiplies every chance gain."""
 
     @classmethod
     def of(
@@ -75,9 +83,10 @@ class Problem:
 
     def sample(self, seed: int) -> Search["Problem"]:
         """The problem on as many of the rows as it takes to shortlist a model's rules."""
-        needed = max(TUNING.least_minority, TUNING.minority_a_condition * min(self.limit))
+        size = min(self.limit.size, self.limit.n_rules * (self.language.max_conditions or 6))
+        needed = max(SAMPLED_MINORITY, TUNING.sampled * size)
         rarest = self.positives[self.positives > 0].min(initial=math.inf)
-        one_in = min(self.minority / needed, rarest / TUNING.least_positives)
+        one_in = min(self.minority / needed, rarest / SAMPLED_AN_OUTPUT)
         # A heavy row would be taken or left whole.
         fixed_point = self.engine.fixed_point
         one_in = int(one_in / max(fixed_point.heaviest * fixed_point.unit, 1))
@@ -105,14 +114,11 @@ class Problem:
     @cached_property
     def baseline(self) -> HostArray:
         """The scores of a model without rules."""
-        others = self.positives.max() if self.has_rivals else self.weights - self.positives
-        return np.array([ln(odds) for odds in ((self.positives + 0.5) / (others + 0.5)).tolist()])
+        return LOSSES[self.loss].baseline(self.positives, self.weights)
 
     @cached_property
     def null_loss(self) -> float:
-        sides = [self.positives] + [self.weights - self.positives] * (not self.has_rivals)
-        pairs = (pair for side in sides for pair in zip(side, self.weights, strict=True))
-        return float(sum(part * ln(whole / part) for part, whole in pairs if part))
+        return LOSSES[self.loss].null_loss(self.positives, self.weights)
 
     # How tightly the weights are held.
 
@@ -129,11 +135,12 @@ class Problem:
 
     @cached_property
     def prior(self) -> Prior:
-        share = min(TUNING.most_imagined * float(self.weights.max()) / TUNING.imagined_rows, 1.0)
-        strength = TUNING.ridge_strength + self.trust * TUNING.trusted_strength
+        # The imagined rows are at most a tenth of all, so that a tiny table speaks for itself.
+        share = min(float(self.weights.max()) / 10 / TUNING.imagined_rows, 1.0)
+        strength = TUNING.ridge_strength + self.trust * TUNING.trusted_ridge_strength
         return Prior(
             strength * math.sqrt(max(share, 0.01)) * self.stiffness,
-            TUNING.least_evidence + self.trust * TUNING.trusted_evidence,
+            TUNING.least_evidence + self.trust * TUNING.trusted_least_evidence,
             TUNING.imagined_rows * share / self.rivalry,
             TUNING.imagined_rare / self.rivalry,
         )
@@ -141,36 +148,59 @@ class Problem:
     # What a rule must gain.
 
     @cached_property
-    def naming_cost(self) -> float:
-        """The nats that it takes to name a condition, which is about the most that chance gains."""
-        choices = max(self.engine.n_items, 2) * self.n_outputs
-        affordable = min(ln(choices), TUNING.most_naming_cost * self.null_loss)
-        return max(affordable, TUNING.least_penalty)
-
-    @property
-    def chance_unit(self) -> float:
-        """Where the ridges could be loosened, the rows are less noisy than their curvature says."""
-        return self.naming_cost * min(self.doubt, self.stiffness ** TUNING.y1)
+    def n_choices(self) -> int:
+        """The number of terms, categories and numeric columns."""
+        bins = (run.known_stop - run.start - 1 for run in self.engine.runs if run.ordered)
+        return max(self.engine.n_items - sum(bins), 2)
 
     @cached_property
-    def worth(self) -> float:
-        share = TUNING.size_cost + self.trust * TUNING.trusted_size_cost
-        return share * self.null_loss / math.sqrt(math.sqrt(self.n_outputs) * self.rivalry)
+    def naming_cost(self) -> float:
+        """The nats that it takes to name a condition, which is about the most that chance gains."""
+        return self._affordable(ln(max(self.engine.n_items, 2) * self.n_outputs))
+
+    @cached_property
+    def significance(self) -> float:
+        """Chance seldom gives a rule this merit, since the ridges take about half of its gain.
+
+        Among few conditions the ridges are looser, so the level is that of at least a thousand.
+        """
+        return max(self.naming_cost, self._affordable(ln(1000))) / 2
+
+    def _affordable(self, cost: float) -> float:
+        """A tiny table could never pay the whole of a cost."""
+        return max(min(cost, self.null_loss / 25), LEAST_PENALTY)
 
     @cached_property
     def conjunction_cost(self) -> float:
-        n = self.engine.n_items - sum(run.stop - run.start - 2 for run in self.engine.runs if run.ordered)
-        return TUNING.conjunction_cost * (ln(max(n, 2)) / ln(max(self.engine.n_items, 2))) ** TUNING.y7
+        """The chance gain of a further condition, in naming costs. Fewer columns offer less."""
+        return TUNING.conjunction_cost * ln(self.n_choices) / ln(max(self.engine.n_items, 2))
+
+    @property
+    def chance_unit(self) -> float:
+        """The nats of a chance gain of 1.
+
+        A table whose ridges could be loosened is less noisy than its curvature says.
+        """
+        return self.naming_cost * (1 - self.trust * (1 - min(self.doubt, self.stiffness)))
+
+    @property
+    def size_cost(self) -> float:
+        """What a condition must save to be worth reading. Each output needs rules of its own."""
+        share = TUNING.size_cost + self.trust * TUNING.trusted_size_cost
+        return share * self.null_loss / math.sqrt(math.sqrt(self.n_outputs) * self.rivalry)
 
     @property
     def limit(self) -> Budget:
-        """The user's budget or, without one, the size of the largest model that is readable."""
-        most = max(TUNING.most_size, TUNING.most_size_an_output * self.n_outputs)
+        """The user's budget or, without one, the largest size that the learner would choose."""
+        most = max(MOST_SIZE, MOST_SIZE_AN_OUTPUT * self.n_outputs)
         return Budget(size=most) if self.budget.is_open else self.budget
 
     def cost(self, sizes: HostArray) -> HostArray:
         """What rules of these sizes take of the budget, where a single condition takes 1."""
         n_rules, size = self.limit
-        if size == math.inf:
-            return np.ones(sizes.shape)
-        return np.maximum(sizes / max(size / max(n_rules, 1), 1), 1)
+        size_a_rule = size / max(n_rules, 1) if size < math.inf else math.inf
+        return np.maximum(sizes / max(size_a_rule, 1), 1)
+
+    def prices(self, sizes: HostArray, chances: HostArray, penalty: float) -> HostArray:
+        """What rules must gain, at so much for each unit of cost."""
+        return np.asarray(chances * self.chance_unit + penalty * self.cost(sizes))

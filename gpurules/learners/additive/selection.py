@@ -11,8 +11,12 @@ from gpurules.learners.additive.hessian import Hessian
 from gpurules.learners.additive.model import Fit, Model
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.refit import LONGEST_STEP
-from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.budget import Budget
+
+KEEPING = 0.8
+"""A rule stays at this share of what it takes to enter, or marginal rules would come and go."""
+MOST_EXCHANGES = 8
+"""A block makes at most so many in a round, since each leaves the expansion less exact."""
 
 
 class Selection:
@@ -47,120 +51,130 @@ class Selection:
         model = self.fit.with_weights(np.where(is_given, self.fit.model.weights, weights))
         return model.at(model.parameters).only(is_kept)
 
+    @property
+    def losses(self) -> HostArray:
+        """What the objective would lose without each rule of the model, in blocks."""
+        return _loss_of_dropping(self.hessian.vector * self.sign, -self.hessian.diagonal)
+
     def exchange(self, price: float) -> None:
-        """Take in each candidate that gains more than the rules that it makes needless lose."""
-        hessian = self.hessian
-        parent_sizes = hessian.in_blocks(np.array([r.replaces for r in self.fit.model.rules.records], float))
-        refunds = np.where(parent_sizes > 0, price * self.problem.cost(parent_sizes) + (parent_sizes - 1) * self.problem.conjunction_cost * self.problem.chance_unit, 0) * TUNING.x6
-        changed = np.arange(len(self.size))
-        for _ in range(TUNING.most_exchanges):
-            credits = np.maximum(self._credits(changed, price), refunds[changed])
-            profits = (self._gains(changed) + credits - price * self.cost[changed]) * (credits > 0)
-            pivots = profits.argmax(axis=1)
-            is_worth = profits.max(axis=1) > 0
-            if not len(changed := changed[is_worth]):
+        """Take in each candidate that gains more than the rules that it makes needless lose.
+
+        Every rule is charged ``price`` for each unit of its cost. A needless rule stays until the
+        refit has shown that it is so, and `eliminate` then drops it or else the candidate.
+        """
+        # The expansion cannot see a parent's whole weight move to its extension, so that is assumed.
+        parents = [rule.parent for rule in self.fit.model.rules.records]
+        places = [at for at, parent in enumerate(parents) if parent]
+        forms = np.array([(parents[at].size, parents[at].chance) for at in places]).reshape(-1, 2)
+        refunds = np.zeros(len(parents))
+        refunds[places] = self.problem.prices(forms[:, 0], forms[:, 1], price)
+        refunds, blocks = self.hessian.in_blocks(refunds), np.arange(len(self.size))
+        for _ in range(MOST_EXCHANGES):
+            credits = np.maximum(self._credits(blocks, price), refunds[blocks])
+            profits = self._gains(blocks) + credits - price * self.cost[blocks]
+            profits[credits <= 0] = 0
+            is_worthwhile = profits.max(axis=1, initial=0) > 0
+            if not len(blocks := blocks[is_worthwhile]):
                 return
-            self._enter(changed, pivots[is_worth])
+            self._enter(blocks, profits[is_worthwhile].argmax(axis=1))
 
     def admit(self, penalty: float, room: Budget) -> bool:
         """Take in the best candidates while their merit passes the penalty and they have room.
 
         Returns whether a candidate of enough merit was left out.
         """
-        merits, changed = np.empty(self.hessian.shape), np.arange(len(self.size))
+        merits, blocks = np.empty(self.size.shape), np.arange(len(self.size))
         while True:
-            merits[changed] = self._gains(changed) / self.cost[changed]
-            changed, pivots = _leaders(merits * (self.size <= room.size), self.size, penalty, room)
-            if not len(changed):
+            merits[blocks] = self._gains(blocks) / self.cost[blocks]
+            fitting = np.where(self.size <= room.size, merits, 0)
+            blocks, pivots = _leaders(fitting, self.size, penalty, room)
+            if not len(blocks):
                 return bool((merits > penalty).any())
-            self._enter(changed, pivots)
-            room = room.less(len(changed), self.size[changed, pivots].sum())
+            self._enter(blocks, pivots)
+            room = room.less(len(blocks), self.size[blocks, pivots].sum())
 
-    def _gains(self, blocks: HostArray) -> HostArray:
-        gradients = self.hessian.vector[blocks] * self.sign[blocks]
-        gains = gain(gradients, np.maximum(self.hessian.diagonal[blocks], TINY)) - self.chance[blocks]
-        return np.where(self.is_open[blocks] & (gradients > 0), gains, -1e30)
+    def eliminate(self, penalty: float, budget: Budget) -> float | None:
+        """Drop the rules of least merit, until the rest pass the penalty and fit the budget.
+
+        Returns the highest merit that had to go for the budget's sake, if any did.
+        """
+        hessian, highest = self.hessian, None
+        while True:
+            demerits = np.where(
+                hessian.is_swept, (self.chance - self.losses) / self.cost, -math.inf
+            )
+            blocks, pivots = _leaders(demerits, self.size, -KEEPING * penalty, Budget())
+            left = budget.less(hessian.is_swept.sum(), self.size[hessian.is_swept].sum())
+            if not len(blocks) and min(left) < 0:
+                excess = Budget(size=-left.size) if left.size < 0 else Budget(-left.n_rules)
+                blocks, pivots = _leaders(demerits, self.size, -math.inf, excess)
+                highest = max(highest or 0.0, -float(demerits[blocks, pivots].min()))
+            if not len(blocks):
+                return highest
+            hessian.sweep(blocks, pivots)
 
     @cached_property
-    def is_open(self) -> HostArray:
+    def _is_open(self) -> HostArray:
+        """Whether each rule may still enter."""
         hessian = self.hessian
         has_twin = (hessian.twins & hessian.is_swept[:, None, :]).any(axis=2)
-        return (self.sign != 0) & ~hessian.is_swept & ~has_twin
+        return np.asarray((self.sign != 0) & ~hessian.is_swept & ~has_twin)
+
+    def _gains(self, blocks: HostArray) -> HostArray:
+        """What each candidate would gain beyond chance."""
+        gradients = self.hessian.vector[blocks] * self.sign[blocks]
+        gains = gain(gradients, np.maximum(self.hessian.diagonal[blocks], TINY))
+        may_enter = self._is_open[blocks] & (gradients > 0)
+        return np.where(may_enter, gains - self.chance[blocks], -math.inf)
 
     def _enter(self, blocks: HostArray, pivots: HostArray) -> None:
         hessian = self.hessian
-        # A long step meets more curvature, as `gain` allows for. This keeps the first short.
+        # A long step meets more curvature, as `gain` allows for. This keeps the first step short.
         hessian.diagonal[blocks, pivots] += abs(hessian.vector[blocks, pivots]) / LONGEST_STEP
         hessian.sweep(blocks, pivots)
-        self.is_open[blocks] &= ~hessian.twins[blocks, pivots]
-        self.is_open[blocks, pivots] = False
-
-    def eliminate(self, penalty: float, budget: Budget) -> float:
-        """Drop the rules of least merit, until all pass the penalty and fit the budget.
-
-        Returns the highest merit that was dropped, or the penalty if that is more.
-        """
-        hessian, highest = self.hessian, penalty
-        while True:
-            merits = self.merits
-            changed, pivots = _leaders(-merits, self.size, -penalty, Budget())
-            left = budget.less(hessian.is_swept.sum(), self.size[hessian.is_swept].sum())
-            if not len(changed) and min(left) < 0:
-                excess = Budget(size=-left.size) if left.size < 0 else Budget(-left.n_rules)
-                changed, pivots = _leaders(-merits, self.size, -math.inf, excess, may_pass=True)
-            if not len(changed):
-                return highest
-            highest = max(highest, merits[changed, pivots].max())
-            hessian.sweep(changed, pivots)
-
-    @property
-    def merits(self) -> HostArray:
-        """The merit of each rule in the model, by Wald's test. It is infinite for the others."""
-        losses = _loss_of_dropping(self.hessian.vector * self.sign, -self.hessian.diagonal)
-        return np.where(self.hessian.is_swept, (losses - self.chance) / self.cost, math.inf)
+        self._is_open[blocks] &= ~hessian.twins[blocks, pivots]
+        self._is_open[blocks, pivots] = False
 
     def _credits(self, blocks: HostArray, price: float) -> HostArray:
         """For each candidate: what is saved by dropping the rules that it would make needless."""
-        hessian, sign = self.hessian, self.sign[blocks]
-        vector, diagonal = hessian.vector[blocks], hessian.diagonal[blocks]
-        block, rule = np.nonzero(hessian.is_swept[blocks])
-        weight, variance = vector[block, rule, None], -diagonal[block, rule, None]
-        rule_sign = sign[block, rule, None]
-        prices = (self.chance[blocks] + price * self.cost[blocks])[block, rule, None]
-        worth = np.minimum(prices, _loss_of_dropping(weight * rule_sign, variance))
-        # Each line below is for one rule of the model, after each candidate of its block enters.
-        curvatures = np.maximum(diagonal, TINY) + abs(vector) / LONGEST_STEP
-        overlaps = hessian.matrix[blocks[block], rule]
+        hessian = self.hessian
+        gradients = hessian.vector[blocks]
+        curvatures = np.maximum(hessian.diagonal[blocks], TINY) + abs(gradients) / LONGEST_STEP
+        # The arrays below have a line for each rule of the model, and a column for each candidate.
+        block, pivot = np.nonzero(hessian.is_swept[blocks])
+        rule = (blocks[block], pivot, None)
+        weights, variances, signs = hessian.vector[rule], -hessian.diagonal[rule], self.sign[rule]
+        overlaps = hessian.matrix[rule[:2]]
         slopes = overlaps / curvatures[block]
-        losses = _loss_of_dropping(
-            (weight - slopes * vector[block]) * rule_sign, variance + slopes * overlaps
-        )
-        savings = np.where(losses < TUNING.keeping * worth, worth - losses, 0.0)
-        credits, (first,) = np.zeros(vector.shape), np.nonzero(np.diff(block, prepend=-1))
-        credits[block[first]] = np.add.reduceat(savings, first) if len(first) else 0
-        return credits * TUNING.x1
+        moved = weights - slopes * gradients[block]
+        losses = _loss_of_dropping(moved * signs, variances + slopes * overlaps)
+        # A rule that is needless already is no credit to a candidate.
+        worth = np.minimum(self.chance[rule] + price * self.cost[rule], self.losses[rule])
+        line, candidate = np.nonzero(losses < KEEPING * worth)
+        savings = worth[line, 0] - losses[line, candidate]
+        places = block[line] * gradients.shape[1] + candidate
+        return np.bincount(places, savings, gradients.size).reshape(gradients.shape)
 
 
 def _loss_of_dropping(weights: HostArray, variances: HostArray) -> HostArray:
-    """What the objective loses without a rule, once the others have made up for it."""
+    """Wald's estimate of what is lost without a rule, once the others have made up for it."""
     weights = np.maximum(weights, 0)
     return np.asarray(weights * weights / (2 * np.maximum(variances, TINY)))
 
 
 def _leaders(
-    merits: HostArray, size: HostArray, bar: float, room: Budget, may_pass: bool = False
+    merits: HostArray, size: HostArray, bar: float, room: Budget
 ) -> tuple[HostArray, HostArray]:
-    """The best rule of each block, if it is above the bar and among those there is room for.
+    """The best rule of each block, if it is above the bar and some room is left for it.
 
-    The blocks do not affect each other, so they can all take a step at once. With ``may_pass``,
-    the last rule may be larger than the room that is left.
+    The blocks do not affect each other, so they can all take a step at once.
     """
     pivots, flat = merits.argmax(axis=1), merits.reshape(-1)
     (places,) = np.nonzero(flat > bar)
     sizes = size.reshape(-1)[places]
     if len(places) > room.n_rules or sizes.sum() > room.size:
         order = np.argsort(-flat[places], kind="stable")
-        needed = sizes[order].cumsum() - may_pass * (sizes[order] - 1)
-        places = places[order[(needed <= room.size) & (np.arange(len(order)) < room.n_rules)]]
+        taken = sizes[order].cumsum() - sizes[order]
+        places = places[order[(taken < room.size) & (np.arange(len(order)) < room.n_rules)]]
     (blocks,) = np.nonzero(np.bincount(places // merits.shape[1]))
     return blocks, pivots[blocks]

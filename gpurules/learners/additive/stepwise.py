@@ -1,16 +1,14 @@
 """The search: rounds that add many rules, refit them all, and drop what is no longer needed."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from gpurules.learners.additive.candidates import Proposer, have_enough_rows
-from gpurules.learners.additive.extensions import Parent
+from gpurules.learners.additive.candidates import Proposer, too_few_rows
 from gpurules.learners.additive.hessian import Hessian
+from gpurules.learners.additive.inference import Standing, discoveries
 from gpurules.learners.additive.model import Fit, Model
-from gpurules.learners.additive.problem import Problem
+from gpurules.learners.additive.problem import LEAST_PENALTY, Problem
 from gpurules.learners.additive.refit import refit
 from gpurules.learners.additive.selection import Selection
 from gpurules.learners.additive.tuning import TUNING
@@ -19,147 +17,181 @@ from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search
 
 MOST_ROUNDS = 40
+FEWEST_NEW = 8
+"""A round may double the number of rules, and may always add so many."""
 import os
+
 DEBUG = os.environ.get("DEBUG")
 
 
+def search(problem: Problem, sample: Problem, model: Model, progress: Progress) -> Search[Fit]:
+    """From a model without learned rules to the final fit. ``sample`` may be the problem itself."""
+    stepwise = Stepwise(sample, (yield from Fit.of(sample, model)), progress)
+    if len(model.rules):
+        yield from stepwise.drop(stepwise.penalty, TUNING.refit_steps)
+    if min(problem.limit) > 0:
+        yield from stepwise.add_significant_rules()
+        yield from stepwise.add_weak_rules()
+    if sample is not problem:
+        yield from stepwise.move_to(problem)
+    yield from stepwise.drop(0.0, 2 * TUNING.refit_steps)
+    return stepwise.fit
+
+
 class Stepwise:
+    """The state of a search. The model is within the limit after every round."""
+
     def __init__(self, problem: Problem, fit: Fit, progress: Progress) -> None:
-        self.problem, self.fit, self.progress = problem, fit, progress
-        self.proposer, self.limit = Proposer(problem), problem.limit
-        self.penalty = self.price = min(max(TUNING.significant * problem.naming_cost, problem.worth), problem.naming_cost)
-        self.merits = np.zeros(0)
-        self.degrees_of_freedom = 0.0
-        self.is_full = False
+        self.problem, self.fit, self.progress, self.limit = problem, fit, progress, problem.limit
+        self.proposer = Proposer(problem)
+        self.standing = Standing(fit.model.rules.only(np.zeros(0, int)), *np.zeros((2, 0)))
+        self.penalty = max(problem.significance, min(problem.size_cost, problem.naming_cost))
+        """The merit that a rule needs in order to enter."""
+        self.shadow_price: float | None = None
+        """Once the limit has been reached: the highest merit that was last dropped for its sake."""
+        self.most_doubt = 1.0
 
-    @classmethod
-    def run(cls, problem: Problem, model: Model, progress: Progress) -> Search["Stepwise"]:
-        search = cls(problem, (yield from Fit.of(problem, model)), progress)
-        if len(model.rules):
-            yield from search.drop(TUNING.refit_steps)
-        if min(problem.limit) <= 0:
-            return search
-        yield from search.converge(1)
-        if not search.is_full:
-            search.lower_penalty()
-        yield from search.converge(TUNING.patience)
-        while not (problem.budget.is_open or search.is_full) and search.problem.doubt > 0.01:
-            search.problem = replace(search.problem, doubt=search.problem.doubt / 3)
-            yield from search.converge(TUNING.patience)
-        return search
+    @property
+    def is_full(self) -> bool:
+        return self.shadow_price is not None
 
-    def lower_penalty(self) -> None:
+    def add_significant_rules(self) -> Search[None]:
+        """Take in what chance cannot explain, and screen for pairs whenever that runs short."""
+        best, may_screen = self.fit, True
+        for _ in range(MOST_ROUNDS):
+            is_growing = yield from self.round(self._room())
+            best, has_progressed = self._better(best)
+            if is_growing and not self.is_full:
+                continue
+            if may_screen:
+                yield from self.proposer.screen_pairs(self.problem, self.fit)
+            may_screen = bool(self.proposer.hints) and has_progressed and not self.is_full
+            if self.is_full or not (has_progressed or self.proposer.hints):
+                return
+
+    def add_weak_rules(self) -> Search[None]:
+        """Go on to the end of the budget or, without one, as far as weak rules are worthwhile."""
         problem = self.problem
-        rules = self.fit.model.rules
-        n_long = sum(len(rule.conditions) > 1 for rule in rules.records)
-        x = n_long / (len(rules) + 4) * (1 - self.fit.derivatives.loss / problem.null_loss)
-        doubt = max(min(TUNING.y2 / max(x, 1e-9), 1) ** 1.5, TUNING.y8)
-        doubt *= (self.fit.derivatives.loss / problem.null_loss) ** (TUNING.y3 * problem.trust)
-        self.problem = problem = replace(problem, doubt=doubt)
         if not problem.budget.is_open:
-            self.penalty = self.price = TUNING.least_penalty
-            return
-        n_borderline = np.count_nonzero(self.merits < TUNING.borderline * self.penalty)
-        if not n_borderline:
-            return
-        worth = problem.worth
-        self.penalty = self.price = min(max(worth * doubt ** TUNING.y5, TUNING.weakest + TUNING.y6 * problem.trust), self.penalty)
-        self.limit = Budget(size=min(self.limit.size, self.fit.model.size + TUNING.vouched * n_borderline))
+            self.penalty = LEAST_PENALTY
+        elif not self.is_full:
+            gains = yield from discoveries(problem, self.fit)
+            n_vouching = self.standing.n_borderline(problem) + len(gains)
+            if not n_vouching:
+                return
+            size = self.fit.model.size + TUNING.weak_conditions * n_vouching
+            self.limit = Budget(size=min(self.limit.size, size))
+            weakest = max(problem.size_cost, TUNING.weakest_gain)
+            self.penalty = min(self.penalty, weakest, gains.min(initial=np.inf) / 2)
+            self.most_doubt = 1 - min(len(gains) / problem.n_choices, 1)
+        yield from self._converge()
+        # A table can run out of rules that beat chance before its budget is spent.
+        while not (problem.budget.is_open or self.is_full) and self.problem.doubt > 0.01:
+            self.most_doubt = self.problem.doubt / 3
+            yield from self._converge()
+        if self.is_full and min(left := self._left()) > 0:
+            best = self.fit
+            yield from self.round(left)
+            self.fit, _ = self._better(best)
 
-    def converge(self, patience: int) -> Search[None]:
+    def move_to(self, problem: Problem) -> Search[None]:
+        """Let all the rows decide on the rules that a sample has shortlisted."""
+        is_settled = self.is_full and self.standing.merits(self.problem).min(initial=np.inf) > 2
+        self.problem = replace(problem, stiffness=self.problem.stiffness, doubt=self.problem.doubt)
+        rules = self.fit.model.rules
+        refused = yield from too_few_rows(problem, rules.records[rules.sign != 0])
+        is_kept = np.array([rule.identity not in refused for rule in rules.records], bool)
+        self.fit = yield from Fit.of(problem, self.fit.model.only(is_kept))
+        # What the sample could not see cannot displace a rule that was significant even there.
+        if not is_settled:
+            if problem.budget.is_open:
+                self.limit = problem.limit
+                self.penalty = max(
+                    problem.significance, min(problem.size_cost, problem.naming_cost)
+                )
+            yield from self.round(self._room())
+
+    def round(self, room: Budget) -> Search[bool]:
+        """Returns whether more rules would have paid the penalty than there was room for."""
+        problem, before = self.problem, self.fit.model
+        n_places, price = max(int(min(room)), FEWEST_NEW), max(self.shadow_price or 0, self.penalty)
+        model = yield from self.proposer.with_candidates(
+            problem, self.fit, n_places, self.penalty, price
+        )
+        fit, hessian = yield from Hessian.at(problem, model)
+        selection = Selection(problem, fit, hessian)
+        selection.exchange(price)
+        is_growing = selection.admit(self.penalty, room)
+        is_kept = selection.is_kept
+        self.fit = yield from refit(
+            problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps
+        )
+        yield from self.drop(self.penalty, TUNING.refit_steps // 2)
+
+        # Extensions take most of a round's time on text. While the model grows, and few of them
+        # enter, they get less of it.
+        model, old = self.fit.model, {rule.identity for rule in before.rules.records}
+        added = [
+            len(rule.conditions) > 1 for rule in model.rules.records if rule.identity not in old
+        ]
+        effort = max(
+            4 * sum(added) / max(len(added), 1), self.proposer.effort / 2, 1 / 8, problem.trust
+        )
+        self.proposer.effort = min(effort, 1.0) if is_growing and not self.is_full else 1.0
+        self.progress.reach(max(model.size / self.limit.size, model.n_rules / self.limit.n_rules))
+        if DEBUG:
+            print(
+                f"  pen {self.penalty:.2f} price {price:.2f} st {problem.stiffness:.2f} doubt {problem.doubt:.2f} k {model.n_rules} size {model.size} loss {self.fit.derivatives.loss:.1f} total {self._total(self.fit):.1f} grow {is_growing} full {self.is_full} effort {self.proposer.effort:.2f} nb {self.standing.n_borderline(problem)} limit {self.limit.size}"
+            )
+        return is_growing
+
+    def drop(self, penalty: float, refit_steps: int) -> Search[None]:
+        """Eliminate the rules that do not pay the penalty or fit the limit, and refit the rest."""
+        problem, fit, weights = self.problem, self.fit, self.fit.model.weights
+        # The rows of a strong rule are so certain that they have next to no curvature, but they
+        # would gain some if it went. So the Hessian is taken with the large weights shrunk.
+        tempered = weights / (1 + abs(weights * fit.model.rules.sign) / TUNING.tempering)
+        _, hessian = yield from Hessian.at(problem, fit.with_weights(tempered))
+        selection = Selection(problem, fit, hessian)
+        self.shadow_price = selection.eliminate(penalty, self.limit) or self.shadow_price
+        is_kept, self.standing = selection.is_kept, Standing.of(selection)
+        if not is_kept.all():
+            fit = yield from Fit.of(problem, selection.model)
+        self.fit = yield from refit(problem, fit, hessian, is_kept, refit_steps)
+
+    def _converge(self) -> Search[None]:
+        """Go on until two rounds in a row are idle, and keep the best model of them all."""
         best, n_idle = self.fit, 0
         for _ in range(MOST_ROUNDS):
-            if not self.is_full and patience > 1:
-                self.adapt_stiffness()
-            is_growing = yield from self.round()
-            progress = self.total(best) - self.total(self.fit)
-            best = self.fit if progress > 0 else best
-            gained = self.problem.null_loss - best.objective(self.problem)
-            is_idle = progress < max(TUNING.progress * min(gained, best.objective(self.problem)), self.penalty)
-            n_idle = n_idle + 1 if is_idle and (self.is_full or not is_growing) else 0
-            if DEBUG:
-                m = self.fit.model
-                print(f"  pen {self.penalty:.2f} price {self.price:.2f} st {self.problem.stiffness:.2f} k {m.n_rules} size {m.size} loss {self.fit.derivatives.loss:.1f} total {self.total(self.fit):.1f} grow {is_growing} full {self.is_full} effort {self.proposer.effort:.2f} nb {np.count_nonzero(self.merits < TUNING.borderline * self.penalty)}")
-            if n_idle >= patience:
+            problem, standing = self.problem, self.standing
+            doubt = min(standing.doubt(problem, self.fit), self.most_doubt)
+            self.most_doubt = doubt
+            stiffness = problem.stiffness if self.is_full else standing.stiffness(problem, self.fit)
+            self.problem = replace(problem, stiffness=stiffness, doubt=doubt)
+            is_growing = yield from self.round(self._room())
+            best, has_progressed = self._better(best)
+            n_idle = 0 if has_progressed or (is_growing and not self.is_full) else n_idle + 1
+            if n_idle == 2:
                 break
         self.fit = best
 
-    def finish(self) -> Search[None]:
-        self.penalty = 0.0
-        yield from self.drop(10)
+    def _better(self, best: Fit) -> tuple[Fit, bool]:
+        """The better of that fit and the present one, and whether this is better by much."""
+        saved, objective = self._total(best) - self._total(self.fit), best.objective(self.problem)
+        at_stake = min(objective, self.problem.null_loss - objective)
+        has_progressed = saved > max(TUNING.least_progress * at_stake, self.penalty)
+        return self.fit if saved > 0 else best, has_progressed
 
-    def total(self, fit: Fit) -> float:
-        problem, rules = self.problem, fit.model.rules
-        costs = rules.chance * problem.chance_unit + self.penalty * problem.cost(rules.size)
-        return fit.objective(problem) + float(costs.sum())
+    def _total(self, fit: Fit) -> float:
+        """What the search minimises: the objective, and the prices of the rules."""
+        prices = self.problem.prices(fit.model.rules.size, fit.model.rules.chance, self.penalty)
+        return fit.objective(self.problem) + float(prices.sum())
 
-    def adapt_stiffness(self) -> None:
-        problem = self.problem
-        expected = TUNING.optimism * self.degrees_of_freedom + TUNING.sure
-        factor = expected / (2 * self.fit.regularisation(problem) + TUNING.sure)
-        stiffness = problem.stiffness * min(max(factor ** TUNING.y9, 1 / 3), 3.0)
-        stiffness = min(max(stiffness, 1 / TUNING.widest_stiffness), TUNING.widest_stiffness)
-        self.problem = replace(problem, stiffness=stiffness)
-
-    def round(self, hints: Sequence[Parent] = ()) -> Search[bool]:
-        problem, before = self.problem, self.fit.model
-        room = self._room()
-        n_places = max(int(min(room)), TUNING.fewest_new)
-        candidates = yield from self.proposer.candidates(problem, self.fit, n_places, self.penalty, self.price, hints)
-        fit, hessian = yield from Hessian.at(problem, candidates)
-        if TUNING.temper2:
-            w = fit.model.weights
-            tempered = fit.with_weights(w / (1 + abs(w * fit.model.rules.sign) / TUNING.temper2))
-            _, hessian = yield from Hessian.at(problem, tempered)
-        selection = Selection(problem, fit, hessian)
-        if TUNING.x8: selection.exchange(self.price)
-        is_growing = selection.admit(self.penalty, room)
-        if not TUNING.x8: selection.exchange(self.price)
-        is_kept = selection.is_kept
-        self.fit = yield from refit(problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps)
-        if DEBUG: print("     mid", self.fit.model.n_rules, self.fit.model.size, round(self.fit.objective(problem)))
-        yield from self.drop(TUNING.refit_steps // 2)
-        old = {rule.identity for rule in before.rules.records}
-        model = self.fit.model
-        self.proposer.learn_from(problem, [r for r in model.rules.records if r.identity not in old])
-        if TUNING.x11 and (self.is_full or not is_growing): self.proposer.effort = 1.0
-        self.progress.reach(max(model.size / self.limit.size, model.n_rules / self.limit.n_rules))
-        return is_growing
-
-    def drop(self, refit_steps: int) -> Search[None]:
-        problem = self.problem
-        fit = self.fit
-        w = fit.model.weights
-        tempered = fit.with_weights(w / (1 + abs(w * fit.model.rules.sign) / TUNING.temper))
-        _, hessian = yield from Hessian.at(problem, tempered)
-        selection, penalty = Selection(problem, fit, hessian), TUNING.keeping * self.penalty
-        highest = selection.eliminate(penalty, self.limit)
-        self.is_full |= highest > penalty
-        self.price = max(highest, self.penalty) if highest > penalty else self.price
-        is_kept = selection.is_kept
-        if not is_kept.all():
-            fit = yield from Fit.of(problem, selection.model)
-        self.merits = selection.merits[hessian.is_swept]
-        shrinkage = hessian.in_blocks(selection.fit.model.rules.ridge) * problem.stiffness * -hessian.diagonal
-        self.degrees_of_freedom = float(((1 - shrinkage) * (1 + TUNING.y4 / TUNING.optimism * problem.naming_cost * hessian.in_blocks(selection.fit.model.rules.chance)))[hessian.is_swept].sum())
-        self.fit = yield from refit(problem, fit, hessian, is_kept, refit_steps)
-
-    def move_to(self, problem: Problem) -> Search[None]:
-        self.problem = problem = replace(problem, stiffness=self.problem.stiffness)
-        model = self.fit.model
-        is_kept = (yield from have_enough_rows(problem, model.rules)) | (model.rules.sign == 0)
-        self.fit = yield from Fit.of(problem, model.only(is_kept))
-        if not (self.is_full and self.merits.min(initial=0 if not len(self.merits) else math.inf) > problem.naming_cost):
-            yield from self.round()
+    def _left(self) -> Budget:
+        return self.limit.less(self.fit.model.n_rules, self.fit.model.size)
 
     def _room(self) -> Budget:
-        model = self.fit.model
-        left = self.limit.less(model.n_rules, model.size)
-        growth = max(model.n_rules, TUNING.fewest_new, self.problem.n_outputs)
-        if not (self.is_full and min(left) > 0) or getattr(self, "_filled", False):
-            self._filled = False
-            extra = (max(TUNING.overshoot * limit, TUNING.fewest_new / 2) for limit in self.limit)
-            left = Budget(*(a + b for a, b in zip(left, extra, strict=True)))
-        else:
-            self._filled = True
-        return Budget(min(left.n_rules, growth), left.size)
+        n_rules, size = (max(TUNING.overshoot * limit, FEWEST_NEW / 2) for limit in self.limit)
+        room = self._left().less(-n_rules, -size)
+        growth = max(self.fit.model.n_rules, FEWEST_NEW, self.problem.n_outputs)
+        return Budget(min(room.n_rules, growth), room.size)

@@ -15,8 +15,7 @@ from gpurules.backends.rows import Rows
 from gpurules.learners.additive.model import Model
 from gpurules.learners.additive.points import in_points, rounded
 from gpurules.learners.additive.problem import Problem
-from gpurules.learners.additive.stepwise import Stepwise
-from gpurules.learners.additive.tuning import TUNING
+from gpurules.learners.additive.stepwise import search
 from gpurules.learners.budget import Budget
 from gpurules.learners.operating_point import Outcome, Target
 from gpurules.learners.progress import Progress
@@ -24,6 +23,8 @@ from gpurules.learners.search import Search, together
 from gpurules.learners.task import DECISIVE, Task
 
 MOVES = np.array(sorted(range(-LONGEST_MARGIN, LONGEST_MARGIN + 1), key=abs))
+LEAST_F1_GAIN = 0.01
+"""A threshold below even odds must add this much to the micro-F1."""
 
 
 class _Judged(NamedTuple):
@@ -46,7 +47,7 @@ def offsets_for_f1(task: Task, problem: Problem, model: Model, scale: float) -> 
     right, wrong = np.cumsum(margins.sum(axis=0)[:, ::-1], axis=1)[:, LONGEST_MARGIN - 1 :]
     f1 = 2 * right / (right + wrong + right[-1])
     offset = int(np.argmax(f1[:-1]))
-    return [offset] * problem.n_outputs if f1[offset] > f1[0] + TUNING.least_f1_gain else []
+    return [offset] * problem.n_outputs if f1[offset] > f1[0] + LEAST_F1_GAIN else []
 
 
 def meet_target(
@@ -80,9 +81,8 @@ def _like(task: Task, final: Model, problem: Problem, rows: Rows, scale: float) 
     budget = Budget(size=final.size) if problem.budget.is_open else problem.budget
     problem = yield from replace(problem, budget=budget).among(rows)
     given = final.only(final.rules.sign == 0)._replace(intercepts=problem.baseline)
-    search = yield from Stepwise.run(problem, given.at(given.parameters), Progress(0))
-    yield from search.finish()
-    model, _ = yield from rounded(task, problem, search.fit, [scale])
+    fit = yield from search(problem, problem, given.at(given.parameters), Progress(0))
+    model, _ = yield from rounded(task, problem, fit, [scale])
     return model
 
 

@@ -1,74 +1,65 @@
+"""The constants that shape a model. Losses, gains and penalties are in nats.
+
+`python -m benchmarks.tuning` varies each of them.
+"""
+
 from dataclasses import dataclass
+
 
 @dataclass(frozen=True)
 class Tuning:
+    """A constant called ``trusted_...`` is added to its namesake, times `Problem.trust`."""
+
+    trusted_columns: int = 40
+    """A table of up to so many columns is trusted fully."""
+
+    # The ridge of a rule. `gains.ridge` has the formula.
     ridge_strength: float = 3.0
+    trusted_ridge_strength: float = 7.0
     least_evidence: float = 0.03
+    trusted_least_evidence: float = 2.0
     imagined_rows: float = 16.0
     imagined_rare: float = 0.3
-    trusted_columns: int = 40
-    trusted_strength: float = 7.0
-    trusted_evidence: float = 2.0
-    most_imagined: float = 0.1
-    optimism: float = 2.7
-    widest_stiffness: float = 8.0
-    sure: float = 10.0
-    most_naming_cost: float = 0.04
-    conjunction_cost: float = 0.4
+    optimism: float = 2.0
+    """A degree of freedom lowers the training loss this far below the loss on new rows."""
+    trusted_optimism: float = 1.3
+
+    # What chance gains from the form of a rule, in naming costs.
+    conjunction_cost: float = 0.6
+    """Each further condition costs this much."""
     threshold_cost: float = 0.2
-    member_cost: float = 0.4
-    least_penalty: float = 0.05
-    weakest: float = 0.3
-    keeping: float = 0.8
+    """The best of 255 thresholds costs this much."""
+    category_cost: float = 0.4
+    """Each category that is picked from 64 or more costs this much."""
+    interaction: float = 0.05
+    """These costs fall once significant conjunctions explain this share of the null loss."""
+    least_doubt: float = 0.15
+    """They fall at most to this share."""
+
+    # Where the search stops if there is no budget.
     size_cost: float = 5e-5
+    """A weak rule must save this share of the null loss for each of its conditions."""
     trusted_size_cost: float = 3e-4
-    significant: float = 0.5
-    borderline: float = 6.0
-    vouched: float = 25
-    most_size: int = 1400
-    most_size_an_output: int = 30
-    fewest_new: int = 8
+    weakest_gain: float = 0.3
+    """It must also save this much."""
+    weak_conditions: float = 20.0
+    """Each rule of borderline significance vouches for so many weak conditions."""
+
+    # The effort of a round.
     overshoot: float = 0.25
-    progress: float = 0.01
-    patience: int = 2
+    """A round may pass the budget by this share, before it drops the least useful rules."""
+    least_progress: float = 0.01
+    """A round is idle if it saves less than this share of the loss."""
     candidates_a_place: int = 3
+    sampled: int = 64
+    agreeing: float = 4
     parents: int = 24
     beam_width: int = 8
     beam_depth: int = 2
     extensions_a_parent: int = 4
-    least_effort: float = 0.125
-    swept_cells: int = 2**21
-    widest_block: int = 256
-    least_minority: int = 2**14
-    minority_a_condition: int = 64
-    least_positives: int = 256
     refit_steps: int = 4
-    rounding_loss: float = 0.005
-    least_f1_gain: float = 0.01
-    temper: float = 12
-    temper2: float = 0
-    most_exchanges: int = 8
-    x6: float = 1
-    x7: float = 1
-    x8: float = 1
-    lru: float = 1
-    x9: float = 1
-    x10: float = 1
-    x11: float = 1
-    y1: float = 1
-    y2: float = .05
-    y3: float = 0
-    y4: float = 0
-    y5: float = 0
-    y6: float = 0
-    y7: float = 0
-    y8: float = 0.2
-    y9: float = 1
-    x1: float = 1
-    x2: float = 1
-    x3: float = 1
-    x4: float = 1
-    x5: float = 1
+    tempering: float = 12.0
+    """Dropping is judged with a weight of this size halved. See `Stepwise.drop`."""
 
 
 TUNING = Tuning()
