@@ -33,6 +33,8 @@ class Proposer:
         """The share of the usual number of parents that a round extends."""
         self.hints: list[Parent] = []
         """The next round extends these too."""
+        self._runners_up: list[Parent] = []
+        """The best lone conditions of the last round. One more condition may make them enter."""
         self._extender, self._n_steps = Extender(problem), 0
         self._last_tried: dict[Hashable, int] = {}
         categories = (run.known_stop - run.start for run in problem.engine.runs if not run.ordered)
@@ -63,7 +65,7 @@ class Proposer:
         """
         n_wanted, n_outputs = TUNING.candidates_a_place * n_places, problem.n_outputs
         effort = self.effort * math.sqrt(n_outputs)
-        n_parents, beam_width = (math.ceil(n * effort) for n in (TUNING.parents, TUNING.beam_width))
+        n_parents = math.ceil(TUNING.parents * effort)
         seen = {rule.identity for rule in fit.model.rules.records}
 
         def best(parents: Sequence[Parent], proposals: Proposals, limit: int) -> list[Extension]:
@@ -72,7 +74,7 @@ class Proposer:
 
         useful = _most_useful(problem, fit, 4 * n_parents)
         roots = [Parent(output) for output in range(n_outputs)]
-        parents = self.hints + self._due(problem, _relatives(problem, useful), n_parents)
+        parents = self.hints + self._due(problem, _relatives(problem, useful, self._runners_up), n_parents)
         self.hints, n_longer = [], max(math.ceil(n_wanted * self.effort), len(parents))
         # The model's rules are listed too, and some outputs need more than their share.
         size = math.ceil((n_wanted + len(fit.model.rules)) / n_outputs) + self._n_categories
@@ -82,17 +84,8 @@ class Proposer:
         proposals, *replies = yield [for_roots, *self._extend(problem, fit, parents)]
         singles = best(roots, proposals, n_wanted)
         longer = best(parents, replies[0], n_longer) if parents else []
-        newest = singles + longer
-        for _ in range(TUNING.beam_depth):
-            rules = (extension.rule for extension in sorted(newest, key=_falling_merit))
-            beam = (Parent(rule.output, rule.conditions, rule.block_key) for rule in rules)
-            untried = (parent for parent in beam if _key(parent) not in self._last_tried)
-            if not (parents := self._due(problem, islice(untried, 4 * beam_width), beam_width)):
-                break
-            (proposals,) = yield self._extend(problem, fit, parents)
-            longer += (newest := best(parents, proposals, n_longer))
-
-        longer = sorted(longer, key=_falling_merit)[:n_longer]
+        rules = (extension.rule for extension in singles[: math.ceil(TUNING.runners_up * effort)])
+        self._runners_up = [Parent(rule.output, rule.conditions, rule.block_key) for rule in rules]
         shorter = (
             self._extender.rule((rule.output, rule.sign, rule.ridge, rule.block_key), rest, None, rule.chance)
             for rule in (parent.rule for parent in useful if parent.rule)
@@ -174,21 +167,17 @@ def _most_useful(problem: Problem, fit: Fit, limit: int) -> list[Parent]:
     return [Parent(r.output, r.conditions, r.block_key, r, weight) for r, weight in lines]
 
 
-def _relatives(problem: Problem, parents: Sequence[Parent]) -> Iterator[Parent]:
-    """Each parent, itself less each condition, and the other side of its column."""
-    engine, listed = problem.engine, {(p.output, frozenset(p.conditions)) for p in parents}
-    for parent in parents:
-        yield parent
-        forms = without_each(parent.conditions)
-        if len(forms) == 1 and (
-            other := opposite(engine, parent.conditions[0], problem.language.negation)
-        ):
-            forms = [(other,)]
-        for conditions in forms:
-            key = (parent.output, frozenset(conditions))
-            if key not in listed and _is_narrow(problem, conditions):
-                listed.add(key)
-                yield Parent(parent.output, conditions, parent.block_key)
+def _relatives(problem: Problem, rules: list[Parent], others: list[Parent]) -> Iterable[Parent]:
+    """The rules, each also less a condition or on the other side of its column, and the others."""
+    found = list[Parent]()
+    for rule in rules:
+        forms = without_each(rule.conditions)
+        if other := opposite(problem.engine, rule.conditions[0], problem.language.negation):
+            forms = forms if len(forms) > 1 else [(other,)]
+        forms = [conditions for conditions in forms if _is_narrow(problem, conditions)]
+        found += [rule, *(Parent(rule.output, form, rule.block_key) for form in forms)]
+    by_key = {_key(parent)[:2]: parent for parent in (*found, *others, *rules)}
+    return by_key.values()
 
 
 def _is_narrow(problem: Problem, conditions: Conjunction) -> bool:
@@ -217,9 +206,7 @@ def _keeps_trends(problem: Problem, rule: Rule) -> bool:
     return True
 
 
-def _key(parent: Parent) -> Hashable:
+def _key(parent: Parent) -> tuple[Hashable, ...]:
     return parent.output, frozenset(parent.conditions), parent.rule is None
 
 
-def _falling_merit(extension: Extension) -> float:
-    return -extension.merit

@@ -84,7 +84,7 @@ class Problem:
     def sample(self, seed: int) -> Search["Problem"]:
         """The problem on as many of the rows as it takes to shortlist a model's rules."""
         size = min(self.limit.size, self.limit.n_rules * (self.language.max_conditions or 6))
-        needed = max(SAMPLED_MINORITY, TUNING.sampled * size)
+        needed = max(SAMPLED_MINORITY, SAMPLED_A_CONDITION * size)
         rarest = self.positives[self.positives > 0].min(initial=math.inf)
         one_in = min(self.minority / needed, rarest / SAMPLED_AN_OUTPUT)
         # A heavy row would be taken or left whole.
@@ -173,7 +173,7 @@ class Problem:
     @cached_property
     def conjunction_cost(self) -> float:
         """The chance gain of a further condition, in naming costs. Fewer columns offer less."""
-        return TUNING.conjunction_cost * ln(self.n_choices) / ln(max(self.engine.n_items, 2))
+        return TUNING.conjunction_cost * min(ln(4 * self.n_choices) / ln(max(self.engine.n_items, 2)), 1)
 
     @property
     def chance_unit(self) -> float:

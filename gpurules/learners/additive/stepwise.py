@@ -49,7 +49,6 @@ class Stepwise:
         """The merit that a rule needs in order to enter."""
         self.shadow_price: float | None = None
         """Once the limit has been reached: the highest merit that was last dropped for its sake."""
-        self.most_doubt = 1.0
 
     @property
     def is_full(self) -> bool:
@@ -71,7 +70,7 @@ class Stepwise:
 
     def add_weak_rules(self) -> Search[None]:
         """Go on to the end of the budget or, without one, as far as weak rules are worthwhile."""
-        problem = self.problem
+        problem, doubt = self.problem, self.standing.doubt(self.problem, self.fit)
         if not problem.budget.is_open:
             self.penalty = LEAST_PENALTY
         elif not self.is_full:
@@ -81,14 +80,13 @@ class Stepwise:
                 return
             size = self.fit.model.size + TUNING.weak_conditions * n_vouching
             self.limit = Budget(size=min(self.limit.size, size))
-            weakest = max(problem.size_cost, TUNING.weakest_gain)
+            weakest = max(problem.size_cost, TUNING.weakest_gain + problem.trust * TUNING.trusted_weakest_gain)
             self.penalty = min(self.penalty, weakest, gains.min(initial=np.inf) / 2)
-            self.most_doubt = 1 - min(len(gains) / problem.n_choices, 1)
-        yield from self._converge()
+            doubt *= 1 - min(len(gains) / problem.n_choices, 1)
+        yield from self._converge(doubt)
         # A table can run out of rules that beat chance before its budget is spent.
         while not (problem.budget.is_open or self.is_full) and self.problem.doubt > 0.01:
-            self.most_doubt = self.problem.doubt / 3
-            yield from self._converge()
+            yield from self._converge(self.problem.doubt / 3)
         if self.is_full and min(left := self._left()) > 0:
             best = self.fit
             yield from self.round(left)
@@ -159,15 +157,13 @@ class Stepwise:
             fit = yield from Fit.of(problem, selection.model)
         self.fit = yield from refit(problem, fit, hessian, is_kept, refit_steps)
 
-    def _converge(self) -> Search[None]:
+    def _converge(self, doubt: float) -> Search[None]:
         """Go on until two rounds in a row are idle, and keep the best model of them all."""
-        best, n_idle = self.fit, 0
+        self.problem, best, n_idle = replace(self.problem, doubt=doubt), self.fit, 0
         for _ in range(MOST_ROUNDS):
-            problem, standing = self.problem, self.standing
-            doubt = min(standing.doubt(problem, self.fit), self.most_doubt)
-            self.most_doubt = doubt
-            stiffness = problem.stiffness if self.is_full else standing.stiffness(problem, self.fit)
-            self.problem = replace(problem, stiffness=stiffness, doubt=doubt)
+            if not self.is_full:
+                stiffness = self.standing.stiffness(self.problem, self.fit)
+                self.problem = replace(self.problem, stiffness=stiffness)
             is_growing = yield from self.round(self._room())
             best, has_progressed = self._better(best)
             n_idle = 0 if has_progressed or (is_growing and not self.is_full) else n_idle + 1

@@ -31,9 +31,9 @@ class Tuning:
     """The best of 255 thresholds costs this much."""
     category_cost: float = 0.4
     """Each category that is picked from 64 or more costs this much."""
-    interaction: float = 0.05
+    interaction: float = 0.07
     """These costs fall once significant conjunctions explain this share of the null loss."""
-    least_doubt: float = 0.15
+    least_doubt: float = 0.2
     """They fall at most to this share."""
 
     # Where the search stops if there is no budget.
@@ -42,6 +42,7 @@ class Tuning:
     trusted_size_cost: float = 3e-4
     weakest_gain: float = 0.3
     """It must also save this much."""
+    trusted_weakest_gain: float = 0.1
     weak_conditions: float = 20.0
     """Each rule of borderline significance vouches for so many weak conditions."""
 
@@ -51,11 +52,9 @@ class Tuning:
     least_progress: float = 0.01
     """A round is idle if it saves less than this share of the loss."""
     candidates_a_place: int = 3
-    sampled: int = 64
     agreeing: float = 4
     parents: int = 24
-    beam_width: int = 8
-    beam_depth: int = 2
+    runners_up: int = 8
     extensions_a_parent: int = 4
     refit_steps: int = 4
     tempering: float = 12.0
