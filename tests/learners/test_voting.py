@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from gpurules import InputError, RuleClassifier, RuleWarning
-from gpurules.learners.additive import constants
+from gpurules.learners.additive import problem
 from tests.estimators.samples import mixed_table, quiet
 from tests.learners.planted import spelled
 
@@ -130,7 +130,7 @@ def test_rows_without_weight_do_not_change_the_folds():
 
 
 def test_rules_chosen_on_a_sample_are_fitted_and_counted_on_all_rows(monkeypatch):
-    monkeypatch.setattr(constants, "LEAST_MINORITY", 500)
+    monkeypatch.setattr(problem, "SAMPLED_MINORITY", 500)
     X = np.random.default_rng(0).integers(0, 2, (20_000, 2))  # so equal rows are very many
     chance = expit(X @ [2.08, -1.04])
     y = np.random.default_rng(1).random(len(X)) < chance

@@ -199,5 +199,5 @@ def _saving(problem: Problem, parent: Sums, kept: Sums, weight: HostArray) -> Ho
     )
     agreeing = in_parent - in_kept
     surprise = (parent.weight - kept.weight - agreeing) * in_parent / parent.weight
-    is_exception = surprise > problem.naming_cost * (1 + agreeing / TUNING.agreeing)
+    is_exception = surprise > problem.information * (1 + agreeing / TUNING.agreeing)
     return np.asarray(is_exception * (kept.gradient - parent.gradient) * weight / (1 + abs(weight)))

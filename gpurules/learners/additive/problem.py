@@ -154,9 +154,13 @@ class Problem:
         return max(self.engine.n_items - sum(bins), 2)
 
     @cached_property
-    def naming_cost(self) -> float:
+    def information(self) -> float:
         """The nats that it takes to name a condition, which is about the most that chance gains."""
-        return self._affordable(ln(max(self.engine.n_items, 2) * self.n_outputs))
+        return ln(max(self.engine.n_items, 2) * self.n_outputs)
+
+    @cached_property
+    def naming_cost(self) -> float:
+        return self._affordable(self.information)
 
     @cached_property
     def significance(self) -> float:
@@ -164,7 +168,7 @@ class Problem:
 
         Among few conditions the ridges are looser, so the level is that of at least a thousand.
         """
-        return max(self.naming_cost, self._affordable(ln(1000))) / 2
+        return self._affordable(max(self.information, ln(1000)) / 2)
 
     def _affordable(self, cost: float) -> float:
         """A tiny table could never pay the whole of a cost."""

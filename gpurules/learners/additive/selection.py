@@ -56,7 +56,7 @@ class Selection:
         """What the objective would lose without each rule of the model, in blocks."""
         return _loss_of_dropping(self.hessian.vector * self.sign, -self.hessian.diagonal)
 
-    def exchange(self, price: float) -> None:
+    def exchange(self, price: float, is_bold: bool) -> None:
         """Take in each candidate that gains more than the rules that it makes needless lose.
 
         Every rule is charged ``price`` for each unit of its cost. A needless rule stays until the
@@ -67,7 +67,7 @@ class Selection:
         places = [at for at, parent in enumerate(parents) if parent]
         forms = np.array([(parents[at].size, parents[at].chance) for at in places]).reshape(-1, 2)
         refunds = np.zeros(len(parents))
-        refunds[places] = self.problem.prices(forms[:, 0], forms[:, 1], price)
+        refunds[places] = self.problem.prices(forms[:, 0], forms[:, 1], price) * is_bold
         refunds, blocks = self.hessian.in_blocks(refunds), np.arange(len(self.size))
         for _ in range(MOST_EXCHANGES):
             credits = np.maximum(self._credits(blocks, price), refunds[blocks])

@@ -20,20 +20,27 @@ MOST_ROUNDS = 40
 FEWEST_NEW = 8
 """A round may double the number of rules, and may always add so many."""
 import os
-
 DEBUG = os.environ.get("DEBUG")
 
 
 def search(problem: Problem, sample: Problem, model: Model, progress: Progress) -> Search[Fit]:
     """From a model without learned rules to the final fit. ``sample`` may be the problem itself."""
-    stepwise = Stepwise(sample, (yield from Fit.of(sample, model)), progress)
-    if len(model.rules):
-        yield from stepwise.drop(stepwise.penalty, TUNING.refit_steps)
-    if min(problem.limit) > 0:
-        yield from stepwise.add_significant_rules()
-        yield from stepwise.add_weak_rules()
+    stepwise = yield from Stepwise.starting_from(sample, model, progress)
+    yield from stepwise.add_significant_rules()
+    yield from stepwise.add_weak_rules()
     if sample is not problem:
-        yield from stepwise.move_to(problem)
+        # The sample has only shortlisted, unless it filled the budget with significant rules.
+        # Then no rule that it could not see would gain enough to displace one.
+        is_settled = (stepwise.shadow_price or 0) >= 2 * sample.significance
+        rules = stepwise.fit.model.rules
+        refused = yield from too_few_rows(problem, rules.records[rules.sign != 0])
+        is_kept = np.array([rule.identity not in refused for rule in rules.records], bool)
+        stepwise = yield from Stepwise.starting_from(problem, stepwise.fit.model.only(is_kept), progress)
+        if not is_settled:
+            yield from stepwise.add_significant_rules()
+        if not (is_settled or stepwise.is_full):
+            yield from stepwise.add_weak_rules()
+        return stepwise.fit
     yield from stepwise.drop(0.0, 2 * TUNING.refit_steps)
     return stepwise.fit
 
@@ -50,75 +57,62 @@ class Stepwise:
         self.shadow_price: float | None = None
         """Once the limit has been reached: the highest merit that was last dropped for its sake."""
 
+    @classmethod
+    def starting_from(cls, problem: Problem, model: Model, progress: Progress) -> Search["Stepwise"]:
+        stepwise = cls(problem, (yield from Fit.of(problem, model)), progress)
+        if len(model.rules):
+            yield from stepwise.drop(stepwise.penalty, 2 * TUNING.refit_steps)
+        return stepwise
+
     @property
     def is_full(self) -> bool:
-        return self.shadow_price is not None
+        return self.shadow_price is not None or min(self.limit) <= 0
 
     def add_significant_rules(self) -> Search[None]:
         """Take in what chance cannot explain, and screen for pairs whenever that runs short."""
         best, may_screen = self.fit, True
-        for _ in range(MOST_ROUNDS):
-            is_growing = yield from self.round(self._room())
+        for _ in range(MOST_ROUNDS * (not self.is_full)):
+            is_growing = yield from self.round(is_bold=True)
             best, has_progressed = self._better(best)
             if is_growing and not self.is_full:
                 continue
             if may_screen:
                 yield from self.proposer.screen_pairs(self.problem, self.fit)
-            may_screen = bool(self.proposer.hints) and has_progressed and not self.is_full
+            may_screen = bool(self.proposer.hints) and has_progressed
             if self.is_full or not (has_progressed or self.proposer.hints):
                 return
 
     def add_weak_rules(self) -> Search[None]:
         """Go on to the end of the budget or, without one, as far as weak rules are worthwhile."""
-        problem, doubt = self.problem, self.standing.doubt(self.problem, self.fit)
+        problem, size = self.problem, self.fit.model.size
+        gains = np.zeros(0) if self.is_full else (yield from discoveries(problem, self.fit))
+        n_vouching = self.standing.n_borderline(problem) + len(gains)
         if not problem.budget.is_open:
             self.penalty = LEAST_PENALTY
         elif not self.is_full:
-            gains = yield from discoveries(problem, self.fit)
-            n_vouching = self.standing.n_borderline(problem) + len(gains)
-            if not n_vouching:
+            weakest = TUNING.weakest_gain + problem.trust * TUNING.trusted_weakest_gain
+            penalty = min(max(problem.size_cost, weakest), gains.min(initial=np.inf) / 2)
+            if not n_vouching or penalty >= self.penalty:
                 return
-            size = self.fit.model.size + TUNING.weak_conditions * n_vouching
-            self.limit = Budget(size=min(self.limit.size, size))
-            weakest = max(problem.size_cost, TUNING.weakest_gain + problem.trust * TUNING.trusted_weakest_gain)
-            self.penalty = min(self.penalty, weakest, gains.min(initial=np.inf) / 2)
-            doubt *= 1 - min(len(gains) / problem.n_choices, 1)
-        yield from self._converge(doubt)
+            size = min(size + TUNING.weak_conditions * n_vouching, int(self.limit.size))
+            self.penalty, self.limit = penalty, Budget(size=size)
+        if min(self.limit) <= 0:
+            return
+        undiscovered = 1 - min(len(gains) / problem.n_choices, 1)
+        yield from self._converge(self.standing.doubt(problem, self.fit) * undiscovered)
         # A table can run out of rules that beat chance before its budget is spent.
-        while not (problem.budget.is_open or self.is_full) and self.problem.doubt > 0.01:
+        while n_vouching and self.problem.doubt > 0.01 and not (problem.budget.is_open or self.is_full):
             yield from self._converge(self.problem.doubt / 3)
-        if self.is_full and min(left := self._left()) > 0:
-            best = self.fit
-            yield from self.round(left)
-            self.fit, _ = self._better(best)
-
-    def move_to(self, problem: Problem) -> Search[None]:
-        """Let all the rows decide on the rules that a sample has shortlisted."""
-        is_settled = self.is_full and self.standing.merits(self.problem).min(initial=np.inf) > 2
-        self.problem = replace(problem, stiffness=self.problem.stiffness, doubt=self.problem.doubt)
-        rules = self.fit.model.rules
-        refused = yield from too_few_rows(problem, rules.records[rules.sign != 0])
-        is_kept = np.array([rule.identity not in refused for rule in rules.records], bool)
-        self.fit = yield from Fit.of(problem, self.fit.model.only(is_kept))
-        # What the sample could not see cannot displace a rule that was significant even there.
-        if not is_settled:
-            if problem.budget.is_open:
-                self.limit = problem.limit
-                self.penalty = max(
-                    problem.significance, min(problem.size_cost, problem.naming_cost)
-                )
-            yield from self.round(self._room())
-
-    def round(self, room: Budget) -> Search[bool]:
+    def round(self, is_bold: bool) -> Search[bool]:
         """Returns whether more rules would have paid the penalty than there was room for."""
-        problem, before = self.problem, self.fit.model
+        problem, before, room = self.problem, self.fit.model, self._room(is_bold)
         n_places, price = max(int(min(room)), FEWEST_NEW), max(self.shadow_price or 0, self.penalty)
         model = yield from self.proposer.with_candidates(
             problem, self.fit, n_places, self.penalty, price
         )
         fit, hessian = yield from Hessian.at(problem, model)
         selection = Selection(problem, fit, hessian)
-        selection.exchange(price)
+        selection.exchange(price, is_bold)
         is_growing = selection.admit(self.penalty, room)
         is_kept = selection.is_kept
         self.fit = yield from refit(
@@ -158,17 +152,19 @@ class Stepwise:
         self.fit = yield from refit(problem, fit, hessian, is_kept, refit_steps)
 
     def _converge(self, doubt: float) -> Search[None]:
-        """Go on until two rounds in a row are idle, and keep the best model of them all."""
-        self.problem, best, n_idle = replace(self.problem, doubt=doubt), self.fit, 0
+        """Take bold rounds while they make progress, then cautious ones, and keep the best model."""
+        self.problem, best, is_bold = replace(self.problem, doubt=doubt), self.fit, True
         for _ in range(MOST_ROUNDS):
             if not self.is_full:
                 stiffness = self.standing.stiffness(self.problem, self.fit)
                 self.problem = replace(self.problem, stiffness=stiffness)
-            is_growing = yield from self.round(self._room())
+            is_growing = yield from self.round(is_bold)
             best, has_progressed = self._better(best)
-            n_idle = 0 if has_progressed or (is_growing and not self.is_full) else n_idle + 1
-            if n_idle == 2:
-                break
+            if not (has_progressed or (is_growing and not self.is_full)):
+                self.fit = best
+                if not is_bold:
+                    break
+                is_bold = False
         self.fit = best
 
     def _better(self, best: Fit) -> tuple[Fit, bool]:
@@ -183,11 +179,12 @@ class Stepwise:
         prices = self.problem.prices(fit.model.rules.size, fit.model.rules.chance, self.penalty)
         return fit.objective(self.problem) + float(prices.sum())
 
-    def _left(self) -> Budget:
-        return self.limit.less(self.fit.model.n_rules, self.fit.model.size)
-
-    def _room(self) -> Budget:
-        n_rules, size = (max(TUNING.overshoot * limit, FEWEST_NEW / 2) for limit in self.limit)
-        room = self._left().less(-n_rules, -size)
-        growth = max(self.fit.model.n_rules, FEWEST_NEW, self.problem.n_outputs)
+    def _room(self, is_bold: bool) -> Budget:
+        model = self.fit.model
+        room = self.limit.less(model.n_rules, model.size)
+        if is_bold:
+            room = room.less(*(-max(TUNING.overshoot * most, FEWEST_NEW) for most in self.limit))
+        elif min(room) <= 0:
+            room = room.less(-2, -2)
+        growth = max(model.n_rules, FEWEST_NEW, self.problem.n_outputs)
         return Budget(min(room.n_rules, growth), room.size)
