@@ -40,6 +40,13 @@ class Proposer:
         categories = (run.known_stop - run.start for run in problem.engine.runs if not run.ordered)
         self._n_categories = min(max(categories, default=0), MOST_CATEGORIES_LISTED)
 
+    def learn_from(self, problem: Problem, before: Model, after: Model) -> None:
+        """On text, extensions take most of a round's time. They get less where few of them enter."""
+        old = {rule.identity for rule in before.rules.records}
+        added = [len(r.conditions) > 1 for r in after.rules.records if r.identity not in old]
+        share = sum(added) / max(len(added), 1)
+        self.effort = min(max(4 * share, self.effort / 2, 1 / 8, problem.trust), 1.0)
+
     def screen_pairs(self, problem: Problem, fit: Fit) -> Search[None]:
         """Take as hints the pairs of conditions that interact, though each may gain nothing alone."""
         engine, n_cells = problem.engine, problem.n_outputs * max(problem.weights.max(), 1)
@@ -56,7 +63,7 @@ class Proposer:
             for side in filter(None, [split, opposite(engine, split, problem.language.negation)]):
                 self.hints.append(Parent(int(pairs.output[at]), (side,), block_key=0.5))
 
-    def with_candidates(
+    def propose(
         self, problem: Problem, fit: Fit, n_places: int, penalty: float, price: float
     ) -> Search[Model]:
         """The model with enough candidates, of weight 0, to fill so many places from.
@@ -80,7 +87,7 @@ class Proposer:
         size = math.ceil((n_wanted + len(fit.model.rules)) / n_outputs) + self._n_categories
         # On a table, a rule overlaps so many others that it may gain far more than it seems to.
         least = penalty / 2 * (1 - problem.trust)
-        for_roots = propose(problem, fit, roots, size, least, problem.language.against)
+        for_roots = best_conditions(problem, fit, roots, size, least, problem.language.against)
         proposals, *replies = yield [for_roots, *self._extend(problem, fit, parents)]
         singles = best(roots, proposals, n_wanted)
         longer = best(parents, replies[0], n_longer) if parents else []
@@ -118,10 +125,10 @@ class Proposer:
     def _extend(self, problem: Problem, fit: Fit, parents: Sequence[Parent]) -> list[Propose]:
         size = TUNING.extensions_a_parent + self._n_categories // 2
         against = problem.language.against or problem.language.negation
-        return [propose(problem, fit, parents, size, 0.0, against)] if parents else []
+        return [best_conditions(problem, fit, parents, size, 0.0, against)] if parents else []
 
 
-def propose(
+def best_conditions(
     problem: Problem, fit: Fit, parents: Sequence[Parent], size: int, least: float, against: bool
 ) -> Propose:
     """A request for each parent's best conditions. See `BestGains`."""

@@ -10,7 +10,7 @@ import numpy as np
 from gpurules.backends.device import HostArray
 from gpurules.backends.logarithm import host_ln
 from gpurules.backends.reductions.gains import split_gain
-from gpurules.learners.additive.candidates import propose
+from gpurules.learners.additive.candidates import best_conditions
 from gpurules.learners.additive.extensions import Parent
 from gpurules.learners.additive.model import Fit, Rules
 from gpurules.learners.additive.problem import Problem
@@ -55,7 +55,8 @@ class Standing(NamedTuple):
 
         There, the ridges shrink the scores by as much as fitting to noise has stretched them.
         """
-        optimism = TUNING.optimism + problem.trust * TUNING.trusted_optimism / problem.rivalry
+        extra = TUNING.extra_optimism + problem.trust * TUNING.trusted_extra_optimism
+        optimism = TUNING.optimism + extra / problem.rivalry
         # Some nats on both sides keep a few rules from moving it far.
         ratio = (optimism * self.freedom.sum() + 10) / (2 * fit.regularisation(problem) + 10)
         stiffness = problem.stiffness * min(max(float(ratio), 1 / 3), 3)
@@ -78,7 +79,7 @@ def discoveries(problem: Problem, fit: Fit) -> Search[HostArray]:
     """
     roots = [Parent(output) for output in range(problem.n_outputs)]
     size = -(-LISTED // problem.n_outputs)
-    (found,) = yield [propose(problem, fit, roots, size, 0.0, problem.language.against)]
+    (found,) = yield [best_conditions(problem, fit, roots, size, 0.0, problem.language.against)]
     gradient, _, positives, weight = found.sums
     sides = ((positives, positives - gradient), (weight - positives, weight - positives + gradient))
     surprise = sum(n * host_ln((n + 1e-9) / (np.maximum(mean, 0) + 1e-9)) for n, mean in sides)

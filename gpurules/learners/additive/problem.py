@@ -193,7 +193,7 @@ class Problem:
         share = TUNING.size_cost + self.trust * TUNING.trusted_size_cost
         return share * self.null_loss / math.sqrt(math.sqrt(self.n_outputs) * self.rivalry)
 
-    @property
+    @cached_property
     def limit(self) -> Budget:
         """The user's budget or, without one, the largest size that the learner would choose."""
         most = max(MOST_SIZE, MOST_SIZE_AN_OUTPUT * self.n_outputs)

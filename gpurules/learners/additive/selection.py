@@ -93,12 +93,12 @@ class Selection:
             self._enter(blocks, pivots)
             room = room.less(len(blocks), self.size[blocks, pivots].sum())
 
-    def eliminate(self, penalty: float, budget: Budget) -> float | None:
+    def eliminate(self, penalty: float, budget: Budget) -> float:
         """Drop the rules of least merit, until the rest pass the penalty and fit the budget.
 
-        Returns the highest merit that had to go for the budget's sake, if any did.
+        Returns the highest merit that had to go for the budget's sake, or 0 if none did.
         """
-        hessian, highest = self.hessian, None
+        hessian, highest = self.hessian, 0.0
         while True:
             demerits = np.where(
                 hessian.is_swept, (self.chance - self.losses) / self.cost, -math.inf
@@ -108,7 +108,7 @@ class Selection:
             if not len(blocks) and min(left) < 0:
                 excess = Budget(size=-left.size) if left.size < 0 else Budget(-left.n_rules)
                 blocks, pivots = _leaders(demerits, self.size, -math.inf, excess)
-                highest = max(highest or 0.0, -float(demerits[blocks, pivots].min()))
+                highest = max(highest, TINY, -float(demerits[blocks, pivots].min()))
             if not len(blocks):
                 return highest
             hessian.sweep(blocks, pivots)

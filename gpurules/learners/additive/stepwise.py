@@ -25,23 +25,24 @@ DEBUG = os.environ.get("DEBUG")
 
 def search(problem: Problem, sample: Problem, model: Model, progress: Progress) -> Search[Fit]:
     """From a model without learned rules to the final fit. ``sample`` may be the problem itself."""
-    stepwise = yield from Stepwise.starting_from(sample, model, progress)
-    yield from stepwise.add_significant_rules()
-    yield from stepwise.add_weak_rules()
-    if sample is not problem:
-        # The sample has only shortlisted, unless it filled the budget with significant rules.
-        # Then no rule that it could not see would gain enough to displace one.
-        is_settled = (stepwise.shadow_price or 0) >= 2 * sample.significance
-        rules = stepwise.fit.model.rules
-        refused = yield from too_few_rows(problem, rules.records[rules.sign != 0])
-        is_kept = np.array([rule.identity not in refused for rule in rules.records], bool)
-        stepwise = yield from Stepwise.starting_from(problem, stepwise.fit.model.only(is_kept), progress)
-        if not is_settled:
-            yield from stepwise.add_significant_rules()
-        if not (is_settled or stepwise.is_full):
-            yield from stepwise.add_weak_rules()
+    stepwise = yield from Stepwise.starting_at(sample, model, progress)
+    if min(problem.limit) > 0:
+        yield from stepwise.add_significant_rules()
+        yield from stepwise.add_weak_rules()
+    if sample is problem:
+        yield from stepwise.drop(0.0, 2 * TUNING.refit_steps)
         return stepwise.fit
-    yield from stepwise.drop(0.0, 2 * TUNING.refit_steps)
+
+    # The sample has made a shortlist, and all the rows decide.
+    model, shadow_price = stepwise.fit.model, stepwise.shadow_price
+    refused = yield from too_few_rows(problem, model.rules.records[model.rules.sign != 0])
+    is_kept = np.array([rule.identity not in refused for rule in model.rules.records], bool)
+    stepwise = yield from Stepwise.starting_at(problem, model.only(is_kept), progress)
+    # If the budget turned significant rules away, what the sample could not see has no hope.
+    if shadow_price < 2 * sample.significance and min(problem.limit) > 0:
+        yield from stepwise.add_significant_rules(may_screen=False)
+        if not stepwise.is_full:
+            yield from stepwise.add_weak_rules()
     return stepwise.fit
 
 
@@ -53,12 +54,12 @@ class Stepwise:
         self.proposer = Proposer(problem)
         self.standing = Standing(fit.model.rules.only(np.zeros(0, int)), *np.zeros((2, 0)))
         self.penalty = max(problem.significance, min(problem.size_cost, problem.naming_cost))
-        """The merit that a rule needs in order to enter."""
-        self.shadow_price: float | None = None
-        """Once the limit has been reached: the highest merit that was last dropped for its sake."""
+        """A rule needs this merit in order to enter."""
+        self.shadow_price = 0.0
+        """The highest merit that was last dropped for the sake of the limit."""
 
     @classmethod
-    def starting_from(cls, problem: Problem, model: Model, progress: Progress) -> Search["Stepwise"]:
+    def starting_at(cls, problem: Problem, model: Model, progress: Progress) -> Search["Stepwise"]:
         stepwise = cls(problem, (yield from Fit.of(problem, model)), progress)
         if len(model.rules):
             yield from stepwise.drop(stepwise.penalty, 2 * TUNING.refit_steps)
@@ -66,76 +67,67 @@ class Stepwise:
 
     @property
     def is_full(self) -> bool:
-        return self.shadow_price is not None or min(self.limit) <= 0
+        return self.shadow_price > 0
 
-    def add_significant_rules(self) -> Search[None]:
+    def add_significant_rules(self, may_screen: bool = True) -> Search[None]:
         """Take in what chance cannot explain, and screen for pairs whenever that runs short."""
-        best, may_screen = self.fit, True
-        for _ in range(MOST_ROUNDS * (not self.is_full)):
+        best = self.fit
+        for _ in range(MOST_ROUNDS):
             is_growing = yield from self.round(is_bold=True)
             best, has_progressed = self._better(best)
-            if is_growing and not self.is_full:
+            if is_growing:
                 continue
             if may_screen:
                 yield from self.proposer.screen_pairs(self.problem, self.fit)
-            may_screen = bool(self.proposer.hints) and has_progressed
-            if self.is_full or not (has_progressed or self.proposer.hints):
+            may_screen, self.proposer.effort = bool(self.proposer.hints) and has_progressed, 1.0
+            vouched_for = TUNING.weak_conditions * self.standing.n_borderline(self.problem)
+            is_stalled = not (has_progressed or self.proposer.hints)
+            if self.is_full or is_stalled or (vouched_for > 1000 and self.problem.size_cost < self.penalty):
                 return
 
     def add_weak_rules(self) -> Search[None]:
         """Go on to the end of the budget or, without one, as far as weak rules are worthwhile."""
-        problem, size = self.problem, self.fit.model.size
+        problem, has_budget = self.problem, not self.problem.budget.is_open
         gains = np.zeros(0) if self.is_full else (yield from discoveries(problem, self.fit))
         n_vouching = self.standing.n_borderline(problem) + len(gains)
-        if not problem.budget.is_open:
+        if has_budget:
             self.penalty = LEAST_PENALTY
-        elif not self.is_full:
+        elif n_vouching:
             weakest = TUNING.weakest_gain + problem.trust * TUNING.trusted_weakest_gain
-            penalty = min(max(problem.size_cost, weakest), gains.min(initial=np.inf) / 2)
-            if not n_vouching or penalty >= self.penalty:
-                return
-            size = min(size + TUNING.weak_conditions * n_vouching, int(self.limit.size))
-            self.penalty, self.limit = penalty, Budget(size=size)
-        if min(self.limit) <= 0:
+            worthwhile = max(problem.size_cost, min(weakest, gains.min(initial=np.inf) / 2))
+            size = self.fit.model.size + TUNING.weak_conditions * n_vouching
+            self.penalty, self.limit = min(self.penalty, worthwhile), min(self.limit, Budget(size=size))
+        else:
             return
         undiscovered = 1 - min(len(gains) / problem.n_choices, 1)
         yield from self._converge(self.standing.doubt(problem, self.fit) * undiscovered)
         # A table can run out of rules that beat chance before its budget is spent.
-        while n_vouching and self.problem.doubt > 0.01 and not (problem.budget.is_open or self.is_full):
+        while has_budget and n_vouching and not self.is_full and self.problem.doubt > 0.01:
             yield from self._converge(self.problem.doubt / 3)
+
     def round(self, is_bold: bool) -> Search[bool]:
-        """Returns whether more rules would have paid the penalty than there was room for."""
+        """Propose, select, refit and drop. Returns whether the model is still growing fast.
+
+        A bold round takes in many rules on trial. A cautious one makes a few changes, which the
+        quadratic expansion judges better.
+        """
         problem, before, room = self.problem, self.fit.model, self._room(is_bold)
-        n_places, price = max(int(min(room)), FEWEST_NEW), max(self.shadow_price or 0, self.penalty)
-        model = yield from self.proposer.with_candidates(
-            problem, self.fit, n_places, self.penalty, price
-        )
+        n_places, price = max(int(min(room)), FEWEST_NEW), max(self.shadow_price, self.penalty)
+        model = yield from self.proposer.propose(problem, self.fit, n_places, self.penalty, price)
         fit, hessian = yield from Hessian.at(problem, model)
         selection = Selection(problem, fit, hessian)
         selection.exchange(price, is_bold)
-        is_growing = selection.admit(self.penalty, room)
+        lacked_room = selection.admit(self.penalty, room)
         is_kept = selection.is_kept
-        self.fit = yield from refit(
-            problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps
-        )
+        self.fit = yield from refit(problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps)
         yield from self.drop(self.penalty, TUNING.refit_steps // 2)
 
-        # Extensions take most of a round's time on text. While the model grows, and few of them
-        # enter, they get less of it.
-        model, old = self.fit.model, {rule.identity for rule in before.rules.records}
-        added = [
-            len(rule.conditions) > 1 for rule in model.rules.records if rule.identity not in old
-        ]
-        effort = max(
-            4 * sum(added) / max(len(added), 1), self.proposer.effort / 2, 1 / 8, problem.trust
-        )
-        self.proposer.effort = min(effort, 1.0) if is_growing and not self.is_full else 1.0
+        model = self.fit.model
+        self.proposer.learn_from(problem, before, model)
         self.progress.reach(max(model.size / self.limit.size, model.n_rules / self.limit.n_rules))
         if DEBUG:
-            print(
-                f"  pen {self.penalty:.2f} price {price:.2f} st {problem.stiffness:.2f} doubt {problem.doubt:.2f} k {model.n_rules} size {model.size} loss {self.fit.derivatives.loss:.1f} total {self._total(self.fit):.1f} grow {is_growing} full {self.is_full} effort {self.proposer.effort:.2f} nb {self.standing.n_borderline(problem)} limit {self.limit.size}"
-            )
-        return is_growing
+            print(f"  pen {self.penalty:.2f} price {price:.2f} st {problem.stiffness:.2f} doubt {problem.doubt:.2f} k {model.n_rules} size {model.size} loss {self.fit.derivatives.loss:.1f} total {self._total(self.fit):.1f} grow {lacked_room} full {self.is_full} effort {self.proposer.effort:.2f} nb {self.standing.n_borderline(problem)} limit {self.limit.size}")
+        return lacked_room and not self.is_full and model.n_rules > 1.25 * before.n_rules
 
     def drop(self, penalty: float, refit_steps: int) -> Search[None]:
         """Eliminate the rules that do not pay the penalty or fit the limit, and refit the rest."""
@@ -152,19 +144,20 @@ class Stepwise:
         self.fit = yield from refit(problem, fit, hessian, is_kept, refit_steps)
 
     def _converge(self, doubt: float) -> Search[None]:
-        """Take bold rounds while they make progress, then cautious ones, and keep the best model."""
-        self.problem, best, is_bold = replace(self.problem, doubt=doubt), self.fit, True
+        """Switch between bold and cautious rounds until neither makes progress, and keep the best."""
+        self.problem = replace(self.problem, doubt=doubt)
+        best, is_bold, n_idle = self.fit, True, 0
         for _ in range(MOST_ROUNDS):
             if not self.is_full:
                 stiffness = self.standing.stiffness(self.problem, self.fit)
                 self.problem = replace(self.problem, stiffness=stiffness)
             is_growing = yield from self.round(is_bold)
             best, has_progressed = self._better(best)
-            if not (has_progressed or (is_growing and not self.is_full)):
-                self.fit = best
-                if not is_bold:
-                    break
-                is_bold = False
+            n_idle = 0 if has_progressed or is_growing else n_idle + 1
+            if n_idle:
+                self.fit, is_bold = best, not is_bold
+            if n_idle == 2:
+                break
         self.fit = best
 
     def _better(self, best: Fit) -> tuple[Fit, bool]:
@@ -180,6 +173,7 @@ class Stepwise:
         return fit.objective(self.problem) + float(prices.sum())
 
     def _room(self, is_bold: bool) -> Budget:
+        """How much a round may add. It may pass the limit, since it then drops the least useful."""
         model = self.fit.model
         room = self.limit.less(model.n_rules, model.size)
         if is_bold:

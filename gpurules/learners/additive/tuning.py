@@ -22,7 +22,9 @@ class Tuning:
     imagined_rare: float = 0.3
     optimism: float = 2.0
     """A degree of freedom lowers the training loss this far below the loss on new rows."""
-    trusted_optimism: float = 1.3
+    extra_optimism: float = 0.6
+    """This is added to it, divided by `Problem.rivalry`."""
+    trusted_extra_optimism: float = 0.7
 
     # What chance gains from the form of a rule, in naming costs.
     conjunction_cost: float = 0.6
@@ -37,7 +39,7 @@ class Tuning:
     """They fall at most to this share."""
 
     # Where the search stops if there is no budget.
-    size_cost: float = 5e-5
+    size_cost: float = 5.5e-5
     """A weak rule must save this share of the null loss for each of its conditions."""
     trusted_size_cost: float = 3e-4
     weakest_gain: float = 0.3
@@ -49,7 +51,7 @@ class Tuning:
     # The effort of a round.
     overshoot: float = 0.25
     """A round may pass the budget by this share, before it drops the least useful rules."""
-    least_progress: float = 0.01
+    least_progress: float = 0.005
     """A round is idle if it saves less than this share of the loss."""
     candidates_a_place: int = 3
     agreeing: float = 4
@@ -57,7 +59,7 @@ class Tuning:
     runners_up: int = 8
     extensions_a_parent: int = 4
     refit_steps: int = 4
-    tempering: float = 12.0
+    tempering: float = 8.0
     """Dropping is judged with a weight of this size halved. See `Stepwise.drop`."""
 
 
