@@ -100,7 +100,9 @@ def _on_folds(folds: Sequence[Split], max_size: int | None, by_auc: bool) -> Res
         said, y = model.predict_proba(data.X_test), np.array(data.y_test)
         confidence.append(said.max(axis=1))
         is_right.append(model.classes_[said.argmax(axis=1)] == y)
-        score = roc_auc_score(y, said[:, 1]) if by_auc and said.shape[1] == 2 else is_right[-1].mean()
+        score = (
+            roc_auc_score(y, said[:, 1]) if by_auc and said.shape[1] == 2 else is_right[-1].mean()
+        )
         is_known = np.isin(y, model.classes_)
         loss = log_loss(y[is_known], said[is_known], labels=model.classes_)
         results.append((100 * score, model.rules_.size, loss))

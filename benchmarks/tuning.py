@@ -34,7 +34,9 @@ def held_out(name: str) -> Iterator[Split]:
     fifth, y = np.random.default_rng(0).permutation(len(y)) % 5, np.array(y)
 
     def rows(is_taken: np.ndarray) -> tuple[Any, np.ndarray]:
-        return list(compress(X, is_taken)) if isinstance(X, list) else X.filter(is_taken), y[is_taken]
+        return list(compress(X, is_taken)) if isinstance(X, list) else X.filter(is_taken), y[
+            is_taken
+        ]
 
     return (Split(*rows(fifth != k), *rows(fifth == k)) for k in range(N_FIFTHS))
 

@@ -85,6 +85,11 @@ def open_backend(
     return ArrayBackend(matrix, labels, weights, HOST, memory_budget)
 
 
+def is_numba_loaded() -> bool:
+    """Whether using a compiled kernel would cost no import."""
+    return "gpurules.backends.numba.kernels" in sys.modules
+
+
 def has_numba() -> bool:
     return _probe_numba().available
 

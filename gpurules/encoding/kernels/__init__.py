@@ -3,9 +3,7 @@
 The modules here import Numba, so import one only where `pay_for` says so.
 """
 
-import sys
-
-from gpurules.backends.selection import has_numba
+from gpurules.backends.selection import has_numba, is_numba_loaded
 
 FROM_SIZE = 1 << 24
 """In characters or entries. Less does not earn back loading Numba."""
@@ -13,9 +11,5 @@ FROM_SIZE_ONCE_LOADED = 1 << 20
 """Less is not worth the seconds that a kernel's first use may take to compile."""
 
 
-def are_loaded() -> bool:
-    return "gpurules.backends.numba.kernels" in sys.modules
-
-
 def pay_for(size: int) -> bool:
-    return size >= (FROM_SIZE_ONCE_LOADED if are_loaded() else FROM_SIZE) and has_numba()
+    return size >= (FROM_SIZE_ONCE_LOADED if is_numba_loaded() else FROM_SIZE) and has_numba()

@@ -1,8 +1,7 @@
 """From a backend's best conditions for some parents to the rules that they would make."""
 
-import math
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,14 +29,16 @@ class Parent(NamedTuple):
     weight: float = 0.0
     """That rule's weight."""
 
+    @property
+    def key(self) -> tuple[Hashable, ...]:
+        return self.output, frozenset(self.conditions), self.rule is None
+
 
 class Extension(NamedTuple):
-    merit: float
-    """A first estimate, which allows for the parent but not for the other rules of the model."""
     parent: Parent
     rule: Rule
     saving: float
-    """The loss falls at least this far if the rule takes its parent's place and weight."""
+    """It is above 0 for an exception: see `_saving`."""
 
 
 class _CategorySet(NamedTuple):
@@ -51,7 +52,7 @@ class Extender:
         self.engine, self.language = engine, language = problem.engine, problem.language
         self._conjunction_cost = problem.conjunction_cost
         self._has_mirror = np.zeros(engine.n_items, bool)
-        """Whether a root offers an item's opposite too. ``NOT term`` alone would say nothing new."""
+        """Whether a root offers an item's opposite too. ``NOT term`` alone says nothing new."""
         self._is_one_sided = np.zeros(engine.n_items, bool)
         """Whether the backend has already taken the better side of a threshold."""
         for run in engine.runs:
@@ -59,7 +60,6 @@ class Extender:
             self._has_mirror[known] = run.ordered or (has_two_values and not run.has_missing)
             self._is_one_sided[known] = run.ordered and run.has_missing and language.against
         self._chance_in = {run: _chance_in(run) for run in engine.runs}
-        self._forms: dict[Conjunction, tuple[int, float, Hashable]] = {}
 
     def best_first(
         self,
@@ -69,8 +69,14 @@ class Extender:
         proposals: Proposals,
         penalty: float,
     ) -> Iterator[Extension]:
-        """Each parent with each condition that was proposed for it, and with its opposite."""
-        sets = list(self._category_sets(problem, proposals, penalty))
+        """Each parent with each condition that was proposed for it, and with its opposite.
+
+        Their order is by a first estimate of merit, which knows nothing of the other rules.
+        """
+        sets, negation = (
+            list(self._category_sets(problem, proposals, penalty)),
+            self.language.negation,
+        )
         parent = np.append(proposals.parent, [found.parent for found in sets]).astype(np.int64)
         sums = np.column_stack([np.array(proposals.sums), *(found.sums for found in sets)])
         size = np.append(np.ones(len(proposals.item)), [size_of(found[:1]) for found in sets])
@@ -99,7 +105,8 @@ class Extender:
         ridge = gains.ridge(host_ln, problem.prior, cover, total, sign)
         gain = gains.gain(gradient, np.maximum(curvature, 0) + ridge)
         saving = _saving(problem, Sums(*parent_sums), cover, weight) * (sign * weight > 0)
-        chance = self._conjunction_cost * problem.chance_unit * np.where(is_new, length, saving <= 0)
+        n_charged = np.where(is_new, length, saving <= 0)
+        chance = problem.conjunction_cost * problem.chance_unit * n_charged
         merit = (gain - chance) / problem.cost(parent_size * is_new + size[source])
         merit = np.where(saving > 0, np.maximum(merit, saving), merit)
 
@@ -114,41 +121,38 @@ class Extender:
         share = np.minimum(cover.weight, total.weight - cover.weight) / total.weight
         numbers = (output, sign, ridge / problem.stiffness, np.where(length, block_key, share))
 
-        codes, may_negate = (
-            (2 * proposals.item + proposals.negated).tolist(),
-            self.language.negation,
-        )
-        columns = (merit, saving, parent, source, is_opposite, *numbers)
-        for line in zip(*(column[order].tolist() for column in columns), strict=True):
-            its_merit, its_saving, at, k, is_turned = line[:5]
+        codes = (2 * proposals.item + proposals.negated).tolist()
+        columns = [
+            column[order].tolist() for column in (parent, source, is_opposite, saving, *numbers)
+        ]
+        for at, k, is_turned, its_saving, *its_numbers in zip(*columns, strict=True):
             new = ItemCondition.from_code(codes[k]) if k < len(codes) else sets[k - len(codes)][0]
-            if added := opposite(self.engine, new, may_negate) if is_turned else new:
-                conditions = conjoined(self.engine, parents[at].conditions, added, may_negate)
+            if added := opposite(self.engine, new, negation) if is_turned else new:
                 old = parents[at].rule
-                rule = self.rule(line[5:], conditions, old, old.chance if old and its_saving > 0 else math.inf)
-                yield Extension(its_merit, parents[at], rule, its_saving)
+                conditions = conjoined(self.engine, parents[at].conditions, added, negation)
+                rule = self._rule(its_numbers, conditions, old)
+                if old and its_saving > 0:  # an exception is no chance finding
+                    rule = rule._replace(chance=min(rule.chance, old.chance))
+                yield Extension(parents[at], rule, its_saving)
 
-    def rule(
-        self, numbers: tuple[int, int, float, float], conditions: Conjunction, parent: Rule | None, most_chance: float
-    ) -> Rule:
-        """``numbers`` are the first four fields of the rule."""
-        if conditions not in self._forms:
-            self._forms[conditions] = self._form(conditions)
-        size, chance, meaning = self._forms[conditions]
-        return Rule(*numbers, size, min(chance, most_chance), conditions, (numbers[0], meaning), parent)
+    def shortened(self, rule: Rule, conditions: Conjunction) -> Rule:
+        """The rule with only some of its conditions."""
+        shorter = self._rule(rule[:4], conditions, None)
+        return shorter._replace(chance=min(shorter.chance, rule.chance))
 
-    def _form(self, conditions: Conjunction) -> tuple[int, float, Hashable]:
-        """The size and the chance gain of some conditions, and a key for what they mean."""
+    def _rule(self, numbers: Sequence[Any], conditions: Conjunction, parent: Rule | None) -> Rule:
+        output, sign, ridge, block_key = numbers
         size, chance = 0, self._conjunction_cost * (len(conditions) - 1)
         for condition in conditions:
-            items, run = items_of(condition), column_of(self.engine, condition)
+            items, run = items_of(condition), self.engine.runs and column_of(self.engine, condition)
             size, chance = (
                 size + len(items),
                 chance + (self._chance_in[run] * len(items) if run else 0),
             )
-        if len(conditions) > 1:
-            return size, chance, frozenset(conditions)
-        return size, chance, (run.start,) if run and run.known_stop - run.start == 2 else items
+        # A lone condition means the same as its opposite, and so do a column's only two values.
+        meaning: Hashable = (run.start,) if run and run.known_stop - run.start == 2 else items
+        identity = (output, meaning if len(conditions) == 1 else frozenset(conditions))
+        return Rule(output, sign, ridge, block_key, size, chance, conditions, identity, parent)
 
     def _category_sets(
         self, problem: Problem, proposals: Proposals, penalty: float
@@ -195,9 +199,10 @@ def _saving(problem: Problem, parent: Sums, kept: Sums, weight: HostArray) -> Ho
     it, that chance cannot explain it. Any other extension saves 0.
     """
     in_parent, in_kept = (
-        np.where(weight > 0, sums.positives, sums.weight - sums.positives) for sums in (parent, kept)
+        np.where(weight > 0, sums.positives, sums.weight - sums.positives)
+        for sums in (parent, kept)
     )
     agreeing = in_parent - in_kept
     surprise = (parent.weight - kept.weight - agreeing) * in_parent / parent.weight
-    is_exception = surprise > problem.information * (1 + agreeing / TUNING.agreeing)
+    is_exception = surprise > problem.information * (1 + agreeing / TUNING.agreeing_rows)
     return np.asarray(is_exception * (kept.gradient - parent.gradient) * weight / (1 + abs(weight)))

@@ -1,9 +1,4 @@
-"""The Hessian of the rules' weights, in blocks, and the sweep operator on it.
-
-Sweeping a rule takes it into the model (Goodnight, 1979). The swept part of a block is then the
-negated inverse of those rules' Hessian, and the rest is what they leave unexplained. Sweeping it
-again takes it out. Nothing here calls BLAS, whose last digits differ between machines.
-"""
+"""The Hessian of the rules' weights, in blocks. Sweeping a rule takes it into the model, or out."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +10,7 @@ from gpurules.backends.additive import Covers, Masks
 from gpurules.backends.device import HostArray
 from gpurules.backends.reductions.gains import TINY
 from gpurules.backends.requests import Derivatives, Differentiate
-from gpurules.encoding import kernels
+from gpurules.backends.sweeps import sweep
 from gpurules.learners.additive.model import Fit, Model
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.search import Search
@@ -29,14 +24,14 @@ TABLE_BLOCK = 256
 class Hessian:
     """The objective's block-diagonal Hessian, with the intercepts eliminated.
 
-    A block holds neighbouring rules of one output, and is padded with empty ones. The arrays have
-    a line for each block, and ``places`` says where each rule lies in them when they are flattened.
+    A block holds neighbouring rules of one output, and the arrays have a line for each block.
+    ``places`` says where each rule lies in them when they are flattened.
     """
 
     def __init__(
         self, places: HostArray, overlaps: HostArray, totals: HostArray, ridges: HostArray
     ) -> None:
-        """``overlaps`` has the curvature of each pair's rows, and ``totals`` that of each output."""
+        """``overlaps`` has the curvature of each pair's rows, and ``totals`` of each output's."""
         self.places, self.shape = places, overlaps.shape[:2]
         self._overlaps, self._totals = overlaps, totals[:, None]
         self._curvatures = curvatures = overlaps.diagonal(axis1=1, axis2=2)
@@ -58,6 +53,7 @@ class Hessian:
             widest = max(widest, int(TABLE_BLOCK / math.sqrt(math.sqrt(n_outputs))))
         most = max(int(counts.max()), 1)
         width = math.ceil(most / math.ceil(most / widest))
+        # Each output begins a block, so its last block is filled up with rules that have no rows.
         n_blocks = -(-counts // width)
         padding = np.cumulative_sum(n_blocks * width - counts, include_initial=True)
         places = np.arange(len(rules)) + padding[rules.output]
@@ -92,27 +88,7 @@ class Hessian:
 
     def sweep(self, blocks: HostArray, pivots: HostArray) -> None:
         """Sweep the rule at each pivot of its block, in turn. The blocks must be in order."""
-        if kernels.are_loaded():
-            from gpurules.learners.additive.compiled_sweeps import sweep_in_turn
-
-            return sweep_in_turn(self.matrix, self.vector, self.is_swept, blocks, pivots)
-        turns = np.arange(len(blocks)) - np.searchsorted(blocks, blocks)
-        for turn in range(turns.max(initial=-1) + 1):
-            self._sweep_one_each(blocks[turns == turn], pivots[turns == turn])
-        return None
-
-    def _sweep_one_each(self, blocks: HostArray, pivots: HostArray) -> None:
-        column = self.matrix[blocks, pivots]
-        pivot, value = self.diagonal[blocks, pivots], self.vector[blocks, pivots]
-        sign = np.where(self.is_swept[blocks, pivots], -1.0, 1.0)
-        scaled = column / pivot[:, None]
-        changed = slice(None) if len(blocks) == self.shape[0] else blocks  # a slice spares a copy
-        self.matrix[changed] -= scaled[:, :, None] * column[:, None, :]
-        self.matrix[blocks, pivots] = self.matrix[blocks, :, pivots] = scaled * sign[:, None]
-        self.matrix[blocks, pivots, pivots] = -1 / pivot
-        self.vector[changed] -= scaled * value[:, None]
-        self.vector[blocks, pivots] = sign * value / pivot
-        self.is_swept[blocks, pivots] ^= True
+        sweep(self.matrix, self.vector, self.is_swept, blocks, pivots)
 
     def sweep_all(self, is_wanted: HostArray) -> None:
         self.sweep(*np.divmod(self.places[is_wanted], self.shape[1]))

@@ -55,6 +55,7 @@ class Standing(NamedTuple):
 
         There, the ridges shrink the scores by as much as fitting to noise has stretched them.
         """
+        # The rules of rival classes share their degrees of freedom.
         extra = TUNING.extra_optimism + problem.trust * TUNING.trusted_extra_optimism
         optimism = TUNING.optimism + extra / problem.rivalry
         # Some nats on both sides keep a few rules from moving it far.
@@ -84,7 +85,7 @@ def discoveries(problem: Problem, fit: Fit) -> Search[HostArray]:
     sides = ((positives, positives - gradient), (weight - positives, weight - positives + gradient))
     surprise = sum(n * host_ln((n + 1e-9) / (np.maximum(mean, 0) + 1e-9)) for n, mean in sides)
     runs = map(problem.engine.run_of, found.item.tolist())
-    surprise *= [not (run and run.ordered) for run in runs]
+    surprise = np.where([bool(run and run.ordered) for run in runs], 0.0, surprise)
     order, ranks = np.argsort(-surprise, kind="stable"), np.arange(1.0, len(weight) + 1)
     n_tests = 2 * problem.n_choices * problem.n_outputs
     count = int(ranks[surprise[order] > host_ln(2 * n_tests / ranks)].max(initial=0))

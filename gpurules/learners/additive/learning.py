@@ -1,4 +1,4 @@
-"""Rules that vote: a sparse logistic model with whole points. See docs/rule-classifier.md."""
+"""From a task to a vote of rules with whole points, and their counts."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -19,7 +19,7 @@ from gpurules.learners.additive.thresholds import meet_target, offsets_for_f1
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
-from gpurules.learners.task import DECISIVE, Task
+from gpurules.learners.task import DECISIVE, GivenRule, Task
 from gpurules.learners.theory import ItemRule, Theory
 
 FEW_ROWS = 5
@@ -51,8 +51,8 @@ def _problem(task: Task) -> Search[Problem]:
     against = task.has_two_classes or (task.steering.negation and task.multi_label)
     language = Language(*task.steering, against, task.trend)
     loss, truth = SOFTMAX if task.has_many_classes else LOGISTIC, task.engine.classes[outputs]
-    rows = task.undecided[outputs]
-    return (yield from Problem.of(task.engine, loss, language, task.budget, Masks(truth), rows))
+    rows = Masks(task.undecided[outputs])
+    return Problem(task.engine, loss, language, task.budget, Masks(truth), rows).weighed()
 
 
 def _without_learned_rules(task: Task, problem: Problem) -> Model:
@@ -68,16 +68,16 @@ def _without_learned_rules(task: Task, problem: Problem) -> Model:
 
 
 def _counted(task: Task, learned: Sequence[Points]) -> Search[list[ItemRule]]:
-    """With their counts, and by how much each sets its label's rows apart, the most first."""
+    """The rules with their counts. Those that do most to set their label apart come first."""
     engine, by_label = task.engine, [list[Points]() for _ in task.labels]
     for rule in learned:
         by_label[rule.label].append(rule)
-    covers = ([engine.all_rows, *(rule.rows for rule in own)] for own in by_label)
+    covers = ([engine.all_rows, *(rule.rows for rule in rules)] for rules in by_label)
     counts = yield from together(map(weigh_sides, covers, engine.classes))
     ranked = [
         (-rule.points * (p - (p + n) * all_p / (all_p + all_n)), rule, p, n)
-        for own, ((all_p, all_n), *sides) in zip(by_label, counts, strict=True)
-        for rule, (p, n) in zip(own, sides, strict=True)
+        for rules, ((all_p, all_n), *sides) in zip(by_label, counts, strict=True)
+        for rule, (p, n) in zip(rules, sides, strict=True)
     ]
     ranked.sort(key=lambda line: line[0])
     return [ItemRule(r.conditions, r.label, p, n, points=r.points) for _, r, p, n in ranked]
@@ -88,10 +88,9 @@ def _defaults(
 ) -> Search[list[ItemRule]]:
     """Like every default, a start counts the rows that no rule matches."""
     rest = [task.engine.all_rows for _ in task.labels]
-    for label, rows in [(r.label, r.rows) for r in task.given] + [
-        (r.label, r.rows) for r in learned
-    ]:
-        rest[label] -= rows
+    matched: list[GivenRule | Points] = [*task.given, *learned]
+    for rule in matched:
+        rest[rule.label] -= rule.rows
     if not task.multi_label:
         rest = [reduce(and_, rest).stored()] * len(rest)
     counts = yield from together(map(weigh_sides, ([rows] for rows in rest), task.engine.classes))

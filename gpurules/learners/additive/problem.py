@@ -1,8 +1,8 @@
 """What an additive model is fitted to, what its rules may say, and what they cost."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,15 +13,19 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.logarithm import ln
 from gpurules.backends.losses import LOSSES, SOFTMAX
+from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.rows import Rows
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.budget import Budget
+from gpurules.learners.conjunctions import column_of
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search, together
+from gpurules.learners.theory import Conjunction
 
 LEAST_PENALTY = 0.05
 """Under a budget, a rule must gain this much."""
+TRUSTED_COLUMNS = 40
 MOST_SIZE, MOST_SIZE_AN_OUTPUT = 1400, 30
 """Without a budget, a model has at most so many conditions, whichever is more."""
 SAMPLED_MINORITY, SAMPLED_A_CONDITION, SAMPLED_AN_OUTPUT = 2**14, 64, 256
@@ -43,7 +47,7 @@ class Language(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """An *output* has a score for each row. It is a class, a label, or the second of two classes."""
+    """An *output* has a score for each row. It is a class, a label, or the second of two."""
 
     engine: Engine
     loss: int
@@ -52,32 +56,24 @@ class Problem:
     truth: Masks
     rows: Masks
     """The rows that count in each output."""
-    positives: HostArray
-    weights: HostArray
+    positives: HostArray = field(default_factory=lambda: np.zeros(0))
+    weights: HostArray = field(default_factory=lambda: np.zeros(0))
     """The weight of each output's rows. ``positives`` is that of the rows where it is true."""
     stiffness: float = 1.0
     """This multiplies every ridge."""
     doubt: float = 1.0
-    """This multiplies every chance gain."""
+    """On a table, this multiplies every chance gain."""
 
-    @classmethod
-    def of(
-        cls,
-        engine: Engine,
-        loss: int,
-        language: Language,
-        budget: Budget,
-        truth: Masks,
-        rows: Sequence[Rows],
-    ) -> Search["Problem"]:
-        counts = yield from together(map(weigh_sides, ([cover] for cover in rows), truth.sets))
-        p, n = np.array(counts)[:, 0].T
-        return cls(engine, loss, language, budget, truth, Masks(rows), p, p + n)
+    def weighed(self) -> Search["Problem"]:
+        """The problem with its ``positives`` and ``weights`` filled in."""
+        covers = ([rows] for rows in self.rows.sets)
+        counts = yield from together(map(weigh_sides, covers, self.truth.sets))
+        positives, negatives = np.array(counts)[:, 0].T
+        return replace(self, positives=positives, weights=positives + negatives)
 
     def among(self, rows: Rows) -> Search["Problem"]:
         """The problem on some of the rows, where `min_rows` shrinks in proportion."""
-        settings = (self.engine, self.loss, self.language, self.budget, self.truth)
-        part = yield from Problem.of(*settings, list(self.rows.among(rows).sets))
+        part = yield from replace(self, rows=self.rows.among(rows)).weighed()
         min_rows = self.language.min_rows * part.weights.max() / max(self.weights.max(), 1e-300)
         return replace(part, language=self.language._replace(min_rows=float(min_rows)))
 
@@ -120,13 +116,23 @@ class Problem:
     def null_loss(self) -> float:
         return LOSSES[self.loss].null_loss(self.positives, self.weights)
 
+    def keeps_trends(self, conditions: Conjunction, sign: int) -> bool:
+        """Whether a rule obeys `monotone`. A sum of rules does if each of them does."""
+        for condition in conditions:
+            if self.language.trend and isinstance(condition, ItemCondition):
+                run = column_of(self.engine, condition)
+                holds_above = condition.negated == bool(run and run.ordered)
+                if self.language.trend(condition.item) * sign * (1 if holds_above else -1) < 0:
+                    return False
+        return True
+
     # How tightly the weights are held.
 
     @cached_property
     def trust(self) -> float:
         """From 1 on a narrow table, where most columns matter, to 0 on a large vocabulary."""
         n_columns = self.engine.n_items - sum(run.stop - run.start - 1 for run in self.engine.runs)
-        return min(TUNING.trusted_columns / max(n_columns, 1), 1.0)
+        return min(TRUSTED_COLUMNS / max(n_columns, 1), 1.0)
 
     @property
     def rivalry(self) -> float:
@@ -155,12 +161,12 @@ class Problem:
 
     @cached_property
     def information(self) -> float:
-        """The nats that it takes to name a condition, which is about the most that chance gains."""
+        """It takes so many nats to name a condition, which is about the most that chance gains."""
         return ln(max(self.engine.n_items, 2) * self.n_outputs)
 
     @cached_property
     def naming_cost(self) -> float:
-        return self._affordable(self.information)
+        return self.affordable(self.information)
 
     @cached_property
     def significance(self) -> float:
@@ -168,23 +174,21 @@ class Problem:
 
         Among few conditions the ridges are looser, so the level is that of at least a thousand.
         """
-        return self._affordable(max(self.information, ln(1000)) / 2)
+        return self.affordable(max(self.information, ln(1000)) / 2)
 
-    def _affordable(self, cost: float) -> float:
+    def affordable(self, cost: float) -> float:
         """A tiny table could never pay the whole of a cost."""
         return max(min(cost, self.null_loss / 25), LEAST_PENALTY)
 
     @cached_property
     def conjunction_cost(self) -> float:
         """The chance gain of a further condition, in naming costs. Fewer columns offer less."""
-        return TUNING.conjunction_cost * min(ln(4 * self.n_choices) / ln(max(self.engine.n_items, 2)), 1)
+        share = ln(4 * self.n_choices) / ln(max(self.engine.n_items, 2))
+        return TUNING.conjunction_cost * min(share, 1)
 
     @property
     def chance_unit(self) -> float:
-        """The nats of a chance gain of 1.
-
-        A table whose ridges could be loosened is less noisy than its curvature says.
-        """
+        """The nats of a chance gain of 1. A table whose ridges could be loosened is less noisy."""
         return self.naming_cost * (1 - self.trust * (1 - min(self.doubt, self.stiffness)))
 
     @property

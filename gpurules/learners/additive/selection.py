@@ -62,12 +62,11 @@ class Selection:
         Every rule is charged ``price`` for each unit of its cost. A needless rule stays until the
         refit has shown that it is so, and `eliminate` then drops it or else the candidate.
         """
-        # The expansion cannot see a parent's whole weight move to its extension, so that is assumed.
+        # The expansion cannot see a parent's whole weight move to its extension, so a bold round
+        # assumes that it will.
         parents = [rule.parent for rule in self.fit.model.rules.records]
-        places = [at for at, parent in enumerate(parents) if parent]
-        forms = np.array([(parents[at].size, parents[at].chance) for at in places]).reshape(-1, 2)
-        refunds = np.zeros(len(parents))
-        refunds[places] = self.problem.prices(forms[:, 0], forms[:, 1], price) * is_bold
+        sizes, chances = np.reshape([p[4:6] if p else (0, 0) for p in parents], (-1, 2)).T
+        refunds = self.problem.prices(sizes, chances, price) * (sizes > 0) * is_bold
         refunds, blocks = self.hessian.in_blocks(refunds), np.arange(len(self.size))
         for _ in range(MOST_EXCHANGES):
             credits = np.maximum(self._credits(blocks, price), refunds[blocks])

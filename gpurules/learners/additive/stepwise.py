@@ -19,8 +19,9 @@ from gpurules.learners.search import Search
 MOST_ROUNDS = 40
 FEWEST_NEW = 8
 """A round may double the number of rules, and may always add so many."""
-import os
-DEBUG = os.environ.get("DEBUG")
+OVERSHOOT = 0.25
+"""A bold round may pass the limit by this share."""
+PLENTY_BORDERLINE = 50
 
 
 def search(problem: Problem, sample: Problem, model: Model, progress: Progress) -> Search[Fit]:
@@ -41,7 +42,7 @@ def search(problem: Problem, sample: Problem, model: Model, progress: Progress) 
     # If the budget turned significant rules away, what the sample could not see has no hope.
     if shadow_price < 2 * sample.significance and min(problem.limit) > 0:
         yield from stepwise.add_significant_rules(may_screen=False)
-        if not stepwise.is_full:
+        if not (stepwise.is_full or problem.budget.is_open):
             yield from stepwise.add_weak_rules()
     return stepwise.fit
 
@@ -80,9 +81,9 @@ class Stepwise:
             if may_screen:
                 yield from self.proposer.screen_pairs(self.problem, self.fit)
             may_screen, self.proposer.effort = bool(self.proposer.hints) and has_progressed, 1.0
-            vouched_for = TUNING.weak_conditions * self.standing.n_borderline(self.problem)
-            is_stalled = not (has_progressed or self.proposer.hints)
-            if self.is_full or is_stalled or (vouched_for > 1000 and self.problem.size_cost < self.penalty):
+            # If weak rules are sure to follow, their rounds will finish the work on these.
+            is_plenty = self.standing.n_borderline(self.problem) > PLENTY_BORDERLINE
+            if self.is_full or is_plenty or not (has_progressed or self.proposer.hints):
                 return
 
     def add_weak_rules(self) -> Search[None]:
@@ -96,7 +97,10 @@ class Stepwise:
             weakest = TUNING.weakest_gain + problem.trust * TUNING.trusted_weakest_gain
             worthwhile = max(problem.size_cost, min(weakest, gains.min(initial=np.inf) / 2))
             size = self.fit.model.size + TUNING.weak_conditions * n_vouching
-            self.penalty, self.limit = min(self.penalty, worthwhile), min(self.limit, Budget(size=size))
+            self.penalty, self.limit = (
+                min(self.penalty, worthwhile),
+                min(self.limit, Budget(size=size)),
+            )
         else:
             return
         undiscovered = 1 - min(len(gains) / problem.n_choices, 1)
@@ -112,21 +116,21 @@ class Stepwise:
         quadratic expansion judges better.
         """
         problem, before, room = self.problem, self.fit.model, self._room(is_bold)
-        n_places, price = max(int(min(room)), FEWEST_NEW), max(self.shadow_price, self.penalty)
-        model = yield from self.proposer.propose(problem, self.fit, n_places, self.penalty, price)
+        n_wanted, price = 2 * max(int(min(room)), FEWEST_NEW), max(self.shadow_price, self.penalty)
+        model = yield from self.proposer.propose(problem, self.fit, n_wanted, self.penalty, price)
         fit, hessian = yield from Hessian.at(problem, model)
         selection = Selection(problem, fit, hessian)
         selection.exchange(price, is_bold)
         lacked_room = selection.admit(self.penalty, room)
         is_kept = selection.is_kept
-        self.fit = yield from refit(problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps)
+        self.fit = yield from refit(
+            problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps
+        )
         yield from self.drop(self.penalty, TUNING.refit_steps // 2)
 
         model = self.fit.model
         self.proposer.learn_from(problem, before, model)
         self.progress.reach(max(model.size / self.limit.size, model.n_rules / self.limit.n_rules))
-        if DEBUG:
-            print(f"  pen {self.penalty:.2f} price {price:.2f} st {problem.stiffness:.2f} doubt {problem.doubt:.2f} k {model.n_rules} size {model.size} loss {self.fit.derivatives.loss:.1f} total {self._total(self.fit):.1f} grow {lacked_room} full {self.is_full} effort {self.proposer.effort:.2f} nb {self.standing.n_borderline(problem)} limit {self.limit.size}")
         return lacked_room and not self.is_full and model.n_rules > 1.25 * before.n_rules
 
     def drop(self, penalty: float, refit_steps: int) -> Search[None]:
@@ -144,7 +148,7 @@ class Stepwise:
         self.fit = yield from refit(problem, fit, hessian, is_kept, refit_steps)
 
     def _converge(self, doubt: float) -> Search[None]:
-        """Switch between bold and cautious rounds until neither makes progress, and keep the best."""
+        """Switch between bold and cautious rounds until neither gains, and keep the best fit."""
         self.problem = replace(self.problem, doubt=doubt)
         best, is_bold, n_idle = self.fit, True, 0
         for _ in range(MOST_ROUNDS):
@@ -177,7 +181,7 @@ class Stepwise:
         model = self.fit.model
         room = self.limit.less(model.n_rules, model.size)
         if is_bold:
-            room = room.less(*(-max(TUNING.overshoot * most, FEWEST_NEW) for most in self.limit))
+            room = room.less(*(-max(OVERSHOOT * most, FEWEST_NEW) for most in self.limit))
         elif min(room) <= 0:
             room = room.less(-2, -2)
         growth = max(model.n_rules, FEWEST_NEW, self.problem.n_outputs)

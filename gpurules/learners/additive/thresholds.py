@@ -66,7 +66,7 @@ def meet_target(
     trained = _on(task, final, scale, task.engine.all_rows)
     offsets, moves = np.zeros(len(task.labels), int), MOVES
     while True:
-        counts = yield from together(_given_by_move(own, offsets) for own in (held_out, trained))
+        counts = yield from together(_given_by_move(side, offsets) for side in (held_out, trained))
         best = {k: _best(task.target, counts[0][k], counts[1][k], moves) for k in task.judged}
         before = offsets.tolist()
         offsets[task.judged] += [move for move, _ in best.values()]
@@ -87,16 +87,17 @@ def _like(task: Task, final: Model, problem: Problem, rows: Rows, scale: float) 
 
 
 def _on(task: Task, model: Model, scale: float, rows: Rows) -> list[_Judged]:
+    """The model's vote in whole points, with the user's rules, on some of the rows."""
     starts, learned = in_points(task, model, scale)
     votes = [(rule.label, rule.points, rule.rows) for rule in learned]
     votes += [(rule.label, rule.points, rule.rows) for rule in task.given if not rule.decides]
-    votes += [(label, 100 * DECISIVE, own) for label, own in enumerate(task.decided)]
+    votes += [(label, 100 * DECISIVE, cover) for label, cover in enumerate(task.decided)]
     labels, points, covers = zip(*sorted(votes, key=lambda vote: vote[0]), strict=True)
     loss, truth = LOGISTIC if task.multi_label else SOFTMAX, Masks(task.engine.classes)
     scores = (np.array(starts), Covers(np.array(labels), Masks(covers)), np.array(points))
     return [
-        _Judged(Additive(loss, truth, Masks([(rows & own).stored()] * len(starts)), *scores), n)
-        for own, n in task.real_rows
+        _Judged(Additive(loss, truth, Masks([(rows & part).stored()] * len(starts)), *scores), n)
+        for part, n in task.real_rows
     ]
 
 
@@ -107,14 +108,14 @@ def _given_by_move(judged: Sequence[_Judged], offsets: HostArray) -> Search[Host
     """
     moved = (model._replace(start=model.start + offsets) for model, _ in judged)
     replies = yield [Margins(model, step=1) for model in moved]
-    margins = np.sum([m * own.n_rows for m, own in zip(replies, judged, strict=True)], axis=0)
+    margins = np.sum([m * part.n_rows for m, part in zip(replies, judged, strict=True)], axis=0)
     return np.cumulative_sum(margins[:, :, ::-1], axis=2, include_initial=True)
 
 
 def _best(
     target: Target, held_out: HostArray, trained: HostArray, moves: HostArray
 ) -> tuple[int, Outcome]:
-    """Of moves that are as good, the shortest."""
+    """The move of highest merit, and its outcome. Of equal moves it is the shortest."""
     counts = np.vstack([held_out, trained])[:, moves + LONGEST_MARGIN].T
     distinct = np.sort(np.unique(counts, axis=0, return_index=True)[1])
     totals = held_out[:, -1].tolist(), trained[:, -1].tolist()

@@ -1,4 +1,4 @@
-"""`Hessian.sweep` as a compiled loop: the same operations in the same order, so the same numbers."""
+"""`sweeps.sweep` as a compiled loop. It has the same operations in the same order."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def sweep_in_turn(
         for k in range(width):
             column[k], scaled[k] = matrix[at, k], matrix[at, k] / pivot
         for line in range(width):
-            if scaled[line] != 0:  # rules of other outputs stay as they are
+            if scaled[line] != 0:  # most rules on text do not overlap
                 subtract(matrix, line, scaled[line], column)
         for k in range(width):
             matrix[at, k] = matrix[k, at] = scaled[k] * sign
