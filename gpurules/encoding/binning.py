@@ -1,5 +1,7 @@
 """Ordered bins of a numeric column, found on its device."""
 
+import math
+
 from gpurules.backends.device import Array, Device
 from gpurules.backends.reference.histograms import spans
 from gpurules.encoding.summary import Summary
@@ -29,7 +31,10 @@ def _class_cuts(summary: Summary, starts: Array, n_cuts: int) -> Array:
     """The starts of up to ``n_cuts`` new bins."""
     device, xp, stops = summary.device, summary.device.xp, summary.stops(starts)
     change = _change_in_share(summary, starts)
-    promise = xp.where(stops - starts > 1, xp.max(change, axis=1), 0.0)
+    # A few extreme values hardly change the share in their bin, so both ends are always searched.
+    is_end = (starts == 0) | (stops == summary.values.shape[0])
+    promise = xp.where(is_end, math.inf, xp.max(change, axis=1))
+    promise = xp.where(stops - starts > 1, promise, 0.0)
     searched = _highest(device, promise, _BINS_SEARCHED_A_CUT * n_cuts)
     if searched.shape[0] == 0:
         return searched

@@ -31,8 +31,6 @@ from gpurules.rule_set import RuleSet
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_label
 
-USUAL_MIN_ROWS = 3
-
 
 @dataclass(repr=False, eq=False)
 class RuleClassifier(RuleEstimator):
@@ -46,14 +44,13 @@ class RuleClassifier(RuleEstimator):
     ----------
     max_size : int or None
         The budget of conditions, where a set counts once for each member. With None, and no
-        ``max_rules``, cross-validation on the training rows chooses the size.
+        ``max_rules``, the learner stops where further rules gain too little.
     max_rules : int or None
-        The budget of rules.
+        The budget of rules, where a rule counts once however long it is.
     max_conditions : int or None
         The most conditions in a learned rule.
-    min_rows : int or None
-        The fewest training rows that a learned rule may cover, or leave out by a negation. None
-        means 3, or one row in 20 where that is fewer.
+    min_rows : int
+        The fewest training rows that a learned rule may cover, or leave out by a negation.
     negation : bool
         Whether rules may use ``NOT term``, ``!=`` and negative points.
     monotone : dict or None
@@ -75,7 +72,7 @@ class RuleClassifier(RuleEstimator):
     voting : bool
         False gives plain rules, where a match decides, as a search query needs.
     random_state : int
-        Seeds the folds. Nothing else is random.
+        Seeds the folds that judge a target, and the sample of a very large data set.
 
     Attributes
     ----------
@@ -94,7 +91,7 @@ class RuleClassifier(RuleEstimator):
     voting: bool = True
     random_state: int | RandomState | None = 0
     max_size: int | None = field(default=None, kw_only=True)
-    min_rows: int | None = field(default=None, kw_only=True)
+    min_rows: int = field(default=1, kw_only=True)
     monotone: Mapping[str, int] | None = field(default=None, kw_only=True)
     min_recall: float | None = field(default=None, kw_only=True)
     positive: Label | None = field(default=None, kw_only=True)
@@ -108,7 +105,7 @@ class RuleClassifier(RuleEstimator):
         parameters.check_count("max_rules", self.max_rules, optional=True)
         parameters.check_count("max_size", self.max_size, optional=True)
         parameters.check_count("max_conditions", self.max_conditions, optional=True)
-        parameters.check_count("min_rows", self.min_rows, optional=True)
+        parameters.check_count("min_rows", self.min_rows)
         parameters.check_flag("negation", self.negation)
         parameters.check_flag("voting", self.voting)
         parameters.check_random_state(self.random_state)
@@ -164,13 +161,12 @@ class RuleClassifier(RuleEstimator):
         self._check_against(targets)
         (totals,) = yield from weigh_classes(engine, [engine.all_rows])
         n_rows = [n / row_weight for n in decisions.rows_a_weight(targets.class_factors, totals)]
-        min_rows = self.min_rows or min(USUAL_MIN_ROWS, sum(totals) / row_weight / 20)
         positive = decisions.positive_class(self.positive, classes)
         task = Task(
             engine,
             multi_label,
             encoded.names is None,
-            Steering(bool(self.negation), self.max_conditions, min_rows * row_weight),
+            Steering(bool(self.negation), self.max_conditions, self.min_rows * row_weight),
             self._budget(initial),
             steering.given_rules(initial.rules, engine, encoded, classes),
             initial.point,

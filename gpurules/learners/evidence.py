@@ -32,7 +32,7 @@ SPARSEST_GRID = 5
 """Rows are plain if at least one in so many of the possible rows occurs."""
 RICHNESS = 4
 """Rows are rich if they say so many times as much as plain ones. Those never repeat by nature."""
-WORDS_A_NAME = 3
+WORDS_A_NAME = 5
 """So many rare words of a row, such as those of a merchant's name, may say just one thing."""
 
 

@@ -46,9 +46,13 @@ class Standing(NamedTuple):
         beyond_chance = self.losses - self.rules.chance * problem.naming_cost
         return np.asarray(beyond_chance / problem.cost(self.rules.size) / problem.significance)
 
-    def n_borderline(self, problem: Problem) -> int:
-        """Where effects of all sizes occur, some are only just significant. Noise has none such."""
-        return int(np.count_nonzero(self.merits(problem) < BORDERLINE))
+    def n_borderline(self, problem: Problem) -> float:
+        """Where effects of all sizes occur, some are only just significant.
+
+        Those that chance would give are left out: about one in 100 columns, and at most two.
+        """
+        count = int(np.count_nonzero(self.merits(problem) < BORDERLINE))
+        return max(count - min(problem.n_columns / 100, 2), 0)
 
     def stiffness(self, problem: Problem, fit: Fit) -> float:
         """A step towards the stiffness at which probabilities are calibrated, as MacKay's is.

@@ -129,10 +129,14 @@ class Problem:
     # How tightly the weights are held.
 
     @cached_property
+    def n_columns(self) -> int:
+        """Each term counts as one."""
+        return self.engine.n_items - sum(run.stop - run.start - 1 for run in self.engine.runs)
+
+    @cached_property
     def trust(self) -> float:
         """From 1 on a narrow table, where most columns matter, to 0 on a large vocabulary."""
-        n_columns = self.engine.n_items - sum(run.stop - run.start - 1 for run in self.engine.runs)
-        return min(TRUSTED_COLUMNS / max(n_columns, 1), 1.0)
+        return min(TRUSTED_COLUMNS / max(self.n_columns, 1), 1.0)
 
     @property
     def rivalry(self) -> float:

@@ -161,8 +161,21 @@ class Stepwise:
             if n_idle:
                 self.fit, is_bold = best, not is_bold
             if n_idle == 2:
-                break
+                # If the limit turns significant rules away, a better set of them may exist.
+                if self.shadow_price >= self.problem.significance:
+                    yield from self._detour()
+                    best, has_progressed = self._better(best)
+                if not has_progressed:
+                    break
+                n_idle, is_bold = 0, True
         self.fit = best
+
+    def _detour(self) -> Search[None]:
+        """Grow to twice the limit and back. Rules that only pay together then have time to form."""
+        limit = self.limit
+        for factor in (2, 2, 1):
+            self.limit, self.proposer.effort = Budget(*(factor * most for most in limit)), 1.0
+            yield from self.round(is_bold=True)
 
     def _better(self, best: Fit) -> tuple[Fit, bool]:
         """The better of that fit and the present one, and whether this is better by much."""
