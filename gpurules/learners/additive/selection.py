@@ -77,10 +77,10 @@ class Selection:
                 return
             self._enter(blocks, profits[is_worthwhile].argmax(axis=1))
 
-    def admit(self, penalty: float, room: Budget) -> bool:
+    def admit(self, penalty: float, room: Budget) -> float:
         """Take in the best candidates while their merit passes the penalty and they have room.
 
-        Returns whether a candidate of enough merit was left out.
+        Returns the highest merit that was left out.
         """
         merits, blocks = np.empty(self.size.shape), np.arange(len(self.size))
         while True:
@@ -88,7 +88,7 @@ class Selection:
             fitting = np.where(self.size <= room.size, merits, 0)
             blocks, pivots = _leaders(fitting, self.size, penalty, room)
             if not len(blocks):
-                return bool((merits > penalty).any())
+                return float(merits.max(initial=0))
             self._enter(blocks, pivots)
             room = room.less(len(blocks), self.size[blocks, pivots].sum())
 

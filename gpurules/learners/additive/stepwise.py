@@ -58,6 +58,8 @@ class Stepwise:
         """A rule needs this merit in order to enter."""
         self.shadow_price = 0.0
         """The highest merit that was last dropped for the sake of the limit."""
+        self.left_out = 0.0
+        """The highest merit of a candidate that the last round did not take."""
 
     @classmethod
     def starting_at(cls, problem: Problem, model: Model, progress: Progress) -> Search["Stepwise"]:
@@ -121,7 +123,7 @@ class Stepwise:
         fit, hessian = yield from Hessian.at(problem, model)
         selection = Selection(problem, fit, hessian)
         selection.exchange(price, is_bold)
-        lacked_room = selection.admit(self.penalty, room)
+        self.left_out = selection.admit(self.penalty, room)
         is_kept = selection.is_kept
         self.fit = yield from refit(
             problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps
@@ -131,6 +133,7 @@ class Stepwise:
         model = self.fit.model
         self.proposer.learn_from(problem, before, model)
         self.progress.reach(max(model.size / self.limit.size, model.n_rules / self.limit.n_rules))
+        lacked_room = self.left_out > self.penalty
         return lacked_room and not self.is_full and model.n_rules > 1.25 * before.n_rules
 
     def drop(self, penalty: float, refit_steps: int) -> Search[None]:
@@ -162,7 +165,7 @@ class Stepwise:
                 self.fit, is_bold = best, not is_bold
             if n_idle == 2:
                 # If the limit turns significant rules away, a better set of them may exist.
-                if self.shadow_price >= self.problem.significance:
+                if self.is_full and self.left_out > self.problem.significance:
                     yield from self._detour()
                     best, has_progressed = self._better(best)
                 if not has_progressed:
