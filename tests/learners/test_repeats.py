@@ -16,7 +16,7 @@ N_KINDS = 150
 FREQUENCIES = {
     "zipf": lambda rng, n: 1 + rng.poisson(600 / np.arange(1, n + 1)),
     "uniform": lambda rng, n: 1 + rng.poisson(9, n),
-    "exact": lambda rng, n: np.full(n, 25),
+    "exact": lambda rng, n: np.full(n, 10),
 }
 SURVEYS = {
     "narrow": lambda rng, n: rng.integers(800, 1200, n),

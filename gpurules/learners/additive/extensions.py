@@ -51,9 +51,9 @@ class Extender:
     def __init__(self, problem: Problem) -> None:
         self.engine, self.language = engine, language = problem.engine, problem.language
         self._conjunction_cost = problem.conjunction_cost
-        self._has_mirror = np.zeros(engine.n_items, bool)
+        self._has_mirror = np.zeros(max((run.stop for run in engine.runs), default=0) + 1, bool)
         """Whether a root offers an item's opposite too. ``NOT term`` alone says nothing new."""
-        self._is_one_sided = np.zeros(engine.n_items, bool)
+        self._is_one_sided = np.zeros_like(self._has_mirror)
         """Whether the backend has already taken the better side of a threshold."""
         for run in engine.runs:
             known, has_two_values = slice(run.start, run.known_stop), run.stop - run.start == 2
@@ -85,8 +85,8 @@ class Extender:
 
         # From here on, the arrays have an element for each side: a condition or its opposite.
         has_opposite = np.array([bool(p.conditions) for p in parents])[parent]
-        has_opposite[: len(proposals.item)] |= self._has_mirror[proposals.item]
-        has_opposite[: len(proposals.item)] &= ~self._is_one_sided[proposals.item]
+        has_opposite[: len(proposals.item)] |= self._has_mirror.take(proposals.item, mode="clip")
+        has_opposite[: len(proposals.item)] &= ~self._is_one_sided.take(proposals.item, mode="clip")
         source = np.append(np.arange(len(parent)), np.flatnonzero(has_opposite))
         is_opposite, parent = np.arange(len(source)) >= len(parent), parent[source]
         sums, parent_sums = sums[:, source], parent_sums[:, parent]

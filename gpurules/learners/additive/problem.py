@@ -146,12 +146,13 @@ class Problem:
     @cached_property
     def prior(self) -> Prior:
         # The imagined rows are at most a tenth of all, so that a tiny table speaks for itself.
-        share = min(float(self.weights.max()) / 10 / TUNING.imagined_rows, 1.0)
+        imagined = TUNING.imagined_rows + self.trust * TUNING.trusted_imagined_rows
+        share = min(float(self.weights.max()) / 10 / imagined, 1.0)
         strength = TUNING.ridge_strength + self.trust * TUNING.trusted_ridge_strength
         return Prior(
             strength * math.sqrt(max(share, 0.01)) * self.stiffness,
             TUNING.least_evidence + self.trust * TUNING.trusted_least_evidence,
-            TUNING.imagined_rows * share / self.rivalry,
+            imagined * share / self.rivalry,
             TUNING.imagined_rare / self.rivalry,
         )
 
@@ -197,9 +198,9 @@ class Problem:
 
     @property
     def size_cost(self) -> float:
-        """What a condition must save to be worth reading. Each output needs rules of its own."""
+        """What a condition must save to be worth reading. Each class needs rules of its own."""
         share = TUNING.size_cost + self.trust * TUNING.trusted_size_cost
-        return share * self.null_loss / math.sqrt(math.sqrt(self.n_outputs) * self.rivalry)
+        return share * self.null_loss / self.rivalry
 
     @cached_property
     def limit(self) -> Budget:

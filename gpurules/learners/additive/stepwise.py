@@ -54,7 +54,9 @@ class Stepwise:
         self.problem, self.fit, self.progress, self.limit = problem, fit, progress, problem.limit
         self.proposer = Proposer(problem)
         self.standing = Standing(fit.model.rules.only(np.zeros(0, int)), *np.zeros((2, 0)))
-        self.penalty = max(problem.significance, min(problem.size_cost, problem.naming_cost))
+        # A large table has more significant rules than are worth reading.
+        worthwhile = problem.trust * min(problem.size_cost, problem.naming_cost)
+        self.penalty = max(problem.significance, worthwhile)
         """A rule needs this merit in order to enter."""
         self.shadow_price = 0.0
         """The highest merit that was last dropped for the sake of the limit."""

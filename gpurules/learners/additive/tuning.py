@@ -16,6 +16,7 @@ class Tuning:
     least_evidence: float = 0.03
     trusted_least_evidence: float = 2.0
     imagined_rows: float = 16.0
+    trusted_imagined_rows: float = -5.0
     imagined_rare: float = 0.3
     optimism: float = 2.0
     """A degree of freedom puts the training loss about this far below the loss on new rows."""
@@ -32,7 +33,7 @@ class Tuning:
     """Each category that is picked from 64 or more costs this much."""
     interaction: float = 0.07
     """These costs fall once significant conjunctions explain this share of the null loss."""
-    least_doubt: float = 0.2
+    least_doubt: float = 0.13
     """They fall at most to this share."""
     agreeing_rows: float = 4.0
     """An exception needs a further naming cost of evidence for so many rows that belie it."""
@@ -40,10 +41,10 @@ class Tuning:
     # Where the search stops if there is no budget.
     size_cost: float = 5.5e-5
     """A weak rule must save this share of the null loss for each of its conditions."""
-    trusted_size_cost: float = 3e-4
+    trusted_size_cost: float = 2.5e-4
     weakest_gain: float = 0.3
     """It must also save this much."""
-    trusted_weakest_gain: float = 0.1
+    trusted_weakest_gain: float = 0.28
     weak_conditions: int = 20
     """Each rule of borderline significance vouches for so many weak conditions."""
 
