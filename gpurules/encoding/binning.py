@@ -9,6 +9,7 @@ from gpurules.encoding.summary import Summary
 _ROUNDS = 2  # a rare class inside one bin needs a cut on either side
 _BINS_A_CLASS_CUT = 16
 _BINS_SEARCHED_A_CUT = 2
+_LARGE_BIN = 128  # distinct values
 
 
 def bin_starts(summary: Summary, max_bins: int) -> Array:
@@ -31,8 +32,8 @@ def _class_cuts(summary: Summary, starts: Array, n_cuts: int) -> Array:
     """The starts of up to ``n_cuts`` new bins."""
     device, xp, stops = summary.device, summary.device.xp, summary.stops(starts)
     change = _change_in_share(summary, starts)
-    # A few extreme values hardly change the share in their bin, so both ends are always searched.
-    is_end = (starts == 0) | (stops == summary.values.shape[0])
+    # A few extreme values hardly change the share in a large bin, so one at an end is searched.
+    is_end = ((starts == 0) | (stops == summary.values.shape[0])) & (stops - starts > _LARGE_BIN)
     promise = xp.where(is_end, math.inf, xp.max(change, axis=1))
     promise = xp.where(stops - starts > 1, promise, 0.0)
     searched = _highest(device, promise, _BINS_SEARCHED_A_CUT * n_cuts)

@@ -50,9 +50,11 @@ def flag_keys(matrix: ItemMatrix, labels: Labels, units: HostArray) -> HostArray
     """The int64 key of each item, as if it were a column of 0 and 1."""
     device = matrix.device
     by_row = _row_factors(device, matrix.offsets[1:] - matrix.offsets[:-1], labels, units)
-    # The lists of a `BitMatrix` would otherwise be kept with it.
-    lists = BitMatrix(matrix.octets, matrix.offsets) if isinstance(matrix, BitMatrix) else matrix
-    sums = device.scatter_sums(lists.offsets, lists.items, by_row[:, None], matrix.n_items)
+    if isinstance(matrix, BitMatrix):
+        octets, factors = matrix.octets, np.pad(by_row, (0, -len(by_row) % 8))
+        by_bit = [np.einsum("i,ij", factors[bit::8], octets >> bit & 1) for bit in range(8)]
+        return np.asarray(np.sum(by_bit, axis=0))
+    sums = device.scatter_sums(matrix.offsets, matrix.items, by_row[:, None], matrix.n_items)
     return device.download(sums[:, 0])
 
 

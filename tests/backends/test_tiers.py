@@ -25,7 +25,7 @@ from gpurules.backends.requests import Best, Propose, Weigh
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
 from gpurules.backends.selection import open_engine
 from gpurules.bench.corpora import generate
-from gpurules.learners.additive import constants
+from gpurules.learners.additive import problem as additive_problem
 from tests.backends.problems import Problem
 from tests.every_backend import engine_on, every_backend, running_on
 
@@ -145,7 +145,7 @@ def test_a_fit_on_a_sample_makes_no_copy_of_all_the_rows(monkeypatch, backend):
     corpus, sizes = generate(100_000, 3000, 3, mean_length=15, noise=0.1), []
     monkeypatch.setattr(subsets, "SUBSET_FROM_ROWS", 1)
     monkeypatch.setattr(store, "SCANS_A_ROOT", 1)
-    monkeypatch.setattr(constants, "LEAST_MINORITY", 1000)
+    monkeypatch.setattr(additive_problem, "SAMPLED_MINORITY", 1000)
     monkeypatch.setattr(store, "tiered", lambda m, t: sizes.append(m.n_rows) or tiered(m, t))
     with running_on(backend) as on:
         rules = RuleClassifier(max_size=12, **on).fit(corpus.to_scipy(), corpus.labels).rules_

@@ -28,6 +28,12 @@ def test_gzipped_json_lines_give_the_same_model(run):
     assert run("fit", "notes.jsonl.gz", *TEXT_JOB[1:]).out == run("fit", *TEXT_JOB).out != ""
 
 
+def test_covering_is_another_name_for_the_additive_learner(run):
+    job = ("fit", "notes.csv", "--target", "topic", "--text", "note", "--learner")
+    assert "=> ride" in run(*job, "additive").out
+    assert run(*job, "covering").out == run(*job, "additive").out
+
+
 def test_settings_reach_the_learner(run):
     rows = [("bike", "x")] * 6 + [("bike honda", "y")] * 4 + [("honda", "y"), ("wine", "y")] * 6
     write_csv("notes.csv", ["note", "topic"], rows)

@@ -103,7 +103,8 @@ def test_the_launches_of_voting_do_not_grow_with_rows_vocabulary_or_classes():
 
 def test_the_host_handles_nothing_the_size_of_the_entries_or_the_vocabulary():
     """Between steps, it allocates under a byte for each. In them, the device does the work."""
-    size, answer, peaks = 150_000, Engine.answer, []
+    # The screen for pairs holds 1,024 conditions, whatever the data, in about 500 kB.
+    size, answer, peaks = 700_000, Engine.answer, []
     corpus = generate(size, size, 2, mean_length=200)
 
     def watched(engine, requests):

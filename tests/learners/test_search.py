@@ -1,5 +1,7 @@
 """What the default learner's search finds: conjunctions, pairs, rare patterns and its size."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,10 +11,10 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import log_loss
 
-from gpurules import InputError, RuleClassifier, RuleSet
+from gpurules import InputError, RuleClassifier
 from gpurules.bench.corpora import generate
 from gpurules.learners.additive import problem
-from tests.estimators.samples import matched, mixed_table, quiet
+from tests.estimators.samples import mixed_table, quiet
 from tests.every_backend import every_backend, running_on
 from tests.learners.planted import spelled, two_classes
 
@@ -133,9 +135,12 @@ def test_every_rule_covers_and_leaves_out_min_rows(seed, min_rows, is_text, is_s
     for rule in rules:
         assert rule.covered >= min_rows
         for negation in (condition for condition in rule.conditions if condition.negated):
-            rest = " AND ".join(str(c) for c in rule.conditions if c is not negation)
-            wider = matched(RuleSet.parse(f"{rest} => a\nOTHERWISE => b"), X)[0] if rest else y == y
-            assert wider.sum() - rule.covered >= min_rows
+            rest = tuple(condition for condition in rule.conditions if condition is not negation)
+            n_rows = len(y)
+            if rest:
+                wider = replace(rule, conditions=rest)
+                n_rows = len(replace(rules, rules=(wider,), checksums="").matches(X).row)
+            assert n_rows - rule.covered >= min_rows
 
 
 @pytest.mark.parametrize("min_rows", [0, 2.5, None])

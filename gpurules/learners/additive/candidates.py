@@ -20,8 +20,8 @@ from gpurules.learners.search import Search
 from gpurules.learners.theory import Conjunction
 
 MOST_CATEGORIES_LISTED = 256
-SCREENED_CELLS, MOST_SCREENED, PAIRS_LISTED = 2**32, 1024, 8
-"""The screen takes as many conditions as keep outputs x rows x conditions squared within this."""
+SCREENED_CELLS, PAIRS_LISTED = 2**32, 8
+"""The screen keeps outputs x rows x conditions squared within this."""
 
 
 class Proposer:
@@ -96,8 +96,8 @@ class Proposer:
 
     def screen_pairs(self, problem: Problem, fit: Fit) -> Search[None]:
         """Take hints from the pairs of conditions that interact, though neither gains alone."""
-        engine, n_cells = problem.engine, problem.n_outputs * max(problem.weights.max(), 1)
-        size = min(max(int(math.sqrt(SCREENED_CELLS / n_cells)), 32), MOST_SCREENED)
+        engine, n_cells = problem.engine, problem.n_outputs * max(problem.weights.max(), 4096)
+        size = max(int(math.sqrt(SCREENED_CELLS / n_cells)), 32)
         (splits,) = yield [EvenSplits(problem.rows.sets[0], size)]
         if len(splits) < 2 or problem.language.max_conditions == 1:
             return

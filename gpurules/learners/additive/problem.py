@@ -147,7 +147,7 @@ class Problem:
     def prior(self) -> Prior:
         # The imagined rows are at most a tenth of all, so that a tiny table speaks for itself.
         imagined = TUNING.imagined_rows + self.trust * TUNING.trusted_imagined_rows
-        share = min(float(self.weights.max()) / 10 / imagined, 1.0)
+        share = min(float(self.weights.max()) / 10 / TUNING.imagined_rows, 1.0)
         strength = TUNING.ridge_strength + self.trust * TUNING.trusted_ridge_strength
         return Prior(
             strength * math.sqrt(max(share, 0.01)) * self.stiffness,

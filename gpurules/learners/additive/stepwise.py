@@ -106,6 +106,8 @@ class Stepwise:
                 min(self.limit, Budget(size=size)),
             )
         else:
+            # Then what is only just significant is owed to chance too.
+            yield from self.drop(max(self.penalty, problem.naming_cost), TUNING.refit_steps)
             return
         undiscovered = 1 - min(len(gains) / problem.n_choices, 1)
         yield from self._converge(self.standing.doubt(problem, self.fit) * undiscovered)
