@@ -72,7 +72,7 @@ class RuleClassifier(RuleEstimator):
     voting : bool
         False gives plain rules, where a match decides, as a search query needs.
     random_state : int
-        Seeds the folds that judge a target, and the sample of a very large data set.
+        Seeds the folds that judge a target or plain rules, and the sample of very large data.
 
     Attributes
     ----------

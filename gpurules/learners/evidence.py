@@ -28,10 +28,12 @@ ENOUGH = 10
 """So many distinct rows show that a class was resampled, and so many pairs would not all fail."""
 FEW_KINDS = 100
 """No more distinct rows than this, all repeated, are kinds of row and not a copied sample."""
-SPARSEST_GRID = 5
-"""Rows are plain if at least one in so many of the possible rows occurs."""
+SPARSEST_GRID, SPARSEST_TABLE = 5, 1.3
+"""Rows are plain if one in so many of the possible rows occurs: in text, and in a table."""
 RICHNESS = 4
 """Rows are rich if they say so many times as much as plain ones. Those never repeat by nature."""
+RESAMPLED = 3
+"""A class was resampled if its rows repeat so many times as often as those of the largest."""
 WORDS_A_NAME = 5
 """So many rare words of a row, such as those of a merchant's name, may say just one thing."""
 
@@ -104,27 +106,35 @@ def _copies(
 ) -> Search[HostArray]:
     """For each class: how many copies of each observation it holds.
 
-    Oversampling leaves the class of the most distinct rows as it is, or repeats it evenly. If
-    that class repeats in another way, its repeats are natural unless the rows are rich.
+    Oversampling leaves the class of the most distinct rows as it is, or repeats all rows evenly or
+    by random draws. Natural repeats vary more, or are of rows that could be equal by chance.
     """
-    classes, none = list(map(Multiplicity.of, counts)), np.ones(len(samples))
+    classes = list(map(Multiplicity.of, counts))
     n_distinct = [sample.n_distinct for sample in samples]
     largest, total = classes[int(np.argmax(n_distinct))], math.fsum(n_distinct)
+    is_text = any(isinstance(feature, Terms) for feature in encoded.features)
+    copies, loosely_plain = np.ones(len(samples)), ln(SPARSEST_GRID * total)
+    plain = loosely_plain if is_text else ln(SPARSEST_TABLE * total)
     if largest.by_row > 1 and _are_kinds(engine, total):
-        return none
-    plain = ln(SPARSEST_GRID * total)
-    is_uneven = largest.by_row > largest.median or not largest.is_even
-    if is_uneven and (yield from _entropy(engine, encoded, total, 2)) > RICHNESS * plain:
-        return np.array([found.mean_by_row for found in classes])
-    if not (largest.is_even and largest.is_poisson(largest.median)):
-        return none
-    copies = np.minimum([float(found.median) for found in classes], largest.median)
-    for k, found in enumerate(classes):
-        if n_distinct[k] >= ENOUGH and found.is_poisson(largest.median):
-            copies[k] = found.median if found.is_even else found.mean_by_row
-    if copies.max() == 1 or (yield from _entropy(engine, encoded, total, 1)) <= plain:
-        return none
-    return copies
+        return copies
+    if largest.by_row > largest.median or not largest.is_even:
+        # Lines of text that are drawn from a list of templates vary as a resampled table does.
+        most = RICHNESS * loosely_plain if is_text or not largest.is_poisson(1) else plain
+        if (yield from _entropy(engine, encoded, total, 2)) > most:
+            return np.array([found.mean_by_row for found in classes])
+    elif largest.is_poisson(largest.median):
+        copies = np.minimum([float(found.median) for found in classes], largest.median)
+        for k, found in enumerate(classes):
+            if n_distinct[k] >= ENOUGH and found.is_poisson(largest.median):
+                copies[k] = found.median if found.is_even else found.mean_by_row
+        if copies.max() > 1 and (yield from _entropy(engine, encoded, total, 1)) > plain:
+            return copies
+    # However plain the rows are, chance does not repeat those of one class far more than the rest.
+    is_resampled = [
+        n >= ENOUGH and found.median >= RESAMPLED * largest.by_row and found.is_poisson(1)
+        for n, found in zip(n_distinct, classes, strict=True)
+    ]
+    return np.where(is_resampled, [found.mean_by_row for found in classes], 1.0)
 
 
 def _are_kinds(engine: Engine, n_distinct: float) -> bool:

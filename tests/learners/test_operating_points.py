@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
+from sklearn.datasets import load_breast_cancer
+from sklearn.model_selection import train_test_split
 
 from gpurules import InputError, RuleClassifier, RuleWarning
 from gpurules.learners.operating_point import Outcome, Target
@@ -181,3 +183,12 @@ def test_the_same_operating_point_on_another_backend(voting):
     expected = model.fit(X, y).rules_, model.held_out_precision_
     with running_on("numba-2") as on:
         assert (model.set_params(**on).fit(X, y).rules_, model.held_out_precision_) == expected
+
+
+@pytest.mark.parametrize("min_precision", [0.85, 0.9, 0.95])
+def test_plain_rules_on_a_small_table_reach_a_precision_that_can_be_met(min_precision):
+    X, y = load_breast_cancer(return_X_y=True)
+    X, new, y, truth = train_test_split(X, 1 - y, train_size=200, random_state=0)
+    given = RuleClassifier(voting=False, min_precision=min_precision).fit(X, y).predict(new) == 1
+    assert given[truth == 1].mean() > 0.5
+    assert truth[given].mean() >= min_precision - 0.05

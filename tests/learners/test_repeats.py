@@ -180,3 +180,26 @@ def test_weights_that_balance_a_rare_class_are_no_outliers():
     rng = np.random.default_rng(8)
     X, y = noise("table", rng, 5000), np.arange(5000) < 10
     assert fit(X, y, np.where(y, 499, 1)).rules_.size <= 3
+
+
+@pytest.mark.parametrize(("n_values", "n_columns"), [(2, 12), (5, 4), (5, 8)])
+def test_an_oversampled_class_of_plain_rows_is_not_memorised(n_values, n_columns):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, n_values, (1000, n_columns)), rng.random(1000) < 0.05
+    rows = np.r_[np.arange(1000), rng.choice(np.flatnonzero(y), 900)]
+    assert fit(X[rows], y[rows]).rules_.size <= 12
+
+
+@pytest.mark.parametrize("as_weights", [False, True])
+def test_a_resampled_questionnaire_is_not_memorised(as_weights):
+    rng = np.random.default_rng(0)
+    X, y, counts = rng.integers(0, 5, (400, 8)), rng.random(400) < 0.5, rng.poisson(6, 400)
+    rows = np.repeat(np.arange(400), counts)
+    assert (fit(X, y, counts) if as_weights else fit(X[rows], y[rows])).rules_.size <= 12
+
+
+@pytest.mark.parametrize("n_columns", [4, 8])
+def test_a_small_grid_that_was_copied_whole_is_not_memorised(n_columns):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 5, (400, n_columns)), rng.random(400) < 0.5
+    assert fit(np.tile(X, (5, 1)), np.tile(y, 5)).rules_.size <= 12

@@ -147,3 +147,10 @@ def test_every_rule_covers_and_leaves_out_min_rows(seed, min_rows, is_text, is_s
 def test_min_rows_must_be_a_count(min_rows):
     with pytest.raises(InputError, match="min_rows"):
         RuleClassifier(min_rows=min_rows).fit(*curved(0, 50))
+
+
+@pytest.mark.parametrize(("n_classes", "n_each"), [(10, 4), (30, 5)])
+def test_many_classes_of_a_few_rows_each_get_rules(n_classes, n_each):
+    y = np.repeat(np.arange(n_classes), n_each)
+    X = 10 * np.eye(n_classes)[y] + np.random.default_rng(0).random((len(y), n_classes))
+    assert RuleClassifier().fit(X, y).score(X, y) > 0.9

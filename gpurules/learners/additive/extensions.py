@@ -195,8 +195,8 @@ def _chance_in(run: Run) -> float:
 def _saving(problem: Problem, parent: Sums, kept: Sums, weight: HostArray) -> HostArray:
     """About how far the loss falls if the rows that an exception leaves out lose a weight.
 
-    An *exception* leaves out so many rows that speak against its parent, and so few that speak for
-    it, that chance cannot explain it. Any other extension saves 0.
+    An *exception* is an extension whose last condition removes rows that nearly all contradict the
+    parent, and more of them than chance can explain. Any other extension saves 0.
     """
     in_parent, in_kept = (
         np.where(weight > 0, sums.positives, sums.weight - sums.positives)

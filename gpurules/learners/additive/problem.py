@@ -1,4 +1,8 @@
-"""What an additive model is fitted to, what its rules may say, and what they cost."""
+"""What an additive model is fitted to, what its rules may say, and what they cost.
+
+A rule enters if its gain is over ``chance * chance_unit + penalty * cost``. Gain and penalty are in
+nats, and cost is in units of the budget. docs/rule-classifier.md defines the terms.
+"""
 
 import math
 from collections.abc import Callable
@@ -95,21 +99,15 @@ class Problem:
         return len(self.weights)
 
     @property
-    def has_rivals(self) -> bool:
-        """Whether the outputs are classes, of which a row has one."""
-        return self.loss == SOFTMAX
-
-    @property
     def minority(self) -> float:
         """The weight of the rows that a model without rules gets wrong."""
-        if self.has_rivals:
+        if self.loss == SOFTMAX:
             return float(self.weights[0] - self.positives.max())
         wrong = np.minimum(self.positives, self.weights - self.positives).sum()
         return float(min(wrong, self.weights.max() / 2))
 
-    @cached_property
+    @property
     def baseline(self) -> HostArray:
-        """The scores of a model without rules."""
         return LOSSES[self.loss].baseline(self.positives, self.weights)
 
     @cached_property
@@ -141,7 +139,7 @@ class Problem:
     @property
     def rivalry(self) -> float:
         """Among many classes, a few rows that all have one of them say this much more."""
-        return math.sqrt(self.n_outputs) if self.has_rivals else 1.0
+        return math.sqrt(self.n_outputs) if self.loss == SOFTMAX else 1.0
 
     @cached_property
     def prior(self) -> Prior:
@@ -182,8 +180,9 @@ class Problem:
         return self.affordable(max(self.information, ln(1000)) / 2)
 
     def affordable(self, cost: float) -> float:
-        """A tiny table could never pay the whole of a cost."""
-        return max(min(cost, self.null_loss / 25), LEAST_PENALTY)
+        """A rule on little data could never pay the whole of a cost, least of all among many."""
+        parts = max(25 * math.sqrt(self.n_outputs), 5 * self.n_outputs)
+        return max(min(cost, self.null_loss / parts), LEAST_PENALTY)
 
     @cached_property
     def conjunction_cost(self) -> float:
@@ -193,7 +192,7 @@ class Problem:
 
     @property
     def chance_unit(self) -> float:
-        """The nats of a chance gain of 1. A table whose ridges could be loosened is less noisy."""
+        """The nats of a `Rule.chance` of 1. They are fewer on a table that shows little noise."""
         return self.naming_cost * (1 - self.trust * (1 - min(self.doubt, self.stiffness)))
 
     @property

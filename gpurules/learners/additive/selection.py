@@ -65,7 +65,8 @@ class Selection:
         # The expansion cannot see a parent's whole weight move to its extension, so a bold round
         # assumes that it will.
         parents = [rule.parent for rule in self.fit.model.rules.records]
-        sizes, chances = np.reshape([p[4:6] if p else (0, 0) for p in parents], (-1, 2)).T
+        forms = [(parent.size, parent.chance) if parent else (0, 0) for parent in parents]
+        sizes, chances = np.reshape(forms, (-1, 2)).T
         refunds = self.problem.prices(sizes, chances, price) * (sizes > 0) * is_bold
         refunds, blocks = self.hessian.in_blocks(refunds), np.arange(len(self.size))
         for _ in range(MOST_EXCHANGES):

@@ -91,7 +91,10 @@ class Stepwise:
                 return
 
     def add_weak_rules(self) -> Search[None]:
-        """Go on to the end of the budget or, without one, as far as weak rules are worthwhile."""
+        """Go on to the end of the budget or, without one, as far as weak rules are worthwhile.
+
+        Each borderline rule and each discovery suggests that weaker effects exist: it *vouches*.
+        """
         problem, has_budget = self.problem, not self.problem.budget.is_open
         gains = np.zeros(0) if self.is_full else (yield from discoveries(problem, self.fit))
         n_vouching = self.standing.n_borderline(problem) + len(gains)
@@ -101,12 +104,10 @@ class Stepwise:
             weakest = TUNING.weakest_gain + problem.trust * TUNING.trusted_weakest_gain
             worthwhile = max(problem.size_cost, min(weakest, gains.min(initial=np.inf) / 2))
             size = self.fit.model.size + TUNING.weak_conditions * n_vouching
-            self.penalty, self.limit = (
-                min(self.penalty, worthwhile),
-                min(self.limit, Budget(size=size)),
-            )
+            self.penalty = min(self.penalty, worthwhile)
+            self.limit = Budget(size=min(self.limit.size, size))
         else:
-            # Then what is only just significant is owed to chance too.
+            # Nothing suggests weak effects, so what is only just significant is chance too.
             yield from self.drop(max(self.penalty, problem.naming_cost), TUNING.refit_steps)
             return
         undiscovered = 1 - min(len(gains) / problem.n_choices, 1)

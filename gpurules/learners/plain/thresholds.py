@@ -50,6 +50,7 @@ class Trial(NamedTuple):
         """Whether a lower threshold is the more promising."""
         recall_surplus, *_ = target.merit(self.held_out, self.trained)
         is_precise = target.min_precision is not None and self.share_right >= target.min_precision
+        is_precise = is_precise and self.holds_precision(target)
         return recall_surplus < 0 or is_precise or not self.share_right
 
 
