@@ -14,6 +14,7 @@ from gpurules import NegationRuleClassifier, OneRClassifier, RipperClassifier, R
 from gpurules.backends.engine import Engine
 from gpurules.encoding.partitioned.training import PartitionedData
 from gpurules.estimators import LEARNERS
+from gpurules.learners.additive import problem
 from tests.cluster.data import CUTS, N_ROWS, assert_same_fit, cut, documents, table
 from tests.encoding.helpers import conditions, fit
 from tests.learners.test_order import with_ties
@@ -40,6 +41,17 @@ def test_the_other_learners(learner):
         LEARNERS[learner](backend="numpy"), X[["real", "colour"]][::3], y[::3], [30]
     )
     assert len(fitted.rules_) or learner == "zeror"
+
+
+@pytest.mark.parametrize("is_sampled", [False, True])
+def test_the_screen_for_pairs_the_sample_and_min_rows(is_sampled, monkeypatch):
+    if is_sampled:
+        for name in ("SAMPLED_MINORITY", "SAMPLED_A_CONDITION", "SAMPLED_AN_OUTPUT"):
+            monkeypatch.setattr(problem, name, N_ROWS // 5 if name == "SAMPLED_MINORITY" else 0.01)
+    X = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (N_ROWS, 40))).add_prefix("c")
+    y = (X.c4 ^ X.c31).to_numpy()
+    fitted = assert_same_fit(RuleClassifier(backend="numpy", min_rows=5), X, y, CUTS[7])
+    assert {c.subject for rule in fitted.rules_ for c in rule.conditions} == {"c4", "c31"}
 
 
 def test_workers_on_numba_with_steering_and_a_precision():
