@@ -12,7 +12,7 @@ def items_of(condition: ItemCondition | ItemSet) -> tuple[int, ...]:
 
 
 def size_of(conditions: Conjunction) -> int:
-    return sum(len(own.items) if isinstance(own, ItemSet) else 1 for own in conditions)
+    return sum(len(items_of(condition)) for condition in conditions)
 
 
 def column_of(engine: Engine, condition: ItemCondition | ItemSet) -> Run | None:

@@ -16,7 +16,7 @@ from gpurules.backends.reference.local import LocalBackend
 from gpurules.backends.reference.overlaps import shared_sums
 
 MEMBERS_A_PASS = 2**20
-ROW_SETS_KEPT = 11  # all the rows, and both sides of five folds
+ROW_SETS_KEPT = 11  # all the rows, and both sides of the five folds that judge a target
 
 
 class ArrayBackend(LocalBackend):

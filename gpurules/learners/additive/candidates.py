@@ -76,6 +76,8 @@ class Proposer:
                     shorter = self._extender.shortened(parent.rule, conditions)
                     found += [shorter] * _is_new(problem, shorter, seen)
 
+        # All the masks are asked for at once, since marking may take a pass over the rows.
+        covers = {rule.identity: problem.engine.cover(rule.conditions) for rule in found}
         # The backend has seen to `min_rows` for a lone condition, unless values can be missing.
         fewest = 1 if any(run.has_missing for run in problem.engine.runs) else 2
         refused = yield from too_few_rows(problem, [rule for rule in found if rule.size >= fewest])
@@ -83,7 +85,7 @@ class Proposer:
         heirs = _heirs(problem, (e for e in extensions if e.rule.identity not in refused), price)
         inherited = {heir.rule.identity: heir.parent.weight for heir in heirs.values()}
         weights = fit.model.weights * [rule.identity not in heirs for rule in rules.records]
-        candidates = Rules.of(found, (problem.engine.cover(rule.conditions) for rule in found))
+        candidates = Rules.of(found, (covers[rule.identity] for rule in found))
         more_weights = np.array([inherited.get(rule.identity, 0.0) for rule in found])
         return fit.model._replace(weights=weights).joined(candidates, more_weights)
 

@@ -129,11 +129,9 @@ class Stepwise:
         selection = Selection(problem, fit, hessian)
         selection.exchange(price, is_bold)
         self.left_out = selection.admit(self.penalty, room)
-        is_kept = selection.is_kept
-        self.fit = yield from refit(
-            problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps
-        )
-        yield from self.drop(self.penalty, TUNING.refit_steps // 2)
+        is_kept, n_steps = selection.is_kept, TUNING.refit_steps
+        self.fit = yield from refit(problem, fit.only(is_kept), hessian, is_kept, n_steps)
+        yield from self.drop(self.penalty, n_steps // 2)
 
         model = self.fit.model
         self.proposer.learn_from(problem, before, model)
