@@ -70,8 +70,10 @@ class MaskPool:
         self._program: list[tuple[int, ...]] = []
         self._run_starts = [run.start for run in backend.layout.runs]
         # Cached masks and queued work hold on to slots, so neither may grow without bound.
-        n_cached = max(min(self.masks_at_once, MOST_MASKS), 16)
-        self._queue_length = max(min(self.masks_at_once // 4, MOST_MASKS), SHORTEST_QUEUE)
+        # Marking a term again may take a pass over all the entries, so more of those are kept.
+        n_spare = min(self.masks_at_once // 4, MOST_MASKS)
+        n_cached = max(n_spare if self._run_starts else min(4 * n_spare, MOST_MASKS), 16)
+        self._queue_length = max(n_spare, SHORTEST_QUEUE)
         self.having = lru_cache(n_cached)(self._mark)
         self.where = lru_cache(n_cached)(self._where)
         self.run_of = lru_cache(2**14)(self._run_of)

@@ -49,7 +49,7 @@ def test_the_swept_rules_take_a_newton_step(seed):
     with engine_of(has, truth) as engine:
         problem = problem_of(engine)
         model = model_of(problem, outputs, np.zeros(len(outputs)), ridge=0.5)
-        _, hessian = run(engine, Hessian.at(problem, model))
+        _, hessian = run(engine, Hessian.at(problem, model, problem))
     moves, gradients = rng.random(len(outputs)) < 0.7, rng.normal(size=len(outputs))
     hessian.sweep_all(moves)
     centred = has - has.mean(axis=0)
@@ -69,11 +69,11 @@ def test_a_candidate_that_gains_next_to_nothing_enters_if_it_replaces_two_rules(
     with engine_of(has, truth) as engine:
         problem = problem_of(engine)
         model = model_of(problem, [0] * 4, [1, 1, 0, 0], ridge=0.1)
-        fit, hessian = run(engine, Hessian.at(problem, model))
+        fit, hessian = run(engine, Hessian.at(problem, model, problem))
         is_old = model.weights > 0
         hessian.sweep_all(is_old)
         fit = run(engine, refit(problem, fit, hessian, np.ones(4, bool), 8))
-        selection = Selection(problem, *run(engine, Hessian.at(problem, fit.model)))
+        selection = Selection(problem, *run(engine, Hessian.at(problem, fit.model, problem)))
     selection.admit(10.0, Budget())
     assert selection.is_kept.tolist() == [True, True, False, False]
     selection.exchange(10.0, is_bold=False)

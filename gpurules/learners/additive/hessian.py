@@ -44,8 +44,8 @@ class Hessian:
         self.is_swept = np.zeros(self.shape, bool)
 
     @classmethod
-    def at(cls, problem: Problem, model: Model) -> Search[tuple[Fit, "Hessian"]]:
-        """The model's fit and its Hessian, from one request."""
+    def at(cls, problem: Problem, model: Model, sample: Problem) -> Search[tuple[Fit, "Hessian"]]:
+        """The model's fit to a sample, which may be the problem, and the Hessian scaled up."""
         rules, n_outputs = model.rules, problem.n_outputs
         counts = np.bincount(rules.output, minlength=n_outputs)
         widest = max(math.isqrt(SWEPT_CELLS // max(len(rules), 1)), NARROWEST_BLOCK)
@@ -61,14 +61,14 @@ class Hessian:
         source = np.full(len(output), len(rules))
         source[places] = np.arange(len(rules))
         masks = rules.masks.joined(Masks([~problem.engine.all_rows])).only(source)
-        padded = model.on(problem)
+        padded, scale = model.on(sample), problem.weights.sum() / max(sample.weights.sum(), TINY)
         points = np.append(padded.points, 0)[source]
         padded = padded._replace(rules=Covers(output, masks), points=points)
         ((loss, gradients, curvatures, overlaps),) = yield [Differentiate(padded, width)]
         lines = np.append(np.arange(n_outputs), n_outputs + places)
         fit = Fit(model, Derivatives(loss, gradients[lines], curvatures[lines], overlaps[:0]))
         overlaps, totals = overlaps.reshape(-1, width, width), curvatures[output[::width]]
-        return fit, cls(places, overlaps, totals, rules.ridge * problem.stiffness)
+        return fit, cls(places, overlaps * scale, totals * scale, rules.ridge * problem.stiffness)
 
     @cached_property
     def twins(self) -> HostArray:

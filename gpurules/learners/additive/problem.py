@@ -124,8 +124,6 @@ class Problem:
                     return False
         return True
 
-    # How tightly the weights are held.
-
     @cached_property
     def n_columns(self) -> int:
         """Each term counts as one."""
@@ -153,8 +151,6 @@ class Problem:
             imagined * share / self.rivalry,
             TUNING.imagined_rare / self.rivalry,
         )
-
-    # What a rule must gain.
 
     @cached_property
     def n_choices(self) -> int:

@@ -26,7 +26,7 @@ PLENTY_BORDERLINE = 50
 
 def search(problem: Problem, sample: Problem, model: Model, progress: Progress) -> Search[Fit]:
     """From a model without learned rules to the final fit. ``sample`` may be the problem itself."""
-    stepwise = yield from Stepwise.starting_at(sample, model, progress)
+    stepwise = yield from Stepwise.starting_at(sample, sample, model, progress)
     if min(problem.limit) > 0:
         yield from stepwise.add_significant_rules()
         yield from stepwise.add_weak_rules()
@@ -38,7 +38,7 @@ def search(problem: Problem, sample: Problem, model: Model, progress: Progress) 
     model, shadow_price = stepwise.fit.model, stepwise.shadow_price
     refused = yield from too_few_rows(problem, model.rules.records[model.rules.sign != 0])
     is_kept = np.array([rule.identity not in refused for rule in model.rules.records], bool)
-    stepwise = yield from Stepwise.starting_at(problem, model.only(is_kept), progress)
+    stepwise = yield from Stepwise.starting_at(problem, sample, model.only(is_kept), progress)
     # If the budget turned significant rules away, what the sample could not see has no hope.
     if shadow_price < 2 * sample.significance and min(problem.limit) > 0:
         yield from stepwise.add_significant_rules(may_screen=False)
@@ -64,10 +64,12 @@ class Stepwise:
         """The highest merit of a candidate that the last round did not take."""
 
     @classmethod
-    def starting_at(cls, problem: Problem, model: Model, progress: Progress) -> Search["Stepwise"]:
+    def starting_at(
+        cls, problem: Problem, sample: Problem, model: Model, progress: Progress
+    ) -> Search["Stepwise"]:
         stepwise = cls(problem, (yield from Fit.of(problem, model)), progress)
         if len(model.rules):
-            yield from stepwise.drop(stepwise.penalty, 2 * TUNING.refit_steps)
+            yield from stepwise.drop(stepwise.penalty, 2 * TUNING.refit_steps, sample)
         return stepwise
 
     @property
@@ -125,7 +127,7 @@ class Stepwise:
         problem, before, room = self.problem, self.fit.model, self._room(is_bold)
         n_wanted, price = 2 * max(int(min(room)), FEWEST_NEW), max(self.shadow_price, self.penalty)
         model = yield from self.proposer.propose(problem, self.fit, n_wanted, self.penalty, price)
-        fit, hessian = yield from Hessian.at(problem, model)
+        fit, hessian = yield from Hessian.at(problem, model, problem)
         selection = Selection(problem, fit, hessian)
         selection.exchange(price, is_bold)
         self.left_out = selection.admit(self.penalty, room)
@@ -139,13 +141,13 @@ class Stepwise:
         lacked_room = self.left_out > self.penalty
         return lacked_room and not self.is_full and model.n_rules > 1.25 * before.n_rules
 
-    def drop(self, penalty: float, refit_steps: int) -> Search[None]:
+    def drop(self, penalty: float, refit_steps: int, sample: Problem | None = None) -> Search[None]:
         """Eliminate the rules that do not pay the penalty or fit the limit, and refit the rest."""
         problem, fit, weights = self.problem, self.fit, self.fit.model.weights
         # The rows of a strong rule are so certain that they have next to no curvature, but they
         # would gain some if it went. So the Hessian is taken with the large weights shrunk.
         tempered = weights / (1 + abs(weights * fit.model.rules.sign) / TUNING.tempering)
-        _, hessian = yield from Hessian.at(problem, fit.with_weights(tempered))
+        _, hessian = yield from Hessian.at(problem, fit.with_weights(tempered), sample or problem)
         selection = Selection(problem, fit, hessian)
         self.shadow_price = selection.eliminate(penalty, self.limit) or self.shadow_price
         is_kept, self.standing = selection.is_kept, Standing.of(selection)
