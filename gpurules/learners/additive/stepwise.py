@@ -41,6 +41,7 @@ def search(problem: Problem, sample: Problem, model: Model, progress: Progress) 
     stepwise = yield from Stepwise.starting_at(problem, sample, model.only(is_kept), progress)
     # If the budget turned significant rules away, what the sample could not see has no hope.
     if shadow_price < 2 * sample.significance and min(problem.limit) > 0:
+        stepwise.proposer.effort = problem.trust  # the sample has seen to common extensions
         yield from stepwise.add_significant_rules(may_screen=False)
         if not (stepwise.is_full or problem.budget.is_open):
             yield from stepwise.add_weak_rules()
@@ -86,7 +87,7 @@ class Stepwise:
                 continue
             if may_screen:
                 yield from self.proposer.screen_pairs(self.problem, self.fit)
-            may_screen, self.proposer.effort = bool(self.proposer.hints) and has_progressed, 1.0
+                may_screen, self.proposer.effort = bool(self.proposer.hints) and has_progressed, 1.0
             # If weak rules are sure to follow, their rounds will finish the work on these.
             is_plenty = self.standing.n_borderline(self.problem) > PLENTY_BORDERLINE
             if self.is_full or is_plenty or not (has_progressed or self.proposer.hints):
