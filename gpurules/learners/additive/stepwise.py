@@ -41,8 +41,7 @@ def search(problem: Problem, sample: Problem, model: Model, progress: Progress) 
     stepwise = yield from Stepwise.starting_at(problem, sample, model.only(is_kept), progress)
     # If the budget turned significant rules away, what the sample could not see has no hope.
     if shadow_price < 2 * sample.significance and min(problem.limit) > 0:
-        stepwise.proposer.effort = problem.trust  # the sample has seen to common extensions
-        yield from stepwise.add_significant_rules(may_screen=False)
+        yield from stepwise.add_significant_rules(is_shortlisted=True)
         if not (stepwise.is_full or problem.budget.is_open):
             yield from stepwise.add_weak_rules()
     return stepwise.fit
@@ -77,9 +76,11 @@ class Stepwise:
     def is_full(self) -> bool:
         return self.shadow_price > 0
 
-    def add_significant_rules(self, may_screen: bool = True) -> Search[None]:
+    def add_significant_rules(self, is_shortlisted: bool = False) -> Search[None]:
         """Take in what chance cannot explain, and screen for pairs whenever that runs short."""
-        best = self.fit
+        # A sample has already seen to the pairs and the common extensions.
+        best, may_screen = self.fit, not is_shortlisted
+        self.proposer.effort = effort = self.problem.trust if is_shortlisted else 1.0
         for _ in range(MOST_ROUNDS):
             is_growing = yield from self.round(is_bold=True)
             best, has_progressed = self._better(best)
@@ -87,7 +88,7 @@ class Stepwise:
                 continue
             if may_screen:
                 yield from self.proposer.screen_pairs(self.problem, self.fit)
-                may_screen, self.proposer.effort = bool(self.proposer.hints) and has_progressed, 1.0
+            may_screen, self.proposer.effort = bool(self.proposer.hints) and has_progressed, effort
             # If weak rules are sure to follow, their rounds will finish the work on these.
             is_plenty = self.standing.n_borderline(self.problem) > PLENTY_BORDERLINE
             if self.is_full or is_plenty or not (has_progressed or self.proposer.hints):
