@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from gpurules import RuleClassifier
+
 PLANTED = [("bike", "ride", "honda"), ("orbit", "launch", "game"), ("goal", "ice", "cream")]
 
 
@@ -39,3 +41,7 @@ def graded(seed, n_rows):
     X = rng.integers(0, 20, (n_rows, 2))
     logits = np.column_stack([np.zeros(n_rows), (X - 14) * 0.8])
     return X, (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+
+
+def plain(**settings):
+    return RuleClassifier(voting=False, backend="numpy", ngrams=1, prefixes=False, **settings)

@@ -13,11 +13,7 @@ from gpurules.bench.corpora import generate
 from gpurules.rules.conditions import expanded
 from tests.estimators.samples import mixed_table, quiet
 from tests.every_backend import every_backend, running_on
-from tests.learners.planted import WANTED, planted_text, spelled, terms_of, two_classes
-
-
-def plain(**settings):
-    return RuleClassifier(voting=False, backend="numpy", ngrams=1, prefixes=False, **settings)
+from tests.learners.planted import WANTED, plain, planted_text, spelled, terms_of, two_classes
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -64,23 +60,6 @@ def test_the_search_goes_round_what_is_forbidden():
     assert "size" in terms_of(plain().fit(table, y).rules_)
     rules = plain(forbid=["size", "note"]).fit(table, y).rules_
     assert terms_of(rules) & {"size", "note", "copy of size"} == {"copy of size"}
-
-
-@pytest.mark.parametrize("form", ["text", "rule set", "rules", "path"])
-def test_initial_rules_come_first_and_decide(form, tmp_path):
-    text = "w0 AND w1 => other\nride AND bike AND NOT honda => x\nw2 AND w3 AND w4 => x"
-    whole = RuleSet.parse(text + "\nOTHERWISE => other")
-    (tmp_path / "mine.txt").write_text(text)
-    initial = {"text": text, "rule set": whole, "rules": list(whole), "path": tmp_path / "mine.txt"}
-    texts, y = two_classes(0)
-    model = plain(initial_rules=initial[form]).fit(texts, y)
-    assert [(r.conditions, r.label) for r in model.rules_[:3]] == [
-        (r.conditions, r.label) for r in whole
-    ]
-    assert set(spelled(r for r in model.rules_[3:] if r.label == "x")[:2]) == set(WANTED[1:])
-    rows = np.unique(whole.matches(texts).row)
-    assert (model.predict(texts) == whole.predict(texts))[rows].all()
-    assert RuleSet.parse(str(model.rules_)) == model.rules_
 
 
 def test_an_exact_xor_is_learned():

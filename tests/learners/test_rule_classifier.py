@@ -9,7 +9,7 @@ from gpurules import InputError, RuleClassifier, RuleSet
 from gpurules.bench.corpora import generate
 from tests.estimators.samples import matched, mixed_table, quiet
 from tests.every_backend import every_backend, running_on
-from tests.learners.planted import WANTED, planted_text, spelled, terms_of, two_classes
+from tests.learners.planted import WANTED, plain, planted_text, spelled, terms_of, two_classes
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -148,13 +148,14 @@ def test_a_forbidden_column_must_exist():
 
 
 @pytest.mark.parametrize("form", ["text", "rule set", "rules", "path"])
-def test_initial_rules_come_first_and_decide(form, tmp_path):
+@pytest.mark.parametrize("learner", [RuleClassifier, plain])
+def test_initial_rules_come_first_and_decide(learner, form, tmp_path):
     text = "w0 AND w1 => other\nride AND bike AND NOT honda => x\nw2 AND w3 AND w4 => x"
     whole = RuleSet.parse(text + "\nOTHERWISE => other")
     (tmp_path / "mine.txt").write_text(text)
     initial = {"text": text, "rule set": whole, "rules": list(whole), "path": tmp_path / "mine.txt"}
     texts, y = two_classes(0)
-    model = RuleClassifier(initial_rules=initial[form]).fit(texts, y)
+    model = learner(initial_rules=initial[form]).fit(texts, y)
     assert [(r.conditions, r.label) for r in model.rules_[:3]] == [
         (r.conditions, r.label) for r in whole
     ]
