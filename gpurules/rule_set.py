@@ -34,6 +34,7 @@ class RuleSet(Model):
     def predict(self, X: object) -> Any:
         """An array of labels, a 0/1 matrix or a list of label lists, as ``label_form`` says.
 
+        A regression model gives an array of float64.
         For a Dask collection, this and `predict_proba` give another, and compute nothing yet.
         Otherwise both warn if a large batch lacks a category or column that the rules test.
         """

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeAlias
 from gpurules.backends.matrix import ItemCondition, ItemSet
 from gpurules.learners.operating_point import Outcome
 from gpurules.rules.conditions import Condition
-from gpurules.rules.model import Decision, Estimate
+from gpurules.rules.model import Estimate
+from gpurules.rules.policies import Decision
 
 Conditions: TypeAlias = tuple[ItemCondition, ...]
 Conjunction: TypeAlias = tuple[ItemCondition | ItemSet, ...]

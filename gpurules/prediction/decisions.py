@@ -1,4 +1,4 @@
-"""The three ways from matching rules to labels and their probabilities."""
+"""The arithmetic of each way of deciding: from matching rules to predictions and probabilities."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,24 +10,28 @@ import numpy as np
 from gpurules.backends.device import Array, HostArray
 from gpurules.prediction.estimates import MARGIN, confidence, distribution, estimates_of
 from gpurules.prediction.matching import Matched, Matches
+from gpurules.rules.amounts import amount_of
 from gpurules.rules.model import Model
-from gpurules.rules.rule import Rule
+from gpurules.rules.rule import NO_LABEL, Rule
 
 
 class Decider(ABC):
     """Holds host arrays only, so that one model serves any device."""
 
     def __init__(self, model: Model) -> None:
-        self.column_of = {label: i for i, label in enumerate(model.classes)}
+        self.column_of = {label: i for i, label in enumerate(model.classes or [NO_LABEL])}
         self.labels = self.columns(model.rules)
 
     @abstractmethod
     def choice(self, matches: Matched) -> Array:
-        """Each row's place in `Model.answers` or, if multi-label, a boolean ``[rows, classes]``."""
+        """Each row's place in `Model.answers` or, if multi-label, a boolean ``[rows, classes]``.
 
-    @abstractmethod
+        A regression model gives the number itself.
+        """
+
     def probabilities(self, matches: Matched) -> Array:
-        """A float64 ``[rows, classes]``."""
+        """A float64 ``[rows, classes]``, from a policy that has classes."""
+        raise NotImplementedError
 
     def columns(self, rules: Sequence[Rule]) -> HostArray:
         return np.array([self.column_of[rule.label] for rule in rules], dtype=np.int64)
@@ -89,17 +93,29 @@ class AnyMatch(Decider):
         return xp.maximum(found, device.upload(self.otherwise))
 
 
-class Vote(Decider):
-    """Every matching rule adds its points to its label."""
+class Additive(Decider):
+    """Every matching rule adds its points to a total: its label's, or the only one."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.points = np.array([rule.points for rule in model.rules], dtype=np.int64)
         self.start = np.array([rule.points for rule in model.defaults], dtype=np.int64)
+        self.scale = float(model.scale)
+
+    def totals(self, matches: Matched) -> Array:
+        points = matches.tally(self.labels, len(self.column_of), self.points)
+        points += matches.device.upload(self.start)
+        return points
+
+
+class Vote(Additive):
+    """The label with the most points wins or, if multi-label, each with more than none."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
         self.offsets = np.array([model.offset_of(k) for k in model.classes], dtype=np.int64)
         self.leads = np.array([model.lead_of(k) for k in model.classes], dtype=np.int64)
         self.abstain = None if model.abstain is None else model.answers.index(model.abstain)
-        self.scale = float(model.scale)
         self.single_label = model.label_form == "single"
 
     def choice(self, matches: Matched) -> Array:
@@ -128,10 +144,18 @@ class Vote(Decider):
         odds = xp.exp(-xp.abs(logit))
         return xp.where(logit > 0, xp.ones_like(odds), odds) / (1 + odds)
 
-    def totals(self, matches: Matched) -> Array:
-        points = matches.tally(self.labels, len(self.column_of), self.points)
-        points += matches.device.upload(self.start)
-        return points
+
+class Sum(Additive):
+    """The total, in the target's unit, is the prediction."""
+
+    def choice(self, matches: Matched) -> Array:
+        xp = matches.device.xp
+        return amount_of(xp.astype(self.totals(matches)[:, 0], xp.float64), self.scale)
 
 
-DECIDERS: dict[str, type[Decider]] = {"first": FirstMatch, "any": AnyMatch, "vote": Vote}
+DECIDERS: dict[str, type[Decider]] = {
+    "first": FirstMatch,
+    "any": AnyMatch,
+    "vote": Vote,
+    "sum": Sum,
+}

@@ -23,12 +23,13 @@ def doubt_about_counts(model: Model) -> str | None:
         tested = tested if len(tested) <= 60 else f"{tested[:60]}..."
         which = f"rule {first + 1} ({tested})" if first < len(model) else "a default"
         which += f" and {more:,} more were" if more else " was"
-        if model.decision == "vote":
-            effect = "The points were fitted to other rules, so the probabilities may be far off"
+        if model.policy.adds_points:
+            results = "probabilities" if model.policy.has_classes else "predictions"
+            effect = f"The points were fitted to other rules, so the {results} may be far off"
             return f"{which} edited after counting. {effect}. {remedy}, and the points too."
         effect = "Stale counts are not used: such a rule gives its label no better than even odds"
         return f"{which} edited after counting. {effect}. {remedy}."
-    if model.decision != "vote" and checksums.of_rules(rules) not in ("", model.checksums):
+    if not model.policy.adds_points and checksums.of_rules(rules) not in ("", model.checksums):
         effect = "so the probabilities of the others may be off"
         return f"rules were added, removed or moved after counting, {effect}. {remedy}."
     return None

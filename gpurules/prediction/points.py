@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition
 from gpurules.rules.model import Model
-from gpurules.rules.rule import Label
+from gpurules.rules.rule import NO_LABEL, Label
 from gpurules.rules.spelling import shown
 
 
@@ -21,6 +21,9 @@ def has_two_sides(model: Model) -> bool:
 
 def chosen_label(model: Model, label: Label | None) -> Label:
     """The class that ``label`` names, or spells. Of two, the default is the second."""
+    if label is None and not model.policy.has_classes:
+        return NO_LABEL
+    model.require_classes("labels")
     if label is None and (has_two_sides(model) or len(model.classes) == 1):
         return model.classes[-1]
     for found in (c for c in model.classes if c == label):
@@ -40,7 +43,7 @@ def offset_for(model: Model, label: Label) -> int:
 
 def points_for(model: Model, label: Label) -> Points:
     """Between two classes, points for the other one count against this one."""
-    if model.decision != "vote":
+    if not model.policy.adds_points:
         raise InputError(
             "these rules have no points, since a match decides: RuleClassifier's rules have them"
         )

@@ -59,6 +59,7 @@ class Predictor:
     def predict_proba(
         self, X: object, census: Census | None = None, hardware: Hardware = ANY_HARDWARE
     ) -> Array:
+        self.model.require_classes("probabilities")
         if is_partitioned(X):
             blank = np.zeros((0, len(self.model.classes)))
             return self._lazily(self.predict_proba, X, blank, hardware)
@@ -95,6 +96,8 @@ class Predictor:
         return lazily(partial(apply, hardware=hardware), X, blank, self.model.classes)
 
     def _as_labels(self, device: Device, choice: Array) -> Any:
+        if not self.model.policy.has_classes:
+            return device.xp.astype(choice, device.xp.float64, copy=False)
         if self.model.label_form == "matrix":
             return device.xp.astype(choice, device.xp.int64)
         if self.model.label_form == "lists":

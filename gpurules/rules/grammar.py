@@ -1,27 +1,27 @@
 """One line of rule text: a rule or a setting. Labels are typed later, with the whole in view."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, cast
 
 from gpurules.errors import InputError
 from gpurules.rules.conditions import KINDS, Condition, Presence
+from gpurules.rules.policies import ANY, FIRST, VOTE
 from gpurules.rules.schema import Column, ColumnType, Notation
 from gpurules.rules.spelling import shown
 from gpurules.rules.words import Line, Word
-
-Role: TypeAlias = Literal["rule", "first", "any", "vote"]
-"""An ordinary rule, or a default as one of the decisions writes it."""
 
 HASH_ADVICE = '# starts a comment, unless it is in double quotes: a hashtag is written "# refund"'
 
 
 class DraftRule(NamedTuple):
-    role: Role
+    default_arrow: str | None
+    """The words that open a default. An ordinary rule has none."""
     conditions: list[Condition]
     label: Word
+    """In a regression model, this is the amount."""
     points: int | None
     covered: float
-    errors: float
+    errors: float | None
     mistaken: list[tuple[Word, float]]
     comment: str = ""
 
@@ -38,22 +38,22 @@ def is_commented_out(line: Line) -> bool:
 
 
 def read_rule(line: Line) -> DraftRule:
-    role, conditions = _head(line)
+    default_arrow, conditions = _head(line)
     if line.accept("NOT"):
         raise InputError("a rule cannot deny a label, except with negative points, such as -3")
     label = line.word("a label")
-    rule = DraftRule(role, conditions, label, line.signed_integer(), *_counts(line))
+    rule = DraftRule(default_arrow, conditions, label, line.signed_integer(), *_counts(line))
     line.end()
     return rule
 
 
-def _head(line: Line) -> tuple[Role, list[Condition]]:
+def _head(line: Line) -> tuple[str | None, list[Condition]]:
     if line.accept("OTHERWISE =>"):
-        return "any" if line.accept("NOT") else "first", []
+        return (ANY if line.accept("NOT") else FIRST).default_arrow, []
     if line.words[0].text == "START" and line.accept("START =>"):
-        return "vote", []
+        return VOTE.default_arrow, []
     if line.words[0].text == "ALWAYS" and line.accept("ALWAYS =>"):
-        return "rule", []
+        return None, []
     conditions = [_condition(line)]
     while line.accept("AND"):
         conditions.append(_condition(line))
@@ -61,7 +61,7 @@ def _head(line: Line) -> tuple[Role, list[Condition]]:
         raise InputError("there is no OR: write one rule for each alternative")
     if not line.accept("=>"):
         line.fail("AND or => (text with spaces needs double quotes)")
-    return "rule", conditions
+    return None, conditions
 
 
 def _condition(line: Line) -> Condition:
@@ -75,11 +75,13 @@ def _condition(line: Line) -> Condition:
     return condition.opposite() if denied else condition
 
 
-def _counts(line: Line) -> tuple[float, float, list[tuple[Word, float]]]:
+def _counts(line: Line) -> tuple[float, float | None, list[tuple[Word, float]]]:
     if not line.accept("("):
-        return 0, 0, []
+        return 0, None, []
     line.expect("covers")
     covered = line.number()
+    if line.accept(")"):
+        return covered, None, []
     line.expect(", errors")
     errors = line.number()
     mistaken = line.listed(_mistake) if line.accept(":") else []

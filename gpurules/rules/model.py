@@ -1,20 +1,21 @@
 """A model as plain data."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, overload
 
-from gpurules.rules import checksums
+from gpurules.errors import InputError
+from gpurules.rules import amounts, checksums
 from gpurules.rules.comments import EDITED, STALE, spell_comments
-from gpurules.rules.printing import DEFAULT_ARROWS, LIST_WIDTH, input_settings, listed
+from gpurules.rules.conditions import Condition
+from gpurules.rules.policies import POLICIES, Decision, LabelForm, Policy
+from gpurules.rules.printing import LIST_WIDTH, input_settings, listed
 from gpurules.rules.profile import Profile
-from gpurules.rules.rule import Label, Rule
+from gpurules.rules.rule import NO_LABEL, Label, Rule
 from gpurules.rules.schema import Schema
 from gpurules.rules.spelling import spell_label, spell_name, spell_number
 
-Decision: TypeAlias = Literal["first", "any", "vote"]
-LabelForm: TypeAlias = Literal["single", "matrix", "lists"]
 Estimate: TypeAlias = Literal["shares", "add-one", "laplace", "smoothed", "certain"]
 
 
@@ -25,16 +26,16 @@ class Model:
     rules: tuple[Rule, ...]
     """In prediction order."""
     defaults: tuple[Rule, ...]
-    """One for ``first``. One per class, in class order, for ``any`` and ``vote``."""
+    """One for ``first`` and ``sum``. One per class, in class order, for ``any`` and ``vote``."""
     classes: tuple[Label, ...]
-    """Sorted: the columns of `predict_proba`."""
+    """Sorted: the columns of `predict_proba`. A regression model has none."""
     schema: Schema
     decision: Decision = "first"
     label_form: LabelForm = "single"
     estimate: Estimate = "laplace"
     """How ``first`` and ``any`` turn a rule's counts into probabilities."""
     scale: float = 1.0
-    """The log-odds that one point of a vote is worth."""
+    """The log-odds that one point of a vote is worth, or for ``sum`` its amount: a power of ten."""
     offsets: tuple[tuple[Label, int], ...] = ()
     """The part of a label's start that moves only the decision: probabilities leave it out."""
     abstain: Label | None = None
@@ -55,8 +56,17 @@ class Model:
     """What `drift` needs of the training data. Rule text leaves it out."""
 
     def __post_init__(self) -> None:
+        if not self.policy.has_classes:
+            for group in ("rules", "defaults"):
+                scaled = (dataclasses.replace(r, scale=self.scale) for r in getattr(self, group))
+                object.__setattr__(self, group, tuple(scaled))
         if not self.checksums:
             object.__setattr__(self, "checksums", checksums.of_rules(self.rules + self.defaults))
+
+    @property
+    def policy(self) -> Policy:
+        """The traits of the way of deciding that ``decision`` names."""
+        return POLICIES[self.decision]
 
     @cached_property
     def stale(self) -> frozenset[int]:
@@ -73,7 +83,7 @@ class Model:
     @property
     def predicts_likeliest(self) -> bool:
         """Whether the prediction can be read off the probabilities."""
-        if self.decision == "vote":
+        if self.policy.adds_points:
             return not self.offsets and not self.leads
         return self.estimate != "smoothed"
 
@@ -83,6 +93,11 @@ class Model:
         if self.abstain is None or self.abstain in self.classes:
             return self.classes
         return (*self.classes, self.abstain)
+
+    def require_classes(self, what: str) -> None:
+        """Refuse to give ``what``, a plural such as ``probabilities``, for a regression model."""
+        if not self.policy.has_classes:
+            raise InputError(f"these rules add up to a number, so they have no {what}: use predict")
 
     def lead_of(self, label: Label) -> int:
         return dict(self.leads).get(label, 0)
@@ -107,7 +122,7 @@ class Model:
         return self.rules[index]
 
     def __str__(self) -> str:
-        votes, default_arrow = self.decision == "vote", DEFAULT_ARROWS[self.decision]
+        votes, default_arrow = self.policy.votes, self.policy.default_arrow
         lines = [
             *(rule.spelled(with_points=votes, arrow="ALWAYS =>") for rule in self.rules),
             *(rule.spelled(with_points=votes, arrow=default_arrow) for rule in self.defaults),
@@ -128,7 +143,7 @@ class Model:
         yield f"decision: {self.decision}"
         if self.estimate != "laplace":
             yield f"estimate: {self.estimate}"
-        if self.scale != 1:
+        if self.scale != 1 and self.policy.has_classes:
             yield f"scale: {spell_number(self.scale)}"
         yield from listed("offsets", (f"{spell_label(k)} {n:+d}" for k, n in self.offsets))
         if self.abstain is not None:
@@ -141,6 +156,37 @@ class Model:
         yield from listed("classes", map(spell_label, self.classes))
         yield from listed("class totals", map(spell_number, self.class_totals))
         yield from listed("checksums", checksums.split(self.checksums, LIST_WIDTH))
+
+
+def regression_model(
+    conditions: Sequence[Sequence[Condition]],
+    points: Sequence[int],
+    covered: Sequence[float],
+    *,
+    start: int,
+    exponent: int,
+    total: float = 0,
+    comments: Sequence[str] = (),
+    **fields: Any,
+) -> Model:
+    """The model that predicts ``start`` plus the matching rules' points, times ``10**exponent``.
+
+    ``total`` is the weight of all the rows, and ``fields`` are the rest of `Model`, such as
+    ``schema``. Zeros that end every amount move to the exponent, as they do when text is parsed.
+    """
+    (start, *points), exponent = amounts.in_lowest_terms(
+        [int(n) for n in (start, *points)], exponent
+    )
+    parts = zip(conditions, points, covered, comments or [""] * len(points), strict=True)
+    rules = (Rule(tuple(c), NO_LABEL, float(w), points=n, comment=note) for c, n, w, note in parts)
+    return Model(
+        rules=tuple(rules),
+        defaults=(Rule((), NO_LABEL, float(total), points=start),),
+        classes=(),
+        decision="sum",
+        scale=amounts.power_of_ten(exponent),
+        **fields,
+    )
 
 
 def with_edits_noted(model: Model) -> tuple[Rule, ...]:

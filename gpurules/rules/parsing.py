@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpurules.errors import InputError, RuleWarning
-from gpurules.rules import grammar
+from gpurules.rules import amounts, grammar
 from gpurules.rules.comments import read_comment, read_prefix_words
 from gpurules.rules.conditions import expanded
 from gpurules.rules.document import to_document
@@ -17,8 +17,8 @@ from gpurules.rules.inference import infer_schema
 from gpurules.rules.limits import MAX_FILE_BYTES, MAX_LINE_LENGTH, MAX_RULES
 from gpurules.rules.mention import mention
 from gpurules.rules.model import Model
-from gpurules.rules.printing import DEFAULT_ARROWS
-from gpurules.rules.rule import Label, Rule
+from gpurules.rules.policies import ANY, FIRST, POLICIES, SUM, VOTE, Decision, Policy
+from gpurules.rules.rule import NO_LABEL, Label, Rule
 from gpurules.rules.schema import Schema
 from gpurules.rules.shape import checked
 from gpurules.rules.spelling import shown
@@ -41,9 +41,14 @@ class _Draft:
     """The number and text of each line whose ``#`` may not be meant as a comment."""
 
 
-def parse(text: str, needs_default: bool = True) -> Model:
-    """Rules that a learner is to go on from need no default: it will choose its own."""
+def parse(text: str, needs_default: bool = True, decision: Decision | None = None) -> Model:
+    """Rules that a learner is to go on from need no default, since it will choose one.
+
+    ``decision`` holds unless the text declares one. Without START, ``=> +1`` could be a label.
+    """
     draft = _read(text)
+    if decision is not None:
+        draft.settings.setdefault("decision", decision)
     draft.needs_default = needs_default
     model = _build(draft)
     try:
@@ -110,14 +115,16 @@ def _read_line(draft: _Draft, line: Line, number: int) -> None:
 
 def _build(draft: _Draft) -> Model:
     settings = draft.settings
-    decision = _decision(draft)
-    classes, label_of = _classes(draft)
+    policy = _policy(draft)
+    classes, label_of = _classes(draft) if policy.has_classes else _no_classes(draft)
     schema = infer_schema(
         settings, [c for r in draft.rules.values() for c in expanded(r.conditions)]
     )
     rules = _rules(draft, label_of)
-    ordinary = [line for line, rule in draft.rules.items() if rule.role == "rule"]
-    defaults = _default_lines(draft, rules, decision, classes)
+    if not policy.has_classes:
+        rules, settings["scale"] = _with_amounts(draft, rules)
+    ordinary = [line for line, rule in draft.rules.items() if not rule.default_arrow]
+    defaults = _default_lines(draft, rules, policy, classes)
     draft.lines.update(enumerate(ordinary + list(defaults.values())))
     return Model(
         rules=tuple(rules[line] for line in ordinary),
@@ -125,8 +132,8 @@ def _build(draft: _Draft) -> Model:
         classes=tuple(sorted(classes)),
         class_totals=_class_totals(draft, classes),
         schema=_with_lines(schema, draft),
-        decision=decision,
-        label_form=settings.get("labels", "lists" if decision == "any" else "single"),
+        decision=policy.name,
+        label_form=settings.get("labels", policy.label_forms[0]),
         estimate=settings.get("estimate", "laplace"),
         scale=settings.get("scale", 1.0),
         offsets=tuple((label_of(word), n) for word, n in settings.get("offsets", ())),
@@ -150,30 +157,40 @@ def _with_lines(schema: Schema, draft: _Draft) -> Schema:
     return replace(schema, columns=tuple(columns))
 
 
-def _decision(draft: _Draft) -> Any:
-    """The declared or implied decision, which every rule must then be written for."""
-    rules = draft.rules.values()
-    if any(rule.points is not None or rule.role == "vote" for rule in rules):
-        implied = "vote"
-    elif any(rule.role == "any" for rule in rules):
-        implied = "any"
-    else:
-        implied = "first" if draft.settings.get("labels", "single") == "single" else "any"
-    decision = draft.settings.get("decision", implied)
-    if decision not in DEFAULT_ARROWS:
-        raise InputError(f"line {draft.lines['decision']}: the decision is first, any or vote")
+def _policy(draft: _Draft) -> Policy:
+    """The declared or implied way of deciding, which every rule must then be written for."""
+    policy = POLICIES.get(draft.settings.get("decision", _implied_policy(draft).name))
+    if policy is None:
+        raise InputError(f"line {draft.lines['decision']}: the decision is first, any, vote or sum")
     for line, rule in draft.rules.items():
         with _on_line(line):
-            _check_written_for(decision, rule)
-    return decision
+            _check_written_for(policy, rule)
+    return policy
 
 
-def _check_written_for(decision: str, rule: DraftRule) -> None:
-    if rule.role not in ("rule", decision):
-        form = DEFAULT_ARROWS[decision]
-        raise InputError(f"where the decision is {decision}, a default reads: {form} label")
-    if decision == "vote" and rule.points is None:
+def _implied_policy(draft: _Draft) -> Policy:
+    rules = draft.rules.values()
+    if any(rule.points is not None for rule in rules):
+        return VOTE
+    if starts := [rule.label.label() for rule in rules if rule.default_arrow == SUM.default_arrow]:
+        return VOTE if "classes" in draft.settings or isinstance(starts[0], str | bool) else SUM
+    denies = any(rule.default_arrow == ANY.default_arrow for rule in rules)
+    return ANY if denies or draft.settings.get("labels", "single") != "single" else FIRST
+
+
+def _check_written_for(policy: Policy, rule: DraftRule) -> None:
+    where = f"where the decision is {policy.name}"
+    if rule.default_arrow not in (None, policy.default_arrow):
+        outcome = "label" if policy.has_classes else "amount"
+        raise InputError(f"{where}, a default reads: {policy.default_arrow} {outcome}")
+    if policy.votes and rule.points is None:
         raise InputError("where rules vote, each needs points after its label, such as +1")
+    if not policy.has_classes:
+        if rule.points is not None or rule.errors is not None:
+            raise InputError(f"{where}, a rule has no label or errors:  x > 1 => +2.5  (covers 9)")
+        amounts.check_amount(rule.label.amount())
+    elif rule.covered and rule.errors is None:
+        raise InputError('expected ", errors" after the rows that the rule covers')
 
 
 def _classes(draft: _Draft) -> tuple[list[Label], Callable[[Word], Label]]:
@@ -192,6 +209,12 @@ def _classes(draft: _Draft) -> tuple[list[Label], Callable[[Word], Label]]:
     return classes if "classes" in draft.settings else sorted(set(classes)), label_of
 
 
+def _no_classes(draft: _Draft) -> tuple[list[Label], Callable[[Word], Label]]:
+    if line := draft.lines.get("classes"):
+        raise InputError(f"line {line}: classes are declared, but rules with amounts have none")
+    return [], lambda _: NO_LABEL
+
+
 def _class_totals(draft: _Draft, classes: Sequence[Label]) -> tuple[float, ...]:
     totals = draft.settings.get("class totals", ())
     if len(totals) != len(classes):
@@ -205,7 +228,7 @@ def _rules(draft: _Draft, label_of: Callable[[Word], Label]) -> dict[int, Rule]:
             conditions=tuple(rule.conditions),
             label=label_of(rule.label),
             covered=rule.covered,
-            errors=rule.errors,
+            errors=rule.errors or 0,
             points=rule.points or 0,
             mistaken=tuple((label_of(word), weight) for word, weight in rule.mistaken),
             comment=rule.comment,
@@ -214,23 +237,37 @@ def _rules(draft: _Draft, label_of: Callable[[Word], Label]) -> dict[int, Rule]:
     }
 
 
+def _with_amounts(draft: _Draft, rules: dict[int, Rule]) -> tuple[dict[int, Rule], float]:
+    """The rules with their amounts as points, and the amount of one point."""
+    if line := draft.lines.get("scale"):
+        raise InputError(f"line {line}: amounts are in the target's unit, so they have no scale")
+    points, exponent = amounts.as_points([rule.label.amount() for rule in draft.rules.values()])
+    pairs = zip(rules.items(), points, strict=True)
+    return {at: replace(rule, points=n) for (at, rule), n in pairs}, amounts.power_of_ten(exponent)
+
+
 def _default_lines(
-    draft: _Draft, rules: dict[int, Rule], decision: str, classes: Sequence[Label]
+    draft: _Draft, rules: dict[int, Rule], policy: Policy, classes: Sequence[Label]
 ) -> dict[Label, int]:
     """The line of each label's default, in class order, or 0 for one that goes without saying."""
-    lines = [line for line, rule in draft.rules.items() if rule.role != "rule"]
-    if decision == "first":
+    lines = [line for line, rule in draft.rules.items() if rule.default_arrow]
+    if policy.is_ordered:
         if not lines and not draft.needs_default:
             return {classes[0]: 0}
         if not lines:
-            raise InputError(f"line {max(rules)}: the last rule must be: OTHERWISE => label")
+            are_signed = all(rule.label.text[:1] in ("+", "-") for rule in draft.rules.values())
+            advice = ", or where amounts add up: START => amount" * are_signed
+            raise InputError(
+                f"line {max(rules)}: the last rule must be: OTHERWISE => label{advice}"
+            )
         if later := [line for line in rules if line > lines[0]]:
             raise InputError(f"line {later[0]}: no row gets past OTHERWISE on line {lines[0]}")
         return {rules[lines[0]].label: lines[0]}
-    by_label = dict.fromkeys(sorted(classes), 0)
+    by_label = dict.fromkeys(sorted(classes) or [NO_LABEL], 0)
     for line in lines:
         label = rules[line].label
         if by_label.get(label):
-            raise InputError(f"line {line}: {shown(label)} has a default on line {by_label[label]}")
+            owner = shown(label) if classes else "the model"
+            raise InputError(f"line {line}: {owner} has a default on line {by_label[label]}")
         by_label[label] = line
     return by_label

@@ -6,7 +6,6 @@ from gpurules.rules.schema import Column, Notation, Schema
 from gpurules.rules.spelling import quote, spell_name
 from gpurules.rules.tokeniser import Tokeniser, english_stop_words
 
-DEFAULT_ARROWS = {"first": "OTHERWISE =>", "any": "OTHERWISE => NOT", "vote": "START =>"}
 LIST_WIDTH = 84
 
 

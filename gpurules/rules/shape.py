@@ -8,7 +8,8 @@ from msgspec import Meta, inspect
 
 from gpurules.errors import InputError
 from gpurules.rules import limits
-from gpurules.rules.model import Decision, Estimate, LabelForm
+from gpurules.rules.model import Estimate
+from gpurules.rules.policies import Decision, LabelForm
 from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType
 from gpurules.rules.spelling import shown
@@ -50,7 +51,7 @@ class RuleEntry(_Entry):
     label: Label
     covered: _Weight
     errors: _Weight
-    points: _Points
+    points: int
     mistaken: tuple[tuple[Label, _Weight], ...]
     comment: str = ""
 
@@ -105,7 +106,7 @@ class ModelFile(_Entry):
     decision: Decision
     label_form: LabelForm
     estimate: Estimate
-    scale: Annotated[float, Meta(ge=limits.MIN_SCALE, le=limits.MAX_SCALE)]
+    scale: float
     target: str | None
     classes: tuple[Label, ...]
     class_totals: tuple[_Weight, ...]

@@ -12,6 +12,7 @@ from gpurules.rules.document import FORMAT, VERSION, from_document, to_document
 from gpurules.rules.limits import MAX_FILE_BYTES
 from gpurules.rules.model import Model
 from gpurules.rules.parsing import parse
+from gpurules.rules.policies import Decision
 from gpurules.rules.spelling import shown
 from gpurules.rules.validation import validate
 
@@ -28,13 +29,14 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         file.write(content)
 
 
-def load(path: str | os.PathLike[str], needs_default: bool = True) -> Model:
-    """From JSON or from rule text."""
+def load(
+    path: str | os.PathLike[str], needs_default: bool = True, decision: Decision | None = None
+) -> Model:
+    """From JSON or from rule text, which `parse` reads with the other arguments."""
     try:
         text = _read_text(Path(path))
-        return (
-            _from_json(text) if text.lstrip().startswith(("{", "[")) else parse(text, needs_default)
-        )
+        is_json = text.lstrip().startswith(("{", "["))
+        return _from_json(text) if is_json else parse(text, needs_default, decision)
     except InputError as error:
         raise InputError(f"cannot load the model {os.fspath(path)!r}: {error}") from None
 

@@ -5,18 +5,18 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, get_args
+from typing import Any
 
 from gpurules.errors import InputError
-from gpurules.rules import limits
+from gpurules.rules import amounts, limits
 from gpurules.rules.conditions import Condition, Substring, expanded
-from gpurules.rules.model import LabelForm, Model
-from gpurules.rules.rule import Label, Rule
+from gpurules.rules.model import Model
+from gpurules.rules.policies import Policy
+from gpurules.rules.rule import NO_LABEL, Label, Rule
 from gpurules.rules.schema import ColumnType, Schema
 from gpurules.rules.spelling import shown, spell_label
 from gpurules.rules.tokeniser import Tokeniser
 
-_LABEL_FORMS = {"first": ("single",), "any": ("matrix", "lists"), "vote": get_args(LabelForm)}
 _CHECKSUMS = re.compile(r"(?a)(?:[\w-]{4})*+")
 _ROUNDING = 1 + 1e-5
 """Sums of fractional weights may overshoot their total by this factor."""
@@ -39,20 +39,20 @@ def validate(model: Model) -> None:
     with _checking("rules"):
         _require(len(model) <= limits.MAX_RULES, f"at most {limits.MAX_RULES:,} are allowed")
     with _checking("labels"):
-        forms = _LABEL_FORMS[model.decision]
+        forms = sorted(model.policy.label_forms, reverse=True)
         cause = f"where the decision is {model.decision}, they must be {' or '.join(forms)}"
         _require(model.label_form in forms, cause)
-    _check_classes(model)
+    (_check_classes if model.policy.has_classes else _check_amounts)(model)
     with _checking("offsets"):
         _check_points_by_label(model, model.offsets)
     _check_abstention(model)
     with _checking("columns"):
         _check_columns(model.schema)
     types = {column.name: column.type for column in model.schema.columns}
-    classes = frozenset(model.classes)
+    classes = frozenset(model.classes or [NO_LABEL])
     for index, rule in enumerate(model.rules + model.defaults):
         with _checking(index):
-            _check_outcome(rule, classes, votes=model.decision == "vote")
+            _check_outcome(rule, classes, model.policy)
             if len(rule.conditions) > limits.MAX_CONDITIONS:
                 raise InputError(f"the number of conditions is at most {limits.MAX_CONDITIONS:,}")
             for condition in expanded(rule.conditions):
@@ -93,10 +93,29 @@ def _check_classes(model: Model) -> None:
             len(model.class_totals) in (0, len(classes)),
             "each class needs one total, in the order of classes: (0 for a new one)",
         )
+    with _checking("scale"):
+        _check_range("scale", "a number", model.scale, limits.MIN_SCALE, limits.MAX_SCALE)
+
+
+def _check_amounts(model: Model) -> None:
+    for setting, value in (("classes", model.classes), ("class totals", model.class_totals)):
+        with _checking(setting):
+            _require(not value, "rules that add up to a number have none")
+    with _checking("scale"):
+        powers = map(amounts.power_of_ten, range(limits.MIN_EXPONENT, limits.MAX_EXPONENT + 1))
+        _require(model.scale in powers, "where the decision is sum, it must be a power of ten")
+    with _checking("rules"):
+        total = sum(abs(rule.points) for rule in model.rules + model.defaults)
+        _require(total <= limits.MAX_TOTAL, amounts.TOO_MANY_DIGITS)
+
+
+def _check_range(name: str, kind: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise InputError(f"{shown(name)} must be {kind} from {low} to {high}; found {shown(value)}")
 
 
 def _check_points_by_label(model: Model, pairs: tuple[tuple[Label, int], ...]) -> None:
-    _require(model.decision == "vote" or not pairs, "they need rules that vote")
+    _require(model.policy.votes or not pairs, "they need rules that vote")
     _require(len(dict(pairs)) == len(pairs), "a label has only one")
     for label, _ in pairs:
         _require(label in model.classes, f"{shown(label)} is not one of the classes")
@@ -110,7 +129,7 @@ def _check_abstention(model: Model) -> None:
     if (label := model.abstain) is None:
         return
     with _checking("abstain"):
-        _require(model.decision == "vote", "it needs rules that vote; others have OTHERWISE")
+        _require(model.policy.votes, "it needs rules that vote; others have OTHERWISE")
         has_rivals = model.label_form == "single" and len(model.classes) > 1
         _require(has_rivals, "it needs one label a row, among two classes or more")
         first = model.classes[0]
@@ -135,13 +154,13 @@ def _check_columns(schema: Schema) -> None:
 def _check_defaults(model: Model) -> None:
     _require(not any(rule.conditions for rule in model.defaults), "a default has no conditions")
     labels = tuple(rule.label for rule in model.defaults)
-    if model.decision == "first":
+    if model.policy.is_ordered or not model.policy.has_classes:
         _require(len(labels) == 1, "there must be exactly one")
     else:
         _require(labels == model.classes, "there must be one for each class, in class order")
 
 
-def _check_outcome(rule: Rule, classes: frozenset[Label], *, votes: bool) -> None:
+def _check_outcome(rule: Rule, classes: frozenset[Label], policy: Policy) -> None:
     labels = [rule.label, *(label for label, _ in rule.mistaken)]
     for label in labels:
         if label not in classes:
@@ -150,7 +169,11 @@ def _check_outcome(rule: Rule, classes: frozenset[Label], *, votes: bool) -> Non
                 "it under classes:"
             )
     _require(len(set(labels)) == len(labels), "errors are counted once for each other class")
-    _require(votes or not rule.points, "points count only where the decision is vote")
+    _require(policy.adds_points or not rule.points, "points count only where the decision is vote")
+    if policy.has_classes:
+        _check_range("points", "a whole number", rule.points, -limits.MAX_POINTS, limits.MAX_POINTS)
+    else:
+        _require(not rule.errors, "a rule with an amount has no errors")
     _require(rule.errors <= rule.covered, "a rule cannot have more errors than it covers")
     by_class = sum(weight for _, weight in rule.mistaken)
     _require(by_class <= rule.errors * _ROUNDING, "the errors by class exceed the errors")

@@ -4,6 +4,8 @@ import datetime
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from functools import cache
 from typing import NamedTuple, NoReturn, TypeVar
 
@@ -49,6 +51,13 @@ class Word(NamedTuple):
         if _INTEGER.fullmatch(self.text):
             return int(self.text)
         return float(self.text) if _NUMBER.fullmatch(self.text) else self.text
+
+    def amount(self) -> Decimal:
+        """The exact number that the word spells."""
+        if self.kind == "bare" and _NUMBER.fullmatch(self.text):
+            with suppress(InvalidOperation):  # The exponent may have too many digits.
+                return Decimal(self.text)
+        raise InputError(f"expected an amount, such as +3 or -0.25, found {shown(self.text)}")
 
     def value(self) -> str | bool | float | datetime.datetime:
         """Like `label`, for the right side of a comparison."""

@@ -154,7 +154,7 @@ def test_totals_follow_classes_written_out_of_order():
         ("size ≥ 1 => x", "", "<= and >"),
         ("age IS NOT MISSING => x", "", "no IS NOT"),
         ("scale: 0", "", '"scale" must be a number from 1e-09 to'),
-        ("decision: best", "", "first, any or vote"),
+        ("decision: best", "", "first, any, vote or sum"),
         ("columns: size colour", "", "must be one of"),
         pytest.param("aa AND " * 1000 + "aa => x", "", "number of conditions", id="conditions"),
         pytest.param("a" * 1_000_001, "", "at most", id="long-line"),
