@@ -97,38 +97,45 @@ class RuleSet(Model):
         label: Label | None = None,
         reasons: int = 3,
         text_column: str | None = None,
+        typed: bool = False,
     ) -> str:
         """One expression over the columns, for ``duckdb``, ``postgresql`` or ``sqlite``.
 
         ``output`` is ``label``, or the ``points``, ``probability`` or ``reasons`` of ``label``,
         which of two classes is by default the second. ``reasons`` is the most reason codes.
+        In every export, ``typed`` says that the columns will hold tidy values of their types,
+        however they were written in training.
         """
         from gpurules.export.sql import to_sql
 
         if output != "label":
             self._warn_of_stale_counts()
-        return to_sql(self, dialect, text_column, output, label, _checked_reasons(reasons))
+        return to_sql(self, dialect, text_column, output, label, _checked_reasons(reasons), typed)
 
-    def to_lucene(self, *, text_column: str | None = None) -> dict[Label, str]:
+    def to_lucene(self, *, text_column: str | None = None, typed: bool = False) -> dict[Label, str]:
         """For each label, the query string that finds its documents."""
         from gpurules.export.lucene import to_lucene
 
-        return to_lucene(self, text_column)
+        return to_lucene(self, text_column, typed)
 
-    def to_elasticsearch(self, *, text_column: str | None = None) -> dict[str, Any]:
+    def to_elasticsearch(
+        self, *, text_column: str | None = None, typed: bool = False
+    ) -> dict[str, Any]:
         """``index``, the body that creates an index, and ``queries``, one for each label."""
         from gpurules.export.elasticsearch import to_elasticsearch
 
-        return to_elasticsearch(self, text_column)
+        return to_elasticsearch(self, text_column, typed)
 
-    def to_pmml(self, *, label: Label | None = None, reasons: int = 3) -> str:
+    def to_pmml(self, *, label: Label | None = None, reasons: int = 3, typed: bool = False) -> str:
         """A PMML 4.4 document, which also gives probabilities, points and ``label``'s reasons."""
+        from gpurules.export.plan import Plan
         from gpurules.export.pmml import to_pmml
 
         self._warn_of_stale_counts()
+        Plan(self, "PMML", typed=typed).require_typed()
         return to_pmml(self, label, _checked_reasons(reasons))
 
-    def to_python(self) -> str:
+    def to_python(self, *, typed: bool = False) -> str:
         """The source of a module with no dependencies, whose functions take one row.
 
         They are ``predict``, ``predict_proba``, ``reasons`` and, for a vote, ``points``.
@@ -136,7 +143,7 @@ class RuleSet(Model):
         from gpurules.export.python import to_python
 
         self._warn_of_stale_counts()
-        return to_python(self)
+        return to_python(self, typed)
 
     def __repr__(self) -> str:
         return f"<RuleSet rules={len(self)} classes={len(self.classes)} decision={self.decision}>"

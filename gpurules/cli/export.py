@@ -36,6 +36,12 @@ def export(
         int | None, typer.Option(metavar="N", help="The most reason codes: 3 unless given.")
     ] = None,
     text: options.OtherText = None,
+    typed: Annotated[
+        bool,
+        typer.Option(
+            "--typed", help="The columns will hold tidy, typed values, unlike in training."
+        ),
+    ] = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the export here.")
     ] = None,
@@ -48,7 +54,7 @@ def export(
     if output is not None:
         check_output(output, model)
     given = {"select": select, "label": label, "reasons": reasons, "text": text}
-    settings = {}
+    settings: dict[str, Any] = {"typed": typed}
     for option in (option for option, value in given.items() if value is not None):
         parameter, formats = _OPTIONS[option]
         if to.lower() not in formats:
@@ -59,7 +65,7 @@ def export(
 
 def _exported(rules: "RuleSet", to: str, settings: dict[str, Any]) -> str:
     if to in ("pmml", "python"):
-        return rules.to_pmml(**settings) if to == "pmml" else rules.to_python()
+        return rules.to_pmml(**settings) if to == "pmml" else rules.to_python(**settings)
     if to == "lucene":
         queries = rules.to_lucene(**settings).items()
         return _one_a_line([{"label": label, "query": query} for label, query in queries])

@@ -34,6 +34,7 @@ class Numbers:
     scale: Scale
     declared_real: bool = False
     """A float column of a data frame, which could have been given an integer type."""
+    are_durations: bool = False
 
 
 @dataclass(frozen=True)
@@ -224,7 +225,9 @@ def _from_objects(name: str, cells: list[Any]) -> Cells:
     if set(map(type, cells)) <= PLAIN_NUMBERS:
         return Numbers(np.array(cells, np.float64), "number")
     coded = number_objects(name, cells)
-    return coded.as_numbers() or coded
+    if (numbers := coded.as_numbers()) is None:
+        return coded
+    return replace(numbers, are_durations=any(isinstance(c, datetime.timedelta) for c in cells))
 
 
 def number_objects(name: str, cells: list[Any]) -> Coded:

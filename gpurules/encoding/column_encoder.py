@@ -27,6 +27,7 @@ from gpurules.encoding.identifiers import (
 )
 from gpurules.encoding.options import Options
 from gpurules.encoding.spelled import in_training
+from gpurules.encoding.strings.forms import DURATION
 from gpurules.encoding.strings.words import literal_categories
 from gpurules.encoding.summary import LabelledRows, Summary
 from gpurules.encoding.targets import Targets
@@ -75,7 +76,8 @@ class ColumnEncoder:
     def encode(self, name: str, cells: Cells) -> tuple[RunFeature, Array] | Coded | str:
         """For free text, its cells. For an identifier, the reason to ignore it."""
         if isinstance(cells, Numbers):
-            return self._numbers(Column(name, cells.scale), cells)
+            notation = Notation(written=(DURATION,) * cells.are_durations)
+            return self._numbers(Column(name, cells.scale, notation=notation), cells)
         cells, blanks = cells.within(self._counted).without_blanks()
         is_number, all_counts = name in self.options.number_columns, self._counts(cells)
         if is_number or (cells.order == "none" and cells.values):

@@ -55,8 +55,9 @@ _FIELDS: dict[str, Json] = {
 _DATES = (datetime.datetime(1970, 1, 1), datetime.datetime(2262, 1, 1))
 
 
-def to_elasticsearch(model: Model, text_column: str | None = None) -> Json:
-    plan = Plan(model, "Elasticsearch", text_column)
+def to_elasticsearch(model: Model, text_column: str | None, typed: bool) -> Json:
+    plan = Plan(model, "Elasticsearch", text_column, typed=typed)
+    plan.require_typed()
     analyser.check_fields(plan)
     fields = {name: dict(_FIELDS[kind]) for name, kind in plan.columns.items()}
     for name in plan.substrings:

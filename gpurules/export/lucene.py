@@ -27,8 +27,8 @@ _EVERYTHING = "*:*"
 _KEYWORDS = ("AND", "OR", "NOT", "TO")
 
 
-def to_lucene(model: Model, text_column: str | None = None) -> dict[Label, str]:
-    plan = Plan(model, "Lucene", text_column)
+def to_lucene(model: Model, text_column: str | None, typed: bool) -> dict[Label, str]:
+    plan = Plan(model, "Lucene", text_column, typed=typed)
     if plan.decision == "vote":
         plan.refuse(
             "these rules vote, and a query string cannot add up points. Export to Elasticsearch, "

@@ -3,11 +3,13 @@
 import datetime
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
+from gpurules.encoding.strings import forms
 from gpurules.encoding.strings.columns import sentinels
-from gpurules.encoding.strings.numbers import CLOCK
+from gpurules.encoding.strings.numbers import CLOCK, split_number
 from gpurules.encoding.values import from_microseconds, to_microseconds
 from gpurules.errors import InputError
 from gpurules.export.formula import Formula, all_of, either
@@ -34,6 +36,15 @@ from gpurules.rules.tokeniser import Tokeniser
 DEFAULT_TEXT_COLUMN = "text"
 
 _EPOCH = datetime.datetime(1970, 1, 1)
+_DESCRIPTIONS = {
+    forms.PLAIN: "numbers as text",
+    forms.GAP: "blanks, padding or words for missing",
+    forms.MARKED: "numbers with commas",
+    forms.GROUPED: "digits in groups",
+    forms.BOOLEAN: "true and false as text",
+    forms.DURATION: "durations",
+    forms.OTHER: "cells in an unusual notation",
+}
 
 
 class Step(NamedTuple):
@@ -43,10 +54,10 @@ class Step(NamedTuple):
 
 
 class Plan:
-    """``form`` names the export in refusals."""
+    """``form`` names the export in refusals. ``typed`` promises tidy values of the right types."""
 
     def __init__(
-        self, model: Model, form: str, text_column: str | None = None, *, reads_times: bool = False
+        self, model: Model, form: str, text_column: str | None = None, *, typed: bool = False
     ) -> None:
         schema = model.schema
         self.form = form
@@ -81,11 +92,17 @@ class Plan:
             c.name for c in schema.columns if c.notation.unit == CLOCK and c.name in conditions
         ]
         """The columns of times of day, which the rules compare as hours."""
-        if self.times and not reads_times:
-            self.refuse(
-                f"column {shown(self.times[0])} holds times of day. Give it as a number of hours, "
-                "both in training and here"
-            )
+        self.typed = typed
+        self.written = {
+            name: found
+            for name, kind in self.columns.items()
+            if kind not in ("category", "text") and not typed
+            if (found := _forms(kind, self.notations[name]))
+        }
+        """The forms of each column that was not tidy in training: see `encoding.strings.forms`.
+
+        An export reads these in the column's notation, or calls `require_typed`.
+        """
         self.terms, self.substrings = (
             {
                 name: sorted(terms)
@@ -105,6 +122,21 @@ class Plan:
 
     def refuse(self, reason: str) -> NoReturn:
         refuse(self.form, reason)
+
+    def require_typed(
+        self, can_read: Callable[[str, str], bool] = lambda name, form: False
+    ) -> None:
+        """Refuse a column with a form that the export cannot read, given its name and the form."""
+        for name, written in self.written.items():
+            for form in (form for form in written if not can_read(name, form)):
+                cells = _DESCRIPTIONS.get(form, f"cells written as {shown(form)}")
+                values = "times of day as hours" if name in self.times else "typed values"
+                values = "seconds" if form == forms.DURATION or "%d day" in form else values
+                self.refuse(
+                    f"in training, column {shown(name)} held {cells}, which it cannot read. "
+                    f"If the column will hold {values} there, with nulls where they are missing, "
+                    "pass typed=True (or --typed)"
+                )
 
     def unknown_kind(self, condition: object) -> InputError:
         """What an export raises for a kind of condition that it has no entry for."""
@@ -183,6 +215,24 @@ class Plan:
             return either(end.opposite() for end in inside)
         any_date = (Threshold.of(name, _EPOCH, negated=above) for above in (False, True))
         return all_of(inside) if inside else either(any_date)
+
+
+def _forms(kind: ColumnType, notation: Notation) -> tuple[str, ...]:
+    """The forms that the model lists, or else the usual ones for what it says of the column."""
+    written, unit, order = list(notation.written), notation.unit, notation.date_order
+    if kind == "date" and not written and (order or notation.last_year):
+        first, second = (order or "dmy")[:2]
+        written = [f"%{first}{mark}%{second}{mark}%{year}" for mark in "/-" for year in "Yy"]
+    elif unit == CLOCK and not written:
+        written = ["%H:%M", "%H:%M:%S", "%H:%M %p"]
+    elif unit and not written:
+        written = [f"#{unit}", f"# {unit}", f"{unit}#", f"{unit} #"]
+        written = [form for form in written if split_number(form.replace("#", "1"))]
+    if notation.decimal_mark:
+        written.append(forms.MARKED)
+    if len(sentinels(kind, notation)) < len(notation.missing):
+        written.append(forms.GAP)
+    return tuple(dict.fromkeys(written))
 
 
 def refuse(form: str, reason: str) -> NoReturn:

@@ -52,8 +52,8 @@ _READERS: dict[str, Callable[..., object]] = {
 }
 
 
-def to_python(model: Model) -> str:
-    plan = Plan(model, "Python", reads_times=True)
+def to_python(model: Model, typed: bool) -> str:
+    plan = Plan(model, "Python", typed=typed)
     helpers = [runtime._is_missing, *(_READERS[kind] for kind in plan.columns.values())]
     helpers += [runtime._folded] if plan.terms or plan.substrings else []
     helpers += [runtime._terms] if plan.terms else []

@@ -37,6 +37,7 @@ def to_sql(
     output: str,
     label: Label | None,
     n_reasons: int,
+    typed: bool,
 ) -> str:
     if dialect not in DIALECTS:
         raise InputError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}.")
@@ -45,7 +46,7 @@ def to_sql(
     if output == "label" and label is not None:
         raise InputError("a label can be named only for points, probability or reasons.")
     sql = DIALECTS[dialect]
-    writer = _Writer(Plan(model, sql.title, text_column, reads_times=True), sql)
+    writer = _Writer(Plan(model, sql.title, text_column, typed=typed), sql)
     if output == "label":
         return writer.whole(writer.decision())
     score = _Score(writer, model, chosen_label(model, label))

@@ -126,6 +126,7 @@ _NOTATION: tuple[tuple[str, Callable[[Line], Any]], ...] = (
     ("unit", _name),
     ("date order", _choice),
     ("last year", Line.integer),
+    ("written", _spellings),
 )
 
 

@@ -1,6 +1,7 @@
 """The settings that follow printed rules, so that the text is the whole model."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 
 from gpurules.rules.schema import Column, Notation, Schema
 from gpurules.rules.spelling import quote, spell_name
@@ -30,11 +31,10 @@ def _spell_column(column: Column) -> str:
 
 
 def _notation(notation: Notation) -> Iterator[str]:
-    for key in ("missing", "literal"):
-        if spellings := getattr(notation, key):
-            yield f" {key} {{{', '.join(map(quote, spellings))}}}"
-    for key in ("decimal_mark", "unit", "date_order", "last_year"):
-        if (value := getattr(notation, key)) is not None:
+    for key, value in asdict(notation).items():
+        if value and isinstance(value, tuple):
+            yield f" {key} {{{', '.join(map(quote, value))}}}"
+        elif value is not None and value != ():
             yield f" {key.replace('_', ' ')} {spell_name(str(value))}"
 
 

@@ -23,11 +23,17 @@ class Notation:
     date_order: Literal["dmy", "mdy"] | None = None
     last_year: int | None = None
     """The latest year that two digits stand for."""
+    written: tuple[str, ...] = ()
+    """The forms of the cells in training, such as ``$#`` or ``%d/%m/%Y``, which the exports read.
+
+    A column that held typed values or plain numbers has none. See `encoding.strings.forms`.
+    """
 
     def joined(self, other: "Notation") -> "Notation":
-        """Every spelling of missing, and what only ``other`` settles besides."""
+        """Every spelling of missing and every form, and what only ``other`` settles besides."""
         own: dict[str, Any] = {name: value for name, value in asdict(self).items() if value}
         own["missing"] = tuple(dict.fromkeys((*self.missing, *other.missing)))
+        own["written"] = tuple(sorted({*self.written, *other.written}))
         return replace(other, **own)
 
 

@@ -63,6 +63,7 @@ class NotationEntry(_Entry):
     unit: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     last_year: Annotated[int, Meta(ge=100, le=9999)] | None = None
+    written: tuple[str, ...] = ()
 
 
 class ColumnEntry(_Entry):

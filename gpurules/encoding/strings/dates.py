@@ -8,11 +8,11 @@ POSIX_LAST_YEAR = 2068
 _LEAP_YEAR = 2000
 """For days that are given without a year."""
 
-_MONTH_NAMES = (
+MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
-_MONTHS = {name[:3]: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
-_MONTH = rf"(?P<m>{_MONTH_NAMES.replace(' ', '|')}|sept|{'|'.join(_MONTHS)})\.?"
+_MONTHS = {name[:3]: number for number, name in enumerate(MONTH_NAMES.split(), 1)}
+_MONTH = rf"(?P<m>{MONTH_NAMES.replace(' ', '|')}|sept|{'|'.join(_MONTHS)})\.?"
 _LOOSE_MONTH = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]*\.?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<y>\d{4}|\d\d)"
@@ -38,7 +38,7 @@ _DAY_FORMS = (
     r"(?P<a>\d\d?)[-/](?P<b>\d\d?)",
 )
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
-_TIME = re.compile(
+TIME = re.compile(
     r"(?:t|,? +(?:at )?|(?<=\d{4}):)(\d\d?)(?::|\.(?=\d\d\.\d\d[. ]))([0-5]\d)"
     r"(?:[:.]([0-5]\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?(?![^ ])",
@@ -96,7 +96,7 @@ def split_time(text: str) -> tuple[str, datetime.timedelta | None]:
     text = text[:100].lower().replace("\u202f", " ")
     if ":" not in text and text.count(".") < 2:
         return text, None
-    if not (found := _TIME.search(text)) or int(found[1]) > 24:
+    if not (found := TIME.search(text)) or int(found[1]) > 24:
         return text, None
     hours, minutes, seconds, half, sign, zone_hours, zone_minutes = found.groups("")
     hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
@@ -106,12 +106,15 @@ def split_time(text: str) -> tuple[str, datetime.timedelta | None]:
     return f"{text[: found.start()]} {text[found.end() :]}".strip(), time
 
 
+def match_day(day: str) -> re.Match[str] | None:
+    day = _WEEKDAY.sub("", " ".join(day.split()))
+    return next(filter(None, (re.fullmatch(form, day, re.ASCII) for form in _DAY_FORMS)), None)
+
+
 @functools.lru_cache(1 << 16)
 def split_day(day: str, order: str) -> tuple[str, int, int, int] | None:
     """The year as it is written, the month, the day, and the week if that is given instead."""
-    day = _WEEKDAY.sub("", " ".join(day.split()))
-    matches = (re.fullmatch(form, day, re.ASCII) for form in _DAY_FORMS)
-    if (found := next(filter(None, matches), None)) is None:
+    if (found := match_day(day)) is None:
         return None
     part = found.groupdict("")
     if "a" in part:
