@@ -25,6 +25,8 @@ def naming_cells(*, for_rules: bool) -> Iterator[None]:
         problem = f"which {error}. Correct it, or convert the column"
         if for_rules and isinstance(error, columns.Misfit):
             problem = f"but the rules expect {error.expected}"
+        elif error.setting == "scale":
+            problem += " to numbers, in which 5% is 0.05"
         elif error.setting and not for_rules:
             problem += ", if need be to a categorical type"
         raise InputError(f"Column {error.column!r} holds {error.text!r}, {problem}.") from None

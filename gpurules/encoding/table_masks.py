@@ -67,7 +67,10 @@ class ColumnTests(NamedTuple):
         terms = TermTests(schema.tokeniser, list(on_terms.values())) if on_terms else None
         categories = [c.value for c in others.values() if isinstance(c.value, str)]
         found = list(filter(None, map(as_interval, others.values())))
-        is_plain = column.type in ("number", "flag") and not column.notation.missing
+        # The census needs the values of a column of percentages, and not only its gaps.
+        is_plain = column.type in ("number", "flag") and not (
+            column.notation.missing or column.notation.unit == "%"
+        )
         intervals = found if is_plain and len(found) == len(conditions) else None
         compared = list(others.values())
         return cls(column, list(on_terms), terms, list(others), compared, categories, intervals)

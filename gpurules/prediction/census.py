@@ -1,8 +1,9 @@
-"""The values of the tested columns, counted while rules are applied, and those that are gone."""
+"""Counts of the tested columns' values, which show where new data is unlike the training data."""
 
 import os
 import re
 import threading
+import unicodedata
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -11,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import Device
+from gpurules.backends.device import Array, Device
 from gpurules.encoding.cells import Cells, Numbers
 from gpurules.encoding.inputs import Documents
 from gpurules.encoding.table_masks import Gaps
 from gpurules.errors import RuleWarning
-from gpurules.printable import percent
-from gpurules.rules.conditions import Equality, Missing
+from gpurules.printable import counted, percent
+from gpurules.rules.conditions import Equality, Missing, Threshold, Within
 from gpurules.rules.model import Model
 from gpurules.rules.profile import ColumnProfile
 from gpurules.rules.schema import Column
@@ -30,6 +31,9 @@ MOST_COUNTED = 10_000
 MOST_LISTED = 5
 NEAR, CLOSE = 0.5, 0.8
 """Of `difflib`'s ratio: enough to suggest a spelling, and enough to suspect one."""
+FAR_ABOVE = 3
+"""A fraction is suspect if it is above 1, and so many times its column's highest threshold."""
+_SPACING = re.compile(r"[\s_\xad\u200b-\u200f\u2060\ufeff]+|(?<=\w)-(?=\w)")
 _COUNTING = threading.Lock()
 """Threads share the rows of a column of numbers. Any other column is counted by one of them."""
 if hasattr(os, "register_at_fork"):  # A child must not inherit the lock while a thread holds it.
@@ -51,6 +55,8 @@ class Expectation:
         types = {column.name: column.type for column in model.schema.columns}
         self.only_missing = set(types)
         """The columns in which no condition needs a value."""
+        self.ceilings = {c.name: 1.0 for c in model.schema.columns if c.notation.unit == "%"}
+        """For each column of percentages, the value above which a fraction is suspect."""
         total = sum(model.class_totals)
         for index, rule in enumerate(model if types else ()):
             for condition in rule.conditions:
@@ -60,11 +66,32 @@ class Expectation:
                     name = member.subject
                     if not isinstance(member, Missing):
                         self.only_missing.discard(name)
+                    if name in self.ceilings and isinstance(member, Threshold | Within):
+                        cuts = np.abs(np.array(member.value, float, ndmin=1))
+                        highest = FAR_ABOVE * cuts[np.isfinite(cuts)].max(initial=0)
+                        self.ceilings[name] = max(self.ceilings[name], float(highest))
                     if types.get(name) == "category" and isinstance(member.value, str):
                         held = self.categories[name].setdefault(member.value, None)
                         if rule.covered and index not in model.stale:
                             self.categories[name][member.value] = max(share, held or 0.0)
-        self.bare = {c: _bare(c) for tested in self.categories.values() for c in tested}
+        self._by_bare: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for name, tested in self.categories.items():
+            for category in tested:
+                self._by_bare[name, _bare(category)].append(category)
+
+    def is_new(self, name: str, category: str) -> bool:
+        """Whether neither the rules nor the common categories of training have it."""
+        profile = self.profiles.get(name)
+        is_tested = category in self.categories.get(name, ())
+        return not is_tested and (profile is None or profile.share_of(category) is None)
+
+    def respelled_by(self, name: str, category: str) -> list[str]:
+        """The tested categories from which a new one differs only in case or spacing."""
+        tested = self.categories.get(name)
+        if not tested or category in tested:
+            return []
+        alike = self._by_bare.get((name, _bare(category)), [])
+        return alike if alike and self.is_new(name, category) else []
 
 
 class Gone(NamedTuple):
@@ -96,14 +123,23 @@ class Census:
         self.categories: dict[str, Counter[str]] = {}
         self.unspelled: set[str] = set()
         """Columns of categories that came as numbers, which match several spellings."""
+        self.respelled: Counter[tuple[str, str, str]] = Counter()
+        """By column, tested category, and the other spelling that the rows have."""
+        self.inflated: Counter[str] = Counter()
+        """By column of percentages, the values above its ceiling less the other non-zero ones."""
 
     def count(self, device: Device, column: Column, cells: Cells | Gaps | Documents) -> None:
         name = column.name
         if isinstance(cells, Documents):
             self.missing[name] += int(np.count_nonzero(cells.sizes == 0))
         elif isinstance(cells, Numbers):
-            missing = int(device.download(device.xp.count_nonzero(device.xp.isnan(cells.values))))
+            missing = _count(device, device.xp.isnan(cells.values))
             self.count(device, column, Gaps(cells.values.shape[0], missing))
+            if ceiling := self.expected.ceilings.get(name):
+                sizes = device.xp.abs(cells.values)
+                surplus = 2 * _count(device, sizes > ceiling) - _count(device, sizes > 0)
+                with _COUNTING:
+                    self.inflated[name] += surplus
         elif isinstance(cells, Gaps):
             with _COUNTING:
                 self.missing[name] += cells.n_missing
@@ -117,16 +153,21 @@ class Census:
                 spelled = {value: n for value, n in found.items() if isinstance(value, str)}
                 self.unspelled.update([name] * (len(spelled) < len(found)))
                 self._add_categories(name, Counter(spelled))
+                for value, n_rows in spelled.items():
+                    for category in self.expected.respelled_by(name, value):
+                        self.respelled[name, category, value] += n_rows
 
     def merge(self, other: "Census") -> None:
         self.rows += other.rows
         self.missing.update(other.missing)
         self.unspelled |= other.unspelled
+        self.respelled.update(other.respelled)
+        self.inflated.update(other.inflated)
         for name, counts in other.categories.items():
             self._add_categories(name, counts)
 
     def spelled(self) -> dict[str, Counter[str]]:
-        return {name: own for name, own in self.categories.items() if name not in self.unspelled}
+        return {name: n for name, n in self.categories.items() if name not in self.unspelled}
 
     def gone(self) -> Iterator[Gone]:
         """What the rules test and the rows lack, unless chance or a small batch explains that."""
@@ -135,24 +176,36 @@ class Census:
             profile = self.expected.profiles.get(name)
             if missing < self.rows:
                 tested = self.expected.categories.get(name, ()) if name in spelled else ()
-                absent = [c for c in tested if c not in spelled[name]]
-                if absent and not is_large:  # Then only another spelling can tell.
-                    found = set(map(_bare, spelled[name]))
-                    absent = [c for c in absent if self.expected.bare[c] in found]
-                for category in absent:
-                    yield from self._absent(name, category, profile, is_large)
+                for category in tested if is_large or self.respelled else ():
+                    if category not in spelled[name]:
+                        yield from self._absent(name, category, profile, is_large)
             elif is_large and name not in self.expected.only_missing:
                 share = None if profile is None else 1 - profile.missing
                 if share is None or share * self.rows >= FEWEST_EXPECTED:
                     yield Gone(name, None, share)
 
     def warn(self, stacklevel: int = 1) -> None:
-        if gone := list(self.gone()):
-            gone.sort(key=lambda one: -(one.share or 1))
-            listed = [*map(str, gone[:MOST_LISTED])]
-            listed += [f"and {len(gone) - MOST_LISTED} more"] * (len(gone) > MOST_LISTED)
-            message = f"the rules test something that is not in these {self.rows:,} rows: "
-            warnings.warn(message + "; ".join(listed), RuleWarning, stacklevel=stacklevel + 1)
+        gone = sorted(self.gone(), key=lambda one: -(one.share or 1))
+        title = f"the rules test something that is not in these {self.rows:,} rows"
+        _warn(title, list(map(str, gone)), stacklevel + 1)
+        self.warn_of_misreadings(stacklevel + 1, gone)
+
+    def warn_of_misreadings(self, stacklevel: int = 1, said: Collection[Gone] = ()) -> None:
+        """The warnings that hold for any part of the data, whatever the other rows are."""
+        named = {(one.column, one.category, one.nearest) for one in said}
+        respelled = [
+            f"{shown(value)} is not {shown(category)} in {shown(name)} ({counted(n, 'row')})"
+            for (name, category, value), n in self.respelled.most_common()
+            if (name, category, value) not in named
+        ]
+        _warn("the rules take another spelling for another category", respelled, stacklevel + 1)
+        inflated = [
+            f"most values of {shown(name)} are above {self.expected.ceilings[name]:.0%}"
+            for name, surplus in sorted(self.inflated.items())
+            if surplus > 0
+        ]
+        title = "the rules were learned from percentages, so they read the number 5 as 500%"
+        _warn(title, inflated, stacklevel + 1)
 
     def _absent(
         self, name: str, category: str, profile: ColumnProfile | None, is_large: bool
@@ -163,10 +216,8 @@ class Census:
         # A category of training was not respelled as another that training or the rules knew.
         rivals: Collection[str] = found
         if least is not None:
-            new = (c for c in found if profile is None or profile.share_of(c) is None)
-            rivals = [c for c in new if c not in tested]
-        bare = _bare(category)
-        if alike := [c for c in rivals if _bare(c) == bare]:
+            rivals = [c for c in found if self.expected.is_new(name, c)]
+        if alike := [value for *of, value in self.respelled if of == [name, category]]:
             yield Gone(name, category, share, alike[0])
         elif is_large and (least is None or least * self.rows >= FEWEST_EXPECTED):
             # Where training is known, any new category is a suspect.
@@ -175,11 +226,11 @@ class Census:
             yield Gone(name, category, share, close)
 
     def _add_categories(self, name: str, counts: Counter[str]) -> None:
-        own = self.categories.setdefault(name, Counter())
-        own.update(counts)
-        if len(own) > MOST_COUNTED:
-            tested = {c: own[c] for c in self.expected.categories.get(name, ()) if c in own}
-            self.categories[name] = Counter(dict(own.most_common(MOST_COUNTED // 2)) | tested)
+        found = self.categories.setdefault(name, Counter())
+        found.update(counts)
+        if len(found) > MOST_COUNTED:
+            tested = {c: found[c] for c in self.expected.categories.get(name, ()) if c in found}
+            self.categories[name] = Counter(dict(found.most_common(MOST_COUNTED // 2)) | tested)
 
 
 def nearest(category: str, among: Collection[str], cutoff: float = NEAR) -> str | None:
@@ -190,4 +241,15 @@ def nearest(category: str, among: Collection[str], cutoff: float = NEAR) -> str 
 
 def _bare(category: str) -> str:
     """Without the case and spacing that a new source of data changes first."""
-    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", "", category.casefold())
+    return _SPACING.sub("", unicodedata.normalize("NFKC", category).casefold())
+
+
+def _count(device: Device, mask: Array) -> int:
+    return int(device.download(device.xp.count_nonzero(mask)))
+
+
+def _warn(title: str, findings: list[str], stacklevel: int) -> None:
+    if findings:
+        listed = findings[:MOST_LISTED]
+        listed += [f"and {len(findings) - MOST_LISTED} more"] * (len(findings) > MOST_LISTED)
+        warnings.warn(f"{title}: {'; '.join(listed)}", RuleWarning, stacklevel=stacklevel + 1)

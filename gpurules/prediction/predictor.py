@@ -93,7 +93,13 @@ class Predictor:
 
         # A worker's threads already take a partition each.
         hardware = replace(hardware, n_jobs=hardware.n_jobs or 1)
-        return lazily(partial(apply, hardware=hardware), X, blank, self.model.classes)
+        return lazily(partial(self._in_partition, apply, hardware), X, blank, self.model.classes)
+
+    def _in_partition(self, apply: Callable[..., Any], hardware: Hardware, X: object) -> Any:
+        census = Census(self.expected)
+        answers = apply(X, census, hardware)
+        census.warn_of_misreadings()
+        return answers
 
     def _as_labels(self, device: Device, choice: Array) -> Any:
         if not self.model.policy.has_classes:

@@ -191,9 +191,9 @@ def _is_prose(cells: pl.Series) -> bool:
 
 def _in_bulk(cells: pl.Series, conventions: Conventions) -> Read | None:
     """What `parsing.plain_numbers` would give, if the column leaves no doubt."""
-    if len(cells) < BULK_ROWS:
-        return None
     name, notation = cells.name, conventions.of(cells.name)
+    if len(cells) < BULK_ROWS or notation.unit == "%":
+        return None
     head = "\n".join(filter(_PLAIN.fullmatch, cells.head(BULK_ROWS).drop_nulls().to_list()))
     mark = plain_mark(name, head, conventions)
     if not head or (mark == "," and cells.str.contains(".", literal=True).any()):

@@ -88,6 +88,11 @@ class Request:
         return self.labelled or self.types is None
 
     @property
+    def keeps_empty_rows(self) -> bool:
+        """A row of missing values needs a prediction, but it has no label to learn from."""
+        return not (self.labelled or self.targets)
+
+    @property
     def classes(self) -> set[str]:
         known = () if self.model is None else self.model.classes
         return {label for label in known if isinstance(label, str)}

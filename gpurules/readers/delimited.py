@@ -32,7 +32,7 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
         request = with_roles(request, layout)
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         conventions = conventions_for(request, point_is_usual=delimiter != ";")
-        frames = data_rows(split_rows(lines, texts, layout), layout)
+        frames = data_rows(split_rows(lines, texts, layout), layout, request)
         if _has_bare_na(head, delimiter):
             frames = (frame.with_columns(pl.col(pl.String).replace("NA", None)) for frame in frames)
         for frame in frames if request.in_batches else [pl.concat(frames, rechunk=True)]:
@@ -65,12 +65,14 @@ def _has_bare_na(head: str, delimiter: str) -> bool:
     )
 
 
-def data_rows(frames: Iterator[pl.DataFrame], layout: Layout) -> Iterator[pl.DataFrame]:
+def data_rows(
+    frames: Iterator[pl.DataFrame], layout: Layout, request: Request
+) -> Iterator[pl.DataFrame]:
     found = False
     for frame in frames:
-        if len(layout.names) > 1:
-            # Joined files repeat the header, and spreadsheets save empty rows as bare delimiters.
-            frame = _without(frame, layout.header) if layout.header else frame
+        if len(layout.names) > 1 and layout.header:  # Joined files repeat the header.
+            frame = _without(frame, layout.header)
+        if not request.keeps_empty_rows:
             frame = _without(frame, [""] * len(layout.names))
         if not frame.is_empty():
             found = True

@@ -85,7 +85,11 @@ def _layout(records: Sequence[Record], delimiter: str, request: Request) -> Layo
         start = next(r for r in records if r is header or (len(r.cells) == width and r.filled[1:]))
         columns = request.positional_names(width)
         widths = _widths(records, width, {width})
-        return Layout(delimiter, columns, None, widths, start.first_line - 1, options.quotes)
+        last_title = start.first_line - 1
+        if request.keeps_empty_rows:  # Then only a line of another width is a title.
+            above = records[: records.index(start)]
+            last_title = max((r.last_line for r in above if len(r.cells) not in widths), default=0)
+        return Layout(delimiter, columns, None, widths, last_title, options.quotes)
     count, roles = describing(header, below)
     for record in () if roles else below[:count]:
         _warn(f"left out line {record.first_line}, which describes the columns")

@@ -59,7 +59,8 @@ class ReadOptions:
     numbers: list[str] | None = field(
         default=None,
         metadata={
-            "help": "A column of measurements that look like codes or a counter. Repeatable."
+            "help": "A column of measurements that look like codes or a counter, or that has 0.05 "
+            "where training had 5%, or the reverse. Repeatable."
         },
     )
 

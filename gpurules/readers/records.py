@@ -49,7 +49,8 @@ def _split_plain(lines: pl.Series, layout: Layout) -> tuple[pl.DataFrame, int]:
     # In TSV, a quote that joins lines may be a stray one, which `_Reader` looks into.
     if (n_quotes % 2).sum() and layout.delimiter != "\t":
         rows, used = _joined(rows, n_quotes)
-    rows = rows.filter(pl.col("text").str.contains(r"\S"))
+    if len(layout.names) > 1:  # Otherwise a blank line is a row whose one cell is empty.
+        rows = rows.filter(pl.col("text").str.contains(rf"\S|{delimiter}"))
     if rows.is_empty() or layout.delimiter == " ":
         return nothing
     if n_quotes.sum() and not rows["text"].str.contains(f"^{cell}(?:{delimiter}{cell})*$").all():
@@ -97,15 +98,16 @@ class _Reader:
         self.record_length = 0
 
     def frame(self) -> pl.DataFrame:
-        rows, offsets, end = [], [], len(self.lines)
+        rows, offsets, end, width = [], [], len(self.lines), len(self.layout.names)
         records = self._parse(self, strict=True)
         while (offset := self.position) < end:
             cells = self._next_record(records)
             line = self.lines[offset].strip(f" \t\x1a\xa0{self.layout.delimiter}")
-            is_decoration = len(cells) == 1 < len(self.layout.names) and DECORATION.fullmatch(line)
-            if line and not is_decoration:
-                rows.append(self._fitted(cells, offset))
-                offsets.append(offset)
+            is_blank = len(cells) < 2 or self.layout.delimiter == " "
+            if width > 1 and (DECORATION.fullmatch(line) and len(cells) == 1 if line else is_blank):
+                continue
+            rows.append(self._fitted(cells, offset) if line else [""] * width)
+            offsets.append(offset)
         schema = _schema(self.layout)
         frame = pl.DataFrame(rows, schema=schema, orient="row")
         return frame.with_columns(pl.Series(LINE, offsets, pl.Int64))

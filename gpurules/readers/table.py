@@ -15,7 +15,7 @@ from gpurules.errors import InputError
 from gpurules.readers import cells, labels
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.lookalikes import warn_of_lookalikes
-from gpurules.readers.names import resolve, shown
+from gpurules.readers.names import fold, resolve, shown
 from gpurules.readers.options import listed
 from gpurules.rules.schema import ColumnType, Notation
 
@@ -28,6 +28,8 @@ _REMEDIES = {
     "date_order": "; correct it, or give --date-order dmy or --date-order mdy",
     "type": "; correct or remove it, or give --missing with that value, or --categories with that "
     "column",
+    "scale": "; correct it, or give --numbers with that column if the 5% of one form is the 0.05 "
+    "of the other",
 }
 
 
@@ -59,7 +61,9 @@ def conventions_for(request: Request, *, point_is_usual: bool = True) -> Convent
         options.spellings_of_missing, (), options.decimal_mark, None, options.date_order
     )
     remembered = {c.name: c.notation for c in request.schema.columns} if request.schema else {}
-    return Conventions(given, remembered, point_is_usual)
+    numbers = set(map(fold, options.numbers or ()))
+    rescaled = [name for name in remembered if fold(name) in numbers]
+    return Conventions(given, remembered, point_is_usual, rescaled)
 
 
 def to_dataset(table: Table, request: Request, conventions: Conventions) -> Dataset:
@@ -138,7 +142,13 @@ def _read(
             f"the column {shown(name)} holds lists, records or bytes, which rules cannot test; "
             "leave it out with --drop"
         )
-    if kind is None:
+    if kind == "number" and own_name in table.numbers:
+        stored = table.numbers[own_name]
+        values, notation = cells.convert(
+            column.set(stored.is_not_null(), None), kind, conventions, request.schema, ()
+        )
+        values = stored.fill_null(values).alias(name)
+    elif kind is None:
         values, notation = cells.infer(column, conventions, untyped=own_name in table.untyped)
     elif kind == "category" and request.types is None:
         values, notation = cells.as_categories(column, conventions)

@@ -139,7 +139,7 @@ def _dataset(shown: pl.DataFrame, numbers: pl.DataFrame, request: Request) -> Da
     mark = request.options.decimal_mark or "."
     frame = pl.DataFrame({str(k): _spelled(*column, mark) for k, column in enumerate(below)})
     frame = frame.with_columns(pl.int_range(pl.len()).add(layout.header_end + 1).alias(LINE))
-    (frame,) = data_rows(iter([frame]), layout)
+    (frame,) = data_rows(iter([frame]), layout, request)
     table = to_table(frame, layout, request)
     kept = numbers[frame[LINE] - 1]
     exact = {name: kept.to_series(k) for k, name in enumerate(layout.names)}

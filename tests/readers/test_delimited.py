@@ -78,7 +78,9 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(write, form):
     assert dataset.X.dtypes[:5] == [pl.Int64, pl.Float64, pl.String, pl.Date, pl.Boolean]
     assert dataset.y == ["yes", "007", "no"]
     (batch,) = read_batches(path, types={"income": "number"})
-    assert batch.X["income"].to_list() == EXPECTED["income"]
+    incomes = batch.X["income"]
+    assert incomes.drop_nulls().to_list() == EXPECTED["income"]
+    assert incomes.null_count() == 2 * (form == "bare delimiters")
 
 
 @pytest.mark.parametrize(

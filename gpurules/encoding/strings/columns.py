@@ -77,7 +77,11 @@ def infer(
     if _are_slips(fit, rows):
         text = texts[list(known)[fit.index(False)]]
         raise CellError(name, text, f"is not a {kind}, unlike the rest of its column", "type")
-    return _typed(kind, len(texts), known, parsed, notation) if all(fit) else None
+    if not all(fit):
+        return None
+    if kind == "number":
+        _require_one_scale(name, words, parsed.values, unit or "", None)
+    return _typed(kind, len(texts), known, parsed, notation)
 
 
 def infer_declared(
@@ -122,10 +126,12 @@ def convert(
     elif kind == "boolean":
         parsed = Parsed([_BOOLEANS.get(word.lower()) for word in words], {})
     else:
-        words = [str(int(TRUE_FALSE[w.lower()])) if w.lower() in TRUE_FALSE else w for w in words]
-        parsed = parsing.plain_numbers(name, words, conventions) or parsing.parse_numbers(
-            name, words, _unit_for(name, words, conventions), conventions
-        )
+        digits = [str(int(TRUE_FALSE[w.lower()])) if w.lower() in TRUE_FALSE else w for w in words]
+        plain = parsing.plain_numbers(name, digits, conventions)
+        unit = "" if plain else _unit_for(name, digits, conventions)
+        parsed = plain or parsing.parse_numbers(name, digits, unit, conventions)
+        if kind == "number":
+            _require_one_scale(name, words, parsed.values, unit, _unit_in_rules(name, conventions))
     if None in parsed.values:
         text = texts[list(known)[parsed.values.index(None)]]
         raise Misfit(name, text, kind, notation.unit)
@@ -221,8 +227,31 @@ def _unit(words: Sequence[str]) -> str | None:
 
 def _unit_for(name: str, words: Sequence[str], conventions: Conventions) -> str:
     """The model's unit. Where it has none, a currency or a per cent sign may still be there."""
-    if remembered := conventions.of(name).unit:
+    if remembered := _unit_in_rules(name, conventions):
         return remembered
     unit = parsing.unit_of(words)
-    is_new_column = name not in conventions.remembered
+    is_new_column = remembered is None
     return unit if is_new_column or (parsing.is_sign(unit) and unit != numbers.CLOCK) else ""
+
+
+def _unit_in_rules(name: str, conventions: Conventions) -> str | None:
+    """The unit that a model holds a column to, or None if the column's cells decide."""
+    unit = conventions.of(name).unit or ""
+    is_free = name in conventions.rescaled and unit in ("", "%")
+    return None if is_free or name not in conventions.remembered else unit
+
+
+def _require_one_scale(
+    name: str, words: Sequence[str], values: Sequence[Any], unit: str, unit_in_rules: str | None
+) -> None:
+    """``5`` and ``5%`` are a hundred times apart, so a column may have only one of the forms."""
+    expected = unit if unit_in_rules is None else unit_in_rules
+    if "%" not in (unit, expected):
+        return
+    for word, value in zip(words, values, strict=True):
+        if numbers.is_off_scale(word, value, expected):
+            problem = "has no % sign" if expected == "%" else "has a % sign"
+            others = "other cells of its column" if unit_in_rules is None else "the model's column"
+            problem += f", unlike {others}, so it could be read 100 times too "
+            problem += "large" if expected == "%" else "small"
+            raise CellError(name, word, problem, None if unit_in_rules is None else "scale")

@@ -1,6 +1,6 @@
 """How one table writes numbers and dates, learnt from the cells that leave no doubt."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ class CellError(Exception):
         super().__init__(problem)
         self.column, self.text = column, text
         self.setting = setting
-        """What would settle it: ``decimal_mark``, ``date_order`` or ``type``."""
+        """What would settle it: ``decimal_mark``, ``date_order``, ``type`` or ``scale``."""
 
 
 class Ambiguous(CellError):
@@ -35,6 +35,8 @@ class Conventions:
     given: Notation = field(default_factory=Notation)
     remembered: Mapping[str, Notation] = field(default_factory=dict)
     point_is_usual: bool = True
+    rescaled: Collection[str] = ()
+    """Columns that the user allows to have gained or lost their per cent signs since training."""
     last_try: bool = False
     """Whether every other column has been seen, so that no more evidence will come."""
     _seen: dict[str, set[str]] = field(default_factory=dict)

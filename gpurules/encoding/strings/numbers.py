@@ -77,10 +77,21 @@ def in_unit(text: str, unit: str) -> tuple[str, int | None] | None:
     """The digits and power of a number that is in ``unit``, or names none."""
     if (parts := split_number(text)) is None:
         return None
-    digits, power, own = parts
-    if own not in ("", unit):
-        return (digits, (power or 0) + MULTIPLES[own]) if own in MULTIPLES else None
-    return digits, power
+    digits, power, named = parts
+    if named in ("", unit):
+        return digits, power
+    if named in MULTIPLES and unit not in MULTIPLES:
+        return digits, (power or 0) + MULTIPLES[named]
+    return None
+
+
+def is_off_scale(text: str, value: float | None, unit: str) -> bool:
+    """Whether a number has a per cent sign that its column lacks, or lacks the one that it has.
+
+    It could then mean either of two values that are a hundred times apart.
+    """
+    has_sign = "%" in text or "％" in text
+    return has_sign != (unit == "%") and abs(value or 0) not in (0, float("inf"))
 
 
 def read_time(text: str, unit: str) -> float | None:
@@ -97,4 +108,5 @@ def read_time(text: str, unit: str) -> float | None:
 
 def read_number(text: str, mark: str, unit: str) -> float | None:
     parts = in_unit(text, unit)
-    return read_time(text, unit) if parts is None else join_number(*parts, mark)
+    value = read_time(text, unit) if parts is None else join_number(*parts, mark)
+    return None if is_off_scale(text, value, unit) else value
