@@ -1,10 +1,10 @@
 """A rule set as a PMML 4.4 document.
 
-Plain rules are a RuleSetModel. A vote is a chain: a Scorecard for each label, then the decision.
-Multi-label rules are a chain with a boolean output field for each label.
+The document is a chain of models. Plain rules are a RuleSetModel, and a vote is a Scorecard for
+each label. The last model makes the decision, and has all the output fields.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, indent, tostring
 
 from gpurules.export import pmml_syntax as pmml
@@ -33,15 +33,26 @@ def to_pmml(rules: Model, label: Label | None, n_reasons: int) -> str:
     fields = [pmml.data_field(name, kind) for name, kind in plan.columns.items()]
     explained = chosen_label(rules, label) if label is not None or has_two_sides(rules) else None
     writer = _Writer(plan, rules, explained, n_reasons)
+    if plan.decision != "vote":
+        fields.append(pmml.data_field(writer.rule_number, "category"))
     if plan.single_label:
         if any(type(label) is int and abs(label) >= 2**31 for label in plan.answers):
             plan.refuse("evaluators hold an integer label in 32 bits, and these are larger")
         values = [node("Value", value=label) for label in plan.answers]
         kind = {"optype": "categorical", "dataType": _LABEL_TYPES[type(plan.classes[0])]}
+        # pypmml gives only the output fields, and none of them may have the target's name.
+        predicted = plan.fresh_name(f"predicted_{writer.target}")
+        writer.outputs.append(node("OutputField", name=predicted, feature="predictedValue", **kind))
         fields.append(node("DataField", *values, name=writer.target, **kind))
         model = writer.first_match() if plan.decision == "first" else writer.winner()
     else:
         model = writer.each_label()
+    # The standard allows no empty MiningSchema, though a model may test no column.
+    if empty := [schema for schema in model.iter("MiningSchema") if len(schema) == 0]:
+        unused = writer.name("unused", "field")
+        fields.append(pmml.data_field(unused, "number"))
+        for schema in empty:
+            schema.append(node("MiningField", name=unused, usageType="supplementary"))
     header = node("Header", node("Application", name="gpurules"))
     parts = (header, node("DataDictionary", *fields), model)
     root = node("PMML", *parts, xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
@@ -56,6 +67,8 @@ class _Writer:
         self.plan, self.model, self.explained, self.n_reasons = plan, model, explained, n_reasons
         target = model.target or "prediction"
         self.target = plan.fresh_name(target) if target in plan.columns else target
+        self.rule_number = self.name("number", "rule")
+        """A target for plain rules. Without one, pypmml gives their scores the labels' type."""
         self.models: list[Element] = []
         self.passed_on: list[str] = []
         self.outputs: list[Element] = []
@@ -68,21 +81,43 @@ class _Writer:
         self.outputs.append(output_field(self.name(stem, of), kind, formula))
 
     def first_match(self) -> Element:
-        plan, rule, least = self.plan, self.name("rule", 1), self.name("least", "probability")
+        plan, least = self.plan, self.name("least", "probability")
         table = dict(enumerate(scores.distributions(self.model), 1))
-        lowest = pmml.looked_up(rule, {n: low for n, (low, _) in table.items()}, 0.0)
-        self.outputs.append(output_field(rule, "category", feature="entityId", isFinalResult=False))
-        self.outputs.append(output_field(least, "number", lowest, isFinalResult=False))
-        for label in plan.classes:
-            more = {n: own[label] - low for n, (low, own) in table.items() if label in own}
-            self.give(
-                "probability", label, apply("+", field(least), pmml.looked_up(rule, more, 0.0))
-            )
         (reasons,) = scores.reasons(self.model, [plan.default]).values()
-        codes = {reason.rule + 1: reason.code for reason in reasons}
-        self.give("reason", 1, pmml.looked_up(rule, codes, ""), "category")
-        head = mining_schema(plan.columns, self.target), node("Output", *self.outputs)
-        return pmml.rule_model(plan, [(s.when, s.label) for s in plan.steps], plan.default, *head)
+        columns: dict[str, Mapping[int, float | str]] = {
+            least: {number: low for number, (low, _) in table.items()},
+            self.name("code", 1): {reason.rule + 1: reason.code for reason in reasons},
+        }
+        for label in plan.classes:
+            terms = [field(least)]
+            if more := {n: high[label] - low for n, (low, high) in table.items() if label in high}:
+                columns[self.name("more", label)] = more
+                terms.append(field(self.name("more", label)))
+            # A sum skips a missing term. pypmml would ignore the default value of a table.
+            self.give("probability", label, apply("sum", *terms))
+        self.give("reason", 1, field(self.name("code", 1)), "category")
+        rule = self.first_rule(1, [step.when for step in plan.steps], columns)
+        rules = [(Equality.of(rule, str(n)), step.label) for n, step in enumerate(plan.steps, 1)]
+        head = mining_schema(self.passed_on, self.target), node("Output", *self.outputs)
+        last = pmml.rule_model(plan, rules, plan.default, *head)
+        return pmml.chain([*self.models, last], mining_schema(plan.columns, self.target))
+
+    def first_rule(
+        self, of: object, whens: Sequence[Formula], columns: Mapping[str, Mapping[int, float | str]]
+    ) -> str:
+        """Adds a model that finds the number of the first rule to hold, and its row of a table.
+
+        The number is the rule's score, because pypmml does not report a rule's id.
+        """
+        rule = self.name("rule", of)
+        outputs = [output_field(rule, "category")]
+        for name, column in columns.items():
+            kind = "category" if isinstance(next(iter(column.values())), str) else "number"
+            outputs.append(output_field(name, kind, pmml.looked_up(rule, column, kind)))
+        head = mining_schema(pmml.columns_in(whens), self.rule_number), node("Output", *outputs)
+        rules = [(when, number) for number, when in enumerate(whens, 1)]
+        self.add(pmml.rule_model(self.plan, rules, len(rules) + 1, *head), [rule, *columns])
+        return rule
 
     def winner(self) -> Element:
         plan = self.plan
@@ -139,32 +174,28 @@ class _Writer:
         }
 
     def each_label(self) -> Element:
-        plan, has = self.plan, []
+        plan = self.plan
         confidences = scores.confidences(self.model) if plan.decision == "any" else {}
         for label in plan.classes:
             if plan.decision == "any":
                 self.best_rule(label, *confidences[label])
             else:
                 self.above_zero(label)
-            segment = str(len(self.models))
-            has.append(output_field(self.name("label", label), "boolean", segmentId=segment))
         self.give_reasons()
         head = mining_schema(self.passed_on), node("Output", *self.outputs)
         models = [*self.models, pmml.rule_model(plan, [], False, *head)]
-        return pmml.chain(models, mining_schema(plan.columns), node("Output", *has))
+        return pmml.chain(models, mining_schema(plan.columns))
 
     def best_rule(self, label: Label, confidences: dict[int, float], otherwise: float) -> None:
-        rule, whens = self.name("rule", label), [self.plan.steps[i].when for i in confidences]
-        output = node("Output", output_field(rule, "category", feature="entityId"))
-        head = mining_schema(pmml.columns_in(whens)), output
-        self.add(pmml.rule_model(self.plan, [(w, True) for w in whens], False, *head), [rule])
-        table = dict(enumerate(confidences.values(), 1))
-        self.give("probability", label, pmml.looked_up(rule, table, otherwise))
+        best, whens = self.name("best", label), [self.plan.steps[i].when for i in confidences]
+        probabilities = dict(enumerate([*confidences.values(), otherwise], 1))
+        rule = self.first_rule(label, whens, {best: probabilities})
+        self.give("probability", label, field(best))
+        self.give("label", label, apply("notEqual", field(rule), str(len(whens) + 1)), "boolean")
 
     def above_zero(self, label: Label) -> None:
         total = self.total(label)
-        rules = [(Threshold.of(total, 0.0, negated=True), True)]
-        self.add(pmml.rule_model(self.plan, rules, False, mining_schema([total])), [])
+        self.give("label", label, apply("greaterThan", field(total), 0.0), "boolean")
         even = self.model.offset_of(label) + 0.5
         against = apply("*", apply("-", even, field(total)), self.model.scale)
         odds = apply("exp", apply("min", against, scores.MAX_EXPONENT))
@@ -198,7 +229,12 @@ class _Writer:
             pmml.scorecard(pmml.columns_in(whens), outputs, rows, **ranking), [*names.values()]
         )
         for rank, name in names.items():
-            self.give("reason", rank, field(name), "category")
+            code = field(name)
+            if rank > 1:  # pypmml repeats the last code when it has too few.
+                is_new = apply("notEqual", code, field(names[rank - 1]))
+                is_new.set("mapMissingTo", "false")
+                code = apply("if", is_new, code)
+            self.give("reason", rank, code, "category")
 
     def add(self, model: Element, results: Sequence[str]) -> None:
         self.models.append(model)

@@ -59,19 +59,16 @@ def field(name: str) -> Element:
     return node("FieldRef", field=name)
 
 
-def apply(function: str, *arguments: Element | float) -> Element:
+def apply(function: str, *arguments: Element | float | str) -> Element:
     parts = (one if isinstance(one, Element) else _constant(one) for one in arguments)
     return node("Apply", *parts, function=function)
 
 
-def looked_up(key: str, table: Mapping[int, float | str], otherwise: float | str) -> Element:
-    """What ``table`` has for the number in the field ``key``."""
-    if not table:
-        return _constant(otherwise)
+def looked_up(key: str, table: Mapping[int, float | str], kind: str) -> Element:
+    """What ``table`` has for the number in the field ``key``, or else a missing value."""
     rows = [node("row", _holding("key", k), _holding("value", v)) for k, v in table.items()]
     parts = node("FieldColumnPair", field=key, column="key"), node("InlineTable", *rows)
-    kind = "string" if isinstance(otherwise, str) else "double"
-    return node("MapValues", *parts, outputColumn="value", defaultValue=otherwise, dataType=kind)
+    return node("MapValues", *parts, outputColumn="value", dataType=_TYPES[kind][1])
 
 
 def rule_model(
@@ -141,7 +138,7 @@ def _spelled(value: Scalar) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat()
     if not isinstance(value, str):
-        return str(value).lower().replace("inf", "INF")
+        return str(value).lower().replace("inf", "Infinity")
     if _NOT_XML.search(value):
         refuse("PMML", f"XML cannot hold one of the characters in {shown(value)}")
     return value

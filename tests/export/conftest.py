@@ -12,6 +12,7 @@ STARTERS = {
     "sqlite": partial(nullcontext, databases.run_sqlite),
     "postgresql": databases.postgresql,
     "pmml": evaluators.jpmml,
+    "pypmml": evaluators.pypmml,
     "lucene": search_engines.lucene,
     "elasticsearch": search_engines.opensearch,
 }
@@ -33,7 +34,8 @@ def started():
 
         def start(name):
             if name not in engines:
-                engines[name] = Engine(name, stack.enter_context(STARTERS[name]()))
+                form = "pmml" if name == "pypmml" else name
+                engines[name] = Engine(form, stack.enter_context(STARTERS[name]()))
             return engines[name]
 
         yield start

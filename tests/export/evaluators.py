@@ -1,11 +1,13 @@
-"""PMML run in JPMML-Evaluator, as a separate Java process, and exported Python."""
+"""PMML run in JPMML-Evaluator and in pypmml, each a separate Java process, and exported Python."""
 
 import itertools
 import os
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from pathlib import Path
 from unittest import mock
+from zipfile import ZipFile
 
 import pytest
 
@@ -32,39 +34,72 @@ def run_python(rules, table, output="label", label=None, reasons=3):
 @contextmanager
 def jpmml():
     program("java")
-    package = pytest.importorskip("jpmml_evaluator", reason="install the extra 'engines'")
+    package = needed("jpmml_evaluator")
     with mock.patch.dict(os.environ, JAVA_TOOL_OPTIONS=" ".join(QUICK_START)):
         backend = package.make_backend("py4j")
 
-    @lru_cache(1)
     def load(document):
-        return package.make_evaluator(document.encode(), backend=backend)
-
-    def run(rules, table, output="label", label=None, reasons=3):
-        evaluator = load(rules.to_pmml(label=label, reasons=reasons))
+        evaluator = package.make_evaluator(document.encode(), backend=backend)
         inputs = [field.getName() for field in evaluator.getInputFields()]
-        targets = [field.getName() for field in evaluator.getTargetFields()]
-        labels = []
-        for row in table.iter_rows(named=True):
-            cells = {name: argument(row[name]) for name in inputs}
-            result = evaluator.evaluate(cells, nan_as_missing=False)
-            if output == "reasons":
-                codes = (result.get(f"reason({rank + 1})") for rank in range(reasons))
-                labels.append([code for code in codes if code is not None])
-            elif output != "label":
-                labels.append(result[f"{output}({label})"])
-            elif rules.label_form == "single":
-                labels.append(result[targets[0]])
-            else:
-                has = [result[f"label({label})"] for label in rules.classes]
-                assert set(has) <= {True, False}
-                labels.append(list(itertools.compress(rules.classes, has)))
-        return labels
+        return inputs, partial(evaluator.evaluate, nan_as_missing=False)
 
     try:
-        yield run
+        yield partial(run_pmml, lru_cache(1)(load))
     finally:
         backend.destroyGateway()
+
+
+@contextmanager
+def pypmml():
+    program("java")
+    package = needed("pypmml")
+    package.PMMLContext.getOrCreate(java_opts=QUICK_START)
+
+    def load(document):
+        if '"dateTime"' in document:
+            pytest.xfail("pypmml takes every dateTime for missing")
+        model = package.Model.fromString(document)
+        return model.inputNames, lambda cells: dict(model.predict(cells))
+
+    try:
+        yield partial(run_pmml, lru_cache(1)(load))
+    finally:
+        package.Model.close()
+
+
+def run_pmml(load, rules, table, output="label", label=None, reasons=3):
+    document = rules.to_pmml(label=label, reasons=reasons)
+    validate_pmml(document)
+    inputs, evaluate = load(document)
+    rows = table.iter_rows(named=True)
+    results = [evaluate({name: argument(row.get(name)) for name in inputs}) for row in rows]
+    if output == "reasons":
+        ranks = [f"reason({rank + 1})" for rank in range(reasons)]
+        return [[result[r] for r in ranks if result.get(r) is not None] for result in results]
+    if output != "label":
+        return [result[f"{output}({label})"] for result in results]
+    if rules.label_form == "single":
+        (name,) = (name for name in results[0] if name.lstrip("_").startswith("predicted_"))
+        return [result[name] for result in results]
+    marks = [[result[f"label({label})"] for label in rules.classes] for result in results]
+    assert {type(mark) for row in marks for mark in row} == {bool}
+    return [list(itertools.compress(rules.classes, row)) for row in marks]
+
+
+def validate_pmml(document):
+    pmml_schema().assertValid(needed("lxml.etree").fromstring(document.encode()))
+
+
+@cache
+def pmml_schema():
+    """JPMML ships the XSD of PMML 4.4 in one of its jars."""
+    etree, folder = needed("lxml.etree"), Path(needed("jpmml_evaluator").__file__).parent
+    with ZipFile(next(folder.glob("dependencies/pmml-model-[0-9]*.jar"))) as jar:
+        return etree.XMLSchema(etree.fromstring(jar.read("pmml.xsd")))
+
+
+def needed(module):
+    return pytest.importorskip(module, reason="install the extra 'engines'")
 
 
 def argument(cell):

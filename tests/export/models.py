@@ -21,6 +21,8 @@ ANY = ("any", "lists")
 
 
 def only(*names):
+    """The tests of PMML run in both of its evaluators."""
+    names += ("pypmml",) * ("pmml" in names)
     return pytest.mark.parametrize("engine", names, indirect=True)
 
 

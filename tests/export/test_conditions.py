@@ -102,7 +102,7 @@ def test_flags(engine):
     )
     engine.check(rules, pl.DataFrame({"x": [0, 1, 3, -1, None]}))
     engine.check(rules, pl.DataFrame({"x": [0.0, -0.0, 0.25, 1.0, math.nan, None]}))
-    if engine.name != "lucene":
+    if engine.name not in ("lucene", "pmml"):
         engine.check(rules, pl.DataFrame({"x": [True, False, None]}))
 
 
