@@ -1,8 +1,11 @@
 """The profile of the training data, from the engine's counts: it needs no pass over the rows."""
 
+import math
 import warnings
 from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
 from itertools import islice
+from operator import and_, or_
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.matrix import ItemCondition
@@ -10,14 +13,18 @@ from gpurules.backends.requests import Weigh
 from gpurules.backends.rows import Rows
 from gpurules.encoding.columns import Categories, RunFeature
 from gpurules.encoding.encoded import Encoded
+from gpurules.encoding.lookup import Lookup
+from gpurules.encoding.prediction import evaluate
 from gpurules.encoding.targets import Targets
 from gpurules.errors import RuleWarning
 from gpurules.learners.counting import RULES_A_STEP
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
+from gpurules.prediction.bins import counted_groups
 from gpurules.prediction.census import Expectation, Gone, nearest
 from gpurules.rules import Model, Rule, checksums
-from gpurules.rules.profile import MOST_CATEGORIES, ColumnProfile, Profile, rounded
+from gpurules.rules.conditions import Condition, Equality, Missing, Threshold, Within
+from gpurules.rules.profile import MOST_CATEGORIES, ColumnProfile, Profile, bin_key, rounded
 
 
 def profile_training(
@@ -54,7 +61,57 @@ def profile_training(
         covers = yield from scales.shares(map(engine.cover, learned.values()))
         of_rules = dict(zip(learned, covers, strict=True))
     by_digest = {checksums.of_conditions(rule): rounded(s) for rule, s in of_rules.items()}
-    return Profile(targets.n_rows, columns, by_digest)
+    bins = yield from _count_bins(engine, encoded, model, scales)
+    return Profile(targets.n_rows, columns, by_digest, bins)
+
+
+def _count_bins(
+    engine: Engine, encoded: Encoded, model: Model, scales: "_Scales"
+) -> Search[dict[str, tuple[float, float | None]]]:
+    if not (groups := counted_groups(model)):
+        return {}
+    covers = list(map(_TrainingRows(engine, encoded).meeting, groups))
+    shares = yield from scales.shares(covers)
+    means: list[float | None] = [None] * len(groups)
+    if model.classes:
+        hits = yield from scales.shares(rows & engine.classes[1] for rows in covers)
+        means = [rounded(h / s) if s else None for h, s in zip(hits, shares, strict=True)]
+    figures = zip(map(rounded, shares), means, strict=True)
+    return dict(zip(map(bin_key, groups), figures, strict=True))
+
+
+class _TrainingRows:
+    """Finds the training rows that meet conditions on the values of columns."""
+
+    def __init__(self, engine: Engine, encoded: Encoded) -> None:
+        self._engine, self._encoded, self._lookup = engine, encoded, Lookup(encoded)
+        self._missing, start = dict[str, Rows](), 0
+        for feature in encoded.features:
+            start += feature.n_items
+            if isinstance(feature, RunFeature) and feature.has_missing:
+                self._missing[feature.column.name] = engine.having(start - 1, start)
+
+    def meeting(self, conditions: Iterable[Condition]) -> Rows:
+        return reduce(and_, map(self._rows, conditions), self._engine.all_rows)
+
+    def _rows(self, condition: Condition) -> Rows:
+        engine, encoded, name = self._engine, self._encoded, condition.subject
+        if condition.members != (condition,):
+            return reduce(and_ if condition.negated else or_, map(self._rows, condition.members))
+        match condition:
+            case Missing() if name not in encoded.ignored and encoded.types.get(name) != "text":
+                return self._missing.get(name, ~engine.all_rows)
+            case Within(value=(low, high)) if not condition.negated and -math.inf != low:
+                below = self._rows(Threshold.of(name, low, negated=True))
+                return below if high == math.inf else below & self._rows(Threshold.of(name, high))
+            case Equality() if condition.negated:
+                return ~self._rows(condition.opposite()) & ~self._rows(Missing.of(name))
+        item = self._lookup.item(condition)
+        if item is not None and encoded.condition(item) == condition:
+            return engine.where(item)
+        # A user wrote this condition, and it divides the rows as no item does.
+        truth = evaluate(encoded.source, encoded.schema([condition]), [condition])
+        return engine.adopt(truth.masks[0, :], truth.device)
 
 
 class _Scales:

@@ -29,7 +29,7 @@ def to_document(model: Model) -> dict[str, Any]:
     rules, defaults = (list(map(_write_rule, group)) for group in (model.rules, model.defaults))
     parts: dict[str, object] = {"schema": schema, "rules": rules, "defaults": defaults}
     parts["prefix_words"] = tuple(model.prefix_words.items())
-    parts["profile"] = model.profile and dataclasses.asdict(model.profile)
+    parts["profile"] = model.profile and _write_profile(model.profile)
     return _fields(model, shape.ModelFile, format=FORMAT, version=VERSION, **parts)
 
 
@@ -44,7 +44,7 @@ def from_document(document: dict[str, Any]) -> Model:
     fields["schema"], fields["prefix_words"] = Schema(**schema), dict(file.prefix_words)
     if (profile := file.profile) is not None:
         columns = {name: ColumnProfile(**asdict(own)) for name, own in profile.columns.items()}
-        fields["profile"] = Profile(profile.rows, columns, profile.rules)
+        fields["profile"] = Profile(profile.rows, columns, profile.rules, profile.bins)
     return Model(**fields)
 
 
@@ -62,6 +62,12 @@ def _fields(source: object, entry: Any, **given: object) -> dict[str, Any]:
     defaults = dict(zip(reversed(names), reversed(entry.__struct_defaults__), strict=False))
     values = {name: given[name] if name in given else getattr(source, name) for name in names}
     return {k: value for k, value in values.items() if k not in defaults or value != defaults[k]}
+
+
+def _write_profile(profile: Profile) -> dict[str, Any]:
+    """The fields that the first release lacked are left out where they are empty."""
+    fields = dataclasses.asdict(profile).items()
+    return {k: value for k, value in fields if value or k in ("rows", "columns", "rules")}
 
 
 def _write_column(column: Column) -> dict[str, Any]:

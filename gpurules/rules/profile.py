@@ -3,7 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from gpurules.rules.checksums import digest
+from gpurules.rules.checksums import digest, of_conditions
+from gpurules.rules.conditions import Condition
+from gpurules.rules.rule import NO_LABEL, Rule
 
 FEWEST_ROWS = 5
 """A category in fewer rows could point to a person, so not even its digest is kept."""
@@ -48,6 +50,15 @@ class Profile:
 
     Empty where the rules' own counts tell that.
     """
+    bins: Mapping[str, tuple[float, float | None]] = field(default_factory=dict)
+    """By `bin_key`, the share of rows in each line of the scorecard, and their mean target.
+
+    Of two classes, the mean is the rate of the second. It is None where it is not known.
+    """
+
+
+def bin_key(conditions: tuple[Condition, ...]) -> str:
+    return of_conditions(Rule(conditions, NO_LABEL))
 
 
 def rounded(share: float) -> float:

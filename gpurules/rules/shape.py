@@ -99,6 +99,7 @@ class ProfileEntry(_Entry):
     rows: Annotated[int, Meta(ge=1, le=limits.MAX_WIDTH)]
     columns: dict[str, ColumnProfileEntry]
     rules: dict[str, _Share]
+    bins: dict[str, tuple[_Share, float | None]] = {}
 
 
 class ModelFile(_Entry):

@@ -1,0 +1,197 @@
+"""How a model's points are put down to its features, and which features are a row's reasons.
+
+A feature is a column or a term. Python and every export rank the same `Reason` records, whose
+weights are integers, so all of them give the same reasons in the same order.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from gpurules.prediction.bins import Bin, Conditions, bins_by_column, has_bins
+from gpurules.prediction.decisions import AnyMatch
+from gpurules.prediction.points import points_for
+from gpurules.rules import checksums
+from gpurules.rules.conditions import Condition, Presence, expanded, set_of
+from gpurules.rules.model import Model
+from gpurules.rules.rule import Label, Rule
+
+Feature: TypeAlias = str | Condition
+"""The name of a column, or the condition that a text has a term."""
+
+_FINEST = 720_720
+"""Reasons are weighed in such fractions of a point. Every number up to 16 divides it."""
+
+
+class Part(NamedTuple):
+    """A feature gets this fraction of a rule's points in the rows that meet the conditions."""
+
+    feature: int
+    conditions: Conditions
+    fraction: float
+    average: float
+    """The fraction that the feature gets in the average training row. For a term it is 0."""
+
+
+class Reason(NamedTuple):
+    """A feature is a reason where its weight is positive. No two of a row's weights are equal."""
+
+    start: int
+    steps: list[tuple[Conditions, int]]
+    """What is added to the weight where the conditions hold."""
+    bins: list[Bin]
+    """The first that holds words the reason. The last one always holds."""
+
+
+class Attribution:
+    """The division of each rule among the features that it tests, in equal parts.
+
+    Columns are measured against the average training row. Terms are measured against a text that
+    has none of them, so that a document's contributions are as sparse as the document.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.columns = model, bins_by_column(model)
+        members = list(expanded(condition for rule in model for condition in rule.conditions))
+        tested = dict.fromkeys(map(self._feature, members))
+        in_order = [column.name for column in model.schema.columns if column.name in tested]
+        self.features: list[Feature] = list(dict.fromkeys([*in_order, *tested]))
+        self._number = {feature: n for n, feature in enumerate(self.features)}
+
+    @property
+    def names(self) -> list[str]:
+        """A term of a document is named as it is, and one in a column as a rule writes it."""
+        return [
+            str(f.feature if isinstance(f, Presence) and f.column is None else f)
+            for f in self.features
+        ]
+
+    @cached_property
+    def shares(self) -> list[float]:
+        """For each rule, the share of the training rows that it matches."""
+        model = self.model
+        recorded = model.profile.rules if model.profile else {}
+        total = sum(model.class_totals) if model.classes else model.defaults[0].covered
+
+        def share(index: int, rule: Rule) -> float:
+            if recorded and (key := checksums.of_conditions(rule)) in recorded:
+                return recorded[key]
+            if total and model.label_form == "single" and rule.covered and index not in model.stale:
+                return min(rule.covered / total, 1.0)
+            return self._even_share(rule)
+
+        return [share(index, rule) for index, rule in enumerate(model)]
+
+    @cached_property
+    def parts(self) -> list[list[Part]]:
+        """Those of each rule."""
+        return [list(self._parts(*pair)) for pair in zip(self.model, self.shares, strict=True)]
+
+    def conditions(self) -> set[Condition]:
+        """All that the parts and the bins test."""
+        groups = [part.conditions for parts in self.parts for part in parts]
+        groups += [bin.conditions for feature in self.features for bin in self._bins(feature)]
+        return {condition for group in groups for condition in group}
+
+    def points(self, label: Label) -> dict[int, dict[Conditions, float]]:
+        """By feature: the label's points where conditions hold, less its average under ``()``."""
+        points = defaultdict[int, dict[Conditions, float]](lambda: defaultdict(float))
+        for index, of_rule in points_for(self.model, label).of_rule.items():
+            for feature, conditions, fraction, average in self.parts[index]:
+                points[feature][conditions] += of_rule * fraction
+                points[feature][()] -= of_rule * average
+        return dict(sorted(points.items()))
+
+    def reasons(self, label: Label) -> list[Reason]:
+        """What can speak for the label. Without points, these are whole rules."""
+        if not self.model.policy.adds_points:
+            return _rules_as_reasons(self.model, label)
+        points, reasons = self.points(label), []
+        reach = max((sum(map(abs, steps.values())) for steps in points.values()), default=0)
+        # The lowest digits of a weight break ties, and the whole must be exact in a float64.
+        ties = len(points) + 1
+        unit = min(_FINEST, 2**51 / (ties * (reach + 1)))
+        for place, (feature, of_feature) in enumerate(points.items(), 1):
+            steps = {when: round(n * unit) * ties for when, n in of_feature.items()}
+            start = steps.pop(()) - place
+            if start + sum(max(weight, 0) for weight in steps.values()) > 0:
+                reasons.append(Reason(start, [*steps.items()], self._bins(self.features[feature])))
+        return reasons
+
+    def _feature(self, member: Condition) -> Feature:
+        if member.terms and not has_bins(self.model, member):
+            return member.opposite() if member.negated else member
+        return member.subject
+
+    def _bins(self, feature: Feature) -> list[Bin]:
+        if isinstance(feature, Condition):
+            return [Bin((feature,), str(feature)), Bin((), str(feature.opposite()))]
+        if feature not in self.columns:
+            return [Bin((), feature)]
+        first, *others = self.columns[feature].bins
+        return [*others, Bin((), first.text)]
+
+    def _parts(self, rule: Rule, share: float) -> Iterator[Part]:
+        """A set of terms counts as one feature, and its part goes to the first that the row has."""
+        # A term that a text lacks gets no part, unless the rule tests nothing else.
+        sharing = [
+            condition
+            for condition in rule.conditions
+            if not (
+                condition.negated and isinstance(self._feature(condition.members[0]), Condition)
+            )
+        ] or list(rule.conditions)
+        sets = [c for c in sharing if len(c.terms) > 1 and not c.negated]
+        singles = dict.fromkeys(map(self._feature, expanded(c for c in sharing if c not in sets)))
+        fraction = 1 / max(len(singles) + len(sets), 1)
+
+        def part(feature: Feature, when: Conditions, fraction: float, share: float) -> Part:
+            average = fraction * share if isinstance(feature, str) else 0.0
+            return Part(self._number[feature], when, fraction, average)
+
+        yield from (part(feature, rule.conditions, fraction, share) for feature in singles)
+        for whole in sets:
+            rest, members = [c for c in rule.conditions if c != whole], whole.members
+            up_to = [(*rest, set_of(members[: n + 1])) for n in range(len(members))]
+            for n, feature in enumerate(map(self._feature, members)):
+                yield part(feature, up_to[n], fraction, share / len(members))
+                if n:
+                    yield part(feature, up_to[n - 1], -fraction, 0.0)
+
+    def _even_share(self, rule: Rule) -> float:
+        """For a rule without counts, rows are taken to fill each column's bins evenly."""
+        by_feature = defaultdict[Feature, list[Condition]](list)
+        for condition in rule.conditions:
+            by_feature[self._feature(condition.members[0])].append(condition)
+        # The last bin is that of the missing values, which the average row does not have.
+        return math.prod(
+            float(self.columns[feature].holds(conditions)[:-1].mean())
+            if feature in self.columns
+            and all(has_bins(self.model, m) and m.subject == feature for m in expanded(conditions))
+            else 0.5
+            for feature, conditions in by_feature.items()
+        )
+
+
+def most_reasons(model: Model, asked: int) -> int:
+    """Where the first match decides, that rule is the only reason."""
+    return 1 if model.policy.is_ordered else asked
+
+
+def _rules_as_reasons(model: Model, label: Label) -> list[Reason]:
+    """All the rules in their order or, of an any match, the label's with the surest first."""
+    if model.policy.is_ordered:
+        rules = [(rule.conditions, "ALWAYS") for rule in model] + [((), "OTHERWISE")]
+    else:
+        sureness = AnyMatch(model).if_matched.tolist()
+        order = sorted(range(len(model)), key=lambda index: -sureness[index])
+        rules = [
+            (model[index].conditions, "ALWAYS") for index in order if model[index].label == label
+        ]
+    codes = {" AND ".join(map(str, when)) or otherwise: when for when, otherwise in rules}
+    return [
+        Reason(-1, [(when, len(codes) - place + 1)], [Bin((), code)])
+        for place, (code, when) in enumerate(codes.items())
+    ]

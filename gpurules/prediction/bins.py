@@ -1,0 +1,164 @@
+"""The bins into which a model's rules cut each column of a table."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.prediction.points import has_two_sides
+from gpurules.rules.conditions import (
+    Condition,
+    Equality,
+    Interval,
+    Missing,
+    Presence,
+    Threshold,
+    Within,
+    expanded,
+    set_of,
+)
+from gpurules.rules.limits import MAX_MEMBERS
+from gpurules.rules.model import Model
+from gpurules.rules.schema import Column
+from gpurules.rules.spelling import spell_name
+
+Conditions: TypeAlias = tuple[Condition, ...]
+
+
+class Bin(NamedTuple):
+    conditions: Conditions
+    """They are empty for the bin that takes every value which is not missing."""
+    text: str
+
+
+class ColumnBins:
+    """A column, cut so that each of the given conditions holds for all of a bin or none of it.
+
+    The bins are the intervals between the thresholds, then each value that is tested for equality,
+    and last the missing values. A column without thresholds has one interval, for all other values.
+    """
+
+    def __init__(self, column: Column, conditions: Iterable[Condition]) -> None:
+        self.name, self._is_flag = column.name, column.type == "flag"
+        cuts: set[Any] = set()
+        named: dict[Any, None] = dict.fromkeys([False, True] * (column.type == "boolean"))
+        for condition in conditions:
+            if isinstance(condition, Equality):
+                named[condition.value] = None
+            elif isinstance(condition, Threshold | Within):
+                cuts.update(condition.value if isinstance(condition, Within) else [condition.value])
+        cuts -= {math.inf, -math.inf} if column.type == "date" else {math.inf}
+        is_ordered = column.type in ("number", "date")
+        values = sorted({*cuts, *named}) if is_ordered else list(named)
+        # Conditions are tested on ranks, which are odd for a value and even for a gap between two.
+        self._rank = {value: 2.0 * n + 1 for n, value in enumerate(values)}
+        self._named = [value for value in values if value in named]
+        self._ends = [None, *sorted(cuts), None] if column.type != "boolean" else [None]
+        self._n_intervals = len(self._ends) - 1
+        gaps = [0 if low is None else self._rank[low] + 1 for low in self._ends[:-1]]
+        ranks = [self._rank[value] for value in self._named]
+        self._samples = np.array([*gaps, *ranks, *[1] * self._is_flag, math.nan])
+        self._interval_of = (np.searchsorted(gaps, ranks) - 1).tolist()
+        self.bins = [self.joined([n]) for n in range(len(self._samples))]
+
+    def holds(self, conditions: Iterable[Condition]) -> HostArray:
+        """For each bin, whether its rows meet all these conditions on the column."""
+        met = np.ones(len(self._samples), bool)
+        for condition in conditions:
+            members = [member.holds(self._samples, self._rank_of) for member in condition.members]
+            met &= np.all(members, axis=0) if condition.negated else np.any(members, axis=0)
+        return met
+
+    def with_equal(self, points: Sequence[int]) -> list[list[int]]:
+        """The numbers of the bins in groups that have equal points and can be written as one."""
+        runs = itertools.groupby(range(self._n_intervals), key=points.__getitem__)
+        groups = [list(run) for _, run in runs]
+        group_of = {interval: group for group in groups for interval in group}
+        apart = defaultdict[int, list[int]](list)
+        for n, interval in enumerate(self._interval_of, self._n_intervals):
+            is_within = interval >= 0 and points[n] == points[interval]
+            (group_of[interval] if is_within else apart[points[n]]).append(n)
+        named = [apart[value] for value in sorted(apart, reverse=True)]
+        groups = [*groups, *named] if self._n_intervals > 1 else [*named, *groups]
+        return groups + [[n] for n in range(self._n_intervals + len(self._named), len(points))]
+
+    def joined(self, group: Sequence[int]) -> Bin:
+        """The bin that a group from `with_equal` makes."""
+        intervals = [n for n in group if n < self._n_intervals]
+        conditions: list[Condition]
+        if group[0] == len(self._samples) - 1:
+            conditions = [Missing.of(self.name)]
+        elif self._is_flag:
+            conditions = [Presence.of(self.name, negated=bool(intervals))]
+        elif intervals:
+            conditions = self._between(self._ends[intervals[0]], self._ends[intervals[-1] + 1])
+            places = zip(itertools.count(self._n_intervals), self._named, self._interval_of)
+            members = set(group)
+            others = [value for n, value, at in places if at in members and n not in members]
+            for start in range(0, len(others), MAX_MEMBERS):
+                conditions.append(self._one_of(others[start : start + MAX_MEMBERS], negated=True))
+        else:
+            conditions = [self._one_of([self._named[n - self._n_intervals] for n in group])]
+        text = " AND ".join(map(str, conditions)) or f"{spell_name(self.name)} IS NOT MISSING"
+        return Bin(tuple(conditions), text)
+
+    def _rank_of(self, value: Any) -> float:
+        """An infinite end of an interval is no cut, and stands for itself."""
+        return self._rank[value] if value in self._rank else float(value)
+
+    def _between(self, low: Any, high: Any) -> list[Condition]:
+        if low is None:
+            return [] if high is None else [Threshold.of(self.name, high)]
+        if high is None:
+            return [Threshold.of(self.name, low, negated=True)]
+        return [Within.of(self.name, Interval(low, high))]
+
+    def _one_of(self, values: Sequence[Any], *, negated: bool = False) -> Condition:
+        return set_of([Equality.of(self.name, value, negated=negated) for value in values])
+
+
+def has_bins(model: Model, member: Condition) -> bool:
+    """Whether a condition that is no set tests the value of a column, in a way that bins follow."""
+    if isinstance(member, Presence):
+        return model.schema.kind == "columns" and member.column is None
+    return isinstance(member, Equality | Threshold | Within | Missing)
+
+
+def binned_column(model: Model, conditions: Iterable[Condition]) -> str | None:
+    """The one column whose bin decides whether all the conditions hold, if there is one."""
+    names = {m.subject if has_bins(model, m) else None for m in expanded(conditions)}
+    return names.pop() if len(names) == 1 else None
+
+
+def bins_by_column(model: Model) -> dict[str, ColumnBins]:
+    """Each tested column, cut by the conditions of all the rules."""
+    tests = defaultdict[str, list[Condition]](list)
+    for member in expanded(condition for rule in model for condition in rule.conditions):
+        if has_bins(model, member):
+            tests[member.subject].append(member)
+    return {c.name: ColumnBins(c, tests[c.name]) for c in model.schema.columns if c.name in tests}
+
+
+def is_table(model: Model) -> bool:
+    """Whether the rules test more than the terms of documents or of a 0/1 matrix."""
+    return any(column.type != "flag" for column in model.schema.columns)
+
+
+def counted_groups(model: Model) -> list[Conditions]:
+    """The groups of rows that a model's profile counts for its scorecard.
+
+    They are all the rows, each bin, and the rows of each rule that tests several columns.
+    """
+    is_one_score = has_two_sides(model) or not model.policy.has_classes
+    if not (model.policy.adds_points and is_one_score and is_table(model)):
+        return []
+    groups = [bin.conditions for column in bins_by_column(model).values() for bin in column.bins]
+    for rule in model:
+        is_on_values = all(has_bins(model, member) for member in expanded(rule.conditions))
+        if is_on_values and binned_column(model, rule.conditions) is None:
+            groups.append(rule.conditions)
+    return list(dict.fromkeys([(), *groups]))
