@@ -17,6 +17,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def significant(number: float, digits: int = 5, *, signed: bool = False) -> str:
+    """A quantity of any size, to ``digits`` significant digits or else to the nearest whole one."""
+    sign = "+" * (signed and number != 0)
+    if 10 ** (digits - 1) <= abs(number) < 1e16:
+        return f"{number:{sign}.0f}"
+    return f"{number:{sign}z.{digits}g}"
+
+
 def percent(share: float) -> str:
     """To one decimal, or to two digits of a share so near 0 or 1 that it would round to it."""
     near = min(share, 1 - share)

@@ -55,6 +55,8 @@ def read_for_scoring(
     reading: ReadOptions,
 ) -> tuple[RuleSet, Dataset]:
     """Labelled data as a model needs it, with the rules that apply to it."""
+    from gpurules.readers.labels import as_numbers
+
     dataset = read_labelled(
         path,
         target or rules.target,
@@ -64,7 +66,7 @@ def read_for_scoring(
         multi_label=rules.label_form != "single",
         model=rules,
     )
-    return aligned(rules, dataset), dataset
+    return aligned(rules, dataset), dataset if rules.policy.has_classes else as_numbers(dataset)
 
 
 def fit_parameters(dataset: Dataset) -> dict[str, Any]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from scipy.sparse import csr_matrix
 
+    from gpurules.encoding.strings.conventions import Conventions
     from gpurules.rules.model import Model
     from gpurules.rules.schema import ColumnType, Notation, Schema
 
@@ -40,6 +41,8 @@ class Dataset:
     weights: NDArray[np.float64] | None = None
     target: str | None = None
     """The name of the label column, as the file spells it."""
+    target_conventions: Conventions | None = None
+    """How the file writes numbers, if it could hold its labels only as text."""
     declared_classes: list[str] | None = None
     text_column: str | None = None
     """The column of documents, where they are all that there is to learn from."""

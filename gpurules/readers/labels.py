@@ -1,18 +1,23 @@
 """The labels of a table's rows: from one column, or from a column of 0 and 1 for each."""
 
 import itertools
+import math
+import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from gpurules.encoding.strings.conventions import Conventions
+from gpurules.encoding.strings import columns as strings
+from gpurules.encoding.strings.conventions import CellError, Conventions
 from gpurules.encoding.strings.words import read_labels
 from gpurules.errors import InputError, RuleWarning
 from gpurules.printable import counted
 from gpurules.readers import cells
-from gpurules.readers.dataset import Request
+from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.label_lists import as_lists
 from gpurules.readers.lookalikes import warn_of_lookalikes
 from gpurules.readers.names import shown
@@ -53,6 +58,48 @@ def from_indicators(columns: Sequence[pl.Series], conventions: Conventions) -> l
     names = [column.name for column in columns]
     rows = zip(*(own.to_list() for own in flags), strict=True)
     return [None if None in row else list(itertools.compress(names, row)) for row in rows]
+
+
+def as_numbers(dataset: Dataset) -> Dataset:
+    """The data set with floats for labels that are text, read as the file's other numbers are."""
+    y, name = dataset.y or [], dataset.target or "class"
+    if y and isinstance(y[0], list):
+        raise InputError("a regression model needs one number a row, not several labels")
+    if not y or not isinstance(y[0], str):
+        return dataset
+    texts = list(dict.fromkeys(y))
+    conventions = replace(dataset.target_conventions or Conventions(), last_try=True)
+    try:
+        values = strings.convert(name, texts, "number", conventions).values
+    except CellError as error:
+        advice = "; give --decimal-mark '.' or ','" * (error.setting == "decimal_mark")
+        raise InputError(f"the target {shown(name)}: {shown(error.text)} {error}{advice}") from None
+    numbers = {t: math.nan if v is None else float(v) for t, v in zip(texts, values, strict=True)}
+    return replace(dataset, y=list(map(numbers.__getitem__, y)))
+
+
+def distinct_numbers(dataset: Dataset) -> list[float]:
+    """The values of a target that holds numbers. A target of words, codes or times has none."""
+    if not dataset.y or isinstance(dataset.y[0], list | bool):
+        return []
+    counts = Counter(dataset.y)
+    if not isinstance(dataset.y[0], str):
+        return list(map(float, counts))
+    if dataset.target_conventions is None:
+        return []
+    texts, conventions = list(counts), replace(dataset.target_conventions, last_try=True)
+    try:
+        typed = strings.infer(dataset.target or "class", texts, list(counts.values()), conventions)
+    except CellError as error:
+        if len(texts) <= strings.MANY_VALUES or not re.search(r"\d[.,]\d", " ".join(texts)):
+            return []
+        raise InputError(
+            f"the target {shown(error.column)}: {shown(error.text)} {error}; correct it or, if "
+            "the values are classes, give --learner additive"
+        ) from None
+    if typed is None or typed.type != "number" or typed.notation.unit == "clock":
+        return []
+    return [float(value) for value in typed.values if value is not None]
 
 
 def labelled_rows(y: Sequence[Any], place: Place) -> list[int]:

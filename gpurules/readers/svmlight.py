@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from gpurules.encoding.strings.conventions import Conventions
 from gpurules.errors import InputError
 from gpurules.readers.cells import first
 from gpurules.readers.dataset import OWN_TARGET, Dataset, Request
@@ -42,6 +43,7 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
             rows, y = rows[kept], [y[row] for row in kept]
         found = _features(rows, request)
         dataset = found.as_table() if _are_numbers(found, request) else found.as_matrix()
+        dataset = replace(dataset, target_conventions=Conventions())
         yield replace(dataset, y=y, target=target, unlabelled=n_rows - len(rows))
 
 

@@ -113,7 +113,10 @@ def labels_of(
         )
     rows = labels.labelled_rows(y, table.place)
     kept = [y[row] for row in rows]
-    return Dataset(table.frame, y=kept, target=target, unlabelled=len(y) - len(rows)), rows
+    labelled = Dataset(table.frame, y=kept, target=target, unlabelled=len(y) - len(rows))
+    return replace(
+        labelled, target_conventions=conventions if target in table.untyped else None
+    ), rows
 
 
 def _requested_kinds(request: Request) -> dict[str, ColumnType]:

@@ -174,6 +174,8 @@ def _implied_policy(draft: _Draft) -> Policy:
         return VOTE
     if starts := [rule.label.label() for rule in rules if rule.default_arrow == SUM.default_arrow]:
         return VOTE if "classes" in draft.settings or isinstance(starts[0], str | bool) else SUM
+    if any(rule.covered and rule.errors is None and rule.label.text[:1] in "+-" for rule in rules):
+        return SUM
     denies = any(rule.default_arrow == ANY.default_arrow for rule in rules)
     return ANY if denies or draft.settings.get("labels", "single") != "single" else FIRST
 

@@ -1,6 +1,6 @@
 """Figures and tables as plain text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
 
 
@@ -9,6 +9,11 @@ def figure(value: float) -> str:
     every_digit = Context(prec=320, rounding=ROUND_HALF_UP)
     rounded = every_digit.quantize(Decimal(repr(float(value))), Decimal("0.0001"))
     return f"{rounded:zf}".rstrip("0").rstrip(".")
+
+
+def listing(lines: Mapping[str, str]) -> str:
+    """Each name with its figure beside it. A name without one is left out."""
+    return "\n".join(f"{name:<29}{text}".rstrip() for name, text in lines.items() if text)
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:
