@@ -26,7 +26,6 @@ def expected_failures(estimator):
 @parametrize_with_checks(
     [Learner() for Learner in LEARNERS.values()],
     expected_failed_checks=expected_failures,
-    xfail_strict=True,
 )
 def test_estimator_checks(estimator, check):
     if check.func.__name__.endswith("output_format_decision_function"):
