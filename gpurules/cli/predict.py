@@ -148,7 +148,7 @@ def _spelled(rules: "RuleSet", predictions: Any) -> list[str]:
 
     if rules.label_form == "single":
         return [str(label) for label in predictions.tolist()]
-    rows = label_sets(predictions, rules.classes, multi_label=True)
+    rows = label_sets(predictions, rules.classes, rules.label_form)
     return [json.dumps(labels, ensure_ascii=False) for labels in rows]
 
 

@@ -4,8 +4,8 @@ import itertools
 import numbers
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -17,6 +17,7 @@ from gpurules.encoding.cells import factorise
 from gpurules.encoding.sparse import Sparse, holds
 from gpurules.encoding.values import is_missing, on_host
 from gpurules.errors import InputError, RuleWarning
+from gpurules.rules.model import LabelForm
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _MANY_CLASSES = 20
@@ -32,9 +33,9 @@ _NOT_BINARY = (
 @dataclass(frozen=True)
 class Targets:
     classes: HostArray
-    """The distinct labels as they were given, sorted."""
+    """The distinct labels as they were given, sorted. For a matrix, its columns in their order."""
     labels: Labels
-    form: Literal["single", "matrix", "lists"]
+    form: LabelForm
     n_rows: int
     class_factors: tuple[float, ...] = ()
     """For a learner: what ``class_weight`` multiplied each class by. Divide to get real rows."""
@@ -51,7 +52,19 @@ def read_targets(y: Any) -> Targets:
     """`encode_targets` for a part of the rows, which need not have any label."""
     if y is None:
         raise InputError("Learning rules requires y to be passed, but the target y is None.")
-    return _from_sparse(y) if hasattr(y, "tocsr") else _from_dense(y)
+    targets = read_labels(y)
+    classes = targets.classes
+    if classes.dtype.kind == "f" and not (is_whole := _are_whole(classes)).all():
+        raise InputError(
+            f"Unknown label type: y is continuous (it holds {classes[is_whole.argmin()]}), "
+            "and rules predict classes. Group the values into classes first."
+        )
+    return targets
+
+
+def read_labels(y: Any, expected: LabelForm | None = None) -> Targets:
+    """The one reader of labels. A model's form, if ``expected``, settles what ``y`` leaves open."""
+    return _from_sparse(y) if hasattr(y, "tocsr") else _from_dense(y, expected)
 
 
 def require_labels(targets: Targets) -> Targets:
@@ -118,22 +131,23 @@ def coded_strings(y: Any) -> tuple[HostArray, list[str]] | None:
     return (codes, values) if is_whole else None
 
 
-def _from_dense(y: Any) -> Targets:
+def _from_dense(y: Any, expected: LabelForm | None) -> Targets:
     if coded := coded_strings(y):
         used, codes = _number_integers(coded[0], 0)
         classes, numbers = _number_objects([coded[1][k] for k in used], used)
         return _single(classes, numbers.take(codes))
     column = nw.from_native(y, series_only=True, pass_through=True)
     if isinstance(column, nw.Series) and column.dtype == nw.List:
-        return _from_lists(column.to_list())
+        return _from_lists(column.to_list(), expected)
     if isinstance(y, list | tuple):
-        return _from_objects(y)
+        return _from_objects(y, expected)
     array = on_host(y)
-    if array.ndim == 2 and array.shape[1] == 1:
-        _warn_of_column_vector()
+    if array.ndim == 2 and array.shape[1] == 1 and expected in (None, "single"):
+        if expected is None:
+            _warn_of_column_vector()
         array = array[:, 0]
     if array.ndim == 2:
-        return _from_matrix(array)
+        return _with_column_names(_from_matrix(array), y)
     if array.ndim != 1:
         raise InputError(
             f"y should be a 1d array of labels, a 0/1 matrix or a list of label lists, "
@@ -144,7 +158,15 @@ def _from_dense(y: Any) -> Targets:
     if array.dtype.kind in "cmM":
         cause = "Complex data" if array.dtype.kind == "c" else "Unknown label type: dates are"
         raise InputError(f"{cause} not supported in y.")
-    return _from_objects(array.tolist())
+    return _from_objects(array.tolist(), expected)
+
+
+def _with_column_names(targets: Targets, y: Any) -> Targets:
+    frame = nw.from_native(y, eager_only=True, pass_through=True)
+    names = frame.columns if isinstance(frame, nw.DataFrame) else ()
+    if names and all(isinstance(name, str) and name.strip() for name in names):
+        return replace(targets, classes=np.array(names))
+    return targets
 
 
 def _warn_of_column_vector() -> None:
@@ -154,16 +176,16 @@ def _warn_of_column_vector() -> None:
         "A column-vector y was passed when a 1d array was expected. Please change the shape "
         "of y to (n_samples,), for example using ravel().",
         DataConversionWarning,
-        stacklevel=7,
+        stacklevel=8,
     )
 
 
-def _from_objects(y: Sequence[Any]) -> Targets:
+def _from_objects(y: Sequence[Any], expected: LabelForm | None) -> Targets:
     if not any(issubclass(kind, _COLLECTIONS) for kind in set(map(type, y))):
-        return _single(*_number_objects(y, np.arange(len(y))))
-    if _is_matrix(y):
+        return _single(*(_as_given(y) if expected else _number_objects(y, np.arange(len(y)))))
+    if expected != "lists" and _is_matrix(y):
         return _from_matrix(np.array(y))
-    return _from_lists(y)
+    return _from_lists(y, expected)
 
 
 def _is_matrix(rows: Sequence[Any]) -> bool:
@@ -183,14 +205,15 @@ def _single(classes: HostArray, codes: HostArray) -> Targets:
     return Targets(classes, labels, "single", len(codes))
 
 
-def _from_lists(y: Sequence[Any]) -> Targets:
+def _from_lists(y: Sequence[Any], expected: LabelForm | None) -> Targets:
     for row, labels in enumerate(y):
         if is_missing(labels):
             raise _missing(row)
         if not isinstance(labels, _COLLECTIONS):
             raise InputError(f"y mixes label lists with single labels: y[{row}] is {labels!r}.")
     rows = np.repeat(np.arange(len(y), dtype=np.int64), [len(labels) for labels in y])
-    classes, codes = _number_objects(list(itertools.chain.from_iterable(y)), rows)
+    flat = list(itertools.chain.from_iterable(y))
+    classes, codes = _as_given(flat) if expected else _number_objects(flat, rows)
     rows, codes = np.divmod(np.unique(rows * len(classes) + codes), max(len(classes), 1))
     return Targets(classes, Labels(rows, codes, len(classes)), "lists", len(y))
 
@@ -225,22 +248,20 @@ def _indicators(rows: HostArray, codes: HostArray, n_rows: int, n_classes: int) 
 
 def _number_array(labels: HostArray, rows: HostArray) -> tuple[HostArray, HostArray]:
     """The classes of numeric labels, and the class number of each."""
-    if labels.dtype.kind == "f":
-        if np.isnan(labels).any():
-            raise _missing(rows[np.argmax(np.isnan(labels))])
-        odd = np.isinf(labels) | (labels != np.floor(labels))
-        if odd.any():
-            raise InputError(
-                f"Unknown label type: y is continuous (it holds {labels[np.argmax(odd)]}), "
-                "and rules predict classes. Group the values into classes first."
-            )
-    if len(labels) >= _MANY_ROWS:
+    is_float = labels.dtype.kind == "f"
+    if is_float and np.isnan(labels).any():
+        raise _missing(rows[np.argmax(np.isnan(labels))])
+    if len(labels) >= _MANY_ROWS and (not is_float or _are_whole(labels).all()):
         low, high = int(labels.min()), int(labels.max())
         if high - low < len(labels) and -(2**53) < low <= high < 2**53:
             classes, codes = _number_integers(labels, low)
             return classes.astype(labels.dtype), codes
     classes = np.unique(labels)  # its own inverse would take an argsort, which is far slower
     return classes, np.searchsorted(classes, labels).astype(np.int64, copy=False)
+
+
+def _are_whole(numbers: HostArray) -> HostArray:
+    return np.asarray(np.isfinite(numbers) & (numbers == np.floor(numbers)))
 
 
 def _number_integers(labels: HostArray, low: int) -> tuple[HostArray, HostArray]:
@@ -268,6 +289,14 @@ def _number_objects(labels: Sequence[Any], rows: HostArray) -> tuple[HostArray, 
     if len(kinds) > 1:
         raise InputError(f"y mixes labels of different types: {' and '.join(sorted(kinds))}.")
     raise InputError(f"Unknown label type: {kinds.pop()}. Use strings, integers or booleans.")
+
+
+def _as_given(labels: Sequence[Any]) -> tuple[HostArray, HostArray]:
+    """`_number_objects` for a score, where a label of any type is at worst a wrong one."""
+    number = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+    classes = (label.item() if isinstance(label, np.generic) else label for label in number)
+    codes = np.fromiter(map(number.__getitem__, labels), np.int64, len(labels))
+    return np.fromiter(classes, object, len(number)), codes
 
 
 def _kind(kind: type) -> str:

@@ -1,7 +1,7 @@
-"""Leave the rows that have no label out of a fit."""
+"""Leave the rows that have no label out of a fit or a score."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -25,8 +25,7 @@ class LabelledPart(NamedTuple):
 
 def labelled_rows(X: Any, y: Any, sample_weight: Any) -> LabelledPart:
     """Whatever else is wrong with the arguments is left for the fit to name."""
-    labels = _one_a_row(y)
-    absent = _absent(labels)
+    y, sample_weight, absent = without_unlabelled(y, sample_weight)
     if not absent.any():
         return LabelledPart(X, y, sample_weight, 0)
     data, rows = read_input(X), np.flatnonzero(~absent)
@@ -34,8 +33,6 @@ def labelled_rows(X: Any, y: Any, sample_weight: Any) -> LabelledPart:
         raise InputError(
             f"X and y have different lengths: X has {data.n_rows} rows and y has {len(absent)}."
         )
-    if np.shape(sample_weight) == absent.shape:
-        sample_weight = on_host(sample_weight)[rows]
     with data.device.active():
         if isinstance(data, Documents):
             column = nw.from_native(X, series_only=True, pass_through=True)
@@ -47,7 +44,26 @@ def labelled_rows(X: Any, y: Any, sample_weight: Any) -> LabelledPart:
             X = data.device.xp.take(data.source, data.device.upload(rows), axis=0)
         else:
             X = X.tocsr()[data.device.upload(rows)]
-    return LabelledPart(X, _take(labels, rows), sample_weight, len(absent) - len(rows))
+    return LabelledPart(X, y, sample_weight, len(absent) - len(rows))
+
+
+def without_unlabelled(
+    y: Any, sample_weight: Any, classes: Sequence[object] = ()
+) -> tuple[Any, Any, HostArray]:
+    """The labels and weights of the labelled rows, and a mask of the others, which may be empty.
+
+    A blank is a label only if a hand-written model has one among its ``classes``.
+    """
+    labels = _one_a_row(y)
+    absent = _absent(labels, is_missing if any(map(_is_blank, classes)) else _is_blank)
+    if not absent.any():
+        return y, sample_weight, absent
+    rows = np.flatnonzero(~absent)
+    if np.shape(sample_weight) == absent.shape:
+        sample_weight = on_host(sample_weight)[rows]
+    frame = nw.from_native(y, eager_only=True, pass_through=True)
+    kept = frame[rows].to_native() if isinstance(frame, nw.DataFrame) else _take(labels, rows)
+    return kept, sample_weight, absent
 
 
 def require_some_label(n_left_out: int, n_kept: int) -> None:
@@ -84,17 +100,19 @@ def _one_a_row(y: Any) -> Any:
     return array if (array := on_host(y)).ndim in (1, 2) else []
 
 
-def _absent(labels: Any) -> HostArray:
+def _absent(labels: Any, is_absent: Callable[[object], bool]) -> HostArray:
     if isinstance(labels, np.ndarray) and labels.dtype.kind not in "OUT":
         absent = np.isnan(labels) if labels.dtype.kind == "f" else np.zeros(labels.shape, bool)
         return np.asarray(absent.any(axis=1) if absent.ndim == 2 else absent)
+    if isinstance(labels, np.ndarray) and labels.ndim == 2:
+        return np.asarray(_absent(labels.ravel(), is_absent).reshape(labels.shape).any(axis=1))
     cells = labels.tolist() if isinstance(labels, np.ndarray) else labels
     try:
-        if not any(map(_is_blank, set(cells))):  # far quicker than a look at each
+        if not any(map(is_absent, set(cells))):  # far quicker than a look at each
             return np.zeros(len(cells), bool)
     except TypeError:  # lists of labels
         pass
-    return np.fromiter(map(_is_blank, cells), bool, len(cells))
+    return np.fromiter(map(is_absent, cells), bool, len(cells))
 
 
 def _is_blank(label: object) -> bool:

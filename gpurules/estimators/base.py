@@ -97,6 +97,7 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     rules_ : RuleSet
         The whole model. It can be printed and saved, and predicts on its own.
     classes_ : ndarray
+        For a 0/1 matrix, the numbers of its columns. Their names are ``rules_.classes``.
     backend_ : str
         The backend that ran, or "dask".
     column_types_ : dict
@@ -151,6 +152,9 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.rules_, self.classes_ = self._finished(
             replace(rules, profile=profile), targets.classes
         )
+        if targets.form == "matrix":
+            # scikit-learn's scorers take two integers or strings for the classes of a binary task.
+            self.classes_ = np.arange(n := len(targets.classes), dtype=object if n == 2 else int)
         self.backend_ = engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:
@@ -179,13 +183,11 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return equivalents(condition, X, self.rules_.schema, self._encoding(), self._columns)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows that are predicted rightly. Any argument may be on a GPU."""
-        from sklearn.metrics import accuracy_score
+        """The share of the labelled rows that are predicted rightly. It takes what `fit` takes."""
+        from gpurules.evaluation.metrics.labels import accuracy
 
-        from gpurules.evaluation.metrics.labels import on_host
-
-        y, predicted, weights = map(on_host, (y, self.predict(X), sample_weight))
-        return float(accuracy_score(y, predicted, sample_weight=weights))
+        predicted = self.predict(X)
+        return accuracy(self.rules_, predicted, y, sample_weight)
 
     def check_parameters(self) -> None:
         """Raise `InputError` or `BackendError` now if `fit` would, whatever the data."""

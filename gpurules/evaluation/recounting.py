@@ -11,8 +11,7 @@ from scipy.sparse import csr_array
 from gpurules.backends.device import HOST, HostArray
 from gpurules.encoding.values import on_host
 from gpurules.errors import InputError, RuleWarning
-from gpurules.evaluation.metrics.labels import label_sets, row_weights
-from gpurules.evaluation.metrics.scoring import require_same_rows
+from gpurules.evaluation.metrics.labels import labels_and_weights, require_same_rows
 from gpurules.evaluation.refitting import with_refitted_points
 from gpurules.prediction.census import Census, Gone, nearest
 from gpurules.prediction.decisions import FirstMatch
@@ -77,12 +76,11 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
 
 def _truth(model: Model, y: Any, sample_weight: Any) -> tuple[HostArray, HostArray]:
     """Rows by classes, and the rows' weights: 0 for one without a label."""
-    rows = label_sets(y, model.classes, model.label_form != "single")
+    rows, weights = labels_and_weights(model, y, sample_weight)
     column_of = {label: k for k, label in enumerate(model.classes)}
     truth = np.zeros((len(rows), len(column_of)), bool)
     for row, labels in enumerate(rows):
         truth[row, [column_of[label] for label in labels or () if label in column_of]] = True
-    weights = row_weights(sample_weight, len(rows)) * [labels is not None for labels in rows]
     if not (weights @ truth).any():
         known = ", ".join(map(shown, model.classes[:MOST_LISTED]))
         raise InputError(

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
@@ -175,7 +176,7 @@ def test_labels_cannot_steer_a_terminal():
         (["a"], None, "X has 2 rows, but y has 1"),
         ([None, None], None, "nothing to evaluate"),
         (["a", "b"], [0, 0], "nothing to evaluate"),
-        (["a", "b"], [1, -1], "not negative"),
+        (["a", "b"], [1, -1], "negative weight"),
         (["a", "b"], [1], "2 rows"),
         ([["a"], ["b"]], None, "one label a row"),
     ],
@@ -188,3 +189,46 @@ def test_bad_input_is_named(y, weights, cause):
 def test_an_unfitted_estimator_is_refused():
     with pytest.raises(InputError, match="fitted"):
         gpurules.evaluate(NegationRuleClassifier(), ["bike"], ["a"])
+
+
+DOCUMENTS = ["bike", "wine", "bike wine", "red"] * 10
+COLUMNS = {"ride": [1, 0, 1, 0] * 10, "drink": [0, 1, 1, 0] * 10}
+MATRIX = np.transpose(list(COLUMNS.values()))
+WITH_GAPS = [None if k == 4 else label for k, label in enumerate(COLUMNS["ride"])]
+EVERY_Y = {
+    "blanks": ["yes", "no", "yes", " "] * 10,
+    "NaN": np.array(WITH_GAPS, float),
+    "nulls": pl.Series(WITH_GAPS),
+    "lists": [["ride"], ["drink"], ["ride", "drink"], []] * 10,
+    "lists of 0 and 1": [[0], [1], [0, 1], []] * 10,
+    "nested matrix": MATRIX.tolist(),
+    "sparse": sp.csr_array(MATRIX),
+    "frame": pl.DataFrame(COLUMNS),
+    "frame with a gap": pd.DataFrame(COLUMNS | {"ride": pd.array(WITH_GAPS, "Int64")}),
+}
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize("y", EVERY_Y.values(), ids=EVERY_Y)
+@pytest.mark.parametrize("weights", [None, 2.0, ["1,5"] * 40, pl.Series([1, 2] * 20)])
+def test_scores_and_recount_take_whatever_fit_took(y, weights):
+    model = NegationRuleClassifier(backend="numpy").fit(DOCUMENTS, y, weights)
+    assert model.score(DOCUMENTS, y, weights) == 1
+    assert gpurules.evaluate(model, DOCUMENTS, y, weights).accuracy == 1
+    recounted = model.rules_.recount(DOCUMENTS, y, weights)
+    assert recounted.class_totals == pytest.approx(model.rules_.class_totals)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_label_columns_keep_their_names_and_their_order(frame):
+    model = gpurules.RuleClassifier(backend="numpy").fit(DOCUMENTS, frame(COLUMNS))
+    assert model.rules_.classes == ("ride", "drink")
+    assert np.array_equal(model.predict(DOCUMENTS), MATRIX)
+    assert (
+        model.score(DOCUMENTS, MATRIX)
+        == model.score(DOCUMENTS, frame(COLUMNS)[["drink", "ride"]])
+        == 1
+    )
+    assert metrics.get_scorer("roc_auc")(model, DOCUMENTS, MATRIX) == 1
+    with pytest.raises(InputError, match="no column for the label 'drink'"):
+        model.score(DOCUMENTS, frame({"ride": COLUMNS["ride"], "drinks": COLUMNS["drink"]}))

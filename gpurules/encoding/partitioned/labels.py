@@ -80,11 +80,14 @@ def _of_rows(weights: RowWeights, rows: slice | HostArray) -> RowWeights:
 
 
 def _all_classes(parts: Sequence[Targets]) -> tuple[HostArray, list[HostArray]]:
-    if len({(part.form, part.form == "matrix" and len(part.classes)) for part in parts}) > 1:
+    if len({(part.form, part.form == "matrix" and tuple(part.classes)) for part in parts}) > 1:
         raise InputError(
             "The partitions of y differ in form: each must hold one label a row, or lists of "
-            "labels, or a 0/1 matrix of one width. Equally long lists of 0s and 1s are a matrix."
+            "labels, or a 0/1 matrix with the same columns. Equally long lists of 0s and 1s are a "
+            "matrix."
         )
+    if parts[0].form == "matrix":
+        return parts[0].classes, [np.arange(len(part.classes)) for part in parts]
     own = [part.classes for part in parts]
     if len({classes.dtype for classes in own}) == 1:
         union = read_targets(np.concatenate(own))

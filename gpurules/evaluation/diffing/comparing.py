@@ -20,9 +20,13 @@ from gpurules.evaluation.diffing.predictions import (
     score,
     score_of_answers,
 )
-from gpurules.evaluation.metrics.labels import LabelSet, label_sets
-from gpurules.evaluation.metrics.outcomes import NOTHING_TO_SCORE
-from gpurules.evaluation.metrics.scoring import require_same_rows, rules_and_input, rules_of
+from gpurules.evaluation.metrics.labels import (
+    NOTHING_TO_SCORE,
+    LabelSet,
+    label_sets,
+    require_same_rows,
+)
+from gpurules.evaluation.metrics.scoring import rules_and_input, rules_of
 from gpurules.rules import Model
 from gpurules.rules.rule import Label
 
@@ -151,7 +155,7 @@ def _truth(alignment: Alignment, y: Any, n_rows: int) -> list[LabelSet | None]:
     if multi_label and len(getattr(y, "shape", ())) == 2:
         is_old = y.shape[1] == len(alignment.old_classes) != len(alignment.new.classes)
         classes = alignment.old_classes if is_old else alignment.new.classes
-    truth = label_sets(y, classes, multi_label)
+    truth = label_sets(y, classes, alignment.new.label_form)
     require_same_rows(n_rows, len(truth))
     if truth.count(None) == n_rows:
         raise InputError(NOTHING_TO_SCORE)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from gpurules.evaluation.diffing.likeness import cores, distance, identity, outline
-from gpurules.evaluation.metrics.labels import label_sets
+from gpurules.evaluation.metrics.labels import as_class
 from gpurules.rules import Model, Rule
 from gpurules.rules.rule import Label
 
@@ -68,7 +68,7 @@ class Alignment:
     def __init__(self, old: Model, new: Model) -> None:
         self.old, self.new = old, new
         # A file spells the label 7 as "7".
-        respelled = label_sets([old.classes], new.classes, multi_label=True)[0] or ()
+        respelled = tuple(dict.fromkeys(as_class(label, new.classes) for label in old.classes))
         if len(respelled) < len(old.classes):
             respelled = old.classes
         self.old_classes = respelled

@@ -13,7 +13,7 @@ from gpurules.backends.device import HostArray
 from gpurules.evaluation.diffing.pairing import Alignment, Entry
 from gpurules.evaluation.explaining.effects import is_first
 from gpurules.evaluation.explaining.trace import Trace
-from gpurules.evaluation.metrics.labels import LabelSet, label_sets, on_host, to_list
+from gpurules.evaluation.metrics.labels import LabelSet, label_sets
 from gpurules.prediction.census import Census
 from gpurules.prediction.decisions import Vote
 from gpurules.prediction.matching import Matches
@@ -37,11 +37,7 @@ class Side:
         answers = predictor.predict(X, census)
         census.warn(stacklevel=4)
         spelling = dict(zip(model.classes, classes, strict=True))
-        given: Sequence[LabelSet | None]
-        if model.label_form == "single":
-            given = list(zip(to_list(on_host(answers))))
-        else:
-            given = label_sets(answers, model.classes, multi_label=True)
+        given = label_sets(answers, model.classes, model.label_form)
         spelled = {labels: tuple(spelling.get(k, k) for k in labels or ()) for labels in set(given)}
         self.labels: list[LabelSet] = [spelled[labels] for labels in given]
 

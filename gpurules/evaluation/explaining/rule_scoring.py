@@ -11,10 +11,14 @@ from gpurules.errors import InputError, require_count
 from gpurules.evaluation.explaining.effects import effects, is_first
 from gpurules.evaluation.explaining.rule_table import RuleScore, RuleTable
 from gpurules.evaluation.explaining.trace import Trace
-from gpurules.evaluation.metrics.labels import LabelSet, label_sets, row_weights
-from gpurules.evaluation.metrics.outcomes import NOTHING_TO_SCORE
+from gpurules.evaluation.metrics.labels import (
+    NOTHING_TO_SCORE,
+    LabelSet,
+    labels_and_weights,
+    require_same_rows,
+)
 from gpurules.evaluation.metrics.ranking import log_losses
-from gpurules.evaluation.metrics.scoring import require_same_rows, rules_and_input
+from gpurules.evaluation.metrics.scoring import rules_and_input
 from gpurules.prediction.matching import Matches
 
 
@@ -27,10 +31,9 @@ def score_rules(
     """
     require_count("examples", examples, 0)
     rules, X = rules_and_input(model, X)
-    truth = label_sets(y, rules.classes, rules.label_form != "single")
+    truth, weights = labels_and_weights(rules, y, sample_weight)
     trace = Trace(rules, X)
     require_same_rows(trace.n_rows, len(truth))
-    weights = row_weights(sample_weight, len(truth)) * [true is not None for true in truth]
     if not weights.any():
         raise InputError(NOTHING_TO_SCORE)
     sums = _RuleSums(trace, [true or () for true in truth], weights, examples)

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurules.evaluation.metrics.labels import on_host, row_weights
+from gpurules.encoding.weights import row_weights
+from gpurules.evaluation.metrics.labels import require_same_rows
 from gpurules.evaluation.metrics.outcomes import Outcomes, summarise
-from gpurules.evaluation.metrics.scoring import outcomes_of, require_same_rows
-from gpurules.evaluation.metrics.splitting import Folds, make_folds
+from gpurules.evaluation.metrics.scoring import outcomes_of
+from gpurules.evaluation.metrics.splitting import Folds, downloaded, make_folds
 from gpurules.evaluation.metrics.summary import Summary
 from gpurules.learners.progress import reporting
 from gpurules.rules.rule import Label
@@ -45,7 +46,7 @@ def cross_validate(
     called with the fraction of the work that is done.
     """
     given = {"sample_weight": sample_weight, "feature_names": feature_names}
-    split = make_folds(on_host(y), folds, classes, groups, times)
+    split = make_folds(downloaded(y), folds, classes, groups, times)
     (trial,) = compare([estimator], X, y, split, given, classes, progress)
     return trial.summary
 
@@ -62,7 +63,7 @@ def compare(
     """`cross_validate` each estimator, on the same folds."""
     from sklearn.base import clone
 
-    y = on_host(y)
+    y = downloaded(y)
     rows = X.shape[0] if hasattr(X, "shape") else len(X)
     require_same_rows(rows, len(folds.fold_of_row))
     given = {name: value for name, value in fit_parameters.items() if value is not None}

@@ -1,110 +1,118 @@
-"""True labels and weights, as the caller gave them, to plain lists."""
+"""True labels and weights, read as a fit reads them, in terms of a model's classes."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gpurules.backends.device import HostArray
+from gpurules.encoding.targets import Targets, read_labels
+from gpurules.encoding.unlabelled import without_unlabelled
+from gpurules.encoding.weights import row_weights
 from gpurules.errors import InputError
+from gpurules.rules.model import LabelForm, Model
 from gpurules.rules.rule import Label
 
 LabelSet = tuple[Label, ...]
 
-
-def on_host(values: Any) -> Any:
-    """``values``, downloaded if they are on a GPU."""
-    on_gpu = type(values).__module__.startswith("cupy")
-    return values.get() if on_gpu else values
+NOTHING_TO_SCORE = "there is nothing to evaluate: no row has a label and a weight above 0"
 
 
-def label_sets(y: Any, classes: Sequence[Label], multi_label: bool) -> list[LabelSet | None]:
+def labels_and_weights(
+    model: Model, y: Any, sample_weight: Any
+) -> tuple[list[LabelSet | None], HostArray]:
+    """The `label_sets` of ``y``, and each row's weight, which is 0 where it has no label."""
+    y, sample_weight, absent = without_unlabelled(y, sample_weight, model.answers)
+    labelled = _label_sets(y, model.classes, model.label_form)
+    weights = row_weights(sample_weight, len(labelled))
+    return _with_gaps(labelled, absent, None), np.array(_with_gaps(weights.tolist(), absent, 0.0))
+
+
+def label_sets(y: Any, classes: Sequence[Label], form: LabelForm) -> list[LabelSet | None]:
     """The labels of each row, spelled as in ``classes``, or ``None`` for an unlabelled row."""
-    y = on_host(y)
-    shape = getattr(y, "shape", ())
-    if multi_label and len(shape) == 2:
-        return list(_from_matrix(y, classes))
-    rows = [_row(value, multi_label) for value in to_list(y)]
-    found = {label for row in rows for label in row or ()}
-    spelling = {label: label for label in classes}
-    spelling |= {label: _as_class(label, classes) for label in found if label not in spelling}
-    return [row and tuple(dict.fromkeys(spelling[label] for label in row)) for row in rows]
+    y, _, absent = without_unlabelled(y, None, classes)
+    return _with_gaps(_label_sets(y, classes, form), absent, None)
 
 
-def to_list(y: Any) -> list[Any]:
-    """One Python value a row, from a sequence, an array, a Series or a one-column table."""
-    if len(getattr(y, "shape", ())) == 2:
-        if y.shape[1] != 1:
-            raise InputError(f"y has {y.shape[1]} columns, but the model gives one label a row")
-        y = np.asarray(y)[:, 0]
-    if isinstance(y, str) or not hasattr(y, "__len__"):
-        raise InputError(f"y must hold the labels of every row, not be {y!r}")
-    for method in ("to_pylist", "to_list", "tolist"):
-        if hasattr(y, method):
-            return list(getattr(y, method)())
-    return list(y)
+def accuracy(model: Model, predicted: Any, y: Any, sample_weight: Any) -> float:
+    """The share of the labelled rows whose labels are all predicted rightly."""
+    truth, weights = labels_and_weights(model, y, sample_weight)
+    given = _label_sets(predicted, model.classes, model.label_form)
+    require_same_rows(len(given), len(truth))
+    if not weights.any():
+        raise InputError(NOTHING_TO_SCORE)
+    is_right = [a == b or set(a) == set(b or ()) for a, b in zip(given, truth, strict=True)]
+    return float(np.average(is_right, weights=weights))
 
 
-def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float64]:
-    if sample_weight is None:
-        return np.ones(rows)
-    weights = np.asarray(on_host(sample_weight), dtype=np.float64)
-    if weights.shape != (rows,):
-        raise InputError(f"sample_weight has the shape {weights.shape}, but there are {rows} rows")
-    if not np.isfinite(weights).all() or (weights < 0).any():
-        raise InputError("sample_weight must be finite and not negative")
-    return weights
+def require_same_rows(in_x: int, in_y: int) -> None:
+    if in_x != in_y:
+        raise InputError(f"X has {in_x} rows, but y has {in_y}")
 
 
-def is_label_list(value: Any) -> bool:
-    return isinstance(value, list | tuple | set | frozenset | np.ndarray)
-
-
-def is_missing(label: Any) -> bool:
-    # pandas' NA refuses to be a truth value, and NaN differs from itself.
-    return label is None or type(label).__name__ == "NAType" or bool(label != label)
-
-
-def _from_matrix(matrix: Any, classes: Sequence[Label]) -> list[LabelSet]:
-    if matrix.shape[1] != len(classes):
-        raise InputError(f"y has {matrix.shape[1]} columns, but there are {len(classes)} labels")
-    dense = matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
-    return [tuple(classes[k] for k in np.flatnonzero(row).tolist()) for row in dense]
-
-
-def _row(value: Any, multi_label: bool) -> LabelSet | None:
-    if is_label_list(value):
-        if not multi_label:
-            raise InputError(
-                "the labels are lists, but the model gives one label a row "
-                "(rule text for several needs the line  labels: lists)"
-            )
-        return tuple(map(_plain, value))
-    if is_missing(value):
-        return None
-    if multi_label:
-        raise InputError(
-            f"the model is multi-label: each row needs a list of labels, not {value!r}"
-        )
-    return (_plain(value),)
-
-
-def _plain(label: Any) -> Any:
-    return label.item() if isinstance(label, np.generic) else label
-
-
-def _as_class(label: Label, classes: Sequence[Label]) -> Label:
+def as_class(label: Label, classes: Sequence[Label]) -> Label:
     """The class that ``label`` stands for: a file spells 7 and True as "7" and "true".
 
     Two strings match only when they are equal, so that "007" is not "7".
     """
+    if label in classes:
+        return classes[classes.index(label)]
     matches = [
         known
         for known in classes
         if isinstance(known, str) != isinstance(label, str) and _value(known) == _value(label)
     ]
     return matches[0] if len(matches) == 1 else label
+
+
+def _label_sets(y: Any, classes: Sequence[Label], form: LabelForm) -> list[LabelSet]:
+    """Of a ``y`` in which no label is missing."""
+    if y is None:
+        raise InputError("y must hold the labels of every row, not be None")
+    targets = read_labels(y, form)
+    if not targets.n_rows:
+        return []
+    if form == "single" and targets.form != "single":
+        given = "lists" if targets.form == "lists" else f"{len(targets.classes)} columns"
+        raise InputError(
+            f"the labels are {given}, but the model gives one label a row "
+            "(rule text for several needs the line  labels: lists)"
+        )
+    names = _spelled(targets, classes)
+    codes = targets.labels.classes.tolist()
+    if form == "single":
+        return list(map(list(zip(names)).__getitem__, codes))
+    if targets.form == "single":
+        raise InputError(
+            f"the model is multi-label: each row needs a list of labels, not {names[codes[0]]!r}"
+        )
+    bounds = np.searchsorted(targets.labels.rows, np.arange(targets.n_rows + 1)).tolist()
+    return [tuple(dict.fromkeys(names[k] for k in codes[a:b])) for a, b in pairwise(bounds)]
+
+
+def _spelled(targets: Targets, classes: Sequence[Label]) -> Sequence[Label]:
+    """The model's label for each class of ``y``. Columns go by their names, or else in order."""
+    found = targets.classes.tolist()
+    names = [as_class(label, classes) for label in found]
+    if targets.form != "matrix":
+        return names
+    if targets.classes.dtype.kind == "U" and set(names) & set(classes):
+        if lacking := [label for label in classes if label not in names]:
+            raise InputError(f"y has no column for the label {lacking[0]!r}")
+        return names
+    if len(found) != len(classes):
+        raise InputError(f"y has {len(found)} columns, but there are {len(classes)} labels")
+    return classes
+
+
+def _with_gaps(values: list[Any], absent: HostArray, gap: object) -> list[Any]:
+    """The values of the labelled rows, with ``gap`` for each row that is ``absent``."""
+    if not absent.any():
+        return values
+    remaining = iter(values)
+    return [gap if is_absent else next(remaining) for is_absent in absent.tolist()]
 
 
 def _value(label: Label) -> Label:

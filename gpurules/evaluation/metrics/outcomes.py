@@ -11,10 +11,9 @@ import numpy as np
 
 from gpurules.errors import InputError
 from gpurules.evaluation.metrics import ranking
+from gpurules.evaluation.metrics.labels import NOTHING_TO_SCORE
 from gpurules.evaluation.metrics.summary import ClassScore, Summary
 from gpurules.rules.rule import Label
-
-NOTHING_TO_SCORE = "there is nothing to evaluate: no row has a label and a weight above 0"
 
 Outcome = tuple[tuple[Label, ...], tuple[Label, ...]]
 """The true and the predicted labels of a row."""

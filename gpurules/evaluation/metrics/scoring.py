@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpurules.backends.hardware import ANY_HARDWARE, Hardware
 from gpurules.errors import InputError, RuleWarning
-from gpurules.evaluation.metrics.labels import LabelSet, label_sets, row_weights
+from gpurules.evaluation.metrics.labels import LabelSet, labels_and_weights, require_same_rows
 from gpurules.evaluation.metrics.outcomes import Outcome, Outcomes, summarise
 from gpurules.evaluation.metrics.ranking import Scored
 from gpurules.evaluation.metrics.summary import Summary
@@ -33,10 +33,9 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
 def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
     rules, X = rules_and_input(model, X)
     multi_label = rules.label_form != "single"
-    truth = label_sets(y, rules.classes, multi_label)
+    truth, weights = labels_and_weights(rules, y, sample_weight)
     predicted, probabilities = _predictions(rules, X, _hardware_of(model))
     require_same_rows(len(predicted), len(truth))
-    weights = row_weights(sample_weight, len(truth))
     outcomes: defaultdict[Outcome, float] = defaultdict(float)
     for true, given, weight in zip(truth, predicted, weights.tolist(), strict=True):
         if true is not None and weight:
@@ -83,11 +82,6 @@ def _predictions(
     return labels, np.concatenate(probabilities)
 
 
-def require_same_rows(in_x: int, in_y: int) -> None:
-    if in_x != in_y:
-        raise InputError(f"X has {in_x} rows, but y has {in_y}")
-
-
 def rules_and_input(model: Any, X: Any) -> tuple[Model, Any]:
     """The model's rules, and ``X`` as they see it: after the earlier steps of a pipeline."""
     rules = rules_of(model)
@@ -121,7 +115,6 @@ def _errors(
     """The weighted sums of |q - t| and (q - t)^2 over rows and classes."""
     position: dict[LabelSet | None, int] = {(label,): k for k, label in enumerate(rules.classes)}
     columns = np.array([position.get(true, -1) for true in truth], dtype=np.int64)
-    weights = weights * np.array([true is not None for true in truth])
     known = columns >= 0
     gaps = np.array(probabilities, dtype=np.float64)
     gaps[known, columns[known]] -= 1

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpurules.backends.device import HostArray
+from gpurules.encoding.values import is_missing
 from gpurules.errors import InputError
-from gpurules.evaluation.metrics.labels import is_label_list, is_missing, on_host, to_list
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
 
@@ -76,6 +76,11 @@ def assign_folds(y: Any, folds: int, classes: Sequence[Label] | None = None) -> 
     return fold_of_row
 
 
+def downloaded(values: Any) -> Any:
+    """``values`` on the host, in the form that they have."""
+    return values.get() if type(values).__module__.startswith("cupy") else values
+
+
 def _by_group(class_of_row: HostArray, group_of_row: HostArray, folds: int) -> HostArray:
     """Each group goes, with the others of its rarest class, to the fold with least of that class.
 
@@ -133,9 +138,9 @@ def _column(given: Any, name: str, n_rows: int) -> list[Any]:
         raise InputError(f"{name}s must hold the {name} of every row, not be {given!r}")
     if len(given) != n_rows:
         raise InputError(f"{name}s has {len(given)} rows, but y has {n_rows}")
-    values = to_list(on_host(given))
+    values = _to_list(downloaded(given))
     for row, value in enumerate(values):
-        if is_label_list(value):
+        if _is_list(value):
             raise InputError(f"the {name} of row {row + 1} must be one value, not a list")
         if is_missing(value) or value == "":
             raise InputError(f"the {name} of row {row + 1} is missing")
@@ -152,11 +157,29 @@ def _sorted_labels(y: Any, folds: int) -> list[tuple[Any, ...]]:
         matrix = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
         labels: list[tuple[Any, ...]] = [tuple(np.flatnonzero(row).tolist()) for row in matrix]
     else:
-        values = to_list(y)
+        values = _to_list(y)
         for row, value in enumerate(values):
-            if not is_label_list(value) and is_missing(value):
+            if not _is_list(value) and is_missing(value):
                 raise InputError(f"the label of row {row + 1} is missing")
-        labels = [tuple(sorted(v, key=str)) if is_label_list(v) else (v,) for v in values]
+        labels = [tuple(sorted(v, key=str)) if _is_list(v) else (v,) for v in values]
     if not isinstance(folds, Integral) or not 2 <= folds <= len(labels):
         raise InputError(f"folds must be from 2 to the number of rows, {len(labels)}, not {folds}")
     return labels
+
+
+def _to_list(y: Any) -> list[Any]:
+    """One Python value a row, from a sequence, an array, a Series or a one-column table."""
+    if len(getattr(y, "shape", ())) == 2:
+        if y.shape[1] != 1:
+            raise InputError(f"there must be one value a row, not {y.shape[1]} columns")
+        y = np.asarray(y)[:, 0]
+    if isinstance(y, str) or not hasattr(y, "__len__"):
+        raise InputError(f"y must hold the labels of every row, not be {y!r}")
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(y, method):
+            return list(getattr(y, method)())
+    return list(y)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | frozenset | np.ndarray)

@@ -52,7 +52,7 @@ def report_html(
     focus = _focus(rules, summary, label)
     alerts = Alerts(pooled([outcomes.scored], summary.classes), focus, outcomes.multi_label)
     scores = score_rules(rules, X, y, sample_weight, examples=min(examples, quota(rules)))
-    truth = label_sets(y, rules.classes, rules.label_form != "single")
+    truth = label_sets(y, rules.classes, rules.label_form)
     second_side = rules.classes[min(focus or 0, 1)] if has_two_sides(rules) else None
     quoter = Quoter(rules, X, truth, second_side)
     style, script = assets("rules.css", "report.css"), assets("report.js")
