@@ -1,6 +1,7 @@
 """``export``."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -71,8 +72,9 @@ def _exported(rules: "RuleSet", to: str, settings: dict[str, Any]) -> str:
         return _one_a_line([{"label": label, "query": query} for label, query in queries])
     if to == "elasticsearch":
         parts = rules.to_elasticsearch(**settings)
-        index = json.dumps(parts["index"], indent=2)
-        return f'{{"index": {index},\n"queries": {_one_a_line(parts["queries"])}}}'
+        writers = {"index": partial(json.dumps, indent=2), "queries": _one_a_line}
+        lines = (f'"{key}": {writers.get(key, json.dumps)(part)}' for key, part in parts.items())
+        return "{" + ",\n".join(lines) + "}"
     return rules.to_sql(to, **settings)
 
 

@@ -5,9 +5,9 @@ one by one, so that form takes long lists of rules as well as votes.
 """
 
 import datetime
+import itertools
 import math
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, TypeAlias
 
 from gpurules.export import analyser
@@ -39,6 +39,8 @@ Json: TypeAlias = dict[str, Any]
 MAX_DEPTH = 20
 MAX_FIELDS = 1000
 """In an index, unless its settings allow more."""
+MAX_QUERIES = 20
+"""With more classes than this, an export does not repeat the rules in a query for each."""
 MAX_SCORE = 2**24
 """Scores are float32, which holds every integer up to this."""
 MAX_SPACED_WORD = 255
@@ -52,6 +54,11 @@ _FIELDS: dict[str, Json] = {
     "number": {"type": "double"},
     "date": {"type": "date_nanos"},  # `date` drops the microseconds.
 }
+_METADATA = {
+    *("_id", "_index", "_type", "_source", "_routing", "_version", "_seq_no", "_field_names"),
+    *("_ignored", "_ignored_source", "_nested_path", "_doc_count", "_data_stream_timestamp"),
+    *("_tier", "_tsid", "_feature", "_index_mode"),
+}
 _DATES = (datetime.datetime(1970, 1, 1), datetime.datetime(2262, 1, 1))
 
 
@@ -59,6 +66,7 @@ def to_elasticsearch(model: Model, text_column: str | None, typed: bool) -> Json
     plan = Plan(model, "Elasticsearch", text_column, typed=typed)
     plan.require_typed()
     analyser.check_fields(plan)
+    _check_names(plan)
     fields = {name: dict(_FIELDS[kind]) for name, kind in plan.columns.items()}
     for name in plan.substrings:
         subfield = {"type": "text", "analyzer": analyser.CHARACTERS}
@@ -68,21 +76,51 @@ def to_elasticsearch(model: Model, text_column: str | None, typed: bool) -> Json
         index["settings"] = {"analysis": analyser.analysis(plan.tokeniser)}
     if (needed := _field_count(plan, model.schema.width)) > MAX_FIELDS:
         index.setdefault("settings", {})["mapping.total_fields.limit"] = needed + MAX_FIELDS
-    if plan.decision != "vote":
-        queries = [_by_rules(plan, label) for label in plan.classes]
-    elif plan.single_label:
-        queries = _by_most_points(plan)
-    else:
-        queries = [_by_own_points(plan, label) for label in plan.classes]
-    pairs = zip(plan.answers, queries, strict=True)
-    return {"index": index, "queries": [{"label": label, "query": query} for label, query in pairs]}
+    if not plan.single_label:
+        query_of = _by_points if plan.decision == "vote" else _by_rules
+        entries = [{"label": label, "query": query_of(plan, label)} for label in plan.classes]
+        return {"index": index, "queries": entries}
+    classifier = _most_points(plan) if plan.decision == "vote" else _first_match(plan)
+    entries = [_Entry(plan, classifier, label, n) for n, label in enumerate(plan.answers, 1)]
+    if len(plan.classes) <= MAX_QUERIES:
+        entries = [{**entry, "query": entry["query"]} for entry in entries]
+    return {"index": index, "classifier": classifier, "queries": entries}
+
+
+class _Entry(dict[str, Any]):
+    """A label and its score. Its query holds all the rules, so it is made only when asked for."""
+
+    def __init__(self, plan: Plan, classifier: Json, label: Label, score: int) -> None:
+        super().__init__(label=label, score=score)
+        self._plan, self._classifier = plan, classifier
+
+    def __missing__(self, key: str) -> Json:
+        if key != "query":
+            raise KeyError(key)
+        if self._plan.decision == "first":
+            return _by_rules(self._plan, self["label"])
+        query = _scripted(self._classifier, "_score == params.score ? 1 : 0", score=self["score"])
+        return {"script_score": query["script_score"] | {"min_score": 1}}
+
+
+def _check_names(plan: Plan) -> None:
+    """A dot in a name makes an object of what is before it."""
+    for name in plan.columns:
+        for parent in itertools.accumulate(name.split("."), "{}.{}".format):
+            if parent in _METADATA:
+                plan.refuse(f"it reserves the field {shown(parent)}. Rename {shown(name)}")
+            if parent != name and parent in plan.columns:
+                plan.refuse(
+                    f"it would take column {shown(name)} for a part of column {shown(parent)}. "
+                    "Rename one of them"
+                )
 
 
 def _field_count(plan: Plan, width: int | None) -> int:
     """A dot in a name makes an object, and a string that no rule tests is mapped as two fields."""
     untested = max((width or 0) - len(plan.columns), 0)
-    own = sum(1 + name.count(".") for name in plan.columns) + len(plan.substrings)
-    return own + 2 * untested
+    tested = sum(1 + name.count(".") for name in plan.columns) + len(plan.substrings)
+    return tested + 2 * untested
 
 
 def _by_rules(plan: Plan, label: Label) -> Json:
@@ -95,43 +133,79 @@ def _by_rules(plan: Plan, label: Label) -> Json:
     return _scored(plan, weights, score_mode="first", min_score=2)
 
 
-def _by_own_points(plan: Plan, label: Label) -> Json:
+def _by_points(plan: Plan, label: Label) -> Json:
     least, gains = _gains(plan, label)
-    weights = _within_float32(plan, [(ALWAYS, 1), *gains])
+    weights = [(ALWAYS, 1), *gains]
+    _require_float32(plan, sum(weight for _, weight in weights))
     # The score is the total less `least`, plus 1.
     return _scored(plan, weights, score_mode="sum", min_score=max(2 - least, 0))
 
 
-def _by_most_points(plan: Plan) -> list[Json]:
-    """A query for each of the answers. That of abstention finds what no other does."""
+def _first_match(plan: Plan) -> Json:
+    scores = {label: score for score, label in enumerate(plan.answers, 1)}
+    weights = [(step.when, scores[step.label]) for step in plan.steps]
+    return _scored(plan, [*weights, (ALWAYS, scores[plan.default])], score_mode="first")
+
+
+def _most_points(plan: Plan) -> Json:
+    """The query whose score is the place of a document's label among the answers, from 1.
+
+    A script sees only one score. So each total is multiplied by the number of classes and given a
+    rank as its remainder, which tells whose total the highest is, and also breaks ties.
+    """
     n_classes = len(plan.classes)
-    ranks = range(n_classes - 1, -1, -1)
+    n_bits = 0 if plan.abstain is None else (n_classes - 1).bit_length()
+    if n_classes * (1 + n_bits) > MAX_CLAUSES:
+        plan.refuse(f"a vote among {n_classes:,} classes needs more than {MAX_CLAUSES:,} clauses")
     totals = [_gains(plan, label) for label in plan.classes]
-    lowest = min(least for least, _ in totals) - max(plan.leads.values())
-
-    @cache
-    def ranked(place: int, less: int, rank: int) -> Json:
-        """A total with a rank as its remainder, which tells whose it is, and also breaks ties."""
-        least, gains = totals[place]
+    lowest = min(least for least, _ in totals)
+    keys, highest = [], 0
+    for place, (least, gains) in enumerate(totals):
         weights = [(when, points * n_classes) for when, points in gains]
-        weights.append((ALWAYS, (least - less - lowest + 1) * n_classes + rank))
-        return _scored(plan, _within_float32(plan, weights), score_mode="sum")
+        weights.append((ALWAYS, (least - lowest + 2) * n_classes - 1 - place))
+        highest = max(highest, sum(weight for _, weight in weights))
+        keys.append(_scored(plan, weights, score_mode="sum"))
+    _require_float32(plan, highest)
+    scores = [plan.answers.index(label) + 1 for label in reversed(plan.classes)]
+    if plan.abstain is None:
+        source = "params.scores[(int) _score % params.classes]"
+        return _scripted(_highest(keys), source, classes=n_classes, scores=scores)
 
-    def wins(own: int, lead: int) -> Json:
-        rank, keys = ranks[own], [ranked(place, 0, rank) for place, rank in enumerate(ranks)]
-        if lead:  # To have the lead is to be no lower than any other without it.
-            rank, keys = 1, [ranked(place, 0, 0) for place in range(n_classes)]
-            keys[own] = ranked(own, lead, rank)
-        source = "(long) _score % params.classes == params.rank ? 1 : 0"
-        script = {"source": source, "params": {"classes": n_classes, "rank": rank}}
-        best = {"dis_max": {"queries": keys}}
-        return {"script_score": {"query": best, "script": script, "min_score": 1}}
+    def mirrored(query: Json) -> Json:
+        return _scripted(query, "params.top - _score", top=highest + 1)
 
-    queries = {label: wins(n, lead) for n, (label, lead) in enumerate(plan.leads.items())}
-    if plan.abstain is not None:
-        others = [query for label, query in queries.items() if label != plan.abstain]
-        queries[plan.abstain] = {"bool": {"must_not": others}}
-    return [queries[label] for label in plan.answers]
+    # The places of the best two classes differ in some bit. However a bit divides the classes, the
+    # lower of the two sides' highest keys is at most the runner-up's, and for that bit it is equal.
+    lower = []
+    for bit in range(n_bits):
+        sides = ([k for place, k in enumerate(keys) if place >> bit & 1 == side] for side in (0, 1))
+        lower.append(mirrored(_highest([mirrored(_highest(side)) for side in sides])))
+    _require_float32(plan, 2 * highest)
+    top = highest // n_classes
+    source = "(params.top - (int) _score / params.classes) * params.classes"
+    behind = _scripted(_highest(lower), source, top=top, classes=n_classes)
+    source = (
+        "int rank = (int) _score % params.classes; "
+        "int lead = (int) _score / params.classes - params.top; "
+        "return lead < params.leads[rank] ? params.abstain : params.scores[rank];"
+    )
+    return _scripted(
+        {"bool": {"must": [_highest(keys), behind]}},
+        source,
+        classes=n_classes,
+        top=top,
+        scores=scores,
+        leads=[plan.leads[label] for label in reversed(plan.classes)],
+        abstain=plan.answers.index(plan.abstain) + 1,
+    )
+
+
+def _highest(queries: list[Json]) -> Json:
+    return {"dis_max": {"queries": queries}}
+
+
+def _scripted(query: Json, source: str, **params: object) -> Json:
+    return {"script_score": {"query": query, "script": {"source": source, "params": params}}}
 
 
 def _gains(plan: Plan, label: Label) -> tuple[int, list[tuple[Formula, int]]]:
@@ -141,10 +215,9 @@ def _gains(plan: Plan, label: Label) -> tuple[int, list[tuple[Formula, int]]]:
     return least, [(s.when if s.points > 0 else negated(s.when), abs(s.points)) for s in steps]
 
 
-def _within_float32(plan: Plan, weights: list[tuple[Formula, int]]) -> list[tuple[Formula, int]]:
-    if sum(weight for _, weight in weights) >= MAX_SCORE:
+def _require_float32(plan: Plan, highest_score: int) -> None:
+    if highest_score >= MAX_SCORE:
         plan.refuse(f"the points need scores above {MAX_SCORE:,}, which it would round")
-    return weights
 
 
 def _scored(plan: Plan, weights: Iterable[tuple[Formula, int]], **settings: object) -> Json:

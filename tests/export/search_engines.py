@@ -151,12 +151,22 @@ def run_opensearch(connection, indices, rules, table):
     call("POST", f"{indices[key]}/_bulk?refresh=true", *lines)
     assert tuple(entry["label"] for entry in export["queries"]) == rules.answers
     # Rows beyond these may be left from a longer table.
-    own = {"post_filter": {"ids": {"values": list(range(len(table)))}}, "size": len(table)}
-    searches = (own | {"query": entry["query"], "_source": False} for entry in export["queries"])
+    page = {"post_filter": {"ids": {"values": list(range(len(table)))}}, "size": len(table)}
+    # Where the export lists no query for each label, only the first label's is asked for.
+    entries = [e for e in export["queries"] if "query" in e] or export["queries"][:1]
+    queries = [entry["query"] for entry in entries]
+    queries += [export["classifier"]] if rules.label_form == "single" else []
+    searches = (page | {"query": query, "_source": False} for query in queries)
     answers = call("POST", f"{indices[key]}/_msearch", *(x for s in searches for x in ({}, s)))
-    assert not [answer["error"] for answer in answers["responses"] if "error" in answer]
-    found = [[int(hit["_id"]) for hit in answer["hits"]["hits"]] for answer in answers["responses"]]
-    return labels_of(rules, found, len(table))
+    assert not (errors := [a["error"] for a in answers["responses"] if "error" in a]), errors[0]
+    found = [{int(h["_id"]): h["_score"] for h in a["hits"]["hits"]} for a in answers["responses"]]
+    if rules.label_form != "single":
+        return labels_of(rules, found, len(table))
+    scores = found.pop()
+    for entry, rows in zip(entries, found, strict=True):
+        assert set(rows) == {row for row in scores if scores[row] == entry["score"]}
+    label_of = {entry["score"]: entry["label"] for entry in export["queries"]}
+    return [label_of[scores[row]] for row in range(len(table))]
 
 
 def stand_in_for_icu(analysis):

@@ -1,5 +1,6 @@
 """The three decisions, from no rules to thousands, and the rules of every learner."""
 
+import json
 import math
 import random
 from dataclasses import replace
@@ -155,11 +156,24 @@ def test_the_longest_rule(engine):
         assert varied(engine.check(rules, table))
 
 
-@only("python", "duckdb", "sqlite", "postgresql", "pmml")
+@pytest.mark.parametrize("form", [("first", "single"), VOTE], ids="-".join)
+def test_elasticsearch_grows_in_proportion_to_the_model(form):
+    def size(n_classes):
+        rules = random_model(SCHEMA, CONDITIONS, form, 5 * n_classes, classes=range(n_classes))
+        return len(json.dumps(rules.to_elasticsearch()))
+
+    assert size(250) < 11 * size(25) < 11 * size(20)
+
+
+@only("python", "duckdb", "sqlite", "postgresql", "pmml", "elasticsearch")
 def test_a_vote_among_300_classes(engine):
     rules = random_model(SCHEMA, CONDITIONS, VOTE, 400, lengths=(1,), classes=range(300))
     assert varied(engine.check(rules, TABLE[:10]))
     abstaining = replace(rules, abstain=-1, leads=tuple((k, 2) for k in range(300)))
+    if engine.name == "elasticsearch":
+        engine.refuses(abstaining, TABLE, "300 classes needs more than 1,024 clauses")
+        rules = random_model(SCHEMA, CONDITIONS, VOTE, 200, lengths=(1,), classes=range(128))
+        abstaining = replace(rules, abstain=-1, leads=tuple((k, k % 3) for k in range(128)))
     assert -1 in engine.check(abstaining, TABLE[:10])
 
 

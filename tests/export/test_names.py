@@ -117,6 +117,9 @@ def test_what_no_other_system_can_hold_is_refused(export, name, value):
         ("sqlite", ["a", "b"], 2**63, "64-bit"),
         ("pmml", ["a", "b"], 2**31, "32 bits"),
         ("elasticsearch", ["a*", "b"], 0, "name of a field"),
+        ("elasticsearch", ["a.b", "a.b.c.d"], 0, '"a.b.c.d" for a part of column "a.b"'),
+        ("elasticsearch", ["a", "_source"], 0, 'reserves the field "_source"'),
+        ("elasticsearch", ["a", "_id.part"], 0, 'reserves the field "_id"'),
         ("lucene", ["a.", "b"], 0, "name of a field"),
     ],
 )
