@@ -14,20 +14,20 @@ from gpurules.errors import InputError
 if TYPE_CHECKING:
     from gpurules.rule_set import RuleSet
 
-_SQL = ("duckdb", "postgresql", "sqlite")
-FORMATS = (*_SQL, "lucene", "elasticsearch", "pmml", "python")
+_OTHER_FORMATS = ("lucene", "elasticsearch", "pmml", "python")
+_FORMATS_HELP = f"A database, such as duckdb, postgresql or sqlite, or {', '.join(_OTHER_FORMATS)}."
 _OPTIONS = {
-    "select": ("output", _SQL),
-    "label": ("label", (*_SQL, "pmml")),
-    "reasons": ("reasons", (*_SQL, "pmml")),
-    "text": ("text_column", (*_SQL, "lucene", "elasticsearch")),
+    "select": ("output", ()),
+    "label": ("label", ("pmml",)),
+    "reasons": ("reasons", ("pmml",)),
+    "text": ("text_column", ("lucene", "elasticsearch")),
 }
-"""Each one's parameter, and the formats that take it."""
+"""Each one's parameter, and the formats that take it besides the dialects of SQL."""
 
 
 def export(
     model: options.ModelFile,
-    to: Annotated[str, typer.Option(metavar="FORMAT", help=f"{', '.join(FORMATS)}.")],
+    to: Annotated[str, typer.Option(metavar="FORMAT", help=_FORMATS_HELP)],
     select: Annotated[
         str | None,
         typer.Option(metavar="WHAT", help="For SQL: label, points, probability or reasons."),
@@ -48,17 +48,18 @@ def export(
     ] = None,
 ) -> None:
     """Write a model as SQL, search queries, PMML or Python."""
+    from gpurules.export.sql_dialects import DIALECTS
     from gpurules.rule_set import load
 
-    if to.lower() not in FORMATS:
-        raise InputError(f"--to must be one of {', '.join(FORMATS)}, not {to!r}")
+    if to.lower() not in (formats := (*DIALECTS, *_OTHER_FORMATS)):
+        raise InputError(f"--to must be one of {', '.join(formats)}, not {to!r}")
     if output is not None:
         check_output(output, model)
     given = {"select": select, "label": label, "reasons": reasons, "text": text}
     settings: dict[str, Any] = {"typed": typed}
     for option in (option for option, value in given.items() if value is not None):
-        parameter, formats = _OPTIONS[option]
-        if to.lower() not in formats:
+        parameter, others = _OPTIONS[option]
+        if to.lower() not in (formats := (*DIALECTS, *others)):
             raise InputError(f"--{option} is for {', '.join(formats)}, not for {to}")
         settings[parameter] = given[option]
     write([_exported(load(model), to.lower(), settings).removesuffix("\n") + "\n"], output)

@@ -63,6 +63,8 @@ class Plan:
         self.form = form
         self.classes = model.classes
         self.decision = model.decision
+        self.scale = None if model.policy.has_classes else model.scale
+        """In a regression model, the amount of one point."""
         self.single_label = model.label_form == "single"
         self.default = model.defaults[0].label
         """Only ``first`` has just the one."""
@@ -116,7 +118,9 @@ class Plan:
             Step(all_of(map(self._minding_missing, rule.conditions)), rule.label, rule.points)
             for rule in model
         ]
-        self.steps_of: dict[Label, list[Step]] = {label: [] for label in self.classes}
+        self.steps_of: dict[Label, list[Step]] = {
+            label: [] for label in (*self.classes, *self.start)
+        }
         for step in self.steps:
             self.steps_of[step.label].append(step)
 

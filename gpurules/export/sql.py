@@ -9,8 +9,9 @@ from gpurules.export.formula import ALWAYS, All, Either, Formula, conditions_in,
 from gpurules.export.plan import Plan
 from gpurules.export.sql_dialects import DIALECTS
 from gpurules.export.sql_syntax import Dialect, chained, grouped
-from gpurules.export.sql_text import folded, substring_test, term_test, tokenised
+from gpurules.export.text import key
 from gpurules.prediction.points import chosen_label, has_two_sides, offset_for, points_for
+from gpurules.rules.amounts import exponent_of, power_of_ten
 from gpurules.rules.conditions import (
     Contains,
     Equality,
@@ -20,7 +21,7 @@ from gpurules.rules.conditions import (
     Threshold,
 )
 from gpurules.rules.model import Model
-from gpurules.rules.rule import Label
+from gpurules.rules.rule import NO_LABEL, Label
 from gpurules.rules.spelling import shown
 
 OUTPUTS = ("label", "points", "probability", "reasons")
@@ -45,6 +46,8 @@ def to_sql(
         raise InputError(f"the output must be one of {', '.join(OUTPUTS)}, not {output!r}.")
     if output == "label" and label is not None:
         raise InputError("a label can be named only for points, probability or reasons.")
+    if output != "label":
+        model.require_classes("points, probabilities or reasons")
     sql = DIALECTS[dialect]
     writer = _Writer(Plan(model, sql.title, text_column, typed=typed), sql)
     if output == "label":
@@ -63,11 +66,11 @@ class _Writer:
         self.alias = plan.fresh_name("input")
         self.bound: dict[str, str] = {}
         self.words = {
-            name: self.bind(tokenised(sql, name, plan.tokeniser.for_words(), terms))
+            name: self.bind(sql.tokenised(name, plan.tokeniser.for_words(), terms))
             for name, terms in plan.terms.items()
         }
         self.texts = {
-            name: self.bind(folded(sql, name, plan.tokeniser.for_substrings(), substrings))
+            name: self.bind(sql.folded(name, plan.tokeniser.for_substrings(), substrings))
             for name, substrings in plan.substrings.items()
         }
         tested = Counter(c.subject for step in plan.steps for c in conditions_in(step.when))
@@ -97,12 +100,20 @@ class _Writer:
 
     def decision(self) -> str:
         plan, sql = self.plan, self.sql
+        if plan.scale is not None:
+            return self.amount(plan.scale)
         if not plan.single_label:
             return sql.label_list({label: self.has_label(label) for label in plan.classes})
         if plan.decision == "vote":
             return self.winner() if plan.abstain is None else self.sure_winner(plan.abstain)
         cases = ((step.when, sql.label(step.label)) for step in plan.steps)
         return self.first_of(cases, sql.label(plan.default))
+
+    def amount(self, scale: float) -> str:
+        """The arithmetic of `amounts.amount_of`, on the exact total of the points."""
+        total, exponent = f"CAST({self.total(NO_LABEL)} AS double precision)", exponent_of(scale)
+        factor = self.sql.number(power_of_ten(abs(exponent)))
+        return f"({total} {'*' if exponent > 0 else '/'} {factor})" if exponent else total
 
     def first_of(self, cases: Iterable[tuple[Formula, str]], otherwise: str) -> str:
         lines = [f"  WHEN {self.holds(when)} THEN {value}\n" for when, value in cases]
@@ -134,7 +145,7 @@ class _Writer:
         """Each total is written once, with its class as a remainder, which also breaks ties."""
         n_classes = len(totals)
         keys = [f"{total} * {n_classes} + {n_classes - n}" for n, total in enumerate(totals, 1)]
-        return self.sql.pick(f"({self.greatest(keys)}) % {n_classes}", by_class[::-1])
+        return self.sql.pick(self.sql.remainder(self.greatest(keys), n_classes), by_class[::-1])
 
     def greatest(self, numbers: Sequence[str]) -> str:
         return grouped(
@@ -177,12 +188,12 @@ class _Writer:
                 return chained(list(map(self.holds, formula.parts)) or [sql.false], "\n    OR ")
             case Presence():
                 document = self.words[formula.subject]
-                return term_test(
-                    sql, document, self.plan.tokeniser, formula.feature, formula.negated
+                return sql.has_term(
+                    document, key(self.plan.tokeniser, formula.feature), formula.negated
                 )
             case Contains():
                 document = self.texts[formula.subject]
-                return substring_test(sql, document, formula.feature, formula.negated)
+                return sql.has_substring(document, formula.feature, formula.negated)
             case Missing():
                 return f"{self.columns[formula.feature]} IS NULL"
             case OneOf():
@@ -194,8 +205,7 @@ class _Writer:
                 operator = formula.op
             case _:
                 raise self.plan.unknown_kind(formula)
-        operand = sql.operand(formula.value, self.plan.columns[formula.feature])
-        return f"{self.columns[formula.feature]} {operator} {operand}"
+        return f"{self.columns[formula.feature]} {operator} {sql.operand(formula.value)}"
 
 
 class _Score:

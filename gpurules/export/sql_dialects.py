@@ -6,16 +6,17 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 
-from gpurules.encoding.values import to_microseconds
 from gpurules.export.plan import require_unicode
 from gpurules.export.sql_syntax import Dialect, chained
-from gpurules.rules.characters import escaped
-from gpurules.rules.conditions import (
-    Scalar,
-)
+from gpurules.export.text import Lookup
+from gpurules.rules.characters import Forms, character_class, escaped
 from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType
 from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import Tokeniser
+
+_NO_FORM = "§"
+"""No character is folded to text that holds this one."""
 
 
 class DuckDB(Dialect):
@@ -49,8 +50,46 @@ class DuckDB(Dialect):
         """Its CASE would copy ``place`` into every branch."""
         return f"[{', '.join(map(self.label, labels))}][1 + {place}]"
 
+    def tokenised(self, name: str, tokeniser: Tokeniser, terms: Sequence[str]) -> str:
+        """One string of the words, with a space on either side of each."""
+        stop_words = Lookup.of(tokeniser, terms).stop_words
+        text = self.folded(name, tokeniser, [*terms, *stop_words])
+        words = f"regexp_extract_all({text}, {self.string(tokeniser.pattern(self.escape))})"
+        if stopped := ", ".join(map(self.string, stop_words)):
+            words = f"list_filter({words}, lambda word: word NOT IN ({stopped}))"
+        return f"' ' || {self._joined(words, ' ')} || ' '"
+
+    def has_term(self, document: str, term: str, negated: bool) -> str:
+        return self.has_substring(document, f" {term} ".removesuffix("* "), negated)
+
+    def has_substring(self, text: str, substring: str, negated: bool) -> str:
+        return f"{'NOT ' * negated}contains({text}, {self.string(substring)})"
+
+    def normalised(self, text: str) -> str:
+        """Its nfc_normalize drops whatever follows a NUL."""
+        parts = f"list_transform(string_split({text}, chr(0)), lambda part: nfc_normalize(part))"
+        return self._joined(parts, "\0")
+
+    def compatible(self, text: str, forms: Forms) -> str:
+        """It has no NFKC, so the forms are listed."""
+        table = {chr(code): plain for code, plain in forms.table.items() if plain}
+        before, after = self.string("".join(table)), self.string(_NO_FORM.join(table.values()))
+        replaced = f"COALESCE(string_split({after}, '{_NO_FORM}')[strpos({before}, piece)], piece)"
+        piece = self.string(f"[^{character_class(forms.replaced, self.escape)[1:]}+|(?s:.)")
+        pieces = f"regexp_extract_all({text}, {piece})"
+        return self._joined(f"list_transform({pieces}, lambda piece: {replaced})", "")
+
+    def escape(self, code: int) -> str:
+        return f"\\x{{{code:x}}}"
+
+    def _joined(self, strings: str, separator: str) -> str:
+        """Versions 1.3 and 1.4 join an empty list to NULL."""
+        return f"COALESCE(array_to_string({strings}, {self.string(separator)}), '')"
+
 
 class PostgreSQL(Dialect):
+    """Its SQL has no ``%``, which psycopg and other drivers take for a parameter."""
+
     title = "PostgreSQL"
     fence = " OFFSET 0"
 
@@ -59,14 +98,11 @@ class PostgreSQL(Dialect):
         if kind == "date":
             return f"EXTRACT(EPOCH FROM {column})"
         if kind in ("flag", "boolean"):
-            # A boolean has no cast to a float, but '0' is a value of both.
-            return f"(CASE WHEN CAST({column} AS text) <> 'NaN' THEN {column} <> '0' END)"
+            # A boolean has no cast to a float.
+            text = f"CAST({column} AS text)"
+            number = f"NULLIF(CAST({text} AS float8), 'NaN')"
+            return f"(CASE {text} WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END)"
         return f"NULLIF(CAST({column} AS float8), 'NaN')" if kind == "number" else column
-
-    def operand(self, value: Scalar, kind: ColumnType) -> str:
-        if kind in ("flag", "boolean"):
-            return self.label(bool(value))
-        return super().operand(value, kind)
 
     def number(self, value: float) -> str:
         return f"float8 '{value!r}'"
@@ -80,15 +116,62 @@ class PostgreSQL(Dialect):
     def identity(self, name: str) -> bytes:
         return name.encode()[:63]
 
+    def name(self, name: str) -> str:
+        quoted = super().name(name)
+        return "U&" + quoted.replace("\\", "\\\\").replace("%", r"\0025") if "%" in name else quoted
+
+    def remainder(self, number: str, divisor: int) -> str:
+        return f"mod({number}, {divisor})"
+
     def string(self, text: str) -> str:
         if "\0" in text:
             self.refuse(f"its text cannot hold the NUL character of {shown(text)}")
-        if text.isprintable() and "\\" not in text:
+        if text.isprintable() and "\\" not in text and "%" not in text:
             return super().string(text)
         require_unicode(self.title, text)
         # Only in this form does a backslash mean the same under every setting of the server.
-        doubled = text.replace("\\", "\\\\").replace("'", "''")
+        doubled = text.replace("\\", "\\\\").replace("'", "''").replace("%", r"\x25")
         return "E'" + "".join(c if c.isprintable() else escaped(ord(c)) for c in doubled) + "'"
+
+    def tokenised(self, name: str, tokeniser: Tokeniser, terms: Sequence[str]) -> str:
+        """An object whose keys are the words, phrases and prefixes."""
+        lookup = Lookup.of(tokeniser, terms)
+        text = self.folded(name, tokeniser, [*terms, *lookup.stop_words])
+        word = self.string(tokeniser.pattern(self.escape))
+        found = f"regexp_matches({text}, {word}, 'g') WITH ORDINALITY AS found(word, place)"
+        if stopped := ", ".join(map(self.string, lookup.stop_words)):
+            found += f" WHERE word[1] NOT IN ({stopped})"
+        # An end of the text cuts a phrase short, and a short word a prefix: both are still there.
+        keys = []
+        for n_before, length in lookup.prefix_lengths:
+            prefix = f"left(word[1], {length}) || '*'"
+            run = f"ORDER BY place ROWS BETWEEN {n_before} PRECEDING AND 1 PRECEDING"
+            before = f"string_agg(word[1], ' ') OVER ({run})"
+            keys.append(f"concat_ws(' ', {before}, {prefix})" if n_before else prefix)
+        for length in lookup.phrase_lengths:
+            run = f"ORDER BY place ROWS BETWEEN CURRENT ROW AND {length - 1} FOLLOWING"
+            keys.append(f"string_agg(word[1], ' ') OVER ({run})" if length > 1 else "word[1]")
+        listed = f"SELECT ARRAY[{', '.join(keys)}] AS keys FROM {found}"
+        return f"(SELECT jsonb_object_agg(term, 1) FROM ({listed}) AS terms, unnest(keys) AS term)"
+
+    def has_term(self, document: str, term: str, negated: bool) -> str:
+        """Many drivers would take the operator ``?`` for a parameter."""
+        return f"{document} -> {self.string(term)} IS {'' if negated else 'NOT '}NULL"
+
+    def has_substring(self, text: str, substring: str, negated: bool) -> str:
+        return f"strpos({text}, {self.string(substring)}) {'=' if negated else '>'} 0"
+
+    def normalised(self, text: str) -> str:
+        return f"normalize({text}, NFC)"
+
+    def compatible(self, text: str, forms: Forms) -> str:
+        piece = self.string(f"([^{character_class(forms.replaced, self.escape)[1:]}*)(.?)")
+        joined = "string_agg(piece[1] || normalize(piece[2], NFKC), '' ORDER BY place)"
+        pieces = f"regexp_matches({text}, {piece}, 'g') WITH ORDINALITY AS pieces(piece, place)"
+        return f"(SELECT {joined} FROM {pieces})"
+
+    def escape(self, code: int) -> str:
+        return escaped(code)
 
 
 class SQLite(Dialect):
@@ -134,7 +217,7 @@ class SQLite(Dialect):
         return f"({(' * ' if exponent > 53 else ' / ').join(factors)})"
 
     def moment(self, value: datetime.datetime) -> str:
-        return str(int(to_microseconds(value)))
+        return str((value - datetime.datetime(1970, 1, 1)) // datetime.timedelta(microseconds=1))
 
     def label_list(self, conditions: dict[Label, str]) -> str:
         entries = [

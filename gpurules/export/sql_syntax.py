@@ -1,4 +1,8 @@
-"""What the SQL dialects share, and what each must supply."""
+"""`Dialect`: the SQL that databases share, and the methods that each of them supplies.
+
+Every dialect has the abstract methods. Those for text and for cells refuse the export by default,
+so a new dialect can start without them.
+"""
 
 import datetime
 import itertools
@@ -7,12 +11,13 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from gpurules.export.plan import refuse, require_unicode
-from gpurules.rules.conditions import (
-    Scalar,
-)
+from gpurules.export.text import DOTTED_I, capitals, sigma_context, small_letters
+from gpurules.rules.characters import Forms, character_class
+from gpurules.rules.conditions import Scalar
 from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType
 from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import Tokeniser
 
 GROUP = 32
 """A chain of operators is as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000."""
@@ -83,7 +88,7 @@ class Dialect(ABC):
                 parts += [f"{self.character}({ord(c)})" for c in run]
         return chained(parts or ["''"], " || ")
 
-    def operand(self, value: Scalar, kind: ColumnType) -> str:
+    def operand(self, value: Scalar) -> str:
         if isinstance(value, str):
             return self.string(value)
         if isinstance(value, datetime.datetime):
@@ -95,10 +100,13 @@ class Dialect(ABC):
             return self.true if label else self.false
         if isinstance(label, int) and abs(label) >= 2**63:
             self.refuse(f"the label {shown(label)} does not fit a 64-bit integer")
-        return str(label) if isinstance(label, int) else self.operand(label, "number")
+        return str(label) if isinstance(label, int) else self.operand(label)
 
     def sum(self, parts: Sequence[str]) -> str:
         return chained(parts, "\n    + ")
+
+    def remainder(self, number: str, divisor: int) -> str:
+        return f"({number}) % {divisor}"
 
     def first_few(self, listed: str, count: int) -> str:
         """The start of a `label_list` of strings."""
@@ -112,3 +120,64 @@ class Dialect(ABC):
     def _label_cases(self, conditions: dict[Label, str]) -> str:
         cases = (f"CASE WHEN {c} THEN {self.label(label)} END" for label, c in conditions.items())
         return "[\n  " + ",\n  ".join(cases) + "\n]"
+
+    # Text: the steps of the tokeniser.
+
+    def tokenised(self, name: str, tokeniser: Tokeniser, terms: Sequence[str]) -> str:
+        """The column's document, in a form in which any of ``terms`` can be looked up."""
+        self._refuse_text()
+
+    def has_term(self, document: str, term: str, negated: bool) -> str:
+        """``document`` is what `tokenised` gives, and ``term`` is what `text.key` gives."""
+        self._refuse_text()
+
+    def has_substring(self, text: str, substring: str, negated: bool) -> str:
+        """LIKE would not do, since it reads ``%`` and ``_`` as wildcards."""
+        self._refuse_text()
+
+    def normalised(self, text: str) -> str:
+        """The text in NFC."""
+        self._refuse_text()
+
+    def compatible(self, text: str, forms: Forms) -> str:
+        """The text with only the characters that ``forms`` replaces put in NFKC."""
+        self._refuse_text()
+
+    def escape(self, code: int) -> str:
+        """The character with this code, as a regular expression writes it."""
+        self._refuse_text()
+
+    def translated(self, text: str, pairs: Sequence[tuple[str, str]]) -> str:
+        """The text with the second character of each pair in place of the first."""
+        before, after = (self.string("".join(side)) for side in zip(*pairs, strict=True))
+        return f"translate({text}, {before}, {after})"
+
+    def folded(self, name: str, tokeniser: Tokeniser, sought: Sequence[str]) -> str:
+        """The column's text as terms spell it, as far as the characters of ``sought`` go.
+
+        ``lower`` depends on the engine and its locale, so each capital is translated by name.
+        """
+        text = f"COALESCE(CAST({self.name(name)} AS text), '')"
+        if forms := tokeniser.forms:
+            ignored = self.string(character_class(forms.ignored, self.escape))
+            text = self.compatible(f"regexp_replace({text}, {ignored}, '', 'g')", forms)
+        text = self.normalised(text)
+        pairs = [(apostrophe, "'") for apostrophe in tokeniser.apostrophes]
+        if tokeniser.lowercase:
+            letters = small_letters(tokeniser, sought)
+            text = self._with_final_sigma(text) if letters & {"σ", "ς"} else text
+            text = f"replace({text}, '{DOTTED_I}', '{DOTTED_I.lower()}')"
+            pairs += [(c, small) for small in sorted(letters) for c in capitals().get(small, "")]
+        return self.translated(text, pairs) if pairs else text
+
+    def _with_final_sigma(self, text: str) -> str:
+        cased, ignorable = (character_class(one, self.escape)[1:-1] for one in sigma_context())
+        final = f"([{cased}][{ignorable}]*)Σ([{ignorable}]*(?:[^{cased}{ignorable}]|$))"
+        replacement = self.string(r"\1ς\2")
+        return f"regexp_replace({text}, {self.string(final)}, {replacement}, 'g')"
+
+    def _refuse_text(self) -> NoReturn:
+        self.refuse(
+            "the rules test words or substrings, and it has neither Unicode normalisation nor "
+            "regular expressions to find them with. DuckDB and PostgreSQL have both"
+        )

@@ -14,7 +14,7 @@ import polars as pl
 
 from gpurules.encoding.identifiers import is_free_text, length_of
 from gpurules.encoding.spelled import default_last_year
-from gpurules.encoding.strings import columns, words
+from gpurules.encoding.strings import columns, forms, words
 from gpurules.encoding.strings.conventions import Conventions
 from gpurules.encoding.strings.parsing import plain_mark
 from gpurules.rules.schema import ColumnType, Notation, Schema
@@ -205,6 +205,8 @@ def _in_bulk(cells: pl.Series, conventions: Conventions) -> Read | None:
         return None
     if cells.str.contains(columns.MAY_BE_CODE).any():
         return None
+    if len(others) and name not in conventions.remembered:
+        notation = replace(notation, written=(forms.PLAIN, forms.GAP))
     if (integers := cells.cast(pl.Int64, strict=False)).null_count() == floats.null_count():
         return Read(integers, notation)
     if mark is None:

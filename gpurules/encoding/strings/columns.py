@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gpurules.encoding.strings import dates, numbers, parsing
 from gpurules.encoding.strings.conventions import Ambiguous, CellError, Conventions
+from gpurules.encoding.strings.forms import forms_of
 from gpurules.encoding.strings.parsing import TRUE_FALSE, Parsed
 from gpurules.encoding.strings.words import NO_VALUE, tidy
 from gpurules.rules.schema import ColumnType, Notation
@@ -57,10 +58,10 @@ def infer(
     if not words or _are_codes(name, words):
         return None
     if parsed := parsing.plain_numbers(name, words, conventions):
-        return _typed("number", len(texts), known, parsed, notation)
+        return _typed("number", texts, known, parsed, notation)
     if all(word.lower() in TRUE_FALSE for word in words):
         parsed = Parsed([TRUE_FALSE[word.lower()] for word in words], {})
-        return _typed("boolean", len(texts), known, parsed, notation)
+        return _typed("boolean", texts, known, parsed, notation)
 
     def matters(fit: list[bool]) -> bool:
         return all(fit) or _are_slips(fit, rows)
@@ -81,7 +82,7 @@ def infer(
         return None
     if kind == "number":
         _require_one_scale(name, words, parsed.values, unit or "", None)
-    return _typed(kind, len(texts), known, parsed, notation)
+    return _typed(kind, texts, known, parsed, notation)
 
 
 def infer_declared(
@@ -135,7 +136,7 @@ def convert(
     if None in parsed.values:
         text = texts[list(known)[parsed.values.index(None)]]
         raise Misfit(name, text, kind, notation.unit)
-    return _typed(kind, len(texts), known, parsed, notation)
+    return _typed(kind, texts, known, parsed, notation, is_new=name not in conventions.remembered)
 
 
 def is_value(text: str) -> bool:
@@ -167,13 +168,21 @@ def _known(texts: Sequence[str], notation: Notation) -> dict[int, str]:
 
 
 def _typed(
-    kind: ColumnType, length: int, known: dict[int, str], parsed: Parsed, notation: Notation
+    kind: ColumnType,
+    texts: Sequence[str],
+    known: dict[int, str],
+    parsed: Parsed,
+    notation: Notation,
+    is_new: bool = True,
 ) -> Typed:
     values = list(parsed.values)
-    if len(known) < length:
-        values = list(map(dict(zip(known, values, strict=True)).get, range(length)))
+    if len(known) < len(texts):
+        values = list(map(dict(zip(known, values, strict=True)).get, range(len(texts))))
     settled = {field: value for field, value in parsed.settled.items() if value is not None}
-    return Typed(kind, values, replace(notation, **settled) if settled else notation)
+    notation = replace(notation, **settled) if settled else notation
+    if is_new:
+        notation = replace(notation, written=forms_of(texts, [*known.values()], kind, notation))
+    return Typed(kind, values, notation)
 
 
 def _are_slips(fit: Sequence[bool], rows: Sequence[int]) -> bool:

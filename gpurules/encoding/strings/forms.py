@@ -66,7 +66,7 @@ def forms_of(
 def _number_forms(text: str) -> list[str]:
     if (parts := numbers.split_number(text)) is None:
         return [_time_form(text)]
-    digits, plain = re.escape(parts[0].lstrip("-")), text.translate(numbers._TYPOGRAPHIC)
+    digits, plain = re.escape(parts[0].lstrip("-")), text.translate(numbers.TYPOGRAPHIC)
     # The name of a type, as in np.int64(6), may have the same digits.
     found = re.compile(rf"{digits}(?:[eE][+-]?[0-9]+)?").search(plain, plain.find("(") + 1)
     if found is None:
@@ -75,11 +75,13 @@ def _number_forms(text: str) -> list[str]:
         return [OTHER]
     before, after = text[: found.start()], text[found.end() :]
     before = "" if before in ("-", "+") else before
+    if "e" in found[0].lower() and (numbers.split_number(f"{before}1{after}") or parts)[1]:
+        return [OTHER]  # It has two powers of ten, as 1e-05% does.
     return [f"{before}#{after}", *[GROUPED] * bool(re.search("[' ]", found[0]))]
 
 
 def _time_form(text: str) -> str:
-    if (found := numbers._CLOCK.fullmatch(text)) is None:
+    if (found := numbers.TIME.fullmatch(text)) is None:
         return OTHER
     return _with_fields(text.lower(), "d" * bool(found[1]) + _time_fields(found[3], found[4]))
 
@@ -98,7 +100,9 @@ def _date_form(text: str, order: str) -> str:
         if found[5]:
             text = f"{text[: found.start(5)]}%z{text[found.end() :]}"
     form = _with_fields(text, fields)
-    return form if re.search("%[mqbB]", form) else OTHER
+    if form.startswith("%Y-%m-%d") and not re.match(r"\d{4}-\d\d-\d\d(?:$|.\d\d)", text):
+        form = form.replace("%m", "%-m")  # Without its leading zeros, it is not ISO 8601.
+    return form if re.search("%-?[mqbB]", form) else OTHER
 
 
 def _time_fields(minutes: str | None, seconds: str | None) -> str:

@@ -10,7 +10,7 @@ CURRENCY = (
     r"|USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|RUB|ZAR|KRW|SGD|HKD"
 )
 
-_TYPOGRAPHIC = str.maketrans(
+TYPOGRAPHIC = str.maketrans(
     "０１２３４５６７８９．，＋－％−–’\xa0\u202f\u2009", "0123456789.,+-%--'   "
 )
 # As Excel, NumPy and Python's repr protect or show a value.
@@ -33,7 +33,7 @@ _DIGITS = {
     for mark, decimal, group in ((".", r"\.", ","), (",", ",", r"\."))
 }
 _AS_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
-_CLOCK = re.compile(
+TIME = re.compile(
     r"(?ai)(?:(-?\d{1,6}) days?,? \+?)?(\d{1,3})"
     r"(?:[:h]([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?|(?= ?[ap]))"
     r" ?(?:([ap])\.?m\.?)?(?:z|\+00(?::?00)?)?"
@@ -48,7 +48,7 @@ def split_number(text: str) -> tuple[str, int | None, str] | None:
         return None
     if enclosed := _ENCLOSED.fullmatch(text):
         text = "".join(enclosed.groups(""))
-    if not (found := _WRAPPED_NUMBER.fullmatch(text.translate(_TYPOGRAPHIC))):
+    if not (found := _WRAPPED_NUMBER.fullmatch(text.translate(TYPOGRAPHIC))):
         return None
     opening, currency, inner, digits, exponent, closing, unit, last = found.groups("")
     sign, power = _SIGNS.get(opening + inner + closing + last), int(exponent) if exponent else None
@@ -96,7 +96,7 @@ def is_off_scale(text: str, value: float | None, unit: str) -> bool:
 
 def read_time(text: str, unit: str) -> float | None:
     """A time of day in hours if that is the unit, or a duration as pandas writes it in seconds."""
-    if not (found := _CLOCK.fullmatch(text)):
+    if not (found := TIME.fullmatch(text)):
         return None
     days, hours, minutes, seconds, half = found.groups("")
     if not (minutes or half) or (half and int(hours) > 12) or bool(days) == (unit == CLOCK):

@@ -1,0 +1,32 @@
+"""A regression model's export gives the very float that `predict` does."""
+
+import random
+
+import pytest
+
+from gpurules import InputError, RuleSet
+from tests.export.models import only, random_table
+
+TABLE = random_table(40, x=[None, *range(10)], kind=["a", "b", None])
+
+
+@only("duckdb", "sqlite", "postgresql")
+@pytest.mark.parametrize(
+    ("digits", "exponent"), [(3, 0), (4, -3), (2, 4), (14, -7), (9, -30), (3, 40), (3, -300)]
+)
+def test_amounts_add_up_exactly(engine, digits, exponent):
+    rng = random.Random(digits)
+    tests = [*(f"x > {cut}" for cut in range(7)), "kind == a AND x <= 4", "x IS MISSING", "START"]
+    lines = [f"{test} => {rng.randint(-(10**digits), 10**digits):+}e{exponent}" for test in tests]
+    assert len(set(engine.check(RuleSet.parse("\n".join(lines)), TABLE))) > 5
+
+
+@only("duckdb", "sqlite", "postgresql")
+def test_a_start_alone(engine):
+    assert set(engine.check(RuleSet.parse("START => 0.3"), TABLE)) == {0.3}
+
+
+@pytest.mark.parametrize("output", ["points", "probability"])
+def test_amounts_have_no_scores_in_sql(output):
+    with pytest.raises(InputError, match="add up to a number"):
+        RuleSet.parse("x > 1 => +2.5\nSTART => 1").to_sql("duckdb", output)
