@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from gpurules.backends.device import Array
 from gpurules.backends.hardware import ANY_HARDWARE, Hardware
-from gpurules.errors import InputError, RuleWarning, require_count
+from gpurules.errors import RuleWarning
+from gpurules.prediction.attribution import checked_reasons
 from gpurules.prediction.census import Census
 from gpurules.prediction.estimates import doubt_about_counts
 from gpurules.prediction.matching import Matches
@@ -19,10 +20,9 @@ from gpurules.rules import Model, parsing, storage
 from gpurules.rules.rule import Label
 
 if TYPE_CHECKING:
+    from gpurules.evaluation.explaining.contributions import Contributions
     from gpurules.evaluation.explaining.explanation import Explanation
     from gpurules.evaluation.scorecard import Scorecard
-
-MAX_REASONS = 100
 
 
 class RuleSet(Model):
@@ -48,21 +48,55 @@ class RuleSet(Model):
         """Every (rule, row) pair whose conditions all hold, by row and then by rule."""
         return self._predictor.matches(X)
 
-    def explain(self, X: object) -> "list[Explanation]":
-        """For each row, the rules that matched or were blocked, and the words that did it."""
+    def explain(
+        self, X: object, *, label: Label | None = None, reasons: int = 3
+    ) -> "list[Explanation]":
+        """For each row, the rules that matched or were blocked, and the words that did it.
+
+        Each also has its strongest ``reasons`` for ``label``, which is as in `contributions`.
+        """
         from gpurules.evaluation.explaining.reasons import explain
 
-        return explain(self, X)
+        return explain(self, X, label=label, reasons=reasons)
 
-    def scorecard(self, label: Label | None = None) -> "Scorecard":
-        """A vote's points by input column, with the probability at each total, or by label.
+    def contributions(self, X: object, label: Label | None = None) -> "Contributions":
+        """What each column or term adds to a row's log-odds, against the average training row.
 
-        Between two classes, points count towards ``label``: by default the second.
+        They are those of ``label``: by default the positive one of two classes and, among more,
+        each row's best. A regression model gives amounts.
+        """
+        from gpurules.evaluation.explaining.contributions import contributions
+
+        self._warn_of_stale_counts()
+        return contributions(self, X, label)
+
+    def scorecard(
+        self,
+        label: Label | None = None,
+        *,
+        base: float | None = None,
+        odds: float | None = None,
+        pdo: float | None = None,
+    ) -> "Scorecard":
+        """The points of each column's bins, with the probability at each total, or by label.
+
+        Between two classes, points count towards ``label``: by default the positive one. Any of
+        the other three scales them to a score, which is ``base`` (600) at ``odds`` (50) to 1
+        against the label, and rises by ``pdo`` (20) when those odds double.
         """
         from gpurules.evaluation.scorecard import scorecard
 
         self._warn_of_stale_counts()
-        return scorecard(self, label)
+        return scorecard(self, label, base, odds, pdo)
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A data frame with a row for each rule, and then for each default.
+
+        ``backend`` is ``pandas``, ``polars`` or ``pyarrow``: by default pandas, if it is installed.
+        """
+        from gpurules.evaluation.frames import rules_frame
+
+        return rules_frame(self, backend)
 
     def recount(
         self, X: object, y: object, sample_weight: object = None, *, points: bool = False
@@ -110,7 +144,7 @@ class RuleSet(Model):
 
         if output != "label":
             self._warn_of_stale_counts()
-        return to_sql(self, dialect, text_column, output, label, _checked_reasons(reasons), typed)
+        return to_sql(self, dialect, text_column, output, label, checked_reasons(reasons), typed)
 
     def to_lucene(self, *, text_column: str | None = None, typed: bool = False) -> dict[Label, str]:
         """For each label, the query string that finds its documents."""
@@ -133,7 +167,7 @@ class RuleSet(Model):
 
         self._warn_of_stale_counts()
         Plan(self, "PMML", typed=typed).require_typed()
-        return to_pmml(self, label, _checked_reasons(reasons))
+        return to_pmml(self, label, checked_reasons(reasons))
 
     def to_python(self, *, typed: bool = False) -> str:
         """The source of a module with no dependencies, whose functions take one row.
@@ -180,13 +214,6 @@ def apply_rules(rules: RuleSet, X: object, hardware: Hardware, probabilities: bo
     result = (predictor.predict_proba if probabilities else predictor.predict)(X, census, hardware)
     census.warn(stacklevel=3)
     return result
-
-
-def _checked_reasons(count: int) -> int:
-    require_count("reasons", count, 1)
-    if count > MAX_REASONS:
-        raise InputError(f"reasons must be at most {MAX_REASONS}, not {count}.")
-    return int(count)
 
 
 def load(path: str | os.PathLike[str], *, needs_default: bool = True) -> RuleSet:

@@ -20,6 +20,7 @@ from gpurules.encoding.weights import RowWeights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import decisions, monotone, parameters, steering, updating
 from gpurules.estimators.base import RuleEstimator
+from gpurules.estimators.importances import DecisionFunctionMixin
 from gpurules.learners.additive.learning import learn_additive
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_classes
@@ -36,7 +37,7 @@ from gpurules.rules.spelling import spell_label
 
 
 @dataclass(repr=False, eq=False)
-class RuleClassifier(RuleEstimator):
+class RuleClassifier(DecisionFunctionMixin, RuleEstimator):
     """The default learner: rules such as ``bike AND NOT honda => x +7``, whose points add up.
 
     It is a sparse logistic model, chosen stepwise for the most accuracy for each condition. It

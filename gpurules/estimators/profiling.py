@@ -8,13 +8,14 @@ from itertools import islice
 from operator import and_, or_
 
 from gpurules.backends.engine import Engine
+from gpurules.backends.hardware import ANY_HARDWARE
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.requests import Weigh
 from gpurules.backends.rows import Rows
 from gpurules.encoding.columns import Categories, RunFeature
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.lookup import Lookup
-from gpurules.encoding.prediction import evaluate
+from gpurules.encoding.partitioned.prediction import evaluate
 from gpurules.encoding.targets import Targets
 from gpurules.errors import RuleWarning
 from gpurules.learners.counting import RULES_A_STEP
@@ -110,7 +111,7 @@ class _TrainingRows:
         if item is not None and encoded.condition(item) == condition:
             return engine.where(item)
         # A user wrote this condition, and it divides the rows as no item does.
-        truth = evaluate(encoded.source, encoded.schema([condition]), [condition])
+        truth = evaluate(encoded.source, encoded.schema([condition]), [condition], ANY_HARDWARE)
         return engine.adopt(truth.masks[0, :], truth.device)
 
 

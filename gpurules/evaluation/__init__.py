@@ -2,6 +2,7 @@
 
 from gpurules.evaluation.diffing.comparing import diff
 from gpurules.evaluation.diffing.difference import Diff, Predictions, RuleChange
+from gpurules.evaluation.explaining.contributions import Contributions
 from gpurules.evaluation.explaining.explanation import Explanation
 from gpurules.evaluation.explaining.reasons import explain
 from gpurules.evaluation.explaining.rule_scoring import score_rules
@@ -16,6 +17,7 @@ from gpurules.evaluation.scorecard import Scorecard
 __all__ = [
     "ClassScore",
     "Comparison",
+    "Contributions",
     "Diff",
     "Drift",
     "Explanation",

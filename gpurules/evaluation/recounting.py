@@ -11,8 +11,10 @@ from scipy.sparse import csr_array
 from gpurules.backends.device import HOST, HostArray
 from gpurules.encoding.values import on_host
 from gpurules.errors import InputError, RuleWarning
+from gpurules.evaluation.explaining.trace import Trace
 from gpurules.evaluation.metrics.labels import labels_and_weights, require_same_rows
 from gpurules.evaluation.refitting import with_refitted_points
+from gpurules.prediction.bins import counted_groups
 from gpurules.prediction.census import Census, Gone, nearest
 from gpurules.prediction.decisions import FirstMatch
 from gpurules.prediction.matching import Matches
@@ -20,7 +22,7 @@ from gpurules.prediction.predictor import Predictor
 from gpurules.printable import counted
 from gpurules.rules import Model, Rule, checksums
 from gpurules.rules.model import with_edits_noted
-from gpurules.rules.profile import ColumnProfile, Profile, rounded
+from gpurules.rules.profile import ColumnProfile, Profile, bin_key, rounded
 from gpurules.rules.rule import MOST_MISTAKEN
 from gpurules.rules.spelling import shown
 
@@ -56,13 +58,14 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
         defaults = _counted_defaults(model, covers, predictor.decider.labels, truth, weights)
     shares = (covers.sum(axis=0) / n_rows).tolist()
     of_rules = dict(zip(map(checksums.of_conditions, model), map(rounded, shares), strict=True))
+    bins = _bins(model, X, truth[:, -1], weights)
     model = replace(
         model,
         rules=tuple(rules),
         defaults=tuple(defaults),
         class_totals=tuple(map(_tidy, weights @ truth)),
         checksums="",
-        profile=Profile(n_rows, _columns(census), of_rules),
+        profile=Profile(n_rows, _columns(census), of_rules, bins),
     )
     _warn_of_idle_rules(model, census)
     if points:
@@ -129,6 +132,20 @@ def _counted_defaults(
 def _tidy(weight: float) -> float:
     """Without the noise of a sum of fractions."""
     return max(float(f"{weight:.12g}"), 0.0)
+
+
+def _bins(
+    model: Model, X: Any, target: HostArray, weights: HostArray
+) -> dict[str, tuple[float, float | None]]:
+    """`Profile.bins`. Of two classes, ``target`` is whether a row has the second."""
+    if not (groups := counted_groups(model)):
+        return {}
+    trace, bins = Trace(model, X, [condition for group in groups for condition in group]), {}
+    for group in groups:
+        in_bin = weights * trace.holds(group, np.arange(len(weights)))
+        mean = float(f"{in_bin @ target / in_bin.sum():.6g}") if in_bin.any() else None
+        bins[bin_key(group)] = rounded(in_bin.sum() / weights.sum()), mean
+    return bins
 
 
 def _columns(census: Census) -> dict[str, ColumnProfile]:

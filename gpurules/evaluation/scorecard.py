@@ -1,18 +1,39 @@
-"""A vote laid out to be read: by input column, with the risk of each total, or by label."""
+"""Points laid out to be read: by the bins of each column, with each total's risk, or by label."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from gpurules.evaluation.metrics.layout import table
-from gpurules.prediction.points import chosen_label, has_two_sides, offset_for, points_for
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.encoding.values import on_host
+from gpurules.evaluation.metrics.layout import figure, table
+from gpurules.prediction.bins import (
+    Bin,
+    ColumnBins,
+    Conditions,
+    bins_by_column,
+    is_table,
+    rules_by_column,
+)
+from gpurules.prediction.points import (
+    Scaling,
+    chosen_label,
+    even_points,
+    has_two_sides,
+    points_among,
+    points_for,
+)
+from gpurules.prediction.predictor import Predictor
 from gpurules.printable import percent
 from gpurules.rules import Condition, Model
-from gpurules.rules.conditions import Threshold, expanded
+from gpurules.rules.conditions import expanded
+from gpurules.rules.profile import bin_key
 from gpurules.rules.rule import Label
-from gpurules.rules.spelling import spell_label, spell_name
+from gpurules.rules.spelling import spell_label, spell_name, spell_number
 
 WIDTH = 100
 MOST_TOTALS = 20
@@ -20,90 +41,183 @@ FAR_ODDS = math.log(1000)
 
 
 class Entry(NamedTuple):
-    """The points that a row gets if it meets the conditions."""
+    """A line of the card: the points that a row gets if it meets the conditions."""
 
-    points: int
+    points: float
     conditions: tuple[Condition, ...]
+    """A bin without conditions takes every value that is not missing."""
+    text: str
+    share: float | None = None
+    """The share of the training rows that meet them, if the model has counted it."""
+    rate: float | None = None
+    """Among those rows, the rate of the card's label, or the mean of a regression's target."""
 
     def __str__(self) -> str:
-        return " AND ".join(map(str, self.conditions))
+        return self.text
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Scorecard:
-    """What `RuleSet.scorecard` gives. It prints as the card."""
+    """What `RuleSet.scorecard` gives. It prints as the card. All its points are scaled alike."""
 
-    label: Label | None
-    """Between two classes, the one that points count towards. Otherwise None."""
-    start: Mapping[Label, int]
+    label: Label | None = None
+    """Between two classes, the one that points count towards, or a scaled score against."""
+    start: Mapping[Label, float]
     """The points that every row begins with."""
-    by_column: Mapping[str, tuple[Entry, ...]]
-    """For two classes of a table: the signed points of the rules that test one column."""
-    combinations: tuple[Entry, ...]
-    """And those of the rules that test several."""
-    by_label: Mapping[Label, tuple[Entry, ...]]
+    by_column: Mapping[str, tuple[Entry, ...]] = field(default_factory=dict)
+    """For a table with two classes or a number: each column's bins, of which a row is in one."""
+    combinations: tuple[Entry, ...] = ()
+    """For the same tables: the rules that test several columns."""
+    by_label: Mapping[Label, tuple[Entry, ...]] = field(default_factory=dict)
     """Otherwise: what speaks for each label, strongest first."""
-    risks: Mapping[int, float]
+    risks: Mapping[float, float] = field(default_factory=dict)
     """For two classes: the probability of ``label`` at evenly spaced totals."""
-    cut: int | None
-    """For two classes: the least total at which ``label`` is predicted."""
+    cut: float | None = None
+    """For two classes: the least total, or highest scaled score, that predicts ``label``."""
     target: str | None
     abstention: str | None = None
     """For a vote that abstains: when it does, in words."""
+    _model: Model
+    _scaling: Scaling
+
+    def score(self, X: object) -> HostArray:
+        """Each row's total. A card of several labels gives a column for each."""
+        totals = on_host(Predictor(self._model).totals(X))
+        columns = [self._scaling.total(points_among(self._model, totals, k)) for k in self.start]
+        return np.stack(columns, axis=1) if columns[1:] else columns[0]
+
+    def spell(self, points: float, sign: str = "+") -> str:
+        """Points with as many decimals as the card has."""
+        return f"{points:{sign}z.{self._scaling.decimals}f}"
+
+    def spell_rate(self, entry: Entry) -> str:
+        if entry.rate is None:
+            return ""
+        return figure(float(f"{entry.rate:.4g}")) if self.label is None else percent(entry.rate)
 
     def __str__(self) -> str:
-        abstention = filter(None, [self.abstention])
-        if self.label is None:
-            return "\n\n".join([*self._labels(), *abstention])
-        name = spell_label(self.label)
-        of = "" if self.target is None else f"{spell_name(self.target)} == "
-        head = f"Points towards {of}{name}. Every row starts at {self.start[self.label]:+d}."
-        risks = [[f"{total:+d}", percent(risk)] for total, risk in self.risks.items()]
-        risk = table([["total", f"probability of {name}"], *risks], ">")
-        foot = " ".join([f"The prediction is {name} from a total of {self.cut:+d}.", *abstention])
-        return "\n\n".join([head, *self._columns(), *self._labels(), risk, foot])
+        parts = [*self._head(), *self._columns(), *self._labels(), *self._foot()]
+        return "\n\n".join(filter(None, parts))
 
     __repr__ = __str__
+
+    def _head(self) -> Iterator[str]:
+        start, asked = next(iter(self.start.values())), self._scaling.asked
+        if not self._model.classes:
+            of = "the prediction" if self.target is None else spell_name(self.target)
+            yield f"Amounts that add up to {of}. Every row starts at {self.spell(start, '')}."
+        if self.label is None:
+            return
+        of = "" if self.target is None else f"{spell_name(self.target)} == "
+        of += spell_label(self.label)
+        if asked is None:
+            yield f"Points towards {of}. Every row starts at {self.spell(start)}."
+            return
+        base, odds, pdo = map(spell_number, asked)
+        yield (
+            f"At a score of {base} the odds are {odds} to 1 against {of}, and {pdo} more points "
+            f"double them.\nEvery row starts at {self.spell(start, '')}."
+        )
 
     def _columns(self) -> Iterator[str]:
         groups = [(spell_name(name), entries) for name, entries in self.by_column.items()]
         groups += [("Combinations", self.combinations)] * bool(self.combinations)
-        width = max((len(f"{e.points:+d}") for _, own in groups for e in own), default=0)
+        every = [entry for _, entries in groups for entry in entries]
+        is_counted = any(entry.share is not None for entry in every)
+
+        def cells(entry: Entry) -> list[str]:
+            share = "" if entry.share is None else percent(entry.share)
+            counts = [share, self.spell_rate(entry)] * is_counted
+            return ["", self.spell(entry.points), *counts, entry.text]
+
+        rate = "mean" if self.label is None else "rate"
+        heads = [["", "amount" if self.label is None else "points", "rows", rate, ""]] * is_counted
+        lines = iter(table([*heads, *map(cells, every)], ">").split("\n") if every else ())
+        if is_counted:
+            yield next(lines).rstrip()
         for title, entries in groups:
-            lines: Iterable[str] = (f"  {e.points:+{width}d}  {e}" for e in entries)
-            if all(c.column is not None for entry in entries for c in entry.conditions):
-                lines = _wrapped(entries)  # A column of text may have a thousand rules.
-            yield "\n".join([title, *lines])
+            listed: Iterable[str] = [next(lines) for _ in entries]
+            if (
+                all(c.column is not None for e in entries for c in e.conditions)
+                and entries[0].conditions
+            ):
+                listed = self._wrapped(entries)  # A column of text may have a thousand rules.
+            yield "\n".join([title, *listed])
 
     def _labels(self) -> Iterator[str]:
         for label, entries in self.by_label.items():
-            start = f" (starts at {self.start[label]:+d})" if self.label is None else ""
-            yield "\n".join([spell_label(label) + start, *_wrapped(entries)])
+            title = spell_label(label) if self._model.classes else "Rules"
+            if self.label is None and self._model.classes:
+                title += f" (starts at {self.spell(self.start[label])})"
+            yield "\n".join([title, *self._wrapped(entries)])
+
+    def _foot(self) -> Iterator[str]:
+        if self.label is None or self.cut is None:
+            yield self.abstention or ""
+            return
+        name, is_scaled = spell_label(self.label), self._scaling.asked is not None
+        risks = [[f"{t:{'' if is_scaled else '+'}.12g}", percent(p)] for t, p in self.risks.items()]
+        yield table([["score" if is_scaled else "total", f"probability of {name}"], *risks], ">")
+        when = f"from a total of {self.spell(self.cut)}"
+        if is_scaled:
+            when = f"at a score of {self.spell(self.cut, '')} or less"
+        yield f"The prediction is {name} {when}. {self.abstention or ''}".rstrip()
+
+    def _wrapped(self, entries: Iterable[Entry]) -> Iterator[str]:
+        line = ""
+        for cell in (f"{entry} {self.spell(entry.points)}" for entry in entries):
+            if line and len(line) + len(cell) + 3 > WIDTH:
+                yield f"{line};"
+                line = ""
+            line = f"{line}; {cell}" if line else f"  {cell}"
+        if line:
+            yield line
 
 
-def scorecard(model: Model, label: Label | None) -> Scorecard:
-    if not has_two_sides(model):
+def scorecard(
+    model: Model,
+    label: Label | None = None,
+    base: float | None = None,
+    odds: float | None = None,
+    pdo: float | None = None,
+) -> Scorecard:
+    scaling = Scaling.of(model, label, base, odds, pdo)
+    shared: dict[str, Any] = {"target": model.target, "_model": model, "_scaling": scaling}
+    columns = bins_by_column(model) if is_table(model) else {}
+    if model.classes and not has_two_sides(model):
         labels = model.classes if label is None else [chosen_label(model, label)]
-        starts, entries = zip(*(_entries(model, k) for k in labels), strict=True)
-        by_label = {k: _strongest_first(own) for k, own in zip(labels, entries, strict=True)}
-        start_of = dict(zip(labels, starts, strict=True))
+        layouts = {k: _Layout(model, k, scaling, columns) for k in labels}
         leads = ", ".join(f"{spell_label(k)} {model.lead_of(k)}" for k in labels)
-        when = _abstention(model, f"where the best label is not this many points ahead: {leads}")
-        return Scorecard(None, start_of, {}, (), by_label, {}, None, model.target, when)
+        return Scorecard(
+            start={k: layout.start for k, layout in layouts.items()},
+            by_label={k: layout.listed() for k, layout in layouts.items()},
+            abstention=_abstention(
+                model, f"where the best label is not this many points ahead: {leads}"
+            ),
+            **shared,
+        )
     label = chosen_label(model, label)
+    layout = _Layout(model, label, scaling, columns)
+    shared["start"] = {label: layout.start}
+    if is_table(model):
+        shared |= {"by_column": layout.by_column(), "combinations": layout.combinations()}
+    if not model.classes:
+        return Scorecard(by_label={} if is_table(model) else {label: layout.listed()}, **shared)
     (other,) = (k for k in model.classes if k != label)
-    start, own = _entries(model, label)
-    is_table = any(column.type != "flag" for column in model.schema.columns)
-    by_column, combinations = _by_column(own if is_table else [])
-    for_label = _strongest_first(entry for entry in own if entry.points > 0)
-    against = tuple(sorted((entry for entry in own if entry.points < 0), key=lambda e: e.points))
-    by_label = {} if is_table else {label: for_label, other: against}
-    risks = _risks(model, start, own, offset_for(model, label))
+    if not is_table(model):
+        for_label = [entry for entry in layout.listed() if entry.points * scaling.factor > 0]
+        against = [entry for entry in layout.listed() if entry.points * scaling.factor < 0]
+        shared["by_label"] = {label: _strongest_first(for_label), other: _strongest_first(against)}
     # A tie goes to the first class.
     cut, other_cut = (max(model.lead_of(k), int(k == model.classes[1])) for k in (label, other))
-    when = _abstention(model, f"from {1 - other_cut:+d} to {cut - 1:+d}" * (cut + other_cut > 1))
+    low, high = sorted(map(scaling.total, (1 - other_cut, cut - 1)))
+    when = f"from {low:+} to {high:+}" if scaling.asked is None else f"from {low} to {high}"
     return Scorecard(
-        label, {label: start}, by_column, combinations, by_label, risks, cut, model.target, when
+        label=label,
+        risks=layout.risks(),
+        cut=scaling.total(cut),
+        abstention=_abstention(model, when * (cut + other_cut > 1)),
+        **shared,
     )
 
 
@@ -113,52 +227,105 @@ def _abstention(model: Model, when: str) -> str | None:
     return f"It abstains with {spell_label(model.abstain)} {when}."
 
 
-def _entries(model: Model, label: Label) -> tuple[int, list[Entry]]:
-    start, of_rule = points_for(model, label)
-    return start, [Entry(points, model[index].conditions) for index, points in of_rule.items()]
-
-
 def _strongest_first(entries: Iterable[Entry]) -> tuple[Entry, ...]:
-    return tuple(sorted(entries, key=lambda entry: -entry.points))
+    return tuple(sorted(entries, key=lambda entry: -abs(entry.points)))
 
 
-def _by_column(entries: Iterable[Entry]) -> tuple[dict[str, tuple[Entry, ...]], tuple[Entry, ...]]:
-    """The columns that carry most points come first. Then the rules that test several."""
-    groups, combinations = defaultdict[str, list[Entry]](list), list[Entry]()
-    for entry in entries:
-        name, *others = {member.subject for member in expanded(entry.conditions)}
-        (combinations if others else groups[name]).append(entry)
-    order = sorted(groups, key=lambda name: -sum(abs(entry.points) for entry in groups[name]))
-    by_column = {name: tuple(sorted(groups[name], key=_place)) for name in order}
-    return by_column, _strongest_first(combinations)
+class _Layout:
+    """One label's points, with the rules that test one column added up in that column's bins."""
+
+    def __init__(
+        self, model: Model, label: Label, scaling: Scaling, columns: Mapping[str, ColumnBins]
+    ) -> None:
+        self._model, self._label, self._scaling, self._columns = model, label, scaling, columns
+        self._start, of_rule = points_for(model, label)
+        self.start = scaling.total(self._start)
+        self._of_bins: dict[str, list[int]] = {}
+        self._of_others: dict[Conditions, int] = {}
+        for name, indices in rules_by_column(model, of_rule).items():
+            rules = [(model[index].conditions, of_rule[index]) for index in indices]
+            if name is not None and name in columns:
+                self._of_bins[name] = columns[name].points(rules)
+            else:
+                self._of_others.update(rules)
+
+    def by_column(self) -> dict[str, tuple[Entry, ...]]:
+        """The columns whose points vary most come first, and the columns of text last."""
+        bins = {name: self._bins(name) for name in self._of_bins}
+        order = sorted(bins, key=lambda name: -_spread(bins[name]))
+        terms = defaultdict[str, list[Entry]](list)
+        for entry in self._others():
+            if (name := self._text_column(entry)) is not None:
+                terms[name].append(entry)
+        return {name: bins[name] for name in order} | {k: tuple(v) for k, v in terms.items()}
+
+    def combinations(self) -> tuple[Entry, ...]:
+        return tuple(entry for entry in self._others() if self._text_column(entry) is None)
+
+    def listed(self) -> tuple[Entry, ...]:
+        """Every bin and rule that has points, with the highest first."""
+        bins = (entry for name in self._of_bins for entry in self._bins(name) if entry.points)
+        return tuple(sorted([*bins, *self._others()], key=lambda entry: -entry.points))
+
+    def risks(self) -> dict[float, float]:
+        """From the lowest total to the highest, as far as the probability still moves."""
+        model, scaling = self._model, self._scaling
+        choices = [*self._of_bins.values(), *([0, n] for n in self._of_others.values())]
+        least, most = (self._start + int(sum(map(end, choices))) for end in (min, max))
+        even, far = even_points(model, self._label), math.ceil(FAR_ODDS / model.scale)
+        ends = min(max(least, even - far), most), max(min(most, even + far), least)
+        low, high = sorted(map(scaling.total, ends))
+        steps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
+        step = next(step for step in steps if (high - low) / step < MOST_TOTALS)
+        totals = range(math.floor(low / step) * step, math.ceil(high) + step, step)
+        log_odds = [(scaling.points_at(total) - even) * model.scale for total in totals]
+        return {t: (1 + math.tanh(x / 2)) / 2 for t, x in zip(totals, log_odds, strict=True)}
+
+    def _text_column(self, entry: Entry) -> str | None:
+        name, *others = {member.column for member in expanded(entry.conditions)}
+        return None if others or name in self._of_bins else name
+
+    def _bins(self, name: str) -> tuple[Entry, ...]:
+        column, points = self._columns[name], self._of_bins[name]
+        counts = [self._counts(bin.conditions) for bin in column.bins]
+        if not column.bins[0].conditions and counts[0] and counts[-1]:
+            # This bin has every value, so it is all the rows less the missing ones.
+            counts[0] = (counts[0][0] - counts[-1][0], counts[0][1] - counts[-1][1])
+        return tuple(
+            self._entry(points[group[0]], column.joined(group), [counts[n] for n in group])
+            for group in column.with_equal(points)
+        )
+
+    def _others(self) -> list[Entry]:
+        entries = (
+            self._entry(points, Bin(when, " AND ".join(map(str, when))), [self._counts(when)])
+            for when, points in self._of_others.items()
+        )
+        return sorted(entries, key=lambda entry: -entry.points)
+
+    def _counts(self, conditions: Conditions) -> tuple[float, float] | None:
+        """The share of the rows, and that share times their mean target, which may be NaN."""
+        profile = self._model.profile
+        if profile is None or not profile.bins or (key := bin_key(conditions)) not in profile.bins:
+            return None
+        share, mean = profile.bins[key]
+        return share, share and share * (math.nan if mean is None else mean)
+
+    def _entry(self, points: int, bin: Bin, counts: Sequence[tuple[float, float] | None]) -> Entry:
+        entry = Entry(self._scaling.step(points), *bin)
+        if None in counts:
+            return entry
+        share, total = map(sum, zip(*filter(None, counts), strict=True))
+        if not share or math.isnan(total):
+            return entry._replace(share=share)
+        is_first_class = self._model.classes[:1] == (self._label,)
+        return entry._replace(
+            share=share, rate=1 - total / share if is_first_class else total / share
+        )
 
 
-def _place(entry: Entry) -> tuple[object, ...]:
-    """A column's thresholds rise, so that its steps read as a curve."""
-    match entry.conditions:
-        case (Threshold(value=value),):
-            return 0, value
-    return 1, -entry.points
-
-
-def _risks(model: Model, start: int, entries: list[Entry], offset: int) -> dict[int, float]:
-    """From the lowest total to the highest, as far as the probability still moves."""
-    least = start + sum(min(entry.points, 0) for entry in entries)
-    most = start + sum(max(entry.points, 0) for entry in entries)
-    far = math.ceil(FAR_ODDS / model.scale)
-    low, high = min(max(least, offset - far), most), max(min(most, offset + far), least)
-    steps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
-    step = next(step for step in steps if (high - low) / step < MOST_TOTALS)
-    totals = range(low // step * step, high + step, step)
-    return {total: (1 + math.tanh((total - offset) * model.scale / 2)) / 2 for total in totals}
-
-
-def _wrapped(entries: Iterable[Entry]) -> Iterator[str]:
-    line = ""
-    for cell in (f"{entry} {entry.points:+d}" for entry in entries):
-        if line and len(line) + len(cell) + 3 > WIDTH:
-            yield f"{line};"
-            line = ""
-        line = f"{line}; {cell}" if line else f"  {cell}"
-    if line:
-        yield line
+def _spread(bins: Sequence[Entry]) -> float:
+    """The mean distance of a row's points from the average. Uncounted bins weigh the same."""
+    points = np.array([entry.points for entry in bins], float)
+    shares = [1 / len(bins) if entry.share is None else entry.share for entry in bins]
+    return float(np.abs(points - points @ shares) @ shares)

@@ -6,11 +6,12 @@ weights are integers, so all of them give the same reasons in the same order.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from gpurules.prediction.bins import Bin, Conditions, bins_by_column, has_bins
+from gpurules.errors import InputError, require_count
+from gpurules.prediction.bins import Bin, Conditions, bins_by_column, has_bins, rules_by_column
 from gpurules.prediction.decisions import AnyMatch
 from gpurules.prediction.points import points_for
 from gpurules.rules import checksums
@@ -21,6 +22,7 @@ from gpurules.rules.rule import Label, Rule
 Feature: TypeAlias = str | Condition
 """The name of a column, or the condition that a text has a term."""
 
+MAX_REASONS = 100
 _FINEST = 720_720
 """Reasons are weighed in such fractions of a point. Every number up to 16 divides it."""
 
@@ -90,9 +92,11 @@ class Attribution:
         return [list(self._parts(*pair)) for pair in zip(self.model, self.shares, strict=True)]
 
     def conditions(self) -> set[Condition]:
-        """All that the parts and the bins test."""
+        """All that the parts and the bins test, besides those of the rules."""
+        if not self.model.policy.adds_points:
+            return set()
         groups = [part.conditions for parts in self.parts for part in parts]
-        groups += [bin.conditions for feature in self.features for bin in self._bins(feature)]
+        groups += [bin.conditions for feature in self.features for bin in self._bins(feature, {})]
         return {condition for group in groups for condition in group}
 
     def points(self, label: Label) -> dict[int, dict[Conditions, float]]:
@@ -109,6 +113,8 @@ class Attribution:
         if not self.model.policy.adds_points:
             return _rules_as_reasons(self.model, label)
         points, reasons = self.points(label), []
+        of_rule = points_for(self.model, label).of_rule
+        by_column = rules_by_column(self.model, of_rule)
         reach = max((sum(map(abs, steps.values())) for steps in points.values()), default=0)
         # The lowest digits of a weight break ties, and the whole must be exact in a float64.
         ties = len(points) + 1
@@ -117,7 +123,10 @@ class Attribution:
             steps = {when: round(n * unit) * ties for when, n in of_feature.items()}
             start = steps.pop(()) - place
             if start + sum(max(weight, 0) for weight in steps.values()) > 0:
-                reasons.append(Reason(start, [*steps.items()], self._bins(self.features[feature])))
+                name = self.features[feature]
+                alone = by_column.get(name, []) if isinstance(name, str) else []
+                bins = self._bins(name, {index: of_rule[index] for index in alone})
+                reasons.append(Reason(start, [*steps.items()], bins))
         return reasons
 
     def _feature(self, member: Condition) -> Feature:
@@ -125,13 +134,23 @@ class Attribution:
             return member.opposite() if member.negated else member
         return member.subject
 
-    def _bins(self, feature: Feature) -> list[Bin]:
+    def _bins(self, feature: Feature, alone: Mapping[int, int]) -> list[Bin]:
+        """``alone`` has the points of the rules that test only this feature, by their index."""
         if isinstance(feature, Condition):
             return [Bin((feature,), str(feature)), Bin((), str(feature.opposite()))]
         if feature not in self.columns:
             return [Bin((), feature)]
-        first, *others = self.columns[feature].bins
-        return [*others, Bin((), first.text)]
+        column, bins = self.columns[feature], list(self.columns[feature].bins)
+        points = column.points((self.model[index].conditions, n) for index, n in alone.items())
+        average = sum(n * self.shares[index] for index, n in alone.items())
+        # A bin that speaks for the label is worded as on the scorecard. Any other is a reason only
+        # through a combination, so it keeps the finer cuts that the combinations make.
+        for group in column.with_equal(points):
+            if points[group[0]] > average:
+                text = column.joined(group).text
+                for n in group:
+                    bins[n] = bins[n]._replace(text=text)
+        return [*bins[1:], Bin((), bins[0].text)]
 
     def _parts(self, rule: Rule, share: float) -> Iterator[Part]:
         """A set of terms counts as one feature, and its part goes to the first that the row has."""
@@ -173,6 +192,13 @@ class Attribution:
             else 0.5
             for feature, conditions in by_feature.items()
         )
+
+
+def checked_reasons(count: int) -> int:
+    require_count("reasons", count, 1)
+    if count > MAX_REASONS:
+        raise InputError(f"reasons must be at most {MAX_REASONS}, not {count}.")
+    return int(count)
 
 
 def most_reasons(model: Model, asked: int) -> int:

@@ -73,6 +73,13 @@ class ColumnBins:
             met &= np.all(members, axis=0) if condition.negated else np.any(members, axis=0)
         return met
 
+    def points(self, rules: Iterable[tuple[Conditions, int]]) -> list[int]:
+        """For each bin, the sum of the points of the rules that its rows meet."""
+        total = np.zeros(len(self._samples), np.int64)
+        for conditions, points in rules:
+            total += points * self.holds(conditions)
+        return list(total.tolist())
+
     def with_equal(self, points: Sequence[int]) -> list[list[int]]:
         """The numbers of the bins in groups that have equal points and can be written as one."""
         runs = itertools.groupby(range(self._n_intervals), key=points.__getitem__)
@@ -141,6 +148,14 @@ def bins_by_column(model: Model) -> dict[str, ColumnBins]:
         if has_bins(model, member):
             tests[member.subject].append(member)
     return {c.name: ColumnBins(c, tests[c.name]) for c in model.schema.columns if c.name in tests}
+
+
+def rules_by_column(model: Model, indices: Iterable[int]) -> dict[str | None, list[int]]:
+    """These rules by their `binned_column`. Those that have none are under None."""
+    grouped = defaultdict[str | None, list[int]](list)
+    for index in indices:
+        grouped[binned_column(model, model[index].conditions)].append(index)
+    return grouped
 
 
 def is_table(model: Model) -> bool:

@@ -1,8 +1,13 @@
 """A vote seen from one label: what each rule adds to its points."""
 
-from typing import NamedTuple
+import math
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple, Self
 
+from gpurules.backends.device import Array
 from gpurules.errors import InputError
+from gpurules.rules.amounts import exponent_of
 from gpurules.rules.conditions import Condition
 from gpurules.rules.model import Model
 from gpurules.rules.rule import NO_LABEL, Label
@@ -41,12 +46,27 @@ def offset_for(model: Model, label: Label) -> int:
     return sum(points * (1 if own == label else against) for own, points in model.offsets)
 
 
-def points_for(model: Model, label: Label) -> Points:
-    """Between two classes, points for the other one count against this one."""
+def even_points(model: Model, label: Label) -> float:
+    """The label's points at which its log-odds are 0. Of several labels a row, each needs one."""
+    return offset_for(model, label) + 0.5 * (model.label_form != "single")
+
+
+def require_points(model: Model) -> None:
     if not model.policy.adds_points:
         raise InputError(
             "these rules have no points, since a match decides: RuleClassifier's rules have them"
         )
+
+
+def points_among(model: Model, totals: Array, label: Label) -> Array:
+    """Each row's points for the label, from its totals for all the classes."""
+    column = model.classes.index(label) if model.classes else 0
+    return totals[:, column] - totals[:, 1 - column] if has_two_sides(model) else totals[:, column]
+
+
+def points_for(model: Model, label: Label) -> Points:
+    """Between two classes, points for the other one count against this one."""
+    require_points(model)
     against = -has_two_sides(model)
     start, first_with = 0, dict[frozenset[Condition], int]()
     of_rule: dict[int, int] = {}
@@ -58,3 +78,61 @@ def points_for(model: Model, label: Label) -> Points:
             first = first_with.setdefault(frozenset(rule.conditions), index)
             of_rule[first] = of_rule.get(first, 0) + points
     return Points(start, {index: points for index, points in of_rule.items() if points})
+
+
+class Scaling(NamedTuple):
+    """Turns points into what a reader is shown: a lender's score, an amount, or the same points.
+
+    That is ``(start + factor * points) / 10**decimals``, so a card's lines add up exactly.
+    """
+
+    start: int = 0
+    factor: int = 1
+    decimals: int = 0
+    asked: tuple[float, float, float] | None = None
+    """The ``base``, ``odds`` and ``pdo`` of a lender's score."""
+
+    @classmethod
+    def of(cls, model: Model, label: Label | None, *asked: float | None) -> Self:
+        """A score is ``base`` at ``odds`` to 1 against the label, and ``pdo`` more double them."""
+        require_points(model)
+        if all(value is None for value in asked):
+            exponent = 0 if model.classes else exponent_of(model.scale)
+            return cls(0, 10 ** max(exponent, 0), max(-exponent, 0))
+        if model.label_form == "single" and not has_two_sides(model):
+            raise InputError("a scaled score needs two classes, or several labels a row")
+        base, odds, pdo = map(_checked, _USUAL_SCALING, asked)
+        # Four digits are within 0.05% of the factor. A fitted model's usually needs no more than 3.
+        factor = Decimal(f"{-pdo * model.scale / math.log(2):.4g}").normalize()
+        decimals = max(-int(factor.as_tuple().exponent), 0)
+        even = even_points(model, chosen_label(model, label))
+        start = base - pdo * math.log2(odds) - float(factor) * even
+        return cls(
+            round(start * 10**decimals), int(factor.scaleb(decimals)), decimals, (base, odds, pdo)
+        )
+
+    def total(self, points: Any) -> Any:
+        """What is shown for a row's points, which are a number or an array."""
+        return self._decimal(self.start + self.factor * points)
+
+    def step(self, points: int) -> Any:
+        """What is shown for the points of one rule or bin."""
+        return self._decimal(self.factor * points)
+
+    def points_at(self, total: float) -> float:
+        return float(total * 10**self.decimals - self.start) / self.factor
+
+    def _decimal(self, digits: Any) -> Any:
+        return digits / 10**self.decimals if self.decimals else digits
+
+
+_USUAL_SCALING = {"base": (600, -1e6), "odds": (50, 1e-6), "pdo": (20, 1e-3)}
+"""The default and the least value of each. None may be over a million."""
+
+
+def _checked(name: str, value: float | None) -> float:
+    default, least = _USUAL_SCALING[name]
+    value = default if value is None else value
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= value <= 1e6:
+        raise InputError(f"{name} must be a number from {least:.7g} to 1000000, not {value!r}.")
+    return float(value)

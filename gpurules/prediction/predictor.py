@@ -4,17 +4,19 @@ import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.hardware import ANY_HARDWARE, Hardware
+from gpurules.backends.selection import device_of
 from gpurules.encoding.prediction import Evaluator, Truth
 from gpurules.encoding.values import is_partitioned
 from gpurules.prediction.census import Census, Expectation
-from gpurules.prediction.decisions import DECIDERS
+from gpurules.prediction.decisions import DECIDERS, Additive
 from gpurules.prediction.matching import Downloaded, Matched, Matcher, Matches
+from gpurules.prediction.points import has_two_sides, points_among, require_points
 from gpurules.rules.model import Model
 
 
@@ -71,6 +73,32 @@ class Predictor:
 
         with truth.device.active():
             return self.matcher.decide(truth, answer, hardware)
+
+    def totals(
+        self, X: object, census: Census | None = None, hardware: Hardware = ANY_HARDWARE
+    ) -> Array:
+        """The int64 ``[rows, classes]`` of a model whose points add up."""
+        require_points(self.model)
+        decider, truth = cast(Additive, self.decider), self.evaluate(X, census, hardware)
+        with truth.device.active():
+            return self.matcher.decide(
+                truth, lambda rows: truth.home.receive(decider.totals(rows), truth.device), hardware
+            )
+
+    def margins(
+        self, X: object, census: Census | None = None, hardware: Hardware = ANY_HARDWARE
+    ) -> Array:
+        """A vote's totals in log-odds, as scikit-learn's ``decision_function`` has them."""
+        model = self.model
+        if is_partitioned(X):
+            blank = np.zeros(0 if has_two_sides(model) else (0, len(model.classes)))
+            return self._lazily(self.margins, X, blank, hardware)
+        totals = self.totals(X, census, hardware)
+        with (device := device_of(totals)).active():
+            if has_two_sides(model):
+                totals = points_among(model, totals, model.classes[1])
+            needed = 0.5 * (model.label_form != "single")
+            return (device.xp.astype(totals, device.xp.float64) - needed) * model.scale
 
     def matches(self, X: object, census: Census | None = None) -> Matches:
         truth = self.evaluate(X, census)

@@ -44,6 +44,7 @@ def test_json(run, rules):
         "row": 1,
         "prediction": "ride",
         "totals": [],
+        "reasons": ["bike AND NOT old"],
         "matched": [rule | {"decided": True}],
         "words": ["bike"],
         "blocked": [],

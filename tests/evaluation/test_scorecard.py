@@ -10,12 +10,16 @@ from gpurules import InputError, RuleSet
 CARD = """\
 Points towards fraud == yes. Every row starts at -2.
 
-age
-  +1  age <= 25
-  -2  age > 60
-
 fault
   -2  fault == other
+  +0  fault != other
+  +0  fault IS MISSING
+
+age
+  +1  age <= 25
+  +0  age IN (25, 60]
+  -2  age > 60
+  +0  age IS MISSING
 
 Combinations
   +1  age <= 25 AND fault == own
@@ -57,7 +61,7 @@ def test_adding_up_the_card_gives_the_prediction(rules, label):
     )
     card, X = model.scorecard(label), np.indices((2, 2, 2)).reshape(3, -1).T
     for row, risks, given_label in zip(X, model.predict_proba(X), model.predict(X), strict=True):
-        met = (e.points for name, own in card.by_column.items() for e in own if row[int(name[1])])
+        met = (bins[row[int(name[1])]].points for name, bins in card.by_column.items())
         total = card.start[label] + sum(met)
         assert (total >= card.cut) == (given_label == label)
         below, above = (

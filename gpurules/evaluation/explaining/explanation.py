@@ -54,6 +54,12 @@ class Explanation:
     """The commonest training words behind each prefix that helped to match or block a rule."""
     needed_lead: int | None = None
     """For a vote that can abstain: the points by which this row's best label must be ahead."""
+    reasons: tuple[str, ...] = ()
+    """The row's bins, or its terms, that add most to the log-odds, as the exports give them."""
+    reasons_for: Label | None = None
+    """The label that the reasons speak for, unless the model is a first match or a regression."""
+    prints_reasons: bool = field(default=False, repr=False)
+    """Whether the reasons tell more than the list of rules, as they do for a table's points."""
 
     @property
     def labels(self) -> list[Label]:
@@ -80,6 +86,8 @@ class Explanation:
                 for label, points in self.totals.items()
             ],
             **({} if self.needed_lead is None else {"needed_lead": self.needed_lead}),
+            "reasons": list(self.reasons),
+            **({} if self.reasons_for is None else {"reasons_for": self.reasons_for}),
             "matched": [rule_dict(m.number, m.rule) | {"decided": m.decided} for m in self.matched],
             "words": self.words,
             **({"prefix_words": behind} if behind else {}),
@@ -122,6 +130,10 @@ def _narrate(explanation: Explanation) -> str:
         (best, first), (second, next_most) = list(explanation.totals.items())[:2]
         ahead = f"is {counted(first - next_most, 'point')} ahead of {spell_label(second)}"
         lines[0] += f" ({spell_label(best)} {ahead}, and needs {explanation.needed_lead})"
+    if explanation.prints_reasons and explanation.reasons:
+        label = explanation.reasons_for
+        title = "Reasons" if label is None else f"Reasons for {spell_label(label)}"
+        lines.append(f"{title}: {'; '.join(explanation.reasons)}")
     listed, left_out = abridged(explanation)
     lines += _votes(listed, bool(explanation.matched)) if explanation.totals else _matches(listed)
     if left_out:

@@ -9,39 +9,60 @@ import numpy as np
 
 from gpurules.backends import bits
 from gpurules.backends.device import HOST, HostArray
+from gpurules.evaluation.explaining.contributions import reasons_by_row
 from gpurules.evaluation.explaining.explanation import Block, Explanation, Match, words_behind
 from gpurules.evaluation.explaining.trace import Trace
 from gpurules.evaluation.metrics.scoring import rules_and_input
+from gpurules.prediction.attribution import Attribution, checked_reasons
+from gpurules.prediction.bins import is_table
 from gpurules.prediction.decisions import Vote
 from gpurules.rules import Model, Rule
 from gpurules.rules.conditions import Condition, expanded
 from gpurules.rules.rule import Label
 
+_NO_CONDITIONS = frozenset[Condition]()
 
-def explain(rule_set: Any, X: Any) -> list[Explanation]:
-    """An explanation for each row of ``X``, by a ``RuleSet`` or a fitted estimator."""
+
+def explain(
+    rule_set: Any, X: Any, *, label: Label | None = None, reasons: int = 3
+) -> list[Explanation]:
+    """An explanation for each row of ``X``, by a ``RuleSet`` or a fitted estimator.
+
+    Each has at most ``reasons`` reasons for ``label``, whose default is that of `contributions`.
+    """
     rules, X = rules_and_input(rule_set, X)
+    most, attribution = checked_reasons(reasons), Attribution(rules)
     members = list(expanded(c for rule in rules for c in rule.conditions))
-    trace = Trace(rules, X, extra=[*members, *(c.opposite() for c in members if c.negated)])
+    opposites = (c.opposite() for c in members if c.negated)
+    trace = Trace(rules, X, extra=[*members, *opposites, *attribution.conditions()])
+    reasons_for, strongest = reasons_by_row(attribution, trace, label, most)
     alternatives = [_alternatives(trace, rule) for rule in rules]
     blocked = _blocked(trace)
     start = {rule.label: rule.points for rule in rules.defaults if rules.decision == "vote"}
+    # Rows share these records, since the garbage collector's passes over many would dominate.
+    matches = [[Match(n, rule, flag) for flag in (False, True)] for n, rule in enumerate(rules, 1)]
+    prints_reasons = rules.policy.adds_points and is_table(rules)
     explanations, lead_of = [], dict(rules.leads)
     for row, (labels, indices, totals) in enumerate(_outcomes(trace)):
         prediction = (labels or rules.answers)[-1] if rules.label_form == "single" else labels
         lead = None if rules.abstain is None else lead_of.get(next(iter(totals)), 0)
-        matched = _matched(rules, indices, labels, totals)
+        matched, blocks = _matched(rules, matches, indices, labels, totals), blocked.pop(row, ())
         unmet = frozenset(
             member
             for index in indices
             for member, mask in alternatives[index]
             if not int(mask[row // 64]) >> row % 64 & 1
         )
-        reasons = (matched, tuple(blocked[row]), totals, start, unmet)
-        met = (c for match in matched for c in expanded(match.rule.conditions) if c not in unmet)
-        blockers = (c for block in blocked[row] for c in block.by)
-        behind = words_behind([*(c for c in met if not c.negated), *blockers], rules.prefix_words)
-        explanations.append(Explanation(prediction, *reasons, behind, lead))
+        behind = {}
+        if rules.prefix_words:
+            met = (c for m in matched for c in expanded(m.rule.conditions) if c not in unmet)
+            blockers = (c for block in blocks for c in block.by)
+            found = [*(c for c in met if not c.negated), *blockers]
+            behind = words_behind(found, rules.prefix_words)
+        rules_met = (matched, tuple(blocks), totals, start, unmet or _NO_CONDITIONS, behind)
+        speaks_for = reasons_for[row] if rules.classes and not rules.policy.is_ordered else None
+        why = (strongest[row], speaks_for, prints_reasons)
+        explanations.append(Explanation(prediction, *rules_met, lead, *why))
     return explanations
 
 
@@ -67,7 +88,11 @@ def _outcomes(trace: Trace) -> Iterator[tuple[list[Label], list[int], dict[Label
 
 
 def _matched(
-    rules: Model, indices: Sequence[int], labels: list[Label], totals: Mapping[Label, int]
+    rules: Model,
+    matches: Sequence[Sequence[Match]],
+    indices: Sequence[int],
+    labels: list[Label],
+    totals: Mapping[Label, int],
 ) -> tuple[Match, ...]:
     if rules.decision == "first" and not indices:
         return (Match(len(rules) + 1, rules.defaults[0], decided=True, is_default=True),)
@@ -82,10 +107,10 @@ def _matched(
             return rule.points != 0 and rule.label in (labels if rule.points > 0 else losers)
         return rules.decision == "any" or index == indices[0]
 
-    return tuple(Match(i + 1, rules[i], decided(i, rules[i])) for i in indices)
+    return tuple(matches[i][decided(i, rules.rules[i])] for i in indices)
 
 
-def _blocked(trace: Trace) -> Mapping[int, list[Block]]:
+def _blocked(trace: Trace) -> dict[int, list[Block]]:
     """The blocked rules of each row. A missing value fails a negation too, but blocks nothing."""
     blocked = defaultdict(list)
     for number, rule in enumerate(trace.rule_set, 1):
@@ -98,10 +123,12 @@ def _blocked(trace: Trace) -> Mapping[int, list[Block]]:
         against &= np.bitwise_and.reduce([*others, *(trace.masks(negations) | against)])
         if not against.any():
             continue
-        by_row = defaultdict(list)
+        by_row, blocks = defaultdict[int, list[int]](list), dict[tuple[int, ...], Block]()
         which, rows = bits.members(HOST, against)
         for k, row in zip(which.tolist(), rows.tolist(), strict=True):
-            by_row[row].append(opposites[k])
+            by_row[row].append(k)
         for row, by in by_row.items():
-            blocked[row].append(Block(number, rule, tuple(by)))
+            if (key := tuple(by)) not in blocks:
+                blocks[key] = Block(number, rule, tuple(opposites[k] for k in key))
+            blocked[row].append(blocks[key])
     return blocked

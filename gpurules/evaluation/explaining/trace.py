@@ -27,6 +27,18 @@ class Trace:
         """``[conditions, words]``: the rows that meet each, as bits."""
         return self._masks[[self._slot[condition] for condition in conditions]]
 
+    def holds(self, conditions: Sequence[Condition], rows: HostArray) -> HostArray:
+        """Whether each of these rows meets all the conditions."""
+        cover = np.bitwise_and.reduce(self.masks(conditions), axis=0)
+        return np.unpackbits(cover.view(np.uint8), bitorder="little").view(bool)[rows]
+
+    def sum(self, steps: Iterable[tuple[Sequence[Condition], float]], rows: HostArray) -> HostArray:
+        """For each of these rows, the sum of the numbers whose conditions it meets."""
+        total = np.zeros(len(rows))
+        for conditions, number in steps:
+            total += number * self.holds(conditions, rows)
+        return total
+
     def blocks(self) -> Iterator[tuple[int, Matches]]:
         """Each block's first row, and its matches by row and then by rule."""
         start, n_rules = 0, max(len(self.rule_set), 1)

@@ -1,0 +1,47 @@
+"""A model's rules as a data frame."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any
+
+import narwhals as nw
+
+from gpurules.errors import InputError
+from gpurules.rules import Model
+from gpurules.rules.amounts import amount_of
+
+BACKENDS = ("pandas", "polars", "pyarrow")
+
+
+def frame_of(columns: Mapping[str, Any], backend: str | None) -> Any:
+    """pandas is what most callers expect, but only Polars is sure to be installed."""
+    name: Any = ("pandas" if find_spec("pandas") else "polars") if backend is None else backend
+    if name not in BACKENDS:
+        raise InputError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}.")
+    if not find_spec(name):
+        raise InputError(f"{name} is not installed: install it, or pass backend='polars'.")
+    return nw.from_dict(columns, backend=name).to_native()
+
+
+def rules_frame(model: Model, backend: str | None) -> Any:
+    policy, rules = model.policy, model.rules + model.defaults
+    default = policy.default_arrow.split()[0]
+    columns: dict[str, list[Any]] = {
+        "number": list(range(1, len(rules) + 1)),
+        "rule": [" AND ".join(map(str, rule.conditions)) or "ALWAYS" for rule in model]
+        + [default] * len(model.defaults),
+        "size": [sum(len(condition.members) for condition in rule.conditions) for rule in rules],
+    }
+    if policy.has_classes:
+        columns["label"] = [rule.label for rule in rules]
+    else:
+        columns["amount"] = [float(amount_of(rule.points, model.scale)) for rule in rules]
+    if policy.votes:
+        columns["points"] = [rule.points for rule in rules]
+        columns["log_odds"] = [rule.points * float(model.scale) for rule in rules]
+    columns["covered"] = [float(rule.covered) for rule in rules]
+    if policy.has_classes:
+        columns["errors"] = [float(rule.errors) for rule in rules]
+        columns["precision"] = [1 - r.errors / r.covered if r.covered else None for r in rules]
+    columns["comment"] = [rule.comment for rule in rules]
+    return frame_of(columns, backend)
