@@ -2,6 +2,7 @@
 
 import itertools
 import numbers
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ _MANY_CLASSES = 20
 _MANY_ROWS = 2**12
 """Fewer labels are quicker to look at one by one."""
 _MOST_DOUBTFUL_CLASSES = 1000
+_NUMERAL = re.compile(r"[-+]?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)*")
 _NOT_BINARY = (
     "Unknown label type: a matrix y must hold only 0 and 1, with a column for each label. "
     "Multi-output and continuous targets are not supported."
@@ -57,7 +59,8 @@ def read_targets(y: Any) -> Targets:
     if classes.dtype.kind == "f" and not (is_whole := _are_whole(classes)).all():
         raise InputError(
             f"Unknown label type: y is continuous (it holds {classes[is_whole.argmin()]}), "
-            "and rules predict classes. Group the values into classes first."
+            "and this learner predicts classes. To predict a number, use RuleRegressor "
+            "(--learner regressor)."
         )
     return targets
 
@@ -93,9 +96,9 @@ def doubt_about(targets: Targets) -> str | None:
     doubt = (
         f"y has {n_classes:,} different values in {targets.n_rows:,} rows, so it looks like "
         + (
-            "a quantity, but rules predict classes. Group the values into a few classes first or, "
-            "if they are classes, give them as text."
-            if is_numeric
+            "a quantity, but this learner predicts classes. To predict a number, use "
+            "RuleRegressor (--learner regressor). If they are classes, give them as text."
+            if is_numeric or all(_NUMERAL.fullmatch(str(label)) for label in classes)
             else "an identifier or free text, but rules predict classes. Is it the right column?"
         )
     )
