@@ -47,8 +47,8 @@ def test_columns_are_kept_beside_documents(run, model):
 
 
 def test_the_scorecard(run, counted):
-    assert "fault\n  +2  fault == own" in run("show", counted, "--scorecard").out
-    assert "-2  fault == own" in run("show", counted, "--scorecard", "--label", "no").out
+    assert "+2  50.0%  50.0%  fault == own" in run("show", counted, "--scorecard").out
+    assert "-2  50.0%  50.0%  fault == own" in run("show", counted, "--scorecard", "--label", "no").out
     run("show", counted, "--label", "no").assert_refused("--scorecard")
 
 
