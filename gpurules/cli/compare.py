@@ -134,16 +134,11 @@ def _as_json(trials: dict[str, "Trial"]) -> str:
 
 
 def _as_table(trials: dict[str, "Trial"]) -> str:
-    headings = ["Accuracy %", "Micro F1", "Macro F1", "AUC", "Avg precision", "Log-loss"]
-    headings += ["Rules", "Conditions", "Seconds a fit"]
-    lines = {"Learner": headings} | {
-        name: [
-            *(f"{100 * s.accuracy:.1f}", f"{s.micro_f1:.3f}", f"{s.macro_f1:.3f}"),
-            *("-" if f is None else f"{f:.3f}" for f in (s.auc, s.average_precision, s.log_loss)),
-            *(f"{s.rules:.1f}", f"{s.conditions:.1f}", f"{seconds:.3f}"),
-        ]
-        for name, (s, seconds) in trials.items()
-    }
+    lines: dict[str, list[str]] = {}
+    for name, (summary, seconds) in trials.items():
+        cells = summary.columns() | {"Rules": f"{summary.rules:.1f}"}
+        cells |= {"Conditions": f"{summary.conditions:.1f}", "Seconds a fit": f"{seconds:.3f}"}
+        lines |= {"Learner": list(cells), name: list(cells.values())}
     widths = [max(map(len, column)) for column in zip(*lines.values(), strict=True)]
     longest = max(map(len, lines))
     return "\n".join(

@@ -14,7 +14,7 @@ from gpurules.printable import counted
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
-    from gpurules.evaluation import Summary
+    from gpurules.evaluation import RegressionSummary, Summary
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the unrounded figures as JSON.")]
 
@@ -89,5 +89,5 @@ def cv(
     terminal.note(f"{counted(split.n_folds, 'fold')} in {perf_counter() - start:.2f} s")
 
 
-def _print(summary: "Summary", as_json: bool) -> None:
+def _print(summary: "Summary | RegressionSummary", as_json: bool) -> None:
     terminal.result(json.dumps(summary.to_dict(), ensure_ascii=False) if as_json else summary)

@@ -2,12 +2,14 @@
 
 from gpurules.evaluation.diffing.comparing import diff
 from gpurules.evaluation.diffing.difference import Diff, Predictions, RuleChange
+from gpurules.evaluation.explaining.amount_table import AmountScore, AmountTable
 from gpurules.evaluation.explaining.contributions import Contributions
 from gpurules.evaluation.explaining.explanation import Explanation
 from gpurules.evaluation.explaining.reasons import explain
 from gpurules.evaluation.explaining.rule_scoring import score_rules
 from gpurules.evaluation.explaining.rule_table import RuleScore, RuleTable
 from gpurules.evaluation.metrics.folds import cross_validate
+from gpurules.evaluation.metrics.regression import RegressionSummary
 from gpurules.evaluation.metrics.scoring import evaluate
 from gpurules.evaluation.metrics.summary import ClassScore, Summary
 from gpurules.evaluation.monitoring import Comparison, Drift, drift
@@ -15,6 +17,8 @@ from gpurules.evaluation.pages.report import report_html
 from gpurules.evaluation.scorecard import Scorecard
 
 __all__ = [
+    "AmountScore",
+    "AmountTable",
     "ClassScore",
     "Comparison",
     "Contributions",
@@ -22,6 +26,7 @@ __all__ = [
     "Drift",
     "Explanation",
     "Predictions",
+    "RegressionSummary",
     "RuleChange",
     "RuleScore",
     "RuleTable",

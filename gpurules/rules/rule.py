@@ -47,11 +47,16 @@ class Rule:
     def spelled(self, *, with_points: bool, arrow: str = "OTHERWISE =>") -> str:
         """The rule's line. One without conditions opens with ``arrow``, which tells its role."""
         head = " AND ".join(map(str, self.conditions)) + " =>" if self.conditions else arrow
-        if self.scale is None:
-            outcome = spell_label(self.label) + f" {self.points:+d}" * with_points
-        else:
-            outcome = spell_amount(self.points, self.scale, signed=head != "START =>")
+        outcome = self.outcome(with_points)
+        if head == "START =>" and self.scale is not None:
+            outcome = outcome.removeprefix("+")
         return f"{head} {outcome}{self._counts()}{spell_comments([self.comment])}"
+
+    def outcome(self, with_points: bool = True) -> str:
+        """What follows the arrow: the label and perhaps its points, or the amount."""
+        if self.scale is not None:
+            return spell_amount(self.points, self.scale)
+        return spell_label(self.label) + f" {self.points:+d}" * with_points
 
     def _counts(self) -> str:
         if not self.covered and not self.mistaken:

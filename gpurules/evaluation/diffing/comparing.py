@@ -10,6 +10,7 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.errors import InputError, RuleWarning
+from gpurules.evaluation.diffing.amounts import number_predictions
 from gpurules.evaluation.diffing.difference import Diff, Predictions, RuleChange, Transition
 from gpurules.evaluation.diffing.pairing import Alignment, Entry, Pair
 from gpurules.evaluation.diffing.predictions import (
@@ -53,6 +54,8 @@ def diff_of_rules(
     old: Model, new: Model, inputs: tuple[Any, Any] | None = None, y: Any = None
 ) -> Diff:
     """``inputs`` are the same rows, as each model reads them."""
+    if old.policy.has_classes != new.policy.has_classes:
+        raise InputError("one model predicts labels and the other a number: they do not compare")
     if (old.label_form == "single") != (new.label_form == "single"):
         raise InputError(
             "one model gives a row one label and the other several: they do not compare"
@@ -65,8 +68,8 @@ def diff_of_rules(
     }
     predictions = None
     if inputs is not None:
-        sides = Side(old, inputs[0], alignment.old_classes), Side(new, inputs[1], new.classes)
-        predictions, blame = _predictions(alignment, *sides, y)
+        compare = _predictions if new.policy.has_classes else number_predictions
+        predictions, blame = compare(alignment, inputs, y)
         changes = {k: replace(change, **blame[k]) for k, change in changes.items()}
     return Diff(
         changes=tuple(sorted(changes.values(), key=_rank)),
@@ -92,7 +95,7 @@ def _change(pair: Pair, alignment: Alignment) -> RuleChange:
         label, sign = (label, 1) if points >= 0 else (alignment.classes[0], -1)
 
     def points_of(entry: Entry | None, model: Model) -> float | None:
-        return sign * entry.points + 0 if entry and model.decision == "vote" else None
+        return sign * entry.points + 0 if entry and model.policy.adds_points else None
 
     return RuleChange(
         kind=pair.kind,
@@ -109,9 +112,11 @@ def _change(pair: Pair, alignment: Alignment) -> RuleChange:
 
 
 def _predictions(
-    alignment: Alignment, old: Side, new: Side, y: Any
+    alignment: Alignment, inputs: tuple[Any, Any], y: Any
 ) -> tuple[Predictions, list[dict[str, Any]]]:
     """With the counts of the rows that each pair of rules is behind."""
+    old = Side(alignment.old, inputs[0], alignment.old_classes)
+    new = Side(alignment.new, inputs[1], alignment.new.classes)
     n_rows, multi_label = len(new.labels), new.model.label_form != "single"
     require_same_rows(len(old.labels), n_rows)
     differs = [a != b and set(a) != set(b) for a, b in zip(old.labels, new.labels, strict=True)]

@@ -10,7 +10,7 @@ from gpurules.evaluation.diffing.likeness import spell_conditions
 from gpurules.evaluation.diffing.pairing import Kind
 from gpurules.evaluation.explaining.explanation import rule_dict
 from gpurules.evaluation.metrics.layout import table
-from gpurules.printable import counted, percent
+from gpurules.printable import counted, percent, significant
 from gpurules.rules import Rule
 from gpurules.rules.comments import spell_comments
 from gpurules.rules.rule import Label
@@ -37,7 +37,7 @@ class RuleChange:
     """From 1: the rule's line among the printed rules."""
     new_number: int | None
     old_points: float | None
-    """For ``label``, on the new model's scale. A plain rule has none."""
+    """For ``label``, on the new model's scale. A plain rule has none. In regression, the amount."""
     new_points: float | None
     effect: float
     """The change of points, or 1 for a plain rule, times the share of training rows covered."""
@@ -63,7 +63,7 @@ class RuleChange:
         votes = self.old_points is not None or self.new_points is not None
         head = spell_conditions(rule, old if self.kind == "altered" else None)
         head = head or ("ALWAYS" if not self.is_default else "START" if votes else "OTHERWISE")
-        text = f"{head} => {spell_label(self.label)}"
+        text = f"{head} => {spell_label(self.label)}" if rule.scale is None else head
         if old and self.kind == "altered" and self.is_default:
             text += f" (was {spell_label(old.label)})"
         if self.kind == "reordered":
@@ -129,6 +129,26 @@ class Predictions:
             "transitions": list(map(asdict, self.transitions)),
             "changed_rows": [position + 1 for position in self.changed],
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberPredictions(Predictions):
+    """How two regression models differ. A row is better if its prediction is nearer the target."""
+
+    mean_change: float
+    """New less old, over all the rows."""
+    mean_absolute_change: float
+    largest_change: float
+    t_test: float | None = field(repr=False)
+
+    @property
+    def p_value(self) -> float | None:
+        """The chance of so large a gap between equally good models: a paired t-test."""
+        return self.t_test
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("mean_change", "mean_absolute_change", "largest_change")
+        return {name: getattr(self, name) for name in names} | super().to_dict()
 
 
 @dataclass(frozen=True)
@@ -212,6 +232,9 @@ def _overview(diff: Diff) -> Iterator[str]:
         return
     share = f" ({percent(len(found.changed) / found.n_rows)})" if found.changed else ""
     yield f"Predictions changed: {len(found.changed):,} of {found.n_rows:,}{share}"
+    if isinstance(found, NumberPredictions):
+        yield from _overview_of_numbers(found)
+        return
     if any(found.abstentions):
         yield f"Abstains on: {' -> '.join(percent(n / found.n_rows) for n in found.abstentions)}"
     if found.precisions is not None:
@@ -219,13 +242,26 @@ def _overview(diff: Diff) -> Iterator[str]:
         yield f"Precision of the answers: {' -> '.join(map(percent, found.precisions))}"
     elif found.scores is not None:
         measure = found.measure[0].upper() + found.measure[1:]
-        yield f"{measure}: {' -> '.join(map(percent, found.scores))}{_verdict(found)}"
+        verdict = _verdict(found, (found.better or 0) > (found.worse or 0))
+        yield f"{measure}: {' -> '.join(map(percent, found.scores))}{verdict}"
 
 
-def _verdict(found: Predictions) -> str:
+def _overview_of_numbers(found: NumberPredictions) -> Iterator[str]:
+    if found.changed:
+        mean, largest = (
+            significant(n, signed=True) for n in (found.mean_change, found.largest_change)
+        )
+        size = significant(found.mean_absolute_change)
+        yield f"Change: mean {mean}, mean absolute {size}, largest {largest}"
+    if found.scores is not None:
+        verdict = _verdict(found, found.scores[1] < found.scores[0])
+        yield f"Root mean squared error: {' -> '.join(map(significant, found.scores))}{verdict}"
+
+
+def _verdict(found: Predictions, is_better: bool) -> str:
     if not (found.better or found.worse) or (p := found.p_value) is None:
         return ""
-    clearly = "better" if (found.better or 0) > (found.worse or 0) else "worse"
+    clearly = "better" if is_better else "worse"
     verdict = f"The new model is {clearly}" if p < _CHANCE else "That could be chance"
     chance = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
     split = f"{counted(found.better or 0, 'row')} better and {found.worse:,} worse"
@@ -255,13 +291,23 @@ def _changes(diff: Diff, top: int | None) -> Iterator[str]:
     if not (listed := diff.changes[:top]):
         return
     decimals = int(any((change.old_points or 0) % 1 for change in listed))
+
+    def spelled(points: float | None, rule: Rule | None, decimals: int) -> str:
+        if points is None or rule is None:
+            return ""
+        return (
+            f"{points:+z.{decimals}f}"
+            if rule.scale is None
+            else significant(points, 15, signed=True)
+        )
+
     yield from _tabulated(
         [
             _counts(change)
             | {
                 "Change": change.kind,
-                "Old": "" if change.old_points is None else f"{change.old_points:+z.{decimals}f}",
-                "New": "" if change.new_points is None else f"{change.new_points:+z.0f}",
+                "Old": spelled(change.old_points, change.old, decimals),
+                "New": spelled(change.new_points, change.new, 0),
                 "#": "" if change.is_default else str(change.new_number or ""),
                 "Rule": str(change),
             }

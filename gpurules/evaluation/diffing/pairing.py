@@ -32,7 +32,7 @@ class Entry:
     """Of the training rows, those that it covers, if they were counted."""
     is_default: bool
     points: float = 0
-    """For ``label``, on the common scale. A plain rule has 1."""
+    """For ``label``, on the common scale. A plain rule has 1, and a regression's its amount."""
     indices: list[int] = field(default_factory=list)
     """Into the model's rules and then its defaults."""
     comment: str = ""
@@ -73,7 +73,7 @@ class Alignment:
             respelled = old.classes
         self.old_classes = respelled
         self.classes = tuple(dict.fromkeys([*new.classes, *respelled]))
-        self.both_vote = old.decision == new.decision == "vote"
+        self.both_vote = old.policy.votes and new.policy.votes
         self.old_point = old.scale / new.scale if self.both_vote else 1.0
         """What a point of the old model is worth in the new model's."""
         self.two_sides = new.label_form == "single" and len(self.classes) == 2
@@ -89,7 +89,7 @@ class Alignment:
         pairs += _left_after_altering(list(old.values()), [p for p in pairs if not p.old])
         for pair in pairs:
             pair.kind = self._kind(pair)
-        if self.old.decision == self.new.decision == "first":
+        if self.old.policy.is_ordered and self.new.policy.is_ordered:
             for pair in _out_of_order([p for p in pairs if p.old and p.new]):
                 pair.kind = "altered" if pair.kind == "altered" else "reordered"
         return pairs
@@ -97,14 +97,15 @@ class Alignment:
     def _entries(
         self, model: Model, classes: Sequence[Label], point: float
     ) -> dict[Hashable, Entry]:
-        spelling, votes = dict(zip(model.classes, classes, strict=True)), model.decision == "vote"
+        spelling, votes = dict(zip(model.classes, classes, strict=True)), model.policy.adds_points
         n_rows = max(rule.covered for rule in model.rules + model.defaults)
         if model.label_form == "single":
             n_rows = max(n_rows, sum(model.class_totals))
         entries: dict[Hashable, Entry] = {}
-        # The defaults of "any" give no label.
-        for index, rule in enumerate(model.rules + model.defaults * (model.decision != "any")):
-            label, points = spelling[rule.label], rule.points * point
+        defaults = () if model.policy.denies_by_default else model.defaults
+        for index, rule in enumerate(model.rules + defaults):
+            label = spelling.get(rule.label, rule.label)
+            points = rule.points * point if rule.amount is None else rule.amount
             if votes and self.two_sides and label != self.classes[1]:
                 label, points = self.classes[1], -points
             is_default = index >= len(model)
@@ -114,7 +115,7 @@ class Alignment:
             entry.points = entry.points + points if votes else 1
             entry.indices.append(index)
             entry.comment = entry.comment or rule.comment
-        if votes and not self.both_vote:
+        if model.policy.votes and not self.both_vote:
             return {self._as_plain(entry): entry for entry in entries.values()}
         return entries
 
@@ -142,7 +143,9 @@ class Alignment:
             return "added" if new else "removed"
         if identity(old.rule) != identity(new.rule) or old.label != new.label:
             return "altered"
-        if (self.old.decision == "vote") != (self.new.decision == "vote"):
+        if self.old.policy.votes != self.new.policy.votes:
+            return "reweighted"
+        if not self.new.policy.has_classes and old.points != new.points:
             return "reweighted"
         # Each model has rounded to within half of one of its points.
         if self.both_vote and abs(new.points - old.points) > (1 + self.old_point) / 2 - 1e-9:

@@ -35,7 +35,7 @@ class Side:
         predictor = Predictor(model)
         census = Census(predictor.expected)
         answers = predictor.predict(X, census)
-        census.warn(stacklevel=4)
+        census.warn(stacklevel=5)
         spelling = dict(zip(model.classes, classes, strict=True))
         given = label_sets(answers, model.classes, model.label_form)
         spelled = {labels: tuple(spelling.get(k, k) for k in labels or ()) for labels in set(given)}
@@ -95,7 +95,7 @@ def causes(alignment: Alignment, old: Side, new: Side, rows: HostArray) -> HostA
 def _only_by_leads(old: Side, new: Side, rows: HostArray) -> HostArray:
     """Whether each row would have kept its label if the new vote abstained as the old one did."""
     abstain, leads = old.model.abstain, old.model.leads
-    both_vote = old.model.decision == new.model.decision == "vote"
+    both_vote = old.model.policy.votes and new.model.policy.votes
     if not both_vote or (abstain, leads) == (new.model.abstain, new.model.leads):
         return np.zeros(len(rows), bool)
     hybrid = replace(new.model, abstain=abstain, leads=leads)
@@ -145,7 +145,7 @@ def _support(
         rule = np.append(block.rule, np.tile(defaults, block.n_rows))
         row = np.append(block.row, np.repeat(every_row, len(defaults)))
         decides = np.ones(len(rule), bool)
-        if model.decision == "first":
+        if model.policy.is_ordered:
             decides = np.append(is_first(block), ~np.isin(every_row, block.row))
         parts.append(np.stack([rule, start + row, decides])[:, leading[rule]])
         start += block.n_rows

@@ -103,6 +103,8 @@ class Explanation:
 def rule_dict(number: int, rule: Rule) -> dict[str, Any]:
     conditions = list(map(str, rule.conditions))
     data = {"number": number, "conditions": conditions, "label": rule.label, "points": rule.points}
+    if rule.scale is not None:
+        data = {"number": number, "conditions": conditions, "amount": rule.amount}
     return data | {"comment": rule.comment} if rule.comment else data
 
 
@@ -158,8 +160,7 @@ def spell_labels(labels: Iterable[Label]) -> str:
 
 def headline(rule: Rule, *, is_default: bool = False) -> str:
     """The rule without its training counts."""
-    points = f" {rule.points:+d}" if rule.points else ""
-    return f"{'OTHERWISE' if is_default else _body(rule)} => {spell_label(rule.label)}{points}"
+    return f"{'OTHERWISE' if is_default else _body(rule)} => {rule.outcome(rule.points != 0)}"
 
 
 def nearest_blocks(explanation: Explanation) -> list[Block]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.errors import InputError, require_count
+from gpurules.evaluation.explaining.amount_table import score_amounts
 from gpurules.evaluation.explaining.effects import effects, is_first
 from gpurules.evaluation.explaining.rule_table import RuleScore, RuleTable
 from gpurules.evaluation.explaining.trace import Trace
@@ -18,19 +19,22 @@ from gpurules.evaluation.metrics.labels import (
     require_same_rows,
 )
 from gpurules.evaluation.metrics.ranking import log_losses
-from gpurules.evaluation.metrics.scoring import rules_and_input
+from gpurules.evaluation.metrics.scoring import estimates_of, rules_and_input
 from gpurules.prediction.matching import Matches
 
 
 def score_rules(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, examples: int = 3
-) -> RuleTable:
+) -> RuleTable | Any:
     """Each rule's coverage, precision, contribution, and ``examples`` wrong and right matches.
 
     ``model`` is a ``RuleSet`` or a fitted estimator. Rows without a label are left out.
+    A regression model gets an `AmountTable`, whose examples are the rows that it misses by most.
     """
     require_count("examples", examples, 0)
     rules, X = rules_and_input(model, X)
+    if not rules.policy.has_classes:
+        return score_amounts(Trace(rules, X), estimates_of(rules, X, y, sample_weight), examples)
     truth, weights = labels_and_weights(rules, y, sample_weight)
     trace = Trace(rules, X)
     require_same_rows(trace.n_rows, len(truth))
@@ -50,7 +54,7 @@ class _RuleSums:
     ) -> None:
         self.trace, self.truth, self.weights, self.most_examples = trace, truth, weights, examples
         model = trace.rule_set
-        self.has_default = model.decision == "first"
+        self.has_default = model.policy.is_ordered
         self.rules = model.rules + model.defaults * self.has_default
         self.against = np.array([rule.points < 0 for rule in self.rules], bool)
         self.n_labels = np.array(list(map(len, truth)))

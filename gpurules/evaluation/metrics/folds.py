@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from gpurules.encoding.weights import row_weights
 from gpurules.evaluation.metrics.labels import require_same_rows
-from gpurules.evaluation.metrics.outcomes import Outcomes, summarise
-from gpurules.evaluation.metrics.scoring import outcomes_of
+from gpurules.evaluation.metrics.regression import RegressionSummary
+from gpurules.evaluation.metrics.scoring import results_of, summary_of
 from gpurules.evaluation.metrics.splitting import Folds, downloaded, make_folds
 from gpurules.evaluation.metrics.summary import Summary
 from gpurules.learners.progress import reporting
@@ -19,7 +19,7 @@ from gpurules.rules.rule import Label
 
 
 class Trial(NamedTuple):
-    summary: Summary
+    summary: Summary | RegressionSummary
     seconds: float
     """The median over the folds of a fit's time, which leaves out one-off loading and compiling."""
 
@@ -36,17 +36,20 @@ def cross_validate(
     feature_names: Sequence[str] | None = None,
     classes: Sequence[Label] | None = None,
     progress: Callable[[float], None] | None = None,
-) -> Summary:
+) -> Summary | Any:
     """Fit a copy of ``estimator`` once a fold, and pool its scores on the rows held out.
 
     The rows are sorted by class, then by position, and the k-th goes to fold k mod ``folds``.
+    A regressor's rows have no class, so they go by position alone.
     With ``groups``, a value a row, the rows of a group stay in one fold. With ``times``, a number
     or date a row, each fold learns only from rows that are earlier than those that it tests.
     ``classes`` gives the order of the classes, which are otherwise sorted. ``progress`` is
     called with the fraction of the work that is done.
     """
+    from sklearn.base import is_regressor
+
     given = {"sample_weight": sample_weight, "feature_names": feature_names}
-    split = make_folds(downloaded(y), folds, classes, groups, times)
+    split = make_folds(downloaded(y), folds, classes, groups, times, not is_regressor(estimator))
     (trial,) = compare([estimator], X, y, split, given, classes, progress)
     return trial.summary
 
@@ -68,7 +71,7 @@ def compare(
     require_same_rows(rows, len(folds.fold_of_row))
     given = {name: value for name, value in fit_parameters.items() if value is not None}
     weights = row_weights(given["sample_weight"], rows) if "sample_weight" in given else None
-    outcomes: list[list[Outcomes]] = [[] for _ in estimators]
+    results: list[list[Any]] = [[] for _ in estimators]
     seconds: list[list[float]] = [[] for _ in estimators]
     for fold in range(folds.n_folds):
         train, test = folds.rows(fold)
@@ -81,10 +84,10 @@ def compare(
             with reporting(_within_fit(progress, n_done, folds.n_folds * len(estimators))):
                 model = clone(estimator).fit(*training, **given)
             seconds[k].append(time.perf_counter() - start)
-            outcomes[k].append(outcomes_of(model, *held_out))
+            results[k].append(results_of(model, *held_out))
     return [
-        Trial(summarise(own, classes or ()), median(times))
-        for own, times in zip(outcomes, seconds, strict=True)
+        Trial(summary_of(by_fold, classes or ()), median(times))
+        for by_fold, times in zip(results, seconds, strict=True)
     ]
 
 

@@ -12,7 +12,8 @@ from gpurules.encoding.targets import Targets, read_labels
 from gpurules.encoding.unlabelled import without_unlabelled
 from gpurules.encoding.weights import row_weights
 from gpurules.errors import InputError
-from gpurules.rules.model import LabelForm, Model
+from gpurules.rules.model import Model
+from gpurules.rules.policies import LabelForm
 from gpurules.rules.rule import Label
 
 LabelSet = tuple[Label, ...]

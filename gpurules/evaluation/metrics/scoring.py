@@ -14,20 +14,44 @@ from gpurules.errors import InputError, RuleWarning
 from gpurules.evaluation.metrics.labels import LabelSet, labels_and_weights, require_same_rows
 from gpurules.evaluation.metrics.outcomes import Outcome, Outcomes, summarise
 from gpurules.evaluation.metrics.ranking import Scored
+from gpurules.evaluation.metrics.regression import (
+    Estimates,
+    predicted_numbers,
+    summarise_estimates,
+)
 from gpurules.evaluation.metrics.summary import Summary
 from gpurules.prediction.census import Census
 from gpurules.prediction.estimates import doubt_about_counts
 from gpurules.prediction.matching import Downloaded
 from gpurules.prediction.predictor import Predictor
 from gpurules.rules import Model
+from gpurules.rules.rule import Label
 
 
-def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary:
+def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Summary | Any:
     """Score a fitted estimator or a ``RuleSet`` on the rows ``X`` with the true labels ``y``.
 
     A label that the model has never seen counts as an error. Rows without a label are left out.
+    A regression model gets a `RegressionSummary`.
     """
-    return summarise([outcomes_of(model, X, y, sample_weight)])
+    return summary_of([results_of(model, X, y, sample_weight)])
+
+
+def results_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes | Estimates:
+    """What a model of either kind makes of some rows, for `summary_of`."""
+    score = outcomes_of if rules_of(model).policy.has_classes else estimates_of
+    return score(model, X, y, sample_weight)
+
+
+def summary_of(folds: Sequence[Any], classes: Sequence[Label] = ()) -> Summary | Any:
+    return (
+        summarise(folds, classes) if isinstance(folds[0], Outcomes) else summarise_estimates(folds)
+    )
+
+
+def estimates_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Estimates:
+    rules, X = rules_and_input(model, X)
+    return Estimates.of(rules, predicted_numbers(rules, X, _hardware_of(model)), y, sample_weight)
 
 
 def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:

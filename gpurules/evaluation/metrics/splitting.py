@@ -50,8 +50,11 @@ def make_folds(
     classes: Sequence[Label] | None = None,
     groups: Any = None,
     times: Any = None,
+    stratified: bool = True,
 ) -> Folds:
     """There are fewer than ``folds`` where there are too few groups, or too few times."""
+    if not stratified:
+        y = [0] * len(_to_list(y))
     if groups is None and times is None:
         return Folds(assign_folds(y, folds, classes))
     labels = _sorted_labels(y, folds)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from gpurules.evaluation.metrics.layout import figure, table
+from gpurules.evaluation.metrics.layout import figure, listing, table
 from gpurules.rules.rule import Label
 
 WIDEST_MATRIX = 100
@@ -85,6 +85,13 @@ class Summary:
             "confusion": self.confusion and [list(row) for row in self.confusion],
         }
 
+    def columns(self) -> dict[str, str]:
+        """The main figures, rounded, for a table that sets models side by side."""
+        figures = {"Micro F1": self.micro_f1, "Macro F1": self.macro_f1, "AUC": self.auc}
+        figures |= {"Avg precision": self.average_precision, "Log-loss": self.log_loss}
+        rounded = {name: "-" if f is None else f"{f:.3f}" for name, f in figures.items()}
+        return {"Accuracy %": f"{100 * self.accuracy:.1f}"} | rounded
+
     def __str__(self) -> str:
         parts = [_overview(self), _per_class(self)]
         if self.confusion is not None:
@@ -117,11 +124,7 @@ def _overview(summary: Summary) -> str:
         ("Log-loss", summary.log_loss, ""),
         ("Rules", summary.rules, f"({figure(summary.conditions)} conditions)"),
     ]
-    return "\n".join(
-        f"{name:<29}{figure(value)} {note}".rstrip()
-        for name, value, note in lines
-        if value is not None
-    )
+    return listing({name: f"{figure(n)} {note}" for name, n, note in lines if n is not None})
 
 
 def _per_class(summary: Summary) -> str:

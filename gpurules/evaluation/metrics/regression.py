@@ -1,0 +1,143 @@
+"""How near a regression model comes to the true numbers."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.backends.hardware import ANY_HARDWARE, Hardware
+from gpurules.encoding.spelled import as_floats
+from gpurules.encoding.values import on_host
+from gpurules.encoding.weights import row_weights
+from gpurules.errors import InputError
+from gpurules.evaluation.metrics.labels import NOTHING_TO_SCORE, require_same_rows
+from gpurules.evaluation.metrics.layout import figure, listing
+from gpurules.prediction.census import Census
+from gpurules.prediction.predictor import Predictor
+from gpurules.printable import significant
+from gpurules.rules import Model
+
+
+class Estimates(NamedTuple):
+    """What one model predicts for the rows that have a target and a weight above 0."""
+
+    rows: HostArray
+    """The positions of those rows in ``X``."""
+    actual: HostArray
+    predicted: HostArray
+    weights: HostArray
+    rules: int
+    conditions: int
+    unlabelled: int
+
+    @classmethod
+    def of(
+        cls, model: Model, predicted: HostArray, y: Any, sample_weight: Any = None
+    ) -> "Estimates":
+        """``predicted`` has a number for every row, and ``y`` may lack some."""
+        actual = as_floats("y", on_host(y))
+        require_same_rows(len(predicted), len(actual))
+        known = np.flatnonzero(~np.isnan(actual))
+        if np.shape(sample_weight) == actual.shape:
+            sample_weight = on_host(sample_weight)[known]
+        weights = row_weights(sample_weight, len(known))
+        rows, weights = known[weights > 0], weights[weights > 0]
+        counts = len(model), model.size, len(actual) - len(known)
+        return cls(rows, actual[rows], predicted[rows], weights, *counts)
+
+    @property
+    def residuals(self) -> HostArray:
+        return np.asarray(self.actual - self.predicted)
+
+    def worst_first(self) -> HostArray:
+        """Indices into these arrays, from the largest miss to the smallest."""
+        return np.argsort(-np.abs(self.residuals), stable=True)
+
+
+@dataclass(frozen=True)
+class RegressionSummary:
+    """A regression model's scores. The errors are in the target's unit."""
+
+    total: float
+    """The weight of the rows."""
+    r2: float | None
+    """The share of the target's variance that the model explains. ``None`` if it has none."""
+    root_mean_squared_error: float
+    mean_absolute_error: float
+    mean_residual: float
+    """The mean of actual less predicted, which is above 0 where the model predicts too little."""
+    rules: float
+    """The number of rules, START aside. In cross-validation, the mean over the folds."""
+    conditions: float
+    unlabelled: int = 0
+    """How many rows had no target, and were left out."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The unrounded figures, as plain data for ``json.dumps``."""
+        return asdict(self)
+
+    def columns(self) -> dict[str, str]:
+        """The main figures, rounded, for a table that sets models side by side."""
+        return {
+            "R²": "-" if self.r2 is None else f"{self.r2:.3f}",
+            "RMSE": significant(self.root_mean_squared_error),
+            "MAE": significant(self.mean_absolute_error),
+        }
+
+    def __str__(self) -> str:
+        lines = {
+            "R²": "undefined: the target is constant" if self.r2 is None else figure(self.r2),
+            "Root mean squared error": significant(self.root_mean_squared_error),
+            "Mean absolute error": significant(self.mean_absolute_error),
+            "Mean residual": significant(self.mean_residual),
+            "Total": figure(self.total),
+            "Unlabelled, left out": str(self.unlabelled or ""),
+            "Rules": f"{figure(self.rules)} ({figure(self.conditions)} conditions)",
+        }
+        return listing(lines)
+
+
+def predicted_numbers(model: Model, X: Any, hardware: Hardware = ANY_HARDWARE) -> HostArray:
+    """The predictions on the host, with the warnings that `RuleSet.predict` gives."""
+    predictor = Predictor(model)
+    census = Census(predictor.expected)
+    truth = predictor.evaluate(X, census, hardware)
+    with truth.device.active():
+        blocks = map(predictor.decider.choice, predictor.matcher.blocks(truth))
+        predicted = np.concatenate(list(map(truth.device.download, blocks)))
+    census.warn(stacklevel=4)
+    return predicted
+
+
+def summarise_estimates(folds: Sequence[Estimates]) -> RegressionSummary:
+    """Pool the rows of the folds."""
+    columns = zip(*((fold.actual, fold.residuals, fold.weights) for fold in folds), strict=True)
+    actual, residuals, weights = map(np.concatenate, columns)
+    if not len(actual):
+        raise InputError(NOTHING_TO_SCORE)
+    shifted = actual - actual[0]  # The mean of a constant is then exactly that constant.
+    spread = root_mean_square(shifted - mean(shifted, weights), weights)
+    error = root_mean_square(residuals, weights)
+    return RegressionSummary(
+        total=float(weights.sum()),
+        r2=1 - (error / spread) * (error / spread) if spread else None,
+        root_mean_squared_error=error,
+        mean_absolute_error=mean(np.abs(residuals), weights),
+        mean_residual=mean(residuals, weights),
+        rules=fmean(fold.rules for fold in folds),
+        conditions=fmean(fold.conditions for fold in folds),
+        unlabelled=sum(fold.unlabelled for fold in folds),
+    )
+
+
+def mean(values: HostArray, weights: HostArray) -> float:
+    return float(values @ (weights / weights.sum()))
+
+
+def root_mean_square(values: HostArray, weights: HostArray) -> float:
+    """The values are scaled first, since their squares could overflow or vanish."""
+    largest = float(np.abs(values).max())
+    return largest and largest * float(np.sqrt(mean(np.square(values / largest), weights)))

@@ -1,0 +1,111 @@
+"""Scores, tables and differences of regression models, against scikit-learn and plain sums."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+from gpurules import InputError, RuleSet, diff, evaluate
+from gpurules.evaluation import score_rules
+
+TEXT = """\
+size > 0 => +100.5
+size > 1 AND colour == red => +40
+colour == blue => -30.25
+size > 9 => +7
+START => 500"""
+RULES = RuleSet.parse(TEXT)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"size": rng.normal(size=400), "colour": rng.choice(["red", "blue"], 400)})
+    return X, RULES.predict(X) + rng.normal(2, 10, 400), rng.integers(0, 4, 400)
+
+
+def rmse(rules, X, y, weights=None):
+    return metrics.root_mean_squared_error(y, rules.predict(X), sample_weight=weights)
+
+
+def test_the_scores_are_scikit_learns(rows):
+    X, y, weights = rows
+    summary, predicted = evaluate(RULES, X, y, weights), RULES.predict(X)
+    figures = json.loads(json.dumps(summary.to_dict()))
+    for name in ("root_mean_squared_error", "mean_absolute_error"):
+        expected = getattr(metrics, name)(y, predicted, sample_weight=weights)
+        assert figures[name] == pytest.approx(expected)
+    assert summary.r2 == pytest.approx(metrics.r2_score(y, predicted, sample_weight=weights))
+    assert summary.mean_residual == pytest.approx(np.average(y - predicted, weights=weights))
+    assert (summary.total, summary.rules, summary.conditions) == (weights.sum(), 4, 5)
+    assert f"{summary.root_mean_squared_error:.5g}" in str(summary)
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e-9, 1e200])
+def test_the_unit_changes_only_the_errors(rows, factor):
+    X, y, _ = rows
+    usual = evaluate(RULES, X, y)
+    scaled = evaluate(replace(RULES, scale=RULES.scale * factor), X, y * factor)
+    assert scaled.r2 == pytest.approx(usual.r2)
+    assert scaled.root_mean_squared_error / factor == pytest.approx(usual.root_mean_squared_error)
+    assert f"{scaled.mean_absolute_error:.5g}" in str(scaled)
+
+
+def test_missing_and_constant_targets(rows):
+    X, y, _ = rows
+    gappy = evaluate(RULES, X, np.where(np.arange(400) < 10, np.nan, y))
+    assert gappy == replace(evaluate(RULES, X[10:], y[10:]), unlabelled=10)
+    assert evaluate(RULES, X, np.full(400, 0.1)).r2 is None
+    with pytest.raises(InputError, match="nothing to evaluate"):
+        evaluate(RULES, X, np.full(400, np.nan))
+    with pytest.raises(InputError, match="X has 400 rows, but y has 399"):
+        evaluate(RULES, X, y[1:])
+
+
+def test_a_rule_is_scored_by_the_model_without_it(rows):
+    X, y, weights = rows
+    table, residuals = score_rules(RULES, X, y, weights), y - RULES.predict(X)
+    for k, score in enumerate(table):
+        without = replace(RULES, rules=RULES.rules[:k] + RULES.rules[k + 1 :])
+        rise = rmse(without, X, y, weights) - rmse(RULES, X, y, weights)
+        assert score.contribution == pytest.approx(rise)
+        first = replace(RULES, rules=RULES.rules[: k + 1])
+        assert table.curve[k + 1] == pytest.approx(rmse(first, X, y, weights))
+    blue = np.flatnonzero((X["colour"] == "blue") & (weights > 0))
+    assert table[2].covered == weights[blue].sum()
+    assert table[2].mean_residual == pytest.approx(
+        np.average(residuals[blue], weights=weights[blue])
+    )
+    assert table[2].examples == tuple(blue[np.argsort(-abs(residuals[blue]))[:3]])
+    assert (table[3].covered, table[3].mean_target, table[3].examples) == (0, None, ())
+    assert json.loads(json.dumps(table.to_dict()))["rules"][2]["amount"] == -30.25
+    assert "colour == blue => -30.25" in str(table)
+
+
+def test_a_diff_names_the_amounts_and_the_rule_behind_each_row(rows):
+    X, y, _ = rows
+    old = RuleSet.parse(TEXT.replace("+100.5", "+70").replace("colour == blue => -30.25\n", ""))
+    found = diff(old, RULES, X, y)
+    (reweighted,), (added,), changed = found.reweighted, found.added, found.predictions
+    assert (reweighted.old_points, reweighted.new_points, found.unchanged) == (70, 100.5, 2)
+    is_large, is_blue = X["size"] > 0, X["colour"] == "blue"
+    assert (reweighted.rows, added.rows) == (is_large.sum(), (is_blue & ~is_large).sum())
+    assert changed.changed == tuple(np.flatnonzero(is_large | is_blue))
+    assert changed.scores == pytest.approx((rmse(old, X, y), rmse(RULES, X, y)))
+    assert changed.mean_change == pytest.approx((RULES.predict(X) - old.predict(X)).mean())
+    assert changed.largest_change == 30.5
+    assert "The new model is better (p < 0.001)" in str(found)
+    assert "The new model is worse" in str(diff(RULES, old, X, y))
+    assert "+70  +100.5  1  size > 0\n" in str(found)
+    assert json.loads(json.dumps(found.to_dict()))["predictions"]["p_value"] < 0.001
+
+
+def test_a_diff_sees_the_start_and_refuses_a_classifier(rows):
+    assert not diff(RULES, RULES, *rows[:2])
+    (change,) = diff(RULES, RuleSet.parse(TEXT + ".01"), rows[0]).changes
+    assert (change.is_default, change.new_points, change.rows) == (True, 500.01, 400)
+    with pytest.raises(InputError, match="one model predicts labels and the other a number"):
+        diff(RULES, RuleSet.parse("size > 0 => a\nOTHERWISE => b"))
