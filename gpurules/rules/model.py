@@ -97,7 +97,7 @@ class Model:
     def require_classes(self, what: str) -> None:
         """Refuse to give ``what``, a plural such as ``probabilities``, for a regression model."""
         if not self.policy.has_classes:
-            raise InputError(f"these rules add up to a number, so they have no {what}: use predict")
+            raise InputError(f"these rules add up to a number, so they have no {what}")
 
     def lead_of(self, label: Label) -> int:
         return dict(self.leads).get(label, 0)

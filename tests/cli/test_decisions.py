@@ -48,7 +48,9 @@ def test_columns_are_kept_beside_documents(run, model):
 
 def test_the_scorecard(run, counted):
     assert "+2  50.0%  50.0%  fault == own" in run("show", counted, "--scorecard").out
-    assert "-2  50.0%  50.0%  fault == own" in run("show", counted, "--scorecard", "--label", "no").out
+    assert (
+        "-2  50.0%  50.0%  fault == own" in run("show", counted, "--scorecard", "--label", "no").out
+    )
     run("show", counted, "--label", "no").assert_refused("--scorecard")
 
 

@@ -109,3 +109,24 @@ def test_a_diff_sees_the_start_and_refuses_a_classifier(rows):
     assert (change.is_default, change.new_points, change.rows) == (True, 500.01, 400)
     with pytest.raises(InputError, match="one model predicts labels and the other a number"):
         diff(RULES, RuleSet.parse("size > 0 => a\nOTHERWISE => b"))
+
+
+def test_the_amounts_of_an_explanation_add_up_to_the_prediction(rows):
+    X = rows[0]
+    for why, predicted in zip(RULES.explain(X), RULES.predict(X), strict=True):
+        data = json.loads(json.dumps(why.to_dict()))
+        total = data["start"] + sum(rule["amount"] for rule in data["matched"])
+        assert total == data["prediction"] == predicted
+    parts = RULES.contributions(X)
+    assert parts.base + parts.values.sum(axis=1) == pytest.approx(RULES.predict(X))
+    ratings = RuleSet.parse("fun => +0.25\ngreat AND NOT dull => +1\nslow => -1.25\nSTART => 3")
+    assert str(ratings.explain(["great fun, but slow and dull"])[0]).splitlines() == [
+        "Prediction: 2",
+        "Amounts:",
+        "      3  START",
+        "  -1.25  rule 3: slow",
+        "  +0.25  rule 1: fun",
+        "Words: fun, slow",
+        "Blocked:",
+        "    rule 2: great AND NOT dull => +1  (by dull)",
+    ]

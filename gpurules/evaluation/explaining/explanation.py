@@ -22,7 +22,7 @@ class Match(NamedTuple):
     """From 1: the rule's line among the printed rules."""
     rule: Rule
     decided: bool
-    """It came first, gave its label or, in a vote, spoke for the outcome."""
+    """It came first, gave its label or an amount or, in a vote, spoke for the outcome."""
     is_default: bool = False
 
 
@@ -40,7 +40,7 @@ class Explanation:
     """One row's prediction, and the rules behind it."""
 
     prediction: Label | list[Label]
-    """A list for a multi-label model."""
+    """A list for a multi-label model, and a number for a regression model."""
     matched: tuple[Match, ...]
     """In the rules' order. The ``OTHERWISE`` of a first-match model is here if it decided."""
     blocked: tuple[Block, ...]
@@ -60,6 +60,8 @@ class Explanation:
     """The label that the reasons speak for, unless the model is a first match or a regression."""
     prints_reasons: bool = field(default=False, repr=False)
     """Whether the reasons tell more than the list of rules, as they do for a table's points."""
+    start_rule: Rule | None = None
+    """A regression model's ``START``. Its amount and those of ``matched`` make the prediction."""
 
     @property
     def labels(self) -> list[Label]:
@@ -85,6 +87,7 @@ class Explanation:
                 {"label": label, "start": self.start[label], "points": points}
                 for label, points in self.totals.items()
             ],
+            **({} if self.start_rule is None else {"start": self.start_rule.amount}),
             **({} if self.needed_lead is None else {"needed_lead": self.needed_lead}),
             "reasons": list(self.reasons),
             **({} if self.reasons_for is None else {"reasons_for": self.reasons_for}),
@@ -137,7 +140,11 @@ def _narrate(explanation: Explanation) -> str:
         title = "Reasons" if label is None else f"Reasons for {spell_label(label)}"
         lines.append(f"{title}: {'; '.join(explanation.reasons)}")
     listed, left_out = abridged(explanation)
-    lines += _votes(listed, bool(explanation.matched)) if explanation.totals else _matches(listed)
+    if explanation.start_rule is not None:
+        lines[0] = lines[0].removesuffix(".0")
+        lines += _amounts(explanation, explanation.start_rule)
+    else:
+        lines += _votes(listed, bool(explanation.matched)) if listed.totals else _matches(listed)
     if left_out:
         lines.append(f"  {left_out}")
     if listed.words:
@@ -218,6 +225,16 @@ def _votes(explanation: Explanation, any_matched: bool) -> Iterator[str]:
             vote = f"{'*' if match.decided else ' '} {match.rule.points:+3d}"
             notes = _notes(explanation, match.rule, explanation.met(match.rule))
             yield f"    {vote}  rule {match.number}: {_body(match.rule)}{notes}"
+
+
+def _amounts(explanation: Explanation, start: Rule) -> Iterator[str]:
+    lines = [(start.outcome().removeprefix("+"), "START")]
+    for number, rule, *_ in sorted(explanation.matched, key=lambda m: -abs(m.rule.points)):
+        notes = _notes(explanation, rule, explanation.met(rule))
+        lines.append((rule.outcome(), f"rule {number}: {_body(rule)}{notes}"))
+    width = max(len(amount) for amount, _ in lines)
+    yield "Amounts:"
+    yield from (f"  {amount:>{width}}  {text}" for amount, text in lines)
 
 
 def _body(rule: Rule) -> str:

@@ -38,7 +38,8 @@ def explain(
     reasons_for, strongest = reasons_by_row(attribution, trace, label, most)
     alternatives = [_alternatives(trace, rule) for rule in rules]
     blocked = _blocked(trace)
-    start = {rule.label: rule.points for rule in rules.defaults if rules.decision == "vote"}
+    start = {rule.label: rule.points for rule in rules.defaults if rules.policy.votes}
+    start_rule = None if rules.policy.has_classes else rules.defaults[0]
     # Rows share these records, since the garbage collector's passes over many would dominate.
     matches = [[Match(n, rule, flag) for flag in (False, True)] for n, rule in enumerate(rules, 1)]
     prints_reasons = rules.policy.adds_points and is_table(rules)
@@ -62,7 +63,7 @@ def explain(
         rules_met = (matched, tuple(blocks), totals, start, unmet or _NO_CONDITIONS, behind)
         speaks_for = reasons_for[row] if rules.classes and not rules.policy.is_ordered else None
         why = (strongest[row], speaks_for, prints_reasons)
-        explanations.append(Explanation(prediction, *rules_met, lead, *why))
+        explanations.append(Explanation(prediction, *rules_met, lead, *why, start_rule))
     return explanations
 
 
@@ -73,15 +74,19 @@ def _alternatives(trace: Trace, rule: Rule) -> list[tuple[Condition, HostArray]]
 
 
 def _outcomes(trace: Trace) -> Iterator[tuple[list[Label], list[int], dict[Label, int]]]:
-    """Each row's predicted labels, matching rules and points."""
+    """Each row's predicted labels or number, matching rules and points."""
     classes, decider = trace.rule_set.classes, trace.decider
     for _, matches in trace.blocks():
         votes = isinstance(decider, Vote) and decider.totals(matches).tolist()
         offsets = np.searchsorted(matches.row, np.arange(matches.n_rows + 1))
-        for row, given in enumerate(trace.given(matches).tolist()):
+        if classes:
+            rows = [list(itertools.compress(classes, row)) for row in trace.given(matches).tolist()]
+        else:
+            rows = decider.choice(matches)[:, None].tolist()
+        for row, predicted in enumerate(rows):
             totals = zip(classes, votes[row], strict=True) if votes else ()
             yield (
-                list(itertools.compress(classes, given)),
+                predicted,
                 matches.rule[offsets[row] : offsets[row + 1]].tolist(),
                 dict(sorted(totals, key=lambda total: -total[1])),
             )
@@ -94,7 +99,7 @@ def _matched(
     labels: list[Label],
     totals: Mapping[Label, int],
 ) -> tuple[Match, ...]:
-    if rules.decision == "first" and not indices:
+    if rules.policy.is_ordered and not indices:
         return (Match(len(rules) + 1, rules.defaults[0], decided=True, is_default=True),)
     # Among single labels, only the runner-up's losses widen the winner's lead.
     losers = list(totals)[1:2] if rules.label_form == "single" else totals.keys() - labels
@@ -103,9 +108,9 @@ def _matched(
         labels = losers = []  # No rule speaks for an abstention.
 
     def decided(index: int, rule: Rule) -> bool:
-        if rules.decision == "vote":
+        if rules.policy.votes:
             return rule.points != 0 and rule.label in (labels if rule.points > 0 else losers)
-        return rules.decision == "any" or index == indices[0]
+        return not rules.policy.is_ordered or index == indices[0]
 
     return tuple(matches[i][decided(i, rules.rules[i])] for i in indices)
 
