@@ -34,8 +34,6 @@ def note_understood(dataset: Dataset, estimator: Any) -> None:
 def _lines(dataset: Dataset, types: Mapping[str, str], ignored: Mapping[str, str]) -> Iterator[str]:
     n_rows = dataset.X.shape[0] if hasattr(dataset.X, "shape") else len(dataset.X)
     line = f"Read {counted(n_rows + dataset.unlabelled, 'row')}"
-    if dataset.encoding not in (None, "utf-8", "utf-8-sig"):
-        line += f" in the encoding {dataset.encoding}"
     yield line + f", and left out {dataset.unlabelled:,} without a label" * (dataset.unlabelled > 0)
     if dataset.feature_names is not None:
         yield f"Present or absent: {counted(len(dataset.feature_names), 'column')}"

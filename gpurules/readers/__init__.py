@@ -1,4 +1,4 @@
-"""Files to data: CSV, JSON Lines, Parquet, xlsx, ARFF, svmlight, LUCS-KDD and folders."""
+"""Files to data: CSV, JSON Lines, Parquet, xlsx, ARFF, svmlight, LUCS-KDD, fastText, folders."""
 
 from gpurules.readers.dataset import Dataset
 from gpurules.readers.files import read, read_batches

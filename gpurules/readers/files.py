@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from gpurules.errors import InputError
 from gpurules.files import STANDARD_INPUT, is_folder
-from gpurules.readers.charsets import detect_encoding
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.options import ReadOptions
 from gpurules.readers.source import open_source
@@ -21,19 +20,20 @@ if TYPE_CHECKING:
     from gpurules.rules.model import Model
     from gpurules.rules.schema import ColumnType
 
-# Each module has `datasets(source, request)`, which yields once unless batches are asked for.
-_MODULES = {
-    "csv": "delimited",
-    "tsv": "delimited",
-    "jsonl": "json_lines",
-    "parquet": "parquet",
-    "xlsx": "workbook",
-    "arff": "arff",
-    "svmlight": "svmlight",
-    "num": "lucs",
+# Each takes a source and a request, and yields one data set unless batches are asked for.
+_READERS = {
+    "csv": "delimited:datasets",
+    "tsv": "delimited:datasets",
+    "jsonl": "json_lines:datasets",
+    "parquet": "parquet:datasets",
+    "xlsx": "workbook:datasets",
+    "arff": "arff:datasets",
+    "svmlight": "numbered:svmlight",
+    "num": "numbered:lucs",
+    "fasttext": "documents:fasttext",
 }
 _BINARY = ("parquet", "xlsx")
-_SUFFIXES = {f".{name}": name for name in _MODULES} | {
+_SUFFIXES = {f".{name}": name for name in _READERS} | {
     ".ndjson": "jsonl",
     ".json": "jsonl",
     ".svm": "svmlight",
@@ -46,6 +46,8 @@ _UNREADABLE = {
 }
 _SNIFFED_BYTES = 16_384
 _SVMLIGHT = rb"(?:\s*+(?:#.*+|[-+\d., ]*+(?=[\r\n])))*+\s*+(?:[-+\d.,]+\s+)?(?:qid:|\d+:[-+\d.])"
+_FASTTEXT = rb"\s*+(?:__label__[^\s,]+\s|.*\s__label__[^\s,]+ *[\r\n])"
+"""The first line starts or ends with a label."""
 _DEFAULTS = ReadOptions()
 
 
@@ -93,23 +95,22 @@ def read_batches(
 
 
 def _datasets(path: Path, request: Request) -> Iterator[Dataset]:
+    name = "standard input" if path == STANDARD_INPUT else str(path)
     try:
         if is_folder(path):
-            from gpurules.readers import folders
+            from gpurules.readers.documents import folder_datasets
 
-            yield from folders.datasets(path, request)
+            yield from folder_datasets(path, request)
             return
         with open_source(path) as source:
             kind = _format_of(path, source.head[:_SNIFFED_BYTES], request.options)
-            encoding = None
             if kind not in _BINARY:
-                encoding = request.options.encoding or detect_encoding(source.head)
-                request = replace(request, options=replace(request.options, encoding=encoding))
-            reader = importlib.import_module(f"gpurules.readers.{_MODULES[kind]}")
-            for dataset in reader.datasets(source, request):
-                yield replace(dataset, encoding=encoding)
+                source = source.as_text(request.options.encoding)
+            if request.options.encoding is None:
+                source.warn_unless_unicode(name)
+            for dataset in resolve_name(f"gpurules.readers.{_READERS[kind]}")(source, request):
+                yield replace(dataset, encoding=source.encoding)
     except InputError as error:
-        name = "standard input" if path == STANDARD_INPUT else path
         raise InputError(f"{name}: {error}") from None
 
 
@@ -131,4 +132,6 @@ def _format_of(path: Path, head: bytes, options: ReadOptions) -> str:
         return "jsonl"
     if re.search(rb"(?im)^\s*@relation\s", head):
         return "arff"
+    if re.match(_FASTTEXT, head):
+        return "fasttext"
     return "svmlight" if re.match(_SVMLIGHT, head) else "csv"

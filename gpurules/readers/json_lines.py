@@ -52,7 +52,7 @@ class _Block:
 def datasets(source: Source, request: Request) -> Iterator[Dataset]:
     request, conventions = request.with_targets(), conventions_for(request)
     keys: dict[str, None] = {}  # kept between batches, since a row may leave any key out
-    unit, blocks = _rows(source.numbered_lines(request.options.encoding))
+    unit, blocks = _rows(source.numbered_lines())
     for batch in request.batches([_Block(rows)] for rows in blocks if rows):
         keys.update(dict.fromkeys(chain.from_iterable(block.keys for block in batch)))
         table = replace(_table(batch, list(keys), request), unit=unit)

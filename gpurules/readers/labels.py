@@ -1,11 +1,15 @@
-"""The labels of a table's rows: from one column, or from a column of 0 and 1 for each."""
+"""The labels of a table's rows: from one column, or from a column of 0 and 1 for each label."""
 
+import ast
 import itertools
+import json
 import math
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,13 +21,16 @@ from gpurules.encoding.strings.words import read_labels
 from gpurules.errors import InputError, RuleWarning
 from gpurules.printable import counted
 from gpurules.readers import cells
+from gpurules.readers.cells import first
 from gpurules.readers.dataset import Dataset, Request
-from gpurules.readers.label_lists import as_lists
-from gpurules.readers.lookalikes import warn_of_lookalikes
-from gpurules.readers.names import shown
+from gpurules.readers.names import fold, shown
 from gpurules.rules.schema import Notation
 
 Place = Callable[[int], str]
+_ITEM = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|-?(?:0|[1-9][0-9]{0,17})""")
+_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})(?:\s*+,\s*+|\s++|(?=\])))*+\]")
+_MOST_VALUES = 1000
+"""More than this are names or free text, where two spellings do no harm."""
 
 
 def from_column(column: pl.Series, request: Request, place: Place, *, untyped: bool) -> list[Any]:
@@ -110,3 +117,47 @@ def labelled_rows(y: Sequence[Any], place: Place) -> list[int]:
         message = f"left out {counted(len(y) - len(rows), 'row')} without a label"
         warnings.warn(f"{message}, first {place(y.index(None))}", RuleWarning, stacklevel=2)
     return rows
+
+
+def as_lists(column: pl.Series) -> pl.Series:
+    """A column of lists if every cell spells one, and otherwise the column as it is."""
+    if not column.str.starts_with("[").all():
+        return column
+    cells = column.drop_nulls().unique().to_list()
+    if not cells or not all(map(_LIST.fullmatch, cells)):
+        return column
+    with suppress(ValueError, SyntaxError):
+        lists = {cell: list(map(_label, _ITEM.findall(cell))) for cell in cells}
+        types = {type(label) for labels in lists.values() for label in labels}
+        are_intervals = types == {int} and all(len(labels) == 2 for labels in lists.values())
+        if len(types) <= 1 and not are_intervals:
+            inner = pl.Int64 if types == {int} else pl.String
+            return pl.Series(column.name, list(map(lists.get, column)), pl.List(inner))
+    return column
+
+
+def _label(item: str) -> object:
+    try:
+        return json.loads(item)
+    except ValueError:
+        return ast.literal_eval(item)
+
+
+def warn_of_lookalikes(column: pl.Series, place: Callable[[int], str]) -> None:
+    # The first rows of free text rule it out, so its other documents are never hashed.
+    if column.dtype != pl.String or column.head(2 * _MOST_VALUES).n_unique() > _MOST_VALUES:
+        return
+    if len(values := column.unique(maintain_order=True)) > _MOST_VALUES:
+        return
+    seen: dict[str, str] = {}
+    for value in filter(None, values.to_list()):
+        key = fold(unicodedata.normalize("NFKC", value)).rstrip(".")
+        # Single letters are codes, in which case often matters.
+        if len(key) > 1 and seen.setdefault(key, value) != value:
+            warnings.warn(
+                f"{place(first(column == value))}, column {shown(column.name)}: {shown(value)} and "
+                f"{shown(seen[key])} count as different values; if they are one, spell them alike",
+                RuleWarning,
+                stacklevel=2,
+            )
+            return

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gpurules.errors import InputError
 
 _CHOICES = {
-    "format": ("csv", "tsv", "jsonl", "parquet", "xlsx", "arff", "svmlight", "num"),
+    "format": ("csv", "tsv", "jsonl", "parquet", "xlsx", "arff", "svmlight", "num", "fasttext"),
     "values": ("present", "numbers"),
     "quotes": ("csv", "text"),
     "decimal_mark": (".", ","),

@@ -1,22 +1,25 @@
 """A file or a pipe as bytes or as lines of text, whether or not it is compressed."""
 
 import bz2
+import codecs
 import gzip
 import io
+import json
 import lzma
 import re
 import sys
+import warnings
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from gpurules.errors import InputError
+from gpurules.errors import InputError, RuleWarning
 from gpurules.files import STANDARD_INPUT
 from gpurules.readers import limits
-from gpurules.readers.charsets import detect_encoding
+from gpurules.readers.names import shown
 
 BLOCK_SIZE = 4_000_000
 """Characters handled at a time, which bounds the memory of reading in batches."""
@@ -28,6 +31,9 @@ _COMPRESSIONS: dict[bytes, tuple[str, Callable[[BinaryIO], Any]]] = {
     rb"BZh[1-9]1AY&SY": ("bzip2", bz2.open),
     rb"\xfd7zXZ\x00": ("xz", lzma.open),
 }
+_CODE_PAGES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "big5hkscs", "windows-874": "cp874"}
+"""The web's names that mean less, or nothing, to Python."""
+_FOREIGN_WORD = re.compile(r'(?<![^\0- ,;|"])[^\0- ,;|"]*?[^\0-\x7f][^\0- ,;|"]*')
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,28 @@ class Source:
     """Where the same bytes can be read in any order, if anywhere."""
     origin: Path | None = None
     """The file that was named, compressed or not."""
+    encoding: str | None = None
 
-    def text_blocks(self, encoding: str | None) -> Generator[str]:
+    def as_text(self, encoding: str | None) -> "Source":
+        """The source with the given encoding, or else the one that its head shows."""
+        return replace(self, encoding=encoding or _detect_encoding(self.head))
+
+    def warn_unless_unicode(self, name: str) -> None:
+        """No detector is always right on a few accents, so the user is shown a word to judge."""
+        if self.encoding and not self.encoding.startswith("utf"):
+            text = self.head.decode(self.encoding, "replace")
+            word = _FOREIGN_WORD.search(text)
+            warnings.warn(
+                f"{name} is not Unicode, and was read as {self.encoding}, in which it has "
+                f"{shown(word[0] if word else text)}; if that is wrong, give --encoding, such as "
+                "cp1252 (Western), cp1250 (Central European) or cp1254 (Turkish)",
+                RuleWarning,
+                stacklevel=2,
+            )
+
+    def text_blocks(self) -> Generator[str]:
         """The text in pieces of whole lines, each line ended by a line feed."""
-        encoding = encoding or detect_encoding(self.head)
-        text = io.TextIOWrapper(self.file, encoding)
+        text = io.TextIOWrapper(self.file, self.encoding)
         try:
             while block := text.read(BLOCK_SIZE):
                 rest = text.readline(limits.MAX_LINE_LENGTH + 1)
@@ -57,13 +80,13 @@ class Source:
                 yield block if block.endswith("\n") else block + "\n"
         except UnicodeError as error:
             raise InputError(
-                f"the text is not {encoding} ({error}); give its encoding with --encoding"
+                f"the text is not {self.encoding} ({error}); give its encoding with --encoding"
             ) from None
 
-    def numbered_lines(self, encoding: str | None) -> Iterator[list[tuple[int, str]]]:
+    def numbered_lines(self) -> Iterator[list[tuple[int, str]]]:
         """Block by block, the lines that are not blank, trimmed, with their numbers."""
         start = 1
-        for block in self.text_blocks(encoding):
+        for block in self.text_blocks():
             lines = block.split("\n")[:-1]
             yield [(n, line) for n, raw in enumerate(lines, start) if (line := raw.strip())]
             start += len(lines)
@@ -85,6 +108,27 @@ def open_source(path: Path) -> Iterator[Source]:
         if cause := getattr(error, "strerror", None):
             raise InputError(f"cannot read the file ({cause})") from None
         raise InputError(f"the {compression} data is damaged or truncated ({error})") from None
+
+
+def _detect_encoding(head: bytes) -> str:
+    # The json module tells the forms of Unicode apart by a byte-order mark, or by their zeros.
+    unicode, is_whole = json.detect_encoding(head), len(head) < HEAD_SIZE
+    with suppress(UnicodeError):
+        if (
+            codecs.getincrementaldecoder(unicode)().decode(head, is_whole).count("\0")
+            <= len(head) // 10
+        ):
+            return unicode
+    if b"\0" in head:
+        raise InputError("the file holds binary data, not text; if it is text, give --encoding")
+    from chardetng_py import EncodingDetector
+
+    detector = EncodingDetector()
+    detector.feed(head, last=is_whole)
+    # One or two accents fit several code pages. A British origin then keeps £ from becoming Ł.
+    accents = [c for c in set(head.decode("cp1252", "ignore")) if c.isalpha() and not c.isascii()]
+    name = detector.guess(tld=b"uk" if len(accents) <= 2 else None, allow_utf8=False)
+    return codecs.lookup(_CODE_PAGES.get(name, name)).name
 
 
 def _standard_input() -> BinaryIO:

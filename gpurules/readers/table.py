@@ -14,7 +14,7 @@ from gpurules.encoding.strings.conventions import CellError, Conventions
 from gpurules.errors import InputError
 from gpurules.readers import cells, labels
 from gpurules.readers.dataset import Dataset, Request
-from gpurules.readers.lookalikes import warn_of_lookalikes
+from gpurules.readers.labels import warn_of_lookalikes
 from gpurules.readers.names import fold, resolve, shown
 from gpurules.readers.options import listed
 from gpurules.rules.schema import ColumnType, Notation

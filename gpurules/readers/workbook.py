@@ -7,22 +7,24 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import IO, Any, Literal
+from datetime import timedelta
+from typing import IO, Any
 
 import fastexcel
 import polars as pl
 
+from gpurules.encoding.strings.forms import DURATION
 from gpurules.errors import InputError
 from gpurules.readers import limits, names
 from gpurules.readers.dataset import Dataset, Request
-from gpurules.readers.delimited import data_rows, to_table, with_roles
+from gpurules.readers.delimited import LINE, data_rows, to_table, with_roles
 from gpurules.readers.layout import SAMPLE_RECORDS, Layout, grid_layout
-from gpurules.readers.records import LINE
 from gpurules.readers.source import Source
 from gpurules.readers.table import conventions_for, to_dataset
 
-_NO_DAY = "1899-12-31 "
-"""The day on which Excel puts a bare time."""
+LONGEST_DURATION = timedelta(days=3650)
+"""Excel holds times, durations and dates alike as days, which for dates count from 1900 or 1904."""
+_EARLY_DATE = r"^1(?:89|9[01])\d-\d\d-\d\d "
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,18})[^<>]*(?<!/)>""")
 """The column and row of one that has content."""
 _DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError)
@@ -35,11 +37,13 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
         book = fastexcel.read_excel(content)
         sheet, shown = _choose_sheet(book, request)
         numbers = _numbers(book, sheet, shown)
+        has_times = any(text.str.contains(_EARLY_DATE).any() for text in shown)
+        spans = _load(book, sheet, "duration").to_polars() if has_times else None
     except _DAMAGE as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"the file is damaged, or is not an Excel workbook ({cause})") from None
     try:
-        yield _dataset(shown, numbers, request)
+        yield _dataset(shown, numbers, spans, request)
     except InputError as error:
         raise InputError(f"sheet {names.shown(sheet)}: {error}") from None
 
@@ -83,7 +87,7 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**k for k, letter in enumerate(reversed(letters.upper())))
 
 
-def _load(book: Any, sheet: str, dtype: Literal["string", "float", "boolean"]) -> Any:
+def _load(book: Any, sheet: str, dtype: str) -> Any:
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
 
 
@@ -132,7 +136,11 @@ def _numbers(book: Any, sheet: str, shown: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _dataset(shown: pl.DataFrame, numbers: pl.DataFrame, request: Request) -> Dataset:
+def _dataset(
+    shown: pl.DataFrame, numbers: pl.DataFrame, spans: pl.DataFrame | None, request: Request
+) -> Dataset:
+    if spans is not None:
+        shown = _with_times(shown, spans, request)
     layout = _layout(shown, request)
     request = with_roles(request, layout)
     below = zip(shown[layout.header_end :], numbers[layout.header_end :], strict=True)
@@ -146,9 +154,40 @@ def _dataset(shown: pl.DataFrame, numbers: pl.DataFrame, request: Request) -> Da
     return to_dataset(replace(table, unit="row", numbers=exact), request, conventions_for(request))
 
 
+def _with_times(shown: pl.DataFrame, spans: pl.DataFrame, request: Request) -> pl.DataFrame:
+    """Times and durations as hours, minutes and seconds, in place of the dates that they came as.
+
+    ``spans`` has the days that Excel holds for each cell with the format of a date or time.
+    """
+    with warnings.catch_warnings(action="ignore"):
+        layout = _layout(shown, request)
+    dates = {names.fold(name) for name, kind in (request.types or {}).items() if kind == "date"}
+    in_seconds = {
+        names.fold(column.name)
+        for column in (request.schema.columns if request.schema else ())
+        if any(form == DURATION or " day" in form for form in column.notation.written)
+    }
+    for name, text, span in zip(map(names.fold, layout.names), shown, spans, strict=False):
+        longest: Any = span[layout.header_end :].abs().max()
+        if longest is not None and longest < LONGEST_DURATION and name not in dates:
+            times = pl.Series(
+                text.name, [_spelled_time(s, name in in_seconds) for s in span], pl.String
+            )
+            shown = shown.with_columns(times.fill_null(text))
+    return shown
+
+
+def _spelled_time(span: timedelta | None, in_seconds: bool) -> str | None:
+    """As a clock, which is read in hours, or with days, which is read in seconds."""
+    if span is None:
+        return None
+    if in_seconds:
+        return f"{span.days} days {span % timedelta(days=1)}"
+    hours, rest = divmod(abs(span), timedelta(hours=1))
+    return f"{'-' * (span.days < 0)}{hours:02}{str(rest)[1:]}"
+
+
 def _spelled(text: pl.Series, numbers: pl.Series, mark: str) -> pl.Series:
-    if text.str.starts_with(_NO_DAY).all():
-        text = text.str.strip_prefix(_NO_DAY)
     text = text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
     digits = numbers.cast(pl.String).str.strip_suffix(".0").str.replace(".", mark, literal=True)
     return digits.fill_null(text)

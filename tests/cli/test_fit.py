@@ -135,9 +135,11 @@ def test_fit_says_what_it_understood(run):
     lines = ["id,shop,size,note,topic", *(",".join(map(str, row)) for row in rows), "x,café,1,a,"]
     Path("table.csv").write_text("\n".join(lines), "cp1252")
     done = run("fit", "table.csv", "--target", "topic", "--learner", "ripper")
-    assert done.err.splitlines()[:-1] == [
+    encoding, *notes, _ = done.err.splitlines()
+    assert "read as cp1252, in which it has 'café'; if that is wrong, give --encoding" in encoding
+    assert notes == [
         "Warning: left out 1 row without a label, first line 122",
-        "Read 121 rows in the encoding cp1252, and left out 1 without a label",
+        "Read 121 rows, and left out 1 without a label",
         "Numbers: size",
         "Categories: note",
         "Ignored the column 'id': it is an identifier",

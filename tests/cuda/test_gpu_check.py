@@ -19,7 +19,7 @@ from gpurules.bench.timing import OutOfTime, Timing, time_limit
 from tests.cuda.devices import EmulatedDevice, as_the_gpu
 from tests.every_backend import StrictDevice
 
-NOT_IN_THE_PACK = ("chardet", "dask", "duckdb", "fastexcel", "lightgbm")
+NOT_IN_THE_PACK = ("chardetng_py", "dask", "duckdb", "fastexcel", "lightgbm")
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.errors import InputError
-from gpurules.readers import ReadOptions, read, read_batches, records, source
+from gpurules.readers import ReadOptions, delimited, read, read_batches, source
 
 ROWS = [
     ["age", "income", "city", "joined", "member", "zip", "note", "label"],
@@ -189,7 +189,7 @@ def test_backslashes_in_cells_of_many_lines_are_not_taken_for_escapes(
 
 
 def test_cells_of_several_lines_need_no_csv_module(write, monkeypatch):
-    monkeypatch.setattr(records, "_Reader", None)
+    monkeypatch.setattr(delimited, "_Reader", None)
     path = write('n,text\n1,"a\n\n""b"",c"\n\n2,d\noops,"e\nf"\n')
     assert read(path, text=["n", "text"]).X["text"].to_list() == ['a\n\n"b",c', "d", "e\nf"]
     with pytest.raises(InputError, match="line 7, column 'n': 'oops'"):

@@ -2,11 +2,12 @@ import gzip
 import random
 import subprocess
 import sys
+import warnings
 
 import pytest
 
-from gpurules.errors import InputError
-from gpurules.readers import ReadOptions, limits, read
+from gpurules.errors import InputError, RuleWarning
+from gpurules.readers import ReadOptions, limits, read, source
 
 TEXT = "a,y\n" + "".join(f"{n},x\n" for n in range(10_000))
 ZIPPED = gzip.compress(TEXT.encode())
@@ -50,7 +51,7 @@ def test_the_encoding_can_be_given(write):
     ("encoding", "words"),
     [
         ("cp1250", "Łódź Częstochowa Białystok"),
-        ("cp1250", "Plzeň Ústí Třebíč"),
+        ("cp1250", "Příliš žluťoučký kůň úpěl ďábelské ódy"),
         ("cp1251", "Москва Казань Пермь"),
         ("cp1253", "Αθήνα Πάτρα Βόλος"),
         ("cp1254", "İstanbul Eskişehir Muğla Diyarbakır"),
@@ -61,7 +62,25 @@ def test_the_encoding_can_be_given(write):
 def test_a_windows_code_page_is_told(write, encoding, words):
     labels = words.split() * 20
     path = write("".join(["n,y\n", *(f"1,{label}\n" for label in labels)]).encode(encoding))
-    assert read(path, target="y").y == labels
+    with pytest.warns(RuleWarning, match=f"as {encoding}, in which it has '{labels[0]}'.*--encod"):
+        assert read(path, target="y").y == labels
+
+
+def test_a_wrong_guess_shows_in_its_warning_and_a_given_encoding_needs_none(write):
+    path = write("n,y\n1,Łódź\n".encode("cp1250"))
+    with pytest.warns(RuleWarning, match="'£ódŸ'"):
+        read(path)
+    with warnings.catch_warnings(action="error"):
+        assert read(path, options=ReadOptions(encoding="cp1250")).X["y"][0] == "Łódź"
+        assert read(write("n,y\n1,Łódź\n".encode("utf-16"))).X["y"][0] == "Łódź"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp932"])
+@pytest.mark.parametrize("head_size", [60, 61, 62])
+def test_the_head_may_end_inside_a_character(write, monkeypatch, encoding, head_size):
+    monkeypatch.setattr(source, "HEAD_SIZE", head_size)
+    text = "これは日本語の文章です" * 9
+    assert read(write(f"y\n{text}\n".encode(encoding))).X["y"][0] == text
 
 
 def test_the_first_accent_may_come_late(write):

@@ -1,16 +1,19 @@
 import io
 import random
 import zipfile
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
+import polars as pl
 import pytest
 import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpurules import RipperClassifier, RuleSet
 from gpurules.errors import InputError
 from gpurules.readers import ReadOptions, read, read_batches
 
+IN_HOURS = RuleSet.parse("t > 8 => a\nOTHERWISE => b\ncolumns: t number unit clock")
 ROWS = [["a", "y"], [1, "p"], [2, "q"]]
 FORMATS = {date: "dd/mm/yy", datetime: "dd/mm/yy hh:mm", time: "hh:mm"}
 
@@ -36,6 +39,36 @@ def column(write, cells, **options):
     rows = [["a", "y"], *([cell, "p"] for cell in cells)]
     path = write(workbook({"data": rows}), "a.xlsx")
     return read(path, target="y", options=ReadOptions(**options)).X["a"].to_list()
+
+
+def times(write, cells, shown, date_1904, **asked):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"in_memory": True, "date_1904": date_1904}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["t", *cells], book.add_format({"num_format": shown}))
+    return read(write(file.getvalue(), "a.xlsx"), **asked).X["t"].to_list()
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+@pytest.mark.parametrize("shown", ["hh:mm", "[h]:mm:ss", "mm:ss.0"])
+@pytest.mark.parametrize("asked", [{}, {"model": IN_HOURS, "types": {"t": "number"}}])
+def test_times_and_durations_are_hours(write, date_1904, shown, asked):
+    hours = [0, 6, "N/A", 0.5 / 3600, 24, 36.25, None, 60.5 * 24, 5000, -0.5]
+    days = [h / 24 if isinstance(h, int | float) else h for h in hours]
+    expected = [None if h == "N/A" else h for h in hours]
+    assert times(write, days, shown, date_1904, **asked) == pytest.approx(expected)
+
+
+def test_durations_are_seconds_for_a_model_that_was_learned_from_durations(write):
+    X = pl.DataFrame({"t": [timedelta(hours=k) for k in range(40)]})
+    rules = RipperClassifier().fit(X, [k > 20 for k in range(40)]).rules_
+    found = times(write, [0.25, 1.5, -0.25], "[h]:mm", False, model=rules, types={"t": "number"})
+    assert found == [6 * 3600, 36 * 3600, -6 * 3600]
+
+
+def test_early_dates_stay_dates_beside_later_ones_or_for_a_model_of_dates(write):
+    assert times(write, [1, 45000], "dd/mm/yy", False) == [date(1900, 1, 1), date(2023, 3, 15)]
+    assert times(write, [1], "dd/mm/yy", True, types={"t": "date"}) == [date(1904, 1, 2)]
 
 
 def test_a_sheet_gives_the_same_data_as_its_csv(write, capfd):

@@ -81,7 +81,7 @@ def _number_forms(text: str) -> list[str]:
 
 
 def _time_form(text: str) -> str:
-    if (found := numbers.TIME.fullmatch(text)) is None:
+    if (found := numbers.TIME.fullmatch(text)) is None or not re.fullmatch(r"\d{1,3}", found[2]):
         return OTHER
     return _with_fields(text.lower(), "d" * bool(found[1]) + _time_fields(found[3], found[4]))
 

@@ -34,7 +34,7 @@ _DIGITS = {
 }
 _AS_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
 TIME = re.compile(
-    r"(?ai)(?:(-?\d{1,6}) days?,? \+?)?(\d{1,3})"
+    r"(?ai)(?:(-?\d{1,6}) days?,? \+?)?(\d{1,3}|^-?\d{1,5}(?=:\d\d:\d\d))"
     r"(?:[:h]([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?|(?= ?[ap]))"
     r" ?(?:([ap])\.?m\.?)?(?:z|\+00(?::?00)?)?"
 )
@@ -101,6 +101,8 @@ def read_time(text: str, unit: str) -> float | None:
     days, hours, minutes, seconds, half = found.groups("")
     if not (minutes or half) or (half and int(hours) > 12) or bool(days) == (unit == CLOCK):
         return None
+    if hours.startswith("-"):  # A spreadsheet's duration may be negative.
+        return None if half else -(read_time(text[1:], unit) or 0)
     hour = int(hours) % 12 + 12 * (half in "pP") if half else int(hours)
     total = (int(days or 0) * 24 + hour) * 3600 + int(minutes or 0) * 60
     return (total + float(seconds.replace(",", ".") or 0)) / (1 if days else 3600)

@@ -1,33 +1,60 @@
-"""A folder of text files, each a document. Labels are the names of the folders inside it."""
+"""Data that is only documents and their labels: a folder of text files, or fastText's file."""
 
 import os
+import re
 import stat
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import cells, limits, source
 from gpurules.readers.dataset import FOLDER_TEXT, OWN_TARGET, Dataset, Request
+from gpurules.readers.labels import labelled_rows
 from gpurules.readers.names import clean, shown
 
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx", "icon\r")
 """What file managers leave behind, besides names that start with a dot."""
+_LABEL = r"(?:^|[ \t])__label__([^ \t]+)"
 
 
-def datasets(folder: Path, request: Request) -> Iterator[Dataset]:
-    column = _text_column(request)
+def fasttext(file: source.Source, request: Request) -> Iterator[Dataset]:
+    """Each line is a document, in which the words that start with ``__label__`` are the labels."""
+    column, target = _text_column(request, "a fastText file"), request.target_or(OWN_TARGET)
+    for lines in request.batches(block.split("\n")[:-1] for block in file.text_blocks()):
+        texts = pl.Series(column, lines, pl.String).str.replace_all(_LABEL, "")
+        dataset = Dataset(cells.documents(texts).to_frame(), target=target, text_column=column)
+        yield dataset if target is None else _with_labels(dataset, lines, request.multi_label)
+
+
+def _with_labels(dataset: Dataset, lines: list[str], multi_label: bool) -> Dataset:
+    filled = [row for row, line in enumerate(lines) if line.strip()]
+    if not filled:
+        raise InputError("the file is empty")
+    lists = [list(dict.fromkeys(map(clean, re.findall(_LABEL, lines[row])))) for row in filled]
+    multi_label = multi_label or max(map(len, lists)) > 1
+    y: list[Any] = [(labels if multi_label else labels[0]) if labels else None for labels in lists]
+    kept = labelled_rows(y, lambda row: f"line {filled[row] + 1}")
+    X = dataset.X[[filled[row] for row in kept]]
+    return replace(dataset, X=X, y=[y[row] for row in kept], unlabelled=len(y) - len(kept))
+
+
+def folder_datasets(folder: Path, request: Request) -> Iterator[Dataset]:
+    """Each file is a document, and its label is the name of the topmost folder that it is in."""
+    column = _text_column(request, "a folder")
     target = request.target_or(OWN_TARGET)
     files = _files(folder, (), frozenset())
     batch: list[tuple[tuple[str, ...], str]] = []
-    size = 0
+    size, announced = 0, set[str | None]()
     for parts in files if target is None else _in_classes(files):
         if request.in_batches and size > source.BLOCK_SIZE:
             yield _dataset(batch, column, target)
             batch, size = [], 0
-        batch.append((parts, _document(folder, parts, request.options.encoding)))
+        batch.append((parts, _document(folder, parts, request.options.encoding, announced)))
         size += len(batch[-1][1]) + len(parts[-1])
     if not batch:
         where = "" if target is None else "; labelled data needs a folder of files for each class"
@@ -35,11 +62,11 @@ def datasets(folder: Path, request: Request) -> Iterator[Dataset]:
     yield _dataset(batch, column, target)
 
 
-def _text_column(request: Request) -> str:
+def _text_column(request: Request, holder: str) -> str:
     """The documents stand for whichever column of text is asked for."""
     kinds = dict.fromkeys(request.text, "text") | dict(request.types or {})
     if request.drop or list(kinds.values()) not in ([], ["text"]):
-        raise InputError("a folder holds documents, not the columns of a table")
+        raise InputError(f"{holder} holds documents, not the columns of a table")
     return next(iter(kinds), FOLDER_TEXT)
 
 
@@ -73,13 +100,20 @@ def _in_classes(files: Iterator[tuple[str, ...]]) -> list[tuple[str, ...]]:
     return inside
 
 
-def _document(folder: Path, parts: tuple[str, ...], encoding: str | None) -> str:
+def _document(
+    folder: Path, parts: tuple[str, ...], encoding: str | None, announced: set[str | None]
+) -> str:
+    """An encoding that is detected gets a warning, unless it is among those ``announced``."""
     text = ""
     try:
         with source.open_source(folder.absolute().joinpath(*parts)) as document:
             if document.head.startswith((b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")):
                 raise InputError("this is a PDF, office or zip file; save it as plain text")
-            for block in document.text_blocks(encoding):
+            document = document.as_text(encoding)
+            if encoding is None and document.encoding not in announced:
+                announced.add(document.encoding)
+                document.warn_unless_unicode(_shown(parts))
+            for block in document.text_blocks():
                 text += block
                 if len(text) > limits.MAX_LINE_LENGTH:
                     raise InputError(f"the limit is {limits.MAX_LINE_LENGTH:,} characters")
