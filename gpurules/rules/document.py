@@ -8,11 +8,20 @@ from typing import Any
 from msgspec.structs import asdict, astuple
 
 from gpurules.rules import shape
-from gpurules.rules.conditions import Condition, ContainsAny, Interval, Substring, Value, Within
+from gpurules.rules.conditions import (
+    Condition,
+    ContainsAny,
+    Cut,
+    Interval,
+    Substring,
+    Value,
+    Within,
+    with_order,
+)
 from gpurules.rules.model import Model
-from gpurules.rules.profile import ColumnProfile, Profile
+from gpurules.rules.profile import ColumnProfile, Profile, ScoreProfile
 from gpurules.rules.rule import Rule
-from gpurules.rules.schema import Column, Notation, Schema
+from gpurules.rules.schema import Column, Notation, Schema, orders_of
 from gpurules.rules.tokeniser import Tokeniser
 from gpurules.rules.words import read_date
 
@@ -40,11 +49,14 @@ def from_document(document: dict[str, Any]) -> Model:
     schema["columns"] = tuple(map(_read_column, file.schema.columns))
     if file.schema.tokeniser is not None:
         schema["tokeniser"] = Tokeniser(**asdict(file.schema.tokeniser))
-    fields |= {group: tuple(map(_read_rule, fields[group])) for group in ("rules", "defaults")}
+    orders = orders_of(schema["columns"])
+    for group in ("rules", "defaults"):
+        fields[group] = tuple(_read_rule(rule, orders) for rule in fields[group])
     fields["schema"], fields["prefix_words"] = Schema(**schema), dict(file.prefix_words)
     if (profile := file.profile) is not None:
         columns = {name: ColumnProfile(**asdict(own)) for name, own in profile.columns.items()}
-        fields["profile"] = Profile(profile.rows, columns, profile.rules, profile.bins)
+        score = profile.score and ScoreProfile(**asdict(profile.score))
+        fields["profile"] = Profile(profile.rows, columns, profile.rules, profile.bins, score)
     return Model(**fields)
 
 
@@ -85,6 +97,8 @@ def _write_rule(rule: Rule) -> dict[str, Any]:
 
 
 def _write_condition(condition: Condition) -> dict[str, Any]:
+    if isinstance(condition, Cut) and not condition.negated:
+        condition = condition.value.threshold
     value = _write_value(condition.value)
     substring = any(isinstance(term, Substring) for term in condition.terms)
     return _fields(condition, shape.ConditionEntry, value=value, substring=substring)
@@ -100,8 +114,9 @@ def _write_value(value: Value) -> object:
     return value
 
 
-def _read_rule(rule: shape.RuleEntry) -> Rule:
-    return Rule(tuple(map(_read_condition, rule.conditions)), *astuple(rule)[1:])
+def _read_rule(rule: shape.RuleEntry, orders: dict[str, tuple[str, ...]]) -> Rule:
+    conditions = tuple(with_order(_read_condition(entry), orders) for entry in rule.conditions)
+    return Rule(conditions, *astuple(rule)[1:])
 
 
 def _read_condition(entry: shape.ConditionEntry) -> Condition:

@@ -127,6 +127,7 @@ _NOTATION: tuple[tuple[str, Callable[[Line], Any]], ...] = (
     ("date order", _choice),
     ("last year", Line.integer),
     ("written", _spellings),
+    ("order", _spellings),
 )
 
 
@@ -151,6 +152,7 @@ SINGLE_SETTINGS: dict[str, Callable[[Line], Any]] = {
     "estimate": _choice,
     "scale": Line.number,
     "abstain": lambda line: line.word("a label"),
+    "positive": lambda line: line.word("a label"),
     "labels": _choice,
     "target": _name,
     "input": _choice,
@@ -160,6 +162,9 @@ SINGLE_SETTINGS: dict[str, Callable[[Line], Any]] = {
 }
 LIST_SETTINGS: dict[str, Callable[[Line], Any]] = {
     "classes": lambda line: line.word("a label"),
+    "label columns": lambda line: line.word("a label"),
+    "monotone": lambda line: (_name(line), line.integer()),
+    "forbid": _name,
     "class totals": Line.number,
     "offsets": _label_and_points,
     "leads": _label_and_points,

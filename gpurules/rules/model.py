@@ -28,7 +28,7 @@ class Model:
     defaults: tuple[Rule, ...]
     """One for ``first`` and ``sum``. One per class, in class order, for ``any`` and ``vote``."""
     classes: tuple[Label, ...]
-    """Sorted: the columns of `predict_proba`. A regression model has none."""
+    """The columns of `predict_proba`: sorted, or as in a 0/1 matrix. Regression has none."""
     schema: Schema
     decision: Decision = "first"
     label_form: LabelForm = "single"
@@ -42,6 +42,12 @@ class Model:
     """What a vote gives a row whose best label lacks its lead. It need not be a class."""
     leads: tuple[tuple[Label, int], ...] = ()
     """The points by which a label must be ahead of every other, or else the vote abstains."""
+    positive: Label | None = None
+    """The class that scores, reasons and ``monotone`` speak of. Of two, by default the second."""
+    monotone: tuple[tuple[str, int], ...] = ()
+    """The columns with which the score may only rise, +1, or only fall, -1, when it is refitted."""
+    forbid: tuple[str, ...] = ()
+    """The terms and columns that an update may not use."""
     target: str | None = None
     """The name of the label column."""
     class_totals: tuple[float, ...] = ()
@@ -78,7 +84,7 @@ class Model:
     @property
     def size(self) -> int:
         """The number of conditions in all the rules, where a set counts once for each member."""
-        return sum(len(condition.members) for rule in self for condition in rule.conditions)
+        return sum(condition.size for rule in self for condition in rule.conditions)
 
     @property
     def predicts_likeliest(self) -> bool:
@@ -149,11 +155,18 @@ class Model:
         if self.abstain is not None:
             yield f"abstain: {spell_label(self.abstain)}"
         yield from listed("leads", (f"{spell_label(k)} {n}" for k, n in self.leads))
+        if self.positive is not None:
+            yield f"positive: {spell_label(self.positive)}"
+        yield from listed("monotone", (f"{spell_name(k)} {n:+d}" for k, n in self.monotone))
+        yield from listed("forbid", map(spell_name, self.forbid))
         if self.label_form != "single":
             yield f"labels: {self.label_form}"
         if self.target is not None:
             yield f"target: {spell_name(self.target)}"
-        yield from listed("classes", map(spell_label, self.classes))
+        are_sorted = self.label_form != "matrix" or list(self.classes) == sorted(self.classes)
+        yield from listed(
+            "classes" if are_sorted else "label columns", map(spell_label, self.classes)
+        )
         yield from listed("class totals", map(spell_number, self.class_totals))
         yield from listed("checksums", checksums.split(self.checksums, LIST_WIDTH))
 

@@ -10,7 +10,7 @@ from typing import Any
 from gpurules.errors import InputError, RuleWarning
 from gpurules.rules import amounts, grammar
 from gpurules.rules.comments import read_comment, read_prefix_words
-from gpurules.rules.conditions import expanded
+from gpurules.rules.conditions import expanded, with_order
 from gpurules.rules.document import to_document
 from gpurules.rules.grammar import DraftRule
 from gpurules.rules.inference import infer_schema
@@ -19,7 +19,7 @@ from gpurules.rules.mention import mention
 from gpurules.rules.model import Model
 from gpurules.rules.policies import ANY, FIRST, POLICIES, SUM, VOTE, Decision, Policy
 from gpurules.rules.rule import NO_LABEL, Label, Rule
-from gpurules.rules.schema import Schema
+from gpurules.rules.schema import Schema, orders_of
 from gpurules.rules.shape import checked
 from gpurules.rules.spelling import shown
 from gpurules.rules.validation import Fault, validate
@@ -115,6 +115,15 @@ def _read_line(draft: _Draft, line: Line, number: int) -> None:
 
 def _build(draft: _Draft) -> Model:
     settings = draft.settings
+    if "label columns" in settings:
+        if "classes" in settings:
+            raise InputError(f"line {draft.lines['classes']}: give classes or label columns")
+        settings["classes"], draft.lines["classes"] = (
+            settings["label columns"],
+            draft.lines["label columns"],
+        )
+        settings.setdefault("labels", "matrix")
+    _read_cuts(draft)
     policy = _policy(draft)
     classes, label_of = _classes(draft) if policy.has_classes else _no_classes(draft)
     schema = infer_schema(
@@ -124,12 +133,13 @@ def _build(draft: _Draft) -> Model:
     if not policy.has_classes:
         rules, settings["scale"] = _with_amounts(draft, rules)
     ordinary = [line for line, rule in draft.rules.items() if not rule.default_arrow]
-    defaults = _default_lines(draft, rules, policy, classes)
+    in_order = classes if "label columns" in settings else sorted(classes)
+    defaults = _default_lines(draft, rules, policy, classes if policy.is_ordered else in_order)
     draft.lines.update(enumerate(ordinary + list(defaults.values())))
     return Model(
         rules=tuple(rules[line] for line in ordinary),
         defaults=tuple(rules.get(line, Rule((), label)) for label, line in defaults.items()),
-        classes=tuple(sorted(classes)),
+        classes=tuple(in_order),
         class_totals=_class_totals(draft, classes),
         schema=_with_lines(schema, draft),
         decision=policy.name,
@@ -139,10 +149,21 @@ def _build(draft: _Draft) -> Model:
         offsets=tuple((label_of(word), n) for word, n in settings.get("offsets", ())),
         abstain=label_of(settings["abstain"]) if "abstain" in settings else None,
         leads=tuple((label_of(word), n) for word, n in settings.get("leads", ())),
+        positive=label_of(settings["positive"]) if "positive" in settings else None,
+        monotone=tuple(settings.get("monotone", ())),
+        forbid=tuple(settings.get("forbid", ())),
         target=settings.get("target"),
         prefix_words=draft.prefix_words,
         checksums="".join(settings.get("checksums", ())),
     )
+
+
+def _read_cuts(draft: _Draft) -> None:
+    """A cut such as ``grade <= C`` needs its column's order, which is declared after the rules."""
+    if orders := orders_of(draft.settings.get("columns", ())):
+        for line, rule in draft.rules.items():
+            with _on_line(line):
+                rule.conditions[:] = (with_order(c, orders) for c in rule.conditions)
 
 
 def _with_lines(schema: Schema, draft: _Draft) -> Schema:
@@ -219,7 +240,7 @@ def _no_classes(draft: _Draft) -> tuple[list[Label], Callable[[Word], Label]]:
 
 def _class_totals(draft: _Draft, classes: Sequence[Label]) -> tuple[float, ...]:
     totals = draft.settings.get("class totals", ())
-    if len(totals) != len(classes):
+    if len(totals) != len(classes) or "label columns" in draft.settings:
         return tuple(totals)
     return tuple(total for _, total in sorted(zip(classes, totals, strict=True)))
 
@@ -265,7 +286,7 @@ def _default_lines(
         if later := [line for line in rules if line > lines[0]]:
             raise InputError(f"line {later[0]}: no row gets past OTHERWISE on line {lines[0]}")
         return {rules[lines[0]].label: lines[0]}
-    by_label = dict.fromkeys(sorted(classes) or [NO_LABEL], 0)
+    by_label = dict.fromkeys(classes or [NO_LABEL], 0)
     for line in lines:
         label = rules[line].label
         if by_label.get(label):

@@ -41,6 +41,18 @@ class ColumnProfile:
 
 
 @dataclass(frozen=True)
+class ScoreProfile:
+    """How a model scored and labelled the rows: see `prediction.distribution`."""
+
+    digest: str
+    """That of the rules and points, after whose change these shares no longer hold."""
+    scores: tuple[tuple[int, float], ...]
+    """Rising scores in points, each with the share of the rows from it up to the next."""
+    labels: tuple[float, ...]
+    """The share of the rows that got each class. It is empty where that is not known."""
+
+
+@dataclass(frozen=True)
 class Profile:
     rows: int
     columns: Mapping[str, ColumnProfile]
@@ -55,6 +67,7 @@ class Profile:
 
     Of two classes, the mean is the rate of the second. It is None where it is not known.
     """
+    score: ScoreProfile | None = None
 
 
 def bin_key(conditions: tuple[Condition, ...]) -> str:

@@ -1,5 +1,6 @@
 """What a model must know about its input in order to test conditions on new data."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -28,6 +29,8 @@ class Notation:
 
     A column that held typed values or plain numbers has none. See `encoding.strings.forms`.
     """
+    order: tuple[str, ...] = ()
+    """The categories of an ordered column, from the lowest."""
 
     def joined(self, other: "Notation") -> "Notation":
         """Every spelling of missing and every form, and what only ``other`` settles besides."""
@@ -60,3 +63,8 @@ class Schema:
     """For ``text``: the column of a file or table that held the documents, if any."""
     strings: Literal["exact", "tidied"] = "exact"
     """Whether a category must be spelled exactly, or may be padded or a new word for missing."""
+
+
+def orders_of(columns: Iterable[Column]) -> dict[str, tuple[str, ...]]:
+    """The categories of each ordered column."""
+    return {column.name: column.notation.order for column in columns if column.notation.order}

@@ -64,6 +64,7 @@ class NotationEntry(_Entry):
     date_order: Literal["dmy", "mdy"] | None = None
     last_year: Annotated[int, Meta(ge=100, le=9999)] | None = None
     written: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
 
 
 class ColumnEntry(_Entry):
@@ -95,11 +96,18 @@ class ColumnProfileEntry(_Entry):
     rare: _Share | None
 
 
+class ScoreProfileEntry(_Entry):
+    digest: str
+    scores: tuple[tuple[Annotated[int, Meta(ge=-(2**62), le=2**62)], _Share], ...]
+    labels: tuple[_Share, ...]
+
+
 class ProfileEntry(_Entry):
     rows: Annotated[int, Meta(ge=1, le=limits.MAX_WIDTH)]
     columns: dict[str, ColumnProfileEntry]
     rules: dict[str, _Share]
     bins: dict[str, tuple[_Share, float | None]] = {}
+    score: ScoreProfileEntry | None = None
 
 
 class ModelFile(_Entry):
@@ -118,6 +126,9 @@ class ModelFile(_Entry):
     offsets: tuple[tuple[Label, _Points], ...] = ()
     abstain: Label | None = None
     leads: tuple[tuple[Label, _Lead], ...] = ()
+    positive: Label | None = None
+    monotone: tuple[tuple[str, Literal[-1, 1]], ...] = ()
+    forbid: tuple[str, ...] = ()
     checksums: str = ""
     prefix_words: tuple[tuple[str, tuple[str, ...]], ...] = ()
     profile: ProfileEntry | None = None

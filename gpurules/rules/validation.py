@@ -9,7 +9,7 @@ from typing import Any
 
 from gpurules.errors import InputError
 from gpurules.rules import amounts, limits
-from gpurules.rules.conditions import Condition, Substring, expanded
+from gpurules.rules.conditions import Condition, Substring, Threshold, expanded
 from gpurules.rules.model import Model
 from gpurules.rules.policies import Policy
 from gpurules.rules.rule import NO_LABEL, Label, Rule
@@ -46,6 +46,7 @@ def validate(model: Model) -> None:
     with _checking("offsets"):
         _check_points_by_label(model, model.offsets)
     _check_abstention(model)
+    _check_steering(model)
     with _checking("columns"):
         _check_columns(model.schema)
     types = {column.name: column.type for column in model.schema.columns}
@@ -86,7 +87,8 @@ def _check_classes(model: Model) -> None:
             "there must be classes, all of one type: text, true and false, or numbers",
         )
         _require(types != {float} or all(map(math.isfinite, classes)), "a class must be finite")
-        in_order = all(a < b for a, b in itertools.pairwise(classes))
+        ordered = sorted(classes) if model.label_form == "matrix" else classes
+        in_order = all(a < b for a, b in itertools.pairwise(ordered))
         _require(in_order, "the classes must be distinct and sorted")
     with _checking("class totals"):
         _require(
@@ -140,6 +142,20 @@ def _check_abstention(model: Model) -> None:
         _require(bool(model.leads), cause)
 
 
+def _check_steering(model: Model) -> None:
+    if (label := model.positive) is not None:
+        with _checking("positive"):
+            _require(model.label_form == "single", "it needs one label a row")
+            is_class = label in model.classes and type(label) is type(model.classes[0])
+            _require(is_class, f"{shown(label)} is not one of the classes")
+    if model.monotone:
+        with _checking("monotone"):
+            _require(model.policy.adds_points, "it needs rules whose points add up")
+            has_one_score = model.label_form != "single" or len(model.classes) <= 2
+            _require(has_one_score, "it needs two classes, not more")
+            _require(len(dict(model.monotone)) == len(model.monotone), "a column has one direction")
+
+
 def _check_columns(schema: Schema) -> None:
     _require(schema.kind == "columns" or not schema.columns, "text input has no columns")
     seen = set()
@@ -147,6 +163,10 @@ def _check_columns(schema: Schema) -> None:
         name = shown(column.name)
         _require(column.name not in seen, f"{name} is declared twice")
         seen.add(column.name)
+        if order := column.notation.order:
+            _require(column.type == "category", f"{name} has an order, so it must be a category")
+            _require(len(set(order)) == len(order), f"the order of {name} repeats a category")
+            _require(len(order) <= limits.MAX_MEMBERS, f"the order of {name} is too long")
         if schema.width is not None and column.position is not None:
             _require(column.position < schema.width, f"{name} lies beyond the width")
 
@@ -189,7 +209,10 @@ def _check_condition(condition: Condition, schema: Schema, types: Mapping[str, C
             f"unknown column {shown(name)}: correct it, or declare it and its type under columns:"
         )
     elif not condition.can_test(types[name]):
-        raise InputError(f"a condition does not suit the {types[name]} column {shown(name)}")
+        lacks_order = isinstance(condition, Threshold) and types[name] == "category"
+        advice = ": to cut it, declare its order, as in  columns: grade category order {A, B, C}"
+        cause = f"a condition does not suit the {types[name]} column {shown(name)}"
+        raise InputError(cause + advice * lacks_order)
     _require(condition.column is None or bool(condition.terms), "only a term is in a text column")
     if not condition.value_suits(kind := types.get(name, "text")):
         raise InputError(f"the value for {shown(condition.feature)} does not suit a {kind} column")

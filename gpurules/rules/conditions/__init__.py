@@ -5,7 +5,16 @@ Each kind is one class, which reads, prints, checks and tests itself.
 
 from gpurules.rules.conditions.base import KINDS, Condition, Interval, Scalar, Value
 from gpurules.rules.conditions.comparisons import Equality, Missing, Threshold, Within, type_of
-from gpurules.rules.conditions.sets import AnyOf, ContainsAny, OneOf, expanded, set_of
+from gpurules.rules.conditions.sets import (
+    AnyOf,
+    ContainsAny,
+    Cut,
+    OneOf,
+    as_cut,
+    expanded,
+    set_of,
+    with_order,
+)
 from gpurules.rules.conditions.terms import Contains, Presence, Substring
 
 __all__ = [
@@ -14,6 +23,7 @@ __all__ = [
     "Condition",
     "Contains",
     "ContainsAny",
+    "Cut",
     "Equality",
     "Interval",
     "Missing",
@@ -24,7 +34,9 @@ __all__ = [
     "Threshold",
     "Value",
     "Within",
+    "as_cut",
     "expanded",
     "set_of",
     "type_of",
+    "with_order",
 ]

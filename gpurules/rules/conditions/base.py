@@ -90,6 +90,11 @@ class Condition(metaclass=_ByKind):
         return (self,)
 
     @property
+    def size(self) -> int:
+        """What it adds to the size of a model."""
+        return len(self.members)
+
+    @property
     def subject(self) -> str:
         """The column that it tests, where the input has columns. For a set, ask its members."""
         return self.feature if self.column is None else self.column

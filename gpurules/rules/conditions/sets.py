@@ -1,15 +1,15 @@
 """Sets: a row meets any of some simpler conditions or, negated, the negation of each."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self, final
 
 from gpurules.errors import InputError
 from gpurules.rules.conditions.base import Condition, Scalar, Value
-from gpurules.rules.conditions.comparisons import Equality
+from gpurules.rules.conditions.comparisons import Equality, Threshold
 from gpurules.rules.conditions.terms import Contains, Presence, Substring, in_column, read_opening
 from gpurules.rules.limits import MAX_MEMBERS
-from gpurules.rules.spelling import quote, spell_name, spell_value
+from gpurules.rules.spelling import quote, shown, spell_name, spell_value
 from gpurules.rules.words import Line, Word
 
 
@@ -27,7 +27,6 @@ class _Set(Condition):
         return True
 
 
-@final
 class OneOf(_Set):
     """``make IN {Honda, Toyota}`` and ``make NOT IN {Honda, Toyota}``."""
 
@@ -48,6 +47,73 @@ class OneOf(_Set):
     def members(self) -> tuple[Condition, ...]:
         of, negated = Equality.of, self.negated
         return tuple(of(self.feature, value, self.column, negated=negated) for value in self.value)
+
+
+class _Side(tuple[str, ...]):
+    """The categories on one side of a threshold in their order."""
+
+    threshold: Threshold
+
+
+@final
+class Cut(OneOf):
+    """``grade <= C`` and ``grade > C``, where the categories have an order.
+
+    It is the set of the categories on that side, so whatever takes a set takes it too. Only its
+    text and its size are those of a threshold. A category outside the order is on neither side.
+    """
+
+    value: _Side
+
+    @classmethod
+    def takes(cls, feature: str, value: Value) -> bool:
+        return isinstance(value, _Side)
+
+    @classmethod
+    def read(cls, line: Line) -> None:
+        """It is read as a threshold, until `with_order` is given the column's order."""
+
+    @classmethod
+    def at(cls, threshold: Threshold, order: Sequence[str]) -> Self:
+        name, last = shown(threshold.feature), threshold.value
+        if last not in order:
+            quotes = "" if isinstance(last, str) else ", which are text and need double quotes"
+            raise InputError(f"{shown(last)} is not among the ordered categories of {name}{quotes}")
+        stop = order.index(last) + 1
+        side = _Side(order[stop:] if threshold.above else order[:stop])
+        if not side:
+            raise InputError(f"no category of {name} is above {shown(last)}")
+        side.threshold = threshold
+        return cls.of(threshold.feature, side)
+
+    def __str__(self) -> str:
+        return super().__str__() if self.negated else str(self.value.threshold)
+
+    @property
+    def size(self) -> int:
+        return 1
+
+
+def with_order(condition: Condition, orders: Mapping[str, Sequence[str]]) -> Condition:
+    """A threshold on a column of ordered categories as a `Cut`. Other conditions stay."""
+    if isinstance(condition, Threshold) and condition.feature in orders:
+        return Cut.at(condition, orders[condition.feature])
+    return condition
+
+
+def as_cut(condition: Condition, orders: Mapping[str, Sequence[str]]) -> Condition:
+    """A test of categories as a `Cut`, if they are one end of an order, and otherwise as no cut."""
+    if not isinstance(condition, OneOf | Equality):
+        return condition
+    name, values = condition.feature, {member.value for member in condition.members}
+    order = orders.get(name, ())
+    if order and values <= set(order):
+        is_in = [(category in values) != condition.negated for category in order]
+        changes = [n for n in range(len(order) - 1) if is_in[n] != is_in[n + 1]]
+        if len(changes) == 1 or all(is_in):
+            last = order[changes[0] if changes else -1]
+            return Cut.at(Threshold.of(name, last, negated=not is_in[0]), order)
+    return set_of(condition.members)
 
 
 class _TermSet(_Set):
