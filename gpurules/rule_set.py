@@ -130,13 +130,17 @@ class RuleSet(Model):
         *,
         label: Label | None = None,
         reasons: int = 3,
+        base: float | None = None,
+        odds: float | None = None,
+        pdo: float | None = None,
         text_column: str | None = None,
         typed: bool = False,
     ) -> str:
         """One expression over the columns, for ``duckdb``, ``postgresql`` or ``sqlite``.
 
-        ``output`` is ``label``, or the ``points``, ``probability`` or ``reasons`` of ``label``,
-        which of two classes is by default the second. ``reasons`` is the most reason codes.
+        ``output`` is ``label``, or the ``points``, ``probability``, ``reasons`` or ``score`` of
+        ``label``, which of two classes is by default the positive one. ``reasons`` is the most
+        reason codes. ``base``, ``odds`` and ``pdo`` scale the score, as in `scorecard`.
         In every export, ``typed`` says that the columns will hold tidy values of their types,
         however they were written in training.
         """
@@ -144,7 +148,8 @@ class RuleSet(Model):
 
         if output != "label":
             self._warn_of_stale_counts()
-        return to_sql(self, dialect, text_column, output, label, checked_reasons(reasons), typed)
+        most, scaled = checked_reasons(reasons), {"base": base, "odds": odds, "pdo": pdo}
+        return to_sql(self, dialect, text_column, output, label, most, typed, scaled)
 
     def to_lucene(self, *, text_column: str | None = None, typed: bool = False) -> dict[Label, str]:
         """For each label, the query string that finds its documents."""

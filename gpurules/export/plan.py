@@ -3,7 +3,7 @@
 import datetime
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
@@ -114,15 +114,16 @@ class Plan:
             }
             for kind in (Presence, Contains)
         )
-        self.steps = [
-            Step(all_of(map(self._minding_missing, rule.conditions)), rule.label, rule.points)
-            for rule in model
-        ]
+        self.steps = [Step(self.when(rule.conditions), rule.label, rule.points) for rule in model]
         self.steps_of: dict[Label, list[Step]] = {
             label: [] for label in (*self.classes, *self.start)
         }
         for step in self.steps:
             self.steps_of[step.label].append(step)
+
+    def when(self, conditions: Iterable[Condition]) -> Formula:
+        """The formula that holds where all these conditions on the tested columns do."""
+        return all_of(map(self._minding_missing, conditions))
 
     def refuse(self, reason: str) -> NoReturn:
         refuse(self.form, reason)

@@ -12,6 +12,7 @@ from gpurules.export import scores
 from gpurules.export.formula import ALWAYS, All, Formula
 from gpurules.export.plan import Plan
 from gpurules.export.pmml_syntax import apply, field, mining_schema, node, output_field
+from gpurules.prediction.attribution import rule_codes
 from gpurules.prediction.points import chosen_label, has_two_sides
 from gpurules.rules.conditions import Equality, Threshold
 from gpurules.rules.limits import MAX_POINTS
@@ -83,10 +84,9 @@ class _Writer:
     def first_match(self) -> Element:
         plan, least = self.plan, self.name("least", "probability")
         table = dict(enumerate(scores.distributions(self.model), 1))
-        (reasons,) = scores.reasons(self.model, [plan.default]).values()
         columns: dict[str, Mapping[int, float | str]] = {
             least: {number: low for number, (low, _) in table.items()},
-            self.name("code", 1): {reason.rule + 1: reason.code for reason in reasons},
+            self.name("code", 1): dict(enumerate(rule_codes(self.model), 1)),
         }
         for label in plan.classes:
             terms = [field(least)]
@@ -203,31 +203,34 @@ class _Writer:
         self.give("points", label, field(total))
 
     def total(self, label: Label) -> str:
-        plan, name = self.plan, self.name("total", label)
-        points = [(ALWAYS, plan.start[label]), *((s.when, s.points) for s in plan.steps_of[label])]
-        rows = (pmml.characteristic(plan, when, own, 0) for when, own in points)
-        inputs, output = pmml.columns_in(when for when, _ in points), output_field(name, "number")
+        steps = [(step.when, step.points) for step in self.plan.steps_of[label]]
+        return self.sum(self.name("total", label), self.plan.start[label], steps)
+
+    def sum(self, name: str, start: int, steps: Sequence[tuple[Formula, int]]) -> str:
+        """Adds a scorecard that gives the field ``name``."""
+        rows = (pmml.characteristic(self.plan, when, n, 0) for when, n in [(ALWAYS, start), *steps])
+        inputs, output = pmml.columns_in(when for when, _ in steps), output_field(name, "number")
         self.add(pmml.scorecard(inputs, [output], rows, useReasonCodes=False), [name])
         return name
 
     def give_reasons(self) -> None:
-        """A scorecard of its own, in which a reason that holds scores its rank from the end."""
+        """Adds a scorecard for the weight of each possible reason, and one that ranks them."""
         if self.explained is None:
             return
-        plan, (reasons,) = self.plan, scores.reasons(self.model, [self.explained]).values()
-        whens = [plan.steps[reason.rule].when for reason in reasons]
+        plan, passed_on = self.plan, list(self.passed_on)
+        (reasons,) = scores.reasons(plan, self.model, [self.explained]).values()
         rows = [pmml.characteristic(plan, ALWAYS, -1, -1, reasonCode="none")] * (not reasons)
-        for place, (when, reason) in enumerate(zip(whens, reasons, strict=True)):
-            met, unmet = (len(reasons) - place, -1)[:: 1 if reason.matches else -1]
-            rows.append(pmml.characteristic(plan, when, met, unmet, reasonCode=reason.code))
+        inputs = pmml.columns_in(when for reason in reasons for when, _ in reason.codes)
+        for number, (start, steps, codes) in enumerate(reasons, 1):
+            inputs.append(self.sum(self.name("weight", number), start, steps))
+            rows.append(pmml.coded_characteristic(plan, inputs[-1], codes))
+        self.passed_on = passed_on  # The last model has no use for the weights.
         names = {rank: self.name("code", rank) for rank in range(1, self.n_reasons + 1)}
         outputs = [
             output_field(n, "category", feature="reasonCode", rank=r) for r, n in names.items()
         ]
         ranking = {"reasonCodeAlgorithm": "pointsAbove", "baselineScore": "0"}
-        self.add(
-            pmml.scorecard(pmml.columns_in(whens), outputs, rows, **ranking), [*names.values()]
-        )
+        self.add(pmml.scorecard(inputs, outputs, rows, **ranking), [*names.values()])
         for rank, name in names.items():
             code = field(name)
             if rank > 1:  # pypmml repeats the last code when it has too few.

@@ -90,6 +90,20 @@ def characteristic(plan: Plan, when: Formula, met: int, unmet: int, **more: Scal
     return node("Characteristic", *attributes, **more)
 
 
+def coded_characteristic(plan: Plan, score: str, codes: Iterable[tuple[Formula, str]]) -> Element:
+    """It scores what the field ``score`` holds, under the first reason code that applies."""
+    attributes = (
+        node(
+            "Attribute",
+            predicate(plan, when),
+            node("ComplexPartialScore", field(score)),
+            reasonCode=code,
+        )
+        for when, code in codes
+    )
+    return node("Characteristic", *attributes)
+
+
 def scorecard(
     inputs: Iterable[str], outputs: Iterable[Element], rows: Iterable[Element], **settings: Scalar
 ) -> Element:

@@ -17,6 +17,7 @@ from gpurules.export import scores
 from gpurules.export.formula import All, Either, Formula
 from gpurules.export.plan import Plan
 from gpurules.export.text import Lookup, key, small_letters
+from gpurules.prediction.attribution import rule_codes
 from gpurules.prediction.points import has_two_sides
 from gpurules.rules.characters import RECENT_CAPITALS, character_class
 from gpurules.rules.conditions import (
@@ -71,6 +72,7 @@ def to_python(model: Model, typed: bool) -> str:
         *(function.replace("ROW", argument) for function in _functions(plan, model)),
         "\n    ".join([f"def _matches({argument}):", *matching]),
         "\n".join(_tables(plan, model)),
+        *_reasons(plan, model, argument),
         *(inspect.getsource(helper).rstrip() for helper in dict.fromkeys(helpers)),
         "\n".join(_tokeniser(plan)),
         *_written_values(plan),
@@ -155,10 +157,9 @@ def _functions(plan: Plan, model: Model) -> list[str]:
 
 
 def _tables(plan: Plan, model: Model) -> Iterator[str]:
-    reasons = scores.reasons(model, plan.classes)
     if plan.decision == "first":
         yield from _table("_PROBABILITIES", dict(enumerate(scores.distributions(model), 1)))
-        yield from _table("_REASONS", {r.rule + 1: r.code for r in reasons[plan.default]})
+        yield from _table("_REASONS", dict(enumerate(rule_codes(model), 1)))
         return
     if plan.decision == "vote":
         yield f"_START = {plan.start!r}"
@@ -171,13 +172,28 @@ def _tables(plan: Plan, model: Model) -> Iterator[str]:
         yield f"_OTHERWISE = { {label: p for label, (_, p) in confidences.items()}!r}"
         by_rule = {i + 1: p for own, _ in confidences.values() for i, p in own.items()}
         yield from _table("_PROBABILITIES", by_rule)
-    yield "# Strongest first: a rule's number, whether it must match, and the reason."
-    yield "_REASONS = {"
-    for label, own in reasons.items():
-        yield f"    {label!r}: ["
-        yield from (f"        {(rule + 1, matches, code)!r}," for rule, matches, code in own)
-        yield "    ],"
-    yield "}"
+
+
+def _reasons(plan: Plan, model: Model, argument: str) -> Iterator[str]:
+    """The table of reasons, and the function that makes the tests which it refers to."""
+    if model.policy.is_ordered:
+        return
+    tests: dict[Formula, int] = {}
+
+    def numbered(pairs: Sequence[tuple[Formula, object]]) -> list[tuple[int, object]]:
+        return [(tests.setdefault(when, len(tests)), value) for when, value in pairs]
+
+    lines = [
+        "# For each column or term: its first weight, the tests that add to it, and its wordings.",
+        "_REASONS = {",
+    ]
+    for label, reasons in scores.reasons(plan, model, plan.classes).items():
+        rows = ((start, numbered(steps), numbered(codes)) for start, steps, codes in reasons)
+        lines += [f"    {label!r}: [", *(f"        {row!r}," for row in rows), "    ],"]
+    yield "\n".join([*lines, "}"])
+    reading = [*_reading(plan, model), *_reading_text(plan)]
+    results = ["return [", *(f"    {_holds(plan, when)}," for when in tests), "]"]
+    yield "\n    ".join([f"def _tests({argument}):", *reading, *results])
 
 
 def _table(name: str, by_rule: Mapping[int, object]) -> list[str]:

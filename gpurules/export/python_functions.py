@@ -78,5 +78,9 @@ REASONS = '''def reasons(ROW, label=_LABEL, most=3):
     """What speaks most for the label, strongest first."""
     if label not in _REASONS:
         raise ValueError("label must be one of CLASSES")
-    matched = {number for number, _, _ in _matches(ROW)}
-    return [why for n, must, why in _REASONS[label] if (n in matched) == must][:most]'''
+    holds, found = _tests(ROW), []
+    for start, steps, codes in _REASONS[label]:
+        weight = start + sum(added for test, added in steps if holds[test])
+        if weight > 0:
+            found.append((weight, next(code for test, code in codes if holds[test])))
+    return [code for _, code in sorted(found, reverse=True)[:most]]'''

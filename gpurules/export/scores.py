@@ -1,23 +1,26 @@
 """What the exports give besides labels: probabilities and reason codes, as tables of rules."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
+from gpurules.export.formula import Formula
+from gpurules.export.plan import Plan
+from gpurules.prediction.attribution import Attribution
 from gpurules.prediction.decisions import AnyMatch, FirstMatch
-from gpurules.prediction.points import points_for
 from gpurules.rules.model import Model
-from gpurules.rules.rule import Label, Rule
+from gpurules.rules.rule import Label
 
 MAX_EXPONENT = 600.0
 """Further out, a sum of powers of e could overflow, and PostgreSQL refuses to underflow."""
 
 
 class Reason(NamedTuple):
-    rule: int
-    """Its index. That of a first match's default is one past the rules."""
-    matches: bool
-    """Whether the reason is that the rule matches, or that it does not."""
-    code: str
+    """A `gpurules.prediction.attribution.Reason`, with formulas in place of its conditions."""
+
+    start: int
+    steps: list[tuple[Formula, int]]
+    codes: list[tuple[Formula, str]]
 
 
 def distributions(model: Model) -> list[tuple[float, dict[Label, float]]]:
@@ -38,32 +41,17 @@ def confidences(model: Model) -> dict[Label, tuple[dict[int, float], float]]:
     return {label: (rules, otherwise) for (label, rules), otherwise in pairs}
 
 
-def reasons(model: Model, labels: Sequence[Label]) -> dict[Label, list[Reason]]:
-    """What can speak for each label, strongest first. A first match gives only one."""
-    if model.decision == "vote":
-        return {label: _by_points(model, label) for label in labels}
-    if model.decision == "first":
-        in_order = [Reason(index, True, _code(rule)) for index, rule in enumerate(model)]
-        in_order.append(Reason(len(model), True, "OTHERWISE"))
-        return dict.fromkeys(labels, in_order)
-    ranked = confidences(model)
-    return {k: [Reason(i, True, _code(model[i])) for i in ranked[k][0]] for k in labels}
-
-
-def _by_points(model: Model, label: Label) -> list[Reason]:
-    """A rule weighs by how far it lifts a row above the average row of training.
-
-    So to escape a common rule against the label is a reason, and to escape a rare one hardly is.
-    """
-    total = sum(model.class_totals) if model.label_form == "single" else 0
-    lifts = {}
-    for index, points in points_for(model, label).of_rule.items():
-        share = min(model[index].covered / total, 1) if total and index not in model.stale else 0
-        code = _code(model[index])
-        reason = Reason(index, points > 0, code if points > 0 else f"NOT ({code})")
-        lifts[reason] = points * ((points > 0) - share)
-    return sorted((reason for reason in lifts if lifts[reason] > 0), key=lambda r: -lifts[r])
-
-
-def _code(rule: Rule) -> str:
-    return " AND ".join(map(str, rule.conditions)) or "ALWAYS"
+def reasons(plan: Plan, model: Model, labels: Sequence[Label]) -> dict[Label, list[Reason]]:
+    """What can speak for each label. A row's reasons are those of highest positive weight."""
+    attribution, when = Attribution(model), cache(plan.when)
+    return {
+        label: [
+            Reason(
+                start,
+                [(when(conditions), weight) for conditions, weight in steps],
+                [(when(conditions), text) for conditions, text in bins],
+            )
+            for start, steps, bins in attribution.reasons(label)
+        ]
+        for label in labels
+    }

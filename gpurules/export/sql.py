@@ -1,7 +1,7 @@
 """A rule set as one SQL expression over the columns."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gpurules.errors import InputError
 from gpurules.export import scores
@@ -10,7 +10,8 @@ from gpurules.export.plan import Plan
 from gpurules.export.sql_dialects import DIALECTS
 from gpurules.export.sql_syntax import Dialect, chained, grouped
 from gpurules.export.text import key
-from gpurules.prediction.points import chosen_label, has_two_sides, offset_for, points_for
+from gpurules.prediction.attribution import most_reasons
+from gpurules.prediction.points import Scaling, chosen_label, has_two_sides, offset_for, points_for
 from gpurules.rules.amounts import exponent_of, power_of_ten
 from gpurules.rules.conditions import (
     Contains,
@@ -24,7 +25,7 @@ from gpurules.rules.model import Model
 from gpurules.rules.rule import NO_LABEL, Label
 from gpurules.rules.spelling import shown
 
-OUTPUTS = ("label", "points", "probability", "reasons")
+OUTPUTS = ("label", "points", "probability", "reasons", "score")
 _MAX_REPEATS = 50
 """A column that is tested more often is converted once."""
 _MAX_BOUND = 1000
@@ -39,15 +40,20 @@ def to_sql(
     label: Label | None,
     n_reasons: int,
     typed: bool,
+    scaled: Mapping[str, float | None],
 ) -> str:
+    """``scaled`` has the ``base``, ``odds`` and ``pdo`` of a score, or None for the defaults."""
     if dialect not in DIALECTS:
         raise InputError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}.")
     if output not in OUTPUTS:
         raise InputError(f"the output must be one of {', '.join(OUTPUTS)}, not {output!r}.")
     if output == "label" and label is not None:
-        raise InputError("a label can be named only for points, probability or reasons.")
-    if output != "label":
-        model.require_classes("points, probabilities or reasons")
+        raise InputError("a label can be named only for points, probability, reasons or a score.")
+    asked = [name for name, value in scaled.items() if value is not None]
+    if asked and output not in ("points", "score"):
+        raise InputError(f"{asked[0]} scales points, so the output must be score, not {output}.")
+    if output not in ("label", "reasons"):
+        model.require_classes("points, probabilities or scaled scores")
     sql = DIALECTS[dialect]
     writer = _Writer(Plan(model, sql.title, text_column, typed=typed), sql)
     if output == "label":
@@ -55,6 +61,8 @@ def to_sql(
     score = _Score(writer, model, chosen_label(model, label))
     if output == "reasons":
         return writer.whole(score.reasons(n_reasons))
+    if output == "score" or asked:
+        return writer.whole(score.scaled(Scaling.score(model, label, **scaled)))
     return writer.whole(score.points() if output == "points" else score.probability())
 
 
@@ -249,11 +257,23 @@ class _Score:
         odds = [f"exp({sql.greatest}(-{far}, {sql.least}({far}, {scale} * ({x}))))" for x in leads]
         return writer.given(bound, alias, f"({one} / {sql.sum([one, *odds])})")
 
+    def scaled(self, scaling: Scaling) -> str:
+        """A lender's score. It is added up in integers, so it equals that of the scorecard."""
+        digits = f"({scaling.start} + {self.points()} * ({scaling.factor}))"
+        return (
+            f"({digits} / {self.sql.number(10.0**scaling.decimals)})"
+            if scaling.decimals
+            else digits
+        )
+
     def reasons(self, most: int) -> str:
-        (reasons,) = scores.reasons(self.model, [self.label]).values()
-        holds: dict[Label, str] = {}
-        for rule, matches, code in reasons:
-            test = self.writer.holds(self.whens[rule])
-            holds.setdefault(code, test if matches else f"({test}) IS NOT TRUE")
-        listed = self.sql.label_list(holds or {"": self.sql.false})
-        return self.sql.first_few(listed, 1 if self.model.decision == "first" else most)
+        writer, string = self.writer, self.sql.string
+        (reasons,) = scores.reasons(writer.plan, self.model, [self.label]).values()
+        ranked = [
+            (
+                writer.sum(start, steps),
+                writer.first_of([(when, string(code)) for when, code in codes], string(otherwise)),
+            )
+            for start, steps, (*codes, (_, otherwise)) in reasons
+        ]
+        return self.sql.strongest(ranked or [("0", "''")], most_reasons(self.model, most))

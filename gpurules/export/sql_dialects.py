@@ -42,6 +42,14 @@ class DuckDB(Dialect):
     def label_list(self, conditions: dict[Label, str]) -> str:
         return f"list_filter({self._label_cases(conditions)}, lambda found: found IS NOT NULL)"
 
+    def strongest(self, weighted: Sequence[tuple[str, str]], count: int) -> str:
+        """A list is sorted within its row, where a subquery would become a join."""
+        pairs = ",\n  ".join(
+            f"{{'weight': {weight},\n  'code': {text}}}" for weight, text in weighted
+        )
+        found = f"list_filter([\n  {pairs}], lambda found: found['weight'] > 0)"
+        return f"list_transform(list_sort({found}, 'DESC')[1:{count}], lambda found: found['code'])"
+
     def sum(self, parts: Sequence[str]) -> str:
         """Its planner takes quadratic time over a chain of additions."""
         return "list_sum([" + ",\n    ".join(parts) + "])"
@@ -227,10 +235,8 @@ class SQLite(Dialect):
         joined = chained(entries, "\n  || ")
         return f"('[' || substr({joined}, 2) || ']')"
 
-    def first_few(self, listed: str, count: int) -> str:
-        """The columns of ``json_each`` would hide the table's. Two paths or more give an array."""
-        paths = ", ".join([*(f"'$[{place}]'" for place in range(count)), "'$.none'"])
-        return f"(rtrim(json_extract({listed}, {paths}), ',nul]') || ']')"
+    def strongest(self, weighted: Sequence[tuple[str, str]], count: int) -> str:
+        return f"(SELECT json_group_array(column2) FROM ({self._heaviest(weighted, count)}))"
 
 
 DIALECTS: dict[str, Dialect] = {"duckdb": DuckDB(), "postgresql": PostgreSQL(), "sqlite": SQLite()}

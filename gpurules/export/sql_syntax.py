@@ -108,9 +108,14 @@ class Dialect(ABC):
     def remainder(self, number: str, divisor: int) -> str:
         return f"({number}) % {divisor}"
 
-    def first_few(self, listed: str, count: int) -> str:
-        """The start of a `label_list` of strings."""
-        return f"({listed})[1:{count}]"
+    def strongest(self, weighted: Sequence[tuple[str, str]], count: int) -> str:
+        """From pairs of a weight and a string, the list of the heaviest that weigh more than 0."""
+        return f"ARRAY({self._heaviest(weighted, count)})"
+
+    def _heaviest(self, weighted: Sequence[tuple[str, str]], count: int) -> str:
+        rows = ",\n  ".join(f"({weight},\n  {text})" for weight, text in weighted)
+        order = f"WHERE column1 > 0 ORDER BY column1 DESC LIMIT {count}"
+        return f"SELECT column2 FROM (VALUES\n  {rows}) AS weighted\n{order}"
 
     def pick(self, place: str, labels: Sequence[Label]) -> str:
         """The label at this place, counted from 0."""

@@ -206,18 +206,22 @@ def most_reasons(model: Model, asked: int) -> int:
     return 1 if model.policy.is_ordered else asked
 
 
+def rule_codes(model: Model) -> list[str]:
+    """Each rule worded as a reason, and last the default."""
+    return [*(" AND ".join(map(str, rule.conditions)) or "ALWAYS" for rule in model), "OTHERWISE"]
+
+
 def _rules_as_reasons(model: Model, label: Label) -> list[Reason]:
     """All the rules in their order or, of an any match, the label's with the surest first."""
-    if model.policy.is_ordered:
-        rules = [(rule.conditions, "ALWAYS") for rule in model] + [((), "OTHERWISE")]
-    else:
+    rules, codes = model.rules + model.defaults, rule_codes(model)
+    order = list(range(len(codes)))
+    if not model.policy.is_ordered:
         sureness = AnyMatch(model).if_matched.tolist()
-        order = sorted(range(len(model)), key=lambda index: -sureness[index])
-        rules = [
-            (model[index].conditions, "ALWAYS") for index in order if model[index].label == label
-        ]
-    codes = {" AND ".join(map(str, when)) or otherwise: when for when, otherwise in rules}
+        order = sorted(
+            (n for n in order[:-1] if rules[n].label == label), key=lambda n: -sureness[n]
+        )
+    distinct = {codes[n]: rules[n].conditions for n in order}
     return [
-        Reason(-1, [(when, len(codes) - place + 1)], [Bin((), code)])
-        for place, (code, when) in enumerate(codes.items())
+        Reason(-1, [(conditions, len(distinct) - place + 1)], [Bin((), code)])
+        for place, (code, conditions) in enumerate(distinct.items())
     ]

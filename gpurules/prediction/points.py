@@ -94,14 +94,27 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, label: Label | None, *asked: float | None) -> Self:
+        """`score` if any of its three settings is given, and otherwise the model's unit."""
+        if any(value is not None for value in asked):
+            return cls.score(model, label, *asked)
+        require_points(model)
+        exponent = 0 if model.classes else exponent_of(model.scale)
+        return cls(0, 10 ** max(exponent, 0), max(-exponent, 0))
+
+    @classmethod
+    def score(
+        cls,
+        model: Model,
+        label: Label | None,
+        base: float | None = None,
+        odds: float | None = None,
+        pdo: float | None = None,
+    ) -> Self:
         """A score is ``base`` at ``odds`` to 1 against the label, and ``pdo`` more double them."""
         require_points(model)
-        if all(value is None for value in asked):
-            exponent = 0 if model.classes else exponent_of(model.scale)
-            return cls(0, 10 ** max(exponent, 0), max(-exponent, 0))
         if model.label_form == "single" and not has_two_sides(model):
             raise InputError("a scaled score needs two classes, or several labels a row")
-        base, odds, pdo = map(_checked, _USUAL_SCALING, asked)
+        base, odds, pdo = map(_checked, _USUAL_SCALING, (base, odds, pdo))
         # Four digits are within 0.05% of the factor. A fitted model's usually needs no more than 3.
         factor = Decimal(f"{-pdo * model.scale / math.log(2):.4g}").normalize()
         decimals = max(-int(factor.as_tuple().exponent), 0)

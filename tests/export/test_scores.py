@@ -1,5 +1,6 @@
 """Points, probabilities and reason codes, in the engines that give them."""
 
+import math
 import random
 from dataclasses import replace
 from functools import cache
@@ -10,6 +11,7 @@ import pytest
 
 from gpurules import InputError, RuleClassifier, RuleSet
 from gpurules.rules import Condition, Rule
+from tests.evaluation.cards import TABLE_OF_CARD, random_card
 from tests.export.models import DECISIONS, model, only, random_model, schema_of, varied
 from tests.export.test_decisions import CONDITIONS, SCHEMA, TABLE, VOTE
 
@@ -109,10 +111,9 @@ def test_otherwise_points_are_the_label_s_total(engine, form):
 
 @scoring
 def test_reasons_are_what_lifts_a_row_most_above_the_average(engine):
-    # They lift by 8 * 0.75, 10 * 0.5, 4 * 0.9 and 30 * 0.01.
-    dear, own, new = "value > 50", "NOT (fault == other)", "new == yes"
-    rare = "NOT (value <= 20 AND fault == other)"
-    expected = [[dear, own, new], [own, rare], [dear, new, rare], [own, rare], []]
+    # They lift by 8 * 0.75, 10 * 0.5 and 4 * 0.9, and the first two by half of 30 * 0.01 more.
+    dear, fault, new = "value > 50", "fault != other", "new == yes"
+    expected = [[dear, fault, new], [fault], [dear, new], ["fault IS MISSING"], []]
     assert engine.run(FRAUD, CLAIMS, output="reasons", label="fraud") == expected
     first = engine.run(FRAUD, CLAIMS, output="reasons", label="fraud", reasons=1)
     assert first == [codes[:1] for codes in expected]
@@ -131,12 +132,30 @@ def test_reasons_are_what_lifts_a_row_most_above_the_average(engine):
             "value > 0 => b\ndecision: any",
             [[NOT_NULL, "new == yes"], [NOT_NULL], [NOT_NULL, "new == yes"], []],
         ),
-        ("value > 0 => b +1\nSTART => a +0", [[]] * 4),
+        ("ALWAYS => b +1\nSTART => a +0", [[]] * 4),
     ],
     ids=["first", "any", "none"],
 )
 def test_the_reasons_of_other_models(engine, text, expected):
     assert engine.run(RuleSet.parse(text), CLAIMS[:4], output="reasons", label="a") == expected
+
+
+@scoring
+@pytest.mark.parametrize("form", DECISIONS, ids="-".join)
+def test_reasons_are_those_of_explain(engine, form):
+    for rules, table in [(counted(form, "abc"), TABLE[:12]), (random_card(3, form), TABLE_OF_CARD)]:
+        expected = [list(why.reasons) for why in rules.explain(table, label="b", reasons=4)]
+        assert engine.run(rules, table, output="reasons", label="b", reasons=4) == expected
+        assert varied(expected)
+
+
+@only("duckdb", "sqlite", "postgresql")
+@pytest.mark.parametrize("pdo", [20, 15])
+def test_the_scaled_score_is_that_of_the_card(engine, pdo):
+    rules = replace(FRAUD, scale=math.log(2) / 4)
+    expected = rules.scorecard(pdo=pdo).score(CLAIMS).tolist()
+    assert engine.run(rules, CLAIMS, output="score", pdo=pdo) == expected
+    assert expected[1] - expected[0] == pytest.approx(3 * pdo)  # They are 12 points apart.
 
 
 @only("python", "duckdb", "postgresql")
@@ -145,6 +164,11 @@ def test_scores_of_text(engine):
     table = pl.DataFrame({"body": ["Bikes", "a car", None]})
     assert varied(assert_probabilities(engine, rules, table, "a"))
     assert engine.run(rules, table, output="reasons", label="a") == [["bike*"], [], []]
+    rules = RuleSet.parse("ANY OF {bike, car} AND NOT bus => a +2\nNOT car => b +1\na => a +3")
+    table = pl.DataFrame({"text": ["a car", "car or bike", "a car or bus", None]})
+    expected = [["a", "car"], ["bike"], ["a"], []]
+    assert [list(why.reasons) for why in rules.explain(table, label="a")] == expected
+    assert engine.run(rules, table, output="reasons", label="a") == expected
 
 
 @scoring
@@ -170,7 +194,10 @@ def test_of_two_labels_the_second_is_scored():
 @pytest.mark.parametrize(
     ("rules", "asked", "cause"),
     [
-        (FRAUD, {"output": "score"}, "label, points, probability, reasons"),
+        (FRAUD, {"output": "risk"}, "label, points, probability, reasons, score"),
+        (FRAUD, {"output": "probability", "pdo": 20}, "must be score"),
+        (FRAUD, {"output": "score", "odds": 0}, "odds must be a number"),
+        (counted(VOTE, "abc"), {"output": "score", "label": "a"}, "needs two classes"),
         (FRAUD, {"output": "points", "label": "frod"}, 'no label "frod".*"clean", "fraud"'),
         (FRAUD, {"label": "fraud"}, "only for points"),
         (FRAUD, {"output": "reasons", "reasons": 0}, "at least 1"),
