@@ -102,6 +102,12 @@ def holds_numbers(series: nw.Series[Any]) -> bool:
     return series.dtype.is_numeric() or series.dtype in (nw.Boolean, nw.Datetime, nw.Date)
 
 
+def holds_sparse_numbers(column: Any) -> bool:
+    """Whether it has a sparse type of pandas, which Narwhals does not know, for real numbers."""
+    dtype = getattr(column, "dtype", None)
+    return hasattr(dtype, "fill_value") and column.dtype.subtype.kind in "biuf"
+
+
 def is_portable(array: HostArray) -> bool:
     """Whether every device has its type."""
     return array.dtype.isnative and (array.dtype.kind in "biu" or array.dtype.char in "fd")
@@ -127,10 +133,12 @@ def from_series(name: str, series: nw.Series[Any]) -> Cells:
         return Numbers(_floats(series), scale, dtype.is_float())
     if dtype == nw.Datetime or dtype == nw.Date:
         return Numbers(_floats(series.dt.timestamp("us")), "date")
+    if holds_sparse_numbers(native := series.to_native()):
+        return Numbers(_floats(series), "boolean" if native.dtype.kind == "b" else "number")
     if dtype == nw.Categorical or dtype == nw.Enum:
         return _from_categorical(name, series)
     # pandas calls an object column a string column after a look at its first cells.
-    if dtype == nw.String and str(getattr(series.to_native(), "dtype", "")) != "object":
+    if dtype == nw.String and str(getattr(native, "dtype", "")) != "object":
         return Coded(*factorise(series))
     return _from_objects(name, series.to_list())
 
@@ -258,7 +266,8 @@ def _plain(name: str, cell: object) -> Plain | None:
         return from_microseconds(to_microseconds(cell))
     if isinstance(cell, complex):
         raise InputError(f"Complex data not supported in column {name!r}.")
+    remedy = "Decode" if isinstance(cell, bytes | bytearray) else "Convert"
     raise CellTypeError(
         f"Column {name!r} holds a {type(cell).__name__}, but each cell of the argument must be "
-        "a string, a number, a boolean or a date. Convert the column or drop it."
+        f"a string, a number, a boolean or a date. {remedy} the column or drop it."
     )

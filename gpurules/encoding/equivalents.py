@@ -60,6 +60,8 @@ def _encoded(
         return encode_documents(documents, weights, options, column)
     if data.names is not None and names.given is not None:
         names = replace(names, width=data.width, given=data.names)
+    if sparse := data.as_sparse():
+        return Flags(names), encode_sparse(sparse)
     if (matrix := encode_binary(data, names, weights)) is None:
         raise InputError("X holds values other than 0 and 1, unlike the training data.")
     return Flags(names), matrix

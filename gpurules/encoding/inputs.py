@@ -15,7 +15,7 @@ import numpy as np
 
 from gpurules.backends.device import HOST, Array, Device, HostArray
 from gpurules.backends.selection import device_of
-from gpurules.encoding.cells import Cells, from_column, holds_numbers
+from gpurules.encoding.cells import Cells, from_column, holds_numbers, holds_sparse_numbers
 from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.text.documents import ArrowDocuments, Documents
 from gpurules.encoding.values import is_missing, is_partitioned
@@ -86,6 +86,28 @@ class Table:
             return holds_numbers(self.column(position))
         return self.numeric_array is not None
 
+    def as_sparse(self, positions: Sequence[int] | None = None) -> Sparse | None:
+        """These columns, or all, as a matrix, if pandas holds each as sparse around zero."""
+        if not (isinstance(self.source, nw.DataFrame) and self.source.implementation.is_pandas()):
+            return None
+        frame, arrays = self.source.to_native(), []
+        for position in range(self.width) if positions is None else positions:
+            array = frame[self._labels[position]].array
+            is_sparse = holds_sparse_numbers(array) and not is_missing(array.fill_value)
+            if not is_sparse or array.fill_value or np.isnan(array.sp_values).any():
+                return None
+            arrays.append(array)
+        if not arrays:
+            return None
+        from scipy.sparse import csc_array
+
+        values = np.concatenate([array.sp_values for array in arrays])
+        rows = np.concatenate([array.sp_index.indices for array in arrays])
+        offsets = np.cumsum([0, *(array.npoints for array in arrays)])
+        return Sparse.read(
+            csc_array((values, rows, offsets), (self.n_rows, len(arrays))), HOST, "X"
+        )
+
     def cells(self, position: int, name: str) -> Cells:
         return from_column(name, self.column(position), self.device)
 
@@ -129,7 +151,10 @@ def read_input(X: Any) -> Documents | Sparse | Table:
     if device is not HOST:
         return _from_array(X, device)
     if isinstance(X, str | bytes):
-        raise InputError("X is a single string. Pass a list of documents, such as [text].")
+        decoded = ".decode()" * isinstance(X, bytes)
+        raise InputError(
+            f"X is a single string. Pass a list of documents, such as [text{decoded}]."
+        )
     if isinstance(X, Sequence):
         return _from_sequence(X)
     if nw.dependencies.is_pandas_like_dataframe(X):
@@ -157,6 +182,11 @@ def read_documents(cells: Sequence[Any] | nw.Series[Any]) -> Documents:
     if set(map(type, cells)) <= {str}:
         return Documents(cells if isinstance(cells, list) else list(cells))
     for row, cell in enumerate(cells):
+        if isinstance(cell, bytes | bytearray):
+            raise InputError(
+                f"X[{row}] is bytes, but a document must be a string. Decode the documents, as "
+                "with [text.decode('utf-8') for text in X], or give load_files an encoding."
+            )
         if not isinstance(cell, str) and not is_missing(cell):
             raise InputError(
                 f"X has one dimension, so it must hold documents, but X[{row}] is of type "
@@ -216,7 +246,7 @@ def _from_array(X: Any, device: Device) -> Documents | Table:
         raise InputError(
             f"X must be a list of documents, a matrix, an array or a table, not {type(X).__name__}."
         )
-    if array.ndim == 1 and array.dtype.kind in "OUT":
+    if array.ndim == 1 and array.dtype.kind in "OUTS":
         return _from_sequence(array.tolist())
     if np.ma.is_masked(X):
         array = np.where(X.mask, np.array(None), array)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -112,6 +112,11 @@ class Evaluator:
         self, table: Table, observe: Observer | None, hardware: Hardware
     ) -> tuple[Device, Array]:
         position_of = self._places.among(table.width, table.names)
+        if all(self._is_on_flag):
+            tested = self._places.mentioned
+            if matrix := table.as_sparse([position_of[name] for name in tested]):
+                flags = self._flags_at({name: position for position, name in enumerate(tested)})
+                return HOST, _on_flags(matrix, flags, hardware.n_jobs)
         return TableMasks(self._columns, table, position_of, observe, hardware).find()
 
     def _on_sparse(self, matrix: Sparse, observe: Observer | None, n_jobs: int | None) -> Array:
@@ -135,9 +140,10 @@ class Evaluator:
 
     @cached_property
     def _flags(self) -> "_Flags | None":
-        if not all(self._is_on_flag):
-            return None
-        positions = [self._places.positions[c.feature] for c in self._conditions]
+        return self._flags_at(self._places.positions) if all(self._is_on_flag) else None
+
+    def _flags_at(self, position_of: Mapping[str, int]) -> "_Flags":
+        positions = [position_of[c.feature] for c in self._conditions]
         columns, slots = np.unique(np.array(positions, np.int64), return_inverse=True)
         slots[[isinstance(c, Missing) for c in self._conditions]] = len(columns)  # never met
         return _Flags(columns, slots, np.array([c.negated for c in self._conditions], np.uint64))

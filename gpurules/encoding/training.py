@@ -57,13 +57,16 @@ def _encode(
         require_no_names(feature_names)
         terms, matrix = encode_documents(data, weights, options)
         return Encoded(matrix, [terms], options.text.tokeniser)
-    own = data.names if isinstance(data, Table) else None
-    names = column_names(data.n_rows, data.width, own, feature_names)
+    given = data.names if isinstance(data, Table) else None
+    names = column_names(data.n_rows, data.width, given, feature_names)
     require_columns(options, names)
+    if isinstance(data, Table) and not (options.text_columns or options.number_columns):
+        data = data.as_sparse() or data
     with data.device.active():
         if isinstance(data, Sparse):
             canonical = replace(data, n_jobs=options.hardware.n_jobs).canonical()
-            return _encode_matrix(canonical, names, targets, weights, options)
+            encoded = _encode_matrix(canonical, names, targets, weights, options)
+            return replace(encoded, column_names=given)
         if options.may_be_presence and (binary := encode_binary(data, names, weights)):
             return Encoded(binary, [Flags(names)], options.text.tokeniser, names, data.names)
         return encode_table(data, names, targets, weights, options)
