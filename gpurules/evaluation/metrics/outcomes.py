@@ -35,6 +35,8 @@ class Outcomes:
     scored: ranking.Scored
     abstains: bool = False
     """Whether the model may leave a row without a label, though each has one."""
+    positive: Label | None = None
+    """The class that the fit was told to look for."""
 
 
 def summarise(folds: Sequence[Outcomes], classes: Sequence[Label] = ()) -> Summary:
@@ -88,8 +90,8 @@ def _with_ranking(summary: Summary, folds: Sequence[Outcomes]) -> Summary:
         for score, ranked in zip(summary.per_class, rankings, strict=True)
     )
     trained = {label for fold in folds for label in fold.training}
-    positive, multi_label = None, folds[0].multi_label
-    if len(trained) == 2 and not multi_label:
+    positive, multi_label = folds[0].positive, folds[0].multi_label
+    if positive is None and len(trained) == 2 and not multi_label:
         # A fold that learned from one class alone does not know their order.
         positive = max((fold.scored.classes for fold in folds), key=len)[-1]
     counted = [score for score in per_class if positive is None or score.label == positive]

@@ -74,6 +74,7 @@ def outcomes_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Outcomes:
         conditions=rules.size,
         multi_label=multi_label,
         abstains=rules.answers != rules.classes,
+        positive=rules.positive,
         unlabelled=truth.count(None),
         weights=outcomes,
         absolute_error=errors[0],

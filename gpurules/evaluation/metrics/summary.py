@@ -67,7 +67,7 @@ class Summary:
     log_loss: float | None = None
     """The mean over the rows and, for multi-label data, over the labels."""
     positive: Label | None = None
-    """The second class of a model that chooses between two."""
+    """The model's positive class, which of two is by default the second."""
     answered: float | None = None
     """For a vote that abstains: the rows given a class, which kappa and ``confusion`` count."""
     precision: float | None = None
