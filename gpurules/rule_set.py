@@ -16,6 +16,7 @@ from gpurules.prediction.census import Census
 from gpurules.prediction.estimates import doubt_about_counts
 from gpurules.prediction.matching import Matches
 from gpurules.prediction.predictor import Predictor
+from gpurules.prediction.thresholds import with_threshold
 from gpurules.rules import Model, parsing, storage
 from gpurules.rules.rule import Label
 
@@ -97,6 +98,15 @@ class RuleSet(Model):
         from gpurules.evaluation.frames import rules_frame
 
         return rules_frame(self, backend)
+
+    def with_threshold(self, probability: float, label: Label | None = None) -> "RuleSet":
+        """The same vote, which gives ``label`` where its probability is at least this.
+
+        ``label`` is by default the positive class or, with several labels a row, each of them.
+        Among many classes, it is weighed against its strongest rival alone. Only the decision
+        moves: the rules and the probabilities stay.
+        """
+        return with_threshold(self, probability, label)
 
     def recount(
         self, X: object, y: object, sample_weight: object = None, *, points: bool = False

@@ -1,22 +1,23 @@
-"""`positive`, `abstain`, `min_precision` and `min_recall`: from the user's labels, and back."""
+"""`positive`, `abstain`, `costs` and the targets of precision and recall, in the user's labels."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
 from gpurules.errors import InputError, RuleWarning
 from gpurules.learners.operating_point import Outcome, Target
 from gpurules.learners.theory import heaviest
+from gpurules.prediction.points import are_no_and_yes
 from gpurules.rule_set import RuleSet
 from gpurules.rules.rule import Label, Rule
 from gpurules.rules.spelling import spell_label
-
-YES_OR_NO = [
-    pair.split() for pair in ("0 1", "-1 1", "0.0 1.0", "-1.0 1.0", "false true", "no yes", "n y")
-]
 
 
 def check_label(name: str, value: object) -> None:
@@ -25,18 +26,75 @@ def check_label(name: str, value: object) -> None:
 
 
 def positive_class(positive: object, classes: Sequence[Label]) -> int | None:
-    if positive is None:
-        return None
-    if (found := _find(positive, classes)) is None:
+    return None if positive is None else class_number("positive is", positive, classes)
+
+
+def class_number(name: str, label: object, classes: Sequence[Label]) -> int:
+    """The class that a parameter names. An error opens with ``name``."""
+    if (found := _find(label, classes)) is None:
         known = first_few(list(map(spell_label, classes)))
-        raise InputError(f"positive is {positive!r}, but y has no such label; it has {known}")
+        advice = (
+            ". scikit-learn's cross_val_predict numbers the sorted labels from 0 before it asks "
+            "for probabilities: there, give the label's number"
+        ) * (list(classes) == list(range(len(classes))))
+        raise InputError(f"{name} {label!r}, but y has no such label; it has {known}{advice}")
     return found
+
+
+def read_costs(costs: object) -> Mapping[Any, float]:
+    if costs is None:
+        return {}
+    if not isinstance(costs, Mapping):
+        example = """{"bad": 5} or, by true and predicted label, {("bad", "good"): 5}"""
+        raise InputError(f"costs must be like {example}, not {costs!r}")
+    for error, cost in costs.items():
+        if isinstance(error, tuple) and len(error) != 2:
+            raise InputError(f"costs: {error!r} must be a pair, the true and the predicted label")
+        is_right = isinstance(error, tuple) and error[0] == error[1]
+        is_number = isinstance(cost, Real) and not isinstance(cost, bool)
+        if not is_number or not (cost == 0 if is_right else 0 < float(cost) < math.inf):
+            wanted = "0, since it is no error" if is_right else "a number above 0"
+            raise InputError(f"costs: that of {error!r} must be {wanted}, not {cost!r}")
+    return costs
+
+
+def offsets_for_costs(
+    costs: Mapping[Any, float], classes: Sequence[Label], multi_label: bool, scale: float
+) -> list[int]:
+    """The points for each class that make a vote choose the label of least expected cost.
+
+    Between two classes, that moves the log-odds by the logarithm of the ratio of their two errors'
+    costs. Among more, each class gets the mean of its moves, which is the least-squares fit to them
+    all. It is exact if a cost depends only on the true class.
+    """
+    logs = np.zeros((len(classes), len(classes)))
+    # A pair overrides what is said of its true class.
+    for error, cost in sorted(costs.items(), key=lambda item: isinstance(item[0], tuple)):
+        labels = error if isinstance(error, tuple) else (error,)
+        if multi_label and labels[1:]:
+            raise InputError("with several labels a row, costs names labels, and not pairs of them")
+        if cost:
+            logs[tuple(class_number("costs names", k, classes) for k in labels)] = math.log(cost)
+    moves = logs - logs.T
+    fitted = moves.mean(axis=1)
+    if multi_label:  # The probability is one half at half a point, and the label is given from one.
+        fitted = logs[:, 0] - scale / 2
+    elif np.abs(np.subtract.outer(fitted, fitted) - moves).max() > scale:
+        message = (
+            "costs: a vote has one threshold for each class, so it can only approximate prices "
+            "that depend on the predicted label. For the exact choice, use predict_proba."
+        )
+        warnings.warn(message, RuleWarning, stacklevel=5)
+    # Rounding up is exact, since the first class wins a tie. Rounding first removes the noise.
+    points = np.ceil(np.round((fitted - (0 if multi_label else fitted[0])) / scale, 9))
+    return [
+        int(n) for n in points - (0 if multi_label else np.sort(points)[(len(points) - 1) // 2])
+    ]
 
 
 def judged_classes(classes: Sequence[Label], real_rows: Sequence[float]) -> list[int]:
     """All but the class for the rows that no other is sure of: no, or else the largest."""
-    is_yes_or_no = [str(label).lower() for label in classes] in YES_OR_NO
-    rest = 0 if is_yes_or_no else heaviest(real_rows)
+    rest = 0 if are_no_and_yes(classes) else heaviest(real_rows)
     return [label for label in range(len(classes)) if label != rest]
 
 

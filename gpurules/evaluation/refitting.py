@@ -1,5 +1,7 @@
 """The points of fixed rules, by a ridge logistic regression on the rows that they cover."""
 
+import math
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +10,13 @@ from scipy.sparse import csr_array
 from scipy.special import expit, log_softmax
 
 from gpurules.backends.device import HostArray
+from gpurules.errors import RuleWarning
 from gpurules.prediction.decisions import Vote
+from gpurules.prediction.points import has_two_sides, positive_label
 from gpurules.rules import Model, Rule
+from gpurules.rules.conditions import Condition, Cut, Equality, Missing, Threshold, Within, as_cut
 from gpurules.rules.limits import MAX_POINTS
+from gpurules.rules.schema import orders_of
 
 RIDGE = 1.0
 """A rule's log-odds are taken to be normal, with a variance of one over this."""
@@ -50,7 +56,9 @@ def with_refitted_points(
     def in_points(log_odds: HostArray) -> list[int]:
         return [round(x) for x in np.clip(log_odds / vote.scale, -MAX_POINTS, MAX_POINTS).tolist()]
 
-    best = fitted(np.zeros(n_rules + n_classes))
+    best = fitted(
+        np.zeros(n_rules + n_classes), monotone_bounds(model) + [(None, None)] * n_classes
+    )
     points = in_points(best[:n_rules])
     # The starts make up for the rounding.
     best[:n_rules] = np.array(points) * vote.scale
@@ -62,3 +70,43 @@ def with_refitted_points(
         for pair in ((model.rules, points), (model.defaults, starts))
     )
     return rules, defaults
+
+
+def monotone_bounds(model: Model) -> list[tuple[float | None, float | None]]:
+    """The least and the most points of each rule that keep the model's ``monotone`` directions.
+
+    A sum of rules keeps them if each rule does, so a rule that goes both ways can have no points.
+    """
+    directions, orders = dict(model.monotone), orders_of(model.schema.columns)
+    bounds: list[tuple[float | None, float | None]] = []
+    for rule in model:
+        towards = -1 if has_two_sides(model) and rule.label != positive_label(model) else 1
+        signs = {
+            towards * directions[part.subject] * side
+            for condition in rule.conditions
+            for part in (condition.members if condition.terms else [as_cut(condition, orders)])
+            if part.subject in directions
+            for side in _sides(part)
+        }
+        bounds.append((0 if 1 in signs else None, 0 if -1 in signs else None))
+    if both := [str(number) for number, pair in enumerate(bounds, 1) if pair == (0, 0)]:
+        message = f"monotone allows no points for rule {', '.join(both)}, which rises and falls"
+        warnings.warn(f"{message}: change the rule or the monotone line", RuleWarning, stacklevel=5)
+    return bounds
+
+
+def _sides(condition: Condition) -> list[int]:
+    """+1 if a rise in the column can make the condition hold, and -1 if it can make it fail."""
+    sign = -1 if condition.negated else 1
+    match condition:
+        case Missing():
+            return []
+        case Cut():
+            return [sign * side for side in _sides(condition.value.threshold)]
+        case Threshold():
+            return [] if condition.value == math.inf else [1 if condition.above else -1]
+        case Within(value=(low, high)):
+            return [sign] * (low != -math.inf) + [-sign] * (high != math.inf)
+        case Equality() if condition.value in (0, 1):  # A column of 0 and 1, or of booleans.
+            return [sign if condition.value else -sign]
+    return [sign] if condition.terms else [1, -1]

@@ -13,7 +13,7 @@ from gpurules.export.formula import ALWAYS, All, Formula
 from gpurules.export.plan import Plan
 from gpurules.export.pmml_syntax import apply, field, mining_schema, node, output_field
 from gpurules.prediction.attribution import rule_codes
-from gpurules.prediction.points import chosen_label, has_two_sides
+from gpurules.prediction.points import chosen_label, has_two_sides, positive_label
 from gpurules.rules.conditions import Equality, Threshold
 from gpurules.rules.limits import MAX_POINTS
 from gpurules.rules.model import Model
@@ -32,7 +32,7 @@ def to_pmml(rules: Model, label: Label | None, n_reasons: int) -> str:
     if "" in plan.columns:
         plan.refuse("a field needs a name")
     fields = [pmml.data_field(name, kind) for name, kind in plan.columns.items()]
-    explained = chosen_label(rules, label) if label is not None or has_two_sides(rules) else None
+    explained = positive_label(rules) if label is None else chosen_label(rules, label)
     writer = _Writer(plan, rules, explained, n_reasons)
     if plan.decision != "vote":
         fields.append(pmml.data_field(writer.rule_number, "category"))

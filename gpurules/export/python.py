@@ -18,7 +18,7 @@ from gpurules.export.formula import All, Either, Formula
 from gpurules.export.plan import Plan
 from gpurules.export.text import Lookup, key, small_letters
 from gpurules.prediction.attribution import rule_codes
-from gpurules.prediction.points import has_two_sides
+from gpurules.prediction.points import has_two_sides, positive_label
 from gpurules.rules.characters import RECENT_CAPITALS, character_class
 from gpurules.rules.conditions import (
     Contains,
@@ -65,7 +65,7 @@ def to_python(model: Model, typed: bool) -> str:
         *_reading_text(plan),
         *_matching(plan),
     ]
-    default_label = plan.classes[1] if has_two_sides(model) else None
+    default_label = positive_label(model)
     sections = [
         _HEAD,
         f"CLASSES = {list(plan.classes)!r}\n_LABEL = {default_label!r}",

@@ -1,6 +1,7 @@
 """A vote seen from one label: what each rule adds to its points."""
 
 import math
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -13,6 +14,10 @@ from gpurules.rules.model import Model
 from gpurules.rules.rule import NO_LABEL, Label
 from gpurules.rules.spelling import shown
 
+NO_AND_YES = [
+    pair.split() for pair in ("0 1", "-1 1", "0.0 1.0", "-1.0 1.0", "false true", "no yes", "n y")
+]
+
 
 class Points(NamedTuple):
     start: int
@@ -24,13 +29,25 @@ def has_two_sides(model: Model) -> bool:
     return model.label_form == "single" and len(model.classes) == 2
 
 
+def positive_label(model: Model) -> Label | None:
+    """The class that a score is for: the one that the fit was told, or else the second of two."""
+    return model.classes[1] if model.positive is None and has_two_sides(model) else model.positive
+
+
+def are_no_and_yes(classes: Sequence[Label]) -> bool:
+    """Whether two classes say by their names that the second is the one to look for."""
+    return [str(label).lower() for label in classes] in NO_AND_YES
+
+
 def chosen_label(model: Model, label: Label | None) -> Label:
-    """The class that ``label`` names, or spells. Of two, the default is the second."""
+    """The class that ``label`` names, or spells. The default is `positive_label`."""
     if label is None and not model.policy.has_classes:
         return NO_LABEL
     model.require_classes("labels")
-    if label is None and (has_two_sides(model) or len(model.classes) == 1):
-        return model.classes[-1]
+    if label is None and (positive := positive_label(model)) is not None:
+        return positive
+    if label is None and len(model.classes) == 1:
+        return model.classes[0]
     for found in (c for c in model.classes if c == label):
         return found
     for found in (c for c in model.classes if str(c) == str(label)):

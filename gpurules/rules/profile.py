@@ -49,7 +49,7 @@ class ScoreProfile:
     scores: tuple[tuple[int, float], ...]
     """Rising scores in points, each with the share of the rows from it up to the next."""
     labels: tuple[float, ...]
-    """The share of the rows that got each class. It is empty where that is not known."""
+    """The share of the rows that got each class."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,89 @@
+"""How a model's scores and labels are distributed over some rows, which `drift` compares.
+
+A row's score is a whole number of points. It is a regression model's total, the total of the second
+of two classes less that of the first and without their offsets, or among more classes the winner's
+lead over the next. Plain rules have no score, and neither have several labels a row.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from gpurules.backends.device import HostArray
+from gpurules.prediction.decisions import Additive, Decider
+from gpurules.prediction.matching import Downloaded, Matched
+from gpurules.prediction.points import has_two_sides, offset_for
+from gpurules.rules import Model, checksums
+from gpurules.rules.profile import ScoreProfile, rounded
+
+N_BANDS = 10
+SAMPLED_ROWS = 2**18
+"""A fit on more rows counts the scores of a sample of at most so many."""
+
+
+class Distribution:
+    """Counts the scores and the labels of one block of rows after another."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.scores = model, Counter[int]()
+        self.labels = np.zeros(len(model.answers), np.int64)
+
+    def add(self, decider: Decider, block: Matched) -> None:
+        model, block = self.model, Downloaded(block)
+        if model.label_form != "single":
+            self.labels += decider.choice(block).sum(axis=0)
+            return
+        if model.classes:
+            self.labels += np.bincount(decider.choice(block), minlength=len(self.labels))
+        if isinstance(decider, Additive):
+            scores, counts = np.unique(self._scores(decider.totals(block)), return_counts=True)
+            self.scores.update(dict(zip(scores.tolist(), counts.tolist(), strict=True)))
+
+    def profile(self, n_rows: int) -> ScoreProfile:
+        scores = [(score, count / n_rows) for score, count in sorted(self.scores.items())]
+        return score_profile(self.model, scores, self.labels[: len(self.model.classes)] / n_rows)
+
+    def _scores(self, totals: HostArray) -> HostArray:
+        if has_two_sides(self.model):
+            return totals[:, 1] - totals[:, 0] - offset_for(self.model, self.model.classes[1])
+        if totals.shape[1] == 1:
+            return totals[:, 0]
+        best = np.partition(totals, -2, axis=1)
+        return np.asarray(best[:, -1] - best[:, -2])
+
+
+def score_profile(
+    model: Model, scores: Iterable[tuple[int, float]], labels: Iterable[float]
+) -> ScoreProfile:
+    """Two classes keep every score, from which the labels' shares at any threshold follow."""
+    kept = [(int(score), float(share)) for score, share in scores if share]
+    kept = kept if has_two_sides(model) else in_bands(kept)
+    shares = tuple((score, rounded(share)) for score, share in kept)
+    return ScoreProfile(_digest(model), shares, tuple(map(rounded, labels)))
+
+
+def known_profile(model: Model) -> ScoreProfile | None:
+    """The model's profile of its scores, unless its rules or points have changed since."""
+    found = model.profile and model.profile.score
+    is_whole = found and len(found.labels) == len(model.classes)
+    return found if found and is_whole and found.digest == _digest(model) else None
+
+
+def in_bands(scores: Iterable[tuple[int, float]]) -> list[tuple[int, float]]:
+    """The scores in deciles, as nearly as ties allow: each band's lowest score, and its share."""
+    bands: dict[int, tuple[int, float]] = {}
+    below = 0.0
+    for score, share in scores:
+        decile = min(int((below + share / 2) * N_BANDS), N_BANDS - 1)
+        lowest, total = bands.get(decile, (score, 0.0))
+        bands[decile], below = (lowest, total + share), below + share
+    return list(bands.values())
+
+
+def _digest(model: Model) -> str:
+    """Of all that decides a row's score and label. The rules' checksums leave out the points."""
+    rules = model.rules + model.defaults
+    parts = [(checksums.of_conditions(r), str(r.label), int(r.points)) for r in rules]
+    leads = [int(model.lead_of(label)) for label in model.classes]
+    return checksums.digest(ascii((parts, leads, float(model.scale))))
