@@ -15,6 +15,7 @@ from gpurules.errors import InputError
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
+    from gpurules.evaluation import Explanation
     from gpurules.rule_set import RuleSet
 
 Batch: TypeAlias = tuple["RuleSet", Any]
@@ -39,6 +40,8 @@ def explain(
         typer.Option("--document", "-d", metavar="TEXT", help="Explain this text. Repeatable."),
     ] = None,
     text: options.OtherText = None,
+    label: options.ScoredLabel = None,
+    reasons: Annotated[int, typer.Option(metavar="N", help="The most reasons a row.")] = 3,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON a row.")] = False,
     *,
     reading: ReadOptions,
@@ -60,7 +63,13 @@ def explain(
     else:
         raise InputError("--document does not apply: the model tests columns, so give a DATA file")
     for numbers, (aligned, X) in _chosen(batches, spans):
-        terminal.result("\n".join((_as_json if as_json else _as_text)(aligned, X, numbers)))
+        explanations = aligned.explain(X, label=label, reasons=reasons)
+        lines = (
+            _as_json(explanations, numbers)
+            if as_json
+            else _as_text(aligned, X, explanations, numbers)
+        )
+        terminal.result("\n".join(lines))
 
 
 def _span(part: str) -> range:
@@ -89,18 +98,16 @@ def _chosen(batches: Iterable[Batch], spans: Sequence[range]) -> Iterator[tuple[
         raise InputError(f"there is no row {beyond[0]}: the data has {has}")
 
 
-def _as_json(rules: "RuleSet", X: Any, numbers: list[int]) -> Iterator[str]:
-    from gpurules import evaluation
-
-    for number, explanation in zip(numbers, evaluation.explain(rules, X), strict=True):
+def _as_json(explanations: "list[Explanation]", numbers: list[int]) -> Iterator[str]:
+    for number, explanation in zip(numbers, explanations, strict=True):
         yield json.dumps({"row": number} | explanation.to_dict(), ensure_ascii=False)
 
 
-def _as_text(rules: "RuleSet", X: Any, numbers: list[int]) -> Iterator[str]:
-    from gpurules import evaluation
+def _as_text(
+    rules: "RuleSet", X: Any, explanations: "list[Explanation]", numbers: list[int]
+) -> Iterator[str]:
     from gpurules.evaluation.explaining.excerpts import Request, excerpts
 
-    explanations = evaluation.explain(rules, X)
     requests = list(itertools.starmap(Request.explaining, enumerate(explanations)))
     shown = excerpts(rules, X, requests, _WORDS)
     for number, explanation, fields in zip(numbers, explanations, shown, strict=True):

@@ -20,6 +20,7 @@ _OPTIONS = {
     "select": ("output", ()),
     "label": ("label", ("pmml",)),
     "reasons": ("reasons", ("pmml",)),
+    **{name: (name, ()) for name in ("base", "odds", "pdo")},
     "text": ("text_column", ("lucene", "elasticsearch")),
 }
 """Each one's parameter, and the formats that take it besides the dialects of SQL."""
@@ -30,12 +31,15 @@ def export(
     to: Annotated[str, typer.Option(metavar="FORMAT", help=_FORMATS_HELP)],
     select: Annotated[
         str | None,
-        typer.Option(metavar="WHAT", help="For SQL: label, points, probability or reasons."),
+        typer.Option(metavar="WHAT", help="For SQL: label, points, probability, reasons or score."),
     ] = None,
     label: options.ScoredLabel = None,
     reasons: Annotated[
         int | None, typer.Option(metavar="N", help="The most reason codes: 3 unless given.")
     ] = None,
+    base: options.Base = None,
+    odds: options.Odds = None,
+    pdo: options.Pdo = None,
     text: options.OtherText = None,
     typed: Annotated[
         bool,
@@ -55,7 +59,8 @@ def export(
         raise InputError(f"--to must be one of {', '.join(formats)}, not {to!r}")
     if output is not None:
         check_output(output, model)
-    given = {"select": select, "label": label, "reasons": reasons, "text": text}
+    given: dict[str, Any] = {"select": select, "label": label, "reasons": reasons, "text": text}
+    given |= {"base": base, "odds": odds, "pdo": pdo}
     settings: dict[str, Any] = {"typed": typed}
     for option in (option for option, value in given.items() if value is not None):
         parameter, others = _OPTIONS[option]

@@ -1,6 +1,6 @@
 """``show`` and ``backends``."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,17 +11,22 @@ from gpurules.errors import InputError
 def show(
     model: options.ModelFile,
     scorecard: Annotated[
-        bool, typer.Option("--scorecard", help="Group a vote's points by column, or by label.")
+        bool, typer.Option("--scorecard", help="Give each column's bins with their points.")
     ] = False,
     label: options.ScoredLabel = None,
+    base: options.Base = None,
+    odds: options.Odds = None,
+    pdo: options.Pdo = None,
 ) -> None:
     """Print a model's rules."""
     from gpurules.rule_set import load
 
-    if label is not None and not scorecard:
-        raise InputError("--label goes with --scorecard")
+    settings: dict[str, Any] = {"label": label, "base": base, "odds": odds, "pdo": pdo}
+    for name, value in settings.items():
+        if value is not None and not scorecard:
+            raise InputError(f"--{name} goes with --scorecard")
     rules = load(model)
-    terminal.result(rules.scorecard(label) if scorecard else rules)
+    terminal.result(rules.scorecard(**settings) if scorecard else rules)
 
 
 def backends() -> None:

@@ -45,7 +45,19 @@ OtherText = Annotated[
 ]
 ScoredLabel = Annotated[
     str | None,
-    typer.Option("--label", metavar="LABEL", help="The label to score. Of two, the second."),
+    typer.Option("--label", metavar="LABEL", help="The label to score. Of two, the positive one."),
+]
+Base = Annotated[
+    float | None,
+    typer.Option(metavar="SCORE", help="Scale the points, to this score at --odds. Usually 600."),
+]
+Odds = Annotated[
+    float | None,
+    typer.Option(metavar="X", help="The odds against the label at --base: 50 unless given."),
+]
+Pdo = Annotated[
+    float | None,
+    typer.Option(metavar="POINTS", help="The points that double those odds: 20 unless given."),
 ]
 Drop = Annotated[
     list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")

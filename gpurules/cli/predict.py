@@ -20,6 +20,7 @@ from gpurules.readers import Dataset, ReadOptions
 
 if TYPE_CHECKING:
     from gpurules.prediction.census import Census
+    from gpurules.prediction.predictor import Predictor
     from gpurules.rule_set import RuleSet
 
 _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
@@ -34,6 +35,16 @@ def predict(
     proba: Annotated[
         bool, typer.Option("--proba", help="Add a column p(LABEL) for each class.")
     ] = False,
+    points: Annotated[
+        bool, typer.Option("--points", help="Add the points or, if they are scaled, the score.")
+    ] = False,
+    reasons: Annotated[
+        int | None, typer.Option(metavar="N", help="Add the N strongest reasons for the label.")
+    ] = None,
+    label: options.ScoredLabel = None,
+    base: options.Base = None,
+    odds: options.Odds = None,
+    pdo: options.Pdo = None,
     keep: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy a column, such as an identifier. Repeatable."),
@@ -46,7 +57,7 @@ def predict(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Write a CSV with the predicted label of each row."""
+    """Write a CSV with the prediction for each row and, if asked, its score and reasons."""
     from gpurules.prediction.census import Census, Expectation
     from gpurules.rule_set import load
 
@@ -59,7 +70,7 @@ def predict(
     read = partial(batches, rules=rules, text=text, reading=reading, keep=keep or [])
     settings: dict[str, Any] = {
         "rules": rules,
-        "proba": proba,
+        "asked": _Asked(proba, points, reasons, label, (base, odds, pdo)).checked(rules),
         "guard": str if output is None else for_spreadsheet,
     }
     # A batch of a sorted file may lack what the whole has, so the whole is judged.
@@ -80,6 +91,52 @@ def for_spreadsheet(cell: str) -> str:
     return f"'{cell}" if is_formula else cell
 
 
+class _Asked(NamedTuple):
+    """The columns that follow the prediction."""
+
+    proba: bool
+    points: bool
+    reasons: int | None
+    label: str | None
+    scaled: tuple[float | None, ...]
+    """The ``base``, ``odds`` and ``pdo`` of a score."""
+
+    def checked(self, rules: "RuleSet") -> "_Asked":
+        from gpurules.prediction.attribution import checked_reasons
+
+        if self.label is not None and not self.points and self.reasons is None:
+            raise InputError("--label goes with --points or --reasons")
+        if any(value is not None for value in self.scaled) and not self.points:
+            raise InputError("--base, --odds and --pdo go with --points")
+        if self.points:
+            rules.require_classes("points")
+        if self.reasons is not None:
+            checked_reasons(self.reasons)
+        return self
+
+    def columns(self, predictor: "Predictor", X: object) -> Iterator[tuple[str, Iterable[str]]]:
+        from gpurules.prediction.points import Scaling, chosen_label, has_two_sides, points_among
+
+        model = predictor.model
+        if self.proba:
+            by_class = zip(model.classes, predictor.predict_proba(X).T.tolist(), strict=True)
+            yield from ((f"p({label})", map(repr, values)) for label, values in by_class)
+        is_one_label = self.label is not None or has_two_sides(model)
+        if self.points:
+            totals = predictor.totals(X)
+            for label in [chosen_label(model, self.label)] if is_one_label else model.classes:
+                scaling = Scaling.of(model, label, *self.scaled)
+                name = "points" if scaling.asked is None else "score"
+                values = scaling.total(points_among(model, totals, label)).tolist()
+                yield name if is_one_label else f"{name}({label})", map(repr, values)
+        if self.reasons is not None:
+            from gpurules.evaluation.explaining.contributions import strongest_reasons
+
+            rows = strongest_reasons(model, X, self.label, self.reasons)
+            for n in range(self.reasons):
+                yield f"reason_{n + 1}", [row[n] if n < len(row) else "" for row in rows]
+
+
 class _Chunk(NamedTuple):
     header: str
     lines: str
@@ -87,7 +144,7 @@ class _Chunk(NamedTuple):
 
 
 def _chunks(
-    datasets: Iterable[Dataset], rules: "RuleSet", proba: bool, guard: Callable[[str], str]
+    datasets: Iterable[Dataset], rules: "RuleSet", asked: _Asked, guard: Callable[[str], str]
 ) -> Iterator[_Chunk]:
     """CSV text, a batch at a time."""
     from gpurules.prediction.census import Census
@@ -105,9 +162,9 @@ def _chunks(
             columns.append((name, ("" if v is None else cell(v) for v in values.cast(str))))
         labels = _spelled(rules, predictor.predict(batch.X, census))
         columns.append(("prediction", map(cell, labels)))
-        if proba:
-            by_class = zip(rules.classes, predictor.predict_proba(batch.X).T.tolist(), strict=True)
-            columns += [(f"p({label})", map(repr, values)) for label, values in by_class]
+        for name, texts in asked.columns(predictor, batch.X):
+            is_text = name.startswith("reason_")
+            columns.append((name, (text and cell(text) for text in texts) if is_text else texts))
         names, cells = zip(*columns, strict=True)
         if len(set(names)) < len(names):
             raise InputError(f"--keep names {max(names, key=names.count)!r}, which the output has")

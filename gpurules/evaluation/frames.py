@@ -30,7 +30,7 @@ def rules_frame(model: Model, backend: str | None) -> Any:
         "number": list(range(1, len(rules) + 1)),
         "rule": [" AND ".join(map(str, rule.conditions)) or "ALWAYS" for rule in model]
         + [default] * len(model.defaults),
-        "size": [sum(len(condition.members) for condition in rule.conditions) for rule in rules],
+        "size": [sum(condition.size for condition in rule.conditions) for rule in rules],
     }
     if policy.has_classes:
         columns["label"] = [rule.label for rule in rules]

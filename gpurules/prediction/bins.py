@@ -12,6 +12,7 @@ from gpurules.backends.device import HostArray
 from gpurules.prediction.points import has_two_sides
 from gpurules.rules.conditions import (
     Condition,
+    Cut,
     Equality,
     Interval,
     Missing,
@@ -40,12 +41,15 @@ class ColumnBins:
 
     The bins are the intervals between the thresholds, then each value that is tested for equality,
     and last the missing values. A column without thresholds has one interval, for all other values.
+    Categories that have an order keep it.
     """
 
     def __init__(self, column: Column, conditions: Iterable[Condition]) -> None:
         self.name, self._is_flag = column.name, column.type == "flag"
         cuts: set[Any] = set()
-        named: dict[Any, None] = dict.fromkeys([False, True] * (column.type == "boolean"))
+        self._order = column.notation.order
+        named: dict[Any, None] = dict.fromkeys(self._order)
+        named |= dict.fromkeys([False, True] * (column.type == "boolean"))
         for condition in conditions:
             if isinstance(condition, Equality):
                 named[condition.value] = None
@@ -86,10 +90,12 @@ class ColumnBins:
         groups = [list(run) for _, run in runs]
         group_of = {interval: group for group in groups for interval in group}
         apart = defaultdict[int, list[int]](list)
-        for n, interval in enumerate(self._interval_of, self._n_intervals):
+        in_order = range(self._n_intervals, self._n_intervals + len(self._order))
+        for n, interval in enumerate(self._interval_of[len(in_order) :], in_order.stop):
             is_within = interval >= 0 and points[n] == points[interval]
             (group_of[interval] if is_within else apart[points[n]]).append(n)
-        named = [apart[value] for value in sorted(apart, reverse=True)]
+        named = [list(run) for _, run in itertools.groupby(in_order, key=points.__getitem__)]
+        named += [apart[value] for value in sorted(apart, reverse=True)]
         groups = [*groups, *named] if self._n_intervals > 1 else [*named, *groups]
         return groups + [[n] for n in range(self._n_intervals + len(self._named), len(points))]
 
@@ -108,6 +114,11 @@ class ColumnBins:
             others = [value for n, value, at in places if at in members and n not in members]
             for start in range(0, len(others), MAX_MEMBERS):
                 conditions.append(self._one_of(others[start : start + MAX_MEMBERS], negated=True))
+        elif group[1:] and (last := group[-1] - self._n_intervals) < len(self._order):
+            first, order = group[0] - self._n_intervals, self._order
+            ends = [Threshold.of(self.name, order[first - 1], negated=True)] * (first > 0)
+            ends += [Threshold.of(self.name, order[last])] * (last < len(order) - 1 or not ends)
+            conditions = [Cut.at(end, order) for end in ends]
         else:
             conditions = [self._one_of([self._named[n - self._n_intervals] for n in group])]
         text = " AND ".join(map(str, conditions)) or f"{spell_name(self.name)} IS NOT MISSING"
@@ -163,13 +174,18 @@ def is_table(model: Model) -> bool:
     return any(column.type != "flag" for column in model.schema.columns)
 
 
+def has_card(model: Model) -> bool:
+    """Whether the scorecard goes by column, which needs a table and one total for each row."""
+    is_one_total = has_two_sides(model) or not model.policy.has_classes
+    return model.policy.adds_points and is_one_total and is_table(model)
+
+
 def counted_groups(model: Model) -> list[Conditions]:
     """The groups of rows that a model's profile counts for its scorecard.
 
     They are all the rows, each bin, and the rows of each rule that tests several columns.
     """
-    is_one_score = has_two_sides(model) or not model.policy.has_classes
-    if not (model.policy.adds_points and is_one_score and is_table(model)):
+    if not has_card(model):
         return []
     groups = [bin.conditions for column in bins_by_column(model).values() for bin in column.bins]
     for rule in model:

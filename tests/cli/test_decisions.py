@@ -1,8 +1,10 @@
 """After the fit: a scorecard, identifiers beside the scores, a recount and a check for drift."""
 
 import json
+import math
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -49,9 +51,60 @@ def test_columns_are_kept_beside_documents(run, model):
 def test_the_scorecard(run, counted):
     assert "+2  50.0%  50.0%  fault == own" in run("show", counted, "--scorecard").out
     assert (
-        "-2  50.0%  50.0%  fault == own" in run("show", counted, "--scorecard", "--label", "no").out
+        "-2  50.0%   50.0%  fault == own"
+        in run("show", counted, "--scorecard", "--label", "no").out
     )
     run("show", counted, "--label", "no").assert_refused("--scorecard")
+
+
+def test_a_scaled_score_is_the_same_on_the_card_in_a_file_and_in_sql(run):
+    Path("rules.txt").write_text(f"{RULES}\nscale: {math.log(2)}")
+    write_csv("claims.csv", ["fault"], [("own",), ("other",)])
+    scaled = ["--base", "500", "--odds", "2"]
+    assert (
+        "starts at 500.\n\nfault\n  -40  fault == own"
+        in run("show", "rules.txt", "--scorecard", *scaled).out
+    )
+    assert run(
+        "predict", "rules.txt", "claims.csv", "--points", "--reasons", "2", *scaled
+    ).rows() == [
+        ["prediction", "score", "reason_1", "reason_2"],
+        ["yes", "460", "fault == own", ""],
+        ["no", "500", "", ""],
+    ]
+    score = run("export", "rules.txt", "--to", "duckdb", "--select", "score", *scaled).out
+    assert duckdb.sql(f"SELECT {score} FROM 'claims.csv'").fetchall() == [(460,), (500,)]
+
+
+def test_points_and_reasons_are_for_a_label(run, counted):
+    rows = run(
+        "predict", counted, "claims.csv", "--points", "--reasons", "1", "--label", "no"
+    ).rows()
+    assert rows[1:3] == [["yes", "-1", ""], ["no", "1", "fault != own"]]
+    assert (
+        "Reasons for no: fault != own"
+        in run("explain", counted, "claims.csv", "--rows", "2", "--label", "no").out
+    )
+    Path("three.txt").write_text(f"{RULES}\nfault == other => maybe +3")
+    assert run("predict", "three.txt", "claims.csv", "--points", "--reasons", "1").rows()[:3] == [
+        ["prediction", "points(maybe)", "points(no)", "points(yes)", "reason_1"],
+        ["yes", "0", "1", "2", "fault == own"],
+        ["maybe", "3", "1", "0", "fault == other"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        ("--reasons 0", "at least 1"),
+        ("--label no", "--points or --reasons"),
+        ("--pdo 20", "go with --points"),
+        ("--points --pdo -1", "pdo must be"),
+        ("--points --label perhaps", "no label"),
+    ],
+)
+def test_bad_requests_for_scores(run, counted, asked, cause):
+    run("predict", counted, "claims.csv", *asked.split()).assert_refused(cause)
 
 
 def test_an_edit_is_flagged_until_it_is_recounted(run, counted):

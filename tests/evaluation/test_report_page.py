@@ -198,3 +198,16 @@ def test_the_curve_stays_in_its_frame(scores, repeats):
     assert all(0 <= n <= 100 for n in points)
     assert len(points) <= 1002
     assert 2 <= len(page.find("line")) <= 7
+
+
+def test_the_model_comes_first_with_each_column_s_steps():
+    X = pl.DataFrame({"age": [20, 40, 60, None], "job": ["<b>", "cook", "cook", "cook"]})
+    rules = RuleSet.parse('age > 30 => b +4\nage > 50 => a +5\njob == "<b>" => b +1')
+    page = Page(report_html(rules.recount(X, [*"abab"]), X, [*"abab"], label="b"))
+    assert page.texts("h2")[:2] == ["Columns", "Rules"]
+    assert page.texts("figcaption") == ["age", "job"]
+    assert page.texts("text", "tick") == ["30", "50", "missing"]
+    heights = [float(line["y1"][:-1]) for line in page.find("line", "tread")]
+    assert heights == [80, 0, 100, 80]
+    assert ["(30, 50]", "", "+4", "25.0%", "100.0%"] in page.rows()
+    assert ["any other", "", "+0", "75.0%", "66.7%"] in page.rows()

@@ -1,11 +1,12 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules import InputError, RuleSet
+from gpurules import InputError, RuleClassifier, RuleSet, load
 
 CARD = """\
 Points towards fraud == yes. Every row starts at -2.
@@ -99,3 +100,66 @@ def test_risks_leave_out_the_offset(label):
     risks, sign = rules.scorecard(label).risks, 1 if label == "yes" else -1
     expected = rules.predict_proba(np.array([[0], [1]]))[:, rules.classes.index(label)]
     assert [risks[-2 * sign], risks[sign]] == pytest.approx(expected)
+
+
+def test_rules_that_pull_against_each_other_are_an_interval():
+    rules = RuleSet.parse("age > 30 => yes +4\nage > 50 => no +4\nage > 70 => no +0")
+    assert "age\n  +0  age <= 30\n  +4  age IN (30, 50]\n  +0  age > 50\n" in str(rules.scorecard())
+
+
+def test_ordered_categories_keep_their_order():
+    rules = RuleSet.parse("""
+        grade > B => yes +2
+        grade > D => yes +3
+        columns: grade category order {B, A, C, D, E}
+        classes: no, yes
+    """)
+    assert [(entry.points, entry.text) for entry in rules.scorecard().by_column["grade"]] == [
+        (0, "grade == B"),
+        (2, "grade > B AND grade <= D"),
+        (5, "grade == E"),
+        (0, "grade NOT IN {B, A, C, D, E}"),
+        (0, "grade IS MISSING"),
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::gpurules.RuleWarning")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"class_weight": "balanced"},
+        {"initial_rules": "age IN (30.2, 41] => True\nage == 50 AND job != nobody => True"},
+    ],
+)
+def test_a_fit_counts_the_bins_as_a_recount_does(settings, tmp_path):
+    rng = np.random.default_rng(0)
+    age = np.where(rng.random(2000) < 0.1, np.nan, rng.integers(18, 80, 2000))
+    job, grade, owns = (
+        rng.choice([*"abc", None], 2000),
+        rng.integers(0, 5, 2000),
+        rng.random(2000) < 0.5,
+    )
+    y = rng.random(2000) < 0.2 * (age > 40) + 0.3 * (job == "a") * owns + 0.1 * grade
+    X = pd.DataFrame({"age": age, "job": job, "owns": owns * 1})
+    X["grade"] = pd.Categorical.from_codes(grade, list("VWXYZ"), ordered=True)
+    weights = rng.integers(1, 3, 2000)
+    RuleClassifier(backend="numpy", **settings).fit(X, y, weights).rules_.save(tmp_path / "m.json")
+    fitted = load(tmp_path / "m.json")
+    assert {"age", "grade"} <= set(fitted.scorecard().by_column)
+    counted = fitted.recount(X, y, weights).profile.bins
+    assert fitted.profile.bins == {
+        key: pytest.approx(pair, abs=1e-5) for key, pair in counted.items()
+    }
+
+
+def test_rules_as_a_frame():
+    rules = RuleSet.parse(
+        "a > 1 AND b IN {p, q} => yes +4 (covers 8, errors 2) # agreed\nSTART => no +1\nscale: 0.5"
+    )
+    first, start, _ = rules.to_frame("polars").rows()
+    assert first == (1, "a > 1 AND b IN {p, q}", 3, "yes", 4, 2.0, 8.0, 2.0, 0.75, "agreed")
+    assert start == (2, "START", 0, "no", 1, 0.5, 0.0, 0.0, None, "")
+    plain = RuleSet.parse("bike => a\nOTHERWISE => b").to_frame()
+    assert plain[["rule", "label"]].to_numpy().tolist() == [["bike", "a"], ["OTHERWISE", "b"]]
+    assert RuleSet.parse("x > 0 => +0.3\nSTART => 7").to_frame()["amount"].tolist() == [0.3, 7]

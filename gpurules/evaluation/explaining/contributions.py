@@ -79,6 +79,14 @@ def contributions(model: Model, X: object, label: Label | None) -> Contributions
     )
 
 
+def strongest_reasons(
+    model: Model, X: object, label: Label | None, most: int
+) -> list[tuple[str, ...]]:
+    """The reasons of `explain`, without the rest of each explanation."""
+    attribution = Attribution(model)
+    return reasons_by_row(attribution, Trace(model, X, attribution.conditions()), label, most)[1]
+
+
 def reasons_by_row(
     attribution: Attribution, trace: Trace, label: Label | None, most: int
 ) -> tuple[list[Label], list[tuple[str, ...]]]:

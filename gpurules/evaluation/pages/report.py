@@ -19,6 +19,7 @@ from gpurules.evaluation.pages.alerts import Alerts
 from gpurules.evaluation.pages.curve import Curve
 from gpurules.evaluation.pages.quoting import Quoter, quota
 from gpurules.evaluation.pages.rendering import assets, render
+from gpurules.evaluation.pages.steps import Steps
 from gpurules.prediction.points import chosen_label, has_two_sides
 from gpurules.rules import Model
 from gpurules.rules.rule import Label
@@ -63,6 +64,7 @@ def report_html(
         script=script,
         digest=_digest,
         model=rules,
+        steps=Steps.of(rules, second_side),
         summary=summary,
         largest_matrix=LARGEST_MATRIX,
         confusions=confusions(summary.confusion or ()),
