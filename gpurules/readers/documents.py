@@ -19,7 +19,7 @@ from gpurules.readers.names import clean, shown
 
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx", "icon\r")
 """What file managers leave behind, besides names that start with a dot."""
-_LABEL = r"(?:^|[ \t])__label__([^ \t]+)"
+_LABEL = r"(?:^|\s)__label__(\S+)"
 
 
 def fasttext(file: source.Source, request: Request) -> Iterator[Dataset]:

@@ -65,9 +65,11 @@ def _rows(blocks: Iterator[list[tuple[int, str]]]) -> tuple[str, Iterable[list[_
     blocks = chain([head], blocks)
     if not head or not _DOCUMENT.match(head[0][1]) or (head[1:] and head[0][1].endswith("}")):
         return "line", ([(n, _parse(n, line)) for n, line in block] for block in blocks)
-    text = ""
+    text, last = "", head[0][0]
     for block in blocks:
-        text += "".join(f"{line}\n" for _, line in block)
+        for number, line in block:  # The blank lines are put back, for an error's line number.
+            text += "\n" * (number - last) + line
+            last = number
         if len(text) > limits.MAX_LINE_LENGTH:
             raise InputError(
                 f"a JSON document is longer than the limit of {limits.MAX_LINE_LENGTH:,} "
@@ -94,6 +96,7 @@ def _parse(number: int, line: str) -> dict[str, Any]:
         row = _DECODER.decode(line)
     except json.JSONDecodeError as error:
         problem = f"{error.msg}, at character {error.colno}"
+        number += error.lineno - 1
         raise InputError(f"line {number} is not valid JSON ({problem}); {advice}") from None
     except (RecursionError, ValueError):
         raise InputError(f"line {number} is nested too deeply or has too long a number") from None

@@ -211,8 +211,8 @@ def find_delimiter(lines: Sequence[str], request: Request) -> str:
     if has_several:
         return best
     # Spaces, which R and NumPy write, are text unless they part quoted names or even rows.
-    widths = {len(record.cells) for record in _sample(lines, request, " ")[1:]}
-    are_even = len(widths) == 1 and min(widths) > 1
+    first, *widths = (len(record.cells) for record in _sample(lines, request, " ") or samples[best])
+    are_even = len(set(widths)) == 1 and widths[0] > 1 and (first > 1 or widths[0] == 2)
     return " " if not matches and (are_even or _QUOTED_NAMES.fullmatch(lines[0])) else _NO_DELIMITER
 
 

@@ -128,6 +128,10 @@ def test_a_single_column_keeps_its_commas(write):
     assert batch.X["text"].to_list() == ["red, green", "a, b", None, "up, down"]
 
 
+def test_documents_of_one_length_are_not_split_at_their_spaces(write):
+    assert read(write("note\na good film\na dull film\n")).X.columns == ["note"]
+
+
 def test_quotes_that_were_never_meant_as_quoting(write):
     tsv = write('y\ttext\na\t"Good film\nb\t"So" bad\nc\t5" nail\n', "data.tsv")
     assert read(tsv, target="y").X["text"].to_list() == ['"Good film', '"So" bad', '5" nail']

@@ -95,3 +95,8 @@ def test_a_column_of_strings_may_end_in_anything_many_blocks_later(
     dataset = read(path, target="y", text=["x"])
     assert dataset.X["x"].to_list() == ["word"] * 20 + [expected]
     assert dataset.y == ["a"] * 20 + ["2"]
+
+
+def test_a_fault_in_a_document_is_named_by_its_line(write):
+    with pytest.raises(InputError, match="line 5 is not valid JSON"):
+        read(write('\n[\n{"a": 1},\n\n{"a": }\n]\n', "data.json"))
