@@ -137,9 +137,10 @@ class Scaling(NamedTuple):
         decimals = max(-int(factor.as_tuple().exponent), 0)
         even = even_points(model, chosen_label(model, label))
         start = base - pdo * math.log2(odds) - float(factor) * even
-        return cls(
-            round(start * 10**decimals), int(factor.scaleb(decimals)), decimals, (base, odds, pdo)
-        )
+        # The start is as round as the lines: with steps of 2.5, it is a multiple of 0.5.
+        digits = int(factor.scaleb(decimals))
+        unit = math.gcd(digits, 10**decimals)
+        return cls(round(start * 10**decimals / unit) * unit, digits, decimals, (base, odds, pdo))
 
     def total(self, points: Any) -> Any:
         """What is shown for a row's points, which are a number or an array."""
