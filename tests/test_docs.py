@@ -25,7 +25,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_examples(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
     if is_tutorial := page.stem == "tutorial":
-        for name in ("mushrooms.csv", "20newsgroups.jsonl.gz", "risk"):
+        for name in ("20newsgroups.jsonl.gz", "risk", "more-tables"):
             Path(name).symlink_to(request.getfixturevalue("data_dir").absolute() / name)
     namespace, output = {"__name__": "__main__"}, ""
     for left_out, language, code in BLOCK.findall(page.read_text("utf-8")):
