@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := VIRTUAL_ENV=.venv-lowest $(BIN)/uv pip
 
 # mlrl-seco needs Python 3.12 or later: take the first one on the PATH, in pyenv or from uv.
 PEERS_PYTHON ?= $(shell exec 2>/dev/null; \
@@ -8,13 +9,23 @@ PEERS_PYTHON ?= $(shell exec 2>/dev/null; \
 	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' && echo "$$python" && break; \
 	done)
 
-.PHONY: demo test lint docs pack peers bench bench-backends
+.PHONY: demo test test-lowest lint docs pack peers bench bench-backends
 
 demo: .venv/.fast
 	$(BIN)/gpurules demo
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+# The dependencies at the lowest versions that pyproject.toml allows, and the tools at any that fit.
+test-lowest: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(LOWEST) install --resolution lowest-direct --requirement pyproject.toml --extra fast --extra dask \
+		$$(grep -oE '(array-api-strict|duckdb|pandas)>=[0-9.]+' pyproject.toml)
+	$(LOWEST) freeze > .venv-lowest/lowest.txt
+	$(LOWEST) install --constraint .venv-lowest/lowest.txt --editable ".[dev]"
+	.venv-lowest/bin/pytest -n 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

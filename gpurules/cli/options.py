@@ -15,8 +15,8 @@ DataFile = Annotated[
     Path,
     typer.Argument(
         metavar="DATA",
-        help="CSV, TSV, JSON Lines, Parquet, xlsx, ARFF or svmlight; a folder of text files; "
-        "or - for standard input.",
+        help="CSV, TSV, JSON Lines, Parquet, xlsx, fastText, ARFF or svmlight; a folder of text "
+        "files; or - for standard input.",
     ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model, or rule text.")]
@@ -24,8 +24,8 @@ Target = Annotated[
     list[str] | None,
     typer.Option(
         metavar="COLUMN",
-        help="The column of labels or, repeated, a column of 0 and 1 for each. ARFF, svmlight and "
-        "folders have their own.",
+        help="The column of labels or, repeated, a column of 0 and 1 for each. fastText, ARFF, "
+        "svmlight and folders need none.",
     ),
 ]
 OtherTarget = Annotated[

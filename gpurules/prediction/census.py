@@ -33,7 +33,7 @@ NEAR, CLOSE = 0.5, 0.8
 """Of `difflib`'s ratio: enough to suggest a spelling, and enough to suspect one."""
 FAR_ABOVE = 3
 """A fraction is suspect if it is above 1, and so many times its column's highest threshold."""
-_SPACING = re.compile(r"[\s_\xad\u200b-\u200f\u2060\ufeff]+|(?<=\w)-(?=\w)")
+_SPACING = re.compile(r"[\s_\xad\u200b-\u200f\u2060\ufeff]+|(?<=\w)-(?=\w)|^0+(?=\d+$)")
 _COUNTING = threading.Lock()
 """Threads share the rows of a column of numbers. Any other column is counted by one of them."""
 if hasattr(os, "register_at_fork"):  # A child must not inherit the lock while a thread holds it.
@@ -240,7 +240,7 @@ def nearest(category: str, among: Collection[str], cutoff: float = NEAR) -> str 
 
 
 def _bare(category: str) -> str:
-    """Without the case and spacing that a new source of data changes first."""
+    """Without the case, spacing and leading zeros, which a new source of data changes first."""
     return _SPACING.sub("", unicodedata.normalize("NFKC", category).casefold())
 
 

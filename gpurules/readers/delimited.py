@@ -160,7 +160,7 @@ def _cell_patterns(block: str, delimiter: str) -> Iterator[str | None]:
         yield rf"{starts}'((?:[^'\\\n]|\\.)*+)'{ends}"
     yield None
     if "\\" in block and re.search(rf'\\["{delimiter}]', block):  # MySQL, Spark, R's write.table
-        quoted, bare = r'"((?:[^"\\]|\\[\s\S])*+)"', rf'((?:[^\n"\\{delimiter}]|\\.)++)'
+        quoted, bare = r'"((?:[^"\\]|\\[\s\S])*+)"', rf'(?!")((?:[^\n\\{delimiter}]|\\.)++)'
         yield rf"{starts}(?:{quoted}|{bare}){ends}"
 
 

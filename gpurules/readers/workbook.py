@@ -14,7 +14,7 @@ import fastexcel
 import polars as pl
 
 from gpurules.encoding.strings.forms import DURATION
-from gpurules.errors import InputError
+from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import limits, names
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.delimited import LINE, data_rows, to_table, with_roles
@@ -174,6 +174,10 @@ def _with_times(shown: pl.DataFrame, spans: pl.DataFrame, request: Request) -> p
                 text.name, [_spelled_time(s, name in in_seconds) for s in span], pl.String
             )
             shown = shown.with_columns(times.fill_null(text))
+            if longest and request.types is None and (span.dt.total_seconds() % 86_400 == 0).all():
+                message = f"read the column {names.shown(name)} as durations, in hours"
+                advice = "if it holds dates before 1914, save them as text"
+                warnings.warn(f"{message}; {advice}", RuleWarning, stacklevel=2)
     return shown
 
 

@@ -107,6 +107,11 @@ def test_a_respelled_category_is_reported_among_any_other_values():
         rules.predict(lazy).compute(scheduler="sync")
 
 
+def test_a_code_that_a_spreadsheet_has_stripped_of_its_zeros_is_reported(predict):
+    rules = JOB.replace("big boss", "007")
+    assert 'spelling is "7"' in predict(rules, saved("xlsx", job=[7, 12])).err
+
+
 def test_two_spellings_that_training_told_apart_are_not_reported():
     X = pd.DataFrame({"unit": ["mW", "MW", "kW"] * 20})
     model = RipperClassifier().fit(X, X.unit == "MW")

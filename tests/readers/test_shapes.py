@@ -34,6 +34,8 @@ FORMS = {
     "mysql": "size,note,y\n" + lines('{0},{1},"{2}"', null="\\N"),
     "weka": "size,note,y\n" + lines("{0},{1},{2}", "'", "\\'", "?").replace('"', '\\"'),
     "escaped delimiters": FRAME.to_csv(index=False, quoting=3, escapechar="\\"),
+    "escaped delimiters beside bare quotes": "size,note,y\n"
+    + BODY.replace('"a ""b"", c"', 'a "b"\\, c'),
     "psql": " size | note | y\n-----+---+--\n" + lines(" {0} | {1} | {2}", "", "") + "(8 rows)\n",
     "sqlcmd": "size,note,y\n----,----,---\n" + BODY + "\n(8 rows affected)\n",
     "types": "size,note,y\nFloat64,Nullable(String),String\n" + BODY,

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules import RipperClassifier, RuleSet
-from gpurules.errors import InputError
+from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import ReadOptions, read, read_batches
 
 IN_HOURS = RuleSet.parse("t > 8 => a\nOTHERWISE => b\ncolumns: t number unit clock")
@@ -68,6 +68,8 @@ def test_durations_are_seconds_for_a_model_that_was_learned_from_durations(write
 
 def test_early_dates_stay_dates_beside_later_ones_or_for_a_model_of_dates(write):
     assert times(write, [1, 45000], "dd/mm/yy", False) == [date(1900, 1, 1), date(2023, 3, 15)]
+    with pytest.warns(RuleWarning, match="'t' as durations, in hours; if it holds dates"):
+        assert times(write, [1, 2], "dd/mm/yy", False) == [24, 48]
     assert times(write, [1], "dd/mm/yy", True, types={"t": "date"}) == [date(1904, 1, 2)]
 
 
