@@ -9,7 +9,8 @@ import pytest
 from sklearn import metrics
 
 from gpurules import InputError, RuleSet, diff, evaluate
-from gpurules.evaluation import score_rules
+from gpurules.evaluation import report_html, score_rules
+from tests.evaluation.pages import HOSTILE, Page
 
 TEXT = """\
 size > 0 => +100.5
@@ -130,3 +131,51 @@ def test_the_amounts_of_an_explanation_add_up_to_the_prediction(rows):
         "Blocked:",
         "    rule 2: great AND NOT dull => +1  (by dull)",
     ]
+
+
+def test_the_report_has_the_scores_the_charts_and_the_largest_errors(rows):
+    X, y, weights = rows
+    page, summary = Page(report_html(RULES, X, y, weights, examples=2)), evaluate(RULES, *rows)
+    assert {"Predicted against actual", "Residuals", "Largest errors"} < set(page.texts("h2"))
+    assert {f"{summary.r2:.3f}", f"{summary.mean_absolute_error:.4g}"} < set(page.texts("dd"))
+    assert [row[2] for row in page.rows() if len(row) == 7] == [
+        "Amount",
+        *(r.outcome() for r in RULES),
+    ]
+    worst = np.argsort(-abs(y - RULES.predict(X)) * (weights > 0))[:2] + 1
+    assert [text.split("predicted")[0] for text in page.texts("article")] == [
+        f"Row {k}" for k in worst
+    ]
+    assert not Page(report_html(RULES, X, y, examples=0)).find("article")
+    with pytest.raises(InputError, match="have no labels"):
+        report_html(RULES, X, y, label="red")
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e-9, 0), (-1e100, 0), (1, 1e12), (0, 3), (0, 0)])
+def test_the_charts_hold_targets_of_any_size(rows, factor, shift):
+    X, y, _ = rows
+    rules = RuleSet.parse(f"size > 0 => {100 * factor:+g}\nSTART => {500 * factor + shift:.13g}")
+    page = Page(report_html(rules, X, y * factor + shift))
+    cells = page.find("rect", "cell")
+    assert all(0 <= float(cell[side].removesuffix("%")) <= 100 for cell in cells for side in "xy")
+    assert len(cells) > (40 if factor else 2)
+    for chart in page.find("figure", "chart"):
+        marks = chart["children"][0]["children"]
+        ticks = [mark["text"] for mark in marks if mark.get("text-anchor") == "end"]
+        assert len(set(ticks)) == len(ticks) > 1
+        assert max(map(len, ticks)) <= 8
+
+
+def test_pages_show_amounts_and_escape_text():
+    rules = RuleSet.parse("fun => +0.25 (covers 2)  # <script>x</script>\nSTART => 3 (covers 9)")
+    assert Page(rules._repr_html_()).rows()[::2] == [
+        ["#", "If", "Amount", "Covers"],
+        ["2", "START", "+3", "9"],
+    ]
+    page = Page(
+        report_html(
+            rules, [f"fun {text}" for text in HOSTILE], np.arange(len(HOSTILE)), examples=99
+        )
+    )
+    assert (len(page.find("script")), page.find("img")) == (1, [])
+    assert len(page.find("article")) == len(HOSTILE)

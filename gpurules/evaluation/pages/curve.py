@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 class Axis:
     def __init__(self, low: float, high: float) -> None:
-        """It runs between round numbers that hold ``low`` and ``high``, which are not negative."""
-        step = _tick_distance(max(high - low, high / 100, 1e-6))
-        top = max(math.ceil(round(high / step, 9)), 1)
+        """It runs between round numbers that hold ``low`` and ``high``."""
+        step = _tick_distance(max(high - low, abs(high) / 100, 1e-6) if low or high else 5)
+        top = math.ceil(round(high / step, 9)) or int(low >= 0)
         bottom = min(math.floor(round(low / step, 9)), top - 1)
         self.ticks = [k * step for k in range(bottom, top + 1)]
 
@@ -21,11 +21,12 @@ class Axis:
 
 
 class Curve:
-    """The log-loss against the number of rules. It is its own horizontal axis."""
+    """A loss against the number of rules. It also serves as the horizontal axis."""
 
-    def __init__(self, losses: Sequence[float]) -> None:
+    def __init__(self, losses: Sequence[float], measure: str = "log-loss") -> None:
         """``losses[k]`` is that of the first ``k`` rules."""
         self.losses, self.n_rules = losses, len(losses) - 1
+        self.measure, self.title = measure, measure[0].upper() + measure[1:]
         self.best = min(range(len(losses)), key=losses.__getitem__)
         self.vertical = Axis(min(losses), max(losses))
         self.ticks = range(0, len(losses), max(round(_tick_distance(self.n_rules or 1)), 1))

@@ -26,7 +26,7 @@ from gpurules.rules.rule import Label
 _SHADES = 5
 _MANY_RULES = 300
 _WORDS_OF_A_QUOTE = 20
-_WORDS_OF_A_CARD = 70
+WORDS_OF_A_CARD = 70
 
 
 class Quote(NamedTuple):
@@ -79,7 +79,7 @@ class Quoter:
         explanations = explain(self.model, chosen)
         contests = list(map(self._contest, explanations, truth))
         requests = list(map(_request, range(n), explanations, truth, contests))
-        shown = excerpts(self.model, chosen, requests, _WORDS_OF_A_CARD)
+        shown = excerpts(self.model, chosen, requests, WORDS_OF_A_CARD)
         chances = self._probabilities(rows)
         for k, why in enumerate(explanations):
             listed, left_out = abridged(why, keep=truth[k])

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from gpurules.evaluation.explaining.explanation import words_behind
 from gpurules.evaluation.explaining.rule_table import signed
-from gpurules.printable import counted, printable
+from gpurules.printable import counted, printable, significant
 from gpurules.rules.spelling import spell_label
 
 
@@ -34,6 +34,8 @@ def _chance(probability: float) -> str:
 
 
 def _loss(loss: float) -> str:
+    if loss >= 100:
+        return significant(loss, 4)
     return f"{loss:.{3 if loss >= 0.1 else 4 if loss >= 0.01 else 5}f}"
 
 
@@ -59,6 +61,7 @@ _TEMPLATES.filters |= {
     "loss": _loss,
     "percent": "{:z.1%}".format,
     "signed": signed,
+    "significant": significant,
     "spelled": spell_label,
     "tick": _tick,
     "words_behind": words_behind,
