@@ -7,10 +7,16 @@ from functools import reduce
 from itertools import islice
 from operator import and_, or_
 
+import numpy as np
+
+from gpurules.backends.additive import Additive, Covers, Masks
+from gpurules.backends.contract import LONGEST_MARGIN
+from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.hardware import ANY_HARDWARE
+from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.requests import Weigh
+from gpurules.backends.requests import Margins, Weigh
 from gpurules.backends.rows import Rows
 from gpurules.encoding.columns import Categories, RunFeature
 from gpurules.encoding.encoded import Encoded
@@ -23,9 +29,25 @@ from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
 from gpurules.prediction.bins import counted_groups
 from gpurules.prediction.census import Expectation, Gone, nearest
+from gpurules.prediction.decisions import Sum, Vote
+from gpurules.prediction.distribution import SAMPLED_ROWS, score_profile
+from gpurules.prediction.points import has_two_sides, offset_for
 from gpurules.rules import Model, Rule, checksums
 from gpurules.rules.conditions import Condition, Equality, Missing, Threshold, Within
-from gpurules.rules.profile import MOST_CATEGORIES, ColumnProfile, Profile, bin_key, rounded
+from gpurules.rules.profile import (
+    MOST_CATEGORIES,
+    ColumnProfile,
+    Profile,
+    ScoreProfile,
+    bin_key,
+    rounded,
+)
+
+MARGINS = np.arange(-LONGEST_MARGIN, LONGEST_MARGIN + 1)
+MOST_POINTS = 2**29
+"""The engine's scores have 32 bits."""
+MOST_GROUPS = 32
+"""Undoing class weights takes a pass for each class, so beyond so many the scores go uncounted."""
 
 
 def profile_training(
@@ -63,7 +85,100 @@ def profile_training(
         of_rules = dict(zip(learned, covers, strict=True))
     by_digest = {checksums.of_conditions(rule): rounded(s) for rule, s in of_rules.items()}
     bins = yield from _count_bins(engine, encoded, model, scales)
-    return Profile(targets.n_rows, columns, by_digest, bins)
+    score = yield from _count_scores(engine, encoded, targets, theory, model, scales)
+    return Profile(targets.n_rows, columns, by_digest, bins, score)
+
+
+def _count_scores(
+    engine: Engine,
+    encoded: Encoded,
+    targets: Targets,
+    theory: Theory,
+    model: Model,
+    scales: "_Scales",
+) -> Search[ScoreProfile | None]:
+    """What `prediction.distribution` would count on the training rows."""
+    find = _TrainingRows(engine, encoded).meeting
+    covers = (find(r.written) if r.written else engine.cover(r.conditions) for r in theory.rules)
+    if not model.policy.adds_points:
+        given = _given_by_plain_rules(engine, model, covers)
+        return score_profile(model, (), (yield from scales.shares(given)))
+    is_too_long = sum(abs(rule.points) for rule in model.rules + model.defaults) >= MOST_POINTS
+    if (model.classes and is_too_long) or len(scales.groups) > MOST_GROUPS:
+        return None
+    rows, one_in = engine.all_rows, math.ceil(targets.n_rows / SAMPLED_ROWS)
+    scorer = _Scorer(
+        model, covers, scales, engine.sample([rows], 0, one_in) if one_in > 1 else rows
+    )
+    return (yield from scorer.votes() if model.classes else scorer.amounts())
+
+
+def _given_by_plain_rules(engine: Engine, model: Model, covers: Iterable[Rows]) -> Iterable[Rows]:
+    """The rows that get each class."""
+    given, left = dict.fromkeys(model.classes, ~engine.all_rows), engine.all_rows
+    for rule, cover in zip(model, covers, strict=True):
+        given[rule.label] |= left & cover
+        if model.policy.is_ordered:
+            left -= cover
+    if model.policy.is_ordered:
+        given[model.defaults[0].label] |= left
+    return given.values()
+
+
+class _Scorer:
+    """Has the engine count the rows by their scores, under a model whose points add up."""
+
+    def __init__(self, model: Model, covers: Iterable[Rows], scales: "_Scales", rows: Rows) -> None:
+        self.model, self.scales, self.rows = model, scales, rows
+        decider = (Vote if model.classes else Sum)(model)
+        order = np.argsort(decider.labels, stable=True)
+        self.covers = Covers(decider.labels[order], Masks(covers).only(order))
+        self.starts, self.points = decider.start, decider.points[order]
+
+    def votes(self) -> Search[ScoreProfile]:
+        model = self.model
+        are_rivals = model.label_form == "single" and len(model.classes) > 1
+        # A margin counts a tie that the label wins as one more point. Doubling keeps the two apart.
+        loss = SOFTMAX if are_rivals else LOGISTIC
+        shares = yield from self._margins(loss, 2 * self.starts, 2 * self.points, 1)
+        bars = np.array([max(2 * model.lead_of(label), 1) for label in model.classes])
+        labels = (shares * (bars[:, None] <= MARGINS)).sum(axis=1)
+        if not are_rivals:
+            return score_profile(model, (), labels if model.label_form != "single" else [1.0])
+        if has_two_sides(model):
+            scores, by_margin = MARGINS // 2 - offset_for(model, model.classes[1]), shares[1]
+        else:
+            scores, by_margin = MARGINS // 2, shares.sum(axis=0) * (MARGINS > 0)
+        by_score = np.bincount(scores - scores[0], by_margin)
+        return score_profile(model, enumerate(by_score, scores[0]), labels)
+
+    def amounts(self) -> Search[ScoreProfile | None]:
+        """Margins have few steps, so it closes in on the range that holds nearly all the rows."""
+        low, high = int(self.points[self.points < 0].sum()), int(self.points[self.points > 0].sum())
+        if high - low >= MOST_POINTS:
+            return None
+        while True:
+            centre, step = (low + high) // 2, (high - low) // (2 * LONGEST_MARGIN - 2) + 1
+            (shares,) = yield from self._margins(LOGISTIC, np.array([-centre]), self.points, step)
+            first, last = np.searchsorted(np.cumsum(shares), [0.01, 0.99])
+            edges = centre + step * MARGINS
+            if step == 1 or last - first > LONGEST_MARGIN // 2:
+                return score_profile(self.model, zip(edges + self.starts, shares, strict=True), ())
+            low, high = int(edges[first]), int(edges[last]) + step
+
+    def _margins(
+        self, loss: int, starts: HostArray, points: HostArray, step: int
+    ) -> Search[HostArray]:
+        """``[outputs, margins]``: the share of the rows that has each of `MARGINS`."""
+        scales, weights = self.scales, np.zeros((len(starts), len(MARGINS)))
+        truth = Masks(scales.engine.classes if self.model.classes else [scales.engine.all_rows])
+        for group, factor in zip(scales.groups, scales.factors, strict=True):
+            rows = Masks([(self.rows & group).stored()] * len(starts))
+            (found,) = yield [
+                Margins(Additive(loss, truth, rows, starts, self.covers, points), step)
+            ]
+            weights += found.sum(axis=1) / (factor or math.inf)
+        return np.asarray(weights / (weights[0].sum() or 1))
 
 
 def _count_bins(

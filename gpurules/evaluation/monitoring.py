@@ -1,12 +1,13 @@
 """Whether new rows are like those of training, as far as the rules can tell."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from statistics import NormalDist
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy.special import chdtri, expit
 
 from gpurules.encoding.values import on_host
 from gpurules.errors import InputError
@@ -14,15 +15,20 @@ from gpurules.evaluation.metrics.layout import table
 from gpurules.evaluation.metrics.scoring import rules_and_input
 from gpurules.prediction.census import Census, Expectation
 from gpurules.prediction.decisions import FirstMatch
+from gpurules.prediction.distribution import SAMPLED_ROWS, Distribution, in_bands, known_profile
 from gpurules.prediction.estimates import doubt_about_counts
+from gpurules.prediction.points import chosen_label, has_two_sides, positive_label
 from gpurules.prediction.predictor import Predictor
 from gpurules.printable import counted, percent, printable
 from gpurules.rules import Model, checksums
-from gpurules.rules.spelling import shown
+from gpurules.rules.amounts import spell_amount
+from gpurules.rules.spelling import shown, spell_label
 
 FALSE_ALARMS = 0.001
 """The chance that any comparison of a batch is significant, where nothing has changed."""
 LEAST_CHANGE = 0.005
+LEAST_PSI = 0.05
+"""The population stability index from which the score has drifted, at a factor of 2."""
 MOST_SHOWN = 30
 MOST_EXAMPLES = 3
 
@@ -31,11 +37,12 @@ MOST_EXAMPLES = 3
 class Comparison:
     """One share of the rows, in training and now."""
 
-    kind: Literal["rule", "missing", "unseen", "vanished"]
+    kind: Literal["rule", "missing", "unseen", "vanished", "label", "score"]
     """A rule's rows; a column's missing values; its categories that training lacked, or had in
-    under 5 rows; or a category that the rules test and the data lacks."""
+    under 5 rows; a category that the rules test and the data lacks; the rows that get a label; or
+    those above the score at which training and the data differ most."""
     subject: str
-    """The rule's conditions, or the column."""
+    """The rule's conditions, the column, the label or the range of scores."""
     training: float | None
     now: float
     drifted: bool
@@ -47,8 +54,19 @@ class Comparison:
             return f"rule {self.detail}: {self.subject}"
         if self.kind == "vanished":
             return self.detail
+        if self.kind in ("label", "score"):
+            return f"the label {self.subject}" if self.kind == "label" else self.subject
         what = "missing values" if self.kind == "missing" else "unseen categories"
         return f"{what} in {shown(self.subject)}" + f": {self.detail}" * bool(self.detail)
+
+
+@dataclass(frozen=True)
+class Band:
+    """The share of the rows in about a decile of the training scores, in training and now."""
+
+    scores: str
+    training: float
+    now: float
 
 
 @dataclass(frozen=True)
@@ -57,9 +75,12 @@ class Drift:
 
     rows: int
     comparisons: tuple[Comparison, ...]
-    """All that were made: first of columns, then of rules."""
+    """All that were made: first of columns, then of the score and the labels, then of rules."""
     uncompared: int
     """The rules whose share of the training rows is not known."""
+    psi: float | None = None
+    """The population stability index over ``bands``, or over the labels of plain rules."""
+    bands: tuple[Band, ...] = ()
 
     @property
     def drifted(self) -> tuple[Comparison, ...]:
@@ -68,8 +89,8 @@ class Drift:
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON values."""
-        comparisons = list(map(asdict, self.comparisons))
-        return {"drifted": bool(self), **asdict(self), "comparisons": comparisons}
+        comparisons, bands = list(map(asdict, self.comparisons)), list(map(asdict, self.bands))
+        return {"drifted": bool(self), **asdict(self), "comparisons": comparisons, "bands": bands}
 
     def __bool__(self) -> bool:
         return bool(self.drifted)
@@ -78,6 +99,9 @@ class Drift:
         made, rows = counted(len(self.comparisons), "comparison"), counted(self.rows, "row")
         found = f"Drift in {len(self.drifted):,} of" if self else "No drift in"
         lines = [f"{found} {made} of {rows} with training."]
+        if self.psi is not None:
+            what = "score" if self.bands else "labels"
+            lines.append(f"Population stability index of the {what}: {self.psi:.3f}")
         if self:
             # Columns are the causes, so they come before the rules.
             worst = sorted(
@@ -89,6 +113,13 @@ class Drift:
             ]
             lines += ["", table([["training", "now", "of the rows"], *cells], ">")]
             lines += [f"and {len(worst) - MOST_SHOWN:,} more"] * (len(worst) > MOST_SHOWN)
+        if any(one.kind == "score" for one in self.drifted):
+            cells = [
+                [percent(band.training), percent(band.now), band.scores] for band in self.bands
+            ]
+            lines += ["", table([["training", "now", "by score"], *cells], ">")]
+        if not self.bands and all(one.kind != "label" for one in self.comparisons):
+            lines += ["", "The predictions are not compared, for want of counts: run recount."]
         if self.uncompared:
             lines += ["", f"Not compared, for want of counts: {counted(self.uncompared, 'rule')}."]
         return printable("\n".join(lines))
@@ -101,6 +132,7 @@ def drift(rules: Any, X: Any, *, factor: float = 2.0) -> Drift:
 
     ``rules`` is a ``RuleSet`` or a fitted estimator. A share of the rows has drifted when its odds
     have changed by ``factor`` or more, by at least 0.5% of the rows, and by more than chance.
+    A label's odds need change only by the root of ``factor``, and the score goes by its PSI.
     """
     return drift_of_batches([rules_and_input(rules, X)], factor)
 
@@ -119,17 +151,69 @@ def drift_of_batches(batches: Iterable[tuple[Model, Any]], factor: float) -> Dri
 
 
 class _Share(NamedTuple):
-    kind: Literal["rule", "missing", "unseen"]
+    kind: Literal["rule", "missing", "unseen", "label"]
     subject: str
     training: float
     n_rows: int
     detail: str = ""
 
 
+class _Judge(NamedTuple):
+    """Decides whether a change is both material and significant."""
+
+    n_training: float
+    n_rows: int
+    n_rules: int
+    factor: float
+    chance: float
+    """That of a false alarm in any one comparison."""
+
+    @property
+    def optimism(self) -> float:
+        """How far fresh rows may score from those that the rules were fitted to, by that alone."""
+        return self.n_rules / max(self.n_training, self.n_rules, 1)
+
+    def compare(self, share: _Share) -> Comparison:
+        kind, subject, training, count, detail = share
+        now, factor, n_training = count / self.n_rows, self.factor, self.n_training
+        if kind == "label":
+            # A label is what users act on, so half the change in its log-odds is material.
+            factor = math.sqrt(factor) * math.exp(self.optimism)
+            n_training = min(n_training, SAMPLED_ROWS)
+        has_drifted = (
+            not (kind == "unseen" and now < training)
+            and _is_material(training, now, factor)
+            and self._is_significant([(training, now), (1 - training, 1 - now)], n_training)
+        )
+        return Comparison(kind, subject, training, now, has_drifted, detail)
+
+    def has_moved(self, bands: Sequence[Band]) -> bool:
+        # The index grows with the square of a change in log-odds. Chance alone adds ``noise``.
+        least = LEAST_PSI * math.log2(self.factor) ** 2
+        noise = (len(bands) - 1) / max(self.n_training, 1)
+        return _stability_index(bands, self.n_rows) >= least + self.optimism + noise and (
+            self._is_significant(
+                [(band.training, band.now) for band in bands], min(self.n_training, SAMPLED_ROWS)
+            )
+        )
+
+    def _is_significant(self, groups: Sequence[tuple[float, float]], n_training: float) -> bool:
+        """A G-test on the shares, in training and now, of groups that divide the rows."""
+        n, m = n_training, self.n_rows
+        statistic = 2 * sum(
+            rows * share * math.log(share * (n + m) / (p * n + q * m))
+            for p, q in groups
+            for rows, share in ((n, p), (m, q))
+            if rows * share > 0
+        )
+        return bool(statistic > chdtri(len(groups) - 1, self.chance))
+
+
 class _Counts:
     def __init__(self, model: Model) -> None:
         self.model, self.census = model, Census(Expectation(model))
         self.matched, self.decided = np.zeros((2, len(model) + 1), np.int64)
+        self.distribution, self.known = Distribution(model), known_profile(model)
 
     def add(self, model: Model, X: Any) -> None:
         predictor = Predictor(model)
@@ -137,41 +221,86 @@ class _Counts:
         with truth.device.active():
             for block in predictor.matcher.blocks(truth):
                 self.matched += np.bincount(on_host(block.rule), minlength=len(self.matched))
+                self.distribution.add(predictor.decider, block)
                 if isinstance(decider := predictor.decider, FirstMatch):
                     first = on_host(decider.deciding_rule(block))
                     self.decided += np.bincount(first, minlength=len(self.decided))
 
     def compared(self, factor: float) -> Drift:
         model, n_rows = self.model, self.census.rows
-        of_rules = list(self._of_rules())
-        shares = [*self._of_columns(), *of_rules]
-        comparisons = [
+        of_columns, of_labels, of_rules = map(
+            list, (self._of_columns(), self._of_labels(), self._of_rules())
+        )
+        vanished = [
             Comparison(
                 "vanished", gone.column, gone.share, 0.0, True, str(gone._replace(share=None))
             )
             for gone in self.census.gone()
         ]
-        if len(model) and not shares and not comparisons:
+        if len(model) and not (of_columns or of_rules or vanished or self.known):
             raise InputError(
                 "these rules have no counts of training rows to compare with: run recount on "
                 "labelled data first"
             )
         n_training = model.profile.rows if model.profile else sum(model.class_totals)
-        bar = NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(len(shares), 1)) ** 2
-        for kind, subject, training, count, detail in shares:
-            now = count / n_rows
-            is_harmless = kind == "unseen" and now < training
-            has_drifted = (
-                not is_harmless
-                and _is_material(training, now, factor)
-                and _likelihood_ratio(training, n_training, now, n_rows) > bar
-            )
-            comparisons.append(Comparison(kind, subject, training, now, has_drifted, detail))
+        n_tests = len(of_columns) + len(of_labels) + len(of_rules) + 1
+        judge = _Judge(n_training, n_rows, len(model), factor, FALSE_ALARMS / n_tests)
+        comparisons = list(map(judge.compare, of_columns))
         emptied = {
             c.subject for c in comparisons if c.kind == "missing" and c.drifted and c.now == 1
         }
-        comparisons = [c for c in comparisons if c.kind != "vanished" or c.subject not in emptied]
-        return Drift(n_rows, tuple(comparisons), len(model) - len(of_rules))
+        comparisons[:0] = [gone for gone in vanished if gone.subject not in emptied]
+        bands = self._bands()
+        if len(bands) > 1:
+            comparisons.append(self._widest_gap(bands, judge.has_moved(bands)))
+        comparisons += map(judge.compare, [*of_labels, *of_rules])
+        cells = bands or (self._label_bands() if model.label_form == "single" else [])
+        psi = _stability_index(cells, n_rows) if cells else None
+        return Drift(n_rows, tuple(comparisons), len(model) - len(of_rules), psi, bands)
+
+    def _of_labels(self) -> Iterator[_Share]:
+        """Of two labels, one tells all."""
+        model, shares = self.model, self._label_bands()
+        is_pair = has_two_sides(model) and model.abstain is None
+        for label, band, count in zip(
+            model.answers, shares, self.distribution.labels, strict=False
+        ):
+            if not is_pair or label == positive_label(model):
+                yield _Share("label", spell_label(label), band.training, int(count))
+
+    def _label_bands(self) -> list[Band]:
+        if self.known is None or not (shares := list(self.known.labels)):
+            return []
+        model = self.model
+        if model.abstain is not None:
+            shares += [0.0] * (len(model.answers) - len(shares))
+            shares[model.answers.index(model.abstain)] += max(1 - sum(shares), 0)
+        now = (self.distribution.labels / self.census.rows).tolist()
+        return list(map(Band, map(str, model.answers), shares, now))
+
+    def _bands(self) -> tuple[Band, ...]:
+        if self.known is None or not (bands := in_bands(self.known.scores)):
+            return ()
+        cuts, seen = self._cuts(), self.distribution.scores
+        band = np.searchsorted(cuts, list(seen), side="right")
+        now = np.bincount(band, list(seen.values()), len(bands)) / self.census.rows
+        texts = map(partial(_spell_scores, self.model), [None, *cuts], [*cuts, None])
+        return tuple(map(Band, texts, [share for _, share in bands], now.tolist()))
+
+    def _cuts(self) -> list[int]:
+        return [lowest for lowest, _ in in_bands(self.known.scores if self.known else ())[1:]]
+
+    def _widest_gap(self, bands: Sequence[Band], has_drifted: bool) -> Comparison:
+        """The scores on the side of a cut that has gained the largest share of the rows."""
+        below = np.cumsum([(band.training, band.now) for band in bands[:-1]], axis=0)
+        at = int(np.abs(below[:, 1] - below[:, 0]).argmax())
+        (training, now), cut = below[at].tolist(), self._cuts()[at]
+        if now > training:
+            return Comparison(
+                "score", _spell_scores(self.model, None, cut), training, now, has_drifted
+            )
+        scores = _spell_scores(self.model, cut, None)
+        return Comparison("score", scores, 1 - training, 1 - now, has_drifted)
 
     def _of_columns(self) -> Iterator[_Share]:
         census, spelled = self.census, self.census.spelled()
@@ -207,13 +336,29 @@ class _Counts:
                 yield _Share("rule", conditions, share, int(count), str(index + 1))
 
 
+def _spell_scores(model: Model, lowest: int | None, beyond: int | None) -> str:
+    """The scores from ``lowest`` and below ``beyond``, as the user knows them."""
+    ends: list[str | None]
+    if has_two_sides(model):
+        label = chosen_label(model, None)
+        what, sign = f"probability of {spell_label(label)}", 1 if label == model.classes[1] else -1
+        logits = [None if n is None else sign * (n - 0.5) * model.scale for n in (lowest, beyond)]
+        ends = [None if logit is None else f"{expit(logit):.3g}" for logit in logits[::sign]]
+    else:
+        what, scale = ("lead in points", 1.0) if model.classes else ("prediction", model.scale)
+        ends = [n if n is None else spell_amount(n, scale, signed=False) for n in (lowest, beyond)]
+    bounds = [f"{word} {end}" for word, end in zip(("from", "below"), ends, strict=True) if end]
+    return f"{what} {', '.join(bounds) or 'of any size'}"
+
+
+def _stability_index(bands: Sequence[Band], n_rows: int) -> float:
+    """An empty band counts as half a row, or as the least share of training if that is less."""
+    shares = np.array([(band.training, band.now) for band in bands])
+    least = min(0.5 / n_rows, shares[shares > 0].min())
+    training, now = np.maximum(shares, least).T
+    return float((now - training) @ np.log(now / training))
+
+
 def _is_material(training: float, now: float, factor: float) -> bool:
     low, high = sorted((training, now))
     return high - low >= LEAST_CHANGE and high * (1 - low) >= factor * low * (1 - high)
-
-
-def _likelihood_ratio(p: float, n: float, q: float, m: float) -> float:
-    """The G statistic for the shares ``p`` of ``n`` rows and ``q`` of ``m``."""
-    pooled = (p * n + q * m) / (n + m)
-    cells = [(n, p, pooled), (m, q, pooled), (n, 1 - p, 1 - pooled), (m, 1 - q, 1 - pooled)]
-    return 2 * sum(rows * own * math.log(own / both) for rows, own, both in cells if own and both)

@@ -16,7 +16,8 @@ from gpurules.evaluation.metrics.labels import labels_and_weights, require_same_
 from gpurules.evaluation.refitting import with_refitted_points
 from gpurules.prediction.bins import counted_groups
 from gpurules.prediction.census import Census, Gone, nearest
-from gpurules.prediction.decisions import FirstMatch
+from gpurules.prediction.decisions import DECIDERS, FirstMatch
+from gpurules.prediction.distribution import Distribution
 from gpurules.prediction.matching import Matches
 from gpurules.prediction.predictor import Predictor
 from gpurules.printable import counted
@@ -65,12 +66,15 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
         defaults=tuple(defaults),
         class_totals=tuple(map(_tidy, weights @ truth)),
         checksums="",
-        profile=Profile(n_rows, _columns(census), of_rules, bins),
     )
     _warn_of_idle_rules(model, census)
     if points:
         new_rules, new_defaults = with_refitted_points(model, covers, truth, weights)
-        return replace(model, rules=new_rules, defaults=new_defaults)
+        model = replace(model, rules=new_rules, defaults=new_defaults)
+    distribution = Distribution(model)
+    distribution.add(DECIDERS[model.decision](model), Matches(HOST, n_rows, rule, row))
+    profile = Profile(n_rows, _columns(census), of_rules, bins, distribution.profile(n_rows))
+    model = replace(model, profile=profile)
     # The other estimates would hold such a rule's label above even odds.
     if model.decision != "vote" and any(2 * r.errors >= r.covered for r in (*rules, *defaults)):
         return replace(model, estimate="smoothed")

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -32,7 +33,8 @@ def counted():
 
 
 def kinds(found):
-    return {(one.kind, one.subject) for one in found.drifted}
+    """Of the causes, which leaves out what follows for the predictions."""
+    return {(c.kind, c.subject) for c in found.drifted if c.kind not in ("score", "label")}
 
 
 def respelled(X, new):
@@ -62,7 +64,7 @@ def test_more_missing_values_and_a_change_of_unit():
     assert kinds(drift(counted(), gaps)) == {("missing", "age")}
     assert not drift(counted(), gaps, factor=10)
     in_months = drift(counted(), X.with_columns(pl.col("age") * 12))
-    assert [(one.kind, one.now) for one in in_months.drifted] == [("rule", 0)]
+    assert [(one.kind, one.now) for one in in_months.drifted][-1] == ("rule", 0)
 
 
 @pytest.mark.parametrize("printed", [False, True])
@@ -100,7 +102,12 @@ def test_a_fit_keeps_the_true_shares_of_training(learner, class_weight, tmp_path
     loaded = gpurules.load(tmp_path / "model.json")
     assert loaded.profile == fitted.rules_.profile
     found = drift(loaded, X)
-    assert {one.kind for one in found.comparisons} == {"rule", "missing", "unseen"}
+    assert {one.kind for one in found.comparisons} - {"score"} == {
+        "rule",
+        "missing",
+        "unseen",
+        "label",
+    }
     assert [c.training for c in found.comparisons] == pytest.approx(
         [c.now for c in found.comparisons], abs=1e-5
     )
@@ -131,3 +138,62 @@ def test_what_cannot_be_compared_is_refused():
         drift(counted(), X[:0])
     with pytest.raises(InputError, match="factor"):
         drift(counted(), X, factor=0.5)
+
+
+def risks(seed, n_rows, shift=0.0):
+    """Each column moves too little for its rules to drift, and all of them move the same way."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(shift, size=(n_rows, 5))
+    return X, X.sum(axis=1) + rng.logistic(size=n_rows)
+
+
+LEARNERS = {
+    "two classes": ({"positive": "bad"}, lambda z: np.where(z > 0.5, "bad", "good")),
+    "weighted": ({"class_weight": "balanced"}, lambda z: z > 2),
+    "three classes": ({}, lambda z: np.digitize(z, [-1, 1])),
+    "abstaining": ({"abstain": 9, "min_precision": 0.8}, lambda z: np.digitize(z, [-1, 1])),
+    "several labels": ({}, lambda z: np.c_[z > 0, z > 2]),
+    "given rules": ({"initial_rules": "x0 > 1.2345 => true"}, lambda z: z > 0),
+    "plain": ({"voting": False}, lambda z: z > 0),
+}
+
+
+@pytest.mark.filterwarnings("ignore::gpurules.RuleWarning")
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_the_score_and_the_labels_drift_though_no_rule_does(learner):
+    (options, labels), (X, z) = LEARNERS[learner], risks(0, 3000)
+    rules = (
+        gpurules.RuleClassifier(backend="numpy", max_size=20, **options).fit(X, labels(z)).rules_
+    )
+    fitted, recounted = rules.profile.score, rules.recount(X, labels(z)).profile.score
+    assert fitted.labels == pytest.approx(recounted.labels, abs=1e-5)
+    if learner != "given rules":  # A fit counts all the scores of a rule that decides as one.
+        assert np.allclose(fitted.scores, recounted.scores, atol=1e-5)
+    for n_rows in (1, 20, 500, 50_000):
+        assert not drift(rules, risks(n_rows, n_rows)[0])
+    found = drift(rules, risks(1, 5000, shift=0.22)[0])
+    assert "label" in {one.kind for one in found.drifted}
+
+
+def test_the_stability_index_is_that_of_the_printed_bands():
+    (X, z), later = risks(0, 3000), risks(1, 5000, shift=-0.2)[0]
+    model = gpurules.RuleClassifier(backend="numpy", max_size=20)
+    rules = replace(model.fit(X, np.where(z > 0, "bad", "good")).rules_, positive="bad")
+    found = drift(rules, later)
+    training, now = np.array([(band.training, band.now) for band in found.bands]).T
+    assert found.psi == pytest.approx((now - training) @ np.log(now / training))
+    assert f"Population stability index of the score: {found.psi:.3f}" in str(found)
+    (score,) = (one for one in found.drifted if one.kind == "score")
+    words, cut = score.subject.rsplit(" ", 1)
+    assert words == "probability of bad below"
+    assert score.now == pytest.approx((rules.predict_proba(later)[:, 0] < float(cut)).mean())
+    assert not drift(rules, later, factor=5)
+
+
+def test_a_new_threshold_is_no_drift_and_new_points_are_not_compared():
+    X, z = risks(0, 3000)
+    rules = gpurules.RuleClassifier(backend="numpy", max_size=20).fit(X, z > 0).rules_
+    (label,) = (c for c in drift(rules.with_threshold(0.2), X).comparisons if c.kind == "label")
+    assert label.training == pytest.approx(label.now, abs=1e-4)
+    edited = replace(rules, rules=(replace(rules[0], points=50), *rules[1:]))
+    assert "The predictions are not compared" in str(drift(edited, X))
