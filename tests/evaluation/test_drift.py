@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import gpurules
 from gpurules import InputError, RuleSet, RuleWarning, drift
+from tests.every_backend import every_backend, running_on
 
 OWN, OTHER = "Policy Holder", "Third Party"
 TEXT = f'fault == "{OWN}" AND age <= 40 => yes +3\nmake IN {{Audi, Saab}} => yes +1\nSTART => no +4'
@@ -197,3 +198,12 @@ def test_a_new_threshold_is_no_drift_and_new_points_are_not_compared():
     assert label.training == pytest.approx(label.now, abs=1e-4)
     edited = replace(rules, rules=(replace(rules[0], points=50), *rules[1:]))
     assert "The predictions are not compared" in str(drift(edited, X))
+
+
+@every_backend
+def test_every_backend_counts_the_same_scores(backend):
+    X, z = risks(0, 300)
+    fit = gpurules.RuleClassifier(backend="numpy", max_size=4).fit
+    with running_on(backend) as settings:
+        found = gpurules.RuleClassifier(max_size=4, **settings).fit(X, np.digitize(z, [-1, 1]))
+    assert found.rules_.profile == fit(X, np.digitize(z, [-1, 1])).rules_.profile
