@@ -1,8 +1,10 @@
 """Finding the rules that matched each row, and those that its words or cells blocked."""
 
+import gc
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,18 @@ from gpurules.rules.rule import Label
 _NO_CONDITIONS = frozenset[Condition]()
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Explanations have no cycles, and the collector would go over all of them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def explain(
     rule_set: Any, X: Any, *, label: Label | None = None, reasons: int = 3
 ) -> list[Explanation]:
@@ -31,7 +45,12 @@ def explain(
     Each has at most ``reasons`` reasons for ``label``, whose default is that of `contributions`.
     """
     rules, X = rules_and_input(rule_set, X)
-    most, attribution = checked_reasons(reasons), Attribution(rules)
+    return _explanations(rules, X, label, checked_reasons(reasons))
+
+
+@_without_garbage_collection()
+def _explanations(rules: Model, X: Any, label: Label | None, most: int) -> list[Explanation]:
+    attribution = Attribution(rules)
     members = list(expanded(c for rule in rules for c in rule.conditions))
     opposites = (c.opposite() for c in members if c.negated)
     trace = Trace(rules, X, extra=[*members, *opposites, *attribution.conditions()])
@@ -40,7 +59,7 @@ def explain(
     blocked = _blocked(trace)
     start = {rule.label: rule.points for rule in rules.defaults if rules.policy.votes}
     start_rule = None if rules.policy.has_classes else rules.defaults[0]
-    # Rows share these records, since the garbage collector's passes over many would dominate.
+    # The rows share these records, which would otherwise be most of the memory.
     matches = [[Match(n, rule, flag) for flag in (False, True)] for n, rule in enumerate(rules, 1)]
     prints_reasons = rules.policy.adds_points and is_table(rules)
     explanations, lead_of = [], dict(rules.leads)
