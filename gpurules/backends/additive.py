@@ -50,7 +50,7 @@ class Covers:
 
 
 class Additive(NamedTuple):
-    """See `AdditiveModel`. Scores and points are whole numbers of `SCORE_UNIT`."""
+    """See `AdditiveModel`. Scores and points are whole numbers of the loss's ``score_unit``."""
 
     loss: int
     truth: Masks
@@ -58,6 +58,8 @@ class Additive(NamedTuple):
     start: HostArray
     rules: Covers
     points: HostArray
+    precision: float = 1.0
+    """See `FixedPoint.precision`."""
 
     def packed(self, shift: int) -> AdditiveModel:
         outputs = (self.truth.literals, self.rows.literals, self.start.astype(np.int32))

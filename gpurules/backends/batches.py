@@ -12,8 +12,7 @@ from gpurules.backends.additive import Additive
 from gpurules.backends.conjunctions import weigh_conjunctions
 from gpurules.backends.contract import AdditiveModel, Backend, Jobs
 from gpurules.backends.layout import NONE
-from gpurules.backends.logarithm import LN2
-from gpurules.backends.losses import FixedPoint
+from gpurules.backends.losses import LOSSES, FixedPoint
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.entropy import NAT, SpanEntropies
@@ -75,15 +74,17 @@ class Batcher:
         yield choices
 
     def differentiate(self, requests: Sequence[asked.Differentiate]) -> Batch:
-        (model, width), unit = requests[0], self.fixed_point.gradient_unit
+        model, width = requests[0]
+        unit, loss_unit = self._units(model).gradient_unit, LOSSES[model.loss].unit
         result = yield self.backend.derivatives(self._packed(model), width)
         gradients, curvatures = result[:, :2].T * unit
-        overlaps, loss = result[len(model.start) :, 3:] * unit, int(result[:, 2].sum()) * unit * LN2
+        overlaps = result[len(model.start) :, 3:] * unit
+        loss = int(result[:, 2].sum()) * unit * loss_unit
         yield [asked.Derivatives(loss, gradients, curvatures, overlaps)]
 
     def propose(self, requests: Sequence[asked.Propose]) -> Batch:
         model, parents, size, least, against, prior, least_weight = requests[0]
-        best = BestGains(size, least, against, prior, self.fixed_point, least_weight)
+        best = BestGains(size, least, against, prior, self._units(model), least_weight)
         covers = padded([(output, *rows.literals) for output, rows in parents])
         result = yield self.backend.reduce_gradients(self._packed(model), covers, best)
         lines = result.reshape(len(parents), 1 + size, 5)
@@ -100,7 +101,7 @@ class Batcher:
     def screen_pairs(self, requests: Sequence[asked.ScreenPairs]) -> Batch:
         model, masks, size = requests[0]
         literals, outputs = np.insert(masks.literals, 0, 0), np.arange(len(model.start))
-        best = BestPairs(min(max(size, 1), len(literals) ** 2), self.fixed_point.gradient_unit)
+        best = BestPairs(min(max(size, 1), len(literals) ** 2), self._units(model).gradient_unit)
         result = yield self.backend.reduce_pairs(self._packed(model), outputs, literals, best)
         lines = result.reshape(len(outputs), best.size, -1)[:, :size]
         output, rank = np.nonzero(lines[..., 0] != NONE)
@@ -155,6 +156,9 @@ class Batcher:
     @cached_property
     def _splitter(self) -> Splitter:
         return Splitter(self.backend.layout, self.fixed_point)
+
+    def _units(self, model: Additive) -> FixedPoint:
+        return self.fixed_point._replace(precision=model.precision)
 
     def _packed(self, model: Additive) -> AdditiveModel:
         self.pool.flush()

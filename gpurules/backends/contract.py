@@ -53,7 +53,7 @@ class AdditiveModel(NamedTuple):
     """A place in `LOSSES`."""
     shift: int
     truth: HostArray
-    """A literal an output: its positives."""
+    """A literal an output: its positives. The other rows have a target of 0."""
     rows: HostArray
     """A literal an output: the rows that count."""
     start: HostArray

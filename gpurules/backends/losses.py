@@ -17,6 +17,7 @@ from gpurules.backends.matrix import Weights
 SCORE_BITS = 8
 """A score of 2**8 doubles the odds."""
 SCORE_UNIT = LN2 / 2**SCORE_BITS
+"""The log-odds that a score of 1 stands for."""
 GRADIENT_BITS = 24  # so that the small gradients of millions of rows still add up
 CERTAIN = 2**GRADIENT_BITS
 LONGEST_LEAD = 31 << SCORE_BITS  # beyond it, no probability changes
@@ -25,6 +26,10 @@ LOSS_SHIFT = GRADIENT_BITS - SCORE_BITS
 """A loss of CERTAIN is one bit, so a score is a loss shifted by this."""
 BEST_ODDS = 2**30
 LOWER_HALF = 2**32 - 1
+UNIT_TARGET = CERTAIN // 4
+"""In a regression, this value stands for a target of 1, and none is larger in size."""
+SQUARE_SHIFT = 2 * GRADIENT_BITS - 32
+"""A squared residual drops so many low bits, so that it fits 32."""
 
 Logarithm = Callable[[Any], Any]
 
@@ -35,6 +40,8 @@ class FixedPoint(NamedTuple):
     unit: float
     total: int
     heaviest: int
+    precision: float = 1.0
+    """It multiplies the loss and its derivatives. A regression sets it from its noise."""
 
     @classmethod
     def of(cls, weights: Weights) -> "FixedPoint":
@@ -53,8 +60,8 @@ class FixedPoint(NamedTuple):
 
     @property
     def gradient_unit(self) -> float:
-        """Also that of curvatures, and of losses in bits."""
-        return math.ldexp(self.unit, self.shift - GRADIENT_BITS)
+        """Also that of curvatures and, times `Loss.unit`, of losses."""
+        return math.ldexp(self.unit * self.precision, self.shift - GRADIENT_BITS)
 
 
 Spare = tuple[HostArray, HostArray, HostArray]
@@ -64,29 +71,42 @@ Spare = tuple[HostArray, HostArray, HostArray]
 class Loss(NamedTuple):
     """All that depends on the loss. ``arrays``, ``numba`` and ``cuda`` are forms of one function.
 
-    Targets, predictions, derivatives and losses are out of CERTAIN. The target is CERTAIN where an
-    output is true, and 0 elsewhere.
+    Targets, predictions, derivatives and losses are out of CERTAIN. A row's target is 0 where the
+    output is not true. Where it is true, it is the row's `Labels.values`, or else CERTAIN.
     """
 
     table: HostArray
     """int32: each form is given it."""
     arrays: Callable[[Any, Logarithm, Array, Array, Array], tuple[Array, Array]]
-    """Of the namespace, `ln`, the table, and int32 scores and boolean truth ``[outputs, rows]``:
+    """Of the namespace, `ln`, the table, and the int32 scores and targets ``[outputs, rows]``:
     int64 predictions and losses of that shape."""
     numba: Callable[[Logarithm, HostArray, HostArray, HostArray, HostArray, int, Spare], None]
-    """Of `ln`, the table, the scores, the truth and the uint32 losses, for the first so many
+    """Of `ln`, the table, the scores, the targets and the uint32 losses, for the first so many
     rows. The scores become the predictions."""
     cuda: str
-    """For one row, with the derivatives: it reads ``score(k)`` and ``truth(k)``, and calls
+    """For one row, with the derivatives: it reads ``score(k)`` and ``target(k)``, and calls
     ``store(k, gradient, curvature, loss)``."""
     derivatives: Callable[[Array, Array], tuple[Array, Array]]
-    """It gives the gradients and curvatures of int64 predictions and targets. Numba compiles this
-    same formula for its short vectors."""
-    baseline: Callable[[HostArray, HostArray], HostArray]
-    """It gives each output's score in a model without rules, in nats, from the weights by output
-    of the positives and of all the rows."""
-    null_loss: Callable[[HostArray, HostArray], float]
-    """It gives the loss in nats of the best model without rules, from the same weights."""
+    """It gives the gradients and curvatures of int64 predictions and targets, of at most
+    CERTAIN and a quarter of it. Numba compiles this same formula for its short vectors."""
+    baseline: Callable[["Totals"], HostArray]
+    """It gives each output's score in the best model without rules."""
+    null_loss: Callable[["Totals"], float]
+    """It gives that model's loss in nats."""
+    score_unit: float = SCORE_UNIT
+    """What a whole score of 1 stands for."""
+    unit: float = LN2
+    """The nats that a loss of CERTAIN stands for."""
+
+
+class Totals(NamedTuple):
+    """Weighted sums over the rows of each output."""
+
+    weights: HostArray
+    targets: HostArray
+    """For a class, this is the weight of its positives."""
+    squares: HostArray
+    """The sum of the squared targets."""
 
 
 def _derivatives_of_log_loss(p: Array, target: Array) -> tuple[Array, Array]:
@@ -95,7 +115,7 @@ def _derivatives_of_log_loss(p: Array, target: Array) -> tuple[Array, Array]:
 
 
 _STORE_LOG_LOSS = """auto store_log_loss = [&](int k, i64 p, i64 row_loss) {
-          store(k, (truth(k) ? CERTAIN : 0) - p, p * (CERTAIN - p) >> GRADIENT_BITS, row_loss);
+          store(k, target(k) - p, p * (CERTAIN - p) >> GRADIENT_BITS, row_loss);
         };"""
 
 
@@ -119,12 +139,12 @@ def _odds_by_lead() -> HostArray:
     return np.asarray(np.ldexp(fractions[lead % 2**SCORE_BITS], -(lead >> SCORE_BITS)))
 
 
-def _softmax(xp: Any, ln: Logarithm, table: Array, scores: Array, truth: Array) -> Any:
+def _softmax(xp: Any, ln: Logarithm, table: Array, scores: Array, targets: Array) -> Any:
     behind = xp.minimum(xp.max(scores, axis=0) - scores, WORST_LEAD)
     odds = xp.astype(table[xp.minimum(behind, LONGEST_LEAD)], xp.float64)
     total = xp.sum(odds, axis=0)  # exact: whole numbers far below 2**53
     shared = xp.astype(ln(total / BEST_ODDS) * (CERTAIN / LN2), xp.int64)
-    losses = xp.where(truth, (xp.astype(behind, xp.int64) << LOSS_SHIFT) + shared, 0)
+    losses = xp.where(targets > 0, (xp.astype(behind, xp.int64) << LOSS_SHIFT) + shared, 0)
     return xp.astype(odds * (CERTAIN / total) + 0.5, xp.int64), losses
 
 
@@ -132,7 +152,7 @@ def _softmax_loops(
     ln: Logarithm,
     table: HostArray,
     block: HostArray,
-    truth: HostArray,
+    targets: HostArray,
     losses: HostArray,
     n: int,
     spare: Spare,
@@ -157,17 +177,17 @@ def _softmax_loops(
         shared[k] = np.int32(ln(total[k] / BEST_ODDS) * (CERTAIN / LN2))
         total[k] = CERTAIN / total[k]
     for output in range(len(block)):
-        line, own, is_true = block[output], losses[output], truth[output]
+        line, loss, target = block[output], losses[output], targets[output]
         for k in range(n):
-            own[k] = ((own[k] << LOSS_SHIFT) + shared[k]) * is_true[k]
+            loss[k] = ((loss[k] << LOSS_SHIFT) + shared[k]) * (target[k] > 0)
             line[k] = np.int32(line[k] * total[k] + 0.5)
 
 
-def _logistic(xp: Any, ln: Logarithm, table: Array, scores: Array, truth: Array) -> Any:
+def _logistic(xp: Any, ln: Logarithm, table: Array, scores: Array, targets: Array) -> Any:
     lead = xp.astype(xp.minimum(xp.abs(scores), WORST_LEAD), xp.int64)
     at = 2 * xp.minimum(lead, LONGEST_LEAD)
     lesser, least_loss = (xp.astype(table[at + k], xp.int64) for k in (0, 1))
-    losses = least_loss + xp.where(truth == (scores > 0), 0, lead << LOSS_SHIFT)
+    losses = least_loss + xp.where((targets > 0) == (scores > 0), 0, lead << LOSS_SHIFT)
     return xp.where(scores > 0, CERTAIN - lesser, lesser), losses
 
 
@@ -175,18 +195,44 @@ def _logistic_loops(
     ln: Logarithm,
     table: HostArray,
     block: HostArray,
-    truth: HostArray,
+    targets: HostArray,
     losses: HostArray,
     n: int,
     spare: Spare,
 ) -> None:
     for output in range(len(block)):
-        line, own, is_true = block[output], losses[output], truth[output]
+        line, loss, target = block[output], losses[output], targets[output]
         for k in range(n):
             lead, is_for = min(abs(int(line[k])), WORST_LEAD), line[k] > 0
             at = np.uint32(2 * min(lead, LONGEST_LEAD))
-            own[k] = table[at + 1] + (lead << LOSS_SHIFT) * (is_true[k] != is_for)
+            loss[k] = table[at + 1] + (lead << LOSS_SHIFT) * ((target[k] > 0) != is_for)
             line[k] = CERTAIN - table[at] if is_for else table[at]
+
+
+def _squared(xp: Any, ln: Logarithm, table: Array, scores: Array, targets: Array) -> Any:
+    wanted = xp.astype(targets, xp.int64)
+    residual = xp.minimum(xp.maximum(wanted - scores, 1 - CERTAIN), CERTAIN - 1)
+    return wanted - residual, residual * residual >> SQUARE_SHIFT
+
+
+def _squared_loops(
+    ln: Logarithm,
+    table: HostArray,
+    block: HostArray,
+    targets: HostArray,
+    losses: HostArray,
+    n: int,
+    spare: Spare,
+) -> None:
+    for output in range(len(block)):
+        line, loss, target = block[output], losses[output], targets[output]
+        for k in range(n):
+            residual = min(max(np.int64(target[k]) - line[k], 1 - CERTAIN), CERTAIN - 1)
+            line[k], loss[k] = target[k] - residual, residual * residual >> SQUARE_SHIFT
+
+
+def _derivatives_of_squared_error(prediction: Array, target: Array) -> tuple[Array, Array]:
+    return target - prediction, target * 0 + UNIT_TARGET
 
 
 def _rounded(values: HostArray) -> HostArray:
@@ -194,7 +240,7 @@ def _rounded(values: HostArray) -> HostArray:
 
 
 _ODDS = _odds_by_lead()
-SOFTMAX, LOGISTIC = range(2)
+SOFTMAX, LOGISTIC, SQUARED = range(3)
 LOSSES = (
     # One label a row. The table has the odds of a class against the leader, by how far it trails.
     Loss(
@@ -211,10 +257,10 @@ LOSSES = (
         i64 shared = (i64)(ln(total / BEST_ODDS) * (CERTAIN / LN2));
         for (int k = 0; k < n_outputs; k++)
           store_log_loss(k, (i64)(odds(k) * (CERTAIN / total) + 0.5),
-                         truth(k) ? (behind(k) << LOSS_SHIFT) + shared : 0);""",
+                         target(k) ? (behind(k) << LOSS_SHIFT) + shared : 0);""",
         _derivatives_of_log_loss,
-        baseline=lambda positives, weights: _log_odds(positives, positives.max()),
-        null_loss=_entropy,
+        baseline=lambda sums: _log_odds(sums.targets, sums.targets.max()),
+        null_loss=lambda sums: _entropy(sums.targets, sums.weights),
     ),
     # Each output on its own. By the size of a score, the table has the probability of the less
     # likely side, and the loss where the more likely side is true.
@@ -227,12 +273,28 @@ LOSSES = (
           i64 logit = score(k), lead = least(logit < 0 ? -logit : logit, WORST_LEAD);
           i64 at = 2 * least(lead, LONGEST_LEAD);
           store_log_loss(k, logit > 0 ? CERTAIN - table[at] : table[at],
-                         table[at + 1] + (truth(k) == (logit > 0) ? 0 : lead << LOSS_SHIFT));
+                         table[at + 1] + ((target(k) > 0) == (logit > 0) ? 0 : lead << LOSS_SHIFT));
         }""",
         _derivatives_of_log_loss,
-        baseline=lambda positives, weights: _log_odds(positives, weights - positives),
-        null_loss=lambda positives, weights: _entropy(
-            np.append(positives, weights - positives), np.tile(weights, 2)
+        baseline=lambda sums: _log_odds(sums.targets, sums.weights - sums.targets),
+        null_loss=lambda sums: _entropy(
+            np.append(sums.targets, sums.weights - sums.targets), np.tile(sums.weights, 2)
         ),
+    ),
+    # A number a row. The loss is an eighth of the squared residual, so that its curvature is that
+    # of even odds. Only a wild trial step can meet the limit on a residual. It needs no table.
+    Loss(
+        np.zeros(1, np.int32),
+        _squared,
+        _squared_loops,
+        """for (int k = 0; k < n_outputs; k++) {
+          i64 residual = least(greatest(target(k) - score(k), 1 - CERTAIN), CERTAIN - 1);
+          store(k, residual, UNIT_TARGET, residual * residual >> SQUARE_SHIFT);
+        }""",
+        _derivatives_of_squared_error,
+        baseline=lambda sums: sums.targets / sums.weights,
+        null_loss=lambda sums: math.fsum(sums.squares - sums.targets**2 / sums.weights) / 8,
+        score_unit=1 / UNIT_TARGET,
+        unit=2**SQUARE_SHIFT * CERTAIN / UNIT_TARGET**2 / 8,
     ),
 )

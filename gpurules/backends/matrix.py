@@ -1,7 +1,9 @@
 """The one representation of training data: a sparse 0/1 matrix of rows by items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 from gpurules.backends.device import HOST, Array, Device, HostArray
 
@@ -90,6 +92,13 @@ class Labels:
     rows: HostArray
     classes: HostArray
     n_classes: int
+    values: HostArray = field(default_factory=lambda: np.zeros(0, np.int32))
+    """int32, or empty: in a regression, each row's target. The classes are then its strata."""
+
+    @property
+    def n_outputs(self) -> int:
+        """How many scores an additive model gives a row."""
+        return 1 if self.n_classes == 2 or len(self.values) else self.n_classes
 
 
 @dataclass(frozen=True)

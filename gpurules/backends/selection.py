@@ -78,13 +78,12 @@ def open_backend(
     memory_budget: int | None,
     effort: Effort = ORDINARY,
 ) -> LocalBackend:
-    size = matrix.n_entries * max(labels.n_classes - 1, 1)
+    size = matrix.n_entries * max(labels.n_outputs - 1, 1)
     suits_a_gpu = backend == "auto" and _suits_a_gpu(matrix, size, effort)
     if backend.startswith("cupy") or (suits_a_gpu and _probe_cupy(None).available):
         from gpurules.backends.cuda.backend import open_cuda
 
-        n_outputs = effort.keeps_scores * (labels.n_classes if labels.n_classes != 2 else 1)
-        settings = (_gpu_number(backend), memory_budget, n_outputs)
+        settings = (_gpu_number(backend), memory_budget, effort.keeps_scores * labels.n_outputs)
         try:
             return open_cuda(matrix, labels, weights, *settings)
         except BackendError:  # the fit needs more memory than the card has

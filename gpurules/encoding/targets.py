@@ -81,7 +81,7 @@ def require_labels(targets: Targets) -> Targets:
 def check_classes(targets: Targets) -> None:
     """Warn of labels that look like a quantity or an identifier, and refuse very many of them."""
     if doubt := doubt_about(targets):
-        warnings.warn(doubt, RuleWarning, stacklevel=5)
+        warnings.warn(doubt, RuleWarning, stacklevel=6)
 
 
 def doubt_about(targets: Targets) -> str | None:
@@ -147,7 +147,7 @@ def _from_dense(y: Any, expected: LabelForm | None) -> Targets:
     array = on_host(y)
     if array.ndim == 2 and array.shape[1] == 1 and expected in (None, "single"):
         if expected is None:
-            _warn_of_column_vector()
+            warn_of_column_vector()
         array = array[:, 0]
     if array.ndim == 2:
         return _with_column_names(_from_matrix(array), y)
@@ -172,14 +172,14 @@ def _with_column_names(targets: Targets, y: Any) -> Targets:
     return targets
 
 
-def _warn_of_column_vector() -> None:
+def warn_of_column_vector() -> None:
     from sklearn.exceptions import DataConversionWarning
 
     warnings.warn(
         "A column-vector y was passed when a 1d array was expected. Please change the shape "
         "of y to (n_samples,), for example using ravel().",
         DataConversionWarning,
-        stacklevel=8,
+        stacklevel=9,
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.selection import device_of
 from gpurules.encoding.inputs import Documents, Table, read_input
+from gpurules.encoding.quantities import Quantities
 from gpurules.encoding.targets import Targets, coded_strings
 from gpurules.encoding.values import is_missing, on_host
 from gpurules.errors import InputError, RuleWarning
@@ -75,12 +76,16 @@ def report_unlabelled(n_left_out: int, targets: Targets) -> None:
     if not n_left_out:
         return
     rows = counted(n_left_out, "row")
-    if targets.form == "single" and len(targets.classes) == 1:
+    if (
+        targets.form == "single"
+        and len(targets.classes) == 1
+        and not isinstance(targets, Quantities)
+    ):
         raise InputError(
             f"The label is missing in {rows}, and the others are all of one class. "
             "If a blank stands for a class, give it a name."
         )
-    warnings.warn(f"left out {rows} without a label", RuleWarning, stacklevel=5)
+    warnings.warn(f"left out {rows} without a label", RuleWarning, stacklevel=6)
 
 
 def _one_a_row(y: Any) -> Any:

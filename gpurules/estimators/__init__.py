@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from gpurules.estimators.additive import RuleClassifier
 from gpurules.estimators.association import AssociationRuleClassifier
-from gpurules.estimators.base import RuleEstimator
+from gpurules.estimators.base import RuleEstimator, RuleLearner
 from gpurules.estimators.baselines import OneRClassifier, ZeroRClassifier
 from gpurules.estimators.mined import MinedRules
 from gpurules.estimators.mining import mine_rules
@@ -15,6 +15,7 @@ from gpurules.estimators.pruned import (
     RipperClassifier,
     Swap1Classifier,
 )
+from gpurules.estimators.regressor import RuleRegressor
 from gpurules.estimators.trees import PartClassifier, TreeRulesClassifier
 
 if TYPE_CHECKING:
@@ -56,6 +57,8 @@ __all__ = [
     "RipperClassifier",
     "RuleClassifier",
     "RuleEstimator",
+    "RuleLearner",
+    "RuleRegressor",
     "Swap1Classifier",
     "TreeRulesClassifier",
     "ZeroRClassifier",

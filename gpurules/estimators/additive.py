@@ -1,11 +1,9 @@
 """`RuleClassifier`."""
 
-import math
 import warnings
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from typing import Self
+from functools import cache
 
 import numpy as np
 from numpy.random import RandomState
@@ -15,21 +13,18 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.selection import Effort
 from gpurules.encoding.targets import Targets
-from gpurules.encoding.training import Encoded, Options
-from gpurules.encoding.weights import RowWeights
+from gpurules.encoding.training import Encoded
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import decisions, monotone, parameters, steering, updating
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.importances import DecisionFunctionMixin
+from gpurules.estimators.steered import Steered
 from gpurules.learners.additive.learning import learn_additive
-from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_classes
-from gpurules.learners.evidence import evidence_factor
-from gpurules.learners.nesting import Nesting
 from gpurules.learners.operating_point import N_FOLDS, N_FOLDS_TO_ABSTAIN, Target
 from gpurules.learners.plain.learning import learn_plain
-from gpurules.learners.search import Search, run
-from gpurules.learners.task import Steering, Task
+from gpurules.learners.search import Search
+from gpurules.learners.task import ClassTask
 from gpurules.learners.theory import Theory
 from gpurules.rule_set import RuleSet
 from gpurules.rules.rule import Label
@@ -37,7 +32,7 @@ from gpurules.rules.spelling import spell_label
 
 
 @dataclass(repr=False, eq=False)
-class RuleClassifier(DecisionFunctionMixin, RuleEstimator):
+class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
     """The default learner: rules such as ``bike AND NOT honda => x +7``, whose points add up.
 
     It is a sparse logistic model, chosen stepwise for the most accuracy for each condition. It
@@ -108,16 +103,9 @@ class RuleClassifier(DecisionFunctionMixin, RuleEstimator):
     prefixes: bool = field(default=True, kw_only=True)
 
     _learns_multi_label = True
-    _longest_phrase = 2
 
     def check_parameters(self) -> None:
-        parameters.check_count("max_rules", self.max_rules, optional=True)
-        parameters.check_count("max_size", self.max_size, optional=True)
-        parameters.check_count("max_conditions", self.max_conditions, optional=True)
-        parameters.check_count("min_rows", self.min_rows)
-        parameters.check_flag("negation", self.negation)
         parameters.check_flag("voting", self.voting)
-        parameters.check_random_state(self.random_state)
         for name in ("min_precision", "min_recall"):
             if getattr(self, name) is not None:
                 parameters.check_number(name, getattr(self, name), 0, 1)
@@ -127,7 +115,6 @@ class RuleClassifier(DecisionFunctionMixin, RuleEstimator):
             raise InputError("for a vote, abstain needs min_precision, such as 0.9")
         if self._vote_abstains and self.min_recall is not None:
             raise InputError("a vote abstains to meet min_precision, so it cannot take min_recall")
-        steering.read_forbidden(self.forbid)
         if monotone.read(self.monotone) and not self.voting:
             raise InputError("monotone needs rules that vote, and voting is False")
         if self.start_from is not None and not self.voting:
@@ -135,90 +122,35 @@ class RuleClassifier(DecisionFunctionMixin, RuleEstimator):
                 "start_from refits points, which plain rules (voting=False) lack: give the rules "
                 "to keep as initial_rules"
             )
-        start = updating.read_start(self.start_from)
-        initial, old = updating.divided(start or (), steering.read_initial(self.initial_rules))
-        if self._budget(initial).n_rules < 0:
-            raise InputError(
-                f"there are {len(initial.rules)} initial_rules, but max_rules is {self.max_rules}"
-            )
-        if self._budget(initial).size < 0:
-            raise InputError(
-                f"initial_rules have {initial.size} conditions, but max_size is {self.max_size}"
-            )
-        if not self.voting and any(rule.points for rule in initial.rules):
+        if not self.voting and any(rule.points for rule in self._initial().rules):
             raise InputError("initial_rules have points, which plain rules (voting=False) cannot")
-        updating.check_budget(old, self._budget(initial))
         super().check_parameters()
-
-    def __sklearn_clone__(self) -> Self:
-        """A clone of a fitted estimator in ``start_from`` would have lost its rules."""
-        return super().__sklearn_clone__().set_params(start_from=self.start_from)  # type: ignore[no-any-return]
-
-    def _budget(self, initial: steering.Initial) -> Budget:
-        whole = Budget(self.max_rules or math.inf, self.max_size or math.inf)
-        return whole.less(len(initial.rules), initial.size)
-
-    def _encoding(self) -> Options:
-        return replace(
-            super()._encoding(),
-            binary_is_presence=True,
-            orders_columns=True,
-            reads_frequencies=True,
-        )
 
     def _effort(self) -> Effort:
         n_folds = N_FOLDS_TO_ABSTAIN if self.voting and self.abstain is not None else N_FOLDS
         return Effort(1 + n_folds * bool(self._target), keeps_scores=bool(self.voting))
 
-    def _evidence(
-        self, engine: Engine, encoded: Encoded, targets: Targets, weights: RowWeights
-    ) -> float:
-        return run(engine, evidence_factor(engine, encoded, targets, weights))
-
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
-        # A copy is still one of the user's rows. A count has become as many rows as it says.
-        row_weight = min(engine.factor, 1.0)
         classes, multi_label = targets.classes.tolist(), targets.form != "single"
-        if forbidden := steering.read_forbidden(self.forbid):
-            engine.forbid(steering.forbidden_items(forbidden, encoded))
         self._check_against(targets)
-        start = updating.read_start(self.start_from)
-        initial = steering.read_initial(self.initial_rules)
-        initial = initial._replace(rules=tuple(map(encoded.respelled, initial.rules)))
-        old = list(map(encoded.respelled, start or ()))
-        commented = [*old, *(() if start is None else start.defaults), *initial.rules]
-        initial, old = updating.divided(updating.testable(old, encoded, classes), initial)
-        find_rows = partial(steering.given_rules, engine, encoded, classes, self._hardware())
+        row_weight = min(engine.factor, 1.0)
         (totals,) = yield from weigh_classes(engine, [engine.all_rows])
         n_rows = [n / row_weight for n in decisions.rows_a_weight(targets.class_factors, totals)]
         positive = decisions.positive_class(self.positive, classes)
-        task = Task(
-            engine,
-            multi_label,
-            encoded.names is None,
-            Steering(bool(self.negation), self.max_conditions, self.min_rows * row_weight),
-            self._budget(initial),
-            find_rows(initial),
-            initial.point,
-            monotone.trend(monotone.read(self.monotone), engine, encoded, targets, positive),
-            _sources(engine, encoded),
-            positive,
+        steered, commented = self._task(engine, encoded, targets, positive)
+        task = ClassTask(
+            **vars(steered),
+            multi_label=multi_label,
+            is_text=encoded.names is None,
+            source_of=_sources(engine, encoded),
+            positive=positive,
             abstains=self.abstain is not None,
             target=self._target,
             judged=self._judged(targets, positive, np.multiply(totals, n_rows)),
             real_rows=decisions.by_real_weight(engine, n_rows),
-            seed=parameters.seed_from(self.random_state),
-            nesting=Nesting(encoded.prefix_items(), encoded.implies),
-            start=updating.for_learner(
-                start, old, self._limits, find_rows, engine.factor, encoded, targets
-            ),
         )
         theory = yield from (learn_additive if self.voting else learn_plain)(task)
-        theory = updating.with_comments(theory, [*commented, *old], classes)
-        if min(task.budget) <= 0:
-            message = "initial_rules fill the budget, so no rule was learned"
-            advice = "Raise it or, to refit and exchange rules, give them as start_from"
-            warnings.warn(f"{message}. {advice}.", RuleWarning, stacklevel=4)
+        theory = updating.with_comments(theory, commented, classes)
         outcomes = {classes[label]: own for label, own in theory.held_out.items()}
         self.held_out_precision_ = {k: own.precision or None for k, own in outcomes.items()}
         self.held_out_recall_ = {label: own.recall for label, own in outcomes.items()}
@@ -229,13 +161,6 @@ class RuleClassifier(DecisionFunctionMixin, RuleEstimator):
         if theory.rules:
             _warn_of_labels_left_out(theory, classes, multi_label)
         return theory
-
-    @property
-    def _limits(self) -> updating.Limits:
-        forbidden, directed = steering.read_forbidden(self.forbid), monotone.read(self.monotone)
-        return updating.Limits(
-            forbidden, directed, self.negation, self.max_conditions, self.min_rows
-        )
 
     @property
     def _target(self) -> Target | None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -34,6 +34,9 @@ from gpurules.learners.theory import Theory
 from gpurules.rule_set import RuleSet, apply_rules
 from gpurules.rules.conditions import Condition
 
+if TYPE_CHECKING:
+    from gpurules.encoding.partitioned.training import PartitionedData
+
 LONGEST_SUBSTRING = 6
 
 Prepared = Iterator[tuple[Encoded, Targets, RowWeights, Engine]]
@@ -57,7 +60,7 @@ def warn_of_ignored(encoded: Encoded) -> None:
 
 # A dataclass writes the ``__init__`` that scikit-learn wants, with the shared parameters in it.
 @dataclass(kw_only=True, repr=False, eq=False)
-class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class RuleLearner(BaseEstimator, ABC):  # type: ignore[misc]
     """The base of all estimators.
 
     Parameters
@@ -69,8 +72,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         The most CPU threads to encode, count and predict on. None means all cores.
     memory_budget : int or None
         On a GPU, the bytes that a fit may use; on NumPy, the bytes of a batch's counts.
-    class_weight : dict, "balanced" or None
-        Multiplies the weight of each row by that of its class.
     analyzer : "word", "alphanumeric" or "char"
         What terms are made of: words and symbols in any script; only runs of two or more letters
         or digits, as in scikit-learn; or characters, which gives substrings.
@@ -96,8 +97,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     ----------
     rules_ : RuleSet
         The whole model. It can be printed and saved, and predicts on its own.
-    classes_ : ndarray
-        For a 0/1 matrix, the numbers of its columns. Their names are ``rules_.classes``.
     backend_ : str
         The backend that ran, or "dask".
     column_types_ : dict
@@ -109,7 +108,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     backend: str = "auto"
     n_jobs: int | None = None
     memory_budget: int | None = None
-    class_weight: Mapping[Any, float] | str | None = None
     analyzer: str = "word"
     lowercase: bool = True
     stop_words: str | Collection[str] | None = None
@@ -120,8 +118,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     number_columns: Collection[str] | None = None
     max_bins: int = 255
 
-    _learns_multi_label: ClassVar[bool] = False
-    _is_baseline: ClassVar[bool] = False
     _longest_phrase: ClassVar[int] = 1
 
     def fit(
@@ -133,28 +129,22 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     ) -> Self:
         """Learn rules from documents, a sparse matrix, an array or a table.
 
-        ``y`` is a label a row or, where the learner allows it, a 0/1 matrix or a list of label
-        lists. ``feature_names`` names the columns of a matrix or an array. If ``X`` is a Dask
-        collection, so are ``y`` and ``sample_weight``, and the fit runs on the current cluster.
+        ``y`` is a label or a number a row or, where the learner allows it, a 0/1 matrix or a list
+        of label lists. ``feature_names`` names the columns of a matrix or an array. If ``X`` is a
+        Dask collection, so are ``y`` and ``sample_weight``, and the current cluster does the fit.
         """
         prepare = self._on_a_cluster if is_partitioned(X) else self._here
         with prepare(X, y, sample_weight, feature_names) as (encoded, targets, weights, engine):
             targets = replace(
                 targets, class_factors=weights.class_factors, row_weight=weights.scale
             )
-            (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
             factor = self._evidence(engine, encoded, targets, weights)
             with engine.rescaled(factor):
                 theory = run(engine, self._learn(engine, encoded, targets))
             theory = before_rescaling(theory, factor)
-            rules = name_rules(theory, encoded, targets, class_totals, weights.scale)
+            rules = self._named(engine, theory, encoded, targets)
             profile = run(engine, profile_training(engine, encoded, targets, theory, rules))
-        self.rules_, self.classes_ = self._finished(
-            replace(rules, profile=profile), targets.classes
-        )
-        if targets.form == "matrix":
-            # scikit-learn's scorers take two integers or strings for the classes of a binary task.
-            self.classes_ = np.arange(n := len(targets.classes), dtype=object if n == 2 else int)
+        self._keep(replace(rules, profile=profile), targets)
         self.backend_ = engine.backend.name
         self._remember_columns(encoded)
         if not theory.rules and theory.why_empty:
@@ -168,11 +158,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         return apply_rules(self.rules_, X, self._hardware())
 
-    def predict_proba(self, X: Any) -> Any:
-        """A probability for each row and each of ``classes_``."""
-        check_is_fitted(self)
-        return apply_rules(self.rules_, X, self._hardware(), probabilities=True)
-
     def equivalents(self, condition: Condition, X: Any) -> list[Condition]:
         """The other terms, or 0/1 columns, that hold for the same rows of ``X`` as a condition.
 
@@ -181,13 +166,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """
         check_is_fitted(self)
         return equivalents(condition, X, self.rules_.schema, self._encoding(), self._columns)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the labelled rows that are predicted rightly. It takes what `fit` takes."""
-        from gpurules.evaluation.metrics.labels import accuracy
-
-        predicted = self.predict(X)
-        return accuracy(self.rules_, predicted, y, sample_weight)
 
     def check_parameters(self) -> None:
         """Raise `InputError` or `BackendError` now if `fit` would, whatever the data."""
@@ -203,17 +181,25 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """The factor by which `_learn` sees the weights."""
         return 1.0
 
-    def _finished(self, rules: RuleSet, classes: HostArray) -> tuple[RuleSet, HostArray]:
-        return rules, classes
+    @abstractmethod
+    def _named(self, engine: Engine, theory: Theory, encoded: Encoded, targets: Targets) -> RuleSet:
+        """The theory as a model, in the user's own names."""
+
+    def _keep(self, rules: RuleSet, targets: Targets) -> None:
+        self.rules_ = rules
+
+    @abstractmethod
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets, RowWeights]:
+        """The rows that have a label, their targets and their weights."""
+
+    @abstractmethod
+    def _read_partitions(self, X: Any, y: Any, sample_weight: Any) -> "PartitionedData":
+        """`_read_rows`, for Dask collections."""
 
     @contextmanager
     def _here(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
         self.check_parameters()
-        X, y, sample_weight, n_left_out = labelled_rows(X, y, sample_weight)
-        require_some_label(n_left_out, len(y) if n_left_out else 0)
-        targets = self._checked(encode_targets(y))
-        report_unlabelled(n_left_out, targets)
-        weights = encode_weights(sample_weight, self.class_weight, targets)
+        X, targets, weights = self._read_rows(X, y, sample_weight)
         encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
         settings = (self.backend, self.n_jobs, self.memory_budget, self._effort())
         with open_engine(encoded.matrix, targets.labels, weights, *settings) as engine:
@@ -223,7 +209,6 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _on_a_cluster(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
         from gpurules.backends.dask.engine import ClusterEngine
         from gpurules.backends.dask.tasks import Cluster
-        from gpurules.encoding.partitioned.training import PartitionedData
 
         # Only the workers need Numba or a GPU, and they check for themselves.
         copy(self).set_params(backend="auto").check_parameters()
@@ -232,17 +217,10 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             getattr(self, name, None) is not None for name in ("initial_rules", "start_from")
         )
         with Cluster().keeping_workers():
-            data = PartitionedData(X, y, sample_weight, self.class_weight)
-            targets = self._checked(data.targets)
+            data = self._read_partitions(X, y, sample_weight)
             encoded, pieces = data.encode(self._encoding(), feature_names, keep_source=tests_rows)
             with closing(ClusterEngine(pieces, *settings)) as engine:
-                yield encoded, targets, data.weights, engine
-
-    def _checked(self, targets: Targets) -> Targets:
-        if targets.form != "single" and not self._learns_multi_label:
-            raise InputError(f"{type(self).__name__} takes one label a row, but y is multi-label")
-        check_classes(targets)
-        return targets
+                yield encoded, data.targets, data.weights, engine
 
     def _effort(self) -> Effort:
         return ORDINARY
@@ -280,6 +258,76 @@ class RuleEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RuleEstimator(ClassifierMixin, RuleLearner):  # type: ignore[misc]
+    """The base of all classifiers. It also has the parameters and attributes of `RuleLearner`.
+
+    Parameters
+    ----------
+    class_weight : dict, "balanced" or None
+        Multiplies the weight of each row by that of its class.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        For a 0/1 matrix, the numbers of its columns. Their names are ``rules_.classes``.
+    """
+
+    class_weight: Mapping[Any, float] | str | None = None
+
+    _learns_multi_label: ClassVar[bool] = False
+    _is_baseline: ClassVar[bool] = False
+
+    def predict_proba(self, X: Any) -> Any:
+        """A probability for each row and each of ``classes_``."""
+        check_is_fitted(self)
+        return apply_rules(self.rules_, X, self._hardware(), probabilities=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the labelled rows that are predicted rightly. It takes what `fit` takes."""
+        from gpurules.evaluation.metrics.labels import accuracy
+
+        predicted = self.predict(X)
+        return accuracy(self.rules_, predicted, y, sample_weight)
+
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets, RowWeights]:
+        X, y, sample_weight, n_left_out = labelled_rows(X, y, sample_weight)
+        require_some_label(n_left_out, len(y) if n_left_out else 0)
+        targets = encode_targets(y)
+        self._check(targets)
+        report_unlabelled(n_left_out, targets)
+        return X, targets, encode_weights(sample_weight, self.class_weight, targets)
+
+    def _read_partitions(self, X: Any, y: Any, sample_weight: Any) -> "PartitionedData":
+        from gpurules.encoding.partitioned.training import PartitionedData
+
+        data = PartitionedData(X, y, sample_weight, self.class_weight)
+        self._check(data.targets)
+        return data
+
+    def _check(self, targets: Targets) -> None:
+        if targets.form != "single" and not self._learns_multi_label:
+            raise InputError(f"{type(self).__name__} takes one label a row, but y is multi-label")
+        check_classes(targets)
+
+    def _named(self, engine: Engine, theory: Theory, encoded: Encoded, targets: Targets) -> RuleSet:
+        (class_totals,) = run(engine, weigh_classes(engine, [engine.all_rows]))
+        return name_rules(theory, encoded, targets, class_totals, targets.row_weight)
+
+    def _keep(self, rules: RuleSet, targets: Targets) -> None:
+        self.rules_, self.classes_ = self._finished(rules, targets.classes)
+        if targets.form == "matrix":
+            # scikit-learn's scorers take two integers or strings for the classes of a binary task.
+            self.classes_ = np.arange(n := len(targets.classes), dtype=object if n == 2 else int)
+
+    def _finished(self, rules: RuleSet, classes: HostArray) -> tuple[RuleSet, HostArray]:
+        return rules, classes
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = self._learns_multi_label
         tags.classifier_tags.poor_score = self._is_baseline
         return tags

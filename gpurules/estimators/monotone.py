@@ -30,7 +30,7 @@ def trend(
     """Of the second class's score, which falls where that of a positive first class rises."""
     if not directions:
         return None
-    if targets.form == "single" and len(targets.classes) > 2:
+    if targets.form == "single" and targets.labels.n_outputs > 1:
         raise InputError(f"monotone needs two classes, but y has {len(targets.classes)}")
     if encoded.names is None:
         raise InputError("monotone names columns of a table or a matrix, but X is documents")

@@ -10,7 +10,9 @@ from gpurules.encoding.training import Encoded
 from gpurules.learners.nesting import FLAT
 from gpurules.learners.theory import ItemRule, Theory
 from gpurules.rule_set import RuleSet
-from gpurules.rules import Rule
+from gpurules.rules import Condition, Rule
+from gpurules.rules.amounts import exponent_of
+from gpurules.rules.model import regression_model
 from gpurules.rules.rule import MOST_MISTAKEN
 
 
@@ -38,7 +40,6 @@ def name_rules(
 ) -> RuleSet:
     """``unit`` is what a learner's weight of 1 is in the user's weights."""
     classes, weight_of = tuple(targets.classes.tolist()), partial(in_user_weight, unit=unit)
-    simplest = FLAT._replace(implies=encoded.implies).simplest
 
     def named(rule: ItemRule) -> Rule:
         # With two classes, the errors can only be of the other one.
@@ -48,7 +49,7 @@ def name_rules(
         if theory.estimate != "add-one":  # ZeroR is nothing but its class weights
             others = sorted(heapq.nlargest(MOST_MISTAKEN, others, key=rule.by_class.__getitem__))
         mistaken = tuple((classes[k], weight_of(rule.by_class[k])) for k in others)
-        conditions = rule.written or tuple(map(encoded.condition, simplest(rule.conditions)))
+        conditions = _conditions(rule, encoded)
         covered, errors = weight_of(rule.p + rule.n), weight_of(rule.n)
         label = classes[rule.label]
         return Rule(conditions, label, covered, errors, rule.points, mistaken, rule.comment)
@@ -71,3 +72,27 @@ def name_rules(
         offsets=tuple((classes[k], points) for k, points in offsets.items()),
         leads=tuple((classes[k], points) for k, points in enumerate(theory.leads)),
     )
+
+
+def name_amounts(theory: Theory, encoded: Encoded, unit: float) -> RuleSet:
+    """`name_rules` for a regression."""
+    by_rule, (start,) = [_conditions(rule, encoded) for rule in theory.rules], theory.defaults
+    conditions = [condition for rule in by_rule for condition in rule]
+    model = regression_model(
+        by_rule,
+        [rule.points for rule in theory.rules],
+        [in_user_weight(rule.p, unit) for rule in theory.rules],
+        start=start.points,
+        exponent=exponent_of(theory.scale),
+        total=in_user_weight(start.p, unit),
+        comments=[rule.comment for rule in theory.rules],
+        schema=encoded.schema(conditions),
+        prefix_words=encoded.prefix_words(conditions),
+    )
+    defaults = (replace(model.defaults[0], comment=start.comment),)
+    return RuleSet(**replace(model, defaults=defaults).fields())
+
+
+def _conditions(rule: ItemRule, encoded: Encoded) -> tuple[Condition, ...]:
+    simplest = FLAT._replace(implies=encoded.implies).simplest(rule.conditions)
+    return rule.written or tuple(map(encoded.condition, simplest))

@@ -17,6 +17,8 @@ from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import Terms
 from gpurules.encoding.lookup import Lookup
 from gpurules.encoding.partitioned.prediction import evaluate
+from gpurules.encoding.quantities import Quantities
+from gpurules.encoding.targets import Targets
 from gpurules.errors import InputError
 from gpurules.estimators.decisions import first_few
 from gpurules.estimators.parameters import read_names
@@ -25,7 +27,8 @@ from gpurules.rule_set import RuleSet
 from gpurules.rules import Model, Rule
 from gpurules.rules.conditions import expanded
 from gpurules.rules.parsing import parse
-from gpurules.rules.rule import Label
+from gpurules.rules.policies import SUM
+from gpurules.rules.rule import NO_LABEL, Label
 from gpurules.rules.spelling import spell_label
 from gpurules.rules.storage import load
 from gpurules.rules.validation import Fault, validate
@@ -57,9 +60,10 @@ class Initial(NamedTuple):
     votes: bool = False
     """Whether 0 points mean just that, and not that the rule decides."""
 
-    @property
-    def point(self) -> float:
-        """The log-odds of one of their points. Where they do not say, four double the odds."""
+    def point(self, targets: Targets) -> float:
+        """The learner's weight for one point. Where a vote does not say, four double the odds."""
+        if isinstance(targets, Quantities):
+            return self.scale / targets.scale.unit
         return LN2 / 4 if self.scale == 1 else self.scale
 
     @property
@@ -67,29 +71,47 @@ class Initial(NamedTuple):
         return sum(len(condition.members) for rule in self.rules for condition in rule.conditions)
 
 
-def read_initial(initial: InitialRules) -> Initial:
+def read_initial(initial: InitialRules, for_regressor: bool = False) -> Initial:
     if initial is None:
         return Initial()
     if isinstance(initial, RuleSet | os.PathLike | str):
-        model = read_model("initial_rules", initial)
-        return Initial(model.rules, model.scale, model.decision == "vote")
-    if isinstance(initial, Sequence) and all(isinstance(r, Rule) for r in initial):
+        model = read_model("initial_rules", initial, for_regressor)
+        return Initial(model.rules, model.scale, model.policy.adds_points)
+    if isinstance(initial, Sequence) and all(isinstance(r, Rule) and not r.scale for r in initial):
         return Initial(tuple(rule for rule in initial if isinstance(rule, Rule)))
     if isinstance(initial, Sequence) and all(isinstance(r, Rule | str) for r in initial):
-        return read_initial("\n".join(map(str, initial)))
+        return read_initial("\n".join(map(str, initial)), for_regressor)
     raise InputError(f"initial_rules must be a RuleSet, rule text or a Path, not {initial!r}")
 
 
-def read_model(parameter: str, source: RuleSet | str | os.PathLike[str]) -> Model:
+def require_kind(parameter: str, rules: Sequence[Rule], for_regressor: bool) -> None:
+    """Refuse rules with labels for a regressor, and rules with amounts for a classifier."""
+    for rule in rules:
+        if for_regressor and rule.amount is None:
+            needed = "a regressor needs amounts, as in carat > 1 => +2000"
+            raise InputError(f"{parameter} has a label in {brief(rule)}, but {needed}")
+        if not for_regressor and rule.amount is not None:
+            raise InputError(f"{parameter} is a regression model, so it needs RuleRegressor")
+
+
+def labels_of(targets: Targets) -> list[Label]:
+    """The labels that rules may have."""
+    return [NO_LABEL] if isinstance(targets, Quantities) else targets.classes.tolist()
+
+
+def read_model(
+    parameter: str, source: RuleSet | str | os.PathLike[str], for_regressor: bool
+) -> Model:
+    decision = SUM.name if for_regressor else None
     if isinstance(source, RuleSet):
         return source
     try:
         if not isinstance(source, str):
-            return load(source, needs_default=False)
+            return load(source, needs_default=False, decision=decision)
         if "=>" not in source and "\n" not in source:
             advice = f"Give a file as a pathlib.Path, or with --{parameter.replace('_', '-')}"
             raise InputError(f"{source!r} is no rule. {advice}")
-        return parse(source, needs_default=False)
+        return parse(source, needs_default=False, decision=decision)
     except InputError as error:
         raise InputError(f"{parameter}: {error}") from None
 
@@ -150,4 +172,4 @@ def why_untestable(rule: Rule, encoded: Encoded, classes: Sequence[Label]) -> st
 
 def brief(rule: Rule) -> str:
     """The rule for a message, without its counts or its comment."""
-    return str(Rule(rule.conditions, rule.label, points=rule.points))
+    return str(Rule(rule.conditions, rule.label, points=rule.points, scale=rule.scale))

@@ -41,7 +41,7 @@ class Limits(NamedTuple):
     min_rows: int
 
 
-def read_start(start: Any) -> Model | None:
+def read_start(start: Any, for_regressor: bool = False) -> Model | None:
     """The model, with a comment on each rule that must keep its conditions."""
     if start is None:
         return None
@@ -52,7 +52,7 @@ def read_start(start: Any) -> Model | None:
     if not isinstance(start, RuleSet | str | os.PathLike):
         kinds = "a RuleSet, a fitted estimator, rule text or a Path"
         raise InputError(f"start_from must be {kinds}, not {start!r}")
-    model = steering.read_model("start_from", start)
+    model = steering.read_model("start_from", start, for_regressor)
     rules = list(with_edits_noted(model))
     for index in model.stale & set(range(len(rules))):
         rules[index] = replace(rules[index], covered=0, errors=0)
@@ -69,7 +69,7 @@ def divided(old: Iterable[Rule], initial: steering.Initial) -> tuple[steering.In
     for rule in old:
         if (key := _key(rule)) in fixed:
             continue
-        if rule.points >= DECISIVE:
+        if _decides(rule):
             deciding.append(rule)
         elif (twin := distinct.get(key)) is None:
             distinct[key] = rule
@@ -77,6 +77,10 @@ def divided(old: Iterable[Rule], initial: steering.Initial) -> tuple[steering.In
             comment = "; ".join(dict.fromkeys(filter(None, [twin.comment, rule.comment])))
             distinct[key] = replace(twin, points=twin.points + rule.points, comment=comment)
     return initial._replace(rules=(*initial.rules, *deciding)), list(distinct.values())
+
+
+def _decides(rule: Rule) -> bool:
+    return rule.amount is None and rule.points >= DECISIVE
 
 
 def _without_repeats(rules: Sequence[Rule]) -> list[Rule]:
@@ -134,7 +138,7 @@ def testable(rules: Sequence[Rule], encoded: Encoded, classes: Sequence[Label]) 
     for rule in rules:
         if (why := steering.why_untestable(rule, encoded, classes)) is None:
             kept.append(rule)
-        elif rule.comment or rule.points >= DECISIVE:
+        elif rule.comment or _decides(rule):
             advice = "The rule is yours, or has a comment, so it leaves only if you delete it"
             raise InputError(f"start_from: {steering.brief(rule)}: {why}. {advice}")
         else:
@@ -163,7 +167,7 @@ def _allowed(rules: Sequence[Rule], limits: Limits, encoded: Encoded) -> list[Ru
 
     def is_allowed(rule: Rule) -> bool:
         is_short = len(rule.conditions) <= (limits.max_conditions or math.inf)
-        may_count = limits.negation or rule.points >= 0
+        may_count = limits.negation or rule.points >= 0 or rule.amount is not None
         return is_short and may_count and not any(map(is_barred, expanded(rule.conditions)))
 
     return [rule for rule in rules if rule.comment or is_allowed(rule)]
@@ -197,15 +201,16 @@ def for_learner(
     """``rules`` are those of the model that are to be refitted. ``factor`` is the engine's."""
     if model is None or not (rules := _without_repeats(_allowed(rules, limits, encoded))):
         return None
-    classes, old = targets.classes.tolist(), steering.Initial(tuple(rules), model.scale)
+    classes, old = steering.labels_of(targets), steering.Initial(tuple(rules), model.scale)
+    point = old.point(targets)
     # The counts of a first match leave out the rows of earlier rules, and those have no weights.
-    unit = factor / targets.row_weight * (model.decision == "vote")
+    unit = factor / targets.row_weight * (model.policy.adds_points)
     found = [
         OldRule(
             given.conditions,
             given.items,
             given.label,
-            rule.points * old.point,
+            rule.points * point,
             ((rule.covered - rule.errors) * unit, rule.errors * unit),
             given.rows,
             is_pinned=bool(rule.comment),
@@ -216,9 +221,10 @@ def for_learner(
     found = [r for r in found if r.items or r.is_pinned or not _tests_any(r, limits.monotone)]
     numbers = steering.class_numbers(model.defaults, classes)
     starts = {numbers.get(r.label): r.points - model.offset_of(r.label) for r in model.defaults}
-    knows_all = model.decision == "vote" and starts.keys() >= set(range(len(classes)))
-    intercepts = [starts[k] * old.point for k in range(len(classes))] if knows_all else []
-    return Start(found, intercepts, old.point, sum(model.class_totals) * unit, limits.min_rows > 1)
+    knows_all = model.policy.adds_points and starts.keys() >= set(range(len(classes)))
+    intercepts = [starts[k] * point for k in range(len(classes))] if knows_all else []
+    total = sum(model.class_totals) if model.classes else model.defaults[0].covered
+    return Start(found, intercepts, point, total * unit, limits.min_rows > 1)
 
 
 def _tests_any(rule: OldRule, columns: Collection[str]) -> bool:

@@ -1,4 +1,4 @@
-"""What `RuleClassifier` is asked to learn, and which rows it may learn from."""
+"""What `RuleClassifier` or `RuleRegressor` is asked to learn, and which rows it may learn from."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -73,19 +73,33 @@ class Start(NamedTuple):
     """Whether `min_rows` holds for its rules. By default, one without rows may stay."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Task:
+    """What steers a search, whatever the target is."""
+
     engine: Engine
-    multi_label: bool
-    is_text: bool
     steering: Steering
     budget: Budget
     """What the user's own rules leave."""
     given: Sequence[GivenRule]
     point: float
-    """The log-odds that one of their points is worth."""
+    """The weight that one of their points is worth: for classes, its log-odds."""
     trend: Callable[[int], int] | None
-    """By item: +1 or -1 if the second class's score must rise or fall with its column, else 0."""
+    """By item: +1 or -1 if the score must rise or fall with its column, else 0. Of two classes,
+    the score is that of the second."""
+    seed: int
+    nesting: Nesting
+    start: Start | None
+
+    @property
+    def has_two_classes(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassTask(Task):
+    multi_label: bool
+    is_text: bool
     source_of: Callable[[int], Hashable]
     """By item: the same for terms that may share a set. None for what is no term."""
     positive: int | None
@@ -95,10 +109,7 @@ class Task:
     judged: list[int]
     """The labels that the target is for."""
     real_rows: Sequence[tuple[Rows, float]]
-    """Parts of the rows, each with the rows that a weight of 1 there is without class weights."""
-    seed: int
-    nesting: Nesting
-    start: Start | None
+    """Parts of the rows, each with the rows that a weight of 1 is there without class weights."""
 
     @property
     def labels(self) -> range:

@@ -35,7 +35,7 @@ class Theory:
     decision: Decision = "first"
     estimate: Estimate = "laplace"
     scale: float = 1.0
-    """The log-odds that one point of a vote is worth."""
+    """The log-odds that one point of a vote is worth, or in a regression its amount."""
     why_empty: str | None = None
     """What to tell the user if there are no rules."""
     held_out: Mapping[int, Outcome] = field(default_factory=dict)
@@ -44,6 +44,8 @@ class Theory:
     """By label: points to add to its start for the decision alone, and not for probabilities."""
     leads: Sequence[int] = ()
     """By label: the points by which it must be ahead of every other, if the vote abstains."""
+    left_out: float = 0.0
+    """The weight of the rows whose huge targets no rule of a regression accounts for."""
 
 
 def heaviest(weights: Sequence[float]) -> int:

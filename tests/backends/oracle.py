@@ -7,7 +7,7 @@ from scipy.special import expit, log_expit, log_softmax
 
 from gpurules.backends import scores
 from gpurules.backends.logarithm import LN2, ln
-from gpurules.backends.losses import LOSSES, SCORE_UNIT, SOFTMAX
+from gpurules.backends.losses import LOSSES, SCORE_UNIT, SOFTMAX, SQUARED
 from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions import gains
 
@@ -41,9 +41,15 @@ class Rows(NamedTuple):
     scores: np.ndarray
     truth: np.ndarray
     units: np.ndarray
+    values: np.ndarray | None = None
 
     def derived(self, shift):
         """Whole gradients, curvatures and losses."""
+        if self.loss == SQUARED:
+            residuals = np.clip(self.truth * self.values - self.scores, 1 - ONE, ONE - 1)
+            sizes = (abs(residuals), ONE // 4, residuals**2 // 2**16)
+            gradients, curvatures, losses = (size * self.units // 2**shift for size in sizes)
+            return np.sign(residuals) * gradients, curvatures, losses
         of_row = softmax_of_row if self.loss == SOFTMAX else logistic_of_row
         by_row = map(of_row, self.scores.T.tolist(), self.truth.T.tolist())
         p, losses = np.array([list(row) for row in by_row]).T

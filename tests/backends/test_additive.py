@@ -1,5 +1,7 @@
 """The operations of an additive model, on every backend, against a row-by-row oracle."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
@@ -8,7 +10,7 @@ from scipy.special import expit, softmax, xlogy
 
 from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.contract import LONGEST_MARGIN
-from gpurules.backends.losses import LOGISTIC, LOSSES, SOFTMAX
+from gpurules.backends.losses import LOGISTIC, LOSSES, SOFTMAX, SQUARED, Totals
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.requests import Differentiate, Entropies, Margins, Propose, Sketch, Weigh
 from tests.backends import oracle
@@ -18,6 +20,15 @@ from tests.cuda.comparison import uneven_problem
 from tests.every_backend import engine_on, every_backend
 
 seeds, few = st.integers(0, 2**32), settings(max_examples=15, phases=[Phase.generate])
+
+
+def any_problem(seed):
+    """One in three is a regression."""
+    problem = random_problem(seed)
+    if seed // 3 % 3:
+        return problem
+    values = np.random.default_rng(seed).integers(-(2**22), 2**22, problem.matrix.n_rows, np.int32)
+    return problem._replace(labels=replace(problem.labels, values=values))
 
 
 class Case:
@@ -31,18 +42,24 @@ class Case:
         counted = self.some(rng, n_outputs) if rng.random() < 0.5 else self.covers[:1] * n_outputs
         outputs, rules = np.sort(rng.integers(0, n_outputs, n_rules)), self.some(rng, n_rules)
         largest = rng.choice([2, 300, 300, 40_000])
+        precision, values = 1.0, problem.labels.values
+        if len(values):
+            loss, largest, precision = SQUARED, 300 * largest, rng.choice([1.0, 44.0, 2.0**25])
         start, points = (rng.integers(-largest, largest, n) for n in (n_outputs, n_rules))
         rows, covers = (
             Masks([own for own, _ in counted]),
             Covers(outputs, Masks(r for r, _ in rules)),
         )
-        self.model = Additive(loss, Masks(engine.classes), rows, start, covers, points)
+        self.model = Additive(loss, Masks(engine.classes), rows, start, covers, points, precision)
+        self.fixed_point = engine.fixed_point._replace(precision=precision)
         self.rules = [(k, flags) for k, (_, flags) in zip(outputs, rules, strict=True)]
         scores = np.repeat(start[:, None], len(self.brute.dense), axis=1)
         for (output, flags), own in zip(self.rules, points, strict=True):
             scores[output] += own * flags
         units = problem.weights.units.astype(np.int64) * [flags for _, flags in counted]
-        self.rows = oracle.Rows(loss, scores, np.array(self.brute.classes), units)
+        self.rows = oracle.Rows(
+            loss, scores, np.array(self.brute.classes), units, values.astype(np.int64)
+        )
 
     def some(self, rng, count):
         return [self.covers[k] for k in rng.integers(0, len(self.covers), count)]
@@ -52,16 +69,19 @@ class Case:
 @few
 @given(seed=seeds, width=st.sampled_from([0, 1, 4, 50, 67]))
 def test_derivatives(backend, seed, width):
-    problem = random_problem(seed)
+    problem = any_problem(seed)
     with engine_on(backend, problem) as engine:
-        case, fixed_point = Case(engine, problem, np.random.default_rng(seed)), engine.fixed_point
+        case = Case(engine, problem, np.random.default_rng(seed))
         (found,) = engine.answer([Differentiate(case.model, width)])
+    fixed_point = case.fixed_point
     gradients, curvatures, losses = case.rows.derived(fixed_point.shift)
     unit, everything = fixed_point.gradient_unit, slice(None)
     lines = [(output, everything) for output in range(len(gradients))] + case.rules
     assert found.gradients.tolist() == [gradients[line].sum() * unit for line in lines]
     assert found.curvatures.tolist() == [curvatures[line].sum() * unit for line in lines]
-    assert found.loss == int(losses.sum()) * unit * np.log(2)
+    assert found.loss == int(losses.sum()) * unit * (
+        2**-7 if case.rows.loss == SQUARED else np.log(2)
+    )
     overlaps = np.zeros((len(case.rules), width))
     for rule, place in np.ndindex(overlaps.shape):
         output, flags = case.rules[rule]
@@ -86,12 +106,20 @@ def test_the_integers_stand_for_the_real_loss(loss, largest):
 @pytest.mark.parametrize("loss", [SOFTMAX, LOGISTIC])
 def test_a_model_without_rules_predicts_the_shares_of_the_positives(loss):
     positives, weights = np.array([7000.0, 0.0, 2750.5, 249.5]), np.full(4, 10_000.0)
-    baseline, shares = LOSSES[loss].baseline(positives, weights), positives / weights
+    totals = Totals(weights, positives, positives)
+    baseline, shares = LOSSES[loss].baseline(totals), positives / weights
     predicted = softmax(baseline) if loss == SOFTMAX else expit(baseline)
     np.testing.assert_allclose(predicted, shares, atol=2e-4)
     nats = xlogy(positives, shares) + (loss == LOGISTIC) * xlogy(weights - positives, 1 - shares)
-    assert LOSSES[loss].null_loss(positives, weights) == pytest.approx(-nats.sum())
-    assert LOSSES[loss].null_loss(0 * positives, 0 * weights) == 0
+    assert LOSSES[loss].null_loss(totals) == pytest.approx(-nats.sum())
+    assert LOSSES[loss].null_loss(Totals(*np.zeros((3, 4)))) == 0
+
+
+def test_a_regression_without_rules_predicts_the_mean():
+    y = np.random.default_rng(0).normal(0.1, 0.02, 500)
+    totals = Totals(*np.array([[len(y)], [y.sum()], [y @ y]]))
+    assert LOSSES[SQUARED].baseline(totals) == pytest.approx([y.mean()])
+    assert LOSSES[SQUARED].null_loss(totals) == pytest.approx(len(y) * y.var() / 8)
 
 
 @every_backend
@@ -119,7 +147,7 @@ def test_a_margin_is_what_an_output_can_lose_and_still_be_predicted(backend, see
     with engine_on(backend, problem) as engine:
         case = Case(engine, problem, np.random.default_rng(seed))
         (margins,) = engine.answer([Margins(case.model, step)])
-    loss, scores, truth, units = case.rows
+    loss, scores, truth, units, _ = case.rows
     for output, sides in enumerate(margins / problem.weights.unit):
         own = [units[output] * side for side in (truth[output], ~truth[output])]
         assert sides.sum(axis=1).tolist() == [side.sum() for side in own]
@@ -134,13 +162,13 @@ def test_a_margin_is_what_an_output_can_lose_and_still_be_predicted(backend, see
 @few
 @given(seed=seeds, size=st.sampled_from([1, 4, 30, 700]), only_roots=st.booleans())
 def test_proposals(backend, seed, size, only_roots):
-    problem, rng = random_problem(seed), np.random.default_rng(seed)
+    problem, rng = any_problem(seed), np.random.default_rng(seed)
     asked = (size, [-0.5, 0.0, 1e-3][seed % 3], rng.random() < 0.6, Prior(3.0, 0.03, 2.0, 0.3))
     mean_weight = problem.weights.units.mean() * problem.weights.unit
     asked += (rng.choice([0, 2 * problem.weights.unit, 2.5 * mean_weight, 12 * mean_weight]),)
     forbidden = np.flatnonzero(rng.random(problem.matrix.n_items) < rng.choice([0, 0.2]))
     with engine_on(backend, problem) as engine:
-        case, fixed_point = Case(engine, problem, rng), engine.fixed_point
+        case = Case(engine, problem, rng)
         covers = case.covers[:1] * 3 if only_roots else case.some(rng, 3)
         outputs = rng.integers(0, len(engine.classes), 3).tolist()
         parents = [(output, rows) for output, (rows, _) in zip(outputs, covers, strict=True)]
@@ -151,7 +179,7 @@ def test_proposals(backend, seed, size, only_roots):
         (parent, *line)
         for parent, (output, (_, flags)) in enumerate(zip(outputs, covers, strict=True))
         for line in oracle.proposals(
-            case.brute, case.rows.sums(output, fixed_point) * flags, forbidden, *asked
+            case.brute, case.rows.sums(output, case.fixed_point) * flags, forbidden, *asked
         )
     ]
     for found in replies:

@@ -83,5 +83,5 @@ def assert_same_fit(estimator, X, y, cuts, **extras):
     assert str(estimator.rules_) == str(local.rules_)
     assert estimator.rules_ == local.rules_
     assert estimator.ignored_columns_ == local.ignored_columns_
-    assert estimator.classes_.tolist() == local.classes_.tolist()
+    assert list(getattr(estimator, "classes_", ())) == list(getattr(local, "classes_", ()))
     return estimator

@@ -21,7 +21,8 @@ class LocalShards(Shards):
         for a, b in pairwise(cuts):
             offsets = matrix.offsets[a : b + 1]
             entries = offsets - offsets[0], matrix.items[offsets[0] : offsets[-1]]
-            rows = Piece(*entries, np.arange(b - a), labels.classes[a:b], weights.units[a:b])
+            by_row = (labels.classes, weights.units, labels.values)
+            rows = Piece(*entries, np.arange(b - a), *(array[a:b] for array in by_row))
             self._members.append(_Member(None, [], actor=Shard(rows, [], setup)))
 
     def _send(self, position, message):

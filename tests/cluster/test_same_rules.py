@@ -10,7 +10,14 @@ import pytest
 import scipy.sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from gpurules import NegationRuleClassifier, OneRClassifier, RipperClassifier, RuleClassifier
+from gpurules import (
+    NegationRuleClassifier,
+    OneRClassifier,
+    RipperClassifier,
+    RuleClassifier,
+    RuleRegressor,
+    RuleWarning,
+)
 from gpurules.backends.engine import Engine
 from gpurules.encoding.partitioned.training import PartitionedData
 from gpurules.estimators import LEARNERS
@@ -192,3 +199,14 @@ def test_copies_and_counts_are_seen_across_partitions():
     assert (
         len(assert_same_fit(RuleClassifier(), codes, y, CUTS[2], sample_weight=counts).rules_) > 0
     )
+
+
+@pytest.mark.parametrize("data", [table, documents])
+def test_a_regression_with_weights_and_missing_and_huge_targets(data):
+    (X, labels), rng = data(), np.random.default_rng(0)
+    y = pd.Series(10 * labels.factorize()[0] + rng.normal(size=N_ROWS))
+    y[[0, 90]], y[200] = np.nan, 1e12
+    weights = pd.Series(rng.integers(0, 3, N_ROWS) + (y > 1e6))
+    with pytest.warns(RuleWarning, match="left out"):
+        fitted = assert_same_fit(RuleRegressor(max_size=8), X, y, CUTS[7], sample_weight=weights)
+    assert len(fitted.rules_) > 1

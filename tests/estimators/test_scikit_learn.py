@@ -7,6 +7,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from gpurules import RuleRegressor
 from gpurules.estimators import LEARNERS
 from tests.estimators.samples import every_learner, mixed_table, quick, quiet
 
@@ -24,7 +25,7 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [Learner() for Learner in LEARNERS.values()],
+    [Learner() for Learner in dict.fromkeys([*LEARNERS.values(), RuleRegressor])],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

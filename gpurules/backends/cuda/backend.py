@@ -76,7 +76,8 @@ class CudaBackend(LocalBackend):
 
     def close(self) -> None:
         # A traceback or a handle on rows can outlive the fit, and must not hold its memory.
-        del self.store, self._masks, self._counts, self.weights, self._last, self._subsets
+        del self.store, self._masks, self._counts, self.weights, self.values
+        del self._last, self._subsets
         self._queue.clear()
         for cached in ("_loss_tables", "_columns"):
             self.__dict__.pop(cached, None)
@@ -255,9 +256,9 @@ class CudaBackend(LocalBackend):
         if literal and literal not in self._subsets and may_make_subset:
             self._last = None
             self._subsets[literal] = self._subset_of(literal)
-        rows = (self.store, self._masks, self.weights)
+        rows = (self.store, self._masks, self.weights, self.values)
         if subset := self._subsets.get(literal):
-            rows = (subset.store, subset.masks, subset.weights)
+            rows = (subset.store, subset.masks, subset.weights, subset.values)
             if len(stale := subset.take_stale(np.concatenate([literals_of(model), *literals]))):
                 self._queue.add(partial(subset.copy, self._masks), stale)
         if not self._last:
@@ -277,7 +278,7 @@ class CudaBackend(LocalBackend):
             return None
         self._subsets = dict.fromkeys(self._subsets)
         rows = xp.searchsorted(xp.cumulative_sum(flags), device.arange(n_rows) + 1)
-        subset = Subset(self.store, self.weights, xp.astype(rows, xp.int64), n_bytes)
+        subset = Subset(self.store, self.weights, self.values, xp.astype(rows, xp.int64), n_bytes)
         subset.reserve(n_masks)
         return subset
 

@@ -48,7 +48,8 @@ def best_conditions(counted: Counted, heuristics: Array, n_jobs: int, unit: floa
 
 def gain_settings(best: BestGains) -> HostArray:
     """``GainSettings`` in gains.cu."""
-    units = (best.fixed_point.gradient_unit, best.fixed_point.unit, best.fixed_point.heaviest)
+    fixed = best.fixed_point
+    units = (fixed.gradient_unit, fixed.unit, fixed.heaviest, fixed.precision)
     return np.array([best.least, best.against, best.least_units, *best.prior, *units], np.float64)
 
 

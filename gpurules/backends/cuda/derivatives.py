@@ -22,12 +22,16 @@ class Scored:
         store: Store,
         masks: Array,
         weights: Array,
+        values: Array,
         model: AdditiveModel,
         loss_table: Array,
     ) -> None:
         self.device, self.store, self.masks, self.weights = store.device, store, masks, weights
         self.model, self.n_outputs, self.n_rows = model, len(model.start), store.n_rows
-        self._queue, self._loss = queue, (model.loss, loss_table, model.shift)
+        self._queue, self._loss = (
+            queue,
+            (values, values.size > 0, model.loss, loss_table, model.shift),
+        )
         self._identity, self._derived = _identity(model), None
         self.slots = frozenset((literals_of(model) >> 1).tolist())
         """It is out of date once one of these masks changes."""

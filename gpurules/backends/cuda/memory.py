@@ -7,7 +7,7 @@ from gpurules.backends.matrix import ItemMatrix
 from gpurules.errors import BackendError
 
 BYTES_AN_ITEM = 160  # the layout, both orders, the columns' offsets, and a ranking being sorted
-BYTES_A_ROW = 20  # its offset, its weight, and its hash or lowest key
+BYTES_A_ROW = 24  # its offset, its weight, its target, and its hash or lowest key
 BYTES_A_PIECE = 16
 BYTES_A_SCORE = 12  # a row's score, gradient and curvature in one output
 BYTES_A_CANDIDATE = 80  # an item's four sums in one job, and its place in the list of offers

@@ -10,10 +10,13 @@ from gpurules.backends.device import Array, HostArray
 class Subset:
     """Its masks have the slots of the backend's, and are copied from them when they are needed."""
 
-    def __init__(self, store: Store, weights: Array, rows: Array, n_bytes: int) -> None:
+    def __init__(
+        self, store: Store, weights: Array, values: Array, rows: Array, n_bytes: int
+    ) -> None:
         """``rows`` is int64, and ``n_bytes`` is what `Store.row_bytes` gives for them."""
         self.rows, self.n_bytes = rows, n_bytes
         self.store, self.weights = store.of_rows(rows), store.device.xp.take(weights, rows)
+        self.values = store.device.xp.take(values, rows) if values.size else values
         self.reserve(0)
 
     def reserve(self, n_slots: int) -> None:

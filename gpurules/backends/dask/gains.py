@@ -90,7 +90,8 @@ class _Search:
         # Half of the least ridge is shared out. The other half absorbs what rounding can add.
         purest = Sums(0.0, 0.0, total.positives, total.positives)
         half = float(ridge(np.log, best.prior, purest, total, 1.0).min()) / 2
-        error = self.n_shards * (unit + TINY + ROUNDING * float(total.weight.max()))
+        steepest = float(total.weight.max()) * best.fixed_point.precision
+        error = self.n_shards * (unit + TINY + ROUNDING * steepest)
         self.slack = gain(error, half - error) if half > error else np.inf
         strength = half / self.n_shards * BEYOND_EVIDENCE
         self.prior = best.prior._replace(strength=strength, least_evidence=BEYOND_EVIDENCE)

@@ -30,6 +30,7 @@ class Piece(NamedTuple):
     labelled_rows: HostArray
     classes: HostArray
     units: HostArray
+    values: HostArray
 
 
 class Setup(NamedTuple):
@@ -51,8 +52,8 @@ def joined(pieces: Sequence[Piece]) -> Piece:
         offsets.append(piece.offsets[1:] + n_entries)
         labelled_rows.append(piece.labelled_rows + n_rows)
         n_entries, n_rows = n_entries + len(piece.items), n_rows + len(piece.units)
-    _, items, _, classes, units = zip(*pieces, strict=True)
-    return Piece(*map(np.concatenate, (offsets, items, labelled_rows, classes, units)))
+    _, items, _, classes, units, values = zip(*pieces, strict=True)
+    return Piece(*map(np.concatenate, (offsets, items, labelled_rows, classes, units, values)))
 
 
 def checksum(piece: Piece) -> int:
@@ -71,7 +72,7 @@ class Shard:
 
         check_settings(setup.backend, setup.n_jobs, setup.memory_budget)
         matrix = ItemMatrix(rows.offsets, rows.items, setup.n_items, setup.runs)
-        labels = Labels(rows.labelled_rows, rows.classes, setup.n_classes)
+        labels = Labels(rows.labelled_rows, rows.classes, setup.n_classes, rows.values)
         n_jobs = setup.n_jobs or get_worker().state.nthreads
         settings = (setup.backend, n_jobs, setup.memory_budget)
         self.local = open_backend(matrix, labels, Weights(rows.units), *settings)

@@ -21,9 +21,10 @@ CELLS_A_BLOCK, FEWEST_WORDS = 2**18, 16
 
 
 class AdditiveOperations:
-    def __init__(self, store: Store, weights: HostArray, layout: Layout) -> None:
+    def __init__(self, store: Store, weights: HostArray, values: HostArray, layout: Layout) -> None:
         self.store, self.matrix, self.threads = store, store.matrix, store.threads
-        self.weights = np.pad(weights, (0, -len(weights) % 64))  # vectors read whole words
+        # Vectors read whole words of rows.
+        self.weights, self.values = (np.pad(a, (0, -len(a) % 64)) for a in (weights, values))
         self.layout, self._rule_rows = layout, RuleRows(self.weights, self.threads)
         self._blocks: dict[tuple[int, int], Block] = {}
         self._jobs = GradientJobs(store, self.weights, layout)
@@ -94,9 +95,8 @@ class AdditiveOperations:
             if (span, thread) not in self._blocks:
                 self._blocks[span, thread] = Block.of(span, 64 * block_words)
             lists, block = (outputs, rules.copy(), listed), self._blocks[span, thread]
-            derive(
-                masks, self.weights, *lists, table, model.shift, words, block, derived, sums[thread]
-            )
+            by_row = (masks, self.weights, self.values)
+            derive(*by_row, *lists, table, model.shift, words, block, derived, sums[thread])
             if width:
                 room = room_for(width, words)
                 overlaps(masks, *lists, words, derived, sums[thread, n_outputs:], room)

@@ -39,7 +39,7 @@ class NumbaBackend(LocalBackend):
         super().__init__(matrix, labels, weights, HOST)
         self._threads, self._n_entries = ThreadPool(n_jobs), matrix.n_entries
         self._store = store_of(matrix, self._threads)
-        self._additive = AdditiveOperations(self._store, self.weights, self.layout)
+        self._additive = AdditiveOperations(self._store, self.weights, self.values, self.layout)
         self._subsets = Subsets(self._additive)
         # Narrow counters keep more items in the cache.
         self._count_type = np.int32 if weights.units.sum(dtype=np.int64) < 2**31 else np.int64

@@ -34,21 +34,22 @@ class Block(NamedTuple):
     """One thread's buffers. The first three are ``[outputs that share a loss, rows]``."""
 
     scores: HostArray
-    truth: HostArray
+    targets: HostArray
     losses: HostArray
     pairs: HostArray
     spare: Spare
 
     @classmethod
     def of(cls, n_outputs: int, n_rows: int) -> "Block":
-        scores, truth, losses = (np.empty((n_outputs, n_rows), t) for t in ("i4", "u1", "u4"))
+        scores, targets, losses = (np.empty((n_outputs, n_rows), t) for t in ("i4", "i4", "u4"))
         spare = (np.empty(n_rows, np.int32), np.empty(n_rows, np.int32), np.empty(n_rows))
-        return cls(scores, truth, losses, aligned_zeros(n_rows), spare)
+        return cls(scores, targets, losses, aligned_zeros(n_rows), spare)
 
 
 def _derive(
     masks: HostArray,
     weights: HostArray,
+    values: HostArray,
     outputs: HostArray,
     rules: HostArray,
     listed: HostArray,
@@ -63,7 +64,7 @@ def _derive(
 
     The ``rules`` are left with the bounds of just those rows.
     """
-    scores, truth, losses, unkept, spare = block
+    scores, targets, losses, unkept, spare = block
     n_outputs, span, n_words = len(outputs) - 1, len(scores), scores.shape[1] >> 6
     for rule in range(len(rules)):
         start = rules[rule, FIRST]
@@ -83,13 +84,13 @@ def _derive(
                 its_rules = rules[output[FIRST_RULE] : outputs[group + k + 1, FIRST_RULE]]
                 fill(scores[k, :n_rows], output[START])
                 add_points(masks, its_rules, listed, words, scores[k])
-                unpack(masks, output[TRUTH], words, truth[k])
-            predict(ln, table, scores, truth, losses, n_rows, spare)
+                fill_targets(masks, output[TRUTH], values, words, targets[k])
+            predict(ln, table, scores, targets, losses, n_rows, spare)
             for k in range(span):
                 output = outputs[group + k]
                 its_rules = rules[output[FIRST_RULE] : outputs[group + k + 1, FIRST_RULE]]
                 pairs = derived[group + k, 64 * first :] if derived.size else unkept
-                by_row = (scores[k], losses[k], weights[64 * first :])
+                by_row = (scores[k], targets[k], losses[k], weights[64 * first :])
                 weigh(masks, output, words, *by_row, shift, pairs, sums[group + k])
                 its_sums = sums[n_outputs + output[FIRST_RULE] :]
                 sum_pairs(masks, its_rules, listed, words, pairs, its_sums)
@@ -102,10 +103,12 @@ def derive_with(loss: int) -> Callable[..., None]:
 
 
 @kernel
-def unpack(masks: HostArray, literal: int, words: tuple[int, int], flags: HostArray) -> None:
+def fill_targets(
+    masks: HostArray, truth: int, values: HostArray, words: tuple[int, int], targets: HostArray
+) -> None:
     for word in range(*words):
-        members = word_of(masks, literal, word)
-        store(flags, 64 * (word - words[0]), where(members, spread(np.uint8(1), 64), 0))
+        if_true = load(values, 64 * word, 64) if len(values) else spread(np.int32(CERTAIN), 64)
+        store(targets, 64 * (word - words[0]), where(word_of(masks, truth, word), if_true, 0))
 
 
 @kernel
@@ -143,6 +146,7 @@ def _weigh(
     output: HostArray,
     words: tuple[int, int],
     predictions: HostArray,
+    targets: HostArray,
     losses: HostArray,
     weights: HostArray,
     shift: int,
@@ -152,11 +156,11 @@ def _weigh(
     """Every factor is known to fit 32 bits, for which multiplying is quickest."""
     gradients = curvatures = loss = spread(0, 8)
     for word in range(*words):
-        truth, counted = word_of(masks, output[TRUTH], word), word_of(masks, output[ROWS], word)
+        counted = word_of(masks, output[ROWS], word)
         for bit in range(0, 64, 8):
-            at, is_true = 64 * (word - words[0]) + bit, truth >> np.uint64(bit)
+            at = 64 * (word - words[0]) + bit
             weight = where(counted >> np.uint64(bit), _unsigned(load(weights, at, 8)), 0)
-            target = where(is_true, spread(CERTAIN, 8), 0)
+            target = widen(load(targets, at, 8), np.int64)
             gradient, curvature = differentiate(widen(load(predictions, at, 8), np.int64), target)
             size = (abs(gradient) & LOWER_HALF) * weight >> shift
             gradient = where(gradient >= 0, size, 0 - size)

@@ -56,7 +56,8 @@ class Subset:
         self._members, self._before = members, np.cumsum(sizes, dtype=np.uint64) - sizes
         rows = np.flatnonzero(bits.unpack(HOST, self._members, whole.matrix.n_rows))
         store = whole.store.of_rows(rows)
-        self.operations = AdditiveOperations(store, whole.weights[rows], whole.layout)
+        values = whole.values[rows] if len(whole.values) else whole.values
+        self.operations = AdditiveOperations(store, whole.weights[rows], values, whole.layout)
         self._masks = np.zeros((0, bits.word_count(len(rows))), np.uint64)
         self._is_current = np.zeros(0, np.bool_)
 

@@ -36,7 +36,7 @@ class Splitter:
 
     def __init__(self, layout: Layout, fixed_point: FixedPoint) -> None:
         self.layout, self.device, self.xp = layout, layout.device, layout.device.xp
-        n_items, (self.unit, total, _) = layout.n_items, fixed_point
+        n_items, (self.unit, total, _) = layout.n_items, fixed_point[:3]
         self.weight = partial(weight, self.xp, unit=self.unit)
         column = np.arange(n_items, dtype=np.int64)
         n_categories = np.zeros(n_items, np.int32)

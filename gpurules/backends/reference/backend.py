@@ -144,7 +144,7 @@ class ArrayBackend(LocalBackend):
         key = model.rows.tobytes() + model.truth.tobytes()
         counted = self._counted.pop(key, None)
         if counted is None or not counted.is_current(self.masks):
-            counted = Counted(self.device, self.masks, self.weights, model)
+            counted = Counted(self.device, self.masks, self.weights, self.values, model)
         self._counted[key] = counted
         if len(self._counted) > ROW_SETS_KEPT:
             del self._counted[next(iter(self._counted))]

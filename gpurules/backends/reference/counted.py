@@ -8,6 +8,7 @@ import numpy as np
 from gpurules.backends import bits
 from gpurules.backends.contract import AdditiveModel
 from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.losses import CERTAIN
 
 MASK_BITS_A_PASS = 2**27
 
@@ -29,7 +30,9 @@ class Cells(NamedTuple):
 class Counted:
     """The rows that count in some output. A fold or a sample then costs only what it holds."""
 
-    def __init__(self, device: Device, masks: Array, weights: Array, model: AdditiveModel) -> None:
+    def __init__(
+        self, device: Device, masks: Array, weights: Array, values: Array, model: AdditiveModel
+    ) -> None:
         self.device, xp, self._n_rows = device, device.xp, weights.shape[0]
         self._literals = np.concatenate([model.rows, model.truth])
         self._masks = masks_of(device, masks, self._literals)
@@ -39,6 +42,8 @@ class Counted:
         (self.row,) = xp.nonzero(bits.unpack(device, self._mask, self._n_rows))
         self.size, n_outputs = self.row.shape[0], len(model.rows)
         self.truth = self.flags(self._masks[n_outputs:, :])
+        self.targets = xp.astype(self.truth, xp.int32)
+        self.targets *= values[self.row] if values.shape[0] else CERTAIN
         self.weight = xp.astype(weights[self.row], xp.int64)[None, :]
         """A line an output, or one for all. It is 0 where the row does not count."""
         if not self.is_shared:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpurules.backends.contract import LONGEST_MARGIN, AdditiveModel
 from gpurules.backends.device import Array
 from gpurules.backends.layout import Layout
-from gpurules.backends.losses import GRADIENT_BITS, LOSSES, SOFTMAX
+from gpurules.backends.losses import LOSSES, SOFTMAX
 from gpurules.backends.reference.counted import Counted
 from gpurules.backends.reference.overlaps import overlaps
 
@@ -33,10 +33,10 @@ class Scored:
             xp.empty(self.scores.shape, dtype=xp.int64, device=device.place) for _ in range(2)
         )
         self.losses, table = device.zeros(self.scores.shape[0], xp.int64), device.upload(loss.table)
-        for rows, truth, weight in self._passes():
-            predicted, losses = loss.arrays(xp, self.layout.ln, table, self.scores[:, rows], truth)
-            target = xp.astype(truth, xp.int64) << GRADIENT_BITS
-            gradient, curvature = loss.derivatives(predicted, target)
+        for rows, _, weight in self._passes():
+            scores, targets = self.scores[:, rows], self.counted.targets[:, rows]
+            predicted, losses = loss.arrays(xp, self.layout.ln, table, scores, targets)
+            gradient, curvature = loss.derivatives(predicted, xp.astype(targets, xp.int64))
             if shift or not self.counted.is_unweighted:
                 # Sizes are shifted, not signed numbers, so that both sides are rounded alike.
                 gradient = xp.sign(gradient) * (xp.abs(gradient) * weight >> shift)

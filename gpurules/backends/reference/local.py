@@ -28,6 +28,7 @@ class LocalBackend(Backend):
         self.n_rows, self.n_items, self.n_classes = matrix.n_rows, matrix.n_items, labels.n_classes
         self.layout = Layout(device, matrix.n_items, matrix.runs)
         self.weights = device.upload(weights.units)
+        self.values = device.upload(labels.values)
         classes = bits.from_members(HOST, labels.classes, labels.rows, self.n_classes, self.n_rows)
         self.masks = device.upload(np.vstack([bits.pack(HOST, weights.units > 0), classes]))
 
@@ -66,7 +67,7 @@ class LocalBackend(Backend):
         return [part.reshape(result.shape) for part, result in zip(parts, results, strict=True)]
 
     def margins(self, model: AdditiveModel, step: int) -> Array:
-        counted = Counted(self.device, self.masks, self.weights, model)
+        counted = Counted(self.device, self.masks, self.weights, self.values, model)
         return Scored(self.layout, self.masks, counted, model).margins(step)
 
     def weigh_items(self, job: Jobs, items: HostArray) -> Array:

@@ -14,6 +14,7 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import Labels
 from gpurules.encoding.partitioned import groups
 from gpurules.encoding.partitioned.collection import in_partition
+from gpurules.encoding.quantities import Distribution, TargetScale, read_quantities
 from gpurules.encoding.targets import Targets, doubt_about, read_targets, require_labels
 from gpurules.encoding.weights import RowWeights, encode_weights, row_weights
 from gpurules.errors import InputError
@@ -51,6 +52,32 @@ def agree_on_labels(
     labelled = cluster.map(_labelled, read, shares, [whole] * len(read))
     targets, weights = cluster.fetch(whole)
     return targets, weights, labelled
+
+
+def read_partition_quantities(number: int, y: Any) -> HostArray:
+    with in_partition(number):
+        return read_quantities(y)
+
+
+def agree_on_quantities(
+    cluster: Cluster, numbers: list[int], ys: list[Future], ws: list[Any]
+) -> tuple[Targets, RowWeights, list[Future]]:
+    """`agree_on_labels` for a regression. One worker sees all the distinct targets."""
+    in_one_stratum = cluster.map(partial(np.zeros_like, dtype=np.int8), ys)
+    whole, weights, labelled = agree_on_labels(cluster, numbers, in_one_stratum, ws, None)
+    joined = cluster.submit(Distribution.joined, cluster.map(_distribution, ys, labelled))
+    scale = cluster.fetch(cluster.submit(TargetScale.of, joined))
+    targets, weights = scale.encode(np.zeros(0), weights)
+    labelled = cluster.map(_in_strata, ys, labelled, scale=scale)
+    return replace(targets, n_rows=whole.n_rows), weights, labelled
+
+
+def _distribution(y: HostArray, labelled: Labelled) -> Distribution:
+    return Distribution.of(y, labelled.weights.repeats)
+
+
+def _in_strata(y: HostArray, labelled: Labelled, scale: TargetScale) -> Labelled:
+    return Labelled(*scale.encode(y, labelled.weights))
 
 
 def _read(number: int, y: Any, sample_weight: Any) -> _Read:

@@ -19,7 +19,12 @@ from gpurules.encoding.measurements import shifted
 from gpurules.encoding.options import Options
 from gpurules.encoding.partitioned import collection
 from gpurules.encoding.partitioned.collection import Look
-from gpurules.encoding.partitioned.labels import Labelled, agree_on_labels
+from gpurules.encoding.partitioned.labels import (
+    Labelled,
+    agree_on_labels,
+    agree_on_quantities,
+    read_partition_quantities,
+)
 from gpurules.encoding.partitioned.measurements import find_measurements, with_measurements
 from gpurules.encoding.partitioned.prediction import Source
 from gpurules.encoding.partitioned.tables import encode_table
@@ -39,9 +44,13 @@ from gpurules.errors import InputError
 class PartitionedData:
     """Training data on a cluster. ``targets`` and ``weights`` describe it, and hold no rows."""
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> None:
+    def __init__(
+        self, X: Any, y: Any, sample_weight: Any, class_weight: Any, is_regression: bool = False
+    ) -> None:
         self.cluster = cluster = Cluster()
         xs, ys, ws = collection.partitions(cluster, X, y, sample_weight)
+        if is_regression:
+            ys = cluster.map(read_partition_quantities, range(len(ys)), ys)
         looks, unlabelled = zip(
             *cluster.gather(cluster.map(_look, range(len(xs)), xs, ys)), strict=True
         )
@@ -54,7 +63,10 @@ class PartitionedData:
             raise InputError("There are no rows to learn from: y is empty.")
         self._look = collection.common_look([looks[number] for number in numbers])
         self._xs, ys, ws = ([futures[number] for number in numbers] for futures in (xs, ys, ws))
-        agreed = agree_on_labels(cluster, numbers, ys, ws, class_weight)
+        if is_regression:
+            agreed = agree_on_quantities(cluster, numbers, ys, ws)
+        else:
+            agreed = agree_on_labels(cluster, numbers, ys, ws, class_weight)
         self.targets, self.weights, self._labelled = agreed
         report_unlabelled(sum(unlabelled), self.targets)
 
@@ -146,4 +158,4 @@ def _renumbered(entries: Entries, n_items: int, item_at: HostArray) -> Entries:
 
 def _piece(entries: Entries, labelled: Labelled) -> Piece:
     labels = labelled.targets.labels
-    return Piece(*entries, labels.rows, labels.classes, labelled.weights.units)
+    return Piece(*entries, labels.rows, labels.classes, labelled.weights.units, labels.values)

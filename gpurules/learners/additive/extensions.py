@@ -102,7 +102,7 @@ class Extender:
         around = Sums(*np.where(is_new, total, parent_sums))
         gradient, curvature = gains.net_of_total(cover, around)
         sign = np.where(gradient < 0, -1, 1)
-        ridge = gains.ridge(host_ln, problem.prior, cover, total, sign)
+        ridge = problem.ridges(cover, total, gradient, curvature)
         gain = gains.gain(gradient, np.maximum(curvature, 0) + ridge)
         saving = _saving(problem, Sums(*parent_sums), cover, weight) * (sign * weight > 0)
         n_charged = np.where(is_new, length, saving <= 0)

@@ -63,7 +63,9 @@ class Hessian:
         masks = rules.masks.joined(Masks([~problem.engine.all_rows])).only(source)
         padded, scale = model.on(sample), problem.weights.sum() / max(sample.weights.sum(), TINY)
         points = np.append(padded.points, 0)[source]
-        padded = padded._replace(rules=Covers(output, masks), points=points)
+        padded = padded._replace(
+            rules=Covers(output, masks), points=points, precision=problem.precision
+        )
         ((loss, gradients, curvatures, overlaps),) = yield [Differentiate(padded, width)]
         lines = np.append(np.arange(n_outputs), n_outputs + places)
         fit = Fit(model, Derivatives(loss, gradients[lines], curvatures[lines], overlaps[:0]))

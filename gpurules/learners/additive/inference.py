@@ -80,17 +80,14 @@ def discoveries(problem: Problem, fit: Fit) -> Search[HostArray]:
     """The gains of the terms and categories that are significant together, though none is alone.
 
     Such are the names of many products of a few rows each. The test is Benjamini and Hochberg's,
-    at a false discovery rate of a half, on Chernoff's bound for the positives among their rows.
+    at a false discovery rate of a half, on `Problem.surprise`.
     """
     roots = [Parent(output) for output in range(problem.n_outputs)]
     size = -(-LISTED // problem.n_outputs)
     (found,) = yield [best_conditions(problem, fit, roots, size, 0.0, problem.language.against)]
-    gradient, _, positives, weight = found.sums
-    sides = ((positives, positives - gradient), (weight - positives, weight - positives + gradient))
-    surprise = sum(n * host_ln((n + 1e-9) / (np.maximum(mean, 0) + 1e-9)) for n, mean in sides)
     runs = map(problem.engine.run_of, found.item.tolist())
-    surprise = np.where([bool(run and run.ordered) for run in runs], 0.0, surprise)
-    order, ranks = np.argsort(-surprise, kind="stable"), np.arange(1.0, len(weight) + 1)
+    surprise = np.where([bool(run and run.ordered) for run in runs], 0.0, problem.surprise(found))
+    order, ranks = np.argsort(-surprise, kind="stable"), np.arange(1.0, len(surprise) + 1)
     n_tests = 2 * problem.n_choices * problem.n_outputs
     count = int(ranks[surprise[order] > host_ln(2 * n_tests / ranks)].max(initial=0))
     gains = split_gain(host_ln, problem.prior, found.sums, found.totals)

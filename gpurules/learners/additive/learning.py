@@ -8,6 +8,7 @@ from operator import and_
 import numpy as np
 
 from gpurules.backends.additive import Masks
+from gpurules.backends.device import HostArray
 from gpurules.backends.logarithm import LN2
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Propose
@@ -21,17 +22,17 @@ from gpurules.learners.additive.updating import update
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
-from gpurules.learners.task import DECISIVE, GivenRule, Task
+from gpurules.learners.task import DECISIVE, ClassTask, GivenRule
 from gpurules.learners.theory import ItemRule, Theory
 
 FEW_ROWS = 5
 SCALES = [LN2 / points_a_doubling for points_a_doubling in (4, 8, 16, 32)]
 
 
-def learn_additive(task: Task) -> Search[Theory]:
+def learn_additive(task: ClassTask) -> Search[Theory]:
     problem = yield from _problem(task)
     sample = yield from problem.sample(task.seed)
-    empty = _without_learned_rules(task, sample)
+    empty = _given_alone(task, sample)
     fresh = yield from search(problem, sample, empty, Progress(1.0))
     # A lead is in whole points, and one coarse point too many would cost a tenth of the answers.
     coarsest = SCALES[2] if task.abstains else SCALES[0]
@@ -51,19 +52,19 @@ def learn_additive(task: Task) -> Search[Theory]:
     defaults = yield from _defaults(task, starts, learned)
     others = [*(rule.points for rule in rules + defaults), *offsets, max(leads, default=0)]
     given = _with_decisive_points((yield from task.counted_given()), others, task)
-    why_empty = None if rules else (yield from _why_empty(task, problem, model))
+    why_empty = None if rules else (yield from _why_empty(problem, model))
     return Theory(
         given + rules, defaults, "vote", "laplace", scale, why_empty, outcomes, offsets, leads
     )
 
 
-def _scales(task: Task, coarsest: float) -> list[float]:
+def _scales(task: ClassTask, coarsest: float) -> list[float]:
     if any(not rule.decides for rule in task.given):
         return [task.point]
     return [max(coarsest, SCALES[-1]), *(scale for scale in SCALES if scale < coarsest)]
 
 
-def _problem(task: Task) -> Search[Problem]:
+def _problem(task: ClassTask) -> Search[Problem]:
     """Two classes need one score. A rule that lowers it is a rule for the first class."""
     outputs = slice(task.has_two_classes, None)
     # Among many classes, the other classes' rules already speak against each.
@@ -74,12 +75,19 @@ def _problem(task: Task) -> Search[Problem]:
     return Problem(task.engine, loss, language, task.budget, Masks(truth), rows).weighed()
 
 
-def _without_learned_rules(task: Task, problem: Problem) -> Model:
+def _given_alone(task: ClassTask, problem: Problem) -> Model:
     given = [rule for rule in task.given if not rule.decides]
-    outputs = [0 if task.has_two_classes else rule.label for rule in given]
     weights = np.array([max(rule.points or 0, -DECISIVE) * task.point for rule in given])
     if task.has_two_classes:
         weights *= [1 if rule.label else -1 for rule in given]
+    return without_learned_rules(problem, given, weights)
+
+
+def without_learned_rules(
+    problem: Problem, given: Sequence[GivenRule], weights: HostArray
+) -> Model:
+    """The model that a search begins with: the user's rules, at their weights."""
+    outputs = [0 if problem.n_outputs == 1 else rule.label for rule in given]
     records, extender = (
         [Rule(output, 0, 0.0, 0.0, 0, 0.0, (), None) for output in outputs],
         Extender(problem),
@@ -91,10 +99,10 @@ def _without_learned_rules(task: Task, problem: Problem) -> Model:
     ]
     empty = Model(Rules.of([], []), problem.baseline, np.zeros(0))
     model = empty.joined(Rules.of(records, [rule.rows for rule in given]), weights)
-    return model.at(model.parameters)
+    return model.at(model.parameters, problem)
 
 
-def _counted(task: Task, learned: Sequence[Points]) -> Search[list[ItemRule]]:
+def _counted(task: ClassTask, learned: Sequence[Points]) -> Search[list[ItemRule]]:
     """The rules with their counts. Those that do most to set their label apart come first."""
     engine, by_label = task.engine, [list[Points]() for _ in task.labels]
     for rule in learned:
@@ -111,7 +119,7 @@ def _counted(task: Task, learned: Sequence[Points]) -> Search[list[ItemRule]]:
 
 
 def _defaults(
-    task: Task, starts: Sequence[int], learned: Sequence[Points]
+    task: ClassTask, starts: Sequence[int], learned: Sequence[Points]
 ) -> Search[list[ItemRule]]:
     """Like every default, a start counts the rows that no rule matches."""
     rest = [task.engine.all_rows for _ in task.labels]
@@ -124,7 +132,9 @@ def _defaults(
     return [ItemRule((), k, p, n, points=starts[k]) for k, ((p, n),) in enumerate(counts)]
 
 
-def _with_decisive_points(given: list[ItemRule], others: list[int], task: Task) -> list[ItemRule]:
+def _with_decisive_points(
+    given: list[ItemRule], others: list[int], task: ClassTask
+) -> list[ItemRule]:
     """Give the user's rules without points enough to outvote the rest, and the later ones too."""
     unit = DECISIVE
     while unit <= sum(map(abs, [*(rule.points for rule in given), *others])):
@@ -138,14 +148,20 @@ def _with_decisive_points(given: list[ItemRule], others: list[int], task: Task) 
     ]
 
 
-def _why_empty(task: Task, problem: Problem, model: Model) -> Search[str]:
-    roots = [(output, task.engine.all_rows) for output in range(problem.n_outputs)]
-    (proposals,) = yield [Propose(model.on(problem), roots, 1, -0.5, True, problem.prior)]
-    if not len(proposals.item) and task.engine.n_forbidden:
-        return "forbid leaves no condition that divides the rows"
-    if not len(proposals.item):
-        return "no condition divides the rows, which are all alike"
+def _why_empty(problem: Problem, model: Model) -> Search[str]:
+    if why := (yield from why_no_conditions(problem, model)):
+        return why
     if problem.minority < FEW_ROWS:
         return f"the rows outside the largest class are too few: they weigh {problem.minority:.3g}"
-    allowed = " that monotone allows" if task.trend else ""
+    allowed = " that monotone allows" if problem.language.trend else ""
     return f"no condition{allowed} tells the classes apart better than chance would"
+
+
+def why_no_conditions(problem: Problem, model: Model) -> Search[str | None]:
+    roots = [(output, problem.engine.all_rows) for output in range(problem.n_outputs)]
+    (proposals,) = yield [Propose(model.on(problem), roots, 1, -0.5, True, problem.prior)]
+    if len(proposals.item):
+        return None
+    if problem.engine.n_forbidden:
+        return "forbid leaves no condition that divides the rows"
+    return "no condition divides the rows, which are all alike"

@@ -8,7 +8,6 @@ import numpy as np
 
 from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.device import HostArray
-from gpurules.backends.losses import SCORE_UNIT
 from gpurules.backends.requests import Derivatives, Differentiate
 from gpurules.backends.rows import Rows
 from gpurules.learners.additive.problem import Problem
@@ -99,9 +98,10 @@ class Model(NamedTuple):
     def parameters(self) -> HostArray:
         return np.concatenate([self.intercepts, self.weights])
 
-    def at(self, parameters: HostArray) -> "Model":
+    def at(self, parameters: HostArray, problem: Problem) -> "Model":
         """The model at the nearest parameters that a backend can hold and the signs allow."""
-        nearest, n_outputs = np.rint(parameters / SCORE_UNIT) * SCORE_UNIT, len(self.intercepts)
+        unit, n_outputs = problem.score_unit, len(self.intercepts)
+        nearest = np.rint(parameters / unit) * unit
         weights = np.where(nearest[n_outputs:] * self.rules.sign < 0, 0.0, nearest[n_outputs:])
         weights = np.where(self.rules.sign == 0, self.weights, weights)
         return Model(self.rules, nearest[:n_outputs], weights)
@@ -116,8 +116,9 @@ class Model(NamedTuple):
 
     def on(self, problem: Problem) -> Additive:
         """The model as a backend takes it, counting the problem's rows."""
-        start, points = np.rint(self.intercepts / SCORE_UNIT), np.rint(self.weights / SCORE_UNIT)
-        return Additive(problem.loss, problem.truth, problem.rows, start, self.rules.covers, points)
+        start, points = (np.rint(a / problem.score_unit) for a in (self.intercepts, self.weights))
+        rows = (problem.truth, problem.rows)
+        return Additive(problem.loss, *rows, start, self.rules.covers, points, problem.precision)
 
 
 class Fit(NamedTuple):
@@ -137,6 +138,10 @@ class Fit(NamedTuple):
         loss, gradients, curvatures, overlaps = self.derivatives
         derivatives = Derivatives(loss, gradients[lines], curvatures[lines], overlaps[:0])
         return Fit(self.model.only(is_kept), derivatives)
+
+    def scaled(self, factor: float) -> "Fit":
+        """The fit under a precision that is so many times as high."""
+        return Fit(self.model, Derivatives(*(part * factor for part in self.derivatives)))  # type: ignore[arg-type]
 
     def regularisation(self, problem: Problem) -> float:
         ridges, weights = self.model.rules.ridge * problem.stiffness, self.model.weights

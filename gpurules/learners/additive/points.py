@@ -12,7 +12,7 @@ from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.refit import LEAST_CURVATURE
 from gpurules.learners.conjunctions import among, column_of, items_of
 from gpurules.learners.search import Search
-from gpurules.learners.task import Task
+from gpurules.learners.task import ClassTask
 from gpurules.learners.theory import Conjunction
 from gpurules.rules.conditions import Condition
 from gpurules.rules.limits import MAX_MEMBERS
@@ -33,7 +33,7 @@ class Points(NamedTuple):
 
 
 def rounded(
-    task: Task, problem: Problem, fit: Fit, scales: Sequence[float]
+    task: ClassTask, problem: Problem, fit: Fit, scales: Sequence[float]
 ) -> Search[tuple[Model, float]]:
     """The model in whole points of the first scale that loses next to nothing, and that scale.
 
@@ -53,7 +53,7 @@ def rounded(
     return model, scale
 
 
-def in_points(task: Task, model: Model, scale: float) -> tuple[list[int], list[Points]]:
+def in_points(task: ClassTask, model: Model, scale: float) -> tuple[list[int], list[Points]]:
     """Each label's start, and the learned rules that have any points or must stay."""
     starts = np.rint(model.intercepts / scale + task.multi_label / 2).astype(int).tolist()
     by_rule = np.rint(model.weights / scale).astype(int).tolist()
@@ -68,7 +68,7 @@ def in_points(task: Task, model: Model, scale: float) -> tuple[list[int], list[P
     return [start - highest for start in starts], _in_sets(task, rules)
 
 
-def _for_label(task: Task, rule: Rule, points: int, rows: Rows) -> Points:
+def _for_label(task: ClassTask, rule: Rule, points: int, rows: Rows) -> Points:
     """Of two classes, a new rule is for the one that it favours, and an old one keeps its own."""
     label = rule.output
     if task.has_two_classes:
@@ -79,7 +79,7 @@ def _for_label(task: Task, rule: Rule, points: int, rows: Rows) -> Points:
     return Points(label, points, rule.conditions, rows)
 
 
-def _in_sets(task: Task, rules: list[Points]) -> list[Points]:
+def _in_sets(task: ClassTask, rules: list[Points]) -> list[Points]:
     """Rules that differ only in their last condition's categories become one."""
     merged: list[Points] = []
     places: dict[tuple[int, int, Conjunction, Run], int] = {}
@@ -100,7 +100,7 @@ def _in_sets(task: Task, rules: list[Points]) -> list[Points]:
 
 
 def _union(
-    task: Task, run: Run, one: ItemCondition | ItemSet, other: ItemCondition | ItemSet
+    task: ClassTask, run: Run, one: ItemCondition | ItemSet, other: ItemCondition | ItemSet
 ) -> ItemCondition | ItemSet | None:
     """The set of both. It is None if they share a row, which has been getting the points twice."""
     items = items_of(one) + items_of(other)

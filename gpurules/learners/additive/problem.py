@@ -8,17 +8,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gpurules.backends.additive import Masks
 from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
-from gpurules.backends.logarithm import ln
-from gpurules.backends.losses import LOSSES, SOFTMAX
+from gpurules.backends.logarithm import host_ln, ln
+from gpurules.backends.losses import LOSSES, SOFTMAX, Totals
 from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.reductions.gains import Prior
+from gpurules.backends.reductions.gains import Prior, Sums, ridge
+from gpurules.backends.requests import Proposals
 from gpurules.backends.rows import Rows
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.budget import Budget
@@ -53,7 +54,10 @@ class Language(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """An *output* has a score for each row. It is a class, a label, or the second of two."""
+    """An *output* has a score for each row. It is a class, a label, or the second of two.
+
+    `Regression` overrides what depends on the target being a class.
+    """
 
     engine: Engine
     loss: int
@@ -69,21 +73,23 @@ class Problem:
     """This multiplies every ridge."""
     doubt: float = 1.0
     """On a table, this multiplies every chance gain."""
+    precision: float = 1.0
+    """This multiplies the loss. See `FixedPoint.precision`."""
 
-    def weighed(self) -> Search["Problem"]:
+    def weighed(self) -> Search[Self]:
         """The problem with its ``positives`` and ``weights`` filled in."""
         covers = ([rows] for rows in self.rows.sets)
         counts = yield from together(map(weigh_sides, covers, self.truth.sets))
         positives, negatives = np.array(counts)[:, 0].T
         return replace(self, positives=positives, weights=positives + negatives)
 
-    def among(self, rows: Rows) -> Search["Problem"]:
+    def among(self, rows: Rows) -> Search[Self]:
         """The problem on some of the rows, where `min_rows` shrinks in proportion."""
         part = yield from replace(self, rows=self.rows.among(rows)).weighed()
         min_rows = self.language.min_rows * part.weights.max() / max(self.weights.max(), 1e-300)
         return replace(part, language=self.language._replace(min_rows=float(min_rows)))
 
-    def sample(self, seed: int) -> Search["Problem"]:
+    def sample(self, seed: int) -> Search[Self]:
         """The problem on as many of the rows as it takes to shortlist a model's rules."""
         size = min(self.limit.size, self.limit.n_rules * (self.language.max_conditions or 6))
         needed = max(SAMPLED_MINORITY, SAMPLED_A_CONDITION * size)
@@ -109,12 +115,48 @@ class Problem:
         return float(min(wrong, self.weights.max() / 2))
 
     @property
+    def totals(self) -> Totals:
+        return Totals(self.weights, self.positives, self.positives)
+
+    @property
     def baseline(self) -> HostArray:
-        return LOSSES[self.loss].baseline(self.positives, self.weights)
+        return LOSSES[self.loss].baseline(self.totals)
 
     @cached_property
     def null_loss(self) -> float:
-        return LOSSES[self.loss].null_loss(self.positives, self.weights)
+        return max(LOSSES[self.loss].null_loss(self.totals), 0.0) * self.precision
+
+    @property
+    def score_unit(self) -> float:
+        """A backend holds weights as whole multiples of this."""
+        return LOSSES[self.loss].score_unit
+
+    @property
+    def weight_unit(self) -> float:
+        """The weight that says as much as 1 does in log-odds."""
+        return 1.0
+
+    def after(self, loss: float, n_rules: int) -> Self:
+        """The problem with the noise that such a fit suggests. Classes have none to estimate."""
+        return self
+
+    def ridges(
+        self, cover: Sums, total: Sums, gradient: HostArray, curvature: HostArray
+    ) -> HostArray:
+        """The ridges of new rules, from their sums and their net derivatives."""
+        return np.asarray(ridge(host_ln, self.prior, cover, total, np.where(gradient < 0, -1, 1)))
+
+    def surprise(self, found: Proposals) -> HostArray:
+        """Chernoff's bound, in nats, on how seldom each proposal would have so many positives."""
+        gradient, _, positives, weight = found.sums
+        negatives = weight - positives
+        sides = ((positives, positives - gradient), (negatives, negatives + gradient))
+        nats = [n * host_ln((n + 1e-9) / (np.maximum(mean, 0) + 1e-9)) for n, mean in sides]
+        return np.asarray(nats[0] + nats[1])
+
+    def curvature_alone(self, sides: HostArray) -> float:
+        """The curvature that so many positives and negatives have under a rule of their own."""
+        return float((sides + 1).prod() / (sides + 1).sum())
 
     def keeps_trends(self, conditions: Conjunction, sign: int) -> bool:
         """Whether a rule obeys `monotone`. A sum of rules does if each of them does."""
@@ -141,16 +183,24 @@ class Problem:
         """Among many classes, a few rows that all have one of them say this much more."""
         return math.sqrt(self.n_outputs) if self.loss == SOFTMAX else 1.0
 
+    @property
+    def _share_imagined(self) -> float:
+        """The imagined rows are at most a tenth of all, so that a tiny table speaks for itself."""
+        return min(float(self.weights.max()) / 10 / TUNING.imagined_rows, 1.0)
+
+    @property
+    def smallness(self) -> float:
+        """This loosens the ridges on a tiny table."""
+        return math.sqrt(max(self._share_imagined, 0.01))
+
     @cached_property
     def prior(self) -> Prior:
-        # The imagined rows are at most a tenth of all, so that a tiny table speaks for itself.
         imagined = TUNING.imagined_rows + self.trust * TUNING.trusted_imagined_rows
-        share = min(float(self.weights.max()) / 10 / TUNING.imagined_rows, 1.0)
         strength = TUNING.ridge_strength + self.trust * TUNING.trusted_ridge_strength
         return Prior(
-            strength * math.sqrt(max(share, 0.01)) * self.stiffness,
+            strength * self.smallness * self.stiffness,
             TUNING.least_evidence + self.trust * TUNING.trusted_least_evidence,
-            imagined * share / self.rivalry,
+            imagined * self._share_imagined / self.rivalry,
             TUNING.imagined_rare / self.rivalry,
         )
 
@@ -198,6 +248,11 @@ class Problem:
         """What a condition must save to be worth reading. Each class needs rules of its own."""
         share = TUNING.size_cost + self.trust * TUNING.trusted_size_cost
         return share * self.null_loss / self.rivalry
+
+    @property
+    def first_penalty(self) -> float:
+        """A rule must be significant, and a large table has more such than are worth reading."""
+        return max(self.significance, self.trust * min(self.size_cost, self.naming_cost))
 
     @cached_property
     def limit(self) -> Budget:

@@ -58,7 +58,7 @@ def refit(
             break
 
         parameters = fit.model.parameters
-        trial = yield from Fit.of(problem, fit.model.at(parameters + step))
+        trial = yield from Fit.of(problem, fit.model.at(parameters + step, problem))
         step, later_gradients = trial.model.parameters - parameters, trial.gradients(problem)
         fall = (gradients - later_gradients) * is_free
         if (curvature := _dot(step, fall)) > 0:

@@ -50,7 +50,7 @@ class Selection:
         is_given, is_kept = self.fit.model.rules.sign == 0, self.is_kept
         weights = self.hessian.by_rule(self.hessian.vector * self.hessian.is_swept)
         model = self.fit.with_weights(np.where(is_given, self.fit.model.weights, weights))
-        return model.at(model.parameters).only(is_kept)
+        return model.at(model.parameters, self.problem).only(is_kept)
 
     @property
     def losses(self) -> HostArray:

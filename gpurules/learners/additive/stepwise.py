@@ -22,6 +22,8 @@ FEWEST_NEW = 8
 OVERSHOOT = 0.25
 """A bold round may pass the limit by this share."""
 PLENTY_BORDERLINE = 50
+LEAST_SHARPENING = 1.1
+"""A regression takes up a new estimate of the noise if its precision is so many times as high."""
 
 
 def search(
@@ -38,6 +40,10 @@ def search(
 
     # The sample has made a shortlist, and all the rows decide.
     model, shadow_price = stepwise.fit.model, stepwise.shadow_price
+    problem, sample = (
+        replace(problem, precision=stepwise.problem.precision),
+        replace(sample, precision=stepwise.problem.precision),
+    )
     refused = yield from too_few_rows(problem, model.rules.records[model.rules.sign != 0])
     is_kept = np.array([rule.identity not in refused for rule in model.rules.records], bool)
     stepwise = yield from Stepwise.starting_at(problem, sample, model.only(is_kept), progress)
@@ -56,9 +62,7 @@ class Stepwise:
         self.problem, self.fit, self.progress, self.limit = problem, fit, progress, problem.limit
         self.proposer = Proposer(problem)
         self.standing = Standing(fit.model.rules.only(np.zeros(0, int)), *np.zeros((2, 0)))
-        # A large table has more significant rules than are worth reading.
-        worthwhile = problem.trust * min(problem.size_cost, problem.naming_cost)
-        self.penalty = max(problem.significance, worthwhile)
+        self.penalty = problem.first_penalty
         """A rule needs this merit in order to enter."""
         self.shadow_price = 0.0
         """The highest merit that was last dropped for the sake of the limit."""
@@ -86,6 +90,8 @@ class Stepwise:
         for _ in range(MOST_ROUNDS):
             is_growing = yield from self.round(is_bold=True)
             best, has_progressed = self._better(best)
+            if self._estimate_noise():
+                best, has_progressed = self.fit, True
             if is_growing:
                 continue
             if may_screen:
@@ -158,6 +164,16 @@ class Stepwise:
         if not is_kept.all():
             fit = yield from Fit.of(problem, selection.model)
         self.fit = yield from refit(problem, fit, hessian, is_kept, refit_steps)
+
+    def _estimate_noise(self) -> bool:
+        """Returns whether the estimate has changed. Less noise makes more rules significant."""
+        problem = self.problem.after(self.fit.derivatives.loss, self.fit.model.n_rules)
+        factor = problem.precision / self.problem.precision
+        if factor < LEAST_SHARPENING:
+            return False
+        self.problem, self.fit = problem, self.fit.scaled(factor)
+        self.penalty, self.shadow_price = problem.first_penalty, self.shadow_price * factor
+        return True
 
     def _with_candidates(self, n_wanted: int, price: float) -> Search[Model]:
         return self.proposer.propose(self.problem, self.fit, n_wanted, self.penalty, price)

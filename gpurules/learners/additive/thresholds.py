@@ -26,7 +26,7 @@ from gpurules.learners.operating_point import (
 )
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
-from gpurules.learners.task import DECISIVE, Task
+from gpurules.learners.task import DECISIVE, ClassTask
 
 MOVES = np.array(sorted(range(-LONGEST_MARGIN, LONGEST_MARGIN + 1), key=abs))
 LEAST_F1_GAIN = 0.01
@@ -40,7 +40,9 @@ class _Judged(NamedTuple):
     n_rows: float
 
 
-def offsets_for_f1(task: Task, problem: Problem, model: Model, scale: float) -> Search[list[int]]:
+def offsets_for_f1(
+    task: ClassTask, problem: Problem, model: Model, scale: float
+) -> Search[list[int]]:
     """The same points for every label's start, which give the highest micro-F1, or none.
 
     With several labels a row, most are rare, and even odds would seldom give them.
@@ -57,7 +59,7 @@ def offsets_for_f1(task: Task, problem: Problem, model: Model, scale: float) -> 
 
 
 def meet_target(
-    task: Task, problem: Problem, final: Model, scale: float
+    task: ClassTask, problem: Problem, final: Model, scale: float
 ) -> Search[tuple[list[int], dict[int, Outcome]]]:
     """Each label's offset, and how the judged labels then fare on the held-out rows."""
     if task.target is None or not task.judged:
@@ -77,7 +79,7 @@ def meet_target(
 
 
 def leads_for_target(
-    task: Task, problem: Problem, final: Model, scale: float
+    task: ClassTask, problem: Problem, final: Model, scale: float
 ) -> Search[tuple[list[int], dict[int, Outcome]]]:
     """The lead that each label needs, and how the judged labels then fare on the held-out rows."""
     assert task.target is not None
@@ -93,7 +95,7 @@ def leads_for_target(
 
 
 def _cross_validated(
-    task: Task, problem: Problem, final: Model, scale: float, folds: Sequence[Rows]
+    task: ClassTask, problem: Problem, final: Model, scale: float, folds: Sequence[Rows]
 ) -> Search[tuple[list[_Judged], list[_Judged]]]:
     """The folds' models on their held-out rows, and the final model on its own."""
     models = yield from together(_like(task, final, problem, ~fold, scale) for fold in folds)
@@ -105,17 +107,19 @@ def _cross_validated(
     return held_out, _on(task, final, scale, task.engine.all_rows)
 
 
-def _like(task: Task, final: Model, problem: Problem, rows: Rows, scale: float) -> Search[Model]:
+def _like(
+    task: ClassTask, final: Model, problem: Problem, rows: Rows, scale: float
+) -> Search[Model]:
     """A model of the same size, whose rules are chosen afresh on some of the rows."""
     budget = Budget(size=final.size) if problem.budget.is_open else problem.budget
     problem = yield from replace(problem, budget=budget).among(rows)
     given = final.only(final.rules.sign == 0)._replace(intercepts=problem.baseline)
-    ended = yield from search(problem, problem, given.at(given.parameters), Progress(0))
+    ended = yield from search(problem, problem, given.at(given.parameters, problem), Progress(0))
     model, _ = yield from rounded(task, problem, ended.fit, [scale])
     return model
 
 
-def _on(task: Task, model: Model, scale: float, rows: Rows) -> list[_Judged]:
+def _on(task: ClassTask, model: Model, scale: float, rows: Rows) -> list[_Judged]:
     """The model's vote in whole points, with the user's rules, on some of the rows."""
     starts, learned = in_points(task, model, scale)
     votes = [(rule.label, rule.points, rule.rows) for rule in learned]

@@ -7,7 +7,8 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.logarithm import host_ln, ln
-from gpurules.backends.reductions.gains import TINY, Sums, ridge
+from gpurules.backends.losses import SQUARED
+from gpurules.backends.reductions.gains import TINY, Sums, gain, net_of_total, ridge
 from gpurules.learners.additive.candidates import too_few_rows
 from gpurules.learners.additive.extensions import Extender
 from gpurules.learners.additive.model import Fit, Model, Rule, Rules
@@ -40,14 +41,17 @@ def update(task: Task, start: Start, fresh: Stepwise, found: Model, empty: Model
         min(most_rules, n_rules) if most_rules < math.inf else math.inf,
         min(most_size, size) if most_size < math.inf or problem.budget.is_open else math.inf,
     )
-    weights = [max(abs(rule.old.weight), LEAST_START) * rule.sign for rule in old.records]
+    least = LEAST_START * problem.weight_unit
+    weights = [max(abs(rule.old.weight), least) * rule.sign for rule in old.records]
     if start.intercepts:
         intercepts = np.array(start.intercepts)
         empty = empty._replace(
             intercepts=np.diff(intercepts) if task.has_two_classes else intercepts
         )
     model = empty.joined(old, np.array(weights))
-    search = _Update(problem, (yield from Fit.of(problem, model.at(model.parameters))), old)
+    search = _Update(
+        problem, (yield from Fit.of(problem, model.at(model.parameters, problem))), old
+    )
     search.penalty, search.limit = fresh.penalty, limit
     return (yield from search.run())
 
@@ -94,15 +98,20 @@ def _old_rules(task: Task, start: Start, problem: Problem, tenure: float) -> Sea
         weigh_sides([rows & counted[output] for rows in pair], problem.truth.sets[output])
         for pair, output in zip(covers, outputs, strict=True)
     )
-    level = CLEAR_GAIN + ln(len(start.rules))  # Bonferroni's, since every rule is tested.
+    level = CLEAR_GAIN + ln(max(len(start.rules), 1))  # Bonferroni's, since every rule is tested.
     (totals,) = yield from weigh_classes(engine, [engine.all_rows])
     growth = sum(totals) / start.total if start.total else 0.0
     rules, seen = list[Rule](), set[Hashable]()
-    for old, output, ((p, n), first) in zip(start.rules, outputs, counts, strict=True):
+    misfits = yield from _misfits(start, problem)
+    for old, output, ((p, n), first), misfit in zip(
+        start.rules, outputs, counts, misfits, strict=True
+    ):
         is_turned = task.has_two_classes and not old.label
         sign = -1 if (old.weight < 0) != is_turned else 1
         before = old.sides[::-1] if is_turned else old.sides
-        its_ridge, kept_share = _prior(problem, output, sign, before, (p, n), level, growth)
+        its_ridge, kept_share = _prior(
+            problem, output, sign, before, (p, n), level - misfit, growth
+        )
         share = sum(first) / max(problem.weights[output], TINY)
         rule = Rule(output, sign, its_ridge, min(share, 1 - share), 0, math.inf, (), None)
         rule = extender.shortened(rule, old.items) if old.items else rule._replace(chance=0.0)
@@ -116,6 +125,19 @@ def _old_rules(task: Task, start: Start, problem: Problem, tenure: float) -> Sea
     refused = yield from _refused(start, problem, rules, [p + n for (p, n), _ in counts])
     rules = [rule for rule in rules if rule.is_pinned or rule.identity not in refused]
     return Rules.of(rules, [rule.old.rows for rule in rules if rule.old])
+
+
+def _misfits(start: Start, problem: Problem) -> Search[list[float]]:
+    """The nats by which the new rows belie each old amount. For classes, the counts show that."""
+    if problem.loss != SQUARED:
+        return [0.0] * len(start.rules)
+    records = [Rule(0, 0, 0.0, 0.0, 0, 0.0, (), None)] * len(start.rules)
+    rules = Rules.of(records, [old.rows for old in start.rules])
+    model = Model(rules, np.array(start.intercepts), np.array([old.weight for old in start.rules]))
+    _, (_, gradients, curvatures, _) = yield from Fit.of(problem, model)
+    cover, total = (Sums(gradients[at], curvatures[at], 0, 0) for at in (slice(1, None), 0))
+    gradient, curvature = net_of_total(cover, total)
+    return list(gain(gradient, curvature + TINY))
 
 
 def _prior(
@@ -145,8 +167,7 @@ def _prior(
     cover = Sums(0, 0, np.array([p]), np.array([p + n]))
     total = Sums(0, 0, max(positives * factor, p), max(weight * factor, p + n))
     plain = ridge(host_ln, problem.prior, cover, total, sign).item()
-    # This is the curvature that the old rows would have if the rule stood alone.
-    curvature = float((before + 1).prod() / (before + 1).sum())
+    curvature = problem.curvature_alone(before)
     # A rule that has fallen out of use keeps its weight, but not its claim on the budget.
     curvature *= min((now.sum() + 1) / max(growth * before.sum(), 1), 1.0)
     held = plain + gone * curvature

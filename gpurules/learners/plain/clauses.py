@@ -6,7 +6,7 @@ from typing import TypeAlias, TypeVar
 
 from gpurules.backends.matrix import ItemCondition, ItemSet
 from gpurules.learners.conjunctions import among, column_of, conjoined, items_of
-from gpurules.learners.task import Task
+from gpurules.learners.task import ClassTask
 from gpurules.learners.theory import Conjunction
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ def replaced(entries: tuple[T, ...], at: int, *new: T) -> tuple[T, ...]:
     return (*entries[:at], *new, *entries[at + 1 :])
 
 
-def narrowed(task: Task, rule: Conjunction, new: Clause) -> Conjunction:
+def narrowed(task: ClassTask, rule: Conjunction, new: Clause) -> Conjunction:
     """The rule with one more condition. A term to lack joins the rule's ``NONE OF``."""
     for at, old in enumerate(rule):
         if old.negated and new.negated and _are_terms_alike(task, old, new):
@@ -28,7 +28,7 @@ def narrowed(task: Task, rule: Conjunction, new: Clause) -> Conjunction:
     return conjoined(task.engine, rule, new, task.steering.negation)
 
 
-def widened(task: Task, rules: Rules, new: Conjunction) -> Rules:
+def widened(task: ClassTask, rules: Rules, new: Conjunction) -> Rules:
     """The rules and a new one. Two that differ only in a term or category share a set."""
     for at, rule in enumerate(rules):
         only_old, only_new = _beyond(rule, new), _beyond(new, rule)
@@ -37,7 +37,7 @@ def widened(task: Task, rules: Rules, new: Conjunction) -> Rules:
     return (*rules, new)
 
 
-def merged(task: Task, rules: Rules) -> Rules:
+def merged(task: ClassTask, rules: Rules) -> Rules:
     """Edits may have made two rules so alike that they can share a set."""
     return reduce(partial(widened, task), rules, ())
 
@@ -58,7 +58,7 @@ def _beyond(rule: Conjunction, other: Conjunction) -> list[Clause]:
     return [c for c in rule if (frozenset(items_of(c)), c.negated) not in shared]
 
 
-def either(task: Task, one: Clause, other: Clause) -> Clause | None:
+def either(task: ClassTask, one: Clause, other: Clause) -> Clause | None:
     """The one condition that holds where either does, if there is such a set."""
     items, run = items_of(one) + items_of(other), column_of(task.engine, one)
     if one.negated or other.negated:
@@ -68,11 +68,11 @@ def either(task: Task, one: Clause, other: Clause) -> Clause | None:
     return _of(items, negated=False) if _are_terms_alike(task, one, other) else None
 
 
-def is_lacked_term(task: Task, clause: Clause) -> bool:
+def is_lacked_term(task: ClassTask, clause: Clause) -> bool:
     return clause.negated and column_of(task.engine, clause) is None
 
 
-def _are_terms_alike(task: Task, one: Clause, other: Clause) -> bool:
+def _are_terms_alike(task: ClassTask, one: Clause, other: Clause) -> bool:
     source = task.source_of(items_of(one)[0])
     return source is not None and source == task.source_of(items_of(other)[0])
 

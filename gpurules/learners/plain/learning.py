@@ -10,7 +10,7 @@ from gpurules.learners.plain.stepwise import Thresholds, learn_queries, rules_of
 from gpurules.learners.plain.thresholds import meet_target
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
-from gpurules.learners.task import Task
+from gpurules.learners.task import ClassTask
 from gpurules.learners.theory import Theory
 
 NO_EVIDENCE = "no condition tells the classes apart better than chance would"
@@ -21,7 +21,7 @@ NO_BETTER = (
 NOT_PRECISE = "no rule would hold the precision asked for on new rows: lower min_precision"
 
 
-def learn_plain(task: Task) -> Search[Theory]:
+def learn_plain(task: ClassTask) -> Search[Theory]:
     thresholds: Thresholds = dict.fromkeys(task.labels)
     if task.has_two_classes and task.positive is not None:
         thresholds = {task.positive: None}
@@ -43,7 +43,7 @@ def learn_plain(task: Task) -> Search[Theory]:
     return replace((yield from theory_of(task, learned)), why_empty=NO_BETTER)
 
 
-def _better_side(task: Task) -> Search[dict[int, Rules]]:
+def _better_side(task: ClassTask) -> Search[dict[int, Rules]]:
     """Two classes need rules for only one. A tie goes to fewer NOTs, then to the rarer class."""
 
     def merit(query: Query) -> tuple[float, ...]:

@@ -15,11 +15,11 @@ from gpurules.learners.plain.ordering import theory_of
 from gpurules.learners.plain.stepwise import learn_queries, rules_of
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
-from gpurules.learners.task import Task
+from gpurules.learners.task import ClassTask
 from gpurules.learners.theory import heaviest
 
 
-def beating_majority(task: Task, learned: Mapping[int, Rules]) -> Search[dict[int, Rules]]:
+def beating_majority(task: ClassTask, learned: Mapping[int, Rules]) -> Search[dict[int, Rules]]:
     """Classes stand or fall together. With several labels a row, each is judged alone."""
     folds = yield from task.folds()
     if not task.multi_label:
@@ -41,7 +41,7 @@ def against_majority(covered: Counts, totals: Counts) -> Counts:
 
 
 def _beats_majority(
-    task: Task, learned: Mapping[int, Rules], folds: Sequence[Rows]
+    task: ClassTask, learned: Mapping[int, Rules], folds: Sequence[Rows]
 ) -> Search[bool]:
     """A sign test that pays for naming the rules decides, or in doubt a cross-validation."""
     rules = [rule for label_rules in learned.values() for rule in label_rules]
@@ -67,7 +67,7 @@ def _beats_majority(
     return bool(wins - losses >= math.sqrt(wins + losses))
 
 
-def _wins_and_losses(task: Task, learned: Mapping[int, Rules], rows: Rows) -> Search[Counts]:
+def _wins_and_losses(task: ClassTask, learned: Mapping[int, Rules], rows: Rows) -> Search[Counts]:
     """Of these rows: those that only the rules get right, and those that only the majority does."""
     engine = task.engine
     if not any(learned.values()):
@@ -91,6 +91,6 @@ def _wins_and_losses(task: Task, learned: Mapping[int, Rules], rows: Rows) -> Se
     return Counts(sum(correct) - correct[majority], here[majority] - correct[majority])
 
 
-def _totals(task: Task, label: int) -> Search[Counts]:
+def _totals(task: ClassTask, label: int) -> Search[Counts]:
     (totals,) = yield from weigh_sides([task.undecided[label]], task.engine.classes[label])
     return Counts(*totals)

@@ -7,11 +7,11 @@ from gpurules.backends.scores import laplace
 from gpurules.learners.counting import unmatched, weigh_classes, weigh_sides
 from gpurules.learners.plain.clauses import Rules, is_lacked_term
 from gpurules.learners.search import Search, together
-from gpurules.learners.task import Task
+from gpurules.learners.task import ClassTask
 from gpurules.learners.theory import ItemRule, Theory, rule_for
 
 
-def theory_of(task: Task, learned: Mapping[int, Rules]) -> Search[Theory]:
+def theory_of(task: ClassTask, learned: Mapping[int, Rules]) -> Search[Theory]:
     """The user's rules come first, then the positive class's, then the most reliable."""
     engine, given = task.engine, (yield from task.counted_given())
     counted = yield from together(_counted(task, label, learned[label]) for label in learned)
@@ -39,13 +39,13 @@ def theory_of(task: Task, learned: Mapping[int, Rules]) -> Search[Theory]:
     return Theory(given + rules, [last], "first", "smoothed")
 
 
-def _left_by(task: Task, rules: Sequence[ItemRule]) -> Search[list[float]]:
+def _left_by(task: ClassTask, rules: Sequence[ItemRule]) -> Search[list[float]]:
     """Each class's weight among the rows that neither these rules nor the user's match."""
     rows = unmatched(task.engine, [rule.conditions for rule in rules], task.undecided[0])
     return (yield from weigh_classes(task.engine, [rows]))[0]
 
 
-def _counted(task: Task, label: int, rules: Rules) -> Search[list[ItemRule]]:
+def _counted(task: ClassTask, label: int, rules: Rules) -> Search[list[ItemRule]]:
     """The rules with their counts, and with the terms to lack after the other conditions."""
     if not rules:
         return []

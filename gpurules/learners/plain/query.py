@@ -15,7 +15,7 @@ from gpurules.learners.counting import RULES_A_STEP, weigh_sides
 from gpurules.learners.plain.clauses import Rules, merged, replaced
 from gpurules.learners.plain.objective import Counts, Objective, naming_cost
 from gpurules.learners.search import Search
-from gpurules.learners.task import Task
+from gpurules.learners.task import ClassTask
 from gpurules.learners.theory import Conjunction
 
 LEAST_PENALTY, MOST_PENALTY = 0.002, 0.07
@@ -36,7 +36,7 @@ class Edit(NamedTuple):
 class Query:
     """A row gets the label if any rule matches it."""
 
-    def __init__(self, task: Task, label: int, rows: Rows, objective: Objective) -> None:
+    def __init__(self, task: ClassTask, label: int, rows: Rows, objective: Objective) -> None:
         self.task, self.label, self.rows, self.objective = task, label, rows, objective
         self.engine, self.positives = task.engine, task.engine.classes[label]
         chance, null_loss = naming_cost(task.engine.n_items), objective.totals.loss

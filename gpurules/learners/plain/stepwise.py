@@ -13,7 +13,7 @@ from gpurules.learners.plain.objective import Counts, Objective
 from gpurules.learners.plain.query import Edit, Query
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
-from gpurules.learners.task import Task
+from gpurules.learners.task import ClassTask
 
 OVERSHOOTS = (1.0, 1.5, 1.25)
 """How far each pass may exceed the size, so that later conditions can displace earlier ones."""
@@ -28,7 +28,7 @@ Thresholds: TypeAlias = Mapping[int, float | None]
 
 
 def learn_queries(
-    task: Task, thresholds: Thresholds, rows: Rows, progress: Progress
+    task: ClassTask, thresholds: Thresholds, rows: Rows, progress: Progress
 ) -> Search[list[Query]]:
     """Learn from some of the rows. A label with nothing to learn gets no query."""
     open_rows = {k: (task.undecided[k] & rows).stored() for k in thresholds}
@@ -49,7 +49,9 @@ def rules_of(thresholds: Thresholds, queries: Sequence[Query]) -> dict[int, Rule
     return unlearned | {query.label: query.rules for query in queries}
 
 
-def _objective(task: Task, label: int, rows: Rows, threshold: float | None) -> Search[Objective]:
+def _objective(
+    task: ClassTask, label: int, rows: Rows, threshold: float | None
+) -> Search[Objective]:
     ((p, n),) = yield from weigh_sides([rows], task.engine.classes[label])
     if threshold is not None or not (task.has_many_classes and n):
         return Objective(Counts(p, n), 0.5 if threshold is None else threshold, False)

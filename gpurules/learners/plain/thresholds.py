@@ -11,7 +11,7 @@ from gpurules.learners.operating_point import Outcome, Target, folds_needed, hel
 from gpurules.learners.plain.stepwise import Thresholds, learn_queries, rules_of
 from gpurules.learners.progress import Progress
 from gpurules.learners.search import Search, together
-from gpurules.learners.task import Task
+from gpurules.learners.task import ClassTask
 
 BISECTIONS = 6
 ODDS_RANGE = 100.0
@@ -55,7 +55,7 @@ class Trial(NamedTuple):
 
 
 def meet_target(
-    task: Task, target: Target, described: Thresholds
+    task: ClassTask, target: Target, described: Thresholds
 ) -> Search[tuple[Thresholds, dict[int, Outcome]]]:
     """Each label's threshold, and the held-out outcome of its best trial."""
     if not task.judged:
@@ -85,7 +85,9 @@ def best_trial(target: Target, trials: list[Trial]) -> Trial:
     return max(near_misses, key=lambda trial: trial.trained.recall, default=best)
 
 
-def _bisect(task: Task, target: Target, described: Thresholds) -> Search[dict[int, list[Trial]]]:
+def _bisect(
+    task: ClassTask, target: Target, described: Thresholds
+) -> Search[dict[int, list[Trial]]]:
     """Bisect the log-odds of each judged label's threshold, and cross-validate every step."""
     engine, progress = task.engine, Progress(BISECTIONS + 1)
     strata = [engine.all_rows] if task.multi_label else engine.classes
@@ -114,7 +116,7 @@ def _bisect(task: Task, target: Target, described: Thresholds) -> Search[dict[in
 
 
 def _outcomes(
-    task: Task, thresholds: Thresholds, training: Rows, judging: Rows
+    task: ClassTask, thresholds: Thresholds, training: Rows, judging: Rows
 ) -> Search[dict[int, Outcome]]:
     """Learn from some rows, and count each judged label's outcome on others, in real rows."""
     queries = yield from learn_queries(task, thresholds, training, Progress(0))

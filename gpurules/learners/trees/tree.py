@@ -49,7 +49,7 @@ class TreeGrower:
         """The branches of a node that have rows; none if the node is a leaf."""
         if node.errors == 0 or node.weight < 2 * self.min_weight:
             return []
-        unit, total, _ = self.engine.fixed_point
+        unit, total, _ = self.engine.fixed_point[:3]
         rules = SplitRules(float(self.min_weight), MANY_VALUES * (total * unit))
         (split,) = yield [BestSplit(rows, rules)]
         if split is None:

@@ -33,10 +33,12 @@ extern "C" __global__ void add_points(const u64* masks, i64 n_words, const Outpu
 }
 
 // A thread takes a row. Fill `derived[row, output]`, and add each output's gradient, curvature and
-// loss to its line of `sums`. LOSSES has a case for each record in losses.py.
+// loss to its line of `sums`. LOSSES has a case for each record in losses.py. Only a regression
+// has `values`.
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
 derive(const u64* masks, i64 n_words, const Output* outputs, int n_outputs, const int* weights,
-       i64 n_rows, const int* scores, int loss, const int* table, int shift,
+       i64 n_rows, const int* scores, const int* values, int has_values,
+       int loss, const int* table, int shift,
        Derived* derived, i64* sums, int stride) {
   __shared__ i64 hot[3 * HOT_OUTPUTS];
   int n_hot = least(n_outputs, HOT_OUTPUTS);
@@ -47,6 +49,8 @@ derive(const u64* masks, i64 n_words, const Output* outputs, int n_outputs, cons
     i64 row = exists ? first + lane() : first, row_weight = exists ? weights[row] : 0;
     auto score = [&](int k) { return scores[k * n_rows + row]; };
     auto truth = [&](int k) { return has_row(masks, n_words, row, outputs[k].truth); };
+    i64 if_true = has_values ? values[row] : CERTAIN;
+    auto target = [&](int k) { return truth(k) ? if_true : 0; };
     auto store = [&](int k, i64 gradient, i64 curvature, i64 row_loss) {
       i64 weight = has_row(masks, n_words, row, outputs[k].rows) ? row_weight : 0;
       gradient = gradient < 0 ? -(-gradient * weight >> shift) : gradient * weight >> shift;

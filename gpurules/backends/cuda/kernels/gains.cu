@@ -7,7 +7,7 @@ constexpr double ROOM = 1 + 1e-6;  // for the rounding of a bound
 struct GainSettings {
   double least, against, least_units;
   double strength, least_evidence, imagined_rows, imagined_rare;
-  double gradient_unit, unit, heaviest;
+  double gradient_unit, unit, heaviest, precision;
 };
 
 struct Weighed {
@@ -77,10 +77,11 @@ struct Listing {
     return (settings.against && falling < rising ? falling : rising) / ROOM;
   }
 
-  // Nor a larger net gradient, since neither derivative of a row is larger than its weight.
+  // Nor a larger net gradient, since neither derivative of a row is larger than its weight
+  // times the precision.
   __device__ double most_gradient(double weight) const {
     Weighed all = weighed(total);
-    return weight * (1.0 + fabs(all.gradient) / (all.curvature + TINY)) * ROOM;
+    return weight * settings.precision * (1.0 + fabs(all.gradient) / (all.curvature + TINY)) * ROOM;
   }
 
   // The offer of a condition, whose code is NONE if it cannot be among the best.

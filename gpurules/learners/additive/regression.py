@@ -1,0 +1,292 @@
+"""The additive learner under squared error: from a numeric target to rules with round amounts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gpurules.backends.additive import Masks
+from gpurules.backends.device import HostArray
+from gpurules.backends.logarithm import host_ln
+from gpurules.backends.losses import SQUARED, UNIT_TARGET, Totals
+from gpurules.backends.reductions.gains import TINY, Prior, Sums, split_gain
+from gpurules.backends.requests import Differentiate, Proposals
+from gpurules.backends.rows import Rows
+from gpurules.backends.sweeps import sweep
+from gpurules.encoding.quantities import TargetScale
+from gpurules.errors import InputError
+from gpurules.learners.additive.learning import why_no_conditions, without_learned_rules
+from gpurules.learners.additive.model import Fit, Model, Rules
+from gpurules.learners.additive.problem import LEAST_PENALTY, Language, Problem
+from gpurules.learners.additive.stepwise import search
+from gpurules.learners.additive.tuning import TUNING
+from gpurules.learners.additive.updating import update
+from gpurules.learners.budget import Budget
+from gpurules.learners.counting import weigh_sides
+from gpurules.learners.progress import Progress
+from gpurules.learners.search import Search
+from gpurules.learners.task import Start, Task
+from gpurules.learners.theory import ItemRule, Theory
+from gpurules.rules import amounts, limits
+
+LEAST_NOISE = 2**9 / UNIT_TARGET
+"""Below this standard deviation, a backend's squared residuals round to nothing."""
+UNIT_PRECISION = 4.0
+"""At this precision, a row loses half its squared residual."""
+CONSTANT_RIDGE = 1e12
+"""With so much `Prior.least_evidence`, no evidence can loosen a ridge."""
+ROUNDING_ERROR = 0.001
+"""Rounding the amounts may add this share to the mean squared error."""
+FEWEST_HUGE = 3
+"""A rule for huge targets needs so many of them."""
+MOST_GIVEN = 256
+"""The weights of the user's rules must add up to less, so that a score fits an int32."""
+
+
+@dataclass(frozen=True)
+class Regression(Problem):
+    """Its loss is Gaussian: a row loses its squared residual over twice the noise variance.
+
+    Gains and penalties are thus in nats, as they are for classes. The noise is not known at the
+    start, so the search estimates it again whenever the model has grown.
+    """
+
+    sums: HostArray = field(default_factory=lambda: np.zeros(1))
+    squares: HostArray = field(default_factory=lambda: np.zeros(1))
+    """The weighted sums of the targets, and of their squares."""
+
+    def weighed(self) -> Search[Self]:
+        problem = yield from super().weighed()
+        at_zero = Model(Rules.of([], []), np.zeros(1), np.zeros(0))
+        _, (loss, sums, _, _) = yield from Fit.of(
+            replace(problem, precision=UNIT_PRECISION), at_zero
+        )
+        problem = replace(problem, sums=sums, squares=np.array([2 * loss]))
+        return problem.with_noise(problem.variance)
+
+    @property
+    def totals(self) -> Totals:
+        return Totals(np.maximum(self.weights, TINY), self.sums, self.squares)
+
+    @cached_property
+    def variance(self) -> float:
+        """The variance of the target."""
+        weights, sums, squares = (float(total[0]) for total in self.totals)
+        return max(squares / weights - (sums / weights) ** 2, LEAST_NOISE**2)
+
+    @property
+    def minority(self) -> float:
+        """A numeric target says as much as two even classes do."""
+        return float(self.weights[0]) / 2
+
+    @property
+    def weight_unit(self) -> float:
+        """Without rules, half a standard deviation has the curvature of 1 in even log-odds."""
+        return math.sqrt(self.variance) / 2
+
+    @cached_property
+    def prior(self) -> Prior:
+        ridge = TUNING.amount_ridge * self.smallness * self.stiffness / self.variance
+        return Prior(ridge * CONSTANT_RIDGE, CONSTANT_RIDGE, 1.0, 0.0)
+
+    def with_noise(self, variance: float) -> Self:
+        """The precision has four bits, so that its products with sums of weights are exact."""
+        mantissa, exponent = math.frexp(
+            UNIT_PRECISION / min(max(variance, LEAST_NOISE**2), self.variance)
+        )
+        return replace(self, precision=math.ldexp(round(16 * mantissa), exponent - 4))
+
+    def after(self, loss: float, n_rules: int) -> Self:
+        # Rules that were chosen for their fit make the residuals smaller than new rows would.
+        n_rows = float(self.weights[0])
+        freedom = max(n_rows - TUNING.freedom_a_rule * n_rules, n_rows / 10, TINY)
+        return self.with_noise(self.squared_error(loss) / freedom)
+
+    def squared_error(self, loss: float) -> float:
+        return 2 * loss * UNIT_PRECISION / self.precision
+
+    def ridges(
+        self, cover: Sums, total: Sums, gradient: HostArray, curvature: HostArray
+    ) -> HostArray:
+        """A ridge loosens with the rule's first step, as under a Cauchy prior.
+
+        Under a constant ridge, it would pay to divide a large amount among near copies of its rule.
+        """
+        tightest = self.prior.strength / CONSTANT_RIDGE
+        step = gradient / (np.maximum(curvature, 0) + tightest)
+        return np.asarray(
+            tightest / (1 + TUNING.loosening * tightest / self.stiffness * step * step)
+        )
+
+    def affordable(self, cost: float) -> float:
+        """A rule that explains a quarter of the variance can always pay, however few the rows."""
+        return max(min(cost, self.null_loss / 4), LEAST_PENALTY)
+
+    def surprise(self, found: Proposals) -> HostArray:
+        """The ridge keeps a single row with a large residual from being a discovery."""
+        return np.asarray(split_gain(host_ln, self.prior, found.sums, found.totals))
+
+    def curvature_alone(self, sides: HostArray) -> float:
+        return float(sides.sum()) * self.precision / UNIT_PRECISION
+
+
+class _Part(NamedTuple):
+    """A fit to the usual or to the huge targets. A weight of 1 is ``unit`` in the target."""
+
+    fit: Fit
+    unit: float
+    tolerance: float
+    """The mean squared error, in weights, that rounding may add."""
+
+
+def learn_regression(task: Task, scale: TargetScale) -> Search[Theory]:
+    """Huge targets get rules of their own if any rule tells them apart, and else are left out."""
+    engine, everything = task.engine, Masks([task.engine.all_rows])
+    huge = engine.classes[-1] if scale.n_huge else ~engine.all_rows
+    language = Language(*task.steering, True, task.trend, task.nesting)
+    problem = Regression(engine, SQUARED, language, task.budget, everything, everything)
+    parts, given = [], _given_weights(task)
+    if scale.n_huge:
+        of_huge = yield from _fit_huge((yield from replace(problem, truth=Masks([huge])).weighed()))
+        parts.append(_Part(of_huge, scale.huge_unit, LEAST_NOISE**2))
+        left = task.budget.less(of_huge.model.n_rules, of_huge.model.size)
+        problem = replace(problem, budget=left, rows=Masks([~huge]))
+        for rows in of_huge.model.rules.masks.sets:
+            huge -= rows
+
+    problem = yield from problem.weighed()
+    sample = yield from problem.sample(task.seed)
+    empty = without_learned_rules(sample, task.given, given)
+    fresh = yield from search(problem, sample, empty, Progress(1.0))
+    problem, fit = replace(problem, precision=fresh.problem.precision), fresh.fit
+    if task.start:
+        found = fit.model.only(fit.model.weights != 0)
+        fit = yield from update(task, _within_reach(task.start, scale), fresh, found, empty)
+    noise = problem.squared_error(fit.derivatives.loss) / problem.weights[0]
+    tolerance = max(noise * max(ROUNDING_ERROR, 1 / problem.weights[0]), LEAST_NOISE**2)
+    parts.append(_Part(fit, scale.unit, tolerance))
+
+    theory = yield from _theory(task, parts, scale.origin, huge)
+    if len(theory.rules) > len(task.given):
+        return theory
+    if scale.lowest == scale.highest:
+        return replace(theory, why_empty="y has the same value in all its usual rows")
+    allowed = " that monotone allows" if task.trend else ""
+    why = yield from why_no_conditions(problem, fit.model)
+    return replace(theory, why_empty=why or f"no condition{allowed} explains y better than chance")
+
+
+def _given_weights(task: Task) -> HostArray:
+    weights = np.array([rule.points or 0 for rule in task.given]) * task.point
+    if abs(weights).sum() > MOST_GIVEN:
+        raise InputError(
+            "the amounts of initial_rules are hundreds of times the range of y: are they in "
+            "another unit?"
+        )
+    return np.asarray(weights)
+
+
+def _within_reach(start: Start, scale: TargetScale) -> Start:
+    """The old model, with no weight beyond the range of the usual targets, which is at most 2.
+
+    If there are huge targets, a larger weight was for them, and their rules are learned afresh.
+    """
+    rules = [r for r in start.rules if abs(r.weight) <= 2 or r.is_pinned or not scale.n_huge]
+    rules = [rule._replace(weight=min(max(rule.weight, -2), 2)) for rule in rules]
+    intercepts = np.clip(np.subtract(start.intercepts, scale.origin / scale.unit), -2, 2)
+    return start._replace(rules=rules, intercepts=intercepts.tolist())
+
+
+def _fit_huge(problem: Regression) -> Search[Fit]:
+    """The rules whose rows mostly have huge targets, with their least-squares weights.
+
+    The other rows have a target of 0 here. There is no intercept and no ridge, since even a tiny
+    share of a huge amount would swamp those rows.
+    """
+    empty = Model(Rules.of([], []), problem.baseline, np.zeros(0))
+    problem = replace(problem, budget=Budget(*(most / 2 for most in problem.budget)))
+    found = yield from search(problem, problem, empty, Progress(0))
+    rules, share = found.fit.model.rules, float(problem.positives[0] / problem.weights[0])
+    sides = yield from weigh_sides(list(rules.masks.sets), problem.truth.sets[0])
+    n_huge, n_usual = np.reshape(sides, (-1, 2)).T
+    # Any one huge value can be isolated by chance, so the rule must pay for all its conditions.
+    surprise = n_huge * host_ln((n_huge + TINY) / (n_huge + n_usual + TINY) / share)
+    is_real = (n_huge >= FEWEST_HUGE) & (surprise > rules.size * problem.information)
+    rules = rules.only(is_real & (n_huge > n_usual))
+
+    model, order = Model(rules, np.zeros(1), np.zeros(len(rules))), np.arange(len(rules))
+    ((_, gradients, _, overlaps),) = yield [Differentiate(model.on(problem), len(rules))]
+    weights, is_swept = gradients[None, 1:].copy(), np.zeros((1, len(rules)), bool)
+    overlaps = overlaps * (1 + TINY * np.eye(len(rules)))  # One rule may be the sum of others.
+    sweep(overlaps[None], weights, is_swept, 0 * order, order)
+    model = model.at(np.append(0.0, weights), problem)
+    return (yield from Fit.of(problem, model))
+
+
+def _theory(task: Task, parts: Sequence[_Part], origin: float, left_out: Rows) -> Search[Theory]:
+    """The last part is that of the usual targets. Rules that move the most come first."""
+    engine, exponents = task.engine, [_coarsest(parts[0], 0.0)] * (len(parts) - 1)
+    exponents.append(_coarsest(parts[-1], origin))
+    given_scale = task.point * parts[-1].unit
+    finest = min(exponents + [amounts.exponent_of(given_scale)] * bool(task.given))
+    largest = abs(origin) + sum(abs(p.fit.model.parameters).sum() * p.unit for p in parts)
+    finest = max(finest, _exponent_above(2 * largest / limits.MAX_TOTAL), limits.MIN_EXPONENT)
+
+    rules, covers = list[ItemRule](), list[Rows]()
+    for rule in task.given:
+        points = round((rule.points or 0) * given_scale / amounts.power_of_ten(finest))
+        rules.append(ItemRule((), 0, 0, 0, points=points, written=rule.conditions))
+        covers.append(rule.rows)
+    for part, exponent in zip(parts, exponents, strict=True):
+        model, shares, exponent = part.fit.model, part.fit.shares, max(exponent, finest)
+        start, by_rule, _ = _rounded(part, origin, exponent)
+        factor = 10 ** (exponent - finest)
+        for at in np.argsort(-(model.weights**2) * shares * (1 - shares), kind="stable").tolist():
+            rule, points = model.rules.records[at], int(by_rule[at]) * factor
+            if (points and rule.sign) or rule.is_pinned:
+                written = rule.old.conditions if rule.old else ()
+                conditions = () if written else rule.conditions
+                rules.append(ItemRule(conditions, 0, 0, 0, points=points, written=written))
+                covers.append(model.rules.masks.sets[at])
+    rules.append(ItemRule((), 0, 0, 0, points=start * factor))
+    sides = yield from weigh_sides([*covers, engine.all_rows, left_out], engine.all_rows)
+    *rules, default = (rule._replace(p=p) for rule, (p, _) in zip(rules, sides, strict=False))
+    return Theory(
+        rules, [default], "sum", scale=amounts.power_of_ten(finest), left_out=sides[-1][0]
+    )
+
+
+def _coarsest(part: _Part, origin: float) -> int:
+    """The highest power of ten to which the amounts round with no loss that matters.
+
+    No rule may round to 0, or the rules would depend on the target's unit.
+    """
+    model = part.fit.model
+    weights = abs(model.weights[model.rules.sign != 0])
+    smallest = weights[weights >= LEAST_NOISE].min(initial=max(abs(origin) / part.unit, 1.0))
+    exponent = min(_exponent_above(smallest * part.unit) - 1, limits.MAX_EXPONENT)
+    while exponent > limits.MIN_EXPONENT and _rounded(part, origin, exponent)[2] > part.tolerance:
+        exponent -= 1
+    return exponent
+
+
+def _rounded(part: _Part, origin: float, exponent: int) -> tuple[int, HostArray, float]:
+    """The start and the rules in whole points, and about what that adds to the squared error."""
+    fit, step = part.fit, amounts.power_of_ten(exponent) / part.unit
+    weights, shares = fit.model.weights, fit.shares
+    points = np.rint(weights / step) * (abs(weights) >= LEAST_NOISE)
+    changes = (points * step - weights) * (fit.model.rules.sign != 0) * (points != 0)
+    # The start makes up for the changes, and takes the mean of what the search has left.
+    _, gradients, curvatures, _ = fit.derivatives
+    intercept = fit.with_weights(np.where(fit.model.rules.sign, points * step, weights)).intercepts
+    start = (origin / part.unit + float(intercept[0] + gradients[0] / curvatures[0])) / step
+    error = math.fsum(changes**2 * shares * (1 - shares)) + ((round(start) - start) * step) ** 2
+    return round(start), points, error
+
+
+def _exponent_above(number: float) -> int:
+    """The exponent of the lowest power of ten above the number."""
+    return int(f"{number:e}".partition("e")[2]) + 1
