@@ -171,7 +171,7 @@ def _listed(path: Path) -> list[str]:
         elements = ElementTree.parse(path).iter()
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"{path.name}, which may list its labels, is not XML ({error})") from None
-    labels = (own.get("name") for own in elements if own.tag.rpartition("}")[2] == "label")
+    labels = (node.get("name") for node in elements if node.tag.rpartition("}")[2] == "label")
     return [names.clean(name) for name in labels if name]
 
 
@@ -275,7 +275,7 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
     relation, attributes = read_header(chain.from_iterable((current := block) for block in blocks))
     model_has_labels = request.multi_label and bool(request.classes)
     are_needed = request.needs_labels and not (request.targets or model_has_labels)
-    labels = declared_labels(relation, [own.name for own in attributes], source.origin, are_needed)
+    labels = declared_labels(relation, [a.name for a in attributes], source.origin, are_needed)
     if not labels and not model_has_labels:
         request = request.with_targets([attributes[-1].name])
     request = request.with_targets(labels)

@@ -83,18 +83,18 @@ def infer(column: pl.Series, conventions: Conventions, *, untyped: bool) -> Read
         return numbers
     if _is_prose(column):
         return Read(documents(column), Notation())
-    own = Distinct(column)
+    distinct = Distinct(column)
     if untyped:
-        typed = columns.infer(name, own.texts, own.counts, conventions)
+        typed = columns.infer(name, distinct.texts, distinct.counts, conventions)
     else:
-        typed = columns.infer_declared(name, own.texts, own.counts, conventions, True)
+        typed = columns.infer_declared(name, distinct.texts, distinct.counts, conventions, True)
     if typed is not None:
-        return Read(own.spread(typed.values, typed.type), typed.notation)
+        return Read(distinct.spread(typed.values, typed.type), typed.notation)
     # In a document "N/A" stays a word, as it will in prediction.
-    lengths = np.fromiter(map(length_of, own.texts), np.int8)
-    if is_free_text(np.array(own.counts), lengths):
+    lengths = np.fromiter(map(length_of, distinct.texts), np.int8)
+    if is_free_text(np.array(distinct.counts), lengths):
         return Read(documents(column), Notation())
-    return _categories(own, words.MISSING if untyped else {""}, notation)
+    return _categories(distinct, words.MISSING if untyped else {""}, notation)
 
 
 def as_categories(column: pl.Series, conventions: Conventions) -> Read:
@@ -123,12 +123,12 @@ def convert(
         return Read(documents(cells), Notation())
     if kind in ("number", "flag") and (numbers := _in_bulk(cells, conventions)):
         return numbers
-    own = Distinct(cells)
+    distinct = Distinct(cells)
     if kind == "category":
-        values = words.read_categories(own.texts, mentioned, notation, respell=is_tidied)
-        return Read(own.spread(values), notation)
-    typed = columns.convert(name, own.texts, kind, conventions, default_last_year(schema))
-    return Read(own.spread(typed.values, kind), typed.notation)
+        values = words.read_categories(distinct.texts, mentioned, notation, respell=is_tidied)
+        return Read(distinct.spread(values), notation)
+    typed = columns.convert(name, distinct.texts, kind, conventions, default_last_year(schema))
+    return Read(distinct.spread(typed.values, kind), typed.notation)
 
 
 def without_sentinels(column: pl.Series, notation: Notation) -> pl.Series:
@@ -153,11 +153,11 @@ def _without(column: pl.Series, absent: pl.Series) -> pl.Series:
     return pl.select(pl.when(absent).then(None).otherwise(column).alias(column.name)).to_series()
 
 
-def _categories(own: Distinct, absent: Collection[str], notation: Notation) -> Read:
-    tidied = list(map(words.tidy, own.texts))
+def _categories(distinct: Distinct, absent: Collection[str], notation: Notation) -> Read:
+    tidied = list(map(words.tidy, distinct.texts))
     missing = (*notation.missing, *sorted({word for word in tidied if word and word in absent}))
     values = [None if not word or word in missing else word for word in tidied]
-    return Read(own.spread(values), replace(notation, missing=tuple(dict.fromkeys(missing))))
+    return Read(distinct.spread(values), replace(notation, missing=tuple(dict.fromkeys(missing))))
 
 
 def _dtype(kind: ColumnType, values: Sequence[Any]) -> Any:

@@ -37,10 +37,14 @@ def from_column(column: pl.Series, request: Request, place: Place, *, untyped: b
     """None for a row that has no label."""
     missing = request.missing_labels
     if column.dtype in (pl.String, pl.Categorical):
-        own = cells.Distinct(column.cast(pl.String))
-        commonest = [text for _, text in sorted(zip(own.counts, own.texts, strict=True))][::-1]
+        distinct = cells.Distinct(column.cast(pl.String))
+        commonest = [text for _, text in sorted(zip(distinct.counts, distinct.texts, strict=True))][
+            ::-1
+        ]
         read = read_labels(commonest, request.classes, missing, untyped=untyped)
-        column = own.spread(list(map(dict(zip(commonest, read, strict=True)).get, own.texts)))
+        column = distinct.spread(
+            list(map(dict(zip(commonest, read, strict=True)).get, distinct.texts))
+        )
         column = as_lists(column) if untyped else column
     column = cells.without_sentinels(column, Notation(missing))
     column = pl.Series(column.name, column.to_list()) if column.dtype == pl.Array else column
@@ -61,9 +65,9 @@ def from_column(column: pl.Series, request: Request, place: Place, *, untyped: b
 
 def from_indicators(columns: Sequence[pl.Series], conventions: Conventions) -> list[Any]:
     """The names of the columns that hold 1, or None for a row in which any is missing."""
-    flags = [cells.convert(own, "boolean", conventions, None, ()).values for own in columns]
+    flags = [cells.convert(column, "boolean", conventions, None, ()).values for column in columns]
     names = [column.name for column in columns]
-    rows = zip(*(own.to_list() for own in flags), strict=True)
+    rows = zip(*(column.to_list() for column in flags), strict=True)
     return [None if None in row else list(itertools.compress(names, row)) for row in rows]
 
 

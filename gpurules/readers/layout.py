@@ -154,10 +154,10 @@ def _orange_roles(header: Record, below: Sequence[Record]) -> tuple[int, list[Ro
         return None
     roles: list[Role] = []
     for position, kind in enumerate(types):
-        own = set(" ".join(flags[position : position + 1]).split())
-        if own & {"class", "c"}:
+        flagged = set(" ".join(flags[position : position + 1]).split())
+        if flagged & {"class", "c"}:
             roles.append("target")
-        elif own & {"meta", "m", "ignore", "i", "weight", "w"}:
+        elif flagged & {"meta", "m", "ignore", "i", "weight", "w"}:
             roles.append("drop")
         else:
             roles.append("category" if kind in ("d", "discrete") or " " in kind else "feature")
@@ -173,12 +173,12 @@ def _above_columns(record: Record, below: Sequence[Record]) -> Iterator[tuple[st
     rows = [row.cells for row in below if row.cells != record.cells]
     for position, cell in enumerate(record.cells):
         column = (row[position] for row in rows if position < len(row))
-        yield cell, [own for own in column if own.lower() not in NO_VALUE]
+        yield cell, [value for value in column if value.lower() not in NO_VALUE]
 
 
 def _are_values(column: Sequence[str]) -> bool:
-    some = column[-10:]
-    return 2 * sum(map(is_value, some)) > len(some)
+    last = column[-10:]
+    return 2 * sum(map(is_value, last)) > len(last)
 
 
 @dataclass(frozen=True)

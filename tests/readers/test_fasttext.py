@@ -15,7 +15,7 @@ TEXTS = ['my "invoice", again', "red__label__x", None]
         FILE,
         "\n" + FILE.replace("\n", "\r\n\r\n"),
         FILE.replace("bill ", "bill\xa0"),
-        gzip.compress(FILE.encode("utf-16")),
+        gzip.compress(FILE.encode("utf-16"), mtime=0),
         FILE.replace('__label__bill my "invoice", again', 'my "invoice", again __label__bill'),
     ],
 )

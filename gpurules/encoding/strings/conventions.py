@@ -46,8 +46,8 @@ class Conventions:
 
     def of(self, column: str) -> Notation:
         """What the model remembers, with what the user overrides."""
-        own = self.remembered.get(column, Notation())
-        return replace(own, missing=self.given.missing) if self.given.missing else own
+        notation = self.remembered.get(column, Notation())
+        return replace(notation, missing=self.given.missing) if self.given.missing else notation
 
     def fixed(self, setting: str, column: str) -> str | None:
         return getattr(self.given, setting) or self._chosen.get((setting, column))
