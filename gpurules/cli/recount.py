@@ -18,7 +18,9 @@ def recount(
     data: options.DataFile,
     target: options.OtherTarget = None,
     text: options.OtherText = None,
-    points: Annotated[bool, typer.Option("--points", help="Also refit a vote's points.")] = False,
+    points: Annotated[
+        bool, typer.Option("--points", help="Refit the points or amounts too.")
+    ] = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
     ] = None,

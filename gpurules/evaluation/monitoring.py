@@ -242,7 +242,7 @@ class _Counts:
                 "these rules have no counts of training rows to compare with: run recount on "
                 "labelled data first"
             )
-        n_training = model.profile.rows if model.profile else sum(model.class_totals)
+        n_training = model.profile.rows if model.profile else model.training_weight
         n_tests = len(of_columns) + len(of_labels) + len(of_rules) + 1
         judge = _Judge(n_training, n_rows, len(model), factor, FALSE_ALARMS / n_tests)
         comparisons = list(map(judge.compare, of_columns))
@@ -320,12 +320,12 @@ class _Counts:
     def _of_rules(self) -> Iterator[_Share]:
         model = self.model
         recorded = model.profile.rules if model.profile else {}
-        total = sum(model.class_totals) if model.label_form == "single" and not recorded else 0
-        if model.decision == "first" and doubt_about_counts(model):
+        total = model.training_weight if model.label_form == "single" and not recorded else 0
+        if model.policy.is_ordered and doubt_about_counts(model):
             total = 0  # An edit moves rows between the rules below it.
         # Some learners count the rows that a rule decides. Only those counts add up to all rows.
         counted_rows = sum(rule.covered for rule in model.rules + model.defaults)
-        is_partition = model.decision == "first" and counted_rows <= total * (1 + 1e-5)
+        is_partition = model.policy.is_ordered and counted_rows <= total * (1 + 1e-5)
         for index, rule in enumerate(model):
             share, count = recorded.get(checksums.of_conditions(rule)), self.matched[index]
             if total and rule.covered and index not in model.stale:

@@ -13,7 +13,8 @@ from gpurules.encoding.values import on_host
 from gpurules.errors import InputError, RuleWarning
 from gpurules.evaluation.explaining.trace import Trace
 from gpurules.evaluation.metrics.labels import labels_and_weights, require_same_rows
-from gpurules.evaluation.refitting import with_refitted_points
+from gpurules.evaluation.metrics.regression import targets_and_weights
+from gpurules.evaluation.refitting import with_refitted_amounts, with_refitted_points
 from gpurules.prediction.bins import counted_groups
 from gpurules.prediction.census import Census, Gone, nearest
 from gpurules.prediction.decisions import DECIDERS, FirstMatch
@@ -31,9 +32,9 @@ MOST_LISTED = 10
 
 
 def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> Model:
-    if points and model.decision != "vote":
+    if points and not model.policy.adds_points:
         raise InputError("these rules have no points to refit, since a match decides")
-    if model.decision == "vote" and model.stale and not points:
+    if model.policy.adds_points and model.stale and not points:
         advice = "Refit them with points=True, or --points"
         message = f"the edited rules keep points that were fitted before the edit. {advice}."
         warnings.warn(message, RuleWarning, stacklevel=3)
@@ -42,7 +43,8 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
     if points and model.leads:
         message = "the leads were chosen for the old points: check the precision on other rows"
         warnings.warn(message, RuleWarning, stacklevel=3)
-    truth, weights = _truth(model, y, sample_weight)
+    has_classes = model.policy.has_classes
+    truth, weights = _truth(model, y, sample_weight) if has_classes else _numbers(y, sample_weight)
     predictor = Predictor(model)
     census = Census(predictor.expected)
     _, n_rows, *pairs = predictor.matches(X, census)
@@ -54,6 +56,13 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
         decided = _matrix(np.arange(n_rows), first, n_rows, len(model) + 1)
         *rules, default = _counted(model, model.rules + model.defaults, decided, truth, weights)
         defaults = [default]
+    elif not has_classes:
+        covered = map(_tidy, [*(weights @ covers), weights.sum()])
+        rules = [
+            replace(r, covered=n)
+            for r, n in zip(model.rules + model.defaults, covered, strict=True)
+        ]
+        defaults = [rules.pop()]
     else:
         rules = _counted(model, model.rules, covers, truth, weights)
         defaults = _counted_defaults(model, covers, predictor.decider.labels, truth, weights)
@@ -64,19 +73,20 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
         model,
         rules=tuple(rules),
         defaults=tuple(defaults),
-        class_totals=tuple(map(_tidy, weights @ truth)),
+        class_totals=tuple(map(_tidy, weights @ truth)) if has_classes else (),
         checksums="",
     )
     _warn_of_idle_rules(model, census)
     if points:
-        new_rules, new_defaults = with_refitted_points(model, covers, truth, weights)
-        model = replace(model, rules=new_rules, defaults=new_defaults)
+        refitted = with_refitted_points if has_classes else with_refitted_amounts
+        model = refitted(model, covers, truth, weights)
     distribution = Distribution(model)
     distribution.add(DECIDERS[model.decision](model), Matches(HOST, n_rows, rule, row))
     profile = Profile(n_rows, _columns(census), of_rules, bins, distribution.profile(n_rows))
     model = replace(model, profile=profile)
     # The other estimates would hold such a rule's label above even odds.
-    if model.decision != "vote" and any(2 * r.errors >= r.covered for r in (*rules, *defaults)):
+    is_weak = any(2 * rule.errors >= rule.covered for rule in (*rules, *defaults))
+    if is_weak and not model.policy.adds_points:
         return replace(model, estimate="smoothed")
     return model
 
@@ -96,6 +106,14 @@ def _truth(model: Model, y: Any, sample_weight: Any) -> tuple[HostArray, HostArr
     return truth, weights
 
 
+def _numbers(y: Any, sample_weight: Any) -> tuple[HostArray, HostArray]:
+    """`_truth` for a regression model, whose one column is the target."""
+    targets, weights = targets_and_weights(y, sample_weight)
+    if not weights.any():
+        raise InputError("there is nothing to count: no row has a target and a weight above 0")
+    return np.where(weights > 0, targets, 0)[:, None], weights
+
+
 def _matrix(row: HostArray, rule: HostArray, n_rows: int, n_rules: int) -> csr_array:
     return csr_array((np.ones(len(row)), (row, rule)), shape=(n_rows, n_rules))
 
@@ -103,7 +121,7 @@ def _matrix(row: HostArray, rule: HostArray, n_rows: int, n_rules: int) -> csr_a
 def _counted(
     model: Model, rules: Sequence[Rule], covers: csr_array, truth: HostArray, weights: HostArray
 ) -> list[Rule]:
-    lists_errors = model.decision == "first" and len(model.classes) > 2
+    lists_errors = model.policy.is_ordered and len(model.classes) > 2
     by_class, recounted = covers.T @ (truth * weights[:, None]), []
     for rule, covered, own in zip(rules, covers.T @ weights, by_class, strict=True):
         label = model.classes.index(rule.label)
@@ -125,7 +143,7 @@ def _counted_defaults(
     else:
         label_of_rule = _matrix(np.arange(len(model)), labels, len(model), truth.shape[1])
         left = (covers @ label_of_rule).toarray() == 0
-    wrong = truth if model.decision == "any" else ~truth
+    wrong = truth if model.policy.denies_by_default else ~truth
     counts = zip(model.defaults, weights @ left, weights @ (left & wrong), strict=True)
     return [
         replace(rule, covered=_tidy(covered), errors=_tidy(errors), mistaken=())
@@ -145,9 +163,10 @@ def _bins(
     if not (groups := counted_groups(model)):
         return {}
     trace, bins = Trace(model, X, [condition for group in groups for condition in group]), {}
+    digits = 6 if model.policy.has_classes else 15
     for group in groups:
         in_bin = weights * trace.holds(group, np.arange(len(weights)))
-        mean = float(f"{in_bin @ target / in_bin.sum():.6g}") if in_bin.any() else None
+        mean = float(f"{in_bin @ target / in_bin.sum():.{digits}g}") if in_bin.any() else None
         bins[bin_key(group)] = rounded(in_bin.sum() / weights.sum()), mean
     return bins
 

@@ -1,8 +1,9 @@
-"""The points of fixed rules, by a ridge logistic regression on the rows that they cover."""
+"""The points of fixed rules, by a ridge regression on the rows that they cover."""
 
 import math
 import warnings
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 from scipy.optimize import minimize
@@ -11,26 +12,31 @@ from scipy.special import expit, log_softmax
 
 from gpurules.backends.device import HostArray
 from gpurules.errors import RuleWarning
+from gpurules.evaluation.metrics.regression import mean, root_mean_square
 from gpurules.prediction.decisions import Vote
 from gpurules.prediction.points import has_two_sides, positive_label
-from gpurules.rules import Model, Rule
+from gpurules.rules import Model
+from gpurules.rules.amounts import in_lowest_terms, power_of_ten
 from gpurules.rules.conditions import Condition, Cut, Equality, Missing, Threshold, Within, as_cut
-from gpurules.rules.limits import MAX_POINTS
+from gpurules.rules.limits import MAX_EXPONENT, MAX_POINTS, MAX_TOTAL, MIN_EXPONENT
 from gpurules.rules.schema import orders_of
 
 RIDGE = 1.0
 """A rule's log-odds are taken to be normal, with a variance of one over this."""
 START_RIDGE = 0.01
 """Only enough to hold back the start of a class that has no rows."""
+ROUNDING_ERROR = 0.001
+"""Rounding a regression's amounts may add this share to the mean squared error."""
+LEAST_NOISE = 1e-6
+"""The noise is taken to be at least this share of the variance, so that amounts stay round."""
 
 
 def with_refitted_points(
     model: Model, covers: csr_array, truth: HostArray, weights: HostArray
-) -> tuple[tuple[Rule, ...], tuple[Rule, ...]]:
-    """The rules and the defaults. ``covers`` is rows by rules, and ``truth`` rows by classes."""
+) -> Model:
+    """A logistic regression. ``covers`` is rows by rules, and ``truth`` rows by classes."""
     vote, (n_rules, n_classes) = Vote(model), (len(model), len(model.classes))
-    # Fractions, such as weights that add up to 1, do not make the rows less evidence.
-    weights = weights / min(float(weights[weights > 0].mean()), 1.0)
+    weights = _as_evidence(weights)
     if vote.single_label:
         weights = weights * truth.any(axis=1)
     by_rule = covers.T.tocsr()
@@ -65,11 +71,65 @@ def with_refitted_points(
     start = fitted(best, [(w, w) for w in best[:n_rules]] + [(None, None)] * n_classes)[n_rules:]
     starts = in_points(start - start[0] if vote.single_label else start + vote.scale / 2)
     starts = [start + offset for start, offset in zip(starts, vote.offsets.tolist(), strict=True)]
-    rules, defaults = (
-        tuple(replace(rule, points=p) for rule, p in zip(*pair, strict=True))
-        for pair in ((model.rules, points), (model.defaults, starts))
-    )
-    return rules, defaults
+    return _with_points(model, points + starts, model.scale)
+
+
+def with_refitted_amounts(
+    model: Model, covers: csr_array, truth: HostArray, weights: HostArray
+) -> Model:
+    """Least squares, with the ridge under which an amount varies as much as the target does.
+
+    The amounts are rounded to the coarsest power of ten that adds little to the squared error.
+    """
+    shares, n_rows = weights / weights.sum(), _as_evidence(weights).sum()
+    origin = float(np.median(truth[weights > 0]))  # A constant target then has no spread at all.
+    y = np.where(weights > 0, truth[:, 0] - origin, 0)
+    centre, means = mean(y, weights), shares @ covers
+    spread = root_mean_square(y - centre, weights) or abs(origin) or 1.0
+    products = csr_array(covers.T @ covers.multiply(shares[:, None]))
+    standard = (y - centre) / spread
+    variance, correlations = mean(standard**2, weights), (shares * standard) @ covers
+
+    def covariances(amounts: HostArray) -> HostArray:
+        return np.asarray(products @ amounts - means * (means @ amounts))
+
+    def error(amounts: HostArray, ridge: float = 0) -> tuple[float, HostArray]:
+        """The mean squared error and its gradient, with the spread as the unit."""
+        fitted = covariances(amounts) + ridge * amounts
+        return float(variance + amounts @ (fitted - 2 * correlations)), 2 * (fitted - correlations)
+
+    best, noise, bounds = np.zeros(len(model)), variance, monotone_bounds(model)
+    # The first fit tells the noise, which sets the ridge of the second.
+    for _ in range(2 if len(model) else 0):
+        best = minimize(
+            error, best, (noise / n_rows,), "L-BFGS-B", True, bounds=bounds, tol=1e-14
+        ).x
+        noise = max(error(best)[0], LEAST_NOISE * variance)
+
+    largest = 2 * abs(origin + centre) + 4 * spread * np.abs(best).sum()
+    finest = min(max((Decimal(largest) / MAX_TOTAL).adjusted() + 1, MIN_EXPONENT), MAX_EXPONENT)
+    for exponent in range(min(finest + 16, MAX_EXPONENT), finest - 1, -1):
+        step = power_of_ten(exponent)
+        points = np.rint(best * (spread / step))
+        # The start makes up for the mean of the changes, and is then rounded itself.
+        start = origin / step + (centre / step - means @ points)
+        changes, miss = points * (step / spread) - best, (round(start) - start) * step / spread
+        if changes @ covariances(changes) + miss**2 <= ROUNDING_ERROR * noise:
+            break
+    whole, exponent = in_lowest_terms([*map(int, points), round(start)], exponent)
+    return _with_points(model, whole, power_of_ten(exponent))
+
+
+def _as_evidence(weights: HostArray) -> HostArray:
+    """Fractions, such as weights that add up to 1, do not make the rows less evidence."""
+    return weights / min(float(weights[weights > 0].mean()), 1.0)
+
+
+def _with_points(model: Model, points: list[int], scale: float) -> Model:
+    """``points`` are those of the rules and then of the defaults."""
+    pairs = zip(model.rules + model.defaults, points, strict=True)
+    rules = tuple(replace(rule, points=n) for rule, n in pairs)
+    return replace(model, rules=rules[: len(model)], defaults=rules[len(model) :], scale=scale)
 
 
 def monotone_bounds(model: Model) -> list[tuple[float | None, float | None]]:

@@ -75,7 +75,7 @@ class Attribution:
         """For each rule, the share of the training rows that it matches."""
         model = self.model
         recorded = model.profile.rules if model.profile else {}
-        total = sum(model.class_totals) if model.classes else model.defaults[0].covered
+        total = model.training_weight
 
         def share(index: int, rule: Rule) -> float:
             if recorded and (key := checksums.of_conditions(rule)) in recorded:

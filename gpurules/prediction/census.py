@@ -57,7 +57,7 @@ class Expectation:
         """The columns in which no condition needs a value."""
         self.ceilings = {c.name: 1.0 for c in model.schema.columns if c.notation.unit == "%"}
         """For each column of percentages, the value above which a fraction is suspect."""
-        total = sum(model.class_totals)
+        total = model.training_weight
         for index, rule in enumerate(model if types else ()):
             for condition in rule.conditions:
                 is_needed = isinstance(condition, Equality) and not condition.negated

@@ -87,6 +87,11 @@ class Model:
         return sum(condition.size for rule in self for condition in rule.conditions)
 
     @property
+    def training_weight(self) -> float:
+        """The weight of the training rows, or with several labels a row of their labels, or 0."""
+        return sum(self.class_totals) if self.policy.has_classes else self.defaults[0].covered
+
+    @property
     def predicts_likeliest(self) -> bool:
         """Whether the prediction can be read off the probabilities."""
         if self.policy.adds_points:

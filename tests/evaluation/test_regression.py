@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from gpurules import InputError, RuleSet, diff, evaluate
+from gpurules import InputError, RuleSet, RuleWarning, diff, drift, evaluate, load
 from gpurules.evaluation import report_html, score_rules
 from tests.evaluation.pages import HOSTILE, Page
 
@@ -179,3 +179,54 @@ def test_pages_show_amounts_and_escape_text():
     )
     assert (len(page.find("script")), page.find("img")) == (1, [])
     assert len(page.find("article")) == len(HOSTILE)
+
+
+LOOSE = "size > 0 => +1\nsize > 1 AND colour == red => +1\ncolour == blue => +1\nSTART => 0"
+
+
+def test_recount_renews_the_covers_and_what_drift_compares(rows, tmp_path):
+    X, y, weights = rows
+    with pytest.warns(RuleWarning, match=r"no row is left for 1 rule \(number 4\)"):
+        counted = RULES.recount(X, y, weights)
+    assert (counted[0].covered, counted.defaults[0].covered) == (
+        weights @ (X["size"] > 0),
+        weights.sum(),
+    )
+    assert (counted.predict(X) == RULES.predict(X)).all()
+    counted.save(tmp_path / "model.json")
+    moved = X.assign(size=X["size"] + 1)
+    assert not drift(counted, X)
+    assert {"score", "rule"} <= {
+        c.kind for c in drift(load(tmp_path / "model.json"), moved).drifted
+    }
+    as_text = RuleSet.parse(str(counted))
+    assert drift(as_text, moved).drifted[0].subject == "size > 0"
+    assert not drift(as_text, X)
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1, 0), (1e-9, 0), (-1e40, 0), (1, 1e15)])
+def test_refitted_amounts_are_least_squares_in_few_digits(rows, factor, shift):
+    X, y, weights = rows
+    rules = RuleSet.parse(LOOSE).recount(X, y * factor + shift, weights, points=True)
+    design = np.ones((len(y), 4))
+    design[:, :3] = np.transpose(
+        [X["size"] > 0, (X["size"] > 1) & (X["colour"] == "red"), X["colour"] == "blue"]
+    )
+    best = np.linalg.lstsq(design * weights[:, None] ** 0.5, y * weights**0.5)[0]
+    least = metrics.root_mean_squared_error(y, design @ best, sample_weight=weights)
+    found = evaluate(rules, X, y * factor + shift, weights).root_mean_squared_error
+    assert found / abs(factor) < least * 1.002
+    assert max(abs(rule.points) for rule in rules) < 2000
+    assert RuleSet.parse(str(rules)) == rules
+
+
+def test_a_refit_is_exact_without_noise_and_keeps_to_monotone(rows):
+    X = rows[0]
+    refitted = RuleSet.parse(LOOSE).recount(X, RULES.predict(X), points=True)
+    assert [r.amount for r in refitted.rules + refitted.defaults] == [100.5, 40, -30.25, 500]
+    falling = RuleSet.parse(LOOSE + "\nmonotone: size -1").recount(X, rows[1], points=True)
+    assert [rule.amount for rule in falling][:2] == [0, 0]
+    assert falling[2].amount < 0
+    for rules in (LOOSE, "START => 0\ninput: columns"):
+        constant = RuleSet.parse(rules).recount(X, np.full(len(X), 0.1), points=True)
+        assert set(constant.predict(X)) == {0.1}

@@ -100,7 +100,7 @@ class Alignment:
         spelling, votes = dict(zip(model.classes, classes, strict=True)), model.policy.adds_points
         n_rows = max(rule.covered for rule in model.rules + model.defaults)
         if model.label_form == "single":
-            n_rows = max(n_rows, sum(model.class_totals))
+            n_rows = max(n_rows, model.training_weight)
         entries: dict[Hashable, Entry] = {}
         defaults = () if model.policy.denies_by_default else model.defaults
         for index, rule in enumerate(model.rules + defaults):

@@ -38,15 +38,13 @@ class Estimates(NamedTuple):
         cls, model: Model, predicted: HostArray, y: Any, sample_weight: Any = None
     ) -> "Estimates":
         """``predicted`` has a number for every row, and ``y`` may lack some."""
-        actual = as_floats("y", on_host(y))
+        actual, weights = targets_and_weights(y, sample_weight)
         require_same_rows(len(predicted), len(actual))
-        known = np.flatnonzero(~np.isnan(actual))
-        if np.shape(sample_weight) == actual.shape:
-            sample_weight = on_host(sample_weight)[known]
-        weights = row_weights(sample_weight, len(known))
-        rows, weights = known[weights > 0], weights[weights > 0]
-        counts = len(model), model.size, len(actual) - len(known)
-        return cls(rows, actual[rows], predicted[rows], weights, *counts)
+        rows, counts = (
+            np.flatnonzero(weights),
+            (len(model), model.size, int(np.isnan(actual).sum())),
+        )
+        return cls(rows, actual[rows], predicted[rows], weights[rows], *counts)
 
     @property
     def residuals(self) -> HostArray:
@@ -98,6 +96,16 @@ class RegressionSummary:
             "Rules": f"{figure(self.rules)} ({figure(self.conditions)} conditions)",
         }
         return listing(lines)
+
+
+def targets_and_weights(y: Any, sample_weight: Any) -> tuple[HostArray, HostArray]:
+    """Each row's target and weight, which are NaN and 0 where the target is missing."""
+    targets = as_floats("y", on_host(y))
+    is_known, weights = ~np.isnan(targets), np.zeros(len(targets))
+    if np.shape(sample_weight) == targets.shape:
+        sample_weight = on_host(sample_weight)[is_known]
+    weights[is_known] = row_weights(sample_weight, int(is_known.sum()))
+    return targets, weights
 
 
 def predicted_numbers(model: Model, X: Any, hardware: Hardware = ANY_HARDWARE) -> HostArray:
