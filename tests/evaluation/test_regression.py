@@ -8,7 +8,17 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from gpurules import InputError, RuleSet, RuleWarning, diff, drift, evaluate, load
+from gpurules import (
+    InputError,
+    RuleRegressor,
+    RuleSet,
+    RuleWarning,
+    cross_validate,
+    diff,
+    drift,
+    evaluate,
+    load,
+)
 from gpurules.evaluation import report_html, score_rules
 from tests.evaluation.pages import HOSTILE, Page
 
@@ -62,6 +72,9 @@ def test_missing_and_constant_targets(rows):
     assert evaluate(RULES, X, np.full(400, 0.1)).r2 is None
     with pytest.raises(InputError, match="nothing to evaluate"):
         evaluate(RULES, X, np.full(400, np.nan))
+    assert evaluate(RULES, X, ["N/A"] * 10 + [f"${value:,}" for value in y[10:]]) == gappy
+    with pytest.raises(InputError, match="infinity in row 0"):
+        evaluate(RULES, X, np.full(400, np.inf))
     with pytest.raises(InputError, match="X has 400 rows, but y has 399"):
         evaluate(RULES, X, y[1:])
 
@@ -230,3 +243,16 @@ def test_a_refit_is_exact_without_noise_and_keeps_to_monotone(rows):
     for rules in (LOOSE, "START => 0\ninput: columns"):
         constant = RuleSet.parse(rules).recount(X, np.full(len(X), 0.1), points=True)
         assert set(constant.predict(X)) == {0.1}
+
+
+def test_cross_validation_pools_folds_that_go_by_position(rows):
+    X, y, _ = rows
+    learner, predicted = RuleRegressor(max_size=4, backend="numpy"), np.empty(len(y))
+    for test in (np.arange(len(y)) % 3 == fold for fold in range(3)):
+        predicted[test] = learner.fit(X[~test], y[~test]).predict(X[test])
+    summary = cross_validate(learner, X, y, 3)
+    assert summary.r2 == pytest.approx(metrics.r2_score(y, predicted))
+    assert summary.r2 > 0.9
+    with pytest.warns(RuleWarning, match="left out"):
+        gappy = cross_validate(learner, X, [None, *y[1:]], 3, groups=np.arange(len(y)) // 7)
+    assert (gappy.total, gappy.unlabelled) == (399, 1)

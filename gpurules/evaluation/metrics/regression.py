@@ -9,7 +9,7 @@ import numpy as np
 
 from gpurules.backends.device import HostArray
 from gpurules.backends.hardware import ANY_HARDWARE, Hardware
-from gpurules.encoding.spelled import as_floats
+from gpurules.encoding.quantities import read_quantities
 from gpurules.encoding.values import on_host
 from gpurules.encoding.weights import row_weights
 from gpurules.errors import InputError
@@ -100,7 +100,7 @@ class RegressionSummary:
 
 def targets_and_weights(y: Any, sample_weight: Any) -> tuple[HostArray, HostArray]:
     """Each row's target and weight, which are NaN and 0 where the target is missing."""
-    targets = as_floats("y", on_host(y))
+    targets = read_quantities(y)
     is_known, weights = ~np.isnan(targets), np.zeros(len(targets))
     if np.shape(sample_weight) == targets.shape:
         sample_weight = on_host(sample_weight)[is_known]
