@@ -124,23 +124,21 @@ class Scorecard:
         groups += [("Combinations", self.combinations)] * bool(self.combinations)
         every = [entry for _, entries in groups for entry in entries]
         is_counted = any(entry.share is not None for entry in every)
+        has_rates = any(entry.rate is not None for entry in every)
 
         def cells(entry: Entry) -> list[str]:
             share = "" if entry.share is None else percent(entry.share)
-            counts = [share, self.spell_rate(entry)] * is_counted
+            counts = [share] * is_counted + [self.spell_rate(entry)] * has_rates
             return ["", self.spell(entry.points), *counts, entry.text]
 
-        rate = "mean" if self.label is None else "rate"
-        heads = [["", "amount" if self.label is None else "points", "rows", rate, ""]] * is_counted
+        points, rate = ("amount", "mean") if self.label is None else ("points", "rate")
+        heads = [["", points, "rows", *[rate] * has_rates, ""]] * is_counted
         lines = iter(table([*heads, *map(cells, every)], ">").split("\n") if every else ())
         if is_counted:
             yield next(lines).rstrip()
         for title, entries in groups:
             listed: Iterable[str] = [next(lines) for _ in entries]
-            if (
-                all(c.column is not None for e in entries for c in e.conditions)
-                and entries[0].conditions
-            ):
+            if all(c.column is not None for entry in entries for c in entry.conditions):
                 listed = self._wrapped(entries)  # A column of text may have a thousand rules.
             yield "\n".join([title, *listed])
 
@@ -263,9 +261,10 @@ class _Layout:
         return tuple(entry for entry in self._others() if self._text_column(entry) is None)
 
     def listed(self) -> tuple[Entry, ...]:
-        """Every bin and rule that has points, with the highest first."""
+        """Every bin and rule that has points, with those that speak most for the label first."""
         bins = (entry for name in self._of_bins for entry in self._bins(name) if entry.points)
-        return tuple(sorted([*bins, *self._others()], key=lambda entry: -entry.points))
+        factor = self._scaling.factor
+        return tuple(sorted([*bins, *self._others()], key=lambda entry: -entry.points / factor))
 
     def risks(self) -> dict[float, float]:
         """From the lowest total to the highest, as far as the probability still moves."""
