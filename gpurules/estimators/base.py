@@ -25,6 +25,7 @@ from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled, requi
 from gpurules.encoding.values import is_partitioned
 from gpurules.encoding.weights import RowWeights, encode_weights
 from gpurules.errors import IgnoredColumnWarning, InputError, RuleWarning
+from gpurules.estimators.importances import ImportancesMixin
 from gpurules.estimators.naming import before_rescaling, name_rules
 from gpurules.estimators.parameters import read_names
 from gpurules.estimators.profiling import profile_training
@@ -60,7 +61,7 @@ def warn_of_ignored(encoded: Encoded) -> None:
 
 # A dataclass writes the ``__init__`` that scikit-learn wants, with the shared parameters in it.
 @dataclass(kw_only=True, repr=False, eq=False)
-class RuleLearner(BaseEstimator, ABC):  # type: ignore[misc]
+class RuleLearner(ImportancesMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """The base of all estimators.
 
     Parameters
@@ -99,6 +100,8 @@ class RuleLearner(BaseEstimator, ABC):  # type: ignore[misc]
         The whole model. It can be printed and saved, and predicts on its own.
     backend_ : str
         The backend that ran, or "dask".
+    feature_importances_ : ndarray
+        How much each column matters. A model of documents has none.
     column_types_ : dict
         What each column of a table was read as: "number", "category", "text" and so on.
     ignored_columns_ : dict
