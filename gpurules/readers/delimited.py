@@ -37,6 +37,7 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
         lines = next(texts).split("\n")[:-1]
         layout = find_layout(lines, delimiter, request)
         request = with_roles(request, layout)
+        _require_text_column(request, layout)
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         conventions = conventions_for(request, point_is_usual=delimiter != ";")
         frames = data_rows(split_rows(lines, texts, layout), layout, request)
@@ -44,6 +45,18 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
             frames = (frame.with_columns(pl.col(pl.String).replace("NA", None)) for frame in frames)
         for frame in frames if request.in_batches else [pl.concat(frames, rechunk=True)]:
             yield to_dataset(to_table(frame, layout, request), request, conventions)
+
+
+def _require_text_column(request: Request, layout: Layout) -> None:
+    """A file of plain lines passes for a CSV file that lacks the column of documents."""
+    if not request.targets and list((request.types or {}).values()) == ["text"]:
+        found = [name or names.positional(k) for k, name in enumerate(layout.names)]
+        try:
+            names.resolve(request.names, found)
+        except InputError as error:
+            raise InputError(
+                f"{error}; if each line is a document, give --format fasttext"
+            ) from None
 
 
 def with_roles(request: Request, layout: Layout) -> Request:

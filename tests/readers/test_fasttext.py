@@ -44,5 +44,7 @@ def test_a_line_without_a_label_is_left_out_but_can_be_predicted(write, small_bl
 def test_other_files_need_the_format_to_be_named(write):
     path = write("__label__a,x\n__label__b,y\n", "train.txt")
     assert read(path, options=ReadOptions(no_header=True)).X.width == 2
+    with pytest.raises(InputError, match=r"no column 'text'.*--format fasttext"):
+        read(write("Who is it?\nWhere is Rome, Italy?\n", "plain.txt"), types={"text": "text"})
     with pytest.raises(InputError, match="holds documents, not the columns"):
         read(path, types={"age": "number"}, options=ReadOptions(format="fasttext"))
