@@ -29,9 +29,9 @@ def expected_failures(estimator):
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
-    if check.func.__name__.endswith("output_format_decision_function"):
-        assert not hasattr(estimator, "decision_function")  # so the check would only skip
-    else:
+    # For an estimator without a decision function, this check would only skip.
+    is_for_scores = check.func.__name__.endswith("output_format_decision_function")
+    if hasattr(estimator, "decision_function") or not is_for_scores:
         check(estimator)
 
 
