@@ -63,7 +63,7 @@ class RuleSet(Model):
     def contributions(self, X: object, label: Label | None = None) -> "Contributions":
         """What each column or term adds to a row's log-odds, against the average training row.
 
-        They are those of ``label``: by default the positive one of two classes and, among more,
+        They are those of ``label``: by default the positive class or, among many without one,
         each row's best. A regression model gives amounts.
         """
         from gpurules.evaluation.explaining.contributions import contributions

@@ -115,13 +115,13 @@ class _Asked(NamedTuple):
         return self
 
     def columns(self, predictor: "Predictor", X: object) -> Iterator[tuple[str, Iterable[str]]]:
-        from gpurules.prediction.points import Scaling, chosen_label, has_two_sides, points_among
+        from gpurules.prediction.points import Scaling, chosen_label, points_among, positive_label
 
         model = predictor.model
         if self.proba:
             by_class = zip(model.classes, predictor.predict_proba(X).T.tolist(), strict=True)
             yield from ((f"p({label})", map(repr, values)) for label, values in by_class)
-        is_one_label = self.label is not None or has_two_sides(model)
+        is_one_label = self.label is not None or positive_label(model) is not None
         if self.points:
             totals = predictor.totals(X)
             for label in [chosen_label(model, self.label)] if is_one_label else model.classes:

@@ -106,6 +106,7 @@ def test_among_many_classes_each_row_has_its_best():
     best = rules.contributions(TABLE)
     assert best.labels == rules.predict(TABLE).tolist()
     assert best.labels == [why.reasons_for for why in rules.explain(TABLE)]
+    assert set(replace(rules, positive="c").contributions(TABLE).labels) == {"c"}
     assert best.base + best.values.sum(axis=1) == pytest.approx(logits.max(axis=1))
 
 

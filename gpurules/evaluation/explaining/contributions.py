@@ -16,12 +16,12 @@ from gpurules.prediction.decisions import Additive
 from gpurules.prediction.points import (
     chosen_label,
     even_points,
-    has_two_sides,
     points_for,
+    positive_label,
     require_points,
 )
 from gpurules.rules import Model
-from gpurules.rules.rule import NO_LABEL, Label
+from gpurules.rules.rule import Label
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +116,13 @@ def reasons_by_row(
 def _explained_labels(
     trace: Trace, label: Label | None
 ) -> tuple[list[Label], dict[Label, HostArray]]:
-    """Each row's label, and each label's rows. Among many, the default is the row's best."""
+    """Each row's label, and each label's rows. Without a positive class, it is the row's best."""
     model, decider = trace.rule_set, trace.decider
-    is_for_all = has_two_sides(model) or model.policy.is_ordered or not model.classes
-    if label is not None or is_for_all:
-        # The reason of a first match is the same whatever the label.
-        is_free = label is None and model.policy.is_ordered
-        label = NO_LABEL if is_free else chosen_label(model, label)
+    if label is not None or positive_label(model) is not None or not model.classes:
+        label = chosen_label(model, label)
+    elif model.policy.is_ordered:  # The reason of a first match is the same whatever the label.
+        label = model.classes[0]
+    if label is not None:
         return [label] * trace.n_rows, {label: np.arange(trace.n_rows)}
     score = decider.totals if isinstance(decider, Additive) else decider.probabilities
     best = np.concatenate([score(matches).argmax(axis=1) for _, matches in trace.blocks()])
