@@ -167,6 +167,8 @@ def _probe_numba() -> Availability:
         numba = importlib.import_module("numba")
     except ImportError as error:
         return Availability("numba", False, f"{error}; install the extra 'fast'")
+    if numba.config.DISABLE_JIT:  # The kernels use intrinsics, so they cannot run as Python.
+        return Availability("numba", False, "NUMBA_DISABLE_JIT is set")
     return Availability("numba", True, f"Numba {numba.__version__}")
 
 

@@ -77,6 +77,7 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
         checksums="",
     )
     _warn_of_idle_rules(model, census)
+    census.warn_of_misreadings(3, list(census.gone()))
     if points:
         refitted = with_refitted_points if has_classes else with_refitted_amounts
         model = refitted(model, covers, truth, weights)

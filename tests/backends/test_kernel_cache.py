@@ -68,3 +68,22 @@ def test_a_terminal_is_told_once_and_the_users_folder_stands_in_for_the_packages
     assert on_a_terminal(two_kernels).count("compiling") == 1
     assert list((package.parent / "user").rglob("*.nbc"))
     assert "compiling" not in on_a_terminal(two_kernels)
+
+
+def test_without_the_compiler_auto_uses_numpy_and_numba_is_refused():
+    code = """
+import numpy as np
+from gpurules import RuleClassifier
+from gpurules.backends import selection
+from gpurules.encoding import kernels
+selection.NUMBA_FROM_SIZE = kernels.FROM_SIZE = 0
+X = np.arange(200.0).reshape(-1, 2) % 20 * 5
+print(RuleClassifier().fit(X, X[:, 0] > 50).score(X, X[:, 0] > 50))
+RuleClassifier(backend="numba").fit(X, X[:, 0] > 50)
+"""
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+    )
+    assert done.stdout == "1.0\n"
+    assert "BackendError: backend 'numba' cannot run here: NUMBA_DISABLE_JIT" in done.stderr
