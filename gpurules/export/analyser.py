@@ -1,23 +1,21 @@
 """The tokeniser as analysers of Lucene's, in the settings of Elasticsearch and OpenSearch."""
 
 import itertools
-import unicodedata
 from typing import Any
 
-from gpurules.export.plan import Plan, require_unicode
+from gpurules.export.rewriting import CATEGORY_KEY
 from gpurules.export.text import DOTTED_I, capitals, stop_words
 from gpurules.rules import characters
-from gpurules.rules.spelling import shown
-from gpurules.rules.tokeniser import Tokeniser, is_prefix
+from gpurules.rules.tokeniser import Tokeniser
 
 WORDS = "gpurules"
 CHARACTERS = "gpurules_characters"
 """Each character is a token, so that a phrase query finds a substring, in text of any length."""
+CATEGORIES = "gpurules_categories"
+"""This normaliser tidies a category, as `predict` does for a fitted model."""
 SUBFIELD = "characters"
 MAX_WORD = 8000
 """Longer words are cut here: Lucene rejects a whole document for a term of over 32,766 bytes."""
-MAX_PREFIX = 1000
-"""In bytes: the longest that Lucene makes a query of."""
 
 _IGNORABLE = (
     r"\p{Mn}\p{Me}\p{Cf}\p{Lm}\p{Sk}'.:" + "\u00b7\u0387\u055f\u05f4\u2018\u2019\u2024\u2027"
@@ -56,6 +54,12 @@ def analysis(tokeniser: Tokeniser) -> dict[str, Any]:
     }
 
 
+def normalisation() -> dict[str, Any]:
+    steps = {f"{CATEGORIES}_{n}": _replacement(*step) for n, step in enumerate(CATEGORY_KEY, 1)}
+    normaliser = {"type": "custom", "char_filter": list(steps), "filter": []}
+    return {"char_filter": steps, "normalizer": {CATEGORIES: normaliser}}
+
+
 def _plain(analyser: str, tokeniser: Tokeniser) -> dict[str, dict[str, str]]:
     """The filters that do what `Tokeniser.plain` does."""
     if (forms := tokeniser.forms) is None:
@@ -70,30 +74,6 @@ def _plain(analyser: str, tokeniser: Tokeniser) -> dict[str, dict[str, str]]:
 def characters_of(field: str) -> str:
     """The field that holds the same text under the analyser `CHARACTERS`."""
     return f"{field}.{SUBFIELD}"
-
-
-def check_fields(plan: Plan) -> None:
-    """Refuse the names and terms that a query would not find again in an index."""
-    taken = set(map(characters_of, plan.substrings))
-    for name in plan.columns:
-        require_unicode(plan.form, name)
-        if "*" in name or name in taken or not all(part.strip() for part in name.split(".")):
-            plan.refuse(f"{shown(name)} cannot be the name of a field")
-    for term in (term for terms in plan.terms.values() for term in terms):
-        words = plan.tokeniser.words_of(term)
-        if max(map(len, words)) >= MAX_WORD:
-            plan.refuse(f"the analyser would cut a word of {shown(term)}")
-        if is_prefix(term) and len(term[:-1].encode()) >= MAX_PREFIX:
-            plan.refuse(f"the prefix {shown(term)} has {MAX_PREFIX:,} bytes or more")
-        _require_unchanged(plan, " ".join(words))
-    for substring in (substring for own in plan.substrings.values() for substring in own):
-        _require_unchanged(plan, substring)
-
-
-def _require_unchanged(plan: Plan, text: str) -> None:
-    require_unicode(plan.form, text)
-    if not unicodedata.is_normalized("NFC", text):
-        plan.refuse(f"the analyser would change the term {shown(text)} in a query")
 
 
 def _replacement(pattern: str, replacement: str) -> dict[str, str]:

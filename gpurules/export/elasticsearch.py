@@ -1,44 +1,27 @@
-"""The index settings, and a query for each label, for Elasticsearch and OpenSearch.
+"""The queries that classify documents in Elasticsearch and OpenSearch.
 
 A Boolean query is limited in size and depth. The filters of a ``function_score`` query are limited
 one by one, so that form takes long lists of rules as well as votes.
 """
 
 import datetime
-import itertools
 import math
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
-from gpurules.export import analyser
+from gpurules.export import analyser, indexing
 from gpurules.export.formula import ALWAYS, Either, Formula, Known, Not, negated
-from gpurules.export.plan import Plan, require_unicode
-from gpurules.export.selection import (
-    MAX_CLAUSES,
-    as_lookups,
-    selection,
-    verdicts,
-    wanted_and_barred,
-)
+from gpurules.export.indexing import Json
+from gpurules.export.plan import require_unicode
+from gpurules.export.search import MAX_CLAUSES, SearchPlan, selection, verdicts, wanted_and_barred
 from gpurules.export.text import key
-from gpurules.rules.conditions import (
-    Condition,
-    Contains,
-    Equality,
-    OneOf,
-    Presence,
-    Threshold,
-)
+from gpurules.rules.conditions import Condition, Contains, Equality, OneOf, Presence, Threshold
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
 from gpurules.rules.tokeniser import is_prefix
 
-Json: TypeAlias = dict[str, Any]
-
 MAX_DEPTH = 20
-MAX_FIELDS = 1000
-"""In an index, unless its settings allow more."""
 MAX_QUERIES = 20
 """With more classes than this, an export does not repeat the rules in a query for each."""
 MAX_SCORE = 2**24
@@ -46,51 +29,27 @@ MAX_SCORE = 2**24
 MAX_SPACED_WORD = 255
 """The built-in analyser ``whitespace`` cuts words at this many UTF-16 units."""
 
-_FIELDS: dict[str, Json] = {
-    "text": {"type": "text", "analyzer": analyser.WORDS},
-    "category": {"type": "keyword"},
-    "boolean": {"type": "boolean"},
-    "flag": {"type": "double"},
-    "number": {"type": "double"},
-    "date": {"type": "date_nanos"},  # `date` drops the microseconds.
-}
-_METADATA = {
-    *("_id", "_index", "_type", "_source", "_routing", "_version", "_seq_no", "_field_names"),
-    *("_ignored", "_ignored_source", "_nested_path", "_doc_count", "_data_stream_timestamp"),
-    *("_tier", "_tsid", "_feature", "_index_mode"),
-}
 _DATES = (datetime.datetime(1970, 1, 1), datetime.datetime(2262, 1, 1))
 
 
 def to_elasticsearch(model: Model, text_column: str | None, typed: bool) -> Json:
-    plan = Plan(model, "Elasticsearch", text_column, typed=typed)
-    plan.require_typed()
-    analyser.check_fields(plan)
-    _check_names(plan)
-    fields = {name: dict(_FIELDS[kind]) for name, kind in plan.columns.items()}
-    for name in plan.substrings:
-        subfield = {"type": "text", "analyzer": analyser.CHARACTERS}
-        fields[name]["fields"] = {analyser.SUBFIELD: subfield}
-    index: Json = {"mappings": {"properties": fields}}
-    if "text" in plan.columns.values():
-        index["settings"] = {"analysis": analyser.analysis(plan.tokeniser)}
-    if (needed := _field_count(plan, model.schema.width)) > MAX_FIELDS:
-        index.setdefault("settings", {})["mapping.total_fields.limit"] = needed + MAX_FIELDS
+    plan = SearchPlan(model, "Elasticsearch", text_column, typed)
+    set_up = indexing.set_up(plan, model.schema.width)
     if not plan.single_label:
         query_of = _by_points if plan.decision == "vote" else _by_rules
         entries = [{"label": label, "query": query_of(plan, label)} for label in plan.classes]
-        return {"index": index, "queries": entries}
+        return set_up | {"queries": entries}
     classifier = _most_points(plan) if plan.decision == "vote" else _first_match(plan)
     entries = [_Entry(plan, classifier, label, n) for n, label in enumerate(plan.answers, 1)]
     if len(plan.classes) <= MAX_QUERIES:
         entries = [{**entry, "query": entry["query"]} for entry in entries]
-    return {"index": index, "classifier": classifier, "queries": entries}
+    return set_up | {"classifier": classifier, "queries": entries}
 
 
 class _Entry(dict[str, Any]):
     """A label and its score. Its query holds all the rules, so it is made only when asked for."""
 
-    def __init__(self, plan: Plan, classifier: Json, label: Label, score: int) -> None:
+    def __init__(self, plan: SearchPlan, classifier: Json, label: Label, score: int) -> None:
         super().__init__(label=label, score=score)
         self._plan, self._classifier = plan, classifier
 
@@ -103,29 +62,9 @@ class _Entry(dict[str, Any]):
         return {"script_score": query["script_score"] | {"min_score": 1}}
 
 
-def _check_names(plan: Plan) -> None:
-    """A dot in a name makes an object of what is before it."""
-    for name in plan.columns:
-        for parent in itertools.accumulate(name.split("."), "{}.{}".format):
-            if parent in _METADATA:
-                plan.refuse(f"it reserves the field {shown(parent)}. Rename {shown(name)}")
-            if parent != name and parent in plan.columns:
-                plan.refuse(
-                    f"it would take column {shown(name)} for a part of column {shown(parent)}. "
-                    "Rename one of them"
-                )
-
-
-def _field_count(plan: Plan, width: int | None) -> int:
-    """A dot in a name makes an object, and a string that no rule tests is mapped as two fields."""
-    untested = max((width or 0) - len(plan.columns), 0)
-    tested = sum(1 + name.count(".") for name in plan.columns) + len(plan.substrings)
-    return tested + 2 * untested
-
-
-def _by_rules(plan: Plan, label: Label) -> Json:
+def _by_rules(plan: SearchPlan, label: Label) -> Json:
     in_order = verdicts(plan, label)
-    formula = as_lookups(selection(in_order))
+    formula = plan.lookups(selection(in_order))
     clauses, depth = _extent(formula)
     if clauses <= MAX_CLAUSES and depth <= MAX_DEPTH:
         return _query(plan, formula)
@@ -133,7 +72,7 @@ def _by_rules(plan: Plan, label: Label) -> Json:
     return _scored(plan, weights, score_mode="first", min_score=2)
 
 
-def _by_points(plan: Plan, label: Label) -> Json:
+def _by_points(plan: SearchPlan, label: Label) -> Json:
     least, gains = _gains(plan, label)
     weights = [(ALWAYS, 1), *gains]
     _require_float32(plan, sum(weight for _, weight in weights))
@@ -141,13 +80,13 @@ def _by_points(plan: Plan, label: Label) -> Json:
     return _scored(plan, weights, score_mode="sum", min_score=max(2 - least, 0))
 
 
-def _first_match(plan: Plan) -> Json:
+def _first_match(plan: SearchPlan) -> Json:
     scores = {label: score for score, label in enumerate(plan.answers, 1)}
     weights = [(step.when, scores[step.label]) for step in plan.steps]
     return _scored(plan, [*weights, (ALWAYS, scores[plan.default])], score_mode="first")
 
 
-def _most_points(plan: Plan) -> Json:
+def _most_points(plan: SearchPlan) -> Json:
     """The query whose score is the place of a document's label among the answers, from 1.
 
     A script sees only one score. So each total is multiplied by the number of classes and given a
@@ -208,22 +147,22 @@ def _scripted(query: Json, source: str, **params: object) -> Json:
     return {"script_score": {"query": query, "script": {"source": source, "params": params}}}
 
 
-def _gains(plan: Plan, label: Label) -> tuple[int, list[tuple[Formula, int]]]:
+def _gains(plan: SearchPlan, label: Label) -> tuple[int, list[tuple[Formula, int]]]:
     """The least total, and what adds to it. No weight may be negative, so a loss avoided gains."""
     steps = plan.steps_of[label]
     least = plan.start[label] + sum(min(step.points, 0) for step in steps)
     return least, [(s.when if s.points > 0 else negated(s.when), abs(s.points)) for s in steps]
 
 
-def _require_float32(plan: Plan, highest_score: int) -> None:
+def _require_float32(plan: SearchPlan, highest_score: int) -> None:
     if highest_score >= MAX_SCORE:
         plan.refuse(f"the points need scores above {MAX_SCORE:,}, which it would round")
 
 
-def _scored(plan: Plan, weights: Iterable[tuple[Formula, int]], **settings: object) -> Json:
+def _scored(plan: SearchPlan, weights: Iterable[tuple[Formula, int]], **settings: object) -> Json:
     functions = []
     for when, weight in weights:
-        formula = as_lookups(when)
+        formula = plan.lookups(when)
         if _extent(formula)[0] > MAX_CLAUSES:
             plan.refuse(f"one rule needs more than {MAX_CLAUSES:,} clauses")
         functions.append({"filter": _query(plan, formula), "weight": weight})
@@ -240,7 +179,7 @@ def _extent(formula: Formula) -> tuple[int, int]:
     return clauses, 1 + max(depth for _, depth in extents)
 
 
-def _query(plan: Plan, formula: Formula) -> Json:
+def _query(plan: SearchPlan, formula: Formula) -> Json:
     if isinstance(formula, Condition | Known):
         return _lookup(plan, formula)
     if isinstance(formula, Either):
@@ -251,9 +190,17 @@ def _query(plan: Plan, formula: Formula) -> Json:
     return {"bool": clauses} if clauses else {"match_all": {}}
 
 
-def _lookup(plan: Plan, test: Condition | Known) -> Json:
+def _lookup(plan: SearchPlan, test: Condition | Known) -> Json:
     field = test.subject
     match test:
+        case Known() | Equality(value=False) if plan.columns[field] == "boolean":
+            found = (
+                {"exists": {"field": field}}
+                if isinstance(test, Known)
+                else {"term": {field: False}}
+            )
+            blank = {"term": {f"{field}.{indexing.SPELLING}": ""}}
+            return {"bool": {"filter": found, "must_not": blank}}
         case Known():
             return {"exists": {"field": field}}
         case Presence(feature=term) if is_prefix(term):
@@ -274,7 +221,7 @@ def _lookup(plan: Plan, test: Condition | Known) -> Json:
     raise plan.unknown_kind(test)
 
 
-def _prefix(plan: Plan, field: str, term: str) -> Json:
+def _prefix(plan: SearchPlan, field: str, term: str) -> Json:
     words = plan.tokeniser.words_of(term)
     if len(words) == 1:
         return {"prefix": {field: words[0]}}
@@ -286,7 +233,7 @@ def _prefix(plan: Plan, field: str, term: str) -> Json:
     return {"match_phrase_prefix": {field: phrase}}
 
 
-def _range(plan: Plan, test: Equality | Threshold) -> Json:
+def _range(plan: SearchPlan, test: Equality | Threshold) -> Json:
     field, value = test.feature, test.value
     above = test.above if isinstance(test, Threshold) else None
     bounds: tuple[Json, Json, Json]  # At least, at most, and above.
@@ -300,7 +247,7 @@ def _range(plan: Plan, test: Equality | Threshold) -> Json:
     return {"range": {field: bounds[0] | bounds[1] if above is None else bounds[1 + above]}}
 
 
-def _microsecond(plan: Plan, field: str, moment: datetime.datetime) -> list[str]:
+def _microsecond(plan: SearchPlan, field: str, moment: datetime.datetime) -> list[str]:
     """Its start and its end."""
     if not _DATES[0] <= moment < _DATES[1]:
         plan.refuse(

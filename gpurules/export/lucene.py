@@ -1,23 +1,11 @@
 """A query string for each label, in the syntax of Lucene's classic query parser."""
 
-from gpurules.export.analyser import SUBFIELD, check_fields
+from gpurules.export.analyser import SUBFIELD
 from gpurules.export.formula import Either, Formula, Known
 from gpurules.export.plan import Plan, require_unicode
-from gpurules.export.selection import (
-    MAX_CLAUSES,
-    as_lookups,
-    selection,
-    verdicts,
-    wanted_and_barred,
-)
+from gpurules.export.search import MAX_CLAUSES, SearchPlan, selection, verdicts, wanted_and_barred
 from gpurules.export.text import key
-from gpurules.rules.conditions import (
-    Condition,
-    Contains,
-    Equality,
-    OneOf,
-    Presence,
-)
+from gpurules.rules.conditions import Condition, Contains, Equality, OneOf, Presence
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
@@ -28,7 +16,7 @@ _KEYWORDS = ("AND", "OR", "NOT", "TO")
 
 
 def to_lucene(model: Model, text_column: str | None, typed: bool) -> dict[Label, str]:
-    plan = Plan(model, "Lucene", text_column, typed=typed)
+    plan = SearchPlan(model, "Lucene", text_column, typed)
     if plan.decision == "vote":
         plan.refuse(
             "these rules vote, and a query string cannot add up points. Export to Elasticsearch, "
@@ -40,9 +28,10 @@ def to_lucene(model: Model, text_column: str | None, typed: bool) -> dict[Label,
                 f"column {shown(name)} holds {kind}s, which the query parser would compare as "
                 "text. Export to Elasticsearch"
             )
-    check_fields(plan)
+    plan.require_typed()
     return {
-        label: _query(plan, as_lookups(selection(verdicts(plan, label)))) for label in plan.classes
+        label: _query(plan, plan.lookups(selection(verdicts(plan, label))))
+        for label in plan.classes
     }
 
 

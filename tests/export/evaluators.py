@@ -15,16 +15,16 @@ from tests.export.programs import program
 from tests.export.search_engines import QUICK_START
 
 
-def load_python(rules, function="predict"):
+def load_python(rules, function="predict", typed=False):
     namespace = {}
-    exec(compile(rules.to_python().encode(), "export.py", "exec"), namespace)
+    exec(compile(rules.to_python(typed=typed).encode(), "export.py", "exec"), namespace)
     return namespace[function]
 
 
-def run_python(rules, table, output="label", label=None, reasons=3):
+def run_python(rules, table, output="label", label=None, reasons=3, typed=False):
     rows = table.to_series() if rules.schema.kind == "text" else table.iter_rows(named=True)
     if output == "label":
-        return list(map(load_python(rules), rows))
+        return list(map(load_python(rules, typed=typed), rows))
     if output == "probability":
         return [own[label] for own in map(load_python(rules, "predict_proba"), rows)]
     function, most = load_python(rules, output), [reasons] * (output == "reasons")
@@ -67,8 +67,8 @@ def pypmml():
         package.Model.close()
 
 
-def run_pmml(load, rules, table, output="label", label=None, reasons=3):
-    document = rules.to_pmml(label=label, reasons=reasons)
+def run_pmml(load, rules, table, output="label", label=None, reasons=3, typed=False):
+    document = rules.to_pmml(label=label, reasons=reasons, typed=typed)
     validate_pmml(document)
     inputs, evaluate = load(document)
     rows = table.iter_rows(named=True)

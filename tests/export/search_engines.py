@@ -10,6 +10,7 @@ import signal
 import subprocess
 import unicodedata
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from gpurules.export import analyser
@@ -43,11 +44,11 @@ def lucene():
     source = Path(__file__).with_name("LuceneDriver.java")
     command = [program("java"), *QUICK_START, "-cp", os.pathsep.join(map(str, jars)), source]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
-        yield lambda rules, table: run_lucene(driver, rules, table)
+        yield partial(run_lucene, driver)
 
 
-def run_lucene(driver, rules, table):
-    queries = rules.to_lucene()
+def run_lucene(driver, rules, table, typed=False):
+    queries = rules.to_lucene(typed=typed)
     job = [["query", queries[label]] for label in rules.classes]
     texts = [column.name for column in rules.schema.columns if column.type == "text"]
     texts = table.columns if rules.schema.kind == "text" else texts
@@ -55,6 +56,9 @@ def run_lucene(driver, rules, table):
         analysis = analyser.analysis(rules.schema.tokeniser)
         job += [["text", name], *analyser_steps(analysis, analyser.WORDS)]
         job += [["text", f"{name}.characters"], *analyser_steps(analysis, analyser.CHARACTERS)]
+    for column in rules.schema.columns if rules.schema.strings == "tidied" and not typed else ():
+        if column.type == "category":
+            job += [["text", column.name], *normaliser_steps()]
     for document in documents(table):
         document |= {f"{name}.characters": document[name] for name in texts if name in document}
         job.append(["document", *(x for k, v in document.items() for x in (k, keyword(v)))])
@@ -72,6 +76,13 @@ def keyword(value):
     if isinstance(value, float):
         return f"{value + 0.0:g}"
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def normaliser_steps():
+    """A normaliser is an analyser that keeps the text in one piece."""
+    parts = analyser.normalisation()
+    chain = parts["normalizer"][analyser.CATEGORIES] | {"tokenizer": "keyword"}
+    return analyser_steps(parts | {"analyzer": {"": chain}, "tokenizer": {}}, "")
 
 
 def analyser_steps(analysis, which):
@@ -92,7 +103,7 @@ def opensearch():
     with server_folder() as folder:
         # A home of its own, with only the modules that the queries need, starts much sooner.
         installed, home = prefix / "libexec/opensearch", folder / "home"
-        wanted = ["analysis-common", "lang-painless", "transport-netty4"]
+        wanted = ["analysis-common", "ingest-common", "lang-painless", "transport-netty4"]
         for part in ["bin", "lib", "agent", "config", *(f"modules/{name}" for name in wanted)]:
             shutil.copytree(installed / part, home / part)
         for part in ("logs", "plugins"):
@@ -119,11 +130,10 @@ def opensearch():
         ):
             port = int((home / "logs/http.ports").read_text().split()[0].rsplit(":")[-1])
             with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-                indices = {}
-                yield lambda rules, table: run_opensearch(connection, indices, rules, table)
+                yield partial(run_opensearch, connection, {})
 
 
-def run_opensearch(connection, indices, rules, table):
+def run_opensearch(connection, indices, rules, table, typed=False):
     """Creating an index is slow, so ``indices`` keeps the path of each that was made."""
 
     def call(method, path, *bodies):
@@ -134,7 +144,7 @@ def run_opensearch(connection, indices, rules, table):
         assert not answer.get("errors"), str(answer)[:2000]
         return answer
 
-    export = rules.to_elasticsearch()
+    export = rules.to_elasticsearch(typed=typed)
     index = export["index"]
     if "analysis" in index.get("settings", {}):
         stand_in_for_icu(index["settings"]["analysis"])
@@ -147,6 +157,8 @@ def run_opensearch(connection, indices, rules, table):
     if key not in indices:
         indices[key] = f"/rows{len(indices)}"
         quick = {"number_of_replicas": 0, "translog.durability": "async", "refresh_interval": -1}
+        for name, pipeline in export.get("pipelines", {}).items():
+            call("PUT", f"/_ingest/pipeline/{name}", pipeline)
         call("PUT", indices[key], index | {"settings": index.get("settings", {}) | quick})
     call("POST", f"{indices[key]}/_bulk?refresh=true", *lines)
     assert tuple(entry["label"] for entry in export["queries"]) == rules.answers
@@ -190,6 +202,8 @@ def in_utf16(text):
 def stored(value, field_type, rules):
     if field_type == "text":
         return unicodedata.normalize("NFC", rules.schema.tokeniser.for_words().plain(value))
+    if isinstance(value, str):
+        return value
     return {"double": float, "boolean": bool}.get(field_type, lambda same: same)(value)
 
 

@@ -20,7 +20,7 @@ _SAMPLE_SIZE = 200
 _MAY_BE_VALUE = re.compile(r"(?i)\D{0,20}\d.{0,50}|true|false|[-+]?inf(?:inity)?|\W{0,4}-\W{0,2}")
 _BARE_DIGITS = re.compile(r"0|-?[1-9][0-9]*|")
 _CODE_NAME = re.compile(r"(?i)zip|post|plz|code|fips|phone")
-_BOOLEANS = (
+BOOLEANS = (
     TRUE_FALSE
     | dict.fromkeys(("t", "yes", "y", "1", "1.0"), True)
     | dict.fromkeys(("f", "no", "n", "0", "0.0"), False)
@@ -125,7 +125,7 @@ def convert(
         ]
         parsed = parsing.parse_dates(name, words, notation.last_year or last_year, conventions)
     elif kind == "boolean":
-        parsed = Parsed([_BOOLEANS.get(word.lower()) for word in words], {})
+        parsed = Parsed([BOOLEANS.get(word.lower()) for word in words], {})
     else:
         digits = [str(int(TRUE_FALSE[w.lower()])) if w.lower() in TRUE_FALSE else w for w in words]
         plain = parsing.plain_numbers(name, digits, conventions)

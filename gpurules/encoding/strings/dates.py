@@ -5,7 +5,7 @@ import functools
 import re
 
 POSIX_LAST_YEAR = 2068
-_LEAP_YEAR = 2000
+LEAP_YEAR = 2000
 """For days that are given without a year."""
 
 MONTH_NAMES = (
@@ -70,7 +70,7 @@ def _midnight(day: str, order: str, last_year: int) -> datetime.datetime | None:
     if (parts := split_day(day, order)) is None:
         return None
     digits, month, day_of_month, week = parts
-    year = int(digits or _LEAP_YEAR)
+    year = int(digits or LEAP_YEAR)
     year = last_year - (last_year - year) % 100 if len(digits) == 2 else year
     try:
         if week:

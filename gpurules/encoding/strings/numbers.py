@@ -23,7 +23,7 @@ _WRAPPED_NUMBER = re.compile(
     r"|[cdk]?m[23]|°|)([-)]?)"
 )
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
-_DIGITS = {
+DIGITS = {
     mark: re.compile(
         # Groups of three or, as in India, 12,34,567.
         rf"-?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+"
@@ -65,7 +65,7 @@ def split_number(text: str) -> tuple[str, int | None, str] | None:
 
 def join_number(digits: str, power: int | None, mark: str) -> float | None:
     """None if the digits do not fit the decimal mark. Whole numbers are written as such."""
-    if not _DIGITS[mark].fullmatch(digits):
+    if not DIGITS[mark].fullmatch(digits):
         return None
     plain = digits.translate(_AS_PYTHON[mark])
     if not plain[-1].isalpha() and power is not None:

@@ -16,7 +16,7 @@ _SHOWS_POINT = re.compile(
 )
 """In a plain number, a point that cannot be there to group thousands."""
 _PLAIN = re.compile(r"[-+0-9.,eE\n]*")
-_POINT_CURRENCIES = ("$", "US$", "£", "¥", "₹", "USD", "GBP")
+POINT_CURRENCIES = ("$", "US$", "£", "¥", "₹", "USD", "GBP")
 _FEW = 3
 
 
@@ -98,7 +98,7 @@ def parse_numbers(
 def _usual_mark(digits: Sequence[str], unit: str, point_is_usual: bool) -> str | None:
     """For a column in which every mark has three digits after it."""
     with_comma = sum("," in own for own in digits)
-    if unit in _POINT_CURRENCIES if with_comma else point_is_usual:
+    if unit in POINT_CURRENCIES if with_comma else point_is_usual:
         return "."
     # Fractions would have a mark nearly always, and numbers under a thousand have none.
     small = sum(len(own.lstrip("-")) == 3 for own in digits)

@@ -1,0 +1,127 @@
+"""What Elasticsearch needs to take in documents: an index, and a pipeline that reads notations."""
+
+import hashlib
+import itertools
+import json
+from typing import Any, TypeAlias
+
+from gpurules.export import analyser, rewriting
+from gpurules.export.search import SearchPlan
+from gpurules.rules.spelling import shown
+
+Json: TypeAlias = dict[str, Any]
+
+MAX_FIELDS = 1000
+"""In an index, unless its settings allow more."""
+SPELLING = "spelling"
+"""This subfield tells a blank from ``false``, which a boolean field takes it for."""
+
+_FIELDS: dict[str, Json] = {
+    "text": {"type": "text", "analyzer": analyser.WORDS},
+    "category": {"type": "keyword"},
+    "boolean": {"type": "boolean", "fields": {SPELLING: {"type": "keyword"}}},
+    "flag": {"type": "double"},
+    "number": {"type": "double"},
+    # `date` would drop the microseconds, and the usual format takes 20240131 for milliseconds.
+    "date": {"type": "date_nanos", "format": "strict_date_optional_time_nanos"},
+}
+_METADATA = {
+    *("_id", "_index", "_type", "_source", "_routing", "_version", "_seq_no", "_field_names"),
+    *("_ignored", "_ignored_source", "_nested_path", "_doc_count", "_data_stream_timestamp"),
+    *("_tier", "_tsid", "_feature", "_index_mode"),
+}
+_ISO_FORMS = {
+    "%Y-%m-%d",
+    *(f"%Y-%m-%dt%H:%M{end}{zone}" for end in ("", ":%S", ":%S.%f") for zone in ("", "z", "%z")),
+}
+"""A date field reads these itself."""
+
+# A processor would take a dot in a column's name for a path, so the steps work on a copy.
+_COPY_STRINGS = """
+for (column in params.columns) {
+  if (ctx[column.name] instanceof String) { ctx[column.copy] = ctx[column.name]; }
+}"""
+_STORE_VALUES = """
+for (column in params.columns) {
+  String text = ctx.remove(column.copy);
+  if (text == null) { continue; }
+  if (!text.endsWith(params.read)) {
+    throw new IllegalArgumentException(
+      'column ' + column.name + ' holds "' + ctx[column.name] + '", unlike in training');
+  }
+  text = text.substring(0, text.length() - 1);
+  if (text.isEmpty()) {
+    ctx[column.name] = null;
+  } else if (column.type == 'times') {
+    double[] n = new double[5];
+    String[] parts = text.splitOnToken(':');
+    for (int i = 0; i < 5; i++) { n[i] = Double.parseDouble(parts[i]); }
+    ctx[column.name] = ((n[0] * 24 + n[1]) * 3600 + n[2] * 60 + n[3]) / n[4];
+  } else if (column.type == 'number' || column.type == 'flag') {
+    ctx[column.name] = Double.parseDouble(text);
+  } else {
+    ctx[column.name] = text;
+  }
+}"""
+
+
+def set_up(plan: SearchPlan, width: int | None) -> Json:
+    """The export's ``index``, and its ``pipelines`` if a column needs rewriting."""
+    _check_names(plan)
+    plan.require_typed(rewriting.can_read)
+    fields = {name: dict(_FIELDS[kind]) for name, kind in plan.columns.items()}
+    for name in plan.substrings:
+        subfield = {"type": "text", "analyzer": analyser.CHARACTERS}
+        fields[name]["fields"] = {analyser.SUBFIELD: subfield}
+    for name in plan.gaps:
+        fields[name]["normalizer"] = analyser.CATEGORIES
+    analysis = analyser.analysis(plan.tokeniser) if "text" in plan.columns.values() else {}
+    for role, components in analyser.normalisation().items() if plan.gaps else ():
+        analysis[role] = analysis.get(role, {}) | components
+    settings: Json = {"analysis": analysis} if analysis else {}
+    if (needed := _field_count(fields, width)) > MAX_FIELDS:
+        settings["mapping.total_fields.limit"] = needed + MAX_FIELDS
+    parts: Json = {}
+    if untidy := [name for name, forms in plan.written.items() if not set(forms) <= _ISO_FORMS]:
+        pipeline = _pipeline(plan, untidy)
+        # A name of this kind cannot replace the pipeline of another model's index.
+        name = f"gpurules-{hashlib.sha256(json.dumps(pipeline).encode()).hexdigest()[:12]}"
+        parts["pipelines"], settings["default_pipeline"] = {name: pipeline}, name
+    index = {"mappings": {"properties": fields}} | ({"settings": settings} if settings else {})
+    return parts | {"index": index}
+
+
+def _pipeline(plan: SearchPlan, names: list[str]) -> Json:
+    columns, steps = [], []
+    for number, name in enumerate(names):
+        copy = f"{plan.fresh_name('gpurules_copy')}_{number}"
+        kind = "times" if rewriting.has_times(plan, name) else plan.columns[name]
+        columns.append({"name": name, "copy": copy, "type": kind})
+        for rewrite in rewriting.rewrites(plan, name, numbers_as_text=False):
+            steps.append({"gsub": {"field": copy, "ignore_missing": True, **rewrite._asdict()}})
+    params = {"columns": columns, "read": rewriting.READ}
+    first, last = (
+        {"script": {"source": " ".join(source.split()), "params": params}}
+        for source in (_COPY_STRINGS, _STORE_VALUES)
+    )
+    return {"processors": [first, *steps, last]}
+
+
+def _check_names(plan: SearchPlan) -> None:
+    """A dot in a name makes an object of what is before it."""
+    for name in plan.columns:
+        for parent in itertools.accumulate(name.split("."), "{}.{}".format):
+            if parent in _METADATA:
+                plan.refuse(f"it reserves the field {shown(parent)}. Rename {shown(name)}")
+            if parent != name and parent in plan.columns:
+                plan.refuse(
+                    f"it would take column {shown(name)} for a part of column {shown(parent)}. "
+                    "Rename one of them"
+                )
+
+
+def _field_count(fields: Json, width: int | None) -> int:
+    """A dot in a name makes an object, and a string that no rule tests is mapped as two fields."""
+    untested = max((width or 0) - len(fields), 0)
+    tested = sum(1 + name.count(".") + ("fields" in field) for name, field in fields.items())
+    return tested + 2 * untested

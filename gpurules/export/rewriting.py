@@ -1,0 +1,256 @@
+"""Java's regular expressions that turn a cell, written as in training, into a tidy value.
+
+PMML and Elasticsearch can both replace the matches of such a pattern, so they share these steps.
+A cell that has been understood ends in `READ`, and a missing one is `READ` alone. Any other cell
+must be an error in the engine. No pattern looks behind or names a group, since pypmml loses the
+text before a ``<``.
+"""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from gpurules.encoding.strings import dates, forms, numbers
+from gpurules.encoding.strings.columns import BOOLEANS
+from gpurules.encoding.strings.parsing import POINT_CURRENCIES, TRUE_FALSE
+from gpurules.encoding.strings.words import (
+    MISSING_IF_NEW,
+    NO_VALUE,
+    PADDING,
+    read_categories,
+    spelling_key,
+)
+from gpurules.export.formula import conditions_in
+from gpurules.export.plan import Plan
+from gpurules.rules.conditions import expanded
+from gpurules.rules.model import Model
+from gpurules.rules.schema import Notation
+from gpurules.rules.spelling import shown
+
+READ = "\ufdd0"
+"""Unicode sets this code aside for a program's internal use."""
+
+
+class Rewrite(NamedTuple):
+    pattern: str
+    replacement: str
+
+
+def escaped(text: str) -> str:
+    return "".join(c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
+
+
+def _one_of(texts: Iterable[str]) -> str:
+    return f"(?:{'|'.join(map(escaped, sorted(texts)))})"
+
+
+def _whole(pattern: str, replacement: str) -> Rewrite:
+    return Rewrite(rf"^(?:{pattern})\z", replacement)
+
+
+_TRIM = Rewrite(rf"^[{escaped(PADDING)}]+|[{escaped(PADDING)}]+\z", "")
+CATEGORY_KEY = (
+    _TRIM,
+    _whole(r"(-?\d+)\.0+", "$1"),
+    *(_whole(f"(?i){word}", word) for word in TRUE_FALSE),
+)
+"""These steps give a category's `spelling_key`, except that they cannot compose accents."""
+
+_SPACES = escaped(" '’\xa0\u202f\u2009")
+_FIELD = re.compile(r"%-?(.)")
+_DATE_FIELDS = {
+    "Y": r"(\d{4})",
+    "y": r"(\d\d)",
+    **dict.fromkeys("mdHMS", r"(\d\d?)"),
+    "q": "([1-4])",
+    "f": r"(\d{1,6})(?:[0-4]\d*)?",  # `predict` would round any other seventh digit up.
+    "p": r"([ap])\.?m\.?",
+    "z": r"([-+])(\d\d):?(\d\d)?",
+    **dict.fromkeys("bB", f"({_one_of(forms.WORDS['%b'] + forms.WORDS['%B'])})"),
+    **dict.fromkeys("aA", _one_of(forms.WORDS["%a"] + forms.WORDS["%A"])),
+    "o": _one_of(forms.WORDS["%o"]),
+}
+_ISO_DATE = (
+    r"(\d{4})-(\d\d)-(\d\d)"
+    r"(?:[Tt ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?(?:Z|([-+])(\d\d):?(\d\d)?)?)?"
+)
+_LEAP_YEAR = r"\d\d(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00"
+_NO_SUCH_DAY = rf"\d{{4}}-(?:02-3|(?:0[469]|11)-31)|(?!{_LEAP_YEAR})\d{{4}}-02-29"
+
+
+def can_read(name: str, form: str) -> bool:
+    """Neither engine has a type for durations, and would take whatever number stood for one."""
+    is_known = set(_FIELD.findall(form)) <= _DATE_FIELDS.keys()
+    return form not in (forms.DURATION, forms.OTHER) and (is_known or "#" in form)
+
+
+def rewrites(plan: Plan, name: str, *, numbers_as_text: bool) -> tuple[Rewrite, ...]:
+    """The steps for a column of numbers, flags, booleans or dates.
+
+    A boolean becomes ``true`` or ``false``, and a date ``2020-01-31T09:15:00.000000+00:00``. A
+    number is as Java writes it, or has the parts that `has_times` describes. ``numbers_as_text``
+    says that the engine turns a typed number into a string before these steps see it.
+    """
+    kind, notation = plan.columns[name], plan.notations[name]
+    written = plan.written.get(name, ())
+    steps = [_TRIM, _whole(f"(?i:{_one_of(NO_VALUE)})|{_one_of(notation.missing)}", READ)]
+    if kind == "date":
+        steps += _dates(written, notation)
+    elif kind == "boolean":
+        for word, value in TRUE_FALSE.items():
+            spellings = _one_of(text for text in BOOLEANS if BOOLEANS[text] == value)
+            steps.append(_whole(f"(?i){spellings}", word + READ))
+    else:
+        steps += _numbers(written, Notation() if plan.typed else notation, numbers_as_text)
+        steps += _times(notation) if has_times(plan, name) else ()
+    return tuple(steps)
+
+
+def has_times(plan: Plan, name: str) -> bool:
+    """Whether the column's values become ``days:hours:minutes:seconds:divisor``.
+
+    Such a value is its total of seconds over the divisor, which takes the engine's arithmetic.
+    """
+    has_hours = any("%H" in form or name in plan.times for form in plan.written.get(name, ()))
+    return plan.columns[name] != "date" and has_hours
+
+
+def has_doubtful_commas(notation: Notation) -> bool:
+    """Whether training left it open if the comma of ``1,234`` is a decimal mark."""
+    return notation.decimal_mark is None and notation.unit not in POINT_CURRENCIES
+
+
+def _numbers(written: Iterable[str], notation: Notation, as_text: bool) -> Iterator[Rewrite]:
+    mark, unit = notation.decimal_mark or ".", notation.unit or ""
+    yield from (_whole(f"(?i){word}", f"{value:d}{READ}") for word, value in TRUE_FALSE.items())
+    yield _whole(r"(?i)(?:\+|(-))?inf(?:inity)?", f"$1Infinity{READ}")
+    yield _whole(r"-?0(?:\.0)?", f"0{READ}")
+    if as_text and mark == ",":
+        # This may be a typed number or a group of thousands, so it must become an error.
+        yield _whole(r"-?[1-9]\d{0,2}\.\d\d[1-9]", "$0?")
+    if as_text and (mark == "," or unit == "%"):
+        yield _whole(r"(-?\d+)\.(0|\d*[1-9])(E-?\d+)?", f"$1{mark}$2$3{READ}")
+        yield _whole(r"-?\d+E-?\d+", f"$0{READ}")
+
+    # Whatever stands around the digits multiplies them, by the number that it makes of a 1.
+    by_factor = defaultdict(set)
+    for form in sorted({forms.PLAIN, *written} - {forms.GROUPED, forms.MARKED}):
+        if "#" not in form and numbers.read_number(form, mark, unit) == 0:
+            yield _whole(escaped(form), f"0{READ}")  # An accountant's zero is a dash.
+        for signed in (form, f"-{form}", f"+{form}", f"({form})", form.replace("#", "-#")):
+            before, digits, after = signed.partition("#")
+            one = f"{before}1{after}"
+            is_number = digits and numbers.in_unit(one, unit)  # 1 pm is a time instead.
+            if is_number and (factor := numbers.read_number(one, mark, unit)):
+                first = r"\d" if before[-1:].isalpha() else r"[\d.,]"  # Rs.5 is not a half.
+                number = rf"({first}[\d.,{_SPACES}]*(?:[eE][-+]?\d+)?)"
+                by_factor[factor].add(escaped(before) + number + escaped(after))
+    for factor, patterns in by_factor.items():
+        digits = "".join(f"${group + 1}" for group in range(len(patterns)))
+        sign, power = "-" * (factor < 0), round(math.log10(abs(factor)))
+        yield _whole("|".join(sorted(patterns)), sign + digits + f"e{power}" * bool(power) + READ)
+
+    yield Rewrite(rf"[{_SPACES}](?=.*{READ})", "'")
+    valid = rf"(?:{numbers.DIGITS[mark].pattern})(?:[eE][-+]?\d+)?{READ}"
+    doubtful = r"|(?=-?\d{1,3},\d{3}(?![\d.,]))" * has_doubtful_commas(notation)
+    yield _whole(f"(?:(?!{valid}){doubtful})(.+){READ}", "$1")
+    yield Rewrite(rf"[{'.' if mark == ',' else ','}'](?=.*{READ})", "")
+    if mark == ",":
+        yield Rewrite(rf",(?=.*{READ})", ".")
+
+
+def _times(notation: Notation) -> Iterator[Rewrite]:
+    yield _whole(f"(.+){READ}", f"0:0:0:$1:1{READ}")
+    rest = r"[:h]([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?"
+    if notation.unit != numbers.CLOCK:
+        yield _whole(rf"(-?\d+) days?,? \+?(\d+){rest}", f"$1:$2:$3:0$4.$5:1{READ}")
+        return
+    yield _whole(rf"(?i)(\d{{1,3}}){rest} ?(?:z|\+00(?::?00)?)?", f"0:$1:$2:0$3.$4:3600{READ}")
+    for half, days in (("a", 0), ("p", 0.5)):
+        pattern = rf"(?i)(?:12|(0?\d|1[01]))(?:{rest})? ?{half}\.?m\.?"
+        yield _whole(pattern, f"{days}:0$1:0$2:0$3.$4:3600{READ}")
+
+
+def _dates(written: Iterable[str], notation: Notation) -> Iterator[Rewrite]:
+    """Each form becomes ISO 8601 with spare zeros, which the last steps cut away."""
+    yield _whole(_ISO_DATE, _near_iso(["Y", "m", "d", "H", "M", "S", "f", "z", "zh", "zm"]))
+    letters = set()
+    for form in (form for form in written if _FIELD.search(form)):
+        pattern, groups = "(?i)", []
+        for place, part in enumerate(_FIELD.split(form)):
+            pattern += _DATE_FIELDS[part] if place % 2 else escaped(part)
+            if place % 2 and part not in "aAo":
+                groups += ["z", "zh", "zm"] if part == "z" else [part]
+        letters.update(groups)
+        yield _whole(pattern, _near_iso(groups))
+    if "y" in letters:
+        century, last = divmod(notation.last_year or dates.POSIX_LAST_YEAR, 100)
+        recent = _one_of(f"{year:02}" for year in range(last + 1))
+        yield Rewrite(f"^(?={recent}-.*{READ})", f"{century:02}")
+        yield Rewrite(rf"^(?=\d\d-.*{READ})", f"{century - 1:02}")
+    for number, month in enumerate(forms.MONTHS if letters & {"b", "B"} else (), 1):
+        yield Rewrite(f"(?i)-0{month[:3]}[a-z]*-", f"-{number:02}-")
+    for quarter in range(4 * ("q" in letters)):
+        yield Rewrite(f"-0q{quarter + 1}-", f"-{3 * quarter + 1:02}-")
+    if "p" in letters:
+        yield Rewrite(r"(?i)T0*(?:12|(\d|1[01]))a:", "T00$1:")
+        yield from (Rewrite(f"(?i)T0*{hour}p:", f"T{hour % 12 + 12}:") for hour in range(1, 13))
+    day = r"(\d{4})-0*(0[1-9]|1[0-2])-0*(0[1-9]|[12]\d|3[01])"
+    time = r"T0*([01]\d|2[0-3]):0*([0-5]\d):0*([0-5]\d\.\d{6})\d*\+?([-+])0*(\d\d):0*([0-5]\d)"
+    yield _whole(rf"{day}{time}{READ}|(.+){READ}", f"$1-$2-$3T$4:$5:$6$7$8:$9{READ}")
+    yield _whole(f"(?={_NO_SUCH_DAY}|-)(.+){READ}", "$1")
+
+
+def _near_iso(groups: list[str]) -> str:
+    """The replacement for a date's pattern, whose groups hold these fields."""
+    part = defaultdict(str, {field: f"${number}" for number, field in enumerate(groups, 1)})
+    year = part["Y"] or part["y"] or dates.LEAP_YEAR
+    month = part["m"] or part["b"] or part["B"] or f"q{part['q']}"
+    time = f"00{part['H']}{part['p']}:00{part['M']}:00{part['S']}.{part['f']}000000"
+    zone = f"+{part['z']}00{part['zh']}:00{part['zm']}"
+    return f"{year}-0{month}-0{part['d'] or 1}T{time}{zone}{READ}"
+
+
+def tidied_categories(plan: Plan, model: Model) -> list[str]:
+    """The columns in which `predict` trims a category, and knows the usual words for missing."""
+    is_tidied = model.schema.strings == "tidied" and not plan.typed
+    return [name for name, kind in plan.columns.items() if kind == "category" and is_tidied]
+
+
+def category_meanings(plan: Plan, name: str) -> dict[str, str | None]:
+    """The category that `predict` takes each known spelling for, or None where it is missing."""
+    conditions = (c for step in plan.steps for c in expanded(conditions_in(step.when)))
+    notation = plan.notations[name]
+    tested = {c.value for c in conditions if c.subject == name and isinstance(c.value, str)}
+    tested -= set(notation.missing)
+    words = {*tested, *notation.literal, *notation.missing, *MISSING_IF_NEW}
+    spellings = sorted({*words, *map(spelling_key, words)})
+    return dict(zip(spellings, read_categories(spellings, tested, notation), strict=True))
+
+
+def category_gaps(plan: Plan, name: str) -> tuple[str, ...]:
+    """The keys that mean missing. Refuses a column whose categories the keys would confuse."""
+    meanings = category_meanings(plan, name)
+    for word, meaning in meanings.items():
+        if meaning != meanings[key := spelling_key(word)]:
+            plan.refuse(
+                f"column {shown(name)} has the categories {shown(word)} and {shown(key)}, which it "
+                "would take for one. To compare every category exactly as it is spelled, pass "
+                "typed=True (or --typed)"
+            )
+    return category_keys(word for word, meaning in meanings.items() if meaning is None)
+
+
+def category_keys(categories: Iterable[str]) -> tuple[str, ...]:
+    """What `CATEGORY_KEY` makes of the categories, with their accents composed or not."""
+    keys = map(spelling_key, categories)
+    return tuple(dict.fromkeys(k for key in keys for k in (key, unicodedata.normalize("NFD", key))))
+
+
+def category_rewrites(plan: Plan, name: str) -> tuple[Rewrite, ...]:
+    """The steps that give a category's key, marked as `rewrites` marks a value."""
+    marking = _whole(f"(?s){_one_of(category_gaps(plan, name))}|{READ}|(.*)", f"$1{READ}")
+    return (*CATEGORY_KEY, marking)
