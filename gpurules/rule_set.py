@@ -177,12 +177,10 @@ class RuleSet(Model):
 
     def to_pmml(self, *, label: Label | None = None, reasons: int = 3, typed: bool = False) -> str:
         """A PMML 4.4 document, which also gives probabilities, points and ``label``'s reasons."""
-        from gpurules.export.plan import Plan
         from gpurules.export.pmml import to_pmml
 
         self._warn_of_stale_counts()
-        Plan(self, "PMML", typed=typed).require_typed()
-        return to_pmml(self, label, checked_reasons(reasons))
+        return to_pmml(self, label, checked_reasons(reasons), typed)
 
     def to_python(self, *, typed: bool = False) -> str:
         """The source of a module with no dependencies, whose functions take one row.

@@ -1,29 +1,32 @@
 """A rule set as a PMML 4.4 document.
 
 The document is a chain of models. Plain rules are a RuleSetModel, and a vote is a Scorecard for
-each label. The last model makes the decision, and has all the output fields.
+each label. A regression model has one Scorecard. The last model of the chain makes the decision,
+and has all the output fields.
 """
 
 from collections.abc import Mapping, Sequence
-from xml.etree.ElementTree import Element, indent, tostring
+from xml.etree.ElementTree import Element
 
 from gpurules.export import pmml_syntax as pmml
-from gpurules.export import scores
+from gpurules.export import rewriting, scores
 from gpurules.export.formula import ALWAYS, All, Formula
 from gpurules.export.plan import Plan
+from gpurules.export.pmml_reading import transformations
 from gpurules.export.pmml_syntax import apply, field, mining_schema, node, output_field
 from gpurules.prediction.attribution import rule_codes
 from gpurules.prediction.points import chosen_label, has_two_sides, positive_label
+from gpurules.rules.amounts import exponent_of, power_of_ten
 from gpurules.rules.conditions import Equality, Threshold
 from gpurules.rules.limits import MAX_POINTS
 from gpurules.rules.model import Model
-from gpurules.rules.rule import Label
+from gpurules.rules.rule import NO_LABEL, Label
 
 _LABEL_TYPES = {str: "string", bool: "boolean", int: "integer", float: "double"}
 
 
-def to_pmml(rules: Model, label: Label | None, n_reasons: int) -> str:
-    plan = Plan(rules, "PMML")
+def to_pmml(rules: Model, label: Label | None, n_reasons: int, typed: bool) -> str:
+    plan = Plan(rules, "PMML", typed=typed)
     if plan.terms or plan.substrings:
         plan.refuse(
             "the rules test words or substrings, and it cannot normalise Unicode as the tokeniser "
@@ -31,21 +34,19 @@ def to_pmml(rules: Model, label: Label | None, n_reasons: int) -> str:
         )
     if "" in plan.columns:
         plan.refuse("a field needs a name")
-    fields = [pmml.data_field(name, kind) for name, kind in plan.columns.items()]
+    plan.require_typed(rewriting.can_read)
+    fields = [
+        pmml.data_field(name, kind if pmml.value_field(plan, name) == name else "category")
+        for name, kind in plan.columns.items()
+    ]
     explained = positive_label(rules) if label is None else chosen_label(rules, label)
     writer = _Writer(plan, rules, explained, n_reasons)
-    if plan.decision != "vote":
+    if not rules.policy.adds_points:
         fields.append(pmml.data_field(writer.rule_number, "category"))
     if plan.single_label:
-        if any(type(label) is int and abs(label) >= 2**31 for label in plan.answers):
-            plan.refuse("evaluators hold an integer label in 32 bits, and these are larger")
-        values = [node("Value", value=label) for label in plan.answers]
-        kind = {"optype": "categorical", "dataType": _LABEL_TYPES[type(plan.classes[0])]}
-        # pypmml gives only the output fields, and none of them may have the target's name.
-        predicted = plan.fresh_name(f"predicted_{writer.target}")
-        writer.outputs.append(node("OutputField", name=predicted, feature="predictedValue", **kind))
-        fields.append(node("DataField", *values, name=writer.target, **kind))
-        model = writer.first_match() if plan.decision == "first" else writer.winner()
+        fields.append(writer.target_field())
+        deciders = {"first": writer.first_match, "vote": writer.winner, "sum": writer.amount}
+        model = deciders[plan.decision]()
     else:
         model = writer.each_label()
     # The standard allows no empty MiningSchema, though a model may test no column.
@@ -54,11 +55,7 @@ def to_pmml(rules: Model, label: Label | None, n_reasons: int) -> str:
         fields.append(pmml.data_field(unused, "number"))
         for schema in empty:
             schema.append(node("MiningField", name=unused, usageType="supplementary"))
-    header = node("Header", node("Application", name="gpurules"))
-    parts = (header, node("DataDictionary", *fields), model)
-    root = node("PMML", *parts, xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
-    indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+    return pmml.document(node("DataDictionary", *fields), *transformations(plan), model)
 
 
 class _Writer:
@@ -80,6 +77,31 @@ class _Writer:
 
     def give(self, stem: str, of: object, formula: Element, kind: str = "number") -> None:
         self.outputs.append(output_field(self.name(stem, of), kind, formula))
+
+    def target_field(self) -> Element:
+        """pypmml gives only output fields, so this also adds one for the prediction."""
+        plan, kind = self.plan, {"optype": "continuous", "dataType": "double"}
+        if any(type(label) is int and abs(label) >= 2**31 for label in plan.answers):
+            plan.refuse("evaluators hold an integer label in 32 bits, and these are larger")
+        if plan.classes:
+            kind = {"optype": "categorical", "dataType": _LABEL_TYPES[type(plan.classes[0])]}
+        name = plan.fresh_name(f"predicted_{self.target}")
+        self.outputs.append(node("OutputField", name=name, feature="predictedValue", **kind))
+        values = (node("Value", value=label) for label in plan.answers)
+        return node("DataField", *values, name=self.target, **kind)
+
+    def amount(self) -> Element:
+        """Whole points add up exactly, and are scaled just as `amounts.amount_of` scales them."""
+        total, amount = field(self.total(NO_LABEL)), self.name("amount", "total")
+        exponent = exponent_of(self.model.scale)
+        scaled = apply("/" if exponent < 0 else "*", total, power_of_ten(abs(exponent)))
+        head = (
+            mining_schema(self.passed_on, self.target),
+            node("Output", *self.outputs),
+            node("LocalTransformations", pmml.derived_field(amount, scaled)),
+        )
+        models = [*self.models, pmml.identity(amount, *head)]
+        return pmml.chain(models, mining_schema(self.plan.columns, self.target))
 
     def first_match(self) -> Element:
         plan, least = self.plan, self.name("least", "probability")
@@ -138,8 +160,8 @@ class _Writer:
         derived[all_odds] = apply("sum", *map(field, odds.values()))
         for label, other in zip(totals, reversed(totals.values()), strict=True):
             self.give("probability", label, apply("/", field(odds[label]), field(all_odds)))
-            own = field(totals[label])
-            lead = apply("-", own, field(other)) if has_two_sides(self.model) else own
+            points = field(totals[label])
+            lead = apply("-", points, field(other)) if has_two_sides(self.model) else points
             self.give("points", label, lead)
         self.give_reasons()
         rules: list[tuple[Formula, Label]] = []

@@ -1,12 +1,15 @@
-"""PMML's elements: fields, expressions, predicates, and the three kinds of model."""
+"""PMML's elements: fields, expressions, predicates, and models."""
 
 import datetime
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, indent, tostring
+from xml.sax.saxutils import unescape
 
+from gpurules.encoding.values import to_microseconds
 from gpurules.export.formula import ALWAYS, All, Either, Formula, conditions_in
 from gpurules.export.plan import Plan, refuse
+from gpurules.export.rewriting import category_keys, is_tidied
 from gpurules.rules.conditions import Equality, Missing, OneOf, Scalar, Threshold
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
@@ -15,11 +18,23 @@ _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _TYPES = {
     "flag": ("continuous", "double"),
     "number": ("continuous", "double"),
-    "date": ("continuous", "dateTime"),
     "boolean": ("categorical", "boolean"),
     "category": ("categorical", "string"),
     "text": ("categorical", "string"),
 }
+
+
+def document(*parts: Element) -> str:
+    header = node("Header", node("Application", name="gpurules"))
+    root = node("PMML", header, *parts, xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
+    indent(root)
+    # Outside CDATA, pypmml keeps only what follows a constant's last bracket or entity.
+    text = re.sub(
+        r'(?<=<Constant dataType="string">)[^<]*[]&][^<]*',
+        lambda constant: f"<![CDATA[{unescape(constant[0])}]]>",
+        tostring(root, encoding="unicode"),
+    )
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 
 def node(tag: str, *children: Element, **attributes: Scalar) -> Element:
@@ -41,8 +56,20 @@ def output_field(name: str, kind: str, *formula: Element, **more: Scalar) -> Ele
     return node("OutputField", *formula, name=name, **settings)
 
 
-def derived_field(name: str, formula: Element) -> Element:
-    return node("DerivedField", formula, name=name, optype="continuous", dataType="double")
+def derived_field(name: str, formula: Element, kind: str = "number") -> Element:
+    optype, data_type = _TYPES[kind]
+    return node("DerivedField", formula, name=name, optype=optype, dataType=data_type)
+
+
+def value_field(plan: Plan, name: str) -> str:
+    """The field that predicates test: the column's, unless that is a string to be read first.
+
+    pypmml would take every ``dateTime`` for missing, and also a flag that is given as a boolean.
+    """
+    kind = plan.columns.get(name)
+    is_read = kind == "date" or (kind == "flag" and not plan.typed) or name in plan.written
+    is_read = is_read or (kind is not None and is_tidied(plan, name))
+    return f"{plan.fresh_name('value(')}{name})" if is_read else name
 
 
 def mining_schema(inputs: Iterable[str], target: str | None = None) -> Element:
@@ -85,8 +112,9 @@ def rule_model(
 
 
 def characteristic(plan: Plan, when: Formula, met: int, unmet: int, **more: Scalar) -> Element:
+    """JPMML would cut a score that is written as an integer to 32 bits."""
     cases = ((when, met), (ALWAYS, unmet))
-    attributes = (node("Attribute", predicate(plan, w), partialScore=p) for w, p in cases)
+    attributes = (node("Attribute", predicate(plan, w), partialScore=float(p)) for w, p in cases)
     return node("Characteristic", *attributes, **more)
 
 
@@ -111,10 +139,17 @@ def scorecard(
     return node("Scorecard", *parts, functionName="regression", **settings)
 
 
+def identity(name: str, *head: Element) -> Element:
+    """The model that predicts the value of this field."""
+    term = node("NumericPredictor", name=name, coefficient=1)
+    table = node("RegressionTable", term, intercept=0)
+    return node("RegressionModel", *head, table, functionName="regression")
+
+
 def chain(models: Sequence[Element], *head: Element) -> Element:
     segments = [node("Segment", node("True"), m, id=str(n)) for n, m in enumerate(models, 1)]
     segmentation = node("Segmentation", *segments, multipleModelMethod="modelChain")
-    return node("MiningModel", *head, segmentation, functionName="classification")
+    return node("MiningModel", *head, segmentation, functionName=models[-1].attrib["functionName"])
 
 
 def predicate(plan: Plan, formula: Formula) -> Element:
@@ -126,7 +161,8 @@ def predicate(plan: Plan, formula: Formula) -> Element:
             operator = "and" if isinstance(formula, All) else "or"
             return node("CompoundPredicate", *parts, booleanOperator=operator)
         case Missing():
-            return node("SimplePredicate", field=formula.feature, operator="isMissing")
+            name = value_field(plan, formula.feature)
+            return node("SimplePredicate", field=name, operator="isMissing")
         case OneOf():
             return predicate(plan, plan.spread(formula))
         case Equality():
@@ -135,7 +171,14 @@ def predicate(plan: Plan, formula: Formula) -> Element:
             operator = "greaterThan" if formula.above else "lessOrEqual"
         case _:
             raise plan.unknown_kind(formula)
-    return node("SimplePredicate", field=formula.feature, operator=operator, value=formula.value)
+    name, values = value_field(plan, formula.feature), [formula.value]
+    if isinstance(formula.value, datetime.datetime):
+        values = [to_microseconds(formula.value)]
+    elif isinstance(formula.value, str) and name != formula.feature:
+        values = list(category_keys([formula.value]))
+    tests = [node("SimplePredicate", field=name, operator=operator, value=v) for v in values]
+    joiner = "and" if formula.negated else "or"
+    return node("CompoundPredicate", *tests, booleanOperator=joiner) if tests[1:] else tests[0]
 
 
 def _constant(value: float | str) -> Element:
@@ -149,8 +192,6 @@ def _holding(tag: str, text: Scalar, **attributes: Scalar) -> Element:
 
 
 def _spelled(value: Scalar) -> str:
-    if isinstance(value, datetime.datetime):
-        return value.isoformat()
     if not isinstance(value, str):
         return str(value).lower().replace("inf", "Infinity")
     if _NOT_XML.search(value):

@@ -7,18 +7,23 @@ separate ``if`` statements, because a long ``elif`` chain overflows Python's par
 import datetime
 import inspect
 import re
+import sys
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
-from gpurules.encoding.strings import dates, numbers
-from gpurules.encoding.strings.words import NO_VALUE
+from gpurules.encoding.strings import dates, numbers, words
+from gpurules.encoding.strings.columns import BOOLEANS
 from gpurules.export import python_functions as functions
 from gpurules.export import python_runtime as runtime
 from gpurules.export import scores
 from gpurules.export.formula import All, Either, Formula
 from gpurules.export.plan import Plan
+from gpurules.export.rewriting import category_meanings, has_doubtful_commas, is_tidied
 from gpurules.export.text import Lookup, key, small_letters
 from gpurules.prediction.attribution import rule_codes
 from gpurules.prediction.points import has_two_sides, positive_label
+from gpurules.rules.amounts import exponent_of, power_of_ten
 from gpurules.rules.characters import RECENT_CAPITALS, character_class
 from gpurules.rules.conditions import (
     Contains,
@@ -30,7 +35,6 @@ from gpurules.rules.conditions import (
     Threshold,
 )
 from gpurules.rules.model import Model
-from gpurules.rules.schema import Notation
 from gpurules.rules.tokeniser import Tokeniser
 
 _HEAD = '''"""Rules exported by gpurules."""
@@ -46,7 +50,7 @@ from typing import Any'''
 _READERS: dict[str, Callable[..., object]] = {
     "flag": runtime._number,
     "number": runtime._number,
-    "boolean": runtime._number,
+    "boolean": runtime._boolean,
     "date": runtime._date,
     "category": runtime._string,
     "text": runtime._string,
@@ -55,9 +59,6 @@ _READERS: dict[str, Callable[..., object]] = {
 
 def to_python(model: Model, typed: bool) -> str:
     plan = Plan(model, "Python", typed=typed)
-    helpers = [runtime._is_missing, *(_READERS[kind] for kind in plan.columns.values())]
-    helpers += [runtime._folded] if plan.terms or plan.substrings else []
-    helpers += [runtime._terms] if plan.terms else []
     argument, given = ("document", "a string") if plan.documents else ("row", "one row")
     matching = [
         f'"""The number, label and points of each rule that matches {given}."""',
@@ -68,14 +69,13 @@ def to_python(model: Model, typed: bool) -> str:
     default_label = positive_label(model)
     sections = [
         _HEAD,
-        f"CLASSES = {list(plan.classes)!r}\n_LABEL = {default_label!r}",
+        f"CLASSES = {list(plan.classes)!r}\n_LABEL = {default_label!r}" * bool(plan.classes),
         *(function.replace("ROW", argument) for function in _functions(plan, model)),
         "\n    ".join([f"def _matches({argument}):", *matching]),
         "\n".join(_tables(plan, model)),
         *_reasons(plan, model, argument),
-        *(inspect.getsource(helper).rstrip() for helper in dict.fromkeys(helpers)),
+        *_helpers(plan),
         "\n".join(_tokeniser(plan)),
-        *_written_values(plan),
     ]
     return "\n\n\n".join(filter(None, sections)) + "\n"
 
@@ -94,33 +94,66 @@ def _reading(plan: Plan, model: Model) -> Iterator[str]:
             yield f'        raise ValueError("a row without column names needs {width} values")'
         yield f"    row = {{name: row[at] for name, at in {positions!r}.items()}}"
     yield "x = {"
-    for name, kind in plan.columns.items():
-        cell = f"row[{name!r}]"
-        if written := _written(plan, name):
-            absent = plan.notations[name].missing
-            cell = f"_written({cell}, _NO_VALUE, {absent!r}, {written})"
-        yield f"    {name!r}: {_READERS[kind].__name__}({cell}),"
+    yield from (f"    {name!r}: {_cell(plan, name)}," for name in plan.columns)
     yield "}"
 
 
-def _written(plan: Plan, name: str) -> str | None:
-    """The function and arguments that read a column's strings, if they are not as Python's."""
-    own, kind = plan.notations.get(name, Notation()), plan.columns[name]
-    if kind == "date" and (own.date_order or own.last_year):
-        return f"read_date, {own.date_order or 'dmy'!r}, {own.last_year or dates.POSIX_LAST_YEAR}"
-    if kind == "number" and (own.decimal_mark or own.unit):
-        return f"read_number, {own.decimal_mark or '.'!r}, {own.unit or ''!r}"
-    return None
+def _cell(plan: Plan, name: str) -> str:
+    """The expression that reads a column's value from the row."""
+    cell, kind, notation = f"row[{name!r}]", plan.columns[name], plan.notations[name]
+    if is_tidied(plan, name):
+        return f"_category({cell}, _MEANINGS[{name!r}])"
+    if name in plan.written:
+        cell = f"_known({cell}, {notation.missing!r})" if notation.missing else f"_known({cell})"
+    if name in plan.written and kind == "date":
+        orders = [notation.date_order] if notation.date_order else ["dmy", "mdy"]
+        posix = [dates.POSIX_LAST_YEAR, dates.POSIX_LAST_YEAR - 100][: 1 + plan.tidies_strings]
+        years = [notation.last_year] if notation.last_year else posix
+        cell = f"_written_date({cell}, {orders}, {years})"
+    elif name in plan.written and kind != "boolean":
+        marks = ".," if has_doubtful_commas(notation) else notation.decimal_mark or "."
+        cell = f"_written_number({cell}, {marks!r}, {notation.unit or ''!r})"
+    return f"{_READERS[kind].__name__}({cell})"
 
 
-def _written_values(plan: Plan) -> Iterator[str]:
-    """The very code with which `predict` reads such strings."""
-    kinds = {kind for name, kind in plan.columns.items() if _written(plan, name)}
-    if kinds:
-        yield f"_NO_VALUE = {sorted(NO_VALUE)!r}"
-        yield inspect.getsource(runtime._written).rstrip()
-    for kind in sorted(kinds):
-        yield inspect.getsource(dates if kind == "date" else numbers).rstrip()
+def _helpers(plan: Plan) -> Iterator[str]:
+    """The functions and tables that read the row. Those for strings are `predict`'s very code."""
+    kinds, written = set(plan.columns.values()), {plan.columns[name] for name in plan.written}
+    meanings = {
+        name: category_meanings(plan, name) for name in plan.columns if is_tidied(plan, name)
+    }
+    has_values = bool(kinds - {"category", "text"})
+    modules = {
+        numbers.read_number: written & {"number", "flag"},
+        dates.read_date: "date" in written,
+    }
+    needs: dict[Callable[..., object], object] = {
+        **dict.fromkeys((_READERS[kind] for kind in sorted(kinds)), True),
+        runtime._is_missing: True,
+        runtime._known: has_values,
+        runtime._written_number: modules[numbers.read_number],
+        runtime._written_date: modules[dates.read_date],
+        runtime._only_reading: any(modules.values()),
+        runtime._category: meanings,
+        runtime._folded: plan.terms or plan.substrings,
+        runtime._terms: plan.terms,
+        words.tidy: has_values or meanings,
+        words.spelling_key: meanings,
+    }
+    yield from (inspect.getsource(function).rstrip() for function in needs if needs[function])
+    tables = {
+        f"PADDING = {words.PADDING!r}": needs[words.tidy],
+        f"NO_VALUE = set({sorted(words.NO_VALUE)!r})": has_values,
+        f"BOOLEANS = {BOOLEANS!r}": "boolean" in kinds,
+        f"RESPELLED = re.compile({words.RESPELLED.pattern!r})": meanings,
+        "\n".join(_table("_MEANINGS", meanings)): meanings,
+    }
+    yield "\n".join(table for table in tables if tables[table])
+    for reader in filter(modules.get, modules):
+        # A module is the body of a function here, so that the names of two cannot clash.
+        source = inspect.getsource(sys.modules[reader.__module__])
+        body = textwrap.indent(f"{source}\nreturn {reader.__name__}", "    ")
+        yield f"def _module():\n{body}\n\n\n{reader.__name__} = _module()"
 
 
 def _reading_text(plan: Plan) -> Iterator[str]:
@@ -146,6 +179,11 @@ def _matching(plan: Plan) -> Iterator[str]:
 
 
 def _functions(plan: Plan, model: Model) -> list[str]:
+    if plan.decision == "sum":
+        # Whole points add up exactly, and are scaled just as `amounts.amount_of` scales them.
+        exponent = exponent_of(model.scale)
+        scaling = f"{'/' if exponent < 0 else '*'} {power_of_ten(abs(exponent))!r}"
+        return [functions.AMOUNT.format(start=model.defaults[0].points, scaling=scaling)]
     if plan.decision == "first":
         return [*functions.FIRST_MATCH]
     if plan.decision == "any":
@@ -160,23 +198,22 @@ def _tables(plan: Plan, model: Model) -> Iterator[str]:
     if plan.decision == "first":
         yield from _table("_PROBABILITIES", dict(enumerate(scores.distributions(model), 1)))
         yield from _table("_REASONS", dict(enumerate(rule_codes(model), 1)))
-        return
-    if plan.decision == "vote":
+    elif plan.decision == "vote":
         yield f"_START = {plan.start!r}"
         yield f"_OFFSETS = {dict(model.offsets)!r}"
         yield f"_SCALE = {float(model.scale)!r}"
         if plan.abstain is not None:
             yield f"ABSTAIN = {plan.abstain!r}\n_LEADS = {plan.leads!r}"
-    else:
+    elif plan.decision == "any":
         confidences = scores.confidences(model)
         yield f"_OTHERWISE = { {label: p for label, (_, p) in confidences.items()}!r}"
-        by_rule = {i + 1: p for own, _ in confidences.values() for i, p in own.items()}
+        by_rule = {i + 1: p for rules, _ in confidences.values() for i, p in rules.items()}
         yield from _table("_PROBABILITIES", by_rule)
 
 
 def _reasons(plan: Plan, model: Model, argument: str) -> Iterator[str]:
     """The table of reasons, and the function that makes the tests which it refers to."""
-    if model.policy.is_ordered:
+    if model.policy.is_ordered or not plan.classes:
         return
     tests: dict[Formula, int] = {}
 
@@ -196,8 +233,8 @@ def _reasons(plan: Plan, model: Model, argument: str) -> Iterator[str]:
     yield "\n    ".join([f"def _tests({argument}):", *reading, *results])
 
 
-def _table(name: str, by_rule: Mapping[int, object]) -> list[str]:
-    return [f"{name} = {{", *(f"    {n}: {value!r}," for n, value in by_rule.items()), "}"]
+def _table(name: str, entries: Mapping[Any, object]) -> list[str]:
+    return [f"{name} = {{", *(f"    {k!r}: {value!r}," for k, value in entries.items()), "}"]
 
 
 def _holds(plan: Plan, formula: Formula) -> str:
@@ -233,11 +270,12 @@ def _operand(value: Scalar | tuple[str, ...]) -> str:
 
 def _tokeniser(plan: Plan) -> Iterator[str]:
     if plan.substrings:
-        substrings = [one for own in plan.substrings.values() for one in own]
+        substrings = [one for found in plan.substrings.values() for one in found]
         yield f"_FOR_SUBSTRINGS = {_folding(plan.tokeniser.for_substrings(), substrings)}"
     if not plan.terms:
         return
-    tokeniser, terms = plan.tokeniser.for_words(), [t for own in plan.terms.values() for t in own]
+    tokeniser = plan.tokeniser.for_words()
+    terms = [term for found in plan.terms.values() for term in found]
     lookup = Lookup.of(tokeniser, terms)
     yield f"_FOR_WORDS = {_folding(tokeniser, terms + lookup.stop_words)}"
     yield "# Python's \\w leaves out combining marks, so the classes of characters are spelled out."

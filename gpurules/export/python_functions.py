@@ -59,6 +59,10 @@ ABOVE_ZERO = (
     return {k: math.exp(min(x, 0)) / (1 + math.exp(-abs(x))) for k, x in logits.items()}''',
 )
 
+AMOUNT = '''def predict(ROW):
+    """The number: the start and the amounts of the matching rules, added up."""
+    return ({start} + sum(points for _, _, points in _matches(ROW))) {scaling}'''
+
 LEAD = '''def points(ROW, label=_LABEL):
     """The label's points less those of the other."""
     totals = _totals(ROW)

@@ -1,4 +1,4 @@
-"""The functions that `python.py` copies into an export. They use only the standard library."""
+"""The functions that `python.py` copies into an export. It also copies what they import."""
 
 import datetime
 import math
@@ -6,40 +6,85 @@ import re
 import unicodedata
 from typing import Any
 
+from gpurules.encoding.strings.columns import BOOLEANS
+from gpurules.encoding.strings.dates import read_date
+from gpurules.encoding.strings.numbers import read_number
+from gpurules.encoding.strings.words import NO_VALUE, spelling_key, tidy
+
 
 def _is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
+def _known(value: Any, missing: tuple[str, ...] = ()) -> Any:
+    """None if the value is missing, and otherwise the value without padding."""
+    if not isinstance(value, str):
+        return None if _is_missing(value) else value
+    text = tidy(value)
+    return None if text.lower() in NO_VALUE or text in missing else text
+
+
 def _number(value: Any) -> float:
-    """NaN if it is missing, since that meets no comparison."""
+    """NaN if it is missing, since that meets no comparison. A duration is in seconds."""
+    if (value := _known(value)) is None:
+        return math.nan
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if type(value).__name__ == "timedelta64":
+        return float(value / type(value)(1, "s"))
     if isinstance(value, str):
-        value = {"": None, "true": 1, "false": 0}.get(value.strip().lower(), value)
-    return math.nan if _is_missing(value) else float(value)
+        value = {"true": 1, "false": 0}.get(value.lower(), value)
+    return float(value)
+
+
+def _boolean(value: Any) -> float:
+    if (value := _known(value)) is None:
+        return math.nan
+    truth = BOOLEANS.get(value.lower()) if isinstance(value, str) else value
+    if truth not in (0, 1):
+        raise ValueError(f"{value!r} is not a boolean, unlike in training")
+    return float(truth)
 
 
 def _date(value: Any) -> float:
     """Microseconds since 1970. A time without a zone is in UTC."""
-    if _is_missing(value) or str(value) == "":
+    if (value := _known(value)) is None:
         return math.nan
-    moment = datetime.datetime.fromisoformat(str(value).strip())
+    moment = datetime.datetime.fromisoformat(str(value))
     elapsed = moment.replace(tzinfo=None) - datetime.datetime(1970, 1, 1)
     elapsed -= moment.utcoffset() or datetime.timedelta()
     return float(elapsed // datetime.timedelta(microseconds=1))
 
 
-def _written(
-    value: Any, no_value: list[str], missing: tuple[str, ...], read: Any, *how: Any
-) -> Any:
-    """What a string spells, in the notation of the training data."""
-    if not isinstance(value, str | datetime.time):
+def _written_number(value: Any, marks: str, unit: str) -> Any:
+    """A string with a comma must have one meaning under all the possible decimal ``marks``."""
+    if isinstance(value, datetime.time):
+        value = value.replace(tzinfo=None).isoformat()
+    if not isinstance(value, str) or value.lower() in ("true", "false"):
         return value
-    text = str(value).strip()
-    if text.lower() in no_value or text in missing:
+    first, *others = (read_number(value, mark, unit) for mark in marks[: 1 + ("," in value)])
+    return _only_reading(value, [] if first is None else [first, *others])
+
+
+def _written_date(value: Any, orders: list[str], last_years: list[int]) -> Any:
+    """A string must have one meaning under all the settings that training left possible."""
+    if not isinstance(value, str):
+        return value
+    return _only_reading(value, [read_date(value, o, year) for o in orders for year in last_years])
+
+
+def _only_reading(text: str, readings: list[Any]) -> Any:
+    if len(found := set(readings) - {None}) != 1:
+        raise ValueError(f"{text!r} is written unlike in training")
+    return found.pop()
+
+
+def _category(value: Any, meanings: dict[str, str | None]) -> str | None:
+    """The category that a string stands for, whatever its padding and however 3.0 is spelled."""
+    if (text := _string(value)) is None:
         return None
-    if (result := read(text, *how)) is None:
-        raise ValueError(f"{value!r} is not written as in training")
-    return result
+    known = (form for form in (text, tidy(text), spelling_key(text)) if form in meanings)
+    return meanings.get(next(known, text), text)
 
 
 def _string(value: Any) -> str | None:

@@ -2,8 +2,7 @@
 
 PMML and Elasticsearch can both replace the matches of such a pattern, so they share these steps.
 A cell that has been understood ends in `READ`, and a missing one is `READ` alone. Any other cell
-must be an error in the engine. No pattern looks behind or names a group, since pypmml loses the
-text before a ``<``.
+must be an error in the engine.
 """
 
 import math
@@ -23,10 +22,7 @@ from gpurules.encoding.strings.words import (
     read_categories,
     spelling_key,
 )
-from gpurules.export.formula import conditions_in
 from gpurules.export.plan import Plan
-from gpurules.rules.conditions import expanded
-from gpurules.rules.model import Model
 from gpurules.rules.schema import Notation
 from gpurules.rules.spelling import shown
 
@@ -128,7 +124,7 @@ def _numbers(written: Iterable[str], notation: Notation, as_text: bool) -> Itera
     yield from (_whole(f"(?i){word}", f"{value:d}{READ}") for word, value in TRUE_FALSE.items())
     yield _whole(r"(?i)(?:\+|(-))?inf(?:inity)?", f"$1Infinity{READ}")
     yield _whole(r"-?0(?:\.0)?", f"0{READ}")
-    if as_text and mark == ",":
+    if as_text and mark == "," and unit != "%":
         # This may be a typed number or a group of thousands, so it must become an error.
         yield _whole(r"-?[1-9]\d{0,2}\.\d\d[1-9]", "$0?")
     if as_text and (mark == "," or unit == "%"):
@@ -168,7 +164,8 @@ def _times(notation: Notation) -> Iterator[Rewrite]:
     if notation.unit != numbers.CLOCK:
         yield _whole(rf"(-?\d+) days?,? \+?(\d+){rest}", f"$1:$2:$3:0$4.$5:1{READ}")
         return
-    yield _whole(rf"(?i)(\d{{1,3}}){rest} ?(?:z|\+00(?::?00)?)?", f"0:$1:$2:0$3.$4:3600{READ}")
+    yield _whole(rf"(?i)(\d+){rest} ?(?:z|\+00(?::?00)?)?", f"0:$1:$2:0$3.$4:3600{READ}")
+    yield _whole(rf"-(\d+){rest}", f"0:-$1:-$2:-0$3.$4:3600{READ}")
     for half, days in (("a", 0), ("p", 0.5)):
         pattern = rf"(?i)(?:12|(0?\d|1[01]))(?:{rest})? ?{half}\.?m\.?"
         yield _whole(pattern, f"{days}:0$1:0$2:0$3.$4:3600{READ}")
@@ -214,18 +211,15 @@ def _near_iso(groups: list[str]) -> str:
     return f"{year}-0{month}-0{part['d'] or 1}T{time}{zone}{READ}"
 
 
-def tidied_categories(plan: Plan, model: Model) -> list[str]:
-    """The columns in which `predict` trims a category, and knows the usual words for missing."""
-    is_tidied = model.schema.strings == "tidied" and not plan.typed
-    return [name for name, kind in plan.columns.items() if kind == "category" and is_tidied]
+def is_tidied(plan: Plan, name: str) -> bool:
+    """Whether the column has categories that `predict` trims, and words that mean missing."""
+    return plan.tidies_strings and plan.columns[name] == "category"
 
 
 def category_meanings(plan: Plan, name: str) -> dict[str, str | None]:
     """The category that `predict` takes each known spelling for, or None where it is missing."""
-    conditions = (c for step in plan.steps for c in expanded(conditions_in(step.when)))
     notation = plan.notations[name]
-    tested = {c.value for c in conditions if c.subject == name and isinstance(c.value, str)}
-    tested -= set(notation.missing)
+    tested = {c.value for c in plan.conditions[name] if isinstance(c.value, str)}
     words = {*tested, *notation.literal, *notation.missing, *MISSING_IF_NEW}
     spellings = sorted({*words, *map(spelling_key, words)})
     return dict(zip(spellings, read_categories(spellings, tested, notation), strict=True))

@@ -17,7 +17,7 @@ from gpurules.export.formula import (
     negated,
 )
 from gpurules.export.plan import Plan, require_unicode
-from gpurules.export.rewriting import category_gaps, category_keys, tidied_categories
+from gpurules.export.rewriting import category_gaps, category_keys, is_tidied
 from gpurules.rules.conditions import Condition, Equality, Missing, OneOf
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
@@ -44,7 +44,9 @@ class SearchPlan(Plan):
                 "label. Export to SQL, PMML or Python"
             )
         _check_fields(self)
-        self.gaps = {name: category_gaps(self, name) for name in tidied_categories(self, model)}
+        self.gaps = {
+            name: category_gaps(self, name) for name in self.columns if is_tidied(self, name)
+        }
         """The words for missing of each category column that the index tidies."""
 
     def lookups(self, formula: Formula) -> Formula:

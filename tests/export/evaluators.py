@@ -1,9 +1,10 @@
 """PMML run in JPMML-Evaluator and in pypmml, each a separate Java process, and exported Python."""
 
 import itertools
+import json
 import os
 from contextlib import contextmanager
-from datetime import UTC, date, datetime, time
+from datetime import date, time
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from unittest import mock
@@ -41,7 +42,7 @@ def jpmml():
     def load(document):
         evaluator = package.make_evaluator(document.encode(), backend=backend)
         inputs = [field.getName() for field in evaluator.getInputFields()]
-        return inputs, partial(evaluator.evaluate, nan_as_missing=False)
+        return inputs, lambda rows: [evaluator.evaluate(r, nan_as_missing=False) for r in rows]
 
     try:
         yield partial(run_pmml, lru_cache(1)(load))
@@ -56,10 +57,16 @@ def pypmml():
     package.PMMLContext.getOrCreate(java_opts=QUICK_START)
 
     def load(document):
-        if '"dateTime"' in document:
-            pytest.xfail("pypmml takes every dateTime for missing")
         model = package.Model.fromString(document)
-        return model.inputNames, lambda cells: dict(model.predict(cells))
+        return model.inputNames, partial(predict, model)
+
+    def predict(model, rows):
+        """One call with JSON is much quicker, but JSON has neither NaN nor infinities."""
+        try:
+            text = json.dumps(rows, allow_nan=False)
+        except ValueError:
+            return [dict(model.predict(row)) for row in rows]
+        return json.loads(model.predict(text))
 
     try:
         yield partial(run_pmml, lru_cache(1)(load))
@@ -72,7 +79,7 @@ def run_pmml(load, rules, table, output="label", label=None, reasons=3, typed=Fa
     validate_pmml(document)
     inputs, evaluate = load(document)
     rows = table.iter_rows(named=True)
-    results = [evaluate({name: argument(row.get(name)) for name in inputs}) for row in rows]
+    results = evaluate([{name: argument(row.get(name)) for name in inputs} for row in rows])
     if output == "reasons":
         ranks = [f"reason({rank + 1})" for rank in range(reasons)]
         return [[result[r] for r in ranks if result.get(r) is not None] for result in results]
@@ -103,7 +110,5 @@ def needed(module):
 
 
 def argument(cell):
-    """PMML's dates have no zone."""
-    if isinstance(cell, datetime):
-        return (cell.astimezone(UTC) if cell.tzinfo else cell).replace(tzinfo=None).isoformat()
-    return datetime.combine(cell, time()).isoformat() if isinstance(cell, date) else cell
+    """PMML takes dates and times as strings."""
+    return cell.isoformat() if isinstance(cell, date | time) else cell

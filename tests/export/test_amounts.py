@@ -10,7 +10,7 @@ from tests.export.models import only, random_table
 TABLE = random_table(40, x=[None, *range(10)], kind=["a", "b", None])
 
 
-@only("duckdb", "sqlite", "postgresql")
+@only("duckdb", "sqlite", "postgresql", "pmml", "python")
 @pytest.mark.parametrize(
     ("digits", "exponent"), [(3, 0), (4, -3), (2, 4), (14, -7), (9, -30), (3, 40), (3, -300)]
 )
@@ -21,9 +21,15 @@ def test_amounts_add_up_exactly(engine, digits, exponent):
     assert len(set(engine.check(RuleSet.parse("\n".join(lines)), TABLE))) > 5
 
 
-@only("duckdb", "sqlite", "postgresql")
+@only("duckdb", "sqlite", "postgresql", "pmml", "python")
 def test_a_start_alone(engine):
     assert set(engine.check(RuleSet.parse("START => 0.3"), TABLE)) == {0.3}
+
+
+@pytest.mark.parametrize("export", [RuleSet.to_lucene, RuleSet.to_elasticsearch])
+def test_a_search_engine_refuses_amounts(export):
+    with pytest.raises(InputError, match=r"add up to a number.*Export to SQL, PMML or Python"):
+        export(RuleSet.parse("kind == a => +2.5\nSTART => 1"))
 
 
 @pytest.mark.parametrize("output", ["points", "probability"])

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gpurules import InputError, RuleSet
+from gpurules import RuleSet
 from gpurules.encoding.thresholds import number_between
 from gpurules.rules import Condition
 from gpurules.rules.conditions import Interval
@@ -102,7 +102,7 @@ def test_flags(engine):
     )
     engine.check(rules, pl.DataFrame({"x": [0, 1, 3, -1, None]}))
     engine.check(rules, pl.DataFrame({"x": [0.0, -0.0, 0.25, 1.0, math.nan, None]}))
-    if engine.name not in ("lucene", "pmml"):
+    if engine.name != "lucene":
         engine.check(rules, pl.DataFrame({"x": [True, False, None]}))
 
 
@@ -160,11 +160,9 @@ def test_python_reads_strings_in_the_notation_of_training(engine, declared, cut,
     engine.check(rules, table)
 
 
-@only("python", "duckdb", "sqlite", "postgresql")
+@with_numbers
 def test_times_of_day(engine):
     rules = RuleSet.parse("x > 14.5 => a\nOTHERWISE => b\ncolumns: x number unit clock")
     table = pl.DataFrame({"x": ["14:30:00", "14:30:00.5", "09:15", "23:59:59", None]})
     assert list(rules.predict(table)) == list("babab")
     engine.check(rules, table)
-    with pytest.raises(InputError, match="times of day"):
-        rules.to_pmml()

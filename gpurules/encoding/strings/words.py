@@ -22,7 +22,7 @@ NO_VALUE = frozenset(
 )
 """In lower case. These can be categories, so they are missing only among other kinds of value."""
 
-_RESPELLED = re.compile(r"(-?[0-9]+)\.0+|(?i:true|false)")
+RESPELLED = re.compile(r"(-?[0-9]+)\.0+|(?i:true|false)")
 
 
 def tidy(text: str) -> str:
@@ -34,7 +34,7 @@ def tidy(text: str) -> str:
 def spelling_key(text: str) -> str:
     """Equal for one value as pandas, R and Excel write it: 3 and 3.0, or True and TRUE."""
     text = tidy(text)
-    return (found[1] or text.lower()) if (found := _RESPELLED.fullmatch(text)) else text
+    return (found[1] or text.lower()) if (found := RESPELLED.fullmatch(text)) else text
 
 
 def literal_categories(categories: Iterable[str]) -> tuple[str, ...]:
