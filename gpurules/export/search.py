@@ -1,6 +1,7 @@
 """What Lucene and Elasticsearch share: the documents that get a label, as look-ups in an index."""
 
 import itertools
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ from gpurules.export.formula import (
 )
 from gpurules.export.plan import Plan, require_unicode
 from gpurules.export.rewriting import category_gaps, category_keys, is_tidied
+from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.conditions import Condition, Equality, Missing, OneOf
 from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
@@ -28,6 +30,11 @@ MAX_PREFIX = 1000
 """In bytes: the longest that Lucene makes a query of."""
 MAX_CLAUSES = 1024
 """Lucene's default limit."""
+
+_NEWER_THAN_JAVA = re.compile(
+    f"[\u2c5f\ua7c1\ua7d1\ua7d7\ua7d9\U00010597-\U000105bc{''.join(RECENT_CAPITALS.values())}]"
+)
+"""These letters got their capitals after Unicode 13, which is the version of Java 17."""
 
 Verdicts = Sequence[tuple[Formula, bool]]
 """The first formula that a row meets says whether it has the label. The last is always met."""
@@ -99,6 +106,8 @@ def _require_unchanged(plan: Plan, text: str) -> None:
     require_unicode(plan.form, text)
     if not unicodedata.is_normalized("NFC", text):
         plan.refuse(f"the analyser would change the term {shown(text)} in a query")
+    if plan.tokeniser.lowercase and _NEWER_THAN_JAVA.search(text):
+        plan.refuse(f"Java may not know the capital of a letter in {shown(text)}")
 
 
 def verdicts(plan: Plan, label: Label) -> Verdicts:

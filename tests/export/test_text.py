@@ -155,6 +155,13 @@ def test_the_newest_capitals_do_not_part_a_word(engine):
     assert varied(engine.check(rules, table))
 
 
+@only("lucene", "elasticsearch")
+@pytest.mark.parametrize("letter", ["\ua7c1", next(iter(RECENT_CAPITALS.values()))], ids=ascii)
+def test_a_letter_whose_capital_is_newer_than_java_is_refused(engine, letter):
+    rules = RuleSet.parse(f'"a{letter}" => a\nOTHERWISE => b')
+    engine.refuses(rules, pl.DataFrame({"text": ["a"]}), "may not know the capital")
+
+
 @with_text
 def test_wildcards_and_syntax_in_a_term_stay_text(engine):
     texts = [
