@@ -78,7 +78,7 @@ def _exported(rules: "RuleSet", to: str, settings: dict[str, Any]) -> str:
         return _one_a_line([{"label": label, "query": query} for label, query in queries])
     if to == "elasticsearch":
         parts = rules.to_elasticsearch(**settings)
-        writers = {"index": partial(json.dumps, indent=2), "queries": _one_a_line}
+        writers: dict[str, Any] = {"index": partial(json.dumps, indent=2), "queries": _one_a_line}
         lines = (f'"{key}": {writers.get(key, json.dumps)(part)}' for key, part in parts.items())
         return "{" + ",\n".join(lines) + "}"
     return rules.to_sql(to, **settings)

@@ -84,9 +84,13 @@ class Plan:
             for condition in expanded(rule.conditions):
                 conditions[self.documents or condition.subject].append(condition)
         self.notations = {column.name: column.notation for column in schema.columns}
-        declared = {column.name: column.type for column in schema.columns}
+        self.conditions: dict[str, list[Condition]] = dict(conditions)
+        """By column, with a set as its members."""
+        self.declared = {column.name: column.type for column in schema.columns}
+        self.tidies_strings = schema.strings == "tidied" and not typed
+        """Whether a category is read as `words.read_categories` reads it."""
         self.columns = {
-            name: self._type(name, declared.get(name, "text"), own)
+            name: self._type(name, self.declared.get(name, "text"), own)
             for name, own in conditions.items()
         }
         """Only those that the rules test."""

@@ -176,7 +176,7 @@ def _dates(written: Iterable[str], notation: Notation) -> Iterator[Rewrite]:
     yield _whole(_ISO_DATE, _near_iso(["Y", "m", "d", "H", "M", "S", "f", "z", "zh", "zm"]))
     letters = set()
     for form in (form for form in written if _FIELD.search(form)):
-        pattern, groups = "(?i)", []
+        pattern, groups = "(?i)", list[str]()
         for place, part in enumerate(_FIELD.split(form)):
             pattern += _DATE_FIELDS[part] if place % 2 else escaped(part)
             if place % 2 and part not in "aAo":
