@@ -57,8 +57,10 @@ def bench(
         raise InputError("bench tries every backend and number of threads: set neither")
     jobs: Iterable[tuple[str, Dataset]]
     if data is None:
-        if target is not None or text is not None or drop:
-            raise InputError("--target, --text and --drop name columns of DATA: give that file")
+        if target is not None or text is not None or drop or reading.weight:
+            raise InputError(
+                "--target, --text, --drop and --weight name columns of DATA: give that file"
+            )
         jobs = _generated(entries or DEFAULT_ENTRIES)
     elif target is None:
         raise InputError("give --target, the column of labels in DATA")

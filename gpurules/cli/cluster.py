@@ -74,6 +74,9 @@ def read_everywhere(
     X: Any = Blocks(cluster.map(_conformed, datasets, types=types), n_rows)
     y: Any = Blocks(cluster.map(attrgetter("y"), datasets), n_rows)
     parts: list[Dataset] = [own.described for own in contents]
+    if any(part.weights is not None for part in parts):
+        weights: Any = Blocks(cluster.map(attrgetter("weights"), datasets), n_rows)
+        parts[0] = replace(parts[0], weights=weights)
     unlabelled = sum(own.unlabelled for own in parts)
     return replace(parts[0], X=X, y=y, unlabelled=unlabelled, notations=_common_notations(parts))
 
@@ -114,7 +117,7 @@ def _warn(notes: Sequence[str]) -> None:
 
 def _read(file: Path, read: Callable[[Path], Dataset]) -> Dataset:
     dataset = read(file)
-    if hasattr(dataset.X, "tocsr") or dataset.weights is not None:
+    if hasattr(dataset.X, "tocsr"):
         raise InputError(
             f"{file}: a cluster cannot learn from this format; use Parquet or JSON Lines"
         )
@@ -127,7 +130,9 @@ def _described(result: tuple[Dataset | None, list[str]]) -> tuple[_Contents | No
         return None, notes
     columns = dataset.X.get_columns() if dataset.text_column is None else []
     types = {own.name: own.dtype if own.count() else None for own in columns}
-    return _Contents(len(dataset.X), types, replace(dataset, X=dataset.X[:0], y=None)), notes
+    weights = None if dataset.weights is None else dataset.weights[:0]
+    described = replace(dataset, X=dataset.X[:0], y=None, weights=weights)
+    return _Contents(len(dataset.X), types, described), notes
 
 
 def _common_notations(parts: Sequence[Dataset]) -> dict[str, Notation]:

@@ -41,15 +41,15 @@ def diff(
     from gpurules.evaluation.diffing.comparing import diff_of_rules
     from gpurules.rule_set import load
 
-    if data is None and (target or text):
-        raise InputError("--target and --text name columns of a DATA file: give one")
+    if data is None and (target or text or reading.weight):
+        raise InputError("--target, --text and --weight name columns of a DATA file: give one")
     models = load(old), load(new)
     if data is None:
         found = diff_of_rules(*models)
     else:
         with _readable_twice(data) as path:
             (first, before), (second, after) = _read(path, models, target, text, reading)
-        found = diff_of_rules(first, second, (before.X, after.X), after.y)
+        found = diff_of_rules(first, second, (before.X, after.X), after.y, after.weights)
     if as_json:
         terminal.result(json.dumps(found.to_dict(), ensure_ascii=False))
     else:

@@ -93,7 +93,8 @@ Workers = Annotated[
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     """Show the command's parameter ``reading`` to Typer as one option per field of ReadOptions."""
-    fields = dataclasses.fields(ReadOptions)
+    reads_labels = "target" in inspect.signature(command).parameters
+    fields = [f for f in dataclasses.fields(ReadOptions) if reads_labels or f.name != "weight"]
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:

@@ -43,8 +43,10 @@ class Coded:
 
     codes: HostArray
     values: Sequence[Plain]
-    order: Literal["none", "sorted", "declared"] = "none"
-    """Anything but "none" is a categorical dtype."""
+    order: Literal["none", "sorted", "declared", "ordered"] = "none"
+    """Anything but "none" is a categorical dtype. "ordered" says that its order is meant."""
+    ranking: Sequence[Plain] = ()
+    """From the lowest, all the categories of a dtype that can be ordered, used or not."""
 
     def spread(self, per_value: Sequence[Any], missing: Any, dtype: Any) -> HostArray:
         """Give each row what ``per_value`` has for its value."""
@@ -62,7 +64,7 @@ class Coded:
         number: dict[Plain | None, int] = {None: -1}
         codes = [number.setdefault(value, len(number) - 1) for value in values]
         kept = [value for value in number if value is not None]
-        return Coded(self.spread(codes, -1, np.int64), kept, self.order)
+        return replace(self, codes=self.spread(codes, -1, np.int64), values=kept)
 
     def without_blanks(self) -> tuple["Coded", tuple[str, ...]]:
         """With blank strings as missing, and those that there were."""
@@ -80,7 +82,8 @@ class Coded:
             return self
         renumbered = np.full(len(self.values) + 1, -1)
         renumbered[seen] = np.arange(len(seen))
-        return Coded(renumbered[self.codes], [self.values[k] for k in seen.tolist()], self.order)
+        values = [self.values[k] for k in seen.tolist()]
+        return replace(self, codes=renumbered[self.codes], values=values)
 
 
 Cells: TypeAlias = Numbers | Coded
@@ -211,13 +214,21 @@ def factorise(series: nw.Series[Any]) -> tuple[HostArray, list[Any]]:
 
 def _from_categorical(name: str, series: nw.Series[Any]) -> Coded:
     codes, values = factorise(series)
+    is_polars = series.implementation.is_polars()
+    # A Polars Enum always has an order, which may be no more than that of a list.
+    is_ordered = not is_polars and nw.is_ordered_categorical(series)
+    if is_ordered and series.implementation.is_pandas_like():  # `factorise` drops the unused.
+        native = series.to_native().cat
+        codes, values = native.codes.to_numpy(), native.categories.tolist()
     if not _have_one_scale(values):
         values = [None if is_missing(value) else str(value) for value in values]
     categories = number_objects(name, values)
     # The order of a Polars Categorical depends on what else the process has read.
-    undeclared = series.implementation.is_polars() and series.dtype == nw.Categorical
     renumbered = np.append(categories.codes, -1)[codes]
-    return Coded(renumbered, categories.values, "sorted" if undeclared else "declared")
+    if is_polars and series.dtype == nw.Categorical:
+        return Coded(renumbered, categories.values, "sorted")
+    ranking = categories.values if is_ordered or is_polars else ()
+    return Coded(renumbered, categories.values, "ordered" if is_ordered else "declared", ranking)
 
 
 def _have_one_scale(categories: list[Any]) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from gpurules.backends.dense import ByteMatrix
 from gpurules.backends.device import Array, Device, HostArray
 from gpurules.encoding.binning import bin_starts
 from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, scale_of
-from gpurules.encoding.columns import Bins, Categories, Intervals, RunFeature, YesOrNo
+from gpurules.encoding.columns import Bins, Categories, Intervals, Ranks, RunFeature, YesOrNo
 from gpurules.encoding.discretise import class_aware_gaps, equal_width_cuts
 from gpurules.encoding.identifiers import (
     is_free_text,
@@ -28,12 +28,13 @@ from gpurules.encoding.identifiers import (
 from gpurules.encoding.options import Options
 from gpurules.encoding.spelled import in_training
 from gpurules.encoding.strings.forms import DURATION
-from gpurules.encoding.strings.words import literal_categories
+from gpurules.encoding.strings.words import PADDING, literal_categories
 from gpurules.encoding.summary import LabelledRows, Summary
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.thresholds import date_between, number_between
 from gpurules.encoding.values import from_microseconds
 from gpurules.errors import InputError
+from gpurules.rules.limits import MAX_MEMBERS
 from gpurules.rules.schema import Column, Notation
 
 _IDENTIFIER = "it is an identifier"
@@ -80,6 +81,13 @@ class ColumnEncoder:
             return self._numbers(Column(name, cells.scale, notation=notation), cells)
         cells, blanks = cells.within(self._counted).without_blanks()
         is_number, all_counts = name in self.options.number_columns, self._counts(cells)
+        if not is_number and (ranking := self._ranking(name, cells)):
+            if all(isinstance(value, str) for value in ranking):
+                return self._coded(name, cells, all_counts, blanks, tuple(map(str, ranking)))
+            if ranking == sorted(ranking) and (numbers := cells.as_numbers()):
+                return self._numbers(
+                    Column(name, numbers.scale), replace(numbers, declared_real=True)
+                )
         if is_number or (cells.order == "none" and cells.values):
             if numbers := cells.as_numbers():
                 return self._numbers(Column(name, numbers.scale), numbers)
@@ -93,6 +101,15 @@ class ColumnEncoder:
             if read := in_training(name, cells, counts, is_number=is_number, are_codes=are_codes):
                 return self._numbers(*read)
         return self._coded(name, cells, all_counts, blanks)
+
+    def _ranking(self, name: str, cells: Coded) -> list[Plain]:
+        """The column's categories from the lowest, or none if it is not to be cut in an order."""
+        asked = self.options.orders.get(name)
+        if self.options.discretise or (cells.order != "ordered" and asked is None):
+            return []
+        given = cells.ranking if cells.order == "ordered" else asked or cells.ranking
+        ranking = [value for value in given if not isinstance(value, str) or value.strip(PADDING)]
+        return ranking if set(cells.values) <= set(ranking) and len(ranking) <= MAX_MEMBERS else []
 
     @cached_property
     def _counted(self) -> HostArray | slice:
@@ -166,7 +183,12 @@ class ColumnEncoder:
         return kind(column, has_missing, edges)
 
     def _coded(
-        self, name: str, cells: Coded, counts: HostArray, blanks: tuple[str, ...]
+        self,
+        name: str,
+        cells: Coded,
+        counts: HostArray,
+        blanks: tuple[str, ...],
+        ranking: tuple[str, ...] = (),
     ) -> tuple[RunFeature, Array] | Coded | str:
         values = cells.values
         has_missing, counts = bool(counts[0]), counts[1:]
@@ -177,18 +199,24 @@ class ColumnEncoder:
         is_key = self.context.is_alone and self.context.may_be_counted
         if is_identifier(counts) and not (is_key and self.options.reads_frequencies):
             return _IDENTIFIER
-        if self.targets.form == "single" and repeats_at_random(counts, partial(self._known, cells)):
+        may_be_noise = self.targets.form == "single" and not ranking
+        if may_be_noise and repeats_at_random(counts, partial(self._known, cells)):
             return "its values are rare, and unrelated to the class"
         order = list(range(len(values)))
-        if cells.order != "declared":
+        if ranking:
+            rank: dict[Plain, int] = {value: n for n, value in enumerate(ranking)}
+            order.sort(key=lambda k: rank[values[k]])
+        elif cells.order in ("none", "sorted"):
             order.sort(key=values.__getitem__)
         # Numbered categories are compared as numbers, so that 3, 3.0 and "3" all match later.
-        notation = Notation(blanks, literal_categories(v for v in values if isinstance(v, str)))
+        literal = literal_categories(v for v in ranking or values if isinstance(v, str))
+        notation = Notation(blanks, literal, order=ranking)
         scale = scale_of(values[0]) if values else None
         column = Column(name, scale) if scale else Column(name, "category", notation=notation)
         items = np.append(np.argsort(order), len(values) - 1 + has_missing)
         items = items.astype(np.uint8 if items.max() < ByteMatrix.WIDEST_RUN else np.int32)
-        return Categories(column, has_missing, [values[k] for k in order]), items.take(cells.codes)
+        kind = Ranks if ranking else Categories
+        return kind(column, has_missing, [values[k] for k in order]), items.take(cells.codes)
 
     def _cuts(self, column: Column, summary: Summary) -> list[float]:
         n_divisions, is_date = self.options.n_divisions, column.type == "date"

@@ -11,7 +11,7 @@ from gpurules.backends.matrix import Run
 from gpurules.encoding.cells import Plain
 from gpurules.encoding.thresholds import date_between, number_between
 from gpurules.encoding.values import from_microseconds
-from gpurules.rules.conditions import Condition, Equality, Interval, Missing, Threshold, Within
+from gpurules.rules.conditions import Condition, Cut, Equality, Interval, Missing, Threshold, Within
 from gpurules.rules.schema import Column
 
 
@@ -33,7 +33,7 @@ class RunFeature(ABC):
         return self.n_known + self.has_missing
 
     def run(self, start: int) -> Run:
-        return Run(start, start + self.n_items, isinstance(self, Bins), self.has_missing)
+        return Run(start, start + self.n_items, isinstance(self, Bins | Ranks), self.has_missing)
 
     def condition(self, item: int, negated: bool) -> Condition:
         if item == self.n_known:
@@ -60,6 +60,16 @@ class Categories(RunFeature):
 
     def _comparison(self, item: int, negated: bool) -> Condition:
         return Equality.of(self.column.name, self.values[item], negated=negated)
+
+
+@dataclass(frozen=True)
+class Ranks(Categories):
+    """Ordered categories. The column's order also has those that no training row has."""
+
+    def _comparison(self, item: int, negated: bool) -> Condition:
+        order = self.column.notation.order
+        last = self.values[item] if item < self.n_known - 1 else order[-1]
+        return Cut.at(Threshold.of(self.column.name, last, negated=negated), order)
 
 
 @dataclass(frozen=True)

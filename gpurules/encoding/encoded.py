@@ -14,7 +14,15 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.matrix import ItemCondition, ItemMatrix, ItemSet
 from gpurules.encoding.features import ColumnNames, Feature, Terms
 from gpurules.encoding.text.vocabulary import MOST_SHOWN
-from gpurules.rules.conditions import Condition, Presence, Substring, expanded, set_of
+from gpurules.rules.conditions import (
+    Condition,
+    Presence,
+    Substring,
+    as_cut,
+    expanded,
+    set_of,
+    with_order,
+)
 from gpurules.rules.rule import Rule
 from gpurules.rules.schema import Column, ColumnType, Notation, Schema
 from gpurules.rules.tokeniser import Tokeniser, is_prefix
@@ -47,12 +55,14 @@ class Encoded:
         return set_of([feature.condition(item, negated) for feature, item in located])
 
     def respelled(self, rule: Rule) -> Rule:
-        """A rule that was written for another tokeniser, with the forms in its terms folded."""
+        """A rule for other data, with the forms in its terms folded and its cuts in this order."""
         return replace(rule, conditions=tuple(dict.fromkeys(map(self._respelled, rule.conditions))))
 
     def _respelled(self, condition: Condition) -> Condition:
         if self.names is not None and condition.column is None:  # Then a term is a column's name.
-            return condition
+            notation = self.notations.get(condition.feature, Notation())
+            orders = {condition.feature: notation.order} if notation.order else {}
+            return as_cut(with_order(condition, orders), orders)
         terms = tuple(
             type(term)(self.tokeniser.respelled(term, isinstance(term, Substring)))
             for term in condition.terms

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from gpurules.backends.matrix import ItemCondition, ItemSet
-from gpurules.encoding.columns import Bins, RunFeature
+from gpurules.encoding.columns import Bins, Ranks, RunFeature
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import Feature, Terms
 from gpurules.encoding.text.prefixes import starting_with
 from gpurules.encoding.text.vocabulary import Vocabulary
 from gpurules.encoding.values import from_microseconds
-from gpurules.rules.conditions import Condition, Substring, Threshold
+from gpurules.rules.conditions import Condition, Cut, Substring, Threshold
 from gpurules.rules.tokeniser import is_prefix
 
 
@@ -36,7 +36,8 @@ class Lookup:
         """One for each of a rule's conditions, or none at all if the data lacks any of them."""
         found: list[ItemCondition | ItemSet] = []
         for condition in conditions:
-            members = sorted(set(filter(None, map(self.item, condition.members))))
+            parts = [condition] if isinstance(condition, Cut) else condition.members
+            members = sorted(set(filter(None, map(self.item, parts))))
             if len({member.negated for member in members}) != 1:
                 return ()
             whole = ItemSet(tuple(member.item for member in members), members[0].negated)
@@ -44,7 +45,7 @@ class Lookup:
         return tuple(found)
 
     def item(self, member: Condition) -> ItemCondition | None:
-        """For a condition that is no set."""
+        """For a condition that is no set, or is a cut."""
         located = self._of_column.get(member.subject) or self._of_column.get(None) or self._flags
         if located is None:
             return None
@@ -54,6 +55,8 @@ class Lookup:
             item = _term(feature.vocabulary, member.feature) if member.terms else None
         elif isinstance(feature, Bins) and isinstance(member, Threshold):
             item, negated = _bin(feature, member.value), member.above
+        elif isinstance(feature, Ranks) and isinstance(member, Cut):
+            item, negated = _rank(feature, member), member.value.threshold.above
         elif isinstance(feature, RunFeature):
             if (name := member.subject) not in self._named:
                 self._named[name] = _named(feature)
@@ -65,6 +68,8 @@ class Lookup:
 
 def _named(feature: RunFeature) -> dict[Condition, tuple[int, bool]]:
     forms = [(item, negated) for negated in (True, False) for item in range(feature.n_items)]
+    if isinstance(feature, Ranks):  # Its other items are cuts.
+        forms = [form for form in forms if form[0] == feature.n_known]
     return {feature.condition(*form): form for form in forms}
 
 
@@ -72,6 +77,13 @@ def _bin(feature: Bins, threshold: Any) -> int | None:
     """The last bin that is wholly up to the threshold, unless all the bins lie on one side."""
     as_value = from_microseconds if feature.column.type == "date" else float
     item = bisect.bisect_right(feature.edges[1], threshold, key=as_value) - 1
+    return item if 0 <= item < feature.n_known - 1 else None
+
+
+def _rank(feature: Ranks, cut: Cut) -> int | None:
+    """The last category below the cut, unless all the categories lie on one side."""
+    inside = len(set(cut.value).intersection(feature.values))
+    item = (feature.n_known - inside if cut.value.threshold.above else inside) - 1
     return item if 0 <= item < feature.n_known - 1 else None
 
 

@@ -1,5 +1,6 @@
 """The settings of encoding."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -31,6 +32,8 @@ class Options:
     """Number the items by the content of their columns, and not by position: see `order`."""
     reads_frequencies: bool = False
     """Keep the only column of what may be a frequency table, though no value of it repeats."""
+    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Columns to cut in the order of their dtype or, where that has none, in the one given."""
     hardware: Hardware = field(default_factory=Hardware)
 
     def __post_init__(self) -> None:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
@@ -15,7 +16,8 @@ from gpurules.backends.selection import Effort
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.errors import InputError, RuleWarning
-from gpurules.estimators import decisions, monotone, parameters, steering, updating
+from gpurules.estimators import decisions, parameters, steering, updating
+from gpurules.estimators.asked import read_monotone
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.importances import DecisionFunctionMixin
 from gpurules.estimators.steered import Steered
@@ -61,7 +63,12 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
         Give the most precision at this recall, judged likewise. With few positives, it errs
         towards recall and warns.
     positive : a label or None
-        The class that those two and ``monotone`` speak of, and that plain rules describe.
+        The class that those two, ``monotone`` and the model's scores and reasons speak of, and
+        that plain rules describe.
+    costs : dict or None
+        The price of each kind of error, which moves the decision and leaves the probabilities.
+        ``{"bad": 5}`` prices a missed ``bad``, and ``{("bad", "good"): 5}`` a ``bad`` that is
+        taken for ``good``. Other errors cost 1.
     abstain : a label or None
         The label of the rows whose best label is not sure enough for ``min_precision``. With
         ``voting=False``, that of the rows that no rule matches.
@@ -71,7 +78,8 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
         Your own rules. They come first, as they are, and the learner covers what they miss.
     start_from : a RuleSet, a fitted estimator, rule text, a Path, or None
         A model to update. Its rules are refitted, and one leaves only for a clear reason, or never
-        if it was edited or has a comment.
+        if it was edited or has a comment. Its ``positive``, ``monotone`` and ``forbid`` hold unless
+        they are given here.
     voting : bool
         False gives plain rules, where a match decides, as a search query needs.
     random_state : int
@@ -98,6 +106,7 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
     monotone: Mapping[str, int] | None = field(default=None, kw_only=True)
     min_recall: float | None = field(default=None, kw_only=True)
     positive: Label | None = field(default=None, kw_only=True)
+    costs: Mapping[Any, float] | None = field(default=None, kw_only=True)
     abstain: Label | None = field(default=None, kw_only=True)
     start_from: updating.StartFrom = field(default=None, kw_only=True)
     prefixes: bool = field(default=True, kw_only=True)
@@ -115,7 +124,11 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
             raise InputError("for a vote, abstain needs min_precision, such as 0.9")
         if self._vote_abstains and self.min_recall is not None:
             raise InputError("a vote abstains to meet min_precision, so it cannot take min_recall")
-        if monotone.read(self.monotone) and not self.voting:
+        if decisions.read_costs(self.costs) and not self.voting:
+            raise InputError("costs move the threshold of a vote: give plain rules a class_weight")
+        if self.costs and self._target:
+            raise InputError("costs set the threshold, so leave out min_precision and min_recall")
+        if read_monotone(self.monotone) and not self.voting:
             raise InputError("monotone needs rules that vote, and voting is False")
         if self.start_from is not None and not self.voting:
             raise InputError(
@@ -136,8 +149,17 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
         row_weight = min(engine.factor, 1.0)
         (totals,) = yield from weigh_classes(engine, [engine.all_rows])
         n_rows = [n / row_weight for n in decisions.rows_a_weight(targets.class_factors, totals)]
-        positive = decisions.positive_class(self.positive, classes)
-        steered, commented = self._task(engine, encoded, targets, positive)
+        steered, commented = self._task(engine, encoded, targets)
+        positive = None if self._asked.positive is None else classes.index(self._asked.positive)
+        if (
+            self.min_recall is not None
+            and positive is None
+            and len(classes) > 2
+            and not multi_label
+        ):
+            raise InputError("among many classes, min_recall is for one: name it with positive=")
+        costs = decisions.read_costs(self.costs)
+        moves = decisions.log_odds_for_costs(costs, classes, multi_label) if costs else None
         task = ClassTask(
             **vars(steered),
             multi_label=multi_label,
@@ -151,6 +173,8 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
         )
         theory = yield from (learn_additive if self.voting else learn_plain)(task)
         theory = updating.with_comments(theory, commented, classes)
+        if moves is not None:
+            theory = replace(theory, offsets=decisions.in_points(moves, theory.scale, multi_label))
         outcomes = {classes[label]: own for label, own in theory.held_out.items()}
         self.held_out_precision_ = {k: own.precision or None for k, own in outcomes.items()}
         self.held_out_recall_ = {label: own.recall for label, own in outcomes.items()}
@@ -181,8 +205,6 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
                     "with several labels a row, class_weight cannot be undone to count precision "
                     "and recall in real rows: leave it out, since the target sets each threshold"
                 )
-        elif self.min_recall is not None and self.positive is None and len(targets.classes) > 2:
-            raise InputError("among many classes, min_recall is for one: name it with positive=")
         if self.abstain is not None:
             decisions.abstention(self.abstain, targets.classes.tolist())
 
@@ -198,14 +220,12 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
         # Rounded, since undoing class weights leaves noise, which must not break a tie.
         return decisions.judged_classes(classes, np.round(real_rows, 2).tolist())
 
-    def _finished(self, rules: RuleSet, classes: HostArray) -> tuple[RuleSet, HostArray]:
+    def _finished(self, rules: RuleSet) -> RuleSet:
+        rules = super()._finished(rules)
         if self.abstain is None:
-            return rules, classes
+            return rules
         label = decisions.abstention(self.abstain, rules.classes)
-        if self.voting:
-            return replace(rules, abstain=label), classes
-        rules = decisions.abstaining(rules, label)
-        return rules, np.array(rules.classes, object if classes.dtype == object else None)
+        return replace(rules, abstain=label) if self.voting else decisions.abstaining(rules, label)
 
 
 def _sources(engine: Engine, encoded: Encoded) -> Callable[[int], Hashable]:

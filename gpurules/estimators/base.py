@@ -12,7 +12,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.hardware import Hardware
 from gpurules.backends.selection import ORDINARY, Effort, check_name, check_settings, open_engine
@@ -145,7 +144,7 @@ class RuleLearner(ImportancesMixin, BaseEstimator, ABC):  # type: ignore[misc]
             with engine.rescaled(factor):
                 theory = run(engine, self._learn(engine, encoded, targets))
             theory = before_rescaling(theory, factor)
-            rules = self._named(engine, theory, encoded, targets)
+            rules = self._finished(self._named(engine, theory, encoded, targets))
             profile = run(engine, profile_training(engine, encoded, targets, theory, rules))
         self._keep(replace(rules, profile=profile), targets)
         self.backend_ = engine.backend.name
@@ -187,6 +186,10 @@ class RuleLearner(ImportancesMixin, BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _named(self, engine: Engine, theory: Theory, encoded: Encoded, targets: Targets) -> RuleSet:
         """The theory as a model, in the user's own names."""
+
+    def _finished(self, rules: RuleSet) -> RuleSet:
+        """The model with the settings that come from the parameters, and not from the search."""
+        return rules
 
     def _keep(self, rules: RuleSet, targets: Targets) -> None:
         self.rules_ = rules
@@ -321,13 +324,14 @@ class RuleEstimator(ClassifierMixin, RuleLearner):  # type: ignore[misc]
         return name_rules(theory, encoded, targets, class_totals, targets.row_weight)
 
     def _keep(self, rules: RuleSet, targets: Targets) -> None:
-        self.rules_, self.classes_ = self._finished(rules, targets.classes)
+        self.rules_, self.classes_ = rules, targets.classes
+        if len(rules.classes) > len(targets.classes):  # Plain rules abstain with a class.
+            self.classes_ = np.array(
+                rules.classes, object if self.classes_.dtype == object else None
+            )
         if targets.form == "matrix":
             # scikit-learn's scorers take two integers or strings for the classes of a binary task.
             self.classes_ = np.arange(n := len(targets.classes), dtype=object if n == 2 else int)
-
-    def _finished(self, rules: RuleSet, classes: HostArray) -> tuple[RuleSet, HostArray]:
-        return rules, classes
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

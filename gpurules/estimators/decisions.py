@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.rows import Rows
 from gpurules.errors import InputError, RuleWarning
@@ -23,10 +24,6 @@ from gpurules.rules.spelling import spell_label
 def check_label(name: str, value: object) -> None:
     if value is not None and not isinstance(_plain(value), str | int | float):
         raise InputError(f"{name} must be one label, not {value!r}")
-
-
-def positive_class(positive: object, classes: Sequence[Label]) -> int | None:
-    return None if positive is None else class_number("positive is", positive, classes)
 
 
 def class_number(name: str, label: object, classes: Sequence[Label]) -> int:
@@ -58,10 +55,10 @@ def read_costs(costs: object) -> Mapping[Any, float]:
     return costs
 
 
-def offsets_for_costs(
-    costs: Mapping[Any, float], classes: Sequence[Label], multi_label: bool, scale: float
-) -> list[int]:
-    """The points for each class that make a vote choose the label of least expected cost.
+def log_odds_for_costs(
+    costs: Mapping[Any, float], classes: Sequence[Label], multi_label: bool
+) -> HostArray:
+    """What to add to each class's log-odds, so that a vote chooses the least expected cost.
 
     Between two classes, that moves the log-odds by the logarithm of the ratio of their two errors'
     costs. Among more, each class gets the mean of its moves, which is the least-squares fit to them
@@ -75,21 +72,25 @@ def offsets_for_costs(
             raise InputError("with several labels a row, costs names labels, and not pairs of them")
         if cost:
             logs[tuple(class_number("costs names", k, classes) for k in labels)] = math.log(cost)
+    if multi_label:
+        return logs[:, 0]
     moves = logs - logs.T
-    fitted = moves.mean(axis=1)
-    if multi_label:  # The probability is one half at half a point, and the label is given from one.
-        fitted = logs[:, 0] - scale / 2
-    elif np.abs(np.subtract.outer(fitted, fitted) - moves).max() > scale:
+    fitted: HostArray = moves.mean(axis=1)
+    if not np.allclose(np.subtract.outer(fitted, fitted), moves):
         message = (
-            "costs: a vote has one threshold for each class, so it can only approximate prices "
-            "that depend on the predicted label. For the exact choice, use predict_proba."
+            "costs: a vote has one offset for each class, so it can only approximate these prices. "
+            "For the exact choice, multiply predict_proba by the matrix of costs."
         )
         warnings.warn(message, RuleWarning, stacklevel=5)
-    # Rounding up is exact, since the first class wins a tie. Rounding first removes the noise.
-    points = np.ceil(np.round((fitted - (0 if multi_label else fitted[0])) / scale, 9))
-    return [
-        int(n) for n in points - (0 if multi_label else np.sort(points)[(len(points) - 1) // 2])
-    ]
+    return fitted
+
+
+def in_points(log_odds: HostArray, scale: float, multi_label: bool) -> list[int]:
+    """`log_odds_for_costs` as offsets, which make the same choice for a label or between two."""
+    # One of several labels has even odds at half a point. Of rival classes, the first wins a tie.
+    points = log_odds / scale - 0.5 if multi_label else (log_odds - log_odds[0]) / scale
+    whole = np.ceil(np.round(points, 9)).astype(int)
+    return list((whole if multi_label else whole - whole.min()).tolist())
 
 
 def judged_classes(classes: Sequence[Label], real_rows: Sequence[float]) -> list[int]:

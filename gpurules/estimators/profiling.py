@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
-from itertools import islice
+from itertools import count, islice
 from operator import and_, or_
 
 import numpy as np
@@ -15,10 +15,9 @@ from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.hardware import ANY_HARDWARE
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
-from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.requests import Margins, Weigh
 from gpurules.backends.rows import Rows
-from gpurules.encoding.columns import Categories, RunFeature
+from gpurules.encoding.columns import Categories, Ranks, RunFeature
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.lookup import Lookup
 from gpurules.encoding.partitioned.prediction import evaluate
@@ -60,8 +59,8 @@ def profile_training(
         if isinstance(feature, RunFeature) and feature.column.name in wanted:
             features.append((feature, start, _items(feature, tested[feature.column.name])))
         start += feature.n_items
-    where = (ItemCondition(start + item) for _, start, items in features for item in items)
-    shares = iter((yield from scales.shares(map(engine.where, where))))
+    where = (start + item for _, start, items in features for item in items)
+    shares = iter((yield from scales.shares(engine.having(item, item + 1) for item in where)))
     columns = {}
     for feature, _, items in features:
         of_item, name = dict(zip(items, shares, strict=False)), feature.column.name
@@ -71,7 +70,7 @@ def profile_training(
             columns[name] = ColumnProfile.of_categories(
                 missing, of_value, tested[name], targets.n_rows
             )
-            _warn_of_unknown(name, tested[name], of_value)
+            _warn_of_unknown(name, tested[name], {*of_value, *feature.column.notation.order})
         else:
             columns[name] = ColumnProfile(rounded(missing))
     of_rules: dict[Rule, float] = {}
@@ -202,7 +201,10 @@ class _TrainingRows:
     def __init__(self, engine: Engine, encoded: Encoded) -> None:
         self._engine, self._encoded, self._lookup = engine, encoded, Lookup(encoded)
         self._missing, start = dict[str, Rows](), 0
+        self._ranks: dict[str, dict[object, int]] = {}
         for feature in encoded.features:
+            if isinstance(feature, Ranks):
+                self._ranks[feature.column.name] = dict(zip(feature.values, count(start)))
             start += feature.n_items
             if isinstance(feature, RunFeature) and feature.has_missing:
                 self._missing[feature.column.name] = engine.having(start - 1, start)
@@ -222,6 +224,9 @@ class _TrainingRows:
                 return below if high == math.inf else below & self._rows(Threshold.of(name, high))
             case Equality() if condition.negated:
                 return ~self._rows(condition.opposite()) & ~self._rows(Missing.of(name))
+            case Equality() if name in self._ranks:
+                rank = self._ranks[name].get(condition.value)
+                return ~engine.all_rows if rank is None else engine.having(rank, rank + 1)
         item = self._lookup.item(condition)
         if item is not None and encoded.condition(item) == condition:
             return engine.where(item)

@@ -15,14 +15,17 @@ from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded, Options
 from gpurules.encoding.weights import RowWeights
 from gpurules.errors import InputError, RuleWarning
-from gpurules.estimators import monotone, parameters, steering, updating
+from gpurules.estimators import parameters, steering, updating
+from gpurules.estimators.asked import Asked, read_forbidden, read_monotone
 from gpurules.estimators.base import RuleLearner
 from gpurules.learners.budget import Budget
 from gpurules.learners.evidence import evidence_factor
 from gpurules.learners.nesting import Nesting
 from gpurules.learners.search import run
 from gpurules.learners.task import Steering, Task
+from gpurules.rule_set import RuleSet
 from gpurules.rules import Model, Rule
+from gpurules.rules.schema import orders_of
 
 
 class Steered(RuleLearner):
@@ -48,8 +51,8 @@ class Steered(RuleLearner):
         parameters.check_count("min_rows", self.min_rows)
         parameters.check_flag("negation", self.negation)
         parameters.check_random_state(self.random_state)
-        steering.read_forbidden(self.forbid)
-        monotone.read(self.monotone)
+        read_forbidden(self.forbid)
+        read_monotone(self.monotone)
         initial, old = updating.divided(self._start() or (), self._initial())
         if self._budget(initial).n_rules < 0:
             raise InputError(
@@ -81,11 +84,15 @@ class Steered(RuleLearner):
         return whole.less(len(initial.rules), initial.size)
 
     def _encoding(self) -> Options:
+        orders: dict[str, tuple[str, ...]] = dict.fromkeys(read_monotone(self.monotone), ())
+        if (start := self._start()) is not None:  # A file of new rows may not hold the order.
+            orders |= dict.fromkeys(dict(start.monotone), ()) | orders_of(start.schema.columns)
         return replace(
             super()._encoding(),
             binary_is_presence=True,
             orders_columns=True,
             reads_frequencies=True,
+            orders=orders,
         )
 
     def _evidence(
@@ -93,20 +100,21 @@ class Steered(RuleLearner):
     ) -> float:
         return run(engine, evidence_factor(engine, encoded, targets, weights))
 
-    def _task(
-        self, engine: Engine, encoded: Encoded, targets: Targets, positive: int | None = None
-    ) -> tuple[Task, list[Rule]]:
+    def _finished(self, rules: RuleSet) -> RuleSet:
+        return replace(rules, **self._asked.as_fields())
+
+    def _task(self, engine: Engine, encoded: Encoded, targets: Targets) -> tuple[Task, list[Rule]]:
         """The task, and the user's rules, whose comments the learned rules are to keep."""
-        if forbidden := steering.read_forbidden(self.forbid):
-            engine.forbid(steering.forbidden_items(forbidden, encoded))
         start, initial, labels = self._start(), self._initial(), steering.labels_of(targets)
+        self._asked = asked = Asked.of(self, start, targets)
+        if asked.forbid:
+            engine.forbid(asked.forbidden_items(encoded))
         initial = initial._replace(rules=tuple(map(encoded.respelled, initial.rules)))
         old = list(map(encoded.respelled, start or ()))
         commented = [*old, *(() if start is None else start.defaults), *initial.rules]
         initial, old = updating.divided(updating.testable(old, encoded, labels), initial)
         find_rows = partial(steering.given_rules, engine, encoded, labels, self._hardware())
-        directions = monotone.read(self.monotone)
-        limits = (forbidden, directions, self.negation, self.max_conditions, self.min_rows)
+        limits = (asked.forbid, asked.monotone, self.negation, self.max_conditions, self.min_rows)
         # A copy is still one of the user's rows. A count has become as many rows as it says.
         min_rows = self.min_rows * min(engine.factor, 1.0)
         task = Task(
@@ -115,7 +123,7 @@ class Steered(RuleLearner):
             budget=self._budget(initial),
             given=find_rows(initial),
             point=initial.point(targets),
-            trend=monotone.trend(directions, engine, encoded, targets, positive),
+            trend=asked.trend(engine, encoded, targets),
             seed=parameters.seed_from(self.random_state),
             nesting=Nesting(encoded.prefix_items(), encoded.implies),
             start=updating.for_learner(

@@ -1,27 +1,21 @@
-"""`forbid` and `initial_rules`: from the user's names to items and sets of rows."""
+"""`initial_rules`: from the user's rules to items and sets of rows."""
 
 import os
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from functools import reduce
 from operator import and_
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.hardware import Hardware
 from gpurules.backends.logarithm import LN2
 from gpurules.encoding.encoded import Encoded
-from gpurules.encoding.features import Terms
 from gpurules.encoding.lookup import Lookup
 from gpurules.encoding.partitioned.prediction import evaluate
 from gpurules.encoding.quantities import Quantities
 from gpurules.encoding.targets import Targets
 from gpurules.errors import InputError
 from gpurules.estimators.decisions import first_few
-from gpurules.estimators.parameters import read_names
 from gpurules.learners.task import GivenRule
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Model, Rule
@@ -34,24 +28,6 @@ from gpurules.rules.storage import load
 from gpurules.rules.validation import Fault, validate
 
 InitialRules: TypeAlias = RuleSet | str | os.PathLike[str] | Sequence[Rule | str] | None
-
-
-def read_forbidden(forbid: object) -> list[str]:
-    return read_names("forbid", forbid, "terms or column names")
-
-
-def forbidden_items(names: Sequence[str], encoded: Encoded) -> HostArray:
-    """A term that the documents lack is harmless. An unknown column is a slip of the pen."""
-    columns = encoded.names
-    if columns is not None and not any(isinstance(f, Terms) for f in encoded.features):
-        # The names that come with a 0/1 matrix are a vocabulary.
-        is_vocabulary = columns.given and not (encoded.types or encoded.column_names)
-        for name in names:
-            if columns.position(name) is None and not is_vocabulary:
-                near = get_close_matches(name, columns.given or (), n=1)
-                hint = f"; did you mean {near[0]!r}?" if near else ""
-                raise InputError(f"forbid names {name!r}, but there is no such column{hint}")
-    return np.concatenate([np.zeros(0, np.int64), *map(encoded.items_of, names)])
 
 
 class Initial(NamedTuple):
@@ -68,7 +44,7 @@ class Initial(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(len(condition.members) for rule in self.rules for condition in rule.conditions)
+        return sum(condition.size for rule in self.rules for condition in rule.conditions)
 
 
 def read_initial(initial: InitialRules, for_regressor: bool = False) -> Initial:

@@ -26,6 +26,7 @@ from gpurules.rules import Model, Rule, checksums
 from gpurules.rules.model import with_edits_noted
 from gpurules.rules.profile import ColumnProfile, Profile, bin_key, rounded
 from gpurules.rules.rule import MOST_MISTAKEN
+from gpurules.rules.schema import orders_of
 from gpurules.rules.spelling import shown
 
 MOST_LISTED = 10
@@ -184,11 +185,12 @@ def _columns(census: Census) -> dict[str, ColumnProfile]:
 
 
 def _warn_of_idle_rules(model: Model, census: Census) -> None:
+    orders = orders_of(model.schema.columns)
     problems = [
         str(Gone(name, category, None, nearest(category, found)))
         for name, found in census.spelled().items()
         for category in census.expected.categories.get(name, ())
-        if category not in found
+        if category not in found and category not in orders.get(name, ())
     ]
     if len(problems) > MOST_LISTED:
         problems[MOST_LISTED:] = [f"{len(problems) - MOST_LISTED:,} more categories are in no row"]

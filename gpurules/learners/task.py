@@ -56,7 +56,7 @@ class OldRule(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(len(condition.members) for condition in self.conditions)
+        return sum(condition.size for condition in self.conditions)
 
 
 class Start(NamedTuple):

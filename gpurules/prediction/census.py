@@ -18,7 +18,7 @@ from gpurules.encoding.inputs import Documents
 from gpurules.encoding.table_masks import Gaps
 from gpurules.errors import RuleWarning
 from gpurules.printable import counted, percent
-from gpurules.rules.conditions import Equality, Missing, Threshold, Within
+from gpurules.rules.conditions import Cut, Equality, Missing, Threshold, Within
 from gpurules.rules.model import Model
 from gpurules.rules.profile import ColumnProfile
 from gpurules.rules.schema import Column
@@ -71,7 +71,9 @@ class Expectation:
                         highest = FAR_ABOVE * cuts[np.isfinite(cuts)].max(initial=0)
                         self.ceilings[name] = max(self.ceilings[name], float(highest))
                     if types.get(name) == "category" and isinstance(member.value, str):
-                        held = self.categories[name].setdefault(member.value, None)
+                        # A cut names no category, so one of its members cannot be misspelt.
+                        least = 0.0 if isinstance(condition, Cut) else None
+                        held = self.categories[name].setdefault(member.value, least)
                         if rule.covered and index not in model.stale:
                             self.categories[name][member.value] = max(share, held or 0.0)
         self._by_bare: dict[tuple[str, str], list[str]] = defaultdict(list)

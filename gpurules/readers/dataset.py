@@ -80,7 +80,12 @@ class Request:
     @property
     def names(self) -> list[str]:
         """The columns that the file must have."""
-        return [*self.targets, *self.text, *(self.types or ())]
+        return [*self.targets, *self.text, *(self.types or ()), *self.weight]
+
+    @property
+    def weight(self) -> list[str]:
+        """The column of weights, if there is one."""
+        return [] if self.options.weight is None else [self.options.weight]
 
     @property
     def schema(self) -> Schema | None:

@@ -76,6 +76,8 @@ def read(
     request = Request(single, text, drop, types, options, labelled, multi_label)
     request = replace(request, indicators=several, model=model)
     (dataset,) = _datasets(Path(path), request)
+    if request.weight and (dataset.weights is None or dataset.feature_names is not None):
+        raise InputError(f"--weight needs a table with that column, and {path} holds none")
     return dataset
 
 

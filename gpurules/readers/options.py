@@ -63,6 +63,10 @@ class ReadOptions:
             "where training had 5%, or the reverse. Repeatable."
         },
     )
+    weight: str | None = field(
+        default=None,
+        metadata={"help": "The column of each labelled row's weight. No rule may test it."},
+    )
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

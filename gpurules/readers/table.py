@@ -77,9 +77,14 @@ def to_dataset(table: Table, request: Request, conventions: Conventions) -> Data
     for name in targets.values():
         if asked_as.get(name) in request.text:
             raise InputError(f"the column {shown(name)} cannot be both the target and the text")
+    weight = resolve(request.weight, names).values()
+    for name in {*targets.values(), *asked_as}.intersection(weight):
+        raise InputError(f"the column {shown(name)} has another use, so it cannot be --weight")
     labelled, rows = labels_of(table, request, conventions)
     table = table.only(rows) if labelled.unlabelled else table
-    left_out = {*dropped, *targets.values()}
+    for name in weight:
+        table = _weighted(table, name, request, conventions)
+    left_out = {*dropped, *targets.values(), *weight}
     own_names = {asked_as.get(name, name): name for name in names if name not in left_out}
     if not own_names and request.types is None:
         raise InputError("no column is left to learn from; see --delimiter if there are more")
@@ -117,6 +122,22 @@ def labels_of(
     return replace(
         labelled, target_conventions=conventions if target in table.untyped else None
     ), rows
+
+
+def _weighted(table: Table, name: str, request: Request, conventions: Conventions) -> Table:
+    """The table with the weights of a column, times any that the file gives its rows."""
+    with _placing_cells(table, {name: name}):
+        reader = partial(_read, table, name, name, "number", request, conventions)
+        weights = conventions.read_all({name: reader})[name].values.cast(pl.Float64)
+    if (is_bad := ~(weights.is_finite() & (weights >= 0)).fill_null(False)).any():
+        row = cells.first(is_bad)
+        found = "missing" if weights[row] is None else f"{weights[row]:g}"
+        raise InputError(
+            f"{table.place(row)}, column {shown(name)}: a weight must be a number of 0 or more, "
+            f"but it is {found}"
+        )
+    given = weights.to_numpy()
+    return replace(table, weights=given if table.weights is None else given * table.weights)
 
 
 def _requested_kinds(request: Request) -> dict[str, ColumnType]:

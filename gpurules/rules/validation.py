@@ -201,6 +201,10 @@ def _check_outcome(rule: Rule, classes: frozenset[Label], policy: Policy) -> Non
 
 def _check_condition(condition: Condition, schema: Schema, types: Mapping[str, ColumnType]) -> None:
     name = condition.subject
+    is_cut = isinstance(condition, Threshold) and isinstance(condition.value, str)
+    advice = (
+        ": to cut categories, give their order, as in  columns: x category order {a, b}" * is_cut
+    )
     if schema.kind == "text":
         is_term = bool(condition.terms) and condition.column is None
         _require(is_term, "the input is text, so a condition is a term or NOT a term")
@@ -209,13 +213,12 @@ def _check_condition(condition: Condition, schema: Schema, types: Mapping[str, C
             f"unknown column {shown(name)}: correct it, or declare it and its type under columns:"
         )
     elif not condition.can_test(types[name]):
-        lacks_order = isinstance(condition, Threshold) and types[name] == "category"
-        advice = ": to cut it, declare its order, as in  columns: grade category order {A, B, C}"
         cause = f"a condition does not suit the {types[name]} column {shown(name)}"
-        raise InputError(cause + advice * lacks_order)
+        raise InputError(cause + advice)
     _require(condition.column is None or bool(condition.terms), "only a term is in a text column")
     if not condition.value_suits(kind := types.get(name, "text")):
-        raise InputError(f"the value for {shown(condition.feature)} does not suit a {kind} column")
+        cause = f"the value for {shown(condition.feature)} does not suit a {kind} column"
+        raise InputError(cause + advice)
     if kind == "text":
         for term in condition.terms:
             check_term(term, schema.tokeniser)

@@ -14,7 +14,7 @@ from gpurules.evaluation.metrics.regression import Estimates, predicted_numbers,
 
 
 def number_predictions(
-    alignment: Alignment, inputs: tuple[Any, Any], y: Any
+    alignment: Alignment, inputs: tuple[Any, Any], y: Any, weights: HostArray | None
 ) -> tuple[NumberPredictions, list[dict[str, Any]]]:
     """With the counts of the rows that each pair of rules is behind."""
     models = alignment.old, alignment.new
@@ -25,7 +25,8 @@ def number_predictions(
     gain, scores, p_value = np.zeros(len(change)), None, None
     if y is not None:
         old, new = (
-            Estimates.of(model, p, y) for model, p in zip(models, (before, after), strict=True)
+            Estimates.of(model, p, y, weights)
+            for model, p in zip(models, (before, after), strict=True)
         )
         old_error, new_error = (
             summarise_estimates([e]).root_mean_squared_error for e in (old, new)

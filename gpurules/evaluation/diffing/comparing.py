@@ -51,9 +51,13 @@ def diff(old: Any, new: Any, X: Any = None, y: Any = None) -> Diff:
 
 
 def diff_of_rules(
-    old: Model, new: Model, inputs: tuple[Any, Any] | None = None, y: Any = None
+    old: Model,
+    new: Model,
+    inputs: tuple[Any, Any] | None = None,
+    y: Any = None,
+    weights: HostArray | None = None,
 ) -> Diff:
-    """``inputs`` are the same rows, as each model reads them."""
+    """``inputs`` are the same rows, as each model reads them. ``weights`` enter only the scores."""
     if old.policy.has_classes != new.policy.has_classes:
         raise InputError("one model predicts labels and the other a number: they do not compare")
     if (old.label_form == "single") != (new.label_form == "single"):
@@ -69,7 +73,7 @@ def diff_of_rules(
     predictions = None
     if inputs is not None:
         compare = _predictions if new.policy.has_classes else number_predictions
-        predictions, blame = compare(alignment, inputs, y)
+        predictions, blame = compare(alignment, inputs, y, weights)
         changes = {k: replace(change, **blame[k]) for k, change in changes.items()}
     return Diff(
         changes=tuple(sorted(changes.values(), key=_rank)),
@@ -112,7 +116,7 @@ def _change(pair: Pair, alignment: Alignment) -> RuleChange:
 
 
 def _predictions(
-    alignment: Alignment, inputs: tuple[Any, Any], y: Any
+    alignment: Alignment, inputs: tuple[Any, Any], y: Any, weights: HostArray | None
 ) -> tuple[Predictions, list[dict[str, Any]]]:
     """With the counts of the rows that each pair of rules is behind."""
     old = Side(alignment.old, inputs[0], alignment.old_classes)
@@ -147,10 +151,10 @@ def _predictions(
         better=overall.get("better"),
         worse=overall.get("worse"),
         measure="micro F1" if multi_label else "accuracy",
-        scores=None if truth is None else (score(old, truth), score(new, truth)),
+        scores=None if truth is None else (score(old, truth, weights), score(new, truth, weights)),
     )
     if truth is not None and any(predictions.abstentions):
-        precisions = score_of_answers(old, truth), score_of_answers(new, truth)
+        precisions = score_of_answers(old, truth, weights), score_of_answers(new, truth, weights)
         predictions = replace(predictions, precisions=precisions)
     return predictions, [counts(cause == k) for k in range(len(alignment.pairs))]
 

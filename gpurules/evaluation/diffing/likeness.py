@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
 from gpurules.rules import Condition, Rule
-from gpurules.rules.conditions import Scalar, Substring, Threshold, Within, set_of
+from gpurules.rules.conditions import Cut, Scalar, Substring, Threshold, Within, set_of
 from gpurules.rules.spelling import spell_name, spell_value
 from gpurules.rules.tokeniser import is_prefix
 
@@ -107,6 +107,8 @@ def _gap_of_values(*values: object) -> float:
 def _spell_move(old: Condition, new: Condition) -> str:
     if isinstance(old, Threshold):
         return f"was {spell_value(old.value)}"
+    if isinstance(old, Cut) and isinstance(new, Cut):
+        return f"was {spell_value(old.value.threshold.value)}"
     if len(old.members) == len(new.members) == 1:
         return f"was {old.members[0]}"
     moves = (("gained", _lacking(new, old)), ("lost", _lacking(old, new)))
@@ -129,4 +131,6 @@ def _spell_members(members: Sequence[Condition]) -> str:
 
 def _abridged(condition: Condition) -> str:
     listed, rest = condition.members[:_LISTED_MEMBERS], condition.members[_LISTED_MEMBERS:]
-    return f"{str(set_of(listed))[:-1]} and {len(rest):,} more}}" if rest else str(condition)
+    if condition.size <= _LISTED_MEMBERS:
+        return str(condition)
+    return f"{str(set_of(listed))[:-1]} and {len(rest):,} more}}"

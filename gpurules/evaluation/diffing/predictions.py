@@ -1,6 +1,6 @@
 """The rows on which two models differ, and the change of rules that is behind each."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gpurules.backends.device import HostArray
+from gpurules.encoding.weights import row_weights
 from gpurules.evaluation.diffing.pairing import Alignment, Entry
 from gpurules.evaluation.explaining.effects import is_first
 from gpurules.evaluation.explaining.trace import Trace
@@ -161,18 +162,25 @@ def mistakes(side: Side, truth: Sequence[LabelSet | None], rows: HostArray) -> H
     return np.array([0 if true is None else len(given ^ set(true)) for given, true in pairs], int)
 
 
-def score(side: Side, truth: Sequence[LabelSet | None]) -> float:
+def score(side: Side, truth: Sequence[LabelSet | None], weights: HostArray | None) -> float:
     """The accuracy or, for a multi-label model, micro F1: both are this ratio."""
-    hits = labels = 0
-    for (given, true), n_rows in Counter(zip(side.labels, truth, strict=True)).items():
+    hits = labels = 0.0
+    outcomes = defaultdict[tuple[LabelSet, LabelSet | None], float](float)
+    for outcome, weight in zip(
+        zip(side.labels, truth, strict=True), row_weights(weights, len(truth)).tolist(), strict=True
+    ):
+        outcomes[outcome] += weight
+    for (given, true), n_rows in outcomes.items():
         if true is not None:
             hits += n_rows * sum(label in true for label in given)
             labels += n_rows * (len(given) + len(true))
     return 2 * hits / (labels or 1)
 
 
-def score_of_answers(side: Side, truth: Sequence[LabelSet | None]) -> float:
+def score_of_answers(
+    side: Side, truth: Sequence[LabelSet | None], weights: HostArray | None
+) -> float:
     """The score on the rows where the model does not abstain."""
     silence = (side.model.abstain,)
     pairs = zip(side.labels, truth, strict=True)
-    return score(side, [None if given == silence else true for given, true in pairs])
+    return score(side, [None if given == silence else true for given, true in pairs], weights)

@@ -28,7 +28,7 @@ from gpurules.evaluation.pages.quoting import WORDS_OF_A_CARD, Quoter, quota
 from gpurules.evaluation.pages.rendering import assets, render
 from gpurules.evaluation.pages.residuals import QuantityAxis, Residuals
 from gpurules.evaluation.pages.steps import Steps
-from gpurules.prediction.points import chosen_label, has_two_sides
+from gpurules.prediction.points import are_no_and_yes, chosen_label, has_two_sides
 from gpurules.rules import Model
 from gpurules.rules.rule import Label
 
@@ -129,10 +129,12 @@ def _of_numbers(
 
 def _focus(rules: Model, summary: Summary, label: Label | None) -> int | None:
     """The column of the one label that alerts are for, if any."""
-    if label is not None:
+    if label is not None or rules.positive is not None:
         return summary.classes.index(chosen_label(rules, label))
     if summary.positive is None:
         return None
+    if are_no_and_yes(rules.classes):
+        return 1
     first, second = (score.support for score in summary.per_class[:2])
     return 0 if 0 < first < second or not second else 1
 

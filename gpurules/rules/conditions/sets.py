@@ -113,7 +113,7 @@ def as_cut(condition: Condition, orders: Mapping[str, Sequence[str]]) -> Conditi
         if len(changes) == 1 or all(is_in):
             last = order[changes[0] if changes else -1]
             return Cut.at(Threshold.of(name, last, negated=not is_in[0]), order)
-    return set_of(condition.members)
+    return set_of(condition.members) if isinstance(condition, Cut) else condition
 
 
 class _TermSet(_Set):
