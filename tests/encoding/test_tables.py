@@ -107,7 +107,10 @@ DECLARED = ["mid", "never", "low", "high"]
         (pl.DataFrame({"c": VALUES}, {"c": pl.Enum(DECLARED)}), ["mid", "low", "high"]),
         (pa.table({"c": pd.Categorical(VALUES, DECLARED)}), ["mid", "low", "high"]),
         (pl.DataFrame({"c": VALUES}, {"c": pl.Categorical}), ["high", "low", "mid"]),
-        (pd.DataFrame({"c": pd.cut([1, 3, np.nan], [0, 2, 4])}), ["(0, 2]", "(2, 4]"]),
+        (
+            pd.DataFrame({"c": pd.cut([1, 3, np.nan], [0, 2, 4]).as_unordered()}),
+            ["(0, 2]", "(2, 4]"],
+        ),
         (pd.DataFrame({"c": pd.Categorical([1, "3+", None], [1, "3+"])}), ["1", "3+"]),
     ],
 )
