@@ -11,7 +11,7 @@ from gpurules.rules.conditions import Equality, Missing, OneOf, Threshold, Withi
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_name, spell_value
 
-_CHARACTERS_ACROSS = 34
+_CHARACTERS_ACROSS = 40
 """About so many fit under a chart."""
 
 
