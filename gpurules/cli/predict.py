@@ -115,15 +115,19 @@ class _Asked(NamedTuple):
         return self
 
     def columns(self, predictor: "Predictor", X: object) -> Iterator[tuple[str, Iterable[str]]]:
+        from gpurules.prediction.census import Census
         from gpurules.prediction.points import Scaling, chosen_label, points_among, positive_label
 
-        model = predictor.model
+        # The labels have been predicted with the census that warns, so this one is thrown away.
+        model, census = predictor.model, Census(predictor.expected)
         if self.proba:
-            by_class = zip(model.classes, predictor.predict_proba(X).T.tolist(), strict=True)
+            by_class = zip(
+                model.classes, predictor.predict_proba(X, census).T.tolist(), strict=True
+            )
             yield from ((f"p({label})", map(repr, values)) for label, values in by_class)
         is_one_label = self.label is not None or positive_label(model) is not None
         if self.points:
-            totals = predictor.totals(X)
+            totals = predictor.totals(X, census)
             for label in [chosen_label(model, self.label)] if is_one_label else model.classes:
                 scaling = Scaling.of(model, label, *self.scaled)
                 name = "points" if scaling.asked is None else "score"

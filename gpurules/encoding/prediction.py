@@ -47,10 +47,14 @@ class Truth(NamedTuple):
 
 
 def evaluate(
-    X: Any, schema: Schema, conditions: Sequence[Condition], hardware: Hardware = ANY_HARDWARE
+    X: Any,
+    schema: Schema,
+    conditions: Sequence[Condition],
+    hardware: Hardware = ANY_HARDWARE,
+    observe: Observer | None = None,
 ) -> Truth:
     """For conditions that are tested only once."""
-    return Evaluator(schema, conditions).evaluate(X, hardware=hardware)
+    return Evaluator(schema, conditions).evaluate(X, observe, hardware)
 
 
 class Evaluator:

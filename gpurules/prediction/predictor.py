@@ -23,7 +23,8 @@ from gpurules.rules.model import Model
 class Predictor:
     """A model's rules as index arrays, built once. `RuleSet` documents the methods.
 
-    A ``census`` counts the values of the tested columns. Without one, nothing is counted.
+    A ``census`` counts the values of the tested columns, and its owner gives the warnings. Without
+    one, each call warns of the values that it may have misread.
     """
 
     def __init__(self, model: Model) -> None:
@@ -108,10 +109,11 @@ class Predictor:
     def evaluate(
         self, X: object, census: Census | None = None, hardware: Hardware = ANY_HARDWARE
     ) -> Truth:
-        observe = None if census is None else census.count
-        truth = self._evaluator.evaluate(X, observe, hardware)
-        if census is not None:
-            census.rows += truth.n_rows
+        counts = census or Census(self.expected)
+        truth = self._evaluator.evaluate(X, counts.count, hardware)
+        counts.rows += truth.n_rows
+        if census is None:
+            counts.warn_of_misreadings(stacklevel=4)
         return truth
 
     def _lazily(
@@ -121,13 +123,7 @@ class Predictor:
 
         # A worker's threads already take a partition each.
         hardware = replace(hardware, n_jobs=hardware.n_jobs or 1)
-        return lazily(partial(self._in_partition, apply, hardware), X, blank, self.model.classes)
-
-    def _in_partition(self, apply: Callable[..., Any], hardware: Hardware, X: object) -> Any:
-        census = Census(self.expected)
-        answers = apply(X, census, hardware)
-        census.warn_of_misreadings()
-        return answers
+        return lazily(partial(apply, hardware=hardware), X, blank, self.model.classes)
 
     def _as_labels(self, device: Device, choice: Array) -> Any:
         if not self.model.policy.has_classes:

@@ -12,7 +12,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules import InputError, RipperClassifier, RuleSet, RuleWarning
+from gpurules import InputError, RipperClassifier, RuleSet, RuleWarning, evaluate
 from gpurules.readers import ReadOptions, cells, read, read_batches, source
 from tests.cli.conftest import write_csv
 
@@ -105,6 +105,16 @@ def test_a_respelled_category_is_reported_among_any_other_values():
     lazy = dd.from_pandas(pd.DataFrame({"job": ["big boss", "BIG BOSS"]}), npartitions=2)
     with pytest.warns(RuleWarning, match="BIG BOSS"):
         rules.predict(lazy).compute(scheduler="sync")
+
+
+def test_whatever_applies_rules_reports_a_respelled_category_once():
+    rules = RuleSet.parse('job == "big boss" => high +8\nSTART => low +4\nscale: 0.1')
+    X, y = pd.DataFrame({"job": ["big boss", "Big Boss"]}), ["high", "low"]
+    uses = [rules.predict, rules.predict_proba, rules.matches, rules.explain, rules.contributions]
+    for apply in (*uses, lambda X: rules.recount(X, y), lambda X: evaluate(rules, X, y)):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            apply(X)
+        assert sum("Big Boss" in str(one.message) for one in caught) == 1
 
 
 def test_a_code_that_a_spreadsheet_has_stripped_of_its_zeros_is_reported(predict):

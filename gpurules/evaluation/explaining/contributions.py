@@ -53,7 +53,7 @@ class Contributions:
 def contributions(model: Model, X: object, label: Label | None) -> Contributions:
     require_points(model)
     attribution = Attribution(model)
-    trace = Trace(model, X, attribution.conditions())
+    trace = Trace(model, X, attribution.conditions(), warns=True)
     is_matrix = isinstance(read_input(X), Sparse)
     is_sparse = is_matrix or not all(isinstance(f, str) for f in attribution.features)
     shape = trace.n_rows, len(attribution.features)

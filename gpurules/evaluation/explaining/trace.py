@@ -5,22 +5,34 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from gpurules.backends.device import HOST, HostArray
+from gpurules.backends.hardware import ANY_HARDWARE
 from gpurules.encoding.prediction import Truth, evaluate
+from gpurules.prediction.census import Census, Expectation
 from gpurules.prediction.decisions import DECIDERS
 from gpurules.prediction.matching import Matcher, Matches
 from gpurules.rules import Condition, Model
 
 
 class Trace:
-    """Encodes ``X`` once, for the rules' conditions and any ``extra`` ones."""
+    """Encodes ``X`` once, for the rules' conditions and any ``extra`` ones.
 
-    def __init__(self, rule_set: Model, X: object, extra: Iterable[Condition] = ()) -> None:
+    With ``warns``, it reports the values that it may have misread, as a prediction does.
+    """
+
+    def __init__(
+        self, rule_set: Model, X: object, extra: Iterable[Condition] = (), *, warns: bool = False
+    ) -> None:
         self.rule_set = rule_set
         self.decider = DECIDERS[rule_set.decision](rule_set)
         self._matcher = Matcher(rule_set.rules, len(rule_set.classes))
         conditions = list(dict.fromkeys([*self._matcher.conditions, *extra]))
         self._slot = {condition: slot for slot, condition in enumerate(conditions)}
-        device, self.n_rows, masks, _ = evaluate(X, rule_set.schema, conditions)
+        census = Census(Expectation(rule_set))
+        observe = census.count if warns else None
+        device, self.n_rows, masks, _ = evaluate(
+            X, rule_set.schema, conditions, ANY_HARDWARE, observe
+        )
+        census.warn_of_misreadings(stacklevel=4)
         self._masks: HostArray = HOST.receive(masks, device)
 
     def masks(self, conditions: Sequence[Condition]) -> HostArray:

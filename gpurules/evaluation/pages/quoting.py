@@ -19,6 +19,7 @@ from gpurules.evaluation.explaining.reasons import explain
 from gpurules.evaluation.explaining.rule_table import RuleTable
 from gpurules.evaluation.metrics.folds import take
 from gpurules.evaluation.metrics.labels import LabelSet
+from gpurules.prediction.census import Census
 from gpurules.prediction.predictor import Predictor
 from gpurules.rules import Condition, Model
 from gpurules.rules.rule import Label
@@ -113,7 +114,8 @@ class Quoter:
     def _probabilities(self, rows: Sequence[int]) -> list[dict[Label, float]]:
         if not rows:
             return []
-        table = self._predictor.predict_proba(take(self.X, np.array(rows))).tolist()
+        census = Census(self._predictor.expected)  # The report's scores have given any warnings.
+        table = self._predictor.predict_proba(take(self.X, np.array(rows)), census).tolist()
         return [dict(zip(self.model.classes, line, strict=True)) for line in table]
 
 
