@@ -49,7 +49,7 @@ class Table:
         return f"{self.unit} {self.lines[row]}"
 
     def only(self, rows: list[int]) -> Table:
-        numbers = {name: own[rows] for name, own in self.numbers.items()}
+        numbers = {name: column[rows] for name, column in self.numbers.items()}
         weights = None if self.weights is None else self.weights[rows]
         frame, lines = self.frame[rows], self.lines[rows]
         return replace(self, frame=frame, lines=lines, numbers=numbers, weights=weights)
@@ -85,17 +85,17 @@ def to_dataset(table: Table, request: Request, conventions: Conventions) -> Data
     for name in weight:
         table = _weighted(table, name, request, conventions)
     left_out = {*dropped, *targets.values(), *weight}
-    own_names = {asked_as.get(name, name): name for name in names if name not in left_out}
-    if not own_names and request.types is None:
+    headings = {asked_as.get(name, name): name for name in names if name not in left_out}
+    if not headings and request.types is None:
         raise InputError("no column is left to learn from; see --delimiter if there are more")
     readers = {
-        name: partial(_read, table, own, name, kinds.get(name), request, conventions)
-        for name, own in own_names.items()
+        name: partial(_read, table, heading, name, kinds.get(name), request, conventions)
+        for name, heading in headings.items()
     }
-    with _placing_cells(table, own_names):
+    with _placing_cells(table, headings):
         read = conventions.read_all(readers)
-    X = pl.DataFrame([own.values for own in read.values()], height=table.frame.height)
-    notations = {name: _with_table_mark(own, conventions) for name, own in read.items()}
+    X = pl.DataFrame([column.values for column in read.values()], height=table.frame.height)
+    notations = {name: _with_table_mark(column, conventions) for name, column in read.items()}
     return replace(labelled, X=X, weights=table.weights, notations=notations)
 
 
@@ -109,7 +109,7 @@ def labels_of(
     target = None
     if request.indicators:
         with _placing_cells(table, targets):
-            columns = [table.frame[own].alias(name) for name, own in targets.items()]
+            columns = [table.frame[heading].alias(name) for name, heading in targets.items()]
             y = labels.from_indicators(columns, conventions)
     else:
         (target,) = targets.values()
@@ -152,13 +152,13 @@ def _requested_kinds(request: Request) -> dict[str, ColumnType]:
 
 def _read(
     table: Table,
-    own_name: str,
+    heading: str,
     name: str,
     kind: ColumnType | None,
     request: Request,
     conventions: Conventions,
 ) -> cells.Read:
-    column = table.frame[own_name].alias(name)
+    column = table.frame[heading].alias(name)
     if kind is None and request.types is not None:
         return cells.Read(column, Notation())
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
@@ -166,21 +166,21 @@ def _read(
             f"the column {shown(name)} holds lists, records or bytes, which rules cannot test; "
             "leave it out with --drop"
         )
-    if kind == "number" and own_name in table.numbers:
-        stored = table.numbers[own_name]
+    if kind == "number" and heading in table.numbers:
+        stored = table.numbers[heading]
         values, notation = cells.convert(
             column.set(stored.is_not_null(), None), kind, conventions, request.schema, ()
         )
         values = stored.fill_null(values).alias(name)
     elif kind is None:
-        values, notation = cells.infer(column, conventions, untyped=own_name in table.untyped)
+        values, notation = cells.infer(column, conventions, untyped=heading in table.untyped)
     elif kind == "category" and request.types is None:
         values, notation = cells.as_categories(column, conventions)
     else:
         mentioned = request.mentioned.get(name, ())
         values, notation = cells.convert(column, kind, conventions, request.schema, mentioned)
-    if own_name in table.numbers and values.dtype.is_numeric():
-        exact = table.numbers[own_name].fill_null(values).set(values.is_null(), None)
+    if heading in table.numbers and values.dtype.is_numeric():
+        exact = table.numbers[heading].fill_null(values).set(values.is_null(), None)
         values = values if exact.equals(values) else exact.alias(name)
     if request.types is None and kind != "text":
         warn_of_lookalikes(values, table.place)
@@ -196,11 +196,11 @@ def _with_table_mark(read: cells.Read, conventions: Conventions) -> Notation:
 
 
 @contextmanager
-def _placing_cells(table: Table, own_names: Mapping[str, str]) -> Iterator[None]:
+def _placing_cells(table: Table, headings: Mapping[str, str]) -> Iterator[None]:
     try:
         yield
     except CellError as error:
-        name = own_names[error.column]
+        name = headings[error.column]
         texts = table.frame[name].cast(pl.String)
         row = cells.first((texts == error.text) | (cells.documents(texts) == error.text))
         raise InputError(

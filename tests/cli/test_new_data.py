@@ -58,6 +58,9 @@ def labels(done):
 def test_a_per_cent_sign_is_neither_added_nor_dropped(predict, suffix, unit, rates, cause):
     path = saved(suffix, rate=rates)
     predict(RATE + unit, path).assert_refused(cause)
+    if suffix != "parquet":  # There, a few strings are categories unless their type is given.
+        with pytest.raises(InputError, match=cause):
+            read(path, model=RuleSet.parse(RATE + unit))
     assert labels(predict(RATE + unit, path, "--numbers", "rate")) == ["low", "high"]
     with pytest.raises(InputError, match=cause.replace("' ", "', which ")):
         RuleSet.parse(RATE + unit).predict(pd.DataFrame({"rate": rates}))

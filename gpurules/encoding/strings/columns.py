@@ -50,14 +50,15 @@ def infer(
     """The values of distinct strings that are in ``counts`` rows, or None if they are words."""
     notation = conventions.of(name)
     sample = _known(texts[:: len(texts) // _SAMPLE_SIZE + 1], notation)
-    some = list(sample.values())[:: len(sample) // MANY_VALUES + 1]
-    if 2 * sum(map(is_value, some)) < len(some):
+    spread = list(sample.values())[:: len(sample) // MANY_VALUES + 1]
+    if 2 * sum(map(is_value, spread)) < len(spread):
         return None  # a cheap look that spares categories and documents from being parsed
     known = sample if len(texts) < _SAMPLE_SIZE else _known(texts, notation)
     words, rows = list(known.values()), [counts[k] for k in known]
     if not words or _are_codes(name, words):
         return None
     if parsed := parsing.plain_numbers(name, words, conventions):
+        _require_one_scale(name, words, parsed.values, "", conventions)
         return _typed("number", texts, known, parsed, notation)
     if all(word.lower() in TRUE_FALSE for word in words):
         parsed = Parsed([TRUE_FALSE[word.lower()] for word in words], {})
@@ -67,10 +68,10 @@ def infer(
         return all(fit) or _are_slips(fit, rows)
 
     kind: ColumnType
-    some = sorted(words)[:: len(words) // _SAMPLE_SIZE + 1]
-    if _are_dates(some):
+    spread = sorted(words)[:: len(words) // _SAMPLE_SIZE + 1]
+    if _are_dates(spread):
         kind, parsed = "date", parsing.parse_dates(name, words, None, conventions, matters)
-    elif (unit := _unit(some)) is not None:
+    elif (unit := _unit(spread)) is not None:
         kind, parsed = "number", parsing.parse_numbers(name, words, unit, conventions, matters)
     else:
         return None
@@ -81,7 +82,7 @@ def infer(
     if not all(fit):
         return None
     if kind == "number":
-        _require_one_scale(name, words, parsed.values, unit or "", None)
+        _require_one_scale(name, words, parsed.values, unit or "", conventions)
     return _typed(kind, texts, known, parsed, notation)
 
 
@@ -132,7 +133,7 @@ def convert(
         unit = "" if plain else _unit_for(name, digits, conventions)
         parsed = plain or parsing.parse_numbers(name, digits, unit, conventions)
         if kind == "number":
-            _require_one_scale(name, words, parsed.values, unit, _unit_in_rules(name, conventions))
+            _require_one_scale(name, words, parsed.values, unit, conventions)
     if None in parsed.values:
         text = texts[list(known)[parsed.values.index(None)]]
         raise Misfit(name, text, kind, notation.unit)
@@ -210,13 +211,13 @@ def _are_codes(name: str, words: Sequence[str]) -> bool:
 
 def _are_dates(words: Sequence[str]) -> bool:
     days = [dates.split_time(word)[0] for word in words]
-    parts = [own for day in days if (own := dates.split_day(day, "dmy"))]
+    parts = [part for day in days if (part := dates.split_day(day, "dmy"))]
     if 2 * len(parts) <= len(words) and not any(dates.read_iso(w) for w in words if "T" in w):
         return False
-    if any(own[0] for own in parts) or re.search("[a-z]", "".join(days)):
+    if any(part[0] for part in parts) or re.search("[a-z]", "".join(days)):
         return True
     # Ranges and scores look like 10-14 too, but do not run through the days of a month.
-    fewer, more = sorted([{own[1] for own in parts}, {own[2] for own in parts}], key=len)
+    fewer, more = sorted([{part[1] for part in parts}, {part[2] for part in parts}], key=len)
     return len(more) > MANY_VALUES and max(fewer) <= 12
 
 
@@ -251,9 +252,10 @@ def _unit_in_rules(name: str, conventions: Conventions) -> str | None:
 
 
 def _require_one_scale(
-    name: str, words: Sequence[str], values: Sequence[Any], unit: str, unit_in_rules: str | None
+    name: str, words: Sequence[str], values: Sequence[Any], unit: str, conventions: Conventions
 ) -> None:
     """``5`` and ``5%`` are a hundred times apart, so a column may have only one of the forms."""
+    unit_in_rules = _unit_in_rules(name, conventions)
     expected = unit if unit_in_rules is None else unit_in_rules
     if "%" not in (unit, expected):
         return
