@@ -64,11 +64,12 @@ def derived_field(name: str, formula: Element, kind: str = "number") -> Element:
 def value_field(plan: Plan, name: str) -> str:
     """The field that predicates test: the column's, unless that is a string to be read first.
 
-    pypmml would take every ``dateTime`` for missing, and also a flag that is given as a boolean.
+    pypmml would take every ``dateTime`` for missing, and a flag of ``True`` too. It would take NaN
+    for a true boolean.
     """
     kind = plan.columns.get(name)
-    is_read = kind == "date" or (kind == "flag" and not plan.typed) or name in plan.written
-    is_read = is_read or (kind is not None and is_tidied(plan, name))
+    is_read = kind == "date" or (kind in ("flag", "boolean") and not plan.typed)
+    is_read = is_read or name in plan.written or (kind is not None and is_tidied(plan, name))
     return f"{plan.fresh_name('value(')}{name})" if is_read else name
 
 

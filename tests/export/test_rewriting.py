@@ -119,10 +119,11 @@ def test_categories_that_differ_only_in_what_tidying_removes(engine):
     assert engine.run(rules, table, typed=True) == rules.predict(table)
 
 
-@only("python", "elasticsearch")
-def test_a_blank_is_not_false(engine):
+@reading
+def test_a_gap_is_neither_false_nor_true(engine):
     rules = RuleSet.parse("x == false => a\nx != true => b\nx IS MISSING => c\ndecision: any")
     engine.check(rules, pl.DataFrame({"x": ["", "false", "true"]}))
+    engine.check(rules, pl.DataFrame({"x": [float("nan"), 0.0, 1.0]}))
 
 
 def test_iso_dates_need_no_pipeline():
