@@ -1,6 +1,7 @@
 """``bench``."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +9,7 @@ import typer
 
 from gpurules.cli import options, terminal
 from gpurules.cli.data import fit_parameters, read_labelled
-from gpurules.cli.learners import make_estimator
+from gpurules.cli.learners import make_estimator, suited_to, takes_quantity
 from gpurules.errors import InputError
 from gpurules.readers import Dataset
 from gpurules.readers.options import ReadOptions
@@ -52,7 +53,8 @@ def bench(
     """Time the same fit on every backend, and check that the rules are the same."""
     from gpurules.bench.comparison import compare, hardware
 
-    estimator = make_estimator(learner, settings or [], "auto")
+    make = partial(make_estimator, settings=settings or [], backend="auto")
+    estimator = make(learner)
     if (estimator.backend, estimator.n_jobs) != ("auto", None):
         raise InputError("bench tries every backend and number of threads: set neither")
     jobs: Iterable[tuple[str, Dataset]]
@@ -67,7 +69,11 @@ def bench(
     elif entries:
         raise InputError("--entries sizes a generated corpus: leave out either it or DATA")
     else:
-        jobs = [(str(data), read_labelled(data, target, text, reading, drop=drop or []))]
+        is_quantity = takes_quantity(estimator, learner)
+        dataset = read_labelled(
+            data, target, text, reading, drop=drop or [], is_quantity=is_quantity
+        )
+        jobs, estimator = [(str(data), dataset)], suited_to(dataset, estimator, learner, make)
 
     terminal.note(f"Timing {type(estimator).__name__} on {hardware()}")
     verdicts = []

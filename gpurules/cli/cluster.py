@@ -57,6 +57,7 @@ def read_everywhere(
 ) -> Dataset:
     """One data set of all files. Its ``X`` and ``y`` stay on the workers."""
     from gpurules.encoding.partitioned.collection import Blocks
+    from gpurules.readers.labels import as_numbers
 
     results = cluster.map(_on_a_worker, files, work=partial(_read, read=read))
     datasets = cluster.map(itemgetter(0), results)
@@ -71,6 +72,9 @@ def read_everywhere(
     datasets, contents = map(list, zip(*found.values(), strict=True))
     types = _common_types(dict(zip(found, contents, strict=True)))
     n_rows = sum(own.n_rows for own in contents)
+    # Some files may have only whole numbers, where another shows the target to be a quantity.
+    if is_quantity := any(file.described.is_quantity for file in contents):
+        datasets = cluster.map(as_numbers, datasets)
     X: Any = Blocks(cluster.map(_conformed, datasets, types=types), n_rows)
     y: Any = Blocks(cluster.map(attrgetter("y"), datasets), n_rows)
     parts: list[Dataset] = [own.described for own in contents]
@@ -78,7 +82,8 @@ def read_everywhere(
         weights: Any = Blocks(cluster.map(attrgetter("weights"), datasets), n_rows)
         parts[0] = replace(parts[0], weights=weights)
     unlabelled = sum(own.unlabelled for own in parts)
-    return replace(parts[0], X=X, y=y, unlabelled=unlabelled, notations=_common_notations(parts))
+    first = replace(parts[0], is_quantity=is_quantity)
+    return replace(first, X=X, y=y, unlabelled=unlabelled, notations=_common_notations(parts))
 
 
 def in_order(cluster: Cluster, files: Sequence[Path], work: Callable[[Path], Any]) -> Iterator[Any]:

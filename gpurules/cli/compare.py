@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,7 +11,7 @@ import typer
 from gpurules.cli import options, terminal
 from gpurules.cli.data import fit_parameters
 from gpurules.cli.folds import Count, Group, Time, read_in_folds
-from gpurules.cli.learners import make_estimator, text_columns
+from gpurules.cli.learners import REGRESSOR, make_estimator, text_columns
 from gpurules.cli.scores import AsJson
 from gpurules.errors import InputError
 from gpurules.readers.options import ReadOptions
@@ -54,13 +55,20 @@ def compare(
     reading: ReadOptions,
 ) -> None:
     """Cross-validate several learners on the same folds, and print them side by side."""
+    from sklearn.base import is_regressor
+
     from gpurules.estimators import LEARNERS
     from gpurules.evaluation.metrics import folds as validation
 
     chosen = [*(learner or []), *[f"negation:strategy={name}" for name in strategy or []]]
-    estimators = _estimators(
-        chosen or list(LEARNERS), settings or [], backend, texts, reading.numbers
+    make = partial(
+        _estimators, shared=settings or [], backend=backend, texts=texts, numbers=reading.numbers
     )
+    estimators = make(chosen or list(LEARNERS))
+    if len(kinds := set(map(is_regressor, estimators.values()))) > 1:
+        raise InputError(
+            "a regressor and a classifier do not compare: they have no score in common"
+        )
     texts = text_columns(*estimators.values())
     dataset, split = read_in_folds(
         data,
@@ -72,9 +80,12 @@ def compare(
         folds=folds,
         group=group,
         time=time,
+        is_quantity=True in kinds if chosen else None,
     )
     if not chosen:
-        estimators = _able_to_learn(estimators, dataset.y)
+        estimators = (
+            make([REGRESSOR]) if dataset.is_quantity else _able_to_learn(estimators, dataset.y)
+        )
     with terminal.progress_bar("Comparing") as advance:
         trials = validation.compare(
             list(estimators.values()),

@@ -28,8 +28,14 @@ def read_labelled(
     types: dict[str, ColumnType] | None = None,
     multi_label: bool = False,
     model: RuleSet | None = None,
+    is_quantity: bool | None = False,
 ) -> Dataset:
-    """The documents of a folder or of the column ``text`` or, without one, the table."""
+    """The documents of a folder or of the column ``text`` or, without one, the table.
+
+    Where ``is_quantity`` is None, a target of numbers is a quantity if any has a fraction.
+    """
+    from gpurules.readers.labels import as_numbers, distinct_numbers
+
     if text is not None and texts:
         raise InputError("give either --text, for one column alone, or --texts, not both")
     dataset = read(
@@ -44,6 +50,9 @@ def read_labelled(
         options=reading,
         model=model,
     )
+    if is_quantity is None:
+        is_quantity = any(number % 1 for number in distinct_numbers(dataset))
+    dataset = as_numbers(dataset) if is_quantity else dataset
     return _documents(dataset, dataset.text_column if text is None and types is None else text)
 
 
@@ -55,8 +64,6 @@ def read_for_scoring(
     reading: ReadOptions,
 ) -> tuple[RuleSet, Dataset]:
     """Labelled data as a model needs it, with the rules that apply to it."""
-    from gpurules.readers.labels import as_numbers
-
     dataset = read_labelled(
         path,
         target or rules.target,
@@ -65,8 +72,9 @@ def read_for_scoring(
         types=column_types(rules),
         multi_label=rules.label_form != "single",
         model=rules,
+        is_quantity=not rules.policy.has_classes,
     )
-    return aligned(rules, dataset), dataset if rules.policy.has_classes else as_numbers(dataset)
+    return aligned(rules, dataset), dataset
 
 
 def fit_parameters(dataset: Dataset) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import typer
 
 from gpurules.cli import cluster, options, terminal
 from gpurules.cli.data import fit_parameters, read_labelled, with_notations
-from gpurules.cli.learners import make_estimator, text_columns, timed_fit
+from gpurules.cli.learners import make_estimator, suited_to, takes_quantity, text_columns, timed_fit
 from gpurules.cli.output import check_output
 from gpurules.cli.understood import note_understood, without_ignored_warning
 from gpurules.readers.options import ReadOptions
@@ -45,26 +45,36 @@ def fit(
         check_output(output, *files, *filter(None, [initial_rules, start_from]))
     # Other machines may have a backend that this one lacks.
     checked_here = backend if scheduler is None else "auto"
-    estimator = make_estimator(
-        learner,
-        settings or [],
-        checked_here,
+    make = partial(
+        make_estimator,
+        settings=settings or [],
+        backend=checked_here,
         initial_rules=initial_rules,
         start_from=start_from,
         forbid=forbid,
         texts=texts,
         numbers=reading.numbers,
     )
+    estimator = make(learner)
     if checked_here != backend:
-        estimator.set_params(backend=check_name(backend))
+        check_name(backend)
     if start_from is not None:
         target, text = _as_before(estimator, target, text)
     texts = text_columns(estimator)
     read = partial(
-        read_labelled, target=target, text=text, reading=reading, drop=drop or [], texts=texts
+        read_labelled,
+        target=target,
+        text=text,
+        reading=reading,
+        drop=drop or [],
+        texts=texts,
+        is_quantity=takes_quantity(estimator, learner),
     )
     with without_ignored_warning(), connection or nullcontext() as running:
         dataset = read(data) if running is None else cluster.read_everywhere(running, files, read)
+        estimator = suited_to(dataset, estimator, learner, make)
+        if checked_here != backend:
+            estimator.set_params(backend=backend)
         report = timed_fit(estimator, dataset.X, dataset.y, **fit_parameters(dataset))
     rules = with_notations(estimator.rules_, dataset)
     if output is not None:

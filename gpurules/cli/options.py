@@ -63,7 +63,10 @@ Drop = Annotated[
     list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
 ]
 Learner = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The algorithm, such as negation or ripper.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The algorithm, such as ripper. To predict a number: regressor."
+    ),
 ]
 Settings = Annotated[
     list[str] | None,

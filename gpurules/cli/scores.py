@@ -1,6 +1,7 @@
 """``evaluate`` and ``cv``."""
 
 import json
+from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ import typer
 from gpurules.cli import options, terminal
 from gpurules.cli.data import fit_parameters, read_for_scoring
 from gpurules.cli.folds import Count, Group, Time, read_in_folds
-from gpurules.cli.learners import make_estimator, text_columns
+from gpurules.cli.learners import make_estimator, suited_to, takes_quantity, text_columns
 from gpurules.printable import counted
 from gpurules.readers.options import ReadOptions
 
@@ -59,15 +60,16 @@ def cv(
     """Score a learner by cross-validation: stratified, by groups, or on later rows."""
     from gpurules.evaluation.metrics.folds import compare
 
-    estimator = make_estimator(
-        learner,
-        settings or [],
-        backend,
+    make = partial(
+        make_estimator,
+        settings=settings or [],
+        backend=backend,
         initial_rules=initial_rules,
         forbid=forbid,
         texts=texts,
         numbers=reading.numbers,
     )
+    estimator = make(learner)
     dataset, split = read_in_folds(
         data,
         target,
@@ -78,7 +80,9 @@ def cv(
         folds=folds,
         group=group,
         time=time,
+        is_quantity=takes_quantity(estimator, learner),
     )
+    estimator = suited_to(dataset, estimator, learner, make)
     extras = fit_parameters(dataset)
     start = perf_counter()
     with terminal.progress_bar("Cross-validating") as advance:

@@ -18,7 +18,7 @@ from gpurules.encoding.cells import factorise
 from gpurules.encoding.sparse import Sparse, holds
 from gpurules.encoding.values import is_missing, on_host
 from gpurules.errors import InputError, RuleWarning
-from gpurules.rules.model import LabelForm
+from gpurules.rules.policies import LabelForm
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _MANY_CLASSES = 20
@@ -97,7 +97,8 @@ def doubt_about(targets: Targets) -> str | None:
         f"y has {n_classes:,} different values in {targets.n_rows:,} rows, so it looks like "
         + (
             "a quantity, but this learner predicts classes. To predict a number, use "
-            "RuleRegressor (--learner regressor). If they are classes, give them as text."
+            "RuleRegressor (--learner regressor). If they are classes, give them as text, or "
+            "give --learner additive."
             if is_numeric or all(_NUMERAL.fullmatch(str(label)) for label in classes)
             else "an identifier or free text, but rules predict classes. Is it the right column?"
         )

@@ -43,6 +43,8 @@ class Dataset:
     """The name of the label column, as the file spells it."""
     target_conventions: Conventions | None = None
     """How the file writes numbers, if it could hold its labels only as text."""
+    is_quantity: bool = False
+    """Whether ``y`` has been read as the numbers that a regression model predicts."""
     declared_classes: list[str] | None = None
     text_column: str | None = None
     """The column of documents, where they are all that there is to learn from."""

@@ -76,6 +76,7 @@ def as_numbers(dataset: Dataset) -> Dataset:
     y, name = dataset.y or [], dataset.target or "class"
     if y and isinstance(y[0], list):
         raise InputError("a regression model needs one number a row, not several labels")
+    dataset = replace(dataset, is_quantity=True)
     if not y or not isinstance(y[0], str):
         return dataset
     texts = list(dict.fromkeys(y))
