@@ -40,7 +40,7 @@ def to_pmml(rules: Model, label: Label | None, n_reasons: int, typed: bool) -> s
         for name, kind in plan.columns.items()
     ]
     explained = positive_label(rules) if label is None else chosen_label(rules, label)
-    writer = _Writer(plan, rules, explained, n_reasons)
+    writer = _Writer(plan, rules, explained if rules.classes else NO_LABEL, n_reasons)
     if not rules.policy.adds_points:
         fields.append(pmml.data_field(writer.rule_number, "category"))
     if plan.single_label:
@@ -95,6 +95,7 @@ class _Writer:
         total, amount = field(self.total(NO_LABEL)), self.name("amount", "total")
         exponent = exponent_of(self.model.scale)
         scaled = apply("/" if exponent < 0 else "*", total, power_of_ten(abs(exponent)))
+        self.give_reasons()
         head = (
             mining_schema(self.passed_on, self.target),
             node("Output", *self.outputs),

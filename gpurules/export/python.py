@@ -35,6 +35,7 @@ from gpurules.rules.conditions import (
     Threshold,
 )
 from gpurules.rules.model import Model
+from gpurules.rules.rule import NO_LABEL
 from gpurules.rules.tokeniser import Tokeniser
 
 _HEAD = '''"""Rules exported by gpurules."""
@@ -69,7 +70,7 @@ def to_python(model: Model, typed: bool) -> str:
     default_label = positive_label(model)
     sections = [
         _HEAD,
-        f"CLASSES = {list(plan.classes)!r}\n_LABEL = {default_label!r}" * bool(plan.classes),
+        f"CLASSES = {list(plan.classes)!r}\n" * bool(plan.classes) + f"_LABEL = {default_label!r}",
         *(function.replace("ROW", argument) for function in _functions(plan, model)),
         "\n    ".join([f"def _matches({argument}):", *matching]),
         "\n".join(_tables(plan, model)),
@@ -183,7 +184,8 @@ def _functions(plan: Plan, model: Model) -> list[str]:
         # Whole points add up exactly, and are scaled just as `amounts.amount_of` scales them.
         exponent = exponent_of(model.scale)
         scaling = f"{'/' if exponent < 0 else '*'} {power_of_ten(abs(exponent))!r}"
-        return [functions.AMOUNT.format(start=model.defaults[0].points, scaling=scaling)]
+        amount = functions.AMOUNT.format(start=model.defaults[0].points, scaling=scaling)
+        return [amount, functions.REASONS]
     if plan.decision == "first":
         return [*functions.FIRST_MATCH]
     if plan.decision == "any":
@@ -213,7 +215,7 @@ def _tables(plan: Plan, model: Model) -> Iterator[str]:
 
 def _reasons(plan: Plan, model: Model, argument: str) -> Iterator[str]:
     """The table of reasons, and the function that makes the tests which it refers to."""
-    if model.policy.is_ordered or not plan.classes:
+    if model.policy.is_ordered:
         return
     tests: dict[Formula, int] = {}
 
@@ -224,9 +226,13 @@ def _reasons(plan: Plan, model: Model, argument: str) -> Iterator[str]:
         "# For each column or term: its first weight, the tests that add to it, and its wordings.",
         "_REASONS = {",
     ]
-    for label, reasons in scores.reasons(plan, model, plan.classes).items():
+    for label, reasons in scores.reasons(plan, model, plan.classes or [NO_LABEL]).items():
         rows = ((start, numbered(steps), numbered(codes)) for start, steps, codes in reasons)
-        lines += [f"    {label!r}: [", *(f"        {row!r}," for row in rows), "    ],"]
+        lines += [
+            f"    {label if plan.classes else None!r}: [",
+            *(f"        {row!r}," for row in rows),
+            "    ],",
+        ]
     yield "\n".join([*lines, "}"])
     reading = [*_reading(plan, model), *_reading_text(plan)]
     results = ["return [", *(f"    {_holds(plan, when)}," for when in tests), "]"]

@@ -79,7 +79,7 @@ TOTALS = """def _totals(ROW):
     return totals"""
 
 REASONS = '''def reasons(ROW, label=_LABEL, most=3):
-    """What speaks most for the label, strongest first."""
+    """What speaks most for the label, or raises the number most, strongest first."""
     if label not in _REASONS:
         raise ValueError("label must be one of CLASSES")
     holds, found = _tests(ROW), []

@@ -26,6 +26,14 @@ def test_a_start_alone(engine):
     assert set(engine.check(RuleSet.parse("START => 0.3"), TABLE)) == {0.3}
 
 
+@only("duckdb", "sqlite", "postgresql", "pmml", "python")
+def test_reasons_are_what_raises_the_number(engine):
+    rules = RuleSet.parse("x > 4 => +2.5\nkind == a => -1\nx <= 2 AND kind == b => +9\nSTART => 1")
+    expected = [list(why.reasons) for why in rules.explain(TABLE)]
+    assert engine.run(rules, TABLE, output="reasons") == expected
+    assert ["x > 4"] in expected
+
+
 @pytest.mark.parametrize("export", [RuleSet.to_lucene, RuleSet.to_elasticsearch])
 def test_a_search_engine_refuses_amounts(export):
     with pytest.raises(InputError, match=r"add up to a number.*Export to SQL, PMML or Python"):
