@@ -37,7 +37,7 @@ def compare(
     if isinstance(cells, Numbers):
         # A reader may have taken the categories "1" and "2", or "TRUE", for what they look like.
         values = cells.values
-        number_of = {text: _convert(text, cells.scale) for text in categories}
+        number_of = {text: as_scale(text, cells.scale) for text in categories}
         all_text = len(categories) == sum(c.value is not None for c in conditions)
         if all_text and set(number_of.values()) == {None}:
             _require_blank(device, column.name, cells, f"categories such as {categories[0]!r}")
@@ -84,7 +84,7 @@ def _read_as(scale: Scale, cells: Cells) -> Array:
     """Categories to compare with a number, flag or date. One that is none equals nothing."""
     if isinstance(cells, Numbers):
         return cells.values
-    numbers = [_convert(value, scale) for value in cells.values]
+    numbers = [as_scale(value, scale) for value in cells.values]
     known = [math.inf if n is None or math.isnan(n) else n for n in numbers]
     return cells.spread(known, math.nan, np.float64)
 
@@ -95,14 +95,14 @@ def _as_codes(cells: Coded, categories: list[str]) -> tuple[Array, dict[str, flo
 
     def code(value: Plain) -> int:
         if scale := scale_of(value):
-            spellings = (text for text in categories if _convert(text, scale) == as_number(value))
+            spellings = (text for text in categories if as_scale(text, scale) == as_number(value))
             value = next(spellings, value)
         return code_of.get(value, -1) if isinstance(value, str) else -1
 
     return cells.spread(list(map(code, cells.values)), math.nan, np.float64), dict(code_of)
 
 
-def _convert(value: Plain, scale: Scale) -> float | None:
+def as_scale(value: Plain, scale: Scale) -> float | None:
     """The value as a number on the scale, or None if it is no such thing."""
     if not isinstance(value, str):
         return as_number(value) if (scale_of(value) == "date") == (scale == "date") else None

@@ -19,6 +19,7 @@ from gpurules.rules.conditions import (
     Contains,
     ContainsAny,
     Equality,
+    Interval,
     Missing,
     OneOf,
     Presence,
@@ -36,6 +37,7 @@ from gpurules.rules.tokeniser import Tokeniser
 DEFAULT_TEXT_COLUMN = "text"
 
 _EPOCH = datetime.datetime(1970, 1, 1)
+_MICROSECOND = datetime.timedelta(microseconds=1)
 _DESCRIPTIONS = {
     forms.PLAIN: "numbers as text",
     forms.GAP: "blanks, padding or words for missing",
@@ -140,7 +142,7 @@ class Plan:
             for form in (form for form in written if not can_read(name, form)):
                 cells = _DESCRIPTIONS.get(form, f"cells written as {shown(form)}")
                 values = "times of day as hours" if name in self.times else "typed values"
-                values = "seconds" if form == forms.DURATION or "%d day" in form else values
+                values = "seconds" if forms.is_duration(form) else values
                 self.refuse(
                     f"in training, column {shown(name)} held {cells}, which it cannot read. "
                     f"If the column will hold {values} there, with nulls where they are missing, "
@@ -212,6 +214,14 @@ class Plan:
                 return Equality.of(condition.feature, 0.0, negated=not condition.negated)
             case Within():
                 return self._thresholds(condition)
+            case Threshold(value=datetime.datetime() as cut):
+                return replace(condition, value=_rounding_alike(cut)[1])
+            case Equality(value=datetime.datetime() as day) if len({*_rounding_alike(day)}) > 1:
+                first, last = _rounding_alike(day)
+                ends = Interval(first - _MICROSECOND if first > first.min else -math.inf, last)
+                return self._thresholds(
+                    Within.of(condition.feature, ends, negated=condition.negated)
+                )
         return condition
 
     def _thresholds(self, within: Within) -> Formula:
@@ -221,17 +231,29 @@ class Plan:
             # An open end is no date. Among numbers it is a value that a row can have.
             inside = [end for end in inside if end.value not in (-math.inf, math.inf)]
         if within.negated:
-            return either(end.opposite() for end in inside)
+            return either(self._formula(end.opposite()) for end in inside)
         any_date = (Threshold.of(name, _EPOCH, negated=above) for above in (False, True))
-        return all_of(inside) if inside else either(any_date)
+        return all_of(map(self._formula, inside)) if inside else either(any_date)
+
+
+def _rounding_alike(time: datetime.datetime) -> tuple[datetime.datetime, datetime.datetime]:
+    """The first and last time that `predict` takes for this one.
+
+    It holds microseconds in a float64, which rounds those more than 285 years from 1970.
+    """
+    rounded = to_microseconds(time)
+    near = (int(rounded) + step for step in range(-16, 17))
+    alike = [count for count in near if float(count) == rounded]
+    return from_microseconds(alike[0]), from_microseconds(alike[-1])
 
 
 def _forms(kind: ColumnType, notation: Notation) -> tuple[str, ...]:
     """The forms that the model lists, or else the usual ones for what it says of the column."""
     written, unit, order = list(notation.written), notation.unit, notation.date_order
     if kind == "date" and not written and (order or notation.last_year):
-        first, second = (order or "dmy")[:2]
-        written = [f"%{first}{mark}%{second}{mark}%{year}" for mark in "/-" for year in "Yy"]
+        first, second = ("m", "d") if order == "mdy" else ("d", "m")
+        years = "Yy" if notation.last_year else "Y"
+        written = [f"%{first}{mark}%{second}{mark}%{year}" for mark in "/-" for year in years]
     elif unit == CLOCK and not written:
         written = ["%H:%M", "%H:%M:%S", "%H:%M %p"]
     elif unit and not written:

@@ -1,5 +1,6 @@
 """A rule set as one SQL expression over the columns."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -7,6 +8,7 @@ from gpurules.errors import InputError
 from gpurules.export import scores
 from gpurules.export.formula import ALWAYS, All, Either, Formula, conditions_in, either
 from gpurules.export.plan import Plan
+from gpurules.export.sql_cells import read_columns
 from gpurules.export.sql_dialects import DIALECTS
 from gpurules.export.sql_syntax import Dialect, chained, grouped
 from gpurules.export.text import key
@@ -27,7 +29,7 @@ from gpurules.rules.spelling import shown
 
 OUTPUTS = ("label", "points", "probability", "reasons", "score")
 _MAX_REPEATS = 50
-"""A column that is tested more often is converted once."""
+"""A column that is tested more often is converted once, as is one whose reading is long."""
 _MAX_BOUND = 1000
 """PostgreSQL selects at most 1,664 columns, and SQLite 2,000."""
 
@@ -69,8 +71,7 @@ def to_sql(
 class _Writer:
     def __init__(self, plan: Plan, sql: Dialect) -> None:
         self.plan, self.sql = plan, sql
-        self.columns = {name: sql.column(name, kind) for name, kind in plan.columns.items()}
-        self.columns |= {name: sql.hours(name) for name in plan.times}
+        self.columns = read_columns(plan, sql)
         self.alias = plan.fresh_name("input")
         self.bound: dict[str, str] = {}
         self.words = {
@@ -83,16 +84,18 @@ class _Writer:
         }
         tested = Counter(c.subject for step in plan.steps for c in conditions_in(step.when))
         for name, count in tested.most_common(_MAX_BOUND):
-            if count > _MAX_REPEATS and plan.columns[name] not in ("category", "text"):
-                self.columns[name] = self.bind(self.columns[name])
+            column = self.columns[name]
+            if column != sql.name(name) and (count > _MAX_REPEATS or "\n" in column):
+                self.columns[name] = self.bind(column, name)
         known_as: dict[bytes, str] = {}
         for name in plan.columns:
             if (other := known_as.setdefault(sql.identity(name), name)) != name:
                 plan.refuse(f"it takes {shown(other)} and {shown(name)} for the same column")
 
-    def bind(self, expression: str) -> str:
-        """A name for something that is worked out once a row."""
-        name = f"{self.alias}_{len(self.bound) + 1}"
+    def bind(self, expression: str, column: str = "") -> str:
+        """A name for something that is worked out once a row, which recalls its column's name."""
+        words = re.findall("[a-z0-9]+", column[:40].lower())
+        name = "_".join([self.alias, str(len(self.bound) + 1), *words])
         self.bound[name] = expression
         return name
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from gpurules.export.plan import require_unicode
-from gpurules.export.sql_syntax import Dialect, chained
+from gpurules.export.sql_syntax import Case, Dialect, chained, first_case
 from gpurules.export.text import Lookup
 from gpurules.rules.characters import Forms, character_class, escaped
 from gpurules.rules.rule import Label
@@ -17,18 +17,16 @@ from gpurules.rules.tokeniser import Tokeniser
 
 _NO_FORM = "§"
 """No character is folded to text that holds this one."""
+_CUTS = (("><", ""), ("<", '","'), (">", '","'))
+"""Where every digit is between angle brackets, these cut a JSON string around each run of them."""
 
 
 class DuckDB(Dialect):
     title = "DuckDB"
 
-    def column(self, name: str, kind: ColumnType) -> str:
+    def column(self, name: str, kind: ColumnType, values: Sequence[object]) -> str:
         column = self.name(name)
-        if kind in ("category", "text"):
-            return column
-        # Without the cast, a FLOAT column would round the threshold. NaN sorts above all numbers.
-        number = f"NULLIF(CAST({column} AS DOUBLE), 'NaN')"
-        return f"epoch_us({column})" if kind == "date" else number
+        return f"epoch_us({column})" if kind == "date" else self.typed_number(column)
 
     def number(self, value: float) -> str:
         if math.isinf(value):
@@ -57,6 +55,36 @@ class DuckDB(Dialect):
     def pick(self, place: str, labels: Sequence[Label]) -> str:
         """Its CASE would copy ``place`` into every branch."""
         return f"[{', '.join(map(self.label, labels))}][1 + {place}]"
+
+    def text(self, value: str) -> str:
+        return f'(CAST({value} AS text) COLLATE "C")'
+
+    def is_typed(self, value: str) -> str:
+        return f"regexp_full_match(typeof({value}), '.*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|BOOLEAN')"
+
+    def typed_number(self, value: str) -> str:
+        """Without the cast, a FLOAT column would round a threshold. NaN sorts above all numbers."""
+        return f"NULLIF(CAST({value} AS DOUBLE), 'NaN')"
+
+    def typed_numbers(self, value: str) -> list[Case]:
+        seconds = f"epoch_us(CAST(CAST({value} AS text) AS INTERVAL)) / 1e6"
+        return [*super().typed_numbers(value), (f"typeof({value}) = 'INTERVAL'", seconds)]
+
+    def error(self, message: str) -> str:
+        return f"error({message})"
+
+    def runs(self, text: str) -> str:
+        return f"regexp_extract_all({text}, '[0-9]+')"
+
+    def is_instant(self, text: str) -> str:
+        return f"TRY_CAST({text} AS TIMESTAMP) IS NOT NULL"
+
+    def instant(self, text: str, offset: str) -> str:
+        return f"epoch_us(CAST({text} AS TIMESTAMP) - to_minutes({offset}))"
+
+    def trimmed(self, text: str, characters: str) -> str:
+        padding = f"[{''.join(self.escape(ord(character)) for character in characters)}]+"
+        return f"regexp_replace({text}, '^{padding}|{padding}$', '', 'g')"
 
     def tokenised(self, name: str, tokeniser: Tokeniser, terms: Sequence[str]) -> str:
         """One string of the words, with a space on either side of each."""
@@ -101,16 +129,15 @@ class PostgreSQL(Dialect):
     title = "PostgreSQL"
     fence = " OFFSET 0"
 
-    def column(self, name: str, kind: ColumnType) -> str:
+    def column(self, name: str, kind: ColumnType, values: Sequence[object]) -> str:
         column = self.name(name)
         if kind == "date":
             return f"EXTRACT(EPOCH FROM {column})"
-        if kind in ("flag", "boolean"):
-            # A boolean has no cast to a float.
-            text = f"CAST({column} AS text)"
-            number = f"NULLIF(CAST({text} AS float8), 'NaN')"
-            return f"(CASE {text} WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END)"
-        return f"NULLIF(CAST({column} AS float8), 'NaN')" if kind == "number" else column
+        if kind == "number":
+            return f"NULLIF(CAST({column} AS float8), 'NaN')"
+        text = f"CAST({column} AS text)"  # A boolean has no cast to a float.
+        number = f"NULLIF(CAST({text} AS float8), 'NaN')"
+        return f"(CASE {text} WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END)"
 
     def number(self, value: float) -> str:
         return f"float8 '{value!r}'"
@@ -140,6 +167,46 @@ class PostgreSQL(Dialect):
         # Only in this form does a backslash mean the same under every setting of the server.
         doubled = text.replace("\\", "\\\\").replace("'", "''").replace("%", r"\x25")
         return "E'" + "".join(c if c.isprintable() else escaped(ord(c)) for c in doubled) + "'"
+
+    def text(self, value: str) -> str:
+        """A cast would keep the collation, follow DateStyle, and be done early on a constant."""
+        return f"(to_json({value}) #>> '{{}}')"
+
+    def is_typed(self, value: str) -> str:
+        types = "CAST('{bool,int2,int4,int8,float4,float8,numeric}' AS regtype[])"
+        return f"{self._type(value)} = ANY ({types})"
+
+    def typed_number(self, value: str) -> str:
+        text = self.text(value)
+        cases = [
+            (f"{self._type(value)} = regtype 'bool'", f"CAST({text} = 'true' AS int)"),
+            (f"{self._type(value)} = regtype 'float4'", f"CAST({text} AS float4)"),
+        ]
+        return f"NULLIF({first_case(cases, f'CAST({text} AS float8)')}, 'NaN')"
+
+    def typed_numbers(self, value: str) -> list[Case]:
+        seconds = f"CAST(EXTRACT(EPOCH FROM CAST({self.text(value)} AS interval)) AS float8)"
+        return [
+            *super().typed_numbers(value),
+            (f"{self._type(value)} = regtype 'interval'", seconds),
+        ]
+
+    def _type(self, value: str) -> str:
+        """COALESCE turns a domain into its base type."""
+        return f"pg_typeof(COALESCE({value}, NULL))"
+
+    def error(self, message: str) -> str:
+        return f"CAST({message} AS int)"
+
+    def runs(self, text: str) -> str:
+        return f"ARRAY(SELECT run[1] FROM regexp_matches({text}, '[0-9]+', 'g') AS run)"
+
+    def is_instant(self, text: str) -> str:
+        """The cast of `instant` raises an error by itself."""
+        return self.true
+
+    def instant(self, text: str, offset: str) -> str:
+        return f"EXTRACT(EPOCH FROM CAST({text} AS timestamp)) - 60 * {offset}"
 
     def tokenised(self, name: str, tokeniser: Tokeniser, terms: Sequence[str]) -> str:
         """An object whose keys are the words, phrases and prefixes."""
@@ -187,26 +254,23 @@ class SQLite(Dialect):
     greatest, least = "max", "min"
     true, false = "1", "0"
     name_quote = "`"  # In double quotes, the name of a column that is not there becomes a string.
-    character = "char"
+    character, find = "char", "instr"
+    fence = " LIMIT 1 OFFSET 0"
+    has_dates = has_unicode = False
 
-    def column(self, name: str, kind: ColumnType) -> str:
+    def column(self, name: str, kind: ColumnType, values: Sequence[object]) -> str:
+        """Any column may hold text, and a cast alone would take a word for 0."""
         column = self.name(name)
-        if kind in ("category", "text"):
-            return column
-        if kind == "date":
-            # SQLite's date functions round to milliseconds, so the fraction is read apart.
-            whole = f"substr({column}, 1, 19) || ltrim(substr({column}, 20), '.0123456789')"
-            fraction = f"round(CAST('0' || substr({column}, 20, 7) AS REAL) * 1000000)"
-            return f"(strftime('%s', {whole}) * 1000000 + {fraction})"
-        # A table imported from CSV holds text, which the cast alone would take for 0.
-        number = f"CAST(NULLIF({column}, '') AS REAL)"
-        if kind == "number":
-            return number
-        return f"(CASE lower({column}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END)"
-
-    def hours(self, name: str) -> str:
-        hour, minute, second = (f"strftime('%{part}', {self.name(name)})" for part in "HMf")
-        return f"(({hour} * 3600 + {minute} * 60 + {second}) / 3600.0)"
+        number = f"CAST({column} AS REAL)"
+        cases = [(f"CAST({column} AS NUMERIC) = {column}", number)]
+        # It reads up to four decimals exactly, and a cell with more is then far from any value.
+        ends = (end for value in values for end in (value if isinstance(value, tuple) else [value]))
+        if any(isinstance(end, float) and round(end, 4) != end for end in ends):
+            is_text = f"typeof({column}) = 'text' AND {cases[0][0]}"
+            cases.insert(0, (is_text, self.decimal(f"lower(trim({column}))")))
+        if kind != "number":
+            cases += [(f"lower({column}) = 'true'", "1"), (f"lower({column}) = 'false'", "0")]
+        return first_case([*cases, (f"{column} <> ''", self.failure(name))], "NULL")
 
     def number(self, value: float) -> str:
         """SQLite may read a decimal as a neighbouring float, but its arithmetic rounds rightly."""
@@ -237,6 +301,60 @@ class SQLite(Dialect):
 
     def strongest(self, weighted: Sequence[tuple[str, str]], count: int) -> str:
         return f"(SELECT json_group_array(column2) FROM ({self._heaviest(weighted, count)}))"
+
+    def text(self, value: str) -> str:
+        """Joining it to nothing drops the column's collation."""
+        return f"({value} || '')"
+
+    def is_typed(self, value: str) -> str:
+        return f"typeof({value}) IN ('integer', 'real')"
+
+    def typed_number(self, value: str) -> str:
+        return f"CAST({value} AS REAL)"
+
+    def error(self, message: str) -> str:
+        """It has no function for this, but it quotes a JSON path that it cannot follow."""
+        return f"json_extract('{{}}', {message})"
+
+    def translated(self, text: str, pairs: Sequence[tuple[str, str]]) -> str:
+        for before, after in pairs:
+            text = f"replace({text}, {self.string(before)}, {self.string(after)})"
+        return text
+
+    def runs(self, text: str) -> str:
+        """A JSON array, in which the runs alternate with the text between them."""
+        marked = self.translated(f"json_quote({text})", [(d, f"<{d}>") for d in "0123456789"])
+        return f"'[' || {self.translated(marked, _CUTS)} || ']'"
+
+    def run(self, runs: str, place: int) -> str:
+        return f"json_extract({runs}, '$[{2 * place + 1}]')"
+
+    def is_number(self, text: str, plain: str) -> str:
+        def fits(pattern: str) -> str:
+            return f"ltrim({text}, '-+') || '.' GLOB '{pattern.replace('d', '[0-9]')}'"
+
+        faults = [fits(fault) for fault in ("*[.e]* *", "*dddd* *", "* d *", "*[^0-9] *")]
+        faults.append(f"({fits('* dd *')} AND {fits('*ddd *')})")  # India's groups, and others.
+        groups = f"{fits('[1-9]* ddd[.e]*')} AND NOT ({' OR '.join(faults)})"
+        return f"CAST({plain} AS NUMERIC) = {plain} AND (instr({text}, ' ') = 0 OR {groups})"
+
+    def decimal(self, text: str) -> str:
+        """Its cast may be a bit off, but the quotient of two exact floats is rounded rightly."""
+        digits, end = f"CAST(replace({text}, '.', '') AS INTEGER)", f"instr({text} || 'e', 'e')"
+        decimals = f"max({end} - 1 - instr({text} || '.', '.'), 0)"
+        places = f"({decimals} - CAST(substr({text}, {end} + 1) AS INTEGER))"
+        is_exact = f"{digits} BETWEEN -{2**53} AND {2**53} AND {places} BETWEEN 1 AND 22"
+        quotient = f"{digits} / CAST('1e' || {places} AS REAL)"
+        return f"CASE WHEN {is_exact} THEN {quotient} ELSE CAST({text} AS REAL) END"
+
+    def is_instant(self, text: str) -> str:
+        """Without a modifier, it would let 30 February pass."""
+        return f"datetime(substr({text}, 1, 19), '+0 days') = substr({text}, 1, 19)"
+
+    def instant(self, text: str, offset: str) -> str:
+        """Its date functions round to milliseconds, so the fraction is read apart."""
+        seconds = f"strftime('%s', substr({text}, 1, 19)) - 60 * {offset}"
+        return f"({seconds}) * 1000000 + substr({text}, 21)"
 
 
 DIALECTS: dict[str, Dialect] = {"duckdb": DuckDB(), "postgresql": PostgreSQL(), "sqlite": SQLite()}

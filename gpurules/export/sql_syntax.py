@@ -8,7 +8,7 @@ import datetime
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 from gpurules.export.plan import refuse, require_unicode
 from gpurules.export.text import DOTTED_I, capitals, sigma_context, small_letters
@@ -18,6 +18,9 @@ from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType
 from gpurules.rules.spelling import shown
 from gpurules.rules.tokeniser import Tokeniser
+
+Case: TypeAlias = tuple[str, str]
+"""A test, and the value that it leads to."""
 
 GROUP = 32
 """A chain of operators is as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000."""
@@ -35,23 +38,30 @@ def chained(parts: Sequence[str], operator: str) -> str:
     return grouped(parts, lambda group: f"({operator.join(group)})")
 
 
+def first_case(cases: Sequence[Case], otherwise: str) -> str:
+    """The value of the first case whose test holds."""
+    whens = "".join(f"\n    WHEN {test} THEN {value}" for test, value in cases)
+    return f"CASE{whens}\n    ELSE {otherwise} END" if cases else otherwise
+
+
 class Dialect(ABC):
     title: str
     greatest, least = "GREATEST", "LEAST"
     true, false = "TRUE", "FALSE"
     name_quote = '"'
     character = "chr"
+    find = "strpos"
     fence = ""
     """Ends a subquery, and keeps it from being copied to wherever its columns are used."""
+    has_dates = has_unicode = True
+    """Whether it has types for dates and durations, and whether it can normalise Unicode."""
 
     @abstractmethod
-    def column(self, name: str, kind: ColumnType) -> str:
-        """The column in the form of `operand`, and NULL where it is missing or NaN."""
+    def column(self, name: str, kind: ColumnType, values: Sequence[object]) -> str:
+        """A tidy column in the form of `operand`, and NULL where it is missing or NaN.
 
-    def hours(self, name: str) -> str:
-        """A time of day as a float64 number of hours."""
-        seconds = f"EXTRACT(EPOCH FROM CAST({self.name(name)} AS time))"
-        return f"(CAST({seconds} AS float8) / 3600)"
+        The rules compare it with ``values``.
+        """
 
     @abstractmethod
     def number(self, value: float) -> str:
@@ -125,6 +135,76 @@ class Dialect(ABC):
     def _label_cases(self, conditions: dict[Label, str]) -> str:
         cases = (f"CASE WHEN {c} THEN {self.label(label)} END" for label, c in conditions.items())
         return "[\n  " + ",\n  ".join(cases) + "\n]"
+
+    # Cells: what `sql_cells` needs to read a column whose type it does not know.
+
+    def text(self, value: str) -> str:
+        """A value of any type as text that is compared exactly. A date is in ISO 8601."""
+        self._refuse_cells()
+
+    def is_typed(self, value: str) -> str:
+        """Whether its type is a number's or a boolean's."""
+        self._refuse_cells()
+
+    def typed_number(self, value: str) -> str:
+        """A value that `is_typed` as a float64, with NULL for NaN. It compiles for any type."""
+        self._refuse_cells()
+
+    def typed_numbers(self, value: str) -> list[Case]:
+        """The number that each type stands for, if it is not text. A duration is in seconds."""
+        return [(self.is_typed(value), self.typed_number(value))]
+
+    def error(self, message: str) -> str:
+        """A number that stops the query if it is evaluated, unless the message is NULL."""
+        self._refuse_cells()
+
+    def runs(self, text: str) -> str:
+        """The runs of digits in a text."""
+        self._refuse_cells()
+
+    def run(self, runs: str, place: int) -> str:
+        """One of the `runs`, counted from 0."""
+        return f"{runs}[{place + 1}]"
+
+    def is_number(self, text: str, plain: str) -> str:
+        """Whether it is a decimal whose groups are set apart by spaces, which ``plain`` lacks."""
+        groups = "[1-9][0-9]{0,2}( [0-9]{3})+|[1-9][0-9]?( [0-9]{2})+ [0-9]{3}"
+        return f"{text} ~ '^[-+]?(([0-9]+|{groups})([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?$'"
+
+    def decimal(self, text: str) -> str:
+        """The float64 nearest to a decimal."""
+        return f"CAST({text} AS double precision)"
+
+    def is_instant(self, text: str) -> str:
+        """Whether the calendar has this time, such as ``2024-01-31 10:00:00.000000``."""
+        self._refuse_cells()
+
+    def instant(self, text: str, offset: str) -> str:
+        """Such a time as a `moment`, given the minutes that its zone is ahead of UTC."""
+        self._refuse_cells()
+
+    def trimmed(self, text: str, characters: str) -> str:
+        """Most databases cannot hold a NUL in their text."""
+        return f"trim({text}, {self.string(characters.replace(chr(0), ''))})"
+
+    def in_steps(self, steps: dict[str, str], result: str) -> str:
+        """The result, in which the names of the steps stand for them. Each is worked out once."""
+        tables, source = [], ""
+        for number, (name, value) in enumerate(steps.items(), 1):
+            selected = f"{'*, ' * bool(source)}{value} AS {name}{source}"
+            tables.append(f"step_{number} AS (SELECT {selected}{self.fence})")
+            source = f" FROM step_{number}"
+        return (
+            "(WITH " + ",\n   ".join(tables) + f"\n   SELECT {result}{source})" if steps else result
+        )
+
+    def failure(self, name: str) -> str:
+        """An `error` that names the column and its cell."""
+        message = self.string(f"gpurules cannot read this cell of column {shown(name)}: ")
+        return self.error(f"{message} || {self.text(self.name(name))}")
+
+    def _refuse_cells(self) -> NoReturn:
+        self.refuse("it reads only tidy values: if the table has those, pass typed=True")
 
     # Text: the steps of the tokeniser.
 

@@ -14,6 +14,12 @@ import pytest
 
 from tests.export.programs import UNPRIVILEGED, program, server, server_folder
 
+try:
+    from psycopg import Error as PostgreSQLError
+except ImportError:
+    PostgreSQLError = duckdb.Error
+
+DATABASE_ERRORS = (duckdb.Error, sqlite3.Error, PostgreSQLError)
 ROW = "row number"
 POSTGRESQL_TYPES = {
     pl.Float64: "float8",
@@ -22,6 +28,8 @@ POSTGRESQL_TYPES = {
     pl.Boolean: "boolean",
     pl.String: "text",
     pl.Date: "date",
+    pl.Time: "time",
+    pl.Duration("us"): "interval",
     pl.Datetime("us"): "timestamp",
     pl.Datetime("us", "Asia/Tokyo"): "timestamptz",
 }

@@ -74,6 +74,14 @@ def test_dates_to_the_microsecond(engine, stored_as):
     engine.check(each_alone(schema_of(x="date"), conditions), column.to_frame())
 
 
+@only("python", "duckdb", "sqlite", "postgresql")
+def test_times_so_distant_that_predict_rounds_them(engine):
+    cuts = [datetime(9999, 12, 31), datetime(1600, 2, 3, 0, 0, 0, 3), datetime(2400, 1, 1)]
+    column = [cut + timedelta(microseconds=n) for cut in cuts for n in range(-18, 19)]
+    conditions = comparisons(cuts) + intervals(cuts[1:])
+    engine.check(each_alone(schema_of(x="date"), conditions), pl.DataFrame({"x": column}))
+
+
 def test_categories(engine):
     rules = each_alone(schema_of(x="category"), comparisons(["red", "Red", "", "7"], ["==", "!="]))
     values = [None, "red", "Red", "RED", "red ", " red", "", "7", "7.0", "unseen", "NaN"]

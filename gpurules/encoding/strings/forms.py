@@ -57,14 +57,20 @@ def forms_of(
         if kind == "date":
             forms.add(_date_form(word, notation.date_order or "dmy"))
         else:
-            forms.update([BOOLEAN] if word.lower() in ("true", "false") else _number_forms(word))
+            forms.update(_number_forms(word, notation.unit or ""))
     if OTHER in forms or len(forms) > _MOST_FORMS:
         return (OTHER,)
     return () if forms == {PLAIN} else tuple(sorted(forms))
 
 
-def _number_forms(text: str) -> list[str]:
-    if (parts := numbers.split_number(text)) is None:
+def is_duration(form: str) -> bool:
+    return form == DURATION or "%d day" in form
+
+
+def _number_forms(text: str, unit: str) -> list[str]:
+    if text.lower() in ("true", "false"):
+        return [BOOLEAN]
+    if (parts := numbers.in_unit(text, unit)) is None:
         return [_time_form(text)]
     digits, plain = re.escape(parts[0].lstrip("-")), text.translate(numbers.TYPOGRAPHIC)
     # The name of a type, as in np.int64(6), may have the same digits.
@@ -75,7 +81,7 @@ def _number_forms(text: str) -> list[str]:
         return [OTHER]
     before, after = text[: found.start()], text[found.end() :]
     before = "" if before in ("-", "+") else before
-    if "e" in found[0].lower() and (numbers.split_number(f"{before}1{after}") or parts)[1]:
+    if "e" in found[0].lower() and (numbers.in_unit(f"{before}1{after}", unit) or parts)[1]:
         return [OTHER]  # It has two powers of ten, as 1e-05% does.
     return [f"{before}#{after}", *[GROUPED] * bool(re.search("[' ]", found[0]))]
 

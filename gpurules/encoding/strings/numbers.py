@@ -18,7 +18,7 @@ _ENCLOSED = re.compile(r"""="(.*)"|b?'(.*?)'?|(?:np\.\w+|Decimal)\('?(.*?)'?\)""
 _BARE_NUMBER = re.compile(r"-?[0-9][0-9.,]*")
 _WRAPPED_NUMBER = re.compile(
     rf"([-+(]?)(?:({CURRENCY}) *([-+(]?))?"
-    r"([0-9.,](?:[0-9.,' ]*[0-9.])?|(?i:inf(?:inity)?)|-)(?:[eE]([+-]?[0-9]{1,4}))?([-)]?)"
+    r"([0-9.,](?:[0-9.,' ]*[0-9.])?|(?ai:inf(?:inity)?)|-)(?:[eE]([+-]?[0-9]{1,4}))?([-)]?)"
     rf" ?(%|{CURRENCY}|(?<!\.)°?[^\W\d_]{{1,12}}\.?(?:[/ ][^\W\d_]{{1,6}}[23]?)?"
     r"|[cdk]?m[23]|°|)([-)]?)"
 )
@@ -28,7 +28,7 @@ DIGITS = {
         # Groups of three or, as in India, 12,34,567.
         rf"-?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+"
         rf"|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
-        rf"(?:{decimal}\d*)?|{decimal}\d+|(?i:inf(?:inity)?))"
+        rf"(?:{decimal}\d*)?|{decimal}\d+|(?ai:inf(?:inity)?))"
     )
     for mark, decimal, group in ((".", r"\.", ","), (",", ",", r"\."))
 }
