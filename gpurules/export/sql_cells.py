@@ -115,16 +115,19 @@ class _Reader:
             cases += [(f"lower({cell}) = '{word}'", str(int(n))) for word, n in TRUE_FALSE.items()]
         if times := [form for form in self.forms if "%H" in form]:
             cases += self._times(cell, times)
-        marks = [("." if self.notation.decimal_mark == "," else ",", " ")]
-        marks += [(space, " ") for space in "'’\xa0\u202f\u2009" if forms.GROUPED in self.forms]
-        marks += [(",", ".")] * (self.notation.decimal_mark == ",")
+        has_spaces, has_comma = forms.GROUPED in self.forms, self.notation.decimal_mark == ","
+        # Spaces come to set groups apart, and a point to be the decimal mark.
+        marks = [(space, " ") for space in "'’\xa0\u202f\u2009"] if has_spaces else [(" ", "_")]
+        marks += [(".", " "), (",", ".")] if has_comma else [(",", " ")]
         digits = self.step("digits", first_case(list(self._unwrapped(cell)), "''"))
         number = self.step("number", sql.translated(f"lower({digits})", marks))
         for sign in ("", "-"):
             infinity = self.among(number, (f"{sign}inf", f"{sign}infinity"))
             cases.append((infinity, sql.number(float(f"{sign}inf"))))
         plain = self.step("plain", f"replace({number}, ' ', '')")
-        return self.result([*cases, (sql.is_number(number, plain), sql.decimal(plain))])
+        test = sql.is_number(number, plain, in_lakhs=not has_spaces)
+        test += f" AND {sql.find}({number} || 'e', '.e') = 0" * has_comma
+        return self.result([*cases, (test, sql.decimal(plain))])
 
     def _unwrapped(self, cell: str) -> Iterator[Case]:
         """For each form, its test, and the digits with the sign and power of ten that it means."""
@@ -144,6 +147,7 @@ class _Reader:
             tests = [f"substr({cell}, 1, {len(before)}) = {string(before)}"] if before else []
             if after:
                 tests.append(f"substr({cell}, length({cell}) - {len(after) - 1}) = {string(after)}")
+                tests.append(f"{self.sql.find}({cell}, {string(f'  {after}')}) = 0")
             length = f", length({cell}) - {len(before + after)}" if after else ""
             parts = ["'-'"] * (one < 0) + [f"trim(substr({cell}, {len(before) + 1}{length}))"]
             parts += [f"'e{power}'"] if (power := round(math.log10(abs(one)))) else []
@@ -230,10 +234,12 @@ class _Reader:
         spelled = (form.replace("%z", offset) for form in written for offset in _OFFSETS)
         for form, tests, runs in self._fields(cell, self._shape(cell), spelled):
             # Forms with the same marks differ in where the year is, and in how long it is.
-            widths = {"Y": "= 4", "y": "= 2", "d": "<= 2", "m": "<= 2"}
+            widths = {"Y": "= 4", "y": "= 2", "d": "<= 2", "m": "<= 2", "H": "<= 2", "f": "<= 6"}
             if "%d.%m.%y" in form:
                 widths |= {"d": "= 2", "m": "= 2"}
             tests += [f"length({runs[f]}) {width}" for f, width in widths.items() if f in runs]
+            if "%p" in form:
+                tests.append(f"{_padded(runs['H'])} <= '24'")
             if "Y" in runs and "d" not in runs and not re.search("%[bB]", form):
                 tests.append(f"{runs['Y']} BETWEEN '1600' AND '2199'")
             if not self.notation.date_order and re.search("%d[-/]%m", form):

@@ -17,6 +17,8 @@ from gpurules.rules.tokeniser import Tokeniser
 
 _NO_FORM = "§"
 """No character is folded to text that holds this one."""
+_MOST_LAMBDAS = 5
+"""Each nested lambda doubles the time that DuckDB takes to plan the innermost."""
 _CUTS = (("><", ""), ("<", '","'), (">", '","'))
 """Where every digit is between angle brackets, these cut a JSON string around each run of them."""
 
@@ -85,6 +87,13 @@ class DuckDB(Dialect):
     def trimmed(self, text: str, characters: str) -> str:
         padding = f"[{''.join(self.escape(ord(character)) for character in characters)}]+"
         return f"regexp_replace({text}, '^{padding}|{padding}$', '', 'g')"
+
+    def in_steps(self, steps: dict[str, str], result: str) -> str:
+        """A few steps are the arguments of nested lambdas, since each subquery becomes a join."""
+        if len(steps) > _MOST_LAMBDAS:
+            return super().in_steps(steps, result)
+        calls = (f"list_transform([{value}], lambda {name}:\n   " for name, value in steps.items())
+        return "".join(calls) + result + ")[1]" * len(steps)
 
     def tokenised(self, name: str, tokeniser: Tokeniser, terms: Sequence[str]) -> str:
         """One string of the words, with a space on either side of each."""
@@ -329,12 +338,12 @@ class SQLite(Dialect):
     def run(self, runs: str, place: int) -> str:
         return f"json_extract({runs}, '$[{2 * place + 1}]')"
 
-    def is_number(self, text: str, plain: str) -> str:
+    def is_number(self, text: str, plain: str, in_lakhs: bool) -> str:
         def fits(pattern: str) -> str:
             return f"ltrim({text}, '-+') || '.' GLOB '{pattern.replace('d', '[0-9]')}'"
 
         faults = [fits(fault) for fault in ("*[.e]* *", "*dddd* *", "* d *", "*[^0-9] *")]
-        faults.append(f"({fits('* dd *')} AND {fits('*ddd *')})")  # India's groups, and others.
+        faults.append(fits("* dd *") + f" AND {fits('*ddd *')}" * in_lakhs)
         groups = f"{fits('[1-9]* ddd[.e]*')} AND NOT ({' OR '.join(faults)})"
         return f"CAST({plain} AS NUMERIC) = {plain} AND (instr({text}, ' ') = 0 OR {groups})"
 

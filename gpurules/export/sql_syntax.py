@@ -166,9 +166,12 @@ class Dialect(ABC):
         """One of the `runs`, counted from 0."""
         return f"{runs}[{place + 1}]"
 
-    def is_number(self, text: str, plain: str) -> str:
-        """Whether it is a decimal whose groups are set apart by spaces, which ``plain`` lacks."""
-        groups = "[1-9][0-9]{0,2}( [0-9]{3})+|[1-9][0-9]?( [0-9]{2})+ [0-9]{3}"
+    def is_number(self, text: str, plain: str, in_lakhs: bool) -> str:
+        """Whether it is a decimal whose groups are set apart by spaces, which ``plain`` lacks.
+
+        With ``in_lakhs``, the groups may also be those of India: 12 34 567.
+        """
+        groups = "[1-9][0-9]{0,2}( [0-9]{3})+" + "|[1-9][0-9]?( [0-9]{2})+ [0-9]{3}" * in_lakhs
         return f"{text} ~ '^[-+]?(([0-9]+|{groups})([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?$'"
 
     def decimal(self, text: str) -> str:

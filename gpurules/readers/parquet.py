@@ -3,17 +3,20 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import gettempdir
 
 import polars as pl
 
+from gpurules.encoding.strings.forms import DURATION
 from gpurules.errors import InputError
 from gpurules.files import scratch_file
 from gpurules.readers import names
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.source import Source
 from gpurules.readers.table import Table, conventions_for, to_dataset
+from gpurules.rules.schema import Notation
 
 BATCH_ROWS = 50_000
 _PANDAS_INDEX = r"^__index_level_\d+__$"
@@ -25,7 +28,13 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
     with _on_disk(source) as path:
         for frame in _frames(path, request.in_batches):
             rows = pl.int_range(start, start + frame.height, eager=True)
-            yield to_dataset(Table(_plain(frame), rows, unit="row"), request, conventions)
+            dataset = to_dataset(Table(_plain(frame), rows, unit="row"), request, conventions)
+            timed = {names.clean(column.name) for column in frame if column.dtype == pl.Duration}
+            notations = {
+                name: notation.joined(Notation(written=(DURATION,))) if name in timed else notation
+                for name, notation in dataset.notations.items()
+            }
+            yield replace(dataset, notations=notations)
             start += frame.height
 
 
