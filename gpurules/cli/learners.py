@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 REGRESSOR = "regressor"
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _LABELS = ("positive", "abstain")
+_MAPPINGS = ("costs", "monotone")
 
 
 def make_estimator(
@@ -149,6 +150,10 @@ def read_setting(text: str) -> tuple[str, Any]:
         raise InputError(f"--set takes NAME=VALUE, not {text!r}")
     if name in _LABELS and not value.startswith(("'", '"')):
         return name, value  # The learner matches its spelling, so that none can be a label.
+    if name in _MAPPINGS and ":" in value and isinstance(_value(value), str):
+        # The short form bad:5,good:1 is also what a shell leaves of unquoted {"bad":5}.
+        pairs = (pair.rpartition(":") for pair in value.strip("{}").split(","))
+        return name, {key.strip(): _value(number.strip()) for key, _, number in pairs}
     return name.replace("-", "_"), _value(value)
 
 

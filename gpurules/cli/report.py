@@ -37,7 +37,7 @@ def report(
         typer.Option(
             "--label",
             metavar="LABEL",
-            help="On a page, the label whose thresholds to show. Of two, by default the rarer.",
+            help="On a page, the label whose thresholds to show. By default the positive one.",
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the table as JSON.")] = False,

@@ -175,6 +175,10 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
         theory = updating.with_comments(theory, commented, classes)
         if moves is not None:
             theory = replace(theory, offsets=decisions.in_points(moves, theory.scale, multi_label))
+        elif not (multi_label or task.target) and (start := self._start()) and start.offsets:
+            message = "start_from had a threshold, which new points do not keep"
+            advice = "Give its costs or its target again, or call with_threshold"
+            warnings.warn(f"{message}. {advice}.", RuleWarning, stacklevel=4)
         outcomes = {classes[label]: own for label, own in theory.held_out.items()}
         self.held_out_precision_ = {k: own.precision or None for k, own in outcomes.items()}
         self.held_out_recall_ = {label: own.recall for label, own in outcomes.items()}

@@ -105,7 +105,7 @@ def _count_scores(
     is_too_long = sum(abs(rule.points) for rule in model.rules + model.defaults) >= MOST_POINTS
     if (model.classes and is_too_long) or len(scales.groups) > MOST_GROUPS:
         return None
-    rows, one_in = engine.all_rows, math.ceil(targets.n_rows / SAMPLED_ROWS)
+    rows, one_in = engine.all_rows, targets.n_rows // SAMPLED_ROWS
     scorer = _Scorer(
         model, covers, scales, engine.sample([rows], 0, one_in) if one_in > 1 else rows
     )

@@ -18,8 +18,8 @@ from gpurules.rules import Model, checksums
 from gpurules.rules.profile import ScoreProfile, rounded
 
 N_BANDS = 10
-SAMPLED_ROWS = 2**18
-"""A fit on more rows counts the scores of a sample of at most so many."""
+SAMPLED_ROWS = 2**14
+"""A fit on many rows counts the scores of a sample of at least so many."""
 
 
 class Distribution:
@@ -46,7 +46,8 @@ class Distribution:
 
     def _scores(self, totals: HostArray) -> HostArray:
         if has_two_sides(self.model):
-            return totals[:, 1] - totals[:, 0] - offset_for(self.model, self.model.classes[1])
+            offset = offset_for(self.model, self.model.classes[1])
+            return np.asarray(totals[:, 1] - totals[:, 0] - offset)
         if totals.shape[1] == 1:
             return totals[:, 0]
         best = np.partition(totals, -2, axis=1)

@@ -66,4 +66,4 @@ def _least_points(vote: Vote, probability: float) -> int:
         raise InputError(f"the threshold {probability} is beyond what the points can reach")
     near = round(guess) + np.arange(-2, 4)
     found = vote.probabilities_of(np, np.column_stack([near, np.zeros_like(near)]))[:, 0]
-    return int(near[min(np.count_nonzero(found < probability), len(near) - 1)])
+    return int(near[min(int(np.count_nonzero(found < probability)), len(near) - 1)])

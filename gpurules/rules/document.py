@@ -55,7 +55,7 @@ def from_document(document: dict[str, Any]) -> Model:
     fields["schema"], fields["prefix_words"] = Schema(**schema), dict(file.prefix_words)
     if (profile := file.profile) is not None:
         columns = {name: ColumnProfile(**asdict(own)) for name, own in profile.columns.items()}
-        score = profile.score and ScoreProfile(**asdict(profile.score))
+        score = None if profile.score is None else ScoreProfile(**asdict(profile.score))
         fields["profile"] = Profile(profile.rows, columns, profile.rules, profile.bins, score)
     return Model(**fields)
 

@@ -58,3 +58,10 @@ def test_weights_need_a_column_with_no_other_use(run, counted):
     Path("matrix.svm").write_text("1 1:1\n0 2:1\n")
     run("fit", "matrix.svm", "--weight", "n").assert_refused("--weight needs a table")
     assert run("predict", "model.json", "counts.csv", "--weight", "n").code == 2
+
+
+@pytest.mark.parametrize("costs", ['{"out": 9}', "out:9", "{out:9,in:1}", '{("out", "in"): 9}'])
+def test_costs_outweigh_the_counts(run, counted, costs):
+    job = ("counts.csv", "--target", "y", "--weight", "n", "--backend", "numpy")
+    assert run("fit", *job, "--set", f"costs={costs}", "-o", "model.json").code == 0
+    assert run("predict", "model.json", "counts.csv").rows()[1] == ["out"]

@@ -50,6 +50,18 @@ def test_the_other_learners(learner):
     assert len(fitted.rules_) or learner == "zeror"
 
 
+def test_ordered_categories_named_label_columns_and_the_profile():
+    X, y = table()
+    X = pd.DataFrame({"band": pd.qcut(X.real, 6, labels=list("fedcba")), "colour": X.colour})
+    Y = pd.DataFrame({"spam": y == "spam", "eggs": y == "eggs"})
+    estimator = RuleClassifier(backend="numpy", max_size=4)
+    for labels in (y == "spam", Y):
+        rules = assert_same_fit(estimator, X, labels, CUTS[7]).rules_
+        assert rules.profile == estimator.fit(X, labels).rules_.profile
+        assert 'order {"f", "e", "d", "c", "b", "a"}' in str(rules)
+    assert rules.classes == ("spam", "eggs")
+
+
 @pytest.mark.parametrize("is_sampled", [False, True])
 def test_the_screen_for_pairs_the_sample_and_min_rows(is_sampled, monkeypatch):
     if is_sampled:

@@ -222,3 +222,8 @@ def test_what_has_no_threshold_is_refused():
     ]:
         with pytest.raises(InputError, match=cause):
             rules.with_threshold(threshold)
+
+
+def test_an_update_says_that_it_loses_a_threshold():
+    with pytest.warns(RuleWarning, match="start_from had a threshold"):
+        assert not fit(*labelled(1, 200), start_from=asked().with_threshold(0.2)).offsets

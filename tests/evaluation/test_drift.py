@@ -207,3 +207,15 @@ def test_every_backend_counts_the_same_scores(backend):
     with running_on(backend) as settings:
         found = gpurules.RuleClassifier(max_size=4, **settings).fit(X, np.digitize(z, [-1, 1]))
     assert found.rules_.profile == fit(X, np.digitize(z, [-1, 1])).rules_.profile
+
+
+@pytest.mark.parametrize("n_rows", [2000, 40_000])
+def test_a_regression_drifts_by_its_predictions(n_rows):
+    X, z = risks(0, n_rows)
+    X[:20, 0], z[:20] = 9, 3000  # One amount dwarfs the range of the other predictions.
+    rules = gpurules.RuleRegressor(backend="numpy", max_size=20).fit(X, z).rules_
+    found = drift(rules, X)
+    assert len(found.bands) == len(drift(rules.recount(X, z), X).bands) > 3
+    assert found.psi < 0.002
+    assert not any(drift(rules, risks(n, n)[0]).drifted[:1] for n in (1, 20, 500))
+    assert "score" in {one.kind for one in drift(rules, risks(1, 5000, shift=0.22)[0]).drifted}

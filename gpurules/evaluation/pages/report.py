@@ -50,7 +50,8 @@ def report_html(
 
     It quotes ``examples`` wrong and as many right rows, and for each rule up to three errors
     and three right matches. With 0 it quotes nothing from ``X``. The thresholds are those of
-    ``label``: by default the rarer of two classes in these rows, and with more, all together.
+    ``label``. The default is the model's ``positive`` or a label such as 1 or yes, or else the
+    rarer of two classes in these rows, and with more, all together.
     A regression model's page has charts of the residuals, and quotes the rows missed by most.
     """
     require_count("examples", examples, 0)
