@@ -39,7 +39,12 @@ _ISO_FORMS = {
 # A processor would take a dot in a column's name for a path, so the steps work on a copy.
 _COPY_STRINGS = """
 for (column in params.columns) {
-  if (ctx[column.name] instanceof String) { ctx[column.copy] = ctx[column.name]; }
+  def cell = ctx[column.name];
+  if (column.type == 'category' && cell instanceof Number) {
+    throw new IllegalArgumentException(
+      'column ' + column.name + ' holds the number ' + cell + ', unlike in training');
+  }
+  if (column.type != 'category' && cell instanceof String) { ctx[column.copy] = cell; }
 }"""
 _STORE_VALUES = """
 for (column in params.columns) {
@@ -66,7 +71,7 @@ for (column in params.columns) {
 
 
 def set_up(plan: SearchPlan, width: int | None) -> Json:
-    """The export's ``index``, and its ``pipelines`` if a column needs rewriting."""
+    """The export's ``index``, and its ``pipelines`` if a column needs reading."""
     _check_names(plan)
     plan.require_typed(rewriting.can_read)
     fields = {name: dict(_FIELDS[kind]) for name, kind in plan.columns.items()}
@@ -82,7 +87,9 @@ def set_up(plan: SearchPlan, width: int | None) -> Json:
     if (needed := _field_count(fields, width)) > MAX_FIELDS:
         settings["mapping.total_fields.limit"] = needed + MAX_FIELDS
     parts: Json = {}
-    if untidy := [name for name, forms in plan.written.items() if not set(forms) <= _ISO_FORMS]:
+    untidy = [name for name, forms in plan.written.items() if not set(forms) <= _ISO_FORMS]
+    untidy += [name for name in plan.gaps if rewriting.lost_spellings(plan, name)]
+    if untidy:
         pipeline = _pipeline(plan, untidy)
         # A name of this kind cannot replace the pipeline of another model's index.
         name = f"gpurules-{hashlib.sha256(json.dumps(pipeline).encode()).hexdigest()[:12]}"
@@ -97,6 +104,8 @@ def _pipeline(plan: SearchPlan, names: list[str]) -> Json:
         copy = f"{plan.fresh_name('gpurules_copy')}_{number}"
         kind = "times" if rewriting.has_times(plan, name) else plan.columns[name]
         columns.append({"name": name, "copy": copy, "type": kind})
+        if kind == "category":
+            continue  # The normaliser reads it, and the pipeline only rejects a number.
         for rewrite in rewriting.rewrites(plan, name, numbers_as_text=False):
             steps.append({"gsub": {"field": copy, "ignore_missing": True, **rewrite._asdict()}})
     params = {"columns": columns, "read": rewriting.READ}

@@ -43,6 +43,7 @@ _DESCRIPTIONS = {
     forms.GAP: "blanks, padding or words for missing",
     forms.MARKED: "numbers with commas",
     forms.GROUPED: "digits in groups",
+    forms.DOTTED: "whole numbers that look like fractions, such as 1.234",
     forms.BOOLEAN: "true and false as text",
     forms.DURATION: "durations",
     forms.OTHER: "cells in an unusual notation",

@@ -8,6 +8,7 @@ and has all the output fields.
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
+from gpurules.encoding.strings.forms import DOTTED
 from gpurules.export import pmml_syntax as pmml
 from gpurules.export import rewriting, scores
 from gpurules.export.formula import ALWAYS, All, Formula
@@ -34,7 +35,8 @@ def to_pmml(rules: Model, label: Label | None, n_reasons: int, typed: bool) -> s
         )
     if "" in plan.columns:
         plan.refuse("a field needs a name")
-    plan.require_typed(rewriting.can_read)
+    # An evaluator turns a typed fraction into the very string that a dotted thousand is.
+    plan.require_typed(lambda name, form: form != DOTTED and rewriting.can_read(name, form))
     fields = [
         pmml.data_field(name, kind if pmml.value_field(plan, name) == name else "category")
         for name, kind in plan.columns.items()

@@ -133,7 +133,7 @@ def _numbers(written: Iterable[str], notation: Notation, as_text: bool) -> Itera
 
     # Whatever stands around the digits multiplies them, by the number that it makes of a 1.
     by_factor = defaultdict(set)
-    for form in sorted({forms.PLAIN, *written} - {forms.GROUPED, forms.MARKED}):
+    for form in sorted({forms.PLAIN, *written} - {forms.GROUPED, forms.MARKED, forms.DOTTED}):
         if "#" not in form and numbers.read_number(form, mark, unit) == 0:
             yield _whole(escaped(form), f"0{READ}")  # An accountant's zero is a dash.
         for signed in (form, f"-{form}", f"+{form}", f"({form})", form.replace("#", "-#")):
@@ -150,7 +150,8 @@ def _numbers(written: Iterable[str], notation: Notation, as_text: bool) -> Itera
         yield _whole("|".join(sorted(patterns)), sign + digits + f"e{power}" * bool(power) + READ)
 
     yield Rewrite(rf"[{_SPACES}](?=.*{READ})", "'")
-    valid = rf"(?:{numbers.DIGITS[mark].pattern})(?:[eE][-+]?\d+)?{READ}"
+    grouped = numbers.DIGITS[mark].pattern.replace("(?a", "(?")  # Java's default is ASCII.
+    valid = rf"(?:{grouped})(?:[eE][-+]?\d+)?{READ}"
     doubtful = r"|(?=-?\d{1,3},\d{3}(?![\d.,]))" * has_doubtful_commas(notation)
     yield _whole(f"(?:(?!{valid}){doubtful})(.+){READ}", "$1")
     yield Rewrite(rf"[{'.' if mark == ',' else ','}'](?=.*{READ})", "")
@@ -244,7 +245,25 @@ def category_keys(categories: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(k for key in keys for k in (key, unicodedata.normalize("NFD", key))))
 
 
+def lost_spellings(plan: Plan, name: str) -> list[str]:
+    """What becomes of tested codes such as ``007`` or ``1.50`` if a loader takes them for numbers.
+
+    `predict` still knows such a number for its code, but an engine would see a new category.
+    """
+    meanings = category_meanings(plan, name)
+    codes = (word for word in meanings if meanings[word] and re.fullmatch(r"[-+]?\d*\.?\d+", word))
+    return sorted({spelling_key(repr(float(code))) for code in codes} - meanings.keys())
+
+
 def category_rewrites(plan: Plan, name: str) -> tuple[Rewrite, ...]:
-    """The steps that give a category's key, marked as `rewrites` marks a value."""
-    marking = _whole(f"(?s){_one_of(category_gaps(plan, name))}|{READ}|(.*)", f"$1{READ}")
-    return (*CATEGORY_KEY, marking)
+    """The steps that give a category's key, marked as `rewrites` marks a value.
+
+    They leave unread what was probably a code before it became a number. Java writes a float of
+    eight digits or more with an exponent.
+    """
+    lost = list(map(escaped, lost_spellings(plan, name)))
+    if any(re.fullmatch(r"\d{8,}", word) for word in category_meanings(plan, name)):
+        lost.append(r"\d\.\d+E\d+")
+    unless_lost = rf"(?!(?:{'|'.join(lost)})\z)" * bool(lost)
+    pattern = f"(?s){_one_of(category_gaps(plan, name))}|{READ}|{unless_lost}(.*)"
+    return (*CATEGORY_KEY, _whole(pattern, f"$1{READ}"))

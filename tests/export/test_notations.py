@@ -57,6 +57,7 @@ NUMBERS = [
     lambda x: f"np.float64({x})",
     lambda x: f'="{x}"',
     indian,
+    lambda x: f"{x:,.0f}".translate(SWAPPED),
 ]
 DAYS = [
     *["%Y-%m-%d", "%d/%m/%Y", "%-m/%-d/%Y", "%-m/%-d/%y", "%d-%m-%y", "%d.%m.%Y", "%d.%m.%y"],
@@ -152,11 +153,19 @@ def respelled(table):
     return pl.concat([table, pl.DataFrame({"x": others})])
 
 
+# These three are slow and share their patterns, so they take the notations in turn.
+IN_TURN = ("pmml", "pypmml", "elasticsearch")
+TRIALS = [
+    (engine, seed)
+    for seed in range(len(NOTATIONS))
+    for engine in (*DATABASES, "python", "lucene", IN_TURN[seed % 3])
+]
+
+
 @pytest.mark.filterwarnings("ignore::gpurules.RuleWarning")
-@only(*DATABASES)
-@pytest.mark.parametrize("seed", range(len(NOTATIONS)))
+@pytest.mark.parametrize(("engine", "seed"), TRIALS, indirect=["engine"])
 def test_a_table_in_any_notation(engine, seed):
-    """To add an engine, name it above. It may refuse, if it names the column and is no database."""
+    """An engine may make only the refusals that the manual lists, and must name the column."""
     rules, table = fitted(seed)
     (column,) = rules.schema.columns
     assert (column.type == "category") == (
@@ -165,7 +174,10 @@ def test_a_table_in_any_notation(engine, seed):
     try:
         engine.check(rules, respelled(table) if column.type == "category" else table)
     except InputError as error:
-        if engine.name in DATABASES or not re.match('cannot export.*column "x"', str(error)):
+        twins = " has the categories"
+        causes = {"lucene": "", "elasticsearch": twins, "pmml": f"( held whole numbers|{twins})"}
+        cause = causes.get(engine.name)
+        if cause is None or not re.match(f'cannot export.*column "x"{cause}', str(error)):
             raise
         return
     if column.type != "category":

@@ -28,7 +28,7 @@ DATE_FORMATS = [
 COLUMNS = [
     ("number", ["$1,234.50", "($0.07)", "-$3", "$ -", " $12 ", "$1.5k", "N/A", ""]),
     ("number", ["1.234,56 €", "0,1 €", "7 €", "12 345,6 €", "5,00- €", "-"]),
-    ("number", ["1,5", "-0,003", "1.200", "1e3", "n.a."]),
+    ("number", ["1,5", "-0,003", "1.200,0", "1e3", "n.a."]),
     ("number", ["7.3%", "-0.1%", "150 %", "29%", "0"]),
     ("number", ["12,5 %", "0,7 %", "100 %"]),
     ("number", ["Rs.5", "Rs.12,34,567.5", "Rs.0.25"]),
@@ -91,6 +91,8 @@ def test_pmml_cannot_tell_a_typed_fraction_from_a_group_of_thousands(engine):
     rules, _ = model_of("number", ["1,234", "2,5"])
     with pytest.raises(Exception, match="unlike in training"):
         engine.run(rules, pl.DataFrame({"x": [1.234]}))
+    rules, _ = model_of("number", ["1.234", "2,5"])
+    engine.refuses(rules, pl.DataFrame({"x": ["2,5"]}), 'column "x" held whole numbers')
 
 
 def categories(values, notation):
@@ -106,6 +108,15 @@ def test_categories_are_tidied_as_predict_tidies_them(engine):
     cells = ["R&D", " R&D\t", "r&d", "cafe\u0301\xa0", "3", "3.00", "30", "True", "NA ", "None"]
     cells += ["", "  ", " ?", "null", "-9.0", "a\nb", None]
     engine.check(rules, pl.DataFrame({"x": cells}))
+
+
+@only("pmml", "elasticsearch")
+def test_a_code_that_became_a_number_is_an_error(engine):
+    rules = categories(["07030", "1.50", "123456789"], Notation())
+    engine.check(rules, pl.DataFrame({"x": ["07030", "1.50", "123456789", "70300", None]}))
+    for number in (7030, 7030.0, 1.5):
+        with pytest.raises(Exception, match="unlike in training"):
+            engine.run(rules, pl.DataFrame({"x": [number]}))
 
 
 @only("python", "pmml", "elasticsearch", "lucene")

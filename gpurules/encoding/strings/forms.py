@@ -19,6 +19,8 @@ GROUPED = "# #"
 """Digits in groups that are set apart by spaces or apostrophes."""
 MARKED = "#,#"
 """Digits with a comma. A model does not list it, since its decimal mark says as much."""
+DOTTED = "#.#"
+"""A bare whole number, such as ``1.234`` beside decimal commas, that looks like a fraction."""
 BOOLEAN = "true"
 DURATION = "duration"
 """The column had a type for durations, so it held no strings. It is compared in seconds."""
@@ -58,6 +60,8 @@ def forms_of(
             forms.add(_date_form(word, notation.date_order or "dmy"))
         else:
             forms.update(_number_forms(word, notation.unit or ""))
+        if notation.decimal_mark == "," and re.fullmatch(r"-?\d{1,3}\.\d{3}", word):
+            forms.add(DOTTED)
     if OTHER in forms or len(forms) > _MOST_FORMS:
         return (OTHER,)
     return () if forms == {PLAIN} else tuple(sorted(forms))
