@@ -71,8 +71,9 @@ def test_fit_starts_from_edited_rules_and_avoids_what_is_forbidden(run, default)
     assert json.loads(run("cv", *job, *forbidden, "--folds", 2, "--json").out)["accuracy"] < 1
     done = run("fit", *job, *forbidden)
     assert done.code == 0
-    assert "bike" not in done.out.replace("forbid: bike, wine\n", "")
-    assert "wine" not in done.out
+    assert [line for line in done.out.splitlines() if "bike" in line or "wine" in line] == [
+        "forbid: bike, wine"
+    ]
 
 
 def test_fit_updates_a_model_and_takes_its_columns(run):

@@ -97,6 +97,8 @@ def test_a_rule_is_scored_by_the_model_without_it(rows):
     assert (table[3].covered, table[3].mean_target, table[3].examples) == (0, None, ())
     assert json.loads(json.dumps(table.to_dict()))["rules"][2]["amount"] == -30.25
     assert "colour == blue => -30.25" in str(table)
+    shifted = score_rules(RuleSet.parse(TEXT.replace("500", "1000000500")), X, y + 1e9, weights)
+    assert f"{table[0].mean_target + 1e9:.1f}" in str(shifted)
 
 
 def test_a_diff_names_the_amounts_and_the_rule_behind_each_row(rows):

@@ -54,6 +54,8 @@ class AmountTable:
     rules: tuple[AmountScore, ...] = field(repr=False)
     curve: tuple[float, ...] = field(repr=False)
     """``curve[k]`` is the root mean squared error of the first ``k`` rules with the start."""
+    digits: int = field(repr=False)
+    """The significant digits with which a mean target is printed."""
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -66,15 +68,17 @@ class AmountTable:
 
     def to_dict(self) -> dict[str, Any]:
         """The unrounded figures, as plain data for ``json.dumps``."""
-        return vars(self) | {"rules": [score.to_dict() for score in self]}
+        whole = {"r2": self.r2, "root_mean_squared_error": self.root_mean_squared_error}
+        return whole | {"rules": [score.to_dict() for score in self], "curve": self.curve}
 
     def __str__(self) -> str:
         head = ["#", "Covers", "Mean target", "Mean residual", "Contribution", "Worst rows", "Rule"]
+        rows = [_cells(score, self.digits) for score in self]
         note = (
             "Residual: actual less predicted. Contribution: by how much the root mean squared "
             f"error, {significant(self.root_mean_squared_error)}, rises without the rule."
         )
-        return f"{table([head, *map(_cells, self)], align='>')}\n\n{note}"
+        return f"{table([head, *rows], align='>')}\n\n{note}"
 
 
 def score_amounts(trace: Trace, estimates: Estimates, n_examples: int) -> AmountTable:
@@ -99,14 +103,14 @@ def score_amounts(trace: Trace, estimates: Estimates, n_examples: int) -> Amount
             examples=tuple(estimates.rows[worst].tolist()),
         )
         scores.append(score)
-    return AmountTable(summary.r2, error, tuple(scores), tuple(curve))
+    return AmountTable(summary.r2, error, tuple(scores), tuple(curve), estimates.digits)
 
 
-def _cells(score: AmountScore) -> list[str]:
+def _cells(score: AmountScore, digits: int) -> list[str]:
     return [
         str(score.number),
         figure(score.covered),
-        "" if score.mean_target is None else significant(score.mean_target),
+        "" if score.mean_target is None else significant(score.mean_target, digits),
         "" if score.mean_residual is None else significant(score.mean_residual, 3, signed=True),
         significant(score.contribution, 3, signed=True),
         ",".join(str(position + 1) for position in score.examples),

@@ -50,6 +50,13 @@ class Estimates(NamedTuple):
     def residuals(self) -> HostArray:
         return np.asarray(self.actual - self.predicted)
 
+    @property
+    def digits(self) -> int:
+        """How many significant digits tell the targets apart. Those far from 0 need more."""
+        low, high = np.quantile(self.actual, [0.1, 0.9])
+        size = max(abs(low), abs(high)) / (high - low) if high > low else 1
+        return min(4 + max(round(np.log10(size)), 0), 15)
+
     def worst_first(self) -> HostArray:
         """Indices into these arrays, from the largest miss to the smallest."""
         return np.argsort(-np.abs(self.residuals), stable=True)

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import math
 from typing import Any
 
 import narwhals as nw
@@ -114,15 +113,11 @@ def _of_numbers(
         misses = list(
             zip(rows.tolist(), estimates.actual[worst].tolist(), explanations, shown, strict=True)
         )
-    residuals = Residuals(estimates)
-    # A target that lies far from 0 needs more digits before its differences show.
-    offset = abs(residuals.target.origin) / residuals.target.span
     return "regression.html", {
         "steps": Steps.of(rules, None),
         "summary": summary,
         "scores": scores,
-        "residuals": residuals,
-        "target_digits": 4 + math.ceil(math.log10(max(offset, 1))),
+        "residuals": Residuals(estimates),
         "curve": Curve(list(map(axis.reduced, scores.curve)), axis.title("RMSE")),
         "misses": misses,
     }

@@ -22,7 +22,7 @@ class QuantityAxis(Axis):
     """An axis for numbers of any size. Its ticks count in ``unit`` from ``origin``."""
 
     def __init__(self, low: float, high: float) -> None:
-        self.span = span = (high - low) or abs(high) or 1.0
+        span = (high - low) or abs(high) or 1.0
         exponent = math.floor(math.log10(span))
         self.origin = round(low, -exponent - 1) if abs(low) > 50 * span else 0.0
         self.unit = 1.0 if -2 <= exponent <= 3 + (abs(high) < 1e5) else 10.0 ** (exponent // 3 * 3)
