@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
-from gpurules import NegationRuleClassifier, OlexClassifier, RuleClassifier
+from gpurules import NegationRuleClassifier, OlexClassifier, RuleClassifier, RuleSet
 from gpurules.backends.selection import device_of
 from gpurules.bench.corpora import generate
 from gpurules.estimators import LEARNERS
@@ -210,3 +210,15 @@ def test_the_cards_memory_is_flat_over_100_fits():
         NegationRuleClassifier(backend="cupy").fit(SPARSE, LABELS)
         used.append(cupy.get_default_memory_pool().used_bytes())
     assert max(used) == used[0]
+
+
+def test_amounts_add_up_on_a_gpu_as_on_the_host(cupy):
+    rules = RuleSet.parse("x0 > 0 => +0.1\nx1 <= 1 AND x2 > 0 => -2140.7\nSTART => 123456789012.3")
+    X, _ = measurements()
+    expected = rules.predict(X)
+    y = expected + X[:, 0]
+    on_gpu = cupy.dense(X), cupy.dense(y)
+    np.testing.assert_array_equal(rules.predict(on_gpu[0]).get(), expected, strict=True)
+    assert evaluate(rules, *on_gpu) == evaluate(rules, X, y)
+    assert score_rules(rules, *on_gpu) == score_rules(rules, X, y)
+    assert rules.recount(*on_gpu, points=True) == rules.recount(X, y, points=True)
