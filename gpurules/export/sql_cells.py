@@ -59,7 +59,13 @@ def _read(plan: Plan, sql: Dialect, name: str) -> str:
         return reader.number()
     if any(map(forms.is_duration, reader.notation.written)):
         return first_case(sql.typed_numbers(reader.column), reader.failure)
-    return sql.column(name, kind, reader.values)
+    tidy_column = sql.column(name, kind, reader.values)
+    if plan.declared[name] == "category" and not plan.typed:
+        # Among categories, the word NaN need not be missing.
+        column = reader.column
+        is_word = f"NOT {sql.is_typed(column)} AND lower({sql.text(column)}) = 'nan'"
+        return first_case([(is_word, reader.failure)] * (kind == "number"), tidy_column)
+    return tidy_column
 
 
 class _Reader:

@@ -43,12 +43,13 @@ class DuckDB(Dialect):
         return f"list_filter({self._label_cases(conditions)}, lambda found: found IS NOT NULL)"
 
     def strongest(self, weighted: Sequence[tuple[str, str]], count: int) -> str:
-        """A list is sorted within its row, where a subquery would become a join."""
-        pairs = ",\n  ".join(
-            f"{{'weight': {weight},\n  'code': {text}}}" for weight, text in weighted
-        )
-        found = f"list_filter([\n  {pairs}], lambda found: found['weight'] > 0)"
-        return f"list_transform(list_sort({found}, 'DESC')[1:{count}], lambda found: found['code'])"
+        """A list is sorted within its row, where a subquery would become a join.
+
+        The pairs have no names for their fields because version 1.3 loses them here.
+        """
+        pairs = ",\n  ".join(f"row({weight},\n  {text})" for weight, text in weighted)
+        found = f"list_filter([\n  {pairs}], lambda found: found[1] > 0)"
+        return f"list_transform(list_sort({found}, 'DESC')[1:{count}], lambda found: found[2])"
 
     def sum(self, parts: Sequence[str]) -> str:
         """Its planner takes quadratic time over a chain of additions."""
