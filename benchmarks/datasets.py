@@ -30,6 +30,7 @@ TWELVE_TABLES = [
 ]
 RISK_TABLES = ["adult", "bank", "credit-g", "framingham", "fraud", "heloc"]
 MORE_TABLES = ["phoneme", "lending", "electricity", "pendigits"]
+REGRESSION_TABLES = ["abalone", "california", "concrete", "diamonds"]
 IMDB = "text/imdb.jsonl.gz"
 
 
@@ -118,11 +119,21 @@ def generated_reviews(n_rows: int, n_words: int = 75_000) -> pl.DataFrame:
 
 def measurements(n_rows: int, width: int = 30) -> tuple[np.ndarray, np.ndarray]:
     """float32. The log odds are linear in eight columns, plus a conjunction and a product."""
+    X, log_odds, rng = _measured(n_rows, width)
+    return X, rng.random(n_rows) < 1 / (1 + np.exp(-log_odds))
+
+
+def measured_quantity(n_rows: int, width: int = 30) -> tuple[np.ndarray, np.ndarray]:
+    """The log odds of `measurements` as a target, with normal noise."""
+    X, signal, rng = _measured(n_rows, width)
+    return X, signal + rng.standard_normal(n_rows)
+
+
+def _measured(n_rows: int, width: int) -> tuple[np.ndarray, np.ndarray, np.random.Generator]:
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n_rows, width)).astype(np.float32)
     linear, both = X[:, :8] @ rng.normal(size=8), (X[:, 8] > 0.5) & (X[:, 9] < 0)
-    log_odds = linear / 2 + 1.5 * both + X[:, 10] * X[:, 11] / 2 - 1
-    return X, rng.random(n_rows) < 1 / (1 + np.exp(-log_odds))
+    return X, linear / 2 + 1.5 * both + X[:, 10] * X[:, 11] / 2 - 1, rng
 
 
 @cache
@@ -133,6 +144,11 @@ def risk_table(name: str) -> Table:
 @cache
 def more_table(name: str) -> Table:
     return _with_folds(folder() / "more-tables" / f"{name}.csv.gz")
+
+
+@cache
+def regression_table(name: str) -> Table:
+    return _with_folds(folder() / "regression" / f"{name}.csv.gz")
 
 
 def _with_folds(path: Path) -> Table:

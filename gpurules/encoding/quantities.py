@@ -100,6 +100,16 @@ class Distribution(NamedTuple):
         ranks = np.cumsum(self.counts)
         return np.asarray(self.values[np.searchsorted(ranks, np.multiply(shares, ranks[-1]))])
 
+    def excess_kurtosis(self) -> float:
+        """It is 0 for a normal distribution, and is rounded so that no unit can change it."""
+        shares = self.counts / self.counts.sum()
+
+        def mean(values: HostArray) -> float:
+            return float(np.cumsum(shares * values)[-1])  # The order of NumPy's sum is not fixed.
+
+        squares = np.square(self.values - mean(self.values))
+        return round(mean(np.square(squares)) / max(mean(squares) ** 2, 1e-300) - 3, 1)
+
 
 class TargetScale(NamedTuple):
     """A row's target is ``origin + unit * value / UNIT_TARGET``, or ``huge_unit`` if huge.
@@ -117,6 +127,8 @@ class TargetScale(NamedTuple):
     """The usual targets lie between these two."""
     cuts: tuple[float, ...]
     """The highest target of each stratum of usual rows, but for the last."""
+    kurtosis: float
+    """The excess kurtosis of the usual targets."""
     n_huge: int
     farthest: float
     """The target that lies farthest from the median."""
@@ -142,6 +154,7 @@ class TargetScale(NamedTuple):
             float(usual.values[0]),
             float(usual.values[-1]),
             tuple(cuts[cuts < usual.values[-1]].tolist()),
+            Distribution((usual.values - origin) / reach, usual.counts).excess_kurtosis(),
             int(targets.counts[~is_usual].sum()),
             float(targets.values[farthest]),
         )

@@ -146,6 +146,10 @@ class Problem:
         """The ridges of new rules, from their sums and their net derivatives."""
         return np.asarray(ridge(host_ln, self.prior, cover, total, np.where(gradient < 0, -1, 1)))
 
+    def credibility(self, steps: HostArray) -> HostArray | float:
+        """The share of its gain that counts, for a rule whose weight would move so far."""
+        return 1.0
+
     def surprise(self, found: Proposals) -> HostArray:
         """Chernoff's bound, in nats, on how seldom each proposal would have so many positives."""
         gradient, _, positives, weight = found.sums
@@ -257,8 +261,11 @@ class Problem:
     @cached_property
     def limit(self) -> Budget:
         """The user's budget or, without one, the largest size that the learner would choose."""
-        most = max(MOST_SIZE, MOST_SIZE_AN_OUTPUT * self.n_outputs)
-        return Budget(size=most) if self.budget.is_open else self.budget
+        return Budget(size=self.most_size) if self.budget.is_open else self.budget
+
+    @property
+    def most_size(self) -> float:
+        return max(MOST_SIZE, MOST_SIZE_AN_OUTPUT * self.n_outputs)
 
     def cost(self, sizes: HostArray) -> HostArray:
         """What rules of these sizes take of the budget, where a single condition takes 1."""

@@ -40,6 +40,7 @@ CONSTANT_RIDGE = 1e12
 """With so much `Prior.least_evidence`, no evidence can loosen a ridge."""
 ROUNDING_ERROR = 0.001
 """Rounding the amounts may add this share to the mean squared error."""
+MOST_SIZE_ON_A_TABLE = 200
 FEWEST_HUGE = 3
 """A rule for huge targets needs so many of them."""
 MOST_GIVEN = 256
@@ -57,6 +58,8 @@ class Regression(Problem):
     sums: HostArray = field(default_factory=lambda: np.zeros(1))
     squares: HostArray = field(default_factory=lambda: np.zeros(1))
     """The weighted sums of the targets, and of their squares."""
+    kurtosis: float = 0.0
+    """The excess kurtosis of the target, which the noise is taken to share."""
 
     def weighed(self) -> Search[Self]:
         problem = yield from super().weighed()
@@ -92,6 +95,11 @@ class Regression(Problem):
         ridge = TUNING.amount_ridge * self.smallness * self.stiffness / self.variance
         return Prior(ridge * CONSTANT_RIDGE, CONSTANT_RIDGE, 1.0, 0.0)
 
+    @property
+    def most_size(self) -> float:
+        """A table with little noise has far more significant rules than anyone would read."""
+        return round(super().most_size * (1 - self.trust) + MOST_SIZE_ON_A_TABLE * self.trust)
+
     def with_noise(self, variance: float) -> Self:
         """The precision has four bits, so that its products with sums of weights are exact."""
         mantissa, exponent = math.frexp(
@@ -117,9 +125,18 @@ class Regression(Problem):
         """
         tightest = self.prior.strength / CONSTANT_RIDGE
         step = gradient / (np.maximum(curvature, 0) + tightest)
-        return np.asarray(
-            tightest / (1 + TUNING.loosening * tightest / self.stiffness * step * step)
-        )
+        loosening = tightest / self.stiffness * step * step / 2 * self.credibility(step)
+        return np.asarray(tightest / (1 + loosening))
+
+    def credibility(self, steps: HostArray) -> HostArray:
+        """Bennett's bound over the Gaussian one, for noise that comes in rare jumps.
+
+        A rule that catches a few extreme rows of a long tail then gains a few nats for each, as if
+        they were a rare class, and not half their squared residuals.
+        """
+        jump = math.sqrt(max(self.kurtosis, 0))
+        u = np.maximum(abs(steps) * jump * math.sqrt(self.precision / UNIT_PRECISION), 1e-3)
+        return np.asarray(2 * ((1 + u) * host_ln(1 + u) - u) / (u * u))
 
     def affordable(self, cost: float) -> float:
         """A rule that explains a quarter of the variance can always pay, however few the rows."""
@@ -157,7 +174,7 @@ def learn_regression(task: Task, scale: TargetScale) -> Search[Theory]:
         for rows in of_huge.model.rules.masks.sets:
             huge -= rows
 
-    problem = yield from problem.weighed()
+    problem = yield from replace(problem, kurtosis=scale.kurtosis).weighed()
     sample = yield from problem.sample(task.seed)
     empty = without_learned_rules(sample, task.given, given)
     fresh = yield from search(problem, sample, empty, Progress(1.0))

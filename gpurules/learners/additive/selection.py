@@ -55,7 +55,7 @@ class Selection:
     @property
     def losses(self) -> HostArray:
         """What the objective would lose without each rule of the model, in blocks."""
-        return _loss_of_dropping(self.hessian.vector * self.sign, -self.hessian.diagonal)
+        return self._loss_of_dropping(self.hessian.vector * self.sign, -self.hessian.diagonal)
 
     def exchange(self, price: float, is_bold: bool) -> None:
         """Take in each candidate that gains more than the rules that it makes needless lose.
@@ -123,7 +123,8 @@ class Selection:
     def _gains(self, blocks: HostArray) -> HostArray:
         """What each candidate would gain beyond chance."""
         gradients = self.hessian.vector[blocks] * self.sign[blocks]
-        gains = gain(gradients, np.maximum(self.hessian.diagonal[blocks], TINY))
+        curvatures = np.maximum(self.hessian.diagonal[blocks], TINY)
+        gains = gain(gradients, curvatures) * self.problem.credibility(gradients / curvatures)
         may_enter = self._is_open[blocks] & (gradients > 0)
         return np.where(may_enter, gains - self.chance[blocks], -math.inf)
 
@@ -147,7 +148,7 @@ class Selection:
         overlaps = hessian.matrix[rule[:2]]
         slopes = overlaps / curvatures[block]
         moved = weights - slopes * gradients[block]
-        losses = _loss_of_dropping(moved * signs, variances + slopes * overlaps)
+        losses = self._loss_of_dropping(moved * signs, variances + slopes * overlaps)
         # A rule that is needless already is no credit to a candidate.
         worth = np.minimum(self.chance[rule] + price * self.cost[rule], self.losses[rule])
         line, candidate = np.nonzero(losses < KEEPING * worth)
@@ -155,11 +156,11 @@ class Selection:
         places = block[line] * gradients.shape[1] + candidate
         return np.bincount(places, savings, gradients.size).reshape(gradients.shape)
 
-
-def _loss_of_dropping(weights: HostArray, variances: HostArray) -> HostArray:
-    """Wald's estimate of what is lost without a rule, once the others have made up for it."""
-    weights = np.maximum(weights, 0)
-    return np.asarray(weights * weights / (2 * np.maximum(variances, TINY)))
+    def _loss_of_dropping(self, weights: HostArray, variances: HostArray) -> HostArray:
+        """Wald's estimate of what is lost without a rule, once the others have made up for it."""
+        weights = np.maximum(weights, 0)
+        losses = weights * weights / (2 * np.maximum(variances, TINY))
+        return np.asarray(losses * self.problem.credibility(weights))
 
 
 def _leaders(

@@ -19,8 +19,7 @@ class Tuning:
     trusted_imagined_rows: float = -5.0
     imagined_rare: float = 0.3
     amount_ridge: float = 16.0
-    """A regression's ridge is constant: it is this much over the variance of the target."""
-    loosening: float = 0.5
+    """A regression's tightest ridge is this much over the variance of the target."""
     freedom_a_rule: float = 3.0
     """A regression's estimate of the noise allows so many degrees of freedom for each rule."""
     optimism: float = 2.0
