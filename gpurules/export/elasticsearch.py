@@ -36,10 +36,10 @@ def to_elasticsearch(model: Model, text_column: str | None, typed: bool) -> Json
     plan = SearchPlan(model, "Elasticsearch", text_column, typed)
     set_up = indexing.set_up(plan, model.schema.width)
     if not plan.single_label:
-        query_of = _by_points if plan.decision == "vote" else _by_rules
+        query_of = _by_points if plan.policy.votes else _by_rules
         entries = [{"label": label, "query": query_of(plan, label)} for label in plan.classes]
         return set_up | {"queries": entries}
-    classifier = _most_points(plan) if plan.decision == "vote" else _first_match(plan)
+    classifier = _most_points(plan) if plan.policy.votes else _first_match(plan)
     entries = [_Entry(plan, classifier, label, n) for n, label in enumerate(plan.answers, 1)]
     if len(plan.classes) <= MAX_QUERIES:
         entries = [{**entry, "query": entry["query"]} for entry in entries]
@@ -56,7 +56,7 @@ class _Entry(dict[str, Any]):
     def __missing__(self, key: str) -> Json:
         if key != "query":
             raise KeyError(key)
-        if self._plan.decision == "first":
+        if self._plan.policy.is_ordered:
             return _by_rules(self._plan, self["label"])
         query = _scripted(self._classifier, "_score == params.score ? 1 : 0", score=self["score"])
         return {"script_score": query["script_score"] | {"min_score": 1}}

@@ -17,7 +17,7 @@ _KEYWORDS = ("AND", "OR", "NOT", "TO")
 
 def to_lucene(model: Model, text_column: str | None, typed: bool) -> dict[Label, str]:
     plan = SearchPlan(model, "Lucene", text_column, typed)
-    if plan.decision == "vote":
+    if plan.policy.votes:
         plan.refuse(
             "these rules vote, and a query string cannot add up points. Export to Elasticsearch, "
             "or fit RuleClassifier(voting=False), which gives plain rules (--set voting=false)"

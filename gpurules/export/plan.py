@@ -65,7 +65,7 @@ class Plan:
         schema = model.schema
         self.form = form
         self.classes = model.classes
-        self.decision = model.decision
+        self.policy = model.policy
         self.scale = None if model.policy.has_classes else model.scale
         """In a regression model, the amount of one point."""
         self.single_label = model.label_form == "single"

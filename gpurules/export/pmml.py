@@ -48,7 +48,7 @@ def to_pmml(rules: Model, label: Label | None, n_reasons: int, typed: bool) -> s
     if plan.single_label:
         fields.append(writer.target_field())
         deciders = {"first": writer.first_match, "vote": writer.winner, "sum": writer.amount}
-        model = deciders[plan.decision]()
+        model = deciders[plan.policy.name]()
     else:
         model = writer.each_label()
     # The standard allows no empty MiningSchema, though a model may test no column.
@@ -200,9 +200,9 @@ class _Writer:
 
     def each_label(self) -> Element:
         plan = self.plan
-        confidences = scores.confidences(self.model) if plan.decision == "any" else {}
+        confidences = scores.confidences(self.model) if plan.policy.denies_by_default else {}
         for label in plan.classes:
-            if plan.decision == "any":
+            if plan.policy.denies_by_default:
                 self.best_rule(label, *confidences[label])
             else:
                 self.above_zero(label)

@@ -173,22 +173,22 @@ def _matching(plan: Plan) -> Iterator[str]:
     for number, (when, label, points) in enumerate(plan.steps, 1):
         yield f"if {_holds(plan, when)}:"
         yield f"    yield {number}, {label!r}, {points}"
-    if plan.decision == "first":
+    if plan.policy.is_ordered:
         yield f"yield {len(plan.steps) + 1}, {plan.default!r}, 0"
     elif not plan.steps:
         yield "yield from ()"
 
 
 def _functions(plan: Plan, model: Model) -> list[str]:
-    if plan.decision == "sum":
+    if not plan.policy.has_classes:
         # Whole points add up exactly, and are scaled just as `amounts.amount_of` scales them.
         exponent = exponent_of(model.scale)
         scaling = f"{'/' if exponent < 0 else '*'} {power_of_ten(abs(exponent))!r}"
         amount = functions.AMOUNT.format(start=model.defaults[0].points, scaling=scaling)
         return [amount, functions.REASONS]
-    if plan.decision == "first":
+    if plan.policy.is_ordered:
         return [*functions.FIRST_MATCH]
-    if plan.decision == "any":
+    if plan.policy.denies_by_default:
         return [*functions.ANY_MATCH, functions.REASONS]
     winner = functions.WINNER if plan.abstain is None else functions.SURE_WINNER
     deciding = winner if plan.single_label else functions.ABOVE_ZERO
@@ -197,16 +197,16 @@ def _functions(plan: Plan, model: Model) -> list[str]:
 
 
 def _tables(plan: Plan, model: Model) -> Iterator[str]:
-    if plan.decision == "first":
+    if plan.policy.is_ordered:
         yield from _table("_PROBABILITIES", dict(enumerate(scores.distributions(model), 1)))
         yield from _table("_REASONS", dict(enumerate(rule_codes(model), 1)))
-    elif plan.decision == "vote":
+    elif plan.policy.votes:
         yield f"_START = {plan.start!r}"
         yield f"_OFFSETS = {dict(model.offsets)!r}"
         yield f"_SCALE = {float(model.scale)!r}"
         if plan.abstain is not None:
             yield f"ABSTAIN = {plan.abstain!r}\n_LEADS = {plan.leads!r}"
-    elif plan.decision == "any":
+    elif plan.policy.denies_by_default:
         confidences = scores.confidences(model)
         yield f"_OTHERWISE = { {label: p for label, (_, p) in confidences.items()}!r}"
         by_rule = {i + 1: p for rules, _ in confidences.values() for i, p in rules.items()}

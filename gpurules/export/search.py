@@ -112,8 +112,8 @@ def _require_unchanged(plan: Plan, text: str) -> None:
 
 def verdicts(plan: Plan, label: Label) -> Verdicts:
     """For the decisions ``first`` and ``any``."""
-    steps = plan.steps if plan.decision == "first" else plan.steps_of[label]
-    by_default = plan.decision == "first" and plan.default == label
+    steps = plan.steps if plan.policy.is_ordered else plan.steps_of[label]
+    by_default = plan.policy.is_ordered and plan.default == label
     # The rules after the last that disagrees with the default change nothing.
     found = [(step.when, step.label == label) for step in steps]
     while found and found[-1][1] == by_default:

@@ -115,7 +115,7 @@ class _Writer:
             return self.amount(plan.scale)
         if not plan.single_label:
             return sql.label_list({label: self.has_label(label) for label in plan.classes})
-        if plan.decision == "vote":
+        if plan.policy.votes:
             return self.winner() if plan.abstain is None else self.sure_winner(plan.abstain)
         cases = ((step.when, sql.label(step.label)) for step in plan.steps)
         return self.first_of(cases, sql.label(plan.default))
@@ -131,7 +131,7 @@ class _Writer:
         return f"CASE\n{''.join(lines)}  ELSE {otherwise}\nEND" if lines else otherwise
 
     def has_label(self, label: Label) -> str:
-        if self.plan.decision == "vote":
+        if self.plan.policy.votes:
             return f"{self.total(label)} > 0"
         return self.holds(either(step.when for step in self.plan.steps_of[label]))
 
@@ -233,9 +233,9 @@ class _Score:
 
     def probability(self) -> str:
         model, label, number = self.model, self.label, self.sql.number
-        if model.decision == "vote":
+        if model.policy.votes:
             return self.from_points()
-        if model.decision == "first":
+        if model.policy.is_ordered:
             *own, otherwise = (high.get(label, low) for low, high in scores.distributions(model))
             of_rule = dict(enumerate(own))
         else:
