@@ -75,7 +75,7 @@ def test_scores_are_selected_for_the_label_as_it_is_typed(run):
 
     assert (selected("points"), selected("points", "--label", "0")) == (3, -3)
     assert selected("probability") == pytest.approx(1 / (1 + math.exp(-3)))
-    assert selected("reasons", "--reasons", 1) == ["size > 1"]
+    assert selected("reasons", "--reasons", 1) == ["size > 2"]
     run("export", "rules.txt", "--to", "lucene", "--select", "points").assert_refused("duckdb")
 
 
