@@ -147,7 +147,7 @@ def test_arrays_and_bags(kind):
 
 
 def test_an_array_in_blocks_of_columns():
-    X = scipy.sparse.random(60, 9, 0.4, "csr", rng=0)
+    X = scipy.sparse.random(60, 9, 0.4, "csr", random_state=np.random.default_rng(0))
     y, names = X[:, 7].toarray()[:, 0] > 0, list("abcdefghi")
     blocks = da.from_array(X, (25, 4), asarray=False), da.from_array(y, 25)
     rules = NegationRuleClassifier(backend="numpy").fit(*blocks, feature_names=names).rules_

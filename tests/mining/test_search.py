@@ -128,7 +128,7 @@ def test_the_class_rules_of_mlxtend(data_dir):
 
 def test_a_vast_search_is_refused_after_counting_single_terms():
     rng = np.random.default_rng(0)
-    X, y = sp.random_array((300, 40_000), density=0.02, rng=rng), rng.integers(0, 2, 300)
+    X, y = sp.random_array((300, 40_000), density=0.02, random_state=rng), rng.integers(0, 2, 300)
     with (
         mock.patch.object(Engine, "answer", autospec=True, side_effect=Engine.answer) as answer,
         pytest.raises(
