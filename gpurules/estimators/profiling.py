@@ -152,14 +152,14 @@ class _Scorer:
         return score_profile(model, enumerate(by_score, scores[0]), labels)
 
     def amounts(self) -> Search[ScoreProfile | None]:
-        """Margins have few steps, so it closes in on the range that holds nearly all the rows."""
+        """Margins have few steps, so it closes in on the range in which the deciles lie."""
         low, high = int(self.points[self.points < 0].sum()), int(self.points[self.points > 0].sum())
         if high - low >= MOST_POINTS:
             return None
         while True:
             centre, step = (low + high) // 2, (high - low) // (2 * LONGEST_MARGIN - 2) + 1
             (shares,) = yield from self._margins(LOGISTIC, np.array([-centre]), self.points, step)
-            first, last = np.searchsorted(np.cumsum(shares), [0.01, 0.99])
+            first, last = np.searchsorted(np.cumsum(shares), [0.05, 0.95])
             edges = centre + step * MARGINS
             if step == 1 or last - first > LONGEST_MARGIN // 2:
                 return score_profile(self.model, zip(edges + self.starts, shares, strict=True), ())
