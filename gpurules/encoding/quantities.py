@@ -193,7 +193,9 @@ def _usual_reach(distances: HostArray, counts: HostArray) -> float:
     """
     if not (is_off := distances > 0).any():
         return 0.0
-    off = Distribution.of(distances[is_off], counts[is_off])
+    # The distances fall and then rise, so a stable sort only has to merge two runs.
+    order = np.argsort(distances, kind="stable")[np.count_nonzero(~is_off) :]
+    off = Distribution(distances[order], counts[order])
     cut_off, n_rows = float(off.quantiles(USUAL_SHARE)), int(off.counts.sum())
     squares = np.minimum(off.values / cut_off, 1) ** 2 * off.counts
     spread = cut_off * math.sqrt(np.cumsum(squares)[-1] / n_rows)
