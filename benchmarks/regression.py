@@ -34,7 +34,7 @@ def tables() -> Checks:
             sizes.append(model.rules_.size)
         each = ", ".join(map("{} {:.3f} ({})".format, splits, scores, sizes))
         is_met = np.mean(scores) >= least and max(sizes) <= MOST_DEFAULT_SIZE
-        yield f"max_size={max_size}: mean R² {np.mean(scores):.4f}, to reach {least}; {each}", is_met
+        yield f"max_size={max_size}: mean R² {np.mean(scores):.4f}, goal {least}; {each}", is_met
 
 
 def text() -> Checks:
@@ -49,7 +49,7 @@ def text() -> Checks:
         lasso = _lasso_of_size(train, y_train, size)
         (kept,) = np.nonzero(lasso.coef_)
         refitted = LinearRegression().fit(train[:, kept], y_train).score(test[:, kept], y_test)
-        peer = f"a lasso of {len(kept)} terms {lasso.score(test, y_test):.3f}, refitted {refitted:.3f}"
+        peer = f"a lasso of {len(kept)}: {lasso.score(test, y_test):.3f}, refitted {refitted:.3f}"
         yield f"IMDB, max_size={size}: R² {score:.3f}; {peer}", score > refitted
 
 
@@ -66,7 +66,7 @@ def speed() -> Checks:
 
     (X, y), n_rows = datasets.measured_quantity(1_100_000), 10**6
     rules = RuleRegressor(max_size=100, n_jobs=1)
-    trees = LGBMRegressor(n_estimators=30, num_leaves=4, learning_rate=1.0, n_jobs=1, verbose=-1)
+    trees = LGBMRegressor(n_estimators=30, num_leaves=4, learning_rate=0.6, n_jobs=1, verbose=-1)
     runs = [[_seconds(m, X[:n_rows], y[:n_rows]) for m in (rules, trees)] for _ in range(4)]
     seconds = np.min(runs, axis=0)
     scores = [r2_score(y[n_rows:], model.predict(X[n_rows:])) for model in (rules, trees)]
