@@ -27,7 +27,7 @@ from gpurules.encoding.identifiers import (
 )
 from gpurules.encoding.options import Options
 from gpurules.encoding.spelled import in_training
-from gpurules.encoding.strings.forms import DURATION
+from gpurules.encoding.strings.forms import DURATION, with_gaps
 from gpurules.encoding.strings.words import PADDING, literal_categories
 from gpurules.encoding.summary import LabelledRows, Summary
 from gpurules.encoding.targets import Targets
@@ -90,7 +90,7 @@ class ColumnEncoder:
                 )
         if is_number or (cells.order == "none" and cells.values):
             if numbers := cells.as_numbers():
-                return self._numbers(Column(name, numbers.scale), numbers)
+                return self._numbers(with_gaps(Column(name, numbers.scale), blanks), numbers)
             counts = all_counts[1:]
             if not is_number:
                 _require_one_type(name, cells.values)
@@ -99,7 +99,7 @@ class ColumnEncoder:
             # Whoever held other columns as numbers held these digits as strings on purpose.
             are_codes = self.context.beside_numbers and repeat_often(counts)
             if read := in_training(name, cells, counts, is_number=is_number, are_codes=are_codes):
-                return self._numbers(*read)
+                return self._numbers(with_gaps(read[0], blanks), read[1])
         return self._coded(name, cells, all_counts, blanks)
 
     def _ranking(self, name: str, cells: Coded) -> list[Plain]:

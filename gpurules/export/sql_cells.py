@@ -320,7 +320,14 @@ class _Reader:
         values = {c: n for c, n in looks.items() if n is not None and not math.isnan(n)}
         is_doubtful = len({*values.values()}) < len(values) or (self.values and not values)
         if is_doubtful or any(abs(number) >= 2**53 for number in values.values()):
-            return f"CAST({self.failure} AS text)"
+            words = {BOOLEANS.get(category.lower()): category for category in self.values}
+            # DuckDB's reader of CSV takes a column of yes and no for booleans.
+            are_booleans = None not in words and len(words) == len({*self.values})
+            cases = [
+                (f"{text} = '{word}'", self.sql.string(words.get(value, word)))
+                for word, value in TRUE_FALSE.items()
+            ]
+            return first_case(cases * are_booleans, f"CAST({self.failure} AS text)")
         number = self.sql.typed_number(self.column)
         cases = [(f"{number} IS NULL", "NULL")]
         cases += [(f"{number} = {self.sql.number(values[c])}", self.sql.string(c)) for c in values]

@@ -9,6 +9,7 @@ import sqlite3
 import unicodedata
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
 
@@ -191,7 +192,11 @@ def test_a_table_in_any_notation(engine, seed):
     [
         ("number", "0.5", ["many", "1,5", "5%", "12abc", "1e"]),
         ('number written {"#", "?"}', "0.5", ["1,23", "12,3456", "1.2.3", "--1", "$"]),
-        ('number decimal mark "," unit € written {"# €"}', "9", ["1.5 €", "5 kg", "1,2,3"]),
+        (
+            'number decimal mark "," unit € written {"# €"}',
+            "9",
+            ["1.5 €", "5 kg", "5, €", "1 23.456", "1,2,3"],
+        ),
         ('number unit "%" written {"#%"}', "0.5", ["5", "5%%", "%"]),
         ("number unit clock", "9", ["10:60", "13:00 PM", "10:5", "noon"]),
         ("boolean", "true", ["maybe", "2"]),
@@ -207,6 +212,14 @@ def test_a_cell_that_is_not_as_in_training_stops_the_query(engine, declared, cut
     for cell in cells:
         with pytest.raises(DATABASE_ERRORS):
             engine.run(rules, pl.DataFrame({"x": [cell]}))
+
+
+@in_databases
+@pytest.mark.parametrize("cells", [[" ", "0.5", "2.5", "7.25"], ["", 0.5, 2.5, 7.25]])
+def test_blanks_alone_among_plain_numbers(engine, cells):
+    X = np.array(cells * 10, object)[:, None]
+    rules = RuleClassifier(backend="numpy").fit(X, list("aabb") * 10).rules_
+    assert engine.check(rules, pl.DataFrame({"x0": list(map(str, cells))})) == list("aabb")
 
 
 @in_databases
@@ -247,8 +260,11 @@ def test_categories_that_a_loader_took_for_numbers_or_booleans(engine):
     )
     for values in ([7, 8, None], [1.5, 7.0, float("nan")], [True, False]):
         engine.check(rules, pl.DataFrame({"x": values}))
+    rules = RuleSet.parse("x == yes => a\nOTHERWISE => b")
+    if engine.name != "sqlite":  # It stores a boolean as a number.
+        assert engine.run(rules, pl.DataFrame({"x": [True, False, None]})) == list("abb")
     with pytest.raises(DATABASE_ERRORS, match='column "x"'):
-        engine.run(RuleSet.parse("x == yes => a\nOTHERWISE => b"), pl.DataFrame({"x": [True]}))
+        engine.run(rules, pl.DataFrame({"x": [1]}))
 
 
 def test_a_collation_that_ignores_case_changes_nothing():

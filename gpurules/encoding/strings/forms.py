@@ -7,9 +7,10 @@ duration has the fields of ``strftime``, as in ``%d/%m/%Y %H:%M``, and is in low
 import itertools
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gpurules.encoding.strings import dates, numbers
-from gpurules.rules.schema import ColumnType, Notation
+from gpurules.rules.schema import Column, ColumnType, Notation
 
 PLAIN = "#"
 """A number with nothing around it."""
@@ -67,6 +68,12 @@ def forms_of(
     return () if forms == {PLAIN} else tuple(sorted(forms))
 
 
+def with_gaps(column: Column, blanks: Sequence[str]) -> Column:
+    """The column, with a note of any blank cells that were set aside before it was read."""
+    notation = column.notation.joined(Notation(written=(GAP,)))
+    return replace(column, notation=notation) if blanks else column
+
+
 def is_duration(form: str) -> bool:
     return form == DURATION or "%d day" in form
 
@@ -107,6 +114,8 @@ def _date_form(text: str, order: str) -> str:
     if time is not None and (found := dates.TIME.search(text.replace("\u202f", " "))):
         place = len(re.findall("[0-9]+", text[: found.start()]))
         fields = fields[:place] + _time_fields(found[2], found[3]) + fields[place:]
+        if len(found[3] or "") > len("59.999999") and not dates.ISO.match(text):
+            return OTHER  # Outside ISO 8601, the digits beyond microseconds are rounded.
         if found[5]:
             text = f"{text[: found.start(5)]}%z{text[found.end() :]}"
     form = _with_fields(text, fields)
