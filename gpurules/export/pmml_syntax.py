@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element, indent, tostring
 from xml.sax.saxutils import unescape
 
+from gpurules.encoding.strings.words import spelling_key
 from gpurules.encoding.values import to_microseconds
 from gpurules.export.formula import ALWAYS, All, Either, Formula, conditions_in
 from gpurules.export.plan import Plan, refuse
-from gpurules.export.rewriting import category_keys, is_tidied
+from gpurules.export.rewriting import is_tidied, with_decomposed
 from gpurules.rules.conditions import Equality, Missing, OneOf, Scalar, Threshold
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
@@ -176,7 +177,7 @@ def predicate(plan: Plan, formula: Formula) -> Element:
     if isinstance(formula.value, datetime.datetime):
         values = [to_microseconds(formula.value)]
     elif isinstance(formula.value, str) and name != formula.feature:
-        values = list(category_keys([formula.value]))
+        values = list(with_decomposed([spelling_key(formula.value)]))
     tests = [node("SimplePredicate", field=name, operator=operator, value=v) for v in values]
     joiner = "and" if formula.negated else "or"
     return node("CompoundPredicate", *tests, booleanOperator=joiner) if tests[1:] else tests[0]

@@ -236,13 +236,12 @@ def category_gaps(plan: Plan, name: str) -> tuple[str, ...]:
                 "would take for one. To compare every category exactly as it is spelled, pass "
                 "typed=True (or --typed)"
             )
-    return category_keys(word for word, meaning in meanings.items() if meaning is None)
+    return with_decomposed(spelling_key(word) for word in meanings if meanings[word] is None)
 
 
-def category_keys(categories: Iterable[str]) -> tuple[str, ...]:
-    """What `CATEGORY_KEY` makes of the categories, with their accents composed or not."""
-    keys = map(spelling_key, categories)
-    return tuple(dict.fromkeys(k for key in keys for k in (key, unicodedata.normalize("NFD", key))))
+def with_decomposed(texts: Iterable[str]) -> tuple[str, ...]:
+    """Each text with its accents composed and decomposed, since no pattern can compose them."""
+    return tuple(dict.fromkeys(unicodedata.normalize(f, t) for t in texts for f in ("NFC", "NFD")))
 
 
 def lost_spellings(plan: Plan, name: str) -> list[str]:

@@ -18,7 +18,7 @@ from gpurules.export.formula import (
     negated,
 )
 from gpurules.export.plan import Plan, require_unicode
-from gpurules.export.rewriting import category_gaps, category_keys, is_tidied
+from gpurules.export.rewriting import category_gaps, is_tidied, with_decomposed
 from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.conditions import Condition, Equality, Missing, OneOf
 from gpurules.rules.model import Model
@@ -80,8 +80,9 @@ class SearchPlan(Plan):
 
 
 def _any_category(name: str, categories: Sequence[str]) -> Condition:
-    keys = category_keys(categories)
-    return OneOf.of(name, keys) if len(keys) > 1 else Equality.of(name, keys[0])
+    """The index tidies the terms of a query too. As they are, they also serve a plain index."""
+    terms = with_decomposed(categories)
+    return OneOf.of(name, terms) if len(terms) > 1 else Equality.of(name, terms[0])
 
 
 def _check_fields(plan: Plan) -> None:
