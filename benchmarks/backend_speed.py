@@ -24,10 +24,10 @@ from benchmarks import datasets
 from benchmarks.gpu_profile import profile, tracing, wait
 from benchmarks.gpu_results import FAILED, NOT_RUN, Results
 from gpurules import RuleClassifier
+from gpurules.backends.arrays.device import HOST, Device
+from gpurules.backends.arrays.threads import thread_count
 from gpurules.backends.cuda import backend as cuda_backend
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.device import HOST, Device
-from gpurules.backends.threads import thread_count
 from gpurules.bench.comparison import WARM_UP, Size, hardware
 from gpurules.bench.timing import OutOfTime, Timing, same_rules, time_fits, time_limit
 from gpurules.encoding import inputs

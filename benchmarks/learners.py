@@ -26,7 +26,7 @@ from benchmarks import datasets, tables
 from benchmarks.datasets import Split
 from benchmarks.neighbours import EvidenceNeighbours
 from gpurules import FeatureSelector, RuleWarning
-from gpurules.backends.feature_scores import FEATURE_SCORES
+from gpurules.backends.reductions.feature_scores import FEATURE_SCORES
 from gpurules.estimators import LEARNERS
 
 ONE_THREAD = {"backend": "numba", "n_jobs": 1}

@@ -20,8 +20,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from benchmarks import datasets
 from gpurules import RipperClassifier, RuleClassifier
-from gpurules.backends.hardware import Hardware
-from gpurules.backends.matrix import Weights
+from gpurules.backends.arrays.matrix import Weights
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import kernels
 from gpurules.encoding.features import ColumnNames
 from gpurules.encoding.inputs import read_input

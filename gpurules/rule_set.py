@@ -8,8 +8,8 @@ import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from gpurules.backends.device import Array
-from gpurules.backends.hardware import ANY_HARDWARE, Hardware
+from gpurules.backends.arrays.device import Array
+from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
 from gpurules.errors import RuleWarning
 from gpurules.prediction.attribution import checked_reasons
 from gpurules.prediction.census import Census

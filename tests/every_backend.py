@@ -9,10 +9,10 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gpurules.backends import selection
-from gpurules.backends import threads as numba_threads
+from gpurules.backends.arrays import threads as numba_threads
+from gpurules.backends.arrays.device import Device
 from gpurules.backends.cuda import backend as cuda_backend
-from gpurules.backends.device import Device
+from gpurules.backends.engine import selection
 from gpurules.backends.numba import additive as numba_additive
 from gpurules.backends.numba import tiers as numba_tiers
 from gpurules.backends.reference.backend import ArrayBackend

@@ -243,7 +243,7 @@ class Tokenise:
         return {"size": self.n_terms}
 
     def count_terms(self, documents: list[str]) -> int:
-        from gpurules.backends.hardware import Hardware
+        from gpurules.backends.engine.hardware import Hardware
         from gpurules.encoding.text.documents import Documents
         from gpurules.encoding.text.options import TextOptions
         from gpurules.encoding.text.selection import encode_texts

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import Array, HostArray
-from gpurules.backends.logarithm import LN2, host_ln
-from gpurules.backends.matrix import Weights
+from gpurules.backends.arrays.device import Array, HostArray
+from gpurules.backends.arrays.logarithm import LN2, host_ln
+from gpurules.backends.arrays.matrix import Weights
 
 SCORE_BITS = 8
 """A score of 2**8 doubles the odds."""

@@ -7,13 +7,13 @@ type and ``shape`` can share an operation.
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from gpurules.backends.additive import Additive, Masks
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.ranking import Ranking
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemCondition
+from gpurules.backends.handles.additive import Additive, Masks
+from gpurules.backends.handles.ranking import Ranking
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.reductions.gains import Prior, Sums
 from gpurules.backends.reductions.splits import SplitRules
-from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpurules.backends.device import Array
+from gpurules.backends.arrays.device import Array
 
 # The forms of condition that an item offers and a heuristic accepts, as bits.
 PRESENT = 1  # has a term, or equals a category

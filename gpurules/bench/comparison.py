@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from joblib import cpu_count
 from sklearn.base import clone
 
-from gpurules.backends.device import HOST, Device
-from gpurules.backends.selection import survey
+from gpurules.backends.arrays.device import HOST, Device
+from gpurules.backends.engine.selection import survey
 from gpurules.bench.corpora import Corpus, generate
 from gpurules.bench.timing import Timing, time_fits
 from gpurules.errors import RuleWarning

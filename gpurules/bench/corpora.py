@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.matrix import ItemMatrix
-from gpurules.backends.sampling import mix
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix
+from gpurules.backends.arrays.sampling import mix
 
 RULES_A_CLASS = 3
 TOPICAL_SHARE = 0.25

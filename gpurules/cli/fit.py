@@ -37,7 +37,7 @@ def fit(
     reading: ReadOptions,
 ) -> None:
     """Learn rules from labelled data, and print them."""
-    from gpurules.backends.selection import check_name
+    from gpurules.backends.engine.selection import check_name
 
     connection = cluster.wanted(scheduler, workers)
     files = [data] if connection is None else cluster.files_of(data)

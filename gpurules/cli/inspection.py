@@ -31,7 +31,7 @@ def show(
 
 def backends() -> None:
     """List the backends that can run here, and why the rest cannot."""
-    from gpurules.backends.selection import survey
+    from gpurules.backends.engine.selection import survey
 
     for backend in survey():
         state = "available" if backend.available else "unavailable"

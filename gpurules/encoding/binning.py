@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gpurules.backends.device import HOST, HostArray
+from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.reference.histograms import spans
 from gpurules.encoding.summary import Summary
 

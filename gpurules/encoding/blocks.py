@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device
+from gpurules.backends.arrays.device import HOST, Array, Device
 
 HOST_BLOCK = 1 << 16
 """In entries: what stays in the processor's cache."""

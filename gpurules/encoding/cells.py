@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import narwhals as nw
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.encoding.strings.words import PADDING
 from gpurules.encoding.values import from_microseconds, is_missing, to_microseconds
 from gpurules.errors import InputError

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.dense import ByteMatrix
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.arrays.dense import ByteMatrix
+from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.encoding.binning import bin_starts
 from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, scale_of
 from gpurules.encoding.columns import Bins, Categories, Intervals, Ranks, RunFeature, YesOrNo

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import Run
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import Run
 from gpurules.encoding.cells import Plain
 from gpurules.encoding.thresholds import date_between, number_between
 from gpurules.encoding.values import from_microseconds

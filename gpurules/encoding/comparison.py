@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device
+from gpurules.backends.arrays.device import Array, Device
 from gpurules.encoding.cells import Cells, Coded, Numbers, Plain, Scale, as_number, scale_of
 from gpurules.encoding.inputs import Documents, read_documents
 from gpurules.encoding.sparse import holds

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gpurules.backends.device import Array, HostArray
+from gpurules.backends.arrays.device import Array, HostArray
 from gpurules.encoding.binning import bin_starts
 from gpurules.encoding.summary import Summary
 from gpurules.encoding.thresholds import shortest_near

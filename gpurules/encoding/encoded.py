@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemCondition, ItemMatrix, ItemSet
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemCondition, ItemMatrix, ItemSet
 from gpurules.encoding.features import ColumnNames, Feature, Terms
 from gpurules.encoding.text.vocabulary import MOST_SHOWN
 from gpurules.rules.conditions import (

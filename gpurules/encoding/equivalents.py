@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.arrays.device import HOST, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.features import ColumnNames, Feature, Flags
 from gpurules.encoding.inputs import Documents, Table, read_input

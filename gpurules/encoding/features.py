@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.text.forbidding import standing_for
 from gpurules.encoding.text.vocabulary import Vocabulary
 from gpurules.rules.conditions import Condition, Presence, Substring

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.encoding.sparse import holds
 from gpurules.encoding.strings.columns import is_value
 from gpurules.rules.characters import UNSPACED, character_class

@@ -13,8 +13,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.selection import device_of
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.engine.selection import device_of
 from gpurules.encoding.cells import Cells, from_column, holds_numbers, holds_sparse_numbers
 from gpurules.encoding.sparse import Sparse
 from gpurules.encoding.text.documents import ArrowDocuments, Documents

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.matrix import ItemCondition, ItemSet
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet
 from gpurules.encoding.columns import Bins, Ranks, RunFeature
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import Feature, Terms

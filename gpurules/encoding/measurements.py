@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.matrix import ItemMatrix, Run
+from gpurules.backends.arrays.device import HOST, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Run
 from gpurules.encoding.inputs import Table
 from gpurules.encoding.sparse import Sparse, holds
 from gpurules.encoding.summary import sum_by

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.features import ColumnNames
 from gpurules.encoding.text.options import TextOptions
 from gpurules.errors import InputError, require_count

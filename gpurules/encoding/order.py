@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.dense import BitMatrix
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.matrix import ItemMatrix, Labels
-from gpurules.backends.sampling import mix
-from gpurules.backends.threads import in_threads
+from gpurules.backends.arrays.dense import BitMatrix
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels
+from gpurules.backends.arrays.sampling import mix
+from gpurules.backends.arrays.threads import in_threads
 from gpurules.encoding.features import Feature, Flags
 
 MOST_ENTRIES = 2**22

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 
 _OUTLIERS = 20  # One row in so many may be an outlier.
 _CAP = 3  # Log-normal survey weights seldom pass so many times their root sum of squares.

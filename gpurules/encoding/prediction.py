@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from gpurules.backends import bits
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.hardware import ANY_HARDWARE, Hardware
-from gpurules.backends.selection import device_of
-from gpurules.backends.threads import in_threads
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.threads import in_threads
+from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
+from gpurules.backends.engine.selection import device_of
 from gpurules.encoding import kernels
 from gpurules.encoding.cells import is_portable
 from gpurules.encoding.comparison import as_documents

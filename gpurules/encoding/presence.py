@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpurules.backends.dense import BitMatrix
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.matrix import ItemMatrix, Weights
+from gpurules.backends.arrays.dense import BitMatrix
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Weights
 from gpurules.encoding.blocks import row_blocks
 from gpurules.encoding.cells import Numbers
 from gpurules.encoding.features import ColumnNames, Terms

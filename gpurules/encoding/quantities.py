@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import Labels
 from gpurules.backends.losses import UNIT_TARGET
-from gpurules.backends.matrix import Labels
 from gpurules.encoding.spelled import as_floats
 from gpurules.encoding.targets import Targets, require_labels, warn_of_column_vector
 from gpurules.encoding.values import is_missing, on_host

@@ -6,7 +6,7 @@ lightest weight have a say, since a large one is within a few per cent of a whol
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 
 _STRAYS = 50  # one row in so many may be lighter than the lightest, and does not set the scale
 _LARGEST_SMALL = 9

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.rules.conditions import Condition
 
 

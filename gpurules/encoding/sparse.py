@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.encoding import kernels
 from gpurules.encoding.blocks import row_blocks
 from gpurules.errors import InputError

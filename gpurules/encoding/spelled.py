@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Device, HostArray
+from gpurules.backends.arrays.device import HOST, Device, HostArray
 from gpurules.encoding.cells import Cells, Coded, Numbers, Scale, from_array, scale_of
 from gpurules.encoding.strings import columns, dates
 from gpurules.encoding.strings.conventions import CellError, Conventions

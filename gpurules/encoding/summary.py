@@ -10,8 +10,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.matrix import Labels
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.matrix import Labels
 
 _LANES = 32
 """A GPU's threads queue up to add to one place, so neighbouring entries add to different ones."""

@@ -8,10 +8,10 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpurules.backends import bits
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.hardware import Hardware
-from gpurules.backends.threads import in_threads
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.threads import in_threads
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import kernels
 from gpurules.encoding.cells import PLAIN_NUMBERS, Cells, Numbers, is_portable, number_objects
 from gpurules.encoding.comparison import Range, as_documents, as_interval, compare

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.dense import ByteMatrix
-from gpurules.backends.device import HOST, Device, HostArray
-from gpurules.backends.matrix import ItemMatrix, Run
-from gpurules.backends.threads import in_threads, thread_count
+from gpurules.backends.arrays.dense import ByteMatrix
+from gpurules.backends.arrays.device import HOST, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Run
+from gpurules.backends.arrays.threads import in_threads, thread_count
 from gpurules.encoding import kernels, order
 from gpurules.encoding.blocks import row_blocks
 from gpurules.encoding.cells import Cells, Numbers

@@ -11,9 +11,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import Labels
-from gpurules.backends.selection import device_of
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import Labels
+from gpurules.backends.engine.selection import device_of
 from gpurules.encoding.cells import factorise
 from gpurules.encoding.sparse import Sparse, holds
 from gpurules.encoding.values import is_missing, on_host

@@ -7,9 +7,9 @@ from operator import itemgetter
 
 import numpy as np
 
-from gpurules.backends import bits
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.text.documents import Documents
 from gpurules.encoding.text.lookup import TermLookup
 from gpurules.encoding.text.search import TermFinder

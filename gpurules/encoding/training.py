@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.encoding import order
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Flags

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.selection import device_of
+from gpurules.backends.arrays.device import HOST, HostArray
+from gpurules.backends.engine.selection import device_of
 from gpurules.encoding.inputs import Documents, Table, read_input
 from gpurules.encoding.quantities import Quantities
 from gpurules.encoding.targets import Targets, coded_strings

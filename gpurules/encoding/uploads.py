@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.cells import Numbers, from_array, from_column, is_portable
 from gpurules.encoding.inputs import Table
 from gpurules.errors import BackendError

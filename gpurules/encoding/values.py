@@ -7,8 +7,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.selection import device_of
+from gpurules.backends.arrays.device import HOST, HostArray
+from gpurules.backends.engine.selection import device_of
 from gpurules.errors import InputError
 
 _EPOCH = datetime.datetime(1970, 1, 1)

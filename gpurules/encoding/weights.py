@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import Weights
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import Weights
 from gpurules.encoding.outliers import usual_parts
 from gpurules.encoding.repeats import lightest_and_repeats
 from gpurules.encoding.spelled import as_floats

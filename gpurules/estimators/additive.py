@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.random import RandomState
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
-from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.selection import Effort
+from gpurules.backends.engine.selection import Effort
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.errors import InputError, RuleWarning

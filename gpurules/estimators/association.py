@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, replace
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.selection import Effort
+from gpurules.backends.engine.selection import Effort
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded, Options
 from gpurules.errors import InputError

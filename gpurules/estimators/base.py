@@ -13,8 +13,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.hardware import Hardware
-from gpurules.backends.selection import ORDINARY, Effort, check_name, check_settings, open_engine
+from gpurules.backends.engine.hardware import Hardware
+from gpurules.backends.engine.selection import (
+    ORDINARY,
+    Effort,
+    check_name,
+    check_settings,
+    open_engine,
+)
 from gpurules.encoding.equivalents import equivalents
 from gpurules.encoding.tables import CONSTANT
 from gpurules.encoding.targets import Targets, check_classes, encode_targets

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.engine import Engine
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.errors import InputError, RuleWarning
 from gpurules.learners.operating_point import Outcome, Target
 from gpurules.learners.theory import heaviest

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.prediction.attribution import Attribution
 from gpurules.prediction.census import Census
 from gpurules.rule_set import RuleSet

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.estimators.naming import in_user_weight
 from gpurules.evaluation.metrics.layout import figure, table
 from gpurules.learners.mining.found import PADDING, Mined

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
-from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.requests import Weigh
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.values import is_partitioned

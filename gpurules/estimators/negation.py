@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.feature_scores import FEATURE_SCORES
+from gpurules.backends.reductions.feature_scores import FEATURE_SCORES
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded, Options
 from gpurules.estimators.base import RuleEstimator

@@ -9,14 +9,14 @@ from operator import and_, or_
 
 import numpy as np
 
-from gpurules.backends.additive import Additive, Covers, Masks
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.contract import LONGEST_MARGIN
-from gpurules.backends.device import HostArray
 from gpurules.backends.engine import Engine
-from gpurules.backends.hardware import ANY_HARDWARE
+from gpurules.backends.engine.hardware import ANY_HARDWARE
+from gpurules.backends.handles.additive import Additive, Covers, Masks
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Margins, Weigh
-from gpurules.backends.rows import Rows
 from gpurules.encoding.columns import Categories, Ranks, RunFeature
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.lookup import Lookup

@@ -10,7 +10,7 @@ from numpy.random import RandomState
 from sklearn.base import RegressorMixin
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.selection import Effort
+from gpurules.backends.engine.selection import Effort
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.quantities import Quantities, encode_quantities, read_quantities
 from gpurules.encoding.targets import Targets

@@ -8,13 +8,13 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpurules.backends.device import HOST, HostArray
+from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.engine import Engine
-from gpurules.backends.feature_scores import FEATURE_SCORES
-from gpurules.backends.ranking import PAGE_SIZE
+from gpurules.backends.engine.selection import check_settings, device_of, open_engine
+from gpurules.backends.handles.ranking import PAGE_SIZE
+from gpurules.backends.handles.rows import Rows
+from gpurules.backends.reductions.feature_scores import FEATURE_SCORES
 from gpurules.backends.requests import Page
-from gpurules.backends.rows import Rows
-from gpurules.backends.selection import check_settings, device_of, open_engine
 from gpurules.encoding.inputs import Documents, Table, read_input
 from gpurules.encoding.sparse import holds
 from gpurules.encoding.targets import encode_targets

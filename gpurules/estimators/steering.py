@@ -6,9 +6,9 @@ from functools import reduce
 from operator import and_
 from typing import NamedTuple, TypeAlias
 
+from gpurules.backends.arrays.logarithm import LN2
 from gpurules.backends.engine import Engine
-from gpurules.backends.hardware import Hardware
-from gpurules.backends.logarithm import LN2
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.lookup import Lookup
 from gpurules.encoding.partitioned.prediction import evaluate

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.selection import Effort
+from gpurules.backends.engine.selection import Effort
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.estimators.base import RuleEstimator

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpurules.backends.device import HOST, HostArray
+from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.encoding.values import on_host
 from gpurules.errors import InputError, RuleWarning
 from gpurules.evaluation.explaining.trace import Trace

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import expit, log_softmax
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.errors import RuleWarning
 from gpurules.evaluation.metrics.regression import mean, root_mean_square
 from gpurules.prediction.decisions import Vote

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.values import on_host
 from gpurules.evaluation.metrics.layout import figure, table
 from gpurules.prediction.bins import (

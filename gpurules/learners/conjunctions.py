@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.engine import Engine
-from gpurules.backends.matrix import ItemCondition, ItemSet, Run
 from gpurules.learners.theory import Conjunction
 
 

@@ -6,8 +6,8 @@ from operator import and_
 from typing import TypeVar
 
 from gpurules.backends.engine import Engine
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Weigh
-from gpurules.backends.rows import Rows
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conditions, Conjunction
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.counting import RULES_A_STEP, weigh_classes
 from gpurules.learners.implied import without_implied
 from gpurules.learners.search import Search

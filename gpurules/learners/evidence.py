@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.logarithm import ln
 from gpurules.backends.engine import Engine
-from gpurules.backends.logarithm import ln
 from gpurules.backends.requests import DistinctRows, Entropies, Sketch
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import Flags, Terms

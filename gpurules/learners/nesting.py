@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemCondition, ItemSet
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet
 from gpurules.learners.conjunctions import items_of
 from gpurules.learners.theory import Conjunction
 

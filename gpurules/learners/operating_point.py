@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.engine import Engine
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.scores import laplace
 
 N_FOLDS, ENOUGH_POSITIVES = 5, 1000

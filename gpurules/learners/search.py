@@ -2,10 +2,10 @@
 
 from typing import TypeAlias, TypeVar
 
+from gpurules.backends.arrays.threads import fewer_collections
 from gpurules.backends.engine import Engine
+from gpurules.backends.engine.steps import Steps, together
 from gpurules.backends.requests import Request
-from gpurules.backends.steps import Steps, together
-from gpurules.backends.threads import fewer_collections
 
 __all__ = ["Search", "run", "together"]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_classes, weigh_sides
 from gpurules.learners.nesting import Nesting

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from gpurules.backends.matrix import ItemCondition, ItemSet
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet
 from gpurules.learners.operating_point import Outcome
 from gpurules.rules.conditions import Condition
 from gpurules.rules.model import Estimate

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device
+from gpurules.backends.arrays.device import Array, Device
 from gpurules.encoding.cells import Cells, Numbers
 from gpurules.encoding.inputs import Documents
 from gpurules.encoding.table_masks import Gaps

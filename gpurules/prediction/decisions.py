@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import Array, HostArray
+from gpurules.backends.arrays.device import Array, HostArray
 from gpurules.prediction.estimates import MARGIN, confidence, distribution, estimates_of
 from gpurules.prediction.matching import Matched, Matches
 from gpurules.rules.amounts import amount_of

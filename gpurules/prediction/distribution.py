@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.prediction.decisions import Additive, Decider
 from gpurules.prediction.matching import Downloaded, Matched
 from gpurules.prediction.points import has_two_sides, offset_for

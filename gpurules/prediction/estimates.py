@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.rules import checksums
 from gpurules.rules.model import Estimate, Model
 from gpurules.rules.rule import Label, Rule

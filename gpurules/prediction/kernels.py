@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Device, HostArray
+from gpurules.backends.arrays.device import HOST, Device, HostArray
 from gpurules.backends.numba.intrinsics import lowest_bit
 from gpurules.backends.numba.kernels import ONE, compiled
 

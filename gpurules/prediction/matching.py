@@ -6,12 +6,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpurules.backends import bits
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.threads import in_threads
 from gpurules.backends.cuda.coverage import Coverage
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.hardware import Hardware
-from gpurules.backends.threads import in_threads
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import kernels
 from gpurules.encoding.prediction import Truth
 from gpurules.encoding.sets import Groups

@@ -6,7 +6,7 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
-from gpurules.backends.device import Array
+from gpurules.backends.arrays.device import Array
 from gpurules.errors import InputError
 from gpurules.rules.amounts import exponent_of
 from gpurules.rules.conditions import Condition

@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.hardware import ANY_HARDWARE, Hardware
-from gpurules.backends.selection import device_of
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
+from gpurules.backends.engine.selection import device_of
 from gpurules.encoding.prediction import Evaluator, Truth
 from gpurules.encoding.values import is_partitioned
 from gpurules.prediction.census import Census, Expectation

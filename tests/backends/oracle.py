@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit, log_expit, log_softmax
 
 from gpurules.backends import scores
-from gpurules.backends.logarithm import LN2, ln
+from gpurules.backends.arrays.logarithm import LN2, ln
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.losses import LOSSES, SCORE_UNIT, SOFTMAX, SQUARED
-from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions import gains
 
 ONE = 2**24

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Run, Weights
 
 
 class Problem(NamedTuple):

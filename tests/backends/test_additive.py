@@ -8,8 +8,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, softmax, xlogy
 
-from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.contract import LONGEST_MARGIN
+from gpurules.backends.handles.additive import Additive, Covers, Masks
 from gpurules.backends.losses import LOGISTIC, LOSSES, SOFTMAX, SQUARED, Totals
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.requests import Differentiate, Entropies, Margins, Propose, Sketch, Weigh

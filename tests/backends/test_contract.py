@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.backends import scores
-from gpurules.backends.logarithm import ln
-from gpurules.backends.matrix import ItemCondition, ItemSet
+from gpurules.backends.arrays.logarithm import ln
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet
 from gpurules.backends.requests import Best, Candidate, Choice, Page, Weigh
 from gpurules.backends.scores import Heuristic
 from tests.backends.problems import random_problem
@@ -256,8 +256,8 @@ def test_chi_square_of_ten_million_rows_is_exact_to_rounding():
 
 @given(st.floats(2.0**-200, 2.0**200))
 def test_the_logarithm_is_accurate_and_has_the_same_bits_everywhere(x):
-    from gpurules.backends.device import HOST
-    from gpurules.backends.logarithm import SQRT_HALF, ArrayLogarithm
+    from gpurules.backends.arrays.device import HOST
+    from gpurules.backends.arrays.logarithm import SQRT_HALF, ArrayLogarithm
     from gpurules.backends.numba import choice as numba_choice
 
     for value in (x, 1 + x % 1e-6, SQRT_HALF, math.nextafter(SQRT_HALF, 0), 2 * SQRT_HALF):

@@ -8,8 +8,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gpurules import RuleClassifier
-from gpurules.backends.dense import BitMatrix, ByteMatrix
-from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
+from gpurules.backends.arrays.dense import BitMatrix, ByteMatrix
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Run, Weights
 from gpurules.backends.numba import dense, subsets
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.requests import Entropies, Propose, Sketch, Weigh

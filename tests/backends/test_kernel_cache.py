@@ -74,7 +74,7 @@ def test_without_the_compiler_auto_uses_numpy_and_numba_is_refused():
     code = """
 import numpy as np
 from gpurules import RuleClassifier
-from gpurules.backends import selection
+from gpurules.backends.engine import selection
 from gpurules.encoding import kernels
 selection.NUMBA_FROM_SIZE = kernels.FROM_SIZE = 0
 X = np.arange(200.0).reshape(-1, 2) % 20 * 5

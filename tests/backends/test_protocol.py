@@ -5,10 +5,10 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gpurules.backends import bits, sampling, selection, sketches
-from gpurules.backends.contract import Backend, Histogram
-from gpurules.backends.device import HOST
-from gpurules.backends.layout import Layout
+from gpurules.backends.arrays import bits, sampling, sketches
+from gpurules.backends.arrays.device import HOST
+from gpurules.backends.contract import Backend, Histogram, Layout
+from gpurules.backends.engine import selection
 from gpurules.estimators import LEARNERS
 from tests.backends import oracle
 from tests.backends.problems import Problem

@@ -5,8 +5,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gpurules.backends import device
-from gpurules.backends.device import HOST, Device
+from gpurules.backends.arrays import device
+from gpurules.backends.arrays.device import HOST, Device
 from gpurules.backends.reductions import gains
 from gpurules.backends.reference import (
     backend,

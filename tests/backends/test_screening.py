@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules.backends.additive import Additive, Covers, Masks
-from gpurules.backends.dense import BitMatrix, ByteMatrix
+from gpurules.backends.arrays.dense import BitMatrix, ByteMatrix
+from gpurules.backends.arrays.matrix import ItemCondition, ItemMatrix, Labels, Run, Weights
+from gpurules.backends.handles.additive import Additive, Covers, Masks
 from gpurules.backends.losses import LOGISTIC
-from gpurules.backends.matrix import ItemCondition, ItemMatrix, Labels, Run, Weights
 from gpurules.backends.numba import pairs as numba_pairs
 from gpurules.backends.numba import subsets
 from gpurules.backends.reductions.screening import Cells, interaction_gain

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.reductions.splits import SplitRules
 from gpurules.backends.requests import BestSplit, Split, Weigh
 from tests.backends.problems import random_problem

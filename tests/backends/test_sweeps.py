@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules.backends import sweeps
+from gpurules.learners.additive import sweeps
 
 
 def swept(seed, is_compiled):

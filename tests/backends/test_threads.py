@@ -9,7 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules.backends.threads import ENTRIES_A_THREAD, ThreadPool, fewer_collections, in_threads
+from gpurules.backends.arrays.threads import (
+    ENTRIES_A_THREAD,
+    ThreadPool,
+    fewer_collections,
+    in_threads,
+)
 
 
 @given(work=st.floats(0, 1e12), each=st.floats(0, 1e7), most=st.integers(1, 128))

@@ -12,19 +12,20 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from gpurules import RuleClassifier
-from gpurules.backends import bits, scores
-from gpurules.backends.additive import Additive, Covers, Masks
+from gpurules.backends import scores
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST
+from gpurules.backends.arrays.matrix import ItemCondition, Labels, Weights
 from gpurules.backends.contract import Jobs
-from gpurules.backends.device import HOST
+from gpurules.backends.engine.selection import open_engine
+from gpurules.backends.handles.additive import Additive, Covers, Masks
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
-from gpurules.backends.matrix import ItemCondition, Labels, Weights
 from gpurules.backends.numba import columns, store, subsets, term_jobs
 from gpurules.backends.numba.frequencies import FrequencyOrder
 from gpurules.backends.numba.term_jobs import TermJobs
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.requests import Best, Propose, Weigh
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
-from gpurules.backends.selection import open_engine
 from gpurules.bench.corpora import generate
 from gpurules.learners.additive import problem as additive_problem
 from tests.backends.problems import Problem

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.contract import AdditiveModel
 from gpurules.backends.dask import gains
 from gpurules.backends.dask.backend import DaskBackend
 from gpurules.backends.losses import FixedPoint
-from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.numba import lookups
 from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reference.backend import ArrayBackend

@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.backends import scores
-from gpurules.backends.contract import AdditiveModel, Jobs
+from gpurules.backends.contract import NONE, AdditiveModel, Jobs
 from gpurules.backends.dask import backend as dask_backend
 from gpurules.backends.dask import gains as dask_gains
 from gpurules.backends.dask import pairs as dask_pairs
-from gpurules.backends.layout import NONE
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.entropy import SpanEntropies

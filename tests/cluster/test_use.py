@@ -18,7 +18,7 @@ from gpurules import (
 )
 from gpurules.backends.dask import backend as dask_backend
 from gpurules.backends.dask.engine import ClusterEngine
-from gpurules.backends.hardware import ANY_HARDWARE
+from gpurules.backends.engine.hardware import ANY_HARDWARE
 from gpurules.backends.requests import Weigh
 from gpurules.encoding.options import Options
 from gpurules.encoding.partitioned.prediction import evaluate

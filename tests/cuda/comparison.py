@@ -5,12 +5,11 @@ from unittest import mock
 import numpy as np
 
 from gpurules.backends import scores
-from gpurules.backends.contract import AdditiveModel, Jobs
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Run, Weights
+from gpurules.backends.contract import NONE, AdditiveModel, Jobs
 from gpurules.backends.cuda import backend as cuda_backend
 from gpurules.backends.cuda.stores.sparse import SparseStore
-from gpurules.backends.layout import NONE
 from gpurules.backends.losses import FixedPoint
-from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reductions.screening import BestPairs, MostEven

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 from gpurules import NegationRuleClassifier, OlexClassifier, RuleClassifier, RuleSet
-from gpurules.backends.selection import device_of
+from gpurules.backends.engine.selection import device_of
 from gpurules.bench.corpora import generate
 from gpurules.estimators import LEARNERS
 from gpurules.evaluation import cross_validate, evaluate, score_rules

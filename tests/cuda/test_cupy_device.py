@@ -12,7 +12,7 @@ import scipy.sparse
 
 import gpurules
 from gpurules import BackendError, NegationRuleClassifier
-from gpurules.backends import selection
+from gpurules.backends.engine import selection
 
 X, Y = np.array([[1, 0], [0, 1], [1, 1]] * 2), [0, 1, 1] * 2
 

@@ -6,16 +6,16 @@ import scipy.sparse
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from gpurules.backends import bits, logarithm, scores
-from gpurules.backends.contract import AdditiveModel, Jobs
+from gpurules.backends import scores
+from gpurules.backends.arrays import bits, logarithm
+from gpurules.backends.arrays.device import HOST
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.contract import NONE, AdditiveModel, Jobs
 from gpurules.backends.cuda.backend import store_for
 from gpurules.backends.cuda.source import Tuning
 from gpurules.backends.cuda.stores.dense import BitStore, ByteStore
 from gpurules.backends.cuda.stores.sparse import SparseStore
-from gpurules.backends.device import HOST
-from gpurules.backends.layout import NONE
 from gpurules.backends.losses import LOGISTIC, FixedPoint
-from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains, Prior
 from tests.backends.problems import random_problem

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gpurules.backends.arrays.device import HOST
 from gpurules.backends.cuda.backend import CudaBackend
-from gpurules.backends.device import HOST
 from gpurules.errors import BackendError
 from tests.cuda.comparison import assert_equal_to_definition, uneven_problem
 from tests.cuda.devices import EmulatedDevice, StrictArray

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 from hypothesis import given, settings
 
-from gpurules.backends.device import HOST
+from gpurules.backends.arrays.device import HOST
 from gpurules.encoding.prediction import Evaluator, Truth
 from gpurules.prediction import matching
 from tests.cuda.devices import EmulatedDevice

@@ -8,15 +8,15 @@ import scipy.sparse
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from gpurules.backends import bits
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.contract import AdditiveModel
 from gpurules.backends.cuda.backend import CudaBackend
 from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.cuda.stores.dense import BitStore, ByteStore
 from gpurules.backends.cuda.stores.sparse import SparseStore
-from gpurules.backends.device import HOST
 from gpurules.backends.losses import LOGISTIC, SOFTMAX, FixedPoint
-from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reductions.screening import BestPairs
 from gpurules.backends.reference.backend import ArrayBackend

@@ -13,10 +13,10 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gpurules import BackendError, RuleClassifier
-from gpurules.backends import hardware
-from gpurules.backends.device import HOST
-from gpurules.backends.hardware import Hardware
-from gpurules.backends.matrix import ItemMatrix, Run
+from gpurules.backends.arrays.device import HOST
+from gpurules.backends.arrays.matrix import ItemMatrix, Run
+from gpurules.backends.engine import hardware
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import order, table_masks, tables
 from gpurules.encoding.targets import encode_targets
 from tests.cuda.devices import EmulatedDevice, as_the_gpu

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gpurules import NegationRuleClassifier, RuleClassifier, evaluate
-from gpurules.backends.device import HOST
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.arrays.device import HOST
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.text import scanning
 from gpurules.encoding.text.corpus import Corpus
 from gpurules.encoding.text.documents import Documents
@@ -58,7 +58,7 @@ def test_the_rules_and_predictions_are_those_of_numpy(device, script, settings):
 
 
 def test_an_estimator_on_numpy_leaves_the_gpu_alone_for_given_rules_and_scores(monkeypatch):
-    monkeypatch.setattr("gpurules.backends.hardware.GPU_FROM_BYTES", 0)
+    monkeypatch.setattr("gpurules.backends.engine.hardware.GPU_FROM_BYTES", 0)
     texts, y = corpus(SCRIPTS["Latin"].split(), 100)
     model = RuleClassifier(max_size=4, initial_rules="refund => True", backend="numpy")
     with as_the_gpu(EmulatedDevice()) as device:

@@ -21,11 +21,10 @@ from gpurules import (
     RipperClassifier,
     RuleClassifier,
 )
-from gpurules.backends import selection
+from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.cuda.source import Tuning
-from gpurules.backends.engine import Engine
-from gpurules.backends.matrix import ItemMatrix
-from gpurules.backends.ranking import PAGE_SIZE
+from gpurules.backends.engine import Engine, selection
+from gpurules.backends.handles.ranking import PAGE_SIZE
 from gpurules.backends.requests import Weigh
 from gpurules.bench.corpora import generate
 from gpurules.learners.additive import problem

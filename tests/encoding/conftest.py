@@ -1,6 +1,6 @@
 import pytest
 
-from gpurules.backends.device import HOST
+from gpurules.backends.arrays.device import HOST
 from gpurules.encoding import inputs, targets, values
 from tests.cuda.devices import StrictDevice
 from tests.encoding.helpers import DeviceMatrix

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.encoding.prediction import evaluate
 from gpurules.encoding.targets import encode_targets
 from gpurules.encoding.training import Options, encode

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import kernels, tables
 from gpurules.errors import InputError
 from tests.encoding.helpers import awkward_table, described, fit

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
-from gpurules.backends import threads
+from gpurules.backends.arrays import threads
 from gpurules.encoding import blocks, kernels
 from gpurules.encoding.kernels.indices import faults
 from gpurules.errors import InputError

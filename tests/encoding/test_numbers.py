@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.encoding.thresholds import number_between
 from gpurules.rules.conditions import Interval
 from tests.encoding.helpers import assert_conditions_select_their_items, dense, described, fit

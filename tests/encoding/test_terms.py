@@ -16,9 +16,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpurules.backends import bits
-from gpurules.backends.device import HOST
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import inputs, kernels
 from gpurules.encoding.inputs import read_input
 from gpurules.encoding.text import scanning, splitting

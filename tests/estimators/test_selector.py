@@ -9,7 +9,7 @@ from sklearn.metrics import mutual_info_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpurules import FeatureSelector, InputError, NegationRuleClassifier, OlexClassifier
-from gpurules.backends.feature_scores import FEATURE_SCORES
+from gpurules.backends.reductions.feature_scores import FEATURE_SCORES
 from tests.cuda.test_cupy_data import cupy  # noqa: F401
 from tests.every_backend import every_backend, running_on
 

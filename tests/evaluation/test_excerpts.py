@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from gpurules import RuleSet
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.text.documents import Documents
 from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.text.selection import encode_texts

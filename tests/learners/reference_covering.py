@@ -7,9 +7,9 @@ from itertools import count
 
 import numpy as np
 
-from gpurules.backends.device import HOST
-from gpurules.backends.logarithm import ln
-from gpurules.backends.sampling import stratified_sample
+from gpurules.backends.arrays.device import HOST
+from gpurules.backends.arrays.logarithm import ln
+from gpurules.backends.arrays.sampling import stratified_sample
 from tests.learners.reference_negation import matches
 
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from gpurules.backends.additive import Masks
+from gpurules.backends.arrays.matrix import ItemCondition, ItemMatrix, Labels, Weights
+from gpurules.backends.engine.selection import open_engine
+from gpurules.backends.handles.additive import Masks
 from gpurules.backends.losses import LOGISTIC
-from gpurules.backends.matrix import ItemCondition, ItemMatrix, Labels, Weights
-from gpurules.backends.selection import open_engine
 from gpurules.learners.additive.hessian import Hessian
 from gpurules.learners.additive.model import Model, Rule, Rules
 from gpurules.learners.additive.problem import Language, Problem

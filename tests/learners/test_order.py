@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 
 from gpurules import RuleClassifier
-from gpurules.backends.dense import BitMatrix
+from gpurules.backends.arrays.dense import BitMatrix
 from gpurules.encoding import order
 from tests.estimators.samples import mixed_table, quiet
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import gpurules
 from gpurules import NegationRuleClassifier, RipperClassifier, RuleClassifier, RuleSet
-from gpurules.backends.matrix import ItemCondition, ItemSet
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet
 from gpurules.encoding.text.options import TextOptions
 from gpurules.learners.nesting import Nesting
 from tests.encoding.helpers import dense, fit

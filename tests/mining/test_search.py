@@ -10,9 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpurules import InputError, mine_rules
-from gpurules.backends import conjunctions
 from gpurules.backends.contract import Backend
-from gpurules.backends.engine import Engine
+from gpurules.backends.engine import Engine, batches
 from gpurules.learners.mining import miner
 from gpurules.learners.mining.measures import MEASURES
 from tests.estimators.samples import quiet
@@ -75,7 +74,7 @@ def test_every_backend_by_masks_and_by_histograms(backend, a_histogram_costs):
     weights = np.random.default_rng(0).integers(0, 4, len(y))
     query = {"negation": True, "max_conditions": 3, "redundant": False, "min_support": 0.25}
     costs = dict.fromkeys(["BY_WORDS", "BY_ROWS"], a_histogram_costs)
-    with running_on(backend) as on, mock.patch.multiple(conjunctions, **costs):
+    with running_on(backend) as on, mock.patch.multiple(batches, **costs):
         assert len(assert_as_brute_force(table, y, weights, query, **on)) > 50
 
 

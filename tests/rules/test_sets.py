@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules import Condition, InputError, RuleClassifier, RuleSet
-from gpurules.backends.matrix import ItemSet
+from gpurules.backends.arrays.matrix import ItemSet
 from gpurules.evaluation import report_html
 from gpurules.rules.conditions import Substring
 from gpurules.rules.schema import Column, Schema

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpurules import InputError, RuleSet
-from gpurules.backends import threads
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.arrays import threads
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import kernels, prediction, table_masks
 from gpurules.prediction import matching
 from gpurules.rule_set import apply_rules

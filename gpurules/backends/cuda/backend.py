@@ -5,7 +5,9 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from gpurules.backends import sketches
+from gpurules.backends.arrays import sketches
+from gpurules.backends.arrays.device import Array, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
 from gpurules.backends.cuda import choice
 from gpurules.backends.cuda.choice import Counted
@@ -18,9 +20,7 @@ from gpurules.backends.cuda.stores.dense import BitStore, ByteStore
 from gpurules.backends.cuda.stores.sparse import SparseStore
 from gpurules.backends.cuda.stores.store import Store
 from gpurules.backends.cuda.subsets import Subset
-from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.losses import LOSSES
-from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reductions.splits import GainRatioSplit

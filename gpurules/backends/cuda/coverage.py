@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurules.backends.arrays.device import Array, HostArray
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.device import Array, HostArray
 
 
 class Coverage(NamedTuple):

@@ -12,9 +12,9 @@ import array_api_compat.cupy
 import cupy
 import numpy as np
 
+from gpurules.backends.arrays.device import Array, HostArray
 from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.cuda.source import COMPILER_OPTIONS, source
-from gpurules.backends.device import Array, HostArray
 from gpurules.errors import BackendError
 
 OLDEST_CUPY = "14.1.0"  # the first whose `repeat` takes an array of counts

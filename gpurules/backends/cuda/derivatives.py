@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from gpurules.backends.arrays.device import Array, HostArray
 from gpurules.backends.contract import LONGEST_MARGIN, AdditiveModel, Jobs
 from gpurules.backends.cuda.lines import Amounts, Lines
 from gpurules.backends.cuda.queue import Queue
 from gpurules.backends.cuda.stores.store import Store
-from gpurules.backends.device import Array, HostArray
 from gpurules.backends.losses import SOFTMAX
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.backends.cuda.source import Parameter, Tuning, signatures, source
-from gpurules.backends.device import Array, Device, HostArray
 
 WAVES = 4  # a grid may fill the device this many times over, which evens out unequal blocks
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from gpurules.backends.arrays.device import Array
 from gpurules.backends.contract import Jobs
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.device import Array
 
 
 class Lines(NamedTuple):

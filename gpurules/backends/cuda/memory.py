@@ -1,9 +1,9 @@
 """What a fit holds on a GPU, and how many covers that leaves room to count at once."""
 
-from gpurules.backends import bits
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.cuda.stores.store import Store
-from gpurules.backends.matrix import ItemMatrix
 from gpurules.errors import BackendError
 
 BYTES_AN_ITEM = 160  # the layout, both orders, the columns' offsets, and a ranking being sorted

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from itertools import islice
 
+from gpurules.backends.arrays.device import Array, HostArray
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.device import Array, HostArray
 
 
 class Queue:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends import contract, layout, logarithm, losses, scores, sketches
+from gpurules.backends import contract, losses, scores
+from gpurules.backends.arrays import logarithm, sketches
 from gpurules.backends.reductions import gains, splits
 
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
@@ -19,10 +20,9 @@ _FILES = (
 _CONSTANTS = {
     scores: "PRESENT ABSENT AT_MOST ABOVE MISSING PLAIN_FORMS",
     logarithm: "LN2 SQRT_HALF",
-    layout: "NONE",
     losses: "CERTAIN GRADIENT_BITS LONGEST_LEAD WORST_LEAD LOSS_SHIFT BEST_ODDS "
     "UNIT_TARGET SQUARE_SHIFT",
-    contract: "LONGEST_MARGIN",
+    contract: "NONE LONGEST_MARGIN",
     sketches: "N_HASHES",
     gains: "TINY",
     splits: "GAIN_GRID GAIN_SLACK MOST_ROWS_A_SIDE",

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpurules.backends import bits
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import Array, HostArray
 from gpurules.backends.cuda.stores.store import Store
-from gpurules.backends.device import Array, HostArray
 
 
 class Subset:

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends import sketches
+from gpurules.backends.arrays import sketches
+from gpurules.backends.arrays.device import HOST, Device, HostArray
 from gpurules.backends.contract import (
     AdditiveModel,
     Backend,
     Histogram,
     Jobs,
+    Layout,
     PairReduction,
     Pending,
     Reduction,
@@ -20,10 +22,8 @@ from gpurules.backends.dask import bounds, gains, pairs
 from gpurules.backends.dask.counts import Counts, Sum, add_up
 from gpurules.backends.dask.shard import Call, Conversation
 from gpurules.backends.dask.shards import Shards
-from gpurules.backends.device import HOST, Device, HostArray
-from gpurules.backends.layout import Layout
+from gpurules.backends.engine.steps import together
 from gpurules.backends.reductions.conditions import BestConditions
-from gpurules.backends.steps import together
 
 Rivals = Callable[[int, Sum, HostArray], HostArray]
 """From a job's number, its counts and its line: the places of the items that could change it."""

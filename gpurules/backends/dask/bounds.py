@@ -7,9 +7,9 @@ no more than the best corner of its range. The results are places as in `Sum.ran
 import numpy as np
 
 from gpurules.backends import scores
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.contract import Layout
 from gpurules.backends.dask.counts import Sum
-from gpurules.backends.device import HostArray
-from gpurules.backends.layout import Layout
 from gpurules.backends.reductions.conditions import BestConditions
 
 TOLERANCE = 1e-9

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.contract import Jobs
 from gpurules.backends.dask.counts import Counts
-from gpurules.backends.device import HostArray
 from gpurules.backends.reference.local import LocalBackend
 
 CELLS_A_PASS = 2**22

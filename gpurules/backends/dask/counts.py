@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.contract import Histogram
-from gpurules.backends.device import HostArray
 
 
 class Counts(NamedTuple):

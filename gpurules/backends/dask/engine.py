@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpurules.backends import bits
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST, Device, HostArray
+from gpurules.backends.arrays.matrix import Run
 from gpurules.backends.dask.backend import DaskBackend
 from gpurules.backends.dask.shard import Piece, Setup, joined
 from gpurules.backends.dask.shards import Shards
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.device import HOST, Device, HostArray
 from gpurules.backends.engine import Engine
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.losses import FixedPoint
-from gpurules.backends.matrix import Run
-from gpurules.backends.rows import Rows
 
 
 @dataclass

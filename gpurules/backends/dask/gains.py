@@ -10,14 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpurules.backends.contract import AdditiveModel, Histogram, Reduction
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.contract import NONE, AdditiveModel, Histogram, Layout, Reduction
 from gpurules.backends.dask.counts import distinct
 from gpurules.backends.dask.shard import Conversation
-from gpurules.backends.device import HostArray
-from gpurules.backends.layout import NONE, Layout
+from gpurules.backends.engine.steps import together
 from gpurules.backends.reductions.gains import TINY, BestGains, Sums, gain, ridge, split_gain
 from gpurules.backends.reductions.partial import SumsOf
-from gpurules.backends.steps import together
 
 FEWEST_LISTED, LISTED_A_PLACE, WIDENING = 512, 32, 8
 """A shard lists so many terms a job, and so many times more if that leaves a doubt."""

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.contract import AdditiveModel, Backend, Histogram
-from gpurules.backends.device import Array, HostArray
-from gpurules.backends.layout import NONE, Layout
+from gpurules.backends.arrays.device import Array, HostArray
+from gpurules.backends.contract import NONE, AdditiveModel, Backend, Histogram, Layout
 from gpurules.backends.reductions.gains import WEIGHT, BestGains, split_gain
 from gpurules.backends.reductions.partial import Recentred
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.contract import AdditiveModel, PairReduction
 from gpurules.backends.dask.shard import Conversation
-from gpurules.backends.device import HOST, Array, Device, HostArray
 
 SUMS_A_TRIP = 2**22
 

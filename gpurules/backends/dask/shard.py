@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HOST, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Run, Weights
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs
 from gpurules.backends.dask import counting, gradients
 from gpurules.backends.dask.counts import Counts
-from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.matrix import ItemMatrix, Labels, Run, Weights
+from gpurules.backends.engine.selection import check_settings, open_backend
+from gpurules.backends.engine.steps import Result, Steps
 from gpurules.backends.reductions.gains import BestGains
-from gpurules.backends.selection import check_settings, open_backend
-from gpurules.backends.steps import Result, Steps
 
 Call = tuple[str, tuple[Any, ...]]
 """The name of a method, and its arguments."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpurules.backends.contract import AdditiveModel, Jobs, PairReduction, Reduction
-from gpurules.backends.device import HostArray
-from gpurules.backends.layout import Layout
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.threads import parts
+from gpurules.backends.contract import AdditiveModel, Jobs, Layout, PairReduction, Reduction
 from gpurules.backends.losses import LOSSES, SOFTMAX
 from gpurules.backends.numba import derivatives
 from gpurules.backends.numba.derivatives import Block
@@ -15,7 +15,6 @@ from gpurules.backends.numba.overlaps import overlaps, room_for
 from gpurules.backends.numba.pairs import reduce_pairs
 from gpurules.backends.numba.rule_rows import AS_MASK, RuleRows
 from gpurules.backends.numba.store import Store
-from gpurules.backends.threads import parts
 
 CELLS_A_BLOCK, FEWEST_WORDS = 2**18, 16
 

@@ -5,10 +5,19 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
-from gpurules.backends.device import HOST, Device, HostArray
-from gpurules.backends.layout import NONE
-from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.arrays.device import HOST, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.arrays.sketches import N_HASHES
+from gpurules.backends.arrays.threads import ThreadPool, even_bounds
+from gpurules.backends.contract import (
+    NONE,
+    AdditiveModel,
+    Histogram,
+    Jobs,
+    PairReduction,
+    Reduction,
+)
+from gpurules.backends.handles.rows import MOST_MASKS
 from gpurules.backends.numba import choice, counting, kernels, splits
 from gpurules.backends.numba.additive import AdditiveOperations
 from gpurules.backends.numba.counting import N_VISITED, TOTAL, Least, Scratch
@@ -20,9 +29,6 @@ from gpurules.backends.reductions.entropy import SpanEntropies
 from gpurules.backends.reductions.screening import MostEven
 from gpurules.backends.reductions.splits import GainRatioSplit
 from gpurules.backends.reference.local import LocalBackend
-from gpurules.backends.rows import MOST_MASKS
-from gpurules.backends.sketches import N_HASHES
-from gpurules.backends.threads import ThreadPool, even_bounds
 
 STEPS_A_SHARED_COVER = 4  # gathering, counting, adding up and choosing each pass through Python
 

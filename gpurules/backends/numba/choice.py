@@ -7,9 +7,10 @@ from typing import Any
 import numba
 import numpy as np
 
-from gpurules.backends import logarithm, scores
-from gpurules.backends.device import HostArray
-from gpurules.backends.layout import NONE
+from gpurules.backends import scores
+from gpurules.backends.arrays import logarithm
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.contract import NONE
 from gpurules.backends.numba import counting
 from gpurules.backends.numba.compiler import callback, compiled, inlined, kernel
 from gpurules.backends.numba.counting import N_TOUCHED, NEVER, TOTAL, Least, Scratch, touched_items

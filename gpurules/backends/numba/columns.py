@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix
+from gpurules.backends.arrays.threads import ThreadPool
 from gpurules.backends.numba.frequencies import FrequencyOrder
 from gpurules.backends.numba.intrinsics import prefetch
 from gpurules.backends.numba.kernels import ONE, fill, kernel
-from gpurules.backends.threads import ThreadPool
 
 AHEAD = 24  # entries
 ENTRIES_A_CHUNK = 2**16

@@ -21,12 +21,17 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
-from gpurules.backends.threads import fewer_collections
+from gpurules.backends.arrays.threads import fewer_collections
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CACHE_ERRORS = (OSError, EOFError, UnpicklingError)
-_BACKEND_SOURCES = ("backends/*.py", "backends/numba/*.py", "backends/reductions/*.py")
+_BACKEND_SOURCES = (
+    "backends/*.py",
+    "backends/arrays/*.py",
+    "backends/numba/*.py",
+    "backends/reductions/*.py",
+)
 _OTHER_SOURCES = ("encoding/**/*.py", "prediction/**/*.py", "rules/**/*.py")
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.numba.intrinsics import lowest_bit, prefetch
 from gpurules.backends.numba.kernels import ONE, compiled, intersect
 from gpurules.backends.numba.tiers import Tiers

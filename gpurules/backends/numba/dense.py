@@ -4,16 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends import sketches
-from gpurules.backends.dense import BitMatrix, ByteMatrix
-from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.arrays import sketches
+from gpurules.backends.arrays.dense import BitMatrix, ByteMatrix
+from gpurules.backends.arrays.device import HOST, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix
+from gpurules.backends.arrays.threads import ThreadPool
 from gpurules.backends.numba.gradients_by_row import Counter, add_four, four_of
 from gpurules.backends.numba.intrinsics import local
 from gpurules.backends.numba.kernels import ONE, bisect, fill, kernel
 from gpurules.backends.numba.store import Bands, Store
 from gpurules.backends.numba.vectors import load, store
-from gpurules.backends.threads import ThreadPool
 
 BAND_ITEMS = 2**14
 """Of bits: their counts stay in the cache."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.losses import CERTAIN, LOSSES, LOWER_HALF, Spare
 from gpurules.backends.numba.choice import ln
 from gpurules.backends.numba.intrinsics import prefetch

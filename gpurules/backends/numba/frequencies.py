@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix
+from gpurules.backends.arrays.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.kernels import kernel
-from gpurules.backends.threads import ThreadPool, even_bounds
 
 RARE = 64  # rows
 RAREST, STEEPNESS, MOST_TIERS = 3, 8, 8

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpurules.backends import scores
-from gpurules.backends.device import HostArray
-from gpurules.backends.layout import NONE
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.contract import NONE
 from gpurules.backends.numba.choice import ln
 from gpurules.backends.numba.intrinsics import local, prefetch
 from gpurules.backends.numba.kernels import inlined, kernel

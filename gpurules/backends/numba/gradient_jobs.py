@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpurules.backends.contract import Histogram, Reduction
-from gpurules.backends.dense import BitMatrix
-from gpurules.backends.device import HostArray
-from gpurules.backends.layout import NONE, Layout
+from gpurules.backends.arrays.dense import BitMatrix
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.threads import even_bounds
+from gpurules.backends.contract import NONE, Histogram, Layout, Reduction
 from gpurules.backends.numba import gains, gradients_by_row, kernels, lookups
 from gpurules.backends.numba.gains import Lists
 from gpurules.backends.numba.gradients_by_row import SUMS_AN_ENTRY, Batch, Counter, Counters
@@ -16,7 +16,6 @@ from gpurules.backends.numba.store import Store
 from gpurules.backends.numba.term_jobs import TermJobs
 from gpurules.backends.reductions.gains import WEIGHT, BestGains
 from gpurules.backends.reductions.partial import Recentred, SumsOf
-from gpurules.backends.threads import even_bounds
 
 UNEVEN = 1.25  # of a thread's fair part: a larger job is shared by rows
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpurules.backends import scores
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.losses import LOWER_HALF
 from gpurules.backends.numba import gains
 from gpurules.backends.numba.choice import ln

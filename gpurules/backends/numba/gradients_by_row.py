@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.losses import LOWER_HALF
 from gpurules.backends.numba import gains
 from gpurules.backends.numba.counting import AHEAD

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from gpurules.backends import sampling
+from gpurules.backends.arrays import sampling
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.threads import ThreadPool, even_bounds
 from gpurules.backends.contract import Jobs
-from gpurules.backends.device import HostArray
 from gpurules.backends.numba.compiler import compiled as compiled
 from gpurules.backends.numba.compiler import inlined as inlined
 from gpurules.backends.numba.compiler import kernel as kernel
 from gpurules.backends.numba.intrinsics import bit_count, lowest_bit
-from gpurules.backends.threads import ThreadPool, even_bounds
 
 ONE = np.uint64(1)
 DENSE = 12  # rows of a word

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.numba.counting import AHEAD
 from gpurules.backends.numba.gradients_by_row import add_four, four_of
 from gpurules.backends.numba.intrinsics import bit_count, prefetch

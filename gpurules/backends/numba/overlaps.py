@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.losses import LOWER_HALF
 from gpurules.backends.numba.derivatives import FIRST, FIRST_RULE, LITERAL, STOP
 from gpurules.backends.numba.intrinsics import local

@@ -6,8 +6,9 @@ masks. A mask meets only those before it, so the work is least if the commonest 
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HOST, HostArray
+from gpurules.backends.arrays.threads import ThreadPool
 from gpurules.backends.contract import PairReduction
-from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.numba import gains
 from gpurules.backends.numba.intrinsics import claim, local
 from gpurules.backends.numba.kernels import ONE, inlined, kernel
@@ -16,7 +17,6 @@ from gpurules.backends.numba.rule_rows import list_rows
 from gpurules.backends.numba.vectors import spread, store, where
 from gpurules.backends.reductions import screening
 from gpurules.backends.reductions.screening import BestPairs, Cells
-from gpurules.backends.threads import ThreadPool
 
 SUMS_A_PASS = 2**19
 PAIRS_AN_ENTRY = 256  # In one row, so many take about as long as counting an entry.

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.threads import ThreadPool
 from gpurules.backends.numba.intrinsics import lowest_bit
 from gpurules.backends.numba.kernels import ONE, cover_sizes, kernel
-from gpurules.backends.threads import ThreadPool
 
 UNKNOWN, AS_MASK = -1, -2
 MASK_FROM_ONE_IN = 8

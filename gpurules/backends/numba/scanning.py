@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix
+from gpurules.backends.arrays.threads import ThreadPool
 from gpurules.backends.numba.intrinsics import local, lowest_bit, prefetch
 from gpurules.backends.numba.kernels import ONE, fill, kernel
 from gpurules.backends.numba.vectors import load
-from gpurules.backends.threads import ThreadPool
 
 WORDS_A_TILE = 8  # a cache line of each mask
 AHEAD = 1024  # entries

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.layout import NONE
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.contract import NONE
 from gpurules.backends.numba.choice import ln
 from gpurules.backends.numba.counting import N_TOUCHED, TOTAL, touched_items
 from gpurules.backends.numba.kernels import compiled

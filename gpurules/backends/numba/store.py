@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix
+from gpurules.backends.arrays.threads import ThreadPool, even_bounds
 from gpurules.backends.numba import gradients_by_row, kernels
 from gpurules.backends.numba.columns import Columns
 from gpurules.backends.numba.frequencies import FrequencyOrder, share_count
@@ -15,7 +16,6 @@ from gpurules.backends.numba.intrinsics import lowest_bit
 from gpurules.backends.numba.kernels import ONE, kernel
 from gpurules.backends.numba.scanning import mark_terms
 from gpurules.backends.numba.tiers import Tiers, has_tiers, tiered, whole
-from gpurules.backends.threads import ThreadPool, even_bounds
 
 SCANS_A_ROOT = 1 / 16
 """Transposing takes about as long as this many scans, times the square root of the items: 4 at

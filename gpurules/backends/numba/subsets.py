@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpurules.backends import bits
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.contract import AdditiveModel
-from gpurules.backends.device import HOST, HostArray
 from gpurules.backends.numba.additive import AdditiveOperations
 from gpurules.backends.numba.intrinsics import bit_count
 from gpurules.backends.numba.kernels import ONE, fill, kernel

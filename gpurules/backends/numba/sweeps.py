@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.numba.intrinsics import local
 from gpurules.backends.numba.kernels import kernel
 from gpurules.backends.numba.vectors import load, store

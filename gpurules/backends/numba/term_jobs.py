@@ -5,8 +5,8 @@ Either way the threads claim their work inside one call of a kernel, and none wa
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.layout import Layout
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.contract import Layout
 from gpurules.backends.numba import gains, gradients_by_column, gradients_by_row
 from gpurules.backends.numba.gains import Lists
 from gpurules.backends.numba.gradients_by_column import LANES

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemMatrix
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix
+from gpurules.backends.arrays.threads import ThreadPool
 from gpurules.backends.numba.frequencies import LIMITS, MOST_TIERS, TIER_LIMITS, FrequencyOrder
 from gpurules.backends.numba.intrinsics import local
 from gpurules.backends.numba.kernels import kernel
-from gpurules.backends.threads import ThreadPool
 
 FIRST_TIER_ITEMS = 2048  # at least, where there are so many
 UNTIERED_ITEMS = 8192

@@ -5,9 +5,8 @@ A condition's *code* is ``2 * item + negated``. The lowest code wins a tie.
 
 import math
 
-from gpurules.backends.contract import Histogram
-from gpurules.backends.device import Array, Device, HostArray
-from gpurules.backends.layout import NONE, Layout
+from gpurules.backends.arrays.device import Array, Device, HostArray
+from gpurules.backends.contract import NONE, Histogram, Layout
 from gpurules.backends.scores import NEGATED_FORMS, PLAIN_FORMS, Contingency, Kind, kind_of
 
 

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.contract import Histogram
-from gpurules.backends.device import Array, HostArray
-from gpurules.backends.layout import Layout
+from gpurules.backends.arrays.device import Array, HostArray
+from gpurules.backends.contract import Histogram, Layout
 
 NAT = 2**30
 """Entropies are integers of which so many make a nat, so that their sums are exact."""

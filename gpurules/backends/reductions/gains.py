@@ -7,9 +7,8 @@ import math
 from typing import NamedTuple
 
 from gpurules.backends import scores
-from gpurules.backends.contract import Histogram
-from gpurules.backends.device import Array
-from gpurules.backends.layout import NONE, Layout
+from gpurules.backends.arrays.device import Array
+from gpurules.backends.contract import NONE, Histogram, Layout
 from gpurules.backends.losses import FixedPoint, Logarithm
 from gpurules.backends.reductions.conditions import arg_max_by_job, sides, weight
 

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.contract import Histogram
-from gpurules.backends.device import Array, HostArray
-from gpurules.backends.layout import NONE, Layout
+from gpurules.backends.arrays.device import Array, HostArray
+from gpurules.backends.contract import NONE, Histogram, Layout
 
 
 class ListedConditions(NamedTuple):

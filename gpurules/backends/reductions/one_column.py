@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.contract import Histogram
-from gpurules.backends.device import Array
-from gpurules.backends.layout import NONE, Layout
-from gpurules.backends.matrix import Run
+from gpurules.backends.arrays.device import Array
+from gpurules.backends.arrays.matrix import Run
+from gpurules.backends.contract import NONE, Histogram, Layout
 from gpurules.backends.reductions.splits import Splitter
 
 MANY_VALUES = 10

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.contract import Histogram
-from gpurules.backends.device import Array, Device
-from gpurules.backends.layout import NONE, Layout
+from gpurules.backends.arrays.device import Array, Device
+from gpurules.backends.contract import NONE, Histogram, Layout
 from gpurules.backends.reductions.conditions import sides, weight
 from gpurules.backends.scores import PLAIN_FORMS
 

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.contract import Histogram
-from gpurules.backends.device import Array
-from gpurules.backends.layout import NONE, Layout
-from gpurules.backends.logarithm import LN2
+from gpurules.backends.arrays.device import Array
+from gpurules.backends.arrays.logarithm import LN2
+from gpurules.backends.contract import NONE, Histogram, Layout
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.reductions.conditions import sides, weight
 

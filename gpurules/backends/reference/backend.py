@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends import bits, sketches
+from gpurules.backends.arrays import bits, sketches
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reference import gradients
 from gpurules.backends.reference.counted import MASK_BITS_A_PASS, Counted, masks_of
 from gpurules.backends.reference.derivatives import Scored

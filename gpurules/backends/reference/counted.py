@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends import bits
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.backends.contract import AdditiveModel
-from gpurules.backends.device import Array, Device, HostArray
 from gpurules.backends.losses import CERTAIN
 
 MASK_BITS_A_PASS = 2**27

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpurules.backends.contract import LONGEST_MARGIN, AdditiveModel
-from gpurules.backends.device import Array
-from gpurules.backends.layout import Layout
+from gpurules.backends.arrays.device import Array
+from gpurules.backends.contract import LONGEST_MARGIN, AdditiveModel, Layout
 from gpurules.backends.losses import LOSSES, SOFTMAX
 from gpurules.backends.reference.counted import Counted
 from gpurules.backends.reference.overlaps import overlaps

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpurules.backends import bits
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import Array, HostArray
 from gpurules.backends.contract import Histogram
-from gpurules.backends.device import Array, HostArray
 from gpurules.backends.reference.derivatives import Scored
 from gpurules.backends.reference.histograms import HistogramBuilder
 

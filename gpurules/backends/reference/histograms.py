@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from gpurules.backends.device import Array, Device
+from gpurules.backends.arrays.device import Array, Device
 
 ENTRIES_A_PASS = 2**16  # keeps the temporaries of a pass in the cache
 ENTRIES_A_PRODUCT = 2**18

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpurules.backends import bits, sampling
-from gpurules.backends.contract import AdditiveModel, Backend, Jobs, Reduction
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.layout import Layout
-from gpurules.backends.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.arrays import bits, sampling
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
+from gpurules.backends.contract import AdditiveModel, Backend, Jobs, Layout, Reduction
 from gpurules.backends.reference.counted import Counted, masks_of
 from gpurules.backends.reference.derivatives import Scored
 

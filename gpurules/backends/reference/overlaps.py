@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.backends.reference.counted import Cells
 from gpurules.backends.reference.histograms import spans
 

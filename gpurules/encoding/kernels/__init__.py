@@ -3,7 +3,7 @@
 The modules here import Numba, so import one only where `pay_for` says so.
 """
 
-from gpurules.backends.selection import has_numba, is_numba_loaded
+from gpurules.backends.engine.selection import has_numba, is_numba_loaded
 
 FROM_SIZE = 1 << 24
 """In characters or entries. Less does not earn back loading Numba."""

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.intrinsics import prefetch
 from gpurules.backends.numba.kernels import ONE, kernel
-from gpurules.backends.threads import ThreadPool, even_bounds
 
 AHEAD = 1024  # entries
 

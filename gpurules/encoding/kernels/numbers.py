@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.encoding.summary import LabelledRows, Ordered, Summary
 

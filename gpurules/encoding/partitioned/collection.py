@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HOST
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.device import HOST
 from gpurules.encoding.inputs import Documents, Table, read_input
 from gpurules.encoding.values import is_partitioned, on_host
 from gpurules.errors import InputError

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.device import HostArray
 from gpurules.encoding.cells import Coded
 from gpurules.encoding.features import ColumnNames
 from gpurules.encoding.identifiers import is_free_text, is_phrase, length_of

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import Labels
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import Labels
 from gpurules.encoding.targets import Targets
 
 

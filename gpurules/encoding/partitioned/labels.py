@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import Labels
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import Labels
 from gpurules.encoding.partitioned import groups
 from gpurules.encoding.partitioned.collection import in_partition
 from gpurules.encoding.quantities import Distribution, TargetScale, read_quantities

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemMatrix
 from gpurules.encoding import measurements
 from gpurules.encoding.features import ColumnNames
 from gpurules.encoding.inputs import read_input

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.dask.engine import SpreadMasks
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import prediction
 from gpurules.encoding.partitioned.collection import length_of, whole_rows
 from gpurules.encoding.prediction import Truth

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
+from gpurules.backends.arrays.device import HOST, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Run
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.matrix import ItemMatrix, Run
 from gpurules.encoding import order
 from gpurules.encoding.cells import Coded, from_column
 from gpurules.encoding.column_encoder import ColumnEncoder, Context

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.backends.device import HOST, HostArray
 from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.features import Terms
 from gpurules.encoding.inputs import Documents, read_input

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.backends.numba.compiler import inlined, kernel
 from gpurules.backends.numba.intrinsics import lowest_bit, prefetch
 from gpurules.backends.numba.kernels import ONE

@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.encoding.text import sorting
 from gpurules.encoding.text.prefixes import Prefixes
 from gpurules.encoding.text.sorting import KEY_BITS, NUMBER_BITS, bits_for, owners

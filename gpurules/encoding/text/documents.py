@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Device, HostArray
+from gpurules.backends.arrays.device import HOST, Device, HostArray
 from gpurules.errors import InputError
 
 PADDING = bytes(64)

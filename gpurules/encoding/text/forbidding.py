@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.text.prefixes import LONGEST, starting_with
 from gpurules.encoding.text.vocabulary import Vocabulary
 from gpurules.rules.characters import JOINERS, character_class

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.numba.compiler import inlined, kernel
 from gpurules.backends.numba.intrinsics import local, prefetch
 from gpurules.backends.numba.kernels import ONE

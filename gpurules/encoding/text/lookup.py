@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpurules.backends import bits
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.text.documents import Documents
 from gpurules.rules.tokeniser import Tokeniser, is_prefix
 

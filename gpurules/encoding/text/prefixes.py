@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.encoding.text.sorting import shifted
 from gpurules.encoding.text.words import Words
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.hardware import Hardware
-from gpurules.backends.threads import in_threads, thread_count
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.threads import in_threads, thread_count
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import kernels
 from gpurules.encoding.text import splitting
 from gpurules.encoding.text.corpus import Corpus, Listed

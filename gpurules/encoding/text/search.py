@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpurules.backends import bits
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.hardware import Hardware
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.text.corpus import Corpus, Layer, phrase_steps
 from gpurules.encoding.text.documents import Documents
 from gpurules.encoding.text.prefixes import Prefixes

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.hardware import Hardware
-from gpurules.backends.matrix import ItemMatrix
-from gpurules.backends.threads import even_bounds
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix
+from gpurules.backends.arrays.threads import even_bounds
+from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.text.corpus import Corpus, PhraseCounts, phrase_steps
 from gpurules.encoding.text.documents import Documents
 from gpurules.encoding.text.options import TextOptions

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device
+from gpurules.backends.arrays.device import HOST, Array, Device
 
 KEY_BITS = 63
 NUMBER_BITS = 31

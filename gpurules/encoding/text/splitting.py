@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.encoding.text.documents import PADDING, Utf8
 from gpurules.encoding.text.sorting import is_first, offsets_of, running_count, shifted
 from gpurules.rules import characters

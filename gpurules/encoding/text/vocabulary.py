@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.text.prefixes import Prefixes, starting_with
 from gpurules.encoding.text.words import Words
 from gpurules.rules.tokeniser import Tokeniser, is_prefix

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.evaluation.diffing.difference import NumberPredictions
 from gpurules.evaluation.diffing.pairing import Alignment, Entry
 from gpurules.evaluation.diffing.predictions import NO_CAUSE

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.errors import InputError, RuleWarning
 from gpurules.evaluation.diffing.amounts import number_predictions
 from gpurules.evaluation.diffing.difference import Diff, Predictions, RuleChange, Transition

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.weights import row_weights
 from gpurules.evaluation.diffing.pairing import Alignment, Entry
 from gpurules.evaluation.explaining.effects import is_first

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.inputs import read_input
 from gpurules.encoding.sparse import Sparse
 from gpurules.evaluation.explaining.trace import Trace

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.evaluation.metrics.ranking import log_losses
 from gpurules.prediction.decisions import AnyMatch, Decider, FirstMatch, Vote
 from gpurules.prediction.matching import Matches

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gpurules.backends.device import HOST
+from gpurules.backends.arrays.device import HOST
 from gpurules.encoding.cells import Coded
 from gpurules.encoding.comparison import as_documents
 from gpurules.encoding.inputs import Table, read_input

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends import bits
-from gpurules.backends.device import HOST, HostArray
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.evaluation.explaining.contributions import reasons_by_row
 from gpurules.evaluation.explaining.explanation import Block, Explanation, Match, words_behind
 from gpurules.evaluation.explaining.trace import Trace

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.errors import InputError, require_count
 from gpurules.evaluation.explaining.amount_table import score_amounts
 from gpurules.evaluation.explaining.effects import effects, is_first

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from gpurules.backends.device import HOST, HostArray
-from gpurules.backends.hardware import ANY_HARDWARE
+from gpurules.backends.arrays.device import HOST, HostArray
+from gpurules.backends.engine.hardware import ANY_HARDWARE
 from gpurules.encoding.prediction import Truth, evaluate
 from gpurules.prediction.census import Census, Expectation
 from gpurules.prediction.decisions import DECIDERS

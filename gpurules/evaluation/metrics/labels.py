@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.targets import Targets, read_labels
 from gpurules.encoding.unlabelled import without_unlabelled
 from gpurules.encoding.weights import row_weights

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.hardware import ANY_HARDWARE, Hardware
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
 from gpurules.encoding.quantities import read_quantities
 from gpurules.encoding.values import on_host
 from gpurules.encoding.weights import row_weights

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurules.backends.hardware import ANY_HARDWARE, Hardware
+from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
 from gpurules.errors import InputError, RuleWarning
 from gpurules.evaluation.metrics.labels import LabelSet, labels_and_weights, require_same_rows
 from gpurules.evaluation.metrics.outcomes import Outcome, Outcomes, summarise

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.evaluation.metrics.regression import Estimates, mean
 from gpurules.evaluation.pages.curve import Axis
 from gpurules.printable import significant

@@ -6,11 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from gpurules.backends.additive import Masks
-from gpurules.backends.logarithm import ln
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.arrays.logarithm import ln
+from gpurules.backends.arrays.matrix import ItemCondition
+from gpurules.backends.handles.additive import Masks
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import EvenSplits, Propose, ScreenPairs, Weigh
-from gpurules.backends.rows import Rows
 from gpurules.learners.additive.extensions import Extender, Extension, Parent
 from gpurules.learners.additive.model import Fit, Model, Rule, Rules
 from gpurules.learners.additive.problem import Problem

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.logarithm import host_ln, ln
-from gpurules.backends.matrix import ItemCondition, ItemSet, Run
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.logarithm import host_ln, ln
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import Sums
 from gpurules.backends.requests import Proposals

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends.additive import Covers, Masks
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.handles.additive import Covers, Masks
 from gpurules.backends.reductions.gains import TINY
 from gpurules.backends.requests import Derivatives, Differentiate
-from gpurules.backends.sweeps import sweep
 from gpurules.learners.additive.model import Fit, Model
 from gpurules.learners.additive.problem import Problem
+from gpurules.learners.additive.sweeps import sweep
 from gpurules.learners.search import Search
 
 SWEPT_CELLS, NARROWEST_BLOCK = 2**21, 16

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.logarithm import host_ln
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.logarithm import host_ln
 from gpurules.backends.reductions.gains import split_gain
 from gpurules.learners.additive.candidates import best_conditions
 from gpurules.learners.additive.extensions import Parent

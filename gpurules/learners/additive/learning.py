@@ -7,9 +7,9 @@ from operator import and_
 
 import numpy as np
 
-from gpurules.backends.additive import Masks
-from gpurules.backends.device import HostArray
-from gpurules.backends.logarithm import LN2
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.logarithm import LN2
+from gpurules.backends.handles.additive import Masks
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Propose
 from gpurules.learners.additive.extensions import Extender

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.additive import Additive, Covers, Masks
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.handles.additive import Additive, Covers, Masks
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Derivatives, Differentiate
-from gpurules.backends.rows import Rows
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.search import Search
 from gpurules.learners.task import OldRule

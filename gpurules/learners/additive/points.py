@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.matrix import ItemCondition, ItemSet, Run
-from gpurules.backends.rows import Rows
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet, Run
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.additive.model import Fit, Model, Rule
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.refit import LEAST_CURVATURE

@@ -12,15 +12,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpurules.backends.additive import Masks
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.logarithm import host_ln, ln
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
-from gpurules.backends.logarithm import host_ln, ln
+from gpurules.backends.handles.additive import Masks
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.losses import LOSSES, SOFTMAX, Totals
-from gpurules.backends.matrix import ItemCondition
 from gpurules.backends.reductions.gains import Prior, Sums, ridge
 from gpurules.backends.requests import Proposals
-from gpurules.backends.rows import Rows
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.budget import Budget
 from gpurules.learners.conjunctions import column_of

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.learners.additive.hessian import Hessian
 from gpurules.learners.additive.model import Fit
 from gpurules.learners.additive.problem import Problem

@@ -8,20 +8,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpurules.backends.additive import Masks
-from gpurules.backends.device import HostArray
-from gpurules.backends.logarithm import host_ln
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.logarithm import host_ln
+from gpurules.backends.handles.additive import Masks
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.losses import SQUARED, UNIT_TARGET, Totals
 from gpurules.backends.reductions.gains import TINY, Prior, Sums, split_gain
 from gpurules.backends.requests import Differentiate, Proposals
-from gpurules.backends.rows import Rows
-from gpurules.backends.sweeps import sweep
 from gpurules.encoding.quantities import TargetScale
 from gpurules.errors import InputError
 from gpurules.learners.additive.learning import why_no_conditions, without_learned_rules
 from gpurules.learners.additive.model import Fit, Model, Rules
 from gpurules.learners.additive.problem import LEAST_PENALTY, Language, Problem
 from gpurules.learners.additive.stepwise import search
+from gpurules.learners.additive.sweeps import sweep
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.additive.updating import update
 from gpurules.learners.budget import Budget

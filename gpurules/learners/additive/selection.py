@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.reductions.gains import TINY, gain
 from gpurules.learners.additive.hessian import Hessian
 from gpurules.learners.additive.model import Fit, Model

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.additive import Additive, Covers, Masks
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.contract import LONGEST_MARGIN
-from gpurules.backends.device import HostArray
+from gpurules.backends.handles.additive import Additive, Covers, Masks
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Margins
-from gpurules.backends.rows import Rows
 from gpurules.learners.additive.model import Model
 from gpurules.learners.additive.points import in_points, rounded
 from gpurules.learners.additive.problem import Problem

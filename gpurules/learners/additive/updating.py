@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.logarithm import host_ln, ln
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.logarithm import host_ln, ln
 from gpurules.backends.losses import SQUARED
 from gpurules.backends.reductions.gains import TINY, Sums, gain, net_of_total, ridge
 from gpurules.learners.additive.candidates import too_few_rows

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.counting import RULES_A_STEP, weigh_sides
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conditions

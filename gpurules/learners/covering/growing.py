@@ -7,8 +7,8 @@ from operator import and_
 
 from gpurules.backends import scores
 from gpurules.backends.engine import Engine
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best
-from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.search import Search

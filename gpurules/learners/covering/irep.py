@@ -1,7 +1,7 @@
 """IREP, incremental reduced error pruning (Fürnkranz and Widmer, 1994)."""
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.counting import covers_without_each, weigh_sides, without_each
 from gpurules.learners.covering.growing import Grower
 from gpurules.learners.covering.sequential import class_by_class

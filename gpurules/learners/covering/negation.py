@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpurules.backends import scores
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
-from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.ranking import Ranking
+from gpurules.backends.handles.ranking import Ranking
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best, Candidate, Page
-from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic, laplace
 from gpurules.learners.counting import weigh_classes, weigh_sides
 from gpurules.learners.one_against_rest import most_reliable_first, rules_for

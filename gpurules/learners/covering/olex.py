@@ -5,8 +5,8 @@ Each category is learned against all other rows, and all categories advance toge
 
 from gpurules.backends import scores
 from gpurules.backends.engine import Engine
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best
-from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
 from gpurules.learners.counting import HALF_A_ROW, weigh_classes
 from gpurules.learners.one_against_rest import most_reliable_first, rules_for

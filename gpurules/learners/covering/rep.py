@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.covering.deletions import Disjunction, Pruner
 from gpurules.learners.covering.growing import Grower

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import and_
 from typing import NamedTuple
 
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.counting import weigh_sides
 from gpurules.learners.covering.description_length import Coding, Outcome, count_conditions
 from gpurules.learners.covering.growing import Grower, accuracy, laplace_merit

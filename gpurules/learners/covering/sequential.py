@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gpurules.backends.engine import Engine
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.counting import unmatched, weigh_classes, weigh_sides
 from gpurules.learners.covering.growing import Grower
 from gpurules.learners.decision_list import decision_list

@@ -5,8 +5,8 @@ from operator import truediv
 from typing import NamedTuple
 
 from gpurules.backends import scores
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best
-from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic, laplace
 from gpurules.learners.counting import HALF_A_ROW, covers_without_each, weigh_sides, without_each
 from gpurules.learners.covering.deletions import Disjunction, Pruner

@@ -6,10 +6,10 @@ from itertools import islice
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.engine import Engine
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import WeighConjunctions
-from gpurules.backends.rows import Rows
 from gpurules.backends.scores import laplace
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.mining.found import PADDING, Mined

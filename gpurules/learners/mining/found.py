@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.learners.theory import Conditions
 
 PADDING = -1

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 
 Promising: TypeAlias = Callable[[HostArray, HostArray, HostArray], HostArray]
 """Of the most positives, the fewest negatives, and the confidence to beat: whether it may do."""

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 
 Total: TypeAlias = HostArray | float
 Measure: TypeAlias = Callable[[HostArray, HostArray, Total, Total], HostArray]

@@ -7,10 +7,10 @@ from itertools import combinations
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.engine import Engine
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import WeighConjunctions
-from gpurules.backends.rows import Rows
 from gpurules.learners.mining.found import Found, Mined
 from gpurules.learners.mining.levels import Level, n_later
 from gpurules.learners.mining.measures import confidence, support

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial, reduce
 from typing import TypeAlias, TypeVar
 
-from gpurules.backends.matrix import ItemCondition, ItemSet
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet
 from gpurules.learners.conjunctions import among, column_of, conjoined, items_of
 from gpurules.learners.task import ClassTask
 from gpurules.learners.theory import Conjunction

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from gpurules.backends import scores
-from gpurules.backends.logarithm import ln
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.arrays.logarithm import ln
+from gpurules.backends.arrays.matrix import ItemCondition
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best, Candidate
-from gpurules.backends.rows import Rows
 from gpurules.backends.scores import Heuristic
 from gpurules.learners.budget import Budget
 from gpurules.learners.conjunctions import column_of, size_of

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from gpurules.backends.logarithm import ln
-from gpurules.backends.rows import Rows
+from gpurules.backends.arrays.logarithm import ln
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.budget import Budget
 from gpurules.learners.conjunctions import size_of
 from gpurules.learners.counting import unmatched, weigh_classes, weigh_sides

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpurules.backends.logarithm import ln
+from gpurules.backends.arrays.logarithm import ln
 
 WAYS_AN_ITEM = 8.0
 """An item can be plain or negated, in one of a few places."""

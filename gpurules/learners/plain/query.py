@@ -6,9 +6,9 @@ from itertools import accumulate, islice
 from operator import and_, mul
 from typing import NamedTuple
 
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.arrays.matrix import ItemCondition
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Weigh
-from gpurules.backends.rows import Rows
 from gpurules.learners.budget import Budget
 from gpurules.learners.conjunctions import column_of, items_of, size_of
 from gpurules.learners.counting import RULES_A_STEP, weigh_sides

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.budget import Budget
 from gpurules.learners.counting import weigh_classes, weigh_sides
 from gpurules.learners.plain.clauses import Rules

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.counting import unmatched, weigh_classes, weigh_sides
 from gpurules.learners.operating_point import Outcome, Target, folds_needed, held_out_folds
 from gpurules.learners.plain.stepwise import Thresholds, learn_queries, rules_of

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpurules.backends.additive import Additive, Covers, Masks
 from gpurules.backends.engine import Engine
+from gpurules.backends.handles.additive import Additive, Covers, Masks
 from gpurules.backends.losses import SCORE_BITS, SCORE_UNIT, SOFTMAX
 from gpurules.backends.requests import Differentiate
 from gpurules.learners.search import Search

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
+from gpurules.backends.arrays.matrix import ItemCondition, Run
 from gpurules.backends.engine import Engine
-from gpurules.backends.matrix import ItemCondition, Run
 from gpurules.backends.requests import Tabulate
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
-from gpurules.backends.matrix import ItemCondition
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.decision_list import decision_list
 from gpurules.learners.implied import without_implied

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
-from gpurules.backends.matrix import ItemCondition
+from gpurules.backends.handles.rows import Rows
 from gpurules.backends.reductions.splits import SplitRules
 from gpurules.backends.requests import BestSplit
-from gpurules.backends.rows import Rows
 from gpurules.learners.counting import weigh_classes
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Conditions

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
-from gpurules.backends.device import Array
+from gpurules.backends.arrays.device import Array
 from gpurules.errors import InputError
 from gpurules.rules.schema import ColumnType
 from gpurules.rules.spelling import shown

@@ -4,7 +4,7 @@ import datetime
 import math
 from typing import Any, Self, final
 
-from gpurules.backends.device import Array
+from gpurules.backends.arrays.device import Array
 from gpurules.errors import InputError
 from gpurules.rules.conditions.base import AsNumber, Condition, Interval, Scalar, Value
 from gpurules.rules.schema import ColumnType

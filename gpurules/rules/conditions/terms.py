@@ -2,7 +2,7 @@
 
 from typing import Self, final
 
-from gpurules.backends.device import Array
+from gpurules.backends.arrays.device import Array
 from gpurules.rules.conditions.base import AsNumber, Condition, Value
 from gpurules.rules.schema import ColumnType
 from gpurules.rules.spelling import quote, spell_name

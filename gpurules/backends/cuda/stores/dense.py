@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from gpurules.backends import bits
+from gpurules.backends.arrays import bits
+from gpurules.backends.arrays.dense import ByteMatrix
+from gpurules.backends.arrays.device import Array
+from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.cuda.lines import Amounts, Lines, Touched
 from gpurules.backends.cuda.stores.store import Store
-from gpurules.backends.dense import ByteMatrix
-from gpurules.backends.device import Array
-from gpurules.backends.matrix import ItemMatrix
 
 # Bits take less memory than lists from one entry in 64 cells on, but a small cover reads more.
 MOST_CELLS_AN_ENTRY = 16

@@ -4,11 +4,11 @@ from typing import Self
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HOST, Array
+from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.cuda.device import WAVES, CudaDevice
 from gpurules.backends.cuda.lines import Amounts, Lines, Touched
 from gpurules.backends.cuda.stores.store import Store
-from gpurules.backends.device import HOST, Array
-from gpurules.backends.matrix import ItemMatrix
 
 
 class SparseStore(Store):

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import Self
 
+from gpurules.backends.arrays.device import Array
+from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.cuda.lines import Amounts, Lines, Touched
-from gpurules.backends.device import Array
-from gpurules.backends.matrix import ItemMatrix
 
 
 class Store(ABC):

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gpurules.backends.device import Array, Device, HostArray
-from gpurules.backends.sampling import mix
+from gpurules.backends.arrays.device import Array, Device, HostArray
+from gpurules.backends.arrays.sampling import mix
 
 N_HASHES = 2**62
 """Every hash is less. The line (N_HASHES, 0, 0) pads a sketch."""

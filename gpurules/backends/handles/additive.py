@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.contract import AdditiveModel
-from gpurules.backends.device import HostArray
-from gpurules.backends.rows import Rows
+from gpurules.backends.handles.rows import Rows
 
 _keys = count()
 

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device, HostArray
-from gpurules.backends.matrix import ItemMatrix, Run
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Run
 
 _CELLS_A_BLOCK = 2**18
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends import ranking
-from gpurules.backends.batches import BATCHES, Batcher
+from gpurules.backends.arrays.device import Array, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.contract import Backend
-from gpurules.backends.device import Array, Device, HostArray
+from gpurules.backends.engine.batches import BATCHES, Batcher
+from gpurules.backends.handles import ranking
+from gpurules.backends.handles.ranking import Ranking
+from gpurules.backends.handles.rows import MaskPool, Rows
 from gpurules.backends.losses import FixedPoint
-from gpurules.backends.matrix import ItemCondition, ItemSet, Run
-from gpurules.backends.ranking import Ranking
 from gpurules.backends.requests import Request
-from gpurules.backends.rows import MaskPool, Rows
 
 
 class Engine:

@@ -6,8 +6,8 @@ A feature is in positives and negatives of weight ``p`` and ``n``, out of ``tota
 
 from collections.abc import Callable
 
-from gpurules.backends.device import Array
-from gpurules.backends.logarithm import ArrayLogarithm
+from gpurules.backends.arrays.device import Array
+from gpurules.backends.arrays.logarithm import ArrayLogarithm
 from gpurules.backends.scores import chi_square
 
 FeatureScore = Callable[[ArrayLogarithm, Array, Array, Array, Array], Array]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpurules.backends import scores
+from gpurules.backends.arrays.device import Array
 from gpurules.backends.contract import Backend, Histogram, Jobs
-from gpurules.backends.device import Array
-from gpurules.backends.feature_scores import FEATURE_SCORES
 from gpurules.backends.reductions.conditions import weight
+from gpurules.backends.reductions.feature_scores import FEATURE_SCORES
 
 PAGE_SIZE = 64
 

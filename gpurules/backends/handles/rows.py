@@ -7,9 +7,9 @@ from operator import and_
 
 import numpy as np
 
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.contract import Backend
-from gpurules.backends.device import HostArray
-from gpurules.backends.matrix import ItemCondition, ItemSet, Run
 
 SHORTEST_QUEUE, MOST_MASKS = 256, 4096
 

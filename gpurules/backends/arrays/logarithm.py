@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gpurules.backends.device import HOST, Array, Device
+from gpurules.backends.arrays.device import HOST, Array, Device
 
 LN2 = 0.6931471805599453
 SQRT_HALF = 0.7071067811865476

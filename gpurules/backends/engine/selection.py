@@ -10,10 +10,10 @@ from functools import cache
 from numbers import Integral
 from typing import NamedTuple
 
-from gpurules.backends.device import HOST, Device
+from gpurules.backends.arrays.device import HOST, Device
+from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.engine import Engine
 from gpurules.backends.losses import FixedPoint
-from gpurules.backends.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.reference.backend import ArrayBackend
 from gpurules.backends.reference.local import LocalBackend
 from gpurules.errors import BackendError, InputError

@@ -3,9 +3,9 @@
 import sys
 from dataclasses import dataclass
 
-from gpurules.backends import selection
+from gpurules.backends.arrays.device import HOST, Device
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.device import HOST, Device
+from gpurules.backends.engine import selection
 
 GPU_FROM_BYTES = 2**26
 """Less text than this is encoded on the host before a GPU has started up."""

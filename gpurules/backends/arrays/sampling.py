@@ -1,6 +1,6 @@
 """Random samples of rows that depend on nothing but a seed and the order of the rows."""
 
-from gpurules.backends.device import Array, Device
+from gpurules.backends.arrays.device import Array, Device
 
 _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 MIXERS = (_GOLDEN, _FIRST, _SECOND, 30, 27, 31)

@@ -7,8 +7,8 @@ takes it out. Nothing here calls BLAS, whose last digits differ between machines
 
 import numpy as np
 
-from gpurules.backends.device import HostArray
-from gpurules.backends.selection import is_numba_loaded
+from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.engine.selection import is_numba_loaded
 
 
 def sweep(

@@ -1,6 +1,6 @@
 """Masks of rows as bits: row ``r`` is bit ``r % 64`` of the uint64 word ``r // 64``."""
 
-from gpurules.backends.device import Array, Device
+from gpurules.backends.arrays.device import Array, Device
 
 
 def word_count(n_rows: int) -> int:

@@ -1,0 +1,1 @@
+"""What all backends are built of: devices, masks of bits, the item matrix, hashes and threads."""
