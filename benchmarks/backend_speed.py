@@ -28,8 +28,16 @@ from gpurules.backends.arrays.device import HOST, Device
 from gpurules.backends.arrays.threads import thread_count
 from gpurules.backends.cuda import backend as cuda_backend
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.bench.comparison import WARM_UP, Size, hardware
-from gpurules.bench.timing import OutOfTime, Timing, same_rules, time_fits, time_limit
+from gpurules.bench.timing import (
+    WARM_UP,
+    OutOfTime,
+    Size,
+    Timing,
+    hardware,
+    same_rules,
+    time_fits,
+    time_limit,
+)
 from gpurules.encoding import inputs
 from gpurules.rule_set import RuleSet
 

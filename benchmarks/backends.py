@@ -9,8 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from gpurules.bench.comparison import Size, compare, fastest_device, hardware
-from gpurules.bench.timing import same_rules
+from gpurules.bench.timing import Size, compare, fastest_device, hardware, same_rules
 from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
 
 ENTRIES = (10**5, 10**6, 10**7, 10**8)

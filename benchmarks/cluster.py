@@ -31,7 +31,7 @@ Figures = dict[str, Any]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    from gpurules.bench.comparison import Size, hardware
+    from gpurules.bench.timing import Size, hardware
     from gpurules.estimators import DEFAULT_LEARNER, LEARNERS
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
@@ -111,7 +111,7 @@ def peak_mb() -> float:
 
 def prepared(learner: str, n_jobs: int | None) -> tuple[Any, Any, Any]:
     """The estimator, and a small ``X`` and ``y`` to warm it up on."""
-    from gpurules.bench.comparison import Size
+    from gpurules.bench.timing import Size
     from gpurules.estimators import LEARNERS
 
     small = Size.of(WARM_UP)._replace(n_classes=3).corpus()

@@ -56,7 +56,7 @@ class RuleSet(Model):
 
         Each also has its strongest ``reasons`` for ``label``, which is as in `contributions`.
         """
-        from gpurules.evaluation.explaining.reasons import explain
+        from gpurules.evaluation.explaining.explain import explain
 
         return explain(self, X, label=label, reasons=reasons)
 
@@ -95,7 +95,7 @@ class RuleSet(Model):
 
         ``backend`` is ``pandas``, ``polars`` or ``pyarrow``: by default pandas, if it is installed.
         """
-        from gpurules.evaluation.frames import rules_frame
+        from gpurules.evaluation.tables import rules_frame
 
         return rules_frame(self, backend)
 

@@ -16,7 +16,7 @@ from typing import Any
 from benchmarks.speed.arena import LONG_SECONDS, Arena, Failed, Result
 from benchmarks.speed.cases import CASES
 from benchmarks.speed.checks import Figure, spell
-from gpurules.bench.comparison import hardware
+from gpurules.bench.timing import hardware
 from gpurules.files import atomic_write
 
 CHECK_COLUMNS = ("case", "figure", "measured", "target", "verdict")

@@ -12,8 +12,8 @@ from sklearn.feature_selection import chi2
 
 from benchmarks import datasets
 from benchmarks.speed import storage
-from gpurules.bench.comparison import NOISE
 from gpurules.bench.corpora import generate
+from gpurules.bench.timing import NOISE
 
 MEAN_LENGTH = 112  # words: about 100 distinct terms a document
 TEST_ROWS = 5000

@@ -7,20 +7,16 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from gpurules.cli import terminal
-from gpurules.cli.bench import bench
-from gpurules.cli.compare import compare
-from gpurules.cli.demo import demo
-from gpurules.cli.diff import diff
-from gpurules.cli.drift import drift
-from gpurules.cli.explain import explain
-from gpurules.cli.export import export
-from gpurules.cli.fit import fit
-from gpurules.cli.inspection import backends, show
-from gpurules.cli.mine import mine
-from gpurules.cli.predict import predict
-from gpurules.cli.recount import recount
-from gpurules.cli.report import report
-from gpurules.cli.scores import cv, evaluate
+from gpurules.cli.commands.bench import bench
+from gpurules.cli.commands.changes import diff, drift
+from gpurules.cli.commands.demo import demo
+from gpurules.cli.commands.explain import explain
+from gpurules.cli.commands.fit import fit, recount
+from gpurules.cli.commands.mine import mine
+from gpurules.cli.commands.predict import predict
+from gpurules.cli.commands.scores import evaluate, report
+from gpurules.cli.commands.show import backends, export, show
+from gpurules.cli.commands.validation import compare, cv
 from gpurules.errors import BackendError, InputError
 
 COMMANDS: list[Callable[..., None]] = [fit, predict, evaluate, cv, compare, mine]

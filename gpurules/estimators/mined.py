@@ -7,7 +7,7 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.estimators.naming import in_user_weight
-from gpurules.evaluation.metrics.layout import figure, table
+from gpurules.evaluation.tables import figure, table
 from gpurules.learners.mining.found import PADDING, Mined
 from gpurules.learners.mining.measures import MEASURES, p_value
 from gpurules.rules import Condition, Rule

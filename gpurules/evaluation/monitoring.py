@@ -11,8 +11,8 @@ from scipy.special import chdtri, expit
 
 from gpurules.encoding.values import on_host
 from gpurules.errors import InputError
-from gpurules.evaluation.metrics.layout import table
 from gpurules.evaluation.metrics.scoring import rules_and_input
+from gpurules.evaluation.tables import table
 from gpurules.prediction.census import Census, Expectation
 from gpurules.prediction.decisions import FirstMatch
 from gpurules.prediction.distribution import SAMPLED_ROWS, Distribution, in_bands, known_profile

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.encoding.values import on_host
 from gpurules.errors import InputError, RuleWarning
-from gpurules.evaluation.explaining.trace import Trace
+from gpurules.evaluation.applying import Trace
 from gpurules.evaluation.metrics.labels import labels_and_weights, require_same_rows
 from gpurules.evaluation.metrics.regression import targets_and_weights
 from gpurules.evaluation.refitting import with_refitted_amounts, with_refitted_points

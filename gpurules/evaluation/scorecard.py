@@ -10,7 +10,7 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.values import on_host
-from gpurules.evaluation.metrics.layout import figure, table
+from gpurules.evaluation.tables import figure, table
 from gpurules.prediction.bins import (
     Bin,
     ColumnBins,

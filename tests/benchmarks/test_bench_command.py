@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from gpurules.backends.numba.backend import NumbaBackend
-from gpurules.bench.comparison import Contender
+from gpurules.bench.timing import Contender
 from gpurules.cli import main
 from tests.cli.conftest import NOTES, TEXT_JOB, Run, write_csv
 

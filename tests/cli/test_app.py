@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpurules.cli import app
-from gpurules.cli.corpus import SUBPACKAGES, scipy_docstrings
+from gpurules.cli.commands.demo import SUBPACKAGES, scipy_docstrings
 from gpurules.cli.terminal import printable
 from tests.cli.conftest import GPURULES, TEXT_JOB, write_csv
 

@@ -65,7 +65,7 @@ def test_rows_are_picked_across_batches_and_reading_stops_after_the_last(run, ru
             yield model, pl.Series([f"note{k}" for k in range(first, first + 3)])
         pytest.fail("read too far")
 
-    with mock.patch("gpurules.cli.explain.read_for_model", batches):
+    with mock.patch("gpurules.cli.commands.explain.read_for_model", batches):
         out = run("explain", rules, "notes.csv", "--rows", "9, 3-4", "--rows", "4").out
     headings = [line for line in out.splitlines() if line.startswith("Row")]
     assert headings == ["Row 3: note3", "Row 4: note4", "Row 9: note9"]

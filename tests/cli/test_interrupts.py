@@ -96,7 +96,7 @@ runpy.run_module("gpurules")
 """
 
 
-@pytest.mark.parametrize("module", ["socket", "typer", "gpurules.cli.fit"])
+@pytest.mark.parametrize("module", ["socket", "typer", "gpurules.cli.commands.fit"])
 def test_ctrl_c_while_the_command_loads_is_quiet(module):
     done = subprocess.run([sys.executable, "-c", STARTING, module], capture_output=True)
     assert (done.returncode, done.stderr) == (130, b"")

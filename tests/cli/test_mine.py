@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from gpurules import mine_rules
-from gpurules.cli import mine
+from gpurules.cli.commands import mine
 from tests.cli.conftest import NOTES, write_csv
 
 JOB = ("mine", "notes.csv", "--target", "topic", "--text", "note")

@@ -9,7 +9,7 @@ import pytest
 
 import gpurules
 from gpurules import NegationRuleClassifier
-from gpurules.cli.predict import for_spreadsheet
+from gpurules.cli.commands.predict import for_spreadsheet
 from gpurules.readers import Dataset
 from tests.cli.conftest import NOTES, TEXT_JOB, write_csv
 
@@ -128,7 +128,7 @@ def test_a_matrix_file_is_matched_by_name_not_by_position(run):
 
 
 def test_small_batches_of_text_add_up_to_loading_the_kernels(monkeypatch):
-    command, loaded = importlib.import_module("gpurules.cli.predict"), []
+    command, loaded = importlib.import_module("gpurules.cli.commands.predict"), []
     monkeypatch.setattr("gpurules.encoding.kernels.pay_for", lambda size: size >= 25)
     monkeypatch.setattr(command, "import_module", loaded.append)
     batch = Dataset(pl.Series(["ten bytes.", None]), text_column="text")

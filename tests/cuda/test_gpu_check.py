@@ -13,9 +13,8 @@ import pytest
 from benchmarks import backend_speed, datasets, gpu_check, gpu_profile
 from benchmarks.gpu_results import FAILED, NOT_RUN, Results
 from gpurules.backends.cuda.backend import CudaBackend
-from gpurules.bench.comparison import WARM_UP, Size
 from gpurules.bench.corpora import generate
-from gpurules.bench.timing import OutOfTime, Timing, time_limit
+from gpurules.bench.timing import WARM_UP, OutOfTime, Size, Timing, time_limit
 from tests.cuda.devices import EmulatedDevice, as_the_gpu
 from tests.every_backend import StrictDevice
 

@@ -125,7 +125,7 @@ def test_rows_on_another_device_are_explained_on_the_host():
         truth, device = evaluate(*args), StrictDevice()
         return Truth(device, truth.n_rows, device.upload(truth.masks))
 
-    with mock.patch("gpurules.evaluation.explaining.trace.evaluate", on_device):
+    with mock.patch("gpurules.evaluation.applying.evaluate", on_device):
         found = explain(VOTE, ["a Honda bike"])
     assert found == explain(VOTE, ["a Honda bike"])
 

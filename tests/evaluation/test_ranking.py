@@ -11,7 +11,7 @@ import gpurules
 from gpurules import RuleSet
 from gpurules.evaluation.metrics.ranking import Forecasts
 from gpurules.evaluation.metrics.splitting import assign_folds
-from gpurules.evaluation.pages.alerts import Alerts
+from gpurules.evaluation.pages.charts import Alerts
 from tests.evaluation.test_folds import LABELS, LEARNER, MATRIX
 from tests.evaluation.test_rule_scoring import UNSEEN, labelled_rows
 from tests.rules.test_predict import models

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from gpurules import RuleSet
 from gpurules.evaluation import report_html
-from gpurules.evaluation.pages.curve import Curve
+from gpurules.evaluation.pages.charts import Curve
 from gpurules.evaluation.pages.rendering import render
 from gpurules.evaluation.pages.report import LARGEST_MATRIX
 from gpurules.printable import printable

@@ -13,9 +13,9 @@ from sklearn import metrics
 import gpurules
 from gpurules import NegationRuleClassifier
 from gpurules.errors import InputError
-from gpurules.evaluation.metrics.layout import figure
-from gpurules.evaluation.metrics.outcomes import Outcomes, summarise
+from gpurules.evaluation.metrics.classification import Outcomes, summarise
 from gpurules.evaluation.metrics.ranking import Scored
+from gpurules.evaluation.tables import figure
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpurules.errors.RuleWarning")
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.errors import InputError, RuleWarning
-from gpurules.evaluation.diffing.amounts import number_predictions
 from gpurules.evaluation.diffing.difference import Diff, Predictions, RuleChange, Transition
 from gpurules.evaluation.diffing.pairing import Alignment, Entry, Pair
 from gpurules.evaluation.diffing.predictions import (
@@ -18,6 +17,7 @@ from gpurules.evaluation.diffing.predictions import (
     Side,
     causes,
     mistakes,
+    number_predictions,
     score,
     score_of_answers,
 )

@@ -9,7 +9,7 @@ from gpurules.errors import require_count
 from gpurules.evaluation.diffing.likeness import spell_conditions
 from gpurules.evaluation.diffing.pairing import Kind
 from gpurules.evaluation.explaining.explanation import rule_dict
-from gpurules.evaluation.metrics.layout import table
+from gpurules.evaluation.tables import table
 from gpurules.printable import counted, percent, significant
 from gpurules.rules import Rule
 from gpurules.rules.comments import spell_comments

@@ -9,8 +9,8 @@ from scipy.sparse import csr_array, issparse
 from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.inputs import read_input
 from gpurules.encoding.sparse import Sparse
-from gpurules.evaluation.explaining.trace import Trace
-from gpurules.evaluation.frames import frame_of
+from gpurules.evaluation.applying import Trace
+from gpurules.evaluation.tables import frame_of
 from gpurules.prediction.attribution import Attribution, most_reasons
 from gpurules.prediction.decisions import Additive
 from gpurules.prediction.points import (

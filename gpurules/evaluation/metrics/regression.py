@@ -14,7 +14,7 @@ from gpurules.encoding.values import on_host
 from gpurules.encoding.weights import row_weights
 from gpurules.errors import InputError
 from gpurules.evaluation.metrics.labels import NOTHING_TO_SCORE, require_same_rows
-from gpurules.evaluation.metrics.layout import figure, listing
+from gpurules.evaluation.tables import figure, listing
 from gpurules.prediction.census import Census
 from gpurules.prediction.predictor import Predictor
 from gpurules.printable import significant

@@ -1,25 +1,31 @@
 """Scoring a fitted model on labelled rows."""
 
+import time
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
+from gpurules.encoding.weights import row_weights
 from gpurules.errors import InputError, RuleWarning
+from gpurules.evaluation.metrics.classification import Outcome, Outcomes, summarise
 from gpurules.evaluation.metrics.labels import LabelSet, labels_and_weights, require_same_rows
-from gpurules.evaluation.metrics.outcomes import Outcome, Outcomes, summarise
 from gpurules.evaluation.metrics.ranking import Scored
 from gpurules.evaluation.metrics.regression import (
     Estimates,
+    RegressionSummary,
     predicted_numbers,
     summarise_estimates,
 )
+from gpurules.evaluation.metrics.splitting import Folds, downloaded, make_folds
 from gpurules.evaluation.metrics.summary import Summary
+from gpurules.learners.progress import reporting
 from gpurules.prediction.census import Census
 from gpurules.prediction.estimates import doubt_about_counts
 from gpurules.prediction.matching import Downloaded
@@ -148,3 +154,90 @@ def _errors(
     absolute = weights @ np.abs(gaps).sum(axis=1) + unseen
     squared = weights @ np.square(gaps).sum(axis=1) + unseen
     return float(absolute), float(squared)
+
+
+class Trial(NamedTuple):
+    summary: Summary | RegressionSummary
+    seconds: float
+    """The median over the folds of a fit's time, which leaves out one-off loading and compiling."""
+
+
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    folds: int = 10,
+    *,
+    groups: Any = None,
+    times: Any = None,
+    sample_weight: Any = None,
+    feature_names: Sequence[str] | None = None,
+    classes: Sequence[Label] | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> Summary | Any:
+    """Fit a copy of ``estimator`` once a fold, and pool its scores on the rows held out.
+
+    The rows are sorted by class, then by position, and the k-th goes to fold k mod ``folds``.
+    A regressor's rows have no class, so they go by position alone.
+    With ``groups``, a value a row, the rows of a group stay in one fold. With ``times``, a number
+    or date a row, each fold learns only from rows that are earlier than those that it tests.
+    ``classes`` gives the order of the classes, which are otherwise sorted. ``progress`` is
+    called with the fraction of the work that is done.
+    """
+    from sklearn.base import is_regressor
+
+    given = {"sample_weight": sample_weight, "feature_names": feature_names}
+    split = make_folds(downloaded(y), folds, classes, groups, times, not is_regressor(estimator))
+    (trial,) = compare([estimator], X, y, split, given, classes, progress)
+    return trial.summary
+
+
+def compare(
+    estimators: Sequence[Any],
+    X: Any,
+    y: Any,
+    folds: Folds,
+    fit_parameters: dict[str, Any],
+    classes: Sequence[Label] | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> list[Trial]:
+    """`cross_validate` each estimator, on the same folds."""
+    from sklearn.base import clone
+
+    y = downloaded(y)
+    rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    require_same_rows(rows, len(folds.fold_of_row))
+    given = {name: value for name, value in fit_parameters.items() if value is not None}
+    weights = row_weights(given["sample_weight"], rows) if "sample_weight" in given else None
+    results: list[list[Any]] = [[] for _ in estimators]
+    seconds: list[list[float]] = [[] for _ in estimators]
+    for fold in range(folds.n_folds):
+        train, test = folds.rows(fold)
+        training = take(X, train), take(y, train)
+        held_out = take(X, test), take(y, test), take(weights, test)
+        if weights is not None:
+            given["sample_weight"] = weights[train]
+        for k, estimator in enumerate(estimators):
+            start, n_done = time.perf_counter(), fold * len(estimators) + k
+            with reporting(_within_fit(progress, n_done, folds.n_folds * len(estimators))):
+                model = clone(estimator).fit(*training, **given)
+            seconds[k].append(time.perf_counter() - start)
+            results[k].append(results_of(model, *held_out))
+    return [
+        Trial(summary_of(by_fold, classes or ()), median(times))
+        for by_fold, times in zip(results, seconds, strict=True)
+    ]
+
+
+def take(data: Any, rows: NDArray[np.intp]) -> Any:
+    from sklearn.utils import _safe_indexing  # Public, despite its name.
+
+    if data is None:
+        return None
+    return data.tocsr()[rows] if hasattr(data, "tocsr") else _safe_indexing(data, rows)
+
+
+def _within_fit(
+    progress: Callable[[float], None] | None, n_done: int, n_fits: int
+) -> Callable[[float], None]:
+    return lambda done: progress((n_done + done) / n_fits) if progress else None

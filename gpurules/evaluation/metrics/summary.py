@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from gpurules.evaluation.metrics.layout import figure, listing, table
+from gpurules.evaluation.tables import figure, listing, table
 from gpurules.rules.rule import Label
 
 WIDEST_MATRIX = 100

@@ -1,4 +1,4 @@
-"""``export``."""
+"""``show`` and ``backends``."""
 
 import json
 from functools import partial
@@ -7,9 +7,40 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpurules.cli import options
-from gpurules.cli.output import check_output, write
+from gpurules.cli import options, terminal
+from gpurules.cli.terminal import check_output, write
 from gpurules.errors import InputError
+
+
+def show(
+    model: options.ModelFile,
+    scorecard: Annotated[
+        bool, typer.Option("--scorecard", help="Give each column's bins with their points.")
+    ] = False,
+    label: options.ScoredLabel = None,
+    base: options.Base = None,
+    odds: options.Odds = None,
+    pdo: options.Pdo = None,
+) -> None:
+    """Print a model's rules."""
+    from gpurules.rule_set import load
+
+    settings: dict[str, Any] = {"label": label, "base": base, "odds": odds, "pdo": pdo}
+    for name, value in settings.items():
+        if value is not None and not scorecard:
+            raise InputError(f"--{name} goes with --scorecard")
+    rules = load(model)
+    terminal.result(rules.scorecard(**settings) if scorecard else rules)
+
+
+def backends() -> None:
+    """List the backends that can run here, and why the rest cannot."""
+    from gpurules.backends.engine.selection import survey
+
+    for backend in survey():
+        state = "available" if backend.available else "unavailable"
+        terminal.result(f"{backend.name:<8}{state:<13}{backend.detail}")
+
 
 if TYPE_CHECKING:
     from gpurules.rule_set import RuleSet

@@ -1,6 +1,7 @@
 """``fit``."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,10 +9,16 @@ from typing import Annotated, Any
 import typer
 
 from gpurules.cli import cluster, options, terminal
-from gpurules.cli.data import fit_parameters, read_labelled, with_notations
+from gpurules.cli.data import (
+    fit_parameters,
+    note_understood,
+    read_for_scoring,
+    read_labelled,
+    with_notations,
+    without_ignored_warning,
+)
 from gpurules.cli.learners import make_estimator, suited_to, takes_quantity, text_columns, timed_fit
-from gpurules.cli.output import check_output
-from gpurules.cli.understood import note_understood, without_ignored_warning
+from gpurules.cli.terminal import check_output
 from gpurules.readers.options import ReadOptions
 
 
@@ -92,3 +99,33 @@ def _as_before(estimator: Any, target: Any, text: str | None) -> tuple[Any, str 
         estimator.set_params(text_columns=sorted({*text_columns(estimator), *as_text}) or None)
     is_table = bool(text_columns(estimator))
     return target or old.target, old.schema.text_column if text is None and not is_table else text
+
+
+@options.reads_data
+def recount(
+    model: options.ModelFile,
+    data: options.DataFile,
+    target: options.OtherTarget = None,
+    text: options.OtherText = None,
+    points: Annotated[
+        bool, typer.Option("--points", help="Refit the points or amounts too.")
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
+    ] = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Renew the counts of a model's rules from labelled data, and print it."""
+    from gpurules.rule_set import RuleSet
+    from gpurules.rules import storage
+
+    if output is not None:
+        check_output(output, model, data)
+    given = RuleSet(**storage.load(model).fields())  # `load` would advise a recount.
+    rules, dataset = read_for_scoring(data, given, target, text, reading)
+    rules = rules.recount(dataset.X, dataset.y, dataset.weights, points=points)
+    rules = replace(rules, schema=given.schema, target=given.target or dataset.target)
+    if output is not None:
+        rules.save(output)
+    terminal.result(rules)

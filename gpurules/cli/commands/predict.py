@@ -14,7 +14,7 @@ import typer
 
 from gpurules.cli import cluster, options
 from gpurules.cli.data import aligned, batches, text_column
-from gpurules.cli.output import check_output, write
+from gpurules.cli.terminal import check_output, write
 from gpurules.errors import InputError
 from gpurules.readers import Dataset, ReadOptions
 

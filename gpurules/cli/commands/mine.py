@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpurules.cli import cluster, options, terminal
-from gpurules.cli.data import read_labelled
+from gpurules.cli.commands.predict import for_spreadsheet
+from gpurules.cli.data import note_understood, read_labelled, without_ignored_warning
 from gpurules.cli.learners import read_setting, text_columns
-from gpurules.cli.output import check_output
-from gpurules.cli.predict import for_spreadsheet
-from gpurules.cli.understood import note_understood, without_ignored_warning
+from gpurules.cli.terminal import check_output
 from gpurules.errors import InputError
 from gpurules.files import atomic_write
 from gpurules.readers.options import ReadOptions

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import aligned, column_types, read_for_scoring, text_column
+from gpurules.cli.data import aligned, column_types, read_for_model, read_for_scoring, text_column
 from gpurules.errors import InputError
 from gpurules.files import STANDARD_INPUT
 from gpurules.readers import Dataset, ReadOptions, read
@@ -109,3 +109,32 @@ def _readable_twice(path: Path) -> Iterator[Path]:
             yield copy
         except InputError as error:
             raise InputError(str(error).replace(str(copy), copy.name)) from None
+
+
+DRIFTED = 3
+
+
+@options.reads_data
+def drift(
+    model: options.ModelFile,
+    data: options.DataFile,
+    text: options.OtherText = None,
+    factor: Annotated[
+        float, typer.Option(min=1, metavar="X", help="By how much a share's odds must change.")
+    ] = 2.0,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print every comparison as JSON.")
+    ] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Compare new data with a model's training data. The exit code is 3 if it has drifted."""
+    from gpurules.evaluation.monitoring import drift_of_batches
+    from gpurules.rule_set import load
+
+    rules = load(model)
+    batches = read_for_model(data, rules, text_column(rules, text, data), reading)
+    found = drift_of_batches(batches, factor)
+    terminal.result(json.dumps(found.to_dict(), ensure_ascii=False) if as_json else found)
+    if found:
+        raise typer.Exit(DRIFTED)

@@ -11,9 +11,9 @@ import numpy as np
 
 from gpurules.backends.arrays import bits
 from gpurules.backends.arrays.device import HOST, HostArray
+from gpurules.evaluation.applying import Trace
 from gpurules.evaluation.explaining.contributions import reasons_by_row
 from gpurules.evaluation.explaining.explanation import Block, Explanation, Match, words_behind
-from gpurules.evaluation.explaining.trace import Trace
 from gpurules.evaluation.metrics.scoring import rules_and_input
 from gpurules.prediction.attribution import Attribution, checked_reasons
 from gpurules.prediction.bins import is_table

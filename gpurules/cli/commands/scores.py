@@ -1,16 +1,43 @@
-"""``report``."""
+"""``evaluate`` and ``cv``."""
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gpurules.cli import options, terminal
 from gpurules.cli.data import read_for_scoring
-from gpurules.cli.output import check_output, write
+from gpurules.cli.terminal import check_output, write
 from gpurules.errors import InputError
 from gpurules.readers.options import ReadOptions
+
+if TYPE_CHECKING:
+    from gpurules.evaluation import RegressionSummary, Summary
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the unrounded figures as JSON.")]
+
+
+@options.reads_data
+def evaluate(
+    model: options.ModelFile,
+    data: options.DataFile,
+    target: options.OtherTarget = None,
+    text: options.OtherText = None,
+    as_json: AsJson = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Score a model on labelled data."""
+    from gpurules import evaluation
+    from gpurules.rule_set import load
+
+    rules, dataset = read_for_scoring(data, load(model), target, text, reading)
+    print_summary(evaluation.evaluate(rules, dataset.X, dataset.y, dataset.weights), as_json)
+
+
+def print_summary(summary: "Summary | RegressionSummary", as_json: bool) -> None:
+    terminal.result(json.dumps(summary.to_dict(), ensure_ascii=False) if as_json else summary)
 
 
 @options.reads_data

@@ -15,8 +15,7 @@ from gpurules.readers import Dataset
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
-    from gpurules.bench.comparison import Contender
-    from gpurules.bench.timing import Timing
+    from gpurules.bench.timing import Contender, Timing
 
 DEFAULT_ENTRIES = (10**5, 10**6, 10**7)
 RULES_DIFFER = 1
@@ -51,7 +50,7 @@ def bench(
     reading: ReadOptions,
 ) -> None:
     """Time the same fit on every backend, and check that the rules are the same."""
-    from gpurules.bench.comparison import compare, hardware
+    from gpurules.bench.timing import compare, hardware
 
     make = partial(make_estimator, settings=settings or [], backend="auto")
     estimator = make(learner)
@@ -85,7 +84,7 @@ def bench(
 
 
 def _generated(sizes: Sequence[int]) -> Iterator[tuple[str, Dataset]]:
-    from gpurules.bench.comparison import Size, fastest_device
+    from gpurules.bench.timing import Size, fastest_device
 
     for size in map(Size.of, sizes):
         try:
