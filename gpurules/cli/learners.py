@@ -132,7 +132,7 @@ def _require_steerable(estimator: Any, learner: str, parameter: str) -> None:
 
 def timed_fit(estimator: Any, X: Any, y: Any, **extras: Any) -> str:
     """Fit under a progress bar, and describe the model's size, the backend and the time."""
-    from gpurules.learners.progress import reporting
+    from gpurules.learners.search import reporting
 
     start = time.perf_counter()
     with terminal.progress_bar("Learning") as advance, reporting(advance):

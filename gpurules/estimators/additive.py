@@ -22,10 +22,9 @@ from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.importances import DecisionFunctionMixin
 from gpurules.estimators.steered import Steered
 from gpurules.learners.additive.learning import learn_additive
-from gpurules.learners.counting import weigh_classes
 from gpurules.learners.operating_point import N_FOLDS, N_FOLDS_TO_ABSTAIN, Target
 from gpurules.learners.plain.learning import learn_plain
-from gpurules.learners.search import Search
+from gpurules.learners.search import Search, weigh_classes
 from gpurules.learners.task import ClassTask
 from gpurules.learners.theory import Theory
 from gpurules.rule_set import RuleSet

@@ -34,8 +34,7 @@ from gpurules.estimators.importances import ImportancesMixin
 from gpurules.estimators.naming import before_rescaling, name_rules
 from gpurules.estimators.parameters import read_names
 from gpurules.estimators.profiling import profile_training
-from gpurules.learners.counting import weigh_classes
-from gpurules.learners.search import Search, run
+from gpurules.learners.search import Search, run, weigh_classes
 from gpurules.learners.theory import Theory
 from gpurules.rule_set import RuleSet, apply_rules
 from gpurules.rules.conditions import Condition

@@ -8,8 +8,8 @@ import numpy as np
 from gpurules.backends.arrays.device import HostArray
 from gpurules.estimators.naming import in_user_weight
 from gpurules.evaluation.tables import figure, table
-from gpurules.learners.mining.found import PADDING, Mined
-from gpurules.learners.mining.measures import MEASURES, p_value
+from gpurules.learners.mining.miner import PADDING, Mined
+from gpurules.learners.mining.query import MEASURES, p_value
 from gpurules.rules import Condition, Rule
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_label

@@ -17,12 +17,9 @@ from gpurules.estimators.association import AssociationRuleClassifier
 from gpurules.estimators.base import warn_of_ignored, warn_of_no_rules
 from gpurules.estimators.mined import MinedRules, Origin
 from gpurules.estimators.parameters import check_choice, check_count, check_flag, check_number
-from gpurules.learners.mining.found import PADDING
-from gpurules.learners.mining.measures import MEASURES
-from gpurules.learners.mining.miner import mine, mine_each
-from gpurules.learners.mining.query import Consequent, Query, offered_codes
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import run
+from gpurules.learners.mining.miner import PADDING, mine, mine_each
+from gpurules.learners.mining.query import MEASURES, Consequent, Query, offered_codes
+from gpurules.learners.search import Progress, run
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_label
 

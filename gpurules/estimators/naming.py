@@ -7,7 +7,7 @@ from functools import partial
 
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.training import Encoded
-from gpurules.learners.nesting import FLAT
+from gpurules.learners.conjunctions import FLAT
 from gpurules.learners.theory import ItemRule, Theory
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Condition, Rule

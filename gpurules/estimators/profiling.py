@@ -23,8 +23,7 @@ from gpurules.encoding.lookup import Lookup
 from gpurules.encoding.partitioned.prediction import evaluate
 from gpurules.encoding.targets import Targets
 from gpurules.errors import RuleWarning
-from gpurules.learners.counting import RULES_A_STEP
-from gpurules.learners.search import Search
+from gpurules.learners.search import RULES_A_STEP, Search
 from gpurules.learners.theory import Theory
 from gpurules.prediction.bins import counted_groups
 from gpurules.prediction.census import Expectation, Gone, nearest

@@ -17,10 +17,9 @@ from gpurules.estimators.parameters import (
     check_random_state,
     seed_from,
 )
-from gpurules.learners.covering.growing import Grower
-from gpurules.learners.covering.irep import learn_irep
-from gpurules.learners.covering.rep import learn_rep
+from gpurules.learners.covering.reduced_error import learn_irep, learn_rep
 from gpurules.learners.covering.ripper import learn_ripper
+from gpurules.learners.covering.sequential import Grower
 from gpurules.learners.covering.swap1 import learn_swap1
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory

@@ -18,11 +18,10 @@ from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import parameters, steering, updating
 from gpurules.estimators.asked import Asked, read_forbidden, read_monotone
 from gpurules.estimators.base import RuleLearner
-from gpurules.learners.budget import Budget
+from gpurules.learners.conjunctions import Nesting
 from gpurules.learners.evidence import evidence_factor
-from gpurules.learners.nesting import Nesting
 from gpurules.learners.search import run
-from gpurules.learners.task import Steering, Task
+from gpurules.learners.task import Budget, Steering, Task
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Model, Rule
 from gpurules.rules.schema import orders_of

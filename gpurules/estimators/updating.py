@@ -15,8 +15,7 @@ from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.targets import Targets
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import steering
-from gpurules.learners.budget import Budget
-from gpurules.learners.task import DECISIVE, GivenRule, OldRule, Start
+from gpurules.learners.task import DECISIVE, Budget, GivenRule, OldRule, Start
 from gpurules.learners.theory import ItemRule, Theory
 from gpurules.printable import counted
 from gpurules.rule_set import RuleSet

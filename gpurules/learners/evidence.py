@@ -19,8 +19,7 @@ from gpurules.encoding.features import Flags, Terms
 from gpurules.encoding.outliers import usual_parts
 from gpurules.encoding.targets import Targets
 from gpurules.encoding.weights import RowWeights
-from gpurules.learners.counting import weigh_sides
-from gpurules.learners.search import Search
+from gpurules.learners.search import Search, weigh_sides
 
 SAMPLE_SIZE = 256
 """So many distinct rows of each class are looked at."""

@@ -1,13 +1,19 @@
 """Learners are sequential generators that yield requests. This gathers them into batches."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import accumulate
+from operator import and_
 from typing import TypeAlias, TypeVar
 
 from gpurules.backends.arrays.threads import fewer_collections
 from gpurules.backends.engine import Engine
-from gpurules.backends.engine.steps import Steps, together
-from gpurules.backends.requests import Request
-
-__all__ = ["Search", "run", "together"]
+from gpurules.backends.engine.steps import Steps
+from gpurules.backends.engine.steps import together as together
+from gpurules.backends.handles.rows import Rows
+from gpurules.backends.requests import Request, Weigh
+from gpurules.learners.theory import Conditions, Conjunction
 
 Result = TypeVar("Result")
 
@@ -23,3 +29,80 @@ def run(engine: Engine, search: Search[Result]) -> Result:
     except StopIteration as stop:
         result: Result = stop.value
         return result
+
+
+Part = TypeVar("Part")
+
+RULES_A_STEP = 32  # bounds the masks that are alive at once
+HALF_A_ROW = 0.5  # less weight than this is no evidence for a rule
+
+
+def weigh_sides(covers: Sequence[Rows], positives: Rows) -> Search[list[list[float]]]:
+    """Each cover's ``[p, n]``."""
+    replies: list[list[list[float]]] = yield [Weigh(covers, (positives, ~positives))]
+    return replies[0]
+
+
+def weigh_classes(engine: Engine, covers: Sequence[Rows]) -> Search[list[list[float]]]:
+    """Each cover's weight in each class."""
+    replies: list[list[list[float]]] = yield [Weigh(covers, engine.classes)]
+    return replies[0]
+
+
+def recount(
+    engine: Engine, rules: Sequence[Conditions], positives: Rows
+) -> Search[list[list[float]]]:
+    """Each rule's ``[p, n]`` on the whole training set."""
+    counts = []
+    # All classes recount together, and each condition of each rule holds a mask.
+    step = max(1, min(RULES_A_STEP, engine.masks_at_once // (4 * len(engine.classes))))
+    for first in range(0, len(rules), step):
+        covers = [engine.cover(rule) for rule in rules[first : first + step]]
+        counts += yield from weigh_sides(covers, positives)
+    return counts
+
+
+def covers_without_each(engine: Engine, rule: Conditions) -> list[Rows]:
+    """The rule's cover, and then its cover without each of its conditions in turn."""
+    masks = [engine.where(condition) for condition in rule]
+    *before, whole = accumulate(masks, and_, initial=engine.all_rows)
+    *after, _ = accumulate(masks[::-1], and_, initial=engine.all_rows)
+    return [whole, *map(and_, before, after[::-1])]
+
+
+def without_each(rule: tuple[Part, ...]) -> list[tuple[Part, ...]]:
+    """The rule without each of its conditions in turn."""
+    return [rule[:k] + rule[k + 1 :] for k in range(len(rule))]
+
+
+def unmatched(engine: Engine, rules: Sequence[Conjunction], rows: Rows) -> Rows:
+    """Those of the rows that none of the rules covers."""
+    for rule in rules:
+        rows -= engine.cover(rule)
+    return rows
+
+
+_listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def reporting(listener: Callable[[float], None]) -> Iterator[None]:
+    """Within this context, a fit calls ``listener`` with the fraction that it has done."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+class Progress:
+    def __init__(self, total: float) -> None:
+        self._total, self._done, self._listener = total, 0.0, _listener.get()
+
+    def reach(self, done: float) -> None:
+        self.advance(max(done - self._done, 0))
+
+    def advance(self, amount: float) -> None:
+        self._done += amount
+        if self._listener is not None and self._total > 0:
+            self._listener(min(self._done / self._total, 1.0))

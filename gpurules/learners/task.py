@@ -1,5 +1,6 @@
 """What `RuleClassifier` or `RuleRegressor` is asked to learn, and which rows it may learn from."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,13 +8,29 @@ from typing import NamedTuple
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows
-from gpurules.learners.budget import Budget
-from gpurules.learners.counting import weigh_classes, weigh_sides
-from gpurules.learners.nesting import Nesting
+from gpurules.learners.conjunctions import Nesting
 from gpurules.learners.operating_point import N_FOLDS, Target, held_out_folds
-from gpurules.learners.search import Search, together
+from gpurules.learners.search import Search, together, weigh_classes, weigh_sides
 from gpurules.learners.theory import Conjunction, ItemRule
 from gpurules.rules.conditions import Condition
+
+
+class Budget(NamedTuple):
+    n_rules: float = math.inf
+    size: float = math.inf
+    """The conditions of all rules, where a set counts once for each member."""
+
+    def less(self, n_rules: float, size: float) -> "Budget":
+        return Budget(self.n_rules - n_rules, self.size - size)
+
+    def allows(self, cost: "Budget") -> bool:
+        return min(self.less(*cost)) >= 0
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the learner is left to choose."""
+        return min(self) == math.inf
+
 
 DECISIVE = 1000  # points
 

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules.learners.additive import sweeps
+from gpurules.learners.additive import hessian
 
 
 def swept(seed, is_compiled):
@@ -17,10 +17,10 @@ def swept(seed, is_compiled):
     original = covers * rng.random(50) @ covers.mT + 0.1 * np.eye(shape[1])
     gradients = rng.normal(size=shape)
     state = (original.copy(), gradients.copy(), np.zeros(shape, bool))
-    with mock.patch.object(sweeps, "is_numba_loaded", return_value=is_compiled):
+    with mock.patch.object(hessian, "is_numba_loaded", return_value=is_compiled):
         for share in (0.7, 0.2):
             places = np.flatnonzero(rng.random(shape) < share)
-            sweeps.sweep(*state, *np.divmod(places, shape[1]))
+            hessian.sweep(*state, *np.divmod(places, shape[1]))
     return original, gradients, state
 
 

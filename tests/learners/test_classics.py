@@ -13,7 +13,7 @@ from gpurules import (
     TreeRulesClassifier,
     ZeroRClassifier,
 )
-from gpurules.learners.covering.description_length import Coding, Outcome
+from gpurules.learners.covering.ripper import Coding, Outcome
 from gpurules.learners.trees import part
 from gpurules.learners.trees.tree import estimated_errors
 from gpurules.readers import read

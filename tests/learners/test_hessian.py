@@ -15,8 +15,8 @@ from gpurules.learners.additive.model import Model, Rule, Rules
 from gpurules.learners.additive.problem import Language, Problem
 from gpurules.learners.additive.refit import refit
 from gpurules.learners.additive.selection import Selection
-from gpurules.learners.budget import Budget
 from gpurules.learners.search import run
+from gpurules.learners.task import Budget
 
 
 def engine_of(has, truth):

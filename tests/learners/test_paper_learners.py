@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gpurules import OlexClassifier, RepClassifier, RuleWarning, Swap1Classifier
 from gpurules.estimators import LEARNERS
-from gpurules.learners.covering import deletions, olex
+from gpurules.learners.covering import olex, reduced_error
 from tests.estimators.samples import quiet
 from tests.every_backend import every_backend, running_on
 from tests.learners import reference_covering as reference
@@ -40,7 +40,7 @@ def assert_list_as_the_reference(name, seed, n_rows, on):
     records = list(zip(rows, y.tolist(), weights.tolist(), strict=True))
     expected = reference.decision_list(getattr(reference, name), records, seed, **parameters)
     # The reference scores every rule after every deletion.
-    with mock.patch.object(deletions, "SHORTLIST", n_rows):
+    with mock.patch.object(reduced_error, "SHORTLIST", n_rows):
         rules = LEARNERS[name](**parameters, random_state=seed, **on).fit(X, y, weights).rules_
     assert [tuple(rule[0]) for rule in as_reference(rules)] == expected
     return expected
@@ -110,7 +110,7 @@ def test_a_swap_undoes_a_greedy_first_choice():
 def test_with_a_shortlist_rep_still_ends_where_no_deletion_is_free(seed):
     X, rows, y, _ = problem(seed, 300)
     examples = [(row, label == 0, 1) for row, label in zip(rows, y, strict=True)]
-    with mock.patch.object(deletions, "SHORTLIST", 2):
+    with mock.patch.object(reduced_error, "SHORTLIST", 2):
         learned = RepClassifier(negation=True, random_state=seed).fit(X, y == 0).rules_
     rules = [tuple(rule[0]) for rule in as_reference(learned)]
 

@@ -12,7 +12,7 @@ import gpurules
 from gpurules import NegationRuleClassifier, RipperClassifier, RuleClassifier, RuleSet
 from gpurules.backends.arrays.matrix import ItemCondition, ItemSet
 from gpurules.encoding.text.options import TextOptions
-from gpurules.learners.nesting import Nesting
+from gpurules.learners.conjunctions import Nesting
 from tests.encoding.helpers import dense, fit
 
 STEMS = ["refu", "refund", "refunds", "refunded", "refuse", "cancel", "cancels", "now", "not"]

@@ -13,7 +13,7 @@ from gpurules import InputError, mine_rules
 from gpurules.backends.contract import Backend
 from gpurules.backends.engine import Engine, batches
 from gpurules.learners.mining import miner
-from gpurules.learners.mining.measures import MEASURES
+from gpurules.learners.mining.query import MEASURES
 from tests.estimators.samples import quiet
 from tests.every_backend import every_backend, running_on
 from tests.mining.brute_force import as_brute_force, every_rule, problem

@@ -80,7 +80,7 @@ def mine(
 ) -> None:
     """List the strongest association rules for and against each label."""
     from gpurules.estimators.mining import Mining
-    from gpurules.learners.progress import reporting
+    from gpurules.learners.search import reporting
 
     connection = cluster.wanted(scheduler, workers)
     files = [data] if connection is None else cluster.files_of(data)

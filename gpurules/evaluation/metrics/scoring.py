@@ -25,7 +25,7 @@ from gpurules.evaluation.metrics.regression import (
 )
 from gpurules.evaluation.metrics.splitting import Folds, downloaded, make_folds
 from gpurules.evaluation.metrics.summary import Summary
-from gpurules.learners.progress import reporting
+from gpurules.learners.search import reporting
 from gpurules.prediction.census import Census
 from gpurules.prediction.estimates import doubt_about_counts
 from gpurules.prediction.matching import Downloaded

@@ -16,8 +16,7 @@ from gpurules.learners.additive.model import Fit, Model, Rule, Rules
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.conjunctions import column_of, opposite
-from gpurules.learners.counting import without_each
-from gpurules.learners.search import Search
+from gpurules.learners.search import Search, without_each
 from gpurules.learners.theory import Conjunction
 
 MOST_CATEGORIES_LISTED = 256

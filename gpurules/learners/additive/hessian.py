@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.engine.selection import is_numba_loaded
 from gpurules.backends.handles.additive import Covers, Masks
 from gpurules.backends.reductions.gains import TINY
 from gpurules.backends.requests import Derivatives, Differentiate
 from gpurules.learners.additive.model import Fit, Model
 from gpurules.learners.additive.problem import Problem
-from gpurules.learners.additive.sweeps import sweep
 from gpurules.learners.search import Search
 
 SWEPT_CELLS, NARROWEST_BLOCK = 2**21, 16
@@ -108,3 +108,30 @@ class Hessian:
             return step
 
         return solve
+
+
+def sweep(
+    matrices: HostArray,
+    vectors: HostArray,
+    is_swept: HostArray,
+    blocks: HostArray,
+    pivots: HostArray,
+) -> None:
+    """Sweep each pivot of its block, in turn and in place. The blocks must be in order."""
+    if is_numba_loaded():
+        from gpurules.backends.numba.sweeps import sweep_in_turn
+
+        sweep_in_turn(matrices, vectors, is_swept, blocks, pivots)
+        return
+    turns = np.arange(len(blocks)) - np.searchsorted(blocks, blocks)
+    for turn in range(turns.max(initial=-1) + 1):
+        block, at = blocks[turns == turn], pivots[turns == turn]
+        column, pivot, value = matrices[block, at], matrices[block, at, at], vectors[block, at]
+        sign, scaled = np.where(is_swept[block, at], -1.0, 1.0), column / pivot[:, None]
+        changed = slice(None) if len(block) == len(matrices) else block  # a slice spares a copy
+        matrices[changed] -= scaled[:, :, None] * column[:, None, :]
+        matrices[block, at] = matrices[block, :, at] = scaled * sign[:, None]
+        matrices[block, at, at] = -1 / pivot
+        vectors[changed] -= scaled * value[:, None]
+        vectors[block, at] = sign * value / pivot
+        is_swept[block, at] ^= True

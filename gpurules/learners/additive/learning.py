@@ -19,9 +19,7 @@ from gpurules.learners.additive.problem import Language, Problem
 from gpurules.learners.additive.stepwise import search
 from gpurules.learners.additive.thresholds import leads_for_target, meet_target, offsets_for_f1
 from gpurules.learners.additive.updating import update
-from gpurules.learners.counting import weigh_sides
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search, together
+from gpurules.learners.search import Progress, Search, together, weigh_sides
 from gpurules.learners.task import DECISIVE, ClassTask, GivenRule
 from gpurules.learners.theory import ItemRule, Theory
 

@@ -22,11 +22,9 @@ from gpurules.backends.losses import LOSSES, SOFTMAX, Totals
 from gpurules.backends.reductions.gains import Prior, Sums, ridge
 from gpurules.backends.requests import Proposals
 from gpurules.learners.additive.tuning import TUNING
-from gpurules.learners.budget import Budget
-from gpurules.learners.conjunctions import column_of
-from gpurules.learners.counting import weigh_sides
-from gpurules.learners.nesting import FLAT, Nesting
-from gpurules.learners.search import Search, together
+from gpurules.learners.conjunctions import FLAT, Nesting, column_of
+from gpurules.learners.search import Search, together, weigh_sides
+from gpurules.learners.task import Budget
 from gpurules.learners.theory import Conjunction
 
 LEAST_PENALTY = 0.05

@@ -17,18 +17,15 @@ from gpurules.backends.reductions.gains import TINY, Prior, Sums, split_gain
 from gpurules.backends.requests import Differentiate, Proposals
 from gpurules.encoding.quantities import TargetScale
 from gpurules.errors import InputError
+from gpurules.learners.additive.hessian import sweep
 from gpurules.learners.additive.learning import why_no_conditions, without_learned_rules
 from gpurules.learners.additive.model import Fit, Model, Rules
 from gpurules.learners.additive.problem import LEAST_PENALTY, Language, Problem
 from gpurules.learners.additive.stepwise import search
-from gpurules.learners.additive.sweeps import sweep
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.additive.updating import update
-from gpurules.learners.budget import Budget
-from gpurules.learners.counting import weigh_sides
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search
-from gpurules.learners.task import Start, Task
+from gpurules.learners.search import Progress, Search, weigh_sides
+from gpurules.learners.task import Budget, Start, Task
 from gpurules.learners.theory import ItemRule, Theory
 from gpurules.rules import amounts, limits
 

@@ -11,7 +11,7 @@ from gpurules.learners.additive.hessian import Hessian
 from gpurules.learners.additive.model import Fit, Model
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.refit import LONGEST_STEP
-from gpurules.learners.budget import Budget
+from gpurules.learners.task import Budget
 
 KEEPING = 0.8
 """A rule stays at this share of what it takes to enter, or marginal rules would come and go."""

@@ -12,9 +12,8 @@ from gpurules.learners.additive.problem import LEAST_PENALTY, Problem
 from gpurules.learners.additive.refit import refit
 from gpurules.learners.additive.selection import Selection
 from gpurules.learners.additive.tuning import TUNING
-from gpurules.learners.budget import Budget
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search
+from gpurules.learners.search import Progress, Search
+from gpurules.learners.task import Budget
 
 MOST_ROUNDS = 40
 FEWEST_NEW = 8

@@ -16,7 +16,6 @@ from gpurules.learners.additive.model import Model
 from gpurules.learners.additive.points import in_points, rounded
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.stepwise import search
-from gpurules.learners.budget import Budget
 from gpurules.learners.operating_point import (
     LEAST_ANSWERED,
     N_FOLDS_TO_ABSTAIN,
@@ -24,9 +23,8 @@ from gpurules.learners.operating_point import (
     Target,
     choose_leads,
 )
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search, together
-from gpurules.learners.task import DECISIVE, ClassTask
+from gpurules.learners.search import Progress, Search, together
+from gpurules.learners.task import DECISIVE, Budget, ClassTask
 
 MOVES = np.array(sorted(range(-LONGEST_MARGIN, LONGEST_MARGIN + 1), key=abs))
 LEAST_F1_GAIN = 0.01

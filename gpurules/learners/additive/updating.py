@@ -15,11 +15,8 @@ from gpurules.learners.additive.model import Fit, Model, Rule, Rules
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.stepwise import Stepwise
 from gpurules.learners.additive.tuning import TUNING
-from gpurules.learners.budget import Budget
-from gpurules.learners.counting import weigh_classes, weigh_sides
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search, together
-from gpurules.learners.task import Start, Task
+from gpurules.learners.search import Progress, Search, together, weigh_classes, weigh_sides
+from gpurules.learners.task import Budget, Start, Task
 
 CLEAR_GAIN = 2.0
 """A new rule must gain so many nats more than an old one, as in a likelihood-ratio test at 5%."""

@@ -13,10 +13,8 @@ from gpurules.backends.handles.ranking import Ranking
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best, Candidate, Page
 from gpurules.backends.scores import Heuristic, laplace
-from gpurules.learners.counting import weigh_classes, weigh_sides
-from gpurules.learners.one_against_rest import most_reliable_first, rules_for
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search, together
+from gpurules.learners.decision_list import most_reliable_first, rules_for
+from gpurules.learners.search import Progress, Search, together, weigh_classes, weigh_sides
 from gpurules.learners.theory import Conditions, ItemRule, Theory
 
 # The three sub-spaces of the features of a rule's examples, each with its own idea of the best.

@@ -8,10 +8,8 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best
 from gpurules.backends.scores import Heuristic
-from gpurules.learners.counting import HALF_A_ROW, weigh_classes
-from gpurules.learners.one_against_rest import most_reliable_first, rules_for
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search, together
+from gpurules.learners.decision_list import most_reliable_first, rules_for
+from gpurules.learners.search import HALF_A_ROW, Progress, Search, together, weigh_classes
 from gpurules.learners.theory import Conditions, ItemRule, Theory
 from gpurules.rules.limits import MAX_CONDITIONS
 

@@ -8,11 +8,16 @@ from gpurules.backends import scores
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best
 from gpurules.backends.scores import Heuristic, laplace
-from gpurules.learners.counting import HALF_A_ROW, covers_without_each, weigh_sides, without_each
-from gpurules.learners.covering.deletions import Disjunction, Pruner
-from gpurules.learners.covering.growing import Grower, forms_of
-from gpurules.learners.covering.sequential import class_by_class, covering_set
-from gpurules.learners.search import Search, together
+from gpurules.learners.covering.reduced_error import Disjunction, Pruner
+from gpurules.learners.covering.sequential import Grower, class_by_class, covering_set, forms_of
+from gpurules.learners.search import (
+    HALF_A_ROW,
+    Search,
+    covers_without_each,
+    together,
+    weigh_sides,
+    without_each,
+)
 from gpurules.learners.theory import Conditions, Theory
 
 # With these priors the Laplace estimate is the predictive value, and coverage breaks its ties.

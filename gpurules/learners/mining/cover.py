@@ -11,14 +11,10 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import WeighConjunctions
 from gpurules.backends.scores import laplace
-from gpurules.learners.counting import weigh_classes
-from gpurules.learners.mining.found import PADDING, Mined
-from gpurules.learners.mining.measures import Measure, confidence, correlation
-from gpurules.learners.mining.miner import mine, weigh_conjunctions
-from gpurules.learners.mining.query import Consequent, Query
-from gpurules.learners.one_against_rest import rules_for
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search
+from gpurules.learners.decision_list import rules_for
+from gpurules.learners.mining.miner import PADDING, Mined, mine, weigh_conjunctions
+from gpurules.learners.mining.query import Consequent, Measure, Query, confidence, correlation
+from gpurules.learners.search import Progress, Search, weigh_classes
 from gpurules.learners.theory import Conditions, ItemRule, Theory
 from gpurules.learners.trees.tree_rules import RuleMaker
 

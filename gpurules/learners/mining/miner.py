@@ -1,26 +1,58 @@
 """The exact search for class association rules: level by level, with branch and bound."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import WeighConjunctions
-from gpurules.learners.mining.found import Found, Mined
-from gpurules.learners.mining.levels import Level, n_later
-from gpurules.learners.mining.measures import confidence, support
-from gpurules.learners.mining.query import Consequent, Query
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search
+from gpurules.learners.mining.query import Consequent, Query, confidence, support
+from gpurules.learners.search import Progress, Search
+from gpurules.learners.theory import Conditions
 
+PADDING = -1
 CANDIDATES_A_STEP = 2**16
 MANY_PARTNERS = 4096  # these share a histogram, so ruling some out first saves nothing
 SCOUTED = 4  # sets a level
+Promising: TypeAlias = Callable[[HostArray, HostArray, HostArray], HostArray]
+"""Of the most positives, the fewest negatives, and the confidence to beat: whether it may do."""
+
+
+class Mined(NamedTuple):
+    """Arrays with an element a rule."""
+
+    codes: HostArray
+    """``[rules, longest]``: any PADDING, then the codes of its plain conditions, then the rest."""
+    consequent: HostArray
+    p: HostArray
+    n: HostArray
+    merit: HostArray
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def lengths(self) -> HostArray:
+        return np.asarray(np.count_nonzero(self.codes != PADDING, axis=1))
+
+    def at(self, places: HostArray | slice) -> Self:
+        return type(self)(*(own[places] for own in self))
+
+    def conditions(self, place: int) -> Conditions:
+        codes = self.codes[place].tolist()
+        return tuple(ItemCondition.from_code(code) for code in codes if code != PADDING)
+
+    def ranked(self) -> Self:
+        """By merit, then by support, then the shortest, then in the order of the columns."""
+        return self.at(np.lexsort((self.consequent, *self.codes.T[::-1], -self.p, -self.merit)))
 
 
 def mine(
@@ -68,6 +100,103 @@ def weigh_conjunctions(
     for first in range(0, len(codes), size):
         parts += yield [WeighConjunctions(codes[first : first + size], groups)]
     return np.concatenate(parts).T
+
+
+class Found:
+    """Keeps the ``top`` best rules, or all."""
+
+    def __init__(self, top: int | None, longest: int) -> None:
+        self._top, self._longest = top, longest
+        self._bar: tuple[float, float, int] | None = None
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop the rules, but keep the bar, which they will clear again."""
+        integers, reals = np.zeros(0, np.int32), np.zeros(0)
+        self._parts = [Mined(integers.reshape(0, self._longest), integers, reals, reals, reals)]
+        self.size = 0
+
+    def clears_bar(self, merit: HostArray, p: HostArray, length: int) -> HostArray:
+        if self._bar is None:
+            return np.ones(len(p), bool)
+        least, least_p, longest = self._bar
+        wins_tie = p >= least_p if length <= longest else p > least_p
+        return np.where(wins_tie, merit >= least, merit > least)
+
+    def add(self, rules: Mined) -> None:
+        """Their codes may be in any order, and need no padding."""
+        codes = np.full((len(rules.p), self._longest), PADDING, np.int32)
+        # Sorted with the bit for negation moved from last to first.
+        keys = np.sort(rules.codes >> 1 | (rules.codes & 1) << 30, axis=1)
+        codes[:, self._longest - keys.shape[1] :] = (keys & 2**30 - 1) << 1 | keys >> 30
+        self._parts.append(rules._replace(codes=codes))
+        self.size += len(codes)
+        if self._top is not None and self.size >= self._top:
+            best = self.ranked().at(slice(self._top))
+            self._parts, self.size = [best], self._top
+            self._bar = (best.merit[-1], best.p[-1], best.lengths[-1])
+
+    def ranked(self) -> Mined:
+        return Mined.joined(self._parts).ranked()
+
+
+class Level(NamedTuple):
+    """Arrays with an element a set. A family is consecutive, by falling ``removed``."""
+
+    codes: HostArray
+    p: HostArray
+    n: HostArray
+    removed: HostArray
+    """The negatives that the last condition removes. In a longer set it can remove no more."""
+    to_beat: HostArray
+    """The highest confidence known of the set and its subsets."""
+    n_partners: HostArray
+    """How many of the sets that follow it are worth joining it with."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def pairs(self, sets: HostArray) -> tuple[HostArray, HostArray]:
+        """The places of these sets, each repeated, and those of their partners."""
+        sizes = self.n_partners[sets]
+        first = np.repeat(sets + 1 - (np.cumsum(sizes) - sizes), sizes)
+        return np.repeat(sets, sizes), first + np.arange(len(first))
+
+    def most_removed(self, sets: HostArray, n_conditions: int) -> HostArray:
+        """The most negatives that so many more conditions could remove from each set."""
+        total = np.zeros(len(sets))
+        for step in range(1, n_conditions + 1):
+            n_partners = self.n_partners[sets]
+            total += self.removed[sets + np.minimum(step, n_partners)] * (step <= n_partners)
+        return total
+
+    def narrowed(self, to_add: int, promising: Promising) -> Self:
+        """Without the partners that cannot help a set, if it may grow by ``to_add`` conditions.
+
+        This is what makes negation tractable: nearly every absent term keeps all the positives,
+        but few remove enough negatives.
+        """
+        sets = np.flatnonzero(self.n_partners)
+        n = self.n[sets] - self.most_removed(sets, to_add - 1)
+        n_partners, low, high = np.zeros_like(self.n_partners), sets, sets + self.n_partners[sets]
+        probe = sets + 1  # which settles most sets, before a bisection of the others
+        while len(sets):
+            fewest = np.maximum(n - self.removed[probe], 0)
+            helps = promising(self.p[sets], fewest, self.to_beat[sets])
+            low, high = np.where(helps, probe, low), np.where(helps, high, probe - 1)
+            n_partners[sets] = low - sets
+            sets, n, low, high = (own[low < high] for own in (sets, n, low, high))
+            probe = (low + high + 1) // 2
+        places = np.arange(len(n_partners))
+        reach = np.maximum.accumulate(np.where(n_partners > 0, places + n_partners, -1))
+        (kept,) = np.nonzero(places <= reach)
+        return type(self)(*(own.take(kept, axis=0) for own in (*self[:-1], n_partners)))
+
+
+def n_later(family: HostArray) -> HostArray:
+    """For each set: how many of its family follow it. ``family`` never falls."""
+    return np.asarray(np.cumsum(np.bincount(family))[family] - np.arange(len(family)) - 1)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """What a search is asked for, and how large it may grow."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,7 +10,56 @@ from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows
 from gpurules.errors import InputError
-from gpurules.learners.mining.measures import Measure
+
+Total: TypeAlias = HostArray | float
+Measure: TypeAlias = Callable[[HostArray, HostArray, Total, Total], HostArray]
+"""Of ``p``, ``n``, and the weights of all positives and all negatives."""
+
+
+def support(p: HostArray, n: HostArray, total_p: Total, total_n: Total) -> HostArray:
+    return p / (total_p + total_n)
+
+
+def confidence(p: HostArray, n: HostArray, *_: Total) -> HostArray:
+    return _ratio(p, p + n)
+
+
+def lift(p: HostArray, n: HostArray, total_p: Total, total_n: Total) -> HostArray:
+    return confidence(p, n) / (total_p / (total_p + total_n))
+
+
+def certainty_factor(p: HostArray, n: HostArray, total_p: Total, total_n: Total) -> HostArray:
+    prior = total_p / (total_p + total_n)
+    return _ratio(confidence(p, n) - prior, 1 - prior)
+
+
+def correlation(p: HostArray, n: HostArray, total_p: Total, total_n: Total) -> HostArray:
+    covered = p + n
+    spread = covered * (total_p + total_n - covered) * (total_p * total_n)
+    return _ratio(p * total_n - n * total_p, np.sqrt(spread))
+
+
+MEASURES: dict[str, Measure] = {
+    own.__name__: own for own in (support, confidence, lift, certainty_factor, correlation)
+}
+
+
+def p_value(p: HostArray, n: HostArray, total_p: HostArray, total_n: HostArray) -> HostArray:
+    """Fisher's exact test, one-sided, on weights rounded to whole rows."""
+    from scipy.stats import hypergeom
+
+    cells = np.rint(np.column_stack([p, n, total_p - p, total_n - n]))
+    cells, which = np.unique(cells, axis=0, return_inverse=True)
+    p, n, other_p, _ = cells.T
+    tail: HostArray = hypergeom.sf(p - 1, cells.sum(axis=1), p + other_p, p + n)
+    return tail[which]
+
+
+def _ratio(numerator: HostArray, denominator: Total) -> HostArray:
+    """Where the denominator is 0, so is the numerator, and the ratio counts as 0."""
+    ratio: HostArray = numerator / np.maximum(denominator, 1e-300)
+    return ratio
+
 
 MOST_HELD = 5_000_000
 """Of the rules that are found, and of those that wait to be extended."""

@@ -10,9 +10,8 @@ from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best, Candidate
 from gpurules.backends.scores import Heuristic
-from gpurules.learners.budget import Budget
 from gpurules.learners.conjunctions import column_of, size_of
-from gpurules.learners.covering.growing import forms_of
+from gpurules.learners.covering.sequential import forms_of
 from gpurules.learners.plain.clauses import (
     Clause,
     Rules,
@@ -22,9 +21,9 @@ from gpurules.learners.plain.clauses import (
     shorter,
     widened,
 )
-from gpurules.learners.plain.objective import Counts, naming_cost
-from gpurules.learners.plain.query import Edit, Query
+from gpurules.learners.plain.query import Counts, Edit, Query, naming_cost
 from gpurules.learners.search import Search, together
+from gpurules.learners.task import Budget
 from gpurules.learners.theory import Conjunction
 
 IMAGINED_ROWS = 8.0

@@ -5,15 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from gpurules.backends.handles.rows import Rows
-from gpurules.learners.budget import Budget
-from gpurules.learners.counting import weigh_classes, weigh_sides
 from gpurules.learners.plain.clauses import Rules
 from gpurules.learners.plain.edits import CONTENDING, best_addition, best_deletion
-from gpurules.learners.plain.objective import Counts, Objective
-from gpurules.learners.plain.query import Edit, Query
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search, together
-from gpurules.learners.task import ClassTask
+from gpurules.learners.plain.query import Counts, Edit, Objective, Query
+from gpurules.learners.search import Progress, Search, together, weigh_classes, weigh_sides
+from gpurules.learners.task import Budget, ClassTask
 
 OVERSHOOTS = (1.0, 1.5, 1.25)
 """How far each pass may exceed the size, so that later conditions can displace earlier ones."""

@@ -6,11 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurules.backends.handles.rows import Rows
-from gpurules.learners.counting import unmatched, weigh_classes, weigh_sides
 from gpurules.learners.operating_point import Outcome, Target, folds_needed, held_out_folds
 from gpurules.learners.plain.stepwise import Thresholds, learn_queries, rules_of
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search, together
+from gpurules.learners.search import (
+    Progress,
+    Search,
+    together,
+    unmatched,
+    weigh_classes,
+    weigh_sides,
+)
 from gpurules.learners.task import ClassTask
 
 BISECTIONS = 6

@@ -6,8 +6,7 @@ from itertools import groupby
 from gpurules.backends.arrays.matrix import ItemCondition, Run
 from gpurules.backends.engine import Engine
 from gpurules.backends.requests import Tabulate
-from gpurules.learners.counting import weigh_classes
-from gpurules.learners.search import Search
+from gpurules.learners.search import Search, weigh_classes
 from gpurules.learners.theory import ItemRule, Theory, default_rule, heaviest, majority_rule
 
 

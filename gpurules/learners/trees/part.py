@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows
-from gpurules.learners.counting import weigh_classes
+from gpurules.learners.conjunctions import without_implied
 from gpurules.learners.decision_list import decision_list
-from gpurules.learners.implied import without_implied
-from gpurules.learners.progress import Progress
-from gpurules.learners.search import Search
+from gpurules.learners.search import Progress, Search, weigh_classes
 from gpurules.learners.theory import Conditions, Theory, heaviest
 from gpurules.learners.trees.tree import PRUNING_BIAS, Node, TreeGrower
 

@@ -10,8 +10,7 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.reductions.splits import SplitRules
 from gpurules.backends.requests import BestSplit
-from gpurules.learners.counting import weigh_classes
-from gpurules.learners.search import Search
+from gpurules.learners.search import Search, weigh_classes
 from gpurules.learners.theory import Conditions
 
 MANY_VALUES = 0.3  # of the rows

@@ -2,13 +2,20 @@
 
 from bisect import insort
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows
-from gpurules.learners.counting import RULES_A_STEP, weigh_sides
-from gpurules.learners.search import Search
-from gpurules.learners.theory import Conditions
+from gpurules.learners.covering.sequential import Grower, class_by_class, covering_set
+from gpurules.learners.search import (
+    RULES_A_STEP,
+    Search,
+    covers_without_each,
+    weigh_sides,
+    without_each,
+)
+from gpurules.learners.theory import Conditions, Theory
 
 SHORTLIST = 8
 
@@ -128,3 +135,59 @@ class Pruner:
                 cost = self.cost(whole - advantage, removed)
                 deletions.append(Deletion(cost, -removed, -position, form))
             insort(self._queue, min(deletions))
+
+
+def learn_rep(grower: Grower, min_coverage: float) -> Search[Theory]:
+    def learn_class(rows: Rows, positives: Rows, share: float) -> Search[list[Conditions]]:
+        """Split once, overfit the growing set on purpose, and simplify on the pruning set."""
+        growing, pruning = grower.split(rows, positives)
+        ((total_p, _),) = yield from weigh_sides([growing], positives)
+        grow = replace(grower, min_weight=min_coverage * total_p).grow
+        rules = yield from covering_set(
+            grower.engine, growing, positives, lambda left, _: grow(left, positives)
+        )
+        return (yield from simplify(Disjunction(grower.engine, rules), pruning, positives))
+
+    return class_by_class(grower, learn_class, "no rule raised the accuracy on the pruning rows")
+
+
+def simplify(theory: Disjunction, pruning: Rows, positives: Rows) -> Search[list[Conditions]]:
+    """Drop a rule, or a rule's last condition, as long as the theory's accuracy does not fall."""
+    pruner = Pruner(theory, pruning, positives, lambda rule: [rule[:-1]], lambda errors, _: errors)
+    while (best := (yield from pruner.cheapest_of_all())) and best.cost <= 0:
+        while best and best.cost <= 0:
+            best = yield from pruner.delete(best)
+    return theory.remaining()
+
+
+def learn_irep(grower: Grower) -> Search[Theory]:
+    def learn_class(rows: Rows, positives: Rows, share: float) -> Search[list[Conditions]]:
+        """Prune each rule as soon as it is grown, and stop at one that is no better than none."""
+        rules: list[Conditions] = []
+        while True:
+            growing, pruning = grower.split(rows, positives)
+            grown = yield from grower.grow(growing, positives)
+            rule, advantage = yield from prune(grower.engine, grown, pruning, positives)
+            if not rule or advantage <= 0:
+                return rules
+            rules.append(rule)
+            rows -= grower.engine.cover(rule)
+
+    why_empty = "no rule was more often right than wrong on the pruning rows"
+    return class_by_class(grower, learn_class, why_empty)
+
+
+def prune(
+    engine: Engine, rule: Conditions, pruning: Rows, positives: Rows
+) -> Search[tuple[Conditions, float]]:
+    """Drop the condition whose loss gives the best accuracy, as long as that does not fall.
+
+    The accuracy is (p + N - n) / (P + N), so ``p - n`` stands for it, and is returned.
+    """
+    while True:
+        covers = [pruning & cover for cover in covers_without_each(engine, rule)]
+        whole, *shorter = [p - n for p, n in (yield from weigh_sides(covers, positives))]
+        if len(rule) <= 1 or max(shorter) < whole:
+            return rule, whole
+        _, latest_of_best = max((value, k) for k, value in enumerate(shorter))
+        rule = without_each(rule)[latest_of_best]
