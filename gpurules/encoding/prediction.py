@@ -26,8 +26,7 @@ from gpurules.encoding.table_masks import Observer, TableMasks, TableTests
 from gpurules.encoding.term_masks import TermTests, with_absences
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition, Missing
-from gpurules.rules.mention import where_mentioned
-from gpurules.rules.schema import Column, Schema
+from gpurules.rules.schema import Column, Schema, where_mentioned
 
 ENTRIES_A_BLOCK, WORDS_A_BLOCK = 2**21, 2**18
 """What a thread takes at once, of a sparse matrix and of masks."""

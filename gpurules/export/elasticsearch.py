@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpurules.export import analyser, indexing
-from gpurules.export.formula import ALWAYS, Either, Formula, Known, Not, negated
 from gpurules.export.indexing import Json
-from gpurules.export.plan import require_unicode
+from gpurules.export.plan import ALWAYS, Either, Formula, Known, Not, negated, require_unicode
 from gpurules.export.search import MAX_CLAUSES, SearchPlan, selection, verdicts, wanted_and_barred
 from gpurules.export.text import key
 from gpurules.rules.conditions import Condition, Contains, Equality, OneOf, Presence, Threshold

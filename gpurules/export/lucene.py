@@ -1,8 +1,7 @@
 """A query string for each label, in the syntax of Lucene's classic query parser."""
 
 from gpurules.export.analyser import SUBFIELD
-from gpurules.export.formula import Either, Formula, Known
-from gpurules.export.plan import Plan, require_unicode
+from gpurules.export.plan import Either, Formula, Known, Plan, require_unicode
 from gpurules.export.search import MAX_CLAUSES, SearchPlan, selection, verdicts, wanted_and_barred
 from gpurules.export.text import key
 from gpurules.rules.conditions import Condition, Contains, Equality, OneOf, Presence

@@ -3,16 +3,15 @@
 import datetime
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from gpurules.encoding.strings import forms
 from gpurules.encoding.strings.columns import sentinels
 from gpurules.encoding.strings.numbers import CLOCK, split_number
 from gpurules.encoding.values import from_microseconds, to_microseconds
 from gpurules.errors import InputError
-from gpurules.export.formula import Formula, all_of, either
 from gpurules.rules.conditions import (
     AnyOf,
     Condition,
@@ -33,6 +32,61 @@ from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType, Notation
 from gpurules.rules.spelling import shown
 from gpurules.rules.tokeniser import Tokeniser
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    """The column has a value: what an index can look up, where it cannot look up a gap."""
+
+    subject: str
+
+
+@dataclass(frozen=True, slots=True)
+class All:
+    parts: "tuple[Formula, ...]"
+
+
+@dataclass(frozen=True, slots=True)
+class Either:
+    parts: "tuple[Formula, ...]"
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    """Every other row. No rule needs it, so SQL's "unknown" can always stand for false."""
+
+    part: "Formula"
+
+
+Formula: TypeAlias = Condition | Known | All | Either | Not
+
+ALWAYS = All(())
+NEVER = Either(())
+
+
+def all_of(parts: Iterable[Formula]) -> Formula:
+    flat = tuple(one for part in parts for one in (part.parts if type(part) is All else [part]))
+    return NEVER if NEVER in flat else flat[0] if len(flat) == 1 else All(flat)
+
+
+def either(parts: Iterable[Formula]) -> Formula:
+    flat = tuple(one for part in parts for one in (part.parts if type(part) is Either else [part]))
+    return ALWAYS if ALWAYS in flat else flat[0] if len(flat) == 1 else Either(flat)
+
+
+def negated(formula: Formula) -> Formula:
+    if formula in (ALWAYS, NEVER):
+        return NEVER if formula == ALWAYS else ALWAYS
+    return formula.part if isinstance(formula, Not) else Not(formula)
+
+
+def conditions_in(formula: Formula) -> Iterator[Condition]:
+    if isinstance(formula, Condition):
+        yield formula
+    elif not isinstance(formula, Known):
+        for part in [formula.part] if isinstance(formula, Not) else formula.parts:
+            yield from conditions_in(part)
+
 
 DEFAULT_TEXT_COLUMN = "text"
 

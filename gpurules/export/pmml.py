@@ -11,8 +11,7 @@ from xml.etree.ElementTree import Element
 from gpurules.encoding.strings.forms import DOTTED
 from gpurules.export import pmml_syntax as pmml
 from gpurules.export import rewriting, scores
-from gpurules.export.formula import ALWAYS, All, Formula
-from gpurules.export.plan import Plan
+from gpurules.export.plan import ALWAYS, All, Formula, Plan
 from gpurules.export.pmml_reading import transformations
 from gpurules.export.pmml_syntax import apply, field, mining_schema, node, output_field
 from gpurules.prediction.attribution import rule_codes

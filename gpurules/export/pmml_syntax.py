@@ -8,8 +8,7 @@ from xml.sax.saxutils import unescape
 
 from gpurules.encoding.strings.words import spelling_key
 from gpurules.encoding.values import to_microseconds
-from gpurules.export.formula import ALWAYS, All, Either, Formula, conditions_in
-from gpurules.export.plan import Plan, refuse
+from gpurules.export.plan import ALWAYS, All, Either, Formula, Plan, conditions_in, refuse
 from gpurules.export.rewriting import is_tidied, with_decomposed
 from gpurules.rules.conditions import Equality, Missing, OneOf, Scalar, Threshold
 from gpurules.rules.rule import Label

@@ -14,11 +14,9 @@ from typing import Any
 
 from gpurules.encoding.strings import dates, numbers, words
 from gpurules.encoding.strings.columns import BOOLEANS
-from gpurules.export import python_functions as functions
 from gpurules.export import python_runtime as runtime
 from gpurules.export import scores
-from gpurules.export.formula import All, Either, Formula
-from gpurules.export.plan import Plan
+from gpurules.export.plan import All, Either, Formula, Plan
 from gpurules.export.rewriting import category_meanings, has_doubtful_commas, is_tidied
 from gpurules.export.text import Lookup, key, small_letters
 from gpurules.prediction.attribution import rule_codes
@@ -184,16 +182,16 @@ def _functions(plan: Plan, model: Model) -> list[str]:
         # Whole points add up exactly, and are scaled just as `amounts.amount_of` scales them.
         exponent = exponent_of(model.scale)
         scaling = f"{'/' if exponent < 0 else '*'} {power_of_ten(abs(exponent))!r}"
-        amount = functions.AMOUNT.format(start=model.defaults[0].points, scaling=scaling)
-        return [amount, functions.REASONS]
+        amount = runtime.AMOUNT.format(start=model.defaults[0].points, scaling=scaling)
+        return [amount, runtime.REASONS]
     if plan.policy.is_ordered:
-        return [*functions.FIRST_MATCH]
+        return [*runtime.FIRST_MATCH]
     if plan.policy.denies_by_default:
-        return [*functions.ANY_MATCH, functions.REASONS]
-    winner = functions.WINNER if plan.abstain is None else functions.SURE_WINNER
-    deciding = winner if plan.single_label else functions.ABOVE_ZERO
-    points = functions.LEAD if has_two_sides(model) else functions.TOTAL
-    return [*deciding, points, functions.REASONS, functions.TOTALS]
+        return [*runtime.ANY_MATCH, runtime.REASONS]
+    winner = runtime.WINNER if plan.abstain is None else runtime.SURE_WINNER
+    deciding = winner if plan.single_label else runtime.ABOVE_ZERO
+    points = runtime.LEAD if has_two_sides(model) else runtime.TOTAL
+    return [*deciding, points, runtime.REASONS, runtime.TOTALS]
 
 
 def _tables(plan: Plan, model: Model) -> Iterator[str]:

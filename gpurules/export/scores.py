@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from gpurules.export.formula import Formula
-from gpurules.export.plan import Plan
+from gpurules.export.plan import Formula, Plan
 from gpurules.prediction.attribution import Attribution
 from gpurules.prediction.decisions import AnyMatch, FirstMatch
 from gpurules.rules.model import Model

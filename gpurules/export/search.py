@@ -6,18 +6,19 @@ import unicodedata
 from collections.abc import Sequence
 
 from gpurules.export.analyser import MAX_WORD, characters_of
-from gpurules.export.formula import (
+from gpurules.export.plan import (
     ALWAYS,
     All,
     Either,
     Formula,
     Known,
     Not,
+    Plan,
     all_of,
     either,
     negated,
+    require_unicode,
 )
-from gpurules.export.plan import Plan, require_unicode
 from gpurules.export.rewriting import category_gaps, is_tidied, with_decomposed
 from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.conditions import Condition, Equality, Missing, OneOf

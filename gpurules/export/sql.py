@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gpurules.errors import InputError
 from gpurules.export import scores
-from gpurules.export.formula import ALWAYS, All, Either, Formula, conditions_in, either
-from gpurules.export.plan import Plan
+from gpurules.export.plan import ALWAYS, All, Either, Formula, Plan, conditions_in, either
 from gpurules.export.sql_cells import read_columns
 from gpurules.export.sql_dialects import DIALECTS
 from gpurules.export.sql_syntax import Dialect, chained, grouped

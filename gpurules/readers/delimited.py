@@ -16,10 +16,10 @@ from itertools import chain
 import polars as pl
 
 from gpurules.errors import InputError
-from gpurules.readers import limits, names
+from gpurules.readers import names
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.layout import DECORATION, Layout, find_delimiter, find_layout
-from gpurules.readers.source import Source
+from gpurules.readers.source import MAX_LINE_LENGTH, Source
 from gpurules.readers.table import Table, conventions_for, to_dataset
 
 _TOTAL = r"(?i)^\s*(grand )?(totals?|sum):?\s*$"
@@ -324,7 +324,7 @@ class _Reader:
         line = self.lines[self.position] + "\n"
         self.position += 1
         self.record_length += len(line)
-        if self.record_length > limits.MAX_LINE_LENGTH:
+        if self.record_length > MAX_LINE_LENGTH:
             raise csv.Error
         return line
 
@@ -341,7 +341,7 @@ class _Reader:
             return next(self._parse(iter([line]), strict=False))
         raise InputError(
             f"line {self.start + offset}: a quote is not closed where its cell ends, or not within "
-            f'{limits.MAX_LINE_LENGTH:,} characters; a quote inside a quoted cell is written ""'
+            f'{MAX_LINE_LENGTH:,} characters; a quote inside a quoted cell is written ""'
         )
 
     def _fitted(self, cells: list[str], offset: int) -> list[str]:

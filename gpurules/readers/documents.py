@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from gpurules.errors import InputError, RuleWarning
-from gpurules.readers import cells, limits, source
+from gpurules.readers import cells, source
 from gpurules.readers.dataset import FOLDER_TEXT, OWN_TARGET, Dataset, Request
 from gpurules.readers.labels import labelled_rows
 from gpurules.readers.names import clean, shown
@@ -115,8 +115,8 @@ def _document(
                 document.warn_unless_unicode(_shown(parts))
             for block in document.text_blocks():
                 text += block
-                if len(text) > limits.MAX_LINE_LENGTH:
-                    raise InputError(f"the limit is {limits.MAX_LINE_LENGTH:,} characters")
+                if len(text) > source.MAX_LINE_LENGTH:
+                    raise InputError(f"the limit is {source.MAX_LINE_LENGTH:,} characters")
     except InputError as error:
         raise InputError(f"{_shown(parts)}: {error}") from None
     return text

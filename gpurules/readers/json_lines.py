@@ -15,9 +15,9 @@ import msgspec
 import polars as pl
 
 from gpurules.errors import InputError
-from gpurules.readers import cells, limits, names
+from gpurules.readers import cells, names
 from gpurules.readers.dataset import Dataset, Request
-from gpurules.readers.source import Source
+from gpurules.readers.source import MAX_LINE_LENGTH, Source
 from gpurules.readers.table import Table, conventions_for, to_dataset
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is harmless
@@ -70,9 +70,9 @@ def _rows(blocks: Iterator[list[tuple[int, str]]]) -> tuple[str, Iterable[list[_
         for number, line in block:  # The blank lines are put back, for an error's line number.
             text += "\n" * (number - last) + line
             last = number
-        if len(text) > limits.MAX_LINE_LENGTH:
+        if len(text) > MAX_LINE_LENGTH:
             raise InputError(
-                f"a JSON document is longer than the limit of {limits.MAX_LINE_LENGTH:,} "
+                f"a JSON document is longer than the limit of {MAX_LINE_LENGTH:,} "
                 "characters; write JSON Lines"
             )
     rows = _parse(head[0][0], f'{{"table": {text}}}')["table"]

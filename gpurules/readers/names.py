@@ -7,9 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from gpurules.errors import InputError
-from gpurules.readers import limits
-from gpurules.rules.mention import where_mentioned
+from gpurules.rules.schema import where_mentioned
 
+MAX_COLUMNS = 100_000
+"""The most columns in a table. A sparse matrix has no such limit."""
+MAX_SPARSE_TABLE_CELLS = 200_000_000
+"""The most cells in a table whose file leaves cells out, as sparse ARFF and JSON can."""
 _LISTED_NAMES = 20
 
 
@@ -60,12 +63,12 @@ def is_positional(name: str) -> bool:
 
 def check_size(columns: int, rows: int = 0) -> None:
     """Refuse a table before it is built. Give ``rows`` where the file can leave cells out."""
-    if columns > limits.MAX_COLUMNS:
-        raise InputError(f"{columns:,} columns are more than the limit of {limits.MAX_COLUMNS:,}")
-    if rows * columns > limits.MAX_SPARSE_TABLE_CELLS:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{columns:,} columns are more than the limit of {MAX_COLUMNS:,}")
+    if rows * columns > MAX_SPARSE_TABLE_CELLS:
         raise InputError(
             f"{rows:,} rows of {columns:,} columns are more than the limit of "
-            f"{limits.MAX_SPARSE_TABLE_CELLS:,} cells"
+            f"{MAX_SPARSE_TABLE_CELLS:,} cells"
         )
 
 

@@ -22,7 +22,7 @@ from gpurules.readers.dataset import OWN_TARGET, Dataset, Request
 from gpurules.readers.labels import labelled_rows
 from gpurules.readers.names import resolve, shown
 from gpurules.readers.source import Source
-from gpurules.rules.mention import where_mentioned
+from gpurules.rules.schema import where_mentioned
 
 _DENSE = 0.1
 """From this share of cells on, a file is a table of measurements rather than counts of words."""

@@ -18,11 +18,12 @@ from typing import Any, BinaryIO
 
 from gpurules.errors import InputError, RuleWarning
 from gpurules.files import STANDARD_INPUT
-from gpurules.readers import limits
 from gpurules.readers.names import shown
 
 BLOCK_SIZE = 4_000_000
 """Characters handled at a time, which bounds the memory of reading in batches."""
+MAX_LINE_LENGTH = 64_000_000
+"""The most characters in a line, or in a cell that spans lines."""
 HEAD_SIZE = 8 << 20
 """The bytes from which the format and the encoding are told."""
 
@@ -69,10 +70,10 @@ class Source:
         text = io.TextIOWrapper(self.file, self.encoding)
         try:
             while block := text.read(BLOCK_SIZE):
-                rest = text.readline(limits.MAX_LINE_LENGTH + 1)
-                if len(rest) > limits.MAX_LINE_LENGTH:
+                rest = text.readline(MAX_LINE_LENGTH + 1)
+                if len(rest) > MAX_LINE_LENGTH:
                     raise InputError(
-                        f"a line is longer than the limit of {limits.MAX_LINE_LENGTH:,} characters"
+                        f"a line is longer than the limit of {MAX_LINE_LENGTH:,} characters"
                     )
                 block += rest
                 if "\ufeff" in block:  # Joined files hold a byte-order mark at each seam.

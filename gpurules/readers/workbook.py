@@ -15,13 +15,17 @@ import polars as pl
 
 from gpurules.encoding.strings.forms import DURATION
 from gpurules.errors import InputError, RuleWarning
-from gpurules.readers import limits, names
+from gpurules.readers import names
 from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.delimited import LINE, data_rows, to_table, with_roles
 from gpurules.readers.layout import SAMPLE_RECORDS, Layout, grid_layout
 from gpurules.readers.source import Source
 from gpurules.readers.table import conventions_for, to_dataset
 
+MAX_WORKBOOK_BYTES = 4_000_000_000
+"""The largest size of a workbook once it is unpacked."""
+MAX_EMPTY_GRID = 5_000_000
+"""The most rows times columns in a sheet in which under one cell in a hundred is filled."""
 LONGEST_DURATION = timedelta(days=3650)
 """Excel holds times, durations and dates alike as days, which for dates count from 1900 or 1904."""
 _EARLY_DATE = r"^1(?:89|9[01])\d-\d\d-\d\d "
@@ -52,10 +56,8 @@ def _check_archive(content: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise InputError("this is a zip archive, but no xlsx workbook; save the data as CSV")
-        if sum(part.file_size for part in archive.infolist()) > limits.MAX_WORKBOOK_BYTES:
-            raise InputError(
-                f"unpacked, it is over the limit of {limits.MAX_WORKBOOK_BYTES:,} bytes"
-            )
+        if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise InputError(f"unpacked, it is over the limit of {MAX_WORKBOOK_BYTES:,} bytes")
         for name in archive.namelist():
             with archive.open(name) as part:
                 _check_grid(part)
@@ -75,10 +77,10 @@ def _check_grid(part: IO[bytes]) -> None:
             height, width = max(height, *map(int, rows)), max(width, *map(_column_number, letters))
             n_cells += len(cells)
     names.check_size(width, height)
-    if height * width > max(limits.MAX_EMPTY_GRID, 100 * n_cells):
+    if height * width > max(MAX_EMPTY_GRID, 100 * n_cells):
         raise InputError(
             f"a sheet reaches row {height:,} and column {width:,} with only {n_cells:,} cells, "
-            f"past the limit of {limits.MAX_EMPTY_GRID:,} for a mostly empty one; delete the "
+            f"past the limit of {MAX_EMPTY_GRID:,} for a mostly empty one; delete the "
             "stray cells far from the table (Ctrl+End finds them)"
         )
 

@@ -1,13 +1,17 @@
-"""A `Model` to and from the JSON values of a model file."""
+"""The format of a model file: its fields and their ranges, and how a `Model` maps to them."""
 
 import dataclasses
 import datetime
 import math
-from typing import Any
+import re
+from typing import Annotated, Any, Literal, TypeAlias
 
+import msgspec
+from msgspec import Meta, inspect
 from msgspec.structs import asdict, astuple
 
-from gpurules.rules import shape
+from gpurules.errors import InputError
+from gpurules.rules import limits
 from gpurules.rules.conditions import (
     Condition,
     ContainsAny,
@@ -18,32 +22,152 @@ from gpurules.rules.conditions import (
     Within,
     with_order,
 )
-from gpurules.rules.model import Model
+from gpurules.rules.model import Estimate, Model
+from gpurules.rules.policies import Decision, LabelForm
 from gpurules.rules.profile import ColumnProfile, Profile, ScoreProfile
-from gpurules.rules.rule import Rule
-from gpurules.rules.schema import Column, Notation, Schema, orders_of
-from gpurules.rules.tokeniser import Tokeniser
+from gpurules.rules.rule import Label, Rule
+from gpurules.rules.schema import Column, ColumnType, Notation, Schema, orders_of
+from gpurules.rules.spelling import shown
+from gpurules.rules.tokeniser import Analyzer, Tokeniser
+from gpurules.rules.validation import Fault
 from gpurules.rules.words import read_date
 
 FORMAT = "gpurules"
 VERSION = 2
 
+_Weight: TypeAlias = Annotated[float, Meta(ge=0, le=limits.MAX_WEIGHT)]
+_Points: TypeAlias = Annotated[int, Meta(ge=-limits.MAX_POINTS, le=limits.MAX_POINTS)]
+_Lead: TypeAlias = Annotated[int, Meta(ge=0, le=limits.MAX_POINTS)]
+_Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
+_Place: TypeAlias = Annotated[int, Meta(ge=0, le=limits.MAX_WIDTH)]
+
+
+# Apart from the model's own classes, so that a change to one cannot change the format unnoticed.
+class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+    """A field with a default is written only where it differs, so adding one needs no new version.
+
+    A model that uses it, say for how a column is read, is refused by name where it is unknown.
+    """
+
+
+class Tagged(_Entry):
+    """A value that JSON has no type for."""
+
+    date: str | None = None
+    number: Literal["inf", "-inf"] | None = None
+
+
+class ConditionEntry(_Entry):
+    feature: str
+    op: str
+    value: str | bool | float | Tagged | tuple[str | bool | float | Tagged, ...] | None = None
+    column: str | None = None
+    substring: bool = False
+
+
+class RuleEntry(_Entry):
+    conditions: tuple[ConditionEntry, ...]
+    label: Label
+    covered: _Weight
+    errors: _Weight
+    points: int
+    mistaken: tuple[tuple[Label, _Weight], ...]
+    comment: str = ""
+
+
+class NotationEntry(_Entry):
+    missing: tuple[str, ...] = ()
+    literal: tuple[str, ...] = ()
+    decimal_mark: Literal[".", ","] | None = None
+    unit: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    last_year: Annotated[int, Meta(ge=100, le=9999)] | None = None
+    written: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+
+
+class ColumnEntry(_Entry):
+    name: str
+    type: ColumnType
+    position: _Place | None
+    notation: NotationEntry | None = None
+
+
+class TokeniserEntry(_Entry):
+    lowercase: bool
+    stop_words: frozenset[str]
+    analyzer: Analyzer
+    fold_forms: bool = False
+
+
+class SchemaEntry(_Entry):
+    kind: Literal["text", "columns"]
+    columns: tuple[ColumnEntry, ...]
+    width: _Place | None
+    tokeniser: TokeniserEntry | None
+    text_column: str | None
+    strings: Literal["exact", "tidied"] = "exact"
+
+
+class ColumnProfileEntry(_Entry):
+    missing: _Share
+    categories: dict[str, _Share]
+    rare: _Share | None
+
+
+class ScoreProfileEntry(_Entry):
+    digest: str
+    scores: tuple[tuple[Annotated[int, Meta(ge=-(2**62), le=2**62)], _Share], ...]
+    labels: tuple[_Share, ...]
+
+
+class ProfileEntry(_Entry):
+    rows: Annotated[int, Meta(ge=1, le=limits.MAX_WIDTH)]
+    columns: dict[str, ColumnProfileEntry]
+    rules: dict[str, _Share]
+    bins: dict[str, tuple[_Share, float | None]] = {}
+    score: ScoreProfileEntry | None = None
+
+
+class ModelFile(_Entry):
+    format: str
+    version: int
+    decision: Decision
+    label_form: LabelForm
+    estimate: Estimate
+    scale: float
+    target: str | None
+    classes: tuple[Label, ...]
+    class_totals: tuple[_Weight, ...]
+    schema: SchemaEntry
+    rules: tuple[RuleEntry, ...]
+    defaults: tuple[RuleEntry, ...]
+    offsets: tuple[tuple[Label, _Points], ...] = ()
+    abstain: Label | None = None
+    leads: tuple[tuple[Label, _Lead], ...] = ()
+    positive: Label | None = None
+    monotone: tuple[tuple[str, Literal[-1, 1]], ...] = ()
+    forbid: tuple[str, ...] = ()
+    checksums: str = ""
+    prefix_words: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    profile: ProfileEntry | None = None
+
 
 def to_document(model: Model) -> dict[str, Any]:
-    schema = _fields(model.schema, shape.SchemaEntry)
+    schema = _fields(model.schema, SchemaEntry)
     schema["columns"] = list(map(_write_column, model.schema.columns))
     if (tokeniser := model.schema.tokeniser) is not None:
         stop_words = sorted(tokeniser.stop_words)
-        schema["tokeniser"] = _fields(tokeniser, shape.TokeniserEntry, stop_words=stop_words)
+        schema["tokeniser"] = _fields(tokeniser, TokeniserEntry, stop_words=stop_words)
     rules, defaults = (list(map(_write_rule, group)) for group in (model.rules, model.defaults))
     parts: dict[str, object] = {"schema": schema, "rules": rules, "defaults": defaults}
     parts["prefix_words"] = tuple(model.prefix_words.items())
     parts["profile"] = model.profile and _write_profile(model.profile)
-    return _fields(model, shape.ModelFile, format=FORMAT, version=VERSION, **parts)
+    return _fields(model, ModelFile, format=FORMAT, version=VERSION, **parts)
 
 
 def from_document(document: dict[str, Any]) -> Model:
-    file = shape.checked(_migrated(document))
+    file = checked(_migrated(document))
     fields, schema = asdict(file), asdict(file.schema)
     del fields["format"], fields["version"]
     schema["columns"] = tuple(map(_read_column, file.schema.columns))
@@ -83,17 +207,17 @@ def _write_profile(profile: Profile) -> dict[str, Any]:
 
 
 def _write_column(column: Column) -> dict[str, Any]:
-    notation = _fields(column.notation, shape.NotationEntry)
-    return _fields(column, shape.ColumnEntry, notation=notation or None)
+    notation = _fields(column.notation, NotationEntry)
+    return _fields(column, ColumnEntry, notation=notation or None)
 
 
-def _read_column(entry: shape.ColumnEntry) -> Column:
-    notation = Notation(**asdict(entry.notation or shape.NotationEntry()))
+def _read_column(entry: ColumnEntry) -> Column:
+    notation = Notation(**asdict(entry.notation or NotationEntry()))
     return Column(entry.name, entry.type, entry.position, notation)
 
 
 def _write_rule(rule: Rule) -> dict[str, Any]:
-    return _fields(rule, shape.RuleEntry, conditions=list(map(_write_condition, rule.conditions)))
+    return _fields(rule, RuleEntry, conditions=list(map(_write_condition, rule.conditions)))
 
 
 def _write_condition(condition: Condition) -> dict[str, Any]:
@@ -101,7 +225,7 @@ def _write_condition(condition: Condition) -> dict[str, Any]:
         condition = condition.value.threshold
     value = _write_value(condition.value)
     substring = any(isinstance(term, Substring) for term in condition.terms)
-    return _fields(condition, shape.ConditionEntry, value=value, substring=substring)
+    return _fields(condition, ConditionEntry, value=value, substring=substring)
 
 
 def _write_value(value: Value) -> object:
@@ -114,12 +238,12 @@ def _write_value(value: Value) -> object:
     return value
 
 
-def _read_rule(rule: shape.RuleEntry, orders: dict[str, tuple[str, ...]]) -> Rule:
+def _read_rule(rule: RuleEntry, orders: dict[str, tuple[str, ...]]) -> Rule:
     conditions = tuple(with_order(_read_condition(entry), orders) for entry in rule.conditions)
     return Rule(conditions, *astuple(rule)[1:])
 
 
-def _read_condition(entry: shape.ConditionEntry) -> Condition:
+def _read_condition(entry: ConditionEntry) -> Condition:
     feature, value = entry.feature, _read_value(entry.value, entry.op)
     if entry.substring and entry.op in ContainsAny.ops and isinstance(value, tuple):
         value = tuple(Substring(term) if isinstance(term, str) else term for term in value)
@@ -134,8 +258,59 @@ def _read_value(value: object, op: str) -> Any:
             return Interval(_read_value(low, op), _read_value(high, op))
         case tuple():
             return tuple(_read_value(member, op) for member in value)
-        case shape.Tagged(date=None, number=str(number)):
+        case Tagged(date=None, number=str(number)):
             return float(number)
-        case shape.Tagged():
+        case Tagged():
             return read_date(str(value.date))
     return value
+
+
+_SETTING_OF = {"label_form": "labels", "kind": "input"}
+_PLAIN = {inspect.StrType: "text", inspect.BoolType: "true or false", inspect.NoneType: "null"}
+
+
+def checked(document: dict[str, Any]) -> ModelFile:
+    """Raises a `Fault` that names the rule or setting, what it must be and what it is."""
+    try:
+        return msgspec.convert(document, ModelFile)
+    except UnicodeEncodeError as error:
+        raise InputError(f"{shown(error.object)} is not valid Unicode") from None
+    except msgspec.ValidationError as error:
+        cause, _, where = str(error).partition(" - at `$")
+    path = [int(step) if step.isdecimal() else step for step in re.findall(r"\w+", where)]
+    names = [step for step in path if isinstance(step, str)] or ["the model"]
+    if field := re.fullmatch(r"(?s)Object (missing|contains) \w+ field `(.*)`", cause):
+        cause = f"it {'lacks' if field[1] == 'missing' else 'has the unknown field'}"
+        cause += f" {shown(field[2])}"
+    elif names[0] != "profile" and names[-1] in (types := _field_types()):
+        found: Any = document
+        for step in path:
+            found = found[step]
+        cause = f"{shown(names[-1])} must be {_described(types[names[-1]])}; found {shown(found)}"
+    match path:
+        case ["rules" | "defaults" as group, int(index), *_]:
+            raise Fault(index + (len(document["rules"]) if group == "defaults" else 0), cause)
+    setting = names[1] if names[0] == "schema" and names[1:] else names[0]
+    raise Fault(_SETTING_OF.get(setting, setting.replace("_", " ")), cause)
+
+
+def _field_types() -> dict[str, inspect.Type]:
+    entries = set(_Entry.__subclasses__()) - {ProfileEntry}  # Its fields reuse the others' names.
+    fields = (f for entry in entries for f in msgspec.structs.fields(entry))
+    return {field.name: inspect.type_info(field.type) for field in fields}
+
+
+def _described(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.LiteralType(values=values):
+            return f"one of {', '.join(map(str, values))}"
+        case inspect.IntType(ge=low, le=high) | inspect.FloatType(ge=low, le=high):
+            number = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
+            return number if low is None else f"{number} from {low} to {high}"
+        case inspect.UnionType(types=types):
+            return " or ".join(map(_described, types))
+        case inspect.TupleType(item_types=types):
+            return f"[{', '.join(map(_described, types))}]"
+        case inspect.CollectionType(item_type=item):
+            return f"a list (each entry {_described(item)})"
+    return _PLAIN.get(type(kind), "an object")

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from gpurules.rules.amounts import amount_of, spell_amount
-from gpurules.rules.comments import spell_comments
 from gpurules.rules.conditions import Condition
-from gpurules.rules.spelling import spell_label, spell_number
+from gpurules.rules.spelling import spell_comments, spell_label, spell_number
 
 Label: TypeAlias = str | bool | int | float
 

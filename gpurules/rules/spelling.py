@@ -3,6 +3,9 @@
 import datetime
 import json
 import re
+from collections.abc import Iterable
+
+from gpurules.printable import printable
 
 KEYWORDS = frozenset({"AND", "OR", "NOT", "HAS", "IS", "IN", "OTHERWISE"})
 """Reserved in any case."""
@@ -52,3 +55,31 @@ def shown(value: object) -> str:
     """Something from a file, short and safe enough for a message."""
     text = value if isinstance(value, str) else str(value)
     return quote(text if len(text) <= 60 else text[:60] + "...")
+
+
+STALE = "stale counts"
+EDITED = "edited by hand"
+"""The comment that remembers an edit, once new counts have hidden it."""
+
+_REMARKS = (
+    STALE,
+    r"(?P<stem>[^\s#*]++)\*: (?P<words>(?P=stem)[^\s#,]*+(?:, (?P=stem)[^\s#,]*+)*+)",
+)
+"""The form of each remark. One that is printed and not listed here would come back as a comment."""
+_REMARK = re.compile(rf"# (?:{'|'.join(_REMARKS)})\s*+(?=#|$)")
+
+
+def spell_comments(texts: Iterable[str]) -> str:
+    """The end of a rule's line. No text can leave that line, or steer a terminal."""
+    return "".join(f"  # {printable(' '.join(words))}" for words in map(str.split, texts) if words)
+
+
+def read_comment(text: str) -> str:
+    """What a reviewer wrote, in the part of a line from its ``#`` on."""
+    return " ".join(_REMARK.sub("", text).removeprefix("#").split())
+
+
+def read_prefix_words(text: str) -> dict[str, tuple[str, ...]]:
+    """The words behind each prefix, from the remarks in the same part of a line."""
+    remarks = (remark for remark in _REMARK.finditer(text) if remark["stem"])
+    return {remark["stem"] + "*": tuple(remark["words"].split(", ")) for remark in remarks}

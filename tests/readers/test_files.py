@@ -7,7 +7,7 @@ import warnings
 import pytest
 
 from gpurules.errors import InputError, RuleWarning
-from gpurules.readers import ReadOptions, limits, read, source
+from gpurules.readers import ReadOptions, delimited, names, read, source
 
 TEXT = "a,y\n" + "".join(f"{n},x\n" for n in range(10_000))
 ZIPPED = gzip.compress(TEXT.encode())
@@ -107,12 +107,13 @@ def test_a_bad_setting_names_its_option(setting):
 def test_limits(write, small_blocks, monkeypatch):
     with pytest.raises(InputError, match="limit of 100,000"):
         read(write(",".join(f"c{n}" for n in range(100_001)) + "\n1\n"))
-    monkeypatch.setattr(limits, "MAX_LINE_LENGTH", 100)
+    for module in (source, delimited):
+        monkeypatch.setattr(module, "MAX_LINE_LENGTH", 100)
     with pytest.raises(InputError, match="longer than the limit of 100 "):
         read(write("a,y\n" + "x" * 500))
     with pytest.raises(InputError, match=r"line 2: .*within 100 characters"):
         read(write('a,y\n"' + "x\n" * 500 + '",b\n'), target="y")
-    monkeypatch.setattr(limits, "MAX_SPARSE_TABLE_CELLS", 8)
+    monkeypatch.setattr(names, "MAX_SPARSE_TABLE_CELLS", 8)
     with pytest.raises(InputError, match="limit of 8 cells"):
         read(write('{"a": 1}\n{"b": 1}\n{"c": 1}\n', "a.jsonl"))
 

@@ -12,9 +12,8 @@ from gpurules.evaluation.explaining.explanation import rule_dict
 from gpurules.evaluation.tables import table
 from gpurules.printable import counted, percent, significant
 from gpurules.rules import Rule
-from gpurules.rules.comments import spell_comments
 from gpurules.rules.rule import Label
-from gpurules.rules.spelling import quote, spell_label
+from gpurules.rules.spelling import quote, spell_comments, spell_label
 
 LISTED_CHANGES = 20
 _LISTED_LABELS = 8

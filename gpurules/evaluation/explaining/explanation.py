@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from gpurules.printable import counted
 from gpurules.rules import Condition
-from gpurules.rules.comments import spell_comments
 from gpurules.rules.conditions import Substring, expanded
 from gpurules.rules.rule import Label, Rule
-from gpurules.rules.spelling import quote, spell_label, spell_name
+from gpurules.rules.spelling import quote, spell_comments, spell_label, spell_name
 
 LISTED_BLOCKS = 10
 """Rules from a tree are mostly negations, and one word can block hundreds of them."""

@@ -18,7 +18,7 @@ from gpurules.evaluation.metrics.regression import (
 from gpurules.evaluation.tables import figure, table
 from gpurules.printable import significant
 from gpurules.rules import Rule
-from gpurules.rules.comments import spell_comments
+from gpurules.rules.spelling import spell_comments
 
 
 @dataclass(frozen=True, slots=True)
