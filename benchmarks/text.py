@@ -22,11 +22,11 @@ from benchmarks import datasets
 from gpurules import RipperClassifier, RuleClassifier
 from gpurules.backends.arrays.matrix import Weights
 from gpurules.backends.engine.hardware import Hardware
-from gpurules.encoding import kernels
+from gpurules.encoding import placement
 from gpurules.encoding.features import ColumnNames
 from gpurules.encoding.inputs import read_input
-from gpurules.encoding.presence import encode_binary, encode_sparse
-from gpurules.encoding.text.options import TextOptions
+from gpurules.encoding.matrices import encode_binary, encode_sparse
+from gpurules.encoding.options import TextOptions
 from gpurules.encoding.text.selection import encode_texts
 
 ROUNDS = 3
@@ -69,7 +69,7 @@ def reviews(copies: int, new_words: bool = False) -> list[str]:
 def prepare(numba: str, on_a_little: Callable[[], object]) -> None:
     """Numba is "warm", "cold" (its loading is timed too) or "absent"."""
     if numba != "cold":
-        kernels.pay_for = lambda size: numba == "warm"
+        placement.pay_for = lambda size: numba == "warm"
         on_a_little()
 
 

@@ -13,7 +13,7 @@ from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
 from gpurules.errors import RuleWarning
 from gpurules.prediction.attribution import checked_reasons
 from gpurules.prediction.census import Census
-from gpurules.prediction.estimates import doubt_about_counts
+from gpurules.prediction.decisions import doubt_about_counts
 from gpurules.prediction.matching import Matches
 from gpurules.prediction.predictor import Predictor
 from gpurules.prediction.thresholds import with_threshold

@@ -11,7 +11,7 @@ import datetime, multiprocessing
 import numpy as np, pandas, polars as pl
 from scipy import sparse
 from gpurules import RuleSet
-from gpurules.encoding import kernels
+from gpurules.encoding import placement
 
 n = 30_000
 frame = pl.DataFrame({
@@ -44,8 +44,8 @@ def count(k):
     return int(rules.predict(X).sum()), len(rules.predict_proba(X))
 
 expected = [(n, 3 * n)] * len(cases)
-for kernels.FROM_SIZE in (kernels.FROM_SIZE, 0):
-    kernels.FROM_SIZE_ONCE_LOADED = kernels.FROM_SIZE
+for placement.FROM_SIZE in (placement.FROM_SIZE, 0):
+    placement.FROM_SIZE_ONCE_LOADED = placement.FROM_SIZE
     assert list(map(count, range(len(cases)))) == expected
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.map_async(count, range(len(cases))).get(60) == expected

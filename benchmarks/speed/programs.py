@@ -244,8 +244,8 @@ class Tokenise:
 
     def count_terms(self, documents: list[str]) -> int:
         from gpurules.backends.engine.hardware import Hardware
-        from gpurules.encoding.text.documents import Documents
-        from gpurules.encoding.text.options import TextOptions
+        from gpurules.encoding.inputs.documents import Documents
+        from gpurules.encoding.options import TextOptions
         from gpurules.encoding.text.selection import encode_texts
 
         options = TextOptions.from_parameters(analyzer="alphanumeric", stop_words="english")

@@ -56,7 +56,7 @@ def read_everywhere(
     cluster: Cluster, files: Sequence[Path], read: Callable[[Path], Dataset]
 ) -> Dataset:
     """One data set of all files. Its ``X`` and ``y`` stay on the workers."""
-    from gpurules.encoding.partitioned.collection import Blocks
+    from gpurules.encoding.inputs.partitions import Blocks
     from gpurules.readers.labels import as_numbers
 
     results = cluster.map(_on_a_worker, files, work=partial(_read, read=read))

@@ -77,7 +77,7 @@ def suited_to(
     dataset: Dataset, estimator: Any, learner: str | None, make: Callable[[str], Any]
 ) -> Any:
     """The estimator or, if no learner was named and the target has fractions, a regressor."""
-    from gpurules.encoding.targets import check_classes, encode_targets
+    from gpurules.encoding.labels.targets import check_classes, encode_targets
     from gpurules.readers.labels import distinct_numbers
 
     if takes_quantity(estimator, learner) is not None:

@@ -1,7 +1,11 @@
 """What the items stand for. Each kind of feature numbers its own items from 0."""
 
 import bisect
+import datetime
+import math
 import re
+import sys
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +14,57 @@ from typing import Protocol
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
-from gpurules.encoding.text.forbidding import standing_for
-from gpurules.encoding.text.vocabulary import Vocabulary
-from gpurules.rules.conditions import Condition, Presence, Substring
+from gpurules.backends.arrays.matrix import Run
+from gpurules.encoding.inputs.cells import Plain, from_microseconds
+from gpurules.encoding.text.vocabulary import Vocabulary, standing_for
+from gpurules.rules.conditions import (
+    Condition,
+    Cut,
+    Equality,
+    Interval,
+    Missing,
+    Presence,
+    Substring,
+    Threshold,
+    Within,
+)
+from gpurules.rules.schema import Column
+
+_SLACK = 0.05
+"""How far from the middle of a gap its threshold may be, as a share of the gap."""
+
+_SECOND = 1_000_000
+_TIME_UNITS = (86_400 * _SECOND, 3_600 * _SECOND, 60 * _SECOND, _SECOND, 1_000)
+
+
+def shortest_near(target: float, tolerance: float) -> float:
+    """The number with the fewest significant digits within ``tolerance`` of ``target``."""
+    if abs(target) <= tolerance:
+        return 0.0
+    roundings = (float(f"{target:.{decimals}e}") for decimals in range(16))
+    return next((number for number in roundings if abs(number - target) <= tolerance), target)
+
+
+def number_between(low: float, high: float) -> float:
+    """A short number ``t`` with ``low <= t < high``, near their middle."""
+    if high == math.inf:
+        return 0.0 if low in (-math.inf, 0) else low
+    if low == -math.inf:
+        below = max(high - max(abs(high), 1), -sys.float_info.max)
+        return number_between(below, high) if below < high else low
+    # Halving first cannot overflow.
+    cut = shortest_near(low / 2 + high / 2, (high / 2 - low / 2) * (2 * _SLACK))
+    # NumPy and SQL engines round a literal to float32 to compare it with a float32 column.
+    with np.errstate(over="ignore"):
+        rounds_up = np.array([low, cut], np.float32).tolist() == [low, high]
+    return cut if low <= cut < high and not rounds_up else low + 0.0
+
+
+def date_between(low: float, high: float) -> float:
+    """The start of the day, else hour, minute or second, that holds the middle of two dates."""
+    middle = (int(low) + int(high)) // 2
+    cuts = (float(middle - middle % unit) for unit in _TIME_UNITS)
+    return next((cut for cut in cuts if low <= cut < high), low)
 
 
 class Feature(Protocol):
@@ -110,3 +162,108 @@ class Terms:
         if name == self.column:
             return range(self.n_items)
         return list(standing_for(name, self.vocabulary).tolist())
+
+
+@dataclass(frozen=True)
+class RunFeature(ABC):
+    column: Column
+    has_missing: bool
+
+    @property
+    @abstractmethod
+    def n_known(self) -> int:
+        """The number of items, not counting the one for a missing value."""
+
+    @abstractmethod
+    def _comparison(self, item: int, negated: bool) -> Condition: ...
+
+    @property
+    def n_items(self) -> int:
+        return self.n_known + self.has_missing
+
+    def run(self, start: int) -> Run:
+        return Run(start, start + self.n_items, isinstance(self, Bins | Ranks), self.has_missing)
+
+    def condition(self, item: int, negated: bool) -> Condition:
+        if item == self.n_known:
+            return Missing.of(self.column.name)
+        return self._comparison(item, negated)
+
+    def items_of(self, name: str) -> range:
+        return range(self.n_items if name == self.column.name else 0)
+
+    def _value(self, number: float) -> float | datetime.datetime:
+        return from_microseconds(number) if self.column.type == "date" else number
+
+    def _at_most(self, cut: float, negated: bool) -> Condition:
+        return Threshold.of(self.column.name, self._value(cut), negated=negated)
+
+
+@dataclass(frozen=True)
+class Categories(RunFeature):
+    values: Sequence[Plain]
+
+    @property
+    def n_known(self) -> int:
+        return len(self.values)
+
+    def _comparison(self, item: int, negated: bool) -> Condition:
+        return Equality.of(self.column.name, self.values[item], negated=negated)
+
+
+@dataclass(frozen=True)
+class Ranks(Categories):
+    """Ordered categories. The column's order also has those that no training row has."""
+
+    def _comparison(self, item: int, negated: bool) -> Condition:
+        order = self.column.notation.order
+        last = self.values[item] if item < self.n_known - 1 else order[-1]
+        return Cut.at(Threshold.of(self.column.name, last, negated=negated), order)
+
+
+@dataclass(frozen=True)
+class Bins(RunFeature):
+    """Ordered bins."""
+
+    edges: HostArray
+    """``[2, bins]``: the least and the greatest training value of each bin."""
+
+    @property
+    def n_known(self) -> int:
+        return int(self.edges.shape[1])
+
+    def _comparison(self, item: int, negated: bool) -> Condition:
+        if item == self.n_known - 1:
+            return self._at_most(math.inf, negated)
+        low, high = float(self.edges[1, item]), float(self.edges[0, item + 1])
+        choose = date_between if self.column.type == "date" else number_between
+        return self._at_most(choose(low, high), negated)
+
+
+@dataclass(frozen=True)
+class YesOrNo(Bins):
+    """The two bins of a column of 0 and 1, named by their values and not by a threshold."""
+
+    def _comparison(self, item: int, negated: bool) -> Condition:
+        if item == 0:
+            return Equality.of(self.column.name, float(negated))
+        return super()._comparison(item, negated)
+
+
+@dataclass(frozen=True)
+class Intervals(RunFeature):
+    """The intervals between ``cuts``, as unordered categories. The outer two are open."""
+
+    cuts: Sequence[float]
+
+    @property
+    def n_known(self) -> int:
+        return len(self.cuts) + 1
+
+    def _comparison(self, item: int, negated: bool) -> Condition:
+        if item == 0:
+            return self._at_most(self.cuts[0] if self.cuts else math.inf, negated)
+        if item == len(self.cuts):
+            return self._at_most(self.cuts[-1], not negated)
+        interval = Interval(self._value(self.cuts[item - 1]), self._value(self.cuts[item]))
+        return Within.of(self.column.name, interval, negated=negated)

@@ -9,13 +9,12 @@ from gpurules.encoding import order
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Flags
 from gpurules.encoding.inputs import Documents, Table, read_input, require_distinct
-from gpurules.encoding.measurements import beside_flags, dense_columns, find_measurements
+from gpurules.encoding.inputs.sparse import Sparse
+from gpurules.encoding.labels.targets import Targets
+from gpurules.encoding.labels.weights import RowWeights
+from gpurules.encoding.matrices import beside_flags, dense_columns, encode_binary, find_measurements
 from gpurules.encoding.options import Options
-from gpurules.encoding.presence import encode_binary, encode_documents
-from gpurules.encoding.sparse import Sparse
-from gpurules.encoding.tables import encode_table
-from gpurules.encoding.targets import Targets
-from gpurules.encoding.weights import RowWeights
+from gpurules.encoding.tables.local import encode_documents, encode_table
 from gpurules.errors import InputError
 
 __all__ = ["Encoded", "Options", "encode"]
@@ -83,7 +82,9 @@ def _encode_matrix(
         return Encoded(flags, [Flags(names)], options.text.tokeniser, names)
     own = ColumnNames(len(columns), [names[position] for position in columns.tolist()])
     dense = dense_columns(matrix, columns)
-    table = encode_table(dense, own, targets, weights, options.for_measurements(own))
+    table = encode_table(
+        dense, own, targets, weights, replace(options, number_columns=tuple(own.given or ()))
+    )
     features = [Flags(names, columns.tolist()), *table.features]
     joined = beside_flags(flags, columns, table.matrix)
     return replace(table, matrix=joined, features=features, names=names)

@@ -13,7 +13,7 @@ from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
 from gpurules.backends.engine.selection import Effort
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import decisions, parameters, steering, updating

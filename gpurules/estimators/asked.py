@@ -11,7 +11,7 @@ from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Terms
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import InputError
 from gpurules.estimators.decisions import class_number
 from gpurules.estimators.parameters import read_names

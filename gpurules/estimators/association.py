@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.engine.selection import Effort
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.training import Encoded, Options
 from gpurules.errors import InputError
 from gpurules.estimators.base import RuleEstimator

@@ -21,14 +21,13 @@ from gpurules.backends.engine.selection import (
     check_settings,
     open_engine,
 )
-from gpurules.encoding.equivalents import equivalents
-from gpurules.encoding.tables import CONSTANT
-from gpurules.encoding.targets import Targets, check_classes, encode_targets
-from gpurules.encoding.text.options import TextOptions
+from gpurules.encoding.inputs.cells import is_partitioned
+from gpurules.encoding.labels.targets import Targets, check_classes, encode_targets
+from gpurules.encoding.labels.unlabelled import labelled_rows, report_unlabelled, require_some_label
+from gpurules.encoding.labels.weights import RowWeights, encode_weights
+from gpurules.encoding.options import TextOptions
+from gpurules.encoding.tables.local import CONSTANT
 from gpurules.encoding.training import Encoded, Options, encode
-from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled, require_some_label
-from gpurules.encoding.values import is_partitioned
-from gpurules.encoding.weights import RowWeights, encode_weights
 from gpurules.errors import IgnoredColumnWarning, InputError, RuleWarning
 from gpurules.estimators.importances import ImportancesMixin
 from gpurules.estimators.naming import before_rescaling, name_rules
@@ -36,11 +35,12 @@ from gpurules.estimators.parameters import read_names
 from gpurules.estimators.profiling import profile_training
 from gpurules.learners.search import Search, run, weigh_classes
 from gpurules.learners.theory import Theory
+from gpurules.prediction.equivalents import equivalents
 from gpurules.rule_set import RuleSet, apply_rules
 from gpurules.rules.conditions import Condition
 
 if TYPE_CHECKING:
-    from gpurules.encoding.partitioned.training import PartitionedData
+    from gpurules.encoding.partitioned import PartitionedData
 
 LONGEST_SUBSTRING = 6
 
@@ -313,7 +313,7 @@ class RuleEstimator(ClassifierMixin, RuleLearner):  # type: ignore[misc]
         return X, targets, encode_weights(sample_weight, self.class_weight, targets)
 
     def _read_partitions(self, X: Any, y: Any, sample_weight: Any) -> "PartitionedData":
-        from gpurules.encoding.partitioned.training import PartitionedData
+        from gpurules.encoding.partitioned import PartitionedData
 
         data = PartitionedData(X, y, sample_weight, self.class_weight)
         self._check(data.targets)

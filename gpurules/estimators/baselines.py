@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from gpurules.backends.engine import Engine
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.parameters import check_number

@@ -10,8 +10,8 @@ import numpy as np
 from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
 from gpurules.backends.requests import Weigh
-from gpurules.encoding.targets import Targets
-from gpurules.encoding.values import is_partitioned
+from gpurules.encoding.inputs.cells import is_partitioned
+from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import InputError
 from gpurules.estimators.association import AssociationRuleClassifier
 from gpurules.estimators.base import warn_of_ignored, warn_of_no_rules

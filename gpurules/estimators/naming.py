@@ -5,7 +5,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.learners.conjunctions import FLAT
 from gpurules.learners.theory import ItemRule, Theory

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.reductions.feature_scores import FEATURE_SCORES
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.training import Encoded, Options
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.parameters import check_choice, check_count, check_flag, check_number

@@ -17,11 +17,9 @@ from gpurules.backends.handles.additive import Additive, Covers, Masks
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.requests import Margins, Weigh
-from gpurules.encoding.columns import Categories, Ranks, RunFeature
-from gpurules.encoding.encoded import Encoded
-from gpurules.encoding.lookup import Lookup
-from gpurules.encoding.partitioned.prediction import evaluate
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.encoded import Encoded, Lookup
+from gpurules.encoding.features import Categories, Ranks, RunFeature
+from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import RuleWarning
 from gpurules.learners.search import RULES_A_STEP, Search
 from gpurules.learners.theory import Theory
@@ -29,6 +27,7 @@ from gpurules.prediction.bins import counted_groups
 from gpurules.prediction.census import Expectation, Gone, nearest
 from gpurules.prediction.decisions import Sum, Vote
 from gpurules.prediction.distribution import SAMPLED_ROWS, score_profile
+from gpurules.prediction.partitioned import evaluate
 from gpurules.prediction.points import has_two_sides, offset_for
 from gpurules.rules import Model, Rule, checksums
 from gpurules.rules.conditions import Condition, Equality, Missing, Threshold, Within

@@ -12,10 +12,10 @@ from sklearn.base import RegressorMixin
 from gpurules.backends.engine import Engine
 from gpurules.backends.engine.selection import Effort
 from gpurules.encoding.encoded import Encoded
-from gpurules.encoding.quantities import Quantities, encode_quantities, read_quantities
-from gpurules.encoding.targets import Targets
-from gpurules.encoding.unlabelled import labelled_rows, report_unlabelled, require_some_label
-from gpurules.encoding.weights import RowWeights
+from gpurules.encoding.labels.quantities import Quantities, encode_quantities, read_quantities
+from gpurules.encoding.labels.targets import Targets
+from gpurules.encoding.labels.unlabelled import labelled_rows, report_unlabelled, require_some_label
+from gpurules.encoding.labels.weights import RowWeights
 from gpurules.errors import RuleWarning
 from gpurules.estimators import steering, updating
 from gpurules.estimators.naming import name_amounts
@@ -27,7 +27,7 @@ from gpurules.printable import counted
 from gpurules.rule_set import RuleSet
 
 if TYPE_CHECKING:
-    from gpurules.encoding.partitioned.training import PartitionedData
+    from gpurules.encoding.partitioned import PartitionedData
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -79,8 +79,8 @@ class RuleRegressor(RegressorMixin, Steered):  # type: ignore[misc]
         """R² on the rows that have a target. It takes what `fit` takes."""
         from sklearn.metrics import r2_score
 
-        from gpurules.encoding.values import on_host
-        from gpurules.encoding.weights import row_weights
+        from gpurules.encoding.inputs.cells import on_host
+        from gpurules.encoding.labels.weights import row_weights
 
         predicted, y = on_host(self.predict(X)), read_quantities(y)
         known, weights = ~np.isnan(y), row_weights(sample_weight, len(y))
@@ -94,7 +94,7 @@ class RuleRegressor(RegressorMixin, Steered):  # type: ignore[misc]
         return X, targets, weights
 
     def _read_partitions(self, X: Any, y: Any, sample_weight: Any) -> "PartitionedData":
-        from gpurules.encoding.partitioned.training import PartitionedData
+        from gpurules.encoding.partitioned import PartitionedData
 
         return PartitionedData(X, y, sample_weight, None, is_regression=True)
 

@@ -16,10 +16,10 @@ from gpurules.backends.handles.rows import Rows
 from gpurules.backends.reductions.feature_scores import FEATURE_SCORES
 from gpurules.backends.requests import Page
 from gpurules.encoding.inputs import Documents, Table, read_input
-from gpurules.encoding.sparse import holds
-from gpurules.encoding.targets import encode_targets
+from gpurules.encoding.inputs.sparse import holds
+from gpurules.encoding.labels.targets import encode_targets
+from gpurules.encoding.labels.weights import encode_weights
 from gpurules.encoding.training import Options, encode
-from gpurules.encoding.weights import encode_weights
 from gpurules.errors import InputError
 from gpurules.estimators.parameters import check_choice, check_count, check_number
 

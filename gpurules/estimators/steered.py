@@ -11,9 +11,9 @@ from numpy.random import RandomState
 from sklearn.base import is_regressor
 
 from gpurules.backends.engine import Engine
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.labels.targets import Targets
+from gpurules.encoding.labels.weights import RowWeights
 from gpurules.encoding.training import Encoded, Options
-from gpurules.encoding.weights import RowWeights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import parameters, steering, updating
 from gpurules.estimators.asked import Asked, read_forbidden, read_monotone

@@ -9,14 +9,13 @@ from typing import NamedTuple, TypeAlias
 from gpurules.backends.arrays.logarithm import LN2
 from gpurules.backends.engine import Engine
 from gpurules.backends.engine.hardware import Hardware
-from gpurules.encoding.encoded import Encoded
-from gpurules.encoding.lookup import Lookup
-from gpurules.encoding.partitioned.prediction import evaluate
-from gpurules.encoding.quantities import Quantities
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.encoded import Encoded, Lookup
+from gpurules.encoding.labels.quantities import Quantities
+from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import InputError
 from gpurules.estimators.decisions import first_few
 from gpurules.learners.task import GivenRule
+from gpurules.prediction.partitioned import evaluate
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Model, Rule
 from gpurules.rules.conditions import expanded

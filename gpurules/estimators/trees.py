@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.engine.selection import Effort
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.parameters import check_count, check_number

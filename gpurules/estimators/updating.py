@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from sklearn.base import BaseEstimator
 
 from gpurules.encoding.encoded import Encoded
-from gpurules.encoding.targets import Targets
+from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import steering
 from gpurules.learners.task import DECISIVE, Budget, GivenRule, OldRule, Start

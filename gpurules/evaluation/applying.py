@@ -6,9 +6,9 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.engine.hardware import ANY_HARDWARE
-from gpurules.encoding.prediction import Truth, evaluate
 from gpurules.prediction.census import Census, Expectation
 from gpurules.prediction.decisions import DECIDERS
+from gpurules.prediction.masks.evaluator import Truth, evaluate
 from gpurules.prediction.matching import Matcher, Matches
 from gpurules.rules import Condition, Model
 

@@ -9,14 +9,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.special import chdtri, expit
 
-from gpurules.encoding.values import on_host
+from gpurules.encoding.inputs.cells import on_host
 from gpurules.errors import InputError
 from gpurules.evaluation.metrics.scoring import rules_and_input
 from gpurules.evaluation.tables import table
 from gpurules.prediction.census import Census, Expectation
-from gpurules.prediction.decisions import FirstMatch
+from gpurules.prediction.decisions import FirstMatch, doubt_about_counts
 from gpurules.prediction.distribution import SAMPLED_ROWS, Distribution, in_bands, known_profile
-from gpurules.prediction.estimates import doubt_about_counts
 from gpurules.prediction.points import chosen_label, has_two_sides, positive_label
 from gpurules.prediction.predictor import Predictor
 from gpurules.printable import counted, percent, printable

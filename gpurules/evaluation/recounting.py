@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gpurules.backends.arrays.device import HOST, HostArray
-from gpurules.encoding.values import on_host
+from gpurules.encoding.inputs.cells import on_host
 from gpurules.errors import InputError, RuleWarning
 from gpurules.evaluation.applying import Trace
 from gpurules.evaluation.metrics.labels import labels_and_weights, require_same_rows

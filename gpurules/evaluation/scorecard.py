@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
-from gpurules.encoding.values import on_host
+from gpurules.encoding.inputs.cells import on_host
 from gpurules.evaluation.tables import figure, table
 from gpurules.prediction.bins import (
     Bin,

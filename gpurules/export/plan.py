@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
+from gpurules.encoding.inputs.cells import from_microseconds, to_microseconds
 from gpurules.encoding.strings import forms
 from gpurules.encoding.strings.columns import sentinels
 from gpurules.encoding.strings.numbers import CLOCK, split_number
-from gpurules.encoding.values import from_microseconds, to_microseconds
 from gpurules.errors import InputError
 from gpurules.rules.conditions import (
     AnyOf,

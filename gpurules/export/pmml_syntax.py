@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element, indent, tostring
 from xml.sax.saxutils import unescape
 
+from gpurules.encoding.inputs.cells import to_microseconds
 from gpurules.encoding.strings.words import spelling_key
-from gpurules.encoding.values import to_microseconds
 from gpurules.export.plan import ALWAYS, All, Either, Formula, Plan, conditions_in, refuse
 from gpurules.export.rewriting import is_tidied, with_decomposed
 from gpurules.rules.conditions import Equality, Missing, OneOf, Scalar, Threshold

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from gpurules.encoding.comparison import as_scale
 from gpurules.encoding.strings import forms, numbers
 from gpurules.encoding.strings.columns import BOOLEANS
 from gpurules.encoding.strings.dates import LEAP_YEAR, POSIX_LAST_YEAR
@@ -27,6 +26,7 @@ from gpurules.encoding.strings.words import (
 )
 from gpurules.export.plan import Plan
 from gpurules.export.sql_syntax import Case, Dialect, first_case
+from gpurules.prediction.masks.comparison import as_scale
 
 _FIELD = re.compile(r"%-?(\w)")
 _ISO_FORM = re.compile(r"%Y-%m-%d(?:[ t]%H:%M(?::%S(?:\.%f)?)?(?:z|%z)?)?")

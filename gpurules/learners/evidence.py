@@ -16,9 +16,8 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.requests import DistinctRows, Entropies, Sketch
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import Flags, Terms
-from gpurules.encoding.outliers import usual_parts
-from gpurules.encoding.targets import Targets
-from gpurules.encoding.weights import RowWeights
+from gpurules.encoding.labels.targets import Targets
+from gpurules.encoding.labels.weights import RowWeights, usual_parts
 from gpurules.learners.search import Search, weigh_sides
 
 SAMPLE_SIZE = 256

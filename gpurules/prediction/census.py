@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurules.backends.arrays.device import Array, Device
-from gpurules.encoding.cells import Cells, Numbers
 from gpurules.encoding.inputs import Documents
-from gpurules.encoding.table_masks import Gaps
+from gpurules.encoding.inputs.cells import Cells, Numbers
 from gpurules.errors import RuleWarning
+from gpurules.prediction.masks.tables import Gaps
 from gpurules.printable import counted, percent
 from gpurules.rules.conditions import Cut, Equality, Missing, Threshold, Within
 from gpurules.rules.model import Model

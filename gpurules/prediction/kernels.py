@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurules.backends.arrays.device import HOST, Device, HostArray
-from gpurules.backends.numba.intrinsics import lowest_bit
+from gpurules.backends.numba.intrinsics import bit_count, lowest_bit
 from gpurules.backends.numba.kernels import ONE, compiled
 
 
@@ -62,3 +62,82 @@ def tally(
                     (value if value > held else held) if highest else held + value
                 )
                 rows &= rows - ONE
+
+
+@compiled
+def mark_present(
+    offsets: HostArray,
+    indices: HostArray,
+    data: HostArray,
+    wanted: HostArray,
+    slot_of: HostArray,
+    masks: HostArray,
+) -> bool:
+    """Set each row in ``masks[slot_of[column] - 1]``. ``wanted`` has the bits of those columns.
+
+    False if the array code must decide instead: a negative entry may cancel a repeated one, and an
+    index or offset out of range is an error.
+    """
+    width, six, low_bits = np.uint64(len(slot_of)), np.uint64(6), np.uint64(63)
+    for row in range(np.uint64(len(offsets) - 1)):
+        stop = np.uint64(offsets[row + ONE])
+        if stop > np.uint64(len(indices)) or stop > np.uint64(len(data)):
+            return False
+        for entry in range(np.uint64(offsets[row]), stop):
+            column = np.uint64(np.int64(indices[entry]))
+            if column >= width:
+                return False
+            if wanted[column >> six] >> (column & low_bits) & ONE:
+                if data[entry] < 0:
+                    return False
+                if data[entry]:
+                    masks[slot_of[column] - 1, row >> six] |= ONE << (row & low_bits)
+    return True
+
+
+@compiled
+def mark_intervals(
+    array: HostArray,
+    first_row: int,
+    stop_row: int,
+    positions: HostArray,
+    firsts: HostArray,
+    lines: HostArray,
+    intervals: HostArray,
+    scratch: HostArray,
+    masks: HostArray,
+    n_missing: HostArray,
+) -> None:
+    """Column ``positions[c]`` has the tests from ``firsts[c]`` up to the next column's.
+
+    A test is an `as_interval`, and fills one of the ``lines`` of the masks. The rows go through
+    ``scratch[words, 64]``, so few at a time that they stay in the cache for all the columns.
+    """
+    flat = scratch.reshape(-1)
+    for start in range(first_row, stop_row, len(flat)):
+        n_rows = min(len(flat), stop_row - start)
+        for column in range(len(positions)):
+            cells = array[start:, positions[column]]
+            for row in range(n_rows):
+                flat[row] = cells[row]
+            for word in range((n_rows + 63) // 64):
+                values, rows = (
+                    scratch[word],
+                    ~np.uint64(0) >> np.uint64(max(64 * word + 64 - n_rows, 0)),
+                )
+                known = _within(values, -np.inf, np.inf) & rows
+                n_missing[column] += bit_count(rows ^ known)
+                for test in range(firsts[column], firsts[column + 1]):
+                    inside = _within(values, intervals[test, 0], intervals[test, 1]) & rows
+                    met = inside if intervals[test, 2] else np.uint64(0)
+                    met |= known ^ inside if intervals[test, 3] else np.uint64(0)
+                    met |= rows ^ known if intervals[test, 4] else np.uint64(0)
+                    masks[lines[test], start // 64 + word] = met
+
+
+@compiled
+def _within(values: HostArray, low: float, high: float) -> np.uint64:
+    word = np.uint64(0)
+    for bit in range(np.uint64(len(values))):
+        word |= np.uint64((low <= values[bit]) & (values[bit] <= high)) << bit
+    return word

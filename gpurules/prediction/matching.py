@@ -12,9 +12,8 @@ from gpurules.backends.arrays.threads import in_threads
 from gpurules.backends.cuda.coverage import Coverage
 from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.engine.hardware import Hardware
-from gpurules.encoding import kernels
-from gpurules.encoding.prediction import Truth
-from gpurules.encoding.sets import Groups
+from gpurules.encoding import placement
+from gpurules.prediction.masks.evaluator import Groups, Truth
 from gpurules.rules.rule import Rule
 
 BLOCK_CELLS = 1 << 21
@@ -117,7 +116,7 @@ class Matcher:
         self, truth: Truth, answer: Callable[[Matched], HostArray], n_jobs: int | None
     ) -> HostArray:
         # A row costs about what 4 entries do to count, and so do the mask words of 128 rules.
-        is_compiled = kernels.pay_for(truth.n_rows * (4 + len(self._order) // 32))
+        is_compiled = placement.pay_for(truth.n_rows * (4 + len(self._order) // 32))
 
         def answers(rows: slice) -> HostArray:
             if is_compiled:

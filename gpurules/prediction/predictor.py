@@ -11,10 +11,10 @@ import numpy as np
 from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
 from gpurules.backends.engine.selection import device_of
-from gpurules.encoding.prediction import Evaluator, Truth
-from gpurules.encoding.values import is_partitioned
+from gpurules.encoding.inputs.cells import is_partitioned
 from gpurules.prediction.census import Census, Expectation
 from gpurules.prediction.decisions import DECIDERS, Additive
+from gpurules.prediction.masks.evaluator import Evaluator, Truth
 from gpurules.prediction.matching import Downloaded, Matched, Matcher, Matches
 from gpurules.prediction.points import has_two_sides, points_among, require_points
 from gpurules.rules.model import Model
@@ -119,7 +119,7 @@ class Predictor:
     def _lazily(
         self, apply: Callable[..., Any], X: object, blank: object, hardware: Hardware
     ) -> Any:
-        from gpurules.encoding.partitioned.prediction import lazily
+        from gpurules.prediction.partitioned import lazily
 
         # A worker's threads already take a partition each.
         hardware = replace(hardware, n_jobs=hardware.n_jobs or 1)

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from gpurules.encoding.identifiers import is_free_text, length_of
-from gpurules.encoding.spelled import default_last_year
+from gpurules.encoding.inputs.spelled import default_last_year
 from gpurules.encoding.strings import columns, forms, words
 from gpurules.encoding.strings.conventions import Conventions
 from gpurules.encoding.strings.parsing import plain_mark
+from gpurules.encoding.tables.identifiers import is_free_text, length_of
 from gpurules.rules.schema import ColumnType, Notation, Schema
 
 BULK_ROWS = 2000

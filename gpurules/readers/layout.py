@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Literal
 
-from gpurules.encoding.identifiers import is_id_name, is_phrase
 from gpurules.encoding.strings.columns import is_value
 from gpurules.encoding.strings.words import NO_VALUE
+from gpurules.encoding.tables.identifiers import is_id_name, is_phrase
 from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import names
 from gpurules.readers.dataset import Request

@@ -46,14 +46,14 @@ def test_a_cached_kernel_follows_a_constant_of_another_file(package):
 
 
 def test_a_kernel_of_the_encoders_follows_their_constants(package):
-    (package / "encoding" / "kernels" / "trial.py").write_text(
+    (package / "encoding" / "tables" / "trial.py").write_text(
         "from gpurules.backends.numba.kernels import compiled\n"
         "from gpurules.encoding.constant import VALUE\n"
         "value = compiled(lambda: VALUE)\n"
     )
     for value in (1, 22):
         (package / "encoding" / "constant.py").write_text(f"VALUE = {value}\n")
-        assert printed("from gpurules.encoding.kernels.trial import value; print(value())") == value
+        assert printed("from gpurules.encoding.tables.trial import value; print(value())") == value
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(package):
@@ -75,8 +75,8 @@ def test_without_the_compiler_auto_uses_numpy_and_numba_is_refused():
 import numpy as np
 from gpurules import RuleClassifier
 from gpurules.backends.engine import selection
-from gpurules.encoding import kernels
-selection.NUMBA_FROM_SIZE = kernels.FROM_SIZE = 0
+from gpurules.encoding import placement
+selection.NUMBA_FROM_SIZE = placement.FROM_SIZE = 0
 X = np.arange(200.0).reshape(-1, 2) % 20 * 5
 print(RuleClassifier().fit(X, X[:, 0] > 50).score(X, X[:, 0] > 50))
 RuleClassifier(backend="numba").fit(X, X[:, 0] > 50)

@@ -129,7 +129,7 @@ def test_a_matrix_file_is_matched_by_name_not_by_position(run):
 
 def test_small_batches_of_text_add_up_to_loading_the_kernels(monkeypatch):
     command, loaded = importlib.import_module("gpurules.cli.commands.predict"), []
-    monkeypatch.setattr("gpurules.encoding.kernels.pay_for", lambda size: size >= 25)
+    monkeypatch.setattr("gpurules.encoding.placement.pay_for", lambda size: size >= 25)
     monkeypatch.setattr(command, "import_module", loaded.append)
     batch = Dataset(pl.Series(["ten bytes.", None]), text_column="text")
     assert [len(loaded) for _ in command._loading_kernels([batch] * 3)] == [0, 0, 1]

@@ -19,7 +19,7 @@ from gpurules import (
     RuleWarning,
 )
 from gpurules.backends.engine import Engine
-from gpurules.encoding.partitioned.training import PartitionedData
+from gpurules.encoding.partitioned import PartitionedData
 from gpurules.estimators import LEARNERS
 from gpurules.learners.additive import problem
 from tests.cluster.data import CUTS, N_ROWS, assert_same_fit, cut, documents, table

@@ -21,9 +21,9 @@ from gpurules.backends.dask.engine import ClusterEngine
 from gpurules.backends.engine.hardware import ANY_HARDWARE
 from gpurules.backends.requests import Weigh
 from gpurules.encoding.options import Options
-from gpurules.encoding.partitioned.prediction import evaluate
-from gpurules.encoding.partitioned.training import PartitionedData
+from gpurules.encoding.partitioned import PartitionedData
 from gpurules.errors import BackendError, InputError
+from gpurules.prediction.partitioned import evaluate
 from gpurules.rules.conditions import Condition
 from tests.cluster.data import CUTS, assert_same_fit, cut, documents, table
 

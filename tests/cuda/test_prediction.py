@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import given, settings
 
 from gpurules.backends.arrays.device import HOST
-from gpurules.encoding.prediction import Evaluator, Truth
 from gpurules.prediction import matching
+from gpurules.prediction.masks.evaluator import Evaluator, Truth
 from tests.cuda.devices import EmulatedDevice
 from tests.rules.test_predict import as_list, matrices, models
 

@@ -17,8 +17,10 @@ from gpurules.backends.arrays.device import HOST
 from gpurules.backends.arrays.matrix import ItemMatrix, Run
 from gpurules.backends.engine import hardware
 from gpurules.backends.engine.hardware import Hardware
-from gpurules.encoding import order, table_masks, tables
-from gpurules.encoding.targets import encode_targets
+from gpurules.encoding import order
+from gpurules.encoding.labels.targets import encode_targets
+from gpurules.encoding.tables import local as tables
+from gpurules.prediction.masks import tables as table_masks
 from tests.cuda.devices import EmulatedDevice, as_the_gpu
 from tests.cuda.test_cupy_data import cupy, measurements  # noqa: F401
 from tests.encoding.helpers import awkward_table, dense, described, fit

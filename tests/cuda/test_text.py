@@ -8,10 +8,10 @@ import pytest
 from gpurules import NegationRuleClassifier, RuleClassifier, evaluate
 from gpurules.backends.arrays.device import HOST
 from gpurules.backends.engine.hardware import Hardware
+from gpurules.encoding.inputs.documents import Documents
+from gpurules.encoding.options import TextOptions
 from gpurules.encoding.text import scanning
 from gpurules.encoding.text.corpus import Corpus
-from gpurules.encoding.text.documents import Documents
-from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.text.selection import encode_texts
 from tests.cuda.devices import EmulatedDevice, as_the_gpu
 from tests.every_backend import real_gpu
@@ -101,7 +101,7 @@ def test_the_budget_holds_and_the_host_takes_what_does_not_fit(monkeypatch, lett
     rng = np.random.default_rng(0)
     documents = Documents(["".join(rng.choice(list(letters), 100)) for _ in range(1200)])
     copies, hardware = np.ones(documents.n_rows), Hardware("cupy", 1, budget)
-    monkeypatch.setattr(scanning.kernels, "pay_for", lambda size: False)
+    monkeypatch.setattr(scanning.placement, "pay_for", lambda size: False)
     expected = encode_texts(documents, copies, OPTIONS, Hardware("numpy"))
     with as_the_gpu(EmulatedDevice()):
         tracemalloc.start()

@@ -1,7 +1,9 @@
 import pytest
 
 from gpurules.backends.arrays.device import HOST
-from gpurules.encoding import inputs, targets, values
+from gpurules.encoding import inputs
+from gpurules.encoding.inputs import cells as values
+from gpurules.encoding.labels import targets
 from tests.cuda.devices import StrictDevice
 from tests.encoding.helpers import DeviceMatrix
 

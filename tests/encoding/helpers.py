@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import numpy as np
 
 from gpurules.backends.arrays.matrix import ItemCondition
-from gpurules.encoding.prediction import evaluate
-from gpurules.encoding.targets import encode_targets
+from gpurules.encoding.labels.targets import encode_targets
+from gpurules.encoding.labels.weights import encode_weights
 from gpurules.encoding.training import Options, encode
-from gpurules.encoding.weights import encode_weights
+from gpurules.prediction.masks.evaluator import evaluate
 
 
 def fit(X, y=None, weights=None, names=None, **options):

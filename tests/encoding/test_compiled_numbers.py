@@ -8,7 +8,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gpurules.backends.engine.hardware import Hardware
-from gpurules.encoding import kernels, tables
+from gpurules.encoding import placement
+from gpurules.encoding.tables import local as tables
 from gpurules.errors import InputError
 from tests.encoding.helpers import awkward_table, described, fit
 
@@ -17,7 +18,7 @@ pytest.importorskip("numba")
 
 def compiled_on(n_jobs, *data, **options):
     with (
-        mock.patch.object(kernels, "pay_for", return_value=True),
+        mock.patch.object(placement, "pay_for", return_value=True),
         mock.patch.multiple(tables, THREADS_FROM_CELLS=1, CELLS_A_BATCH=4000),
     ):
         return fit(*data, hardware=Hardware(n_jobs=n_jobs), **options)

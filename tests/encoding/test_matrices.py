@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 from gpurules.backends.arrays import threads
-from gpurules.encoding import blocks, kernels
-from gpurules.encoding.kernels.indices import faults
+from gpurules.encoding import placement
+from gpurules.encoding.inputs import sparse as blocks
+from gpurules.encoding.inputs.indices import faults
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Column
@@ -53,7 +54,7 @@ def test_unsorted_repeated_and_zero_entries(device, block_size, rows, on_device)
 def test_unsorted_rows_are_checked_for_repeats_and_not_copied(monkeypatch, is_compiled):
     if is_compiled:
         pytest.importorskip("numba")
-    monkeypatch.setattr(kernels, "pay_for", lambda size: is_compiled)
+    monkeypatch.setattr(placement, "pay_for", lambda size: is_compiled)
     monkeypatch.setattr(blocks, "HOST_BLOCK", 50)
     indices = np.random.default_rng(0).random((30, 40)).argsort()[:, :20].astype(np.int32).ravel()
     X = sp.csr_array((np.ones(600), indices, np.arange(31, dtype=np.int32) * 20), shape=(30, 40))

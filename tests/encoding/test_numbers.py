@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gpurules.backends.arrays.matrix import ItemCondition
-from gpurules.encoding.thresholds import number_between
+from gpurules.encoding.features import number_between
 from gpurules.rules.conditions import Interval
 from tests.encoding.helpers import assert_conditions_select_their_items, dense, described, fit
 

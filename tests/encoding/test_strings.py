@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from gpurules import InputError, RipperClassifier, RuleSet, RuleWarning
+from gpurules.encoding.labels.weights import row_weights
 from gpurules.encoding.strings.columns import infer
 from gpurules.encoding.strings.conventions import CellError, Conventions
-from gpurules.encoding.weights import row_weights
 from tests.encoding.helpers import assert_conditions_select_their_items, fit
 
 SIZES = [3, 17, 25, 40, 120, 450, 999, 1200, 5600, 31000, 250000]

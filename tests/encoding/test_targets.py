@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
-from gpurules.encoding.targets import encode_targets
+from gpurules.encoding.labels.targets import encode_targets
 from gpurules.errors import InputError
 
 COLUMNS = [list, np.array, pd.Series, pl.Series, pa.array, lambda y: pa.chunked_array([y])]

@@ -19,17 +19,16 @@ from hypothesis import strategies as st
 from gpurules.backends.arrays import bits
 from gpurules.backends.arrays.device import HOST
 from gpurules.backends.engine.hardware import Hardware
-from gpurules.encoding import inputs, kernels
+from gpurules.encoding import inputs, placement
 from gpurules.encoding.inputs import read_input
+from gpurules.encoding.inputs.documents import ArrowDocuments, Documents, Utf8
+from gpurules.encoding.options import TextOptions
 from gpurules.encoding.text import scanning, splitting
-from gpurules.encoding.text.documents import ArrowDocuments, Documents, Utf8
-from gpurules.encoding.text.lookup import TermLookup
-from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.text.scanning import Site
-from gpurules.encoding.text.search import TermFinder
 from gpurules.encoding.text.selection import encode_texts
 from gpurules.encoding.text.words import Words
 from gpurules.errors import InputError
+from gpurules.prediction.masks.terms import TermFinder, TermLookup
 from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.tokeniser import Tokeniser
 from tests.cuda.devices import EmulatedDevice, as_the_gpu
@@ -51,7 +50,7 @@ def encoding_on(way, monkeypatch, chunk=150):
     """Small chunks, so that a few documents fill several and are shared among three threads."""
     if way == "compiled":
         pytest.importorskip("numba")
-    monkeypatch.setattr(kernels, "pay_for", lambda size: way == "compiled")
+    monkeypatch.setattr(placement, "pay_for", lambda size: way == "compiled")
     monkeypatch.setattr(scanning, "HOST_CHUNK", chunk)
     if way in ("arrays", "compiled"):
         yield Hardware("numpy", 3)

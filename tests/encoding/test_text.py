@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
+from gpurules.encoding.options import TextOptions
 from gpurules.encoding.text import scanning
-from gpurules.encoding.text.options import TextOptions
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Schema

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.utils.class_weight import compute_sample_weight
 
-from gpurules.encoding.targets import encode_targets
-from gpurules.encoding.weights import encode_weights
+from gpurules.encoding.labels.targets import encode_targets
+from gpurules.encoding.labels.weights import encode_weights
 from gpurules.errors import InputError
 
 seeds = st.integers(0, 2**32 - 1)

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from gpurules import RuleSet
 from gpurules.backends.engine.hardware import Hardware
-from gpurules.encoding.text.documents import Documents
-from gpurules.encoding.text.options import TextOptions
+from gpurules.encoding.inputs.documents import Documents
+from gpurules.encoding.options import TextOptions
 from gpurules.encoding.text.selection import encode_texts
 from gpurules.evaluation import explain
 from gpurules.evaluation.explaining.excerpts import Request, excerpts

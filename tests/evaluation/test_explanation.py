@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from scipy import sparse
 
 from gpurules import InputError, NegationRuleClassifier, RuleSet
-from gpurules.encoding.prediction import Truth, evaluate
 from gpurules.evaluation import evaluate as score
 from gpurules.evaluation import explain, report_html
+from gpurules.prediction.masks.evaluator import Truth, evaluate
 from gpurules.rules.tokeniser import Tokeniser
 from tests.cuda.devices import StrictDevice
 from tests.rules.test_predict import as_list, holds, in_small_blocks, matrices, models

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from gpurules import RuleSet
-from gpurules.encoding.thresholds import number_between
+from gpurules.encoding.features import number_between
 from gpurules.rules import Condition
 from gpurules.rules.conditions import Interval
 from gpurules.rules.schema import Column, Notation, Schema

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import gpurules
 from gpurules import NegationRuleClassifier, RipperClassifier, RuleClassifier, RuleSet
 from gpurules.backends.arrays.matrix import ItemCondition, ItemSet
-from gpurules.encoding.text.options import TextOptions
+from gpurules.encoding.options import TextOptions
 from gpurules.learners.conjunctions import Nesting
 from tests.encoding.helpers import dense, fit
 

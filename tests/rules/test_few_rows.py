@@ -18,8 +18,10 @@ import pytest
 import scipy.sparse
 
 from gpurules import InputError, RuleSet
-from gpurules.encoding import inputs, table_masks, term_masks
-from gpurules.encoding.sets import Groups
+from gpurules.encoding import inputs
+from gpurules.prediction.masks import tables as table_masks
+from gpurules.prediction.masks import terms as term_masks
+from gpurules.prediction.masks.evaluator import Groups
 
 TEXT = """
     refund* AND NOT thanks => a +2

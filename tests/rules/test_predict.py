@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpurules.encoding.prediction import Evaluator, Truth
 from gpurules.prediction import matching
+from gpurules.prediction.masks.evaluator import Evaluator, Truth
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Condition
 from gpurules.rules.schema import Column, Schema

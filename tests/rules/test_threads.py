@@ -15,8 +15,10 @@ from hypothesis import strategies as st
 from gpurules import InputError, RuleSet
 from gpurules.backends.arrays import threads
 from gpurules.backends.engine.hardware import Hardware
-from gpurules.encoding import kernels, prediction, table_masks
+from gpurules.encoding import placement
 from gpurules.prediction import matching
+from gpurules.prediction.masks import evaluator as prediction
+from gpurules.prediction.masks import tables as table_masks
 from gpurules.rule_set import apply_rules
 from gpurules.rules.conditions import Equality, Interval, Missing, Threshold, Within
 from gpurules.rules.schema import Column, Schema
@@ -41,7 +43,7 @@ RULES = RuleSet.parse(
 def in_blocks(compiled):
     blocks = {"ROWS_A_BLOCK": 1, "COMPILED_CELLS_A_BLOCK": 2500, "SHARED_FROM_CELLS": 0}
     with (
-        mock.patch.object(kernels, "pay_for", return_value=compiled),
+        mock.patch.object(placement, "pay_for", return_value=compiled),
         mock.patch.multiple(prediction, ENTRIES_A_BLOCK=1, WORDS_A_BLOCK=1),
         mock.patch.multiple(table_masks, **blocks),
         mock.patch.object(matching, "CACHED_SCORES", 1),

@@ -178,7 +178,7 @@ def _chunks(
 
 def _loading_kernels(datasets: Iterable[Dataset]) -> Iterator[Dataset]:
     """One batch of text may be too small to earn back loading Numba, where the file is not."""
-    from gpurules.encoding.kernels import pay_for
+    from gpurules.encoding.placement import pay_for
 
     n_bytes = 0
     for batch in datasets:

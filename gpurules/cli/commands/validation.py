@@ -198,7 +198,7 @@ def _estimators(
 def _able_to_learn(estimators: dict[str, Any], y: Any) -> dict[str, Any]:
     from sklearn.utils import get_tags
 
-    from gpurules.encoding.targets import encode_targets
+    from gpurules.encoding.labels.targets import encode_targets
 
     if encode_targets(y).form == "single":
         return estimators

@@ -1,20 +1,20 @@
 """A partitioned sparse matrix whose measurements are cut like the columns of a table."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.encoding import measurements
+from gpurules.encoding import matrices as measurements
 from gpurules.encoding.features import ColumnNames
 from gpurules.encoding.inputs import read_input
+from gpurules.encoding.labels.partitioned import Labelled
 from gpurules.encoding.options import Options
-from gpurules.encoding.partitioned.labels import Labelled
-from gpurules.encoding.partitioned.tables import encode_table
-from gpurules.encoding.partitioned.terms import Entries
-from gpurules.encoding.tables import TableFeatures
+from gpurules.encoding.tables.local import TableFeatures
+from gpurules.encoding.tables.partitioned import Entries, encode_table
 
 
 def find_measurements(cluster: Cluster, xs: list[Future], labelled: list[Future]) -> HostArray:
@@ -37,7 +37,9 @@ def with_measurements(
     """The measurements' features, and each partition's `Entries` of the whole matrix."""
     dense = cluster.map(_dense, xs, columns=columns)
     own = ColumnNames(len(columns), [names[position] for position in columns.tolist()])
-    table, entries = encode_table(cluster, dense, labelled, own, options.for_measurements(own))
+    table, entries = encode_table(
+        cluster, dense, labelled, own, replace(options, number_columns=tuple(own.given or ()))
+    )
     sizes = names.width, sum(table.sizes)
     return table, cluster.map(_joined, flags, entries, columns=columns, sizes=sizes)
 

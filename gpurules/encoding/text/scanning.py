@@ -12,10 +12,10 @@ import numpy as np
 from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.arrays.threads import in_threads, thread_count
 from gpurules.backends.engine.hardware import Hardware
-from gpurules.encoding import kernels
+from gpurules.encoding import placement
+from gpurules.encoding.inputs.documents import Documents, Utf8
 from gpurules.encoding.text import splitting
 from gpurules.encoding.text.corpus import Corpus, Listed
-from gpurules.encoding.text.documents import Documents, Utf8
 from gpurules.encoding.text.sorting import offsets_of
 from gpurules.encoding.text.words import Words
 from gpurules.rules.tokeniser import Tokeniser
@@ -45,7 +45,7 @@ class Site:
 
     @classmethod
     def on_the_host(cls, size: int, n_jobs: int | None) -> Site:
-        return cls(HOST, _threads_for(size, n_jobs), kernels.pay_for(size))
+        return cls(HOST, _threads_for(size, n_jobs), placement.pay_for(size))
 
     @classmethod
     def on_a_gpu(cls, documents: Documents, hardware: Hardware) -> Site | None:

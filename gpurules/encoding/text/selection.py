@@ -13,9 +13,9 @@ from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.arrays.threads import even_bounds
 from gpurules.backends.engine.hardware import Hardware
+from gpurules.encoding.inputs.documents import Documents
+from gpurules.encoding.options import TextOptions
 from gpurules.encoding.text.corpus import Corpus, PhraseCounts, phrase_steps
-from gpurules.encoding.text.documents import Documents
-from gpurules.encoding.text.options import TextOptions
 from gpurules.encoding.text.prefixes import Prefixes
 from gpurules.encoding.text.scanning import Site, list_items, scan
 from gpurules.encoding.text.sorting import bits_for

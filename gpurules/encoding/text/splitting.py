@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
-from gpurules.encoding.text.documents import PADDING, Utf8
+from gpurules.encoding.inputs.documents import PADDING, Utf8
 from gpurules.encoding.text.sorting import is_first, offsets_of, running_count, shifted
 from gpurules.rules import characters
 from gpurules.rules.tokeniser import Analyzer, Tokeniser

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
-from gpurules.encoding.text.documents import PADDING
+from gpurules.encoding.inputs.documents import PADDING
 from gpurules.encoding.text.sorting import Numbered, number_sequences, offsets_of, owners
 from gpurules.rules.tokeniser import Tokeniser
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gpurules.backends.arrays.device import HostArray
-from gpurules.encoding.weights import row_weights
+from gpurules.encoding.labels.weights import row_weights
 from gpurules.evaluation.applying import Trace
 from gpurules.evaluation.diffing.difference import NumberPredictions
 from gpurules.evaluation.diffing.pairing import Alignment, Entry

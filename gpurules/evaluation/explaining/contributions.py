@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, issparse
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.inputs import read_input
-from gpurules.encoding.sparse import Sparse
+from gpurules.encoding.inputs.sparse import Sparse
 from gpurules.evaluation.applying import Trace
 from gpurules.evaluation.tables import frame_of
 from gpurules.prediction.attribution import Attribution, most_reasons

@@ -7,13 +7,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpurules.backends.arrays.device import HOST
-from gpurules.encoding.cells import Coded
-from gpurules.encoding.comparison import as_documents
-from gpurules.encoding.inputs import Table, read_input
-from gpurules.encoding.prediction import column_positions, documents_in
-from gpurules.encoding.values import from_microseconds
+from gpurules.encoding.inputs import Table, as_documents, read_input
+from gpurules.encoding.inputs.cells import Coded, from_microseconds
 from gpurules.evaluation.explaining.explanation import Explanation, abridged, nearest_blocks
 from gpurules.evaluation.explaining.highlighting import Document, Mark, Piece, excerpt
+from gpurules.prediction.masks.evaluator import column_positions, documents_in
 from gpurules.rules import Condition, Model
 from gpurules.rules.conditions import expanded
 from gpurules.rules.rule import Label

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
-from gpurules.encoding.targets import Targets, read_labels
-from gpurules.encoding.unlabelled import without_unlabelled
-from gpurules.encoding.weights import row_weights
+from gpurules.encoding.labels.targets import Targets, read_labels
+from gpurules.encoding.labels.unlabelled import without_unlabelled
+from gpurules.encoding.labels.weights import row_weights
 from gpurules.errors import InputError
 from gpurules.rules.model import Model
 from gpurules.rules.policies import LabelForm

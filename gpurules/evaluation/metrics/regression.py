@@ -9,9 +9,9 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
-from gpurules.encoding.quantities import read_quantities
-from gpurules.encoding.values import on_host
-from gpurules.encoding.weights import row_weights
+from gpurules.encoding.inputs.cells import on_host
+from gpurules.encoding.labels.quantities import read_quantities
+from gpurules.encoding.labels.weights import row_weights
 from gpurules.errors import InputError
 from gpurules.evaluation.metrics.labels import NOTHING_TO_SCORE, require_same_rows
 from gpurules.evaluation.tables import figure, listing

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
-from gpurules.encoding.weights import row_weights
+from gpurules.encoding.labels.weights import row_weights
 from gpurules.errors import InputError, RuleWarning
 from gpurules.evaluation.metrics.classification import Outcome, Outcomes, summarise
 from gpurules.evaluation.metrics.labels import LabelSet, labels_and_weights, require_same_rows
@@ -27,7 +27,7 @@ from gpurules.evaluation.metrics.splitting import Folds, downloaded, make_folds
 from gpurules.evaluation.metrics.summary import Summary
 from gpurules.learners.search import reporting
 from gpurules.prediction.census import Census
-from gpurules.prediction.estimates import doubt_about_counts
+from gpurules.prediction.decisions import doubt_about_counts
 from gpurules.prediction.matching import Downloaded
 from gpurules.prediction.predictor import Predictor
 from gpurules.rules import Model

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
-from gpurules.encoding.values import is_missing
+from gpurules.encoding.inputs.cells import is_missing
 from gpurules.errors import InputError
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown

@@ -15,7 +15,7 @@ from gpurules.backends.handles.rows import Rows
 from gpurules.backends.losses import SQUARED, UNIT_TARGET, Totals
 from gpurules.backends.reductions.gains import TINY, Prior, Sums, split_gain
 from gpurules.backends.requests import Differentiate, Proposals
-from gpurules.encoding.quantities import TargetScale
+from gpurules.encoding.labels.quantities import TargetScale
 from gpurules.errors import InputError
 from gpurules.learners.additive.hessian import sweep
 from gpurules.learners.additive.learning import why_no_conditions, without_learned_rules

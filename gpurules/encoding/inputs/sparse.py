@@ -1,0 +1,178 @@
+"""Sparse matrices of the host or a GPU, read as sets of present columns and never written to."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.encoding import placement
+from gpurules.errors import InputError
+
+HOST_BLOCK = 1 << 16
+"""In entries: what stays in the processor's cache."""
+GPU_BLOCK = 1 << 27
+"""Each block costs a wait."""
+
+
+def row_blocks(device: Device, offsets: Array, n_entries: int) -> list[tuple[slice, slice]]:
+    """The rows and the entries of each block. A block holds whole rows, however long."""
+    xp, n_rows = device.xp, offsets.shape[0] - 1
+    size = HOST_BLOCK if device is HOST else GPU_BLOCK
+    if n_entries <= size:
+        return [(slice(0, n_rows), slice(0, n_entries))]
+    inner = xp.searchsorted(offsets, device.upload(np.arange(size, n_entries, size)))
+    rows = [0, *device.download(inner).tolist(), n_rows]
+    entries = [0, *device.download(xp.take(offsets, inner)).tolist(), n_entries]
+    pairs = zip(itertools.pairwise(rows), itertools.pairwise(entries), strict=True)
+    return [(slice(*own), slice(*within)) for own, within in pairs if own[0] < own[1]]
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Compressed rows as the user stored them: perhaps unsorted, repeated or zero."""
+
+    device: Device
+    offsets: Array
+    indices: Array
+    data: Array
+    width: int
+    n_jobs: int | None = 1
+    """The threads that may check it."""
+
+    @classmethod
+    def read(cls, matrix: Any, device: Device, name: str) -> "Sparse":
+        xp = device.xp
+        if len(matrix.shape) != 2:
+            raise InputError(f"{name} is a sparse array of shape {matrix.shape}, not a matrix.")
+        rows = matrix if matrix.format == "csr" else matrix.tocsr()
+        offsets = xp.astype(rows.indptr, xp.int64)
+        end = int(device.download(offsets[-1:])[0])
+        data = rows.data[:end]
+        if xp.isdtype(data.dtype, "complex floating"):
+            raise InputError(f"Complex data not supported in {name}.")
+        if xp.isdtype(data.dtype, "real floating") and holds(device, xp.any(xp.isnan(data))):
+            raise InputError(
+                f"The sparse matrix {name} contains NaN, which is neither present nor absent."
+            )
+        return cls(device, offsets, rows.indices[:end], data, int(matrix.shape[1]))
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.offsets.shape[0]) - 1
+
+    def of_rows(self, rows: slice) -> "Sparse":
+        if rows.stop - rows.start == self.n_rows:
+            return self
+        first, stop = (int(self.offsets[row]) for row in (rows.start, rows.stop))
+        return self._part(rows, slice(first, stop))
+
+    def restricted(self, wanted: Array) -> "Sparse":
+        """Only the entries of the columns where the boolean array ``wanted`` is true."""
+        return self._keeping(self.device.xp.take(wanted, self.indices))
+
+    def among(self, columns: HostArray) -> "Sparse":
+        """Only the entries of these few columns, which rise."""
+        xp, wanted = self.device.xp, self.device.upload(columns)
+        indices = xp.astype(self.indices, xp.int64)
+        return self._keeping(xp.take(wanted, xp.searchsorted(wanted[:-1], indices)) == indices)
+
+    def canonical(self) -> "Sparse":
+        """Distinct, non-zero entries. If they are so already, the arrays are not copied."""
+        matrix = self._summed() if self._has_repeats() else self
+        non_zero = self.device.xp.astype(matrix.data, self.device.xp.bool, copy=False)
+        if holds(self.device, self.device.xp.all(non_zero)):
+            return matrix
+        return matrix._keeping(non_zero)
+
+    def rows(self) -> Array:
+        """The row of each entry."""
+        # Not a running sum over the entries, which CuPy would count in 32 bits.
+        lengths = self.offsets[1:] - self.offsets[:-1]
+        return self.device.xp.repeat(self.device.arange(self.n_rows), lengths)
+
+    def items(self) -> Array:
+        """The indices as contiguous int32, checked because kernels index with them blindly."""
+        xp = self.device.xp
+        if self.width >= 2**31:
+            raise InputError(f"X has {self.width:,} columns; the limit is {2**31 - 1:,}.")
+        indices = self.indices
+        if self._has_strays():
+            raise InputError("The sparse matrix X is damaged: a column index is out of range.")
+        strided = hasattr(indices, "flags") and not indices.flags.c_contiguous
+        return xp.astype(indices, xp.int32, copy=strided)
+
+    def _keeping(self, keep: Array) -> "Sparse":
+        xp = self.device.xp
+        (entry,) = xp.nonzero(keep)
+        offsets = xp.astype(xp.searchsorted(entry, self.offsets), xp.int64)
+        indices, data = xp.take(self.indices, entry), xp.take(self.data, entry)
+        return Sparse(self.device, offsets, indices, data, self.width)
+
+    def _keys(self) -> Array:
+        return self.rows() * self.width + self.device.xp.astype(self.indices, self.device.xp.int64)
+
+    @cached_property
+    def _faults(self) -> list[bool] | None:
+        """The answers of the next two from one compiled pass, where that pays."""
+        n_entries = self.indices.shape[0]
+        if not (self.device is HOST and self.width <= n_entries and placement.pay_for(n_entries)):
+            return None
+        from gpurules.encoding.inputs.indices import faults
+
+        return faults(self.offsets, self.indices, self.width, self.n_jobs)
+
+    def _has_strays(self) -> bool:
+        if self._faults:
+            return self._faults[1]
+        xp, indices = self.device.xp, self.indices
+        is_empty = not indices.shape[0]
+        return not is_empty and holds(
+            self.device, (xp.min(indices) < 0) | (xp.max(indices) >= self.width)
+        )
+
+    def _has_repeats(self) -> bool:
+        if self._faults:
+            return self._faults[0]
+        blocks = row_blocks(self.device, self.offsets, self.indices.shape[0])
+        return any(self._part(*block)._has_equal_keys() for block in blocks)
+
+    def _part(self, rows: slice, entries: slice) -> "Sparse":
+        offsets = self.offsets[rows.start : rows.stop + 1] - entries.start
+        return Sparse(self.device, offsets, self.indices[entries], self.data[entries], self.width)
+
+    def _has_equal_keys(self) -> bool:
+        device, xp = self.device, self.device.xp
+        n_entries = self.indices.shape[0]
+        if n_entries < 2:
+            return False
+        # Rows are sorted if the indices fall only where a row starts.
+        (fall,) = xp.nonzero(self.indices[1:] <= self.indices[:-1])
+        if fall.shape[0] < self.n_rows:
+            next_start = xp.take(self.offsets, xp.searchsorted(self.offsets, fall + 1))
+            if holds(device, xp.all(next_start == fall + 1)):
+                return False
+        narrowest = xp.int32 if self.n_rows * self.width < 2**31 else xp.int64
+        keys = xp.sort(xp.astype(self._keys(), narrowest, copy=False), stable=False)
+        return holds(device, xp.any(keys[1:] == keys[:-1]))
+
+    def _summed(self) -> "Sparse":
+        device, xp = self.device, self.device.xp
+        keys = self._keys()
+        order = xp.argsort(keys, stable=True)
+        keys, data = xp.take(keys, order), xp.astype(xp.take(self.data, order), xp.float64)
+        # A segmented scan, in one order of additions on every device, leaves each sum at the end.
+        step = 1
+        while step < keys.shape[0] and holds(device, xp.any(same := keys[step:] == keys[:-step])):
+            data = xp.concat([data[:step], data[step:] + xp.where(same, data[:-step], 0.0)])
+            step *= 2
+        last = xp.concat([keys[1:] != keys[:-1], device.full(1, True, xp.bool)])
+        ordered = Sparse(device, self.offsets, xp.take(self.indices, order), data, self.width)
+        return ordered._keeping(last)
+
+
+def holds(device: Device, truth: Array) -> bool:
+    """Download a 0-d boolean array."""
+    return bool(device.download(truth))

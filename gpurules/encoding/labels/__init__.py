@@ -1,0 +1,1 @@
+"""The labels, numeric targets and weights of the training rows."""

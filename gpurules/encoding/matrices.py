@@ -1,0 +1,215 @@
+"""Item matrices in which an item is simply there or not: terms, and the columns of 0/1 data."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpurules.backends.arrays.dense import BitMatrix
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
+from gpurules.backends.arrays.matrix import ItemMatrix, Run, Weights
+from gpurules.encoding.features import ColumnNames
+from gpurules.encoding.inputs import Table
+from gpurules.encoding.inputs.cells import Numbers
+from gpurules.encoding.inputs.sparse import Sparse, holds, row_blocks
+from gpurules.encoding.tables.local import side_by_side
+from gpurules.encoding.tables.summary import sum_by
+
+_FIRST_ROWS, _MANY_ROWS = 256, 2**16
+
+
+def encode_sparse(matrix: Sparse) -> ItemMatrix:
+    matrix = matrix.canonical()
+    return ItemMatrix(matrix.offsets, matrix.items(), matrix.width, device=matrix.device)
+
+
+def encode_binary(table: Table, names: ColumnNames, weights: Weights) -> ItemMatrix | None:
+    """The items of a table that holds only 0 and 1 in the rows that count, or else None."""
+    device, xp = table.device, table.device.xp
+    if table.n_rows > _MANY_ROWS and _begins_with_other_values(table, weights):
+        return None
+    left_out = weights.units == 0
+    array = table.numeric_array
+    if array is None and (array := _binary_columns(table, names, left_out)) is None:
+        return None
+    # Rows are counted first and listed after, so that only the items are as large as the table.
+    cell_offsets = device.arange(table.n_rows + 1) * table.width
+    blocks = [rows for rows, _ in row_blocks(device, cell_offsets, table.n_rows * table.width)]
+    offsets, total = device.zeros(table.n_rows + 1, xp.int64), 0
+    for rows in blocks:
+        if (present := _ones(device, array[rows, :], left_out[rows])) is None:
+            return None
+        offsets[rows.start + 1 : rows.stop + 1] = xp.count_nonzero(present, axis=1)
+    offsets = xp.cumulative_sum(offsets)
+    n_entries = int(device.download(offsets[-1:])[0])
+    if device is HOST and BitMatrix.suits(table.n_rows, table.width, n_entries):
+        return BitMatrix.of_ones(array, offsets)
+    items = device.zeros(n_entries, xp.int32)
+    for rows in blocks:
+        (cells,) = xp.nonzero(xp.reshape(_is_one(device, array[rows, :]), (-1,)))
+        # NumPy divides by a constant several times faster than it takes the remainder.
+        cells -= cells // table.width * table.width
+        items[total : total + cells.shape[0]] = xp.astype(cells, xp.int32)
+        total += cells.shape[0]
+    return ItemMatrix(offsets, items, table.width, device=device)
+
+
+def _begins_with_other_values(table: Table, weights: Weights) -> bool:
+    """Most long tables show in their first rows that they are not of 0 and 1."""
+    device, left_out = table.device, weights.units[:_FIRST_ROWS] == 0
+    head = table.of_rows(slice(0, _FIRST_ROWS))
+    if (array := head.numeric_array) is not None:
+        return _ones(device, array, left_out) is None
+    numeric = filter(head.holds_numbers, range(head.width))
+    columns = (np.asarray(head.cells(position, "").values) for position in numeric)
+    return any(not (np.isin(values, (0, 1)) | left_out).all() for values in columns)
+
+
+def _is_one(device: Device, array: Array) -> Array:
+    return array if array.dtype == device.xp.bool else array == 1
+
+
+def _ones(device: Device, array: Array, left_out: HostArray) -> Array | None:
+    """None if a row that counts has any value but 0 and 1."""
+    xp, present = device.xp, _is_one(device, array)
+    if array.dtype == xp.bool:
+        return present
+    is_binary = xp.all(present | (array == 0), axis=1) | device.upload(left_out)
+    return present if holds(device, xp.all(is_binary)) else None
+
+
+def _binary_columns(table: Table, names: ColumnNames, left_out: HostArray) -> Array | None:
+    columns = []
+    for position in range(table.width):
+        cells = table.cells(position, names[position])
+        if not isinstance(cells, Numbers) or cells.scale == "date":
+            return None
+        columns.append(cells.values == 1)
+        if not (columns[-1] | (cells.values == 0) | left_out).all():
+            return None
+    return np.stack(columns, axis=1)
+
+
+_FREE_CELLS = 10_000_000
+_CELLS_AN_ENTRY = 4
+"""A measurement has an item in every row, which must not make a wide matrix dense."""
+_MANY_TIMES = 10
+_ONE = 2**30
+
+OverParts = Callable[..., list[Any]]
+"""Calls a function on each part's canonical matrix and row weights, with further keywords."""
+
+
+class _Tally(NamedTuple):
+    columns: HostArray
+    """Those with an entry."""
+    weights: HostArray
+    """``[4, columns]``: of the rows in which each is not zero, is negative, is 1, and is 2."""
+    total: int
+    n_rows: int
+    n_entries: int
+
+
+def find_measurements(over_parts: OverParts) -> HostArray:
+    """The columns that vary, and are non-zero in most rows or negative in some, but for words."""
+    none = np.zeros(0, np.int64)
+    if all(over_parts(_is_binary)) or any(map(all, zip(*over_parts(_is_normalised), strict=True))):
+        return none
+    columns, weights, total, n_rows, n_entries = zip(*over_parts(_tally), strict=True)
+    found, at = np.unique(np.concatenate(columns), return_inverse=True)
+    present, negative, once, twice = (
+        sum_by(HOST, at, own, len(found)) for own in np.hstack(weights)
+    )
+    is_common, is_signed = 2 * present > sum(total), negative > 0
+    fits = int(is_signed.sum()) * sum(n_rows) <= max(_FREE_CELLS, _CELLS_AN_ENTRY * sum(n_entries))
+    is_nearly_a_flag = (10 * once >= 9 * present) & (present < sum(total))
+    chosen = (is_common & ~is_nearly_a_flag) | (is_signed & fits)
+    if not chosen.any():
+        return none
+    least, most, has_fractions = np.stack(over_parts(_ranges, columns=found[chosen]), axis=1)
+    least, most = least.min(axis=0), most.max(axis=0)
+    # Where many rare columns count to 2, a common one with small counts is a word such as "the".
+    is_bag_of_words = 20 * np.count_nonzero(twice[~is_common]) > np.count_nonzero(~is_common)
+    is_word = is_bag_of_words & (least > 0) & (least < _MANY_TIMES) & ~has_fractions.any(axis=0)
+    return np.asarray(found[chosen][(least < most) & ~is_word])
+
+
+def dense_columns(matrix: Sparse, columns: HostArray) -> Table:
+    """These columns, which rise, on the host."""
+    rows, slots, values = _entries(matrix, columns)
+    dense = np.zeros((matrix.n_rows, len(columns)), order="F")
+    dense[rows, slots] = values
+    return Table(HOST, dense)
+
+
+def beside_flags(flags: ItemMatrix, columns: HostArray, measured: ItemMatrix) -> ItemMatrix:
+    """The flags other than ``columns``, and then the items of the measurements."""
+    offsets, items = (HOST.receive(own, flags.device) for own in (flags.offsets, flags.items))
+    kept = np.flatnonzero(~np.isin(items, columns))
+    items = items[kept] - np.searchsorted(columns, items[kept]).astype(np.int32)
+    rest = ItemMatrix(np.searchsorted(kept, offsets), items, flags.n_items - len(columns))
+    sizes = [rest.n_items, measured.n_items]
+    joined = side_by_side(HOST, rest.n_rows, [rest, measured], sizes, ())
+    runs = shifted(measured.runs, rest.n_items)
+    return ItemMatrix(joined.offsets, joined.items, joined.n_items, runs, joined.device)
+
+
+def shifted(runs: Sequence[Run], by: int) -> tuple[Run, ...]:
+    return tuple(Run(run.start + by, run.stop + by, run.ordered, run.has_missing) for run in runs)
+
+
+def _is_binary(matrix: Sparse, units: HostArray) -> bool:
+    xp = matrix.device.xp
+    return matrix.data.dtype == xp.bool or holds(matrix.device, xp.all(matrix.data == 1))
+
+
+def _is_normalised(matrix: Sparse, units: HostArray) -> tuple[bool, ...]:
+    """Whether each row has length 1, by either norm, as TF-IDF and hashed words do."""
+    device, xp = matrix.device, matrix.device.xp
+    sizes = xp.abs(xp.astype(matrix.data, xp.float64))
+    if holds(device, xp.any(sizes > 1.001)):
+        return False, False
+
+    def are_one(parts: Any) -> bool:
+        sums = sum_by(device, matrix.rows(), xp.astype(parts * _ONE, xp.int64), matrix.n_rows)
+        return holds(device, xp.all((sums == 0) | (xp.abs(sums - _ONE) < _ONE // 1000)))
+
+    return are_one(sizes * sizes), are_one(sizes)
+
+
+def _tally(matrix: Sparse, units: HostArray) -> _Tally:
+    device, xp = matrix.device, matrix.device.xp
+    slots, columns = xp.astype(matrix.items(), xp.int64), None
+    if matrix.width > max(slots.shape[0], _FREE_CELLS):
+        columns = xp.sort(xp.unique_values(slots), stable=False)
+        slots = xp.searchsorted(columns, slots)
+    columns = device.arange(matrix.width) if columns is None else columns
+    lengths = matrix.offsets[1:] - matrix.offsets[:-1]
+    weights = xp.repeat(device.upload(units.astype(np.int64)), lengths)
+    data, size = xp.astype(matrix.data, xp.float64), columns.shape[0]
+    sums = [sum_by(device, slots, weights, size)]
+    sums += [
+        sum_by(device, slots[own], weights[own], size) for own in (data < 0, data == 1, data == 2)
+    ]
+    seen = sums[0] > 0
+    found = np.stack([device.download(own[seen]) for own in sums])
+    total = int(units.sum(dtype=np.int64))
+    return _Tally(device.download(columns[seen]), found, total, matrix.n_rows, slots.shape[0])
+
+
+def _ranges(matrix: Sparse, units: HostArray, columns: HostArray) -> HostArray:
+    """For each column: its least and its greatest value but zero, and whether it has fractions."""
+    rows, slots, values = _entries(matrix, columns)
+    slots, values = slots[units[rows] > 0], values[units[rows] > 0]
+    ranges = np.repeat([[np.inf], [-np.inf], [0.0]], len(columns), axis=1)
+    np.minimum.at(ranges[0], slots, values)
+    np.maximum.at(ranges[1], slots, values)
+    ranges[2, slots[values != np.floor(values)]] = 1
+    return ranges
+
+
+def _entries(matrix: Sparse, columns: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+    """The row, the place among ``columns`` and the value of each of their entries."""
+    device, own = matrix.device, matrix.among(columns).canonical()
+    rows, indices, values = map(device.download, (own.rows(), own.indices, own.data))
+    return rows, np.searchsorted(columns, indices), values.astype(np.float64)

@@ -1,0 +1,1 @@
+"""A table's columns to items: bins, categories or terms."""

@@ -1,0 +1,1 @@
+"""The rows that meet each condition, as masks."""
