@@ -14,7 +14,7 @@ from gpurules.backends.arrays.device import Device
 from gpurules.backends.cuda import backend as cuda_backend
 from gpurules.backends.engine import selection
 from gpurules.backends.numba import additive as numba_additive
-from gpurules.backends.numba import tiers as numba_tiers
+from gpurules.backends.numba import by_frequency
 from gpurules.backends.reference.backend import ArrayBackend
 
 
@@ -80,7 +80,9 @@ def running_on(backend):
         with (
             mock.patch.multiple(numba_threads, ENTRIES_A_THREAD=1, N_CORES=9),
             mock.patch.multiple(numba_additive, CELLS_A_BLOCK=0, FEWEST_WORDS=2),
-            mock.patch.multiple(numba_tiers, UNTIERED_ITEMS=4, FIRST_TIER_ITEMS=1, NARROW_ITEMS=50),
+            mock.patch.multiple(
+                by_frequency, UNTIERED_ITEMS=4, FIRST_TIER_ITEMS=1, NARROW_ITEMS=50
+            ),
         ):
             yield {"backend": "numba", "n_jobs": int(backend[-1])}
     elif backend == "strict":

@@ -258,8 +258,8 @@ def test_chi_square_of_ten_million_rows_is_exact_to_rounding():
 def test_the_logarithm_is_accurate_and_has_the_same_bits_everywhere(x):
     from gpurules.backends.arrays.device import HOST
     from gpurules.backends.arrays.logarithm import SQRT_HALF, ArrayLogarithm
-    from gpurules.backends.numba import choice as numba_choice
+    from gpurules.backends.numba import kernels
 
     for value in (x, 1 + x % 1e-6, SQRT_HALF, math.nextafter(SQRT_HALF, 0), 2 * SQRT_HALF):
         assert ln(value) == pytest.approx(math.log(value), rel=1e-15, abs=0)
-        assert ln(value) == numba_choice.ln(value) == ArrayLogarithm(HOST)(np.array([value]))[0]
+        assert ln(value) == kernels.ln(value) == ArrayLogarithm(HOST)(np.array([value]))[0]

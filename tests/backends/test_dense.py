@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from gpurules import RuleClassifier
 from gpurules.backends.arrays.dense import BitMatrix, ByteMatrix
 from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Run, Weights
-from gpurules.backends.numba import dense, subsets
+from gpurules.backends.numba import additive, dense_store
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.requests import Entropies, Propose, Sketch, Weigh
 from tests.backends.problems import Problem
@@ -77,8 +77,8 @@ def test_an_additive_model_needs_no_lists(layout, seed, backend):
             return found, np.array(engine.answer([Weigh(covers, engine.classes)])).tolist()
 
     with (
-        mock.patch.object(dense, "BAND_ITEMS", 16),
-        mock.patch.object(subsets, "SUBSET_FROM_ROWS", 1),
+        mock.patch.object(dense_store, "BAND_ITEMS", 16),
+        mock.patch.object(additive, "SUBSET_FROM_ROWS", 1),
     ):
         assert answers(backend, own) == answers("numpy", lists)
     assert "items" not in vars(own.matrix)

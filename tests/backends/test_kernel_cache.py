@@ -8,7 +8,7 @@ import pytest
 
 import gpurules
 
-PROGRAM = "from gpurules.backends.numba.choice import ln; print(ln(2.0))"
+PROGRAM = "from gpurules.backends.numba.kernels import ln; print(ln(2.0))"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs XDG_CACHE_HOME and a pty")
 
 
@@ -40,7 +40,7 @@ def on_a_terminal(program):
 
 def test_a_cached_kernel_follows_a_constant_of_another_file(package):
     assert printed(PROGRAM) == 0.693
-    with (package / "backends" / "logarithm.py").open("a") as file:
+    with (package / "backends" / "arrays" / "logarithm.py").open("a") as file:
         file.write("LN2 = 1.0\n")
     assert printed(PROGRAM) == 1
 

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpurules.backends.reductions.one_column import MANY_VALUES
+from gpurules.backends.reductions.splits import MANY_VALUES
 from gpurules.backends.requests import Tabulate
 from tests.backends.problems import random_problem
 from tests.backends.test_contract import BruteForce

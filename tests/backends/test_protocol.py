@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gpurules.backends.arrays import bits, sampling, sketches
+from gpurules.backends.arrays import bits, sampling
 from gpurules.backends.arrays.device import HOST
 from gpurules.backends.contract import Backend, Histogram, Layout
 from gpurules.backends.engine import selection
@@ -49,8 +49,8 @@ class DenseBackend:
         self.layout.forms *= allowed
 
     def sketch(self, literals, size):
-        sums = self._cells @ sketches.hash_items(np, np.arange(self.layout.n_items))
-        return sketches.sketch(HOST, sums, self._weights, self._each(literals), size)
+        sums = self._cells @ sampling.hash_items(np, np.arange(self.layout.n_items))
+        return sampling.sketch(HOST, sums, self._weights, self._each(literals), size)
 
     def derivatives(self, model, width):
         gradients, curvatures, losses = self._scored(model).derived(model.shift)

@@ -8,14 +8,7 @@ import pytest
 from gpurules.backends.arrays import device
 from gpurules.backends.arrays.device import HOST, Device
 from gpurules.backends.reductions import gains
-from gpurules.backends.reference import (
-    backend,
-    counted,
-    derivatives,
-    gradients,
-    histograms,
-    overlaps,
-)
+from gpurules.backends.reference import additive, backend, histograms
 from gpurules.backends.reference.backend import ArrayBackend
 from tests.cuda.comparison import results_of, table_problem, uneven_problem
 
@@ -23,17 +16,17 @@ OTHER_WAYS = {
     "small passes": [
         (device, "MEMBERS_A_PRODUCT", 50),
         (backend, "MEMBERS_A_PASS", 1),
-        (counted, "MASK_BITS_A_PASS", 1),
-        (derivatives, "CELLS_A_PASS", 1),
-        (gradients, "ENTRIES_A_BATCH", 1),
-        (gradients, "SUMS_A_PRODUCT", 1),
+        (additive, "MASK_BITS_A_PASS", 1),
+        (additive, "SCORES_A_PASS", 1),
+        (additive, "ENTRIES_A_BATCH", 1),
+        (additive, "SUMS_A_PRODUCT", 1),
         (histograms, "ENTRIES_A_PRODUCT", 1),
-        (overlaps, "CELLS_A_PASS", 100),
+        (additive, "CELLS_A_PASS", 100),
     ],
-    "overlaps by pairs": [(overlaps, "DENSE_FROM", 1)],
+    "overlaps by pairs": [(additive, "DENSE_FROM", 1)],
     "overlaps by pairs, in small passes": [
-        (overlaps, "DENSE_FROM", 1),
-        (overlaps, "CELLS_A_PASS", 9),
+        (additive, "DENSE_FROM", 1),
+        (additive, "CELLS_A_PASS", 9),
     ],
     "no shortlist": [(gains, "SHORTLISTED_FROM", 10**9)],
     "always a shortlist": [(gains, "SHORTLISTED_FROM", 0)],

@@ -11,8 +11,8 @@ from gpurules.backends.arrays.dense import BitMatrix, ByteMatrix
 from gpurules.backends.arrays.matrix import ItemCondition, ItemMatrix, Labels, Run, Weights
 from gpurules.backends.handles.additive import Additive, Covers, Masks
 from gpurules.backends.losses import LOGISTIC
+from gpurules.backends.numba import additive
 from gpurules.backends.numba import pairs as numba_pairs
-from gpurules.backends.numba import subsets
 from gpurules.backends.reductions.screening import Cells, interaction_gain
 from gpurules.backends.requests import EvenSplits, ScreenPairs
 from tests.backends.problems import Problem, random_problem
@@ -57,7 +57,7 @@ def test_even_splits(backend, seed, size):
 @given(seed=seeds, n_masks=st.sampled_from([0, 1, 9, 31, 70]), size=st.sampled_from([0, 3, 5000]))
 def test_screened_pairs(monkeypatch, backend, seed, n_masks, size):
     problem, rng = random_problem(seed), np.random.default_rng(seed)
-    monkeypatch.setattr(subsets, "SUBSET_FROM_ROWS", seed % 2 * 10**6)
+    monkeypatch.setattr(additive, "SUBSET_FROM_ROWS", seed % 2 * 10**6)
     monkeypatch.setattr(numba_pairs, "SUMS_A_PASS", 6000)
     with engine_on(backend, problem) as engine:
         case, fixed_point = Case(engine, problem, rng), engine.fixed_point

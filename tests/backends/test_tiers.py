@@ -20,9 +20,9 @@ from gpurules.backends.contract import Jobs
 from gpurules.backends.engine.selection import open_engine
 from gpurules.backends.handles.additive import Additive, Covers, Masks
 from gpurules.backends.losses import LOGISTIC, SOFTMAX
-from gpurules.backends.numba import columns, store, subsets, term_jobs
-from gpurules.backends.numba.frequencies import FrequencyOrder
-from gpurules.backends.numba.term_jobs import TermJobs
+from gpurules.backends.numba import additive, by_frequency, gradient_jobs, sparse_store
+from gpurules.backends.numba.by_frequency import FrequencyOrder
+from gpurules.backends.numba.gradient_jobs import TermJobs
 from gpurules.backends.reductions.gains import Prior
 from gpurules.backends.requests import Best, Propose, Weigh
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
@@ -90,8 +90,8 @@ def test_skipping_changes_no_answer(seed):
 def count_only_by(monkeypatch, way):
     is_by_column = way == "column"
     monkeypatch.setattr(TermJobs, "_how_many_by_column", lambda _, jobs: len(jobs) * is_by_column)
-    monkeypatch.setattr(term_jobs, "TIERING", 0.0 if way == "tier" else np.inf)
-    monkeypatch.setattr(columns, "ENTRIES_A_CHUNK", 500)
+    monkeypatch.setattr(gradient_jobs, "TIERING", 0.0 if way == "tier" else np.inf)
+    monkeypatch.setattr(by_frequency, "ENTRIES_A_CHUNK", 500)
 
 
 @pytest.mark.parametrize("way", ["column", "row", "tier"])
@@ -134,7 +134,7 @@ def test_a_scan_marks_the_rows_that_the_columns_have(seed, backend):
     marked = []
     for scans in (0, 1):
         with (
-            mock.patch.object(store, "SCANS_A_ROOT", scans),
+            mock.patch.object(sparse_store, "SCANS_A_ROOT", scans),
             engine_on(backend, problem) as engine,
         ):
             engine.backend.reserve(64)
@@ -151,8 +151,8 @@ def test_a_scan_marks_the_rows_that_the_columns_have(seed, backend):
 @pytest.mark.parametrize("backend", ["numba-1", "numba-2"])
 def test_a_fit_on_a_sample_makes_no_copy_of_all_the_rows(monkeypatch, backend):
     corpus, sizes = generate(100_000, 3000, 3, mean_length=15, noise=0.1), []
-    monkeypatch.setattr(subsets, "SUBSET_FROM_ROWS", 1)
-    monkeypatch.setattr(store, "SCANS_A_ROOT", 1)
+    monkeypatch.setattr(additive, "SUBSET_FROM_ROWS", 1)
+    monkeypatch.setattr(sparse_store, "SCANS_A_ROOT", 1)
     monkeypatch.setattr(additive_problem, "SAMPLED_MINORITY", 1000)
     order_of = FrequencyOrder.of  # the tiers and the columns both begin with it
     monkeypatch.setattr(FrequencyOrder, "of", lambda m, t: sizes.append(m.n_rows) or order_of(m, t))

@@ -6,8 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpurules.backends.dask.shard import Piece, Setup, Shard
-from gpurules.backends.dask.shards import Shards, _Member
+from gpurules.backends.dask.shards import Piece, Setup, Shard, Shards, _Member
 
 
 class LocalShards(Shards):

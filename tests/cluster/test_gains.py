@@ -13,7 +13,7 @@ from gpurules.backends.contract import AdditiveModel
 from gpurules.backends.dask import gains
 from gpurules.backends.dask.backend import DaskBackend
 from gpurules.backends.losses import FixedPoint
-from gpurules.backends.numba import lookups
+from gpurules.backends.numba import gradients_by_row
 from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reference.backend import ArrayBackend
 from gpurules.bench.corpora import generate
@@ -99,7 +99,8 @@ def test_doubts_are_settled_by_exact_sums_or_longer_lists(monkeypatch):
 
 def test_rivals_are_summed_from_the_columns_once_a_shard_has_them(monkeypatch):
     lists_of(monkeypatch, 8)
-    with mock.patch.object(lookups, "by_column", wraps=lookups.by_column) as by_column:
+    look_up = gradients_by_row.look_up_by_column
+    with mock.patch.object(gradients_by_row, "look_up_by_column", wraps=look_up) as by_column:
         compare(*corpus(0, 30_000, 9000, True), "numba", 2, 0, size=4, least=0.0, against=True)
     assert by_column.called
 

@@ -11,10 +11,9 @@ from gpurules.backends import scores
 from gpurules.backends.contract import NONE, AdditiveModel, Jobs
 from gpurules.backends.dask import backend as dask_backend
 from gpurules.backends.dask import gains as dask_gains
-from gpurules.backends.dask import pairs as dask_pairs
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.reductions.conditions import BestConditions
-from gpurules.backends.reductions.entropy import SpanEntropies
+from gpurules.backends.reductions.feature_scores import SpanEntropies
 from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reductions.screening import BestPairs, MostEven
 from gpurules.backends.reference.backend import ArrayBackend
@@ -55,7 +54,7 @@ def compare(seed, backend, n_terms, monkeypatch):
     best = BestConditions(np.array(fields, np.float64)[:, None, :], problem.weights.unit)
     only = BestConditions(best.heuristics[:1], best.unit)
     model, covers, gains = random_round(problem, slot, rng)
-    monkeypatch.setattr(dask_pairs, "SUMS_A_TRIP", 100)  # so a trip takes two outputs
+    monkeypatch.setattr(dask_backend, "SUMS_A_TRIP", 100)  # so a trip takes two outputs
     literals = np.int32([0, 2, 2 * slot, 2 * slot + 3, 2 * slot + 4, 2 * slot + 7, 3])
     screen = (np.arange(whole.n_classes), literals, BestPairs(4, gains.fixed_point.gradient_unit))
     halved = Jobs(np.array([[0, 2 * slot + 2]], np.int32), 1)

@@ -8,7 +8,7 @@ from gpurules.backends import scores
 from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Run, Weights
 from gpurules.backends.contract import NONE, AdditiveModel, Jobs
 from gpurules.backends.cuda import backend as cuda_backend
-from gpurules.backends.cuda.stores.sparse import SparseStore
+from gpurules.backends.cuda.stores import SparseStore
 from gpurules.backends.losses import FixedPoint
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains, Prior

@@ -13,8 +13,7 @@ from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.contract import NONE, AdditiveModel, Jobs
 from gpurules.backends.cuda.backend import store_for
 from gpurules.backends.cuda.source import Tuning
-from gpurules.backends.cuda.stores.dense import BitStore, ByteStore
-from gpurules.backends.cuda.stores.sparse import SparseStore
+from gpurules.backends.cuda.stores import BitStore, ByteStore, SparseStore
 from gpurules.backends.losses import LOGISTIC, FixedPoint
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains, Prior

@@ -14,8 +14,7 @@ from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.contract import AdditiveModel
 from gpurules.backends.cuda.backend import CudaBackend
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.cuda.stores.dense import BitStore, ByteStore
-from gpurules.backends.cuda.stores.sparse import SparseStore
+from gpurules.backends.cuda.stores import BitStore, ByteStore, SparseStore
 from gpurules.backends.losses import LOGISTIC, SOFTMAX, FixedPoint
 from gpurules.backends.reductions.gains import BestGains, Prior
 from gpurules.backends.reductions.screening import BestPairs

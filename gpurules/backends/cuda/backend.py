@@ -5,21 +5,16 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from gpurules.backends.arrays import sketches
+from gpurules.backends.arrays import sampling
 from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
-from gpurules.backends.cuda import choice
-from gpurules.backends.cuda.choice import Counted
-from gpurules.backends.cuda.derivatives import Scored, literals_of
-from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.cuda.lines import Amounts, Lines
+from gpurules.backends.cuda import reductions
+from gpurules.backends.cuda.additive import Scored, Subset, literals_of
+from gpurules.backends.cuda.device import Amounts, CudaDevice, Lines, Queue
 from gpurules.backends.cuda.memory import MASKS_A_SKETCH, MemoryPlan
-from gpurules.backends.cuda.queue import Queue
-from gpurules.backends.cuda.stores.dense import BitStore, ByteStore
-from gpurules.backends.cuda.stores.sparse import SparseStore
-from gpurules.backends.cuda.stores.store import Store
-from gpurules.backends.cuda.subsets import Subset
+from gpurules.backends.cuda.reductions import Counted
+from gpurules.backends.cuda.stores import BitStore, ByteStore, SparseStore, Store
 from gpurules.backends.losses import LOSSES
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains
@@ -118,8 +113,8 @@ class CudaBackend(LocalBackend):
     def sketch(self, literals: HostArray, size: int) -> Array:
         self._make_room(self._masks.shape[0] + MASKS_A_SKETCH)
         device, xp, (on_device,) = self.device, self.xp, self._queue.run(literals)
-        masks, by_position = self._masks, sketches.hash_items(xp, self.store.item_at)
-        hashes = sketches.hash_sums(xp, self.store.fold_rows(masks, 0, by_position, lowest=False))
+        masks, by_position = self._masks, sampling.hash_items(xp, self.store.item_at)
+        hashes = sampling.hash_sums(xp, self.store.fold_rows(masks, 0, by_position, lowest=False))
         rows = (xp.argsort(hashes, stable=False), hashes, self.weights, self.n_rows)
         lines = device.zeros((len(literals) * size, 3), xp.int64)
         device.launch("sketch", len(literals), masks, masks.shape[1], on_device, *rows, size, lines)
@@ -158,12 +153,14 @@ class CudaBackend(LocalBackend):
                 part = jobs.part(at)
                 table, heuristics = self._queue.run(part.table, reduction.heuristics[at])
                 counted, n_jobs = self.count(part, table), len(part.table)
-                results.append(choice.best_conditions(counted, heuristics, n_jobs, reduction.unit))
+                results.append(
+                    reductions.best_conditions(counted, heuristics, n_jobs, reduction.unit)
+                )
         elif isinstance(reduction, GainRatioSplit) and n_lines >= jobs.n_groups + LINES_FOR_SPLITS:
             for part in map(jobs.part, jobs.parts(n_lines // (jobs.n_groups + LINES_FOR_SPLITS))):
-                table, settings = self._queue.run(part.table, choice.split_settings(reduction))
+                table, settings = self._queue.run(part.table, reductions.split_settings(reduction))
                 counted, n_jobs = self.count(part, table), len(part.table)
-                results.append(choice.best_splits(counted, settings, n_jobs, *self._columns))
+                results.append(reductions.best_splits(counted, settings, n_jobs, *self._columns))
         else:
             return super().reduce(jobs, reduction)
         return results[0] if len(results) == 1 else self.xp.concat(results)
@@ -184,7 +181,7 @@ class CudaBackend(LocalBackend):
         if not best:
             limit = min(limit, max(1, self.cells_a_pass // max(4 * self.n_items, 1)))
         count = partial(store.count_outputs, skips_rare=bool(best)) if are_whole else store.count
-        fields = choice.gain_settings(best) if best else np.zeros(0)
+        fields = reductions.gain_settings(best) if best else np.zeros(0)
 
         def reduced(at: slice) -> Array:
             lines, amounts, totals, settings = scored.covered(covers[at], fields)
@@ -192,7 +189,7 @@ class CudaBackend(LocalBackend):
             counted = Counted(self.layout, store, counts, count(lines, amounts, counts))
             if best:
                 rare = amounts if are_whole else None
-                return choice.best_gains(counted, totals, settings, best.size, rare)
+                return reductions.best_gains(counted, totals, settings, best.size, rare)
             histogram = self._of_all_items(self._by_item(counted, lines.n_lines, 4), totals)
             return reduction(self.layout, histogram, at)
 

@@ -2,12 +2,15 @@
 
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpurules.backends.arrays.device import Array, Device, HostArray
+from gpurules.backends.contract import Jobs
 from gpurules.backends.cuda.source import Parameter, Tuning, signatures, source
 
 WAVES = 4  # a grid may fill the device this many times over, which evens out unequal blocks
@@ -99,3 +102,72 @@ class CudaDevice(Device, ABC):
     @cached_property
     def _checked(self) -> dict[str, list[Parameter]]:
         return {}
+
+
+class Queue:
+    def __init__(self, device: CudaDevice) -> None:
+        self._device = device
+        self._waiting: list[tuple[Callable[..., None], tuple[HostArray, ...]]] = []
+
+    def add(self, work: Callable[..., None], *tables: HostArray) -> None:
+        """``work`` will be called with the tables on the device."""
+        self._waiting.append((work, tables))
+
+    def run(self, *tables: HostArray) -> list[Array]:
+        """Do all the work in order, and return these further tables on the device."""
+        waiting, self._waiting = self._waiting, []
+        earlier = [table for _, its_tables in waiting for table in its_tables]
+        if not (earlier or tables):
+            return []
+        on_device = iter(self._device.upload_tables(*earlier, *tables))
+        for work, its_tables in waiting:
+            work(*islice(on_device, len(its_tables)))
+        return list(on_device)
+
+    def clear(self) -> None:
+        self._waiting.clear()
+
+
+class Lines(NamedTuple):
+    """The rows of each line."""
+
+    masks: Array
+    n_words: int
+    table: Array
+    width: int
+    n_groups: int
+    n_lines: int
+
+    @classmethod
+    def of(cls, masks: Array, jobs: Jobs, table: Array) -> "Lines":
+        """``table`` is that of the jobs, on the device."""
+        n_jobs, width = jobs.table.shape
+        return cls(masks, masks.shape[1], table, width, jobs.n_groups, n_jobs * jobs.n_groups)
+
+    def grid(self, device: CudaDevice) -> int:
+        """For ``for_each_word`` in masks.cu."""
+        return device.grid_for(self.n_lines * 32 * -(-self.n_words // 32))
+
+
+class Amounts(NamedTuple):
+    """What a row adds to a line: its four sums in the line's output or, with none, its weight."""
+
+    weights: Array
+    derived: Array
+    n_outputs: int
+    output_of: Array
+
+    @property
+    def n_sums(self) -> int:
+        return 4 if self.n_outputs else 1
+
+
+class Touched(NamedTuple):
+    """Where a batch has left counts: see ``for_each_touched`` in count.cu."""
+
+    entries: Array
+    pieces: Array
+    capacity: int
+    sizes: Array
+    """int64 ``[lines + 1, 3]``: see ``Size`` in count.cu."""
+    subwarp: int

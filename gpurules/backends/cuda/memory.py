@@ -3,7 +3,7 @@
 from gpurules.backends.arrays import bits
 from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.cuda.device import CudaDevice
-from gpurules.backends.cuda.stores.store import Store
+from gpurules.backends.cuda.stores import Store
 from gpurules.errors import BackendError
 
 BYTES_AN_ITEM = 160  # the layout, both orders, the columns' offsets, and a ranking being sorted

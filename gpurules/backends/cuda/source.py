@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpurules.backends import contract, losses, scores
-from gpurules.backends.arrays import logarithm, sketches
+from gpurules.backends.arrays import logarithm, sampling
 from gpurules.backends.reductions import gains, splits
 
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
@@ -23,7 +23,7 @@ _CONSTANTS = {
     losses: "CERTAIN GRADIENT_BITS LONGEST_LEAD WORST_LEAD LOSS_SHIFT BEST_ODDS "
     "UNIT_TARGET SQUARE_SHIFT",
     contract: "NONE LONGEST_MARGIN",
-    sketches: "N_HASHES",
+    sampling: "N_HASHES",
     gains: "TINY",
     splits: "GAIN_GRID GAIN_SLACK MOST_ROWS_A_SIDE",
 }

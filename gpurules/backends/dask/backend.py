@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpurules.backends.arrays import sketches
-from gpurules.backends.arrays.device import HOST, Device, HostArray
+from gpurules.backends.arrays import sampling
+from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.contract import (
     AdditiveModel,
     Backend,
@@ -18,10 +18,10 @@ from gpurules.backends.contract import (
     Pending,
     Reduction,
 )
-from gpurules.backends.dask import bounds, gains, pairs
-from gpurules.backends.dask.counts import Counts, Sum, add_up
-from gpurules.backends.dask.shard import Call, Conversation
+from gpurules.backends.dask import gains
+from gpurules.backends.dask.counts import Counts, Sum, add_up, rivals_of_best
 from gpurules.backends.dask.shards import Shards
+from gpurules.backends.dask.tasks import Call, Conversation
 from gpurules.backends.engine.steps import together
 from gpurules.backends.reductions.conditions import BestConditions
 
@@ -32,6 +32,7 @@ LARGE_FROM_ENTRIES = 2**21
 TERMS_SENT = 256
 """By each large shard, for a side of a cover."""
 WIDENING = 4
+SUMS_A_TRIP = 2**22
 
 
 class DaskBackend(Backend):
@@ -92,7 +93,16 @@ class DaskBackend(Backend):
         literals: HostArray,
         reduction: PairReduction,
     ) -> Conversation[HostArray]:
-        return pairs.reduced(model, outputs, literals, reduction)
+        lines, n_masks = [], len(literals)
+        is_sent, step = np.tri(n_masks, dtype=bool), max(1, SUMS_A_TRIP // n_masks**2)
+        for first in range(0, len(outputs), step):
+            batch = outputs[first : first + step]
+            (by_shard,) = yield [("reduce_pairs", (model, batch, literals, _lower_triangles))]
+            for triangles in sum(by_shard[1:], by_shard[0]):
+                sums = np.zeros((1, 2, n_masks, n_masks), np.int64)
+                sums[0][:, is_sent] = triangles.reshape(2, -1)
+                lines.append(reduction(HOST, sums))
+        return np.concatenate(lines)
 
     def histogram(self, jobs: Jobs) -> Histogram:
         parts = [own.histogram() for own in self._sums(self._ask("count", jobs, False, None))]
@@ -104,7 +114,7 @@ class DaskBackend(Backend):
         """Large shards send only their heaviest terms, if the reduction can bound the others."""
         rivals: Rivals | None = None
         if isinstance(reduction, BestConditions) and all(kind.bounds for kind in reduction.kinds):
-            rivals = partial(bounds.rivals_of_best, self.layout, reduction)
+            rivals = partial(rivals_of_best, self.layout, reduction)
         only_wanted = isinstance(reduction, BestConditions)
         n_terms = TERMS_SENT if rivals and self._is_large else None
         (first,) = yield [("count", (jobs, only_wanted, n_terms))]
@@ -112,7 +122,7 @@ class DaskBackend(Backend):
 
     def sketch(self, literals: HostArray, size: int) -> Conversation[HostArray]:
         (by_shard,) = yield [("sketch", (literals, size))]
-        return sketches.merged(by_shard, size)
+        return sampling.merged(by_shard, size)
 
     def row_minima(self, literal: int, keys: HostArray) -> HostArray:
         items = np.flatnonzero(keys != len(keys)).astype(np.int32)
@@ -171,3 +181,9 @@ class DaskBackend(Backend):
 def _summed(name: str, *arguments: Any) -> Conversation[HostArray]:
     (by_shard,) = yield [(name, arguments)]
     return np.asarray(np.sum(by_shard, axis=0))
+
+
+def _lower_triangles(device: Device, sums: Array) -> Array:
+    """A line an output, without the zeros above the diagonals."""
+    places = device.upload(np.flatnonzero([np.tri(sums.shape[2], dtype=bool)] * 2))
+    return device.xp.take(device.xp.reshape(sums, (sums.shape[0], -1)), places, axis=1)

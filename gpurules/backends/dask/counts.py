@@ -1,12 +1,18 @@
 """One job's counts as they travel, and their sum over the shards."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gpurules.backends import scores
 from gpurules.backends.arrays.device import HostArray
-from gpurules.backends.contract import Histogram
+from gpurules.backends.contract import Histogram, Jobs, Layout
+from gpurules.backends.reductions.conditions import BestConditions
+from gpurules.backends.reference.local import LocalBackend
+
+CELLS_A_PASS = 2**22
+TOLERANCE = 1e-9
 
 
 class Counts(NamedTuple):
@@ -86,3 +92,55 @@ def add_up(by_shard: Sequence[Sequence[Counts]], in_run: HostArray) -> Sum:
         slack += unsent[:, None]
         slack *= ~in_run[item]
     return Sum(item, counts, slack, totals, unsent)
+
+
+def touched(backend: LocalBackend, jobs: Jobs, wanted: HostArray | None) -> Iterator[list[Counts]]:
+    """For each job and group: all of the items that its rows have, or those that are flagged."""
+    for part in jobs.parts(max(1, CELLS_A_PASS // max(jobs.n_groups * backend.n_items, 1))):
+        job, item, counts, totals = map(backend.device.download, backend.histogram(jobs.part(part)))
+        kept = counts != 0 if wanted is None else (counts != 0) & wanted[item][:, None]
+        starts = np.searchsorted(job, np.arange(len(totals) + 1))
+        for start, stop, own in zip(starts, starts[1:], totals, strict=False):
+            lines = [start + np.flatnonzero(flags) for flags in kept[start:stop].T]
+            yield [
+                Counts.narrowed(item[at], counts[at, g], own[g], 0) for g, at in enumerate(lines)
+            ]
+
+
+def thinned(counts: Counts, size: int, in_run: HostArray) -> Counts:
+    """All table columns, and at most ``size`` terms: the heaviest."""
+    is_term = ~in_run[counts.item]
+    if np.count_nonzero(is_term) <= size:
+        return counts
+    unsent = np.partition(counts.counts[is_term], -size - 1)[-size - 1]
+    kept = ~is_term | (counts.counts > unsent)
+    return Counts(counts.item[kept], counts.counts[kept], counts.total, int(unsent))
+
+
+def rivals_of_best(
+    layout: Layout, best: BestConditions, job: int, counted: Sum, result: HostArray
+) -> HostArray:
+    """``result`` is the job's line. Every kind must have bounds."""
+    places, least, most = counted.ranges()
+    total_p, total_n = counted.totals * best.unit
+    high, low = np.stack([most[0], least[1]]), np.stack([least[0], most[1]])
+    whole = counted.totals[:, None]
+    corners = {scores.PRESENT: (high, low), scores.ABSENT: (whole - low, whole - high)}
+
+    def scored(units: HostArray, heuristic: HostArray) -> HostArray:
+        kind, _, prior_p, prior_total, min_p = heuristic
+        p, n = units * best.unit
+        result, at = np.full(len(p), -np.inf), np.flatnonzero((p > 0) & (p >= min_p))
+        counts = scores.Contingency(p[at], n[at], total_p, total_n, prior_p, prior_total)
+        result[at], _ = scores.kind_of(kind).formula(counts, layout.ln)
+        return result
+
+    could_win = np.zeros(len(places), bool)
+    for heuristic, winner in zip(best.heuristics[job], result[2:].reshape(-1, 3), strict=True):
+        offered = [pair for form, pair in corners.items() if int(heuristic[1]) & form]
+        # A listed term scores at least its worst corner, which the winner must reach too.
+        sure = np.hstack([winner[1:, None], *(worst[:, :-1] for _, worst in offered)])
+        to_beat = max(scored(sure, heuristic).max(), 0) - TOLERANCE * total_p
+        for corner, _ in offered:
+            could_win |= scored(corner, heuristic) >= to_beat
+    return np.asarray(places[could_win])

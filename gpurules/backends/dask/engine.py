@@ -9,8 +9,7 @@ from gpurules.backends.arrays import bits
 from gpurules.backends.arrays.device import HOST, Device, HostArray
 from gpurules.backends.arrays.matrix import Run
 from gpurules.backends.dask.backend import DaskBackend
-from gpurules.backends.dask.shard import Piece, Setup, joined
-from gpurules.backends.dask.shards import Shards
+from gpurules.backends.dask.shards import Piece, Setup, Shards, joined
 from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows

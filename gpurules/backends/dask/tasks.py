@@ -10,10 +10,15 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
+from gpurules.backends.engine.steps import Result, Steps
 from gpurules.errors import BackendError, InputError
 
 Future: TypeAlias = Any
 """A result that stays on a worker. Dask computes it again if that worker is lost."""
+Call = tuple[str, tuple[Any, ...]]
+"""The name of a method, and its arguments."""
+Conversation: TypeAlias = Steps[Call, Result]
+"""Its steps are round trips, and the reply to a call has each shard's answer."""
 
 PATIENCE = 60.0
 """The seconds for which a cluster may be without workers."""

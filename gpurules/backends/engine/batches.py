@@ -9,19 +9,17 @@ import numpy as np
 from gpurules.backends import requests as asked
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.arrays.matrix import ItemCondition
-from gpurules.backends.arrays.sketches import N_HASHES
+from gpurules.backends.arrays.sampling import N_HASHES
 from gpurules.backends.contract import NONE, AdditiveModel, Backend, Jobs, Pending
 from gpurules.backends.handles import ranking
 from gpurules.backends.handles.additive import Additive
 from gpurules.backends.handles.rows import MaskPool, Rows, padded
 from gpurules.backends.losses import LOSSES, FixedPoint
-from gpurules.backends.reductions.conditions import BestConditions
-from gpurules.backends.reductions.entropy import NAT, SpanEntropies
+from gpurules.backends.reductions.conditions import BestConditions, ListedConditions
+from gpurules.backends.reductions.feature_scores import NAT, SpanEntropies
 from gpurules.backends.reductions.gains import BestGains
-from gpurules.backends.reductions.listed import ListedConditions
-from gpurules.backends.reductions.one_column import BestColumn
 from gpurules.backends.reductions.screening import BestPairs, Cells, MostEven
-from gpurules.backends.reductions.splits import GainRatioSplit, Splitter
+from gpurules.backends.reductions.splits import BestColumn, GainRatioSplit, Splitter
 from gpurules.backends.requests import Candidate
 
 # How many conjunctions can be weighed for the cost of one histogram. It changes only the speed.

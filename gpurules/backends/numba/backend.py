@@ -7,7 +7,7 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HOST, Device, HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
-from gpurules.backends.arrays.sketches import N_HASHES
+from gpurules.backends.arrays.sampling import N_HASHES
 from gpurules.backends.arrays.threads import ThreadPool, even_bounds
 from gpurules.backends.contract import (
     NONE,
@@ -18,14 +18,21 @@ from gpurules.backends.contract import (
     Reduction,
 )
 from gpurules.backends.handles.rows import MOST_MASKS
-from gpurules.backends.numba import choice, counting, kernels, splits
-from gpurules.backends.numba.additive import AdditiveOperations
+from gpurules.backends.numba import conditions, counting, splits
+from gpurules.backends.numba.additive import AdditiveOperations, Subsets
+from gpurules.backends.numba.by_frequency import Tiers
 from gpurules.backends.numba.counting import N_VISITED, TOTAL, Least, Scratch
-from gpurules.backends.numba.dense import DenseStore, store_of
-from gpurules.backends.numba.subsets import Subsets
-from gpurules.backends.numba.tiers import Tiers
+from gpurules.backends.numba.dense_store import DenseStore, store_of
+from gpurules.backends.numba.masks import (
+    combine,
+    intersect,
+    sketch,
+    stratified_sample,
+    weigh_covers,
+)
+from gpurules.backends.numba.sparse_store import row_minima
 from gpurules.backends.reductions.conditions import BestConditions
-from gpurules.backends.reductions.entropy import SpanEntropies
+from gpurules.backends.reductions.feature_scores import SpanEntropies
 from gpurules.backends.reductions.screening import MostEven
 from gpurules.backends.reductions.splits import GainRatioSplit
 from gpurules.backends.reference.local import LocalBackend
@@ -75,7 +82,7 @@ class NumbaBackend(LocalBackend):
     def combine(self, program: HostArray) -> None:
         n_words = self.masks.shape[1]
         self._threads.split(
-            partial(kernels.combine, self.masks, program), n_words, program.size * n_words / 2
+            partial(combine, self.masks, program), n_words, program.size * n_words / 2
         )
         self._subsets.forget(program[:, 0])
 
@@ -107,7 +114,7 @@ class NumbaBackend(LocalBackend):
             if isinstance(self._store, DenseStore):
                 # `histogram` would make lists of items, which an additive model does not need.
                 return self._additive.reduce_weights(self.masks, jobs, reduction)
-            kernels.intersect(self.masks, jobs.table[0], 0, self._cover)
+            intersect(self.masks, jobs.table[0], 0, self._cover)
             counts = self._store.weigh_items(self._cover, self.weights)
             (items,) = np.nonzero(counts)
             histogram = Histogram(
@@ -119,19 +126,19 @@ class NumbaBackend(LocalBackend):
     def _best(self, jobs: Jobs, best: BestConditions) -> HostArray:
         tiers, layout, table, heuristics = self._tiers, self._layout, jobs.table, best.heuristics
         results = np.empty((len(table), 2 + 3 * len(best.kinds)), np.int64)
-        unit, scans = best.unit, choice.scans_of(best.kinds)
+        unit, scans = best.unit, conditions.scans_of(best.kinds)
         problem = (tiers, self.masks, self.weights, layout, unit, scans)
         if len(self._scratch) == 1:
-            choice.best(*problem, table, heuristics, self._scratch[0], results)
+            conditions.best(*problem, table, heuristics, self._scratch[0], results)
             return results
         bars = np.empty((*heuristics.shape[:2], 3))
 
         def alone(at: slice, scratch: Scratch) -> None:
-            choice.best(*problem, table[at], heuristics[at], scratch, results[at])
+            conditions.best(*problem, table[at], heuristics[at], scratch, results[at])
 
         def choose(job: int, tier: int, least: Least, scratch: Scratch) -> Least:
             own = (heuristics[job], least, scratch, bars[job], results[job])
-            return choice.choose(layout, tiers, tier, unit, scans, *own)
+            return conditions.choose(layout, tiers, tier, unit, scans, *own)
 
         self._share_out(jobs, alone, choose)
         return results
@@ -139,7 +146,7 @@ class NumbaBackend(LocalBackend):
     def weigh_items(self, job: Jobs, items: HostArray) -> HostArray:
         groups = np.empty((2, self.masks.shape[1]), np.uint64)
         for literal, group in zip(job.groups[0], groups, strict=True):
-            kernels.intersect(self.masks, np.append(job.covers[0], literal), 0, group)
+            intersect(self.masks, np.append(job.covers[0], literal), 0, group)
         return self._store.columns.weigh(items, groups, self.weights)
 
     def _split(self, jobs: Jobs, reduction: GainRatioSplit) -> HostArray:
@@ -155,15 +162,15 @@ class NumbaBackend(LocalBackend):
     def sample(
         self, slot: int, literals: tuple[int, ...], seed: int, one_in: int, before: int = 0
     ) -> None:
-        kernels.intersect(self.masks, np.array(literals, np.int32), 0, self.masks[slot])
-        kernels.stratified_sample(self.masks[slot], seed, one_in, before)
+        intersect(self.masks, np.array(literals, np.int32), 0, self.masks[slot])
+        stratified_sample(self.masks[slot], seed, one_in, before)
         self._subsets.forget(np.array([slot]))
 
     def sketch(self, literals: HostArray, size: int) -> HostArray:
         sums, lines = self._store.hash_rows(), np.tile([N_HASHES, 0, 0], (len(literals), size, 1))
-        for at, sketch in enumerate(lines):
-            kernels.intersect(self.masks, literals[at : at + 1], 0, self._cover)
-            kernels.sketch(sums, self.weights, self._cover, sketch)
+        for at, result in enumerate(lines):
+            intersect(self.masks, literals[at : at + 1], 0, self._cover)
+            sketch(sums, self.weights, self._cover, result)
         return lines.reshape(-1, 3)
 
     def derivatives(self, model: AdditiveModel, width: int) -> HostArray:
@@ -188,10 +195,8 @@ class NumbaBackend(LocalBackend):
 
     def row_minima(self, literal: int, keys: HostArray) -> HostArray:
         cover, flags = self._cover, np.zeros(self.n_items + 1, np.uint8)
-        kernels.intersect(self.masks, np.array([literal], np.int32), 0, cover)
-        kernels.row_minima(
-            self._store.whole.offsets[0], self._store.whole.entries, cover, keys, flags
-        )
+        intersect(self.masks, np.array([literal], np.int32), 0, cover)
+        row_minima(self._store.whole.offsets[0], self._store.whole.entries, cover, keys, flags)
         return flags
 
     @cached_property
@@ -205,7 +210,7 @@ class NumbaBackend(LocalBackend):
         return self._store.tiered[0]
 
     @cached_property
-    def _layout(self) -> choice.Arrays:
+    def _layout(self) -> conditions.Arrays:
         (tiers, position_of), bin_runs = self._store.tiered, self.layout.bin_runs
         missing = self.layout.missing_item[tiers.item_at[: tiers.starts[1]]]
         missing = np.where(missing == NONE, NONE, position_of[missing])
@@ -220,7 +225,7 @@ class NumbaBackend(LocalBackend):
         return [Scratch.of(self._tiers, 2, self._count_type) for _ in range(n_threads)]
 
     def _weigh(self, jobs: Jobs, only_count: bool) -> HostArray:
-        return kernels.weigh_covers(self._threads, self.masks, self.weights, jobs, only_count)
+        return weigh_covers(self._threads, self.masks, self.weights, jobs, only_count)
 
     def _count_all_items(self, job: HostArray, scratch: Scratch) -> None:
         counting.gather(self.masks, self.weights, job, 0, len(scratch.cover), scratch)
@@ -260,7 +265,7 @@ class NumbaBackend(LocalBackend):
         return self._threads.count_for(entries / STEPS_A_SHARED_COVER, entries_each=2 * width)
 
     def _by_rows(self, jobs: Jobs, job: int, choose: ChooseInTier, shares: list[Scratch]) -> None:
-        """`choice.best` for one job, with a thread for each share of the rows."""
+        """`conditions.best` for one job, with a thread for each share of the rows."""
         words, tiers = even_bounds(self.masks.shape[1], len(shares)), self._tiers
         (total, *others), least = shares, (0, 0)
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.numba.by_frequency import Tiers
 from gpurules.backends.numba.intrinsics import lowest_bit, prefetch
-from gpurules.backends.numba.kernels import ONE, compiled, intersect
-from gpurules.backends.numba.tiers import Tiers
+from gpurules.backends.numba.kernels import ONE, compiled
+from gpurules.backends.numba.masks import intersect
 
 TOTAL, N_TOUCHED, HEAVIEST, STOP, N_VISITED = range(5)
 """The columns of `Scratch.sums`. A group's rows end at STOP, where the next group's begin."""

@@ -5,6 +5,7 @@ half. The sum of pairs and the sum of their gradients give the sum of their curv
 first has overflowed.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -12,13 +13,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
+from gpurules.backends.arrays.threads import ThreadPool
 from gpurules.backends.losses import CERTAIN, LOSSES, LOWER_HALF, Spare
-from gpurules.backends.numba.choice import ln
-from gpurules.backends.numba.intrinsics import prefetch
-from gpurules.backends.numba.kernels import ONE, aligned_zeros, bisect, fill, inlined, kernel
-from gpurules.backends.numba.rule_rows import AS_MASK, word_of
-from gpurules.backends.numba.vectors import load, spread, store, total, where, widen
+from gpurules.backends.numba.intrinsics import (
+    load,
+    local,
+    prefetch,
+    spread,
+    store,
+    total,
+    where,
+    widen,
+)
+from gpurules.backends.numba.kernels import ONE, aligned_zeros, bisect, fill, inlined, kernel, ln
+from gpurules.backends.numba.masks import cover_sizes, list_rows, word_of
 
+UNKNOWN, AS_MASK = -1, -2
+MASK_FROM_ONE_IN = 8
 TRUTH, ROWS, START, FIRST_RULE = range(4)
 """An output's line. One more line has the end of the rules."""
 LITERAL, POINTS, FIRST, STOP, BLOCK_FIRST, BLOCK_STOP = range(6)
@@ -28,6 +39,60 @@ A_CACHE_LINE, AHEAD = np.uint64(16), np.uint64(1024)  # rows of a list
 predict: Any = None
 differentiate: Any = None
 weigh: Any = None
+LANES = 32
+
+
+class RuleRows:
+    """A literal's list is kept until its slot changes, since most rules outlive a round."""
+
+    def __init__(self, weights: HostArray, threads: ThreadPool) -> None:
+        self._weights, self._threads = weights, threads
+        self.rows, self._used = np.empty(0, np.uint32), 0
+        self._bounds = np.empty((0, 2), np.int64)
+
+    def forget(self, slots: HostArray) -> None:
+        by_slot = self._bounds.reshape(-1, 4)
+        by_slot[slots[slots < len(by_slot)]] = UNKNOWN
+
+    def bounds(self, masks: HostArray, literals: HostArray) -> HostArray:
+        """Where each list starts and stops in ``rows``, or AS_MASK twice."""
+        if (lacking := 2 * len(masks) - len(self._bounds)) > 0:
+            self._bounds = np.vstack([self._bounds, np.full((lacking, 2), UNKNOWN)])
+        bounds = self._bounds[literals]
+        if (is_new := bounds[:, 0] == UNKNOWN).any():
+            if not self._add(masks, np.unique(literals[is_new])):
+                # Starting again also frees the lists that were forgotten.
+                self._bounds[:], self._used = UNKNOWN, 0
+                self._add(masks, np.unique(literals))
+            bounds = self._bounds[literals]
+        return np.asarray(bounds)
+
+    def _add(self, masks: HostArray, literals: HostArray) -> bool:
+        """Returns whether ``rows`` had room for their lists. It is replaced only while unused."""
+        lengths = cover_sizes(self._threads, masks, self._weights, literals[:, None])
+        is_listed = lengths * MASK_FROM_ONE_IN <= len(self._weights)
+        self._bounds[literals[~is_listed]] = AS_MASK
+        literals, lengths = literals[is_listed], lengths[is_listed]
+        needed = int(lengths.sum())
+        if not self._used and len(self.rows) < 3 * needed:
+            self.rows = np.empty(4 * needed, np.uint32)
+        if self._used + needed > len(self.rows):
+            return False
+        starts = self._used + np.cumsum(lengths) - lengths
+        self._bounds[literals, 0], self._bounds[literals, 1] = starts, starts + lengths
+        self._used += needed
+        self._threads.split(
+            lambda a, b: make_lists(masks, literals[a:b], starts[a:b], self.rows),
+            len(literals),
+            4 * (needed + len(literals) * masks.shape[1]),
+        )
+        return True
+
+
+@kernel
+def make_lists(masks: HostArray, literals: HostArray, starts: HostArray, rows: HostArray) -> None:
+    for k in range(len(literals)):
+        list_rows(masks, literals[k], (0, masks.shape[1]), rows[starts[k] :])
 
 
 class Block(NamedTuple):
@@ -223,3 +288,60 @@ def sum_listed(
         pair = load(pairs, rows[place] - first_row, 1)
         both, gradient = both + pair, gradient + (pair >> 32)
     return total(gradient), total(both - (gradient << 32))
+
+
+def room_for(width: int, words: tuple[int, int]) -> HostArray:
+    return np.empty((1 + math.ceil(width / LANES), 64 * (words[1] - words[0])), np.uint32)
+
+
+@kernel
+def overlaps(
+    masks: HostArray,
+    outputs: HostArray,
+    rules: HostArray,
+    listed: HostArray,
+    words: tuple[int, int],
+    derived: HostArray,
+    sums: HostArray,
+    room: HostArray,
+) -> None:
+    """Add to ``sums``, ``[rules, 3 + width]``, for the rows between two words."""
+    width, first_row = sums.shape[1] - 3, 64 * words[0]
+    of_mask, bits, shared = room[0], room[1:], local((LANES,), np.int64)
+    for output in range(len(outputs) - 1):
+        first, pairs = outputs[output, FIRST_RULE], derived[output]
+        for rule in range(first, outputs[output + 1, FIRST_RULE]):
+            first = max(first, rule - rule % width)
+            if rules[rule, FIRST] == AS_MASK:
+                rows = of_mask[: list_rows(masks, rules[rule, LITERAL], words, of_mask)]
+            else:
+                rows = listed[rules[rule, FIRST] : rules[rule, STOP]]
+            if (rule - first) % LANES == 0:
+                fill(bits[(rule - first) // LANES], 0)
+            for earlier in range(first, rule + 1, LANES):
+                own_bit = (
+                    ONE << np.uint64(rule - earlier) if rule < earlier + LANES else np.uint64(0)
+                )
+                meet(rows, first_row, own_bit, bits[(earlier - first) // LANES], pairs, shared)
+                for other in range(earlier, min(earlier + LANES, rule + 1)):
+                    sums[rule, 3 + first % width + other - first] += shared[other - earlier]
+                    if other != rule:
+                        sums[other, 3 + rule % width] += shared[other - earlier]
+
+
+@kernel
+def meet(
+    rows: HostArray,
+    first_row: int,
+    own_bit: np.uint64,
+    bits: HostArray,
+    pairs: HostArray,
+    shared: HostArray,
+) -> None:
+    curvatures = spread(0, LANES)
+    for row in rows:
+        at = np.uint64(row - first_row)
+        met = bits[at] | own_bit
+        bits[at] = met
+        curvatures = where(met, curvatures + (pairs[row] & LOWER_HALF), curvatures)
+    store(shared, 0, curvatures)

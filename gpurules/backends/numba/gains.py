@@ -13,10 +13,8 @@ import numpy as np
 from gpurules.backends import scores
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.contract import NONE
-from gpurules.backends.numba.choice import ln
-from gpurules.backends.numba.intrinsics import local, prefetch
-from gpurules.backends.numba.kernels import inlined, kernel
-from gpurules.backends.numba.vectors import spread, store
+from gpurules.backends.numba.intrinsics import local, prefetch, spread, store
+from gpurules.backends.numba.kernels import inlined, kernel, ln
 from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import TINY, WEIGHT, BestGains, Prior, Sums
 

@@ -13,14 +13,23 @@ from gpurules.backends import scores
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.losses import LOWER_HALF
 from gpurules.backends.numba import gains
-from gpurules.backends.numba.choice import ln
+from gpurules.backends.numba.by_frequency import RARE
 from gpurules.backends.numba.derivatives import sum_listed
-from gpurules.backends.numba.frequencies import RARE
 from gpurules.backends.numba.gains import AGAINST, BAR, CANCELLED, FINE, LEAST_UNITS, ROOM, UNIT
-from gpurules.backends.numba.intrinsics import claim, local, lowest_bit, prefetch
-from gpurules.backends.numba.kernels import ONE, kernel
-from gpurules.backends.numba.rule_rows import word_of
-from gpurules.backends.numba.vectors import load, spread, store, total, where, widen
+from gpurules.backends.numba.intrinsics import (
+    claim,
+    load,
+    local,
+    lowest_bit,
+    prefetch,
+    spread,
+    store,
+    total,
+    where,
+    widen,
+)
+from gpurules.backends.numba.kernels import ONE, kernel, ln
+from gpurules.backends.numba.masks import word_of
 from gpurules.backends.reductions.gains import CURVATURE, GRADIENT, POSITIVES, TINY, WEIGHT, Sums
 
 LANES = 8

@@ -1,11 +1,15 @@
 """Instructions that Numba has no name for."""
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numba
 from llvmlite import ir
+from numba.core import types
 from numba.core.cgutils import unpack_tuple, voidptr_t
-from numba.extending import intrinsic
+from numba.core.types.misc import unliteral
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
 
@@ -75,3 +79,151 @@ def _local(context: Any, shape: Any, dtype: Any) -> Any:
 
 lowest_bit, bit_count, prefetch = map(intrinsic, (_lowest_bit, _bit_count, _prefetch))
 call, claim, local = map(intrinsic, (_call, _claim, _local))
+
+
+_FIRST_LANE = ir.IntType(32)(0)
+
+
+class Vector(types.Type):
+    def __init__(self, lane: Any, n_lanes: int) -> None:
+        self.lane, self.n_lanes = lane, n_lanes
+        super().__init__(f"{lane}x{n_lanes}")
+
+
+@register_model(Vector)
+class _InRegisters(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        lane = manager.lookup(kind.lane).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(lane, kind.n_lanes))
+
+
+def _instruction(define: Callable[..., Any]) -> Any:
+    return intrinsic(prefer_literal=True)(define)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Vector) -> Any:
+    """Of the first two arguments: a contiguous array of any shape, and a flat index."""
+    assert signature.args[0].layout == "C"
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    at = context.cast(builder, args[1], signature.args[1], numba.intp)
+    return builder.bitcast(builder.gep(data, [at]), context.get_value_type(kind).as_pointer())
+
+
+def _as_vector(context: Any, builder: Any, value: Any, own: Any, kind: Vector) -> Any:
+    if own == kind:
+        return value
+    empty = ir.Constant(context.get_value_type(kind), None)
+    one = builder.insert_element(empty, context.cast(builder, value, own, kind.lane), _FIRST_LANE)
+    return builder.shuffle_vector(one, one, ir.VectorType(_FIRST_LANE.type, kind.n_lanes)(None))
+
+
+@_instruction
+def load(context: Any, array: Any, at: Any, n_lanes: Any) -> Any:
+    kind = Vector(array.dtype, n_lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, kind), align=1)
+
+    return kind(array, at, n_lanes), generate
+
+
+@_instruction
+def store(context: Any, array: Any, at: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, vector), align=1)
+
+    return (numba.void(array, at, vector), generate) if array.dtype == vector.lane else None
+
+
+@_instruction
+def spread(context: Any, value: Any, n_lanes: Any) -> Any:
+    kind = Vector(unliteral(value), n_lanes.literal_value)
+    return kind(value, n_lanes), lambda c, b, _, args: _as_vector(c, b, args[0], value, kind)
+
+
+@_instruction
+def widen(context: Any, vector: Any, lane: Any) -> Any:
+    """Integers as wider ones, or as floats."""
+    kind = Vector(lane.instance_type, vector.n_lanes)
+    names = ("uitofp", "sitofp") if isinstance(kind.lane, types.Float) else ("zext", "sext")
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, names[vector.lane.signed])(args[0], context.get_value_type(kind))
+
+    return kind(vector, lane), generate
+
+
+@_instruction
+def where(context: Any, bits: Any, vector: Any, other: Any) -> Any:
+    """A lane of ``vector`` for each of the low bits that is set, and else one of ``other``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        low = builder.trunc(args[0], ir.IntType(vector.n_lanes))
+        flags = builder.bitcast(low, ir.VectorType(ir.IntType(1), vector.n_lanes))
+        return builder.select(flags, args[1], _as_vector(context, builder, args[2], other, vector))
+
+    return vector(numba.uint64, vector, other), generate
+
+
+@_instruction
+def total(context: Any, vector: Any) -> Any:
+    """Of int64 lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type.element, [args[0].type])
+        name = f"llvm.vector.reduce.add.v{vector.n_lanes}i64"
+        return builder.call(builder.module.declare_intrinsic(name, (), kind), args)
+
+    return vector.lane(vector), generate
+
+
+def _define(operation: Any, apply: Callable[..., Any], gives_bits: bool = False) -> None:
+    """An operator as a bare instruction. An `overload` would compile a function for each use."""
+
+    def result_type(left: Any, right: Any) -> Any:
+        kind = _vector_among(left, right)
+        return numba.uint64 if kind and gives_bits else kind
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, pairs = _vector_among(*signature.args), zip(args, signature.args, strict=True)
+        result = apply(builder, kind.lane, *(_as_vector(context, builder, *p, kind) for p in pairs))
+        if gives_bits:
+            return builder.zext(builder.bitcast(result, ir.IntType(kind.n_lanes)), ir.IntType(64))
+        return result
+
+    type_callable(operation)(lambda context: result_type)
+    for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(operation, *operands)(generate)
+
+
+def _vector_among(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, Vector)), None)
+
+
+def _by_name(unsigned: str, signed: str, real: str, *first: str) -> Callable[..., Any]:
+    def apply(builder: Any, lane: Any, left: Any, right: Any) -> Any:
+        name = real if isinstance(lane, types.Float) else signed if lane.signed else unsigned
+        return getattr(builder, name)(*first, left, right)
+
+    return apply
+
+
+_subtract = _by_name("sub", "sub", "fsub")
+_at_least = _by_name("icmp_unsigned", "icmp_signed", "fcmp_ordered", ">=")
+_define(operator.add, _by_name("add", "add", "fadd"))
+_define(operator.sub, _subtract)
+_define(operator.mul, _by_name("mul", "mul", "fmul"))
+_define(operator.truediv, _by_name("", "", "fdiv"))
+_define(operator.lshift, _by_name("shl", "shl", ""))
+_define(operator.rshift, _by_name("lshr", "ashr", ""))
+_define(operator.and_, _by_name("and_", "and_", ""))
+_define(operator.ge, _at_least, gives_bits=True)
+
+
+def _abs(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    (x,), zero, lane = args, args[0].type(None), signature.return_type.lane
+    return builder.select(_at_least(builder, lane, x, zero), x, _subtract(builder, lane, zero, x))
+
+
+type_callable(abs)(lambda context: lambda x: _vector_among(x))
+lower_builtin(abs, Vector)(_abs)

@@ -10,11 +10,10 @@ from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.arrays.threads import ThreadPool
 from gpurules.backends.contract import PairReduction
 from gpurules.backends.numba import gains
-from gpurules.backends.numba.intrinsics import claim, local
+from gpurules.backends.numba.derivatives import LANES
+from gpurules.backends.numba.intrinsics import claim, local, spread, store, where
 from gpurules.backends.numba.kernels import ONE, inlined, kernel
-from gpurules.backends.numba.overlaps import LANES
-from gpurules.backends.numba.rule_rows import list_rows
-from gpurules.backends.numba.vectors import spread, store, where
+from gpurules.backends.numba.masks import list_rows
 from gpurules.backends.reductions import screening
 from gpurules.backends.reductions.screening import BestPairs, Cells
 

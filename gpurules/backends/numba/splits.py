@@ -6,9 +6,8 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.contract import NONE
-from gpurules.backends.numba.choice import ln
 from gpurules.backends.numba.counting import N_TOUCHED, TOTAL, touched_items
-from gpurules.backends.numba.kernels import compiled
+from gpurules.backends.numba.kernels import compiled, ln
 from gpurules.backends.reductions.splits import GAIN_GRID, GAIN_SLACK, MOST_ROWS_A_SIDE
 
 Entropy = tuple[HostArray, float]

@@ -3,9 +3,8 @@
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
-from gpurules.backends.numba.intrinsics import local
+from gpurules.backends.numba.intrinsics import load, local, store
 from gpurules.backends.numba.kernels import kernel
-from gpurules.backends.numba.vectors import load, store
 
 
 @kernel

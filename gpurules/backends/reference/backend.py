@@ -4,16 +4,21 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends.arrays import bits, sketches
+from gpurules.backends.arrays import bits, sampling
 from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
-from gpurules.backends.reference import gradients
-from gpurules.backends.reference.counted import MASK_BITS_A_PASS, Counted, masks_of
-from gpurules.backends.reference.derivatives import Scored
+from gpurules.backends.reference.additive import (
+    MASK_BITS_A_PASS,
+    Counted,
+    Scored,
+    histograms_of_covers,
+    histograms_of_outputs,
+    masks_of,
+    shared_sums,
+)
 from gpurules.backends.reference.histograms import HistogramBuilder, Members, spans
 from gpurules.backends.reference.local import LocalBackend
-from gpurules.backends.reference.overlaps import shared_sums
 
 MEMBERS_A_PASS = 2**20
 ROW_SETS_KEPT = 11  # all the rows, and both sides of the five folds that judge a target
@@ -67,12 +72,12 @@ class ArrayBackend(LocalBackend):
 
     def sketch(self, literals: HostArray, size: int) -> Array:
         device, xp = self.device, self.xp
-        hashes = sketches.hash_items(xp, device.arange(self.n_items))
+        hashes = sampling.hash_items(xp, device.arange(self.n_items))
         sums = device.zeros(self.n_rows, xp.uint64)
         for part, lengths, items in self._builder.entries(device.arange(self.n_rows)):
             row = xp.repeat(device.arange(lengths.shape[0]) + part.start, lengths)
             device.scatter_add(sums, row, xp.take(hashes, items))
-        return sketches.sketch(device, sums, self.weights, map(self._flags, literals), size)
+        return sampling.sketch(device, sums, self.weights, map(self._flags, literals), size)
 
     def derivatives(self, model: AdditiveModel, width: int) -> Array:
         return self._scored(model).derivatives(width)
@@ -85,14 +90,14 @@ class ArrayBackend(LocalBackend):
         is_whole = counted.is_shared and not covers[:, 1:].any()
         # A pass over the columns reads every row, whether it counts or not.
         if is_whole and counted.size * len(covers) > self.n_rows:
-            histograms = gradients.of_outputs(self.columns, scored, outputs)
+            histograms = histograms_of_outputs(self.columns, scored, outputs)
             return self.xp.concat([reduction(self.layout, own, at) for at, own in histograms])
         literals = np.column_stack([model.rows[outputs], covers[:, 1:]])
         most_jobs = max(1, self.cells_a_pass // max(self.n_items, 1))
         step = max(1, min(MEMBERS_A_PASS // max(counted.size, 1), MASK_BITS_A_PASS // self.n_rows))
         for first in range(0, len(covers), step):
             masks, some = self._conjunctions(literals[first:][:step]), outputs[first:][:step]
-            for at, own in gradients.of_covers(self._builder, scored, some, masks, most_jobs):
+            for at, own in histograms_of_covers(self._builder, scored, some, masks, most_jobs):
                 results.append(
                     reduction(self.layout, own, slice(first + at.start, first + at.stop))
                 )

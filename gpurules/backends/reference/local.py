@@ -8,8 +8,7 @@ from gpurules.backends.arrays import bits, sampling
 from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.contract import AdditiveModel, Backend, Jobs, Layout, Reduction
-from gpurules.backends.reference.counted import Counted, masks_of
-from gpurules.backends.reference.derivatives import Scored
+from gpurules.backends.reference.additive import Counted, Scored, masks_of
 
 
 class LocalBackend(Backend):

@@ -12,7 +12,7 @@ import numpy as np
 from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix, Run
 from gpurules.backends.dask.engine import Pieces
-from gpurules.backends.dask.shard import Piece
+from gpurules.backends.dask.shards import Piece
 from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.encoding import order
 from gpurules.encoding.encoded import Encoded

@@ -7,9 +7,8 @@ import numpy as np
 
 from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.backends.numba.compiler import inlined, kernel
-from gpurules.backends.numba.intrinsics import lowest_bit, prefetch
+from gpurules.backends.numba.intrinsics import load, lowest_bit, prefetch
 from gpurules.backends.numba.kernels import ONE
-from gpurules.backends.numba.vectors import load
 from gpurules.encoding.text.corpus import Corpus, Layer, Listed, PhraseCounts
 from gpurules.encoding.text.hashing import CodeTable, Slabs, add_keys, add_words
 from gpurules.encoding.text.prefixes import Prefixes

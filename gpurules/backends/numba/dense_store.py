@@ -4,16 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from gpurules.backends.arrays import sketches
+from gpurules.backends.arrays import sampling
 from gpurules.backends.arrays.dense import BitMatrix, ByteMatrix
 from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.arrays.threads import ThreadPool
 from gpurules.backends.numba.gradients_by_row import Counter, add_four, four_of
-from gpurules.backends.numba.intrinsics import local
+from gpurules.backends.numba.intrinsics import load, local, store
 from gpurules.backends.numba.kernels import ONE, bisect, fill, kernel
-from gpurules.backends.numba.store import Bands, Store
-from gpurules.backends.numba.vectors import load, store
+from gpurules.backends.numba.sparse_store import Bands, Store
 
 BAND_ITEMS = 2**14
 """Of bits: their counts stay in the cache."""
@@ -43,7 +42,7 @@ class DenseStore(Store):
         return self.bands.item_at[: starts[band + 1] - starts[band]].view(np.uint32)
 
     def _hashes(self) -> HostArray:
-        return np.asarray(sketches.hash_items(np, np.arange(self.matrix.n_items)))
+        return np.asarray(sampling.hash_items(np, np.arange(self.matrix.n_items)))
 
 
 class ByteStore(DenseStore):

@@ -9,9 +9,8 @@ import numpy as np
 
 from gpurules.backends.arrays.device import Array, HostArray
 from gpurules.backends.contract import Layout
-from gpurules.backends.cuda.device import WAVES, CudaDevice
-from gpurules.backends.cuda.lines import Amounts, Touched
-from gpurules.backends.cuda.stores.store import Store
+from gpurules.backends.cuda.device import WAVES, Amounts, CudaDevice, Touched
+from gpurules.backends.cuda.stores import Store
 from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reductions.splits import GainRatioSplit
 

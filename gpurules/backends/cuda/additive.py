@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from gpurules.backends.arrays import bits
 from gpurules.backends.arrays.device import Array, HostArray
 from gpurules.backends.contract import LONGEST_MARGIN, AdditiveModel, Jobs
-from gpurules.backends.cuda.lines import Amounts, Lines
-from gpurules.backends.cuda.queue import Queue
-from gpurules.backends.cuda.stores.store import Store
+from gpurules.backends.cuda.device import Amounts, Lines, Queue
+from gpurules.backends.cuda.stores import Store
 from gpurules.backends.losses import SOFTMAX
 
 
@@ -136,3 +136,41 @@ def literals_of(model: AdditiveModel) -> HostArray:
 def _identity(model: AdditiveModel) -> list[object]:
     arrays = (model.truth, model.rows, model.start, model.rules, model.points)
     return [model.loss, model.shift, *(array.tobytes() for array in arrays)]
+
+
+class Subset:
+    """Its masks have the slots of the backend's, and are copied from them when they are needed."""
+
+    def __init__(
+        self, store: Store, weights: Array, values: Array, rows: Array, n_bytes: int
+    ) -> None:
+        """``rows`` is int64, and ``n_bytes`` is what `Store.row_bytes` gives for them."""
+        self.rows, self.n_bytes = rows, n_bytes
+        self.store, self.weights = store.of_rows(rows), store.device.xp.take(weights, rows)
+        self.values = store.device.xp.take(values, rows) if values.size else values
+        self.reserve(0)
+
+    def reserve(self, n_slots: int) -> None:
+        device, n_words = self.store.device, bits.word_count(self.store.n_rows)
+        self.masks = device.empty((n_slots, n_words), device.xp.uint64)
+        self._is_current = np.zeros(n_slots, np.bool_)
+
+    def forget(self, slots: HostArray) -> None:
+        """These masks have changed."""
+        self._is_current[slots] = False
+
+    def take_stale(self, literals: HostArray) -> HostArray:
+        """The slots that the caller must `copy` before these literals are read."""
+        slots: HostArray = np.unique(literals >> 1)
+        slots = slots[~self._is_current[slots]]
+        self._is_current[slots] = True
+        return slots
+
+    def copy(self, masks: Array, slots: Array) -> None:
+        device, n_words = self.store.device, self.masks.shape[1]
+        device.launch(
+            "take_rows",
+            device.grid_for(slots.size * n_words),
+            *(masks, masks.shape[1], self.masks, n_words, 1),
+            *(slots, slots.size, self.rows, self.store.n_rows),
+        )

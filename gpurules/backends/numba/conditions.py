@@ -8,33 +8,24 @@ import numba
 import numpy as np
 
 from gpurules.backends import scores
-from gpurules.backends.arrays import logarithm
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.contract import NONE
 from gpurules.backends.numba import counting
-from gpurules.backends.numba.compiler import callback, compiled, inlined, kernel
+from gpurules.backends.numba.by_frequency import Tiers
+from gpurules.backends.numba.compiler import callback, compiled, inlined
 from gpurules.backends.numba.counting import N_TOUCHED, NEVER, TOTAL, Least, Scratch, touched_items
 from gpurules.backends.numba.intrinsics import call
-from gpurules.backends.numba.tiers import Tiers
+from gpurules.backends.numba.kernels import ln
 from gpurules.backends.scores import ROUNDING_ROOM, Contingency
 
-ln_of_parts = kernel(logarithm.ln_of_parts)
 formula: Any = None  # these three are the kind's own in each variant of `_scan`
 bounds: Any = None
 least: Any = None
 
-SQRT_HALF_BITS = int(np.float64(logarithm.SQRT_HALF).view(np.int64))
 
 Arrays = tuple[HostArray, HostArray, HostArray, bool]
 """A `Layout`'s forms; its missing_item and bin_runs, by position; and whether any category can be
 missing."""
-
-
-@kernel
-def ln(x: float) -> float:
-    bits = np.float64(x).view(np.int64)
-    exponent = (bits - SQRT_HALF_BITS) >> 52
-    return float(ln_of_parts(np.int64(bits - (exponent << 52)).view(np.float64), float(exponent)))
 
 
 def _scan(

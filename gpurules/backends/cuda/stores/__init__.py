@@ -1,1 +1,0 @@
-"""The ways to hold the matrix on a GPU."""
