@@ -35,6 +35,8 @@ class Part(NamedTuple):
     fraction: float
     average: float
     """The fraction that the feature gets in the average training row. For a term it is 0."""
+    tests: Conditions
+    """The conditions of the rule that test this feature."""
 
 
 class Reason(NamedTuple):
@@ -61,6 +63,7 @@ class Attribution:
         in_order = [column.name for column in model.schema.columns if column.name in tested]
         self.features: list[Feature] = list(dict.fromkeys([*in_order, *tested]))
         self._number = {feature: n for n, feature in enumerate(self.features)}
+        self._reasons: dict[Label, list[Reason]] = {}
 
     @property
     def names(self) -> list[str]:
@@ -91,11 +94,12 @@ class Attribution:
         """Those of each rule."""
         return [list(self._parts(*pair)) for pair in zip(self.model, self.shares, strict=True)]
 
+    @cached_property
     def conditions(self) -> set[Condition]:
         """All that the parts and the bins test, besides those of the rules."""
         if not self.model.policy.adds_points:
             return set()
-        groups = [part.conditions for parts in self.parts for part in parts]
+        groups = [part.conditions + part.tests for parts in self.parts for part in parts]
         groups += [bin.conditions for feature in self.features for bin in self._bins(feature, {})]
         return {condition for group in groups for condition in group}
 
@@ -103,31 +107,55 @@ class Attribution:
         """By feature: the label's points where conditions hold, less its average under ``()``."""
         points = defaultdict[int, dict[Conditions, float]](lambda: defaultdict(float))
         for index, of_rule in points_for(self.model, label).of_rule.items():
-            for feature, conditions, fraction, average in self.parts[index]:
+            for feature, conditions, fraction, average, _ in self.parts[index]:
                 points[feature][conditions] += of_rule * fraction
                 points[feature][()] -= of_rule * average
         return dict(sorted(points.items()))
 
     def reasons(self, label: Label) -> list[Reason]:
         """What can speak for the label. Without points, these are whole rules."""
-        if not self.model.policy.adds_points:
-            return _rules_as_reasons(self.model, label)
-        points, reasons = self.points(label), []
-        of_rule = points_for(self.model, label).of_rule
-        by_column = rules_by_column(self.model, of_rule)
-        reach = max((sum(map(abs, steps.values())) for steps in points.values()), default=0)
+        if label not in self._reasons:
+            self._reasons[label] = (
+                self._features_as_reasons(label)
+                if self.model.policy.adds_points
+                else _rules_as_reasons(self.model, label)
+            )
+        return self._reasons[label]
+
+    def _features_as_reasons(self, label: Label) -> list[Reason]:
+        of_rule, reasons = points_for(self.model, label).of_rule, []
+        by_column, blame = rules_by_column(self.model, of_rule), self._blame(of_rule)
+        reach = max((sum(abs(n) for _, n in amounts) for amounts in blame.values()), default=0)
         # The lowest digits of a weight break ties, and the whole must be exact in a float64.
-        ties = len(points) + 1
+        ties = len(blame) + 1
         unit = min(_FINEST, 2**51 / (ties * (reach + 1)))
-        for place, (feature, of_feature) in enumerate(points.items(), 1):
-            steps = {when: round(n * unit) * ties for when, n in of_feature.items()}
-            start = steps.pop(()) - place
-            if start + sum(max(weight, 0) for weight in steps.values()) > 0:
+        for place, feature in enumerate(sorted(blame), 1):
+            weights = defaultdict[Conditions, int](int)
+            for conditions, amount in blame[feature]:
+                weights[conditions] += round(amount * unit) * ties
+            start = weights.pop(()) - place
+            steps = [(conditions, weight) for conditions, weight in weights.items() if weight]
+            if start + sum(max(weight, 0) for _, weight in steps) > 0:
                 name = self.features[feature]
                 alone = by_column.get(name, []) if isinstance(name, str) else []
                 bins = self._bins(name, {index: of_rule[index] for index in alone})
-                reasons.append(Reason(start, [*steps.items()], bins))
+                reasons.append(Reason(start, steps, bins))
         return reasons
+
+    def _blame(self, of_rule: Mapping[int, int]) -> dict[int, list[tuple[Conditions, float]]]:
+        """By feature, the amounts that add up to its weight as a reason, with their conditions.
+
+        The weight is the feature's contribution, with one exception. A row that misses a rule
+        against the label falls short of the average row. That shortfall is not held against a
+        column whose conditions hold, since the row's value in that column is not at fault.
+        """
+        blame = defaultdict[int, list[tuple[Conditions, float]]](list)
+        for index, points in of_rule.items():
+            for feature, conditions, fraction, average, tests in self.parts[index]:
+                blame[feature] += [(conditions, points * fraction), ((), -points * average)]
+                if points < 0:
+                    blame[feature] += [(tests, points * average), (conditions, -points * average)]
+        return blame
 
     def _feature(self, member: Condition) -> Feature:
         if member.terms and not has_bins(self.model, member):
@@ -168,7 +196,7 @@ class Attribution:
 
         def part(feature: Feature, when: Conditions, fraction: float, share: float) -> Part:
             average = fraction * share if isinstance(feature, str) else 0.0
-            return Part(self._number[feature], when, fraction, average)
+            return Part(self._number[feature], when, fraction, average, self._tests(rule, feature))
 
         yield from (part(feature, rule.conditions, fraction, share) for feature in singles)
         for whole in sets:
@@ -178,6 +206,15 @@ class Attribution:
                 yield part(feature, up_to[n], fraction, share / len(members))
                 if n:
                     yield part(feature, up_to[n - 1], -fraction, 0.0)
+
+    def _tests(self, rule: Rule, feature: Feature) -> Conditions:
+        """The rule's conditions on a feature. A negated set gives only its members on it."""
+        tests: list[Condition] = []
+        for condition in rule.conditions:
+            members = [m for m in condition.members if self._feature(m) == feature]
+            is_whole = members and (not condition.negated or len(members) == len(condition.members))
+            tests += [condition] if is_whole else members
+        return tuple(tests)
 
     def _even_share(self, rule: Rule) -> float:
         """For a rule without counts, rows are taken to fill each column's bins evenly."""

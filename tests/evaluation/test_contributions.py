@@ -10,6 +10,8 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 from gpurules import InputError, RuleSet
+from gpurules.prediction.attribution import Attribution
+from gpurules.prediction.points import points_for
 from gpurules.rules import Rule
 from tests.evaluation.cards import TABLE_OF_CARD as TABLE
 from tests.evaluation.cards import random_card
@@ -24,6 +26,19 @@ def meeting(rules, entry, column=None):
         return TABLE[column].is_not_null().to_numpy()
     rows = replace(rules, rules=(Rule(entry.conditions, "a", points=1),)).matches(TABLE).row
     return np.isin(np.arange(len(TABLE)), rows)
+
+
+def shortfalls_caused_elsewhere(rules, label, names):
+    """What each column loses by the favourable rules that fail only in other columns."""
+    lost = np.zeros((len(TABLE), len(names)))
+    for index, points in points_for(rules, label).of_rule.items():
+        rule, share = rules[index], Attribution(rules).shares[index]
+        columns = {condition.subject for condition in rule.conditions}
+        for column in columns if points < 0 else ():
+            tests = Rule(tuple(c for c in rule.conditions if c.subject == column), label)
+            is_blameless = meeting(rules, tests) & ~meeting(rules, rule)
+            lost[is_blameless, names.index(column)] -= points * rules.scale * share / len(columns)
+    return lost
 
 
 @pytest.mark.filterwarnings("ignore::gpurules.RuleWarning")
@@ -60,7 +75,8 @@ def test_contributions_and_bins_add_up_to_what_sql_gives(seed):
 
     reasons = [list(why.reasons) for why in rules.explain(TABLE, label=label)]
     assert reasons == run(rules, TABLE, output="reasons", label=label)
-    for row, (codes, values) in enumerate(zip(reasons, found.values, strict=True)):
+    blame = found.values - shortfalls_caused_elsewhere(rules, label, found.names)
+    for row, (codes, values) in enumerate(zip(reasons, blame, strict=True)):
         columns = [code.removeprefix("NOT ").split()[0] for code in codes]
         weights = [values[found.names.index(column)] for column in columns]
         assert weights == pytest.approx(sorted(values[values > 1e-6])[::-1][:3], abs=1e-5)
@@ -96,6 +112,18 @@ def test_a_reason_is_a_line_of_the_card_unless_only_a_combination_makes_it_one()
         ("debt IN (5, 9]", "age IN (30, 60]"),
     ]
     assert "Reasons for b: age > 60; debt IN (5, 9]\n" in str(rules.explain(rows)[0])
+
+
+def test_a_column_is_no_reason_where_only_another_column_fails_a_rule():
+    rules = RuleSet.parse("income > 50 AND arrears <= 0 => a +8\nSTART => b +3")
+    rows = pl.DataFrame({"income": [90, 10, 10, None, 90], "arrears": [2, 0, 2, 0, 0]})
+    expected = [["arrears > 0"], ["income <= 50"], ["income <= 50", "arrears > 0"]]
+    expected += [["income IS MISSING"], []]
+    assert [list(why.reasons) for why in rules.explain(rows)] == expected
+    assert run_sqlite(rules, rows, output="reasons") == expected
+
+    flags = RuleSet.parse("NONE OF {x0, x1} => a +8\nSTART => b +3")
+    assert flags.explain(np.array([[0, 1]]))[0].reasons == ("x1",)
 
 
 def test_among_many_classes_each_row_has_its_best():

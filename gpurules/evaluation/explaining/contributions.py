@@ -53,7 +53,7 @@ class Contributions:
 def contributions(model: Model, X: object, label: Label | None) -> Contributions:
     require_points(model)
     attribution = Attribution(model)
-    trace = Trace(model, X, attribution.conditions(), warns=True)
+    trace = Trace(model, X, attribution.conditions, warns=True)
     is_matrix = isinstance(read_input(X), Sparse)
     is_sparse = is_matrix or not all(isinstance(f, str) for f in attribution.features)
     shape = trace.n_rows, len(attribution.features)
@@ -84,7 +84,7 @@ def strongest_reasons(
 ) -> list[tuple[str, ...]]:
     """The reasons of `explain`, without the rest of each explanation."""
     attribution = Attribution(model)
-    return reasons_by_row(attribution, Trace(model, X, attribution.conditions()), label, most)[1]
+    return reasons_by_row(attribution, Trace(model, X, attribution.conditions), label, most)[1]
 
 
 def reasons_by_row(

@@ -53,7 +53,7 @@ def _explanations(rules: Model, X: Any, label: Label | None, most: int) -> list[
     attribution = Attribution(rules)
     members = list(expanded(c for rule in rules for c in rule.conditions))
     opposites = (c.opposite() for c in members if c.negated)
-    trace = Trace(rules, X, extra=[*members, *opposites, *attribution.conditions()], warns=True)
+    trace = Trace(rules, X, extra=[*members, *opposites, *attribution.conditions], warns=True)
     reasons_for, strongest = reasons_by_row(attribution, trace, label, most)
     alternatives = [_alternatives(trace, rule) for rule in rules]
     blocked = _blocked(trace)
