@@ -30,3 +30,23 @@ def percent(share: float) -> str:
     near = min(share, 1 - share)
     decimals = min(1 - math.floor(math.log10(100 * near)), 6) if 0 < near < 0.0005 else 1
     return f"{share:.{decimals}%}"
+
+
+class Mention(str):
+    """A column's name that remembers the line of rule text where it first stood.
+
+    It equals the plain name, so two models that differ only in their layout are equal.
+    """
+
+    line: int
+
+
+def mention(name: str, line: int) -> str:
+    mentioned = Mention(name)
+    mentioned.line = line
+    return mentioned
+
+
+def where_mentioned(name: str) -> str:
+    """Return what a message adds after the name."""
+    return f" (line {name.line} of the rules)" if isinstance(name, Mention) else ""

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from gpurules.errors import InputError
-from gpurules.rules.schema import where_mentioned
+from gpurules.printable import where_mentioned
 
 MAX_COLUMNS = 100_000
 """The most columns in a table. A sparse matrix has no such limit."""

@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 
 from gpurules.encoding.strings.conventions import Conventions
 from gpurules.errors import InputError
+from gpurules.printable import where_mentioned
 from gpurules.readers import names
 from gpurules.readers.cells import first
 from gpurules.readers.dataset import OWN_TARGET, Dataset, Request
 from gpurules.readers.labels import labelled_rows
 from gpurules.readers.names import resolve, shown
 from gpurules.readers.source import Source
-from gpurules.rules.schema import where_mentioned
 
 _DENSE = 0.1
 """From this share of cells on, a file is a table of measurements rather than counts of words."""

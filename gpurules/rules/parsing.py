@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpurules.errors import InputError, RuleWarning
+from gpurules.printable import mention
 from gpurules.rules import amounts, grammar
 from gpurules.rules.conditions import Condition, Contains, Substring, expanded, with_order
 from gpurules.rules.document import checked, to_document
@@ -17,7 +18,7 @@ from gpurules.rules.limits import MAX_FILE_BYTES, MAX_LINE_LENGTH, MAX_RULES
 from gpurules.rules.model import Model
 from gpurules.rules.policies import ANY, FIRST, POLICIES, SUM, VOTE, Decision, Policy
 from gpurules.rules.rule import NO_LABEL, Label, Rule
-from gpurules.rules.schema import Column, ColumnType, Schema, mention, orders_of
+from gpurules.rules.schema import Column, ColumnType, Schema, orders_of
 from gpurules.rules.spelling import read_comment, read_prefix_words, shown
 from gpurules.rules.tokeniser import Tokeniser, english_stop_words
 from gpurules.rules.validation import Fault, validate

@@ -68,20 +68,3 @@ class Schema:
 def orders_of(columns: Iterable[Column]) -> dict[str, tuple[str, ...]]:
     """The categories of each ordered column."""
     return {column.name: column.notation.order for column in columns if column.notation.order}
-
-
-class Mention(str):
-    """The name itself, for every other purpose: two models that differ only in layout are equal."""
-
-    line: int
-
-
-def mention(name: str, line: int) -> str:
-    mentioned = Mention(name)
-    mentioned.line = line
-    return mentioned
-
-
-def where_mentioned(name: str) -> str:
-    """What a message adds after the name."""
-    return f" (line {name.line} of the rules)" if isinstance(name, Mention) else ""

@@ -9,7 +9,15 @@ from typing import Any
 
 from gpurules.errors import InputError
 from gpurules.rules import amounts, limits
-from gpurules.rules.conditions import Condition, Substring, Threshold, expanded
+from gpurules.rules.conditions import (
+    Condition,
+    Contains,
+    Missing,
+    Presence,
+    Substring,
+    Threshold,
+    expanded,
+)
 from gpurules.rules.model import Model
 from gpurules.rules.policies import Policy
 from gpurules.rules.rule import NO_LABEL, Label, Rule
@@ -219,6 +227,9 @@ def _check_condition(condition: Condition, schema: Schema, types: Mapping[str, C
     if not condition.value_suits(kind := types.get(name, "text")):
         cause = f"the value for {shown(condition.feature)} does not suit a {kind} column"
         raise InputError(cause + advice)
+    # Prediction only looks up whether a term or a flag is there. It would never ask `holds`.
+    is_looked_up = all(type(part) in (Presence, Contains, Missing) for part in condition.members)
+    _require(is_looked_up or kind not in ("text", "flag"), f"only presence can be tested in {kind}")
     if kind == "text":
         for term in condition.terms:
             check_term(term, schema.tokeniser)

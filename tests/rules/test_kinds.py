@@ -8,6 +8,7 @@ import pytest
 
 from gpurules import Condition, InputError, RuleSet, load
 from gpurules.rules.conditions import KINDS, Equality, Interval, Presence, Threshold, Within
+from gpurules.rules.validation import validate
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def rules():
             return f"{self.feature} IS {self.op.upper()}"
 
         def can_test(self, column_type):
-            return column_type == "flag"
+            return True
 
         def holds(self, values, as_number):
             return self._signed(values % 2 == 1, values)
@@ -47,6 +48,25 @@ def test_one_class_parses_prints_saves_predicts_and_explains(rules, tmp_path):
 def test_an_export_without_an_entry_refuses(rules, form):
     with pytest.raises(InputError, match=r'cannot export .*it cannot write "n IS ODD"'):
         getattr(rules, f"to_{form}")()
+
+
+@pytest.mark.parametrize("settings", ["columns: n flag", "columns: n text", "input: text"])
+def test_it_is_refused_where_prediction_would_take_it_for_presence(rules, settings):
+    with pytest.raises(InputError, match=r"only presence can be tested|a condition is a term"):
+        RuleSet.parse(f"n IS ODD => odd\nOTHERWISE => even\n{settings}")
+
+
+def test_a_new_kind_of_term_is_refused_too():
+    class Twice(Presence):
+        ops = ("twice", "not twice")
+
+    try:
+        plain = RuleSet.parse("good => yes\nOTHERWISE => no")
+        rule = dataclasses.replace(plain[0], conditions=(Twice.of("good"),))
+        with pytest.raises(InputError, match="only presence can be tested in text"):
+            validate(dataclasses.replace(plain, rules=(rule,)))
+    finally:
+        KINDS.remove(Twice)
 
 
 def test_the_operator_and_the_value_choose_the_class():

@@ -30,8 +30,9 @@ from gpurules.encoding.matrices import dense_columns
 from gpurules.errors import InputError
 from gpurules.prediction.masks.tables import Observer, TableMasks, TableTests
 from gpurules.prediction.masks.terms import TermTests, with_absences
+from gpurules.printable import where_mentioned
 from gpurules.rules.conditions import Condition, Missing
-from gpurules.rules.schema import Column, Schema, where_mentioned
+from gpurules.rules.schema import Column, Schema
 
 
 class Groups(NamedTuple):
