@@ -35,7 +35,7 @@ TESTS = [
     str(path.relative_to(ROOT))
     for path in sorted(ROOT.glob("tests/**/test_*.py"))
     if re.search(
-        r"every_backend|device_with|mark\.gpu|test_cupy_data|test_terms", path.read_text("utf-8")
+        r"every_backend|device_with|mark\.gpu|test_cupy_data|test_terms\b", path.read_text("utf-8")
     )
     and path.name != "test_gpu_check.py"
 ]

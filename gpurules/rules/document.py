@@ -33,7 +33,7 @@ from gpurules.rules.validation import Fault
 from gpurules.rules.words import read_date
 
 FORMAT = "gpurules"
-VERSION = 2
+VERSION = 3
 
 _Weight: TypeAlias = Annotated[float, Meta(ge=0, le=limits.MAX_WEIGHT)]
 _Points: TypeAlias = Annotated[int, Meta(ge=-limits.MAX_POINTS, le=limits.MAX_POINTS)]
@@ -44,9 +44,9 @@ _Place: TypeAlias = Annotated[int, Meta(ge=0, le=limits.MAX_WIDTH)]
 
 # Apart from the model's own classes, so that a change to one cannot change the format unnoticed.
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
-    """A field with a default is written only where it differs, so adding one needs no new version.
+    """A field with a default is written only where it differs, so older files may lack it.
 
-    A model that uses it, say for how a column is read, is refused by name where it is unknown.
+    A field that this release does not know is refused by name.
     """
 
 

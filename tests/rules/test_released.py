@@ -1,4 +1,4 @@
-"""Models saved and printed by releases, beside what those predicted. ``folding`` has format 2."""
+"""Models that were saved and printed in each version of the format, and what they predicted."""
 
 import json
 from pathlib import Path
@@ -7,19 +7,20 @@ import polars as pl
 import pytest
 
 from gpurules import RuleSet, load
+from gpurules.rules.document import VERSION
 
 SAMPLES = Path(__file__).parent / "samples"
 RECORDED = json.loads((SAMPLES / "released-predictions.json").read_text())
 
 
 @pytest.mark.parametrize("path", sorted((SAMPLES / "released").iterdir()), ids=lambda p: p.name)
-def test_it_predicts_as_it_did_and_again_once_saved_in_format_2(path, tmp_path):
+def test_it_predicts_as_it_did_and_again_once_saved_anew(path, tmp_path):
     model, recorded = load(path), RECORDED[path.stem]
     X = RECORDED[recorded["input"]]
     labels = model.predict(X if isinstance(X, list) else pl.DataFrame(X))
     assert list(labels) == recorded["labels"]
     model.save(tmp_path / "model.json")
-    assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == VERSION
     assert load(tmp_path / "model.json") == RuleSet.parse(str(model)) == model
     assert load(path.with_suffix(".json")) == load(path.with_suffix(".txt"))
 

@@ -74,7 +74,7 @@ def test_a_file_of_printed_rules_loads(tmp_path):
     [
         (b"", "no rules"),
         (b'{"format": "gpurules", "vers', "cut short"),
-        (b'{"format": "gpurules", "version": 3}', "newer gpurules"),
+        (b'{"format": "gpurules", "version": 4}', "newer gpurules"),
         (b'{"format": "gpurules", "version": true}', "not a format version"),
         (b'{"format": "gpurules", "version": 1}', "lacks"),
         (b'{"learner": "boosting"}', "not a gpurules model"),
