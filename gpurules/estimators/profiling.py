@@ -15,10 +15,11 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.engine.hardware import ANY_HARDWARE
 from gpurules.backends.handles.additive import Additive, Covers, Masks
 from gpurules.backends.handles.rows import Rows
-from gpurules.backends.losses import LOGISTIC, SOFTMAX
-from gpurules.backends.requests import Margins, Weigh
+from gpurules.backends.losses import LOGISTIC, SOFTMAX, SQUARED
+from gpurules.backends.requests import Differentiate, Margins, Weigh
 from gpurules.encoding.encoded import Encoded, Lookup
 from gpurules.encoding.features import Categories, Ranks, RunFeature
+from gpurules.encoding.labels.quantities import Quantities, TargetScale
 from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import RuleWarning
 from gpurules.learners.search import RULES_A_STEP, Search
@@ -81,7 +82,7 @@ def profile_training(
         covers = yield from scales.shares(map(engine.cover, learned.values()))
         of_rules = dict(zip(learned, covers, strict=True))
     by_digest = {checksums.of_conditions(rule): rounded(s) for rule, s in of_rules.items()}
-    bins = yield from _count_bins(engine, encoded, model, scales)
+    bins = yield from _count_bins(engine, encoded, targets, model, scales)
     score = yield from _count_scores(engine, encoded, targets, theory, model, scales)
     return Profile(targets.n_rows, columns, by_digest, bins, score)
 
@@ -179,18 +180,38 @@ class _Scorer:
 
 
 def _count_bins(
-    engine: Engine, encoded: Encoded, model: Model, scales: "_Scales"
+    engine: Engine, encoded: Encoded, targets: Targets, model: Model, scales: "_Scales"
 ) -> Search[dict[str, tuple[float, float | None]]]:
     if not (groups := counted_groups(model)):
         return {}
     covers = list(map(_TrainingRows(engine, encoded).meeting, groups))
     shares = yield from scales.shares(covers)
-    means: list[float | None] = [None] * len(groups)
-    if model.classes:
+    if isinstance(targets, Quantities):
+        means = yield from _mean_targets(engine, targets.scale, covers)
+    else:
         hits = yield from scales.shares(rows & engine.classes[1] for rows in covers)
         means = [rounded(h / s) if s else None for h, s in zip(hits, shares, strict=True)]
     figures = zip(map(rounded, shares), means, strict=True)
     return dict(zip(map(bin_key, groups), figures, strict=True))
+
+
+def _mean_targets(
+    engine: Engine, scale: TargetScale, covers: Sequence[Rows]
+) -> Search[list[float | None]]:
+    """Where every score is 0, a rule's gradient is the sum of its rows' targets."""
+    huge, zeros = engine.classes[-1] if scale.n_huge else ~engine.all_rows, np.zeros(len(covers))
+    truth, rules = Masks([engine.all_rows]), Covers(zeros, Masks(covers))
+    of_usual, of_huge = yield [
+        Differentiate(Additive(SQUARED, truth, Masks([rows]), np.zeros(1), rules, zeros))
+        for rows in (~huge, huge)
+    ]
+    weights = of_usual.curvatures + of_huge.curvatures
+    with np.errstate(invalid="ignore"):
+        offsets = of_usual.gradients / weights * scale.unit
+        offsets += of_huge.gradients / weights * scale.huge_unit
+    decimals = 5 - math.floor(math.log10(scale.unit))  # The fixed point holds no more.
+    means = (scale.origin + offsets[1:]).tolist()
+    return [None if math.isnan(mean) else round(mean, decimals) for mean in means]
 
 
 class _TrainingRows:

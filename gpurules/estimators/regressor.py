@@ -1,29 +1,26 @@
 """`RuleRegressor`."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.random import RandomState
 from sklearn.base import RegressorMixin
 
 from gpurules.backends.engine import Engine
 from gpurules.backends.engine.selection import Effort
 from gpurules.encoding.encoded import Encoded
+from gpurules.encoding.inputs.cells import on_host
 from gpurules.encoding.labels.quantities import Quantities, encode_quantities, read_quantities
 from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.labels.unlabelled import labelled_rows, report_unlabelled, require_some_label
 from gpurules.encoding.labels.weights import RowWeights
-from gpurules.errors import RuleWarning
 from gpurules.estimators import steering, updating
 from gpurules.estimators.naming import name_amounts
 from gpurules.estimators.steered import Steered
 from gpurules.learners.additive.regression import learn_regression
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
-from gpurules.printable import counted
 from gpurules.rule_set import RuleSet
 
 if TYPE_CHECKING:
@@ -77,14 +74,12 @@ class RuleRegressor(RegressorMixin, Steered):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the rows that have a target. It takes what `fit` takes."""
-        from sklearn.metrics import r2_score
+        from gpurules.evaluation.metrics.regression import Estimates, summarise_estimates
 
-        from gpurules.encoding.inputs.cells import on_host
-        from gpurules.encoding.labels.weights import row_weights
-
-        predicted, y = on_host(self.predict(X)), read_quantities(y)
-        known, weights = ~np.isnan(y), row_weights(sample_weight, len(y))
-        return float(r2_score(y[known], predicted[known], sample_weight=weights[known]))
+        predicted = on_host(self.predict(X))
+        summary = summarise_estimates([Estimates.of(self.rules_, predicted, y, sample_weight)])
+        # A constant target has no R², so it gets the 1 or 0 that scikit-learn gives it.
+        return float(not summary.mean_absolute_error) if summary.r2 is None else summary.r2
 
     def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets, RowWeights]:
         X, y, sample_weight, n_left_out = labelled_rows(X, read_quantities(y), sample_weight)
@@ -106,12 +101,7 @@ class RuleRegressor(RegressorMixin, Steered):  # type: ignore[misc]
         task, commented = self._task(engine, encoded, targets)
         theory = yield from learn_regression(task, targets.scale)
         if theory.left_out:
-            rows = counted(max(round(theory.left_out / engine.factor), 1), "row")
-            message = f"left out {rows} whose y is huge, and which no rule tells from the others"
-            usual = f"The others lie from {targets.scale.lowest:g} to {targets.scale.highest:g}"
-            advice = "If values such as {:g} are real, fit the logarithm of y"
-            message = f"{message}. {usual}. {advice.format(targets.scale.farthest)}."
-            warnings.warn(message, RuleWarning, stacklevel=4)
+            targets.scale.warn_of_left_out(max(round(theory.left_out / engine.factor), 1))
         return updating.with_comments(theory, commented, steering.labels_of(targets))
 
     def _named(self, engine: Engine, theory: Theory, encoded: Encoded, targets: Targets) -> RuleSet:

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit, log_softmax
 
 from gpurules.backends.arrays.device import HostArray
+from gpurules.encoding.labels.quantities import encode_quantities
 from gpurules.errors import RuleWarning
 from gpurules.evaluation.metrics.regression import mean, root_mean_square
 from gpurules.prediction.decisions import Vote
@@ -29,6 +30,8 @@ ROUNDING_ERROR = 0.001
 """Rounding a regression's amounts may add this share to the mean squared error."""
 LEAST_NOISE = 1e-6
 """The noise is taken to be at least this share of the variance, so that amounts stay round."""
+
+Bounds = list[tuple[float | None, float | None]]
 
 
 def with_refitted_points(
@@ -77,14 +80,41 @@ def with_refitted_points(
 def with_refitted_amounts(
     model: Model, covers: csr_array, truth: HostArray, weights: HostArray
 ) -> Model:
-    """Least squares, with the ridge under which an amount varies as much as the target does.
+    """As in a fit, huge targets go to the rules that mostly cover such rows, or are left out."""
+    y, bounds = truth[:, 0], monotone_bounds(model)
+    scale = encode_quantities(y, weights)[0].scale
+    is_huge = scale.is_huge(y) & (weights > 0)
+    for_huge = (np.where(is_huge, weights, -weights) @ covers > 0) & scale.has_room_for_huge
+    is_covered = covers @ for_huge > 0
+    if n_left_out := np.count_nonzero(is_huge & ~is_covered):
+        scale.warn_of_left_out(int(n_left_out))
 
-    The amounts are rounded to the coarsest power of ten that adds little to the squared error.
+    def only(is_free: HostArray) -> Bounds:
+        return [pair if free else (0, 0) for pair, free in zip(bounds, is_free, strict=True)]
+
+    points, exponent = _least_squares(covers, y, weights * ~is_huge, only(~for_huge), scale.origin)
+    amounts = [Decimal(n).scaleb(exponent) for n in points]
+    if for_huge.any():
+        left = y - covers @ np.array(amounts[:-1], float) - float(amounts[-1])
+        points, coarse = _least_squares(covers, left, weights * is_covered, only(for_huge), None)
+        amounts = [a + Decimal(n).scaleb(coarse) for a, n in zip(amounts, points, strict=True)]
+        exponent = max(min(exponent, coarse), _finest(sum(map(abs, amounts))))
+    whole, exponent = in_lowest_terms([round(a.scaleb(-exponent)) for a in amounts], exponent)
+    return _with_points(model, whole, power_of_ten(exponent))
+
+
+def _least_squares(
+    covers: csr_array, y: HostArray, weights: HostArray, bounds: Bounds, origin: float | None
+) -> tuple[list[int], int]:
+    """The points of the rules and of the start, and the exponent of their power of ten.
+
+    Under the ridge, an amount varies as much as the target does. The power is the coarsest that
+    adds little to the squared error. ``origin`` is a middle value of ``y``, or None for no start.
     """
     shares, n_rows = weights / weights.sum(), _as_evidence(weights).sum()
-    origin = float(np.median(truth[weights > 0]))  # A constant target then has no spread at all.
-    y = np.where(weights > 0, truth[:, 0] - origin, 0)
-    centre, means = mean(y, weights), shares @ covers
+    has_start, origin = origin is not None, origin or 0.0
+    y = np.where(weights > 0, y - origin, 0)  # A constant target then has no spread at all.
+    centre, means = mean(y, weights) * has_start, shares @ covers * has_start
     spread = root_mean_square(y - centre, weights) or abs(origin) or 1.0
     products = csr_array(covers.T @ covers.multiply(shares[:, None]))
     standard = (y - centre) / spread
@@ -98,16 +128,15 @@ def with_refitted_amounts(
         fitted = covariances(amounts) + ridge * amounts
         return float(variance + amounts @ (fitted - 2 * correlations)), 2 * (fitted - correlations)
 
-    best, noise, bounds = np.zeros(len(model)), variance, monotone_bounds(model)
-    # The first fit tells the noise, which sets the ridge of the second.
-    for _ in range(2 if len(model) else 0):
+    best, noise = np.zeros(len(bounds)), variance
+    # Each fit tells the noise, which sets the ridge of the next.
+    for _ in range(3 if bounds else 0):
         best = minimize(
             error, best, (noise / n_rows,), "L-BFGS-B", True, bounds=bounds, tol=1e-14
         ).x
         noise = max(error(best)[0], LEAST_NOISE * variance)
 
-    largest = 2 * abs(origin + centre) + 4 * spread * np.abs(best).sum()
-    finest = min(max((Decimal(largest) / MAX_TOTAL).adjusted() + 1, MIN_EXPONENT), MAX_EXPONENT)
+    finest = _finest(abs(origin + centre) + 2 * spread * np.abs(best).sum())
     for exponent in range(min(finest + 16, MAX_EXPONENT), finest - 1, -1):
         step = power_of_ten(exponent)
         points = np.rint(best * (spread / step))
@@ -116,8 +145,12 @@ def with_refitted_amounts(
         changes, miss = points * (step / spread) - best, (round(start) - start) * step / spread
         if changes @ covariances(changes) + miss**2 <= ROUNDING_ERROR * noise:
             break
-    whole, exponent = in_lowest_terms([*map(int, points), round(start)], exponent)
-    return _with_points(model, whole, power_of_ten(exponent))
+    return [*map(int, points), round(start)], exponent
+
+
+def _finest(total: float | Decimal) -> int:
+    """The lowest exponent at which amounts of this total size add up exactly."""
+    return min(max((2 * Decimal(total) / MAX_TOTAL).adjusted() + 1, MIN_EXPONENT), MAX_EXPONENT)
 
 
 def _as_evidence(weights: HostArray) -> HostArray:
@@ -132,13 +165,13 @@ def _with_points(model: Model, points: list[int], scale: float) -> Model:
     return replace(model, rules=rules[: len(model)], defaults=rules[len(model) :], scale=scale)
 
 
-def monotone_bounds(model: Model) -> list[tuple[float | None, float | None]]:
+def monotone_bounds(model: Model) -> Bounds:
     """The least and the most points of each rule that keep the model's ``monotone`` directions.
 
     A sum of rules keeps them if each rule does, so a rule that goes both ways can have no points.
     """
     directions, orders = dict(model.monotone), orders_of(model.schema.columns)
-    bounds: list[tuple[float | None, float | None]] = []
+    bounds: Bounds = []
     for rule in model:
         towards = -1 if has_two_sides(model) and rule.label != positive_label(model) else 1
         signs = {

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gpurules import InputError, RuleSet
+from gpurules import InputError, RuleRegressor, RuleSet
 from tests.export.models import only, random_table
 
 TABLE = random_table(40, x=[None, *range(10)], kind=["a", "b", None])
@@ -19,6 +19,23 @@ def test_amounts_add_up_exactly(engine, digits, exponent):
     tests = [*(f"x > {cut}" for cut in range(7)), "kind == a AND x <= 4", "x IS MISSING", "START"]
     lines = [f"{test} => {rng.randint(-(10**digits), 10**digits):+}e{exponent}" for test in tests]
     assert len(set(engine.check(RuleSet.parse("\n".join(lines)), TABLE))) > 5
+
+
+@only("duckdb", "sqlite", "postgresql", "pmml", "python")
+def test_a_fitted_model(engine):
+    table = random_table(
+        150,
+        x=[None, *(k / 7 for k in range(20))],
+        kind=["a", "b", "c", None],
+        note=["red bike", "old red car", "a bike", ""],
+    )
+    y = table["x"].fill_null(-2) + (table["kind"] == "a").fill_null(False).cast(int) * 3
+    texts = ["note"] if engine.name in ("duckdb", "postgresql", "python") else []
+    y += table["note"].str.contains("bike").cast(int) * 2
+    model = RuleRegressor(backend="numpy", max_size=12, text_columns=texts)
+    rules = model.fit(table, y * 0.037).rules_
+    assert {column.name for column in rules.schema.columns} == set(table.columns)
+    assert len(set(engine.check(rules, table[:60]))) > 10
 
 
 @only("duckdb", "sqlite", "postgresql", "pmml", "python")

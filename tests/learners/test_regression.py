@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpurules import InputError, RuleClassifier, RuleRegressor, RuleSet, RuleWarning
+from gpurules import InputError, RuleClassifier, RuleRegressor, RuleSet, RuleWarning, evaluate
 from gpurules.learners.additive import problem
 from tests.every_backend import every_backend, running_on
 
@@ -106,7 +106,8 @@ def test_every_backend_gives_the_same_rules(backend, data, monkeypatch):
     with running_on(backend) as on:
         rules = fit(X, y, weights, max_size=6, **on)
     assert len(rules) > 1
-    assert str(rules) == str(fit(X, y, weights, max_size=6))
+    expected = fit(X, y, weights, max_size=6)
+    assert (str(rules), rules.profile) == (str(expected), expected.profile)
 
 
 @few
@@ -119,6 +120,29 @@ def test_huge_values_by_chance_leave_the_other_rows_as_they_were(seed, huge, n_h
     assert np.mean((rules.predict(X) - y)[n_huge:] ** 2) < 1.5
 
 
+@pytest.mark.parametrize(("n_rows", "n_huge"), [(18, 1), (600, 1), (600, 8)])
+@pytest.mark.parametrize("huge", [400, -2000, 1e12])
+def test_a_few_strays_neither_drown_the_rules_nor_get_any(n_rows, n_huge, huge):
+    X, y = prices(n_rows)
+    clean = fit(X[n_huge:], y[n_huge:])
+    y[:n_huge] = huge
+    for refit in (lambda: fit(X, y), lambda: clean.recount(X, y, points=True)):
+        with pytest.warns(RuleWarning, match=f"left out {n_huge} rows? whose y is huge") as caught:
+            rules = refit()
+        assert caught[0].filename == __file__
+        assert np.mean((rules.predict(X) - clean.predict(X)) ** 2) < 1
+
+
+@pytest.mark.parametrize("huge", [1e16, -1e200])
+def test_no_amount_rounds_the_others_to_nothing(huge):
+    X, y = prices()
+    X.loc[:5, "town"], y[:6] = "Monaco", 1e7
+    milder, y[:6] = fit(X, y), huge
+    for refit in (lambda: fit(X, y), lambda: milder.recount(X, y, points=True)):
+        with pytest.warns(RuleWarning, match="left out 6 rows.*round the others to nothing"):
+            assert np.mean((refit().predict(X) - y)[6:] ** 2) < 1.5
+
+
 @pytest.mark.parametrize("huge", [1e7, -1e12])
 def test_huge_values_that_a_rule_tells_apart_are_predicted(huge):
     X, y = prices()
@@ -129,6 +153,31 @@ def test_huge_values_that_a_rule_tells_apart_are_predicted(huge):
     assert np.mean((rules.predict(X) - y)[6:] ** 2) < 1.5
     updated = fit(X, y, start_from=rules)
     assert updated.predict(X) == pytest.approx(rules.predict(X), rel=0.02)
+    refitted = rules.recount(X, 3 * y, points=True)
+    assert refitted.predict(X) == pytest.approx(3 * rules.predict(X), rel=0.005)
+
+
+@pytest.mark.parametrize("huge", [150, 1e7])
+def test_the_scorecard_of_a_fit_has_the_mean_targets_of_a_recount(huge):
+    (X, y), weights = prices(), np.arange(600) % 3 / 2
+    X.loc[:9, "town"], y[:10] = "Monaco", huge
+    rules = fit(X, y, weights)
+    fitted, recounted = (
+        [entry.rate for bins in model.scorecard().by_column.values() for entry in bins[:2]]
+        for model in (rules, rules.recount(X, y, weights))
+    )
+    assert len(fitted) >= 2
+    assert fitted == pytest.approx(recounted, rel=1e-5)
+
+
+def test_the_score_reads_what_evaluate_does():
+    X, y = prices(100)
+    model = RuleRegressor(backend="numpy").fit(X, y * 1e200)
+    assert model.score(X, y * 1e200) == evaluate(model, X, y * 1e200).r2 > 0.9
+    assert model.score(X[:1], model.predict(X[:1])) == 1
+    assert model.score(X, np.ones(100)) == 0
+    with pytest.raises(InputError, match="X has 100 rows, but y has 99"):
+        model.score(X, y[1:])
 
 
 def test_a_long_tail_keeps_its_mean():

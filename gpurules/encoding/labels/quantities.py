@@ -5,6 +5,7 @@ The strata stand in for classes wherever the encoder looks at those, as in choos
 
 import math
 import numbers
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -18,7 +19,8 @@ from gpurules.encoding.inputs.cells import is_missing, on_host
 from gpurules.encoding.inputs.spelled import as_floats
 from gpurules.encoding.labels.targets import Targets, require_labels, warn_of_column_vector
 from gpurules.encoding.labels.weights import RowWeights, encode_weights
-from gpurules.errors import InputError
+from gpurules.errors import InputError, RuleWarning
+from gpurules.printable import counted
 
 N_STRATA = 4
 """The usual rows are divided at so many quantiles. The huge ones are one further stratum."""
@@ -28,6 +30,13 @@ MOST_SPREADS = 1000
 """Beside a value so many spreads from the median, the others have too few bits left."""
 OUTWEIGHING = 100
 """A value is also huge if its square is so many times the sum of all the usual squares."""
+MOST_STRAYS, GAP = 10, 4
+"""So few values are also huge if they lie `GAP` times as far from the median as all the others.
+
+They are too few to learn from, yet they would pass for noise that drowns every rule.
+"""
+WIDEST_RATIO = 1e12
+"""An exact sum has 15 digits, so beside an amount so many times larger, the others keep three."""
 
 
 def read_quantities(y: Any) -> HostArray:
@@ -163,12 +172,31 @@ class TargetScale(NamedTuple):
     def n_usual_strata(self) -> int:
         return len(self.cuts) + 1
 
+    @property
+    def has_room_for_huge(self) -> bool:
+        """Whether amounts for the huge targets would leave enough digits for the usual ones."""
+        return self.unit < self.huge_unit <= self.unit * WIDEST_RATIO
+
+    def is_huge(self, y: HostArray) -> HostArray:
+        return (y < self.lowest) | (y > self.highest)
+
+    def warn_of_left_out(self, n_rows: int) -> None:
+        why = "which no rule tells from the others"
+        if not self.has_room_for_huge:
+            why = "for which amounts would round the others to nothing"
+        message = (
+            f"left out {counted(n_rows, 'row')} whose y is huge, and {why}. The others lie from "
+            f"{self.lowest:g} to {self.highest:g}. If values such as {self.farthest:g} are real, "
+            "fit the logarithm of y."
+        )
+        warnings.warn(message, RuleWarning, stacklevel=5)
+
     def encode(self, y: HostArray, weights: RowWeights) -> tuple["Quantities", RowWeights]:
         strata, units = np.zeros(len(y), np.int64), np.array(self.unit)
         for cut in self.cuts:
             strata += y > cut
         if self.n_huge:
-            is_huge = (y < self.lowest) | (y > self.highest)
+            is_huge = self.is_huge(y)
             strata[is_huge], units = self.n_usual_strata, np.where(is_huge, self.huge_unit, units)
         # A row of weight 0 had no say in the scale, and may lie beyond it.
         with np.errstate(over="ignore"):
@@ -199,4 +227,8 @@ def _usual_reach(distances: HostArray, counts: HostArray) -> float:
     cut_off, n_rows = float(off.quantiles(USUAL_SHARE)), int(off.counts.sum())
     squares = np.minimum(off.values / cut_off, 1) ** 2 * off.counts
     spread = cut_off * math.sqrt(np.cumsum(squares)[-1] / n_rows)
-    return spread * min(MOST_SPREADS, math.sqrt(OUTWEIGHING * n_rows))
+    reach = spread * min(MOST_SPREADS, math.sqrt(OUTWEIGHING * n_rows))
+    # Among a handful of rows, a gap is no surprise.
+    are_few = n_rows - np.cumsum(off.counts[:-1]) <= min(MOST_STRAYS, n_rows / 10)
+    before_gaps = off.values[:-1][are_few & (off.values[1:] > GAP * off.values[:-1])]
+    return float(before_gaps.min(initial=reach))

@@ -160,18 +160,19 @@ def learn_regression(task: Task, scale: TargetScale) -> Search[Theory]:
     """Huge targets get rules of their own if any rule tells them apart, and else are left out."""
     engine, everything = task.engine, Masks([task.engine.all_rows])
     huge = engine.classes[-1] if scale.n_huge else ~engine.all_rows
+    usual = Masks([~huge]) if scale.n_huge else everything
     language = Language(*task.steering, True, task.trend, task.nesting)
     problem = Regression(engine, SQUARED, language, task.budget, everything, everything)
     parts, given = [], _given_weights(task)
-    if scale.n_huge:
+    if scale.has_room_for_huge:
         of_huge = yield from _fit_huge((yield from replace(problem, truth=Masks([huge])).weighed()))
         parts.append(_Part(of_huge, scale.huge_unit, LEAST_NOISE**2))
         left = task.budget.less(of_huge.model.n_rules, of_huge.model.size)
-        problem = replace(problem, budget=left, rows=Masks([~huge]))
+        problem = replace(problem, budget=left)
         for rows in of_huge.model.rules.masks.sets:
             huge -= rows
 
-    problem = yield from replace(problem, kurtosis=scale.kurtosis).weighed()
+    problem = yield from replace(problem, rows=usual, kurtosis=scale.kurtosis).weighed()
     sample = yield from problem.sample(task.seed)
     empty = without_learned_rules(sample, task.given, given)
     fresh = yield from search(problem, sample, empty, Progress(1.0))
