@@ -153,6 +153,8 @@ def test_huge_values_that_a_rule_tells_apart_are_predicted(huge):
     assert np.mean((rules.predict(X) - y)[6:] ** 2) < 1.5
     updated = fit(X, y, start_from=rules)
     assert updated.predict(X) == pytest.approx(rules.predict(X), rel=0.02)
+    given = fit(X, y, initial_rules=f"town == Monaco => {huge:+}")
+    assert given.predict(X) == pytest.approx(rules.predict(X), rel=0.02)
     refitted = rules.recount(X, 3 * y, points=True)
     assert refitted.predict(X) == pytest.approx(3 * rules.predict(X), rel=0.005)
 

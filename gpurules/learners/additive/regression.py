@@ -163,7 +163,9 @@ def learn_regression(task: Task, scale: TargetScale) -> Search[Theory]:
     usual = Masks([~huge]) if scale.n_huge else everything
     language = Language(*task.steering, True, task.trend, task.nesting)
     problem = Regression(engine, SQUARED, language, task.budget, everything, everything)
-    parts, given = [], _given_weights(task)
+    parts, (given, for_huge) = [], _given_weights(task, scale)
+    for rows in for_huge:
+        huge -= rows
     if scale.has_room_for_huge:
         of_huge = yield from _fit_huge((yield from replace(problem, truth=Masks([huge])).weighed()))
         parts.append(_Part(of_huge, scale.huge_unit, LEAST_NOISE**2))
@@ -194,14 +196,21 @@ def learn_regression(task: Task, scale: TargetScale) -> Search[Theory]:
     return replace(theory, why_empty=why or f"no condition{allowed} explains y better than chance")
 
 
-def _given_weights(task: Task) -> HostArray:
+def _given_weights(task: Task, scale: TargetScale) -> tuple[HostArray, list[Rows]]:
+    """The weights of the user's rules, and the rows of those that are for huge targets.
+
+    Such a rule has no weight among the usual targets.
+    """
     weights = np.array([rule.points or 0 for rule in task.given]) * task.point
+    most = 2 * scale.huge_unit / scale.unit * scale.has_room_for_huge
+    for_huge = (abs(weights) > 2) & (abs(weights) <= most)
+    weights[for_huge] = 0
     if abs(weights).sum() > MOST_GIVEN:
         raise InputError(
             "the amounts of initial_rules are hundreds of times the range of y: are they in "
             "another unit?"
         )
-    return np.asarray(weights)
+    return weights, [task.given[at].rows for at in np.flatnonzero(for_huge).tolist()]
 
 
 def _within_reach(start: Start, scale: TargetScale) -> Start:
@@ -248,6 +257,7 @@ def _theory(task: Task, parts: Sequence[_Part], origin: float, left_out: Rows) -
     given_scale = task.point * parts[-1].unit
     finest = min(exponents + [amounts.exponent_of(given_scale)] * bool(task.given))
     largest = abs(origin) + sum(abs(p.fit.model.parameters).sum() * p.unit for p in parts)
+    largest += sum(abs(rule.points or 0) for rule in task.given) * given_scale
     finest = max(finest, _exponent_above(2 * largest / limits.MAX_TOTAL), limits.MIN_EXPONENT)
 
     rules, covers = list[ItemRule](), list[Rows]()
