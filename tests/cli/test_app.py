@@ -6,6 +6,7 @@ import sys
 import unicodedata
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -99,11 +100,17 @@ def test_the_demo_corpus_does_not_name_its_labels_or_repeat_itself():
     assert not any(re.search(r"scipy\.\w|>>>", document) for document in documents)
 
 
-def test_the_demo_learns_from_text_and_from_a_table(run):
+def test_the_demo_learns_and_prints_what_the_readme_shows(run):
     done = run("demo", "--backend", "numpy")
     assert (done.code, done.err) == (0, "")
-    text, table = map(float, re.findall(r"accuracy ([\d.]+)%", done.out))
+    names, text, table = map(float, re.findall(r"accuracy ([\d.]+)%", done.out))
+    assert names > 90
     assert text > 60
     assert table > 80
-    assert done.out.count("backend numpy") == 2
+    assert done.out.count("backend numpy") == 3
     assert done.out.count("=>") > 10
+
+    readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
+    shown = re.search(r"^```\n(Text.*?)^```", readme, re.MULTILINE | re.DOTALL)[1]
+    assert " AND NOT " in shown
+    assert re.match(re.escape(shown).replace(re.escape("..."), ".*"), done.out)

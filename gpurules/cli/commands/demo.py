@@ -1,16 +1,29 @@
-"""``demo``: two small jobs on data that every installation has."""
+"""``demo``: three small jobs on data that every installation has."""
 
 import importlib
 import inspect
 import re
 from typing import TYPE_CHECKING, Any
+from unicodedata import ucd_3_2_0
 
 from gpurules.cli import options, terminal
 from gpurules.cli.learners import make_estimator, timed_fit
 
+if TYPE_CHECKING:
+    from gpurules.rule_set import RuleSet
+
+FOLDS = 4
+"""One of these is held out."""
+RULES_SHOWN_PER_CLASS = 2
+
+CHARACTER_KINDS = {"Lu": "uppercase", "Ll": "lowercase", "Nd": "digit"}
+"""The labels of three general categories of Unicode. All the others are "other"."""
+FIRST_IDEOGRAPH = 0x3400
+"""From here on, most characters are named by their number."""
+
 SUBPACKAGES = ("interpolate", "linalg", "ndimage", "optimize", "signal", "special", "stats")
 SHORTEST = 100
-"""In characters. Anything shorter is a signature or a pointer to another function."""
+"""A docstring of fewer characters is a signature or a pointer to another function."""
 
 # Examples and cross-references name the subpackage outright, and so do dotted names.
 _TRAILING_SECTIONS = re.compile(
@@ -22,39 +35,16 @@ _GENERATED = re.compile(r"^(\w+\(.*\)$|The documentation is written assuming(.+\
 _DOTTED_NAMES = re.compile(rf"\b(scipy|{'|'.join(SUBPACKAGES)})(\.\w+)+", re.IGNORECASE)
 
 
-def scipy_docstrings() -> tuple[list[str], list[str]]:
-    """The documents and their labels. An alias is left out, so no test document is trained on."""
-    labels: dict[str, str] = {}
-    for subpackage in SUBPACKAGES:
-        module = importlib.import_module(f"scipy.{subpackage}")
-        for name in sorted(module.__all__):
-            member = getattr(module, name)
-            text = _without_giveaways(inspect.getdoc(member) or "")
-            if callable(member) and len(text) >= SHORTEST:
-                labels.setdefault(text, subpackage)
-    return list(labels), list(labels.values())
-
-
-def _without_giveaways(docstring: str) -> str:
-    for giveaway in (_TRAILING_SECTIONS, _CODE_LINES, _GENERATED, _DOTTED_NAMES):
-        docstring = giveaway.sub("", docstring)
-    return docstring
-
-
-if TYPE_CHECKING:
-    from gpurules.rule_set import RuleSet
-
-FOLDS = 4
-"""One of these is held out."""
-RULES_SHOWN_PER_CLASS = 2
-
-
 def demo(backend: options.Backend = "auto") -> None:
     """Learn and test rules on text and on a table, offline."""
     from sklearn.datasets import load_wine
 
+    small_learner = make_estimator(None, ["max_rules=3", "max_conditions=3"], backend)
+    terminal.result("Text, in three rules: what kind of Unicode character has this name?\n")
+    _train_and_test(small_learner, *character_names())
+
     text_learner = make_estimator(None, [], backend)
-    terminal.result("Text: which SciPy subpackage is this docstring from?\n")
+    terminal.result("\n\nLonger text: which SciPy subpackage is this docstring from?\n")
     _train_and_test(text_learner, *scipy_docstrings())
 
     wine = load_wine()
@@ -84,13 +74,41 @@ def _train_and_test(estimator: Any, X: Any, y: Any, **extras: Any) -> None:
 
 
 def _best_rules(rules: "RuleSet") -> str:
-    """The rules of each class that are right most often, net of their errors."""
+    """A small model is shown whole. Of a large one, each class shows its most useful rules."""
     ranked = sorted(rules, key=lambda rule: 2 * rule.errors - rule.covered)
     by_class = ([rule for rule in ranked if rule.label == label] for label in rules.classes)
-    shown = [rule for own in by_class for rule in own[:RULES_SHOWN_PER_CLASS]]
+    shown = [rule for best in by_class for rule in best[:RULES_SHOWN_PER_CLASS]]
+    if len(shown) == len(rules):
+        without_settings, _, _ = str(rules).partition("\n\n")
+        return without_settings
     lines = [str(rule) for rule in rules if rule in shown]
-    if len(shown) < len(rules):
-        lines.append(f"... and {terminal.counted(len(rules) - len(shown), 'more rule')}")
-    else:
-        lines += map(str, rules.defaults)
-    return "\n".join(lines)
+    return "\n".join([*lines, f"... and {terminal.counted(len(rules) - len(shown), 'more rule')}"])
+
+
+def character_names() -> tuple[list[str], list[str]]:
+    """The names of characters, such as CIRCLED DIGIT ONE, and their kinds.
+
+    Every Python has the same copy of Unicode 3.2, so everyone gets the rules that the README shows.
+    """
+    named = [c for c in map(chr, range(FIRST_IDEOGRAPH)) if ucd_3_2_0.name(c, "")]
+    kinds = [CHARACTER_KINDS.get(ucd_3_2_0.category(c), "other") for c in named]
+    return [ucd_3_2_0.name(c) for c in named], kinds
+
+
+def scipy_docstrings() -> tuple[list[str], list[str]]:
+    """The documents and their labels. An alias is left out, so no test document is trained on."""
+    labels: dict[str, str] = {}
+    for subpackage in SUBPACKAGES:
+        module = importlib.import_module(f"scipy.{subpackage}")
+        for name in sorted(module.__all__):
+            member = getattr(module, name)
+            text = _without_giveaways(inspect.getdoc(member) or "")
+            if callable(member) and len(text) >= SHORTEST:
+                labels.setdefault(text, subpackage)
+    return list(labels), list(labels.values())
+
+
+def _without_giveaways(docstring: str) -> str:
+    for giveaway in (_TRAILING_SECTIONS, _CODE_LINES, _GENERATED, _DOTTED_NAMES):
+        docstring = giveaway.sub("", docstring)
+    return docstring
