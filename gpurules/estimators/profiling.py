@@ -265,7 +265,7 @@ class _Scales:
 
     def shares(self, covers: Iterable[Rows]) -> Search[list[float]]:
         covers, shares = iter(covers), []
-        while some := list(islice(covers, RULES_A_STEP)):
+        while some := list(islice(covers, max(RULES_A_STEP, len(self.engine.classes)))):
             (weights,) = yield [Weigh([self.engine.all_rows, *some], self.groups)]
             total, *own = (
                 sum(w / f for w, f in zip(row, self.factors, strict=True) if f) for row in weights

@@ -7,8 +7,9 @@ import pytest
 
 from gpurules.backends.arrays import bits, sampling
 from gpurules.backends.arrays.device import HOST
-from gpurules.backends.contract import Backend, Histogram, Layout
+from gpurules.backends.contract import LONGEST_MARGIN, Backend, Histogram, Layout
 from gpurules.backends.engine import selection
+from gpurules.backends.losses import SOFTMAX
 from gpurules.estimators import LEARNERS
 from tests.backends import oracle
 from tests.backends.problems import Problem
@@ -76,7 +77,16 @@ class DenseBackend:
         return reduction(HOST, np.tril((by_row[:, :, None] * flags) @ flags.T))
 
     def margins(self, model, step):
-        raise NotImplementedError("only min_precision needs them")
+        loss, scores, truth, units, _ = self._scored(model)
+        steps, outputs = scores.astype(np.int64) // step, np.arange(len(scores))
+        result = np.zeros((len(scores), 2, 2 * LONGEST_MARGIN + 1), np.int64)
+        for k in outputs:
+            # An output must beat the earlier rivals, and only equal the later ones.
+            rivals = np.delete(steps - (outputs > k)[:, None], k, axis=0)
+            margins = steps[k] - (rivals.max(axis=0) if loss == SOFTMAX else 0)
+            columns = np.clip(margins, -LONGEST_MARGIN, LONGEST_MARGIN) + LONGEST_MARGIN
+            np.add.at(result[k], (1 - truth[k], columns), units[k])
+        return result.reshape(2 * len(scores), -1)
 
     def weigh(self, jobs):
         return self._by_row(jobs).sum(axis=2)
@@ -134,4 +144,5 @@ def test_every_learner_runs_on_it(name):
     with mock.patch.object(selection, "ArrayBackend", DenseBackend):
         model = LEARNERS[name](backend="numpy").fit(X, y)
     assert (model.backend_, model.rules_) == ("dense", expected.rules_)
+    assert model.rules_.profile == expected.rules_.profile
     assert len(model.rules_) > 0 or name == "zeror"
