@@ -169,7 +169,7 @@ def warn_of_target(target: Target, outcomes: Mapping[Label, Outcome]) -> None:
             (borderline if is_borderline else imprecise).append(f"{name} {reached}")
         if outcome.recall < least_recall:
             incomplete.append(f"{name} reaches {outcome.recall:.3f}")
-        elif target.recall_to_see(outcome.positives) > least_recall:
+        elif target.required_recall(outcome.positives) > least_recall:
             found = f"{outcome.recall:.0%} are found, at a precision of {outcome.precision:.3f}"
             unsure.append(f"{name} has {outcome.positives:.0f}, of which {found}")
     missed = "cannot be met on the held-out rows"

@@ -7,7 +7,7 @@ from functools import partial
 
 from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.training import Encoded
-from gpurules.learners.conjunctions import FLAT
+from gpurules.learners.conjunctions import without_implied_terms
 from gpurules.learners.theory import ItemRule, Theory
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Condition, Rule
@@ -94,5 +94,5 @@ def name_amounts(theory: Theory, encoded: Encoded, unit: float) -> RuleSet:
 
 
 def _conditions(rule: ItemRule, encoded: Encoded) -> tuple[Condition, ...]:
-    simplest = FLAT._replace(implies=encoded.implies).simplest(rule.conditions)
+    simplest = without_implied_terms(rule.conditions, encoded.implies)
     return rule.written or tuple(map(encoded.condition, simplest))

@@ -1,14 +1,24 @@
-"""The algebra of a rule's conditions."""
+"""How the conditions of a rule combine, and which of them are redundant."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpurules.backends import scores
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.arrays.matrix import ItemCondition, ItemSet, Run
 from gpurules.backends.engine import Engine
 from gpurules.learners.theory import Conditions, Conjunction
+
+Implies: TypeAlias = Callable[[int, int], bool]
+"""Whether every text that has the first item also has the second. No item implies itself."""
+
+
+def forms_of(negation: bool) -> int:
+    """Return the flags of `scores` for all the forms of condition that a rule may have."""
+    forms = scores.PRESENT | scores.THRESHOLDS | scores.MISSING
+    return forms | scores.ABSENT if negation else forms
 
 
 def items_of(condition: ItemCondition | ItemSet) -> tuple[int, ...]:
@@ -16,11 +26,12 @@ def items_of(condition: ItemCondition | ItemSet) -> tuple[int, ...]:
 
 
 def size_of(conditions: Conjunction) -> int:
+    """Count the conditions, where a set counts once for each member."""
     return sum(len(items_of(condition)) for condition in conditions)
 
 
 def column_of(engine: Engine, condition: ItemCondition | ItemSet) -> Run | None:
-    """The column whose known values it tests. None for a term, and for a missing value."""
+    """Return the column whose known values it tests, or None for a term or a missing value."""
     item = condition.items[0] if isinstance(condition, ItemSet) else condition.item
     run = engine.run_of(item)
     return run if run and item < run.known_stop else None
@@ -29,7 +40,7 @@ def column_of(engine: Engine, condition: ItemCondition | ItemSet) -> Run | None:
 def among(
     run: Run, categories: Iterable[int], may_negate: bool, negated: bool = False
 ) -> ItemCondition | ItemSet:
-    """The shorter way to say that a category is one of these or, if ``negated``, none of them."""
+    """Say in the shorter way that a column has one of the categories or, if ``negated``, none."""
     items = set(categories)
     n_others = run.known_stop - run.start - len(items)
     if 0 < n_others < len(items) + negated and (may_negate or negated):
@@ -42,7 +53,7 @@ def among(
 def opposite(
     engine: Engine, condition: ItemCondition | ItemSet, may_negate: bool
 ) -> ItemCondition | ItemSet | None:
-    """What holds for the other known values, if a rule can say that."""
+    """Return the condition that holds for the other known values, if a rule may say that."""
     other: ItemCondition | ItemSet
     if isinstance(condition, ItemSet):
         other = ItemSet(condition.items, not condition.negated)
@@ -59,7 +70,7 @@ def opposite(
 def conjoined(
     engine: Engine, conditions: Conjunction, new: ItemCondition | ItemSet, may_negate: bool
 ) -> Conjunction:
-    """With one more condition, which narrows an earlier one of its column where it can."""
+    """Add a condition to a rule. Where it can, it narrows the rule's condition on its column."""
     if not conditions or (run := column_of(engine, new)) is None:
         return (*conditions, new)
     for at, old in enumerate(conditions):
@@ -74,12 +85,13 @@ def conjoined(
 
 
 def _categories(run: Run, condition: ItemCondition | ItemSet) -> set[int]:
+    """Return the categories for which the condition holds."""
     named = set(items_of(condition))
     return set(range(run.start, run.known_stop)) - named if condition.negated else named
 
 
 def without_implied(engine: Engine, conditions: Conditions) -> Conditions:
-    """Drop the conditions that follow from others: the looser of two thresholds, for example."""
+    """Drop the conditions that follow from others, such as the looser of two thresholds."""
 
     def implies(other: int, this: int) -> bool:
         (item, negated), (other_item, other_negated) = conditions[this], conditions[other]
@@ -101,20 +113,46 @@ def without_implied(engine: Engine, conditions: Conditions) -> Conditions:
     )
 
 
+def without_implied_terms(conditions: Conjunction, implies: Implies) -> Conjunction:
+    """Drop the terms that follow from other terms, and the members that add nothing to a set."""
+
+    def widest_members(condition: ItemCondition | ItemSet) -> ItemCondition | ItemSet:
+        if not isinstance(condition, ItemSet):
+            return condition
+        members, negated = condition.items, condition.negated
+        widest = tuple(a for a in members if not any(implies(a, b) for b in members))
+        return ItemSet(widest, negated) if len(widest) > 1 else ItemCondition(widest[0], negated)
+
+    def follows(condition: ItemCondition | ItemSet, given: ItemCondition | ItemSet) -> bool:
+        if condition.negated != given.negated:
+            return False
+        # A text that lacks a term also lacks every term that implies it.
+        inner, outer = (condition, given) if condition.negated else (given, condition)
+        return all(any(a == b or implies(a, b) for b in items_of(outer)) for a in items_of(inner))
+
+    kept = list(map(widest_members, conditions))
+    for at in reversed(range(len(kept))):
+        if any(follows(kept[at], other) for other in kept[:at] + kept[at + 1 :]):
+            del kept[at]
+    return tuple(kept)
+
+
 class Nesting(NamedTuple):
+    """Which terms lie within others: a word within its prefixes, and a phrase within its words."""
+
     prefix_of: HostArray
-    """By item: the longest prefix that the term starts with, or -1. Later items have none too."""
-    implies: Callable[[int, int], bool]
-    """Whether any text that has the first item must have the second, which is another."""
+    """The item of each term's longest prefix, or -1. Items beyond the array's end have none."""
+    implies: Implies
 
     def prefixes(self, item: int) -> Iterator[int]:
+        """Yield the items of all the term's prefixes, the longest first."""
         while item < len(self.prefix_of) and (item := int(self.prefix_of[item])) >= 0:
             yield item
 
     def best_within(self, groups: HostArray, items: HostArray, values: HostArray) -> HostArray:
-        """For each listed item, the highest value in its group of an item that it is a prefix of.
+        """For each listed prefix, find the highest value among its group's terms that have it.
 
-        A group lists an item at most once. The result is -inf where there is no such item.
+        A group lists an item at most once. The result is -inf where there is no such term.
         """
         best, last = np.full(len(items), -np.inf), len(self.prefix_of) - 1
         firsts = groups * (int(items.max(initial=last)) + 1)
@@ -128,31 +166,6 @@ class Nesting(NamedTuple):
             np.maximum.at(best, order[at[is_listed]], values[below[is_listed]])
         return best
 
-    def simplest(self, conditions: Conjunction) -> Conjunction:
-        """Without the conditions that others imply, and the members that add nothing to a set."""
-        kept = list(map(self._widest_members, conditions))
-        for at in reversed(range(len(kept))):
-            if any(self._follows(kept[at], other) for other in kept[:at] + kept[at + 1 :]):
-                del kept[at]
-        return tuple(kept)
-
-    def _widest_members(self, condition: ItemCondition | ItemSet) -> ItemCondition | ItemSet:
-        if not isinstance(condition, ItemSet):
-            return condition
-        members = condition.items
-        kept = tuple(a for a in members if not any(self.implies(a, b) for b in members))
-        kind = ItemSet(kept, condition.negated)
-        return kind if len(kept) > 1 else ItemCondition(kept[0], condition.negated)
-
-    def _follows(self, condition: ItemCondition | ItemSet, given: ItemCondition | ItemSet) -> bool:
-        if condition.negated != given.negated:
-            return False
-        # To lack a term is to lack all that lies within it.
-        inner, outer = (condition, given) if condition.negated else (given, condition)
-        return all(
-            any(a == b or self.implies(a, b) for b in items_of(outer)) for a in items_of(inner)
-        )
-
 
 FLAT = Nesting(np.array([-1]), lambda item, other: False)
-"""For data without text."""
+"""The nesting of data without text."""

@@ -1,7 +1,11 @@
 """How many independent observations a weight of 1 is. See "Copies and counts" in docs/inputs.md.
 
-It is less than one where rows were copied, and more where they were grouped and counted. Where
-the data could be either, its repeats are taken as real, since finding no rules is the worse error.
+It is less than one where rows were copied, as by oversampling, and more where equal rows were
+grouped and counted. Tests of significance need to know. Where the data could be either, its repeats
+are taken as real observations, since finding no rules is the worse error.
+
+The main clue is the *entropy* of the rows, the logarithm of the number of rows that are possible.
+Where that is small, rows repeat by chance. Where it is large, a repeated row must be a copy.
 """
 
 import math
@@ -21,23 +25,24 @@ from gpurules.encoding.labels.weights import RowWeights, usual_parts
 from gpurules.learners.search import Search, weigh_sides
 
 SAMPLE_SIZE = 256
-"""So many distinct rows of each class are looked at."""
+"""So many distinct rows of each class are examined."""
 ENOUGH = 10
-"""So many distinct rows show that a class was resampled, and so many pairs would not all fail."""
+"""It takes so many distinct rows to show that a class was resampled, and so many expected pairs of
+equal rows to show that their absence is no accident."""
 FEW_KINDS = 100
-"""No more distinct rows than this, all repeated, are kinds of row and not a copied sample."""
+"""Up to so many distinct rows, all repeated, are kinds of row and not a copied sample."""
 SPARSEST_GRID, SPARSEST_TABLE = 5, 1.3
-"""Rows are plain if one in so many of the possible rows occurs: in text, and in a table."""
+"""Repeats may be due to chance if one in so many possible rows occurs, in text and in a table."""
 RICHNESS = 4
-"""Rows are rich if they say so many times as much as plain ones. Those never repeat by nature."""
+"""Rows never repeat naturally if their entropy is so many times that of such a grid."""
 RESAMPLED = 3
 """A class was resampled if its rows repeat so many times as often as those of the largest."""
 WORDS_A_NAME = 5
-"""So many rare words of a row, such as those of a merchant's name, may say just one thing."""
+"""So many rare words of a row, such as a merchant's name, may carry just one piece of data."""
 
 
 class Multiplicity(NamedTuple):
-    """How often the distinct rows of a class occur, but for outliers such as one spam template."""
+    """How often the distinct rows of a class occur, ignoring outliers such as a spam template."""
 
     median: int
     by_row: int
@@ -59,14 +64,14 @@ class Multiplicity(NamedTuple):
         return cls(median, by_row, max(math.fsum(usual * usual) / math.fsum(usual), 1), is_even)
 
     def is_poisson(self, copies: int) -> bool:
-        """Whether it varies no more than by drawing at random from rows with so many copies."""
+        """Whether the counts vary no more than in random draws from rows with so many copies."""
         return self.by_row - self.median <= math.sqrt(self.median * copies)
 
 
 def evidence_factor(
     engine: Engine, encoded: Encoded, targets: Targets, weights: RowWeights
 ) -> Search[float]:
-    """The factor that turns the engine's weights into independent observations."""
+    """Return the factor that turns the engine's weights into independent observations."""
     classes, factors, is_known = engine.classes, weights.class_factors, True
     if targets.form != "single":
         # With several labels a row, class weights cannot be taken out of a sum of weights.
@@ -88,7 +93,7 @@ def evidence_factor(
     if not is_grouped and copies.max() == 1:
         return 1.0
 
-    # As in Kish's formula, each class counts by its weight and by that of one of its observations.
+    # As in Kish's formula, a class counts by its total weight times the weight of one row.
     sides = yield from weigh_sides([classes[k] for k in present], engine.all_rows)
     totals = np.array(sides)[:, 0]
     spreads = totals * factor_of
@@ -102,22 +107,22 @@ def evidence_factor(
 def _copies(
     engine: Engine, encoded: Encoded, samples: Sequence[DistinctRows], counts: Sequence[HostArray]
 ) -> Search[HostArray]:
-    """For each class: how many copies of each observation it holds.
+    """Estimate, for each class, how many copies of each observation it holds.
 
-    Oversampling leaves the class of the most distinct rows as it is, or repeats all rows evenly or
-    by random draws. Natural repeats vary more, or are of rows that could be equal by chance.
+    Oversampling either leaves the class with the most distinct rows as it is, or repeats all rows
+    evenly or by random draws. Natural repeats vary more, or are rows that could be equal by chance.
     """
     classes = list(map(Multiplicity.of, counts))
     n_distinct = [sample.n_distinct for sample in samples]
     largest, total = classes[int(np.argmax(n_distinct))], math.fsum(n_distinct)
     is_text = any(isinstance(feature, Terms) for feature in encoded.features)
-    copies, loosely_plain = np.ones(len(samples)), ln(SPARSEST_GRID * total)
-    plain = loosely_plain if is_text else ln(SPARSEST_TABLE * total)
+    copies, grid_entropy = np.ones(len(samples)), ln(SPARSEST_GRID * total)
+    chance_entropy = grid_entropy if is_text else ln(SPARSEST_TABLE * total)
     if largest.by_row > 1 and _are_kinds(engine, total):
         return copies
     if largest.by_row > largest.median or not largest.is_even:
         # Lines of text that are drawn from a list of templates vary as a resampled table does.
-        most = RICHNESS * loosely_plain if is_text or not largest.is_poisson(1) else plain
+        most = RICHNESS * grid_entropy if is_text or not largest.is_poisson(1) else chance_entropy
         if (yield from _entropy(engine, encoded, total, 2)) > most:
             return np.array([found.mean_by_row for found in classes])
     elif largest.is_poisson(largest.median):
@@ -125,9 +130,9 @@ def _copies(
         for k, found in enumerate(classes):
             if n_distinct[k] >= ENOUGH and found.is_poisson(largest.median):
                 copies[k] = found.median if found.is_even else found.mean_by_row
-        if copies.max() > 1 and (yield from _entropy(engine, encoded, total, 1)) > plain:
+        if copies.max() > 1 and (yield from _entropy(engine, encoded, total, 1)) > chance_entropy:
             return copies
-    # However plain the rows are, chance does not repeat those of one class far more than the rest.
+    # However low the entropy, chance does not repeat one class's rows far more than the others'.
     is_resampled = [
         n >= ENOUGH and found.median >= RESAMPLED * largest.by_row and found.is_poisson(1)
         for n, found in zip(n_distinct, classes, strict=True)
@@ -144,7 +149,7 @@ def _are_kinds(engine: Engine, n_distinct: float) -> bool:
 
 
 def _is_grouped(engine: Engine, encoded: Encoded, samples: Sequence[DistinctRows]) -> Search[bool]:
-    """Whether no two rows of a class are equal, though chance would have made several so."""
+    """Whether no two rows of a class are equal, though chance would have made several equal."""
     if any(sample.n_rows.max() > 1 for sample in samples):
         return False
     sizes = np.array([sample.n_distinct for sample in samples])
@@ -163,9 +168,10 @@ def _is_grouped(engine: Engine, encoded: Encoded, samples: Sequence[DistinctRows
 
 
 def _entropy(engine: Engine, encoded: Encoded, n_distinct: float, fine_bins: int) -> Search[float]:
-    """The logarithm of the number of possible rows.
+    """Estimate the logarithm of the number of possible rows.
 
-    A column of about as many bins as it could have is a measurement. It counts ``fine_bins`` times.
+    A column with about as many bins as it could have is a measurement, whose values are finer than
+    its bins. Its entropy counts ``fine_bins`` times.
     """
     spans, shares, start = [], [], 0
     for feature in encoded.features:

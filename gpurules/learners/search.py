@@ -1,4 +1,9 @@
-"""Learners are sequential generators that yield requests. This gathers them into batches."""
+"""How a learner runs, the counts that many learners ask for, and how they report progress.
+
+A *search* is a generator that yields a list of requests, is sent their replies, and returns its
+result. Each yield is one *step* of the engine. `together` runs many searches side by side, so that
+their requests share steps.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,12 +20,18 @@ from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Request, Weigh
 from gpurules.learners.theory import Conditions, Conjunction
 
+RULES_A_STEP = 32
+"""A step weighs at most so many rules, which bounds the masks that exist at once."""
+HALF_A_ROW = 0.5
+"""A smaller weight than this is no evidence for a rule."""
 Result = TypeVar("Result")
-
+Part = TypeVar("Part")
 Search: TypeAlias = Steps[Request, Result]
+_listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
 
 
 def run(engine: Engine, search: Search[Result]) -> Result:
+    """Answer a search's requests until it ends, and return its result."""
     try:
         with fewer_collections():
             requests = next(search)
@@ -31,39 +42,20 @@ def run(engine: Engine, search: Search[Result]) -> Result:
         return result
 
 
-Part = TypeVar("Part")
-
-RULES_A_STEP = 32  # bounds the masks that are alive at once
-HALF_A_ROW = 0.5  # less weight than this is no evidence for a rule
-
-
 def weigh_sides(covers: Sequence[Rows], positives: Rows) -> Search[list[list[float]]]:
-    """Each cover's ``[p, n]``."""
+    """Return each cover's ``[p, n]``: the weight of its positives and of its negatives."""
     replies: list[list[list[float]]] = yield [Weigh(covers, (positives, ~positives))]
     return replies[0]
 
 
 def weigh_classes(engine: Engine, covers: Sequence[Rows]) -> Search[list[list[float]]]:
-    """Each cover's weight in each class."""
+    """Return each cover's weight in each class."""
     replies: list[list[list[float]]] = yield [Weigh(covers, engine.classes)]
     return replies[0]
 
 
-def recount(
-    engine: Engine, rules: Sequence[Conditions], positives: Rows
-) -> Search[list[list[float]]]:
-    """Each rule's ``[p, n]`` on the whole training set."""
-    counts = []
-    # All classes recount together, and each condition of each rule holds a mask.
-    step = max(1, min(RULES_A_STEP, engine.masks_at_once // (4 * len(engine.classes))))
-    for first in range(0, len(rules), step):
-        covers = [engine.cover(rule) for rule in rules[first : first + step]]
-        counts += yield from weigh_sides(covers, positives)
-    return counts
-
-
 def covers_without_each(engine: Engine, rule: Conditions) -> list[Rows]:
-    """The rule's cover, and then its cover without each of its conditions in turn."""
+    """Return the rule's cover, and then its cover without each condition in turn."""
     masks = [engine.where(condition) for condition in rule]
     *before, whole = accumulate(masks, and_, initial=engine.all_rows)
     *after, _ = accumulate(masks[::-1], and_, initial=engine.all_rows)
@@ -71,18 +63,15 @@ def covers_without_each(engine: Engine, rule: Conditions) -> list[Rows]:
 
 
 def without_each(rule: tuple[Part, ...]) -> list[tuple[Part, ...]]:
-    """The rule without each of its conditions in turn."""
+    """Return the rule without each of its conditions in turn."""
     return [rule[:k] + rule[k + 1 :] for k in range(len(rule))]
 
 
 def unmatched(engine: Engine, rules: Sequence[Conjunction], rows: Rows) -> Rows:
-    """Those of the rows that none of the rules covers."""
+    """Return those of the rows that none of the rules covers."""
     for rule in rules:
         rows -= engine.cover(rule)
     return rows
-
-
-_listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
@@ -96,6 +85,8 @@ def reporting(listener: Callable[[float], None]) -> Iterator[None]:
 
 
 class Progress:
+    """Reports the finished share of ``total`` to the listener. A total of 0 reports nothing."""
+
     def __init__(self, total: float) -> None:
         self._total, self._done, self._listener = total, 0.0, _listener.get()
 

@@ -1,4 +1,4 @@
-"""What a learner returns: rules over item and class numbers, before they get their names."""
+"""What a learner returns: rules over item and class numbers, before they get the user's names."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,9 @@ from gpurules.rules.model import Estimate
 from gpurules.rules.policies import Decision
 
 Conditions: TypeAlias = tuple[ItemCondition, ...]
+"""The conditions of a rule, each of which tests one item."""
 Conjunction: TypeAlias = tuple[ItemCondition | ItemSet, ...]
+"""The conditions of a rule, which may also test sets of items."""
 
 
 class ItemRule(NamedTuple):
@@ -20,46 +22,49 @@ class ItemRule(NamedTuple):
     p: float
     """The weight of the covered rows that have the label."""
     n: float
-    """The weight of those that do not."""
+    """The weight of the covered rows that lack it."""
     by_class: Sequence[float] = ()
+    """The weight of the covered rows in each class, if the learner has counted that."""
     points: int = 0
     written: tuple[Condition, ...] = ()
-    """For a rule that the user wrote: its conditions, which need not be items."""
+    """The conditions of a rule that the user supplied, which need not correspond to items."""
     comment: str = ""
 
 
 @dataclass(frozen=True)
 class Theory:
+    """A learned rule set. The defaults apply to the rows that no rule matches, or start a vote."""
+
     rules: Sequence[ItemRule]
     defaults: Sequence[ItemRule]
     decision: Decision = "first"
     estimate: Estimate = "laplace"
     scale: float = 1.0
-    """The log-odds that one point of a vote is worth, or in a regression its amount."""
+    """The log-odds that one point of a vote is worth or, in a regression, its amount."""
     why_empty: str | None = None
-    """What to tell the user if there are no rules."""
+    """The reason that the user is given if there are no rules."""
     held_out: Mapping[int, Outcome] = field(default_factory=dict)
-    """By label: how it fared on held-out rows, where that was judged."""
+    """How each label with a target of precision or recall did in cross-validation."""
     offsets: Sequence[int] = ()
-    """By label: points to add to its start for the decision alone, and not for probabilities."""
+    """The points added to each label's start, which move the decision but not the probabilities."""
     leads: Sequence[int] = ()
-    """By label: the points by which it must be ahead of every other, if the vote abstains."""
+    """The points by which each label must be ahead of every other, if the vote may abstain."""
     left_out: float = 0.0
     """The weight of the rows whose huge targets no rule of a regression accounts for."""
 
 
 def heaviest(weights: Sequence[float]) -> int:
-    """The class of greatest weight; the first of equals."""
+    """Return the class of greatest weight. A tie goes to the first."""
     return max(range(len(weights)), key=weights.__getitem__)
 
 
 def majority_rule(conditions: Conditions, by_class: Sequence[float]) -> ItemRule:
-    """A rule for the heaviest class of its rows."""
+    """Make a rule that predicts the heaviest class of the rows that it covers."""
     return rule_for(heaviest(by_class), conditions, by_class)
 
 
 def default_rule(left: Sequence[float], totals: Sequence[float]) -> ItemRule:
-    """The majority of the rows that are left or, if they do not weigh half a row, of all rows."""
+    """Predict the majority of the rows left over or, if they are under half a row, of all rows."""
     return rule_for(heaviest(left if sum(left) >= 0.5 else totals), (), left)
 
 

@@ -103,7 +103,7 @@ def test_with_few_positives_it_errs_towards_recall_and_says_so(voting):
 
 @given(st.floats(0, 1), st.floats(1, 1e6))
 def test_fewer_positives_must_show_more_recall(recall, positives):
-    asked = Target(None, recall).recall_to_see
+    asked = Target(None, recall).required_recall
     assert 1 >= asked(positives / 2) >= asked(positives) >= asked(1e9) == recall
 
 

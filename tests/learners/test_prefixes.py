@@ -12,7 +12,7 @@ import gpurules
 from gpurules import NegationRuleClassifier, RipperClassifier, RuleClassifier, RuleSet
 from gpurules.backends.arrays.matrix import ItemCondition, ItemSet
 from gpurules.encoding.options import TextOptions
-from gpurules.learners.conjunctions import Nesting
+from gpurules.learners.conjunctions import Nesting, without_implied_terms
 from tests.encoding.helpers import dense, fit
 
 STEMS = ["refu", "refund", "refunds", "refunded", "refuse", "cancel", "cancels", "now", "not"]
@@ -130,7 +130,7 @@ def test_the_simplest_conditions_hold_for_the_same_rows(settings, data):
         return np.all(tests, axis=0).tolist()
 
     nesting = Nesting(encoded.prefix_items(), encoded.implies)
-    assert rows(nesting.simplest(conditions)) == rows(conditions)
+    assert rows(without_implied_terms(conditions, encoded.implies)) == rows(conditions)
     for item in range(has.shape[1]):
         assert all(encoded.implies(item, prefix) for prefix in nesting.prefixes(item))
 

@@ -15,7 +15,7 @@ from gpurules.learners.additive.extensions import Extender, Extension, Parent
 from gpurules.learners.additive.model import Fit, Model, Rule, Rules
 from gpurules.learners.additive.problem import Problem
 from gpurules.learners.additive.tuning import TUNING
-from gpurules.learners.conjunctions import column_of, opposite
+from gpurules.learners.conjunctions import column_of, opposite, without_implied_terms
 from gpurules.learners.search import Search, without_each
 from gpurules.learners.theory import Conjunction
 
@@ -208,7 +208,8 @@ class _Novelty:
             return False
         if problem.language.trend and not problem.keeps_trends(conditions, rule.sign):
             return False
-        if len(conditions) > 1 and self._nesting.simplest(conditions) != conditions:
+        implies = self._nesting.implies
+        if len(conditions) > 1 and without_implied_terms(conditions, implies) != conditions:
             return False
         wider = self._widened(rule)
         if _form(rule, conditions) in self._wider_forms or not self._forms.isdisjoint(wider):

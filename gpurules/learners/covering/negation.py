@@ -17,7 +17,8 @@ from gpurules.learners.decision_list import most_reliable_first, rules_for
 from gpurules.learners.search import Progress, Search, together, weigh_classes, weigh_sides
 from gpurules.learners.theory import Conditions, ItemRule, Theory
 
-# The three sub-spaces of the features of a rule's examples, each with its own idea of the best.
+# The paper divides the features of a rule's examples into three sub-spaces, and each has its
+# heuristic for the best feature.
 UP = Heuristic(scores.UNIQUE_POSITIVE, scores.PRESENT | scores.MISSING)  # in positives only
 UN = Heuristic(scores.UNIQUE_NEGATIVE, scores.ABSENT)  # in negatives only, so added negated
 OV = Heuristic(scores.OVERLAP, scores.PRESENT | scores.MISSING)  # in both
@@ -65,9 +66,9 @@ class NegationLearner:
     def cover(
         self, positives: Rows, ranking: Ranking, progress: Progress
     ) -> Search[list[Conditions]]:
-        """Start rules from each seed in turn, while it occurs in a positive not yet covered."""
-        # A positive is covered by the time its best-ranked feature is done with, so only a
-        # feature that is some positive's best can ever start a rule.
+        """Start rules from each seed feature in turn, while it occurs in an uncovered positive."""
+        # A positive is covered by the time its best-ranked feature has been used, so a feature can
+        # start a rule only if it is the best of at least one positive.
         seeds = self.engine.leading(ranking, positives)
         rules: list[Conditions] = []
         examples = self.engine.all_rows
@@ -80,7 +81,8 @@ class NegationLearner:
                 while left > 0:
                     rule, p = yield from self.refine(Candidate(seed, left, n), examples, positives)
                     rules.append(rule)
-                    examples -= self.engine.cover(rule) & positives  # negatives are never removed
+                    # Negatives are never removed.
+                    examples -= self.engine.cover(rule) & positives
                     left -= p
                     progress.advance(p)
         return rules
@@ -88,7 +90,7 @@ class NegationLearner:
     def refine(
         self, seed: Candidate, examples: Rows, positives: Rows
     ) -> Search[tuple[Conditions, float]]:
-        """Add features until no negative is covered, the rule is full, or none is on offer."""
+        """Add features until no negative is covered, the rule is full, or no feature qualifies."""
         rule, last = [seed.condition], seed
         while last.n > 0 and len(rule) != self.max_conditions:
             examples &= self.engine.where(last.condition)

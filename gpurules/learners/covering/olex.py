@@ -1,5 +1,6 @@
-"""Olex (Rullo, Cumbo and Policicchio, 2007): any of the positive terms, and no negative term.
+"""Olex (Rullo, Cumbo and Policicchio, 2007).
 
+A document is in a category if it has any of the positive terms, and none of the negative terms.
 Each category is learned against all other rows, and all categories advance together.
 """
 
@@ -22,8 +23,12 @@ def learn_olex(
     progress = Progress(len(sizes))
 
     def learn_category(label: int) -> Search[list[ItemRule]]:
-        pos, neg = yield from choose_terms(engine, engine.classes[label], sizes[label], negation)
-        rules = yield from rules_for(engine, label, [(term, *neg) for term in pos])
+        positive_terms, negative_terms = yield from choose_terms(
+            engine, engine.classes[label], sizes[label], negation
+        )
+        rules = yield from rules_for(
+            engine, label, [(term, *negative_terms) for term in positive_terms]
+        )
         progress.advance(1)
         return [rule for rule in rules if rule.p + rule.n >= HALF_A_ROW]
 
@@ -36,25 +41,27 @@ def choose_terms(
     engine: Engine, category: Rows, size: float, negation: bool
 ) -> Search[tuple[Conditions, Conditions]]:
     """Add the positive or negative term that raises the F-measure most, while any does."""
-    pos: Conditions = ()
-    neg: Conditions = ()
-    accepted, undecided = ~engine.all_rows, engine.all_rows  # the rest has a negative term
+    positive_terms: Conditions = ()
+    negative_terms: Conditions = ()
+    # The rows that are neither accepted nor undecided have a negative term.
+    accepted, undecided = ~engine.all_rows, engine.all_rows
     p = n = 0.0
 
     def f_measure(p: float, n: float) -> float:
         return 2 * p / (p + n + size)
 
     while size > 0:
-        # Half the F-measure is a Laplace estimate, whose priors are what the move leaves alone.
+        # Half the F-measure is a Laplace estimate, whose pseudo-counts are the counts that the new
+        # term does not change.
         gaining = Heuristic(scores.LAPLACE, scores.PRESENT | scores.MISSING, p, p + n + size)
         requests = [Best(undecided, category, (gaining,))]
-        if negation and n > 0 and 1 + len(neg) < MAX_CONDITIONS:
+        if negation and n > 0 and 1 + len(negative_terms) < MAX_CONDITIONS:
             losing = Heuristic(scores.LAPLACE, scores.ABSENT, 0.0, size)
             requests.append(Best(accepted, category, (losing,)))
         offers = [best for choice in (yield requests) for best in choice.candidates if best]
         moves = [
-            (term, own_p, own_n) if term.negated else (term, p + own_p, n + own_n)
-            for term, own_p, own_n in offers
+            (term, term_p, term_n) if term.negated else (term, p + term_p, n + term_n)
+            for term, term_p, term_n in offers
         ]
         move = max(moves, key=lambda move: f_measure(*move[1:]), default=None)
         if move is None or f_measure(*move[1:]) <= f_measure(p, n):
@@ -62,9 +69,9 @@ def choose_terms(
         term, p, n = move
         rows = engine.where(term)
         if term.negated:
-            neg += (term,)
+            negative_terms += (term,)
             accepted, undecided = (accepted & rows).stored(), (undecided & rows).stored()
         else:
-            pos += (term,)
+            positive_terms += (term,)
             accepted, undecided = accepted | (undecided & rows), undecided - rows
-    return pos, neg
+    return positive_terms, negative_terms

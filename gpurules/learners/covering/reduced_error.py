@@ -1,4 +1,8 @@
-"""Simplifying all the rules of a class as one theory, a deletion at a time."""
+"""Reduced error pruning: REP (Brunk and Pazzani, 1991) and IREP (Fürnkranz and Widmer, 1994).
+
+REP simplifies all the rules of a class together, one deletion at a time, with a `Pruner` that
+Swap-1 also uses. IREP prunes each rule as soon as it is grown.
+"""
 
 from bisect import insort
 from collections.abc import Callable, Sequence
@@ -18,6 +22,7 @@ from gpurules.learners.search import (
 from gpurules.learners.theory import Conditions, Theory
 
 SHORTLIST = 8
+"""After a deletion, so many rules are scored again in one step."""
 
 
 class Disjunction:
@@ -30,7 +35,7 @@ class Disjunction:
     def __init__(self, engine: Engine, rules: Sequence[Conditions]) -> None:
         self.engine, self.rules = engine, list(rules) or [()]
         self.size = sum(map(len, rules))
-        """The number of conditions."""
+        """The number of conditions in all the rules."""
         self._tree = [engine.all_rows] * len(self.rules) + [*map(self._missed_by, self.rules)]
         for node in range(len(self.rules) - 1, 0, -1):
             self._join(node)
@@ -45,7 +50,7 @@ class Disjunction:
         return self._tree[1]
 
     def left_to(self, position: int, rows: Rows) -> Rows:
-        """Those of the rows that no other rule covers."""
+        """Return those of the rows that no rule covers, other than the one at this position."""
         node = len(self.rules) + position
         while node > 1:
             rows &= self._tree[node ^ 1]
@@ -68,12 +73,13 @@ class Disjunction:
 
 
 class Deletion(NamedTuple):
-    """Sorts the cheapest first; of equals, the one that removes more, then the later rule."""
+    """The cheapest deletion sorts first. A tie goes to the larger one, then to the later rule."""
 
     cost: float
     growth: int
     minus_position: int
     rule: Conditions
+    """What is left of the rule."""
 
     @property
     def position(self) -> int:
@@ -81,11 +87,11 @@ class Deletion(NamedTuple):
 
 
 class Pruner:
-    """Finds the cheapest deletion: of a whole rule, or to one of its ``shorter`` forms.
+    """Finds the cheapest deletion, which removes a whole rule or makes it one of its shorter forms.
 
-    ``cost`` is given the errors that a deletion adds on the rows, and the conditions it removes.
-    Scoring every rule after every deletion would take quadratic time. So only the rules that
-    were cheapest when last scored are scored again, a shortlist at a time.
+    ``cost`` is given the errors that a deletion adds on the rows, and the conditions that it
+    removes. Scoring every rule after every deletion would take quadratic time, so only the rules
+    that were cheapest when last scored are scored again, a shortlist at a time.
     """
 
     def __init__(
@@ -124,9 +130,9 @@ class Pruner:
         rules, cover = self.theory.rules, self.theory.engine.cover
         forms = [[rules[at], *filter(None, self.shorter(rules[at]))] for at in positions]
         covers = []
-        for position, own in zip(positions, forms, strict=True):
+        for position, rule_forms in zip(positions, forms, strict=True):
             rows = self.theory.left_to(position, self.rows)
-            covers += [rows & cover(form) for form in own]
+            covers += [rows & cover(form) for form in rule_forms]
         advantages = (p - n for p, n in (yield from weigh_sides(covers, self.positives)))
         for position, (rule, *others) in zip(positions, forms, strict=True):
             whole, deletions = next(advantages), []
@@ -146,12 +152,12 @@ def learn_rep(grower: Grower, min_coverage: float) -> Search[Theory]:
         rules = yield from covering_set(
             grower.engine, growing, positives, lambda left, _: grow(left, positives)
         )
-        return (yield from simplify(Disjunction(grower.engine, rules), pruning, positives))
+        return (yield from _prune_theory(Disjunction(grower.engine, rules), pruning, positives))
 
     return class_by_class(grower, learn_class, "no rule raised the accuracy on the pruning rows")
 
 
-def simplify(theory: Disjunction, pruning: Rows, positives: Rows) -> Search[list[Conditions]]:
+def _prune_theory(theory: Disjunction, pruning: Rows, positives: Rows) -> Search[list[Conditions]]:
     """Drop a rule, or a rule's last condition, as long as the theory's accuracy does not fall."""
     pruner = Pruner(theory, pruning, positives, lambda rule: [rule[:-1]], lambda errors, _: errors)
     while (best := (yield from pruner.cheapest_of_all())) and best.cost <= 0:
@@ -167,7 +173,7 @@ def learn_irep(grower: Grower) -> Search[Theory]:
         while True:
             growing, pruning = grower.split(rows, positives)
             grown = yield from grower.grow(growing, positives)
-            rule, advantage = yield from prune(grower.engine, grown, pruning, positives)
+            rule, advantage = yield from _prune_rule(grower.engine, grown, pruning, positives)
             if not rule or advantage <= 0:
                 return rules
             rules.append(rule)
@@ -177,12 +183,13 @@ def learn_irep(grower: Grower) -> Search[Theory]:
     return class_by_class(grower, learn_class, why_empty)
 
 
-def prune(
+def _prune_rule(
     engine: Engine, rule: Conditions, pruning: Rows, positives: Rows
 ) -> Search[tuple[Conditions, float]]:
-    """Drop the condition whose loss gives the best accuracy, as long as that does not fall.
+    """Drop the condition whose removal gives the best accuracy, as long as that does not fall.
 
-    The accuracy is (p + N - n) / (P + N), so ``p - n`` stands for it, and is returned.
+    The accuracy is (p + N - n) / (P + N), so ``p - n`` stands for it, and is returned with the
+    rule.
     """
     while True:
         covers = [pruning & cover for cover in covers_without_each(engine, rule)]

@@ -1,4 +1,8 @@
-"""RIPPER (Cohen, 1995), with the choices that Weka's JRip makes."""
+"""RIPPER (Cohen, 1995), with the choices that Weka's JRip makes.
+
+It minimises a description length: the bits for a list of rules, and for the rows that it gets
+wrong.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,11 +18,14 @@ from gpurules.learners.decision_list import first_matches
 from gpurules.learners.search import Search, together, weigh_sides
 from gpurules.learners.theory import Conditions, Theory
 
-REDUNDANCY = 0.5  # many lists of conditions say the same, so a rule is charged half its bits
+REDUNDANCY = 0.5
+"""Many lists of conditions say the same, so a rule is charged this share of its bits."""
 SLACK_BITS = 64
+"""Rules are added until the description is this much longer than the shortest so far."""
 TOLERANCE = 1e-6
-WORTH_A_RETRY = 0.2  # of the positives still uncovered
-"""JRip gives up on a class at its first rule that is mostly wrong, often after an unlucky split."""
+WORTH_A_RETRY = 0.2
+"""JRip gives up on a class at its first rule that is mostly wrong, often after an unlucky split.
+Here another split is tried if this share of the positives is still uncovered."""
 
 
 class Outcome(NamedTuple):
@@ -35,8 +42,10 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Coding:
+    """The description length of rules, and of their errors."""
+
     n_conditions: int
-    """How many conditions there are to choose from."""
+    """The number of conditions that there are to choose from."""
     false_positive_share: float
     """The share of all errors that is expected to be false positives."""
 
@@ -58,19 +67,19 @@ class Coding:
 
 
 def count_conditions(engine: Engine, negation: bool) -> int:
-    a_value = 2 if negation else 1
+    forms_a_value = 2 if negation else 1
     n_terms = engine.n_items - sum(run.stop - run.start for run in engine.runs)
-    return a_value * n_terms + sum(
-        (run.known_stop - run.start) * (2 if run.ordered else a_value) + run.has_missing
+    return forms_a_value * n_terms + sum(
+        (run.known_stop - run.start) * (2 if run.ordered else forms_a_value) + run.has_missing
         for run in engine.runs
     )
 
 
 def subset_bits(size: float, chosen: float, expected: float) -> float:
-    """The bits that pick ``chosen`` out of ``size`` things, where ``expected`` were foreseen."""
+    """Count the bits that pick ``chosen`` out of ``size`` things, if ``expected`` were expected."""
     if size == 0:
         return 0.0
-    # Keeps the cost finite where the expectation is impossible.
+    # The bounds keep the cost finite where the expectation is impossible.
     chance = min(max(expected / size, 1e-12), 1 - 1e-12)
     return -chosen * log2(chance) - (size - chosen) * log2(1 - chance)
 
@@ -111,7 +120,7 @@ def learn_ripper(grower: Grower, min_weight: float, n_optimisations: int) -> Sea
 
 @dataclass(frozen=True)
 class Ripper:
-    """The rules of one class."""
+    """Learns the rules of one class."""
 
     grower: Grower
     coding: Coding
@@ -157,13 +166,13 @@ class Ripper:
             revisited.append(best)
             remaining, outcome = remaining - best.mask, outcome.with_rule(best.p, best.n)
         extended = yield from self.build(revisited, remaining)
-        kept, _, _ = self.sweep(reversed(extended), self.outcome_of(extended))
+        kept, _, _ = self.without_dispensable(reversed(extended), self.outcome_of(extended))
         return kept[::-1]
 
     def revisit(
         self, rule: Listed, later: Sequence[Listed], remaining: Rows, before: Outcome
     ) -> Search[Listed]:
-        """The rule itself, its revision or its replacement: whichever makes the list shortest."""
+        """Choose the rule, its revision or its replacement, by the list's description length."""
         growing, pruning = self.grower.split(remaining, self.positives)
         not_later = reduce(and_, [~other.mask for other in later], pruning).stored()
 
@@ -174,7 +183,8 @@ class Ripper:
         rivals = yield from together([regrow(rule.conditions), regrow(())])
         masks = {rule.conditions: rule.mask}
         masks |= {new: self.grower.engine.cover(new).stored() for new in rivals if new not in masks}
-        later = later if len(masks) > 1 else []  # with no rival, there is nothing to compare
+        # Without a rival there is nothing to compare, so the later rules need no counts.
+        later = later if len(masks) > 1 else []
         reached_later, _ = first_matches([other.mask for other in later], remaining)
         covers = []
         for mask in masks.values():
@@ -190,17 +200,20 @@ class Ripper:
         return min(lists, key=lambda rules: self.bits_of_variant(rules, before))[0]
 
     def bits_of_variant(self, rules: Sequence[Listed], before: Outcome) -> float:
-        """The cost of the first rule, given that it may make later ones dispensable."""
-        _, outcome, saved = self.sweep(rules[1:], self.outcome_of(rules, before))
+        """Count the bits with the first rule, given that it may make later ones dispensable."""
+        _, outcome, saved = self.without_dispensable(rules[1:], self.outcome_of(rules, before))
         # This counts a deletion's change in the data's bits twice, as JRip does.
         return (
             self.coding.rule_bits(len(rules[0].conditions)) + self.coding.data_bits(outcome) - saved
         )
 
-    def sweep(
+    def without_dispensable(
         self, rules: Iterable[Listed], outcome: Outcome
     ) -> tuple[list[Listed], Outcome, float]:
-        """Delete each rule that costs more than it saves: the rest, the outcome, the bits saved."""
+        """Delete each rule that costs more bits than it saves.
+
+        Returns the other rules, their outcome, and the bits that were saved.
+        """
         kept, saved, data_bits = [], 0.0, self.coding.data_bits(outcome)
         for rule in rules:
             without = outcome.with_rule(-rule.p, -rule.n)

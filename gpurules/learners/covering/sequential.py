@@ -1,4 +1,4 @@
-"""Sequential covering: of one class, and of many in RIPPER's order."""
+"""What RIPPER, REP, IREP and Swap-1 share: growing and pruning a rule, and covering the classes."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -10,19 +10,18 @@ from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best
 from gpurules.backends.scores import Heuristic
+from gpurules.learners.conjunctions import forms_of
 from gpurules.learners.decision_list import decision_list
 from gpurules.learners.search import Progress, Search, unmatched, weigh_classes, weigh_sides
 from gpurules.learners.theory import Conditions, Theory
 
-FOLDS = 3  # one prunes, and the others grow
-
+FOLDS = 3
+"""One fold is the pruning set, and the others are the growing set."""
 Merit = Callable[[float, float, float, float], float]
-"""How good a rule is on the pruning set, from its p and n, and that set's P and N."""
-
-
-def forms_of(negation: bool) -> int:
-    forms = scores.PRESENT | scores.THRESHOLDS | scores.MISSING
-    return forms | scores.ABSENT if negation else forms
+"""Scores a rule from its ``p`` and ``n`` on the pruning set, and that set's totals."""
+LearnClass = Callable[[Rows, Rows, float], Search[list[Conditions]]]
+"""Learns one class's rules. It is given the remaining rows, the class's rows, and the class's share
+of the weight of the classes that are still to be learned."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,11 @@ class Grower:
     seed: int
     min_weight: float = 0.0
     priors: tuple[float, float] = (0.0, 0.0)
-    """Of the gain, as in `Heuristic`. Without any, it is FOIL's."""
+    """The pseudo-counts in the gain, as in `Heuristic`. With none, it is FOIL's gain."""
     _split_numbers: Iterator[int] = field(default_factory=count)
 
     def split(self, rows: Rows, positives: Rows) -> tuple[Rows, Rows]:
-        """A fresh stratified split into a growing and a pruning set."""
+        """Make a fresh stratified split into a growing and a pruning set."""
         seed = (self.seed << 32) + next(self._split_numbers)
         pruning = self.engine.sample([rows & positives, rows & ~positives], seed, FOLDS)
         return rows & ~pruning, rows & pruning
@@ -60,7 +59,7 @@ class Grower:
     def prune(
         self, rule: Conditions, rows: Rows, positives: Rows, merit: Merit
     ) -> Search[Conditions]:
-        """Keep the best prefix of the rule; the shortest of equals."""
+        """Keep the best prefix of the rule. A tie goes to the shortest."""
         prefixes = list(accumulate(map(self.engine.where, rule), and_, initial=rows))
         (total_p, total_n), *counts = yield from weigh_sides(prefixes, positives)
         if total_p + total_n == 0:
@@ -78,19 +77,15 @@ def accuracy(p: float, n: float, total_p: float, total_n: float) -> float:
     return (p + total_n - n) / (total_p + total_n)
 
 
-LearnClass = Callable[[Rows, Rows, float], Search[list[Conditions]]]
-"""From the remaining rows, the positives, and their share among this class and the later ones."""
-
-
 def covering_set(
     engine: Engine,
     rows: Rows,
     positives: Rows,
     learn_rule: Callable[[Rows, float], Search[Conditions]],
 ) -> Search[list[Conditions]]:
-    """Add rules until every positive is covered, or `learn_rule` finds no condition.
+    """Add rules until every positive is covered, or ``learn_rule`` finds no condition.
 
-    It is given all the negatives with the positives that are left, and the weight of these.
+    ``learn_rule`` is given all the negatives with the uncovered positives, and the latter's weight.
     """
     rules: list[Conditions] = []
     while True:
@@ -103,7 +98,7 @@ def covering_set(
 
 
 def class_by_class(grower: Grower, learn_class: LearnClass, why_empty: str) -> Search[Theory]:
-    """Learn from the rarest class up, removing covered rows. The heaviest gets the default."""
+    """Learn the classes from the rarest up, removing covered rows. The heaviest is the default."""
     engine = grower.engine
     if not grower.negation:
         why_empty += "; if a class is marked by what its rows lack, try negation=True"
@@ -115,9 +110,9 @@ def class_by_class(grower: Grower, learn_class: LearnClass, why_empty: str) -> S
     for label in order:
         if totals[label] > 0:
             share = totals[label] / still_to_come
-            own = yield from learn_class(remaining, engine.classes[label], share)
-            rules += own
-            remaining = unmatched(engine, own, remaining)
+            class_rules = yield from learn_class(remaining, engine.classes[label], share)
+            rules += class_rules
+            remaining = unmatched(engine, class_rules, remaining)
             still_to_come -= totals[label]
             progress.advance(totals[label])
     return (yield from decision_list(engine, rules, why_empty))

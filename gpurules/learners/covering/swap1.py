@@ -1,4 +1,7 @@
-"""Swap-1 (Weiss and Indurkhya, 1993): swap a rule's components, then prune the weakest links."""
+"""Swap-1 (Weiss and Indurkhya, 1993): swap a rule's components, then prune the weakest links.
+
+A *component* is the paper's word for a condition.
+"""
 
 from dataclasses import dataclass
 from operator import truediv
@@ -8,8 +11,9 @@ from gpurules.backends import scores
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best
 from gpurules.backends.scores import Heuristic, laplace
+from gpurules.learners.conjunctions import forms_of
 from gpurules.learners.covering.reduced_error import Disjunction, Pruner
-from gpurules.learners.covering.sequential import Grower, class_by_class, covering_set, forms_of
+from gpurules.learners.covering.sequential import Grower, class_by_class, covering_set
 from gpurules.learners.search import (
     HALF_A_ROW,
     Search,
@@ -33,6 +37,8 @@ class Variant(NamedTuple):
 
 
 class Tested(NamedTuple):
+    """A rule set, with its errors on the held-out rows. The best sorts first."""
+
     errors: float
     size: int
     rules: list[Conditions]
@@ -40,7 +46,7 @@ class Tested(NamedTuple):
 
 def learn_swap1(grower: Grower, min_coverage: float) -> Search[Theory]:
     def learn_class(rows: Rows, positives: Rows, share: float) -> Search[list[Conditions]]:
-        """Learn from all rows, and prune no further than did best with some rows held out."""
+        """Learn from all the rows, and prune to the size that did best on held-out rows."""
         swap1 = Swap1(grower, positives, min_coverage)
         training, held_out = grower.split(rows, positives)
         trial, final = yield from together(
@@ -54,14 +60,14 @@ def learn_swap1(grower: Grower, min_coverage: float) -> Search[Theory]:
 
 @dataclass(frozen=True)
 class Swap1:
-    """The rules of one class."""
+    """Learns the rules of one class."""
 
     grower: Grower
     positives: Rows
     min_coverage: float
 
     def series(self, rows: Rows, test: Rows) -> Search[list[Tested]]:
-        """Ever smaller rule sets, from the covering set down to none."""
+        """Make ever smaller rule sets, from the covering set down to none, and test each."""
         covering = yield from covering_set(
             self.grower.engine, rows, self.positives, self.learn_rule
         )
@@ -84,7 +90,7 @@ class Swap1:
             largest = SHRINKAGE * theory.size
 
     def learn_rule(self, rows: Rows, uncovered: float) -> Search[Conditions]:
-        """Make the best swap or deletion; only if none helps, add the best component."""
+        """Make the best swap or deletion. Only if neither helps, add the best component."""
         min_p = max(self.min_coverage * uncovered, HALF_A_ROW)
         value = Heuristic(scores.LAPLACE, forms_of(self.grower.negation), *PREDICTIVE_VALUE, min_p)
 
@@ -103,12 +109,15 @@ class Swap1:
 
     def reoptimise(self, theory: Disjunction, position: int, rows: Rows) -> Search[None]:
         """Swap within one rule while that lowers the training error of the whole set."""
-        own = theory.left_to(position, rows)
-        # Each of these scores p - n: one where no negative is left, and one where some are.
+        left_to_rule = theory.left_to(position, rows)
+        # Both kinds score p - n. The first takes conditions that leave no negative, and the second
+        # takes the others.
         kinds = (scores.UNIQUE_POSITIVE, scores.OVERLAP)
         advantage = tuple(Heuristic(kind, forms_of(self.grower.negation)) for kind in kinds)
         while True:
-            now, swaps, _ = yield from self.neighbours(theory.rules[position], own, advantage)
+            now, swaps, _ = yield from self.neighbours(
+                theory.rules[position], left_to_rule, advantage
+            )
             best = max(
                 [now, *swaps], key=lambda variant: (variant.p - variant.n, -len(variant.rule))
             )
@@ -119,7 +128,7 @@ class Swap1:
     def neighbours(
         self, rule: Conditions, rows: Rows, heuristics: tuple[Heuristic, ...]
     ) -> Search[tuple[Variant, list[Variant], list[Variant]]]:
-        """In one step: the rule, each component deleted or best swapped, and the best addition."""
+        """Count the rule itself, its deletions and best swaps, and its best additions."""
         covers = covers_without_each(self.grower.engine, rule)
         choices = yield [Best(rows & cover, self.positives, heuristics) for cover in covers]
         (now, *additions), *others = (
@@ -127,4 +136,8 @@ class Swap1:
             + [Variant((*stem, c.condition), c.p, c.n) for c in choice.candidates if c]
             for stem, choice in zip([rule, *without_each(rule)], choices, strict=True)
         )
-        return now, [variant for own in others for variant in own if variant.rule], additions
+        return (
+            now,
+            [variant for variants in others for variant in variants if variant.rule],
+            additions,
+        )

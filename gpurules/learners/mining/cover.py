@@ -1,4 +1,4 @@
-"""A classifier of mined rules: for each class, a few that cover its rows. They vote."""
+"""A classifier of mined rules. Each class gets a few rules that cover its rows, and all vote."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -18,9 +18,11 @@ from gpurules.learners.search import Progress, Search, weigh_classes
 from gpurules.learners.theory import Conditions, ItemRule, Theory
 from gpurules.learners.trees.tree_rules import RuleMaker
 
-PRIOR_ROWS = 20  # the m of the m-estimate
+PRIOR_ROWS = 20
+"""This is the m of the m-estimate."""
 RULES_A_ROUND = 500
-THRESHOLDS_A_SIDE = 2  # of a column, or its many thresholds would crowd out the other columns
+THRESHOLDS_A_SIDE = 2
+"""A column offers so many thresholds in each direction, or it would crowd out the others."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class CoverLearner:
         return rules
 
     def _most_correlated(self, consequent: Consequent) -> Search[HostArray]:
+        """Select the ``max_features`` conditions that correlate most with the consequent."""
         (counts,) = yield [WeighConjunctions(self.codes[:, None], consequent[:2])]
         phi = correlation(counts[:, 0], counts[:, 1], *consequent[2:])
         (helpful,) = np.nonzero(phi > 0)
@@ -86,9 +89,12 @@ class CoverLearner:
         return np.fromiter(islice(filter(has_room, map(int, ranked)), self.max_features), np.int32)
 
     def _best_first(self, maker: RuleMaker, label: int, pool: Mined, measure: Measure) -> Mined:
-        """From the best rule that pays for its own bits on. Each condition counts as an error."""
-        own = confidence(pool.p, pool.n)
-        passes = (own > maker.prior(label)) & (own >= self.min_confidence)
+        """Rank the pool, starting at the best rule that pays for its bits.
+
+        In the ranking, each of a rule's conditions counts as one more error.
+        """
+        confidences = confidence(pool.p, pool.n)
+        passes = (confidences > maker.prior(label)) & (confidences >= self.min_confidence)
         pool = pool.at(passes & (pool.p / sum(maker.totals) >= self.min_support))
         pool = pool._replace(merit=measure(pool.p, pool.n + pool.lengths, 0, 0)).ranked()
         for place, (p, n) in enumerate(zip(pool.p.tolist(), pool.n.tolist(), strict=True)):

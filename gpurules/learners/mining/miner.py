@@ -1,4 +1,10 @@
-"""The exact search for class association rules: level by level, with branch and bound."""
+"""The exact search for class association rules: level by level, with branch and bound.
+
+A *level* holds the sets of conditions of one length. Sets that differ only in their last condition
+are a *family*. As in Eclat, a set is extended by the last condition of each later member of its
+family, its *partners*, so every set is made once. A set is abandoned when even the best counts that
+its extensions could have would not be kept.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,18 +24,24 @@ from gpurules.learners.search import Progress, Search
 from gpurules.learners.theory import Conditions
 
 PADDING = -1
+"""This fills the start of the line of a rule that is shorter than the longest."""
 CANDIDATES_A_STEP = 2**16
-MANY_PARTNERS = 4096  # these share a histogram, so ruling some out first saves nothing
-SCOUTED = 4  # sets a level
+"""About so many sets are counted in one step."""
+MANY_PARTNERS = 4096
+"""So many partners of a set are counted by one histogram, so bounding them first saves nothing."""
+SCOUTED = 4
+"""The greedy search that comes first extends so many sets of each level."""
 Promising: TypeAlias = Callable[[HostArray, HostArray, HostArray], HostArray]
-"""Of the most positives, the fewest negatives, and the confidence to beat: whether it may do."""
+"""Says whether a rule could be kept, given its most positives, its fewest negatives, and the
+confidence that it must beat."""
 
 
 class Mined(NamedTuple):
-    """Arrays with an element a rule."""
+    """Rules, as arrays with an element for each."""
 
     codes: HostArray
-    """``[rules, longest]``: any PADDING, then the codes of its plain conditions, then the rest."""
+    """``[rules, longest]``. A line has any `PADDING`, the plain conditions, then the negated ones.
+    """
     consequent: HostArray
     p: HostArray
     n: HostArray
@@ -44,14 +56,14 @@ class Mined(NamedTuple):
         return np.asarray(np.count_nonzero(self.codes != PADDING, axis=1))
 
     def at(self, places: HostArray | slice) -> Self:
-        return type(self)(*(own[places] for own in self))
+        return type(self)(*(values[places] for values in self))
 
     def conditions(self, place: int) -> Conditions:
         codes = self.codes[place].tolist()
         return tuple(ItemCondition.from_code(code) for code in codes if code != PADDING)
 
     def ranked(self) -> Self:
-        """By merit, then by support, then the shortest, then in the order of the columns."""
+        """Sort by merit, then by support, then the shortest first, then by column."""
         return self.at(np.lexsort((self.consequent, *self.codes.T[::-1], -self.p, -self.merit)))
 
 
@@ -62,7 +74,7 @@ def mine(
     query: Query,
     progress: Progress,
 ) -> Search[Mined]:
-    """The rules on these conditions, the best first. Each consequent is a unit of progress."""
+    """Find the rules on these conditions, the best first. Each consequent is a unit of progress."""
     found = Found(query.top, query.max_conditions)
     miners = [_Miner(engine, query, found, *numbered) for numbered in enumerate(consequents)]
     is_large = query.max_conditions > 1 and len(codes) ** query.max_conditions > CANDIDATES_A_STEP
@@ -83,18 +95,18 @@ def mine_each(
     query: Query,
     progress: Progress,
 ) -> Search[Mined]:
-    """`mine`, with ``top`` rules for each consequent."""
+    """Do as `mine` does, but keep the ``top`` rules of each consequent."""
     parts = []
     for number, consequent in enumerate(consequents):
-        own = yield from mine(engine, [consequent], codes, query, progress)
-        parts.append(own._replace(consequent=own.consequent + number))
+        rules = yield from mine(engine, [consequent], codes, query, progress)
+        parts.append(rules._replace(consequent=rules.consequent + number))
     return Mined.joined(parts).ranked()
 
 
 def weigh_conjunctions(
     engine: Engine, codes: HostArray, groups: Sequence[Rows]
 ) -> Search[HostArray]:
-    """``[groups, conjunctions]``, in as many steps as their masks need."""
+    """Return the weights, ``[groups, conjunctions]``, in as many steps as their masks need."""
     size = max(1, engine.masks_at_once // (4 * codes.shape[1]))
     parts = [np.zeros((0, len(groups)))]
     for first in range(0, len(codes), size):
@@ -103,7 +115,7 @@ def weigh_conjunctions(
 
 
 class Found:
-    """Keeps the ``top`` best rules, or all."""
+    """Keeps the ``top`` best rules, or all. The worst of them is the *bar* for further ones."""
 
     def __init__(self, top: int | None, longest: int) -> None:
         self._top, self._longest = top, longest
@@ -124,9 +136,9 @@ class Found:
         return np.where(wins_tie, merit >= least, merit > least)
 
     def add(self, rules: Mined) -> None:
-        """Their codes may be in any order, and need no padding."""
+        """Take in rules whose codes are in any order, and have no padding."""
         codes = np.full((len(rules.p), self._longest), PADDING, np.int32)
-        # Sorted with the bit for negation moved from last to first.
+        # The bit for negation is moved from last to first, so that negated conditions sort last.
         keys = np.sort(rules.codes >> 1 | (rules.codes & 1) << 30, axis=1)
         codes[:, self._longest - keys.shape[1] :] = (keys & 2**30 - 1) << 1 | keys >> 30
         self._parts.append(rules._replace(codes=codes))
@@ -141,7 +153,7 @@ class Found:
 
 
 class Level(NamedTuple):
-    """Arrays with an element a set. A family is consecutive, by falling ``removed``."""
+    """Arrays with an element for each set. A family is consecutive, by falling ``removed``."""
 
     codes: HostArray
     p: HostArray
@@ -151,20 +163,20 @@ class Level(NamedTuple):
     to_beat: HostArray
     """The highest confidence known of the set and its subsets."""
     n_partners: HostArray
-    """How many of the sets that follow it are worth joining it with."""
+    """How many of the sets that follow this one are worth joining it with."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def pairs(self, sets: HostArray) -> tuple[HostArray, HostArray]:
-        """The places of these sets, each repeated, and those of their partners."""
+        """Return the places of these sets, repeated for each partner, and those of the partners."""
         sizes = self.n_partners[sets]
         first = np.repeat(sets + 1 - (np.cumsum(sizes) - sizes), sizes)
         return np.repeat(sets, sizes), first + np.arange(len(first))
 
     def most_removed(self, sets: HostArray, n_conditions: int) -> HostArray:
-        """The most negatives that so many more conditions could remove from each set."""
+        """Bound the negatives that so many more conditions could remove from each set."""
         total = np.zeros(len(sets))
         for step in range(1, n_conditions + 1):
             n_partners = self.n_partners[sets]
@@ -172,35 +184,38 @@ class Level(NamedTuple):
         return total
 
     def narrowed(self, to_add: int, promising: Promising) -> Self:
-        """Without the partners that cannot help a set, if it may grow by ``to_add`` conditions.
+        """Drop the partners that cannot help a set, if it may grow by ``to_add`` conditions.
 
-        This is what makes negation tractable: nearly every absent term keeps all the positives,
-        but few remove enough negatives.
+        This is what makes negation tractable: nearly every absent term keeps all the positives, but
+        few remove enough negatives.
         """
         sets = np.flatnonzero(self.n_partners)
         n = self.n[sets] - self.most_removed(sets, to_add - 1)
         n_partners, low, high = np.zeros_like(self.n_partners), sets, sets + self.n_partners[sets]
-        probe = sets + 1  # which settles most sets, before a bisection of the others
+        # The first partner settles most sets. The others are bisected.
+        probe = sets + 1
         while len(sets):
             fewest = np.maximum(n - self.removed[probe], 0)
             helps = promising(self.p[sets], fewest, self.to_beat[sets])
             low, high = np.where(helps, probe, low), np.where(helps, high, probe - 1)
             n_partners[sets] = low - sets
-            sets, n, low, high = (own[low < high] for own in (sets, n, low, high))
+            sets, n, low, high = (values[low < high] for values in (sets, n, low, high))
             probe = (low + high + 1) // 2
         places = np.arange(len(n_partners))
         reach = np.maximum.accumulate(np.where(n_partners > 0, places + n_partners, -1))
         (kept,) = np.nonzero(places <= reach)
-        return type(self)(*(own.take(kept, axis=0) for own in (*self[:-1], n_partners)))
+        return type(self)(*(values.take(kept, axis=0) for values in (*self[:-1], n_partners)))
 
 
 def n_later(family: HostArray) -> HostArray:
-    """For each set: how many of its family follow it. ``family`` never falls."""
+    """Count the members of its family that follow each set. ``family`` must be sorted."""
     return np.asarray(np.cumsum(np.bincount(family))[family] - np.arange(len(family)) - 1)
 
 
 @dataclass(frozen=True)
 class _Miner:
+    """Searches for the rules of one consequent."""
+
     engine: Engine
     query: Query
     found: Found
@@ -208,7 +223,7 @@ class _Miner:
     consequent: Consequent
 
     def search(self, codes: HostArray, width: int | None, progress: Progress) -> Search[None]:
-        """With a ``width``, only so many sets of each level are extended."""
+        """Go through the levels. With a ``width``, only so many sets of each are extended."""
         (total_p, total_n), longest, done = self.consequent[2:], self.query.max_conditions, 0.0
         if not total_p:
             return progress.advance(1)
@@ -234,6 +249,7 @@ class _Miner:
         return progress.advance(1 - done)
 
     def _steps(self, level: Level, sets: HostArray) -> Iterator[HostArray]:
+        """Divide the sets into groups whose extensions can be counted in one step."""
         # A backend may list the rows of each cover, which takes far more room than its mask.
         most_sets = max(1, self.engine.masks_at_once // 64)
         work = np.cumsum(np.maximum(level.n_partners[sets], CANDIDATES_A_STEP // most_sets))
@@ -241,24 +257,25 @@ class _Miner:
         return filter(len, np.split(sets, bounds))
 
     def _extend(self, level: Level, sets: HostArray) -> Search[Level]:
-        length, (own, partner) = level.codes.shape[1] + 1, level.pairs(sets)
-        if len(own) < MANY_PARTNERS * len(sets):
+        """Join the sets with their partners, and return their part of the next level."""
+        length, (stem, partner) = level.codes.shape[1] + 1, level.pairs(sets)
+        if len(stem) < MANY_PARTNERS * len(sets):
             others = level.most_removed(sets, self.query.max_conditions - length)
-            p = np.minimum(level.p[own], level.p[partner])
+            p = np.minimum(level.p[stem], level.p[partner])
             n = np.repeat(level.n[sets] - others, level.n_partners[sets]) - level.removed[partner]
-            to_beat = np.maximum(level.to_beat[own], level.to_beat[partner])
+            to_beat = np.maximum(level.to_beat[stem], level.to_beat[partner])
             (kept,) = np.nonzero(self._promising(length, p, np.maximum(n, 0), to_beat))
-            own, partner = own[kept], partner[kept]
-        codes = np.column_stack([level.codes.take(own, axis=0), level.codes[:, -1][partner]])
-        kept, p, n = yield from self._count(codes, level.n[own])
-        own, partner, codes = own[kept], partner[kept], codes.take(kept, axis=0)
-        to_beat = np.maximum(level.to_beat[own], level.to_beat[partner])
-        return (yield from self._sift(codes, p, n, level.n[own] - n, to_beat, own - sets[0]))
+            stem, partner = stem[kept], partner[kept]
+        codes = np.column_stack([level.codes.take(stem, axis=0), level.codes[:, -1][partner]])
+        kept, p, n = yield from self._count(codes, level.n[stem])
+        stem, partner, codes = stem[kept], partner[kept], codes.take(kept, axis=0)
+        to_beat = np.maximum(level.to_beat[stem], level.to_beat[partner])
+        return (yield from self._sift(codes, p, n, level.n[stem] - n, to_beat, stem - sets[0]))
 
     def _count(
         self, codes: HostArray, n_before: HostArray | float
     ) -> Search[tuple[HostArray, ...]]:
-        """The places of the sets that a rule may contain, and their ``p`` and ``n``."""
+        """Return the places of the sets that a rule may contain, and their ``p`` and ``n``."""
         replies = (yield [WeighConjunctions(codes, self.consequent[:2])]) if len(codes) else None
         p, n = replies[0].T if replies else np.zeros((2, 0))
         # A condition that removes no negative is redundant, whatever is added later.
@@ -274,7 +291,7 @@ class _Miner:
         to_beat: HostArray,
         family: HostArray,
     ) -> Search[Level]:
-        """Keep the rules among counted sets, and return what longer rules can be made of."""
+        """Keep the counted sets that are rules, and return those that can be extended."""
         length = codes.shape[1]
         to_add = self.query.max_conditions - length
         # Partners remove no more than the set itself did, which rules out most sets at once.
@@ -288,23 +305,26 @@ class _Miner:
         to_beat[kept] = np.maximum(to_beat[kept], confidence(p[kept], n[kept]))
         kept = kept[promising(p[kept], np.zeros(len(kept)), to_beat[kept])]
         kept = kept[np.lexsort((-removed[kept], family[kept]))]
-        sets = [own.take(kept, axis=0) for own in (codes, p, n, removed, to_beat)]
+        sets = [values.take(kept, axis=0) for values in (codes, p, n, removed, to_beat)]
         return Level(*[*sets, n_later(family[kept])]).narrowed(to_add, promising)
 
     def _keep(self, codes: HostArray, p: HostArray, n: HostArray) -> Search[None]:
-        """The best first, since each may raise the bar and spare the others their check."""
+        """Add rules, the best first, since each may raise the bar and spare others a check."""
         rules = Mined(codes, np.full(len(p), self.number, np.int32), p, n, self._merit(p, n))
         size = self.query.top or len(p)
         while len(rules.p):
             order = np.argpartition(-rules.merit, min(size, len(rules.p)) - 1)
-            some, rules, size = rules.at(order[:size]), rules.at(order[size:]), 2 * size
+            best, rules, size = rules.at(order[:size]), rules.at(order[size:]), 2 * size
             if not self.query.redundant:
-                some = yield from self._without_redundant(some)
-            self.found.add(some)
+                best = yield from self._without_redundant(best)
+            self.found.add(best)
             rules = rules.at(self.found.clears_bar(rules.merit, rules.p, codes.shape[1]))
 
     def _without_redundant(self, rules: Mined) -> Search[Mined]:
-        """They have already beaten each single condition, and the two sets that made them."""
+        """Drop the rules whose confidence does not improve on that of each of their subsets.
+
+        They have already beaten each single condition, and the two sets that they were joined from.
+        """
         length = rules.codes.shape[1]
         for size in range(2, length):
             subsets = list(combinations(range(length), size))[2 * (size == length - 1) :]
@@ -316,18 +336,18 @@ class _Miner:
 
     def _promising(self, length: int, p: HostArray, n: HostArray, to_beat: HostArray) -> HostArray:
         """Whether a rule with these counts would be kept. If not, no rule with worse ones is."""
-        query, own = self.query, confidence(p, n)
-        passes = (p > 0) & (own >= query.min_confidence)
+        query, confidences = self.query, confidence(p, n)
+        passes = (p > 0) & (confidences >= query.min_confidence)
         passes &= support(p, n, *self.consequent[2:]) >= query.min_support
         if not query.redundant:
-            passes &= self._improves(own, to_beat)
+            passes &= self._improves(confidences, to_beat)
         if query.top is not None:
             (at,) = np.nonzero(passes)
             passes[at] = self.found.clears_bar(self._merit(p[at], n[at]), p[at], length)
         return passes
 
-    def _improves(self, own: HostArray, other: HostArray) -> HostArray:
-        return own > other + self.query.min_improvement
+    def _improves(self, confidences: HostArray, to_beat: HostArray) -> HostArray:
+        return confidences > to_beat + self.query.min_improvement
 
     def _merit(self, p: HostArray, n: HostArray) -> HostArray:
         return self.query.measure(p, n, *self.consequent[2:])

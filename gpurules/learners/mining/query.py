@@ -1,4 +1,4 @@
-"""What a search is asked for, and how large it may grow."""
+"""What a search for association rules is asked for, and the measures that rank its rules."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,10 @@ from gpurules.errors import InputError
 
 Total: TypeAlias = HostArray | float
 Measure: TypeAlias = Callable[[HostArray, HostArray, Total, Total], HostArray]
-"""Of ``p``, ``n``, and the weights of all positives and all negatives."""
+"""Scores a rule from its ``p`` and ``n``, and the weights of all positives and all negatives.
+
+A measure must never fall as ``p`` rises, nor rise with ``n``. The search's bounds rest on that.
+"""
 
 
 def support(p: HostArray, n: HostArray, total_p: Total, total_n: Total) -> HostArray:
@@ -40,12 +43,13 @@ def correlation(p: HostArray, n: HostArray, total_p: Total, total_n: Total) -> H
 
 
 MEASURES: dict[str, Measure] = {
-    own.__name__: own for own in (support, confidence, lift, certainty_factor, correlation)
+    measure.__name__: measure
+    for measure in (support, confidence, lift, certainty_factor, correlation)
 }
 
 
 def p_value(p: HostArray, n: HostArray, total_p: HostArray, total_n: HostArray) -> HostArray:
-    """Fisher's exact test, one-sided, on weights rounded to whole rows."""
+    """Apply Fisher's exact test, one-sided, to the weights rounded to whole rows."""
     from scipy.stats import hypergeom
 
     cells = np.rint(np.column_stack([p, n, total_p - p, total_n - n]))
@@ -62,7 +66,7 @@ def _ratio(numerator: HostArray, denominator: Total) -> HostArray:
 
 
 MOST_HELD = 5_000_000
-"""Of the rules that are found, and of those that wait to be extended."""
+"""A search may hold so many found rules, and so many that wait to be extended."""
 
 
 class Consequent(NamedTuple):
@@ -105,13 +109,14 @@ class Query:
 
 
 def offered_codes(engine: Engine, negation: bool) -> HostArray:
-    """The code of every condition that a rule may have."""
+    """List the code of every condition that a rule may have. See `ItemCondition.from_code`."""
     offered = np.tile([True, negation], (engine.n_items, 1))
     for run in engine.runs:
-        own, n_known = offered[run.start : run.stop], run.known_stop - run.start
-        own[n_known:, 1] = False
+        column, n_known = offered[run.start : run.stop], run.known_stop - run.start
+        column[n_known:, 1] = False
         if run.ordered:
-            own[: n_known - 1], own[n_known - 1] = True, False
-        elif n_known <= 2:  # not to be one of two categories is to be the other
-            own[:, 1] = False
+            column[: n_known - 1], column[n_known - 1] = True, False
+        # With two categories, the negation of one is just the other.
+        elif n_known <= 2:
+            column[:, 1] = False
     return np.flatnonzero(offered).astype(np.int32)

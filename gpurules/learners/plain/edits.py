@@ -10,8 +10,7 @@ from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.requests import Best, Candidate
 from gpurules.backends.scores import Heuristic
-from gpurules.learners.conjunctions import column_of, size_of
-from gpurules.learners.covering.sequential import forms_of
+from gpurules.learners.conjunctions import column_of, forms_of, size_of
 from gpurules.learners.plain.clauses import (
     Clause,
     Rules,
@@ -26,26 +25,30 @@ from gpurules.learners.search import Search, together
 from gpurules.learners.task import Budget
 from gpurules.learners.theory import Conjunction
 
-IMAGINED_ROWS = 8.0
+PRIOR_ROWS = 8.0
 """This is the m of the m-estimate in FOIL's gain."""
 MOST_CATEGORIES_WEIGHED = 256
 LONGEST_GROWTH = 6
 """Beyond this size, a rule or set grows only by edits that compete with all the others."""
 CONTENDING = 0.5
-"""What was below this share of the best merit need not be looked at again yet."""
+"""A place whose last merit was below this share of the best need not be searched again yet."""
 
 Options: TypeAlias = Search[list[tuple[Rules, Counts]]]
-"""Other rules for the label, each with what they cover."""
+"""A search for other rules for the label, each with the counts of what they cover."""
 Place: TypeAlias = tuple[Callable[..., Options], *tuple[object, ...]]
-"""Where to look for an addition: a way to find some, and the rule and condition to try it on."""
+"""Where to look for an addition: a function that finds options, and the arguments for it."""
 
 
 def best_addition(query: Query, room: Budget) -> Search[Edit | None]:
-    """Edits seldom get better as others are made, so the most promising places come first."""
+    """Find the addition of highest merit that pays and has room.
+
+    An edit seldom gets better as others are made, so the places that did best last time are
+    searched first, and the others only if they could still win.
+    """
     places: list[Place] = [(_loosened, r, at) for r in query.rules for at in range(len(r))]
     places += [(way, rule) for rule in query.rules for way in (_with_condition, _with_set)]
     places += [(_new_rules,)] * (room.n_rules >= 1)
-    waiting = {place: query.promise.get(place, math.inf) for place in places}
+    waiting = {place: query.last_merits.get(place, math.inf) for place in places}
     found: list[Edit] = []
     while True:
         known = max((merit for merit in waiting.values() if merit < math.inf), default=0.0)
@@ -62,16 +65,16 @@ def best_addition(query: Query, room: Budget) -> Search[Edit | None]:
                     edits.append(edit)
             offers.append(_first_supported(query, sorted(edits, key=lambda edit: -edit.merit)))
         for place, offer in zip(asked, (yield from together(offers)), strict=True):
-            query.promise[place] = offer.merit if offer else 0.0
+            query.last_merits[place] = offer.merit if offer else 0.0
             found += [offer] if offer else []
             del waiting[place]
     if not found and (not query.covered.n or _has_stalled(query)):
-        return (yield from _certain_list(query, room))
+        return (yield from _error_free_list(query, room))
     return max(found, key=lambda edit: edit.merit, default=None)
 
 
 def best_deletion(query: Query) -> Search[Edit | None]:
-    """The deletion that loses least. Its merit is infinite if what it deletes does not pay."""
+    """Find the deletion that loses least. Its merit is infinite if what it deletes does not pay."""
     options = [
         (at, other)
         for at, rule in enumerate(query.rules)
@@ -102,6 +105,7 @@ def _addition(query: Query, rules: Rules, covered: Counts) -> Edit:
 
 
 def _first_supported(query: Query, edits: Iterable[Edit]) -> Search[Edit | None]:
+    """Return the first of the edits that obeys ``min_rows``."""
     for edit in edits:
         if (yield from query.has_support(edit.rules)):
             return edit
@@ -113,11 +117,11 @@ def _has_stalled(query: Query) -> bool:
     return not query.task.target and 2 * query.covered.p < query.objective.totals.p
 
 
-def _certain_list(query: Query, room: Budget) -> Search[Edit | None]:
-    """Terms or categories that make no error, and pay together though none does alone.
+def _error_free_list(query: Query, room: Budget) -> Search[Edit | None]:
+    """Find terms or categories that make no error, and pay together though none does alone.
 
-    Product codes of a few rows each are such. A list has no order, so it costs less to name than
-    its members do one by one.
+    An example is product codes of a few rows each. A list has no order, so it costs less to name
+    than its members do one by one.
     """
     task, objective = query.task, query.objective
     rules, covered, rows = query.rules, query.covered, query.unmatched[-1]
@@ -145,7 +149,7 @@ def _certain_list(query: Query, room: Budget) -> Search[Edit | None]:
 
 
 def _list_cost(query: Query, members: list[ItemCondition], size: int) -> float:
-    """The nats that name a list of such members. One column's take at most a bit a category."""
+    """Return the nats that name such a list. Those of one column take at most a bit a category."""
     n_items, (run, *others) = query.engine.n_items, {column_of(query.engine, c) for c in members}
     if run is None or others:
         return naming_cost(n_items, size)
@@ -154,7 +158,7 @@ def _list_cost(query: Query, members: list[ItemCondition], size: int) -> float:
 
 
 def _loosened(query: Query, room: Budget, rule: Conjunction, position: int) -> Options:
-    """Put another term or category beside a condition, or another condition in place of a cut."""
+    """Add a term or category to one of a rule's conditions, or replace a threshold."""
     task, clause, others = query.task, rule[position], replaced(rule, position)
     run = column_of(query.engine, clause)
     if run and run.ordered:
@@ -187,7 +191,7 @@ def _loosened(query: Query, room: Budget, rule: Conjunction, position: int) -> O
 def _with_condition(
     query: Query, room: Budget, rule: Conjunction, stem: Conjunction | None = None
 ) -> Options:
-    """Replace a rule by its stem, which is all or part of it, and one more condition."""
+    """Replace a rule by its ``stem``, which is all or part of it, and one more condition."""
     at, stem = query.rules.index(rule), rule if stem is None else stem
     (alone,) = yield from query.weigh([(query.unmatched[at], rule)])
     found = yield from _best(query, query.unmatched[at] & query.engine.cover(stem), _gain(query))
@@ -217,8 +221,11 @@ def _with_set(query: Query, room: Budget, rule: Conjunction) -> Options:
 
 
 def _new_rules(query: Query, room: Budget) -> Options:
-    """FOIL's first condition is often too broad to end in a precise rule, and on an exact XOR
-    there is none. So the most precise condition is a seed too, as is that of most gain."""
+    """Grow a new rule from each of a few first conditions.
+
+    FOIL's first condition is often too broad to end in a precise rule, and on an exact XOR there is
+    none. So the most precise condition is a seed too, and so is the one of most gain.
+    """
     forms = scores.PRESENT if query.needs_term else None
     foil = _foil(query, forms)
     heuristics = (_gain(query, forms), foil, foil._replace(kind=scores.LAPLACE))
@@ -254,6 +261,7 @@ def _best(query: Query, rows: Rows, *heuristics: Heuristic) -> Search[list[Candi
 
 
 def _gain(query: Query, forms: int | None = None) -> Heuristic:
+    """Make the heuristic that scores a condition by `Objective.gain`."""
     forms = forms or forms_of(query.task.steering.negation)
     threshold = query.objective.threshold(query.covered)
     return Heuristic(scores.COST, forms, threshold, 1.0, threshold * query.least_weight)
@@ -261,5 +269,5 @@ def _gain(query: Query, forms: int | None = None) -> Heuristic:
 
 def _foil(query: Query, forms: int | None = None) -> Heuristic:
     forms = forms or forms_of(query.task.steering.negation)
-    prior_p = IMAGINED_ROWS * query.objective.base_rate
-    return Heuristic(scores.GAIN, forms, prior_p, IMAGINED_ROWS, query.least_weight)
+    prior_p = PRIOR_ROWS * query.objective.base_rate
+    return Heuristic(scores.GAIN, forms, prior_p, PRIOR_ROWS, query.least_weight)

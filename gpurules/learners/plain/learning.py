@@ -1,4 +1,7 @@
-"""Plain rules, where a match decides, as in a search query. See docs/plain-rules.md."""
+"""From a task to plain rules: which labels get rules, whether those are kept, and their order.
+
+Without a target of precision or recall, rules are kept only if they beat the majority class.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,7 +12,8 @@ from gpurules.backends.arrays.logarithm import ln
 from gpurules.backends.handles.rows import Rows
 from gpurules.backends.scores import laplace
 from gpurules.learners.conjunctions import size_of
-from gpurules.learners.plain.clauses import Rules, is_lacked_term
+from gpurules.learners.decision_list import withholding_default
+from gpurules.learners.plain.clauses import Rules, is_negated_term
 from gpurules.learners.plain.query import Counts, Query, naming_cost
 from gpurules.learners.plain.stepwise import Thresholds, learn_queries, rules_of
 from gpurules.learners.plain.thresholds import meet_target
@@ -33,6 +37,7 @@ NOT_PRECISE = "no rule would hold the precision asked for on new rows: lower min
 
 
 def learn_plain(task: ClassTask) -> Search[Theory]:
+    """Learn the rules of `RuleClassifier` with ``voting=False``."""
     thresholds: Thresholds = dict.fromkeys(task.labels)
     if task.has_two_classes and task.positive is not None:
         thresholds = {task.positive: None}
@@ -55,14 +60,14 @@ def learn_plain(task: ClassTask) -> Search[Theory]:
 
 
 def _better_side(task: ClassTask) -> Search[dict[int, Rules]]:
-    """Two classes need rules for only one. A tie goes to fewer NOTs, then to the rarer class."""
+    """Describe the better of two classes. A tie goes to fewer NOTs, then to the rarer class."""
 
     def merit(query: Query) -> tuple[float, ...]:
         totals = query.objective.totals
         wins, losses = against_majority(query.covered, totals)
         nats = (wins - losses) / min(totals) * totals.loss - query.penalty * query.size
-        n_lacked = sum(is_lacked_term(task, clause) for rule in query.rules for clause in rule)
-        return round(nats, 6), -n_lacked, totals.n
+        n_negated = sum(is_negated_term(task, clause) for rule in query.rules for clause in rule)
+        return round(nats, 6), -n_negated, totals.n
 
     rows = task.engine.all_rows
     sides = yield from together(learn_queries(task, {k: None}, rows, Progress(1)) for k in (1, 0))
@@ -74,7 +79,10 @@ def _better_side(task: ClassTask) -> Search[dict[int, Rules]]:
 
 
 def beating_majority(task: ClassTask, learned: Mapping[int, Rules]) -> Search[dict[int, Rules]]:
-    """Classes stand or fall together. With several labels a row, each is judged alone."""
+    """Keep the rules only if they beat the majority class.
+
+    Classes stand or fall together. With several labels a row, each label is judged alone.
+    """
     folds = yield from task.folds()
     if not task.multi_label:
         is_better = yield from _beats_majority(task, learned, folds)
@@ -89,7 +97,7 @@ def beating_majority(task: ClassTask, learned: Mapping[int, Rules]) -> Search[di
 
 
 def against_majority(covered: Counts, totals: Counts) -> Counts:
-    """Of a yes-or-no label's rows: those that only the rules get right, and only the majority."""
+    """Count the rows that only a label's rules get right, and those that only the majority does."""
     missed = totals.less(covered)
     return Counts(missed.n, missed.p) if totals.p > totals.n else covered
 
@@ -97,7 +105,7 @@ def against_majority(covered: Counts, totals: Counts) -> Counts:
 def _beats_majority(
     task: ClassTask, learned: Mapping[int, Rules], folds: Sequence[Rows]
 ) -> Search[bool]:
-    """A sign test that pays for naming the rules decides, or in doubt a cross-validation."""
+    """Decide by a sign test that allows for naming the rules or, in doubt, by cross-validation."""
     rules = [rule for label_rules in learned.values() for rule in label_rules]
     if not rules:
         return False
@@ -122,7 +130,7 @@ def _beats_majority(
 
 
 def _wins_and_losses(task: ClassTask, learned: Mapping[int, Rules], rows: Rows) -> Search[Counts]:
-    """Of these rows: those that only the rules get right, and those that only the majority does."""
+    """Count the rows that only the rules get right, and those that only the majority does."""
     engine = task.engine
     if not any(learned.values()):
         return Counts()
@@ -151,17 +159,16 @@ def _totals(task: ClassTask, label: int) -> Search[Counts]:
 
 
 def theory_of(task: ClassTask, learned: Mapping[int, Rules]) -> Search[Theory]:
-    """The user's rules come first, then the positive class's, then the most reliable."""
+    """Put the rules in one list: the user's, then the positive class's, then the most reliable."""
     engine, given = task.engine, (yield from task.counted_given())
     counted = yield from together(_counted(task, label, learned[label]) for label in learned)
     rules = [rule for label_rules in counted for rule in label_rules]
     first = task.judged if task.target else [task.positive]
     rules.sort(key=lambda rule: (rule.label not in first, -laplace(rule.p, rule.n)))
     if task.multi_label:
-        rest = [unmatched(engine, learned[k], task.undecided[k]) for k in task.labels]
-        counts = yield from together(map(weigh_sides, ([rows] for rows in rest), engine.classes))
-        # The default of a label is to withhold it, so its errors are the rows that have it.
-        defaults = [ItemRule((), label, n, p) for label, ((p, n),) in enumerate(counts)]
+        defaults = yield from together(
+            withholding_default(engine, k, learned[k], task.undecided[k]) for k in task.labels
+        )
         return Theory(given + rules, defaults, "any", "smoothed")
     left = yield from _left_by(task, rules)
     # The rows that no rule matches would spoil the precision of a class that has a target.
@@ -179,15 +186,15 @@ def theory_of(task: ClassTask, learned: Mapping[int, Rules]) -> Search[Theory]:
 
 
 def _left_by(task: ClassTask, rules: Sequence[ItemRule]) -> Search[list[float]]:
-    """Each class's weight among the rows that neither these rules nor the user's match."""
+    """Weigh each class among the rows that neither these rules nor the user's match."""
     rows = unmatched(task.engine, [rule.conditions for rule in rules], task.undecided[0])
     return (yield from weigh_classes(task.engine, [rows]))[0]
 
 
 def _counted(task: ClassTask, label: int, rules: Rules) -> Search[list[ItemRule]]:
-    """The rules with their counts, and with the terms to lack after the other conditions."""
+    """Count the rules, and put each one's negated terms after its other conditions."""
     if not rules:
         return []
     counts = yield from weigh_sides(list(map(task.engine.cover, rules)), task.engine.classes[label])
-    in_order = (tuple(sorted(rule, key=partial(is_lacked_term, task))) for rule in rules)
+    in_order = (tuple(sorted(rule, key=partial(is_negated_term, task))) for rule in rules)
     return [ItemRule(rule, label, p, n) for rule, (p, n) in zip(in_order, counts, strict=True)]

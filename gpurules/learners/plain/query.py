@@ -1,4 +1,4 @@
-"""One label's plain rules while they are learned."""
+"""One label's plain rules while they are learned, and the objective that judges an edit."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ WAYS_AN_ITEM = 8.0
 
 
 class Counts(NamedTuple):
-    """The weight of some positives and negatives."""
+    """The weight of the positives and of the negatives among a set of rows."""
 
     p: float = 0.0
     n: float = 0.0
@@ -34,23 +34,23 @@ class Counts(NamedTuple):
 
     @property
     def loss(self) -> float:
-        """The nats that it takes to tell which of the rows are the positives."""
+        """The log-loss of predicting the share of positives for all these rows, in nats."""
         return sum(side * ln(sum(self) / side) for side in self if side > 0)
 
     def information(self, part: "Counts") -> float:
-        """The nats that are saved by setting a part of the rows apart."""
+        """Return the loss that is saved by setting a part of the rows apart."""
         return self.loss - part.loss - self.less(part).loss
 
 
 def naming_cost(n_items: int, size: int = 1) -> float:
-    """The nats that it takes to name so many conditions in any order. Chance gains about that."""
+    """Return the nats that name so many conditions in any order. Chance gains about as much."""
     n_ways = WAYS_AN_ITEM * max(n_items, 1)
     # Stirling's lower bound stands in for the logarithm of the number of orders.
     return size * ln(n_ways / min(size, n_ways)) + size - 1
 
 
 class Objective(NamedTuple):
-    """Rows should be covered if their share of positives is above a threshold."""
+    """Rows are worth covering if their share of positives is above a threshold."""
 
     totals: Counts
     least_threshold: float
@@ -72,18 +72,18 @@ class Objective(NamedTuple):
         return covered.p - self.threshold(covered) * sum(covered)
 
     def gain(self, before: Counts, after: Counts) -> float:
-        """The positives that are gained, beyond the threshold's share of the rows that move."""
+        """Count the positives gained, beyond the threshold's share of the rows that move."""
         moved = after.less(before)
         return moved.p - self.threshold(before) * sum(moved)
 
     def evidence(self, before: Counts, after: Counts) -> float:
-        """The gain in nats, as far as the rows that move differ from those that they leave."""
+        """Convert the gain to nats, up to the information that the rows that move give."""
         gain, moved = self.gain(before, after), after.less(before)
         strictness = max(self.threshold(before), 0.5)
         # A positive counts for at least a half, or no term could pay at a high threshold.
         nats_a_row = self._log_odds_ratio(after) * 0.5 / (1 - strictness)
         if min(moved) >= 0:
-            # Laplace's two imagined rows keep a few lucky ones from passing a high threshold.
+            # Laplace's two pseudo-rows keep a few lucky rows from passing a high threshold.
             gain += 1 - 2 * strictness
             return min(gain * nats_a_row, self.totals.less(before).information(moved))
         if max(moved) <= 0:
@@ -104,6 +104,8 @@ PENALTY_IN_BUDGET, PENALTY_WITH_TARGET = 0.5, 0.85
 
 
 class Edit(NamedTuple):
+    """A change to a query: the rules and counts that result, and what it takes of the budget."""
+
     merit: float
     """The rows gained for each unit of size."""
     rules: Rules
@@ -112,21 +114,21 @@ class Edit(NamedTuple):
 
 
 class Query:
-    """A row gets the label if any rule matches it."""
+    """The rules of one label. A row gets the label if any rule matches it."""
 
     def __init__(self, task: ClassTask, label: int, rows: Rows, objective: Objective) -> None:
         self.task, self.label, self.rows, self.objective = task, label, rows, objective
         self.engine, self.positives = task.engine, task.engine.classes[label]
         chance, null_loss = naming_cost(task.engine.n_items), objective.totals.loss
         self.penalty = min(max(chance, LEAST_PENALTY * null_loss), MOST_PENALTY * null_loss)
-        """The nats that a unit of size must gain."""
+        """The nats that each unit of size must gain."""
         if not task.budget.is_open:
             self.penalty *= PENALTY_IN_BUDGET
         elif task.target:
             self.penalty *= PENALTY_WITH_TARGET
         self.certain_penalty = min(self.penalty, chance)
-        """An edit without errors pays no more than chance gains, however few rows it moves."""
-        # A rule that only lacks terms would match the very documents to abstain on.
+        """The penalty of an edit that makes no error, which is at most what chance gains."""
+        # A rule of only negated terms would match the very documents to abstain on.
         self.needs_term = task.abstains and task.is_text
         self._discount = 0.0
         if task.target and task.target.min_recall:
@@ -139,9 +141,10 @@ class Query:
         self.rules: Rules = ()
         self.covered = Counts()
         self.unmatched = [rows]
-        """For each rule, the rows that no other rule matches. Last, those that none does."""
-        self.promise: dict[object, float] = {}
-        """The merit of the best addition at each place, when it was last looked at."""
+        """For each rule, the rows that no other rule matches. The last are those that none matches.
+        """
+        self.last_merits: dict[object, float] = {}
+        """The merit of the best addition at each place, when that place was last searched."""
 
     @property
     def size(self) -> int:
@@ -158,7 +161,7 @@ class Query:
         return Budget(len(rules) - len(self.rules), sum(map(size_of, rules)) - self.size)
 
     def profit(self, before: Counts, after: Counts, size: float) -> float:
-        """The nats that an edit gains beyond its penalty."""
+        """Return the nats that an edit gains beyond its penalty."""
         moved = after.less(before)
         # An edit that adds no size is charged as one condition, unless it makes no error.
         penalty, least_size = (self.penalty, 1) if all(moved) else (self.certain_penalty, 0)
@@ -173,7 +176,7 @@ class Query:
         return is_short and not (self.needs_term and all(clause.negated for clause in rule))
 
     def has_support(self, rules: Rules) -> Search[bool]:
-        """Whether each new rule, negation and member of a set bears on ``min_rows`` real rows."""
+        """Whether each new rule, negation and member of a set affects ``min_rows`` real rows."""
         if self.task.steering.min_rows <= 1:
             return True
         new = [rule for rule in merged(self.task, rules) if rule not in self.rules]
@@ -187,7 +190,7 @@ class Query:
         return bool(round(fewest, 1) >= self.task.steering.min_rows)
 
     def _supports(self, rule: Conjunction) -> Iterator[Rows]:
-        """The rule's cover, what each negation leaves out, and what each new member bears on."""
+        """Yield the rule's cover, what each negation leaves out, and each new member's rows."""
         engine = self.engine
         known = {item for old in self.rules for clause in old for item in items_of(clause)}
         yield engine.cover(rule)
@@ -203,7 +206,7 @@ class Query:
                 yield from (others & engine.where(ItemCondition(item)) for item in new_members)
 
     def weigh(self, rules: Iterable[tuple[Rows, Conjunction]]) -> Search[list[Counts]]:
-        """Count each rule among its rows, in steps that keep all labels' masks within bounds."""
+        """Count each rule on its rows, in steps that keep the masks of all labels within bounds."""
         rules, counts = iter(rules), []
         n_at_once = max(self.engine.masks_at_once // len(self.task.labels), RULES_A_STEP)
         while batch := list(islice(rules, n_at_once)):

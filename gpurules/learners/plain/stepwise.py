@@ -1,4 +1,4 @@
-"""Edits in rounds, for all labels side by side: add what pays, then delete what no longer does."""
+"""Rounds of edits for all labels side by side: add what pays, and delete what no longer does."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,21 +12,21 @@ from gpurules.learners.search import Progress, Search, together, weigh_classes, 
 from gpurules.learners.task import Budget, ClassTask
 
 OVERSHOOTS = (1.0, 1.5, 1.25)
-"""How far each pass may exceed the size, so that later conditions can displace earlier ones."""
+"""How far each pass may exceed the budget, so that later conditions can displace earlier ones."""
 USUAL_SIZE = 20
 """Progress is guessed from this size of a label's rules, since the end is not known beforehand."""
 
 Thresholds: TypeAlias = Mapping[int, float | None]
 """The labels to describe, each with the share of positives from which rows are worth covering.
 
-0 gives the label to every row, and 1 to none. None stands for the best for accuracy.
+A threshold of 0 gives the label to every row, and 1 to none. None means the best for accuracy.
 """
 
 
 def learn_queries(
     task: ClassTask, thresholds: Thresholds, rows: Rows, progress: Progress
 ) -> Search[list[Query]]:
-    """Learn from some of the rows. A label with nothing to learn gets no query."""
+    """Learn each label's rules from these rows. A label with nothing to learn gets no query."""
     open_rows = {k: (task.undecided[k] & rows).stored() for k in thresholds}
     objectives = yield from together(
         _objective(task, label, open_rows[label], thresholds[label]) for label in thresholds
@@ -41,6 +41,7 @@ def learn_queries(
 
 
 def rules_of(thresholds: Thresholds, queries: Sequence[Query]) -> dict[int, Rules]:
+    """Return the rules of every described label, including those that needed no query."""
     unlearned: dict[int, Rules] = {k: ((),) if t == 0 else () for k, t in thresholds.items()}
     return unlearned | {query.label: query.rules for query in queries}
 
@@ -58,6 +59,7 @@ def _objective(
 
 
 def _improve(queries: Sequence[Query], budget: Budget, progress: Progress) -> Search[None]:
+    """Alternate additions and deletions, and leave the queries in the best state that was met."""
     best, highest = list[Edit](), -math.inf
     for overshoot in OVERSHOOTS:
         yield from _add(queries, budget._replace(size=budget.size * overshoot), progress)
@@ -76,7 +78,7 @@ def _room(queries: Sequence[Query], budget: Budget) -> Budget:
 
 
 def _add(queries: Sequence[Query], budget: Budget, progress: Progress) -> Search[None]:
-    """Every edit raises its label's value, so this ends."""
+    """Make the best additions while they have room. Each raises its label's value, so this ends."""
     offers: dict[Query, Edit] = {}
     asked, room = list(queries), _room(queries, budget)
     while asked and room.size >= 1:
@@ -94,6 +96,7 @@ def _add(queries: Sequence[Query], budget: Budget, progress: Progress) -> Search
 
 
 def _delete(queries: Sequence[Query], budget: Budget) -> Search[None]:
+    """Delete what does not pay, and then what loses least until the rules fit the budget."""
     offers: dict[Query, Edit] = {}
     asked = list(queries)
     while asked:

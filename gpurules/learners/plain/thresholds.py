@@ -1,4 +1,4 @@
-"""The thresholds that meet a precision or a recall, as judged by cross-validation."""
+"""The thresholds at which plain rules meet a precision or a recall, found by cross-validation."""
 
 import math
 from typing import NamedTuple
@@ -20,13 +20,13 @@ from gpurules.learners.task import ClassTask
 
 BISECTIONS = 6
 ODDS_RANGE = 100.0
-"""A threshold's odds are sought from so many times below the base rate's, up to so many to 1."""
+"""A threshold's odds are sought between the base rate divided by this, and this to 1."""
 NEAR_MISS_RECALL = 1.25
 """Rules that miss a precision only by noise are preferred if they have so many times the recall."""
 
 
 class Trial(NamedTuple):
-    """How one label fared at one threshold."""
+    """How one label did at one threshold, on held-out rows and on the training rows."""
 
     threshold: float
     held_out: Outcome
@@ -42,7 +42,7 @@ class Trial(NamedTuple):
         if trained.recall >= 0.5 and not (held_out.wrong or trained.wrong):
             return True
         # Too few rows need a share of 1, which they cannot exceed.
-        return self.share_right > target.precision_to_see(held_out.right + held_out.wrong)
+        return self.share_right > target.required_precision(held_out.right + held_out.wrong)
 
     def merit(self, target: Target) -> tuple[float, ...]:
         recall_surplus, *others = target.merit(self.held_out, self.trained)
@@ -62,7 +62,7 @@ class Trial(NamedTuple):
 def meet_target(
     task: ClassTask, target: Target, described: Thresholds
 ) -> Search[tuple[Thresholds, dict[int, Outcome]]]:
-    """Each label's threshold, and the held-out outcome of its best trial."""
+    """Return each label's threshold, and the held-out outcome of its best trial."""
     if not task.judged:
         return described, {}
     trials = yield from _bisect(task, target, described)
@@ -77,7 +77,10 @@ def meet_target(
 
 
 def best_trial(target: Target, trials: list[Trial]) -> Trial:
-    """Recall moves in steps, and noise in the held-out precision must not cost a large one."""
+    """Choose the trial of highest merit, unless a near miss has much more recall.
+
+    Recall moves in steps, and noise in the held-out precision must not cost a large step.
+    """
     best = max(trials, key=lambda trial: trial.merit(target))
     near_misses = [
         trial
@@ -123,7 +126,7 @@ def _bisect(
 def _outcomes(
     task: ClassTask, thresholds: Thresholds, training: Rows, judging: Rows
 ) -> Search[dict[int, Outcome]]:
-    """Learn from some rows, and count each judged label's outcome on others, in real rows."""
+    """Learn from the ``training`` rows, and count each judged label's outcome on ``judging``."""
     queries = yield from learn_queries(task, thresholds, training, Progress(0))
     learned = rules_of(thresholds, queries)
 

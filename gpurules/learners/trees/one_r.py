@@ -15,6 +15,7 @@ def learn_one_r(engine: Engine, min_bucket: float) -> Search[Theory]:
     (table,) = yield [Tabulate(float(min_bucket))]
 
     def left_by(parts: Sequence[Sequence[float]]) -> list[float]:
+        """Return each class's weight outside these parts of the rows."""
         return [total - sum(part[k] for part in parts) for k, total in enumerate(totals)]
 
     if not table:
@@ -32,15 +33,16 @@ def learn_one_r(engine: Engine, min_bucket: float) -> Search[Theory]:
 
 
 def column_rules(run: Run, table: Mapping[int, Sequence[float]]) -> list[ItemRule]:
-    """A rule for each value or interval, and one for missing values if there are any."""
+    """Make a rule for each value or interval, and one for missing values if there are any."""
     buckets = [item for item in table if run.ordered and item < run.known_stop]
     intervals = [list(alike) for _, alike in groupby(buckets, lambda b: heaviest(table[b]))]
     rules = []
-    for position, own in enumerate(intervals):
-        above = [ItemCondition(own[0] - 1, negated=True)] if position else []
+    for position, interval in enumerate(intervals):
+        above = [ItemCondition(interval[0] - 1, negated=True)] if position else []
         at_most = [ItemCondition(later[0] - 1) for later in intervals[position + 1 : position + 2]]
-        if above or at_most:  # the rows of an only interval are left to the default
-            by_class = [sum(weights) for weights in zip(*(table[b] for b in own), strict=True)]
+        # If there is just one interval, its rows are left to the default.
+        if above or at_most:
+            by_class = [sum(weights) for weights in zip(*(table[b] for b in interval), strict=True)]
             rules.append(majority_rule((*above, *at_most), by_class))
     values = sorted(table.keys() - buckets)
     return rules + [majority_rule((ItemCondition(value),), table[value]) for value in values]

@@ -12,7 +12,8 @@ from gpurules.learners.search import Progress, Search, weigh_classes
 from gpurules.learners.theory import Conditions, Theory, heaviest
 from gpurules.learners.trees.tree import PRUNING_BIAS, Node, TreeGrower
 
-RARE = 0.5  # of the majority class: a class that is lighter makes a poor default
+RARE = 0.5
+"""A class with less than this share of the majority's weight makes a poor default."""
 
 
 def learn_part(grower: TreeGrower, max_conditions: int | None) -> Search[Theory]:
@@ -35,12 +36,12 @@ def learn_part(grower: TreeGrower, max_conditions: int | None) -> Search[Theory]
 def partial_tree(
     grower: TreeGrower, root: Node, rows: Rows, max_conditions: int | None
 ) -> Search[list[Node]]:
-    """The leaves that become rules: none if the root is the only leaf.
+    """Return the leaves that become rules, or none if the root is the only leaf.
 
     Branches are expanded, purest first, until a subtree survives pruning, and the heaviest leaf
     within ``max_conditions`` is taken. On text, a tree peels off one small leaf after another from
-    a branch that holds most rows. When that branch has too many terms it is left for the next
-    tree, and all the leaves that were found are taken.
+    a branch that holds most rows. When that branch has too many terms it is left for the next tree,
+    and all the leaves that were found are taken.
     """
     engine, limit = grower.engine, max_conditions or math.inf
 
@@ -54,7 +55,8 @@ def partial_tree(
     while True:
         node.children = yield from grower.split(node, rows)
         if not leaves and not all(map(fits, node.children)):
-            node.children = []  # so that there is always a leaf that fits
+            # The node stays a leaf, so that there is always a leaf that fits.
+            node.children = []
         if node.children and len(node.path) >= limit and n_terms(engine, node.children[0]) > limit:
             return list(filter(fits, leaves))
         heavy = [child for child in node.children if child.weight >= grower.min_weight]
@@ -79,7 +81,7 @@ def n_terms(engine: Engine, node: Node) -> int:
 
 
 def as_list(engine: Engine, paths: Sequence[Conditions]) -> list[Conditions]:
-    """The paths of one tree, without the tests of terms whose other branch is an earlier rule."""
+    """Turn a tree's paths into a list, without the tests of terms that an earlier rule settles."""
     return [
         tuple(
             condition
@@ -95,18 +97,20 @@ def as_list(engine: Engine, paths: Sequence[Conditions]) -> list[Conditions]:
 def last_rules(
     grower: TreeGrower, rules: Sequence[Conditions], rows: Rows, max_conditions: int | None
 ) -> Search[list[Conditions]]:
-    """Conditions for the last leaf, so that the default is free to be the majority class.
+    """Make rules for the last leaf, so that the default is free to be the majority class.
 
-    As the default, the leaf would also get each new row that fails the rules only through a missing
-    or unseen value. Its own rows take another branch at some condition of the last rule, and at
-    each rule of one condition.
+    If the leaf were the default, it would also get each new row that fails the rules only through a
+    missing or unseen value. The leaf's rows take another branch at one of the last rule's
+    conditions, and at each rule of one condition, so those branches describe it.
     """
     engine = grower.engine
 
     def branches_taken(condition: ItemCondition) -> Search[dict[ItemCondition, float]]:
         branches = [b for b in grower.branches_at(condition.item) if b != condition]
         weights = yield from weigh_classes(engine, [rows & engine.where(b) for b in branches])
-        return {b: sum(own) for b, own in zip(branches, weights, strict=True) if any(own)}
+        return {
+            b: sum(by_class) for b, by_class in zip(branches, weights, strict=True) if any(by_class)
+        }
 
     shared: list[ItemCondition] = []
     for rule in rules[:-1]:
@@ -114,7 +118,8 @@ def last_rules(
             taken = yield from branches_taken(rule[0])
             shared += taken if len(taken) == 1 else []
     if not shared and not any(engine.run_of(condition.item) for condition in rules[-1]):
-        return []  # a term is never missing
+        # A term is never missing, so the leaf can be the default.
+        return []
     taken = {}
     for condition in without_implied(engine, rules[-1]):
         taken |= yield from branches_taken(condition)

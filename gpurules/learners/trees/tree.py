@@ -13,8 +13,10 @@ from gpurules.backends.requests import BestSplit
 from gpurules.learners.search import Search, weigh_classes
 from gpurules.learners.theory import Conditions
 
-MANY_VALUES = 0.3  # of the rows
-PRUNING_BIAS = 0.1  # errors by which a leaf may be worse than the subtree that it replaces
+MANY_VALUES = 0.3
+"""A column with as many categories as this share of the rows is left out of the average gain."""
+PRUNING_BIAS = 0.1
+"""A leaf replaces a subtree even if it makes so many more estimated errors."""
 
 
 @dataclass(eq=False)
@@ -33,8 +35,9 @@ class Node:
 
     @property
     def entropy(self) -> float:
-        # Sorted, so that branches with the same counts in other classes tie exactly.
-        shares = [own / self.weight for own in sorted(self.by_class) if own]
+        # The weights are sorted, so that branches with the same counts in other classes tie
+        # exactly.
+        shares = [weight / self.weight for weight in sorted(self.by_class) if weight]
         return -sum(share * math.log2(share) for share in shares)
 
 
@@ -45,7 +48,7 @@ class TreeGrower:
     confidence: float
 
     def split(self, node: Node, rows: Rows) -> Search[list[Node]]:
-        """The branches of a node that have rows; none if the node is a leaf."""
+        """Return the branches of a node that have rows, or none if the node is a leaf."""
         if node.errors == 0 or node.weight < 2 * self.min_weight:
             return []
         unit, total, _ = self.engine.fixed_point[:3]
@@ -54,7 +57,8 @@ class TreeGrower:
         if split is None:
             return []
         run = self.engine.run_of(split.item)
-        midway = (split.item + split.following - 1) // 2  # across the bins without rows
+        # The cut goes midway across the bins that have no rows.
+        midway = (split.item + split.following - 1) // 2
         branches = self.branches_at(midway if run and run.ordered else split.item)
         covers = [rows & self.engine.where(branch) for branch in branches]
         weights = yield from weigh_classes(self.engine, covers)
@@ -71,7 +75,7 @@ class TreeGrower:
         return estimated_errors(node.weight, node.errors, self.confidence)
 
     def branches_at(self, item: int) -> list[ItemCondition]:
-        """The ways that rows can go at a test of this item."""
+        """Return the conditions of the branches of a test of this item."""
         run = self.engine.run_of(item)
         two_ways = [ItemCondition(item), ItemCondition(item, negated=True)]
         if run is None:
@@ -84,7 +88,7 @@ class TreeGrower:
 
 
 def estimated_errors(weight: float, errors: float, confidence: float) -> float:
-    """A pessimistic count of a leaf's errors: the upper limit of a confidence interval."""
+    """Estimate a leaf's errors pessimistically, by the upper limit of a confidence interval."""
     if errors < 1:
         with_none = weight * (1 - math.pow(confidence, 1 / weight))
         if errors == 0:

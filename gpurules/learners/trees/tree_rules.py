@@ -29,12 +29,17 @@ from gpurules.learners.theory import Conditions, Conjunction, ItemRule, Theory, 
 from gpurules.learners.trees.tree import PRUNING_BIAS, Node, TreeGrower
 
 FULL_POINTS = 100
-WEAKEST, STRONGEST = 0.5, 16.0  # the log-odds that FULL_POINTS may be worth
+"""The points of a rule that is always right."""
+WEAKEST, STRONGEST = 0.5, 16.0
+"""The least and the most log-odds that `FULL_POINTS` may be worth."""
 N_HALVINGS = 6
 N_START_STEPS = 3
-GRAIN = 2**SCORE_BITS // 4  # of the scores: the search needs no more than four steps a doubling
+GRAIN = 2**SCORE_BITS // 4
+"""Calibration rounds the scores to this, since it needs no more than four steps a doubling."""
 THEORY_WEIGHT = 0.23
-LONGEST_PATH = 16  # simplifying costs the cube of the length, and paths on text run to thousands
+"""The share of a rule's bits that it is charged, as in C5.0."""
+LONGEST_PATH = 16
+"""Longer paths are cut first. Simplifying takes cubic time, and on text they run to thousands."""
 
 
 def learn_tree_rules(grower: TreeGrower, max_conditions: int | None) -> Search[Theory]:
@@ -57,7 +62,7 @@ def learn_tree_rules(grower: TreeGrower, max_conditions: int | None) -> Search[T
 
 
 def pruned_leaves(grower: TreeGrower, root: Node) -> Search[list[Node]]:
-    """Grow the whole tree, many nodes a step, then replace the subtrees that leaves would beat."""
+    """Grow the whole tree, many nodes a step, then replace each subtree that a leaf would beat."""
     nodes, waiting, progress = [], [(root, grower.engine.all_rows)], Progress(root.weight)
     while waiting:
         batch, waiting = waiting[-RULES_A_STEP:], waiting[:-RULES_A_STEP]
@@ -68,7 +73,8 @@ def pruned_leaves(grower: TreeGrower, root: Node) -> Search[list[Node]]:
             waiting += [(child, grower.rows_of(child, rows)) for child in children]
             progress.advance(0 if children else node.weight)
     errors: dict[Node, float] = {}
-    for node in reversed(nodes):  # children before their parents
+    # Children come before their parents.
+    for node in reversed(nodes):
         errors[node] = sum(errors[child] for child in node.children)
         if not node.children or grower.leaf_errors(node) <= errors[node] + PRUNING_BIAS:
             node.children, errors[node] = [], grower.leaf_errors(node)
@@ -85,10 +91,10 @@ class RuleMaker:
     max_conditions: float
 
     def simplify(self, leaf: Node) -> Search[ItemRule]:
-        """Drop conditions while the estimate gets no worse, or they are too many or too dear."""
+        """Drop conditions while that does no harm, or the rule is too long or too costly."""
         label, conditions = heaviest(leaf.by_class), without_implied(self.engine, leaf.path)
         if len(conditions) > LONGEST_PATH:
-            # Keep what is present, and else what is nearest the leaf.
+            # Keep the plain conditions before the negated ones, and then those nearest the leaf.
             kept = sorted(conditions, key=lambda condition: not condition.negated)[-LONGEST_PATH:]
             conditions = tuple(condition for condition in conditions if condition in kept)
         while True:
@@ -120,9 +126,13 @@ class RuleMaker:
             masks = [engine.cover(rule.conditions).stored() for rule in rules]
             reached, _ = first_matches(masks, engine.all_rows)
             kept, right_without = [], ~engine.all_rows
-            for rule, mask, own in reversed(list(zip(rules, masks, reached, strict=True))):
+            for rule, mask, first_matched in reversed(
+                list(zip(rules, masks, reached, strict=True))
+            ):
                 positives = engine.classes[rule.label]
-                counts = yield from weigh_sides([own, own & right_without], positives)
+                counts = yield from weigh_sides(
+                    [first_matched, first_matched & right_without], positives
+                )
                 errors_saved = counts[0][0] - sum(counts[1])
                 if errors_saved * bits_an_error > THEORY_WEIGHT * self.bits(rule.conditions):
                     kept.append(rule)
@@ -132,7 +142,7 @@ class RuleMaker:
             rules = kept[::-1]
 
     def vote(self, rules: Sequence[ItemRule]) -> Search[Theory]:
-        """A rule's points are its Laplace estimate in percent."""
+        """Make the rules vote. A rule's points are its Laplace estimate in per cent."""
         engine, classes = self.engine, range(len(self.totals))
         rules = [r._replace(points=max(1, round(FULL_POINTS * laplace(r.p, r.n)))) for r in rules]
         rest = unmatched(engine, [rule.conditions for rule in rules], engine.all_rows)
@@ -150,14 +160,16 @@ class RuleMaker:
         return self.totals[label] / sum(self.totals)
 
     def pays(self, rule: ItemRule) -> bool:
-        """Whether the information that a rule gives about its rows outweighs its own bits."""
+        """Whether the information that a rule gives about its rows outweighs its bits."""
         prior, covered = self.prior(rule.label), rule.p + rule.n
         sides = ((rule.p, prior), (rule.n, 1 - prior))
-        information = sum(own * math.log2(own / covered / share) for own, share in sides if own)
+        information = sum(
+            weight * math.log2(weight / covered / share) for weight, share in sides if weight
+        )
         return information >= THEORY_WEIGHT * self.bits(rule.conditions)
 
     def bits(self, conditions: Conjunction) -> float:
-        """The bits that name the conditions, in any order."""
+        """Count the bits that name the conditions, in any order."""
         ways = len(conditions) * math.log2(self.engine.n_items)
         return max(ways - math.log2(math.factorial(len(conditions))), 1.0)
 
@@ -165,10 +177,11 @@ class RuleMaker:
 def calibrate(
     engine: Engine, rules: Sequence[ItemRule], totals: Sequence[float], default: int
 ) -> Search[tuple[float, list[int]]]:
-    """The log-odds of a point, and each class's start, of greatest likelihood.
+    """Find the log-odds of a point, and each class's starting points, by maximum likelihood.
 
-    The rules were chosen to fit these rows, so each is charged with one more error than it makes.
-    The class ``default`` starts ahead of the others, so it gets the rows that no rule matches.
+    The scale is bisected, and the starts are refitted at each scale. The rules were chosen to fit
+    these rows, so each is charged with one more error than it makes. The class ``default`` starts
+    ahead of the others, so that it gets the rows that no rule matches.
     """
     start = [math.log(total + 0.5) for total in totals]
     rules = sorted(rules, key=lambda rule: rule.label)
@@ -177,34 +190,39 @@ def calibrate(
     for _ in range(N_HALVINGS):
         scale = math.sqrt(low * high)
         for _ in range(N_START_STEPS):
-            used, unexplained, _ = yield from votes.shortfalls(scale, start)
+            used, by_class, _ = yield from votes.gradients(scale, start)
             start = [
-                own + math.log((total + 0.5) / (max(total - short, 0) + 0.5))
-                for own, total, short in zip(used, totals, unexplained, strict=True)
+                log_odds + math.log((total + 0.5) / (max(total - gradient, 0) + 0.5))
+                for log_odds, total, gradient in zip(used, totals, by_class, strict=True)
             ]
-            start = [min(own, start[default]) for own in start]
-        _, _, shortfalls = yield from votes.shortfalls(scale, start)
-        slope = sum(r.points * (short - 1) for r, short in zip(rules, shortfalls, strict=True))
+            start = [min(log_odds, start[default]) for log_odds in start]
+        _, _, by_rule = yield from votes.gradients(scale, start)
+        slope = sum(r.points * (gradient - 1) for r, gradient in zip(rules, by_rule, strict=True))
         low, high = (scale, high) if slope >= 0 else (low, scale)
     scale = float(f"{scale:.2g}")
-    points = [round((own - min(start)) / scale) for own in start]
+    points = [round((log_odds - min(start)) / scale) for log_odds in start]
     points[default] += points.index(max(points)) != default
     return scale, points
 
 
 class _Votes:
+    """The rules as an additive model, whose likelihood a backend can differentiate."""
+
     def __init__(self, engine: Engine, rules: Sequence[ItemRule]) -> None:
         self.outputs = Masks(engine.classes), Masks([engine.all_rows] * len(engine.classes))
         labels = np.array([rule.label for rule in rules])
         self.covers = Covers(labels, Masks(engine.cover(rule.conditions) for rule in rules))
         self.points = np.array([rule.points for rule in rules])
 
-    def shortfalls(self, scale: float, start: Sequence[float]) -> Search[list[list[float]]]:
-        """The starts as they were rounded. Then, for each class and for each rule: the weight of
-        its label in its rows, less what the vote expects."""
+    def gradients(self, scale: float, start: Sequence[float]) -> Search[list[list[float]]]:
+        """Return the starts as they were rounded, the classes' gradients, and the rules' gradients.
+
+        A gradient is the weight of the rows that have the label, less the weight that is expected
+        to.
+        """
         log_odds = np.array(start) - max(start), self.points * scale
-        starts, points = (np.rint(own / (GRAIN * SCORE_UNIT)) * GRAIN for own in log_odds)
+        starts, points = (np.rint(values / (GRAIN * SCORE_UNIT)) * GRAIN for values in log_odds)
         model = Additive(SOFTMAX, *self.outputs, starts, self.covers, points)
         (derivatives,) = yield [Differentiate(model)]
         gradients = np.split(derivatives.gradients, [len(start)])
-        return [own.tolist() for own in (starts * SCORE_UNIT, *gradients)]
+        return [values.tolist() for values in (starts * SCORE_UNIT, *gradients)]
