@@ -2,21 +2,23 @@
 
 from typing import TYPE_CHECKING
 
-from gpurules.estimators.additive import RuleClassifier
-from gpurules.estimators.association import AssociationRuleClassifier
 from gpurules.estimators.base import RuleEstimator, RuleLearner
-from gpurules.estimators.baselines import OneRClassifier, ZeroRClassifier
-from gpurules.estimators.mined import MinedRules
-from gpurules.estimators.mining import mine_rules
-from gpurules.estimators.negation import NegationRuleClassifier, OlexClassifier
-from gpurules.estimators.pruned import (
+from gpurules.estimators.classics import (
+    AssociationRuleClassifier,
     IrepClassifier,
+    NegationRuleClassifier,
+    OlexClassifier,
+    OneRClassifier,
+    PartClassifier,
     RepClassifier,
     RipperClassifier,
     Swap1Classifier,
+    TreeRulesClassifier,
+    ZeroRClassifier,
 )
+from gpurules.estimators.classifier import RuleClassifier
+from gpurules.estimators.mining import MinedRules, mine_rules
 from gpurules.estimators.regressor import RuleRegressor
-from gpurules.estimators.trees import PartClassifier, TreeRulesClassifier
 
 if TYPE_CHECKING:
     from gpurules.estimators.selector import FeatureSelector

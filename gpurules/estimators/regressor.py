@@ -15,9 +15,10 @@ from gpurules.encoding.labels.quantities import Quantities, encode_quantities, r
 from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.labels.unlabelled import labelled_rows, report_unlabelled, require_some_label
 from gpurules.encoding.labels.weights import RowWeights
-from gpurules.estimators import steering, updating
+from gpurules.estimators import initial_rules as steering
+from gpurules.estimators import updating
 from gpurules.estimators.naming import name_amounts
-from gpurules.estimators.steered import Steered
+from gpurules.estimators.stepwise import Steered
 from gpurules.learners.additive.regression import learn_regression
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import InputError, RuleWarning
-from gpurules.estimators import steering
+from gpurules.estimators import initial_rules as steering
 from gpurules.learners.task import DECISIVE, Budget, GivenRule, OldRule, Start
 from gpurules.learners.theory import ItemRule, Theory
 from gpurules.printable import counted

@@ -16,11 +16,12 @@ from gpurules.backends.engine.selection import Effort
 from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.errors import InputError, RuleWarning
-from gpurules.estimators import decisions, parameters, steering, updating
-from gpurules.estimators.asked import read_monotone
+from gpurules.estimators import decisions, parameters, updating
+from gpurules.estimators import initial_rules as steering
 from gpurules.estimators.base import RuleEstimator
+from gpurules.estimators.constraints import read_monotone
 from gpurules.estimators.importances import DecisionFunctionMixin
-from gpurules.estimators.steered import Steered
+from gpurules.estimators.stepwise import Steered
 from gpurules.learners.additive.learning import learn_additive
 from gpurules.learners.operating_point import N_FOLDS, N_FOLDS_TO_ABSTAIN, Target
 from gpurules.learners.plain.learning import learn_plain

@@ -15,9 +15,10 @@ from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.labels.weights import RowWeights
 from gpurules.encoding.training import Encoded, Options
 from gpurules.errors import InputError, RuleWarning
-from gpurules.estimators import parameters, steering, updating
-from gpurules.estimators.asked import Asked, read_forbidden, read_monotone
+from gpurules.estimators import initial_rules as steering
+from gpurules.estimators import parameters, updating
 from gpurules.estimators.base import RuleLearner
+from gpurules.estimators.constraints import Asked, read_forbidden, read_monotone
 from gpurules.learners.conjunctions import Nesting
 from gpurules.learners.evidence import evidence_factor
 from gpurules.learners.search import run
