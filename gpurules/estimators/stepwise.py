@@ -22,7 +22,7 @@ from gpurules.estimators.constraints import Asked, read_forbidden, read_monotone
 from gpurules.learners.conjunctions import Nesting
 from gpurules.learners.evidence import evidence_factor
 from gpurules.learners.search import run
-from gpurules.learners.task import Budget, Steering, Task
+from gpurules.learners.task import Budget, Task
 from gpurules.rule_set import RuleSet
 from gpurules.rules import Model, Rule
 from gpurules.rules.schema import orders_of
@@ -119,7 +119,9 @@ class Steered(RuleLearner):
         min_rows = self.min_rows * min(engine.factor, 1.0)
         task = Task(
             engine=engine,
-            steering=Steering(bool(self.negation), self.max_conditions, min_rows),
+            negation=bool(self.negation),
+            max_conditions=self.max_conditions,
+            min_rows=min_rows,
             budget=self._budget(initial),
             given=find_rows(initial),
             point=initial.point(targets),

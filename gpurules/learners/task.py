@@ -14,11 +14,16 @@ from gpurules.learners.search import Search, together, weigh_classes, weigh_side
 from gpurules.learners.theory import Conjunction, ItemRule
 from gpurules.rules.conditions import Condition
 
+DECISIVE = 1000
+"""A user's rule with so many points counts as deciding its rows, and not as voting."""
+
 
 class Budget(NamedTuple):
+    """How large a model may be, or how much of that a change takes."""
+
     n_rules: float = math.inf
     size: float = math.inf
-    """The conditions of all rules, where a set counts once for each member."""
+    """The number of conditions in all the rules, where a set counts once for each member."""
 
     def less(self, n_rules: float, size: float) -> "Budget":
         return Budget(self.n_rules - n_rules, self.size - size)
@@ -28,26 +33,16 @@ class Budget(NamedTuple):
 
     @property
     def is_open(self) -> bool:
-        """Whether the learner is left to choose."""
+        """Whether there is no limit, so that the learner chooses the size."""
         return min(self) == math.inf
 
 
-DECISIVE = 1000  # points
-
-
-class Steering(NamedTuple):
-    negation: bool
-    max_conditions: int | None
-    min_rows: float
-    """The least weight of rows that a rule may cover, or leave out by a negation."""
-
-
 class GivenRule(NamedTuple):
-    """One of the user's own rules. Without points, it decides the rows that it matches."""
+    """A rule of `initial_rules`, which never changes. Without points, it decides its rows."""
 
     conditions: tuple[Condition, ...]
     items: Conjunction
-    """The nearest that items come to the conditions. It is empty if the data lacks one."""
+    """The conditions as the nearest items. It is empty if the data has no item for one of them."""
     label: int
     points: int | None
     rows: Rows
@@ -58,7 +53,7 @@ class GivenRule(NamedTuple):
 
 
 class OldRule(NamedTuple):
-    """A rule of an earlier model, which is to be refitted. See `GivenRule`."""
+    """A rule of the `start_from` model, which is to be refitted. See `GivenRule`."""
 
     conditions: tuple[Condition, ...]
     items: Conjunction
@@ -66,7 +61,7 @@ class OldRule(NamedTuple):
     weight: float
     """The log-odds that it added to its label."""
     sides: tuple[float, float]
-    """The weight of the rows that it covered then, with the label and without."""
+    """The weight of the positives and of the negatives that it covered in the earlier data."""
     rows: Rows
     is_pinned: bool
     """Whether it stays whatever the data says."""
@@ -81,29 +76,32 @@ class Start(NamedTuple):
 
     rules: Sequence[OldRule]
     intercepts: Sequence[float]
-    """By label: its log-odds before any rule. It is empty if a label is new."""
+    """Each label's log-odds before any rule. It is empty if a label is new."""
     point: float
     """The log-odds that one of its points was worth."""
     total: float
     """The sum of its class totals, or 0 if they are not known."""
     limits_rows: bool
-    """Whether `min_rows` holds for its rules. By default, one without rows may stay."""
+    """Whether `min_rows` applies to its rules. By default, a rule without rows may stay."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """What steers a search, whatever the target is."""
+    """The data and the parameters of a search, whether the target is a class or a number."""
 
     engine: Engine
-    steering: Steering
+    negation: bool
+    max_conditions: int | None
+    min_rows: float
+    """The least weight of rows that a rule may cover, or leave out by a negation."""
     budget: Budget
-    """What the user's own rules leave."""
+    """What is left of the budget after the user's rules."""
     given: Sequence[GivenRule]
     point: float
-    """The weight that one of their points is worth: for classes, its log-odds."""
+    """The weight that one point of the user's rules is worth. For classes, it is in log-odds."""
     trend: Callable[[int], int] | None
-    """By item: +1 or -1 if the score must rise or fall with its column, else 0. Of two classes,
-    the score is that of the second."""
+    """Gives an item's `monotone` direction: +1 or -1 if the score must rise or fall with its
+    column, and else 0. With two classes, the score is that of the second."""
     seed: int
     nesting: Nesting
     start: Start | None
@@ -115,18 +113,21 @@ class Task:
 
 @dataclass(frozen=True, kw_only=True)
 class ClassTask(Task):
+    """The task of `RuleClassifier`."""
+
     multi_label: bool
     is_text: bool
     source_of: Callable[[int], Hashable]
-    """By item: the same for terms that may share a set. None for what is no term."""
+    """Gives the same value for terms that may share a set, and None for an item that is no term."""
     positive: int | None
     abstains: bool
-    """Whether the rows that match no rule, or that a vote is unsure of, get a label apart."""
+    """Whether the rows that match no rule, or that a vote is unsure of, get a separate label."""
     target: Target | None
     judged: list[int]
-    """The labels that the target is for."""
+    """The labels that must meet the target."""
     real_rows: Sequence[tuple[Rows, float]]
-    """Parts of the rows, each with the rows that a weight of 1 is there without class weights."""
+    """Parts of the data, each with the number of real rows that a weight of 1 stands for there.
+    Precision and recall are counted in real rows, which undoes the class weights."""
 
     @property
     def labels(self) -> range:
@@ -142,7 +143,7 @@ class ClassTask(Task):
 
     @cached_property
     def decided(self) -> list[Rows]:
-        """By label: the rows that a deciding rule of the user's gives it to."""
+        """For each label, the rows that a deciding rule of the user's gives it to."""
         everything = self.engine.all_rows
         decided, open_rows = [~everything for _ in self.labels], everything
         for rule in self.given:
@@ -153,6 +154,7 @@ class ClassTask(Task):
 
     @cached_property
     def undecided(self) -> list[Rows]:
+        """For each label, the rows that the user's rules leave to the learner."""
         if self.multi_label:
             return [~rows for rows in self.decided]
         rows = self.engine.all_rows
@@ -161,7 +163,7 @@ class ClassTask(Task):
         return [rows for _ in self.labels]
 
     def folds(self, share: float = 1.0, n_folds: int = N_FOLDS) -> Search[list[Rows]]:
-        """The held-out rows of a cross-validation, of which ``share`` may bear on the target."""
+        """Make the folds of a cross-validation, where ``share`` of the rows count for a target."""
         engine = self.engine
         (totals,) = yield from weigh_classes(engine, [engine.all_rows])
         strata = [engine.all_rows] if self.multi_label else engine.classes
@@ -169,6 +171,7 @@ class ClassTask(Task):
         return held_out_folds(engine, strata, share * rarest, self.seed, n_folds)
 
     def counted_given(self) -> Search[list[ItemRule]]:
+        """Return the user's rules with their counts on the training rows."""
         counts = yield from together(
             weigh_sides([rule.rows], self.engine.classes[rule.label]) for rule in self.given
         )

@@ -1,4 +1,8 @@
-"""A round's candidates: single conditions, and rules with one condition more or fewer."""
+"""A round's candidates: single conditions, and rules with one condition more or fewer.
+
+A `Parent` is a list of conditions that is to be extended by one. The `Proposer` chooses the
+parents, asks the backend for the best conditions to add to each, and keeps the rules that are new.
+"""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -20,88 +24,116 @@ from gpurules.learners.search import Search, without_each
 from gpurules.learners.theory import Conjunction
 
 MOST_CATEGORIES_LISTED = 256
-SCREENED_CELLS, PAIRS_LISTED = 2**32, 8
-"""The screen keeps outputs x rows x conditions squared within this."""
+SCREENED_CELLS = 2**32
+"""The screen for pairs keeps outputs x rows x conditions squared within this."""
+PAIRS_LISTED = 8
 
 _Form = tuple[int, int, frozenset[Hashable]]
+"""A rule's output, sign and conditions."""
 
 
 class Proposer:
-    """It finds the candidates of each round, and remembers where it has looked."""
+    """Finds the candidates of each round, and remembers where it has looked."""
 
     def __init__(self, problem: Problem) -> None:
         self.effort = 1.0
         """The next round extends this share of the usual number of parents."""
         self.hints: list[Parent] = []
-        """It extends these too."""
+        """Parents that `screen_pairs` has found, which the next round extends as well."""
         self._runners_up: list[Parent] = []
-        """The best lone conditions of the last round. One more condition may make them enter."""
-        self._extender, self._n_rounds = Extender(problem), 0
+        """The best single conditions of the last round. One more may make them enter."""
+        self._extender = Extender(problem)
+        self._n_rounds = 0
         self._splits: list[ItemCondition] | None = None
         """The conditions that the screen pairs. They do not depend on the model."""
         self._last_tried: dict[Hashable, int] = {}
+        """The round in which each parent was last extended."""
         categories = (run.known_stop - run.start for run in problem.engine.runs if not run.ordered)
         self._n_categories = min(max(categories, default=0), MOST_CATEGORIES_LISTED)
 
     def propose(
-        self, problem: Problem, fit: Fit, n_wanted: int, penalty: float, price: float
+        self, problem: Problem, fit: Fit, n_wanted: int, penalty: float, exchange_penalty: float
     ) -> Search[Model]:
-        """The model with candidates of weight 0, of which about ``n_wanted`` are lone conditions.
+        """Add candidates of weight 0 to the model, about ``n_wanted`` of them single conditions.
 
-        An exception that pays its price begins with its parent's weight, and the parent with none.
+        There is one case apart. An exception that is worth its cost takes over its parent's weight,
+        which makes the parent the candidate. See `Extension`.
         """
         n_parents = math.ceil(TUNING.parents * self.effort * math.sqrt(problem.n_outputs))
-        useful, rules = _most_useful(problem, fit, 4 * n_parents), fit.model.rules
+        useful = _most_useful(problem, fit, 4 * n_parents)
+        parents = self._next_parents(problem, useful, n_parents)
+        novelty = _Novelty(problem, fit.model)
+        extensions = yield from self._extensions(problem, fit, parents, n_wanted, penalty, novelty)
+        found = [extension.rule for extension in extensions]
+        self._runners_up = [
+            Parent(rule.output, rule.conditions, rule.block_key) for rule in found[: n_parents // 3]
+        ]
+        # The most useful rules of the model are also tried with one condition fewer.
+        for parent in useful:
+            for conditions in without_each(parent.conditions):
+                if parent.rule and _is_selective(problem, conditions):
+                    shorter = self._extender.with_conditions(parent.rule, conditions)
+                    if novelty.admits(shorter):
+                        found.append(shorter)
+
+        # All the masks are asked for at once, since making them may take a pass over the rows.
+        covers = {rule.identity: problem.engine.cover(rule.conditions) for rule in found}
+        # The backend has applied `min_rows` to a single condition, unless values can be missing.
+        fewest = 1 if any(run.has_missing for run in problem.engine.runs) else 2
+        refused = yield from too_few_rows(problem, [rule for rule in found if rule.size >= fewest])
+        found = [rule for rule in found if rule.identity not in refused]
+        extensions = [e for e in extensions if e.rule.identity not in refused]
+        candidates = Rules.of(found, (covers[rule.identity] for rule in found))
+
+        replacements = _replacements(problem, extensions, exchange_penalty)
+        inherited = {e.rule.identity: e.parent.weight for e in replacements.values()}
+        stays = [rule.identity not in replacements for rule in fit.model.rules.records]
+        model = fit.model._replace(weights=fit.model.weights * stays)
+        return model.joined(candidates, np.array([inherited.get(r.identity, 0.0) for r in found]))
+
+    def _extensions(
+        self,
+        problem: Problem,
+        fit: Fit,
+        parents: Sequence[Parent],
+        n_wanted: int,
+        penalty: float,
+        novelty: "_Novelty",
+    ) -> Search[list[Extension]]:
+        """Find the best new single conditions, followed by the best extensions of the parents."""
+        language = problem.language
         roots = [Parent(output) for output in range(problem.n_outputs)]
-        parents, language = self._next_parents(problem, useful, n_parents), problem.language
-        # The model's rules are listed too, and some outputs need more than their share. On a table
-        # a rule overlaps so many others that it may gain far more than it seems to.
-        size = math.ceil((n_wanted + len(rules)) / problem.n_outputs) + self._n_categories
-        least = penalty / 2 * (1 - problem.trust)
-        requests = [best_conditions(problem, fit, roots, size, least, language.against)]
+        # The list must be longer than is wanted, since it will include rules of the model.
+        size = math.ceil((n_wanted + len(fit.model.rules)) / problem.n_outputs) + self._n_categories
+        # On a table, a rule overlaps so many others that it may gain far more than it seems to.
+        least_gain = penalty / 2 * (1 - problem.narrowness)
+        requests = [best_conditions(problem, fit, roots, size, least_gain, language.may_lower)]
         if parents:
             size = TUNING.extensions_a_parent + self._n_categories // 2
-            against = language.against or language.negation
-            requests.append(best_conditions(problem, fit, parents, size, 0.0, against))
+            # A condition that lowers the score is of use if it may be negated.
+            may_lower = language.may_lower or language.negation
+            requests.append(best_conditions(problem, fit, parents, size, 0.0, may_lower))
         replies = yield requests
 
-        novelty, extensions = _Novelty(problem, fit.model), list[Extension]()
+        extensions: list[Extension] = []
         limits = (n_wanted, max(math.ceil(n_wanted * self.effort), len(parents)))
         for group, proposals, limit in zip((roots, parents), replies, limits, strict=False):
             ranked = self._extender.best_first(problem, fit, group, proposals, penalty)
             extensions += islice((e for e in ranked if novelty.admits(e.rule)), limit)
-        found = [extension.rule for extension in extensions]
-        self._runners_up = [
-            Parent(r.output, r.conditions, r.block_key) for r in found[: n_parents // 3]
-        ]
-        for parent in useful:
-            for conditions in without_each(parent.conditions):
-                if parent.rule and _is_narrow(problem, conditions):
-                    shorter = self._extender.shortened(parent.rule, conditions)
-                    found += [shorter] * novelty.admits(shorter)
+        return extensions
 
-        # All the masks are asked for at once, since marking may take a pass over the rows.
-        covers = {rule.identity: problem.engine.cover(rule.conditions) for rule in found}
-        # The backend has seen to `min_rows` for a lone condition, unless values can be missing.
-        fewest = 1 if any(run.has_missing for run in problem.engine.runs) else 2
-        refused = yield from too_few_rows(problem, [rule for rule in found if rule.size >= fewest])
-        found = [rule for rule in found if rule.identity not in refused]
-        heirs = _heirs(problem, (e for e in extensions if e.rule.identity not in refused), price)
-        inherited = {heir.rule.identity: heir.parent.weight for heir in heirs.values()}
-        weights = fit.model.weights * [rule.identity not in heirs for rule in rules.records]
-        candidates = Rules.of(found, (covers[rule.identity] for rule in found))
-        more_weights = np.array([inherited.get(rule.identity, 0.0) for rule in found])
-        return fit.model._replace(weights=weights).joined(candidates, more_weights)
-
-    def learn_from(self, problem: Problem, before: Model, after: Model) -> None:
-        """On text, extensions take most of a round's time. They get less where few enter."""
+    def adjust_effort(self, problem: Problem, before: Model, after: Model) -> None:
+        """Extend fewer parents if few extensions entered. On text, they take most of the time."""
         old = {rule.identity for rule in before.rules.records}
         added = [len(r.conditions) > 1 for r in after.rules.records if r.identity not in old]
         share = sum(added) / max(len(added), 1)
-        self.effort = min(max(4 * share, self.effort / 2, 1 / 8, problem.trust), 1.0)
+        self.effort = min(max(4 * share, self.effort / 2, 1 / 8, problem.narrowness), 1.0)
 
     def screen_pairs(self, problem: Problem, fit: Fit) -> Search[None]:
-        """Take hints from the pairs of conditions that interact, though neither gains alone."""
+        """Find `hints` in the pairs of conditions that gain together though neither does alone.
+
+        An exclusive or is such a pair. No greedy step would find it.
+        """
         engine, n_cells = problem.engine, problem.n_outputs * max(problem.weights.max(), 4096)
         size = max(int(math.sqrt(SCREENED_CELLS / n_cells)), 32)
         if self._splits is None:
@@ -109,44 +141,54 @@ class Proposer:
         if len(splits := self._splits) < 2 or problem.language.max_conditions == 1:
             return
         masks = Masks(map(engine.where, splits))
-        (pairs,) = yield [ScreenPairs(fit.model.on(problem), masks, PAIRS_LISTED)]
-        chance = problem.affordable(ln(len(splits) ** 2 * problem.n_outputs))
+        (pairs,) = yield [ScreenPairs(fit.model.as_additive(problem), masks, PAIRS_LISTED)]
+        chance_gain = problem.affordable(ln(len(splits) ** 2 * problem.n_outputs))
         best = np.argsort(-pairs.gain, kind="stable")[: 4 * PAIRS_LISTED]
-        for at in best[pairs.gain[best] > chance].tolist():
+        for at in best[pairs.gain[best] > chance_gain].tolist():
             split = splits[pairs.first[at]]
             for side in filter(None, [split, opposite(engine, split, problem.language.negation)]):
                 self.hints.append(Parent(int(pairs.output[at]), (side,), block_key=0.5))
 
     def _next_parents(self, problem: Problem, useful: list[Parent], limit: int) -> list[Parent]:
-        """The hints, and those of the useful rules and their relatives that have waited longest."""
-        found, longest = list[Parent](), problem.language.max_conditions or math.inf
+        """Choose the parents of a round: the hints, and those that have waited longest.
+
+        They are chosen among the useful rules, their relatives, and the last round's runners-up.
+        """
+        found: list[Parent] = []
+        longest = problem.language.max_conditions or math.inf
         for parent in useful:
-            # A rule's relatives are itself less a condition, or the other side of its column.
-            forms, (first, *others) = without_each(parent.conditions), parent.conditions
+            # A rule's relatives have one condition fewer. That of a single condition is its
+            # opposite.
+            forms = without_each(parent.conditions)
+            first, *others = parent.conditions
             if not others and (other := opposite(problem.engine, first, problem.language.negation)):
                 forms = [(other,)]
-            forms = [form for form in forms if _is_narrow(problem, form)]
+            forms = [form for form in forms if _is_selective(problem, form)]
             found += [parent, *(Parent(parent.output, form, parent.block_key) for form in forms)]
         # Of parents with the same conditions, the one that is in the model is kept.
         distinct = {parent.key[:2]: parent for parent in (*found, *self._runners_up, *useful)}
         short = (parent for parent in distinct.values() if len(parent.conditions) < longest)
         due = sorted(short, key=lambda parent: self._last_tried.get(parent.key, 0))[:limit]
-        hints, self.hints, self._n_rounds = self.hints, [], self._n_rounds + 1
+        hints, self.hints = self.hints, []
+        self._n_rounds += 1
         self._last_tried.update((parent.key, self._n_rounds) for parent in due)
         return hints + due
 
 
 def best_conditions(
-    problem: Problem, fit: Fit, parents: Sequence[Parent], size: int, least: float, against: bool
+    problem: Problem, fit: Fit, parents: Sequence[Parent], size: int, least: float, may_lower: bool
 ) -> Propose:
-    """A request for each parent's best conditions. See `BestGains`."""
+    """Make a request for each parent's ``size`` best conditions. See `BestGains`."""
     covers = [(parent.output, problem.engine.cover(parent.conditions)) for parent in parents]
-    settings = (min(size, 2 * problem.engine.n_items), least, against, problem.prior)
-    return Propose(fit.model.on(problem), covers, *settings, problem.language.min_rows)
+    settings = (min(size, 2 * problem.engine.n_items), least, may_lower, problem.prior)
+    return Propose(fit.model.as_additive(problem), covers, *settings, problem.language.min_rows)
 
 
 def too_few_rows(problem: Problem, rules: Sequence[Rule]) -> Search[set[Hashable]]:
-    """The identities of the rules that cover, or leave out by one condition, under `min_rows`."""
+    """Find the rules that cover, or leave out by one condition, fewer rows than `min_rows`.
+
+    Returns their identities.
+    """
     engine, covers, refused = problem.engine, list[Rows](), set[Hashable]()
     for rule in rules:
         counted, forms = problem.rows.sets[rule.output], without_each(rule.conditions)
@@ -159,19 +201,22 @@ def too_few_rows(problem: Problem, rules: Sequence[Rule]) -> Search[set[Hashable
     return refused
 
 
-def _heirs(problem: Problem, found: Iterable[Extension], price: float) -> dict[Hashable, Extension]:
-    """By the identity of a rule of the model: the exception that does best in its place."""
-    heirs, profits = dict[Hashable, Extension](), dict[Hashable, float]()
+def _replacements(
+    problem: Problem, found: Iterable[Extension], penalty: float
+) -> dict[Hashable, Extension]:
+    """Map the identity of a rule of the model to the exception that does best in its place."""
+    replacements, profits = dict[Hashable, Extension](), dict[Hashable, float]()
     for extension in found:
         if extension.saving > 0 and (old := extension.parent.rule):
             new_cost, old_cost = problem.cost(np.array([extension.rule.size, old.size]))
-            profit = extension.saving - price * (new_cost - old_cost)
+            profit = extension.saving - penalty * (new_cost - old_cost)
             if profit > profits.get(old.identity, 0.0):
-                heirs[old.identity], profits[old.identity] = extension, profit
-    return heirs
+                replacements[old.identity], profits[old.identity] = extension, profit
+    return replacements
 
 
 def _most_useful(problem: Problem, fit: Fit, limit: int) -> list[Parent]:
+    """Return as parents the rules that would lose most if dropped alone, the best first."""
     weights, rules = fit.model.weights, fit.model.rules
     use = (weights * rules.sign) ** 2 * fit.derivatives.curvatures[problem.n_outputs :]
     use *= [bool(rule.conditions) for rule in rules.records]  # An old rule may have no items.
@@ -180,16 +225,17 @@ def _most_useful(problem: Problem, fit: Fit, limit: int) -> list[Parent]:
     return [Parent(r.output, r.conditions, r.block_key, r, weight) for r, weight in lines]
 
 
-def _is_narrow(problem: Problem, conditions: Conjunction) -> bool:
-    """Conditions that only lack terms hold for nearly all rows, and make no rule."""
+def _is_selective(problem: Problem, conditions: Conjunction) -> bool:
+    """Whether the conditions can make a rule. Negated terms alone hold for nearly all rows."""
     return any(not part.negated or column_of(problem.engine, part) for part in conditions)
 
 
 class _Novelty:
     """The rules of the model and the candidates so far, which a further one must not repeat.
 
-    A rule repeats another if the two pull the same way, and differ only in that one has a prefix
-    of a term of the other. A reader would take them for one rule, and miss that their points add.
+    A rule also repeats another if their weights have the same sign, and they differ only in that
+    one has a prefix of a term of the other. A reader would take them for one rule, and miss that
+    their points add up.
     """
 
     def __init__(self, problem: Problem, model: Model) -> None:
@@ -197,12 +243,12 @@ class _Novelty:
         self._identities = set[Hashable]()
         self._forms, self._wider_forms = set[_Form](), set[_Form]()
         for record, weight in zip(model.rules.records, model.weights.tolist(), strict=True):
-            # A user's rule has no sign to keep, so its weight says which way it pulls.
+            # A user's rule has a sign of 0, so the sign of its weight is used.
             rule = record if record.sign else record._replace(sign=int(np.sign(weight)))
             self._add(rule, self._widened(rule))
 
     def admits(self, rule: Rule) -> bool:
-        """Whether the rule is allowed and new. If so, it is known from now on."""
+        """Whether the rule is allowed and new. If so, it is recorded."""
         problem, conditions = self._problem, rule.conditions
         if rule.identity in self._identities or rule.size > problem.limit.size:
             return False
@@ -223,7 +269,7 @@ class _Novelty:
         self._wider_forms.update(wider)
 
     def _widened(self, rule: Rule) -> list[_Form]:
-        """The rule with each prefix of one of its terms in that term's place."""
+        """Return the rule with each prefix of one of its terms in that term's place."""
         conditions = rule.conditions
         return [
             _form(rule, (*conditions[:at], old._replace(item=prefix), *conditions[at + 1 :]))

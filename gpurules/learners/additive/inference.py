@@ -1,6 +1,7 @@
 """What the rules so far say about the data: how large its effects are, and how many.
 
-These are empirical Bayes estimates. They need no held-out rows, and so depend on no seed.
+These are empirical Bayes estimates, which steer the search's second phase. They need no held-out
+rows, and so depend on no seed.
 """
 
 from typing import NamedTuple
@@ -18,73 +19,80 @@ from gpurules.learners.additive.selection import Selection
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.search import Search
 
-WIDEST_STIFFNESS = 8.0
+MOST_RIDGE_SCALE = 8.0
+"""`Problem.ridge_scale` stays between this and its inverse."""
 BORDERLINE = 6.0
 """A significant rule is borderline up to so many times the level of significance."""
-LISTED, FEWEST_DISCOVERIES = 1024, 16
+MOST_TESTED = 1024
+"""So many of the best conditions are tested for being `discoveries`."""
+FEWEST_DISCOVERIES = 16
+"""Fewer than these are taken for chance."""
 
 
-class Standing(NamedTuple):
-    """The learned rules of a model, with an element for each."""
+class RuleStatistics(NamedTuple):
+    """The learned rules of a model, and arrays with an element for each."""
 
     rules: Rules
     losses: HostArray
-    """What the objective would lose without it."""
+    """How far the objective would rise without the rule."""
     freedom: HostArray
-    """Its degrees of freedom, from 0 if the ridge holds its weight to 1 if the rows do."""
+    """Its degrees of freedom: 0 if the ridge sets its weight, and 1 if the rows do."""
 
     @classmethod
-    def of(cls, selection: Selection) -> "Standing":
+    def of(cls, selection: Selection) -> "RuleStatistics":
         hessian = selection.hessian
         is_in = hessian.by_rule(hessian.is_swept)
         rules, variances = selection.fit.model.rules.only(is_in), -hessian.by_rule(hessian.diagonal)
-        freedom = 1 - rules.ridge * selection.problem.stiffness * variances[is_in]
+        freedom = 1 - rules.ridge * selection.problem.ridge_scale * variances[is_in]
         return cls(rules, hessian.by_rule(selection.losses)[is_in], freedom)
 
     def merits(self, problem: Problem) -> HostArray:
-        """Each rule's merit, in units of the level of significance, under full doubt."""
-        beyond_chance = self.losses - self.rules.chance * problem.naming_cost
+        """Return each rule's merit at its full chance gain, over the level of significance."""
+        beyond_chance = self.losses - self.rules.chance_gain * problem.naming_cost
         return np.asarray(beyond_chance / problem.cost(self.rules.size) / problem.significance)
 
     def n_borderline(self, problem: Problem) -> float:
-        """Where effects of all sizes occur, some are only just significant.
+        """Count the rules that are only just significant. They suggest that weaker effects exist.
 
-        Those that chance would give are left out: about one in 100 columns, and at most two.
+        Those that chance would give are subtracted: about one in 100 columns, and at most two.
         """
         count = int(np.count_nonzero(self.merits(problem) < BORDERLINE))
         return max(count - min(problem.n_columns / 100, 2), 0)
 
-    def stiffness(self, problem: Problem, fit: Fit) -> float:
-        """A step towards the stiffness at which probabilities are calibrated, as MacKay's is.
+    def ridge_scale(self, problem: Problem, fit: Fit) -> float:
+        """Move the ridges' scale towards calibrated probabilities, as MacKay's update does.
 
-        There, the ridges shrink the scores by as much as fitting to noise has stretched them.
+        At that scale, the ridges shrink the scores by as much as fitting noise has stretched them.
         """
         # The rules of rival classes share their degrees of freedom.
-        extra = TUNING.extra_optimism + problem.trust * TUNING.trusted_extra_optimism
-        optimism = TUNING.optimism + extra / problem.rivalry
-        # Some nats on both sides keep a few rules from moving it far.
+        extra = TUNING.extra_optimism + problem.narrowness * TUNING.narrow_extra_optimism
+        optimism = TUNING.optimism + extra / problem.multiclass_factor
+        # Adding 10 nats to both sides keeps a few rules from moving the scale far.
         ratio = (optimism * self.freedom.sum() + 10) / (2 * fit.regularisation(problem) + 10)
-        stiffness = problem.stiffness * min(max(float(ratio), 1 / 3), 3)
-        return min(max(stiffness, 1 / WIDEST_STIFFNESS), WIDEST_STIFFNESS)
+        ridge_scale = problem.ridge_scale * min(max(float(ratio), 1 / 3), 3)
+        return min(max(ridge_scale, 1 / MOST_RIDGE_SCALE), MOST_RIDGE_SCALE)
 
-    def doubt(self, problem: Problem, fit: Fit) -> float:
-        """The more that significant conjunctions explain, the likelier a weak one is real."""
+    def chance_scale(self, problem: Problem, fit: Fit) -> float:
+        """Estimate how much of its chance gain a rule should be charged.
+
+        The more that significant conjunctions explain, the likelier it is that a weak one is real.
+        """
         significant = self.rules.records[self.merits(problem) > 1]
         share = sum(len(rule.conditions) > 1 for rule in significant) / (len(significant) + 4)
         explained = share * (1 - fit.derivatives.loss / max(problem.null_loss, 1e-9))
         ratio = TUNING.interaction / max(explained, TUNING.interaction)
-        return max(ratio * np.sqrt(ratio).item(), TUNING.least_doubt)
+        return max(ratio * np.sqrt(ratio).item(), TUNING.least_chance_scale)
 
 
 def discoveries(problem: Problem, fit: Fit) -> Search[HostArray]:
-    """The gains of the terms and categories that are significant together, though none is alone.
+    """Return the gains of the terms and categories that are significant only as a group.
 
-    Such are the names of many products of a few rows each. The test is Benjamini and Hochberg's,
-    at a false discovery rate of a half, on `Problem.surprise`.
+    An example is the names of many products of a few rows each. The test is Benjamini and
+    Hochberg's, at a false discovery rate of a half, on `Problem.surprise`.
     """
     roots = [Parent(output) for output in range(problem.n_outputs)]
-    size = -(-LISTED // problem.n_outputs)
-    (found,) = yield [best_conditions(problem, fit, roots, size, 0.0, problem.language.against)]
+    size = -(-MOST_TESTED // problem.n_outputs)
+    (found,) = yield [best_conditions(problem, fit, roots, size, 0.0, problem.language.may_lower)]
     runs = map(problem.engine.run_of, found.item.tolist())
     surprise = np.where([bool(run and run.ordered) for run in runs], 0.0, problem.surprise(found))
     order, ranks = np.argsort(-surprise, kind="stable"), np.arange(1.0, len(surprise) + 1)

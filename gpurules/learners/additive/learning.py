@@ -1,4 +1,4 @@
-"""From a task to a vote of rules with whole points, and their counts."""
+"""The entry for classes: from a task, through the search, to a vote of rules with whole points."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -24,15 +24,19 @@ from gpurules.learners.task import DECISIVE, ClassTask, GivenRule
 from gpurules.learners.theory import ItemRule, Theory
 
 FEW_ROWS = 5
+"""If fewer rows lie outside the largest class, that is given as the reason for no rules."""
 SCALES = [LN2 / points_a_doubling for points_a_doubling in (4, 8, 16, 32)]
+"""The log-odds that one point may be worth, the coarsest first."""
 
 
 def learn_additive(task: ClassTask) -> Search[Theory]:
+    """Search, round the weights to points, set the thresholds, and count the rules."""
     problem = yield from _problem(task)
     sample = yield from problem.sample(task.seed)
     empty = _given_alone(task, sample)
     fresh = yield from search(problem, sample, empty, Progress(1.0))
-    # A lead is in whole points, and one coarse point too many would cost a tenth of the answers.
+    # A vote abstains by a lead in whole points, and a coarse point could cost a tenth of its
+    # answers.
     coarsest = SCALES[2] if task.abstains else SCALES[0]
     model, scale = yield from rounded(task, problem, fresh.fit, _scales(task, coarsest))
     if task.start:
@@ -48,8 +52,8 @@ def learn_additive(task: ClassTask) -> Search[Theory]:
 
     rules = yield from _counted(task, learned)
     defaults = yield from _defaults(task, starts, learned)
-    others = [*(rule.points for rule in rules + defaults), *offsets, max(leads, default=0)]
-    given = _with_decisive_points((yield from task.counted_given()), others, task)
+    other_points = [*(rule.points for rule in rules + defaults), *offsets, max(leads, default=0)]
+    given = _with_decisive_points((yield from task.counted_given()), other_points, task)
     why_empty = None if rules else (yield from _why_empty(problem, model))
     return Theory(
         given + rules, defaults, "vote", "laplace", scale, why_empty, outcomes, offsets, leads
@@ -57,23 +61,25 @@ def learn_additive(task: ClassTask) -> Search[Theory]:
 
 
 def _scales(task: ClassTask, coarsest: float) -> list[float]:
+    """List the scales to try. If the user's rules have points, those fix the scale."""
     if any(not rule.decides for rule in task.given):
         return [task.point]
     return [max(coarsest, SCALES[-1]), *(scale for scale in SCALES if scale < coarsest)]
 
 
 def _problem(task: ClassTask) -> Search[Problem]:
-    """Two classes need one score. A rule that lowers it is a rule for the first class."""
+    """Set up the problem. Two classes need one score, and lowering it speaks for the first."""
     outputs = slice(task.has_two_classes, None)
-    # Among many classes, the other classes' rules already speak against each.
-    against = task.has_two_classes or (task.steering.negation and task.multi_label)
-    language = Language(*task.steering, against, task.trend, task.nesting)
-    loss, truth = SOFTMAX if task.has_many_classes else LOGISTIC, task.engine.classes[outputs]
-    rows = Masks(task.undecided[outputs])
-    return Problem(task.engine, loss, language, task.budget, Masks(truth), rows).weighed()
+    # Among many classes, the rules of the other classes already speak against each.
+    may_lower = task.has_two_classes or (task.negation and task.multi_label)
+    language = Language.of(task, may_lower)
+    loss = SOFTMAX if task.has_many_classes else LOGISTIC
+    truth, rows = Masks(task.engine.classes[outputs]), Masks(task.undecided[outputs])
+    return Problem(task.engine, loss, language, task.budget, truth, rows).weighed()
 
 
 def _given_alone(task: ClassTask, problem: Problem) -> Model:
+    """Make a model of the user's rules that vote. Those that decide only remove rows."""
     given = [rule for rule in task.given if not rule.decides]
     weights = np.array([max(rule.points or 0, -DECISIVE) * task.point for rule in given])
     if task.has_two_classes:
@@ -84,24 +90,20 @@ def _given_alone(task: ClassTask, problem: Problem) -> Model:
 def without_learned_rules(
     problem: Problem, given: Sequence[GivenRule], weights: HostArray
 ) -> Model:
-    """The model that a search begins with: the user's rules, at their weights."""
-    outputs = [0 if problem.n_outputs == 1 else rule.label for rule in given]
-    records, extender = (
-        [Rule(output, 0, 0.0, 0.0, 0, 0.0, (), None) for output in outputs],
-        Extender(problem),
-    )
-    # With the conditions and identity that a search would give it, a rule is not learned again.
-    records = [
-        extender.shortened(record, rule.items)._replace(size=0) if rule.items else record
-        for record, rule in zip(records, given, strict=True)
-    ]
-    empty = Model(Rules.of([], []), problem.baseline, np.zeros(0))
-    model = empty.joined(Rules.of(records, [rule.rows for rule in given]), weights)
-    return model.at(model.parameters, problem)
+    """Make the model that a search begins with, which has the user's rules at their weights."""
+    extender, records = Extender(problem), []
+    for rule in given:
+        record = Rule(output=0 if problem.n_outputs == 1 else rule.label, sign=0)
+        if rule.items:
+            # It gets the identity that a search would give it, so that it is not learned again.
+            record = extender.with_conditions(record, rule.items)._replace(size=0)
+        records.append(record)
+    rules = Rules.of(records, [rule.rows for rule in given])
+    return Model.without_rules(problem.baseline).joined(rules, weights).snapped(problem)
 
 
 def _counted(task: ClassTask, learned: Sequence[Points]) -> Search[list[ItemRule]]:
-    """The rules with their counts. Those that do most to set their label apart come first."""
+    """Count the rules, and put those that do most to set their label apart first."""
     engine, by_label = task.engine, [list[Points]() for _ in task.labels]
     for rule in learned:
         by_label[rule.label].append(rule)
@@ -119,7 +121,7 @@ def _counted(task: ClassTask, learned: Sequence[Points]) -> Search[list[ItemRule
 def _defaults(
     task: ClassTask, starts: Sequence[int], learned: Sequence[Points]
 ) -> Search[list[ItemRule]]:
-    """Like every default, a start counts the rows that no rule matches."""
+    """Make each label's start. Like every default, it counts the rows that no rule matches."""
     rest = [task.engine.all_rows for _ in task.labels]
     matched: list[GivenRule | Points] = [*task.given, *learned]
     for rule in matched:
@@ -133,7 +135,7 @@ def _defaults(
 def _with_decisive_points(
     given: list[ItemRule], others: list[int], task: ClassTask
 ) -> list[ItemRule]:
-    """Give the user's rules without points enough to outvote the rest, and the later ones too."""
+    """Give each deciding rule of the user's enough points to outvote all that come after it."""
     unit = DECISIVE
     while unit <= sum(map(abs, [*(rule.points for rule in given), *others])):
         unit *= 10
@@ -156,8 +158,9 @@ def _why_empty(problem: Problem, model: Model) -> Search[str]:
 
 
 def why_no_conditions(problem: Problem, model: Model) -> Search[str | None]:
+    """Return the reason why no condition divides the rows at all, or None if one does."""
     roots = [(output, problem.engine.all_rows) for output in range(problem.n_outputs)]
-    (proposals,) = yield [Propose(model.on(problem), roots, 1, -0.5, True, problem.prior)]
+    (proposals,) = yield [Propose(model.as_additive(problem), roots, 1, -0.5, True, problem.prior)]
     if len(proposals.item):
         return None
     if problem.engine.n_forbidden:

@@ -1,4 +1,4 @@
-"""From a model's weights to small whole points for labels."""
+"""Rounds a model's weights to small whole points, and gives each rule its label."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -29,13 +29,13 @@ class Points(NamedTuple):
     conditions: Conjunction
     rows: Rows
     written: tuple[Condition, ...] = ()
-    """An old rule has these in place of ``conditions``."""
+    """The conditions of an old rule, which has these in place of ``conditions``."""
 
 
 def rounded(
     task: ClassTask, problem: Problem, fit: Fit, scales: Sequence[float]
 ) -> Search[tuple[Model, float]]:
-    """The model in whole points of the first scale that loses next to nothing, and that scale.
+    """Round the model at the first scale that loses next to nothing, and return that scale too.
 
     A scale is the log-odds of one point.
     """
@@ -54,7 +54,7 @@ def rounded(
 
 
 def in_points(task: ClassTask, model: Model, scale: float) -> tuple[list[int], list[Points]]:
-    """Each label's start, and the learned rules that have any points or must stay."""
+    """Return each label's start, and the learned rules that have any points or must stay."""
     starts = np.rint(model.intercepts / scale + task.multi_label / 2).astype(int).tolist()
     by_rule = np.rint(model.weights / scale).astype(int).tolist()
     lines = zip(model.rules.records, by_rule, model.rules.masks.sets, strict=True)
@@ -69,7 +69,7 @@ def in_points(task: ClassTask, model: Model, scale: float) -> tuple[list[int], l
 
 
 def _for_label(task: ClassTask, rule: Rule, points: int, rows: Rows) -> Points:
-    """Of two classes, a new rule is for the one that it favours, and an old one keeps its own."""
+    """With two classes, a new rule is for the one that it favours. An old one keeps its label."""
     label = rule.output
     if task.has_two_classes:
         label = rule.old.label if rule.old else int(points > 0)
@@ -80,7 +80,7 @@ def _for_label(task: ClassTask, rule: Rule, points: int, rows: Rows) -> Points:
 
 
 def _in_sets(task: ClassTask, rules: list[Points]) -> list[Points]:
-    """Rules that differ only in their last condition's categories become one."""
+    """Merge the rules that differ only in the categories of their last condition."""
     merged: list[Points] = []
     places: dict[tuple[int, int, Conjunction, Run], int] = {}
     for rule in rules:
@@ -102,7 +102,7 @@ def _in_sets(task: ClassTask, rules: list[Points]) -> list[Points]:
 def _union(
     task: ClassTask, run: Run, one: ItemCondition | ItemSet, other: ItemCondition | ItemSet
 ) -> ItemCondition | ItemSet | None:
-    """The set of both. It is None if they share a row, which has been getting the points twice."""
+    """Join two sets, unless they share a category, whose rows get the points twice."""
     items = items_of(one) + items_of(other)
     is_possible = len(set(items)) == len(items) <= MAX_MEMBERS
     return among(run, items, may_negate=False) if is_possible else None

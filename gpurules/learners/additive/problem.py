@@ -1,7 +1,6 @@
-"""What an additive model is fitted to, what its rules may say, and what they cost.
+"""What an additive model is fitted to, what its rules may say, and their ridges and prices.
 
-A rule enters if its gain is over ``chance * chance_unit + penalty * cost``. Gain and penalty are in
-nats, and cost is in units of the budget. docs/rule-classifier.md defines the terms.
+The package's docstring defines gain, chance gain, cost, merit, penalty and price.
 """
 
 import math
@@ -24,37 +23,42 @@ from gpurules.backends.requests import Proposals
 from gpurules.learners.additive.tuning import TUNING
 from gpurules.learners.conjunctions import FLAT, Nesting, column_of
 from gpurules.learners.search import Search, together, weigh_sides
-from gpurules.learners.task import Budget
+from gpurules.learners.task import Budget, Task
 from gpurules.learners.theory import Conjunction
 
 LEAST_PENALTY = 0.05
-"""Under a budget, a rule must gain this much."""
-TRUSTED_COLUMNS = 40
+"""Even with a budget to spend, a rule needs this merit."""
+NARROW_COLUMNS = 40
+"""A table of up to so many columns has a `Problem.narrowness` of 1."""
 MOST_SIZE, MOST_SIZE_AN_OUTPUT = 1400, 30
 """Without a budget, a model has at most so many conditions, whichever is more."""
 SAMPLED_MINORITY, SAMPLED_A_CONDITION, SAMPLED_AN_OUTPUT = 2**14, 64, 256
-"""A sample has so many rows outside the largest class, for each condition, and of each label."""
+"""A sample needs so many rows outside the largest class: in all, and for each condition of the
+model. The third is the rows that it needs of each label."""
 
 
 class Language(NamedTuple):
-    """What a learned rule may say."""
+    """What a learned rule may say. `Task` describes the fields that come from it."""
 
     negation: bool
-    """Whether a rule may lack a term or a category."""
     max_conditions: int | None
     min_rows: float
-    against: bool
-    """Whether a rule may lower its output's score."""
+    may_lower: bool
+    """Whether a rule may have a negative weight, and so lower its output's score."""
     trend: Callable[[int], int] | None
-    """By item: +1 or -1 if the score must rise or fall with its column, else 0."""
     nesting: Nesting = FLAT
+
+    @classmethod
+    def of(cls, task: Task, may_lower: bool) -> Self:
+        limits = (task.negation, task.max_conditions, task.min_rows)
+        return cls(*limits, may_lower, task.trend, task.nesting)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """An *output* has a score for each row. It is a class, a label, or the second of two.
+    """The rows, the loss and the limits of a search, and the quantities that follow from them.
 
-    `Regression` overrides what depends on the target being a class.
+    This class is for labels. `Regression` overrides what differs for a numeric target.
     """
 
     engine: Engine
@@ -62,38 +66,40 @@ class Problem:
     language: Language
     budget: Budget
     truth: Masks
+    """For each output, the rows that have its label."""
     rows: Masks
-    """The rows that count in each output."""
+    """For each output, the rows that count in the loss."""
     positives: HostArray = field(default_factory=lambda: np.zeros(0))
+    """For each output, the weight of the rows that count and have its label."""
     weights: HostArray = field(default_factory=lambda: np.zeros(0))
-    """The weight of each output's rows. ``positives`` is that of the rows where it is true."""
-    stiffness: float = 1.0
-    """This multiplies every ridge."""
-    doubt: float = 1.0
-    """On a table, this multiplies every chance gain."""
+    """For each output, the weight of all the rows that count."""
+    ridge_scale: float = 1.0
+    """This multiplies every ridge. `RuleStatistics.ridge_scale` estimates it."""
+    chance_scale: float = 1.0
+    """On a narrow table, this multiplies every chance gain. See `RuleStatistics.chance_scale`."""
     precision: float = 1.0
-    """This multiplies the loss. See `FixedPoint.precision`."""
+    """This multiplies the loss. In a regression it grows as the noise variance falls."""
 
     def weighed(self) -> Search[Self]:
-        """The problem with its ``positives`` and ``weights`` filled in."""
+        """Return the problem with its ``positives`` and ``weights`` filled in."""
         covers = ([rows] for rows in self.rows.sets)
         counts = yield from together(map(weigh_sides, covers, self.truth.sets))
         positives, negatives = np.array(counts)[:, 0].T
         return replace(self, positives=positives, weights=positives + negatives)
 
     def among(self, rows: Rows) -> Search[Self]:
-        """The problem on some of the rows, where `min_rows` shrinks in proportion."""
+        """Restrict the problem to these rows. `min_rows` shrinks in proportion."""
         part = yield from replace(self, rows=self.rows.among(rows)).weighed()
         min_rows = self.language.min_rows * part.weights.max() / max(self.weights.max(), 1e-300)
         return replace(part, language=self.language._replace(min_rows=float(min_rows)))
 
     def sample(self, seed: int) -> Search[Self]:
-        """The problem on as many of the rows as it takes to shortlist a model's rules."""
+        """Restrict the problem to enough rows to shortlist the rules. Small data is kept whole."""
         size = min(self.limit.size, self.limit.n_rules * (self.language.max_conditions or 6))
         needed = max(SAMPLED_MINORITY, SAMPLED_A_CONDITION * size)
         rarest = self.positives[self.positives > 0].min(initial=math.inf)
         one_in = min(self.minority / needed, rarest / SAMPLED_AN_OUTPUT)
-        # A heavy row would be taken or left whole.
+        # A heavy row is taken or left whole, so heavy rows need a larger sample.
         fixed_point = self.engine.fixed_point
         one_in = int(one_in / max(fixed_point.heaviest * fixed_point.unit, 1))
         if one_in < 2:
@@ -118,10 +124,12 @@ class Problem:
 
     @property
     def baseline(self) -> HostArray:
+        """The intercepts of a model without rules."""
         return LOSSES[self.loss].baseline(self.totals)
 
     @cached_property
     def null_loss(self) -> float:
+        """The loss of a model without rules."""
         return max(LOSSES[self.loss].null_loss(self.totals), 0.0) * self.precision
 
     @property
@@ -131,25 +139,25 @@ class Problem:
 
     @property
     def weight_unit(self) -> float:
-        """The weight that says as much as 1 does in log-odds."""
+        """The size of weight that is as strong as a log-odds of 1 is for classes."""
         return 1.0
 
-    def after(self, loss: float, n_rules: int) -> Self:
-        """The problem with the noise that such a fit suggests. Classes have none to estimate."""
+    def with_noise_of(self, loss: float, n_rules: int) -> Self:
+        """Estimate the noise again from a fit's loss. Classes have no noise to estimate."""
         return self
 
     def ridges(
         self, cover: Sums, total: Sums, gradient: HostArray, curvature: HostArray
     ) -> HostArray:
-        """The ridges of new rules, from their sums and their net derivatives."""
+        """Compute the ridges of new rules, from their sums and their net derivatives."""
         return np.asarray(ridge(host_ln, self.prior, cover, total, np.where(gradient < 0, -1, 1)))
 
     def credibility(self, steps: HostArray) -> HostArray | float:
-        """The share of its gain that counts, for a rule whose weight would move so far."""
+        """Return the share of its gain that counts, for a rule whose weight would move so far."""
         return 1.0
 
     def surprise(self, found: Proposals) -> HostArray:
-        """Chernoff's bound, in nats, on how seldom each proposal would have so many positives."""
+        """Return each proposal's -ln(p-value) under the present model, by Chernoff's bound."""
         gradient, _, positives, weight = found.sums
         negatives = weight - positives
         sides = ((positives, positives - gradient), (negatives, negatives + gradient))
@@ -157,7 +165,7 @@ class Problem:
         return np.asarray(nats[0] + nats[1])
 
     def curvature_alone(self, sides: HostArray) -> float:
-        """The curvature that so many positives and negatives have under a rule of their own."""
+        """Return the curvature of so many positives and negatives, if one rule fits just them."""
         return float((sides + 1).prod() / (sides + 1).sum())
 
     def keeps_trends(self, conditions: Conjunction, sign: int) -> bool:
@@ -172,38 +180,43 @@ class Problem:
 
     @cached_property
     def n_columns(self) -> int:
-        """Each term counts as one."""
+        """The number of columns, where each term counts as one."""
         return self.engine.n_items - sum(run.stop - run.start - 1 for run in self.engine.runs)
 
     @cached_property
-    def trust(self) -> float:
-        """From 1 on a narrow table, where most columns matter, to 0 on a large vocabulary."""
-        return min(TRUSTED_COLUMNS / max(self.n_columns, 1), 1.0)
+    def narrowness(self) -> float:
+        """This is 1 on a table of few columns, and falls to 0 on a large vocabulary.
+
+        Most columns of a narrow table matter, while most terms must first show that they do. Many
+        constants are interpolated between the two cases by this number.
+        """
+        return min(NARROW_COLUMNS / max(self.n_columns, 1), 1.0)
 
     @property
-    def rivalry(self) -> float:
-        """Among many classes, a few rows that all have one of them say this much more."""
+    def multiclass_factor(self) -> float:
+        """Among many classes, a few rows that share one class are this much more evidence."""
         return math.sqrt(self.n_outputs) if self.loss == SOFTMAX else 1.0
 
     @property
     def _share_imagined(self) -> float:
-        """The imagined rows are at most a tenth of all, so that a tiny table speaks for itself."""
+        """The share of the imagined rows to use, so that they are at most a tenth of all rows."""
         return min(float(self.weights.max()) / 10 / TUNING.imagined_rows, 1.0)
 
     @property
-    def smallness(self) -> float:
-        """This loosens the ridges on a tiny table."""
+    def small_data_factor(self) -> float:
+        """This is 1, except on a tiny table, where it loosens the ridges."""
         return math.sqrt(max(self._share_imagined, 0.01))
 
     @cached_property
     def prior(self) -> Prior:
-        imagined = TUNING.imagined_rows + self.trust * TUNING.trusted_imagined_rows
-        strength = TUNING.ridge_strength + self.trust * TUNING.trusted_ridge_strength
+        """The constants from which `gains.ridge` computes a rule's ridge."""
+        imagined = TUNING.imagined_rows + self.narrowness * TUNING.narrow_imagined_rows
+        strength = TUNING.ridge_strength + self.narrowness * TUNING.narrow_ridge_strength
         return Prior(
-            strength * self.smallness * self.stiffness,
-            TUNING.least_evidence + self.trust * TUNING.trusted_least_evidence,
-            imagined * self._share_imagined / self.rivalry,
-            TUNING.imagined_rare / self.rivalry,
+            strength * self.small_data_factor * self.ridge_scale,
+            TUNING.least_evidence + self.narrowness * TUNING.narrow_least_evidence,
+            imagined * self._share_imagined / self.multiclass_factor,
+            TUNING.imagined_rare / self.multiclass_factor,
         )
 
     @cached_property
@@ -213,48 +226,51 @@ class Problem:
         return max(self.engine.n_items - sum(bins), 2)
 
     @cached_property
-    def information(self) -> float:
-        """It takes so many nats to name a condition, which is about the most that chance gains."""
+    def full_naming_cost(self) -> float:
+        """The nats that name one condition of all. The luckiest one gains about that by chance."""
         return ln(max(self.engine.n_items, 2) * self.n_outputs)
 
     @cached_property
     def naming_cost(self) -> float:
-        return self.affordable(self.information)
+        """The `full_naming_cost`, lowered on small data to what a rule could pay."""
+        return self.affordable(self.full_naming_cost)
 
     @cached_property
     def significance(self) -> float:
-        """Chance seldom gives a rule this merit, since the ridges take about half of its gain.
+        """The merit that chance seldom reaches. It is half a naming cost, as ridges halve a gain.
 
         Among few conditions the ridges are looser, so the level is that of at least a thousand.
         """
-        return self.affordable(max(self.information, ln(1000)) / 2)
+        return self.affordable(max(self.full_naming_cost, ln(1000)) / 2)
 
     def affordable(self, cost: float) -> float:
-        """A rule on little data could never pay the whole of a cost, least of all among many."""
+        """Cap a cost at a share of the null loss, or no rule on little data could ever pay it."""
         parts = max(25 * math.sqrt(self.n_outputs), 5 * self.n_outputs)
         return max(min(cost, self.null_loss / parts), LEAST_PENALTY)
 
     @cached_property
     def conjunction_cost(self) -> float:
-        """The chance gain of a further condition, in naming costs. Fewer columns offer less."""
+        """The chance gain of a further condition, in naming costs. It is less for few columns."""
         share = ln(4 * self.n_choices) / ln(max(self.engine.n_items, 2))
         return TUNING.conjunction_cost * min(share, 1)
 
     @property
     def chance_unit(self) -> float:
-        """The nats of a `Rule.chance` of 1. They are fewer on a table that shows little noise."""
-        return self.naming_cost * (1 - self.trust * (1 - min(self.doubt, self.stiffness)))
+        """The nats of a `Rule.chance_gain` of 1. They are fewer on a table with little noise."""
+        return self.naming_cost * (
+            1 - self.narrowness * (1 - min(self.chance_scale, self.ridge_scale))
+        )
 
     @property
     def size_cost(self) -> float:
-        """What a condition must save to be worth reading. Each class needs rules of its own."""
-        share = TUNING.size_cost + self.trust * TUNING.trusted_size_cost
-        return share * self.null_loss / self.rivalry
+        """What a condition must save to be worth reading. It is less among many classes."""
+        share = TUNING.size_cost + self.narrowness * TUNING.narrow_size_cost
+        return share * self.null_loss / self.multiclass_factor
 
     @property
     def first_penalty(self) -> float:
-        """A rule must be significant, and a large table has more such than are worth reading."""
-        return max(self.significance, self.trust * min(self.size_cost, self.naming_cost))
+        """The penalty of the first phase. On a large table, significance alone admits too many."""
+        return max(self.significance, self.narrowness * min(self.size_cost, self.naming_cost))
 
     @cached_property
     def limit(self) -> Budget:
@@ -266,11 +282,11 @@ class Problem:
         return max(MOST_SIZE, MOST_SIZE_AN_OUTPUT * self.n_outputs)
 
     def cost(self, sizes: HostArray) -> HostArray:
-        """What rules of these sizes take of the budget, where a single condition takes 1."""
+        """Return what rules of these sizes take of the budget, where a single condition takes 1."""
         n_rules, size = self.limit
         size_a_rule = size / max(n_rules, 1) if size < math.inf else math.inf
         return np.maximum(sizes / max(size_a_rule, 1), 1)
 
-    def prices(self, sizes: HostArray, chances: HostArray, penalty: float) -> HostArray:
-        """What rules must gain, at so much for each unit of cost."""
-        return np.asarray(chances * self.chance_unit + penalty * self.cost(sizes))
+    def prices(self, sizes: HostArray, chance_gains: HostArray, penalty: float) -> HostArray:
+        """Return the gains that rules need in order to enter at this penalty."""
+        return np.asarray(chance_gains * self.chance_unit + penalty * self.cost(sizes))

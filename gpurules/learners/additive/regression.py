@@ -1,4 +1,8 @@
-"""The additive learner under squared error: from a numeric target to rules with round amounts."""
+"""The entry for numbers: from a numeric target, through the search, to rules with round amounts.
+
+The engine holds the targets scaled to a small range. Targets far outside the range of the *usual*
+ones are *huge*. They would swamp the loss, so they get a separate fit. See `TargetScale`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +23,7 @@ from gpurules.encoding.labels.quantities import TargetScale
 from gpurules.errors import InputError
 from gpurules.learners.additive.hessian import sweep
 from gpurules.learners.additive.learning import why_no_conditions, without_learned_rules
-from gpurules.learners.additive.model import Fit, Model, Rules
+from gpurules.learners.additive.model import Fit, Model
 from gpurules.learners.additive.problem import LEAST_PENALTY, Language, Problem
 from gpurules.learners.additive.stepwise import search
 from gpurules.learners.additive.tuning import TUNING
@@ -39,14 +43,14 @@ ROUNDING_ERROR = 0.001
 """Rounding the amounts may add this share to the mean squared error."""
 MOST_SIZE_ON_A_TABLE = 200
 FEWEST_HUGE = 3
-"""A rule for huge targets needs so many of them."""
+"""A rule for huge targets must cover so many of them."""
 MOST_GIVEN = 256
-"""The weights of the user's rules must add up to less, so that a score fits an int32."""
+"""The weights of the user's rules must add up to less than this, so that a score fits an int32."""
 
 
 @dataclass(frozen=True)
 class Regression(Problem):
-    """Its loss is Gaussian: a row loses its squared residual over twice the noise variance.
+    """A problem with a Gaussian loss: a row's squared residual over twice the noise variance.
 
     Gains and penalties are thus in nats, as they are for classes. The noise is not known at the
     start, so the search estimates it again whenever the model has grown.
@@ -60,7 +64,8 @@ class Regression(Problem):
 
     def weighed(self) -> Search[Self]:
         problem = yield from super().weighed()
-        at_zero = Model(Rules.of([], []), np.zeros(1), np.zeros(0))
+        # Where every score is 0, the derivatives give the sums of the targets and of their squares.
+        at_zero = Model.without_rules(np.zeros(1))
         _, (loss, sums, _, _) = yield from Fit.of(
             replace(problem, precision=UNIT_PRECISION), at_zero
         )
@@ -79,32 +84,34 @@ class Regression(Problem):
 
     @property
     def minority(self) -> float:
-        """A numeric target says as much as two even classes do."""
+        """A numeric target carries as much information as two classes of equal size."""
         return float(self.weights[0]) / 2
 
     @property
     def weight_unit(self) -> float:
-        """Without rules, half a standard deviation has the curvature of 1 in even log-odds."""
+        """Half a standard deviation changes the null loss as a log-odds of 1 does at even odds."""
         return math.sqrt(self.variance) / 2
 
     @cached_property
     def prior(self) -> Prior:
-        ridge = TUNING.amount_ridge * self.smallness * self.stiffness / self.variance
+        ridge = TUNING.amount_ridge * self.small_data_factor * self.ridge_scale / self.variance
         return Prior(ridge * CONSTANT_RIDGE, CONSTANT_RIDGE, 1.0, 0.0)
 
     @property
     def most_size(self) -> float:
         """A table with little noise has far more significant rules than anyone would read."""
-        return round(super().most_size * (1 - self.trust) + MOST_SIZE_ON_A_TABLE * self.trust)
+        return round(
+            super().most_size * (1 - self.narrowness) + MOST_SIZE_ON_A_TABLE * self.narrowness
+        )
 
     def with_noise(self, variance: float) -> Self:
-        """The precision has four bits, so that its products with sums of weights are exact."""
+        """Set the precision. It has four bits, so that its products with weights are exact."""
         mantissa, exponent = math.frexp(
             UNIT_PRECISION / min(max(variance, LEAST_NOISE**2), self.variance)
         )
         return replace(self, precision=math.ldexp(round(16 * mantissa), exponent - 4))
 
-    def after(self, loss: float, n_rules: int) -> Self:
+    def with_noise_of(self, loss: float, n_rules: int) -> Self:
         # Rules that were chosen for their fit make the residuals smaller than new rows would.
         n_rows = float(self.weights[0])
         freedom = max(n_rows - TUNING.freedom_a_rule * n_rules, n_rows / 10, TINY)
@@ -116,17 +123,17 @@ class Regression(Problem):
     def ridges(
         self, cover: Sums, total: Sums, gradient: HostArray, curvature: HostArray
     ) -> HostArray:
-        """A ridge loosens with the rule's first step, as under a Cauchy prior.
+        """Loosen each ridge by the size of the rule's first step, as a Cauchy prior would.
 
         Under a constant ridge, it would pay to divide a large amount among near copies of its rule.
         """
         tightest = self.prior.strength / CONSTANT_RIDGE
         step = gradient / (np.maximum(curvature, 0) + tightest)
-        loosening = tightest / self.stiffness * step * step / 2 * self.credibility(step)
+        loosening = tightest / self.ridge_scale * step * step / 2 * self.credibility(step)
         return np.asarray(tightest / (1 + loosening))
 
     def credibility(self, steps: HostArray) -> HostArray:
-        """Bennett's bound over the Gaussian one, for noise that comes in rare jumps.
+        """Return Bennett's bound over the Gaussian one, for noise that comes in rare jumps.
 
         A rule that catches a few extreme rows of a long tail then gains a few nats for each, as if
         they were a rare class, and not half their squared residuals.
@@ -136,11 +143,11 @@ class Regression(Problem):
         return np.asarray(2 * ((1 + u) * host_ln(1 + u) - u) / (u * u))
 
     def affordable(self, cost: float) -> float:
-        """A rule that explains a quarter of the variance can always pay, however few the rows."""
+        """Cap a cost, so that a rule that explains a quarter of the variance can always pay."""
         return max(min(cost, self.null_loss / 4), LEAST_PENALTY)
 
     def surprise(self, found: Proposals) -> HostArray:
-        """The ridge keeps a single row with a large residual from being a discovery."""
+        """Use the gain, whose ridge keeps one row with a large residual from being a discovery."""
         return np.asarray(split_gain(host_ln, self.prior, found.sums, found.totals))
 
     def curvature_alone(self, sides: HostArray) -> float:
@@ -148,7 +155,7 @@ class Regression(Problem):
 
 
 class _Part(NamedTuple):
-    """A fit to the usual or to the huge targets. A weight of 1 is ``unit`` in the target."""
+    """A fit to the usual or to the huge targets. A weight of 1 is an amount of ``unit``."""
 
     fit: Fit
     unit: float
@@ -157,11 +164,11 @@ class _Part(NamedTuple):
 
 
 def learn_regression(task: Task, scale: TargetScale) -> Search[Theory]:
-    """Huge targets get rules of their own if any rule tells them apart, and else are left out."""
+    """Learn rules for the huge targets if any tell them apart, and then for the usual ones."""
     engine, everything = task.engine, Masks([task.engine.all_rows])
     huge = engine.classes[-1] if scale.n_huge else ~engine.all_rows
     usual = Masks([~huge]) if scale.n_huge else everything
-    language = Language(*task.steering, True, task.trend, task.nesting)
+    language = Language.of(task, may_lower=True)
     problem = Regression(engine, SQUARED, language, task.budget, everything, everything)
     parts, (given, for_huge) = [], _given_weights(task, scale)
     for rows in for_huge:
@@ -214,7 +221,7 @@ def _given_weights(task: Task, scale: TargetScale) -> tuple[HostArray, list[Rows
 
 
 def _within_reach(start: Start, scale: TargetScale) -> Start:
-    """The old model, with no weight beyond the range of the usual targets, which is at most 2.
+    """Clip the old model's weights to the range of the usual targets, which is at most 2.
 
     If there are huge targets, a larger weight was for them, and their rules are learned afresh.
     """
@@ -225,12 +232,12 @@ def _within_reach(start: Start, scale: TargetScale) -> Start:
 
 
 def _fit_huge(problem: Regression) -> Search[Fit]:
-    """The rules whose rows mostly have huge targets, with their least-squares weights.
+    """Find the rules whose rows mostly have huge targets, and fit them by least squares.
 
     The other rows have a target of 0 here. There is no intercept and no ridge, since even a tiny
     share of a huge amount would swamp those rows.
     """
-    empty = Model(Rules.of([], []), problem.baseline, np.zeros(0))
+    empty = Model.without_rules(problem.baseline)
     problem = replace(problem, budget=Budget(*(most / 2 for most in problem.budget)))
     found = yield from search(problem, problem, empty, Progress(0))
     rules, share = found.fit.model.rules, float(problem.positives[0] / problem.weights[0])
@@ -238,11 +245,11 @@ def _fit_huge(problem: Regression) -> Search[Fit]:
     n_huge, n_usual = np.reshape(sides, (-1, 2)).T
     # Any one huge value can be isolated by chance, so the rule must pay for all its conditions.
     surprise = n_huge * host_ln((n_huge + TINY) / (n_huge + n_usual + TINY) / share)
-    is_real = (n_huge >= FEWEST_HUGE) & (surprise > rules.size * problem.information)
+    is_real = (n_huge >= FEWEST_HUGE) & (surprise > rules.size * problem.full_naming_cost)
     rules = rules.only(is_real & (n_huge > n_usual))
 
     model, order = Model(rules, np.zeros(1), np.zeros(len(rules))), np.arange(len(rules))
-    ((_, gradients, _, overlaps),) = yield [Differentiate(model.on(problem), len(rules))]
+    ((_, gradients, _, overlaps),) = yield [Differentiate(model.as_additive(problem), len(rules))]
     weights, is_swept = gradients[None, 1:].copy(), np.zeros((1, len(rules)), bool)
     overlaps = overlaps * (1 + TINY * np.eye(len(rules)))  # One rule may be the sum of others.
     sweep(overlaps[None], weights, is_swept, 0 * order, order)
@@ -251,7 +258,10 @@ def _fit_huge(problem: Regression) -> Search[Fit]:
 
 
 def _theory(task: Task, parts: Sequence[_Part], origin: float, left_out: Rows) -> Search[Theory]:
-    """The last part is that of the usual targets. Rules that move the most come first."""
+    """Round the parts' amounts, and put the rules that move predictions most first in each.
+
+    The last part is that of the usual targets. All amounts are whole multiples of one power of ten.
+    """
     engine, exponents = task.engine, [_coarsest(parts[0], 0.0)] * (len(parts) - 1)
     exponents.append(_coarsest(parts[-1], origin))
     given_scale = task.point * parts[-1].unit
@@ -285,7 +295,7 @@ def _theory(task: Task, parts: Sequence[_Part], origin: float, left_out: Rows) -
 
 
 def _coarsest(part: _Part, origin: float) -> int:
-    """The highest power of ten to which the amounts round with no loss that matters.
+    """Find the highest power of ten to which the amounts round with no loss that matters.
 
     No rule may round to 0, or the rules would depend on the target's unit.
     """
@@ -299,7 +309,7 @@ def _coarsest(part: _Part, origin: float) -> int:
 
 
 def _rounded(part: _Part, origin: float, exponent: int) -> tuple[int, HostArray, float]:
-    """The start and the rules in whole points, and about what that adds to the squared error."""
+    """Return the start and the rules in whole points, and the squared error that this adds."""
     fit, step = part.fit, amounts.power_of_ten(exponent) / part.unit
     weights, shares = fit.model.weights, fit.shares
     points = np.rint(weights / step) * (abs(weights) >= LEAST_NOISE)
@@ -313,5 +323,5 @@ def _rounded(part: _Part, origin: float, exponent: int) -> tuple[int, HostArray,
 
 
 def _exponent_above(number: float) -> int:
-    """The exponent of the lowest power of ten above the number."""
+    """Return the exponent of the lowest power of ten above the number."""
     return int(f"{number:e}".partition("e")[2]) + 1

@@ -1,4 +1,8 @@
-"""Which rules enter the model and which leave, judged on the objective's quadratic expansion."""
+"""Which rules enter the model and which leave, judged on the objective's quadratic expansion.
+
+This is forward selection and backward elimination by the sweep operator, which `hessian` explains.
+It runs on the host, and reads no rows.
+"""
 
 import math
 from functools import cached_property
@@ -14,27 +18,34 @@ from gpurules.learners.additive.refit import LONGEST_STEP
 from gpurules.learners.task import Budget
 
 KEEPING = 0.8
-"""A rule stays at this share of what it takes to enter, or marginal rules would come and go."""
+"""A rule stays at this share of the merit needed to enter, or marginal rules would come and go."""
 MOST_EXCHANGES = 8
-"""A block makes at most so many in a round, since each leaves the expansion less exact."""
+"""A block makes at most so many exchanges a round, as each leaves the expansion less exact."""
 
 
 class Selection:
-    """The rules that have a weight begin in the model, and those of weight 0 are candidates.
+    """A choice among rules. Those with a weight begin in the model, and the rest are candidates.
 
-    A rule's *merit* is what it saves beyond its chance gain, for each unit of its cost. The
-    Hessian's vector holds the weight of each rule in the model, and the gradient of each other.
+    A rule is in the model while it is swept. The Hessian's vector then holds its weight, and
+    otherwise its gradient. The arrays here are in the Hessian's blocks, where a *pivot* is a rule's
+    position in its block.
     """
 
     def __init__(self, problem: Problem, fit: Fit, hessian: Hessian) -> None:
-        rules, gradients = fit.model.rules, fit.gradients(problem)
         self.problem, self.fit, self.hessian = problem, fit, hessian
-        self.sign, self.size = hessian.in_blocks(rules.sign), hessian.in_blocks(rules.size)
-        self.cost = problem.cost(self.size)
-        self.chance = hessian.in_blocks(rules.chance * problem.chance_unit - rules.credit)
+        rules = fit.model.rules
+        self.sign = hessian.in_blocks(rules.sign)
+        self.size = hessian.in_blocks(rules.size)
         self.is_pinned = hessian.in_blocks(rules.is_pinned)
-        net = gradients[problem.n_outputs :] - fit.shares * gradients[rules.output]
-        hessian.vector = hessian.in_blocks(net)
+        self.cost = problem.cost(self.size)
+        self.chance_gain = hessian.in_blocks(rules.chance_gain * problem.chance_unit - rules.credit)
+        """In nats, less the credit of an old rule."""
+
+        # The intercepts are eliminated, so a rule's gradient loses its share of its output's.
+        gradients = fit.gradients(problem)
+        net_gradients = gradients[problem.n_outputs :] - fit.shares * gradients[rules.output]
+        hessian.vector = hessian.in_blocks(net_gradients)
+        # Sweeping turns a gradient into a Newton step, and the weight plus that is the best weight.
         hessian.sweep_all(fit.model.weights * rules.sign > 0)
         hessian.vector += hessian.in_blocks(fit.model.weights)
 
@@ -50,32 +61,35 @@ class Selection:
         is_given, is_kept = self.fit.model.rules.sign == 0, self.is_kept
         weights = self.hessian.by_rule(self.hessian.vector * self.hessian.is_swept)
         model = self.fit.with_weights(np.where(is_given, self.fit.model.weights, weights))
-        return model.at(model.parameters, self.problem).only(is_kept)
+        return model.snapped(self.problem).only(is_kept)
 
     @property
     def losses(self) -> HostArray:
-        """What the objective would lose without each rule of the model, in blocks."""
+        """How far the objective would rise without each rule of the model."""
         return self._loss_of_dropping(self.hessian.vector * self.sign, -self.hessian.diagonal)
 
-    def exchange(self, price: float, is_bold: bool) -> None:
-        """Take in each candidate that gains more than the rules that it makes needless lose.
+    def exchange(self, penalty: float, is_bold: bool) -> None:
+        """Take in each candidate that pays because it makes rules of the model needless.
 
-        Every rule is charged ``price`` for each unit of its cost. A needless rule stays until the
-        refit has shown that it is so, and `eliminate` then drops it or else the candidate.
+        The candidate saves the prices of those rules. They stay until the refit has shown that they
+        are needless, and `eliminate` then drops them or else the candidate.
         """
-        # The expansion cannot see a parent's whole weight move to its extension, so a bold round
-        # assumes that it will.
+        # The expansion cannot see a parent's whole weight move to its extension. A bold round
+        # assumes that it will, and so refunds the parent's price.
         parents = [rule.parent for rule in self.fit.model.rules.records]
-        forms = [(parent.size, parent.chance) if parent else (0, 0) for parent in parents]
-        sizes, chances = np.reshape(forms, (-1, 2)).T
-        refunds = self.problem.prices(sizes, chances, price) * (sizes > 0) * is_bold
-        refunds, blocks = self.hessian.in_blocks(refunds), np.arange(len(self.size))
+        forms = [(parent.size, parent.chance_gain) if parent else (0, 0) for parent in parents]
+        sizes, chance_gains = np.reshape(forms, (-1, 2)).T
+        refunds = self.problem.prices(sizes, chance_gains, penalty) * (sizes > 0) * is_bold
+        refunds = self.hessian.in_blocks(refunds)
+
+        blocks = np.arange(len(self.size))
         for _ in range(MOST_EXCHANGES):
-            credits = np.maximum(self._credits(blocks, price), refunds[blocks])
-            profits = self._gains(blocks) + credits - price * self.cost[blocks]
-            profits[credits <= 0] = 0
+            savings = np.maximum(self._savings(blocks, penalty), refunds[blocks])
+            profits = self._gains(blocks) + savings - penalty * self.cost[blocks]
+            profits[savings <= 0] = 0  # A candidate that replaces nothing is left to `admit`.
             is_worthwhile = profits.max(axis=1, initial=0) > 0
-            if not len(blocks := blocks[is_worthwhile]):
+            blocks = blocks[is_worthwhile]
+            if not len(blocks):
                 return
             self._enter(blocks, profits[is_worthwhile].argmax(axis=1))
 
@@ -99,45 +113,50 @@ class Selection:
 
         Returns the highest merit that had to go for the budget's sake, or 0 if none did.
         """
-        hessian, highest = self.hessian, 0.0
+        hessian, shadow_price = self.hessian, 0.0
         while True:
-            is_in, may_leave = hessian.is_swept | self.is_pinned, hessian.is_swept & ~self.is_pinned
-            demerits = np.where(may_leave, (self.chance - self.losses) / self.cost, -math.inf)
+            is_in = hessian.is_swept | self.is_pinned
+            may_leave = hessian.is_swept & ~self.is_pinned
+            # The merits are negated, so that `_leaders` finds the weakest rule of each block.
+            demerits = np.where(may_leave, (self.chance_gain - self.losses) / self.cost, -math.inf)
             blocks, pivots = _leaders(demerits, self.size, -KEEPING * penalty, Budget())
             left = budget.less(is_in.sum(), self.size[is_in].sum())
             if not len(blocks) and min(left) < 0:
                 excess = Budget(size=-left.size) if left.size < 0 else Budget(-left.n_rules)
                 blocks, pivots = _leaders(demerits, self.size, -math.inf, excess)
-                highest = max(highest, TINY, -float(demerits[blocks, pivots].min()))
+                shadow_price = max(shadow_price, TINY, -float(demerits[blocks, pivots].min()))
             if not len(blocks):
-                return highest
+                return shadow_price
             hessian.sweep(blocks, pivots)
 
     @cached_property
     def _is_open(self) -> HostArray:
-        """Whether each rule may still enter."""
+        """Whether each rule may still enter. It may not if the model has its twin."""
         hessian = self.hessian
         has_twin = (hessian.twins & hessian.is_swept[:, None, :]).any(axis=2)
         return np.asarray((self.sign != 0) & ~hessian.is_swept & ~has_twin)
 
     def _gains(self, blocks: HostArray) -> HostArray:
-        """What each candidate would gain beyond chance."""
+        """Return each candidate's gain less its chance gain, or -inf if it may not enter."""
         gradients = self.hessian.vector[blocks] * self.sign[blocks]
         curvatures = np.maximum(self.hessian.diagonal[blocks], TINY)
         gains = gain(gradients, curvatures) * self.problem.credibility(gradients / curvatures)
         may_enter = self._is_open[blocks] & (gradients > 0)
-        return np.where(may_enter, gains - self.chance[blocks], -math.inf)
+        return np.where(may_enter, gains - self.chance_gain[blocks], -math.inf)
 
     def _enter(self, blocks: HostArray, pivots: HostArray) -> None:
         hessian = self.hessian
-        # A long step meets more curvature, as `gain` allows for. This keeps the first step short.
+        # A long step meets more curvature. Adding some here keeps the rule's first step short.
         hessian.diagonal[blocks, pivots] += abs(hessian.vector[blocks, pivots]) / LONGEST_STEP
         hessian.sweep(blocks, pivots)
         self._is_open[blocks] &= ~hessian.twins[blocks, pivots]
         self._is_open[blocks, pivots] = False
 
-    def _credits(self, blocks: HostArray, price: float) -> HostArray:
-        """For each candidate: what is saved by dropping the rules that it would make needless."""
+    def _savings(self, blocks: HostArray, penalty: float) -> HostArray:
+        """For each candidate, add up the prices saved on the rules that it would make needless.
+
+        What dropping those rules would still lose is subtracted.
+        """
         hessian = self.hessian
         gradients = hessian.vector[blocks]
         curvatures = np.maximum(hessian.diagonal[blocks], TINY) + abs(gradients) / LONGEST_STEP
@@ -147,17 +166,18 @@ class Selection:
         weights, variances, signs = hessian.vector[rule], -hessian.diagonal[rule], self.sign[rule]
         overlaps = hessian.matrix[rule[:2]]
         slopes = overlaps / curvatures[block]
+        # These are the rule's weight and its loss if dropped, once the candidate has entered.
         moved = weights - slopes * gradients[block]
         losses = self._loss_of_dropping(moved * signs, variances + slopes * overlaps)
-        # A rule that is needless already is no credit to a candidate.
-        worth = np.minimum(self.chance[rule] + price * self.cost[rule], self.losses[rule])
+        # A candidate saves no more than a rule is worth now, since a needless one leaves anyway.
+        worth = np.minimum(self.chance_gain[rule] + penalty * self.cost[rule], self.losses[rule])
         line, candidate = np.nonzero(losses < KEEPING * worth)
         savings = worth[line, 0] - losses[line, candidate]
         places = block[line] * gradients.shape[1] + candidate
         return np.bincount(places, savings, gradients.size).reshape(gradients.shape)
 
     def _loss_of_dropping(self, weights: HostArray, variances: HostArray) -> HostArray:
-        """Wald's estimate of what is lost without a rule, once the others have made up for it."""
+        """Estimate, as Wald's test does, what is lost without a rule once the others adjust."""
         weights = np.maximum(weights, 0)
         losses = weights * weights / (2 * np.maximum(variances, TINY))
         return np.asarray(losses * self.problem.credibility(weights))
@@ -166,9 +186,10 @@ class Selection:
 def _leaders(
     merits: HostArray, size: HostArray, bar: float, room: Budget
 ) -> tuple[HostArray, HostArray]:
-    """The best rule of each block, if it is above the bar and some room is left for it.
+    """Find the best rule of each block, if it is above the bar and there is room for it.
 
-    The blocks do not affect each other, so they can all take a step at once.
+    The blocks do not affect each other, so they can all take a step at once. Where room is short,
+    only the blocks that have one of the best rules overall take it. Returns the blocks and pivots.
     """
     pivots, flat = merits.argmax(axis=1), merits.reshape(-1)
     (places,) = np.nonzero(flat > bar)

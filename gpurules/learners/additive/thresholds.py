@@ -1,4 +1,10 @@
-"""When a label is given: offsets for a target or a higher F1, and leads for a vote to abstain."""
+"""When a vote gives a label: its offset for a target or a higher F1, and its lead to abstain.
+
+An *offset* is points added to a label's start, which moves the decision and not the probabilities.
+A *lead* is the points by which a label must be ahead of all others, or the vote abstains. A row's
+*margin* is the points that it has to spare for a label, so one count of the rows by margin gives
+the outcome of every offset.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,12 +33,13 @@ from gpurules.learners.search import Progress, Search, together
 from gpurules.learners.task import DECISIVE, Budget, ClassTask
 
 MOVES = np.array(sorted(range(-LONGEST_MARGIN, LONGEST_MARGIN + 1), key=abs))
+"""The changes to an offset that can be tried, the smallest first."""
 LEAST_F1_GAIN = 0.01
 """A threshold below even odds must add this much to the micro-F1."""
 
 
 class _Judged(NamedTuple):
-    """A model, on those rows of which a weight of 1 is ``n_rows`` real rows."""
+    """A model on a part of the rows, where a weight of 1 stands for ``n_rows`` real rows."""
 
     model: Additive
     n_rows: float
@@ -41,14 +48,16 @@ class _Judged(NamedTuple):
 def offsets_for_f1(
     task: ClassTask, problem: Problem, model: Model, scale: float
 ) -> Search[list[int]]:
-    """The same points for every label's start, which give the highest micro-F1, or none.
+    """Find the one offset for all labels that gives the highest micro-F1, if it gains enough.
 
     With several labels a row, most are rare, and even odds would seldom give them.
     """
     if not task.multi_label or not model.n_rules:
         return []
     starts, points = np.rint(model.intercepts / scale + 0.5), np.rint(model.weights / scale)
-    (margins,) = yield [Margins(model.on(problem)._replace(start=starts, points=points), step=1)]
+    (margins,) = yield [
+        Margins(model.as_additive(problem)._replace(start=starts, points=points), step=1)
+    ]
     # These are the rows that would get a label at each offset, rightly and wrongly.
     right, wrong = np.cumsum(margins.sum(axis=0)[:, ::-1], axis=1)[:, LONGEST_MARGIN - 1 :]
     f1 = 2 * right / (right + wrong + right[-1])
@@ -59,7 +68,7 @@ def offsets_for_f1(
 def meet_target(
     task: ClassTask, problem: Problem, final: Model, scale: float
 ) -> Search[tuple[list[int], dict[int, Outcome]]]:
-    """Each label's offset, and how the judged labels then fare on the held-out rows."""
+    """Find each label's offset, and how the judged labels then do on the held-out rows."""
     if task.target is None or not task.judged:
         return [], {}
     folds = yield from task.folds()
@@ -67,19 +76,19 @@ def meet_target(
     offsets, moves = np.zeros(len(task.labels), int), MOVES
     while True:
         counts = yield from together(_given_by_move(side, offsets) for side in (held_out, trained))
-        best = {k: _best(task.target, counts[0][k], counts[1][k], moves) for k in task.judged}
+        best = {k: _best_move(task.target, counts[0][k], counts[1][k], moves) for k in task.judged}
         before = offsets.tolist()
         offsets[task.judged] += [move for move, _ in best.values()]
         if offsets.tolist() == before or task.multi_label or len(best) == 1:
             return offsets.tolist(), {label: outcome for label, (_, outcome) in best.items()}
-        # One class's loss is another's gain, so among many, offsets then fall until all hold.
+        # Raising one class lowers the others. So from now on offsets only fall, until all hold.
         moves = MOVES[MOVES <= 0]
 
 
 def leads_for_target(
     task: ClassTask, problem: Problem, final: Model, scale: float
 ) -> Search[tuple[list[int], dict[int, Outcome]]]:
-    """The lead that each label needs, and how the judged labels then fare on the held-out rows."""
+    """Find each label's lead, and how the judged labels then do on the held-out rows."""
     assert task.target is not None
     folds = yield from task.folds(LEAST_ANSWERED, N_FOLDS_TO_ABSTAIN)
     sides = yield from _cross_validated(task, problem, final, scale, folds)
@@ -95,30 +104,30 @@ def leads_for_target(
 def _cross_validated(
     task: ClassTask, problem: Problem, final: Model, scale: float, folds: Sequence[Rows]
 ) -> Search[tuple[list[_Judged], list[_Judged]]]:
-    """The folds' models on their held-out rows, and the final model on its own."""
-    models = yield from together(_like(task, final, problem, ~fold, scale) for fold in folds)
+    """Return the folds' models on their held-out rows, and the final model on all the rows."""
+    models = yield from together(_learn_fold(task, final, problem, ~fold, scale) for fold in folds)
     held_out = [
         judged
         for model, fold in zip(models, folds, strict=True)
-        for judged in _on(task, model, scale, fold)
+        for judged in _judged_on(task, model, scale, fold)
     ]
-    return held_out, _on(task, final, scale, task.engine.all_rows)
+    return held_out, _judged_on(task, final, scale, task.engine.all_rows)
 
 
-def _like(
+def _learn_fold(
     task: ClassTask, final: Model, problem: Problem, rows: Rows, scale: float
 ) -> Search[Model]:
-    """A model of the same size, whose rules are chosen afresh on some of the rows."""
+    """Learn a model of the final one's size from these rows, choosing its rules afresh."""
     budget = Budget(size=final.size) if problem.budget.is_open else problem.budget
     problem = yield from replace(problem, budget=budget).among(rows)
     given = final.only(final.rules.sign == 0)._replace(intercepts=problem.baseline)
-    ended = yield from search(problem, problem, given.at(given.parameters, problem), Progress(0))
+    ended = yield from search(problem, problem, given.snapped(problem), Progress(0))
     model, _ = yield from rounded(task, problem, ended.fit, [scale])
     return model
 
 
-def _on(task: ClassTask, model: Model, scale: float, rows: Rows) -> list[_Judged]:
-    """The model's vote in whole points, with the user's rules, on some of the rows."""
+def _judged_on(task: ClassTask, model: Model, scale: float, rows: Rows) -> list[_Judged]:
+    """Make the model's vote in whole points, with the user's rules, for judging on these rows."""
     starts, learned = in_points(task, model, scale)
     votes = [(rule.label, rule.points, rule.rows) for rule in learned]
     votes += [(r.label, r.points or 0, r.rows) for r in task.given if not r.decides]
@@ -133,9 +142,9 @@ def _on(task: ClassTask, model: Model, scale: float, rows: Rows) -> list[_Judged
 
 
 def _given_by_move(judged: Sequence[_Judged], offsets: HostArray) -> Search[HostArray]:
-    """``[labels, 2, k]``: the rows given a label rightly and wrongly, by rising move.
+    """Count the rows that get a label rightly and wrongly, as ``[labels, 2, moves]``.
 
-    The first is for a move of ``-LONGEST_MARGIN``, and the last is all the rows.
+    The moves rise from ``-LONGEST_MARGIN``, and the last count is of all the rows.
     """
     moved = (model._replace(start=model.start + offsets) for model, _ in judged)
     replies = yield [Margins(model, step=1) for model in moved]
@@ -144,7 +153,7 @@ def _given_by_move(judged: Sequence[_Judged], offsets: HostArray) -> Search[Host
 
 
 def _given_by_lead(judged: Sequence[_Judged]) -> Search[HostArray]:
-    """``[labels, 4, leads]``: the fields of each label's `Outcome`, at each lead from 0."""
+    """Count the fields of each label's `Outcome` at each lead from 0, as ``[labels, 4, leads]``."""
     # A margin counts a tie that the label wins as one more point. Doubling keeps the two apart.
     doubled = [
         _Judged(model._replace(start=2 * model.start, points=2 * model.points), n_rows)
@@ -155,10 +164,10 @@ def _given_by_lead(judged: Sequence[_Judged]) -> Search[HostArray]:
     return np.hstack([given, np.broadcast_to(by_move[:, :, -1:], given.shape)])
 
 
-def _best(
+def _best_move(
     target: Target, held_out: HostArray, trained: HostArray, moves: HostArray
 ) -> tuple[int, Outcome]:
-    """The move of highest merit, and its outcome. Of equal moves it is the shortest."""
+    """Return the move that meets the target best, and its outcome. A tie goes to the smallest."""
     counts = np.vstack([held_out, trained])[:, moves + LONGEST_MARGIN].T
     distinct = np.sort(np.unique(counts, axis=0, return_index=True)[1])
     totals = held_out[:, -1].tolist(), trained[:, -1].tolist()

@@ -25,8 +25,8 @@ def narrowed(task: ClassTask, rule: Conjunction, new: Clause) -> Conjunction:
         if old.negated and new.negated and _are_terms_alike(task, old, new):
             return replaced(rule, at, _clause_of(items_of(old) + items_of(new), negated=True))
     if (run := column_of(task.engine, new)) and not run.ordered:
-        new = among(run, items_of(new), task.steering.negation, new.negated)
-    return conjoined(task.engine, rule, new, task.steering.negation)
+        new = among(run, items_of(new), task.negation, new.negated)
+    return conjoined(task.engine, rule, new, task.negation)
 
 
 def widened(task: ClassTask, rules: Rules, new: Conjunction) -> Rules:
@@ -65,7 +65,7 @@ def either(task: ClassTask, one: Clause, other: Clause) -> Clause | None:
     if one.negated or other.negated:
         return None
     if run and not run.ordered and run == column_of(task.engine, other):
-        return among(run, items, task.steering.negation)
+        return among(run, items, task.negation)
     return _clause_of(items, negated=False) if _are_terms_alike(task, one, other) else None
 
 

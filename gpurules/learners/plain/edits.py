@@ -262,12 +262,12 @@ def _best(query: Query, rows: Rows, *heuristics: Heuristic) -> Search[list[Candi
 
 def _gain(query: Query, forms: int | None = None) -> Heuristic:
     """Make the heuristic that scores a condition by `Objective.gain`."""
-    forms = forms or forms_of(query.task.steering.negation)
+    forms = forms or forms_of(query.task.negation)
     threshold = query.objective.threshold(query.covered)
     return Heuristic(scores.COST, forms, threshold, 1.0, threshold * query.least_weight)
 
 
 def _foil(query: Query, forms: int | None = None) -> Heuristic:
-    forms = forms or forms_of(query.task.steering.negation)
+    forms = forms or forms_of(query.task.negation)
     prior_p = PRIOR_ROWS * query.objective.base_rate
     return Heuristic(scores.GAIN, forms, prior_p, PRIOR_ROWS, query.least_weight)

@@ -136,8 +136,8 @@ class Query:
             self._discount = max(1 - objective.threshold(Counts()) / objective.base_rate, 0.0)
         self.least_weight = 0.0
         """The search passes over conditions whose positives are too light for ``min_rows``."""
-        if task.steering.min_rows > 1:
-            self.least_weight = task.steering.min_rows / max(n for _, n in task.real_rows)
+        if task.min_rows > 1:
+            self.least_weight = task.min_rows / max(n for _, n in task.real_rows)
         self.rules: Rules = ()
         self.covered = Counts()
         self.unmatched = [rows]
@@ -172,12 +172,12 @@ class Query:
         return self.profit(before, after, size) > 0
 
     def allows(self, rule: Conjunction) -> bool:
-        is_short = len(rule) <= (self.task.steering.max_conditions or math.inf)
+        is_short = len(rule) <= (self.task.max_conditions or math.inf)
         return is_short and not (self.needs_term and all(clause.negated for clause in rule))
 
     def has_support(self, rules: Rules) -> Search[bool]:
         """Whether each new rule, negation and member of a set affects ``min_rows`` real rows."""
-        if self.task.steering.min_rows <= 1:
+        if self.task.min_rows <= 1:
             return True
         new = [rule for rule in merged(self.task, rules) if rule not in self.rules]
         covers = [rows for rule in new for rows in self._supports(rule)]
@@ -187,7 +187,7 @@ class Query:
         (weights,) = yield [Weigh([self.rows & rows for rows in covers], parts)]
         fewest = min(sum(map(mul, by_part, rows_a_weight)) for by_part in weights)
         # Rounding undoes the error of fixed-point weights.
-        return bool(round(fewest, 1) >= self.task.steering.min_rows)
+        return bool(round(fewest, 1) >= self.task.min_rows)
 
     def _supports(self, rule: Conjunction) -> Iterator[Rows]:
         """Yield the rule's cover, what each negation leaves out, and each new member's rows."""
