@@ -1,4 +1,13 @@
-"""The scikit-learn faces of the learners."""
+"""The scikit-learn estimators. Each checks its parameters, and makes one call into a learner.
+
+- `base` has `fit` and `predict` for all of them. After a search, `naming` turns the learner's rules
+  into a `RuleSet`, and `profiling` records what the training data was like.
+- `classifier` and `regressor` are the default learners, and `stepwise` is what the two share. Their
+  richer parameters are read by `initial_rules`, `updating` (``start_from``), `constraints`
+  (``monotone``, ``forbid`` and ``positive``) and `decisions` (costs and targets).
+- `classics` has the estimators of published algorithms, such as RIPPER and PART.
+- `mining` has `mine_rules`, and `selector` has `FeatureSelector`.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -69,7 +78,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """The selector is imported late, since it brings in parts of scikit-learn that no fit needs."""
+    """Import the selector late, since it brings in parts of scikit-learn that no fit needs."""
     if name != "FeatureSelector":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from gpurules.estimators.selector import FeatureSelector

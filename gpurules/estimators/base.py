@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 LONGEST_SUBSTRING = 6
 
 Prepared = Iterator[tuple[Encoded, Targets, RowWeights, Engine]]
-"""With what one row weighs in the user's terms, and the engine to learn on."""
+"""Yields the encoded data, its targets and weights, and the engine to learn on."""
 
 
 def warn_of_no_rules(why: str, encoded: Encoded) -> None:
@@ -126,6 +126,7 @@ class RuleLearner(ImportancesMixin, BaseEstimator, ABC):  # type: ignore[misc]
     max_bins: int = 255
 
     _longest_phrase: ClassVar[int] = 1
+    """The default of ``ngrams`` for words."""
 
     def fit(
         self,
@@ -140,12 +141,12 @@ class RuleLearner(ImportancesMixin, BaseEstimator, ABC):  # type: ignore[misc]
         of label lists. ``feature_names`` names the columns of a matrix or an array. If ``X`` is a
         Dask collection, so are ``y`` and ``sample_weight``, and the current cluster does the fit.
         """
-        prepare = self._on_a_cluster if is_partitioned(X) else self._here
-        with prepare(X, y, sample_weight, feature_names) as (encoded, targets, weights, engine):
+        prepared = self._prepared(X, y, sample_weight, feature_names)
+        with prepared as (encoded, targets, weights, engine):
             targets = replace(
                 targets, class_factors=weights.class_factors, row_weight=weights.scale
             )
-            factor = self._evidence(engine, encoded, targets, weights)
+            factor = self._evidence_factor(engine, encoded, targets, weights)
             with engine.rescaled(factor):
                 theory = run(engine, self._learn(engine, encoded, targets))
             theory = before_rescaling(theory, factor)
@@ -180,35 +181,44 @@ class RuleLearner(ImportancesMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self._encoding()
 
     @abstractmethod
-    def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]: ...
+    def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
+        """Return the search that learns the rules."""
 
-    def _evidence(
+    def _evidence_factor(
         self, engine: Engine, encoded: Encoded, targets: Targets, weights: RowWeights
     ) -> float:
-        """The factor by which `_learn` sees the weights."""
+        """Return the factor by which the weights are multiplied while `_learn` runs."""
         return 1.0
 
     @abstractmethod
     def _named(self, engine: Engine, theory: Theory, encoded: Encoded, targets: Targets) -> RuleSet:
-        """The theory as a model, in the user's own names."""
+        """Turn the theory into a model, in the user's names for columns and labels."""
 
     def _finished(self, rules: RuleSet) -> RuleSet:
-        """The model with the settings that come from the parameters, and not from the search."""
+        """Add to the model the settings that come from the parameters, and not from the search."""
         return rules
 
     def _keep(self, rules: RuleSet, targets: Targets) -> None:
+        """Set the fitted attributes."""
         self.rules_ = rules
 
     @abstractmethod
     def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets, RowWeights]:
-        """The rows that have a label, their targets and their weights."""
+        """Return the rows that have a label, their targets and their weights."""
 
     @abstractmethod
     def _read_partitions(self, X: Any, y: Any, sample_weight: Any) -> "PartitionedData":
-        """`_read_rows`, for Dask collections."""
+        """Do as `_read_rows` does, for Dask collections."""
+
+    def _prepared(
+        self, X: Any, y: Any, sample_weight: Any, feature_names: Any
+    ) -> AbstractContextManager[tuple[Encoded, Targets, RowWeights, Engine]]:
+        prepare = self._on_a_cluster if is_partitioned(X) else self._here
+        return prepare(X, y, sample_weight, feature_names)
 
     @contextmanager
     def _here(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
+        """Encode local data, and open an engine on it in this process."""
         self.check_parameters()
         X, targets, weights = self._read_rows(X, y, sample_weight)
         encoded = replace(encode(X, targets, weights, self._encoding(), feature_names), source=X)
@@ -218,12 +228,14 @@ class RuleLearner(ImportancesMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @contextmanager
     def _on_a_cluster(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> Prepared:
+        """Encode Dask collections, and open an engine on the workers that hold them."""
         from gpurules.backends.dask.engine import ClusterEngine
         from gpurules.backends.dask.tasks import Cluster
 
         # Only the workers need Numba or a GPU, and they check for themselves.
         copy(self).set_params(backend="auto").check_parameters()
         settings = (check_name(self.backend), self.n_jobs, self.memory_budget)
+        # The user's rules are tested on the original rows, so the workers must then keep those.
         tests_rows = any(
             getattr(self, name, None) is not None for name in ("initial_rules", "start_from")
         )
@@ -234,6 +246,7 @@ class RuleLearner(ImportancesMixin, BaseEstimator, ABC):  # type: ignore[misc]
                 yield encoded, data.targets, data.weights, engine
 
     def _effort(self) -> Effort:
+        """Describe the work of a fit, which helps ``backend="auto"`` to choose."""
         return ORDINARY
 
     def _encoding(self) -> Options:
@@ -330,7 +343,8 @@ class RuleEstimator(ClassifierMixin, RuleLearner):  # type: ignore[misc]
 
     def _keep(self, rules: RuleSet, targets: Targets) -> None:
         self.rules_, self.classes_ = rules, targets.classes
-        if len(rules.classes) > len(targets.classes):  # Plain rules abstain with a class.
+        # Plain rules that abstain have added a class for that.
+        if len(rules.classes) > len(targets.classes):
             self.classes_ = np.array(
                 rules.classes, object if self.classes_.dtype == object else None
             )

@@ -1,4 +1,4 @@
-"""`NegationRuleClassifier` and `OlexClassifier`."""
+"""The estimators of the published algorithms, from rule learning with negation to ZeroR."""
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
@@ -35,6 +35,9 @@ from gpurules.learners.trees.one_r import learn_one_r
 from gpurules.learners.trees.part import learn_part
 from gpurules.learners.trees.tree import TreeGrower
 from gpurules.learners.trees.tree_rules import learn_tree_rules
+
+LONGEST_RULE = 12
+"""A mined rule is compared with each subset of its conditions, which limits its length."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -281,7 +284,7 @@ class TreeEstimator(RuleEstimator):
     min_weight : float
         A split needs two branches of at least this weight.
     confidence : float
-        Of the pessimistic error estimate. Lower values prune more.
+        The confidence level of the pessimistic error estimate. Lower values prune more.
     max_conditions : int or None
         The most conditions in a rule.
     """
@@ -321,9 +324,6 @@ class TreeRulesClassifier(TreeEstimator):
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
         grower = TreeGrower(engine, self.min_weight, self.confidence)
         return learn_tree_rules(grower, self.max_conditions)
-
-
-LONGEST_RULE = 12  # a rule is compared with each subset of its conditions
 
 
 @dataclass(repr=False, eq=False)
@@ -401,7 +401,8 @@ class OneRClassifier(RuleEstimator):
 
     min_bucket: float = 6
 
-    _is_baseline = True  # one column cannot separate three blobs
+    # One column cannot reach the score that scikit-learn's checks expect.
+    _is_baseline = True
 
     def check_parameters(self) -> None:
         check_number("min_bucket", self.min_bucket, 0, math.inf)

@@ -17,11 +17,13 @@ from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.training import Encoded
 from gpurules.errors import InputError, RuleWarning
 from gpurules.estimators import decisions, parameters, updating
-from gpurules.estimators import initial_rules as steering
 from gpurules.estimators.base import RuleEstimator
 from gpurules.estimators.constraints import read_monotone
 from gpurules.estimators.importances import DecisionFunctionMixin
-from gpurules.estimators.stepwise import Steered
+from gpurules.estimators.initial_rules import (
+    InitialRules,
+)
+from gpurules.estimators.stepwise import StepwiseLearner
 from gpurules.learners.additive.learning import learn_additive
 from gpurules.learners.operating_point import N_FOLDS, N_FOLDS_TO_ABSTAIN, Target
 from gpurules.learners.plain.learning import learn_plain
@@ -34,7 +36,7 @@ from gpurules.rules.spelling import spell_label
 
 
 @dataclass(repr=False, eq=False)
-class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
+class RuleClassifier(DecisionFunctionMixin, StepwiseLearner, RuleEstimator):
     """The default learner: rules such as ``bike AND NOT honda => x +7``, whose points add up.
 
     It is a sparse logistic model, chosen stepwise for the most accuracy for each condition. It
@@ -98,7 +100,7 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
     negation: bool = True
     min_precision: float | None = None
     forbid: Collection[str] | None = None
-    initial_rules: steering.InitialRules = None
+    initial_rules: InitialRules = None
     voting: bool = True
     random_state: int | RandomState | None = 0
     max_size: int | None = field(default=None, kw_only=True)
@@ -118,8 +120,8 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
         for name in ("min_precision", "min_recall"):
             if getattr(self, name) is not None:
                 parameters.check_number(name, getattr(self, name), 0, 1)
-        decisions.check_label("positive", self.positive)
-        decisions.check_label("abstain", self.abstain)
+        parameters.check_label("positive", self.positive)
+        parameters.check_label("abstain", self.abstain)
         if self._vote_abstains and not self.min_precision:
             raise InputError("for a vote, abstain needs min_precision, such as 0.9")
         if self._vote_abstains and self.min_recall is not None:
@@ -149,19 +151,19 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
         row_weight = min(engine.factor, 1.0)
         (totals,) = yield from weigh_classes(engine, [engine.all_rows])
         n_rows = [n / row_weight for n in decisions.rows_a_weight(targets.class_factors, totals)]
-        steered, commented = self._task(engine, encoded, targets)
-        positive = None if self._asked.positive is None else classes.index(self._asked.positive)
-        if (
-            self.min_recall is not None
-            and positive is None
-            and len(classes) > 2
-            and not multi_label
-        ):
+        shared, commented = self._task(engine, encoded, targets)
+        positive = (
+            None
+            if self._constraints.positive is None
+            else classes.index(self._constraints.positive)
+        )
+        has_many_classes = len(classes) > 2 and not multi_label
+        if self.min_recall is not None and positive is None and has_many_classes:
             raise InputError("among many classes, min_recall is for one: name it with positive=")
         costs = decisions.read_costs(self.costs)
         moves = decisions.log_odds_for_costs(costs, classes, multi_label) if costs else None
         task = ClassTask(
-            **vars(steered),
+            **vars(shared),
             multi_label=multi_label,
             is_text=encoded.names is None,
             source_of=_sources(engine, encoded),
@@ -179,9 +181,10 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
             message = "start_from had a threshold, which new points do not keep"
             advice = "Give its costs or its target again, or call with_threshold"
             warnings.warn(f"{message}. {advice}.", RuleWarning, stacklevel=4)
-        outcomes = {classes[label]: own for label, own in theory.held_out.items()}
-        self.held_out_precision_ = {k: own.precision or None for k, own in outcomes.items()}
-        self.held_out_recall_ = {label: own.recall for label, own in outcomes.items()}
+
+        outcomes = {classes[label]: outcome for label, outcome in theory.held_out.items()}
+        self.held_out_precision_ = {k: outcome.precision or None for k, outcome in outcomes.items()}
+        self.held_out_recall_ = {label: outcome.recall for label, outcome in outcomes.items()}
         if task.target and self._vote_abstains:
             decisions.warn_of_abstention(task.target, outcomes)
         elif task.target:
@@ -200,6 +203,7 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
         return self.abstain is not None and bool(self.voting)
 
     def _check_against(self, targets: Targets) -> None:
+        """Refuse the parameters that do not suit these labels."""
         if targets.form != "single":
             for name in ("positive", "abstain"):
                 if getattr(self, name) is not None:
@@ -210,29 +214,33 @@ class RuleClassifier(DecisionFunctionMixin, Steered, RuleEstimator):
                     "and recall in real rows: leave it out, since the target sets each threshold"
                 )
         if self.abstain is not None:
-            decisions.abstention(self.abstain, targets.classes.tolist())
+            parameters.abstention(self.abstain, targets.classes.tolist())
 
     def _judged(self, targets: Targets, positive: int | None, real_rows: HostArray) -> list[int]:
+        """List the labels that ``min_precision`` and ``min_recall`` apply to."""
         classes = targets.classes.tolist()
         if positive is not None:
             return [positive]
         if targets.form != "single":
             return list(range(len(classes)))
         if self.abstain is not None and self.min_recall is None:
-            rest = decisions.abstention(self.abstain, classes)
+            rest = parameters.abstention(self.abstain, classes)
             return [k for k, label in enumerate(classes) if label != rest]
-        # Rounded, since undoing class weights leaves noise, which must not break a tie.
+        # The counts are rounded, since undoing class weights leaves noise that must not break a
+        # tie.
         return decisions.judged_classes(classes, np.round(real_rows, 2).tolist())
 
     def _finished(self, rules: RuleSet) -> RuleSet:
         rules = super()._finished(rules)
         if self.abstain is None:
             return rules
-        label = decisions.abstention(self.abstain, rules.classes)
+        label = parameters.abstention(self.abstain, rules.classes)
         return replace(rules, abstain=label) if self.voting else decisions.abstaining(rules, label)
 
 
 def _sources(engine: Engine, encoded: Encoded) -> Callable[[int], Hashable]:
+    """Make `ClassTask.source_of`, which is the same for terms of one kind and one column."""
+
     @cache
     def source_of(item: int) -> Hashable:
         if engine.run_of(item) is not None:
@@ -245,9 +253,10 @@ def _sources(engine: Engine, encoded: Encoded) -> Callable[[int], Hashable]:
 
 def _warn_of_labels_left_out(theory: Theory, classes: list[Label], multi_label: bool) -> None:
     served = {rule.label for rule in theory.rules if rule.points >= 0}
-    if not multi_label:  # this class gets the rows that match no rule
+    # The class of the highest start needs no rule, since it gets the rows that match none.
+    if not multi_label:
         served.add(max(theory.defaults, key=lambda default: default.points).label)
     left_out = [spell_label(label) for k, label in enumerate(classes) if k not in served]
     if left_out and (multi_label or len(classes) > 2):
         message = f"in a model of this size, {len(left_out)} of {len(classes)} labels have no rule"
-        warnings.warn(f"{message}: {decisions.first_few(left_out)}", RuleWarning, stacklevel=4)
+        warnings.warn(f"{message}: {parameters.first_few(left_out)}", RuleWarning, stacklevel=4)

@@ -1,4 +1,4 @@
-"""`positive`, `monotone` and `forbid`: what a fit is asked to keep to, and its model remembers."""
+"""`positive`, `monotone` and `forbid`: the constraints that a fit obeys and its model remembers."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
@@ -13,8 +13,7 @@ from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.features import ColumnNames, Terms
 from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import InputError
-from gpurules.estimators.decisions import class_number
-from gpurules.estimators.parameters import read_names
+from gpurules.estimators.parameters import class_number, read_names
 from gpurules.evaluation.metrics.labels import as_class
 from gpurules.prediction.points import positive_label
 from gpurules.rules import Model
@@ -26,7 +25,7 @@ def read_forbidden(forbid: object) -> list[str]:
 
 
 def read_monotone(monotone: object) -> dict[str, int]:
-    """The columns that have a direction."""
+    """Return the columns that have a direction, each with +1 or -1."""
     if monotone is None:
         return {}
     if not isinstance(monotone, Mapping) or not all(
@@ -36,8 +35,8 @@ def read_monotone(monotone: object) -> dict[str, int]:
     return {name: int(direction) for name, direction in monotone.items() if direction}
 
 
-class Asked(NamedTuple):
-    """An update inherits from its earlier model whichever of the three it is not given."""
+class Constraints(NamedTuple):
+    """The three parameters. An update inherits from its earlier model any that is not given."""
 
     positive: Label | None
     monotone: Mapping[str, int]
@@ -66,13 +65,13 @@ class Asked(NamedTuple):
         return cls(positive, monotone, forbid, inherited)
 
     def as_fields(self) -> dict[str, Any]:
-        """As a `Model` holds them, in an order that does not depend on how they were given."""
+        """Return them as a `Model` holds them, sorted so that their given order does not matter."""
         monotone = sorted((str(name), sign) for name, sign in self.monotone.items())
         forbid = sorted(set(map(str, self.forbid)))
         return {"positive": self.positive, "monotone": tuple(monotone), "forbid": tuple(forbid)}
 
     def forbidden_items(self, encoded: Encoded) -> HostArray:
-        """A term that the documents lack is harmless. An unknown column is a slip of the pen."""
+        """Find the forbidden items. An unknown term is harmless; an unknown column is refused."""
         columns = encoded.names
         if columns is not None and not any(isinstance(f, Terms) for f in encoded.features):
             # The names that come with a 0/1 matrix are a vocabulary.
@@ -84,7 +83,7 @@ class Asked(NamedTuple):
     def trend(
         self, engine: Engine, encoded: Encoded, targets: Targets
     ) -> Callable[[int], int] | None:
-        """By item, the direction of the second class's score, or of a number."""
+        """Make `Task.trend`, which gives each item's direction under ``monotone``."""
         if not self.monotone:
             return None
         whose = "monotone" + ", which start_from has," * ("monotone" in self.inherited)

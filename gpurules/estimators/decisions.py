@@ -1,4 +1,4 @@
-"""`positive`, `abstain`, `costs` and the targets of precision and recall, in the user's labels."""
+"""How `RuleClassifier` decides: `costs`, `abstain`, and the targets of precision and recall."""
 
 import math
 import warnings
@@ -13,29 +13,13 @@ from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.engine import Engine
 from gpurules.backends.handles.rows import Rows
 from gpurules.errors import InputError, RuleWarning
+from gpurules.estimators.parameters import class_number, first_few
 from gpurules.learners.operating_point import Outcome, Target
 from gpurules.learners.theory import heaviest
 from gpurules.prediction.points import are_no_and_yes
 from gpurules.rule_set import RuleSet
 from gpurules.rules.rule import Label, Rule
 from gpurules.rules.spelling import spell_label
-
-
-def check_label(name: str, value: object) -> None:
-    if value is not None and not isinstance(_plain(value), str | int | float):
-        raise InputError(f"{name} must be one label, not {value!r}")
-
-
-def class_number(name: str, label: object, classes: Sequence[Label]) -> int:
-    """The class that a parameter names. An error opens with ``name``."""
-    if (found := _find(label, classes)) is None:
-        known = first_few(list(map(spell_label, classes)))
-        advice = (
-            ". scikit-learn's cross_val_predict numbers the sorted labels from 0 before it asks "
-            "for probabilities: there, give the label's number"
-        ) * (list(classes) == list(range(len(classes))))
-        raise InputError(f"{name} {label!r}, but y has no such label; it has {known}{advice}")
-    return found
 
 
 def read_costs(costs: object) -> Mapping[Any, float]:
@@ -58,7 +42,7 @@ def read_costs(costs: object) -> Mapping[Any, float]:
 def log_odds_for_costs(
     costs: Mapping[Any, float], classes: Sequence[Label], multi_label: bool
 ) -> HostArray:
-    """What to add to each class's log-odds, so that a vote chooses the least expected cost.
+    """Find what to add to each class's log-odds, so that a vote has the least expected cost.
 
     Between two classes, that moves the log-odds by the logarithm of the ratio of their two errors'
     costs. Among more, each class gets the mean of its moves, which is the least-squares fit to them
@@ -86,7 +70,7 @@ def log_odds_for_costs(
 
 
 def in_points(log_odds: HostArray, scale: float, multi_label: bool) -> list[int]:
-    """`log_odds_for_costs` as offsets, which make the same choice for a label or between two."""
+    """Round `log_odds_for_costs` to offsets that make the same choice between two outcomes."""
     # One of several labels has even odds at half a point. Of rival classes, the first wins a tie.
     points = log_odds / scale - 0.5 if multi_label else (log_odds - log_odds[0]) / scale
     whole = np.ceil(np.round(points, 9)).astype(int)
@@ -94,13 +78,13 @@ def in_points(log_odds: HostArray, scale: float, multi_label: bool) -> list[int]
 
 
 def judged_classes(classes: Sequence[Label], real_rows: Sequence[float]) -> list[int]:
-    """All but the class for the rows that no other is sure of: no, or else the largest."""
+    """List all classes but the one that takes the doubtful rows: "no", or else the largest."""
     rest = 0 if are_no_and_yes(classes) else heaviest(real_rows)
     return [label for label in range(len(classes)) if label != rest]
 
 
 def rows_a_weight(factors: Sequence[float], totals: Sequence[float]) -> list[float]:
-    """By class: the real rows that a weight of 1 stands for, which undoes ``class_weight``.
+    """For each class, find the real rows that a weight of 1 stands for under ``class_weight``.
 
     Weights add up to Kish's effective sample size, and that gives the common factor.
     """
@@ -111,29 +95,14 @@ def rows_a_weight(factors: Sequence[float], totals: Sequence[float]) -> list[flo
 
 
 def by_real_weight(engine: Engine, n_rows: Sequence[float]) -> list[tuple[Rows, float]]:
+    """Make `ClassTask.real_rows` from the result of `rows_a_weight`."""
     if len(set(n_rows)) == 1:
         return [(engine.all_rows, n_rows[0])]
     return list(zip(engine.classes, n_rows, strict=True))
 
 
-def abstention(abstain: object, classes: Sequence[Label]) -> Label:
-    """A class, or else a new label of the classes' type."""
-    if (found := _find(abstain, classes)) is not None:
-        return classes[found]
-    kind, text = type(classes[0]), str(_plain(abstain))
-    try:
-        if kind is str or (kind is not bool and abs(float(text)) < 2**63):
-            return kind(text)
-    except ValueError:
-        pass
-    raise InputError(
-        f"abstain is {abstain!r}, but labels are all of one type, and y has "
-        f"{first_few(list(map(spell_label, classes)))}: give one like those, or give y as text"
-    )
-
-
 def abstaining(rules: RuleSet, label: Label) -> RuleSet:
-    """With the label for the rows that no rule matches."""
+    """Give plain rules a default with this label, which may be a new class."""
 
     def by_class(rule: Rule) -> dict[Label, float]:
         others = [other for other in rules.classes if other != rule.label]
@@ -159,6 +128,7 @@ def abstaining(rules: RuleSet, label: Label) -> RuleSet:
 
 
 def warn_of_target(target: Target, outcomes: Mapping[Label, Outcome]) -> None:
+    """Warn of each label that misses the target on the held-out rows, or may do so."""
     least_precision, least_recall = target.min_precision or 0, target.min_recall or 0
     imprecise, borderline, incomplete, unsure = (list[str]() for _ in range(4))
     for label, outcome in outcomes.items():
@@ -185,7 +155,7 @@ def warn_of_target(target: Target, outcomes: Mapping[Label, Outcome]) -> None:
 
 
 def warn_of_abstention(target: Target, outcomes: Mapping[Label, Outcome]) -> None:
-    """A label that is below the target only within noise is no news: among many, half will be."""
+    """Warn of the labels that clearly miss the precision. Among many, half miss it by noise."""
     never = [spell_label(label) for label, outcome in outcomes.items() if not outcome.right]
     imprecise = [
         f"{spell_label(label)} reaches {outcome.share_right:.3f}"
@@ -198,25 +168,3 @@ def warn_of_abstention(target: Target, outcomes: Mapping[Label, Outcome]) -> Non
     ):
         if names:
             warnings.warn(f"{message}: {first_few(names)}", RuleWarning, stacklevel=5)
-
-
-def first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
-
-
-def _find(label: object, classes: Sequence[Label]) -> int | None:
-    """The class that it is or, as on a command line, spells."""
-    label = _plain(label)
-    spellings = [str(k).lower() if isinstance(k, bool) else str(k) for k in classes]
-    for wanted, among in ((label, classes), (str(label), spellings)):
-        if wanted in among:
-            return list(among).index(wanted)
-    if isinstance(label, str) and not isinstance(classes[0], str):
-        spelled = [k for k, s in enumerate(spellings) if s.removesuffix(".0") == label.lower()]
-        return next(iter(spelled), None)
-    return None
-
-
-def _plain(value: Any) -> Any:
-    """A NumPy scalar as Python's own."""
-    return value.item() if getattr(value, "shape", None) == () else value

@@ -45,7 +45,7 @@ class ImportancesMixin:
 
 
 class DecisionFunctionMixin:
-    """For a classifier whose parameter ``voting`` says whether its rules have points."""
+    """Gives `decision_function` to a classifier whose parameter ``voting`` is true."""
 
     rules_: RuleSet
 

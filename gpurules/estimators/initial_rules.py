@@ -1,4 +1,7 @@
-"""`initial_rules`: from the user's rules to items and sets of rows."""
+"""`initial_rules`: reads the user's rules, checks them against the data, and finds their rows.
+
+`updating` does the same for the rules of ``start_from`` with these functions.
+"""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -13,7 +16,7 @@ from gpurules.encoding.encoded import Encoded, Lookup
 from gpurules.encoding.labels.quantities import Quantities
 from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import InputError
-from gpurules.estimators.decisions import first_few
+from gpurules.estimators.parameters import first_few
 from gpurules.learners.task import GivenRule
 from gpurules.prediction.partitioned import evaluate
 from gpurules.rule_set import RuleSet
@@ -29,14 +32,16 @@ from gpurules.rules.validation import Fault, validate
 InitialRules: TypeAlias = RuleSet | str | os.PathLike[str] | Sequence[Rule | str] | None
 
 
-class Initial(NamedTuple):
+class UserRules(NamedTuple):
+    """Rules that the user has supplied, with the scale of their points."""
+
     rules: tuple[Rule, ...] = ()
     scale: float = 1.0
     votes: bool = False
-    """Whether 0 points mean just that, and not that the rule decides."""
+    """Whether the rules are a vote, where a rule of 0 points adds nothing. Otherwise it decides."""
 
     def point(self, targets: Targets) -> float:
-        """The learner's weight for one point. Where a vote does not say, four double the odds."""
+        """Return the weight of one point. Unless a vote says otherwise, four double the odds."""
         if isinstance(targets, Quantities):
             return self.scale / targets.scale.unit
         return LN2 / 4 if self.scale == 1 else self.scale
@@ -46,14 +51,14 @@ class Initial(NamedTuple):
         return sum(condition.size for rule in self.rules for condition in rule.conditions)
 
 
-def read_initial(initial: InitialRules, for_regressor: bool = False) -> Initial:
+def read_initial(initial: InitialRules, for_regressor: bool = False) -> UserRules:
     if initial is None:
-        return Initial()
+        return UserRules()
     if isinstance(initial, RuleSet | os.PathLike | str):
         model = read_model("initial_rules", initial, for_regressor)
-        return Initial(model.rules, model.scale, model.policy.adds_points)
+        return UserRules(model.rules, model.scale, model.policy.adds_points)
     if isinstance(initial, Sequence) and all(isinstance(r, Rule) and not r.scale for r in initial):
-        return Initial(tuple(rule for rule in initial if isinstance(rule, Rule)))
+        return UserRules(tuple(rule for rule in initial if isinstance(rule, Rule)))
     if isinstance(initial, Sequence) and all(isinstance(r, Rule | str) for r in initial):
         return read_initial("\n".join(map(str, initial)), for_regressor)
     raise InputError(f"initial_rules must be a RuleSet, rule text or a Path, not {initial!r}")
@@ -70,13 +75,14 @@ def require_kind(parameter: str, rules: Sequence[Rule], for_regressor: bool) -> 
 
 
 def labels_of(targets: Targets) -> list[Label]:
-    """The labels that rules may have."""
+    """List the labels that rules may have."""
     return [NO_LABEL] if isinstance(targets, Quantities) else targets.classes.tolist()
 
 
 def read_model(
     parameter: str, source: RuleSet | str | os.PathLike[str], for_regressor: bool
 ) -> Model:
+    """Read a model from a `RuleSet`, rule text or a file. An error names the parameter."""
     decision = SUM.name if for_regressor else None
     if isinstance(source, RuleSet):
         return source
@@ -92,7 +98,11 @@ def read_model(
 
 
 def given_rules(
-    engine: Engine, encoded: Encoded, classes: Sequence[Label], hardware: Hardware, initial: Initial
+    engine: Engine,
+    encoded: Encoded,
+    classes: Sequence[Label],
+    hardware: Hardware,
+    initial: UserRules,
 ) -> list[GivenRule]:
     """Check the rules against the data, and find their rows as `predict` would."""
     if not (rules := initial.rules):
@@ -117,7 +127,7 @@ def given_rules(
 
 
 def class_numbers(rules: Iterable[Rule], classes: Sequence[Label]) -> dict[Label, int]:
-    """For each of the rules' labels that is a class."""
+    """Map each of the rules' labels that is a class to that class's number."""
     return {
         written: number
         for written in {rule.label for rule in rules}
@@ -129,6 +139,7 @@ def class_numbers(rules: Iterable[Rule], classes: Sequence[Label]) -> dict[Label
 
 
 def why_untestable(rule: Rule, encoded: Encoded, classes: Sequence[Label]) -> str | None:
+    """Return the reason why the data cannot test the rule, or None if it can."""
     if not class_numbers([rule], classes):
         return f"y has no such label; it has {first_few(list(map(spell_label, classes)))}"
     for condition in expanded(rule.conditions):
@@ -146,5 +157,5 @@ def why_untestable(rule: Rule, encoded: Encoded, classes: Sequence[Label]) -> st
 
 
 def brief(rule: Rule) -> str:
-    """The rule for a message, without its counts or its comment."""
+    """Print the rule for a message, without its counts or its comment."""
     return str(Rule(rule.conditions, rule.label, points=rule.points, scale=rule.scale))

@@ -1,4 +1,4 @@
-"""`mine_rules`."""
+"""`mine_rules`, and the `MinedRules` that it returns."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,6 @@ from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.engine import Engine
 from gpurules.backends.requests import Weigh
-from gpurules.encoding.inputs.cells import is_partitioned
 from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import InputError
 from gpurules.estimators.base import warn_of_ignored, warn_of_no_rules
@@ -27,6 +26,7 @@ from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_label
 
 SHORT_LIST = 20
+"""``top="auto"`` shares so many rules among the labels."""
 ROWS_IN_REPR = 20
 
 
@@ -34,13 +34,15 @@ class Origin(NamedTuple):
     """What the numbers of a search stand for."""
 
     conditions: Mapping[int, Condition]
-    """By code."""
+    """The condition of each code."""
     consequents: Sequence[tuple[Label, bool]]
-    """Each a label, and whether it is negated."""
+    """Each consequent's label, and whether it is negated."""
     totals: HostArray
     """``[consequents, 2]``: the weight of the positives and of the negatives."""
     unit: float
+    """A weight of 1, in the user's weights."""
     n_hypotheses: float
+    """The number of possible rules, by which each p-value is multiplied."""
 
 
 class MinedRules(Sequence[Rule]):
@@ -62,7 +64,7 @@ class MinedRules(Sequence[Rule]):
     def __getitem__(self, index: slice | Sequence[int] | HostArray) -> "MinedRules": ...
     def __getitem__(self, index: Any) -> "Rule | MinedRules":
         if isinstance(index, int | np.integer):
-            return self._rule(*(own[int(index)].tolist() for own in self._mined[:4]))
+            return self._rule(*(values[int(index)].tolist() for values in self._mined[:4]))
         places = np.arange(len(self))[index]
         return MinedRules(self._mined.at(places), self._origin)
 
@@ -85,7 +87,9 @@ class MinedRules(Sequence[Rule]):
             ],
             "label": [label for label, _ in sides],
             "against": [against for _, against in sides],
-            "covered": [in_user_weight(own, origin.unit) for own in (mined.p + mined.n).tolist()],
+            "covered": [
+                in_user_weight(count, origin.unit) for count in (mined.p + mined.n).tolist()
+            ],
             **{name: measure(*counts).tolist() for name, measure in MEASURES.items()},
             "p_value": np.minimum(p_value(*counts) * origin.n_hypotheses, 1.0).tolist(),
         }
@@ -115,14 +119,16 @@ class MinedRules(Sequence[Rule]):
         origin = self._origin
         label, against = origin.consequents[consequent]
         conditions = tuple(origin.conditions[code] for code in codes if code != PADDING)
-        covered, errors = (in_user_weight(own, origin.unit) for own in (p + n, p if against else n))
+        covered, errors = (
+            in_user_weight(count, origin.unit) for count in (p + n, p if against else n)
+        )
         return Rule(conditions, label, covered, errors, points=-against)
 
 
 def _cells(conditions: str, label: Label, against: bool, covered: float, *rest: float) -> list[str]:
     *measures, p = rest
     rule = f"{conditions} => {'NOT ' * against}{spell_label(label)}"
-    return [figure(covered), *(f"{own:.3f}" for own in measures), f"{p:.2g}", rule]
+    return [figure(covered), *(f"{measure:.3f}" for measure in measures), f"{p:.2g}", rule]
 
 
 def mine_rules(
@@ -207,7 +213,7 @@ class Mining(AssociationRuleClassifier):
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
-        """What is not given has the default of `mine_rules`."""
+        """Make the settings, with the defaults of `mine_rules` for those that are not given."""
         known = {field.name for field in fields(cls)} - {"max_features"}
         if unknown := sorted(set(given) - known):
             listed = ", ".join(sorted(known))
@@ -231,8 +237,8 @@ class Mining(AssociationRuleClassifier):
         super().check_parameters()
 
     def mine(self, X: Any, y: Any, sample_weight: Any, feature_names: Any) -> MinedRules:
-        prepare = self._on_a_cluster if is_partitioned(X) else self._here
-        with prepare(X, y, sample_weight, feature_names) as (encoded, targets, weights, engine):
+        prepared = self._prepared(X, y, sample_weight, feature_names)
+        with prepared as (encoded, targets, weights, engine):
             classes, sides = targets.classes.tolist(), self._sides(targets)
             consequents, codes = _consequents(engine, sides), offered_codes(engine, self.negation)
             search, query = mine_each if self.top == "auto" else mine, self._query(len(sides))
@@ -246,7 +252,7 @@ class Mining(AssociationRuleClassifier):
             warn_of_ignored(encoded)
         n_sets = sum(math.comb(len(codes), 1 + k) for k in range(self.max_conditions))
         named = [(classes[k], negated) for k, negated in sides]
-        totals = np.array([own[2:] for own in consequents])
+        totals = np.array([consequent[2:] for consequent in consequents])
         return MinedRules(
             mined, Origin(conditions, named, totals, weights.scale, float(len(sides) * n_sets))
         )
@@ -258,12 +264,13 @@ class Mining(AssociationRuleClassifier):
         return Query(MEASURES[self.by], top, int(self.max_conditions), *thresholds, *options)
 
     def _sides(self, targets: Targets) -> list[tuple[int, bool]]:
-        """The right sides of the rules: each a class's number, and whether it is negated."""
+        """List the right sides of the rules, each a class's number and whether it is negated."""
         classes = targets.classes.tolist()
         numbers = range(len(classes)) if self.label is None else [_number_of(self.label, classes)]
         against = self.negation if self.against is None else self.against
         if targets.form == "single" and len(numbers) == 2:
-            against = False  # a rule against one of two classes is there as a rule for the other
+            # A rule against one of two classes already appears as a rule for the other.
+            against = False
         signs = (False, True) if against else (False,)
         return [(number, negated) for number in numbers for negated in signs]
 
@@ -271,11 +278,11 @@ class Mining(AssociationRuleClassifier):
 def _consequents(engine: Engine, sides: Sequence[tuple[int, bool]]) -> list[Consequent]:
     rows = [~engine.classes[k] if negated else engine.classes[k] for k, negated in sides]
     (total,), *weights = engine.answer([Weigh([engine.all_rows, *rows], [engine.all_rows])])[0]
-    return [Consequent(own, ~own, p, total - p) for own, (p,) in zip(rows, weights, strict=True)]
+    return [Consequent(side, ~side, p, total - p) for side, (p,) in zip(rows, weights, strict=True)]
 
 
 def _number_of(label: Label, classes: list[Label]) -> int:
-    """On the command line, a label is text, whatever its type in the data."""
+    """Find a label's class. On the command line a label is text, whatever its type in the data."""
     for known in (classes, list[Label](map(str, classes))):
         if label in known:
             return known.index(label)

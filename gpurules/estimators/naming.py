@@ -1,4 +1,4 @@
-"""A learner's numbered rules, turned into a `RuleSet` in the user's own names."""
+"""Turns a learner's numbered rules into a `RuleSet`, in the user's names and weights."""
 
 import heapq
 import math
@@ -17,13 +17,13 @@ from gpurules.rules.rule import MOST_MISTAKEN
 
 
 def in_user_weight(count: float, unit: float) -> float:
-    """Whole numbers stay exact. The digits of a fraction past the seventh are only noise."""
+    """Convert a count to the user's weights. A fraction keeps seven digits; the rest is noise."""
     weight = count * unit
     return round(weight, max(0, 6 - math.floor(math.log10(weight)))) if weight else 0.0
 
 
 def before_rescaling(theory: Theory, factor: float) -> Theory:
-    """The theory with the counts that it would have outside `Engine.rescaled`."""
+    """Return the theory with the counts that it would have outside `Engine.rescaled`."""
 
     def counted(rule: ItemRule) -> ItemRule:
         by_class = [weight / factor for weight in rule.by_class]
@@ -38,7 +38,7 @@ def before_rescaling(theory: Theory, factor: float) -> Theory:
 def name_rules(
     theory: Theory, encoded: Encoded, targets: Targets, class_totals: list[float], unit: float
 ) -> RuleSet:
-    """``unit`` is what a learner's weight of 1 is in the user's weights."""
+    """Make a classifier's model. ``unit`` is a learner's weight of 1, in the user's weights."""
     classes, weight_of = tuple(targets.classes.tolist()), partial(in_user_weight, unit=unit)
 
     def named(rule: ItemRule) -> Rule:
@@ -46,7 +46,8 @@ def name_rules(
         others = [
             k for k, w in enumerate(rule.by_class) if w and k != rule.label and len(classes) > 2
         ]
-        if theory.estimate != "add-one":  # ZeroR is nothing but its class weights
+        # Only the commonest errors are kept, except by ZeroR, whose whole model is those counts.
+        if theory.estimate != "add-one":
             others = sorted(heapq.nlargest(MOST_MISTAKEN, others, key=rule.by_class.__getitem__))
         mistaken = tuple((classes[k], weight_of(rule.by_class[k])) for k in others)
         conditions = _conditions(rule, encoded)
@@ -75,7 +76,7 @@ def name_rules(
 
 
 def name_amounts(theory: Theory, encoded: Encoded, unit: float) -> RuleSet:
-    """`name_rules` for a regression."""
+    """Do as `name_rules` does, for a regression."""
     by_rule, (start,) = [_conditions(rule, encoded) for rule in theory.rules], theory.defaults
     conditions = [condition for rule in by_rule for condition in rule]
     model = regression_model(

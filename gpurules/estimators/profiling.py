@@ -1,4 +1,8 @@
-"""The profile of the training data, from the engine's counts: it needs no pass over the rows."""
+"""Counts the model's `Profile`, which says what the training data was like, for detecting drift.
+
+The engine does the counting on the data that it already holds. The results are shares of the rows,
+without class weights, since new data will not have those.
+"""
 
 import math
 import warnings
@@ -43,7 +47,7 @@ from gpurules.rules.profile import (
 
 MARGINS = np.arange(-LONGEST_MARGIN, LONGEST_MARGIN + 1)
 MOST_POINTS = 2**29
-"""The engine's scores have 32 bits."""
+"""A model's points must add up to less than this, since the engine's scores have 32 bits."""
 MOST_GROUPS = 32
 """Undoing class weights takes a pass for each class, so beyond so many the scores go uncounted."""
 
@@ -51,7 +55,18 @@ MOST_GROUPS = 32
 def profile_training(
     engine: Engine, encoded: Encoded, targets: Targets, theory: Theory, model: Model
 ) -> Search[Profile]:
-    scales = _Scales(engine, targets)
+    weigher = _Weigher(engine, targets)
+    columns = yield from _count_columns(engine, encoded, targets, model, weigher)
+    rules = yield from _count_rules(engine, theory, model, weigher)
+    bins = yield from _count_bins(engine, encoded, targets, model, weigher)
+    score = yield from _count_scores(engine, encoded, targets, theory, model, weigher)
+    return Profile(targets.n_rows, columns, rules, bins, score)
+
+
+def _count_columns(
+    engine: Engine, encoded: Encoded, targets: Targets, model: Model, weigher: "_Weigher"
+) -> Search[dict[str, ColumnProfile]]:
+    """Count the missing values and the categories of each column that the model uses."""
     tested, wanted = Expectation(model).categories, {c.name for c in model.schema.columns}
     features, start = [], 0
     for feature in encoded.features:
@@ -59,7 +74,7 @@ def profile_training(
             features.append((feature, start, _items(feature, tested[feature.column.name])))
         start += feature.n_items
     where = (start + item for _, start, items in features for item in items)
-    shares = iter((yield from scales.shares(engine.having(item, item + 1) for item in where)))
+    shares = iter((yield from weigher.shares(engine.having(item, item + 1) for item in where)))
     columns = {}
     for feature, _, items in features:
         of_item, name = dict(zip(items, shares, strict=False)), feature.column.name
@@ -72,19 +87,23 @@ def profile_training(
             _warn_of_unknown(name, tested[name], {*of_value, *feature.column.notation.order})
         else:
             columns[name] = ColumnProfile(rounded(missing))
-    of_rules: dict[Rule, float] = {}
+    return columns
+
+
+def _count_rules(
+    engine: Engine, theory: Theory, model: Model, weigher: "_Weigher"
+) -> Search[dict[str, float]]:
+    """Count the rules' shares of the rows, where their counts in the model do not give those."""
+    shares: dict[Rule, float] = {}
     pairs = list(zip(model, theory.rules, strict=True))
     if model.label_form != "single":  # The class totals do not add up to the rows.
         (((total,),),) = yield [Weigh([engine.all_rows], [engine.all_rows])]
-        of_rules = {rule: (own.p + own.n) / total for rule, own in pairs}
-    elif scales.is_weighted:
-        learned = {rule: own.conditions for rule, own in pairs if not own.written}
-        covers = yield from scales.shares(map(engine.cover, learned.values()))
-        of_rules = dict(zip(learned, covers, strict=True))
-    by_digest = {checksums.of_conditions(rule): rounded(s) for rule, s in of_rules.items()}
-    bins = yield from _count_bins(engine, encoded, targets, model, scales)
-    score = yield from _count_scores(engine, encoded, targets, theory, model, scales)
-    return Profile(targets.n_rows, columns, by_digest, bins, score)
+        shares = {rule: (item_rule.p + item_rule.n) / total for rule, item_rule in pairs}
+    elif weigher.is_weighted:
+        learned = {rule: item_rule.conditions for rule, item_rule in pairs if not item_rule.written}
+        covered = yield from weigher.shares(map(engine.cover, learned.values()))
+        shares = dict(zip(learned, covered, strict=True))
+    return {checksums.of_conditions(rule): rounded(share) for rule, share in shares.items()}
 
 
 def _count_scores(
@@ -93,26 +112,26 @@ def _count_scores(
     targets: Targets,
     theory: Theory,
     model: Model,
-    scales: "_Scales",
+    weigher: "_Weigher",
 ) -> Search[ScoreProfile | None]:
-    """What `prediction.distribution` would count on the training rows."""
+    """Count the distribution of the scores, as prediction would on the training rows."""
     find = _TrainingRows(engine, encoded).meeting
     covers = (find(r.written) if r.written else engine.cover(r.conditions) for r in theory.rules)
     if not model.policy.adds_points:
         given = _given_by_plain_rules(engine, model, covers)
-        return score_profile(model, (), (yield from scales.shares(given)))
+        return score_profile(model, (), (yield from weigher.shares(given)))
     is_too_long = sum(abs(rule.points) for rule in model.rules + model.defaults) >= MOST_POINTS
-    if (model.classes and is_too_long) or len(scales.groups) > MOST_GROUPS:
+    if (model.classes and is_too_long) or len(weigher.groups) > MOST_GROUPS:
         return None
     rows, one_in = engine.all_rows, targets.n_rows // SAMPLED_ROWS
     scorer = _Scorer(
-        model, covers, scales, engine.sample([rows], 0, one_in) if one_in > 1 else rows
+        model, covers, weigher, engine.sample([rows], 0, one_in) if one_in > 1 else rows
     )
     return (yield from scorer.votes() if model.classes else scorer.amounts())
 
 
 def _given_by_plain_rules(engine: Engine, model: Model, covers: Iterable[Rows]) -> Iterable[Rows]:
-    """The rows that get each class."""
+    """Return the rows that get each class."""
     given, left = dict.fromkeys(model.classes, ~engine.all_rows), engine.all_rows
     for rule, cover in zip(model, covers, strict=True):
         given[rule.label] |= left & cover
@@ -126,8 +145,10 @@ def _given_by_plain_rules(engine: Engine, model: Model, covers: Iterable[Rows]) 
 class _Scorer:
     """Has the engine count the rows by their scores, under a model whose points add up."""
 
-    def __init__(self, model: Model, covers: Iterable[Rows], scales: "_Scales", rows: Rows) -> None:
-        self.model, self.scales, self.rows = model, scales, rows
+    def __init__(
+        self, model: Model, covers: Iterable[Rows], weigher: "_Weigher", rows: Rows
+    ) -> None:
+        self.model, self.weigher, self.rows = model, weigher, rows
         decider = (Vote if model.classes else Sum)(model)
         order = np.argsort(decider.labels, stable=True)
         self.covers = Covers(decider.labels[order], Masks(covers).only(order))
@@ -151,7 +172,7 @@ class _Scorer:
         return score_profile(model, enumerate(by_score, scores[0]), labels)
 
     def amounts(self) -> Search[ScoreProfile | None]:
-        """Margins have few steps, so it closes in on the range in which the deciles lie."""
+        """Count a regression's predictions. Margins have few steps, so it zooms in on them."""
         low, high = int(self.points[self.points < 0].sum()), int(self.points[self.points > 0].sum())
         if high - low >= MOST_POINTS:
             return None
@@ -167,10 +188,10 @@ class _Scorer:
     def _margins(
         self, loss: int, starts: HostArray, points: HostArray, step: int
     ) -> Search[HostArray]:
-        """``[outputs, margins]``: the share of the rows that has each of `MARGINS`."""
-        scales, weights = self.scales, np.zeros((len(starts), len(MARGINS)))
-        truth = Masks(scales.engine.classes if self.model.classes else [scales.engine.all_rows])
-        for group, factor in zip(scales.groups, scales.factors, strict=True):
+        """Return the share of the rows that has each of `MARGINS`, as ``[outputs, margins]``."""
+        weigher, weights = self.weigher, np.zeros((len(starts), len(MARGINS)))
+        truth = Masks(weigher.engine.classes if self.model.classes else [weigher.engine.all_rows])
+        for group, factor in zip(weigher.groups, weigher.factors, strict=True):
             rows = Masks([(self.rows & group).stored()] * len(starts))
             (found,) = yield [
                 Margins(Additive(loss, truth, rows, starts, self.covers, points), step)
@@ -180,16 +201,17 @@ class _Scorer:
 
 
 def _count_bins(
-    engine: Engine, encoded: Encoded, targets: Targets, model: Model, scales: "_Scales"
+    engine: Engine, encoded: Encoded, targets: Targets, model: Model, weigher: "_Weigher"
 ) -> Search[dict[str, tuple[float, float | None]]]:
+    """Count each scorecard bin's share of the rows, and its rate of positives or mean target."""
     if not (groups := counted_groups(model)):
         return {}
     covers = list(map(_TrainingRows(engine, encoded).meeting, groups))
-    shares = yield from scales.shares(covers)
+    shares = yield from weigher.shares(covers)
     if isinstance(targets, Quantities):
         means = yield from _mean_targets(engine, targets.scale, covers)
     else:
-        hits = yield from scales.shares(rows & engine.classes[1] for rows in covers)
+        hits = yield from weigher.shares(rows & engine.classes[1] for rows in covers)
         means = [rounded(h / s) if s else None for h, s in zip(hits, shares, strict=True)]
     figures = zip(map(rounded, shares), means, strict=True)
     return dict(zip(map(bin_key, groups), figures, strict=True))
@@ -198,7 +220,7 @@ def _count_bins(
 def _mean_targets(
     engine: Engine, scale: TargetScale, covers: Sequence[Rows]
 ) -> Search[list[float | None]]:
-    """Where every score is 0, a rule's gradient is the sum of its rows' targets."""
+    """Find each cover's mean target. Where every score is 0, its gradient is their sum."""
     huge, zeros = engine.classes[-1] if scale.n_huge else ~engine.all_rows, np.zeros(len(covers))
     truth, rules = Masks([engine.all_rows]), Covers(zeros, Masks(covers))
     of_usual, of_huge = yield [
@@ -254,7 +276,7 @@ class _TrainingRows:
         return engine.adopt(truth.masks[0, :], truth.device)
 
 
-class _Scales:
+class _Weigher:
     """Weighs sets of rows without their class weights, which new data will not have."""
 
     def __init__(self, engine: Engine, targets: Targets) -> None:
@@ -265,12 +287,12 @@ class _Scales:
 
     def shares(self, covers: Iterable[Rows]) -> Search[list[float]]:
         covers, shares = iter(covers), []
-        while some := list(islice(covers, max(RULES_A_STEP, len(self.engine.classes)))):
-            (weights,) = yield [Weigh([self.engine.all_rows, *some], self.groups)]
-            total, *own = (
+        while batch := list(islice(covers, max(RULES_A_STEP, len(self.engine.classes)))):
+            (weights,) = yield [Weigh([self.engine.all_rows, *batch], self.groups)]
+            total, *by_cover = (
                 sum(w / f for w, f in zip(row, self.factors, strict=True) if f) for row in weights
             )
-            shares += [weight / total for weight in own]
+            shares += [weight / total for weight in by_cover]
         return shares
 
 
@@ -281,6 +303,7 @@ def _categories(feature: RunFeature) -> Sequence[str]:
 
 
 def _items(feature: RunFeature, tested: Collection[str]) -> list[int]:
+    """List the items of a column to count. Of many categories, only the tested ones are."""
     values = _categories(feature)
     kept = [
         k for k, value in enumerate(values) if len(values) <= MOST_CATEGORIES or value in tested
@@ -289,7 +312,8 @@ def _items(feature: RunFeature, tested: Collection[str]) -> list[int]:
 
 
 def _warn_of_unknown(name: str, tested: Iterable[str], found: Collection[str]) -> None:
+    """Warn of each category that a user's rule tests and the training data lacks."""
     for category in tested:
         if category not in found:
             gone = Gone(name, category, None, nearest(category, found))
-            warnings.warn(f"start_from or initial_rules: {gone}", RuleWarning, stacklevel=5)
+            warnings.warn(f"start_from or initial_rules: {gone}", RuleWarning, stacklevel=6)

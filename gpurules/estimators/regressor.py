@@ -15,10 +15,13 @@ from gpurules.encoding.labels.quantities import Quantities, encode_quantities, r
 from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.labels.unlabelled import labelled_rows, report_unlabelled, require_some_label
 from gpurules.encoding.labels.weights import RowWeights
-from gpurules.estimators import initial_rules as steering
 from gpurules.estimators import updating
+from gpurules.estimators.initial_rules import (
+    InitialRules,
+    labels_of,
+)
 from gpurules.estimators.naming import name_amounts
-from gpurules.estimators.stepwise import Steered
+from gpurules.estimators.stepwise import StepwiseLearner
 from gpurules.learners.additive.regression import learn_regression
 from gpurules.learners.search import Search
 from gpurules.learners.theory import Theory
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class RuleRegressor(RegressorMixin, Steered):  # type: ignore[misc]
+class RuleRegressor(RegressorMixin, StepwiseLearner):  # type: ignore[misc]
     """Rules such as ``carat > 0.95 => +2140``, whose amounts add up to a number.
 
     It is the search of `RuleClassifier` under squared error, and it also takes the parameters of
@@ -68,7 +71,7 @@ class RuleRegressor(RegressorMixin, Steered):  # type: ignore[misc]
     negation: bool = True
     monotone: Mapping[str, int] | None = None
     forbid: Collection[str] | None = None
-    initial_rules: steering.InitialRules = None
+    initial_rules: InitialRules = None
     start_from: updating.StartFrom = None
     random_state: int | RandomState | None = 0
     prefixes: bool = True
@@ -103,7 +106,7 @@ class RuleRegressor(RegressorMixin, Steered):  # type: ignore[misc]
         theory = yield from learn_regression(task, targets.scale)
         if theory.left_out:
             targets.scale.warn_of_left_out(max(round(theory.left_out / engine.factor), 1))
-        return updating.with_comments(theory, commented, steering.labels_of(targets))
+        return updating.with_comments(theory, commented, labels_of(targets))
 
     def _named(self, engine: Engine, theory: Theory, encoded: Encoded, targets: Targets) -> RuleSet:
         return name_amounts(theory, encoded, targets.row_weight)

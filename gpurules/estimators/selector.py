@@ -93,7 +93,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             )
 
     def _presence(self, X: Any) -> Any:
-        """``X`` as a sparse matrix or an array of booleans."""
+        """Convert ``X`` to a sparse matrix or an array of booleans."""
         device = device_of(X)
         if isinstance(read_input(X), Documents):
             raise InputError("FeatureSelector takes a matrix: put a vectoriser before it")
@@ -109,6 +109,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             return device.xp.astype(X, device.xp.bool)
 
     def _best(self, engine: Engine, sides: list[Rows], number: int) -> list[HostArray]:
+        """For each set of rows, find so many columns that speak most for it."""
         if number == 0:
             return [np.empty(0, np.int64) for _ in sides]
         starts = range(0, min(number, engine.n_items), PAGE_SIZE)

@@ -1,4 +1,7 @@
-"""`start_from`: which rules of an earlier model can go on, in the learner's terms."""
+"""`start_from`: finds the rules of an earlier model that can stay, and hands them to the learner.
+
+A rule that the user has edited or commented is *pinned*: it stays whatever the data says.
+"""
 
 import math
 import os
@@ -14,7 +17,14 @@ from sklearn.base import BaseEstimator
 from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import InputError, RuleWarning
-from gpurules.estimators import initial_rules as steering
+from gpurules.estimators.initial_rules import (
+    UserRules,
+    brief,
+    class_numbers,
+    labels_of,
+    read_model,
+    why_untestable,
+)
 from gpurules.learners.task import DECISIVE, Budget, GivenRule, OldRule, Start
 from gpurules.learners.theory import ItemRule, Theory
 from gpurules.printable import counted
@@ -28,6 +38,7 @@ from gpurules.rules.tokeniser import Tokeniser, is_prefix
 StartFrom: TypeAlias = RuleSet | BaseEstimator | str | os.PathLike[str] | None
 
 MOST_LISTED = 3
+"""A message gives at most so many reasons for dropping rules."""
 
 
 class Limits(NamedTuple):
@@ -41,7 +52,7 @@ class Limits(NamedTuple):
 
 
 def read_start(start: Any, for_regressor: bool = False) -> Model | None:
-    """The model, with a comment on each rule that must keep its conditions."""
+    """Read the model. An edited rule gets a comment, which pins it, and loses stale counts."""
     if start is None:
         return None
     if isinstance(start, BaseEstimator):
@@ -51,17 +62,18 @@ def read_start(start: Any, for_regressor: bool = False) -> Model | None:
     if not isinstance(start, RuleSet | str | os.PathLike):
         kinds = "a RuleSet, a fitted estimator, rule text or a Path"
         raise InputError(f"start_from must be {kinds}, not {start!r}")
-    model = steering.read_model("start_from", start, for_regressor)
+    model = read_model("start_from", start, for_regressor)
     rules = list(with_edits_noted(model))
     for index in model.stale & set(range(len(rules))):
         rules[index] = replace(rules[index], covered=0, errors=0)
     return replace(model, rules=tuple(rules))
 
 
-def divided(old: Iterable[Rule], initial: steering.Initial) -> tuple[steering.Initial, list[Rule]]:
-    """The rules that must not move, and the old rules that are refitted. None is there twice.
+def fixed_and_refitted(old: Iterable[Rule], initial: UserRules) -> tuple[UserRules, list[Rule]]:
+    """Divide the rules into those that must not change and the old ones that are refitted.
 
-    A rule that decides was once among the user's `initial_rules`, and goes on deciding.
+    No rule is there twice. An old rule that decides was once among the user's `initial_rules`, and
+    goes on deciding.
     """
     fixed = set(map(_key, initial.rules))
     deciding, distinct = [], dict[tuple[str, str], Rule]()
@@ -83,7 +95,7 @@ def _decides(rule: Rule) -> bool:
 
 
 def _without_repeats(rules: Sequence[Rule]) -> list[Rule]:
-    """Of two rules that differ only in a term and its prefix, one takes over the other's points.
+    """Merge each two rules that differ only in that one has a prefix of the other's term.
 
     Earlier releases learned such pairs. The term stays if it has most of the prefix's rows.
     """
@@ -103,7 +115,7 @@ def _without_repeats(rules: Sequence[Rule]) -> list[Rule]:
 
 
 def _widened(conditions: Sequence[Condition]) -> Iterator[tuple[Condition, ...]]:
-    """The conditions with each prefix of one term in that term's place, the longest first."""
+    """Yield the conditions with each prefix of one term in that term's place, longest first."""
     for at, old in enumerate(conditions):
         if isinstance(old, Presence):
             word = old.feature.partition(" ")[0].rstrip("*")
@@ -122,7 +134,8 @@ def _key(rule: Rule) -> tuple[str, str]:
 
 
 def check_budget(rules: Sequence[Rule], budget: Budget) -> None:
-    pinned = steering.Initial(tuple(rule for rule in rules if rule.comment))
+    """Refuse a budget that has no room for the pinned rules."""
+    pinned = UserRules(tuple(rule for rule in rules if rule.comment))
     if not budget.allows(Budget(len(pinned.rules), pinned.size)):
         raise InputError(
             f"start_from has {counted(len(pinned.rules), 'rule')}, with "
@@ -132,17 +145,17 @@ def check_budget(rules: Sequence[Rule], budget: Budget) -> None:
 
 
 def testable(rules: Sequence[Rule], encoded: Encoded, classes: Sequence[Label]) -> list[Rule]:
-    """The rules that the data can test. A warning names the others, which leave."""
+    """Return the rules that the data can test. A warning names the others, which leave."""
     kept, lost = [], defaultdict[str, list[Rule]](list)
     for rule in rules:
-        if (why := steering.why_untestable(rule, encoded, classes)) is None:
+        if (why := why_untestable(rule, encoded, classes)) is None:
             kept.append(rule)
         elif rule.comment or _decides(rule):
             advice = "The rule is yours, or has a comment, so it leaves only if you delete it"
-            raise InputError(f"start_from: {steering.brief(rule)}: {why}. {advice}")
+            raise InputError(f"start_from: {brief(rule)}: {why}. {advice}")
         else:
             lost[why].append(rule)
-    reasons = [f"{steering.brief(first)}: {why}" for why, (first, *_) in lost.items()]
+    reasons = [f"{brief(first)}: {why}" for why, (first, *_) in lost.items()]
     listed = "; ".join(reasons[:MOST_LISTED]) + "; ..." * (len(reasons) > MOST_LISTED)
     if lost and not kept:
         raise InputError(f"start_from: none of its rules suits this data: {listed}")
@@ -154,7 +167,7 @@ def testable(rules: Sequence[Rule], encoded: Encoded, classes: Sequence[Label]) 
 
 
 def _allowed(rules: Sequence[Rule], limits: Limits, encoded: Encoded) -> list[Rule]:
-    """The rules that are the user's, or that the parameters would still let a search learn."""
+    """Return the rules that are pinned, or that the parameters would still let a search learn."""
 
     def is_barred(member: Condition) -> bool:
         is_text = bool(member.terms) and (encoded.names is None or member.column is not None)
@@ -173,7 +186,7 @@ def _allowed(rules: Sequence[Rule], limits: Limits, encoded: Encoded) -> list[Ru
 
 
 def _lets_in(term: str, name: str, tokeniser: Tokeniser) -> bool:
-    """Whether a term stands for a forbidden name. Items cannot tell, if the data lacks the term."""
+    """Whether a term stands for a forbidden name. This compares text, as the data may lack both."""
     name = tokeniser.fold(name)
     if isinstance(term, Substring):
         return name in term or term in name
@@ -188,21 +201,24 @@ def _lets_in(term: str, name: str, tokeniser: Tokeniser) -> bool:
     return bool(banned) and (is_completed or bool(re.search(pattern, words)))
 
 
-def for_learner(
+def start_of(
     model: Model | None,
     rules: Sequence[Rule],
     limits: Limits,
-    find_rows: Callable[[steering.Initial], list[GivenRule]],
+    find_rows: Callable[[UserRules], list[GivenRule]],
     factor: float,
     encoded: Encoded,
     targets: Targets,
 ) -> Start | None:
-    """``rules`` are those of the model that are to be refitted. ``factor`` is the engine's."""
+    """Describe the earlier model to the learner, or return None if no rule of it can stay.
+
+    ``rules`` are those of its rules that are to be refitted, and ``factor`` is the engine's.
+    """
     if model is None or not (rules := _without_repeats(_allowed(rules, limits, encoded))):
         return None
-    classes, old = steering.labels_of(targets), steering.Initial(tuple(rules), model.scale)
+    classes, old = labels_of(targets), UserRules(tuple(rules), model.scale)
     point = old.point(targets)
-    # The counts of a first match leave out the rows of earlier rules, and those have no weights.
+    # In a list of rules, a rule's counts leave out the rows of earlier ones, so they are not used.
     unit = factor / targets.row_weight * (model.policy.adds_points)
     found = [
         OldRule(
@@ -218,7 +234,7 @@ def for_learner(
     ]
     # Without items, nothing shows which way a rule moves with its columns.
     found = [r for r in found if r.items or r.is_pinned or not _tests_any(r, limits.monotone)]
-    numbers = steering.class_numbers(model.defaults, classes)
+    numbers = class_numbers(model.defaults, classes)
     starts = {numbers.get(r.label): r.points - model.offset_of(r.label) for r in model.defaults}
     knows_all = model.policy.adds_points and starts.keys() >= set(range(len(classes)))
     intercepts = [starts[k] * point for k in range(len(classes))] if knows_all else []
@@ -231,11 +247,11 @@ def _tests_any(rule: OldRule, columns: Collection[str]) -> bool:
 
 
 def with_comments(theory: Theory, commented: Sequence[Rule], classes: Sequence[Label]) -> Theory:
-    """The theory, with the comments that its rules and defaults had when they were given.
+    """Give the theory's rules and defaults the comments that they had when they were supplied.
 
     Of equal rules the last counts, so a merged rule must come after its parts.
     """
-    numbers = steering.class_numbers(commented, classes)
+    numbers = class_numbers(commented, classes)
     comments = {(r.conditions, numbers.get(r.label)): r.comment for r in commented if r.comment}
 
     def annotated(rule: ItemRule) -> ItemRule:

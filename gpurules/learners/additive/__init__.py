@@ -15,7 +15,8 @@ Whether a rule is worth having is decided by four numbers:
 - Its *merit* is ``(gain - chance gain) / cost``.
 
 A rule enters if its merit is above the current *penalty*. That is the same as saying that its gain
-is above its price, ``chance gain + penalty * cost``.
+is above its price, ``chance gain + penalty * cost``. The model must also fit a *limit*, which is
+the user's budget or, without one, a size that the search chooses.
 
 The search goes in rounds (`stepwise.Stepwise.round`), each of which changes many rules:
 

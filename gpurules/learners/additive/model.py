@@ -72,6 +72,7 @@ class Rules:
         return Covers(self.output, self.masks)
 
     def only(self, places: HostArray) -> "Rules":
+        """Select rules by their places or by a mask."""
         return Rules(self.records[places], self._numbers[:, places], self.masks.only(places))
 
     def joined(self, others: "Rules") -> "Rules":
@@ -122,6 +123,7 @@ class Model(NamedTuple):
         return Model(self.rules.only(places), self.intercepts, self.weights[places])
 
     def joined(self, others: Rules, weights: HostArray) -> "Model":
+        """Add rules at these weights, and sort all the rules again."""
         rules = self.rules.joined(others)
         model = Model(rules, self.intercepts, np.append(self.weights, weights))
         return model.only(np.lexsort((rules.block_key, rules.output)))
@@ -159,12 +161,14 @@ class Fit(NamedTuple):
         return Fit(self.model, Derivatives(*(part * factor for part in self.derivatives)))  # type: ignore[arg-type]
 
     def regularisation(self, problem: Problem) -> float:
+        """Add up the ridges' penalties on the weights."""
         ridges, weights = self.model.rules.ridge * problem.ridge_scale, self.model.weights
         # This is ridge * (weight - anchor)² / 2 less a constant, so that a rule of weight 0 adds
         # nothing, just like a rule outside the model.
         return float((ridges * weights * (weights - 2 * self.model.rules.anchor)).sum()) / 2
 
     def objective(self, problem: Problem) -> float:
+        """Return what a refit minimises: the loss and the regularisation."""
         return self.derivatives.loss + self.regularisation(problem)
 
     def gradients(self, problem: Problem) -> HostArray:

@@ -32,9 +32,10 @@ NARROW_COLUMNS = 40
 """A table of up to so many columns has a `Problem.narrowness` of 1."""
 MOST_SIZE, MOST_SIZE_AN_OUTPUT = 1400, 30
 """Without a budget, a model has at most so many conditions, whichever is more."""
-SAMPLED_MINORITY, SAMPLED_A_CONDITION, SAMPLED_AN_OUTPUT = 2**14, 64, 256
-"""A sample needs so many rows outside the largest class: in all, and for each condition of the
-model. The third is the rows that it needs of each label."""
+SAMPLED_MINORITY, SAMPLED_A_CONDITION = 2**14, 64
+"""A sample needs so many rows outside the largest class, in all and for each condition."""
+SAMPLED_AN_OUTPUT = 256
+"""It also needs so many rows of each label."""
 
 
 class Language(NamedTuple):

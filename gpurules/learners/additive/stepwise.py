@@ -19,6 +19,7 @@ from gpurules.learners.search import Progress, Search
 from gpurules.learners.task import Budget
 
 MOST_ROUNDS = 40
+"""No run of rounds is longer than this, even if it is still making progress."""
 FEWEST_NEW = 8
 """A round may double the number of rules, and may always add so many."""
 OVERSHOOT = 0.25
@@ -81,6 +82,7 @@ class Stepwise:
     def starting_at(
         cls, problem: Problem, sample: Problem, model: Model, progress: Progress
     ) -> Search["Stepwise"]:
+        """Begin a search at this model, less the rules that do not pay on the problem's rows."""
         stepwise = cls(problem, (yield from Fit.of(problem, model)), progress)
         if len(model.rules):
             yield from stepwise.drop(stepwise.penalty, 2 * TUNING.refit_steps, sample)
@@ -138,6 +140,7 @@ class Stepwise:
             # Nothing suggests weak effects, so a rule that is only just significant is chance too.
             yield from self.drop(max(self.penalty, problem.naming_cost), TUNING.refit_steps)
             return
+        # Where a large share of all conditions are discoveries, less of a gain is due to chance.
         undiscovered = 1 - min(len(gains) / problem.n_choices, 1)
         yield from self._converge(self.statistics.chance_scale(problem, self.fit) * undiscovered)
         # A table can run out of rules that beat their chance gain before its budget is spent.
@@ -170,9 +173,8 @@ class Stepwise:
 
         # 4. Refit the weights of the old rules and the selected ones together.
         is_kept = selection.is_kept
-        self.fit = yield from refit(
-            problem, fit.only(is_kept), hessian, is_kept, TUNING.refit_steps
-        )
+        selected = fit.only(is_kept)
+        self.fit = yield from refit(problem, selected, hessian, is_kept, TUNING.refit_steps)
 
         # 5. Drop the rules that have become needless, or that the limit has no room for.
         yield from self.drop(self.penalty, TUNING.refit_steps // 2)
@@ -185,7 +187,8 @@ class Stepwise:
 
     def drop(self, penalty: float, refit_steps: int, sample: Problem | None = None) -> Search[None]:
         """Eliminate the rules whose merit is too low or that exceed the limit; refit the rest."""
-        problem, fit, weights = self.problem, self.fit, self.fit.model.weights
+        problem, fit = self.problem, self.fit
+        weights = fit.model.weights
         # The rows of a strong rule are so certain that they have next to no curvature, which would
         # make the rule look cheap to drop. So the Hessian is taken with the large weights shrunk.
         tempered = weights / (1 + abs(weights * fit.model.rules.sign) / TUNING.tempering)
@@ -213,9 +216,9 @@ class Stepwise:
         return True
 
     def _with_candidates(self, n_wanted: int, exchange_penalty: float) -> Search[Model]:
-        return self.proposer.propose(
-            self.problem, self.fit, n_wanted, self.penalty, exchange_penalty
-        )
+        """Return the model with a round's candidates. An update overrides this."""
+        penalties = (self.penalty, exchange_penalty)
+        return self.proposer.propose(self.problem, self.fit, n_wanted, *penalties)
 
     def _converge(self, chance_scale: float) -> Search[None]:
         """Switch between bold and cautious rounds until neither gains, and keep the best fit.
@@ -255,16 +258,16 @@ class Stepwise:
         """Return the better of that fit and the present one, and whether this one wins by much."""
         saved = self._total(best) - self._total(self.fit)
         objective = best.objective(self.problem)
+        # Progress is measured against the loss that is left or that was saved, whichever is less.
         at_stake = min(objective, self.problem.null_loss - objective)
         has_progressed = saved > max(TUNING.least_progress * at_stake, self.penalty)
         return self.fit if saved > 0 else best, has_progressed
 
     def _total(self, fit: Fit) -> float:
         """Return what the search minimises: the loss, the ridges and the prices of the rules."""
-        prices = self.problem.prices(
-            fit.model.rules.size, fit.model.rules.chance_gain, self.penalty
-        )
-        return fit.objective(self.problem) + float((prices - fit.model.rules.credit).sum())
+        rules = fit.model.rules
+        prices = self.problem.prices(rules.size, rules.chance_gain, self.penalty)
+        return fit.objective(self.problem) + float((prices - rules.credit).sum())
 
     def _room(self, is_bold: bool) -> Budget:
         """Return how much a round may add. It may exceed the limit, since it then drops rules."""
