@@ -20,7 +20,7 @@ from gpurules.backends.arrays.sampling import mix
 
 RULES_A_CLASS = 3
 TOPICAL_SHARE = 0.25
-ROWS_A_CHUNK = 2048
+ROWS_PER_CHUNK = 2048
 QUANTILE_BITS = 16
 NO_TERM = -1
 
@@ -36,7 +36,7 @@ class Corpus:
         matrix = self.matrix
         offsets, items = (HOST.receive(a, matrix.device) for a in (matrix.offsets, matrix.items))
         if matrix.n_entries < 2**31:
-            offsets = offsets.astype(np.int32)  # or SciPy would widen the items to match
+            offsets = offsets.astype(np.int32)  # Otherwise SciPy would widen the items to match.
         data = np.ones(matrix.n_entries, np.bool_)
         return scipy.sparse.csr_array((data, items, offsets), (matrix.n_rows, matrix.n_items))
 
@@ -51,20 +51,22 @@ def generate(
     seed: int = 0,
     device: Device = HOST,
 ) -> Corpus:
-    """As many documents as fit in ``n_entries``. It needs little memory beyond the result."""
+    """Generate as many documents as fit in ``n_entries``, with little memory beyond the result."""
     with device.active():
         writer = _Writer(n_terms, n_classes, mean_length, seed, device)
         items = device.zeros(n_entries, device.xp.int32)
         ends, classes, n_filled = [np.zeros(1, np.int64)], [], 0
         for chunk in itertools.count():
-            own_classes, own_ends, own_items = writer.chunk(np.random.default_rng([seed, chunk]))
-            n_rows = int(np.searchsorted(own_ends, n_entries - n_filled, side="right"))
-            size = int(own_ends[n_rows - 1]) if n_rows else 0
-            items[n_filled : n_filled + size] = own_items[:size]
-            ends.append(n_filled + own_ends[:n_rows])
-            classes.append(own_classes[:n_rows])
+            chunk_classes, chunk_ends, chunk_items = writer.chunk(
+                np.random.default_rng([seed, chunk])
+            )
+            n_rows = int(np.searchsorted(chunk_ends, n_entries - n_filled, side="right"))
+            size = int(chunk_ends[n_rows - 1]) if n_rows else 0
+            items[n_filled : n_filled + size] = chunk_items[:size]
+            ends.append(n_filled + chunk_ends[:n_rows])
+            classes.append(chunk_classes[:n_rows])
             n_filled += size
-            if n_rows < ROWS_A_CHUNK:
+            if n_rows < ROWS_PER_CHUNK:
                 break
         offsets = device.upload(np.concatenate(ends))
     labels, rng = np.concatenate(classes), np.random.default_rng(seed + 1)
@@ -75,7 +77,7 @@ def generate(
 
 
 class _Writer:
-    """Draws what there is one of a document on the host, and each word on the device."""
+    """Draws each document's class, length and rules on the host, and its words on the device."""
 
     def __init__(
         self, n_terms: int, n_classes: int, mean_length: int, seed: int, device: Device
@@ -94,37 +96,40 @@ class _Writer:
         self.n_ranks_of = device.upload(np.maximum(np.diff(quantiles), 1))
 
     def chunk(self, rng: np.random.Generator) -> tuple[HostArray, HostArray, Array]:
-        """Some documents' classes, where each ends, and their distinct terms in order."""
+        """Draw documents, and return their classes, end offsets and sorted distinct terms."""
         device, xp = self.device, self.device.xp
-        classes = rng.integers(len(self.planted), size=ROWS_A_CHUNK)
+        classes = rng.integers(len(self.planted), size=ROWS_PER_CHUNK)
         keys = [self._word_keys(rng, classes), device.upload(self._planted_keys(rng, classes))]
         key = xp.sort(xp.concat(keys), stable=False)
         key = xp.concat([key[:1], key[1:][key[1:] != key[:-1]]])
-        ends = xp.searchsorted(key, (device.arange(ROWS_A_CHUNK) + 1) << 32)
+        ends = xp.searchsorted(key, (device.arange(ROWS_PER_CHUNK) + 1) << 32)
         return classes, device.download(ends), xp.astype(key & 0xFFFFFFFF, xp.int32)
 
     def _word_keys(self, rng: np.random.Generator, classes: HostArray) -> Array:
-        """``row << 32 | term`` for each word."""
+        """Draw the ordinary words, each as the key ``row << 32 | term``."""
         device, xp = self.device, self.device.xp
-        lengths = rng.lognormal(math.log(self.mean_length) - 0.5, 1, ROWS_A_CHUNK).astype(np.int64)
-        row = xp.repeat(device.arange(ROWS_A_CHUNK), device.upload(lengths))
-        # Hashes, since the libraries' own generators differ between devices.
+        lengths = rng.lognormal(math.log(self.mean_length) - 0.5, 1, ROWS_PER_CHUNK).astype(
+            np.int64
+        )
+        row = xp.repeat(device.arange(ROWS_PER_CHUNK), device.upload(lengths))
+        # Hashes serve as random numbers, since NumPy's and CuPy's generators differ.
         numbers = device.arange(row.shape[0]) + int(rng.integers(2**62))
         random = xp.astype(mix(xp.astype(numbers, xp.uint64)) >> 1, xp.int64)
         quantile = random & 2**QUANTILE_BITS - 1
         rank = self.first_rank[quantile] + (random >> 32) % self.n_ranks_of[quantile]
-        # A topic has the same law, starting at a rank of its own.
+        # A topic's words follow Zipf's law too, but start at another rank for each class.
         topic = device.upload((classes + 1) * self.n_ranks // (len(self.planted) + 1))[row]
         is_topical = random >> QUANTILE_BITS & 0xFFFF < int(TOPICAL_SHARE * 0x10000)
         rank = xp.where(is_topical, (rank + topic) % self.n_ranks, rank)
         return row << 32 | self.term_of_rank[rank]
 
     def _planted_keys(self, rng: np.random.Generator, classes: HostArray) -> HostArray:
+        """Draw the keys of the terms that satisfy one rule of each row's class, and of a decoy."""
         rules = self.planted.reshape(-1, 3)
-        own = classes * RULES_A_CLASS + rng.integers(RULES_A_CLASS, size=ROWS_A_CHUNK)
-        decoys = rules[(own + rng.integers(1, len(rules), ROWS_A_CHUNK)) % len(rules)]
+        satisfied = classes * RULES_A_CLASS + rng.integers(RULES_A_CLASS, size=ROWS_PER_CHUNK)
+        decoys = rules[(satisfied + rng.integers(1, len(rules), ROWS_PER_CHUNK)) % len(rules)]
         shown = np.array([[0, 0, 0], [1, 1, 1], [1, 0, 0], [0, 1, 0]], bool)
-        decoys[~shown[rng.integers(len(shown), size=ROWS_A_CHUNK)]] = NO_TERM
-        terms = np.hstack([rules[own, :2], decoys])
-        keys: HostArray = (np.arange(ROWS_A_CHUNK)[:, None] << 32 | terms)[terms != NO_TERM]
+        decoys[~shown[rng.integers(len(shown), size=ROWS_PER_CHUNK)]] = NO_TERM
+        terms = np.hstack([rules[satisfied, :2], decoys])
+        keys: HostArray = (np.arange(ROWS_PER_CHUNK)[:, None] << 32 | terms)[terms != NO_TERM]
         return keys

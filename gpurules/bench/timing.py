@@ -22,7 +22,10 @@ from gpurules.bench.corpora import Corpus, generate
 from gpurules.errors import RuleWarning
 from gpurules.rule_set import RuleSet
 
-LONG_FIT_SECONDS = 2  # a shorter fit is timed three times
+LONG_FIT_SECONDS = 2
+"""A shorter fit is timed three times."""
+NOISE = 0.001
+"""Few generated labels are wrong, since a learner may spend a rule on each wrong one."""
 
 
 class OutOfTime(Exception):
@@ -31,9 +34,9 @@ class OutOfTime(Exception):
 
 class Timing(NamedTuple):
     seconds: float
-    """The median or, for a fit that was stopped, the cap."""
+    """The median time of the fits or, if the first was stopped, the time limit."""
     models: tuple[RuleSet, ...]
-    """One for each fit that finished."""
+    """The rules of each fit that finished."""
 
     @property
     def capped(self) -> bool:
@@ -53,7 +56,7 @@ def time_fits(fit: Callable[[], RuleSet], cap: float) -> Timing:
 
 
 def same_rules(timings: Iterable[Timing]) -> bool | None:
-    """None if fewer than two of the timings have rules to compare."""
+    """Say whether all fits gave the same rules, or None if fewer than two timings have any."""
     finished = [timing.models for timing in timings if not timing.capped]
     if any(model != finished[0][0] for models in finished for model in models):
         return False
@@ -86,17 +89,16 @@ def _timed(fit: Callable[[], RuleSet]) -> tuple[float, RuleSet]:
     return time.perf_counter() - start, model
 
 
-NOISE = 0.001  # a learner may spend a rule on each wrong label
-
-
 class Size(NamedTuple):
+    """The shape of a generated corpus. An entry is one term of one document."""
+
     n_entries: int
     n_terms: int
     n_classes: int
 
     @classmethod
     def of(cls, n_entries: int) -> "Size":
-        """Twenty classes, and a vocabulary that grows with the corpus as in Heaps' law."""
+        """The corpus has twenty classes, and its vocabulary grows with it by Heaps' law."""
         return cls(n_entries, round(50_000 * (n_entries / 10**6) ** 0.65), 20)
 
     def corpus(self, device: Device = HOST) -> Corpus:
@@ -107,6 +109,8 @@ WARM_UP = Size(4000, 300, 2)
 
 
 class Contender(NamedTuple):
+    """A backend to time, with its number of threads."""
+
     backend: str
     n_jobs: int | None = None
 
@@ -116,19 +120,19 @@ class Contender(NamedTuple):
         return f"{self.backend}, {self.n_jobs} thread{'' if self.n_jobs == 1 else 's'}"
 
     def fit(self, estimator: Any, X: Any, y: Any, **extras: Any) -> RuleSet:
-        own = clone(estimator).set_params(backend=self.backend, n_jobs=self.n_jobs)
-        rules: RuleSet = own.fit(X, y, **extras).rules_
+        copy = clone(estimator).set_params(backend=self.backend, n_jobs=self.n_jobs)
+        rules: RuleSet = copy.fit(X, y, **extras).rules_
         return rules
 
     def warm_up(self, estimator: Any) -> None:
-        """Compile or load the kernels, so that no cap is spent on that."""
+        """Compile or load the kernels, so that this does not count against the time limit."""
         corpus = WARM_UP.corpus()
         with warnings.catch_warnings(action="ignore", category=RuleWarning):
             self.fit(estimator, corpus.to_scipy(), corpus.labels)
 
 
 def contenders() -> list[Contender]:
-    """NumPy, Numba on 1, 2, 4, ... and all cores, and CuPy: whichever can run here."""
+    """List those that can run here, of NumPy, Numba on 1, 2, 4, ... and all cores, and CuPy."""
     cores = int(cpu_count())
     threads = sorted({cores, *(2**power for power in range(cores.bit_length()))})
     every = [Contender("numpy"), *(Contender("numba", n) for n in threads), Contender("cupy")]
@@ -139,14 +143,14 @@ def contenders() -> list[Contender]:
 def compare(
     estimator: Any, X: Any, y: Any, cap: float, **extras: Any
 ) -> Iterator[tuple[Contender, Timing]]:
-    """Fits start from data on the host, so the GPU's time includes the upload."""
+    """Time each contender. The data starts on the host, so a GPU's time includes the upload."""
     for contender in contenders():
         contender.warm_up(estimator)
         yield contender, time_fits(partial(contender.fit, estimator, X, y, **extras), cap)
 
 
 def fastest_device() -> Device:
-    """Where to generate corpora: on the GPU if there is one."""
+    """Corpora are generated on the GPU if there is one."""
     if Contender("cupy") not in contenders():
         return HOST
     from gpurules.backends.cuda.backend import gpu
@@ -156,7 +160,7 @@ def fastest_device() -> Device:
 
 def hardware() -> str:
     processor = platform.processor() or platform.machine()
-    with suppress(OSError, StopIteration):  # only Linux names the model, and not on every CPU
+    with suppress(OSError, StopIteration):  # Only Linux names the model, and not for every CPU.
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         processor = next(line for line in lines if "model name" in line).partition(":")[2].strip()
     cards = [found.detail for found in survey() if found.name == "cupy" and found.available]

@@ -8,11 +8,14 @@ import sys
 from collections.abc import Sequence
 
 INTERRUPTED = 130
-_OBJECTS_A_COLLECTION = 50_000
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit code. Without arguments, as the process's own program."""
+    """Run one command and return its exit code.
+
+    Without ``arguments``, it acts as the process's program: it reads ``sys.argv`` and handles signals.
+    """
     # The imports are in here because Ctrl-C may come while they load.
     try:
         if arguments is None:
@@ -20,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             # The libraries make a great many objects that live to the end. Searching them for
             # cycles, above all at exit, would take a quarter of a short command's time.
-            gc.set_threshold(_OBJECTS_A_COLLECTION)
+            gc.set_threshold(_OBJECTS_PER_COLLECTION)
             with stopping_promptly():
                 code = main(sys.argv[1:])
             gc.freeze()

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from gpurules.cli import terminal
-from gpurules.cli.commands.bench import bench
+from gpurules.cli import options, terminal
+from gpurules.cli.commands.bench import backends, bench
 from gpurules.cli.commands.changes import diff, drift
 from gpurules.cli.commands.demo import demo
 from gpurules.cli.commands.explain import explain
@@ -15,7 +15,7 @@ from gpurules.cli.commands.fit import fit, recount
 from gpurules.cli.commands.mine import mine
 from gpurules.cli.commands.predict import predict
 from gpurules.cli.commands.scores import evaluate, report
-from gpurules.cli.commands.show import backends, export, show
+from gpurules.cli.commands.show import export, show
 from gpurules.cli.commands.validation import compare, cv
 from gpurules.errors import BackendError, InputError
 
@@ -60,7 +60,7 @@ def _app() -> typer.Typer:
     )
     app.callback()(_gpurules)
     for command in COMMANDS:
-        app.command(cls=_Command)(command)
+        app.command(cls=_Command)(options.with_groups(command))
     return app
 
 

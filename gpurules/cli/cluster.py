@@ -1,18 +1,19 @@
-"""``--workers`` and ``--scheduler``: each file of a pattern is read by a worker, as a partition."""
+"""Running a command on a Dask cluster, where a worker reads each file as one partition."""
 
 from __future__ import annotations
 
 import glob
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import replace
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from gpurules.backends.dask.tasks import Cluster, Future, connected
+from gpurules.cli.options import option
 from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import Dataset
 
@@ -21,41 +22,66 @@ if TYPE_CHECKING:
 
     from gpurules.rules.schema import Notation
 
-FILES_AHEAD_A_WORKER = 2
+FILES_AHEAD_PER_WORKER = 2
 _ALL_EMPTY = "there are no rows in any of the files"
 _NO_ROWS = (": there are no rows", ": the file is empty")
 
 
 class _Contents(NamedTuple):
+    """What the client needs to know about a file that a worker has read."""
+
     n_rows: int
     types: dict[str, Any]
     """For a table, each column's Polars type, or None where it has no value to show one."""
-    described: Dataset
-    """Without its rows."""
+    empty: Dataset
+    """The file's data set with the rows taken out."""
 
 
-def wanted(scheduler: str | None, workers: int | None) -> AbstractContextManager[Cluster] | None:
-    if scheduler is not None and workers is not None:
-        raise InputError("give either --scheduler or --workers, not both")
-    if workers is not None and workers < 1:
-        raise InputError(f"--workers must be at least 1, not {workers}")
-    return None if scheduler is None and workers is None else connected(scheduler, workers)
+@dataclass(frozen=True, kw_only=True)
+class ClusterOptions:
+    scheduler: Annotated[
+        str | None, option("ADDRESS", "Run on this Dask cluster. DATA is a quoted pattern.")
+    ] = None
+    workers: Annotated[
+        int | None, option("N", "Run on N worker processes here. DATA is a quoted pattern.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.scheduler is not None and self.workers is not None:
+            raise InputError("give either --scheduler or --workers, not both")
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"--workers must be at least 1, not {self.workers}")
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.scheduler is not None or self.workers is not None
+
+    def connection(self) -> AbstractContextManager[Cluster | None]:
+        return connected(self.scheduler, self.workers) if self.is_wanted else nullcontext()
+
+    def files(self, data: Path) -> list[Path]:
+        """List the files to read. On a cluster, ``data`` is a pattern, and their names order them."""
+        if not self.is_wanted:
+            return [data]
+        found = [data] if data.exists() else map(Path, glob.glob(str(data), recursive=True))  # noqa: PTH207
+        # A worker may have another working directory, so it needs absolute paths.
+        if files := sorted(path.absolute() for path in found if path.is_file()):
+            return files
+        raise InputError(
+            f"{data} matches no file; a cluster reads a quoted pattern, such as 'data/*.parquet'"
+        )
+
+    @contextmanager
+    def dataset(self, files: Sequence[Path], read: Callable[[Path], Dataset]) -> Iterator[Dataset]:
+        """Read the files, here or on the workers. The cluster stays up until the block ends."""
+        with self.connection() as cluster:
+            yield read(files[0]) if cluster is None else _read_on_workers(cluster, files, read)
 
 
-def files_of(pattern: Path) -> list[Path]:
-    """In the order of their names, which is that of the rows. Workers need absolute paths."""
-    found = [pattern] if pattern.exists() else map(Path, glob.glob(str(pattern), recursive=True))  # noqa: PTH207
-    if files := sorted(path.absolute() for path in found if path.is_file()):
-        return files
-    raise InputError(
-        f"{pattern} matches no file; a cluster reads a quoted pattern, such as 'data/*.parquet'"
-    )
-
-
-def read_everywhere(
+def _read_on_workers(
     cluster: Cluster, files: Sequence[Path], read: Callable[[Path], Dataset]
 ) -> Dataset:
-    """One data set of all files. Its ``X`` and ``y`` stay on the workers."""
+    """Join all the files into one data set, whose ``X`` and ``y`` stay on the workers."""
     from gpurules.encoding.inputs.partitions import Blocks
     from gpurules.readers.labels import as_numbers
 
@@ -71,24 +97,24 @@ def read_everywhere(
         raise InputError(_ALL_EMPTY)
     datasets, contents = map(list, zip(*found.values(), strict=True))
     types = _common_types(dict(zip(found, contents, strict=True)))
-    n_rows = sum(own.n_rows for own in contents)
+    n_rows = sum(file.n_rows for file in contents)
     # Some files may have only whole numbers, where another shows the target to be a quantity.
-    if is_quantity := any(file.described.is_quantity for file in contents):
+    if is_quantity := any(file.empty.is_quantity for file in contents):
         datasets = cluster.map(as_numbers, datasets)
     X: Any = Blocks(cluster.map(_conformed, datasets, types=types), n_rows)
     y: Any = Blocks(cluster.map(attrgetter("y"), datasets), n_rows)
-    parts: list[Dataset] = [own.described for own in contents]
+    parts: list[Dataset] = [file.empty for file in contents]
     if any(part.weights is not None for part in parts):
         weights: Any = Blocks(cluster.map(attrgetter("weights"), datasets), n_rows)
         parts[0] = replace(parts[0], weights=weights)
-    unlabelled = sum(own.unlabelled for own in parts)
+    unlabelled = sum(part.unlabelled for part in parts)
     first = replace(parts[0], is_quantity=is_quantity)
     return replace(first, X=X, y=y, unlabelled=unlabelled, notations=_common_notations(parts))
 
 
 def in_order(cluster: Cluster, files: Sequence[Path], work: Callable[[Path], Any]) -> Iterator[Any]:
-    """The result for each file that has rows. Only a few files are begun ahead of the reader."""
-    ahead = FILES_AHEAD_A_WORKER * len(cluster.workers())
+    """Yield the result for each file that has rows. To bound memory, few files are begun early."""
+    ahead = FILES_AHEAD_PER_WORKER * len(cluster.workers())
     begun: list[Future] = []
     n_results = 0
     for position in range(len(files)):
@@ -105,12 +131,13 @@ def in_order(cluster: Cluster, files: Sequence[Path], work: Callable[[Path], Any
 
 
 def _on_a_worker(file: Path, work: Callable[[Path], Any]) -> tuple[Any, list[str]]:
-    """The result, or None for a file without rows, and the warnings for the client to give."""
+    """Return the result, or None for a file without rows, and the warnings for the client."""
     with warnings.catch_warnings(record=True, action="always", category=RuleWarning) as caught:
         try:
             return work(file), [f"{file}: {note.message}" for note in caught]
         except InputError as error:
-            if str(error).endswith(_NO_ROWS):  # programs that write in parts leave such files
+            # Programs that write a table in parts often leave empty ones.
+            if str(error).endswith(_NO_ROWS):
                 return None, []
             raise
 
@@ -134,27 +161,27 @@ def _described(result: tuple[Dataset | None, list[str]]) -> tuple[_Contents | No
     if dataset is None:
         return None, notes
     columns = dataset.X.get_columns() if dataset.text_column is None else []
-    types = {own.name: own.dtype if own.count() else None for own in columns}
+    types = {column.name: column.dtype if column.count() else None for column in columns}
     weights = None if dataset.weights is None else dataset.weights[:0]
-    described = replace(dataset, X=dataset.X[:0], y=None, weights=weights)
-    return _Contents(len(dataset.X), types, described), notes
+    empty = replace(dataset, X=dataset.X[:0], y=None, weights=weights)
+    return _Contents(len(dataset.X), types, empty), notes
 
 
 def _common_notations(parts: Sequence[Dataset]) -> dict[str, Notation]:
     common: dict[str, Notation] = {}
-    for name, own in (pair for part in parts for pair in part.notations.items()):
-        common[name] = common.get(name, own).joined(own)
+    for name, notation in (pair for part in parts for pair in part.notations.items()):
+        common[name] = common.get(name, notation).joined(notation)
     return common
 
 
 def _common_types(contents: dict[Path, _Contents]) -> dict[str, Any]:
-    """Each file's types are told from that file alone, and only numbers may be widened."""
+    """Reconcile the types that were inferred from each file alone, or refuse if they conflict."""
     import polars as pl
 
     types: dict[str, Any] = {}
     shown_by: dict[str, Path] = {}
-    for file, own in contents.items():
-        for name, dtype in own.types.items():
+    for file, found in contents.items():
+        for name, dtype in found.types.items():
             if (held := types.get(name)) is None:
                 types[name], shown_by[name] = dtype, file
             elif dtype is not None and dtype != held:
@@ -173,7 +200,7 @@ def _common_types(contents: dict[Path, _Contents]) -> dict[str, Any]:
 
 
 def _conformed(dataset: Dataset, types: dict[str, Any]) -> pl.DataFrame | pl.Series:
-    """A column that a file lacks is missing there, as when a line of JSON leaves a key out."""
+    """Cast a file's table to the common types. A column that it lacks is filled with nulls."""
     import polars as pl
 
     if dataset.text_column is not None:

@@ -1,4 +1,4 @@
-"""Which columns of a file a learner or a saved model reads, and as what."""
+"""The options that name a command's data, and reading it as a learner or a model needs it."""
 
 from __future__ import annotations
 
@@ -6,19 +6,87 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from gpurules.cli.terminal import counted, note
+from gpurules.cli import options, terminal
+from gpurules.cli.options import option
 from gpurules.errors import IgnoredColumnWarning, InputError
 from gpurules.files import is_folder
+from gpurules.printable import counted
 from gpurules.readers import Dataset, ReadOptions, read, read_batches
 from gpurules.readers.dataset import FOLDER_TEXT
 
 if TYPE_CHECKING:
     from gpurules.rule_set import RuleSet
     from gpurules.rules.schema import Column, ColumnType
+
+
+MOST_LISTED = 10
+_TYPE_TITLES = {
+    "number": "Numbers",
+    "clock": "Times of day, in hours",
+    "date": "Dates",
+    "boolean": "Booleans",
+    "category": "Categories",
+    "text": "Text",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingData:
+    """A file to learn from, and the roles of its columns."""
+
+    data: options.DataFile
+    target: Annotated[
+        list[str] | None,
+        option(
+            "COLUMN",
+            "The column of labels or, repeated, a column of 0 and 1 for each. fastText, ARFF, "
+            "svmlight and folders need none.",
+        ),
+    ] = None
+    text: options.Text = None
+    texts: Annotated[
+        list[str] | None, option("COLUMN", "Read this column of the table as text. Repeatable.")
+    ] = None
+    drop: options.Drop = None
+    reading: ReadOptions
+
+    def read(self, path: Path | None = None, is_quantity: bool | None = False) -> Dataset:
+        """Read the file or, on a cluster, the ``path`` of one of the files that it matches."""
+        return read_labelled(
+            path or self.data,
+            self.target,
+            self.text,
+            self.reading,
+            drop=self.drop or [],
+            texts=self.texts or [],
+            is_quantity=is_quantity,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledData:
+    """A file to score a model on. Its columns are by default those that the model was fitted to."""
+
+    data: options.DataFile
+    target: options.OtherTarget = None
+    text: options.OtherText = None
+    reading: ReadOptions
+
+    def read_for(self, rules: RuleSet) -> tuple[RuleSet, Dataset]:
+        """Read the file as the model needs it, and return it with the `aligned` rules."""
+        dataset = read_labelled(
+            self.data,
+            self.target or rules.target,
+            text_column(rules, self.text, self.data),
+            self.reading,
+            model=rules,
+            is_quantity=not rules.policy.has_classes,
+        )
+        return aligned(rules, dataset), dataset
 
 
 def read_labelled(
@@ -29,12 +97,10 @@ def read_labelled(
     *,
     drop: Sequence[str] = (),
     texts: Sequence[str] = (),
-    types: dict[str, ColumnType] | None = None,
-    multi_label: bool = False,
     model: RuleSet | None = None,
     is_quantity: bool | None = False,
 ) -> Dataset:
-    """The documents of a folder or of the column ``text`` or, without one, the table.
+    """Read the documents of a folder or of the column ``text``, or else the whole table.
 
     Where ``is_quantity`` is None, a target of numbers is a quantity if any has a fraction.
     """
@@ -42,6 +108,7 @@ def read_labelled(
 
     if text is not None and texts:
         raise InputError("give either --text, for one column alone, or --texts, not both")
+    types = None if model is None else column_types(model)
     dataset = read(
         path,
         target=target,
@@ -50,7 +117,7 @@ def read_labelled(
         # Giving types leaves the other columns unparsed, so nothing in them can get in the way.
         types=types if text is None else {text: "text"},
         labelled=True,
-        multi_label=multi_label,
+        multi_label=model is not None and model.label_form != "single",
         options=reading,
         model=model,
     )
@@ -60,36 +127,20 @@ def read_labelled(
     return _documents(dataset, dataset.text_column if text is None and types is None else text)
 
 
-def read_for_scoring(
-    path: Path,
-    rules: RuleSet,
-    target: str | Sequence[str] | None,
-    text: str | None,
-    reading: ReadOptions,
-) -> tuple[RuleSet, Dataset]:
-    """Labelled data as a model needs it, with the rules that apply to it."""
-    dataset = read_labelled(
-        path,
-        target or rules.target,
-        text_column(rules, text, path),
-        reading,
-        types=column_types(rules),
-        multi_label=rules.label_form != "single",
-        model=rules,
-        is_quantity=not rules.policy.has_classes,
-    )
-    return aligned(rules, dataset), dataset
-
-
 def fit_parameters(dataset: Dataset) -> dict[str, Any]:
-    """What a file gives an estimator's ``fit``, besides ``X`` and ``y``."""
+    """The arguments that a file gives an estimator's ``fit``, besides ``X`` and ``y``."""
     return {"sample_weight": dataset.weights, "feature_names": dataset.feature_names}
+
+
+def count_rows(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
 def read_for_model(
     path: Path, rules: RuleSet, text: str | None, reading: ReadOptions
 ) -> Iterator[tuple[RuleSet, Any]]:
-    """Each batch of the file, with the rules that apply to it."""
+    """Yield each batch of an unlabelled file, with the `aligned` rules."""
+    text = text_column(rules, text, path)
     return ((aligned(rules, batch), batch.X) for batch in batches(path, rules, text, reading))
 
 
@@ -130,7 +181,7 @@ def text_column(rules: RuleSet, chosen: str | None, path: Path | None = None) ->
 
 
 def column_types(rules: RuleSet) -> dict[str, ColumnType]:
-    """The types from training: guessing them anew could read the category 007 as a number.
+    """The tested columns' types in training. A new guess could read the category 007 as a number.
 
     A column that no rule tests any more, after an edit, need not be in the file.
     """
@@ -139,19 +190,19 @@ def column_types(rules: RuleSet) -> dict[str, ColumnType]:
 
 
 def with_notations(rules: RuleSet, dataset: Dataset) -> RuleSet:
-    """A learner sees typed values, so how they were written is added to its rules afterwards."""
+    """Record in the model how the file wrote its values, since the learner saw them typed."""
 
-    def settled(column: Column) -> Column:
+    def with_notation(column: Column) -> Column:
         read = dataset.notations.get(column.name, column.notation)
         return replace(column, notation=column.notation.joined(read))
 
-    columns = tuple(c if c.type == "text" else settled(c) for c in rules.schema.columns)
+    columns = tuple(c if c.type == "text" else with_notation(c) for c in rules.schema.columns)
     schema = replace(rules.schema, columns=columns, text_column=dataset.text_column)
     return replace(rules, target=dataset.target, schema=schema)
 
 
 def aligned(rules: RuleSet, dataset: Dataset) -> RuleSet:
-    """The rules for one file, which has its own positions in a matrix and its own --missing."""
+    """Adapt the rules to one file: its ``--missing`` spellings, and its order of matrix columns."""
 
     def overridden(column: Column) -> Column:
         missing = dataset.notations.get(column.name, column.notation).missing
@@ -168,30 +219,21 @@ def aligned(rules: RuleSet, dataset: Dataset) -> RuleSet:
     return replace(rules, schema=replace(rules.schema, columns=columns, width=len(position)))
 
 
-SHOWN = 10
-_TITLES = {
-    "number": "Numbers",
-    "clock": "Times of day, in hours",
-    "date": "Dates",
-    "boolean": "Booleans",
-    "category": "Categories",
-    "text": "Text",
-}
-
-
 def without_ignored_warning() -> AbstractContextManager[object]:
-    """For a command that lists those columns with `note_understood`."""
+    """Silence the warning about ignored columns, which `note_understood` lists instead."""
     return warnings.catch_warnings(action="ignore", category=IgnoredColumnWarning)
 
 
 def note_understood(dataset: Dataset, estimator: Any) -> None:
-    for line in _lines(dataset, estimator.column_types_, estimator.ignored_columns_):
-        note(line)
+    """Tell the user how many rows were read, each column's type, and what was ignored."""
+    for line in _summary_lines(dataset, estimator.column_types_, estimator.ignored_columns_):
+        terminal.note(line)
 
 
-def _lines(dataset: Dataset, types: Mapping[str, str], ignored: Mapping[str, str]) -> Iterator[str]:
-    n_rows = dataset.X.shape[0] if hasattr(dataset.X, "shape") else len(dataset.X)
-    line = f"Read {counted(n_rows + dataset.unlabelled, 'row')}"
+def _summary_lines(
+    dataset: Dataset, types: Mapping[str, str], ignored: Mapping[str, str]
+) -> Iterator[str]:
+    line = f"Read {counted(count_rows(dataset.X) + dataset.unlabelled, 'row')}"
     yield line + f", and left out {dataset.unlabelled:,} without a label" * (dataset.unlabelled > 0)
     if dataset.feature_names is not None:
         yield f"Present or absent: {counted(len(dataset.feature_names), 'column')}"
@@ -199,11 +241,11 @@ def _lines(dataset: Dataset, types: Mapping[str, str], ignored: Mapping[str, str
     for name, kind in types.items():
         is_clock = name in dataset.notations and dataset.notations[name].unit == "clock"
         by_type["clock" if is_clock else kind].append(name)
-    for kind, title in _TITLES.items():
+    for kind, title in _TYPE_TITLES.items():
         if names := by_type[kind]:
-            more = f" and {len(names) - SHOWN:,} more" * (len(names) > SHOWN)
-            yield f"{title}: {', '.join(names[:SHOWN])}{more}"
-    for name, reason in list(ignored.items())[:SHOWN]:
+            more = f" and {len(names) - MOST_LISTED:,} more" * (len(names) > MOST_LISTED)
+            yield f"{title}: {', '.join(names[:MOST_LISTED])}{more}"
+    for name, reason in list(ignored.items())[:MOST_LISTED]:
         yield f"Ignored the column {name!r}: {reason}"
-    if len(ignored) > SHOWN:
-        yield f"Ignored {counted(len(ignored) - SHOWN, 'more column')}"
+    if len(ignored) > MOST_LISTED:
+        yield f"Ignored {counted(len(ignored) - MOST_LISTED, 'more column')}"

@@ -17,7 +17,7 @@ from typing import NoReturn
 from gpurules.files import remove_scratch_files
 
 GRACE = 0.5
-"""The seconds that the command gets to wind up by itself."""
+"""The command has this many seconds to stop by itself before the process is ended."""
 _SHOW_CURSOR = b"\x1b[?25h\n"
 
 
@@ -35,9 +35,9 @@ def stopping_promptly() -> Iterator[None]:
     numbers = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
     for number in numbers:
         signal.signal(number, interrupt)
-    listener, bell = socket.socketpair()
-    bell.setblocking(False)
-    signal.set_wakeup_fd(bell.detach())
+    listener, sender = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.detach())
     threading.Thread(target=_watch, args=(listener, numbers), daemon=True).start()
     try:
         yield
@@ -47,6 +47,7 @@ def stopping_promptly() -> Iterator[None]:
 
 
 def _watch(listener: socket.socket, numbers: list[signal.Signals]) -> None:
+    """Wait for a signal in a thread, which runs even while the main one is in compiled code."""
     while (number := listener.recv(1)[0]) not in numbers:
         pass
     time.sleep(GRACE)

@@ -1,15 +1,18 @@
-"""From ``--learner``, ``--set`` and ``--backend`` to an estimator, and from that to a fit."""
+"""The options that choose a learner and set its parameters, and running its fit."""
 
 import ast
 import time
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from gpurules.cli import terminal
+from gpurules.cli import options, terminal
+from gpurules.cli.data import TrainingData, count_rows
+from gpurules.cli.options import option
 from gpurules.errors import InputError
+from gpurules.printable import counted
 from gpurules.readers import Dataset
 from gpurules.readers.options import flag
 
@@ -18,82 +21,92 @@ if TYPE_CHECKING:
 
 REGRESSOR = "regressor"
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
-_LABELS = ("positive", "abstain")
-_MAPPINGS = ("costs", "monotone")
+_LABEL_PARAMETERS = ("positive", "abstain")
+_MAPPING_PARAMETERS = ("costs", "monotone")
 
 
-def make_estimator(
-    learner: str | None,
-    settings: Sequence[str],
-    backend: str,
-    *,
-    initial_rules: Path | None = None,
-    start_from: Path | None = None,
-    forbid: Sequence[str] | None = None,
-    texts: Sequence[str] | None = None,
-    numbers: Sequence[str] | None = None,
-) -> Any:
-    """An estimator whose parameters are checked, so that a slip costs no reading of the data."""
-    from gpurules.estimators import DEFAULT_LEARNER, OTHER_NAMES
+@dataclass(frozen=True, kw_only=True)
+class LearnerOptions:
+    learner: Annotated[
+        str | None, option("NAME", "The algorithm, such as ripper. To predict a number: regressor.")
+    ] = None
+    settings: Annotated[list[str] | None, options.setting("Set a learner's parameter.")] = None
+    initial_rules: Annotated[
+        Path | None, option("FILE", "Keep the rules of this model or text as they are.")
+    ] = None
+    start_from: Annotated[
+        Path | None, option("MODEL", "Update this model: refit it and add rules.")
+    ] = None
+    forbid: Annotated[
+        list[str] | None, option("NAME", "A term or column that no rule may use. Repeatable.")
+    ] = None
+    backend: options.Backend = "auto"
 
-    # A file is loaded once, since it may be a pipe and cross-validation fits many times.
-    load = cache(partial(_load, learner=learner))
-    given = map(load, filter(None, [initial_rules, start_from]))
-    name = learner or (DEFAULT_LEARNER if all(m.policy.has_classes for m in given) else REGRESSOR)
-    name, learners = OTHER_NAMES.get(name, name), _learners()
-    if name not in learners:
-        raise InputError(f"unknown learner {name!r}; choose from {', '.join(sorted(learners))}")
-    estimator = learners[name](backend=backend)
-    known = estimator.get_params()
-    for parameter, value in map(read_setting, settings):
-        if parameter not in known:
-            raise InputError(
-                f"the learner {name} has no parameter {parameter!r}; it has {', '.join(known)}"
-            )
-        estimator.set_params(**{parameter: value})
-    steering = {"initial_rules": initial_rules, "start_from": start_from, "forbid": forbid}
-    for parameter, value in steering.items():
-        if value:
-            _require_steerable(estimator, name, parameter)
-            estimator.set_params(**{parameter: load(value) if isinstance(value, Path) else value})
-    if texts:
-        estimator.set_params(text_columns=[*text_columns(estimator), *texts])
-    if numbers:
-        estimator.set_params(number_columns=[*_named(estimator, "number_columns"), *numbers])
-    estimator.check_parameters()
-    return estimator
+    def estimator(self, source: TrainingData | None = None) -> Any:
+        """Make the estimator and check its parameters, so that a slip is found before any reading.
 
+        It is told which columns ``source`` declares to be text or numbers.
+        """
+        from gpurules.estimators import DEFAULT_LEARNER, OTHER_NAMES
 
-def takes_quantity(estimator: Any, learner: str | None) -> bool | None:
-    """Whether the target is to be read as a quantity, or None if that is left to the data."""
-    from sklearn.base import is_regressor
-
-    if is_regressor(estimator):
-        return True
-    return None if learner is None and estimator.start_from is None else False
-
-
-def suited_to(
-    dataset: Dataset, estimator: Any, learner: str | None, make: Callable[[str], Any]
-) -> Any:
-    """The estimator or, if no learner was named and the target has fractions, a regressor."""
-    from gpurules.encoding.labels.targets import check_classes, encode_targets
-    from gpurules.readers.labels import distinct_numbers
-
-    if takes_quantity(estimator, learner) is not None:
+        # A file is loaded once, since it may be a pipe and cross-validation fits many times.
+        load = cache(partial(_load, learner=self.learner))
+        given = map(load, filter(None, [self.initial_rules, self.start_from]))
+        name = self.learner or (
+            DEFAULT_LEARNER if all(model.policy.has_classes for model in given) else REGRESSOR
+        )
+        name, learners = OTHER_NAMES.get(name, name), _learners()
+        if name not in learners:
+            raise InputError(f"unknown learner {name!r}; choose from {', '.join(sorted(learners))}")
+        estimator = learners[name](backend=self.backend)
+        known = estimator.get_params()
+        for parameter, value in map(read_setting, self.settings or []):
+            if parameter not in known:
+                raise InputError(
+                    f"the learner {name} has no parameter {parameter!r}; it has {', '.join(known)}"
+                )
+            estimator.set_params(**{parameter: value})
+        for parameter in ("initial_rules", "start_from", "forbid"):
+            if value := getattr(self, parameter):
+                _require_unset_parameter(estimator, name, parameter)
+                value = load(value) if isinstance(value, Path) else value
+                estimator.set_params(**{parameter: value})
+        if source and source.texts:
+            estimator.set_params(text_columns=[*text_columns(estimator), *source.texts])
+        if source and (numbers := source.reading.numbers):
+            estimator.set_params(number_columns=[*_named(estimator, "number_columns"), *numbers])
+        estimator.check_parameters()
         return estimator
-    if dataset.is_quantity:
-        terminal.note("The target has fractions, so the learner is regressor.")
-        return make(REGRESSOR)
-    # The learner sees a text file's labels as text, and could not tell them from a quantity.
-    if isinstance(dataset.y, list) and (numbers := distinct_numbers(dataset)):
-        check_classes(replace(encode_targets(numbers), n_rows=len(dataset.y)))
-    return estimator
+
+    def takes_quantity(self, estimator: Any) -> bool | None:
+        """Say whether to read the target as a quantity, or None if that is left to the data."""
+        from sklearn.base import is_regressor
+
+        if is_regressor(estimator):
+            return True
+        return None if self.learner is None and estimator.start_from is None else False
+
+    def suited_to(
+        self, dataset: Dataset, estimator: Any, source: TrainingData | None = None
+    ) -> Any:
+        """Replace the estimator by a regressor if no learner was named and the target has fractions."""
+        from gpurules.encoding.labels.targets import check_classes, encode_targets
+        from gpurules.readers.labels import distinct_numbers
+
+        if self.takes_quantity(estimator) is not None:
+            return estimator
+        if dataset.is_quantity:
+            terminal.note("The target has fractions, so the learner is regressor.")
+            return replace(self, learner=REGRESSOR).estimator(source)
+        # The learner sees a text file's labels as text, and could not tell them from a quantity.
+        if isinstance(dataset.y, list) and (numbers := distinct_numbers(dataset)):
+            check_classes(replace(encode_targets(numbers), n_rows=len(dataset.y)))
+        return estimator
 
 
 def text_columns(*estimators: Any) -> list[str]:
-    """The columns that the file's reader must leave as text, since these learners take them so."""
-    return sorted(set().union(*(_named(own, "text_columns") for own in estimators)))
+    """List the columns that these learners take as text, which the reader must not convert."""
+    return sorted(set().union(*(_named(estimator, "text_columns") for estimator in estimators)))
 
 
 def _named(estimator: Any, parameter: str) -> Collection[str]:
@@ -109,7 +122,7 @@ def _learners() -> dict[str, Any]:
 
 
 def _load(path: Path, learner: str | None) -> "RuleSet":
-    """This text may lack a default, and then only the learner tells that +1 is an amount."""
+    """Load rules that may lack a default. Only the learner then tells if +1 is an amount or a point."""
     from gpurules.rule_set import RuleSet
     from gpurules.rules import storage
 
@@ -118,7 +131,8 @@ def _load(path: Path, learner: str | None) -> "RuleSet":
     return rules
 
 
-def _require_steerable(estimator: Any, learner: str, parameter: str) -> None:
+def _require_unset_parameter(estimator: Any, learner: str, parameter: str) -> None:
+    """Refuse an option if the learner lacks its parameter, or if ``--set`` has given it."""
     known = estimator.get_params()
     if parameter not in known:
         able = [name for name, kind in _learners().items() if parameter in kind().get_params()]
@@ -138,19 +152,21 @@ def timed_fit(estimator: Any, X: Any, y: Any, **extras: Any) -> str:
     with terminal.progress_bar("Learning") as advance, reporting(advance):
         estimator.fit(X, y, **extras)
     seconds = time.perf_counter() - start
-    rules = terminal.counted(len(estimator.rules_), "rule")
-    conditions = terminal.counted(estimator.rules_.size, "condition")
-    rows = terminal.counted(X.shape[0] if hasattr(X, "shape") else len(X), "row")
+    rules = counted(len(estimator.rules_), "rule")
+    conditions = counted(estimator.rules_.size, "condition")
+    rows = counted(count_rows(X), "row")
     return f"{rules} with {conditions} from {rows} in {seconds:.2f} s; backend {estimator.backend_}"
 
 
 def read_setting(text: str) -> tuple[str, Any]:
+    """Parse the NAME=VALUE of one ``--set``."""
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise InputError(f"--set takes NAME=VALUE, not {text!r}")
-    if name in _LABELS and not value.startswith(("'", '"')):
-        return name, value  # The learner matches its spelling, so that none can be a label.
-    if name in _MAPPINGS and ":" in value and isinstance(_value(value), str):
+    if name in _LABEL_PARAMETERS and not value.startswith(("'", '"')):
+        # A label stays text, so that "none" can be one. The learner matches it by its spelling.
+        return name, value
+    if name in _MAPPING_PARAMETERS and ":" in value and isinstance(_value(value), str):
         # The short form bad:5,good:1 is also what a shell leaves of unquoted {"bad":5}.
         pairs = (pair.rpartition(":") for pair in value.strip("{}").split(","))
         return name, {key.strip(): _value(number.strip()) for key, _, number in pairs}
@@ -158,7 +174,7 @@ def read_setting(text: str) -> tuple[str, Any]:
 
 
 def _value(text: str) -> Any:
-    """A Python literal, a word for true, false or none, or else the text itself."""
+    """Read a Python literal or a word for true, false or none. Anything else stays text."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     try:

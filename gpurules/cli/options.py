@@ -1,15 +1,44 @@
-"""The arguments and options that several commands share."""
+"""The options that several commands share, and the way to declare a group of them.
+
+A group is a dataclass whose fields are options. A command takes the group as one parameter, and
+`with_groups` shows it to Typer field by field. Most groups are defined beside the code that uses
+them: `TrainingData` and `LabelledData` in ``data``, `LearnerOptions` in ``learners``, and
+`ClusterOptions` in ``cluster``.
+"""
 
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
 import typer
 
 from gpurules.readers.options import ReadOptions, flag
+
+
+def option(metavar: str, meaning: str, *names: str, **limits: Any) -> Any:
+    """An option that takes a value. It is named after its parameter unless ``names`` are given."""
+    return typer.Option(*names, metavar=metavar, help=meaning, **limits)
+
+
+def switch(name: str, meaning: str) -> Any:
+    """An option that takes no value. Naming it stops Typer from adding a ``--no-`` form."""
+    return typer.Option(name, help=meaning)
+
+
+def output(metavar: str, meaning: str) -> Any:
+    return option(metavar, meaning, "--output", "-o")
+
+
+def setting(meaning: str) -> Any:
+    return option("NAME=VALUE", f"{meaning} Repeatable.", "--set")
+
+
+class Without(frozenset[str]):
+    """In ``Annotated[Group, Without({"field"})]``, it names fields that a command does not offer."""
+
 
 DataFile = Annotated[
     Path,
@@ -20,101 +49,86 @@ DataFile = Annotated[
     ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model, or rule text.")]
-Target = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="COLUMN",
-        help="The column of labels or, repeated, a column of 0 and 1 for each. fastText, ARFF, "
-        "svmlight and folders need none.",
-    ),
-]
+ModelOutput = Annotated[Path | None, output("MODEL", "Save the model here.")]
 OtherTarget = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COLUMN", help="The column of labels, if not the model's own."),
+    list[str] | None, option("COLUMN", "The column of labels, if not the model's own.")
 ]
-Text = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="Learn from this column's documents alone.")
-]
-Texts = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COLUMN", help="Read this column of the table as text. Repeatable."),
-]
+Text = Annotated[str | None, option("COLUMN", "Learn from this column's documents alone.")]
 OtherText = Annotated[
-    str | None,
-    typer.Option(metavar="COLUMN", help="The column of documents, if not the model's own."),
+    str | None, option("COLUMN", "The column of documents, if not the model's own.")
 ]
+Drop = Annotated[list[str] | None, option("COLUMN", "Leave a column out. Repeatable.")]
 ScoredLabel = Annotated[
-    str | None,
-    typer.Option("--label", metavar="LABEL", help="The label to score. Of two, the positive one."),
+    str | None, option("LABEL", "The label to score. Of two, the positive one.", "--label")
 ]
-Base = Annotated[
-    float | None,
-    typer.Option(metavar="SCORE", help="Scale the points, to this score at --odds. Usually 600."),
-]
-Odds = Annotated[
-    float | None,
-    typer.Option(metavar="X", help="The odds against the label at --base: 50 unless given."),
-]
-Pdo = Annotated[
-    float | None,
-    typer.Option(metavar="POINTS", help="The points that double those odds: 20 unless given."),
-]
-Drop = Annotated[
-    list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
-]
-Learner = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="The algorithm, such as ripper. To predict a number: regressor."
-    ),
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="Set a learner's parameter. Repeatable."),
-]
-InitialRules = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Keep the rules of this model or text as they are."),
-]
-StartFrom = Annotated[
-    Path | None, typer.Option(metavar="MODEL", help="Update this model: refit it and add rules.")
-]
-Forbid = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="A term or column that no rule may use. Repeatable."),
-]
-Backend = Annotated[str, typer.Option(metavar="NAME", help="auto, numpy, numba, cupy or cupy:N.")]
-Scheduler = Annotated[
-    str | None,
-    typer.Option(metavar="ADDRESS", help="Run on this Dask cluster. DATA is a quoted pattern."),
-]
-Workers = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="Run on N worker processes here. DATA is a quoted pattern."),
-]
+Backend = Annotated[str, option("NAME", "auto, numpy, numba, cupy or cupy:N.")]
+AsJson = Annotated[bool, switch("--json", "Print the unrounded figures as JSON.")]
+UnlabelledReading = Annotated[ReadOptions, Without({"weight"})]
 
 
-def reads_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Show the command's parameter ``reading`` to Typer as one option per field of ReadOptions."""
-    reads_labels = "target" in inspect.signature(command).parameters
-    fields = [f for f in dataclasses.fields(ReadOptions) if reads_labels or f.name != "weight"]
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScoreOptions:
+    """Which label's points are shown, and how they are scaled to a lender's score."""
+
+    label: ScoredLabel = None
+    base: Annotated[
+        float | None, option("SCORE", "Scale the points, to this score at --odds. Usually 600.")
+    ] = None
+    odds: Annotated[
+        float | None, option("X", "The odds against the label at --base: 50 unless given.")
+    ] = None
+    pdo: Annotated[
+        float | None, option("POINTS", "The points that double those odds: 20 unless given.")
+    ] = None
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    """Keep the options that the user gave, so that the library's defaults apply to the rest."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command so that Typer sees one option for each field of its groups."""
+    parameters, call = _flattened(command, omitted=())
 
     @functools.wraps(command)
-    def with_options(**arguments: Any) -> None:
-        reading = ReadOptions(**{field.name: arguments.pop(field.name) for field in fields})
-        command(**arguments, reading=reading)
+    def flat_command(**arguments: Any) -> None:
+        call(arguments)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-    parameters = [*own, *map(_as_parameter, fields)]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
-    return with_options
+    flat_command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flat_command.__annotations__ = {p.name: p.annotation for p in parameters}
+    return flat_command
 
 
-def _as_parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
-    option = typer.Option(
-        flag(field.name), help=field.metadata["help"], rich_help_panel="Reading the data"
-    )
-    annotation = Annotated[get_type_hints(ReadOptions)[field.name], option]  # type: ignore[valid-type]
-    kind = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(field.name, kind, default=field.default, annotation=annotation)
+def _flattened(
+    function: Callable[..., Any], omitted: Collection[str]
+) -> tuple[list[inspect.Parameter], Callable[[dict[str, Any]], Any]]:
+    """List the options of a command or a group, with a function that calls it on their values."""
+    hints = get_type_hints(function, include_extras=True)
+    if function is ReadOptions:
+        hints = {f.name: _reading_option(f, hints[f.name]) for f in dataclasses.fields(ReadOptions)}
+    parameters, plain, groups = [], [], {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        kind, note = get_args(hints[name]) or (hints[name], ())
+        if dataclasses.is_dataclass(kind) and callable(kind):
+            fields, groups[name] = _flattened(kind, omitted=note)
+            parameters += fields
+        elif name not in omitted:
+            plain.append(name)
+            parameters.append(
+                parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=hints[name])
+            )
+
+    def call(values: dict[str, Any]) -> Any:
+        built = {name: build(values) for name, build in groups.items()}
+        return function(**{name: values[name] for name in plain}, **built)
+
+    return parameters, call
+
+
+def _reading_option(field: dataclasses.Field[Any], hint: Any) -> Any:
+    """The readers do not depend on Typer, so `ReadOptions` keeps its help texts as metadata."""
+    meaning = field.metadata["help"]
+    return Annotated[
+        hint, typer.Option(flag(field.name), help=meaning, rich_help_panel="Reading the data")
+    ]

@@ -1,28 +1,41 @@
-"""Everything that the commands print. Results go to standard output, the rest to standard error.
+"""Everything that the commands print or write.
 
+Results go to standard output or to the file that ``-o`` names, and the rest to standard error.
 Text is written as it is, never through Rich, so that nothing in it can be taken for markup.
 """
 
 import io
+import json
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from gpurules.errors import InputError, RuleWarning
 from gpurules.files import STANDARD_INPUT, atomic_write
-from gpurules.printable import counted, printable
-
-__all__ = ["counted", "note", "progress_bar", "result", "warnings_as_notes"]
+from gpurules.printable import printable
 
 
 def result(text: object) -> None:
-    """Always UTF-8: the locale's encoding may lack a label's characters."""
+    """Print in UTF-8, since the locale's encoding may lack a label's characters."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     print(printable(str(text)), flush=True)
+
+
+def json_result(data: object) -> None:
+    result(json.dumps(data, ensure_ascii=False))
+
+
+def text_or_json(found: Any, as_json: bool) -> None:
+    """Print one of the library's results, either as it prints itself or as its ``to_dict``."""
+    if as_json:
+        json_result(found.to_dict())
+    else:
+        result(found)
 
 
 def note(text: str) -> None:
@@ -63,7 +76,7 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
 
 
 def write(chunks: Iterable[str], output: Path | None) -> None:
-    """To the file, whole or not at all, or else to standard output as the chunks come."""
+    """Write the file atomically or, if there is none, print the chunks as they come."""
     if output is not None:
         with atomic_write(output) as file:
             file.writelines(map(str.encode, chunks))
@@ -73,12 +86,15 @@ def write(chunks: Iterable[str], output: Path | None) -> None:
         sys.stdout.buffer.flush()
 
 
-def check_output(output: Path, *inputs: Path) -> None:
+def check_output(output: Path | None, *inputs: Path | None) -> None:
+    """Refuse an ``-o`` that cannot or must not be written, before any slow work is done."""
+    if output is None:
+        return
     if output == STANDARD_INPUT:
         raise InputError("-o needs the name of a file; without it, standard output is used")
     if output.is_dir():
         raise InputError(f"cannot write {output}: it is a folder")
-    if output.exists() and any(_is_read_from(output, path) for path in inputs):
+    if output.exists() and any(_is_read_from(output, path) for path in inputs if path):
         raise InputError(f"cannot write {output}: it is also an input of this command")
     folder = output.resolve().parent
     if not folder.is_dir():

@@ -30,7 +30,7 @@ def test_it_prints_what_the_function_gives(run, options, parameters):
 
 
 def test_a_file_has_one_header_and_no_formula(run, monkeypatch):
-    monkeypatch.setattr(mine, "RULES_A_WRITE", 1)
+    monkeypatch.setattr(mine, "RULES_PER_WRITE", 1)
     write_csv("odd.csv", ["@size", "y"], [("a;b", "=1+1"), ("c", "plain")] * 5)
     assert run("mine", "odd.csv", "--target", "y", "-o", "rules.csv").out == ""
     rows = list(csv.DictReader(Path("rules.csv").read_text("utf-8").splitlines()))

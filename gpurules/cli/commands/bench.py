@@ -1,7 +1,6 @@
-"""``bench``."""
+"""``backends`` and ``bench``, which show what can run here and how fast it is."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +8,8 @@ import typer
 
 from gpurules.cli import options, terminal
 from gpurules.cli.data import fit_parameters, read_labelled
-from gpurules.cli.learners import make_estimator, suited_to, takes_quantity
+from gpurules.cli.learners import LearnerOptions
+from gpurules.cli.options import Without, option
 from gpurules.errors import InputError
 from gpurules.readers import Dataset
 from gpurules.readers.options import ReadOptions
@@ -25,35 +25,42 @@ VERDICTS = {
     None: "Fewer than two fits finished, so no rules were compared.",
 }
 
-Data = Annotated[
-    Path | None, typer.Argument(metavar="[DATA]", help="Without it, corpora are generated.")
-]
-Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="DATA's column of labels.")]
-Entries = Annotated[
-    list[int] | None,
-    typer.Option(min=10**4, max=10**10, metavar="N", help="A generated corpus's size. Repeatable."),
-]
-Cap = Annotated[int, typer.Option(min=1, metavar="SECONDS", help="Stop a fit after this long.")]
+
+def backends() -> None:
+    """List the backends that can run here, and why the rest cannot."""
+    from gpurules.backends.engine.selection import survey
+
+    for backend in survey():
+        state = "available" if backend.available else "unavailable"
+        terminal.result(f"{backend.name:<8}{state:<13}{backend.detail}")
 
 
-@options.reads_data
+if TYPE_CHECKING:
+    pass
+
+
 def bench(
-    data: Data = None,
-    target: Target = None,
+    data: Annotated[
+        Path | None, typer.Argument(metavar="[DATA]", help="Without it, corpora are generated.")
+    ] = None,
+    target: Annotated[str | None, option("COLUMN", "DATA's column of labels.")] = None,
     text: options.Text = None,
     drop: options.Drop = None,
-    learner: options.Learner = None,
-    settings: options.Settings = None,
-    entries: Entries = None,
-    cap: Cap = 30,
     *,
+    learning: Annotated[
+        LearnerOptions, Without({"initial_rules", "start_from", "forbid", "backend"})
+    ],
+    entries: Annotated[
+        list[int] | None,
+        option("N", "A generated corpus's size. Repeatable.", min=10**4, max=10**10),
+    ] = None,
+    cap: Annotated[int, option("SECONDS", "Stop a fit after this long.", min=1)] = 30,
     reading: ReadOptions,
 ) -> None:
     """Time the same fit on every backend, and check that the rules are the same."""
     from gpurules.bench.timing import compare, hardware
 
-    make = partial(make_estimator, settings=settings or [], backend="auto")
-    estimator = make(learner)
+    estimator = learning.estimator()
     if (estimator.backend, estimator.n_jobs) != ("auto", None):
         raise InputError("bench tries every backend and number of threads: set neither")
     jobs: Iterable[tuple[str, Dataset]]
@@ -68,11 +75,11 @@ def bench(
     elif entries:
         raise InputError("--entries sizes a generated corpus: leave out either it or DATA")
     else:
-        is_quantity = takes_quantity(estimator, learner)
+        is_quantity = learning.takes_quantity(estimator)
         dataset = read_labelled(
             data, target, text, reading, drop=drop or [], is_quantity=is_quantity
         )
-        jobs, estimator = [(str(data), dataset)], suited_to(dataset, estimator, learner, make)
+        jobs, estimator = [(str(data), dataset)], learning.suited_to(dataset, estimator)
 
     terminal.note(f"Timing {type(estimator).__name__} on {hardware()}")
     verdicts = []
@@ -102,7 +109,7 @@ def _print_table(title: str, results: Iterable[tuple["Contender", "Timing"]]) ->
 
     timings: list[Timing] = []
     for contender, timing in results:
-        if not timings:  # Only now, so that data which cannot be fitted prints nothing.
+        if not timings:  # The title waits for a result, so that unusable data prints nothing.
             terminal.result(f"{title}\n{_line('backend', 'seconds', 'speed-up', 'rules')}")
         timings.append(timing)
         terminal.result(_line(str(contender), *_cells(timing, timings[0])))

@@ -1,17 +1,18 @@
-"""``diff``."""
+"""``diff`` and ``drift``, which show what has changed in a model and in its data."""
 
-import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import aligned, column_types, read_for_model, read_for_scoring, text_column
+from gpurules.cli.data import LabelledData, aligned, column_types, read_for_model, text_column
+from gpurules.cli.options import option, switch
 from gpurules.errors import InputError
 from gpurules.files import STANDARD_INPUT
 from gpurules.readers import Dataset, ReadOptions, read
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
     from gpurules.rule_set import RuleSet
     from gpurules.rules.schema import ColumnType
 
+DRIFTED = 3
+"""The exit code of ``drift`` when it finds any."""
 
-@options.reads_data
+
 def diff(
     old: Annotated[Path, typer.Argument(metavar="OLD", help="A saved model, or rule text.")],
     new: Annotated[Path, typer.Argument(metavar="NEW", help="The model that replaces it.")],
@@ -31,9 +34,9 @@ def diff(
     ] = None,
     target: options.OtherTarget = None,
     text: options.OtherText = None,
-    top: Annotated[int, typer.Option(min=0, metavar="N", help="List this many changes.")] = 20,
-    every: Annotated[bool, typer.Option("--all", help="List every change.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every change as JSON.")] = False,
+    top: Annotated[int, option("N", "List this many changes.", min=0)] = 20,
+    every: Annotated[bool, switch("--all", "List every change.")] = False,
+    as_json: Annotated[bool, switch("--json", "Print every change as JSON.")] = False,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -51,7 +54,7 @@ def diff(
             (first, before), (second, after) = _read(path, models, target, text, reading)
         found = diff_of_rules(first, second, (before.X, after.X), after.y, after.weights)
     if as_json:
-        terminal.result(json.dumps(found.to_dict(), ensure_ascii=False))
+        terminal.json_result(found.to_dict())
     else:
         terminal.result(found.text(None if every else top))
 
@@ -63,7 +66,7 @@ def _read(
     text: str | None,
     reading: ReadOptions,
 ) -> list[tuple["RuleSet", Dataset]]:
-    """The file as each model reads it: they may know a column by other types or spellings."""
+    """Read the file once for each model, since they may give a column different types."""
     of_text = [model for model in models if model.schema.kind == "text"]
     named = next((m.schema.text_column for m in of_text if m.schema.text_column), None)
     texts = [
@@ -71,11 +74,12 @@ def _read(
         for m in models
     ]
     if not of_text:
-        text_column(models[0], text)
-    labels = target or models[1].target or models[0].target
+        text_column(models[0], text)  # This refuses --text for models of a table.
+    labels: Any = target or models[1].target or models[0].target
+    labelled = partial(LabelledData, data=path, target=labels, reading=reading)
     pairs = list(zip(models, texts, strict=True))
     try:
-        return [read_for_scoring(path, m, labels, column, reading) for m, column in pairs]
+        return [labelled(text=column).read_for(m) for m, column in pairs]
     except InputError as error:
         if target:
             raise
@@ -95,7 +99,7 @@ def _without_labels(
 
 @contextmanager
 def _readable_twice(path: Path) -> Iterator[Path]:
-    """A pipe is copied to a file."""
+    """Yield the path itself or, for a pipe, that of a temporary copy."""
     from gpurules.readers.source import open_source
 
     if path != STANDARD_INPUT and not path.is_fifo():
@@ -111,30 +115,20 @@ def _readable_twice(path: Path) -> Iterator[Path]:
             raise InputError(str(error).replace(str(copy), copy.name)) from None
 
 
-DRIFTED = 3
-
-
-@options.reads_data
 def drift(
     model: options.ModelFile,
     data: options.DataFile,
     text: options.OtherText = None,
-    factor: Annotated[
-        float, typer.Option(min=1, metavar="X", help="By how much a share's odds must change.")
-    ] = 2.0,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print every comparison as JSON.")
-    ] = False,
+    factor: Annotated[float, option("X", "By how much a share's odds must change.", min=1)] = 2.0,
+    as_json: Annotated[bool, switch("--json", "Print every comparison as JSON.")] = False,
     *,
-    reading: ReadOptions,
+    reading: options.UnlabelledReading,
 ) -> None:
     """Compare new data with a model's training data. The exit code is 3 if it has drifted."""
     from gpurules.evaluation.monitoring import drift_of_batches
     from gpurules.rule_set import load
 
-    rules = load(model)
-    batches = read_for_model(data, rules, text_column(rules, text, data), reading)
-    found = drift_of_batches(batches, factor)
-    terminal.result(json.dumps(found.to_dict(), ensure_ascii=False) if as_json else found)
+    found = drift_of_batches(read_for_model(data, load(model), text, reading), factor)
+    terminal.text_or_json(found, as_json)
     if found:
         raise typer.Exit(DRIFTED)

@@ -1,4 +1,4 @@
-"""``explain``."""
+"""``explain``, which shows the rules behind the predictions for the chosen rows."""
 
 import itertools
 import json
@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 import typer
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import read_for_model, text_column
+from gpurules.cli.data import read_for_model
+from gpurules.cli.options import option, switch
 from gpurules.errors import InputError
-from gpurules.readers.options import ReadOptions
+from gpurules.printable import counted
 
 if TYPE_CHECKING:
     from gpurules.evaluation import Explanation
@@ -21,30 +22,27 @@ if TYPE_CHECKING:
 Batch: TypeAlias = tuple["RuleSet", Any]
 
 _ROWS_AT_ONCE = 2000
-"""Explanations are far larger than their rows."""
-_WORDS = 30
+"""Explanations take far more memory than their rows, so few are made at a time."""
+_EXCERPT_WORDS = 30
 
 
-@options.reads_data
 def explain(
     model: options.ModelFile,
     data: Annotated[
         Path | None, typer.Argument(metavar="DATA", help="A data file, as for predict.")
     ] = None,
     rows: Annotated[
-        list[str] | None,
-        typer.Option(metavar="LIST", help="Only these rows of DATA, from 1, such as 3,10-12."),
+        list[str] | None, option("LIST", "Only these rows of DATA, from 1, such as 3,10-12.")
     ] = None,
     document: Annotated[
-        list[str] | None,
-        typer.Option("--document", "-d", metavar="TEXT", help="Explain this text. Repeatable."),
+        list[str] | None, option("TEXT", "Explain this text. Repeatable.", "--document", "-d")
     ] = None,
     text: options.OtherText = None,
     label: options.ScoredLabel = None,
-    reasons: Annotated[int, typer.Option(metavar="N", help="The most reasons a row.")] = 3,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON a row.")] = False,
+    reasons: Annotated[int, option("N", "The most reasons a row.")] = 3,
+    as_json: Annotated[bool, switch("--json", "Print a line of JSON a row.")] = False,
     *,
-    reading: ReadOptions,
+    reading: options.UnlabelledReading,
 ) -> None:
     """Show the rules and words behind each prediction."""
     from gpurules.rule_set import load
@@ -55,7 +53,7 @@ def explain(
     rules = load(model)
     batches: Iterable[Batch]
     if data is not None:
-        batches = read_for_model(data, rules, text_column(rules, text, data), reading)
+        batches = read_for_model(data, rules, text, reading)
     elif rules.schema.kind == "text":
         import numpy as np
 
@@ -81,20 +79,20 @@ def _span(part: str) -> range:
 
 
 def _chosen(batches: Iterable[Batch], spans: Sequence[range]) -> Iterator[tuple[list[int], Batch]]:
-    """The rows in the spans, or all, with their numbers. Reading stops after the last."""
+    """Yield the rows in the spans, or all rows, with their numbers. Reading stops after the last."""
     first = 1
     for rules, X in batches:
         end = first + X.shape[0]
         here = (range(max(s.start, first), min(s.stop, end)) for s in spans or [range(end)])
         numbers = sorted(set(itertools.chain.from_iterable(here)))
         for k in range(0, len(numbers), _ROWS_AT_ONCE):
-            some = numbers[k : k + _ROWS_AT_ONCE]
-            yield some, (rules, X[[number - first for number in some]])
+            chunk = numbers[k : k + _ROWS_AT_ONCE]
+            yield chunk, (rules, X[[number - first for number in chunk]])
         if spans and all(span.stop <= end for span in spans):
             return
         first = end
     if beyond := [span.start for span in spans if span.start >= first]:
-        has = terminal.counted(first - 1, "row")
+        has = counted(first - 1, "row")
         raise InputError(f"there is no row {beyond[0]}: the data has {has}")
 
 
@@ -109,7 +107,7 @@ def _as_text(
     from gpurules.evaluation.explaining.excerpts import Request, excerpts
 
     requests = list(itertools.starmap(Request.explaining, enumerate(explanations)))
-    shown = excerpts(rules, X, requests, _WORDS)
+    shown = excerpts(rules, X, requests, _EXCERPT_WORDS)
     for number, explanation, fields in zip(numbers, explanations, shown, strict=True):
         row = f": {', '.join(map(str, fields))}" if fields else ""
         yield f"Row {number}{row}\n{explanation}\n"

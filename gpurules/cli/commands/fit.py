@@ -1,129 +1,77 @@
-"""``fit``."""
+"""``fit`` and ``recount``, the commands that make a model from labelled data."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from gpurules.cli import cluster, options, terminal
+from gpurules.cli import options, terminal
+from gpurules.cli.cluster import ClusterOptions
 from gpurules.cli.data import (
+    LabelledData,
+    TrainingData,
     fit_parameters,
     note_understood,
-    read_for_scoring,
-    read_labelled,
     with_notations,
     without_ignored_warning,
 )
-from gpurules.cli.learners import make_estimator, suited_to, takes_quantity, text_columns, timed_fit
-from gpurules.cli.terminal import check_output
-from gpurules.readers.options import ReadOptions
+from gpurules.cli.learners import LearnerOptions, text_columns, timed_fit
 
 
-@options.reads_data
 def fit(
-    data: options.DataFile,
-    target: options.Target = None,
-    text: options.Text = None,
-    texts: options.Texts = None,
-    drop: options.Drop = None,
-    learner: options.Learner = None,
-    settings: options.Settings = None,
-    initial_rules: options.InitialRules = None,
-    start_from: options.StartFrom = None,
-    forbid: options.Forbid = None,
-    backend: options.Backend = "auto",
-    scheduler: options.Scheduler = None,
-    workers: options.Workers = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
-    ] = None,
-    *,
-    reading: ReadOptions,
+    source: TrainingData,
+    learning: LearnerOptions,
+    cluster: ClusterOptions,
+    output: options.ModelOutput = None,
 ) -> None:
     """Learn rules from labelled data, and print them."""
     from gpurules.backends.engine.selection import check_name
 
-    connection = cluster.wanted(scheduler, workers)
-    files = [data] if connection is None else cluster.files_of(data)
-    if output is not None:
-        check_output(output, *files, *filter(None, [initial_rules, start_from]))
-    # Other machines may have a backend that this one lacks.
-    checked_here = backend if scheduler is None else "auto"
-    make = partial(
-        make_estimator,
-        settings=settings or [],
-        backend=checked_here,
-        initial_rules=initial_rules,
-        start_from=start_from,
-        forbid=forbid,
-        texts=texts,
-        numbers=reading.numbers,
-    )
-    estimator = make(learner)
-    if checked_here != backend:
-        check_name(backend)
-    if start_from is not None:
-        target, text = _as_before(estimator, target, text)
-    texts = text_columns(estimator)
-    read = partial(
-        read_labelled,
-        target=target,
-        text=text,
-        reading=reading,
-        drop=drop or [],
-        texts=texts,
-        is_quantity=takes_quantity(estimator, learner),
-    )
-    with without_ignored_warning(), connection or nullcontext() as running:
-        dataset = read(data) if running is None else cluster.read_everywhere(running, files, read)
-        estimator = suited_to(dataset, estimator, learner, make)
-        if checked_here != backend:
-            estimator.set_params(backend=backend)
+    files = cluster.files(source.data)
+    terminal.check_output(output, *files, learning.initial_rules, learning.start_from)
+    # Other machines may have a backend that this one lacks, so only its name is checked here.
+    checked = learning if cluster.scheduler is None else replace(learning, backend="auto")
+    estimator = checked.estimator(source)
+    if checked != learning:
+        check_name(learning.backend)
+    columns = source if learning.start_from is None else _as_before(source, estimator)
+    columns = replace(columns, texts=text_columns(estimator))
+    read = partial(columns.read, is_quantity=learning.takes_quantity(estimator))
+    with without_ignored_warning(), cluster.dataset(files, read) as dataset:
+        estimator = checked.suited_to(dataset, estimator, source)
+        if checked != learning:
+            estimator.set_params(backend=learning.backend)
         report = timed_fit(estimator, dataset.X, dataset.y, **fit_parameters(dataset))
     rules = with_notations(estimator.rules_, dataset)
     if output is not None:
-        rules.save(output)  # Before printing, so that `| head` cannot lose the model.
+        rules.save(output)  # Saving comes first, so that `| head` cannot lose the model.
     terminal.result(rules)
     note_understood(dataset, estimator)
     terminal.note(report)
 
 
-def _as_before(estimator: Any, target: Any, text: str | None) -> tuple[Any, str | None]:
-    """The columns of labels and of documents, which are by default those of the earlier model."""
-    old = estimator.start_from
-    as_text = [column.name for column in old.schema.columns if column.type == "text"]
+def _as_before(source: TrainingData, estimator: Any) -> TrainingData:
+    """Default the columns of labels and of text to those of the model that is being updated."""
+    old, text = estimator.start_from, source.text
     if text is None:
+        as_text = [column.name for column in old.schema.columns if column.type == "text"]
         estimator.set_params(text_columns=sorted({*text_columns(estimator), *as_text}) or None)
-    is_table = bool(text_columns(estimator))
-    return target or old.target, old.schema.text_column if text is None and not is_table else text
+        text = None if estimator.text_columns else old.schema.text_column
+    return replace(source, target=source.target or old.target, text=text)
 
 
-@options.reads_data
 def recount(
     model: options.ModelFile,
-    data: options.DataFile,
-    target: options.OtherTarget = None,
-    text: options.OtherText = None,
-    points: Annotated[
-        bool, typer.Option("--points", help="Refit the points or amounts too.")
-    ] = False,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
-    ] = None,
-    *,
-    reading: ReadOptions,
+    source: LabelledData,
+    points: Annotated[bool, options.switch("--points", "Refit the points or amounts too.")] = False,
+    output: options.ModelOutput = None,
 ) -> None:
     """Renew the counts of a model's rules from labelled data, and print it."""
     from gpurules.rule_set import RuleSet
     from gpurules.rules import storage
 
-    if output is not None:
-        check_output(output, model, data)
-    given = RuleSet(**storage.load(model).fields())  # `load` would advise a recount.
-    rules, dataset = read_for_scoring(data, given, target, text, reading)
+    terminal.check_output(output, model, source.data)
+    given = RuleSet(**storage.load(model).fields())  # `gpurules.load` would advise a recount.
+    rules, dataset = source.read_for(given)
     rules = rules.recount(dataset.X, dataset.y, dataset.weights, points=points)
     rules = replace(rules, schema=given.schema, target=given.target or dataset.target)
     if output is not None:

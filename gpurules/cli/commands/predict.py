@@ -1,22 +1,22 @@
-"""``predict``."""
+"""``predict``, which streams a file through a model and writes CSV."""
 
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-import typer
-
-from gpurules.cli import cluster, options
+from gpurules.cli import options
+from gpurules.cli.cluster import ClusterOptions, in_order
 from gpurules.cli.data import aligned, batches, text_column
+from gpurules.cli.options import option, switch
 from gpurules.cli.terminal import check_output, write
 from gpurules.errors import InputError
-from gpurules.readers import Dataset, ReadOptions
+from gpurules.readers import Dataset
 
 if TYPE_CHECKING:
     from gpurules.prediction.census import Census
@@ -27,138 +27,129 @@ _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-@options.reads_data
-def predict(
-    model: options.ModelFile,
-    data: options.DataFile,
-    text: options.OtherText = None,
-    proba: Annotated[
-        bool, typer.Option("--proba", help="Add a column p(LABEL) for each class.")
-    ] = False,
+@dataclass(frozen=True, kw_only=True)
+class ExtraColumns:
+    """The options that add columns after the prediction."""
+
+    proba: Annotated[bool, switch("--proba", "Add a column p(LABEL) for each class.")] = False
     points: Annotated[
-        bool, typer.Option("--points", help="Add the points or, if they are scaled, the score.")
-    ] = False,
-    reasons: Annotated[
-        int | None, typer.Option(metavar="N", help="Add the N strongest reasons for the label.")
-    ] = None,
-    label: options.ScoredLabel = None,
-    base: options.Base = None,
-    odds: options.Odds = None,
-    pdo: options.Pdo = None,
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Copy a column, such as an identifier. Repeatable."),
-    ] = None,
-    scheduler: options.Scheduler = None,
-    workers: options.Workers = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the CSV here.")
-    ] = None,
-    *,
-    reading: ReadOptions,
-) -> None:
-    """Write a CSV with the prediction for each row and, if asked, its score and reasons."""
-    from gpurules.prediction.census import Census, Expectation
-    from gpurules.rule_set import load
+        bool, switch("--points", "Add the points or, if they are scaled, the score.")
+    ] = False
+    reasons: Annotated[int | None, option("N", "Add the N strongest reasons for the label.")] = None
+    score: options.ScoreOptions
 
-    connection = cluster.wanted(scheduler, workers)
-    files = [data] if connection is None else cluster.files_of(data)
-    if output is not None:
-        check_output(output, model, *files)
-    rules = load(model)
-    text = text_column(rules, text, data)
-    read = partial(batches, rules=rules, text=text, reading=reading, keep=keep or [])
-    settings: dict[str, Any] = {
-        "rules": rules,
-        "asked": _Asked(proba, points, reasons, label, (base, odds, pdo)).checked(rules),
-        "guard": str if output is None else for_spreadsheet,
-    }
-    # A batch of a sorted file may lack what the whole has, so the whole is judged.
-    census = Census(Expectation(rules))
-    with connection or nullcontext() as running:
-        if running is None:
-            chunks = _chunks(read(data), **settings)
-        else:
-            work = partial(_chunks_of_file, read=read, **settings)
-            chunks = chain.from_iterable(cluster.in_order(running, files, work))
-        write(_under_one_header(chunks, census), output)
-    census.warn()
+    @property
+    def scaling(self) -> tuple[float | None, ...]:
+        return self.score.base, self.score.odds, self.score.pdo
 
-
-def for_spreadsheet(cell: str) -> str:
-    """``cell``, behind an apostrophe where a spreadsheet would run it as a formula."""
-    is_formula = _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_formula else cell
-
-
-class _Asked(NamedTuple):
-    """The columns that follow the prediction."""
-
-    proba: bool
-    points: bool
-    reasons: int | None
-    label: str | None
-    scaled: tuple[float | None, ...]
-    """The ``base``, ``odds`` and ``pdo`` of a score."""
-
-    def checked(self, rules: "RuleSet") -> "_Asked":
+    def check(self, rules: "RuleSet") -> None:
         from gpurules.prediction.attribution import checked_reasons
 
-        if self.label is not None and not self.points and self.reasons is None:
+        if self.score.label is not None and not self.points and self.reasons is None:
             raise InputError("--label goes with --points or --reasons")
-        if any(value is not None for value in self.scaled) and not self.points:
+        if any(value is not None for value in self.scaling) and not self.points:
             raise InputError("--base, --odds and --pdo go with --points")
         if self.points:
             rules.require_classes("points")
         if self.reasons is not None:
             checked_reasons(self.reasons)
-        return self
 
     def columns(self, predictor: "Predictor", X: object) -> Iterator[tuple[str, Iterable[str]]]:
+        """Yield the name and the cells of each extra column."""
         from gpurules.prediction.census import Census
         from gpurules.prediction.points import Scaling, chosen_label, points_among, positive_label
 
-        # The labels have been predicted with the census that warns, so this one is thrown away.
+        # Predicting the labels has already counted the values for warnings, so this census is unused.
         model, census = predictor.model, Census(predictor.expected)
         if self.proba:
             by_class = zip(
                 model.classes, predictor.predict_proba(X, census).T.tolist(), strict=True
             )
             yield from ((f"p({label})", map(repr, values)) for label, values in by_class)
-        is_one_label = self.label is not None or positive_label(model) is not None
+        is_one_label = self.score.label is not None or positive_label(model) is not None
         if self.points:
             totals = predictor.totals(X, census)
-            for label in [chosen_label(model, self.label)] if is_one_label else model.classes:
-                scaling = Scaling.of(model, label, *self.scaled)
+            for label in [chosen_label(model, self.score.label)] if is_one_label else model.classes:
+                scaling = Scaling.of(model, label, *self.scaling)
                 name = "points" if scaling.asked is None else "score"
                 values = scaling.total(points_among(model, totals, label)).tolist()
                 yield name if is_one_label else f"{name}({label})", map(repr, values)
         if self.reasons is not None:
             from gpurules.evaluation.explaining.contributions import strongest_reasons
 
-            rows = strongest_reasons(model, X, self.label, self.reasons)
+            rows = strongest_reasons(model, X, self.score.label, self.reasons)
             for n in range(self.reasons):
                 yield f"reason_{n + 1}", [row[n] if n < len(row) else "" for row in rows]
 
 
+def predict(
+    model: options.ModelFile,
+    data: options.DataFile,
+    text: options.OtherText = None,
+    *,
+    extra: ExtraColumns,
+    keep: Annotated[
+        list[str] | None, option("COLUMN", "Copy a column, such as an identifier. Repeatable.")
+    ] = None,
+    cluster: ClusterOptions,
+    output: Annotated[Path | None, options.output("FILE", "Write the CSV here.")] = None,
+    reading: options.UnlabelledReading,
+) -> None:
+    """Write a CSV with the prediction for each row and, if asked, its score and reasons."""
+    from gpurules.prediction.census import Census, Expectation
+    from gpurules.rule_set import load
+
+    files = cluster.files(data)
+    check_output(output, model, *files)
+    rules = load(model)
+    text = text_column(rules, text, data)
+    read = partial(batches, rules=rules, text=text, reading=reading, keep=keep or [])
+    extra.check(rules)
+    guard = str if output is None else for_spreadsheet
+    chunks_of = partial(_chunks, read=read, rules=rules, extra=extra, guard=guard)
+    # A batch of a sorted file may lack a category that the file has, so warnings wait for the end.
+    census = Census(Expectation(rules))
+    with cluster.connection() as running:
+        chunks: Iterable[_Chunk]
+        if running is None:
+            chunks = chunks_of(data)
+        else:
+            chunks = chain.from_iterable(in_order(running, files, partial(_listed, chunks_of)))
+        write(_under_one_header(chunks, census), output)
+    census.warn()
+
+
+def for_spreadsheet(cell: str) -> str:
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
+    is_formula = _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
+
+
 class _Chunk(NamedTuple):
+    """One batch as CSV text, with the counts of its values for the warnings."""
+
     header: str
     lines: str
     census: "Census"
 
 
 def _chunks(
-    datasets: Iterable[Dataset], rules: "RuleSet", asked: _Asked, guard: Callable[[str], str]
+    file: Path,
+    read: Callable[[Path], Iterable[Dataset]],
+    rules: "RuleSet",
+    extra: ExtraColumns,
+    guard: Callable[[str], str],
 ) -> Iterator[_Chunk]:
-    """CSV text, a batch at a time."""
+    """Predict a file batch by batch. ``guard`` is applied to every cell of text."""
     from gpurules.prediction.census import Census
     from gpurules.prediction.predictor import Predictor
 
     cell = lru_cache(4096)(lambda value: _quoted(guard(value)))
-    own = Predictor(rules)
-    for batch in _loading_kernels(datasets):
+    prepared = Predictor(rules)
+    for batch in _loading_kernels(read(file)):
         model = aligned(rules, batch)
-        predictor, census = own if model is rules else Predictor(model), Census(own.expected)
+        predictor = prepared if model is rules else Predictor(model)
+        census = Census(prepared.expected)
         columns: list[tuple[str, Iterable[str]]] = []
         if batch.files is not None:
             columns.append(("file", map(cell, batch.files)))
@@ -166,7 +157,7 @@ def _chunks(
             columns.append((name, ("" if v is None else cell(v) for v in values.cast(str))))
         labels = _spelled(rules, predictor.predict(batch.X, census))
         columns.append(("prediction", map(cell, labels)))
-        for name, texts in asked.columns(predictor, batch.X):
+        for name, texts in extra.columns(predictor, batch.X):
             is_text = name.startswith("reason_")
             columns.append((name, (text and cell(text) for text in texts) if is_text else texts))
         names, cells = zip(*columns, strict=True)
@@ -177,7 +168,7 @@ def _chunks(
 
 
 def _loading_kernels(datasets: Iterable[Dataset]) -> Iterator[Dataset]:
-    """One batch of text may be too small to earn back loading Numba, where the file is not."""
+    """Pass the batches on, and load Numba once the text read so far is enough to repay that."""
     from gpurules.encoding.placement import pay_for
 
     n_bytes = 0
@@ -190,10 +181,9 @@ def _loading_kernels(datasets: Iterable[Dataset]) -> Iterator[Dataset]:
         yield batch
 
 
-def _chunks_of_file(
-    file: Path, read: Callable[[Path], Iterable[Dataset]], **settings: Any
-) -> list[_Chunk]:
-    return list(_chunks(read(file), **settings))
+def _listed(chunks_of: Callable[[Path], Iterable[_Chunk]], file: Path) -> list[_Chunk]:
+    """A worker cannot send a generator back, so it sends a list."""
+    return list(chunks_of(file))
 
 
 def _under_one_header(chunks: Iterable[_Chunk], census: "Census") -> Iterator[str]:
@@ -204,7 +194,7 @@ def _under_one_header(chunks: Iterable[_Chunk], census: "Census") -> Iterator[st
 
 
 def _spelled(rules: "RuleSet", predictions: Any) -> list[str]:
-    """A label, or for a multi-label model a JSON array of labels, for each row."""
+    """Spell each row's label or, for a multi-label model, its JSON array of labels."""
     from gpurules.evaluation.metrics.labels import label_sets
 
     if rules.label_form == "single":
@@ -214,6 +204,6 @@ def _spelled(rules: "RuleSet", predictions: Any) -> list[str]:
 
 
 def _quoted(cell: str) -> str:
-    """One CSV field. Semicolons and tabs are quoted too, since many spreadsheets split at them."""
+    """Quote a CSV field if needed, also for a semicolon or tab, at which spreadsheets split."""
     plain = cell and not re.search(r'[",;\t\r\n]', cell)
     return cell if plain else '"' + cell.replace('"', '""') + '"'

@@ -1,93 +1,66 @@
-"""``evaluate`` and ``cv``."""
+"""``evaluate`` and ``report``, the commands that score a saved model on labelled data."""
 
-import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import Annotated
 
 from gpurules.cli import options, terminal
-from gpurules.cli.data import read_for_scoring
-from gpurules.cli.terminal import check_output, write
+from gpurules.cli.data import LabelledData
+from gpurules.cli.options import option, switch
 from gpurules.errors import InputError
-from gpurules.readers.options import ReadOptions
-
-if TYPE_CHECKING:
-    from gpurules.evaluation import RegressionSummary, Summary
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print the unrounded figures as JSON.")]
 
 
-@options.reads_data
 def evaluate(
-    model: options.ModelFile,
-    data: options.DataFile,
-    target: options.OtherTarget = None,
-    text: options.OtherText = None,
-    as_json: AsJson = False,
-    *,
-    reading: ReadOptions,
+    model: options.ModelFile, source: LabelledData, as_json: options.AsJson = False
 ) -> None:
     """Score a model on labelled data."""
     from gpurules import evaluation
     from gpurules.rule_set import load
 
-    rules, dataset = read_for_scoring(data, load(model), target, text, reading)
-    print_summary(evaluation.evaluate(rules, dataset.X, dataset.y, dataset.weights), as_json)
+    rules, dataset = source.read_for(load(model))
+    summary = evaluation.evaluate(rules, dataset.X, dataset.y, dataset.weights)
+    terminal.text_or_json(summary, as_json)
 
 
-def print_summary(summary: "Summary | RegressionSummary", as_json: bool) -> None:
-    terminal.result(json.dumps(summary.to_dict(), ensure_ascii=False) if as_json else summary)
-
-
-@options.reads_data
 def report(
     model: options.ModelFile,
-    data: options.DataFile,
-    target: options.OtherTarget = None,
-    text: options.OtherText = None,
+    source: LabelledData,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="PAGE.html", help="Write the full report here."),
+        Path | None, options.output("PAGE.html", "Write the full report here.")
     ] = None,
     examples: Annotated[
         int | None,
-        typer.Option(
+        option(
+            "N",
+            "Errors to list for each rule (3) or, on a page, wrong and right rows to quote (6). "
+            "With 0, a page holds none of your rows.",
             min=0,
-            metavar="N",
-            help="Errors to list for each rule (3) or, on a page, wrong and right rows to quote "
-            "(6). With 0, a page holds none of your rows.",
         ),
     ] = None,
     label: Annotated[
         str | None,
-        typer.Option(
+        option(
+            "LABEL",
+            "On a page, the label whose thresholds to show. By default the positive one.",
             "--label",
-            metavar="LABEL",
-            help="On a page, the label whose thresholds to show. By default the positive one.",
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the table as JSON.")] = False,
-    *,
-    reading: ReadOptions,
+    as_json: Annotated[bool, switch("--json", "Print the table as JSON.")] = False,
 ) -> None:
     """Score each rule on labelled data: as a table, or with -o as an HTML page."""
     from gpurules.evaluation import report_html, score_rules
     from gpurules.rule_set import load
 
-    if output is not None:
-        if as_json:
-            raise InputError("--json prints the table and -o writes a page: give one of them")
-        check_output(output, model, data)
-    elif label is not None:
+    if output is not None and as_json:
+        raise InputError("--json prints the table and -o writes a page: give one of them")
+    if output is None and label is not None:
         raise InputError("--label applies to the page: give -o PAGE.html")
-    rules, dataset = read_for_scoring(data, load(model), target, text, reading)
+    terminal.check_output(output, model, source.data)
+    rules, dataset = source.read_for(load(model))
     labelled = (rules, dataset.X, dataset.y, dataset.weights)
-    how_many = {} if examples is None else {"examples": examples}
+    how_many = options.given({"examples": examples})
     if output is None:
-        table = score_rules(*labelled, **how_many)
-        terminal.result(json.dumps(table.to_dict(), ensure_ascii=False) if as_json else table)
+        terminal.text_or_json(score_rules(*labelled, **how_many), as_json)
         return
-    page = report_html(*labelled, title=f"{model.name} on {data.name}", label=label, **how_many)
-    write([page], output)
+    title = f"{model.name} on {source.data.name}"
+    terminal.write([report_html(*labelled, title=title, label=label, **how_many)], output)
     terminal.note(f"Wrote {output}")

@@ -188,11 +188,11 @@ def cross_validate(
 
     given = {"sample_weight": sample_weight, "feature_names": feature_names}
     split = make_folds(downloaded(y), folds, classes, groups, times, not is_regressor(estimator))
-    (trial,) = compare([estimator], X, y, split, given, classes, progress)
+    (trial,) = run_trials([estimator], X, y, split, given, classes, progress)
     return trial.summary
 
 
-def compare(
+def run_trials(
     estimators: Sequence[Any],
     X: Any,
     y: Any,
