@@ -14,7 +14,7 @@ _OBJECTS_PER_COLLECTION = 50_000
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code.
 
-    Without ``arguments``, it acts as the process's program: it reads ``sys.argv`` and handles signals.
+    Without ``arguments``, it runs as the program: it reads ``sys.argv`` and handles signals.
     """
     # The imports are in here because Ctrl-C may come while they load.
     try:

@@ -60,7 +60,7 @@ class ClusterOptions:
         return connected(self.scheduler, self.workers) if self.is_wanted else nullcontext()
 
     def files(self, data: Path) -> list[Path]:
-        """List the files to read. On a cluster, ``data`` is a pattern, and their names order them."""
+        """List the files to read. On a cluster, ``data`` is a pattern, sorted by name."""
         if not self.is_wanted:
             return [data]
         found = [data] if data.exists() else map(Path, glob.glob(str(data), recursive=True))  # noqa: PTH207

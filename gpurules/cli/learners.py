@@ -89,7 +89,7 @@ class LearnerOptions:
     def suited_to(
         self, dataset: Dataset, estimator: Any, source: TrainingData | None = None
     ) -> Any:
-        """Replace the estimator by a regressor if no learner was named and the target has fractions."""
+        """Switch to a regressor if no learner was named and the target has fractions."""
         from gpurules.encoding.labels.targets import check_classes, encode_targets
         from gpurules.readers.labels import distinct_numbers
 
@@ -122,7 +122,7 @@ def _learners() -> dict[str, Any]:
 
 
 def _load(path: Path, learner: str | None) -> "RuleSet":
-    """Load rules that may lack a default. Only the learner then tells if +1 is an amount or a point."""
+    """Load rules that may lack a default. The learner then tells whether +1 is an amount."""
     from gpurules.rule_set import RuleSet
     from gpurules.rules import storage
 

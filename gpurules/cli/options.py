@@ -37,7 +37,7 @@ def setting(meaning: str) -> Any:
 
 
 class Without(frozenset[str]):
-    """In ``Annotated[Group, Without({"field"})]``, it names fields that a command does not offer."""
+    """In ``Annotated[Group, Without({"field"})]``, it names fields that a command lacks."""
 
 
 DataFile = Annotated[

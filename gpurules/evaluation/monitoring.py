@@ -1,4 +1,4 @@
-"""Whether new rows are like those of training, as far as the rules can tell."""
+"""`drift`: whether new rows are like those of training, in what the rules test and predict."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,23 +11,23 @@ from scipy.special import chdtri, expit
 
 from gpurules.encoding.inputs.cells import on_host
 from gpurules.errors import InputError
-from gpurules.evaluation.metrics.scoring import rules_and_input
-from gpurules.evaluation.tables import table
+from gpurules.evaluation.applying import predictor_of, rules_and_input
+from gpurules.evaluation.tables import rule_body, table
 from gpurules.prediction.census import Census, Expectation
 from gpurules.prediction.decisions import FirstMatch, doubt_about_counts
 from gpurules.prediction.distribution import SAMPLED_ROWS, Distribution, in_bands, known_profile
 from gpurules.prediction.points import chosen_label, has_two_sides, positive_label
-from gpurules.prediction.predictor import Predictor
 from gpurules.printable import counted, percent, printable
 from gpurules.rules import Model, checksums
 from gpurules.rules.amounts import spell_amount
 from gpurules.rules.spelling import shown, spell_label
 
 FALSE_ALARMS = 0.001
-"""The chance that any comparison of a batch is significant, where nothing has changed."""
+"""If nothing has changed, this is the chance that any of the comparisons is significant."""
 LEAST_CHANGE = 0.005
+"""A share must change by at least this much of all the rows."""
 LEAST_PSI = 0.05
-"""The population stability index from which the score has drifted, at a factor of 2."""
+"""At ``factor=2``, the score has drifted from this population stability index (PSI) upwards."""
 MOST_SHOWN = 30
 MOST_EXAMPLES = 3
 
@@ -37,9 +37,10 @@ class Comparison:
     """One share of the rows, in training and now."""
 
     kind: Literal["rule", "missing", "unseen", "vanished", "label", "score"]
-    """A rule's rows; a column's missing values; its categories that training lacked, or had in
-    under 5 rows; a category that the rules test and the data lacks; the rows that get a label; or
-    those above the score at which training and the data differ most."""
+    """What is counted: the rows that a ``rule`` matches; a column's ``missing`` values; its
+    ``unseen`` categories, which training had in under 5 rows; a tested category that has
+    ``vanished``; the rows that get a ``label``; or those beyond the ``score`` at which training
+    and the data differ most."""
     subject: str
     """The rule's conditions, the column, the label or the range of scores."""
     training: float | None
@@ -74,9 +75,9 @@ class Drift:
 
     rows: int
     comparisons: tuple[Comparison, ...]
-    """All that were made: first of columns, then of the score and the labels, then of rules."""
+    """Every comparison: first those of the columns, then the score, the labels and the rules."""
     uncompared: int
-    """The rules whose share of the training rows is not known."""
+    """The number of rules whose share of the training rows is not known."""
     psi: float | None = None
     """The population stability index over ``bands``, or over the labels of plain rules."""
     bands: tuple[Band, ...] = ()
@@ -87,7 +88,7 @@ class Drift:
         return tuple(one for one in self.comparisons if one.drifted)
 
     def to_dict(self) -> dict[str, Any]:
-        """As JSON values."""
+        """Plain data for ``json.dumps``."""
         comparisons, bands = list(map(asdict, self.comparisons)), list(map(asdict, self.bands))
         return {"drifted": bool(self), **asdict(self), "comparisons": comparisons, "bands": bands}
 
@@ -137,7 +138,7 @@ def drift(rules: Any, X: Any, *, factor: float = 2.0) -> Drift:
 
 
 def drift_of_batches(batches: Iterable[tuple[Model, Any]], factor: float) -> Drift:
-    """Each batch comes with the same rules, which may find their columns in other places."""
+    """Run `drift` on a file in batches. Each brings the rules, aligned to its order of columns."""
     if isinstance(factor, bool) or not isinstance(factor, int | float) or not factor >= 1:
         raise InputError(f"factor must be a number of at least 1, not {factor!r}.")
     counts = None
@@ -150,6 +151,8 @@ def drift_of_batches(batches: Iterable[tuple[Model, Any]], factor: float) -> Dri
 
 
 class _Share(NamedTuple):
+    """A share of the training rows, with the number of new rows to compare it with."""
+
     kind: Literal["rule", "missing", "unseen", "label"]
     subject: str
     training: float
@@ -164,19 +167,22 @@ class _Judge(NamedTuple):
     n_rows: int
     n_rules: int
     factor: float
-    chance: float
-    """That of a false alarm in any one comparison."""
+    significance: float
+    """The significance level of each comparison."""
 
     @property
     def optimism(self) -> float:
-        """How far fresh rows may score from those that the rules were fitted to, by that alone."""
+        """The allowance for overfitting, which is the number of rules per training row.
+
+        A model is surer of the rows that it was fitted to than of new rows from the same source.
+        """
         return self.n_rules / max(self.n_training, self.n_rules, 1)
 
     def compare(self, share: _Share) -> Comparison:
         kind, subject, training, count, detail = share
         now, factor, n_training = count / self.n_rows, self.factor, self.n_training
         if kind == "label":
-            # A label is what users act on, so half the change in its log-odds is material.
+            # Users act on the labels, so half the usual change in log-odds is already material.
             factor = math.sqrt(factor) * math.exp(self.optimism)
             n_training = min(n_training, SAMPLED_ROWS)
         has_drifted = (
@@ -187,7 +193,7 @@ class _Judge(NamedTuple):
         return Comparison(kind, subject, training, now, has_drifted, detail)
 
     def has_moved(self, bands: Sequence[Band]) -> bool:
-        # The index grows with the square of a change in log-odds. Chance alone adds ``noise``.
+        # The PSI grows with the square of a change in log-odds, and sampling adds ``noise`` to it.
         least = LEAST_PSI * math.log2(self.factor) ** 2
         noise = (len(bands) - 1) / max(self.n_training, 1)
         return _stability_index(bands, self.n_rows) >= least + self.optimism + noise and (
@@ -197,7 +203,7 @@ class _Judge(NamedTuple):
         )
 
     def _is_significant(self, groups: Sequence[tuple[float, float]], n_training: float) -> bool:
-        """A G-test on the shares, in training and now, of groups that divide the rows."""
+        """Run a G-test. The groups partition the rows, and each has its share then and now."""
         n, m = n_training, self.n_rows
         statistic = 2 * sum(
             rows * share * math.log(share * (n + m) / (p * n + q * m))
@@ -205,17 +211,19 @@ class _Judge(NamedTuple):
             for rows, share in ((n, p), (m, q))
             if rows * share > 0
         )
-        return bool(statistic > chdtri(len(groups) - 1, self.chance))
+        return bool(statistic > chdtri(len(groups) - 1, self.significance))
 
 
 class _Counts:
+    """Counts the new rows batch by batch, and then compares the counts with training."""
+
     def __init__(self, model: Model) -> None:
         self.model, self.census = model, Census(Expectation(model))
         self.matched, self.decided = np.zeros((2, len(model) + 1), np.int64)
-        self.distribution, self.known = Distribution(model), known_profile(model)
+        self.distribution, self.training = Distribution(model), known_profile(model)
 
     def add(self, model: Model, X: Any) -> None:
-        predictor = Predictor(model)
+        predictor = predictor_of(model)
         truth = predictor.evaluate(X, self.census)
         with truth.device.active():
             for block in predictor.matcher.blocks(truth):
@@ -236,7 +244,7 @@ class _Counts:
             )
             for gone in self.census.gone()
         ]
-        if len(model) and not (of_columns or of_rules or vanished or self.known):
+        if len(model) and not (of_columns or of_rules or vanished or self.training):
             raise InputError(
                 "these rules have no counts of training rows to compare with: run recount on "
                 "labelled data first"
@@ -258,7 +266,7 @@ class _Counts:
         return Drift(n_rows, tuple(comparisons), len(model) - len(of_rules), psi, bands)
 
     def _of_labels(self) -> Iterator[_Share]:
-        """Of two labels, one tells all."""
+        """Yield each label's share. Of two labels, only the positive one needs comparing."""
         model, shares = self.model, self._label_bands()
         is_pair = has_two_sides(model) and model.abstain is None
         for label, band, count in zip(
@@ -268,7 +276,7 @@ class _Counts:
                 yield _Share("label", spell_label(label), band.training, int(count))
 
     def _label_bands(self) -> list[Band]:
-        if self.known is None or not (shares := list(self.known.labels)):
+        if self.training is None or not (shares := list(self.training.labels)):
             return []
         model = self.model
         if model.abstain is not None:
@@ -278,7 +286,7 @@ class _Counts:
         return list(map(Band, map(str, model.answers), shares, now))
 
     def _bands(self) -> tuple[Band, ...]:
-        if self.known is None or not (bands := in_bands(self.known.scores)):
+        if self.training is None or not (bands := in_bands(self.training.scores)):
             return ()
         cuts, seen = self._cuts(), self.distribution.scores
         band = np.searchsorted(cuts, list(seen), side="right")
@@ -287,10 +295,10 @@ class _Counts:
         return tuple(map(Band, texts, [share for _, share in bands], now.tolist()))
 
     def _cuts(self) -> list[int]:
-        return [lowest for lowest, _ in in_bands(self.known.scores if self.known else ())[1:]]
+        return [lowest for lowest, _ in in_bands(self.training.scores if self.training else ())[1:]]
 
     def _widest_gap(self, bands: Sequence[Band], has_drifted: bool) -> Comparison:
-        """The scores on the side of a cut that has gained the largest share of the rows."""
+        """Find the cut between bands that most rows have crossed, and report the side that grew."""
         below = np.cumsum([(band.training, band.now) for band in bands[:-1]], axis=0)
         at = int(np.abs(below[:, 1] - below[:, 0]).argmax())
         (training, now), cut = below[at].tolist(), self._cuts()[at]
@@ -310,7 +318,7 @@ class _Counts:
             if name in spelled and profile.rare is not None:
                 counts = spelled[name].most_common()
                 unseen = [(c, n) for c, n in counts if profile.share_of(c) is None]
-                # By subtraction, since the rarest of very many categories are not counted.
+                # The census drops the rarest of very many categories, so subtract the known ones.
                 known = sum(n for _, n in counts) - sum(n for _, n in unseen)
                 count = census.rows - census.missing[name] - known
                 examples = (f"{shown(c)} ({counted(n, 'row')})" for c, n in unseen[:MOST_EXAMPLES])
@@ -331,12 +339,11 @@ class _Counts:
                 share = min(rule.covered / total, 1.0)
                 count = self.decided[index] if is_partition else count
             if share is not None:
-                conditions = " AND ".join(map(str, rule.conditions)) or "ALWAYS"
-                yield _Share("rule", conditions, share, int(count), str(index + 1))
+                yield _Share("rule", rule_body(rule), share, int(count), str(index + 1))
 
 
 def _spell_scores(model: Model, lowest: int | None, beyond: int | None) -> str:
-    """The scores from ``lowest`` and below ``beyond``, as the user knows them."""
+    """Word the scores from ``lowest`` up to ``beyond`` as probabilities, leads or predictions."""
     ends: list[str | None]
     if has_two_sides(model):
         label = chosen_label(model, None)
@@ -351,7 +358,7 @@ def _spell_scores(model: Model, lowest: int | None, beyond: int | None) -> str:
 
 
 def _stability_index(bands: Sequence[Band], n_rows: int) -> float:
-    """An empty band counts as half a row, or as the least share of training if that is less."""
+    """The PSI. To keep it finite, an empty band gets half a row, or the least share if smaller."""
     shares = np.array([(band.training, band.now) for band in bands])
     least = min(0.5 / n_rows, shares[shares > 0].min())
     training, now = np.maximum(shares, least).T

@@ -1,4 +1,4 @@
-"""A model's counts, and its profile of the data, renewed from labelled rows."""
+"""`RuleSet.recount`: renewing a model's counts and its profile of the data from labelled rows."""
 
 import warnings
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.encoding.inputs.cells import on_host
 from gpurules.errors import InputError, RuleWarning
 from gpurules.evaluation.applying import Trace
-from gpurules.evaluation.metrics.labels import labels_and_weights, require_same_rows
+from gpurules.evaluation.metrics.labels import label_matrix, labels_and_weights, require_same_rows
 from gpurules.evaluation.metrics.regression import targets_and_weights
 from gpurules.evaluation.refitting import with_refitted_amounts, with_refitted_points
 from gpurules.prediction.bins import counted_groups
@@ -84,9 +84,11 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
         model = refitted(model, covers, truth, weights)
     distribution = Distribution(model)
     distribution.add(DECIDERS[model.decision](model), Matches(HOST, n_rows, rule, row))
-    profile = Profile(n_rows, _columns(census), of_rules, bins, distribution.profile(n_rows))
+    profile = Profile(
+        n_rows, _column_profiles(census), of_rules, bins, distribution.profile(n_rows)
+    )
     model = replace(model, profile=profile)
-    # The other estimates would hold such a rule's label above even odds.
+    # The other estimates would give a probability over 1/2 even to a rule that is mostly wrong.
     is_weak = any(2 * rule.errors >= rule.covered for rule in (*rules, *defaults))
     if is_weak and not model.policy.adds_points:
         return replace(model, estimate="smoothed")
@@ -94,12 +96,9 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
 
 
 def _truth(model: Model, y: Any, sample_weight: Any) -> tuple[HostArray, HostArray]:
-    """Rows by classes, and the rows' weights: 0 for one without a label."""
+    """Read the labels as ``[rows, classes]``, and the weights. An unlabelled row weighs 0."""
     rows, weights = labels_and_weights(model, y, sample_weight)
-    column_of = {label: k for k, label in enumerate(model.classes)}
-    truth = np.zeros((len(rows), len(column_of)), bool)
-    for row, labels in enumerate(rows):
-        truth[row, [column_of[label] for label in labels or () if label in column_of]] = True
+    truth = label_matrix(rows, model.classes)
     if not (weights @ truth).any():
         known = ", ".join(map(shown, model.classes[:MOST_LISTED]))
         raise InputError(
@@ -109,7 +108,7 @@ def _truth(model: Model, y: Any, sample_weight: Any) -> tuple[HostArray, HostArr
 
 
 def _numbers(y: Any, sample_weight: Any) -> tuple[HostArray, HostArray]:
-    """`_truth` for a regression model, whose one column is the target."""
+    """Read a regression model's targets as a matrix of one column, and the weights."""
     targets, weights = targets_and_weights(y, sample_weight)
     if not weights.any():
         raise InputError("there is nothing to count: no row has a target and a weight above 0")
@@ -123,13 +122,14 @@ def _matrix(row: HostArray, rule: HostArray, n_rows: int, n_rules: int) -> csr_a
 def _counted(
     model: Model, rules: Sequence[Rule], covers: csr_array, truth: HostArray, weights: HostArray
 ) -> list[Rule]:
+    """Give each rule its coverage and errors and, in a decision list, its commonest mistakes."""
     lists_errors = model.policy.is_ordered and len(model.classes) > 2
     by_class, recounted = covers.T @ (truth * weights[:, None]), []
-    for rule, covered, own in zip(rules, covers.T @ weights, by_class, strict=True):
+    for rule, covered, counts in zip(rules, covers.T @ weights, by_class, strict=True):
         label = model.classes.index(rule.label)
-        errors, own[label] = covered - own[label], 0
-        worst = np.sort(np.argsort(-own, stable=True)[: MOST_MISTAKEN * lists_errors])
-        mistaken = tuple((model.classes[k], _tidy(own[k])) for k in worst if own[k])
+        errors, counts[label] = covered - counts[label], 0
+        worst = np.sort(np.argsort(-counts, stable=True)[: MOST_MISTAKEN * lists_errors])
+        mistaken = tuple((model.classes[k], _tidy(counts[k])) for k in worst if counts[k])
         recounted.append(
             replace(rule, covered=_tidy(covered), errors=_tidy(errors), mistaken=mistaken)
         )
@@ -139,7 +139,7 @@ def _counted(
 def _counted_defaults(
     model: Model, covers: csr_array, labels: HostArray, truth: HostArray, weights: HostArray
 ) -> list[Rule]:
-    """Each counts the rows that no rule matches or, with several labels a row, none of its own."""
+    """A default counts the rows that no rule matches or, if multi-label, no rule of its label."""
     if model.label_form == "single":
         left = np.broadcast_to((covers.sum(axis=1) == 0)[:, None], truth.shape)
     else:
@@ -154,14 +154,14 @@ def _counted_defaults(
 
 
 def _tidy(weight: float) -> float:
-    """Without the noise of a sum of fractions."""
+    """Round away the floating-point noise in a sum of fractional weights."""
     return max(float(f"{weight:.12g}"), 0.0)
 
 
 def _bins(
     model: Model, X: Any, target: HostArray, weights: HostArray
 ) -> dict[str, tuple[float, float | None]]:
-    """`Profile.bins`. Of two classes, ``target`` is whether a row has the second."""
+    """Find each bin's share of the rows and mean ``target``, which is 1 for the second class."""
     if not (groups := counted_groups(model)):
         return {}
     trace, bins = Trace(model, X, [condition for group in groups for condition in group]), {}
@@ -173,7 +173,7 @@ def _bins(
     return bins
 
 
-def _columns(census: Census) -> dict[str, ColumnProfile]:
+def _column_profiles(census: Census) -> dict[str, ColumnProfile]:
     n_rows, spelled, columns = census.rows, census.spelled(), {}
     for name, missing in sorted(census.missing.items()):
         columns[name] = ColumnProfile(rounded(missing / n_rows))

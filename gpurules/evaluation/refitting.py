@@ -1,4 +1,4 @@
-"""The points of fixed rules, by a ridge regression on the rows that they cover."""
+"""`recount(points=True)`: refitting the points of fixed rules by ridge regression."""
 
 import math
 import warnings
@@ -23,9 +23,9 @@ from gpurules.rules.limits import MAX_EXPONENT, MAX_POINTS, MAX_TOTAL, MIN_EXPON
 from gpurules.rules.schema import orders_of
 
 RIDGE = 1.0
-"""A rule's log-odds are taken to be normal, with a variance of one over this."""
+"""The L2 penalty, which gives each rule's log-odds a normal prior of variance 1 / RIDGE."""
 START_RIDGE = 0.01
-"""Only enough to hold back the start of a class that has no rows."""
+"""The intercepts' penalty is only large enough to keep that of a class without rows finite."""
 ROUNDING_ERROR = 0.001
 """Rounding a regression's amounts may add this share to the mean squared error."""
 LEAST_NOISE = 1e-6
@@ -37,7 +37,7 @@ Bounds = list[tuple[float | None, float | None]]
 def with_refitted_points(
     model: Model, covers: csr_array, truth: HostArray, weights: HostArray
 ) -> Model:
-    """A logistic regression. ``covers`` is rows by rules, and ``truth`` rows by classes."""
+    """Fit a logistic regression. ``covers`` is rows by rules, and ``truth`` rows by classes."""
     vote, (n_rules, n_classes) = Vote(model), (len(model), len(model.classes))
     weights = _as_evidence(weights)
     if vote.single_label:
@@ -55,9 +55,9 @@ def with_refitted_points(
         else:
             losses, predicted = np.logaddexp(0, logits) - logits * truth, expit(logits)
         gradients = (predicted - truth) * weights[:, None]
-        own = (by_rule @ gradients)[np.arange(n_rules), vote.labels]
+        of_rules = (by_rule @ gradients)[np.arange(n_rules), vote.labels]
         loss = weights @ losses.sum(axis=1) + ridge @ parameters**2 / 2
-        return float(loss), np.concatenate([own, gradients.sum(axis=0)]) + ridge * parameters
+        return float(loss), np.concatenate([of_rules, gradients.sum(axis=0)]) + ridge * parameters
 
     def fitted(guess: HostArray, bounds: object = None) -> HostArray:
         return np.asarray(minimize(objective, guess, jac=True, method="L-BFGS-B", bounds=bounds).x)
@@ -66,10 +66,10 @@ def with_refitted_points(
         return [round(x) for x in np.clip(log_odds / vote.scale, -MAX_POINTS, MAX_POINTS).tolist()]
 
     best = fitted(
-        np.zeros(n_rules + n_classes), monotone_bounds(model) + [(None, None)] * n_classes
+        np.zeros(n_rules + n_classes), _monotone_bounds(model) + [(None, None)] * n_classes
     )
     points = in_points(best[:n_rules])
-    # The starts make up for the rounding.
+    # Refit the intercepts with the rounded points held fixed, to make up for the rounding.
     best[:n_rules] = np.array(points) * vote.scale
     start = fitted(best, [(w, w) for w in best[:n_rules]] + [(None, None)] * n_classes)[n_rules:]
     starts = in_points(start - start[0] if vote.single_label else start + vote.scale / 2)
@@ -80,8 +80,12 @@ def with_refitted_points(
 def with_refitted_amounts(
     model: Model, covers: csr_array, truth: HostArray, weights: HostArray
 ) -> Model:
-    """As in a fit, huge targets go to the rules that mostly cover such rows, or are left out."""
-    y, bounds = truth[:, 0], monotone_bounds(model)
+    """Fit a regression model's amounts by least squares, treating huge targets as a fit does.
+
+    The ordinary rows are fitted first. The rules that mostly cover rows with huge targets are then
+    fitted to what is left of those targets. A huge target that no such rule covers is left out.
+    """
+    y, bounds = truth[:, 0], _monotone_bounds(model)
     scale = encode_quantities(y, weights)[0].scale
     is_huge = scale.is_huge(y) & (weights > 0)
     for_huge = (np.where(is_huge, weights, -weights) @ covers > 0) & scale.has_room_for_huge
@@ -106,10 +110,11 @@ def with_refitted_amounts(
 def _least_squares(
     covers: csr_array, y: HostArray, weights: HostArray, bounds: Bounds, origin: float | None
 ) -> tuple[list[int], int]:
-    """The points of the rules and of the start, and the exponent of their power of ten.
+    """Return the points of the rules and of the start, and the exponent of a point's amount.
 
-    Under the ridge, an amount varies as much as the target does. The power is the coarsest that
-    adds little to the squared error. ``origin`` is a middle value of ``y``, or None for no start.
+    The ridge is a prior under which an amount varies as much as the target does. A point is the
+    coarsest power of ten whose rounding adds little to the squared error. ``origin`` is a middle
+    value of ``y``, or None to fit without an intercept.
     """
     shares, n_rows = weights / weights.sum(), _as_evidence(weights).sum()
     has_start, origin = origin is not None, origin or 0.0
@@ -129,7 +134,7 @@ def _least_squares(
         return float(variance + amounts @ (fitted - 2 * correlations)), 2 * (fitted - correlations)
 
     best, noise = np.zeros(len(bounds)), variance
-    # Each fit tells the noise, which sets the ridge of the next.
+    # Each fit estimates the noise variance, which sets the ridge of the next.
     for _ in range(3 if bounds else 0):
         best = minimize(
             error, best, (noise / n_rows,), "L-BFGS-B", True, bounds=bounds, tol=1e-14
@@ -140,7 +145,7 @@ def _least_squares(
     for exponent in range(min(finest + 16, MAX_EXPONENT), finest - 1, -1):
         step = power_of_ten(exponent)
         points = np.rint(best * (spread / step))
-        # The start makes up for the mean of the changes, and is then rounded itself.
+        # The start absorbs the mean of the rounding errors, and is then rounded itself.
         start = origin / step + (centre / step - means @ points)
         changes, miss = points * (step / spread) - best, (round(start) - start) * step / spread
         if changes @ covariances(changes) + miss**2 <= ROUNDING_ERROR * noise:
@@ -154,7 +159,7 @@ def _finest(total: float | Decimal) -> int:
 
 
 def _as_evidence(weights: HostArray) -> HostArray:
-    """Fractions, such as weights that add up to 1, do not make the rows less evidence."""
+    """Scale small weights up to a mean of 1, or the ridge would outweigh the rows."""
     return weights / min(float(weights[weights > 0].mean()), 1.0)
 
 
@@ -165,8 +170,8 @@ def _with_points(model: Model, points: list[int], scale: float) -> Model:
     return replace(model, rules=rules[: len(model)], defaults=rules[len(model) :], scale=scale)
 
 
-def monotone_bounds(model: Model) -> Bounds:
-    """The least and the most points of each rule that keep the model's ``monotone`` directions.
+def _monotone_bounds(model: Model) -> Bounds:
+    """Bound each rule's points so that they keep the model's ``monotone`` directions.
 
     A sum of rules keeps them if each rule does, so a rule that goes both ways can have no points.
     """
@@ -189,7 +194,7 @@ def monotone_bounds(model: Model) -> Bounds:
 
 
 def _sides(condition: Condition) -> list[int]:
-    """+1 if a rise in the column can make the condition hold, and -1 if it can make it fail."""
+    """List +1 if a rise in the column can make the condition hold, and -1 if it can break it."""
     sign = -1 if condition.negated else 1
     match condition:
         case Missing():
@@ -200,6 +205,6 @@ def _sides(condition: Condition) -> list[int]:
             return [] if condition.value == math.inf else [1 if condition.above else -1]
         case Within(value=(low, high)):
             return [sign] * (low != -math.inf) + [-sign] * (high != math.inf)
-        case Equality() if condition.value in (0, 1):  # A column of 0 and 1, or of booleans.
+        case Equality() if condition.value in (0, 1):  # The column is 0/1 or boolean.
             return [sign if condition.value else -sign]
     return [sign] if condition.terms else [1, -1]

@@ -1,4 +1,4 @@
-"""Points laid out to be read: by the bins of each column, with each total's risk, or by label."""
+"""`RuleSet.scorecard`: a model's points, laid out by the bins of each column or by label."""
 
 import math
 from collections import defaultdict
@@ -10,6 +10,7 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.inputs.cells import on_host
+from gpurules.evaluation.applying import predictor_of
 from gpurules.evaluation.tables import figure, table
 from gpurules.prediction.bins import (
     Bin,
@@ -27,7 +28,6 @@ from gpurules.prediction.points import (
     points_among,
     points_for,
 )
-from gpurules.prediction.predictor import Predictor
 from gpurules.printable import percent
 from gpurules.rules import Condition, Model
 from gpurules.rules.conditions import expanded
@@ -37,7 +37,9 @@ from gpurules.rules.spelling import spell_label, spell_name, spell_number
 
 WIDTH = 100
 MOST_TOTALS = 20
-FAR_ODDS = math.log(1000)
+"""The table of probabilities has about this many lines at most."""
+FAR_LOG_ODDS = math.log(1000)
+"""The table of probabilities stops at odds of 1,000 to 1 either way."""
 
 
 class Entry(NamedTuple):
@@ -69,7 +71,7 @@ class Scorecard:
     combinations: tuple[Entry, ...] = ()
     """For the same tables: the rules that test several columns."""
     by_label: Mapping[Label, tuple[Entry, ...]] = field(default_factory=dict)
-    """Otherwise: what speaks for each label, strongest first."""
+    """For any other model: the entries that speak for each label, strongest first."""
     risks: Mapping[float, float] = field(default_factory=dict)
     """For two classes: the probability of ``label`` at evenly spaced totals."""
     cut: float | None = None
@@ -82,12 +84,12 @@ class Scorecard:
 
     def score(self, X: object) -> HostArray:
         """Each row's total. A card of several labels gives a column for each."""
-        totals = on_host(Predictor(self._model).totals(X))
+        totals = on_host(predictor_of(self._model).totals(X))
         columns = [self._scaling.total(points_among(self._model, totals, k)) for k in self.start]
         return np.stack(columns, axis=1) if columns[1:] else columns[0]
 
     def spell(self, points: float, sign: str = "+") -> str:
-        """Points with as many decimals as the card has."""
+        """Format points with as many decimals as the card has."""
         return f"{points:{sign}z.{self._scaling.decimals}f}"
 
     def spell_rate(self, entry: Entry) -> str:
@@ -248,7 +250,7 @@ class _Layout:
                 self._of_others.update(rules)
 
     def by_column(self) -> dict[str, tuple[Entry, ...]]:
-        """The columns whose points vary most come first, and the columns of text last."""
+        """List each column's bins. Those whose points vary most come first, and text last."""
         bins = {name: self._bins(name) for name in self._of_bins}
         order = sorted(bins, key=lambda name: -_spread(bins[name]))
         terms = defaultdict[str, list[Entry]](list)
@@ -261,17 +263,17 @@ class _Layout:
         return tuple(entry for entry in self._others() if self._text_column(entry) is None)
 
     def listed(self) -> tuple[Entry, ...]:
-        """Every bin and rule that has points, with those that speak most for the label first."""
+        """List every bin and rule that has points, with the strongest for the label first."""
         bins = (entry for name in self._of_bins for entry in self._bins(name) if entry.points)
         factor = self._scaling.factor
         return tuple(sorted([*bins, *self._others()], key=lambda entry: -entry.points / factor))
 
     def risks(self) -> dict[float, float]:
-        """From the lowest total to the highest, as far as the probability still moves."""
+        """Give the label's probability at round totals, within those that a row can reach."""
         model, scaling = self._model, self._scaling
         choices = [*self._of_bins.values(), *([0, n] for n in self._of_others.values())]
         least, most = (self._start + int(sum(map(end, choices))) for end in (min, max))
-        even, far = even_points(model, self._label), math.ceil(FAR_ODDS / model.scale)
+        even, far = even_points(model, self._label), math.ceil(FAR_LOG_ODDS / model.scale)
         ends = min(max(least, even - far), most), max(min(most, even + far), least)
         low, high = sorted(map(scaling.total, ends))
         steps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
@@ -281,6 +283,7 @@ class _Layout:
         return {t: (1 + math.tanh(x / 2)) / 2 for t, x in zip(totals, log_odds, strict=True)}
 
     def _text_column(self, entry: Entry) -> str | None:
+        """Name the column of text that the entry tests, if it tests that column alone."""
         name, *others = {member.column for member in expanded(entry.conditions)}
         return None if others or name in self._of_bins else name
 
@@ -288,7 +291,7 @@ class _Layout:
         column, points = self._columns[name], self._of_bins[name]
         counts = [self._counts(bin.conditions) for bin in column.bins]
         if not column.bins[0].conditions and counts[0] and counts[-1]:
-            # This bin has every value, so it is all the rows less the missing ones.
+            # A bin without conditions was counted as all the rows, so take the missing ones out.
             counts[0] = (counts[0][0] - counts[-1][0], counts[0][1] - counts[-1][1])
         return tuple(
             self._entry(points[group[0]], column.joined(group), [counts[n] for n in group])
@@ -303,7 +306,7 @@ class _Layout:
         return sorted(entries, key=lambda entry: -entry.points)
 
     def _counts(self, conditions: Conditions) -> tuple[float, float] | None:
-        """The share of the rows, and that share times their mean target, which may be NaN."""
+        """Look up a bin's share of the rows, and that times its mean target, for summing."""
         profile = self._model.profile
         if profile is None or not profile.bins or (key := bin_key(conditions)) not in profile.bins:
             return None
@@ -324,7 +327,7 @@ class _Layout:
 
 
 def _spread(bins: Sequence[Entry]) -> float:
-    """The mean distance of a row's points from the average. Uncounted bins weigh the same."""
+    """The mean absolute deviation of a column's points. Without counts, all bins weigh the same."""
     points = np.array([entry.points for entry in bins], float)
     shares = [1 / len(bins) if entry.share is None else entry.share for entry in bins]
     return float(np.abs(points - points @ shares) @ shares)

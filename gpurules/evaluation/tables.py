@@ -1,6 +1,6 @@
-"""Figures and tables as plain text."""
+"""Results laid out as figures, plain-text tables and data frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
 from importlib.util import find_spec
 from typing import Any
@@ -8,24 +8,26 @@ from typing import Any
 import narwhals as nw
 
 from gpurules.errors import InputError
-from gpurules.rules import Model
+from gpurules.rules import Model, Rule
 from gpurules.rules.amounts import amount_of
+
+FRAME_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def figure(value: float) -> str:
-    """``value`` rounded half up to four decimals, without trailing zeros."""
+    """Round half up to four decimals, and drop the trailing zeros."""
     every_digit = Context(prec=320, rounding=ROUND_HALF_UP)
     rounded = every_digit.quantize(Decimal(repr(float(value))), Decimal("0.0001"))
     return f"{rounded:zf}".rstrip("0").rstrip(".")
 
 
 def listing(lines: Mapping[str, str]) -> str:
-    """Each name with its figure beside it. A name without one is left out."""
+    """Put each figure beside its name. A name whose figure is empty is left out."""
     return "\n".join(f"{name:<29}{text}".rstrip() for name, text in lines.items() if text)
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:
-    """Labels come last and unpadded, so that no length or script can upset the columns."""
+    """Align all columns but the last, which holds users' text of any length and script."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join([*(f"{cell:{align}{widths[k]}}" for k, cell in enumerate(row[:-1])), row[-1]])
@@ -33,14 +35,24 @@ def table(rows: Sequence[Sequence[str]], align: str) -> str:
     )
 
 
-BACKENDS = ("pandas", "polars", "pyarrow")
+def rule_body(rule: Rule) -> str:
+    return " AND ".join(map(str, rule.conditions)) or "ALWAYS"
+
+
+def numbered_from_one(positions: Iterable[int]) -> list[int]:
+    """Rows are numbered from 1 wherever the command shows them, in text and in JSON."""
+    return [position + 1 for position in positions]
+
+
+def attributes(record: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
 
 
 def frame_of(columns: Mapping[str, Any], backend: str | None) -> Any:
-    """pandas is what most callers expect, but only Polars is sure to be installed."""
+    """The default is pandas, which most callers expect, or else Polars, which is always there."""
     name: Any = ("pandas" if find_spec("pandas") else "polars") if backend is None else backend
-    if name not in BACKENDS:
-        raise InputError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}.")
+    if name not in FRAME_LIBRARIES:
+        raise InputError(f"backend must be one of {', '.join(FRAME_LIBRARIES)}, not {backend!r}.")
     if not find_spec(name):
         raise InputError(f"{name} is not installed: install it, or pass backend='polars'.")
     return nw.from_dict(columns, backend=name).to_native()
@@ -51,8 +63,7 @@ def rules_frame(model: Model, backend: str | None) -> Any:
     default = policy.default_arrow.split()[0]
     columns: dict[str, list[Any]] = {
         "number": list(range(1, len(rules) + 1)),
-        "rule": [" AND ".join(map(str, rule.conditions)) or "ALWAYS" for rule in model]
-        + [default] * len(model.defaults),
+        "rule": [rule_body(rule) for rule in model] + [default] * len(model.defaults),
         "size": [sum(condition.size for condition in rule.conditions) for rule in rules],
     }
     if policy.has_classes:

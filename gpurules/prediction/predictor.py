@@ -12,6 +12,7 @@ from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
 from gpurules.backends.engine.selection import device_of
 from gpurules.encoding.inputs.cells import is_partitioned
+from gpurules.prediction.attribution import Attribution
 from gpurules.prediction.census import Census, Expectation
 from gpurules.prediction.decisions import DECIDERS, Additive
 from gpurules.prediction.masks.evaluator import Evaluator, Truth
@@ -40,6 +41,10 @@ class Predictor:
     @cached_property
     def expected(self) -> Expectation:
         return Expectation(self.model)
+
+    @cached_property
+    def attribution(self) -> Attribution:
+        return Attribution(self.model)
 
     def predict(
         self, X: object, census: Census | None = None, hardware: Hardware = ANY_HARDWARE

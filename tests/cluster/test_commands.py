@@ -52,6 +52,18 @@ def test_files_in_parts_give_the_model_and_predictions_of_one_file(files, remote
     assert files("predict", "here.json", "parts/*.parquet", "--proba", *remote).rows() == expected
 
 
+def test_weights_in_parts_give_the_model_of_one_file(files, remote):
+    for path in [Path("all.parquet"), *Path("parts").glob("*.parquet")]:
+        rows = pl.read_parquet(path)
+        rows.with_columns(n=1 + 3 * (pl.col("real").fill_null(0) > 0)).write_parquet(path)
+    here = files("fit", "all.parquet", *JOB, "--weight", "n")
+    there = files("fit", "parts/*.parquet", *JOB, "--weight", "n", *remote)
+    assert (there.code, there.out) == (0, here.out)
+    assert here.out != files("fit", "all.parquet", *JOB, "--drop", "n").out
+    pl.read_parquet("parts/2.parquet").drop("n").write_parquet("parts/2.parquet")
+    files("fit", "parts/*.parquet", *JOB, "--weight", "n", *remote).assert_refused("2.parquet")
+
+
 def test_bad_files_and_options_are_refused(files, remote):
     files("fit", "none/*", *JOB, *remote).assert_refused("matches no file")
     files("fit", "parts/*", *JOB, *remote, "--workers", 2).assert_refused("not both")

@@ -38,7 +38,6 @@ def certain(matrix, classes):
         for i, true in enumerate(classes)
         for j, predicted in enumerate(classes)
     }
-    wrong = np.sum(matrix) - np.trace(matrix)
     training = dict(zip(classes, map(sum, matrix), strict=True))
     truth, given = zip(*outcomes, strict=True)
     weights = np.array(list(outcomes.values()))
@@ -46,7 +45,7 @@ def certain(matrix, classes):
     scored = Scored(
         classes, sure[weights > 0], list(compress(truth, weights)), weights[weights > 0]
     )
-    return summarise([Outcomes(training, 1, 1, False, 0, outcomes, 2 * wrong, 2 * wrong, scored)])
+    return summarise([Outcomes(training, 1, 1, False, 0, outcomes, scored)])
 
 
 def figures(summary):

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 from unicodedata import ucd_3_2_0
 
 from gpurules.cli import options, terminal
-from gpurules.cli.learners import make_estimator, timed_fit
+from gpurules.cli.learners import LearnerOptions, timed_fit
+from gpurules.printable import counted
 
 if TYPE_CHECKING:
     from gpurules.rule_set import RuleSet
 
 FOLDS = 4
-"""One of these is held out."""
+"""The rows are divided into this many parts, and one of them is held out for the test."""
 RULES_SHOWN_PER_CLASS = 2
 
 CHARACTER_KINDS = {"Lu": "uppercase", "Ll": "lowercase", "Nd": "digit"}
@@ -30,7 +31,7 @@ _TRAILING_SECTIONS = re.compile(
     r"^\s*(See Also|Notes|References|Examples)\n\s*---.*", re.DOTALL | re.MULTILINE | re.IGNORECASE
 )
 _CODE_LINES = re.compile(r"^.*(>>>|\bimport\b).*$", re.MULTILINE)
-# Text that SciPy generates for one subpackage only: ufunc signatures, and linalg's batch note.
+# SciPy generates ufunc signatures and linalg's note on batches for one subpackage each.
 _GENERATED = re.compile(r"^(\w+\(.*\)$|The documentation is written assuming(.+\n)+)", re.MULTILINE)
 _DOTTED_NAMES = re.compile(rf"\b(scipy|{'|'.join(SUBPACKAGES)})(\.\w+)+", re.IGNORECASE)
 
@@ -39,18 +40,19 @@ def demo(backend: options.Backend = "auto") -> None:
     """Learn and test rules on text and on a table, offline."""
     from sklearn.datasets import load_wine
 
-    small_learner = make_estimator(None, ["max_rules=3", "max_conditions=3"], backend)
+    limits = ["max_rules=3", "max_conditions=3"]
+    small_learner = LearnerOptions(settings=limits, backend=backend).estimator()
     terminal.result("Text, in three rules: what kind of Unicode character has this name?\n")
     _train_and_test(small_learner, *character_names())
 
-    text_learner = make_estimator(None, [], backend)
+    text_learner = LearnerOptions(backend=backend).estimator()
     terminal.result("\n\nLonger text: which SciPy subpackage is this docstring from?\n")
     _train_and_test(text_learner, *scipy_docstrings())
 
     wine = load_wine()
     terminal.result("\n\nA table, with RIPPER: which cultivar is this wine from?\n")
     cultivars = wine.target_names[wine.target]
-    table_learner = make_estimator("ripper", [], backend)
+    table_learner = LearnerOptions(learner="ripper", backend=backend).estimator()
     _train_and_test(table_learner, wine.data, cultivars, feature_names=wine.feature_names)
 
 
@@ -82,7 +84,7 @@ def _best_rules(rules: "RuleSet") -> str:
         without_settings, _, _ = str(rules).partition("\n\n")
         return without_settings
     lines = [str(rule) for rule in rules if rule in shown]
-    return "\n".join([*lines, f"... and {terminal.counted(len(rules) - len(shown), 'more rule')}"])
+    return "\n".join([*lines, f"... and {counted(len(rules) - len(shown), 'more rule')}"])
 
 
 def character_names() -> tuple[list[str], list[str]]:
@@ -96,7 +98,10 @@ def character_names() -> tuple[list[str], list[str]]:
 
 
 def scipy_docstrings() -> tuple[list[str], list[str]]:
-    """The documents and their labels. An alias is left out, so no test document is trained on."""
+    """Return SciPy's docstrings, labelled by subpackage: real text that every installation has.
+
+    Aliases are left out, so that no test document is also a training document.
+    """
     labels: dict[str, str] = {}
     for subpackage in SUBPACKAGES:
         module = importlib.import_module(f"scipy.{subpackage}")

@@ -79,7 +79,7 @@ def _span(part: str) -> range:
 
 
 def _chosen(batches: Iterable[Batch], spans: Sequence[range]) -> Iterator[tuple[list[int], Batch]]:
-    """Yield the rows in the spans, or all rows, with their numbers. Reading stops after the last."""
+    """Yield the rows in the spans, or all rows, with their numbers. Reading stops at the last."""
     first = 1
     for rules, X in batches:
         end = first + X.shape[0]

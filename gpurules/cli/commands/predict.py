@@ -59,7 +59,7 @@ class ExtraColumns:
         from gpurules.prediction.census import Census
         from gpurules.prediction.points import Scaling, chosen_label, points_among, positive_label
 
-        # Predicting the labels has already counted the values for warnings, so this census is unused.
+        # Predicting the labels has counted the values for the warnings, so this census is unused.
         model, census = predictor.model, Census(predictor.expected)
         if self.proba:
             by_class = zip(

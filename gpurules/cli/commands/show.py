@@ -4,12 +4,15 @@ import json
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from gpurules.cli import options, terminal
 from gpurules.cli.options import option, switch
 from gpurules.cli.terminal import check_output, write
 from gpurules.errors import InputError
+
+if TYPE_CHECKING:
+    from gpurules.rule_set import RuleSet
 
 _OTHER_FORMATS = ("lucene", "elasticsearch", "pmml", "python")
 _FORMATS_HELP = f"A database, such as duckdb, postgresql or sqlite, or {', '.join(_OTHER_FORMATS)}."

@@ -1,38 +1,20 @@
-"""Comparing two models."""
+"""`diff`: pairing two models' rules, and attributing their changed predictions to them."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from gpurules.backends.arrays.device import HostArray
 from gpurules.errors import InputError, RuleWarning
-from gpurules.evaluation.diffing.difference import Diff, Predictions, RuleChange, Transition
+from gpurules.evaluation.applying import rules_and_input, rules_of
+from gpurules.evaluation.diffing.difference import Diff, RuleChange
 from gpurules.evaluation.diffing.pairing import Alignment, Entry, Pair
-from gpurules.evaluation.diffing.predictions import (
-    NO_CAUSE,
-    Side,
-    causes,
-    mistakes,
-    number_predictions,
-    score,
-    score_of_answers,
-)
-from gpurules.evaluation.metrics.labels import (
-    NOTHING_TO_SCORE,
-    LabelSet,
-    label_sets,
-    require_same_rows,
-)
-from gpurules.evaluation.metrics.scoring import rules_and_input, rules_of
+from gpurules.evaluation.diffing.predictions import label_predictions, number_predictions
 from gpurules.rules import Model
-from gpurules.rules.rule import Label
 
 _SETTINGS = ("decision", "abstain", "leads", "input", "text column", "tokeniser", "stop words")
-"""Of those that are printed after the rules, the ones that can change a label by themselves."""
+"""The settings of a printed model that can change a label without any change to its rules."""
 
 
 def diff(old: Any, new: Any, X: Any = None, y: Any = None) -> Diff:
@@ -57,7 +39,7 @@ def diff_of_rules(
     y: Any = None,
     weights: HostArray | None = None,
 ) -> Diff:
-    """``inputs`` are the same rows, as each model reads them. ``weights`` enter only the scores."""
+    """``inputs`` holds the same rows as each model reads them. Only scores use ``weights``."""
     if old.policy.has_classes != new.policy.has_classes:
         raise InputError("one model predicts labels and the other a number: they do not compare")
     if (old.label_form == "single") != (new.label_form == "single"):
@@ -72,7 +54,7 @@ def diff_of_rules(
     }
     predictions = None
     if inputs is not None:
-        compare = _predictions if new.policy.has_classes else number_predictions
+        compare = label_predictions if new.policy.has_classes else number_predictions
         predictions, blame = compare(alignment, inputs, y, weights)
         changes = {k: replace(change, **blame[k]) for k, change in changes.items()}
     return Diff(
@@ -88,7 +70,7 @@ def diff_of_rules(
 
 
 def _rank(change: RuleChange) -> tuple[int, bool, float]:
-    """A start reaches every row, but mostly makes up for the rules, so it comes after them."""
+    """Sort by rows changed, then by effect. A start mostly offsets rules, so it follows them."""
     return -(change.rows or 0), change.is_default, -change.effect
 
 
@@ -99,6 +81,7 @@ def _change(pair: Pair, alignment: Alignment) -> RuleChange:
         label, sign = (label, 1) if points >= 0 else (alignment.classes[0], -1)
 
     def points_of(entry: Entry | None, model: Model) -> float | None:
+        # Adding 0 turns -0.0 into 0.0.
         return sign * entry.points + 0 if entry and model.policy.adds_points else None
 
     return RuleChange(
@@ -115,91 +98,6 @@ def _change(pair: Pair, alignment: Alignment) -> RuleChange:
     )
 
 
-def _predictions(
-    alignment: Alignment, inputs: tuple[Any, Any], y: Any, weights: HostArray | None
-) -> tuple[Predictions, list[dict[str, Any]]]:
-    """With the counts of the rows that each pair of rules is behind."""
-    old = Side(alignment.old, inputs[0], alignment.old_classes)
-    new = Side(alignment.new, inputs[1], alignment.new.classes)
-    n_rows, multi_label = len(new.labels), new.model.label_form != "single"
-    require_same_rows(len(old.labels), n_rows)
-    differs = [a != b and set(a) != set(b) for a, b in zip(old.labels, new.labels, strict=True)]
-    rows = np.flatnonzero(differs)
-    cause = causes(alignment, old, new, rows)
-    truth = None if y is None else _truth(alignment, y, n_rows)
-    gain = None
-    if truth is not None:
-        gain = np.sign(mistakes(old, truth, rows) - mistakes(new, truth, rows))
-
-    def counts(among: Any) -> dict[str, Any]:
-        if gain is None:
-            return {"rows": len(rows[among])}
-        better, worse = (int(np.count_nonzero(gain[among] == sign)) for sign in (1, -1))
-        return {"rows": len(rows[among]), "better": better, "worse": worse}
-
-    moves = _moves(old, new, rows) if not multi_label else _moves_by_label(old, new, rows)
-    transitions = [Transition(*move, **counts(among)) for move, among in moves.items()]
-    if multi_label and truth is not None:
-        transitions = [_judged(t, rows[moves[t.old, t.new]], truth) for t in transitions]
-    overall = counts(slice(None))
-    predictions = Predictions(
-        n_rows=n_rows,
-        changed=tuple(rows.tolist()),
-        transitions=tuple(sorted(transitions, key=lambda transition: -transition.rows)),
-        abstentions=(old.abstentions, new.abstentions),
-        unexplained=int(np.count_nonzero(cause == NO_CAUSE)),
-        better=overall.get("better"),
-        worse=overall.get("worse"),
-        measure="micro F1" if multi_label else "accuracy",
-        scores=None if truth is None else (score(old, truth, weights), score(new, truth, weights)),
-    )
-    if truth is not None and any(predictions.abstentions):
-        precisions = score_of_answers(old, truth, weights), score_of_answers(new, truth, weights)
-        predictions = replace(predictions, precisions=precisions)
-    return predictions, [counts(cause == k) for k in range(len(alignment.pairs))]
-
-
-def _truth(alignment: Alignment, y: Any, n_rows: int) -> list[LabelSet | None]:
-    multi_label, classes = alignment.new.label_form != "single", alignment.classes
-    if multi_label and len(getattr(y, "shape", ())) == 2:
-        is_old = y.shape[1] == len(alignment.old_classes) != len(alignment.new.classes)
-        classes = alignment.old_classes if is_old else alignment.new.classes
-    truth = label_sets(y, classes, alignment.new.label_form)
-    require_same_rows(n_rows, len(truth))
-    if truth.count(None) == n_rows:
-        raise InputError(NOTHING_TO_SCORE)
-    return truth
-
-
-_Moves = dict[tuple[Label | None, Label | None], list[int]]
-
-
-def _moves(old: Side, new: Side, rows: HostArray) -> _Moves:
-    """Which of the rows go from each label to each other."""
-    moves: _Moves = defaultdict(list)
-    for k, row in enumerate(rows.tolist()):
-        moves[old.labels[row][0], new.labels[row][0]].append(k)
-    return moves
-
-
-def _moves_by_label(old: Side, new: Side, rows: HostArray) -> _Moves:
-    """Which of the rows lose each label, and which gain it."""
-    moves: _Moves = defaultdict(list)
-    for k, row in enumerate(rows.tolist()):
-        lost = [(label, None) for label in old.labels[row] if label not in new.answers[row]]
-        gained = [(None, label) for label in new.labels[row] if label not in old.answers[row]]
-        for move in (*lost, *gained):
-            moves[move].append(k)
-    return moves
-
-
-def _judged(move: Transition, rows: HostArray, truth: Sequence[LabelSet | None]) -> Transition:
-    """The gain or loss of one label is judged by that label, whatever befell the row's others."""
-    known = [true for row in rows.tolist() if (true := truth[row]) is not None]
-    better = sum(move.old not in true if move.new is None else move.new in true for true in known)
-    return replace(move, better=better, worse=len(known) - better)
-
-
 def _changed_settings(old: Model, new: Model) -> Iterator[tuple[str, tuple[str, str]]]:
     before, after = _settings(old), _settings(new)
     return ((key, (before[key], after[key])) for key in _SETTINGS if before[key] != after[key])
@@ -211,7 +109,7 @@ def _settings(model: Model) -> dict[str, str]:
 
 
 def _warn_of_other_columns(old: Any, new: Any) -> None:
-    """Behind a vectoriser a rule knows its column by number, which is then another word's."""
+    """After a vectoriser, rules name columns by number, and the two vocabularies may differ."""
     steps = [model[:-1] for model in (old, new) if len(getattr(model, "steps", ())) > 1]
     try:
         first, second = (list(step.get_feature_names_out()) for step in steps)

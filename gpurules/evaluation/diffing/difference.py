@@ -1,4 +1,4 @@
-"""The difference between two models: the figures, for reading and as JSON."""
+"""The `Diff` between two models, and how it prints."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from gpurules.errors import require_count
 from gpurules.evaluation.diffing.likeness import spell_conditions
 from gpurules.evaluation.diffing.pairing import Kind
 from gpurules.evaluation.explaining.explanation import rule_dict
-from gpurules.evaluation.tables import table
+from gpurules.evaluation.tables import attributes, numbered_from_one, table
 from gpurules.printable import counted, percent, significant
 from gpurules.rules import Rule
 from gpurules.rules.rule import Label
@@ -18,7 +18,7 @@ from gpurules.rules.spelling import quote, spell_comments, spell_label
 LISTED_CHANGES = 20
 _LISTED_LABELS = 8
 _LONGEST_SETTING = 60
-_CHANCE = 0.05
+_SIGNIFICANCE_LEVEL = 0.05
 _KINDS = ("added", "removed", "altered", "reweighted", "reordered", "commented")
 
 
@@ -29,14 +29,14 @@ class RuleChange:
     kind: Kind
     """``added``, ``removed``, ``altered``, ``reweighted``, ``reordered`` or ``commented``."""
     label: Label
-    """Between two classes that vote, the one that the rule now speaks for, or last did."""
+    """The rule's label. In a vote of two classes, it is the one that its latest points favour."""
     old: Rule | None
     new: Rule | None
     old_number: int | None
-    """From 1: the rule's line among the printed rules."""
+    """The rule's line among the printed rules, counted from 1."""
     new_number: int | None
     old_points: float | None
-    """For ``label``, on the new model's scale. A plain rule has none. In regression, the amount."""
+    """The points for ``label`` on the new model's scale, or the amount. A plain rule has none."""
     new_points: float | None
     effect: float
     """The change of points, or 1 for a plain rule, times the share of training rows covered."""
@@ -52,7 +52,7 @@ class RuleChange:
         """Under ``old`` and ``new``, the rules have their own labels and points."""
         sides = {"old": (self.old_number, self.old), "new": (self.new_number, self.new)}
         names = ("kind", "label", "old_points", "new_points", "effect", "is_default")
-        return {name: getattr(self, name) for name in (*names, "rows", "better", "worse")} | {
+        return attributes(self, *names, "rows", "better", "worse") | {
             side: rule and rule_dict(number or 0, rule) for side, (number, rule) in sides.items()
         }
 
@@ -96,7 +96,7 @@ class Predictions:
     changed: tuple[int, ...] = field(repr=False)
     """The positions in ``X`` of the rows whose prediction changed."""
     transitions: tuple[Transition, ...] = field(repr=False)
-    """Largest first, each with ``old`` and ``new`` labels, ``rows``, ``better`` and ``worse``."""
+    """Changes of label, largest first, with ``old``, ``new``, ``rows``, ``better``, ``worse``."""
     abstentions: tuple[int, int]
     """The rows on which the old model abstains, and those on which the new one does."""
     unexplained: int
@@ -107,7 +107,7 @@ class Predictions:
     measure: str
     """``accuracy`` or, for multi-label models, ``micro F1``."""
     scores: tuple[float, float] | None
-    """The old model's and the new one's."""
+    """The scores of the old model and of the new one, by ``measure``."""
     precisions: tuple[float, float] | None = None
     """Where a model abstains, the share of each one's answers that are right."""
 
@@ -124,9 +124,9 @@ class Predictions:
         """Rows are numbered from 1 here, as on the command line."""
         counts = ("n_rows", "abstentions", "unexplained", "better", "worse")
         figures = ("p_value", "measure", "scores", "precisions")
-        return {name: getattr(self, name) for name in counts + figures} | {
+        return attributes(self, *counts, *figures) | {
             "transitions": list(map(asdict, self.transitions)),
-            "changed_rows": [position + 1 for position in self.changed],
+            "changed_rows": numbered_from_one(self.changed),
         }
 
 
@@ -135,7 +135,7 @@ class NumberPredictions(Predictions):
     """How two regression models differ. A row is better if its prediction is nearer the target."""
 
     mean_change: float
-    """New less old, over all the rows."""
+    """The mean of the new prediction less the old, over all the rows."""
     mean_absolute_change: float
     largest_change: float
     t_test: float | None = field(repr=False)
@@ -147,7 +147,7 @@ class NumberPredictions(Predictions):
 
     def to_dict(self) -> dict[str, Any]:
         names = ("mean_change", "mean_absolute_change", "largest_change")
-        return {name: getattr(self, name) for name in names} | super().to_dict()
+        return attributes(self, *names) | super().to_dict()
 
 
 @dataclass(frozen=True)
@@ -155,9 +155,9 @@ class Diff:
     """What changed from one model to another. It is false if nothing did."""
 
     changes: tuple[RuleChange, ...] = field(repr=False)
-    """Those behind most changed predictions first, and then those of largest ``effect``."""
+    """The changes, sorted by the predictions that they changed and then by ``effect``."""
     n_rules: tuple[int, int]
-    """In the old model and in the new."""
+    """The number of rules in the old model and in the new."""
     unchanged: int
     """The rules that are in both, with points that differ by no more than rounding."""
     old_point: float
@@ -167,7 +167,7 @@ class Diff:
     settings: Mapping[str, tuple[str, str]]
     """The old and new text of each setting that differs and can change a prediction."""
     predictions: Predictions | None
-    """Only with data."""
+    """How the predictions differ, if data was given."""
 
     @property
     def added(self) -> list[RuleChange]:
@@ -189,7 +189,7 @@ class Diff:
     def to_dict(self) -> dict[str, Any]:
         """Every change, unrounded, as plain data for ``json.dumps``."""
         names = ("n_rules", "unchanged", "old_point", "labels_added", "labels_removed", "settings")
-        return {name: getattr(self, name) for name in names} | {
+        return attributes(self, *names) | {
             "predictions": self.predictions and self.predictions.to_dict(),
             "changes": [change.to_dict() for change in self.changes],
         }
@@ -261,7 +261,7 @@ def _verdict(found: Predictions, is_better: bool) -> str:
     if not (found.better or found.worse) or (p := found.p_value) is None:
         return ""
     clearly = "better" if is_better else "worse"
-    verdict = f"The new model is {clearly}" if p < _CHANCE else "That could be chance"
+    verdict = f"The new model is {clearly}" if p < _SIGNIFICANCE_LEVEL else "That could be chance"
     chance = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
     split = f"{counted(found.better or 0, 'row')} better and {found.worse:,} worse"
     return f", with {split}. {verdict} ({chance})."
@@ -273,7 +273,7 @@ def _counts(of: RuleChange | Transition) -> dict[str, str]:
 
 
 def _tabulated(rows: Sequence[Mapping[str, str]]) -> Iterator[str]:
-    """Without the columns that are empty."""
+    """Yield the rows as one table without its empty columns, or nothing if there are no rows."""
     if rows:
         head = [name for name in rows[0] if any(row[name] for row in rows)]
         yield table([head, *([row[name] for name in head] for row in rows)], align=">")

@@ -1,4 +1,4 @@
-"""When two rules test the same, and when one is the other with its conditions altered."""
+"""Whether two rules are the same or one is an altered form of the other, and how it differs."""
 
 import datetime
 import math
@@ -14,30 +14,30 @@ _LISTED_MEMBERS = 8
 
 
 def identity(rule: Rule) -> frozenset[frozenset[Condition]]:
-    """The same for any order of the conditions, and of the members of a set."""
+    """Make a key that ignores the order of the conditions, and of the members of a set."""
     return frozenset(frozenset(condition.members) for condition in rule.conditions)
 
 
 def outline(rule: Rule) -> Hashable:
-    """What an altered rule keeps: the columns that it tests, and how."""
+    """Make a key of the tested columns and operators, which survives a change of thresholds."""
     return frozenset(Counter(map(_outline, rule.conditions)).items())
 
 
 def cores(rule: Rule) -> list[Hashable]:
-    """Its identity, and that without each condition in turn."""
+    """Make keys that two rules share if one is the other with a condition added or dropped."""
     whole = identity(rule)
     return [core for core in (whole, *(whole - {part} for part in whole)) if core]
 
 
 def distance(old: Rule, new: Rule) -> float | None:
-    """None if a condition has given way to an unlike one. One more or fewer counts 1."""
+    """Add up the conditions' gaps, with 1 for each extra one. Unrelated conditions give None."""
     gaps = [gap for _, _, gap in _counterparts(old, new)]
     extra = abs(len(old.conditions) - len(new.conditions))
     return sum(gaps) + extra if math.inf not in gaps else None
 
 
 def spell_conditions(rule: Rule, before: Rule | None = None) -> str:
-    """The conditions, each with how it differs from that of the rule ``before`` it."""
+    """Spell the conditions, each with a note on how it differs from its form in ``before``."""
     if before is None:
         return " AND ".join(map(_abridged, rule.conditions))
     paired = list(_counterparts(before, rule))
@@ -55,7 +55,7 @@ def _outline(condition: Condition) -> Hashable:
 
 
 def _counterparts(old: Rule, new: Rule) -> Iterator[tuple[Condition, Condition, float]]:
-    """The nearest two conditions, then the nearest of the rest, and so on."""
+    """Pair the conditions greedily, nearest first, and yield each pair with its gap."""
     gaps = [
         (_gap(before, after), i, j)
         for i, before in enumerate(old.conditions)
@@ -68,7 +68,7 @@ def _counterparts(old: Rule, new: Rule) -> Iterator[tuple[Condition, Condition, 
 
 
 def _gap(old: Condition, new: Condition) -> float:
-    """From 0, for the same test, to about 1. Infinite between tests that are not alike."""
+    """The gap is 0 between equal conditions, up to about 1 between similar ones, or infinite."""
     if old.terms and new.terms and len(old.terms) == len(new.terms) == 1 and old != new:
         return _gap_of_terms(old, new)
     before, after = set(old.members), set(new.members)

@@ -23,23 +23,25 @@ _WIDEST_MOVE = 2
 
 @dataclass
 class Entry:
-    """A rule of one model, with any others there that test the same for the same label."""
+    """A rule of one model, merged with any others that have its conditions and its label."""
 
     rule: Rule
     label: Label
-    """As the new model spells it. Between two classes that vote, always the second."""
+    """The label as the new model spells it. In a vote of two classes, it is always the second."""
     share: float | None
-    """Of the training rows, those that it covers, if they were counted."""
+    """The share of the training rows that the rule covers, if they were counted."""
     is_default: bool
     points: float = 0
-    """For ``label``, on the common scale. A plain rule has 1, and a regression's its amount."""
+    """The points for ``label``, on the new model's scale. A plain rule has 1."""
     indices: list[int] = field(default_factory=list)
-    """Into the model's rules and then its defaults."""
+    """The positions of the merged rules among the model's rules, followed by its defaults."""
     comment: str = ""
 
 
 @dataclass
 class Pair:
+    """A rule in the old model, the new one, or both."""
+
     old: Entry | None
     new: Entry | None
     kind: Kind = "unchanged"
@@ -51,19 +53,23 @@ class Pair:
         return entry
 
     @property
+    def can_change_rows(self) -> bool:
+        return self.kind not in ("unchanged", "commented")
+
+    @property
     def effect(self) -> float:
         """The mean change of points over the training rows. An uncounted rule covers them all."""
         sides = [(e.share or 1.0, e.points) if e else (0.0, 0.0) for e in (self.old, self.new)]
-        (narrow, its_points), (wide, points) = sorted(sides)
+        (narrow, narrow_points), (wide, points) = sorted(sides)
         if self.kind == "reordered":
             return narrow
         if self.kind == "reweighted":
-            return (narrow + wide) / 2 * abs(points - its_points)
-        return narrow * abs(points - its_points) + (wide - narrow) * abs(points)
+            return (narrow + wide) / 2 * abs(points - narrow_points)
+        return narrow * abs(points - narrow_points) + (wide - narrow) * abs(points)
 
 
 class Alignment:
-    """Two models' labels, points and rules, in common terms."""
+    """Puts two models on common labels and one scale of points, and pairs their rules."""
 
     def __init__(self, old: Model, new: Model) -> None:
         self.old, self.new = old, new
@@ -80,13 +86,13 @@ class Alignment:
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        """Every rule and default of both: those of the new model first, in its order."""
+        """The pairs of all rules and defaults. Those of the new model come first, in its order."""
         old = self._entries(self.old, self.old_classes, self.old_point)
         new = self._entries(self.new, self.new.classes, 1.0)
         if self.both_vote:
             self._level_starts(old, new)
         pairs = [Pair(old.pop(key, None), entry) for key, entry in new.items()]
-        pairs += _left_after_altering(list(old.values()), [p for p in pairs if not p.old])
+        pairs += _pair_altered(list(old.values()), [p for p in pairs if not p.old])
         for pair in pairs:
             pair.kind = self._kind(pair)
         if self.old.policy.is_ordered and self.new.policy.is_ordered:
@@ -120,14 +126,14 @@ class Alignment:
         return entries
 
     def _as_plain(self, entry: Entry) -> Hashable:
-        """The key of the plain rule that says the same as a vote's, if one can."""
+        """Give a vote's rule the key of the plain rule that says the same, if there can be one."""
         if self.two_sides and entry.points < 0:
             entry.label, entry.points = self.classes[0], -entry.points
         key = (identity(entry.rule), entry.is_default, entry.label)
         return key if entry.points > 0 else (*key, "against")
 
     def _level_starts(self, old: Mapping[Hashable, Entry], new: Mapping[Hashable, Entry]) -> None:
-        """Takes out of the old starts what moves no probability."""
+        """Shift the old starts, so that a difference which moves no probability is not reported."""
         starts = {key: entry for key, entry in old.items() if entry.is_default}
         gaps = [new[key].points - entry.points for key, entry in starts.items() if key in new]
         if self.new.label_form != "single":
@@ -153,13 +159,13 @@ class Alignment:
         return "commented" if old.comment != new.comment else "unchanged"
 
 
-def _left_after_altering(removed: Sequence[Entry], added: Sequence[Pair]) -> list[Pair]:
-    """Gives each added rule the nearest removed one that is like it, and returns the rest."""
+def _pair_altered(removed: Sequence[Entry], added: Sequence[Pair]) -> list[Pair]:
+    """Pair each added rule with the nearest similar removed one, and return those still removed."""
 
     def families(entry: Entry) -> Iterator[Hashable]:
         side = entry.label, entry.points > 0, entry.is_default
         yield side, outline(entry.rule)
-        if entry.share is not None:  # Only counts can show that a condition matters little.
+        if entry.share is not None:  # Only counts can show that an extra condition is minor.
             yield from ((side, core) for core in cores(entry.rule))
 
     members = defaultdict(list)
@@ -188,7 +194,7 @@ def _cover_alike(first: float | None, second: float | None) -> bool:
 
 
 def _out_of_order(pairs: Sequence[Pair]) -> Iterator[Pair]:
-    """The fewest that must have moved: all but a longest increasing subsequence."""
+    """Yield the fewest rules that must have moved: all but a longest increasing subsequence."""
     places = [pair.old.indices[0] for pair in pairs if pair.old]
     ends: list[int] = []
     lengths = []

@@ -1,4 +1,4 @@
-"""The rows on which two models differ, and the change of rules that is behind each."""
+"""The rows on which two models differ, and the changed rule that is behind each."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,31 +11,37 @@ from scipy import sparse
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.labels.weights import row_weights
-from gpurules.evaluation.applying import Trace
-from gpurules.evaluation.diffing.difference import NumberPredictions
+from gpurules.errors import InputError
+from gpurules.evaluation.applying import Trace, choices_and_probabilities, is_first, predictor_of
+from gpurules.evaluation.diffing.difference import NumberPredictions, Predictions, Transition
 from gpurules.evaluation.diffing.pairing import Alignment, Entry
-from gpurules.evaluation.explaining.rule_scoring import is_first
-from gpurules.evaluation.metrics.labels import LabelSet, label_sets, require_same_rows
-from gpurules.evaluation.metrics.regression import Estimates, predicted_numbers, summarise_estimates
+from gpurules.evaluation.metrics.labels import (
+    NOTHING_TO_SCORE,
+    LabelSet,
+    label_sets,
+    require_same_rows,
+)
+from gpurules.evaluation.metrics.regression import Estimates, summarise_estimates
 from gpurules.prediction.census import Census
 from gpurules.prediction.decisions import Vote
 from gpurules.prediction.matching import Matches
-from gpurules.prediction.predictor import Predictor
 from gpurules.rules import Model
 from gpurules.rules.rule import Label
 
 NO_CAUSE = -1
+"""This stands for a pair's index where rounding or a setting changed the row, and no rule."""
 _LAST_RESORT = 1e-6
-"""Beside plain rules, a default counts only where no rule does."""
+"""Unless both models vote, a default's push is scaled by this, so that any rule outweighs it."""
+_Moves = dict[tuple[Label | None, Label | None], list[int]]
 
 
-class Side:
-    """One model on the rows. ``classes`` are its own, as the new model spells them."""
+class _Side:
+    """One classifier's predictions. ``classes`` are its classes, as the new model spells them."""
 
     def __init__(self, model: Model, X: Any, classes: Sequence[Label]) -> None:
         self.model, self.classes = model, classes
         self.trace = Trace(model, X)
-        predictor = Predictor(model)
+        predictor = predictor_of(model)
         census = Census(predictor.expected)
         answers = predictor.predict(X, census)
         census.warn(stacklevel=5)
@@ -57,7 +63,7 @@ class Side:
         return 0 if self.model.abstain is None else self.labels.count((self.model.abstain,))
 
     def blocks(self, rows: HostArray) -> Iterator[Matches]:
-        """The matches of these rows alone, which are in order. Each block numbers them from 0."""
+        """Yield the matches of these sorted rows alone. Each block numbers its rows from 0."""
         for start, matches in self.trace.blocks():
             here = rows[slice(*np.searchsorted(rows, [start, start + matches.n_rows]))] - start
             kept = np.isin(matches.row, here)
@@ -65,21 +71,157 @@ class Side:
             yield Matches(matches.device, len(here), matches.rule[kept], row)
 
 
+class _ChangedRows(NamedTuple):
+    """The rows whose prediction changed. The three arrays have an entry for each."""
+
+    rows: HostArray
+    cause: HostArray
+    """The index of the pair of rules that did most to change the row, or `NO_CAUSE`."""
+    gain: HostArray | None
+    """If the truth is known, this is above 0 where the new prediction is nearer to it."""
+
+    def counts(self, among: Any = slice(None)) -> dict[str, Any]:
+        gain = None if self.gain is None else self.gain[among]
+        return {
+            "rows": len(self.rows[among]),
+            "better": None if gain is None else int(np.count_nonzero(gain > 0)),
+            "worse": None if gain is None else int(np.count_nonzero(gain < 0)),
+        }
+
+    def by_pair(self, alignment: Alignment) -> list[dict[str, Any]]:
+        return [self.counts(self.cause == k) for k in range(len(alignment.pairs))]
+
+    def overall(self) -> dict[str, Any]:
+        """The fields of `Predictions` that are the same for labels and for numbers."""
+        counts = self.counts()
+        return {
+            "changed": tuple(self.rows.tolist()),
+            "unexplained": int(np.count_nonzero(self.cause == NO_CAUSE)),
+            "better": counts["better"],
+            "worse": counts["worse"],
+        }
+
+
+def label_predictions(
+    alignment: Alignment, inputs: tuple[Any, Any], y: Any, weights: HostArray | None
+) -> tuple[Predictions, list[dict[str, Any]]]:
+    """Compare two classifiers' predictions, and count the rows that each pair of rules changed."""
+    old = _Side(alignment.old, inputs[0], alignment.old_classes)
+    new = _Side(alignment.new, inputs[1], alignment.new.classes)
+    n_rows, multi_label = len(new.labels), new.model.label_form != "single"
+    require_same_rows(len(old.labels), n_rows)
+    differs = [a != b and set(a) != set(b) for a, b in zip(old.labels, new.labels, strict=True)]
+    rows = np.flatnonzero(differs)
+    truth = None if y is None else _truth(alignment, y, n_rows)
+    gain = None if truth is None else _mistakes(old, truth, rows) - _mistakes(new, truth, rows)
+    changed = _ChangedRows(rows, _causes_of_labels(alignment, old, new, rows), gain)
+    moves = _moves_by_label(old, new, rows) if multi_label else _moves(old, new, rows)
+    transitions = [Transition(*move, **changed.counts(among)) for move, among in moves.items()]
+    if multi_label and truth is not None:
+        transitions = [_judged(t, rows[moves[t.old, t.new]], truth) for t in transitions]
+    predictions = Predictions(
+        n_rows=n_rows,
+        transitions=tuple(sorted(transitions, key=lambda transition: -transition.rows)),
+        abstentions=(old.abstentions, new.abstentions),
+        measure="micro F1" if multi_label else "accuracy",
+        scores=None
+        if truth is None
+        else (_score(old, truth, weights), _score(new, truth, weights)),
+        **changed.overall(),
+    )
+    if truth is not None and any(predictions.abstentions):
+        precisions = _score_of_answers(old, truth, weights), _score_of_answers(new, truth, weights)
+        predictions = replace(predictions, precisions=precisions)
+    return predictions, changed.by_pair(alignment)
+
+
+def number_predictions(
+    alignment: Alignment, inputs: tuple[Any, Any], y: Any, weights: HostArray | None
+) -> tuple[NumberPredictions, list[dict[str, Any]]]:
+    """Compare two regression models' predictions, as `label_predictions` does for classifiers."""
+    before, _ = choices_and_probabilities(alignment.old, inputs[0])
+    after, _ = choices_and_probabilities(alignment.new, inputs[1])
+    require_same_rows(len(before), len(after))
+    change = after - before
+    rows, cause = np.flatnonzero(change), _causes_of_amounts(alignment, inputs, np.sign(change))
+    gain, scores, p_value = np.zeros(len(change)), None, None
+    if y is not None:
+        old = Estimates.of(alignment.old, before, y, weights)
+        new = Estimates.of(alignment.new, after, y, weights)
+        old_error, new_error = (
+            summarise_estimates([e]).root_mean_squared_error for e in (old, new)
+        )
+        gain[new.rows] = np.abs(old.residuals) - np.abs(new.residuals)
+        scores, p_value = (old_error, new_error), _paired_test(old.residuals, new.residuals)
+    changed = _ChangedRows(rows, cause[rows], None if y is None else gain[rows])
+    predictions = NumberPredictions(
+        n_rows=len(change),
+        transitions=(),
+        abstentions=(0, 0),
+        measure="root mean squared error",
+        scores=scores,
+        mean_change=float(change.sum() / max(len(change), 1)),
+        mean_absolute_change=float(np.abs(change).sum() / max(len(change), 1)),
+        largest_change=float(max(change.min(initial=0), change.max(initial=0), key=abs)),
+        t_test=p_value,
+        **changed.overall(),
+    )
+    return predictions, changed.by_pair(alignment)
+
+
+def _truth(alignment: Alignment, y: Any, n_rows: int) -> list[LabelSet | None]:
+    multi_label, classes = alignment.new.label_form != "single", alignment.classes
+    if multi_label and len(getattr(y, "shape", ())) == 2:
+        is_old = y.shape[1] == len(alignment.old_classes) != len(alignment.new.classes)
+        classes = alignment.old_classes if is_old else alignment.new.classes
+    truth = label_sets(y, classes, alignment.new.label_form)
+    require_same_rows(n_rows, len(truth))
+    if truth.count(None) == n_rows:
+        raise InputError(NOTHING_TO_SCORE)
+    return truth
+
+
+def _moves(old: _Side, new: _Side, rows: HostArray) -> _Moves:
+    """Group the changed rows by their old and new label."""
+    moves: _Moves = defaultdict(list)
+    for k, row in enumerate(rows.tolist()):
+        moves[old.labels[row][0], new.labels[row][0]].append(k)
+    return moves
+
+
+def _moves_by_label(old: _Side, new: _Side, rows: HostArray) -> _Moves:
+    """Group the changed rows of multi-label models by each label that they lose or gain."""
+    moves: _Moves = defaultdict(list)
+    for k, row in enumerate(rows.tolist()):
+        lost = [(label, None) for label in old.labels[row] if label not in new.answers[row]]
+        gained = [(None, label) for label in new.labels[row] if label not in old.answers[row]]
+        for move in (*lost, *gained):
+            moves[move].append(k)
+    return moves
+
+
+def _judged(move: Transition, rows: HostArray, truth: Sequence[LabelSet | None]) -> Transition:
+    """Judge the gain or loss of a label by that label alone, and not by the row's other labels."""
+    known = [true for row in rows.tolist() if (true := truth[row]) is not None]
+    better = sum(move.old not in true if move.new is None else move.new in true for true in known)
+    return replace(move, better=better, worse=len(known) - better)
+
+
 class _Support(NamedTuple):
-    """Two sparse ``[rows, pairs]``."""
+    """What one model's rules do for the changed rows, as two sparse ``[rows, pairs]`` arrays."""
 
     push: Any
     """The points that the rule gives the row's new labels, less those for its old ones."""
     matched: Any
 
 
-def causes(alignment: Alignment, old: Side, new: Side, rows: HostArray) -> HostArray:
-    """For each of the rows that changed, the pair of rules that did most to change it."""
+def _causes_of_labels(alignment: Alignment, old: _Side, new: _Side, rows: HostArray) -> HostArray:
+    """For each changed row, find the pair of rules that did most to change its labels."""
     pairs, direction = alignment.pairs, _direction(alignment.classes, old, new, rows)
     before = _support(old, [pair.old for pair in pairs], alignment.classes, rows, direction)
     after = _support(new, [pair.new for pair in pairs], alignment.classes, rows, direction)
     push = after.push - before.push
-    is_changed = np.array([pair.kind not in ("unchanged", "commented") for pair in pairs])
+    is_changed = np.array([pair.can_change_rows for pair in pairs])
     if not alignment.both_vote:
         # A plain rule may come to decide only because another is gone, which is then the cause.
         newly = abs(after.matched - before.matched)
@@ -95,7 +237,7 @@ def causes(alignment: Alignment, old: Side, new: Side, rows: HostArray) -> HostA
     return found
 
 
-def _only_by_leads(old: Side, new: Side, rows: HostArray) -> HostArray:
+def _only_by_leads(old: _Side, new: _Side, rows: HostArray) -> HostArray:
     """Whether each row would have kept its label if the new vote abstained as the old one did."""
     abstain, leads = old.model.abstain, old.model.leads
     both_vote = old.model.policy.votes and new.model.policy.votes
@@ -107,8 +249,8 @@ def _only_by_leads(old: Side, new: Side, rows: HostArray) -> HostArray:
     return np.array([(answers[choice],) == old.labels[row] for choice, row in pairs], bool)
 
 
-def _direction(classes: Sequence[Label], old: Side, new: Side, rows: HostArray) -> HostArray:
-    """``[rows, classes]``: 1 for a label that the row has gained, and -1 for one that it lost."""
+def _direction(classes: Sequence[Label], old: _Side, new: _Side, rows: HostArray) -> HostArray:
+    """Mark each label that a row gained with 1, and each that it lost with -1."""
     column_of = {label: column for column, label in enumerate(classes)}
     direction = np.zeros((len(rows), len(classes)), np.int8)
     for side, sign in ((old, -1), (new, 1)):
@@ -116,7 +258,7 @@ def _direction(classes: Sequence[Label], old: Side, new: Side, rows: HostArray) 
             direction[k, [column_of[label] for label in side.answers[row]]] += sign
     for side, sign in ((old, -1), (new, 1)):
         if side.model.label_form == "single":
-            # A vote abstains because another label is too close, so that one stands in.
+            # A vote abstains because a rival is too close, so the rival counts as its answer.
             silent = np.flatnonzero([not side.answers[row] for row in rows.tolist()])
             columns = np.array([column_of[label] for label in side.classes])
             chances = map(side.trace.decider.probabilities, side.blocks(rows[silent]))
@@ -126,7 +268,7 @@ def _direction(classes: Sequence[Label], old: Side, new: Side, rows: HostArray) 
 
 
 def _support(
-    side: Side,
+    side: _Side,
     entries: Sequence[Entry | None],
     classes: Sequence[Label],
     rows: HostArray,
@@ -158,14 +300,14 @@ def _support(
     return _Support(*(sparse.csr_array((v, at), shape) for v in (push, np.ones(len(push)))))
 
 
-def mistakes(side: Side, truth: Sequence[LabelSet | None], rows: HostArray) -> HostArray:
-    """Each row's labels that are wrongly given or withheld. To abstain is half an error."""
+def _mistakes(side: _Side, truth: Sequence[LabelSet | None], rows: HostArray) -> HostArray:
+    """Count the labels wrongly given or withheld. A wrong answer counts 2, and an abstention 1."""
     pairs = ((side.answers[row], truth[row]) for row in rows.tolist())
     return np.array([0 if true is None else len(given ^ set(true)) for given, true in pairs], int)
 
 
-def score(side: Side, truth: Sequence[LabelSet | None], weights: HostArray | None) -> float:
-    """The accuracy or, for a multi-label model, micro F1: both are this ratio."""
+def _score(side: _Side, truth: Sequence[LabelSet | None], weights: HostArray | None) -> float:
+    """Micro F1, which equals the accuracy where each row has one label."""
     hits = labels = 0.0
     outcomes = defaultdict[tuple[LabelSet, LabelSet | None], float](float)
     for outcome, weight in zip(
@@ -179,73 +321,30 @@ def score(side: Side, truth: Sequence[LabelSet | None], weights: HostArray | Non
     return 2 * hits / (labels or 1)
 
 
-def score_of_answers(
-    side: Side, truth: Sequence[LabelSet | None], weights: HostArray | None
+def _score_of_answers(
+    side: _Side, truth: Sequence[LabelSet | None], weights: HostArray | None
 ) -> float:
     """The score on the rows where the model does not abstain."""
     silence = (side.model.abstain,)
     pairs = zip(side.labels, truth, strict=True)
-    return score(side, [None if given == silence else true for given, true in pairs], weights)
+    return _score(side, [None if given == silence else true for given, true in pairs], weights)
 
 
-def number_predictions(
-    alignment: Alignment, inputs: tuple[Any, Any], y: Any, weights: HostArray | None
-) -> tuple[NumberPredictions, list[dict[str, Any]]]:
-    """With the counts of the rows that each pair of rules is behind."""
-    models = alignment.old, alignment.new
-    before, after = map(predicted_numbers, models, inputs)
-    require_same_rows(len(before), len(after))
-    change = after - before
-    cause = _causes(alignment, inputs, np.sign(change))
-    gain, scores, p_value = np.zeros(len(change)), None, None
-    if y is not None:
-        old, new = (
-            Estimates.of(model, p, y, weights)
-            for model, p in zip(models, (before, after), strict=True)
-        )
-        old_error, new_error = (
-            summarise_estimates([e]).root_mean_squared_error for e in (old, new)
-        )
-        gain[new.rows] = np.abs(old.residuals) - np.abs(new.residuals)
-        scores, p_value = (old_error, new_error), _paired_test(old.residuals, new.residuals)
-
-    def counts(among: HostArray) -> dict[str, Any]:
-        judged = {} if y is None else {"better": gain > 0, "worse": gain < 0}
-        masks = {"rows": among} | {name: mask & among for name, mask in judged.items()}
-        return {name: int(np.count_nonzero(mask)) for name, mask in masks.items()}
-
-    overall = counts(change != 0)
-    predictions = NumberPredictions(
-        n_rows=len(change),
-        changed=tuple(np.flatnonzero(change).tolist()),
-        transitions=(),
-        abstentions=(0, 0),
-        unexplained=int(np.count_nonzero((cause == NO_CAUSE) & (change != 0))),
-        better=overall.get("better"),
-        worse=overall.get("worse"),
-        measure="root mean squared error",
-        scores=scores,
-        mean_change=float(change.sum() / max(len(change), 1)),
-        mean_absolute_change=float(np.abs(change).sum() / max(len(change), 1)),
-        largest_change=float(max(change.min(initial=0), change.max(initial=0), key=abs)),
-        t_test=p_value,
-    )
-    return predictions, [counts(cause == k) for k in range(len(alignment.pairs))]
-
-
-def _causes(alignment: Alignment, inputs: tuple[Any, Any], direction: HostArray) -> HostArray:
-    """For each row, the changed pair of rules that moved it furthest in its ``direction``."""
+def _causes_of_amounts(
+    alignment: Alignment, inputs: tuple[Any, Any], direction: HostArray
+) -> HostArray:
+    """For each row, find the changed pair of rules that moved it furthest in its ``direction``."""
     old, new = map(Trace, (alignment.old, alignment.new), inputs)
     cause, furthest = np.full(len(direction), NO_CAUSE), np.zeros(len(direction))
     for k, pair in enumerate(alignment.pairs):
-        if pair.kind not in ("unchanged", "commented"):
-            push = (_added(new, pair.new) - _added(old, pair.old)) * direction
+        if pair.can_change_rows:
+            push = (_amounts_added(new, pair.new) - _amounts_added(old, pair.old)) * direction
             cause[push > furthest] = k
             furthest = np.maximum(furthest, push)
     return cause
 
 
-def _added(trace: Trace, entry: Entry | None) -> HostArray:
+def _amounts_added(trace: Trace, entry: Entry | None) -> HostArray:
     return trace.sum(
         [(entry.rule.conditions, entry.points)] if entry else [], np.arange(trace.n_rows)
     )

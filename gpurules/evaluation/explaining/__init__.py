@@ -1,1 +1,1 @@
-"""The reasons for a prediction, and what each rule adds to the score."""
+"""Why a row gets its prediction, and how each rule does on labelled rows."""

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, issparse
 from gpurules.backends.arrays.device import HostArray
 from gpurules.encoding.inputs import read_input
 from gpurules.encoding.inputs.sparse import Sparse
-from gpurules.evaluation.applying import Trace
+from gpurules.evaluation.applying import Trace, predictor_of
 from gpurules.evaluation.tables import frame_of
 from gpurules.prediction.attribution import Attribution, most_reasons
 from gpurules.prediction.decisions import Additive
@@ -33,11 +33,11 @@ class Contributions:
     """
 
     values: Any
-    """``[rows, names]``: an array or, for terms and for a sparse ``X``, a SciPy ``csr_array``."""
+    """An array of ``[rows, names]`` or, for terms and for a sparse ``X``, a SciPy ``csr_array``."""
     names: list[str]
     """The columns and terms that the rules test."""
     base: HostArray
-    """For each row, what the average training row has. In sparse ``values``, it has no terms."""
+    """For each row, the log-odds of the average training row, or of a text without any terms."""
     labels: list[Label] | None
     """For each row, the label whose log-odds these are. A regression model has none."""
 
@@ -52,7 +52,7 @@ class Contributions:
 
 def contributions(model: Model, X: object, label: Label | None) -> Contributions:
     require_points(model)
-    attribution = Attribution(model)
+    attribution = predictor_of(model).attribution
     trace = Trace(model, X, attribution.conditions, warns=True)
     is_matrix = isinstance(read_input(X), Sparse)
     is_sparse = is_matrix or not all(isinstance(f, str) for f in attribution.features)
@@ -63,7 +63,7 @@ def contributions(model: Model, X: object, label: Label | None) -> Contributions
     for explained, rows in rows_by_label.items():
         base[rows] = points_for(model, explained).start - even_points(model, explained)
         for feature, steps in attribution.points(explained).items():
-            if is_matrix:  # To subtract the average row would fill every column.
+            if is_matrix:  # Subtracting the average row would make the matrix dense.
                 del steps[()]
             base[rows] -= steps.get((), 0)
             column = trace.sum(steps.items(), rows) * model.scale
@@ -82,19 +82,19 @@ def contributions(model: Model, X: object, label: Label | None) -> Contributions
 def strongest_reasons(
     model: Model, X: object, label: Label | None, most: int
 ) -> list[tuple[str, ...]]:
-    """The reasons of `explain`, without the rest of each explanation."""
-    attribution = Attribution(model)
+    """Find the reasons that `explain` gives, without the rest of each explanation."""
+    attribution = predictor_of(model).attribution
     return reasons_by_row(attribution, Trace(model, X, attribution.conditions), label, most)[1]
 
 
 def reasons_by_row(
     attribution: Attribution, trace: Trace, label: Label | None, most: int
 ) -> tuple[list[Label], list[tuple[str, ...]]]:
-    """The label that each row's reasons are for, and those reasons, with the strongest first.
+    """Return the label that each row's reasons are for, and those reasons, strongest first.
 
-    ``trace`` must have the conditions of ``attribution``.
+    ``trace`` must include the conditions of ``attribution``.
     """
-    most = most_reasons(trace.rule_set, most)
+    most = most_reasons(trace.model, most)
     weights, texts = np.zeros((trace.n_rows, most)), np.empty((trace.n_rows, most), object)
     labels, rows_by_label = _explained_labels(trace, label)
     for explained, rows in rows_by_label.items():
@@ -103,6 +103,8 @@ def reasons_by_row(
             # Where this reason is among the strongest so far, it replaces the weakest of them.
             weight = start + trace.sum(steps, rows)
             (at,) = np.nonzero(weight > weakest)
+            if not len(at):
+                continue
             stronger = rows[at]
             place = weights[stronger].argmin(axis=1)
             first_bin = np.argmax([trace.holds(bin.conditions, stronger) for bin in bins], axis=0)
@@ -116,8 +118,11 @@ def reasons_by_row(
 def _explained_labels(
     trace: Trace, label: Label | None
 ) -> tuple[list[Label], dict[Label, HostArray]]:
-    """Each row's label, and each label's rows. Without a positive class, it is the row's best."""
-    model, decider = trace.rule_set, trace.decider
+    """Choose the label to explain in each row, and also return the rows of each such label.
+
+    It is ``label``, or else the positive class, or else the row's highest-scoring label.
+    """
+    model, decider = trace.model, trace.decider
     if label is not None or positive_label(model) is not None or not model.classes:
         label = chosen_label(model, label)
     elif model.policy.is_ordered:  # The reason of a first match is the same whatever the label.

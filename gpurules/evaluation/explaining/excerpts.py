@@ -1,4 +1,4 @@
-"""A row as it is shown beside its rules: the words and cells that they test, marked."""
+"""A row as it is shown beside its rules, with the words and cells that they test marked."""
 
 import itertools
 import math
@@ -19,22 +19,24 @@ from gpurules.rules.spelling import spell_name, spell_value
 from gpurules.rules.tokeniser import Tokeniser
 
 _FEWEST_COLUMNS = 6
-"""Where fewer of a row's cells are marked, other columns of the model make up the number."""
+"""A row shows at least this many cells. If fewer are marked, other tested columns are added."""
 _LONGEST_VALUE = 200
 
 
 class Request(NamedTuple):
+    """A row to show, with the conditions to mark in it as matching and as blocking."""
+
     row: int
     met: Sequence[Condition]
     blockers: Sequence[Condition] = ()
     points: Mapping[Condition, float] = {}
-    """What each of ``met`` has earned, where the marks are to show that."""
+    """The points that each condition of ``met`` has earned, if the marks are to show them."""
 
     @classmethod
     def explaining(
         cls, row: int, explanation: Explanation, keep: Collection[Label] = ()
     ) -> "Request":
-        """The strongest rules come first. Only rules that will be listed count."""
+        """Mark the conditions of the rules that the explanation lists, strongest first."""
         listed, _ = abridged(explanation, keep)
         matched = sorted(listed.matched, key=lambda match: -abs(match.rule.points))
         blockers = [c for block in nearest_blocks(explanation) for c in block.by]
@@ -44,7 +46,7 @@ class Request(NamedTuple):
         return math.fsum(n for c, n in self.points.items() if c.subject == column)
 
     def marked(self) -> list[tuple[Condition, Mark]]:
-        """Both kinds in turn, so that a short excerpt has room for each."""
+        """Alternate matching and blocking conditions, so that a short excerpt shows both kinds."""
         turns = itertools.chain.from_iterable(
             itertools.zip_longest(expanded(self.met), self.blockers)
         )
@@ -53,7 +55,7 @@ class Request(NamedTuple):
 
 class Field(NamedTuple):
     name: str | None
-    """A table's column."""
+    """The name of the column, or None for a document or a matrix."""
     pieces: list[Piece]
 
     def __str__(self) -> str:
@@ -61,9 +63,9 @@ class Field(NamedTuple):
         return text if self.name is None else f"{self.name} = {text}"
 
 
-def excerpts(rule_set: Model, X: Any, requests: Sequence[Request], words: int) -> list[list[Field]]:
-    """What to show for each request, with about ``words`` words of each text."""
-    data, schema = read_input(X), rule_set.schema
+def excerpts(model: Model, X: Any, requests: Sequence[Request], words: int) -> list[list[Field]]:
+    """Make the fields to show for each request, with about ``words`` words of each text."""
+    data, schema = read_input(X), model.schema
     tokeniser = schema.tokeniser or Tokeniser()
     if schema.kind == "text":
         texts = documents_in(data, schema).texts
@@ -78,7 +80,7 @@ def excerpts(rule_set: Model, X: Any, requests: Sequence[Request], words: int) -
         ]
     fields: list[list[Field]] = [[] for _ in requests]
     asked_by = defaultdict(list)
-    mentioned = {c.subject: c for rule in rule_set for c in expanded(rule.conditions)}
+    mentioned = {c.subject: c for rule in model for c in expanded(rule.conditions)}
     for k, request in enumerate(requests):
         tested = dict.fromkeys(c.subject for c, _ in request.marked())
         names = list(tested | dict.fromkeys(itertools.islice(mentioned, _FEWEST_COLUMNS)))
@@ -111,7 +113,7 @@ def _passages(
     requests: Sequence[Request],
     words: int,
 ) -> list[list[Piece]]:
-    """Each document is split once: a long one is an error of many rules."""
+    """Excerpt the text of each request. A document that many rules quote is split only once."""
     asked_by = defaultdict(list)
     for k, request in enumerate(requests):
         asked_by[request.row].append(k)

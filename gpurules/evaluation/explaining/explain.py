@@ -1,4 +1,4 @@
-"""Finding the rules that matched each row, and those that its words or cells blocked."""
+"""`explain`: finding the rules that match each row, and those that a negation blocks."""
 
 import gc
 import itertools
@@ -11,11 +11,10 @@ import numpy as np
 
 from gpurules.backends.arrays import bits
 from gpurules.backends.arrays.device import HOST, HostArray
-from gpurules.evaluation.applying import Trace
+from gpurules.evaluation.applying import Trace, predictor_of, rules_and_input
 from gpurules.evaluation.explaining.contributions import reasons_by_row
 from gpurules.evaluation.explaining.explanation import Block, Explanation, Match, words_behind
-from gpurules.evaluation.metrics.scoring import rules_and_input
-from gpurules.prediction.attribution import Attribution, checked_reasons
+from gpurules.prediction.attribution import checked_reasons
 from gpurules.prediction.bins import is_table
 from gpurules.prediction.decisions import Vote
 from gpurules.rules import Model, Rule
@@ -27,7 +26,7 @@ _NO_CONDITIONS = frozenset[Condition]()
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Explanations have no cycles, and the collector would go over all of them again and again."""
+    """Explanations form no cycles, so the collector would only scan them again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -50,7 +49,7 @@ def explain(
 
 @_without_garbage_collection()
 def _explanations(rules: Model, X: Any, label: Label | None, most: int) -> list[Explanation]:
-    attribution = Attribution(rules)
+    attribution = predictor_of(rules).attribution
     members = list(expanded(c for rule in rules for c in rule.conditions))
     opposites = (c.opposite() for c in members if c.negated)
     trace = Trace(rules, X, extra=[*members, *opposites, *attribution.conditions], warns=True)
@@ -59,7 +58,7 @@ def _explanations(rules: Model, X: Any, label: Label | None, most: int) -> list[
     blocked = _blocked(trace)
     start = {rule.label: rule.points for rule in rules.defaults if rules.policy.votes}
     start_rule = None if rules.policy.has_classes else rules.defaults[0]
-    # The rows share these records, which would otherwise be most of the memory.
+    # All rows share these `Match` records, which would otherwise take most of the memory.
     matches = [[Match(n, rule, flag) for flag in (False, True)] for n, rule in enumerate(rules, 1)]
     prints_reasons = rules.policy.adds_points and is_table(rules)
     explanations, lead_of = [], dict(rules.leads)
@@ -79,22 +78,33 @@ def _explanations(rules: Model, X: Any, label: Label | None, most: int) -> list[
             blockers = (c for block in blocks for c in block.by)
             found = [*(c for c in met if not c.negated), *blockers]
             behind = words_behind(found, rules.prefix_words)
-        rules_met = (matched, tuple(blocks), totals, start, unmet or _NO_CONDITIONS, behind)
-        speaks_for = reasons_for[row] if rules.classes and not rules.policy.is_ordered else None
-        why = (strongest[row], speaks_for, prints_reasons)
-        explanations.append(Explanation(prediction, *rules_met, lead, *why, start_rule))
+        explanation = Explanation(
+            prediction=prediction,
+            matched=matched,
+            blocked=tuple(blocks),
+            totals=totals,
+            start=start,
+            unmet=unmet or _NO_CONDITIONS,
+            prefix_words=behind,
+            needed_lead=lead,
+            reasons=strongest[row],
+            reasons_for=reasons_for[row] if rules.classes and not rules.policy.is_ordered else None,
+            prints_reasons=prints_reasons,
+            start_rule=start_rule,
+        )
+        explanations.append(explanation)
     return explanations
 
 
 def _alternatives(trace: Trace, rule: Rule) -> list[tuple[Condition, HostArray]]:
-    """The members of the rule's sets that need not hold when it matches, each with its rows."""
+    """List the members of the rule's sets with their masks. A match needs only one of each set."""
     members = list(expanded(c for c in rule.conditions if len(c.members) > 1 and not c.negated))
     return list(zip(members, trace.masks(members), strict=True))
 
 
 def _outcomes(trace: Trace) -> Iterator[tuple[list[Label], list[int], dict[Label, int]]]:
-    """Each row's predicted labels or number, matching rules and points."""
-    classes, decider = trace.rule_set.classes, trace.decider
+    """Yield each row's predicted labels or number, its matching rules and its totals of points."""
+    classes, decider = trace.model.classes, trace.decider
     for _, matches in trace.blocks():
         votes = isinstance(decider, Vote) and decider.totals(matches).tolist()
         offsets = np.searchsorted(matches.row, np.arange(matches.n_rows + 1))
@@ -118,9 +128,10 @@ def _matched(
     labels: list[Label],
     totals: Mapping[Label, int],
 ) -> tuple[Match, ...]:
+    """Pick the record of each matching rule that says whether it spoke for the outcome."""
     if rules.policy.is_ordered and not indices:
         return (Match(len(rules) + 1, rules.defaults[0], decided=True, is_default=True),)
-    # Among single labels, only the runner-up's losses widen the winner's lead.
+    # With one label per row, negative points help the winner only if they hit the runner-up.
     losers = list(totals)[1:2] if rules.label_form == "single" else totals.keys() - labels
 
     if rules.abstain is not None and labels != list(totals)[:1]:
@@ -135,9 +146,9 @@ def _matched(
 
 
 def _blocked(trace: Trace) -> dict[int, list[Block]]:
-    """The blocked rules of each row. A missing value fails a negation too, but blocks nothing."""
+    """Find each row's blocked rules. A missing value fails a negation too, but is no blocker."""
     blocked = defaultdict(list)
-    for number, rule in enumerate(trace.rule_set, 1):
+    for number, rule in enumerate(trace.model, 1):
         negations = [c for c in dict.fromkeys(expanded(rule.conditions)) if c.negated]
         if not negations:
             continue

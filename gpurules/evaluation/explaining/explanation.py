@@ -1,10 +1,11 @@
-"""Why a row got its prediction: the rules, for reading and as JSON."""
+"""The `Explanation` of one row's prediction, and how it prints."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from gpurules.evaluation.tables import rule_body
 from gpurules.printable import counted
 from gpurules.rules import Condition
 from gpurules.rules.conditions import Substring, expanded
@@ -12,16 +13,17 @@ from gpurules.rules.rule import Label, Rule
 from gpurules.rules.spelling import quote, spell_comments, spell_label, spell_name
 
 LISTED_BLOCKS = 10
-"""Rules from a tree are mostly negations, and one word can block hundreds of them."""
+"""Only so many blocked rules are listed, since one word can block hundreds of a tree's rules."""
 _LEADERS = 2
+"""The totals of this many best labels are always shown."""
 
 
 class Match(NamedTuple):
     number: int
-    """From 1: the rule's line among the printed rules."""
+    """The rule's line among the printed rules, counted from 1."""
     rule: Rule
     decided: bool
-    """It came first, gave its label or an amount or, in a vote, spoke for the outcome."""
+    """Whether it was the first match, gave a label or an amount, or voted for the outcome."""
     is_default: bool = False
 
 
@@ -41,7 +43,7 @@ class Explanation:
     prediction: Label | list[Label]
     """A list for a multi-label model, and a number for a regression model."""
     matched: tuple[Match, ...]
-    """In the rules' order. The ``OTHERWISE`` of a first-match model is here if it decided."""
+    """The matching rules, in order. A first-match model's ``OTHERWISE`` is here if it decided."""
     blocked: tuple[Block, ...]
     totals: Mapping[Label, int]
     """The points of each label, highest first. Empty unless the rules vote."""
@@ -113,7 +115,7 @@ def rule_dict(number: int, rule: Rule) -> dict[str, Any]:
 def words_behind(
     conditions: Iterable[Condition], prefix_words: Mapping[str, tuple[str, ...]]
 ) -> dict[str, tuple[str, ...]]:
-    """The part of a model's ``prefix_words`` that is about these conditions."""
+    """Select the entries of a model's ``prefix_words`` for the terms in these conditions."""
     terms = (term for condition in conditions for term in condition.terms)
     return {
         t: prefix_words[t] for t in terms if prefix_words.get(t) and not isinstance(t, Substring)
@@ -121,7 +123,7 @@ def words_behind(
 
 
 def _notes(explanation: Explanation, rule: Rule, conditions: Iterable[Condition]) -> str:
-    """As after a printed rule."""
+    """Spell the rule's comment and its prefixes' words, as they follow a printed rule."""
     behind = words_behind(conditions, explanation.prefix_words).items()
     return spell_comments(
         [rule.comment, *(f"{term}: {', '.join(words)}" for term, words in behind)]
@@ -166,7 +168,7 @@ def spell_labels(labels: Iterable[Label]) -> str:
 
 def headline(rule: Rule, *, is_default: bool = False) -> str:
     """The rule without its training counts."""
-    return f"{'OTHERWISE' if is_default else _body(rule)} => {rule.outcome(rule.points != 0)}"
+    return f"{'OTHERWISE' if is_default else rule_body(rule)} => {rule.outcome(rule.points != 0)}"
 
 
 def nearest_blocks(explanation: Explanation) -> list[Block]:
@@ -179,7 +181,7 @@ def nearest_blocks(explanation: Explanation) -> list[Block]:
 
 
 def abridged(explanation: Explanation, keep: Collection[Label] = ()) -> tuple[Explanation, str]:
-    """Without the labels that never had a chance, and a note of them, if there are any.
+    """Drop the matches of labels that only got negative points, and return a note about them.
 
     In a multi-label vote, a common word such as "said" speaks against dozens of rare labels.
     """
@@ -195,7 +197,7 @@ def abridged(explanation: Explanation, keep: Collection[Label] = ()) -> tuple[Ex
 
 
 def votes_by_label(explanation: Explanation) -> dict[Label, list[Match]]:
-    """The two leading labels and all that were given or voted on, with their strongest first."""
+    """Group the matches by label, strongest first. The leading and predicted labels always show."""
     votes = defaultdict(list)
     for match in sorted(explanation.matched, key=lambda match: -abs(match.rule.points)):
         votes[match.rule.label].append(match)
@@ -223,18 +225,14 @@ def _votes(explanation: Explanation, any_matched: bool) -> Iterator[str]:
         for match in matches:
             vote = f"{'*' if match.decided else ' '} {match.rule.points:+3d}"
             notes = _notes(explanation, match.rule, explanation.met(match.rule))
-            yield f"    {vote}  rule {match.number}: {_body(match.rule)}{notes}"
+            yield f"    {vote}  rule {match.number}: {rule_body(match.rule)}{notes}"
 
 
 def _amounts(explanation: Explanation, start: Rule) -> Iterator[str]:
     lines = [(start.outcome().removeprefix("+"), "START")]
     for number, rule, *_ in sorted(explanation.matched, key=lambda m: -abs(m.rule.points)):
         notes = _notes(explanation, rule, explanation.met(rule))
-        lines.append((rule.outcome(), f"rule {number}: {_body(rule)}{notes}"))
+        lines.append((rule.outcome(), f"rule {number}: {rule_body(rule)}{notes}"))
     width = max(len(amount) for amount, _ in lines)
     yield "Amounts:"
     yield from (f"  {amount:>{width}}  {text}" for amount, text in lines)
-
-
-def _body(rule: Rule) -> str:
-    return " AND ".join(map(str, rule.conditions)) or "ALWAYS"

@@ -16,10 +16,10 @@ from gpurules.rules.tokeniser import Tokeniser, is_prefix
 Mark: TypeAlias = Literal["", "matched", "blocking"]
 _Style: TypeAlias = tuple[Mark, float]
 
-_WORDS_A_TERM = 5
-"""The least that an excerpt spends on a term: itself, and two words on either side."""
+_WORDS_PER_TERM = 5
+"""An excerpt gives a term at least this many words: itself, and two on either side."""
 _LONGEST_RUN = 24
-"""In characters. Encoded attachments and ruled lines would fill an excerpt with one word or gap."""
+"""A word or gap is cut to this many characters, or an encoded attachment could fill an excerpt."""
 _WORD_LENGTH = 6
 """Around a substring, this many characters count as a word."""
 
@@ -28,15 +28,18 @@ class Piece(NamedTuple):
     text: str
     mark: Mark = ""
     points: float = 0
-    """Of a matched piece: those of the terms in it."""
+    """For a matched piece, the points of the terms in it."""
 
 
 class Folded(NamedTuple):
-    """Folding drops characters, splits ligatures and joins accents, so places shift."""
+    """A text as the tokeniser normalises it, with a map back to the text as it was written.
+
+    Folding drops characters, splits ligatures and joins accents, so positions shift.
+    """
 
     text: str
     origins: Sequence[int]
-    """For each of its characters and for its end, the place in the written text."""
+    """The position in the written text of each folded character, and of the end."""
 
     @classmethod
     def of(cls, written: str, tokeniser: Tokeniser) -> "Folded":
@@ -49,13 +52,13 @@ class Folded(NamedTuple):
         return cls(text, [*origins, len(written)])
 
     def source(self, start: int, stop: int) -> range:
-        """The written characters that these came from. A ligature is taken whole."""
+        """Map folded characters to the written ones that they came from, with ligatures whole."""
         end = bisect.bisect_right(self.origins, self.origins[stop - 1])
         return range(self.origins[start], self.origins[end])
 
 
 def _clusters(written: str, tokeniser: Tokeniser) -> Iterator[tuple[int, str]]:
-    """Each character with those after it that vanish or attach to it, and where it starts."""
+    """Yield the start and text of each character, with the following ones that fold into it."""
     start = 0
     for at, character in enumerate(written):
         if character.isascii() or not _attaches(written, start, at, tokeniser):
@@ -84,17 +87,17 @@ class Document:
 
     @cached_property
     def _words(self) -> list[re.Match[str]]:
-        """With the stop words."""
+        """All the words of the folded text, including the stop words."""
         return list(self.tokeniser.word.finditer(self._for_words.text))
 
     def occurrences(self, term: str) -> Iterator[range]:
-        """The characters of each. Those of a phrase include any stop words in it."""
+        """Yield the character range of each occurrence. A phrase's includes its stop words."""
         if isinstance(term, Substring):
             folded = self._for_substrings
             for found in re.finditer(f"(?={re.escape(term)})", folded.text):
                 yield folded.source(found.start(), found.start() + len(term))
             return
-        kept, places = self._kept, self._places
+        kept, places = self._kept_words, self._places
         *head, last = self.tokeniser.words_of(term)
         endings = [word for word in places if word.startswith(last)] if is_prefix(term) else [last]
         for end in sorted(at for word in endings for at in places.get(word, ())):
@@ -111,19 +114,19 @@ class Document:
         return Folded.of(self.written, self.tokeniser.for_substrings())
 
     @cached_property
-    def _kept(self) -> list[re.Match[str]]:
+    def _kept_words(self) -> list[re.Match[str]]:
         return [word for word in self._words if word[0] not in self.tokeniser.stop_words]
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
         places: dict[str, list[int]] = {}
-        for at, word in enumerate(self._kept):
+        for at, word in enumerate(self._kept_words):
             places.setdefault(word[0], []).append(at)
         return places
 
     @cached_property
     def bounds(self) -> list[int]:
-        """Where runs start, and the end. The odd runs are words, and the even ones lie between."""
+        """The boundaries of the text's runs. The odd runs are words, and the even ones are gaps."""
         origins = self._for_words.origins
         return [0, *(origins[at] for word in self._words for at in word.span()), len(self.written)]
 
@@ -134,7 +137,7 @@ def excerpt(
     words: int,
     points: Mapping[str, float] | None = None,
 ) -> list[Piece]:
-    """About ``words`` words on one line, around as many of ``terms`` as fit: the first ones."""
+    """Take about ``words`` words on one line, around as many of the first ``terms`` as fit."""
     text, found = document.written, {term: list(document.occurrences(term)) for term in terms}
     firsts = [spans[0] for spans in found.values() if spans]
     styles = _styles(len(text), found, terms, points or {})
@@ -146,7 +149,7 @@ def excerpt(
     n_runs = len(bounds) - 1
     windows = [range(2 * words + 1)]
     if firsts and n_runs > 2 * words + 1:
-        firsts = firsts[: words // _WORDS_A_TERM or 1]
+        firsts = firsts[: words // _WORDS_PER_TERM or 1]
         reach = 2 * (words // (2 * len(firsts))) + 1
         windows = [
             range(
@@ -165,7 +168,7 @@ def _styles(
     marks: Mapping[str, Mark],
     points: Mapping[str, float],
 ) -> list[_Style]:
-    """Of each character. Matched terms that overlap are one passage, with the points of all."""
+    """Give each character its mark and points. Overlapping matched terms add up their points."""
     styles: list[_Style] = [("", 0)] * length
     passages: list[tuple[int, int, set[str]]] = []
     matched = [term for term in found if marks[term] == "matched"]
@@ -201,6 +204,7 @@ def _pieces(
 
 
 def _tidied(parts: list[Piece]) -> list[Piece]:
+    """Join neighbouring pieces of one style, and trim the white space at both ends."""
     groups = itertools.groupby(parts, lambda part: (part.mark, part.points))
     parts = [Piece("".join(part.text for part in group), *style) for style, group in groups]
     if parts and not parts[0].mark:

@@ -1,24 +1,32 @@
-"""How each rule did on labelled rows: the figures, for reading and as JSON."""
+"""The tables of how each rule did, for a classifier and for a regression model."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from gpurules.evaluation.applying import Trace
 from gpurules.evaluation.explaining.explanation import headline, rule_dict
-from gpurules.evaluation.metrics.regression import (
-    Estimates,
-    mean,
-    root_mean_square,
-    summarise_estimates,
-)
-from gpurules.evaluation.tables import figure, table
+from gpurules.evaluation.tables import attributes, figure, numbered_from_one, table
 from gpurules.printable import significant
 from gpurules.rules import Rule
 from gpurules.rules.spelling import spell_comments
+
+_Score = TypeVar("_Score")
+
+
+class _Table(Generic[_Score]):
+    """A table acts as the sequence of its rules' scores."""
+
+    rules: tuple[_Score, ...]
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def __iter__(self) -> Iterator[_Score]:
+        return iter(self.rules)
+
+    def __getitem__(self, index: int) -> _Score:
+        return self.rules[index]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,12 +34,12 @@ class RuleScore:
     """One rule on labelled rows. Every count is a sum of row weights."""
 
     number: int
-    """From 1: the rule's line among the printed rules."""
+    """The rule's line among the printed rules, counted from 1."""
     rule: Rule
     matched: float
     """The rows that meet the conditions."""
     covered: float
-    """The same, less the rows that an earlier rule of a first-match model took."""
+    """The matched rows, less those that an earlier rule of a first-match model took."""
     errors: float
     """The covered rows that lack the label or, if the points are negative, that have it."""
     contribution: float | None
@@ -52,21 +60,20 @@ class RuleScore:
 
     def to_dict(self) -> dict[str, Any]:
         """Rows are numbered from 1 here, as on the command line."""
-        names = ("matched", "covered", "errors", "precision", "contribution")
-        figures = {name: getattr(self, name) for name in names}
-        listed = {"error_rows": self.examples, "right_rows": self.right_examples}
-        rows = {name: [position + 1 for position in rows] for name, rows in listed.items()}
-        return rule_dict(self.number, self.rule) | figures | rows
+        figures = attributes(self, "matched", "covered", "errors", "precision", "contribution")
+        figures["error_rows"] = numbered_from_one(self.examples)
+        figures["right_rows"] = numbered_from_one(self.right_examples)
+        return rule_dict(self.number, self.rule) | figures
 
 
 @dataclass(frozen=True)
-class RuleTable:
+class RuleTable(_Table[RuleScore]):
     """A score for each rule, in order, and last for the default of a first-match model."""
 
     measure: str
     """``accuracy`` or, for a multi-label model, ``micro F1``."""
     score: float
-    """The whole model's, by that measure."""
+    """The score of the whole model by ``measure``."""
     log_loss: float
     rules: tuple[RuleScore, ...] = field(repr=False)
     curve: tuple[float, ...] = field(repr=False)
@@ -75,20 +82,10 @@ class RuleTable:
     """The positions in ``X`` of the rows whose prediction is exactly right."""
     wrong: tuple[int, ...] = field(repr=False)
 
-    def __len__(self) -> int:
-        return len(self.rules)
-
-    def __iter__(self) -> Iterator[RuleScore]:
-        return iter(self.rules)
-
-    def __getitem__(self, index: int) -> RuleScore:
-        return self.rules[index]
-
     def to_dict(self) -> dict[str, Any]:
         """The unrounded figures, as plain data for ``json.dumps``."""
-        rules = [score.to_dict() for score in self]
-        whole = {"measure": self.measure, "score": self.score, "log_loss": self.log_loss}
-        return whole | {"rules": rules, "curve": self.curve}
+        whole = attributes(self, "measure", "score", "log_loss")
+        return whole | {"rules": [score.to_dict() for score in self], "curve": self.curve}
 
     def __str__(self) -> str:
         head = ["#", "Covers", "Errors", "Precision", "Contribution", "Error rows", "Rule"]
@@ -102,7 +99,7 @@ class RuleTable:
 
 
 def contribution_decimals(scores: RuleTable) -> int:
-    """Enough for three digits of the largest: among many labels, each rule changes little."""
+    """Choose decimals that show three digits of the largest contribution, which may be tiny."""
     largest = max((abs(score.contribution or 0) for score in scores), default=0)
     return min(max(2 - math.floor(math.log10(largest or 1)), 5), 9)
 
@@ -114,7 +111,7 @@ def _cells(score: RuleScore, decimals: int) -> list[str]:
         figure(score.errors),
         "" if score.precision is None else f"{score.precision:.3f}",
         "" if score.contribution is None else signed(score.contribution, decimals),
-        ",".join(str(position + 1) for position in score.examples),
+        ",".join(map(str, numbered_from_one(score.examples))),
         headline(score.rule, is_default=score.is_default) + spell_comments([score.rule.comment]),
     ]
 
@@ -129,13 +126,13 @@ class AmountScore:
     """One rule of a regression model. A mean is ``None`` if the rule covers no row."""
 
     number: int
-    """From 1: the rule's line among the printed rules."""
+    """The rule's line among the printed rules, counted from 1."""
     rule: Rule
     covered: float
     """The weight of the rows that meet the conditions."""
     mean_target: float | None
     mean_residual: float | None
-    """Actual less predicted, on those rows. Adding it to the amount would fit them best."""
+    """The covered rows' mean of actual less predicted. Adding it to the amount fits them best."""
     contribution: float
     """By how much the root mean squared error rises without this rule."""
     examples: tuple[int, ...]
@@ -143,14 +140,13 @@ class AmountScore:
 
     def to_dict(self) -> dict[str, Any]:
         """Rows are numbered from 1 here, as on the command line."""
-        names = ("covered", "mean_target", "mean_residual", "contribution")
-        figures = {name: getattr(self, name) for name in names}
-        worst = {"worst_rows": [position + 1 for position in self.examples]}
-        return rule_dict(self.number, self.rule) | figures | worst
+        figures = attributes(self, "covered", "mean_target", "mean_residual", "contribution")
+        figures["worst_rows"] = numbered_from_one(self.examples)
+        return rule_dict(self.number, self.rule) | figures
 
 
 @dataclass(frozen=True)
-class AmountTable:
+class AmountTable(_Table[AmountScore]):
     """A score for each rule of a regression model, in order."""
 
     r2: float | None
@@ -161,18 +157,9 @@ class AmountTable:
     digits: int = field(repr=False)
     """The significant digits with which a mean target is printed."""
 
-    def __len__(self) -> int:
-        return len(self.rules)
-
-    def __iter__(self) -> Iterator[AmountScore]:
-        return iter(self.rules)
-
-    def __getitem__(self, index: int) -> AmountScore:
-        return self.rules[index]
-
     def to_dict(self) -> dict[str, Any]:
         """The unrounded figures, as plain data for ``json.dumps``."""
-        whole = {"r2": self.r2, "root_mean_squared_error": self.root_mean_squared_error}
+        whole = attributes(self, "r2", "root_mean_squared_error")
         return whole | {"rules": [score.to_dict() for score in self], "curve": self.curve}
 
     def __str__(self) -> str:
@@ -185,31 +172,6 @@ class AmountTable:
         return f"{table([head, *rows], align='>')}\n\n{note}"
 
 
-def score_amounts(trace: Trace, estimates: Estimates, n_examples: int) -> AmountTable:
-    summary = summarise_estimates([estimates])
-    residuals, weights = estimates.residuals, estimates.weights
-    error, worst_first = summary.root_mean_squared_error, estimates.worst_first()
-    unexplained = estimates.actual - (trace.rule_set.defaults[0].amount or 0)
-    scores, curve = [], [root_mean_square(unexplained, weights)]
-    for number, rule in enumerate(trace.rule_set, start=1):
-        is_met = trace.holds(rule.conditions, estimates.rows)
-        met, added = np.flatnonzero(is_met), is_met * (rule.amount or 0)
-        unexplained = unexplained - added
-        curve.append(root_mean_square(unexplained, weights))
-        worst = worst_first[is_met[worst_first]][:n_examples]
-        score = AmountScore(
-            number=number,
-            rule=rule,
-            covered=float(weights[met].sum()),
-            mean_target=mean(estimates.actual[met], weights[met]) if len(met) else None,
-            mean_residual=mean(residuals[met], weights[met]) if len(met) else None,
-            contribution=root_mean_square(residuals + added, weights) - error,
-            examples=tuple(estimates.rows[worst].tolist()),
-        )
-        scores.append(score)
-    return AmountTable(summary.r2, error, tuple(scores), tuple(curve), estimates.digits)
-
-
 def _amount_cells(score: AmountScore, digits: int) -> list[str]:
     return [
         str(score.number),
@@ -217,6 +179,6 @@ def _amount_cells(score: AmountScore, digits: int) -> list[str]:
         "" if score.mean_target is None else significant(score.mean_target, digits),
         "" if score.mean_residual is None else significant(score.mean_residual, 3, signed=True),
         significant(score.contribution, 3, signed=True),
-        ",".join(str(position + 1) for position in score.examples),
+        ",".join(map(str, numbered_from_one(score.examples))),
         headline(score.rule) + spell_comments([score.rule.comment]),
     ]

@@ -17,6 +17,7 @@ from gpurules.rules.policies import LabelForm
 from gpurules.rules.rule import Label
 
 LabelSet = tuple[Label, ...]
+"""The labels of one row. A single-label row has a tuple of one."""
 
 NOTHING_TO_SCORE = "there is nothing to evaluate: no row has a label and a weight above 0"
 
@@ -24,7 +25,7 @@ NOTHING_TO_SCORE = "there is nothing to evaluate: no row has a label and a weigh
 def labels_and_weights(
     model: Model, y: Any, sample_weight: Any
 ) -> tuple[list[LabelSet | None], HostArray]:
-    """The `label_sets` of ``y``, and each row's weight, which is 0 where it has no label."""
+    """Return the `label_sets` of ``y``, and each row's weight, which is 0 if it has no label."""
     y, sample_weight, absent = without_unlabelled(y, sample_weight, model.answers)
     labelled = _label_sets(y, model.classes, model.label_form)
     weights = row_weights(sample_weight, len(labelled))
@@ -35,6 +36,16 @@ def label_sets(y: Any, classes: Sequence[Label], form: LabelForm) -> list[LabelS
     """The labels of each row, spelled as in ``classes``, or ``None`` for an unlabelled row."""
     y, _, absent = without_unlabelled(y, None, classes)
     return _with_gaps(_label_sets(y, classes, form), absent, None)
+
+
+def label_matrix(rows: Sequence[LabelSet | None], classes: Sequence[Label]) -> HostArray:
+    """Whether each row has each class, as ``[rows, classes]``. Other labels are left out."""
+    column_of = {label: column for column, label in enumerate(classes)}
+    row = np.repeat(np.arange(len(rows)), [len(labels or ()) for labels in rows])
+    column = np.array([column_of.get(k, -1) for labels in rows for k in labels or ()], np.int64)
+    matrix = np.zeros((len(rows), len(classes)), bool)
+    matrix[row[column >= 0], column[column >= 0]] = True
+    return matrix
 
 
 def accuracy(model: Model, predicted: Any, y: Any, sample_weight: Any) -> float:
@@ -69,7 +80,7 @@ def as_class(label: Label, classes: Sequence[Label]) -> Label:
 
 
 def _label_sets(y: Any, classes: Sequence[Label], form: LabelForm) -> list[LabelSet]:
-    """Of a ``y`` in which no label is missing."""
+    """Read a ``y`` from which the unlabelled rows have been removed."""
     if y is None:
         raise InputError("y must hold the labels of every row, not be None")
     targets = read_labels(y, form)
@@ -94,7 +105,7 @@ def _label_sets(y: Any, classes: Sequence[Label], form: LabelForm) -> list[Label
 
 
 def _spelled(targets: Targets, classes: Sequence[Label]) -> Sequence[Label]:
-    """The model's label for each class of ``y``. Columns go by their names, or else in order."""
+    """Find the model's label for each class of ``y``. Columns match by name, or else by order."""
     found = targets.classes.tolist()
     names = [as_class(label, classes) for label in found]
     if targets.form != "matrix":
@@ -109,7 +120,7 @@ def _spelled(targets: Targets, classes: Sequence[Label]) -> Sequence[Label]:
 
 
 def _with_gaps(values: list[Any], absent: HostArray, gap: object) -> list[Any]:
-    """The values of the labelled rows, with ``gap`` for each row that is ``absent``."""
+    """Spread the labelled rows' values over all rows, with ``gap`` in each ``absent`` one."""
     if not absent.any():
         return values
     remaining = iter(values)
@@ -117,6 +128,7 @@ def _with_gaps(values: list[Any], absent: HostArray, gap: object) -> list[Any]:
 
 
 def _value(label: Label) -> Label:
+    """Read a label that spells a number or a boolean as that value."""
     if not isinstance(label, str):
         return label
     if label.lower() in ("true", "false"):

@@ -6,32 +6,33 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
-from gpurules.evaluation.metrics.labels import LabelSet
+from gpurules.evaluation.metrics.labels import LabelSet, label_matrix
 from gpurules.rules.rule import Label
 
-_LEAST = float(np.finfo(np.float64).eps)  # scikit-learn's bound on a probability
+_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+"""Probabilities are kept this far from 0 and 1 in a log-loss, as scikit-learn keeps them."""
 
 
 class Forecasts(NamedTuple):
-    """The rows that have a label and a weight. The two matrices are ``[rows, classes]``."""
+    """Probabilities and true labels, as ``[rows, classes]``, of the rows that have a weight."""
 
     probabilities: HostArray
-    has: HostArray
+    truth: HostArray
     weights: HostArray
 
     def ranking(self, column: int) -> "Ranking":
-        return Ranking.of(self.probabilities[:, column], self.has[:, column], self.weights)
+        return Ranking.of(self.probabilities[:, column], self.truth[:, column], self.weights)
 
     def log_loss(self, multi_label: bool) -> float:
         if multi_label:
-            by_row = log_losses(self.probabilities, self.has).mean(axis=1)
+            by_row = log_losses(self.probabilities, self.truth).mean(axis=1)
         else:
-            by_row = log_losses(self.probabilities[self.has])
+            by_row = log_losses(self.probabilities[self.truth])
         return float(np.average(by_row, weights=self.weights))
 
 
 class Scored(NamedTuple):
-    """The same rows, with a column for each of one model's ``classes``."""
+    """One fold's probabilities and true labels. Its ``classes`` may differ from other folds'."""
 
     classes: Sequence[Label]
     probabilities: HostArray
@@ -40,28 +41,27 @@ class Scored(NamedTuple):
 
 
 def pooled(parts: Sequence[Scored], classes: Sequence[Label]) -> Forecasts:
-    """A model gives the probability 0 to a class that it has never seen."""
+    """Stack the folds under common classes. A class that a model never saw has probability 0."""
     position = {label: k for k, label in enumerate(classes)}
     weights = np.concatenate([part.weights for part in parts])
     probabilities = np.zeros((len(weights), len(classes)), order="F")
-    has, start = np.zeros(probabilities.shape, bool, order="F"), 0
+    start = 0
     for part in parts:
         rows = slice(start, start + len(part.truth))
         probabilities[rows, [position[label] for label in part.classes]] = part.probabilities
-        row = np.repeat(np.arange(rows.start, rows.stop), list(map(len, part.truth)))
-        has[row, [position[label] for labels in part.truth for label in labels]] = True
         start = rows.stop
-    return Forecasts(probabilities, has, weights)
+    truth = label_matrix([labels for part in parts for labels in part.truth], classes)
+    return Forecasts(probabilities, np.asfortranarray(truth), weights)
 
 
 def log_losses(probabilities: HostArray, happened: HostArray | bool = True) -> HostArray:
-    """Minus the logarithm of the probability of each outcome: at most 36."""
+    """The negative log-probability of each outcome. Clipping keeps it below 37."""
     given = np.where(happened, probabilities, 1 - probabilities)
-    return np.asarray(-np.log(np.clip(given, _LEAST, 1 - _LEAST)))
+    return np.asarray(-np.log(np.clip(given, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)))
 
 
 class Ranking(NamedTuple):
-    """At each distinct probability, from the highest down: the weight at or above it."""
+    """The weights of the positives and negatives at or above each threshold, highest first."""
 
     thresholds: HostArray
     hits: HostArray

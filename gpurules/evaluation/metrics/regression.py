@@ -1,4 +1,4 @@
-"""How near a regression model comes to the true numbers."""
+"""Scoring a regression model: its predictions on each fold, and their summary."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
-from gpurules.backends.engine.hardware import ANY_HARDWARE, Hardware
 from gpurules.encoding.inputs.cells import on_host
 from gpurules.encoding.labels.quantities import read_quantities
 from gpurules.encoding.labels.weights import row_weights
 from gpurules.errors import InputError
+from gpurules.evaluation.applying import choices_and_probabilities, rules_of
 from gpurules.evaluation.metrics.labels import NOTHING_TO_SCORE, require_same_rows
 from gpurules.evaluation.tables import figure, listing
-from gpurules.prediction.census import Census
-from gpurules.prediction.predictor import Predictor
 from gpurules.printable import significant
 from gpurules.rules import Model
 
@@ -34,17 +32,14 @@ class Estimates(NamedTuple):
     unlabelled: int
 
     @classmethod
-    def of(
-        cls, model: Model, predicted: HostArray, y: Any, sample_weight: Any = None
-    ) -> "Estimates":
-        """``predicted`` has a number for every row, and ``y`` may lack some."""
+    def of(cls, model: Model, predicted: HostArray, y: Any, sample_weight: Any) -> "Estimates":
+        """Keep the rows that count. ``predicted`` covers every row, while ``y`` may have gaps."""
         actual, weights = targets_and_weights(y, sample_weight)
         require_same_rows(len(predicted), len(actual))
-        rows, counts = (
-            np.flatnonzero(weights),
-            (len(model), model.size, int(np.isnan(actual).sum())),
+        rows, unlabelled = np.flatnonzero(weights), int(np.isnan(actual).sum())
+        return cls(
+            rows, actual[rows], predicted[rows], weights[rows], len(model), model.size, unlabelled
         )
-        return cls(rows, actual[rows], predicted[rows], weights[rows], *counts)
 
     @property
     def residuals(self) -> HostArray:
@@ -52,13 +47,13 @@ class Estimates(NamedTuple):
 
     @property
     def digits(self) -> int:
-        """How many significant digits tell the targets apart. Those far from 0 need more."""
+        """The significant digits that tell targets apart: more if they lie far from 0."""
         low, high = np.quantile(self.actual, [0.1, 0.9])
         size = max(abs(low), abs(high)) / (high - low) if high > low else 1
         return min(4 + max(round(np.log10(size)), 0), 15)
 
     def worst_first(self) -> HostArray:
-        """Indices into these arrays, from the largest miss to the smallest."""
+        """Indices into these arrays, from the largest absolute residual to the smallest."""
         return np.argsort(-np.abs(self.residuals), stable=True)
 
 
@@ -115,16 +110,9 @@ def targets_and_weights(y: Any, sample_weight: Any) -> tuple[HostArray, HostArra
     return targets, weights
 
 
-def predicted_numbers(model: Model, X: Any, hardware: Hardware = ANY_HARDWARE) -> HostArray:
-    """The predictions on the host, with the warnings that `RuleSet.predict` gives."""
-    predictor = Predictor(model)
-    census = Census(predictor.expected)
-    truth = predictor.evaluate(X, census, hardware)
-    with truth.device.active():
-        blocks = map(predictor.decider.choice, predictor.matcher.blocks(truth))
-        predicted = np.concatenate(list(map(truth.device.download, blocks)))
-    census.warn(stacklevel=4)
-    return predicted
+def estimates_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Estimates:
+    predicted, _ = choices_and_probabilities(model, X)
+    return Estimates.of(rules_of(model), predicted, y, sample_weight)
 
 
 def summarise_estimates(folds: Sequence[Estimates]) -> RegressionSummary:

@@ -52,7 +52,7 @@ def make_folds(
     times: Any = None,
     stratified: bool = True,
 ) -> Folds:
-    """There are fewer than ``folds`` where there are too few groups, or too few times."""
+    """Divide the rows. Too few groups, or too few distinct times, give fewer than ``folds``."""
     if not stratified:
         y = [0] * len(_to_list(y))
     if groups is None and times is None:
@@ -66,7 +66,7 @@ def make_folds(
 
 
 def assign_folds(y: Any, folds: int, classes: Sequence[Label] | None = None) -> HostArray:
-    """The fold of each row. Multi-label rows are sorted by their sorted labels."""
+    """Deal the rows out in the order of their labels, which stratifies the folds."""
     labels = _sorted_labels(y, folds)
     declared = {(label,): k for k, label in enumerate(classes or ())}
     keys = [(declared.get(row, len(declared)), row) for row in labels]
@@ -80,14 +80,15 @@ def assign_folds(y: Any, folds: int, classes: Sequence[Label] | None = None) -> 
 
 
 def downloaded(values: Any) -> Any:
-    """``values`` on the host, in the form that they have."""
+    """Copy a CuPy array or sparse matrix to the host, and leave anything else as it is."""
     return values.get() if type(values).__module__.startswith("cupy") else values
 
 
 def _by_group(class_of_row: HostArray, group_of_row: HostArray, folds: int) -> HostArray:
-    """Each group goes, with the others of its rarest class, to the fold with least of that class.
+    """Assign whole groups to folds, so that rare classes are spread evenly.
 
-    Large groups go first, so that small ones can even out the folds.
+    Groups are sorted by the rarest class that they contain, and each goes to the fold that has so
+    far got least of that class. Large groups go first, so that small ones can even out the folds.
     """
     sizes = np.bincount(group_of_row)
     if len(sizes) < 2:
@@ -108,7 +109,10 @@ def _by_group(class_of_row: HostArray, group_of_row: HostArray, folds: int) -> H
 
 
 def _by_time(times: list[Any], folds: int) -> HostArray:
-    """``folds + 1`` periods of about as many rows each, in which equal times stay together."""
+    """Cut the rows into ``folds + 1`` periods of similar size, keeping equal times together.
+
+    The first period gets the number -1, since there is nothing earlier to learn from.
+    """
     _, time_of_row, sizes = np.unique(_in_order(times), return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         raise InputError("all rows have the same time, so none is later than another")
@@ -123,7 +127,7 @@ def _by_time(times: list[Any], folds: int) -> HostArray:
 
 
 def _in_order(times: list[Any]) -> HostArray:
-    """Numbers or dates. Words would sort by their spelling, and put April before January."""
+    """Read the times as numbers or dates. Words are refused: April would sort before January."""
     if all(isinstance(time, Real | Decimal) for time in times):
         return np.array(times)
     if all(isinstance(time, str) and time.isdecimal() for time in times):
@@ -137,6 +141,7 @@ def _in_order(times: list[Any]) -> HostArray:
 
 
 def _column(given: Any, name: str, n_rows: int) -> list[Any]:
+    """Check that ``given`` has one group or time for each row, and return them."""
     if isinstance(given, str) or not hasattr(given, "__len__"):
         raise InputError(f"{name}s must hold the {name} of every row, not be {given!r}")
     if len(given) != n_rows:
@@ -156,6 +161,7 @@ def _numbered(values: list[Any]) -> HostArray:
 
 
 def _sorted_labels(y: Any, folds: int) -> list[tuple[Any, ...]]:
+    """Return each row's labels as a sorted tuple, and check that there are rows for the folds."""
     if len(getattr(y, "shape", ())) == 2 and y.shape[1] > 1:
         matrix = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
         labels: list[tuple[Any, ...]] = [tuple(np.flatnonzero(row).tolist()) for row in matrix]
@@ -171,7 +177,7 @@ def _sorted_labels(y: Any, folds: int) -> list[tuple[Any, ...]]:
 
 
 def _to_list(y: Any) -> list[Any]:
-    """One Python value a row, from a sequence, an array, a Series or a one-column table."""
+    """Take one Python value per row from a sequence, an array, a Series or a one-column table."""
     if len(getattr(y, "shape", ())) == 2:
         if y.shape[1] != 1:
             raise InputError(f"there must be one value a row, not {y.shape[1]} columns")

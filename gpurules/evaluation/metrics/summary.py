@@ -1,4 +1,4 @@
-"""How well a model did: the figures, for reading and as JSON."""
+"""The `Summary` of a classifier's scores, and how it prints."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from gpurules.evaluation.tables import figure, listing, table
 from gpurules.rules.rule import Label
 
 WIDEST_MATRIX = 100
-"""In characters. A wider confusion matrix would wrap, so its largest cells are listed instead."""
+"""A confusion matrix of more characters would wrap, so its largest cells are listed instead."""
 LISTED_CONFUSIONS = 20
 
 Matrix = Sequence[Sequence[float]]
@@ -17,7 +17,7 @@ Matrix = Sequence[Sequence[float]]
 
 @dataclass(frozen=True)
 class ClassScore:
-    """One class against the rest. A ratio with nothing to divide by is 0."""
+    """The scores of one class against the rest. A ratio with nothing to divide by is 0."""
 
     label: Label
     precision: float
@@ -55,15 +55,15 @@ class Summary:
     mean_absolute_error: float | None = None
     root_mean_squared_error: float | None = None
     relative_absolute_error: float | None = None
-    """In per cent of the error of always predicting the training labels' prior."""
+    """The mean absolute error, in per cent of that of always predicting the training prior."""
     root_relative_squared_error: float | None = None
-    """Also in per cent. Both are ``None`` with one class, or for rules without class totals."""
+    """The same for the squared error. Both are ``None`` with one class, or without class totals."""
     confusion: tuple[tuple[float, ...], ...] | None = None
     """True classes by predicted classes, both in the order of ``classes``."""
     auc: float | None = None
-    """That of ``positive`` or, without one, the mean over the classes that have one."""
+    """The AUC of ``positive`` or, if there is none, the mean over the classes that have an AUC."""
     average_precision: float | None = None
-    """Likewise."""
+    """The average precision of ``positive``, or else the mean over the classes, as for ``auc``."""
     log_loss: float | None = None
     """The mean over the rows and, for multi-label data, over the labels."""
     positive: Label | None = None
@@ -71,7 +71,7 @@ class Summary:
     answered: float | None = None
     """For a vote that abstains: the rows given a class, which kappa and ``confusion`` count."""
     precision: float | None = None
-    """The share of those that are right. ``accuracy`` is still a share of all the rows."""
+    """The share of the ``answered`` rows that are right. ``accuracy`` is a share of all rows."""
 
     @property
     def classes(self) -> tuple[Label, ...]:

@@ -1,4 +1,7 @@
-"""Where the marks go in a chart. Positions are per cent of the frame."""
+"""The geometry of the report's charts, which the templates draw as SVG.
+
+Positions are in per cent of a chart's frame.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,10 +21,24 @@ from gpurules.rules.conditions import Equality, Missing, OneOf, Threshold, Withi
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import spell_name, spell_value
 
+_RECALLS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
+"""The table of thresholds has a line for each of these recalls."""
+_CORNERS = 400
+"""The precision-recall curve has at most this many steps."""
+_CALIBRATION_BINS = 10
+N_CELLS = 40
+"""A scatter plot is a shaded grid with this many cells a side, so its size ignores the rows."""
+N_GROUPS = 10
+BEYOND_AXIS = 0.002
+"""This share of the rows may lie beyond each end of an axis. They are drawn at its edge."""
+_CHARACTERS_ACROSS = 40
+"""About this many characters of tick labels fit under a column's chart."""
+
 
 class Axis:
+    """An axis that runs between round numbers, and includes ``low`` and ``high``."""
+
     def __init__(self, low: float, high: float) -> None:
-        """It runs between round numbers that hold ``low`` and ``high``."""
         step = _tick_distance(max(high - low, abs(high) / 100, 1e-6) if low or high else 5)
         top = math.ceil(round(high / step, 9)) or int(low >= 0)
         bottom = min(math.floor(round(low / step, 9)), top - 1)
@@ -39,7 +56,7 @@ class Curve:
     """A loss against the number of rules. It also serves as the horizontal axis."""
 
     def __init__(self, losses: Sequence[float], measure: str = "log-loss") -> None:
-        """``losses[k]`` is that of the first ``k`` rules."""
+        """``losses[k]`` is the loss of the first ``k`` rules."""
         self.losses, self.n_rules = losses, len(losses) - 1
         self.measure, self.title = measure, measure[0].upper() + measure[1:]
         self.best = min(range(len(losses)), key=losses.__getitem__)
@@ -60,11 +77,6 @@ def _tick_distance(span: float) -> float:
     return next(unit * factor for factor in (1, 2, 5, 10) if 5 * unit * factor >= span)
 
 
-_SHARES_FOUND = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
-_CORNERS = 400
-_BINS = 10
-
-
 class AlertLevel(NamedTuple):
     probability: str
     alerts: float
@@ -73,17 +85,20 @@ class AlertLevel(NamedTuple):
     recall: float
 
 
-class Bin(NamedTuple):
+class CalibrationBin(NamedTuple):
     predicted: float
     observed: float
     weight: float
 
 
 class Alerts:
-    """An alert names a label for a row, and is raised at or above a threshold."""
+    """A classifier's precision-recall curve, table of thresholds and calibration.
+
+    An alert is a label of a row whose probability reaches the threshold.
+    """
 
     def __init__(self, forecasts: Forecasts, column: int | None, multi_label: bool) -> None:
-        """Alerts are for one ``column``. Without it they are for any, or a row's likeliest."""
+        """Without a ``column``, alerts are for every label of a row, or else its likeliest one."""
         probabilities, has, weights = forecasts
         by_class = weights @ has
         self.rows = float(weights.sum())
@@ -106,16 +121,16 @@ class Alerts:
         return float(np.average(gaps, weights=[b.weight for b in self.bins]))
 
     def curve(self) -> list[tuple[float, float]]:
-        """Recall and precision, in steps: a straight line between thresholds cannot be had."""
+        """Trace recall and precision in steps, since no threshold gives the points between two."""
         at = self._reaching(np.linspace(0, 1, _CORNERS + 1)[1:])
         recall = np.append(0, self.ranking.hits[at] / self.positives).repeat(2)[1:-1]
         precision = self.ranking.precision[at].repeat(2)
         return list(zip(recall.tolist(), precision.tolist(), strict=True))
 
     def thresholds(self) -> list[AlertLevel]:
-        """The counts are those of the threshold as it is printed."""
+        """List round thresholds, each with the counts that it gives exactly as it is printed."""
         ranking, found = self.ranking, {}
-        for exact in ranking.thresholds[self._reaching(_SHARES_FOUND)].tolist():
+        for exact in ranking.thresholds[self._reaching(_RECALLS)].tolist():
             printed = _rounded_down(exact)
             at = np.count_nonzero(ranking.thresholds >= float(printed)) - 1
             hits = float(ranking.hits[at])
@@ -124,33 +139,26 @@ class Alerts:
         return list(found.values())
 
     def _reaching(self, shares: Any) -> Any:
-        """The highest thresholds that find these shares of all the hits."""
+        """Find the indices of the highest thresholds that catch these shares of all the hits."""
         hits = self.ranking.hits
         return np.unique(np.searchsorted(hits, np.multiply(shares, hits[-1])))
 
-    def _bins(self) -> list[Bin]:
-        """Each expects about as many hits, so that a rare label's few high scores get their own."""
+    def _bins(self) -> list[CalibrationBin]:
+        """Cut bins of equal expected hits, so that a rare label's few high scores stay apart."""
         ranking = self.ranking
         weights, hits = (np.diff(sums, prepend=0) for sums in (ranking.alerts, ranking.hits))
         expected = ranking.thresholds * weights
         middles = (np.cumsum(expected) - expected / 2) / (expected.sum() or 1)
-        which = np.minimum(middles * _BINS, _BINS - 1).astype(np.int64)
+        which = np.minimum(middles * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.int64)
         sums = (np.bincount(which, values).tolist() for values in (expected, hits, weights))
-        return [Bin(e / w, h / w, w) for e, h, w in zip(*sums, strict=True) if w]
+        return [CalibrationBin(e / w, h / w, w) for e, h, w in zip(*sums, strict=True) if w]
 
 
 def _rounded_down(probability: float) -> str:
-    """To three digits of its distance from 0 or from 1, and at most nine decimals."""
+    """Round down to three digits of the distance from 0 or 1, with at most nine decimals."""
     exact = Decimal(repr(probability))
     decimals = min(max(2 - min(exact, 1 - exact).adjusted(), 3), 9)
     return f"{exact.quantize(Decimal(10) ** -decimals, ROUND_FLOOR):f}"
-
-
-N_CELLS = 40
-"""A chart shades so many cells along each side, so that its size does not grow with the rows."""
-N_GROUPS = 10
-BEYOND_AXIS = 0.002
-"""The share of the rows that may lie beyond each end of an axis. They are drawn at its edge."""
 
 
 class QuantityAxis(Axis):
@@ -177,13 +185,13 @@ class QuantityAxis(Axis):
         return name + f", in units of {self.unit:,g}" * (self.unit != 1)
 
     def cells(self, values: HostArray) -> HostArray:
-        """The cell of each value, from 0."""
+        """The index of the grid cell that each value falls in."""
         shares = ((values - self.origin) / self.unit - self.ticks[0]) / np.ptp(self.ticks)
         return np.asarray(np.clip(shares * N_CELLS, 0, N_CELLS - 1).astype(np.int64))
 
 
 class Group(NamedTuple):
-    """The rows with about a tenth of the predictions."""
+    """The weight and the means of the rows in one decile of the predictions."""
 
     weight: float
     predicted: float
@@ -192,6 +200,8 @@ class Group(NamedTuple):
 
 
 class Residuals:
+    """A regression model's plots of actual against predicted values, and of the residuals."""
+
     side = 100 / N_CELLS
 
     def __init__(self, estimates: Estimates) -> None:
@@ -206,7 +216,7 @@ class Residuals:
     def density(
         self, across: QuantityAxis, up: QuantityAxis, values: HostArray
     ) -> Iterator[tuple[float, float, float]]:
-        """The left, top and opacity of each cell that has rows, of ``values`` by prediction."""
+        """Plot ``values`` against the predictions: yield each used cell's left, top and opacity."""
         cells = across.cells(self.estimates.predicted) * N_CELLS + up.cells(values)
         weights = np.bincount(cells, self.estimates.weights)
         opacities = 0.12 + 0.78 * np.sqrt(weights / weights.max())
@@ -215,7 +225,7 @@ class Residuals:
             yield column * self.side, 100 - (row + 1) * self.side, round(float(opacities[cell]), 2)
 
     def groups(self) -> list[Group]:
-        """In rising order. Equal predictions stay together, so there may be fewer groups."""
+        """Group the rows by decile. Equal predictions stay together, so there may be fewer."""
         _, actual, predicted, weights, *_ = self.estimates
         shares = np.arange(1, N_GROUPS) / N_GROUPS
         cuts = np.quantile(predicted, shares, weights=weights, method="inverted_cdf")
@@ -227,10 +237,6 @@ class Residuals:
         ]
 
 
-_CHARACTERS_ACROSS = 40
-"""About so many fit under a chart."""
-
-
 class Step(NamedTuple):
     entry: Entry
     left: float
@@ -240,7 +246,7 @@ class Step(NamedTuple):
 
 
 class Steps:
-    """All the charts share one scale of points, so the columns can be compared."""
+    """The scorecard as a chart for each column. All share one scale, so they can be compared."""
 
     def __init__(self, model: Model, label: Label | None) -> None:
         self.card = scorecard(model, label)
@@ -254,7 +260,7 @@ class Steps:
 
     @classmethod
     def of(cls, model: Model, label: Label | None) -> "Steps | None":
-        """None for a model that has no bins to draw."""
+        """Return None for a model that has no bins to draw."""
         steps = cls(model, label) if has_card(model) else None
         return steps if steps and steps.columns else None
 
@@ -262,7 +268,7 @@ class Steps:
         return round(100 * (points - self.low) / ((self.high - self.low) or 1), 2)
 
     def across(self, entries: Sequence[Entry]) -> list[Step]:
-        """The intervals of an ordered column side by side, or nothing for another column.
+        """Lay an ordered column's intervals side by side. Any other column gives no steps.
 
         The missing values follow them if training had any, or if they have points.
         """
@@ -282,7 +288,7 @@ class Steps:
 
     @staticmethod
     def caption(name: str, entry: Entry) -> str:
-        """A bin under its column's heading, which need not be repeated."""
+        """Word a bin without the name of its column, which the heading gives."""
         match entry.conditions:
             case (Equality(negated=True) | OneOf(negated=True),):
                 return "any other"

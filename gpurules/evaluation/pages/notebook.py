@@ -4,7 +4,7 @@ from gpurules.evaluation.pages.rendering import assets, render
 from gpurules.rules import Model
 
 SHOWN = 200
-"""The most rules, and the most defaults: a notebook stores every output that it shows."""
+"""At most this many rules and defaults are shown, since a notebook stores all its output."""
 
 
 def rule_table_html(rule_set: Model) -> str:

@@ -1,4 +1,4 @@
-"""The templates' environment, in which users' text can only ever be text."""
+"""Rendering the templates, with users' text escaped so that it can never act as markup."""
 
 from importlib.resources import files
 
@@ -16,18 +16,18 @@ def render(template: str, **context: object) -> str:
 
 
 def assets(*names: str) -> Markup:
-    """Style sheets or scripts from the templates' folder, as they are written."""
+    """Read style sheets or scripts from the templates' folder, without escaping them."""
     folder = files(__package__) / "templates"
     return Markup("".join((folder / name).read_text(encoding="utf-8") for name in names))
 
 
 def _amount(weight: float) -> str:
-    """A number of rows, which weights may make fractional."""
+    """Format a number of rows, which weights may make fractional."""
     return f"{weight:z,.2f}".rstrip("0").rstrip(".") if weight >= 0.1 else f"{weight:z.2g}"
 
 
 def _chance(probability: float) -> str:
-    """Whole percents, which never round to certainty."""
+    """Format as a whole per cent, but never round to 0% or 100%."""
     if 0 < min(probability, 1 - probability) <= 0.005:
         return "<1%" if probability < 0.5 else ">99%"
     return f"{probability:.0%}"
@@ -46,7 +46,7 @@ def _tick(value: float, unit: str) -> str:
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
-    # Escaping leaves control characters, and the marks that reorder a line.
+    # HTML escaping lets through control characters and the marks that reorder a line.
     finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
     undefined=StrictUndefined,
     trim_blocks=True,
