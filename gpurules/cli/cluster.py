@@ -12,7 +12,6 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from gpurules.backends.dask.tasks import Cluster, Future, connected
 from gpurules.cli.options import option
 from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import Dataset
@@ -20,6 +19,7 @@ from gpurules.readers import Dataset
 if TYPE_CHECKING:
     import polars as pl
 
+    from gpurules.backends.dask.tasks import Cluster, Future
     from gpurules.rules.schema import Notation
 
 FILES_AHEAD_PER_WORKER = 2
@@ -57,7 +57,11 @@ class ClusterOptions:
         return self.scheduler is not None or self.workers is not None
 
     def connection(self) -> AbstractContextManager[Cluster | None]:
-        return connected(self.scheduler, self.workers) if self.is_wanted else nullcontext()
+        if not self.is_wanted:
+            return nullcontext()
+        from gpurules.backends.dask.tasks import connected
+
+        return connected(self.scheduler, self.workers)
 
     def files(self, data: Path) -> list[Path]:
         """List the files to read. On a cluster, ``data`` is a pattern, sorted by name."""
