@@ -2,6 +2,7 @@
 
 import bisect
 import datetime
+import itertools
 import math
 import re
 import sys
@@ -267,3 +268,10 @@ class Intervals(RunFeature):
             return self._at_most(self.cuts[-1], not negated)
         interval = Interval(self._value(self.cuts[item - 1]), self._value(self.cuts[item]))
         return Within.of(self.column.name, interval, negated=negated)
+
+
+def runs_of(features: Sequence[Feature]) -> tuple[Run, ...]:
+    """The runs of the table columns among features whose items are numbered end to end."""
+    starts = itertools.accumulate((feature.n_items for feature in features), initial=0)
+    placed = zip(features, starts, strict=False)
+    return tuple(feature.run(start) for feature, start in placed if isinstance(feature, RunFeature))

@@ -1,6 +1,6 @@
 """Item matrices in which an item is simply there or not: terms, and the columns of 0/1 data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +12,15 @@ from gpurules.encoding.features import ColumnNames
 from gpurules.encoding.inputs import Table
 from gpurules.encoding.inputs.cells import Numbers
 from gpurules.encoding.inputs.sparse import Sparse, holds, row_blocks
-from gpurules.encoding.tables.local import side_by_side
+from gpurules.encoding.tables.assembly import joined_lists
 from gpurules.encoding.tables.summary import sum_by
 
 _FIRST_ROWS, _MANY_ROWS = 256, 2**16
+
+
+def encode_flags(data: Sparse | Table, weights: Weights, names: ColumnNames) -> ItemMatrix | None:
+    """An item for each column, or None for a table that holds other values than 0 and 1."""
+    return encode_sparse(data) if isinstance(data, Sparse) else encode_binary(data, names, weights)
 
 
 def encode_sparse(matrix: Sparse) -> ItemMatrix:
@@ -118,7 +123,7 @@ def find_measurements(over_parts: OverParts) -> HostArray:
     columns, weights, total, n_rows, n_entries = zip(*over_parts(_tally), strict=True)
     found, at = np.unique(np.concatenate(columns), return_inverse=True)
     present, negative, once, twice = (
-        sum_by(HOST, at, own, len(found)) for own in np.hstack(weights)
+        sum_by(HOST, at, line, len(found)) for line in np.hstack(weights)
     )
     is_common, is_signed = 2 * present > sum(total), negative > 0
     fits = int(is_signed.sum()) * sum(n_rows) <= max(_FREE_CELLS, _CELLS_AN_ENTRY * sum(n_entries))
@@ -134,36 +139,23 @@ def find_measurements(over_parts: OverParts) -> HostArray:
     return np.asarray(found[chosen][(least < most) & ~is_word])
 
 
-def dense_columns(matrix: Sparse, columns: HostArray) -> Table:
-    """These columns, which rise, on the host."""
-    rows, slots, values = _entries(matrix, columns)
-    dense = np.zeros((matrix.n_rows, len(columns)), order="F")
-    dense[rows, slots] = values
-    return Table(HOST, dense)
-
-
-def beside_flags(flags: ItemMatrix, columns: HostArray, measured: ItemMatrix) -> ItemMatrix:
-    """The flags other than ``columns``, and then the items of the measurements."""
-    offsets, items = (HOST.receive(own, flags.device) for own in (flags.offsets, flags.items))
+def beside_flags(
+    flags: ItemMatrix, measured: ItemMatrix, columns: HostArray, runs: tuple[Run, ...]
+) -> ItemMatrix:
+    """Join the flags, without those of the measured ``columns``, and the measurements' items."""
+    offsets, items = (HOST.receive(array, flags.device) for array in (flags.offsets, flags.items))
     kept = np.flatnonzero(~np.isin(items, columns))
     items = items[kept] - np.searchsorted(columns, items[kept]).astype(np.int32)
     rest = ItemMatrix(np.searchsorted(kept, offsets), items, flags.n_items - len(columns))
-    sizes = [rest.n_items, measured.n_items]
-    joined = side_by_side(HOST, rest.n_rows, [rest, measured], sizes, ())
-    runs = shifted(measured.runs, rest.n_items)
-    return ItemMatrix(joined.offsets, joined.items, joined.n_items, runs, joined.device)
+    return joined_lists(HOST, rest.n_rows, [rest, measured], [rest.n_items, measured.n_items], runs)
 
 
-def shifted(runs: Sequence[Run], by: int) -> tuple[Run, ...]:
-    return tuple(Run(run.start + by, run.stop + by, run.ordered, run.has_missing) for run in runs)
-
-
-def _is_binary(matrix: Sparse, units: HostArray) -> bool:
+def _is_binary(matrix: Sparse, weights: Weights) -> bool:
     xp = matrix.device.xp
     return matrix.data.dtype == xp.bool or holds(matrix.device, xp.all(matrix.data == 1))
 
 
-def _is_normalised(matrix: Sparse, units: HostArray) -> tuple[bool, ...]:
+def _is_normalised(matrix: Sparse, weights: Weights) -> tuple[bool, ...]:
     """Whether each row has length 1, by either norm, as TF-IDF and hashed words do."""
     device, xp = matrix.device, matrix.device.xp
     sizes = xp.abs(xp.astype(matrix.data, xp.float64))
@@ -177,7 +169,7 @@ def _is_normalised(matrix: Sparse, units: HostArray) -> tuple[bool, ...]:
     return are_one(sizes * sizes), are_one(sizes)
 
 
-def _tally(matrix: Sparse, units: HostArray) -> _Tally:
+def _tally(matrix: Sparse, weights: Weights) -> _Tally:
     device, xp = matrix.device, matrix.device.xp
     slots, columns = xp.astype(matrix.items(), xp.int64), None
     if matrix.width > max(slots.shape[0], _FREE_CELLS):
@@ -185,31 +177,24 @@ def _tally(matrix: Sparse, units: HostArray) -> _Tally:
         slots = xp.searchsorted(columns, slots)
     columns = device.arange(matrix.width) if columns is None else columns
     lengths = matrix.offsets[1:] - matrix.offsets[:-1]
-    weights = xp.repeat(device.upload(units.astype(np.int64)), lengths)
+    units = xp.repeat(device.upload(weights.units.astype(np.int64)), lengths)
     data, size = xp.astype(matrix.data, xp.float64), columns.shape[0]
-    sums = [sum_by(device, slots, weights, size)]
-    sums += [
-        sum_by(device, slots[own], weights[own], size) for own in (data < 0, data == 1, data == 2)
-    ]
+    sums = [sum_by(device, slots, units, size)]
+    for chosen in (data < 0, data == 1, data == 2):
+        sums.append(sum_by(device, slots[chosen], units[chosen], size))
     seen = sums[0] > 0
-    found = np.stack([device.download(own[seen]) for own in sums])
-    total = int(units.sum(dtype=np.int64))
+    found = np.stack([device.download(line[seen]) for line in sums])
+    total = int(weights.units.sum(dtype=np.int64))
     return _Tally(device.download(columns[seen]), found, total, matrix.n_rows, slots.shape[0])
 
 
-def _ranges(matrix: Sparse, units: HostArray, columns: HostArray) -> HostArray:
+def _ranges(matrix: Sparse, weights: Weights, columns: HostArray) -> HostArray:
     """For each column: its least and its greatest value but zero, and whether it has fractions."""
-    rows, slots, values = _entries(matrix, columns)
-    slots, values = slots[units[rows] > 0], values[units[rows] > 0]
+    rows, slots, values = matrix.entries_in(columns)
+    counted = weights.units[rows] > 0
+    slots, values = slots[counted], values[counted]
     ranges = np.repeat([[np.inf], [-np.inf], [0.0]], len(columns), axis=1)
     np.minimum.at(ranges[0], slots, values)
     np.maximum.at(ranges[1], slots, values)
     ranges[2, slots[values != np.floor(values)]] = 1
     return ranges
-
-
-def _entries(matrix: Sparse, columns: HostArray) -> tuple[HostArray, HostArray, HostArray]:
-    """The row, the place among ``columns`` and the value of each of their entries."""
-    device, own = matrix.device, matrix.among(columns).canonical()
-    rows, indices, values = map(device.download, (own.rows(), own.indices, own.data))
-    return rows, np.searchsorted(columns, indices), values.astype(np.float64)

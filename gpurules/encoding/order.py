@@ -16,7 +16,8 @@ from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix, Labels
 from gpurules.backends.arrays.sampling import mix
 from gpurules.backends.arrays.threads import in_threads
-from gpurules.encoding.features import Feature, Flags
+from gpurules.encoding.features import Flags
+from gpurules.encoding.labels.weights import Labelled
 
 MOST_ENTRIES = 2**22
 """The flags of a larger or wider matrix keep their order, since renumbering copies the entries."""
@@ -51,23 +52,17 @@ def column_keys(
     return device.download(sum(keys, device.zeros(len(columns), xp.int64)))
 
 
-def sortable_flags(features: Sequence[Feature], n_entries: int) -> Flags | None:
-    """The columns of a 0/1 matrix, if the data has such and is small enough."""
-    if features and isinstance(flags := features[0], Flags):
-        return flags if max(n_entries, flags.n_items) <= MOST_ENTRIES else None
-    return None
-
-
-def flag_keys(matrix: ItemMatrix, labels: Labels, units: HostArray) -> HostArray:
+def flag_keys(matrix: ItemMatrix, labelled: Labelled) -> HostArray:
     """The int64 key of each item, as if it were a column of 0 and 1."""
-    device = matrix.device
-    by_row = _row_factors(device, _lengths(device, matrix), labels, units, slice(0, len(units)))
-    if isinstance(matrix, BitMatrix):
-        octets, factors = matrix.octets, np.pad(by_row, (0, -len(by_row) % 8))
-        by_bit = [np.einsum("i,ij", factors[bit::8], octets >> bit & 1) for bit in range(8)]
-        return np.asarray(np.sum(by_bit, axis=0))
-    sums = device.scatter_sums(matrix.offsets, matrix.items, by_row[:, None], matrix.n_items)
-    return device.download(sums[:, 0])
+    device, labels, units = matrix.device, labelled.targets.labels, labelled.weights.units
+    with device.active():
+        by_row = _row_factors(device, _lengths(device, matrix), labels, units, slice(0, len(units)))
+        if isinstance(matrix, BitMatrix):
+            octets, factors = matrix.octets, np.pad(by_row, (0, -len(by_row) % 8))
+            by_bit = [np.einsum("i,ij", factors[bit::8], octets >> bit & 1) for bit in range(8)]
+            return np.asarray(np.sum(by_bit, axis=0))
+        sums = device.scatter_sums(matrix.offsets, matrix.items, by_row[:, None], matrix.n_items)
+        return device.download(sums[:, 0])
 
 
 def by_key(keys: HostArray, names: Sequence[str] | None) -> HostArray:
@@ -93,7 +88,8 @@ def renumbered(matrix: ItemMatrix, item_at: HostArray) -> ItemMatrix:
     if isinstance(matrix, BitMatrix):
         return BitMatrix(matrix.octets.take(np.argsort(item_at), axis=1), matrix.offsets)
     numbers = np.append(item_at, np.arange(len(item_at), matrix.n_items, dtype=np.int32))
-    items = device.upload(numbers)[matrix.items]
+    with device.active():
+        items = device.upload(numbers)[matrix.items]
     return ItemMatrix(matrix.offsets, items, matrix.n_items, matrix.runs, device)
 
 

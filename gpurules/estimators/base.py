@@ -26,7 +26,7 @@ from gpurules.encoding.labels.targets import Targets, check_classes, encode_targ
 from gpurules.encoding.labels.unlabelled import labelled_rows, report_unlabelled, require_some_label
 from gpurules.encoding.labels.weights import RowWeights, encode_weights
 from gpurules.encoding.options import TextOptions
-from gpurules.encoding.tables.local import CONSTANT
+from gpurules.encoding.tables.assembly import CONSTANT
 from gpurules.encoding.training import Encoded, Options, encode
 from gpurules.errors import IgnoredColumnWarning, InputError, RuleWarning
 from gpurules.estimators.importances import ImportancesMixin

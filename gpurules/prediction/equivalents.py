@@ -7,13 +7,13 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix
-from gpurules.encoding.features import ColumnNames, Feature, Flags
+from gpurules.encoding.features import ColumnNames, Feature, Flags, Terms
 from gpurules.encoding.inputs import Documents, Table, as_documents, read_input
 from gpurules.encoding.inputs.sparse import Sparse
 from gpurules.encoding.labels.weights import unweighted
-from gpurules.encoding.matrices import encode_binary, encode_sparse
+from gpurules.encoding.matrices import encode_flags
 from gpurules.encoding.options import Options
-from gpurules.encoding.tables.local import encode_documents
+from gpurules.encoding.text.selection import encode_texts
 from gpurules.errors import InputError
 from gpurules.prediction.masks.evaluator import column_positions, documents_in, evaluate
 from gpurules.rules.conditions import Condition
@@ -50,19 +50,23 @@ def _encoded(
     names: ColumnNames | None,
 ) -> tuple[Feature, ItemMatrix]:
     weights, column = unweighted(data.n_rows), condition.column
+
+    def as_terms(documents: Documents, column: str | None) -> tuple[Feature, ItemMatrix]:
+        vocabulary, matrix = encode_texts(
+            documents, weights.repeats, options.text, options.hardware
+        )
+        return Terms(vocabulary, column), matrix
+
     if names is None or isinstance(data, Documents):
-        return encode_documents(documents_in(data, schema), weights, options)
-    if isinstance(data, Sparse):
-        return Flags(names), encode_sparse(data)
-    if column is not None:
-        position = column_positions(schema, [condition], data.width, data.names)[column]
-        documents = as_documents(data.device, column, data.cells(position, column))
-        return encode_documents(documents, weights, options, column)
-    if data.names is not None and names.given is not None:
-        names = replace(names, width=data.width, given=data.names)
-    if sparse := data.as_sparse():
-        return Flags(names), encode_sparse(sparse)
-    if (matrix := encode_binary(data, names, weights)) is None:
+        return as_terms(documents_in(data, schema), None)
+    if isinstance(data, Table):
+        if column is not None:
+            position = column_positions(schema, [condition], data.width, data.names)[column]
+            return as_terms(as_documents(data.device, column, data.cells(position, column)), column)
+        if data.names is not None and names.given is not None:
+            names = replace(names, width=data.width, given=data.names)
+        data = data.as_sparse() or data
+    if (matrix := encode_flags(data, weights, names)) is None:
         raise InputError("X holds values other than 0 and 1, unlike the training data.")
     return Flags(names), matrix
 

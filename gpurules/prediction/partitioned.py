@@ -10,7 +10,7 @@ from gpurules.backends.arrays.device import HOST, HostArray
 from gpurules.backends.dask.engine import SpreadMasks
 from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.inputs.cells import on_host
-from gpurules.encoding.inputs.partitions import Source, length_of, whole_rows
+from gpurules.encoding.inputs.partitions import Source, count_rows, whole_rows
 from gpurules.prediction.masks import evaluator as prediction
 from gpurules.prediction.masks.evaluator import Truth
 from gpurules.rules.conditions import Condition
@@ -57,7 +57,7 @@ def _masks(
 
 
 def _applied(x: Any, apply: Callable[[Any], Any], blank: HostArray) -> HostArray:
-    return _as_array(apply(x)) if length_of(x) else blank
+    return _as_array(apply(x)) if count_rows(x) else blank
 
 
 def _as_array(result: Any) -> HostArray:

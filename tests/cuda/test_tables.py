@@ -19,7 +19,7 @@ from gpurules.backends.engine import hardware
 from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import order
 from gpurules.encoding.labels.targets import encode_targets
-from gpurules.encoding.tables import local as tables
+from gpurules.encoding.tables import assembly
 from gpurules.prediction.masks import tables as table_masks
 from tests.cuda.devices import EmulatedDevice, as_the_gpu
 from tests.cuda.test_cupy_data import cupy, measurements  # noqa: F401
@@ -185,7 +185,7 @@ def test_blocks_are_joined_from_any_device(columns_on_gpu, text_on_gpu):
     lists = np.array([0, 0, 2, 3, 3]), np.array([2, 0, 1], np.int32)
     blocks = [ItemMatrix(*map(holder.upload, lists), 3, device=holder), device.upload(column)]
     with gpu.active():
-        matrix = tables.side_by_side(device, 4, blocks, [3, 2], (Run(3, 5, False, False),))
+        matrix = assembly.side_by_side(device, 4, blocks, [3, 2], (Run(3, 5, False, False),))
         keys = order.column_keys(device, blocks, labels, np.ones(4, np.int32))
     assert matrix.device is (gpu if columns_on_gpu or text_on_gpu else HOST)
     assert matrix.device.download(matrix.offsets).tolist() == [0, 1, 4, 6, 7]

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 import tracemalloc
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
-from gpurules.backends.arrays import threads
-from gpurules.encoding import placement
 from gpurules.encoding.inputs import sparse as blocks
-from gpurules.encoding.inputs.indices import faults
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Column
@@ -50,11 +46,7 @@ def test_unsorted_repeated_and_zero_entries(device, block_size, rows, on_device)
     assert (matrix.indices.tolist(), matrix.data.tolist()) == (indices.tolist(), data.tolist())
 
 
-@pytest.mark.parametrize("is_compiled", [False, True])
-def test_unsorted_rows_are_checked_for_repeats_and_not_copied(monkeypatch, is_compiled):
-    if is_compiled:
-        pytest.importorskip("numba")
-    monkeypatch.setattr(placement, "pay_for", lambda size: is_compiled)
+def test_unsorted_rows_are_checked_for_repeats_and_not_copied(monkeypatch):
     monkeypatch.setattr(blocks, "HOST_BLOCK", 50)
     indices = np.random.default_rng(0).random((30, 40)).argsort()[:, :20].astype(np.int32).ravel()
     X = sp.csr_array((np.ones(600), indices, np.arange(31, dtype=np.int32) * 20), shape=(30, 40))
@@ -189,13 +181,3 @@ def test_matrices_arrays_and_documents_do_not_import_polars():
         "assert 'polars' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-@given(st.lists(st.lists(st.integers(-1, 12), max_size=4), max_size=60), st.integers(1, 2))
-def test_the_compiled_check_finds_repeats_and_strays_in_rows_of_any_order(rows, n_jobs):
-    rows = [list(range(12))] * 5 + rows  # enough entries for a second thread
-    offsets, indices = np.cumsum([0, *map(len, rows)]), np.int32([k for row in rows for k in row])
-    with mock.patch.object(threads, "ENTRIES_A_THREAD", 1):
-        has_repeats, has_strays = faults(offsets, indices, 12, n_jobs)
-    assert has_strays == any(not 0 <= index < 12 for index in indices)
-    assert has_strays or has_repeats == any(len(set(row)) < len(row) for row in rows)

@@ -5,6 +5,7 @@ import sys
 import unicodedata
 from collections import defaultdict
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import narwhals as nw
@@ -24,7 +25,6 @@ from gpurules.encoding.inputs import read_input
 from gpurules.encoding.inputs.documents import ArrowDocuments, Documents, Utf8
 from gpurules.encoding.options import TextOptions
 from gpurules.encoding.text import scanning, splitting
-from gpurules.encoding.text.scanning import Site
 from gpurules.encoding.text.selection import encode_texts
 from gpurules.encoding.text.words import Words
 from gpurules.errors import InputError
@@ -89,10 +89,9 @@ def found(texts, tokeniser, terms, hardware, substrings=False):
 def scanned(texts, tokeniser, hardware):
     """The words of each document."""
     data = Documents(texts)
-    site = Site.on_a_gpu(data, hardware) or Site.on_the_host(data.size, 1)
-    with site.device.active():
-        corpus = scanning.scan(data, slice(0, len(texts)), tokeniser, site)
-    spellings, download = list(corpus.spellings), site.device.download
+    scan = partial(scanning.scan, data, slice(0, len(texts)), tokeniser)
+    corpus = scanning.work_on_text(scan, data, hardware)
+    spellings, download = list(corpus.spellings), corpus.device.download
     return [
         [spellings[code] for code in document]
         for offsets, codes in zip(corpus.offsets, corpus.words.codes, strict=True)

@@ -81,6 +81,10 @@ class ItemMatrix:
     def n_entries(self) -> int:
         return int(self.items.shape[0])
 
+    def __sizeof__(self) -> int:
+        """Dask goes by this size when it decides which results to move between workers."""
+        return sum(getattr(value, "nbytes", 0) for value in vars(self).values())
+
 
 @dataclass(frozen=True)
 class Labels:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -31,6 +31,7 @@ from gpurules.errors import InputError
 
 __all__ = [
     "Documents",
+    "Layout",
     "Table",
     "as_documents",
     "holds_utf8",
@@ -152,6 +153,22 @@ class Table:
     @cached_property
     def _labels(self) -> list[Any]:
         return list(self.source.columns)
+
+
+class Layout(NamedTuple):
+    """The kind of an input and its columns, which all its partitions must share."""
+
+    kind: Literal["documents", "sparse", "table"]
+    width: int = 0
+    names: list[str] | None = None
+
+    @classmethod
+    def of(cls, data: Documents | Sparse | Table) -> Layout:
+        if isinstance(data, Documents):
+            return cls("documents")
+        if isinstance(data, Sparse):
+            return cls("sparse", data.width)
+        return cls("table", data.width, data.names)
 
 
 def read_input(X: Any) -> Documents | Sparse | Table:

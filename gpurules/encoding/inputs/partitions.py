@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpurules.backends.arrays.device import HOST
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.encoding.inputs import Documents, Table, read_input
+from gpurules.encoding.inputs import Layout, Table, read_input
 from gpurules.encoding.inputs.cells import is_partitioned, on_host
 from gpurules.errors import InputError
 
@@ -38,14 +38,6 @@ class Source:
 
     cluster: Cluster
     futures: list[Future]
-
-
-class Look(NamedTuple):
-    """What all partitions of ``X`` must have in common."""
-
-    kind: str
-    width: int = 0
-    names: list[str] | None = None
 
 
 def partitions(cluster: Cluster, X: Any, y: Any, sample_weight: Any) -> list[list[Any]]:
@@ -78,29 +70,18 @@ def whole_rows(collection: Any) -> Any:
     return collection.rechunk({1: -1}) if numblocks[1:] > (1,) else collection
 
 
-def length_of(partition: Any) -> int:
+def count_rows(partition: Any) -> int:
     return int(partition.shape[0]) if hasattr(partition, "shape") else len(partition)
 
 
-def look_at(x: Any) -> Look:
-    data = read_input(x)
-    if isinstance(data, Documents):
-        return Look("documents")
-    return (
-        Look("table", data.width, data.names)
-        if isinstance(data, Table)
-        else Look("sparse", data.width)
-    )
-
-
-def common_look(looks: Sequence[Look]) -> Look:
-    for look in looks:
-        if look != looks[0]:
+def common_layout(layouts: Sequence[Layout]) -> Layout:
+    for layout in layouts:
+        if layout != layouts[0]:
             one, other = (
-                f"{own.kind} ({own.names or own.width} columns)" for own in (looks[0], look)
+                f"{kind} ({names or width} columns)" for kind, width, names in (layouts[0], layout)
             )
             raise InputError(f"The partitions of X differ: one holds {one}, and another {other}.")
-    return looks[0]
+    return layouts[0]
 
 
 def table_of(x: Any) -> Table:

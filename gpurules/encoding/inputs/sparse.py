@@ -1,14 +1,12 @@
 """Sparse matrices of the host or a GPU, read as sets of present columns and never written to."""
 
 import itertools
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
-from gpurules.encoding import placement
 from gpurules.errors import InputError
 
 HOST_BLOCK = 1 << 16
@@ -39,8 +37,7 @@ class Sparse:
     indices: Array
     data: Array
     width: int
-    n_jobs: int | None = 1
-    """The threads that may check it."""
+    is_canonical: bool = False
 
     @classmethod
     def read(cls, matrix: Any, device: Device, name: str) -> "Sparse":
@@ -73,19 +70,31 @@ class Sparse:
         """Only the entries of the columns where the boolean array ``wanted`` is true."""
         return self._keeping(self.device.xp.take(wanted, self.indices))
 
-    def among(self, columns: HostArray) -> "Sparse":
-        """Only the entries of these few columns, which rise."""
-        xp, wanted = self.device.xp, self.device.upload(columns)
+    def entries_in(self, columns: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+        """The entries of a few sorted columns: their rows, places among ``columns``, and values."""
+        device, xp, wanted = self.device, self.device.xp, self.device.upload(columns)
         indices = xp.astype(self.indices, xp.int64)
-        return self._keeping(xp.take(wanted, xp.searchsorted(wanted[:-1], indices)) == indices)
+        is_wanted = xp.take(wanted, xp.searchsorted(wanted[:-1], indices)) == indices
+        kept = self._keeping(is_wanted).canonical()
+        rows, indices, values = map(device.download, (kept.rows(), kept.indices, kept.data))
+        return rows, np.searchsorted(columns, indices), values.astype(np.float64)
+
+    def dense_columns(self, columns: HostArray) -> HostArray:
+        """A few sorted columns as a dense array on the host."""
+        rows, places, values = self.entries_in(columns)
+        dense = np.zeros((self.n_rows, len(columns)), order="F")
+        dense[rows, places] = values
+        return dense
 
     def canonical(self) -> "Sparse":
-        """Distinct, non-zero entries. If they are so already, the arrays are not copied."""
+        """The matrix with repeated entries added up and zeros dropped. It copies only if needed."""
+        if self.is_canonical:
+            return self
         matrix = self._summed() if self._has_repeats() else self
         non_zero = self.device.xp.astype(matrix.data, self.device.xp.bool, copy=False)
-        if holds(self.device, self.device.xp.all(non_zero)):
-            return matrix
-        return matrix._keeping(non_zero)
+        if not holds(self.device, self.device.xp.all(non_zero)):
+            matrix = matrix._keeping(non_zero)
+        return replace(matrix, is_canonical=True)
 
     def rows(self) -> Array:
         """The row of each entry."""
@@ -99,7 +108,9 @@ class Sparse:
         if self.width >= 2**31:
             raise InputError(f"X has {self.width:,} columns; the limit is {2**31 - 1:,}.")
         indices = self.indices
-        if self._has_strays():
+        if indices.shape[0] and holds(
+            self.device, (xp.min(indices) < 0) | (xp.max(indices) >= self.width)
+        ):
             raise InputError("The sparse matrix X is damaged: a column index is out of range.")
         strided = hasattr(indices, "flags") and not indices.flags.c_contiguous
         return xp.astype(indices, xp.int32, copy=strided)
@@ -114,28 +125,7 @@ class Sparse:
     def _keys(self) -> Array:
         return self.rows() * self.width + self.device.xp.astype(self.indices, self.device.xp.int64)
 
-    @cached_property
-    def _faults(self) -> list[bool] | None:
-        """The answers of the next two from one compiled pass, where that pays."""
-        n_entries = self.indices.shape[0]
-        if not (self.device is HOST and self.width <= n_entries and placement.pay_for(n_entries)):
-            return None
-        from gpurules.encoding.inputs.indices import faults
-
-        return faults(self.offsets, self.indices, self.width, self.n_jobs)
-
-    def _has_strays(self) -> bool:
-        if self._faults:
-            return self._faults[1]
-        xp, indices = self.device.xp, self.indices
-        is_empty = not indices.shape[0]
-        return not is_empty and holds(
-            self.device, (xp.min(indices) < 0) | (xp.max(indices) >= self.width)
-        )
-
     def _has_repeats(self) -> bool:
-        if self._faults:
-            return self._faults[0]
         blocks = row_blocks(self.device, self.offsets, self.indices.shape[0])
         return any(self._part(*block)._has_equal_keys() for block in blocks)
 

@@ -16,15 +16,8 @@ from gpurules.backends.dask.tasks import Cluster, Future
 from gpurules.encoding.inputs.partitions import in_partition
 from gpurules.encoding.labels.quantities import Distribution, TargetScale, read_quantities
 from gpurules.encoding.labels.targets import Targets, doubt_about, read_targets, require_labels
-from gpurules.encoding.labels.weights import RowWeights, encode_weights, row_weights
+from gpurules.encoding.labels.weights import Labelled, RowWeights, encode_weights, row_weights
 from gpurules.errors import InputError
-
-
-class Labelled(NamedTuple):
-    """One partition's rows, in the agreed classes and units."""
-
-    targets: Targets
-    weights: RowWeights
 
 
 class _Summary(NamedTuple):

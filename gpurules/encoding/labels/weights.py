@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,6 +81,13 @@ class RowWeights(Weights):
     """The sample weight of a single row if the sample weights were taken as repeats, else None."""
     may_be_counts: bool = False
     """Whether the sample weights are whole numbers, of which some are over 1."""
+
+
+class Labelled(NamedTuple):
+    """The targets and the weights of the rows of one part of the data."""
+
+    targets: Targets
+    weights: RowWeights
 
 
 def unweighted(n_rows: int, n_classes: int = 0) -> RowWeights:

@@ -1,6 +1,7 @@
 """A partitioned table to items. One worker runs `ColumnEncoder` on a column's groups of rows."""
 
 import hashlib
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,30 +12,30 @@ import narwhals as nw
 import numpy as np
 
 from gpurules.backends.arrays.device import HOST, HostArray
-from gpurules.backends.arrays.matrix import ItemMatrix, Run
+from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.dask.tasks import Cluster, Future
-from gpurules.encoding import order
-from gpurules.encoding.features import ColumnNames, RunFeature, Terms
+from gpurules.encoding import placement
+from gpurules.encoding.features import ColumnNames, Terms
 from gpurules.encoding.inputs import Documents, as_documents, read_input
 from gpurules.encoding.inputs.cells import Coded, from_column
 from gpurules.encoding.inputs.partitions import table_of
-from gpurules.encoding.labels import partitioned as groups
-from gpurules.encoding.labels.partitioned import Labelled
+from gpurules.encoding.labels.partitioned import codes_of, group, patterns_of, split_like, stacked
 from gpurules.encoding.labels.targets import Targets
+from gpurules.encoding.labels.weights import Labelled
 from gpurules.encoding.options import Options
+from gpurules.encoding.placement import Site
+from gpurules.encoding.tables.assembly import Bundle, Outcome, TableFeatures, assemble_table
 from gpurules.encoding.tables.column_encoder import ColumnEncoder, Context
 from gpurules.encoding.tables.identifiers import is_free_text, is_phrase, length_of
-from gpurules.encoding.tables.local import TableFeatures, side_by_side
 from gpurules.encoding.tables.summary import sum_by
 from gpurules.encoding.text.corpus import Corpus
-from gpurules.encoding.text.scanning import Site, scan
+from gpurules.encoding.text.scanning import scan
 from gpurules.encoding.text.selection import choose_terms
 from gpurules.encoding.text.sorting import offsets_of
 from gpurules.rules.tokeniser import Tokeniser
 
 BUNDLES_A_WORKER = 2  # columns are merged in bundles, since a task for each would be too many
 
-Entries = tuple[HostArray, HostArray]
 Columns = dict[int, str]
 """Names by position."""
 
@@ -52,7 +53,7 @@ class _Summary(NamedTuple):
 def encode_table(
     cluster: Cluster, xs: list[Future], labelled: list[Future], names: ColumnNames, options: Options
 ) -> tuple[TableFeatures, list[Future]]:
-    """The features, and each partition's `Entries`."""
+    """The features, and each partition's `ItemMatrix`."""
     found = text_columns(cluster, xs, labelled, names)
     text = {at for at in found if names[at] not in options.number_columns}
     has_numbers, counted = zip(*cluster.gather(cluster.map(_context, xs, labelled)), strict=True)
@@ -60,7 +61,7 @@ def encode_table(
     text |= {at for at in range(names.width) if names[at] in options.text_columns}
     others = [position for position in range(names.width) if position not in text]
     n_bundles = min(len(others), BUNDLES_A_WORKER * len(cluster.workers()))
-    verdicts, blocks = [], []
+    verdicts, bundles = [], []
     for first in range(n_bundles):
         columns = {position: names[position] for position in others[first::n_bundles]}
         grouped = cluster.map(_group, xs, labelled, columns=columns)
@@ -68,22 +69,15 @@ def encode_table(
         decided = cluster.submit(decide, cluster.map(itemgetter(0), grouped))
         verdict, *shares = (cluster.submit(getitem, decided, k) for k in range(1 + len(xs)))
         verdicts.append(verdict)
-        blocks.append(cluster.map(_items_of_rows, grouped, shares))
-    outcomes = {at: own for bundle in cluster.gather(verdicts) for at, own in bundle.items()}
+        bundles.append(cluster.map(_items_of_rows, grouped, shares))
+    outcomes = dict(ChainMap(*cluster.gather(verdicts)))
 
-    features, kept = TableFeatures(), []
     for position in range(names.width):
-        name, feature = names[position], outcomes.get(position)
-        if feature is None:
-            feature, entries = agree_on_terms(cluster, xs, labelled, options, (position, name))
-            blocks.append(cluster.map(_as_block, entries, position=position))
-        if features.add(name, feature):
-            kept.append(position)
-    if options.orders_columns:
-        keys = cluster.gather(cluster.map(_keys, labelled, *blocks, kept=kept))
-        kept = [kept[place] for place in features.sort(np.sum(keys, axis=0), names)]
-    layout = {"kept": kept, "sizes": features.sizes, "runs": features.runs}
-    return features, cluster.map(_assemble, labelled, *blocks, **layout)
+        if position not in outcomes:
+            column = position, names[position]
+            outcomes[position], matrices = agree_on_terms(cluster, xs, labelled, options, column)
+            bundles.append(cluster.map(_as_bundle, matrices, position=position))
+    return assemble_table(cluster, labelled, outcomes, bundles, names, options)
 
 
 def _context(x: Any, labelled: Labelled) -> tuple[bool, bool]:
@@ -95,12 +89,12 @@ def _group(
 ) -> tuple[dict[int, _Summary], dict[int, HostArray]]:
     """By position: the column's summary, and each row's group."""
     table, (targets, weights) = table_of(x), labelled
-    patterns = 2 * groups.patterns_of(targets) + (weights.units > 0)
+    patterns = 2 * patterns_of(targets) + (weights.units > 0)
     summaries, group_of_row = {}, {}
     for position, name in columns.items():
         cells, column = table.cells(position, name), table.column(position)
-        codes = cells.codes + 1 if isinstance(cells, Coded) else groups.codes_of(cells.values)
-        own = groups.group(codes, patterns, targets)
+        codes = cells.codes + 1 if isinstance(cells, Coded) else codes_of(cells.values)
+        own = group(codes, patterns, targets)
         values = nw.to_native(column[own.first], pass_through=True)
         units = sum_by(HOST, own.of_row, weights.units.astype(np.int64), len(own.first))
         summaries[position] = _Summary(values, own.targets, units, own.copies)
@@ -111,23 +105,25 @@ def _group(
 def _decide(
     parts: Sequence[dict[int, _Summary]], columns: Columns, options: Options, context: Context
 ) -> list[dict[int, Any]]:
-    """By position: the outcomes, None for text, and then each partition's item for each group."""
-    outcomes: dict[int, RunFeature | str | None] = {}
+    """Encode each column from its groups in all the partitions.
+
+    The first result has the `Outcome` of each column that is not text. Then comes one for each
+    partition, with the item of each of its groups.
+    """
+    outcomes: dict[int, Outcome] = {}
     shares: list[dict[int, HostArray]] = [{} for _ in parts]
     for position, name in columns.items():
         values, targets, units, copies = zip(*(part[position] for part in parts), strict=True)
         settings = (np.concatenate(units), options, context, np.concatenate(copies))
-        encoder = ColumnEncoder(HOST, groups.stacked(targets), *settings)
+        encoder = ColumnEncoder(HOST, stacked(targets), *settings)
         result = encoder.encode(name, from_column(name, _end_to_end(values), HOST))
-        if not isinstance(result, tuple):
-            outcomes[position] = result if isinstance(result, str) else None
-            continue
-        outcomes[position], items = result
-        if items is not None:
-            for share, own in zip(
-                shares, groups.split_like(items, list(map(len, units))), strict=True
-            ):
-                share[position] = own.astype(np.min_scalar_type(result[0].n_items))
+        if isinstance(result, str):
+            outcomes[position] = result
+        elif isinstance(result, tuple):
+            outcomes[position], items = result
+            items = items.astype(np.min_scalar_type(result[0].n_items))
+            for share, part in zip(shares, split_like(items, list(map(len, units))), strict=True):
+                share[position] = part
     return [outcomes, *shares]
 
 
@@ -148,34 +144,8 @@ def _items_of_rows(
     return {position: items[grouped[1][position]] for position, items in share.items()}
 
 
-def _as_block(entries: Entries, position: int) -> dict[int, Entries]:
-    return {position: entries}
-
-
-def _keys(labelled: Labelled, *bundles: dict[int, Any], kept: list[int]) -> HostArray:
-    blocks = _blocks(bundles, kept, [0] * len(kept))
-    return order.column_keys(HOST, blocks, labelled.targets.labels, labelled.weights.units)
-
-
-def _assemble(
-    labelled: Labelled,
-    *bundles: dict[int, Any],
-    kept: list[int],
-    sizes: list[int],
-    runs: tuple[Run, ...],
-) -> Entries:
-    blocks = _blocks(bundles, kept, sizes)
-    blocks = [b if isinstance(b, ItemMatrix) else b.astype(np.int32) for b in blocks]
-    matrix = side_by_side(HOST, labelled.targets.n_rows, blocks, sizes, runs)
-    return matrix.offsets, matrix.items
-
-
-def _blocks(bundles: Sequence[dict[int, Any]], kept: list[int], sizes: list[int]) -> list[Any]:
-    found = {position: block for bundle in bundles for position, block in bundle.items()}
-    return [
-        ItemMatrix(block[0], block[1], size) if isinstance(block, tuple) else block
-        for block, size in zip(map(found.__getitem__, kept), sizes, strict=True)
-    ]
+def _as_bundle(matrix: ItemMatrix, position: int) -> Bundle:
+    return {position: matrix}
 
 
 DIGEST_BYTES = 16
@@ -247,10 +217,12 @@ def agree_on_terms(
     options: Options,
     column: tuple[int, str] | None = None,
 ) -> tuple[Terms, list[Future]]:
-    """Of documents, or of a table's column. Returns each partition's `Entries` too."""
+    """Of documents, or of a table's column. Returns each partition's `ItemMatrix` too."""
     corpora = cluster.map(_scanned, xs, labelled, tokeniser=options.text.tokeniser, column=column)
     vocabulary, corpora = choose_terms(cluster, Site(), corpora, options.text)
-    return Terms(vocabulary, None if column is None else column[1]), cluster.map(_entries, corpora)
+    return Terms(vocabulary, None if column is None else column[1]), cluster.map(
+        _matrix, corpora, n_items=len(vocabulary)
+    )
 
 
 def _scanned(
@@ -262,11 +234,12 @@ def _scanned(
         else as_documents(HOST, column[1], table_of(x).cells(*column))
     )
     assert isinstance(data, Documents)
-    corpus = scan(data, slice(0, data.n_rows), tokeniser, Site.on_the_host(data.size, n_jobs=1))
+    site = Site(is_compiled=placement.pay_for(data.size))
+    corpus = scan(data, slice(0, data.n_rows), tokeniser, site)
     return replace(corpus, copies=labelled.weights.repeats)
 
 
-def _entries(corpus: Corpus) -> Entries:
+def _matrix(corpus: Corpus, n_items: int) -> ItemMatrix:
     # Dask may need the corpus again, so this must not use it up.
     lengths, items = map(np.concatenate, zip(*corpus.list_items(), strict=True))
-    return offsets_of(HOST, lengths), items
+    return ItemMatrix(offsets_of(HOST, lengths), items, n_items)

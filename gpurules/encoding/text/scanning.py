@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
-from gpurules.backends.arrays.threads import in_threads, thread_count
+from gpurules.backends.arrays.threads import thread_count
 from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding import placement
 from gpurules.encoding.inputs.documents import Documents, Utf8
+from gpurules.encoding.placement import Result, Site, on_gpu_or_host
 from gpurules.encoding.text import splitting
 from gpurules.encoding.text.corpus import Corpus, Listed
 from gpurules.encoding.text.sorting import offsets_of
 from gpurules.encoding.text.words import Words
+from gpurules.errors import BackendError
 from gpurules.rules.tokeniser import Tokeniser
 
 HOST_CHUNK = 1 << 20
@@ -29,58 +31,30 @@ CHARACTER_TABLES = 1 << 22
 """The bytes that the tables of `splitting` take there."""
 
 
-@dataclass(frozen=True)
-class Site:
-    """Where some documents are encoded.
+def work_on_text(
+    work: Callable[[Site], Result], documents: Documents, hardware: Hardware
+) -> Result:
+    """`on_gpu_or_host`, for work on documents. A GPU takes them only if each fits in a chunk."""
+    size = documents.size
+    most_threads = size // HOST_CHUNK
+    n_threads = min(most_threads, thread_count(hardware.n_jobs)) if most_threads > 1 else 1
 
-    It runs steps on the parts of the documents with the methods of a Dask `Cluster`, so that the
-    same code encodes on threads and on workers.
-    """
+    def work_at(site: Site) -> Result:
+        if site.device is not HOST and documents.sizes.max(initial=0) >= chunk_size(site):
+            raise BackendError("a document is too long to encode on this GPU")
+        is_compiled = site.device is HOST and placement.pay_for(size)
+        return work(replace(site, n_threads=n_threads, is_compiled=is_compiled))
 
-    device: Device = HOST
-    n_threads: int = 1
-    is_compiled: bool = False
-    budget: int = 0
-    """On a GPU, the bytes that may be used."""
-
-    @classmethod
-    def on_the_host(cls, size: int, n_jobs: int | None) -> Site:
-        return cls(HOST, _threads_for(size, n_jobs), placement.pay_for(size))
-
-    @classmethod
-    def on_a_gpu(cls, documents: Documents, hardware: Hardware) -> Site | None:
-        """None if the hardware has no GPU for these documents, or one is longer than a chunk."""
-        device = hardware.device_for(documents.size)
-        if device is HOST:
-            return None
-        n_threads = _threads_for(documents.size, hardware.n_jobs)
-        site = cls(device, n_threads, budget=hardware.room_on(device) - CHARACTER_TABLES)
-        return site if documents.sizes.max(initial=0) < site.chunk_size else None
-
-    @property
-    def chunk_size(self) -> int:
-        if self.device is HOST:
-            # Kernels need few temporary arrays, and threads wait for each other between kernels.
-            return 4 * HOST_CHUNK if self.is_compiled else HOST_CHUNK
-        # One document can make a chunk twice as long, which then takes half the budget.
-        return min(GPU_CHUNK, self.budget // (4 * WORK_A_CHARACTER))
-
-    def map(self, work: Callable[..., Any], /, *arguments: Sequence[Any], **same: Any) -> list[Any]:
-        # A GPU is driven by one thread, since each thread has its own current GPU.
-        n_threads = self.n_threads if self.device is HOST else 1
-        calls = zip(*arguments, strict=True)
-        return in_threads(lambda each: work(*each, **same), list(calls), n_threads)
-
-    def submit(self, work: Callable[..., Any], /, *arguments: Any) -> Any:
-        return work(*arguments)
-
-    def fetch(self, result: Any) -> Any:
-        return result
+    return on_gpu_or_host(work_at, hardware, size, CHARACTER_TABLES)
 
 
-def _threads_for(size: int, n_jobs: int | None) -> int:
-    most = size // HOST_CHUNK
-    return min(most, thread_count(n_jobs)) if most > 1 else 1
+def chunk_size(site: Site) -> int:
+    """How many characters are split into words at once."""
+    if site.device is HOST:
+        # Kernels need few temporary arrays, and threads wait for each other between kernels.
+        return 4 * HOST_CHUNK if site.is_compiled else HOST_CHUNK
+    # One document can make a chunk twice as long, which then takes half of the spare memory.
+    return min(GPU_CHUNK, site.spare_bytes // (4 * WORK_A_CHARACTER))
 
 
 def scan(documents: Documents, rows: slice, tokeniser: Tokeniser, site: Site) -> Corpus:
@@ -90,7 +64,9 @@ def scan(documents: Documents, rows: slice, tokeniser: Tokeniser, site: Site) ->
         from gpurules.encoding.text.compiled import CompiledCorpus
 
         kind = CompiledCorpus
-    chunks = (_chunk(documents, at, tokeniser, site) for at in documents.cut(rows, site.chunk_size))
+    chunks = (
+        _chunk(documents, at, tokeniser, site) for at in documents.cut(rows, chunk_size(site))
+    )
     classes = splitting.character_classes(tokeniser)
     corpus = kind.split(site.device, chunks, classes)
     corpus = replace(corpus, spellings=corpus.spellings.folded(tokeniser))

@@ -1,11 +1,10 @@
 """Which terms a fit considers. That depends only on counts, which add up over parts."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +14,10 @@ from gpurules.backends.arrays.threads import even_bounds
 from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.inputs.documents import Documents
 from gpurules.encoding.options import TextOptions
+from gpurules.encoding.placement import Site, Workers
 from gpurules.encoding.text.corpus import Corpus, PhraseCounts, phrase_steps
 from gpurules.encoding.text.prefixes import Prefixes
-from gpurules.encoding.text.scanning import Site, list_items, scan
+from gpurules.encoding.text.scanning import list_items, scan, work_on_text
 from gpurules.encoding.text.sorting import bits_for
 from gpurules.encoding.text.vocabulary import Vocabulary
 from gpurules.encoding.text.words import Words
@@ -30,16 +30,6 @@ BYTES_A_WORD, BYTES_A_PHRASE = 24, 80
 """What a GPU may hold for each word of the text, and for each phrase that starts there."""
 
 
-class Workers(Protocol):
-    """A `Site`, whose results are the values themselves, or a `Cluster`, which gives futures."""
-
-    def map(self, work: Callable[..., Any], /, *each: Sequence[Any], **same: Any) -> list[Any]: ...
-
-    def submit(self, work: Callable[..., Any], /, *arguments: Any) -> Any: ...
-
-    def fetch(self, result: Any, /) -> Any: ...
-
-
 def encode_texts(
     documents: Documents, copies: HostArray, options: TextOptions, hardware: Hardware
 ) -> tuple[Vocabulary, ItemMatrix]:
@@ -47,10 +37,7 @@ def encode_texts(
 
     The host encodes what does not fit on the GPU, where the matrix alone may still fit.
     """
-    if site := Site.on_a_gpu(documents, hardware):
-        with suppress(BackendError), site.device.active():
-            return _encode(documents, copies, options, site)
-    return _encode(documents, copies, options, Site.on_the_host(documents.size, hardware.n_jobs))
+    return work_on_text(partial(_encode, documents, copies, options), documents, hardware)
 
 
 def _encode(
@@ -72,7 +59,7 @@ def _encode(
 
 
 def _require_room(site: Site, n_bytes: int) -> None:
-    if site.device is not HOST and n_bytes > site.budget // 2:
+    if site.device is not HOST and n_bytes > site.spare_bytes // 2:
         raise BackendError("the text is too long to encode on this GPU")
 
 

@@ -26,7 +26,6 @@ from gpurules.encoding.inputs import (
 )
 from gpurules.encoding.inputs.cells import is_portable
 from gpurules.encoding.inputs.sparse import Sparse
-from gpurules.encoding.matrices import dense_columns
 from gpurules.errors import InputError
 from gpurules.prediction.masks.tables import Observer, TableMasks, TableTests
 from gpurules.prediction.masks.terms import TermTests, with_absences
@@ -181,10 +180,9 @@ class Evaluator:
         # Only the columns whose values are compared are made dense.
         device, (present, compared, order) = matrix.device, self._by_form
         names = sorted(compared._columns.by_column, key=position_of.__getitem__)
-        dense = dense_columns(matrix, np.array([position_of[name] for name in names], np.int64))
-        holder, found = compared._on_table(
-            replace(dense, names=names), observe, Hardware("numpy", n_jobs)
-        )
+        dense = matrix.dense_columns(np.array([position_of[name] for name in names], np.int64))
+        table = Table(HOST, dense, names)
+        holder, found = compared._on_table(table, observe, Hardware("numpy", n_jobs))
         parts = [present._on_sparse(matrix, None, n_jobs), device.receive(found, holder)]
         return device.xp.take(device.xp.concat(parts), device.upload(order), axis=0)
 

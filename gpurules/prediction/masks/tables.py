@@ -22,7 +22,8 @@ from gpurules.encoding.inputs.cells import (
     number_objects,
 )
 from gpurules.encoding.inputs.spelled import in_prediction, naming_cells
-from gpurules.encoding.inputs.uploads import Place, where_best
+from gpurules.encoding.inputs.uploads import numeric_columns, work_on_table
+from gpurules.encoding.placement import Site
 from gpurules.encoding.strings.conventions import Conventions
 from gpurules.prediction.masks.comparison import Range, as_interval, compare
 from gpurules.prediction.masks.terms import TermTests
@@ -157,10 +158,10 @@ class TableMasks:
         # Joining masks into those of sets takes some copies of them.
         n_bytes = 4 * self._tests.n_conditions * n_rows // 8 + GPU_BYTES_A_ROW * n_rows
         with naming_cells(for_rules=True):
-            return where_best(self._find_at, table, len(self._numeric), n_bytes, self._hardware)
+            return work_on_table(self._find_at, table, len(self._numeric), n_bytes, self._hardware)
 
-    def _find_at(self, place: Place) -> tuple[Device, Array]:
-        self._place, device, n_rows = place, place.device, self._table.n_rows
+    def _find_at(self, site: Site) -> tuple[Device, Array]:
+        self._site, device, n_rows = site, site.device, self._table.n_rows
         shape = self._tests.n_conditions, bits.word_count(n_rows)
         self._masks = device.zeros(shape, device.xp.uint64)
         # The host may be taking over from a GPU that ran out of memory.
@@ -208,7 +209,7 @@ class TableMasks:
 
     def _tasks_of_numbers(self) -> list[partial[None]]:
         names, n_rows, array = self._numeric, self._table.n_rows, self._table.numeric_array
-        if self._place.device is not HOST:
+        if self._site.device is not HOST:
             return [partial(self._test_numbers, names, slice(0, n_rows))]
         is_compiled = placement.pay_for(n_rows * len(names))
         plain = [name for name in names if is_compiled and self._by_column[name].intervals]
@@ -241,7 +242,7 @@ class TableMasks:
         return mark
 
     def _test_series(self, name: str, tests_intervals: bool) -> None:
-        (cells,) = self._place.numbers(self._table, [self._position_of[name]])
+        (cells,) = numeric_columns(self._site, self._table, [self._position_of[name]])
         if tests_intervals and cells.scale == "number":
             self._marker(cells.values[:, None], [name], [0])(slice(0, self._table.n_rows))
         else:
@@ -249,9 +250,9 @@ class TableMasks:
 
     def _test_numbers(self, names: list[str], rows: slice) -> None:
         positions = [self._position_of[name] for name in names]
-        found = self._place.numbers(self._table.of_rows(rows), positions)
+        found = numeric_columns(self._site, self._table.of_rows(rows), positions)
         for name, cells in zip(names, found, strict=True):
-            self._test(name, cells, self._place.device, bits.words_of(rows))
+            self._test(name, cells, self._site.device, bits.words_of(rows))
 
     def _test_column(self, name: str) -> None:
         table, position = self._table, self._position_of[name]
@@ -263,7 +264,7 @@ class TableMasks:
 
     def _test(self, name: str, cells: Cells, holder: Device, words: slice = slice(None)) -> None:
         """``holder`` has the cells, which are those of the rows of these words of the masks."""
-        device, tests = self._place.device, self._by_column[name]
+        device, tests = self._site.device, self._by_column[name]
         if tests.terms:
             source, found = tests.terms.masks(as_documents(holder, name, cells), self._hardware)
             found = device.receive(found, source)

@@ -4,7 +4,6 @@ import bisect
 import itertools
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import itemgetter
@@ -16,12 +15,12 @@ from gpurules.backends.arrays import bits
 from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.inputs.documents import Documents
+from gpurules.encoding.placement import Site
 from gpurules.encoding.text.corpus import Corpus, Layer, phrase_steps
 from gpurules.encoding.text.prefixes import Prefixes
-from gpurules.encoding.text.scanning import Site, list_items, scan
+from gpurules.encoding.text.scanning import chunk_size, list_items, scan, work_on_text
 from gpurules.encoding.text.sorting import bits_for, owners
 from gpurules.encoding.text.words import Words
-from gpurules.errors import BackendError
 from gpurules.rules.conditions import Condition, Substring
 from gpurules.rules.tokeniser import Tokeniser, is_prefix
 
@@ -173,18 +172,16 @@ class TermFinder:
 
     def masks(self, documents: Documents, hardware: Hardware) -> tuple[Device, Array]:
         """For each term, the rows that have it, on the device that found them."""
-        if site := Site.on_a_gpu(documents, hardware):
-            with suppress(BackendError), site.device.active():
-                return site.device, self._masks(documents, site, site.chunk_size)
-        site = Site.on_the_host(documents.size, hardware.n_jobs)
-        n_rounds = documents.size // (site.n_threads * HOST_PART) + 1
-        size = (documents.size + documents.n_rows) // (n_rounds * site.n_threads) + 1
-        return HOST, self._masks(documents, site, size)
+        return work_on_text(partial(self._masks_at, documents), documents, hardware)
 
-    def _masks(self, documents: Documents, site: Site, part_size: int) -> Array:
+    def _masks_at(self, documents: Documents, site: Site) -> tuple[Device, Array]:
+        part_size = chunk_size(site)
+        if site.device is HOST:
+            n_rounds = documents.size // (site.n_threads * HOST_PART) + 1
+            part_size = (documents.size + documents.n_rows) // (n_rounds * site.n_threads) + 1
         parts = documents.cut(slice(0, documents.n_rows), part_size, multiple=64)
         masks = site.map(partial(self._part_masks, documents, site=site), parts)
-        return site.device.xp.concat(masks, axis=1)
+        return site.device, site.device.xp.concat(masks, axis=1)
 
     def _part_masks(self, documents: Documents, rows: slice, site: Site) -> Array:
         device, xp = site.device, site.device.xp
