@@ -202,7 +202,7 @@ class RuleSet(Model):
         return rule_table_html(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leaves out the cached index arrays."""
+        """Pickle only the model's fields, and not its cached `Predictor`."""
         return self.fields()
 
     def _warn_of_stale_counts(self, stacklevel: int = 3) -> None:
@@ -219,7 +219,7 @@ class RuleSet(Model):
 
 
 def apply_rules(rules: RuleSet, X: object, hardware: Hardware, probabilities: bool = False) -> Any:
-    """`RuleSet.predict` or `RuleSet.predict_proba`, on the hardware that an estimator names."""
+    """Run `RuleSet.predict` or `RuleSet.predict_proba` on the hardware that an estimator names."""
     predictor = rules._predictor
     if probabilities:
         rules._warn_of_stale_counts(stacklevel=4)

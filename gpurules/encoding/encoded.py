@@ -1,4 +1,4 @@
-"""Training data as items, and the way back from items to names and values."""
+"""The encoded training data, and the translation between its items and the conditions of rules."""
 
 import bisect
 import itertools
@@ -34,11 +34,13 @@ from gpurules.rules.tokeniser import Tokeniser, is_prefix
 
 @dataclass(frozen=True)
 class Encoded:
+    """The item matrix, with all that is needed to word its items in the user's terms."""
+
     matrix: ItemMatrix
     features: Sequence[Feature]
     tokeniser: Tokeniser
     names: ColumnNames | None = None
-    """None for documents."""
+    """The names of the columns, or None if the data is a list of documents."""
     column_names: list[str] | None = None
     """The names that a data frame came with."""
     types: Mapping[str, ColumnType] = field(default_factory=dict)
@@ -47,7 +49,7 @@ class Encoded:
     """The columns that gave no items, each with the reason."""
     notations: Mapping[str, Notation] = field(default_factory=dict)
     source: object = None
-    """The data as it was given, to test conditions that are no items."""
+    """The data as it was given, for testing conditions that are not among the items."""
 
     @property
     def width(self) -> int | None:
@@ -59,11 +61,15 @@ class Encoded:
         return set_of([feature.condition(item, negated) for feature, item in located])
 
     def respelled(self, rule: Rule) -> Rule:
-        """A rule for other data, with the forms in its terms folded and its cuts in this order."""
+        """Rewrite a rule from another model so that it fits this data.
+
+        Its terms are folded as this tokeniser folds them, and its thresholds on ordered categories
+        follow this data's order.
+        """
         return replace(rule, conditions=tuple(dict.fromkeys(map(self._respelled, rule.conditions))))
 
     def _respelled(self, condition: Condition) -> Condition:
-        if self.names is not None and condition.column is None:  # Then a term is a column's name.
+        if self.names is not None and condition.column is None:  # A term here names a column.
             notation = self.notations.get(condition.feature, Notation())
             orders = {condition.feature: notation.order} if notation.order else {}
             return as_cut(with_order(condition, orders), orders)
@@ -77,7 +83,7 @@ class Encoded:
         return set_of([Presence.of(term, column=column, negated=negated) for term in terms])
 
     def items_of(self, name: str) -> HostArray:
-        """The items of a term or a whole column: none if the data has no such name."""
+        """Return the items of a term or of a whole column, or none if the name is unknown."""
         items = [
             start + item
             for start, feature in zip(self._starts, self.features, strict=False)
@@ -86,7 +92,10 @@ class Encoded:
         return np.array(items, np.int64)
 
     def prefix_items(self) -> HostArray:
-        """By item: that of the longest prefix that it starts with, or -1. The last is always -1."""
+        """Return, for each item, the item of the longest prefix that it starts with, or -1.
+
+        The array has one more element at the end, which is always -1.
+        """
         found = np.zeros(0, np.int64)
         for start, feature in zip(self._starts, self.features, strict=False):
             if isinstance(feature, Terms):
@@ -102,7 +111,7 @@ class Encoded:
         return is_text and feature.vocabulary.implies(first, second)  # type: ignore[attr-defined]
 
     def prefix_words(self, conditions: Iterable[Condition]) -> dict[str, tuple[str, ...]]:
-        """The commonest words behind each prefix that the conditions test, in whatever column."""
+        """Return the commonest words that each tested prefix matches, over all text columns."""
         vocabularies = {f.column: f.vocabulary for f in self.features if isinstance(f, Terms)}
         counts = defaultdict[str, Counter[str]](Counter)
         for condition in dict.fromkeys(expanded(conditions)):
@@ -113,7 +122,7 @@ class Encoded:
         return {term: tuple(words) for term, words in commonest.items() if words}
 
     def schema(self, conditions: Iterable[Condition]) -> Schema:
-        """What a model with these conditions must know about its input."""
+        """Describe the input that a model with these conditions needs."""
         if self.names is None:
             return Schema("text", tokeniser=self.tokeniser)
         mentioned = {c.subject for c in expanded(conditions)}
@@ -138,6 +147,11 @@ class Encoded:
 
 
 class Lookup:
+    """Finds the items that mean the same as given conditions, or nearly so.
+
+    This is the inverse of `Encoded.condition`.
+    """
+
     def __init__(self, encoded: Encoded) -> None:
         self._of_column: dict[str | None, tuple[int, Feature]] = {}
         self._flags: tuple[int, Feature] | None = None
@@ -153,7 +167,7 @@ class Lookup:
             start += feature.n_items
 
     def items(self, conditions: Sequence[Condition]) -> tuple[ItemCondition | ItemSet, ...]:
-        """One for each of a rule's conditions, or none at all if the data lacks any of them."""
+        """Translate all of a rule's conditions, or return nothing if any has no item."""
         found: list[ItemCondition | ItemSet] = []
         for condition in conditions:
             parts = [condition] if isinstance(condition, Cut) else condition.members
@@ -165,7 +179,7 @@ class Lookup:
         return tuple(found)
 
     def item(self, member: Condition) -> ItemCondition | None:
-        """For a condition that is no set, or is a cut."""
+        """Translate a single condition or a `Cut`. Any other set must be split up first."""
         located = self._of_column.get(member.subject) or self._of_column.get(None) or self._flags
         if located is None:
             return None
@@ -187,28 +201,33 @@ class Lookup:
 
 
 def _named(feature: RunFeature) -> dict[Condition, tuple[int, bool]]:
+    """Map each condition that a column's items can state to its item and whether it is negated."""
     forms = [(item, negated) for negated in (True, False) for item in range(feature.n_items)]
-    if isinstance(feature, Ranks):  # Its other items are cuts.
+    if isinstance(feature, Ranks):  # Only its item for missing values is no `Cut`.
         forms = [form for form in forms if form[0] == feature.n_known]
     return {feature.condition(*form): form for form in forms}
 
 
 def _bin(feature: Bins, threshold: Any) -> int | None:
-    """The last bin that is wholly up to the threshold, unless all the bins lie on one side."""
+    """Return the last bin that lies wholly below the threshold, or None if it splits no bins."""
     as_value = from_microseconds if feature.column.type == "date" else float
     item = bisect.bisect_right(feature.edges[1], threshold, key=as_value) - 1
     return item if 0 <= item < feature.n_known - 1 else None
 
 
 def _rank(feature: Ranks, cut: Cut) -> int | None:
-    """The last category below the cut, unless all the categories lie on one side."""
+    """Return the last category below the cut, or None if all the categories lie on one side."""
     inside = len(set(cut.value).intersection(feature.values))
     item = (feature.n_known - inside if cut.value.threshold.above else inside) - 1
     return item if 0 <= item < feature.n_known - 1 else None
 
 
 def _term(vocabulary: Vocabulary, term: str) -> int | None:
-    """A prefix that is no item gives the widest one within it, or else its commonest word."""
+    """Return a term's item, if it has one.
+
+    A prefix that is not an item is replaced by the widest prefix within it, or else by its
+    commonest word.
+    """
     words, starts, tokeniser = vocabulary.words, vocabulary.starts, vocabulary.tokeniser
     if isinstance(term, Substring) != (tokeniser.analyzer == "char"):
         return None

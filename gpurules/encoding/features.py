@@ -1,4 +1,7 @@
-"""What the items stand for. Each kind of feature numbers its own items from 0."""
+"""What the items stand for: terms, the columns of a 0/1 matrix, bins and categories.
+
+A *feature* owns consecutive items, which it numbers from 0, and words each as a condition.
+"""
 
 import bisect
 import datetime
@@ -38,38 +41,8 @@ _SECOND = 1_000_000
 _TIME_UNITS = (86_400 * _SECOND, 3_600 * _SECOND, 60 * _SECOND, _SECOND, 1_000)
 
 
-def shortest_near(target: float, tolerance: float) -> float:
-    """The number with the fewest significant digits within ``tolerance`` of ``target``."""
-    if abs(target) <= tolerance:
-        return 0.0
-    roundings = (float(f"{target:.{decimals}e}") for decimals in range(16))
-    return next((number for number in roundings if abs(number - target) <= tolerance), target)
-
-
-def number_between(low: float, high: float) -> float:
-    """A short number ``t`` with ``low <= t < high``, near their middle."""
-    if high == math.inf:
-        return 0.0 if low in (-math.inf, 0) else low
-    if low == -math.inf:
-        below = max(high - max(abs(high), 1), -sys.float_info.max)
-        return number_between(below, high) if below < high else low
-    # Halving first cannot overflow.
-    cut = shortest_near(low / 2 + high / 2, (high / 2 - low / 2) * (2 * _SLACK))
-    # NumPy and SQL engines round a literal to float32 to compare it with a float32 column.
-    with np.errstate(over="ignore"):
-        rounds_up = np.array([low, cut], np.float32).tolist() == [low, high]
-    return cut if low <= cut < high and not rounds_up else low + 0.0
-
-
-def date_between(low: float, high: float) -> float:
-    """The start of the day, else hour, minute or second, that holds the middle of two dates."""
-    middle = (int(low) + int(high)) // 2
-    cuts = (float(middle - middle % unit) for unit in _TIME_UNITS)
-    return next((cut for cut in cuts if low <= cut < high), low)
-
-
 class Feature(Protocol):
-    """Consecutive items: a vocabulary, the columns of a 0/1 matrix, or one table column."""
+    """The items of a vocabulary, of the columns of a 0/1 matrix, or of one table column."""
 
     @property
     def n_items(self) -> int: ...
@@ -81,7 +54,7 @@ class Feature(Protocol):
 
 @dataclass(frozen=True)
 class ColumnNames:
-    """The given names, or ``x0``, ``x1``, ... without making a string for every column."""
+    """The given names, or else ``x0``, ``x1``, ..., which are made only when asked for."""
 
     width: int
     given: Sequence[str] | None = None
@@ -103,13 +76,13 @@ class ColumnNames:
 
 @dataclass(frozen=True)
 class Flags:
-    """The columns of a 0/1 matrix."""
+    """The columns of a 0/1 matrix. Each is one item, which a row has or lacks."""
 
     names: ColumnNames
     without: Sequence[int] = ()
-    """The positions of the columns that are no flags, rising."""
+    """The sorted positions of the columns that hold measurements, and so are not flags."""
     order: HostArray | None = None
-    """For each item, its place among the flags. With None, the items are in that order."""
+    """For each item, its position among the flags. None means that the two orders agree."""
 
     @property
     def n_items(self) -> int:
@@ -159,7 +132,7 @@ class Terms:
         return Presence.of(term, column=self.column, negated=negated)
 
     def items_of(self, name: str) -> Sequence[int]:
-        """A name stands for every term that would let it back in."""
+        """A column's name gives all its terms. Any other gives the terms that contain it."""
         if name == self.column:
             return range(self.n_items)
         return list(standing_for(name, self.vocabulary).tolist())
@@ -167,6 +140,8 @@ class Terms:
 
 @dataclass(frozen=True)
 class RunFeature(ABC):
+    """One column of a table. Its items form a *run*, of which each row has exactly one."""
+
     column: Column
     has_missing: bool
 
@@ -202,6 +177,8 @@ class RunFeature(ABC):
 
 @dataclass(frozen=True)
 class Categories(RunFeature):
+    """Unordered categories, with an item for each."""
+
     values: Sequence[Plain]
 
     @property
@@ -214,7 +191,7 @@ class Categories(RunFeature):
 
 @dataclass(frozen=True)
 class Ranks(Categories):
-    """Ordered categories. The column's order also has those that no training row has."""
+    """Ordered categories. The column's order may also list some that no training row has."""
 
     def _comparison(self, item: int, negated: bool) -> Condition:
         order = self.column.notation.order
@@ -224,7 +201,7 @@ class Ranks(Categories):
 
 @dataclass(frozen=True)
 class Bins(RunFeature):
-    """Ordered bins."""
+    """Ordered bins of numbers or dates. A bin's condition is a threshold just above it."""
 
     edges: HostArray
     """``[2, bins]``: the least and the greatest training value of each bin."""
@@ -243,7 +220,7 @@ class Bins(RunFeature):
 
 @dataclass(frozen=True)
 class YesOrNo(Bins):
-    """The two bins of a column of 0 and 1, named by their values and not by a threshold."""
+    """A column of 0 and 1, whose conditions are worded as ``== 0`` and ``== 1``."""
 
     def _comparison(self, item: int, negated: bool) -> Condition:
         if item == 0:
@@ -271,7 +248,37 @@ class Intervals(RunFeature):
 
 
 def runs_of(features: Sequence[Feature]) -> tuple[Run, ...]:
-    """The runs of the table columns among features whose items are numbered end to end."""
+    """Return the run of each table column, when the features' items are numbered end to end."""
     starts = itertools.accumulate((feature.n_items for feature in features), initial=0)
     placed = zip(features, starts, strict=False)
     return tuple(feature.run(start) for feature, start in placed if isinstance(feature, RunFeature))
+
+
+def shortest_near(target: float, tolerance: float) -> float:
+    """Return the number with the fewest significant digits within ``tolerance`` of ``target``."""
+    if abs(target) <= tolerance:
+        return 0.0
+    roundings = (float(f"{target:.{decimals}e}") for decimals in range(16))
+    return next((number for number in roundings if abs(number - target) <= tolerance), target)
+
+
+def number_between(low: float, high: float) -> float:
+    """Return a short threshold ``t`` near the middle of a gap, such that ``low <= t < high``."""
+    if high == math.inf:
+        return 0.0 if low in (-math.inf, 0) else low
+    if low == -math.inf:
+        below = max(high - max(abs(high), 1), -sys.float_info.max)
+        return number_between(below, high) if below < high else low
+    # Each end is halved first, so that the sum cannot overflow.
+    cut = shortest_near(low / 2 + high / 2, (high / 2 - low / 2) * (2 * _SLACK))
+    # NumPy and SQL engines round a literal to float32 to compare it with a float32 column.
+    with np.errstate(over="ignore"):
+        rounds_up = np.array([low, cut], np.float32).tolist() == [low, high]
+    return cut if low <= cut < high and not rounds_up else low + 0.0
+
+
+def date_between(low: float, high: float) -> float:
+    """Return a round time between two dates: the start of a day, hour, minute or second."""
+    middle = (int(low) + int(high)) // 2
+    cuts = (float(middle - middle % unit) for unit in _TIME_UNITS)
+    return next((cut for cut in cuts if low <= cut < high), low)

@@ -1,4 +1,9 @@
-"""Item matrices in which an item is simply there or not: terms, and the columns of 0/1 data."""
+"""Sparse matrices and arrays of 0 and 1 as items.
+
+Most of their columns are *flags*: the item is present wherever the cell is not zero. A sparse
+matrix may also hold *measurements*, such as an age beside one-hot codes. Those are found here, and
+the driver has them binned like the columns of a table.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,10 +21,20 @@ from gpurules.encoding.tables.assembly import joined_lists
 from gpurules.encoding.tables.summary import sum_by
 
 _FIRST_ROWS, _MANY_ROWS = 256, 2**16
+_FREE_CELLS = 10_000_000
+_CELLS_AN_ENTRY = 4
+"""A measurement has an item in every row. These limits keep a wide matrix from getting dense."""
+_MANY_TIMES = 10
+"""A column that is never below this, where it is not zero, does not count a word."""
+_ONE = 2**30
+"""Norms are added up in fixed point, with this as 1, so that every device agrees."""
+
+OverParts = Callable[..., list[Any]]
+"""Calls a function with each part's canonical matrix and weights, and gathers the results."""
 
 
 def encode_flags(data: Sparse | Table, weights: Weights, names: ColumnNames) -> ItemMatrix | None:
-    """An item for each column, or None for a table that holds other values than 0 and 1."""
+    """Make an item of each column. Returns None for a table with values other than 0 and 1."""
     return encode_sparse(data) if isinstance(data, Sparse) else encode_binary(data, names, weights)
 
 
@@ -29,7 +44,7 @@ def encode_sparse(matrix: Sparse) -> ItemMatrix:
 
 
 def encode_binary(table: Table, names: ColumnNames, weights: Weights) -> ItemMatrix | None:
-    """The items of a table that holds only 0 and 1 in the rows that count, or else None."""
+    """Make an item of each column, unless a row with weight has a value other than 0 and 1."""
     device, xp = table.device, table.device.xp
     if table.n_rows > _MANY_ROWS and _begins_with_other_values(table, weights):
         return None
@@ -37,7 +52,8 @@ def encode_binary(table: Table, names: ColumnNames, weights: Weights) -> ItemMat
     array = table.numeric_array
     if array is None and (array := _binary_columns(table, names, left_out)) is None:
         return None
-    # Rows are counted first and listed after, so that only the items are as large as the table.
+    # The ones are counted in a first pass and listed in a second, so that no temporary array is as
+    # large as the table.
     cell_offsets = device.arange(table.n_rows + 1) * table.width
     blocks = [rows for rows, _ in row_blocks(device, cell_offsets, table.n_rows * table.width)]
     offsets, total = device.zeros(table.n_rows + 1, xp.int64), 0
@@ -60,7 +76,7 @@ def encode_binary(table: Table, names: ColumnNames, weights: Weights) -> ItemMat
 
 
 def _begins_with_other_values(table: Table, weights: Weights) -> bool:
-    """Most long tables show in their first rows that they are not of 0 and 1."""
+    """Look at the first rows only, which is enough to rule out most tables."""
     device, left_out = table.device, weights.units[:_FIRST_ROWS] == 0
     head = table.of_rows(slice(0, _FIRST_ROWS))
     if (array := head.numeric_array) is not None:
@@ -75,7 +91,7 @@ def _is_one(device: Device, array: Array) -> Array:
 
 
 def _ones(device: Device, array: Array, left_out: HostArray) -> Array | None:
-    """None if a row that counts has any value but 0 and 1."""
+    """Return where the array is 1, or None if a row with weight has a value besides 0 and 1."""
     xp, present = device.xp, _is_one(device, array)
     if array.dtype == xp.bool:
         return present
@@ -95,28 +111,24 @@ def _binary_columns(table: Table, names: ColumnNames, left_out: HostArray) -> Ar
     return np.stack(columns, axis=1)
 
 
-_FREE_CELLS = 10_000_000
-_CELLS_AN_ENTRY = 4
-"""A measurement has an item in every row, which must not make a wide matrix dense."""
-_MANY_TIMES = 10
-_ONE = 2**30
-
-OverParts = Callable[..., list[Any]]
-"""Calls a function on each part's canonical matrix and row weights, with further keywords."""
-
-
 class _Tally(NamedTuple):
+    """What one part of a matrix says about its columns."""
+
     columns: HostArray
-    """Those with an entry."""
+    """The columns that have an entry in a row with weight."""
     weights: HostArray
-    """``[4, columns]``: of the rows in which each is not zero, is negative, is 1, and is 2."""
+    """``[4, columns]``: the weight of the rows where a column is non-zero, negative, 1, and 2."""
     total: int
     n_rows: int
     n_entries: int
 
 
 def find_measurements(over_parts: OverParts) -> HostArray:
-    """The columns that vary, and are non-zero in most rows or negative in some, but for words."""
+    """Return the sorted positions of the columns that hold measurements.
+
+    Such a column has several values, and is either non-zero in most rows or negative in some. The
+    counts of common words, and rows that are normalised as TF-IDF is, are not measurements.
+    """
     none = np.zeros(0, np.int64)
     if all(over_parts(_is_binary)) or any(map(all, zip(*over_parts(_is_normalised), strict=True))):
         return none
@@ -133,7 +145,8 @@ def find_measurements(over_parts: OverParts) -> HostArray:
         return none
     least, most, has_fractions = np.stack(over_parts(_ranges, columns=found[chosen]), axis=1)
     least, most = least.min(axis=0), most.max(axis=0)
-    # Where many rare columns count to 2, a common one with small counts is a word such as "the".
+    # If many rare columns reach a count of 2, the matrix counts words. A common column with small
+    # whole numbers is then a word such as "the".
     is_bag_of_words = 20 * np.count_nonzero(twice[~is_common]) > np.count_nonzero(~is_common)
     is_word = is_bag_of_words & (least > 0) & (least < _MANY_TIMES) & ~has_fractions.any(axis=0)
     return np.asarray(found[chosen][(least < most) & ~is_word])
@@ -156,7 +169,7 @@ def _is_binary(matrix: Sparse, weights: Weights) -> bool:
 
 
 def _is_normalised(matrix: Sparse, weights: Weights) -> tuple[bool, ...]:
-    """Whether each row has length 1, by either norm, as TF-IDF and hashed words do."""
+    """Whether every row has length 1 in the L2 norm, and whether in the L1 norm."""
     device, xp = matrix.device, matrix.device.xp
     sizes = xp.abs(xp.astype(matrix.data, xp.float64))
     if holds(device, xp.any(sizes > 1.001)):
@@ -189,7 +202,7 @@ def _tally(matrix: Sparse, weights: Weights) -> _Tally:
 
 
 def _ranges(matrix: Sparse, weights: Weights, columns: HostArray) -> HostArray:
-    """For each column: its least and its greatest value but zero, and whether it has fractions."""
+    """Return each column's least and greatest non-zero value, and whether it has fractions."""
     rows, slots, values = matrix.entries_in(columns)
     counted = weights.units[rows] > 0
     slots, values = slots[counted], values[counted]

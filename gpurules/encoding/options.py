@@ -1,4 +1,4 @@
-"""The settings of encoding."""
+"""The settings of encoding, which come from an estimator's parameters."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +15,8 @@ MAX_NGRAMS = 100
 
 @dataclass(frozen=True)
 class TextOptions:
+    """How a fit chooses its terms. A model keeps only the tokeniser."""
+
     tokeniser: Tokeniser = field(default_factory=Tokeniser)
     ngrams: tuple[int, int] = (1, 1)
     """The fewest and the most words of a term, or characters of a substring."""
@@ -87,6 +89,8 @@ def _stop_words(stop_words: object) -> Iterable[str]:
 
 @dataclass(frozen=True)
 class Options:
+    """How a fit encodes its data."""
+
     text: TextOptions = field(default_factory=TextOptions)
     text_columns: tuple[str, ...] = ()
     """Columns of a table that hold documents, whether or not they look like it."""
@@ -97,18 +101,20 @@ class Options:
     number_columns: tuple[str, ...] = ()
     """Columns of a table that hold measurements, whatever they look like."""
     finds_measurements: bool = True
-    """Cut the measurements in a sparse matrix at thresholds."""
+    """Whether the measurements in a sparse matrix are found, and tested against thresholds."""
     binary_is_presence: bool = False
-    """Read an array or frame of only 0 and 1 as its sparse matrix would be read.
+    """Whether an array or frame of only 0 and 1 is read as its sparse matrix would be.
 
-    Among other columns, one of 0 and 1 gives ``== 0`` and ``== 1`` in place of thresholds.
+    In a table with other columns too, a column of 0 and 1 then gives ``== 0`` and ``== 1`` in place
+    of thresholds.
     """
     orders_columns: bool = False
-    """Number the items by the content of their columns, and not by position: see `order`."""
+    """Whether items are numbered by the content of their columns, and not by position. See
+    `order`."""
     reads_frequencies: bool = False
-    """Keep the only column of what may be a frequency table, though no value of it repeats."""
+    """Whether to keep the only column of a likely frequency table, though no value repeats."""
     orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Columns to cut in the order of their dtype or, where that has none, in the one given."""
+    """Columns of ordered categories. The order given here applies if the dtype has none."""
     hardware: Hardware = field(default_factory=Hardware)
 
     def __post_init__(self) -> None:

@@ -1,8 +1,12 @@
 """An order of the columns that depends on what they hold, and not on where they stand.
 
-A column's *key* is a sum over the rows of its item, times the row's weight, times a hash of what
-no order of the columns changes: the row's classes and the sum of its items. So keys ignore the
-order of the rows, add up over partitions, and take a weight like so many repeats.
+Ties between conditions go to the lowest item, so without this order, shuffling the columns could
+change the rules.
+
+A column's *key* is a sum over the rows. Each row adds its item in the column, times its weight,
+times a hash of its classes and of the sum of all its items. No order of the columns changes that
+hash. Keys therefore ignore the order of the rows, add up over partitions, and treat a weight like
+so many repeats of the row.
 """
 
 from collections.abc import Sequence
@@ -28,9 +32,9 @@ _ROWS_A_BLOCK, _GPU_ROWS_A_BLOCK = 2**17, 2**24
 def column_keys(
     device: Device, blocks: Sequence[Any], labels: Labels, units: HostArray, n_jobs: int | None = 1
 ) -> HostArray:
-    """The int64 keys of a table's columns. A text column's item is its number of terms.
+    """Return the int64 key of each column. The item of a text column is its number of terms.
 
-    A block is a matrix on any device, or else each row's item on this one.
+    A block is an `ItemMatrix` on any device, or an array of each row's item on ``device``.
     """
     xp = device.xp
     if not blocks:
@@ -44,7 +48,7 @@ def column_keys(
         for column in columns:
             sums += column[rows]
         by_row = _row_factors(device, sums, labels, units, rows)
-        if device is HOST:  # This casts a few cells at a time.
+        if device is HOST:  # `einsum` casts a few cells at a time, and so makes no int64 copy.
             return np.array([np.einsum("i,i", column[rows], by_row) for column in columns])
         return xp.stack([xp.sum(column[rows] * by_row) for column in columns])
 
@@ -53,7 +57,7 @@ def column_keys(
 
 
 def flag_keys(matrix: ItemMatrix, labelled: Labelled) -> HostArray:
-    """The int64 key of each item, as if it were a column of 0 and 1."""
+    """Return the int64 key of each item, as if it were a column of 0 and 1."""
     device, labels, units = matrix.device, labelled.targets.labels, labelled.weights.units
     with device.active():
         by_row = _row_factors(device, _lengths(device, matrix), labels, units, slice(0, len(units)))
@@ -66,7 +70,7 @@ def flag_keys(matrix: ItemMatrix, labelled: Labelled) -> HostArray:
 
 
 def by_key(keys: HostArray, names: Sequence[str] | None) -> HostArray:
-    """The columns by falling key, and then by name, the shortest first, or else by position."""
+    """Sort the columns by falling key. Ties go to the shorter name, or else to the earlier one."""
     by_name = np.arange(len(keys))
     if names is not None:
         by_name = np.array(sorted(range(len(keys)), key=names.__getitem__), np.int64)
@@ -83,7 +87,7 @@ def sorted_flags(flags: Flags, keys: HostArray) -> Flags:
 
 
 def renumbered(matrix: ItemMatrix, item_at: HostArray) -> ItemMatrix:
-    """The matrix with new numbers for its first items. The others keep theirs."""
+    """Give the first items of a matrix the numbers ``item_at``. The others keep theirs."""
     device = matrix.device
     if isinstance(matrix, BitMatrix):
         return BitMatrix(matrix.octets.take(np.argsort(item_at), axis=1), matrix.offsets)
@@ -103,14 +107,15 @@ def _lengths(device: Device, matrix: ItemMatrix) -> Array:
 def _row_factors(
     device: Device, sums: Array, labels: Labels, units: HostArray, rows: slice
 ) -> Array:
-    """Of these rows, whose items have these ``sums``."""
+    """Return each row's weight times its hash. ``sums`` holds the sum of each row's items."""
     xp, hashes = device.xp, device.xp.astype(sums, device.xp.uint64)
     pairs = slice(*np.searchsorted(labels.rows, [rows.start, rows.stop]))
     of_class = device.upload(mix(np.arange(1, labels.n_classes + 1, dtype=np.uint64)))
     of_pair = xp.take(of_class, device.upload(labels.classes[pairs]))
     labelled = labels.rows[pairs]
     if len(labelled) == sums.shape[0] and (labelled[1:] != labelled[:-1]).all():
-        hashes += of_pair  # With a label a row, the host need not hold the GIL to scatter them.
+        # Each row has one label, so a scatter, which holds the GIL, is not needed.
+        hashes += of_pair
     else:
         device.scatter_add(hashes, device.upload(labelled) - rows.start, of_pair)
     factors = xp.astype(mix(hashes) >> (64 - _HASH_BITS), xp.int64) + 1

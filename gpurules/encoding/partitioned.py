@@ -100,7 +100,7 @@ class PartitionedData:
 
 
 def _inspect(number: int, x: Any, y: Any) -> tuple[Layout | None, int]:
-    """A partition's layout, and the number of its rows that have no label.
+    """Return a partition's layout, and the number of its rows that have no label.
 
     The layout is None if no row is left, since the types of an empty partition are only a guess.
     """
@@ -113,7 +113,7 @@ def _inspect(number: int, x: Any, y: Any) -> tuple[Layout | None, int]:
 
 
 def _on_partition(x: Any, labelled: Labelled, call: Callable[..., Any]) -> Any:
-    """A matrix that was made on a GPU comes to the host, so that Dask can move it."""
+    """Run a step on one partition. A matrix comes back to the host, so that Dask can move it."""
     data = read_input(x)
     with data.device.active():
         result = call(data.canonical() if isinstance(data, Sparse) else data, labelled.weights)

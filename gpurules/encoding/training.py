@@ -48,12 +48,12 @@ class Parts(Protocol):
         """Call ``work`` with each part's `Table` or canonical `Sparse`, and its `RowWeights`."""
 
     def encode_documents(self, options: Options) -> tuple[Terms, list[Any]]:
-        """The vocabulary of all the documents, and each part's `ItemMatrix`."""
+        """Return the vocabulary of all the documents, and each part's `ItemMatrix`."""
 
     def encode_table(
         self, tables: list[Any], names: ColumnNames, options: Options
     ) -> tuple[TableFeatures, list[Any]]:
-        """The features of a table that has these parts' rows, and each part's `ItemMatrix`."""
+        """Return the features of a table with these parts' rows, and each part's matrix."""
 
 
 def encode(
@@ -83,7 +83,7 @@ def encode(
 def encode_parts(
     parts: Parts, options: Options, feature_names: Iterable[str] | None
 ) -> tuple[Encoded, list[Any]]:
-    """What the items stand for, with a matrix of no rows, and then each part's `ItemMatrix`."""
+    """Return an `Encoded` whose matrix has no rows, and the `ItemMatrix` of each part."""
     names = _column_names(parts, options, feature_names)
     features: list[Feature]
     table = TableFeatures()
@@ -107,7 +107,7 @@ def encode_parts(
 
 
 def _as_flags(parts: Parts, names: ColumnNames, options: Options) -> list[Any]:
-    """Each part's matrix if the columns only say what is present, and else an empty list."""
+    """Return each part's matrix if all the columns are flags, and otherwise an empty list."""
     if parts.layout.kind == "table" and not options.may_be_presence:
         return []
     flags = parts.map(matrices.encode_flags, names=names)
@@ -173,7 +173,7 @@ class _SinglePart:
 def _column_names(
     parts: Parts, options: Options, feature_names: Iterable[str] | None
 ) -> ColumnNames | None:
-    """The names of the columns, or None for documents. Every name that the user gave is checked."""
+    """Name the columns, and check every name that the user gave. Documents have none."""
     layout = parts.layout
     named = {"text_columns": options.text_columns, "number_columns": options.number_columns}
     for parameter in named:

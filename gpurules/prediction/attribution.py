@@ -1,4 +1,4 @@
-"""How a model's points are put down to its features, and which features are a row's reasons.
+"""Divides a model's points among its features, and finds which features are a row's reasons.
 
 A feature is a column or a term. Python and every export rank the same `Reason` records, whose
 weights are integers, so all of them give the same reasons in the same order.
@@ -24,7 +24,7 @@ Feature: TypeAlias = str | Condition
 
 MAX_REASONS = 100
 _FINEST = 720_720
-"""Reasons are weighed in such fractions of a point. Every number up to 16 divides it."""
+"""A reason's weight counts this many parts to a point. Every number up to 16 divides it."""
 
 
 class Part(NamedTuple):
@@ -46,11 +46,11 @@ class Reason(NamedTuple):
     steps: list[tuple[Conditions, int]]
     """What is added to the weight where the conditions hold."""
     bins: list[Bin]
-    """The first that holds words the reason. The last one always holds."""
+    """The first bin that holds gives the reason's wording. The last one always holds."""
 
 
 class Attribution:
-    """The division of each rule among the features that it tests, in equal parts.
+    """Divides each rule's points equally among the features that it tests.
 
     Columns are measured against the average training row. Terms are measured against a text that
     has none of them, so that a document's contributions are as sparse as the document.
@@ -67,7 +67,7 @@ class Attribution:
 
     @property
     def names(self) -> list[str]:
-        """A term of a document is named as it is, and one in a column as a rule writes it."""
+        """The features' names. A term in a text column is written as it is in a rule."""
         return [
             str(f.feature if isinstance(f, Presence) and f.column is None else f)
             for f in self.features
@@ -91,12 +91,12 @@ class Attribution:
 
     @cached_property
     def parts(self) -> list[list[Part]]:
-        """Those of each rule."""
+        """The parts into which each rule is divided."""
         return [list(self._parts(*pair)) for pair in zip(self.model, self.shares, strict=True)]
 
     @cached_property
     def conditions(self) -> set[Condition]:
-        """All that the parts and the bins test, besides those of the rules."""
+        """The conditions that the parts and the bins test, which may not be in any rule."""
         if not self.model.policy.adds_points:
             return set()
         groups = [part.conditions + part.tests for parts in self.parts for part in parts]
@@ -104,7 +104,10 @@ class Attribution:
         return {condition for group in groups for condition in group}
 
     def points(self, label: Label) -> dict[int, dict[Conditions, float]]:
-        """By feature: the label's points where conditions hold, less its average under ``()``."""
+        """Return each feature's points by the conditions that earn them.
+
+        The key ``()`` holds the negative of the feature's points in the average training row.
+        """
         points = defaultdict[int, dict[Conditions, float]](lambda: defaultdict(float))
         for index, of_rule in points_for(self.model, label).of_rule.items():
             for feature, conditions, fraction, average, _ in self.parts[index]:
@@ -113,7 +116,7 @@ class Attribution:
         return dict(sorted(points.items()))
 
     def reasons(self, label: Label) -> list[Reason]:
-        """What can speak for the label. Without points, these are whole rules."""
+        """Return all the possible reasons for the label. Without points, they are whole rules."""
         if label not in self._reasons:
             self._reasons[label] = (
                 self._features_as_reasons(label)
@@ -163,7 +166,7 @@ class Attribution:
         return member.subject
 
     def _bins(self, feature: Feature, alone: Mapping[int, int]) -> list[Bin]:
-        """``alone`` has the points of the rules that test only this feature, by their index."""
+        """Word a feature's bins. ``alone`` has the points of the rules that test only it."""
         if isinstance(feature, Condition):
             return [Bin((feature,), str(feature)), Bin((), str(feature.opposite()))]
         if feature not in self.columns:
@@ -181,7 +184,7 @@ class Attribution:
         return [*bins[1:], Bin((), bins[0].text)]
 
     def _parts(self, rule: Rule, share: float) -> Iterator[Part]:
-        """A set of terms counts as one feature, and its part goes to the first that the row has."""
+        """Divide one rule. A set of terms gets one part, for the first member that a row has."""
         # A term that a text lacks gets no part, unless the rule tests nothing else.
         sharing = [
             condition
@@ -217,7 +220,7 @@ class Attribution:
         return tuple(tests)
 
     def _even_share(self, rule: Rule) -> float:
-        """For a rule without counts, rows are taken to fill each column's bins evenly."""
+        """Estimate the share of a rule without counts, as if rows filled the bins evenly."""
         by_feature = defaultdict[Feature, list[Condition]](list)
         for condition in rule.conditions:
             by_feature[self._feature(condition.members[0])].append(condition)
@@ -239,17 +242,17 @@ def checked_reasons(count: int) -> int:
 
 
 def most_reasons(model: Model, asked: int) -> int:
-    """Where the first match decides, that rule is the only reason."""
+    """Limit the number of reasons. Where the first match decides, that rule is the only one."""
     return 1 if model.policy.is_ordered else asked
 
 
 def rule_codes(model: Model) -> list[str]:
-    """Each rule worded as a reason, and last the default."""
+    """Word each rule as a reason, and last the default."""
     return [*(" AND ".join(map(str, rule.conditions)) or "ALWAYS" for rule in model), "OTHERWISE"]
 
 
 def _rules_as_reasons(model: Model, label: Label) -> list[Reason]:
-    """All the rules in their order or, of an any match, the label's with the surest first."""
+    """Rank the rules as reasons: in their order, or by confidence where any match decides."""
     rules, codes = model.rules + model.defaults, rule_codes(model)
     order = list(range(len(codes)))
     if not model.policy.is_ordered:

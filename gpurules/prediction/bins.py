@@ -1,4 +1,4 @@
-"""The bins into which a model's rules cut each column of a table."""
+"""Cuts each column of a table into the bins that a model's rules tell apart."""
 
 import itertools
 import math
@@ -32,7 +32,7 @@ Conditions: TypeAlias = tuple[Condition, ...]
 
 class Bin(NamedTuple):
     conditions: Conditions
-    """They are empty for the bin that takes every value which is not missing."""
+    """The conditions are empty for a bin that takes every value which is not missing."""
     text: str
 
 
@@ -70,7 +70,7 @@ class ColumnBins:
         self.bins = [self.joined([n]) for n in range(len(self._samples))]
 
     def holds(self, conditions: Iterable[Condition]) -> HostArray:
-        """For each bin, whether its rows meet all these conditions on the column."""
+        """Return, for each bin, whether its rows meet all these conditions on the column."""
         met = np.ones(len(self._samples), bool)
         for condition in conditions:
             members = [member.holds(self._samples, self._rank_of) for member in condition.members]
@@ -78,14 +78,14 @@ class ColumnBins:
         return met
 
     def points(self, rules: Iterable[tuple[Conditions, int]]) -> list[int]:
-        """For each bin, the sum of the points of the rules that its rows meet."""
+        """Return, for each bin, the sum of the points of the rules that its rows meet."""
         total = np.zeros(len(self._samples), np.int64)
         for conditions, points in rules:
             total += points * self.holds(conditions)
         return list(total.tolist())
 
     def with_equal(self, points: Sequence[int]) -> list[list[int]]:
-        """The numbers of the bins in groups that have equal points and can be written as one."""
+        """Group the numbers of the bins that have equal points and can be written as one bin."""
         runs = itertools.groupby(range(self._n_intervals), key=points.__getitem__)
         groups = [list(run) for _, run in runs]
         group_of = {interval: group for group in groups for interval in group}
@@ -100,7 +100,7 @@ class ColumnBins:
         return groups + [[n] for n in range(self._n_intervals + len(self._named), len(points))]
 
     def joined(self, group: Sequence[int]) -> Bin:
-        """The bin that a group from `with_equal` makes."""
+        """Return the single bin that a group from `with_equal` makes."""
         intervals = [n for n in group if n < self._n_intervals]
         conditions: list[Condition]
         if group[0] == len(self._samples) - 1:
@@ -140,20 +140,20 @@ class ColumnBins:
 
 
 def has_bins(model: Model, member: Condition) -> bool:
-    """Whether a condition that is no set tests the value of a column, in a way that bins follow."""
+    """Whether a single condition tests a column's value, so that it is constant in each bin."""
     if isinstance(member, Presence):
         return model.schema.kind == "columns" and member.column is None
     return isinstance(member, Equality | Threshold | Within | Missing)
 
 
 def binned_column(model: Model, conditions: Iterable[Condition]) -> str | None:
-    """The one column whose bin decides whether all the conditions hold, if there is one."""
+    """Return the one column whose bin decides whether all the conditions hold, or else None."""
     names = {m.subject if has_bins(model, m) else None for m in expanded(conditions)}
     return names.pop() if len(names) == 1 else None
 
 
 def bins_by_column(model: Model) -> dict[str, ColumnBins]:
-    """Each tested column, cut by the conditions of all the rules."""
+    """Cut each tested column by the conditions of all the rules."""
     tests = defaultdict[str, list[Condition]](list)
     for member in expanded(condition for rule in model for condition in rule.conditions):
         if has_bins(model, member):
@@ -162,7 +162,7 @@ def bins_by_column(model: Model) -> dict[str, ColumnBins]:
 
 
 def rules_by_column(model: Model, indices: Iterable[int]) -> dict[str | None, list[int]]:
-    """These rules by their `binned_column`. Those that have none are under None."""
+    """Group these rules by their `binned_column`. Those that have none go under None."""
     grouped = defaultdict[str | None, list[int]](list)
     for index in indices:
         grouped[binned_column(model, model[index].conditions)].append(index)
@@ -181,7 +181,7 @@ def has_card(model: Model) -> bool:
 
 
 def counted_groups(model: Model) -> list[Conditions]:
-    """The groups of rows that a model's profile counts for its scorecard.
+    """Return the groups of rows that a model's profile counts for its scorecard.
 
     They are all the rows, each bin, and the rows of each rule that tests several columns.
     """

@@ -1,4 +1,4 @@
-"""Counts of the tested columns' values, which show where new data is unlike the training data."""
+"""Counts the values of the tested columns, and warns where new data is unlike the training data."""
 
 import os
 import re
@@ -26,16 +26,17 @@ from gpurules.rules.spelling import shown
 
 LARGE_BATCH = 200
 FEWEST_EXPECTED = 10
-"""Rows. Chance leaves out a category that should have so many once in 22,000 batches."""
+"""A category is missed only if this many rows should have it. Chance does that to one batch in
+22,000."""
 MOST_COUNTED = 10_000
 MOST_LISTED = 5
 NEAR, CLOSE = 0.5, 0.8
-"""Of `difflib`'s ratio: enough to suggest a spelling, and enough to suspect one."""
+"""The `difflib` ratios at which a spelling is suggested, and at which one is suspected."""
 FAR_ABOVE = 3
-"""A fraction is suspect if it is above 1, and so many times its column's highest threshold."""
+"""A fraction is suspect if it is above 1, and above this multiple of the highest threshold."""
 _SPACING = re.compile(r"[\s_\xad\u200b-\u200f\u2060\ufeff]+|(?<=\w)-(?=\w)|^0+(?=\d+$)")
 _COUNTING = threading.Lock()
-"""Threads share the rows of a column of numbers. Any other column is counted by one of them."""
+"""Guards the counts of numeric columns, whose rows threads share. Others have one thread each."""
 if hasattr(os, "register_at_fork"):  # A child must not inherit the lock while a thread holds it.
     os.register_at_fork(
         before=_COUNTING.acquire,
@@ -50,8 +51,8 @@ class Expectation:
     def __init__(self, model: Model) -> None:
         self.profiles = model.profile.columns if model.profile else {}
         self.categories: dict[str, dict[str, float | None]] = defaultdict(dict)
-        """By column, each one that is tested, with the least share of training that a rule's
-        counts show it to have. None if only rules without counts test it."""
+        """By column, each tested category with the least share of the training rows that the rules'
+        counts prove it had. The share is None if only rules without counts test it."""
         types = {column.name: column.type for column in model.schema.columns}
         self.only_missing = set(types)
         """The columns in which no condition needs a value."""
@@ -88,7 +89,7 @@ class Expectation:
         return not is_tested and (profile is None or profile.share_of(category) is None)
 
     def respelled_by(self, name: str, category: str) -> list[str]:
-        """The tested categories from which a new one differs only in case or spacing."""
+        """Return the tested categories from which a new one differs only in case or spacing."""
         tested = self.categories.get(name)
         if not tested or category in tested:
             return []
@@ -97,11 +98,13 @@ class Expectation:
 
 
 class Gone(NamedTuple):
+    """A category or a whole column that the rules test, but that the new rows lack."""
+
     column: str
     category: str | None
-    """None if the column has no values at all."""
+    """The category, or None if the column has no values at all."""
     share: float | None
-    """Of the training rows that had it, if that is known."""
+    """The share of the training rows that had it, if that is known."""
     nearest: str | None = None
 
     def __str__(self) -> str:
@@ -116,7 +119,7 @@ class Gone(NamedTuple):
 
 
 class Census:
-    """Counts of rows, which add up over batches."""
+    """Counts of the values in the tested columns, which add up over batches."""
 
     def __init__(self, expected: Expectation) -> None:
         self.expected = expected
@@ -124,11 +127,13 @@ class Census:
         self.missing: Counter[str] = Counter()
         self.categories: dict[str, Counter[str]] = {}
         self.unspelled: set[str] = set()
-        """Columns of categories that came as numbers, which match several spellings."""
+        """Columns of categories that came as numbers, so that their spelling is unknown."""
         self.respelled: Counter[tuple[str, str, str]] = Counter()
-        """By column, tested category, and the other spelling that the rows have."""
+        """The number of rows by column, tested category, and the other spelling that the rows
+        have."""
         self.inflated: Counter[str] = Counter()
-        """By column of percentages, the values above its ceiling less the other non-zero ones."""
+        """For each column of percentages, how many more non-zero values are above its ceiling than
+        not."""
 
     def count(self, device: Device, column: Column, cells: Cells | Gaps | Documents) -> None:
         name = column.name
@@ -172,7 +177,7 @@ class Census:
         return {name: n for name, n in self.categories.items() if name not in self.unspelled}
 
     def gone(self) -> Iterator[Gone]:
-        """What the rules test and the rows lack, unless chance or a small batch explains that."""
+        """Yield what the rules test and the rows lack, unless chance could explain that."""
         spelled, is_large = self.spelled(), self.rows >= LARGE_BATCH
         for name, missing in sorted(self.missing.items()):
             profile = self.expected.profiles.get(name)
@@ -193,7 +198,7 @@ class Census:
         self.warn_of_misreadings(stacklevel + 1, gone)
 
     def warn_of_misreadings(self, stacklevel: int = 1, said: Collection[Gone] = ()) -> None:
-        """The warnings that hold for any part of the data, whatever the other rows are."""
+        """Give the warnings that hold for any part of the data, whatever the other rows are."""
         named = {(one.column, one.category, one.nearest) for one in said}
         respelled = [
             f"{shown(value)} is not {shown(category)} in {shown(name)} ({counted(n, 'row')})"
@@ -212,10 +217,11 @@ class Census:
     def _absent(
         self, name: str, category: str, profile: ColumnProfile | None, is_large: bool
     ) -> Iterator[Gone]:
+        """Yield a category that no row has, if it was respelled or should surely have occurred."""
         tested, found = self.expected.categories[name], self.categories[name]
         share = None if profile is None else profile.share_of(category)
         least = tested[category] if share is None else share
-        # A category of training was not respelled as another that training or the rules knew.
+        # Only a new category can be a respelling of one that training had.
         rivals: Collection[str] = found
         if least is not None:
             rivals = [c for c in found if self.expected.is_new(name, c)]
@@ -242,7 +248,7 @@ def nearest(category: str, among: Collection[str], cutoff: float = NEAR) -> str 
 
 
 def _bare(category: str) -> str:
-    """Without the case, spacing and leading zeros, which a new source of data changes first."""
+    """Strip the case, spacing and leading zeros, which a new source of data most often changes."""
     return _SPACING.sub("", unicodedata.normalize("NFKC", category).casefold())
 
 

@@ -1,4 +1,4 @@
-"""The arithmetic of each way of deciding: from matching rules to predictions and probabilities."""
+"""Turns matching rules into predictions and probabilities, with a class for each policy."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,81 +15,12 @@ from gpurules.rules.model import Estimate, Model
 from gpurules.rules.rule import NO_LABEL, Label, Rule
 
 MARGIN = 1e-6
-"""By how much a rule's label is held above its rivals: enough to survive a cast to float32."""
+"""A rule's label is made this much likelier than its rivals, which survives a cast to float32."""
 IMAGINED_ROWS = 2
 
 
-def doubt_about_counts(model: Model) -> str | None:
-    """What to tell the user of a model that was edited after its rules were counted."""
-    rules, remedy = model.rules + model.defaults, "Renew the counts with recount"
-    if model.stale:
-        first, more = min(model.stale), len(model.stale) - 1
-        tested = " AND ".join(map(str, rules[first].conditions))
-        tested = tested if len(tested) <= 60 else f"{tested[:60]}..."
-        which = f"rule {first + 1} ({tested})" if first < len(model) else "a default"
-        which += f" and {more:,} more were" if more else " was"
-        if model.policy.adds_points:
-            results = "probabilities" if model.policy.has_classes else "predictions"
-            effect = f"The points were fitted to other rules, so the {results} may be far off"
-            return f"{which} edited after counting. {effect}. {remedy}, and the points too."
-        effect = "Stale counts are not used: such a rule gives its label no better than even odds"
-        return f"{which} edited after counting. {effect}. {remedy}."
-    if not model.policy.adds_points and checksums.of_rules(rules) not in ("", model.checksums):
-        effect = "so the probabilities of the others may be off"
-        return f"rules were added, removed or moved after counting, {effect}. {remedy}."
-    return None
-
-
-def estimates_of(model: Model) -> Iterator[tuple[Rule, Estimate]]:
-    """The rules and defaults. One with stale counts stands as if right on half of its rows."""
-    for index, rule in enumerate(model.rules + model.defaults):
-        if index in model.stale:
-            yield Rule(rule.conditions, rule.label, covered=2, errors=1), "laplace"
-        else:
-            yield rule, model.estimate
-
-
-def confidence(rule: Rule, estimate: Estimate) -> float:
-    """The probability that the rule is right, as against wrong."""
-    if estimate == "certain" or (not rule.covered and estimate != "smoothed"):
-        return 1.0
-    added = 0 if estimate == "shares" else 1
-    return (rule.covered - rule.errors + added) / (rule.covered + 2 * added)
-
-
-def distribution(
-    rule: Rule, estimate: Estimate, column_of: Mapping[Label, int], prior: HostArray
-) -> HostArray:
-    """The probability of each class. Unless smoothed, the rule's own label has the highest."""
-    if len(column_of) == 1:
-        return np.ones(1)
-    if estimate == "smoothed":
-        weights = _class_counts(rule, column_of) + IMAGINED_ROWS * prior / prior.sum()
-        return np.asarray(weights / weights.sum())
-    own = column_of[rule.label]
-    if rule.covered and estimate in ("shares", "add-one"):
-        weights = _class_counts(rule, column_of) + (estimate == "add-one")
-    else:
-        right = confidence(rule, estimate)
-        weights = np.full(len(column_of), (1 - right) / (len(column_of) - 1))
-        weights[own] = right
-    weights /= weights.sum()
-    weights[own] = max(weights[own], np.delete(weights, own).max() * (1 + MARGIN))
-    return np.asarray(weights / weights.sum())
-
-
-def _class_counts(rule: Rule, column_of: Mapping[Label, int]) -> HostArray:
-    """Errors that the rule does not attribute to a class are shared evenly."""
-    unattributed = max(rule.errors - sum(weight for _, weight in rule.mistaken), 0)
-    counts = np.full(len(column_of), unattributed / (len(column_of) - 1))
-    for label, weight in rule.mistaken:
-        counts[column_of[label]] += weight
-    counts[column_of[rule.label]] = rule.covered - rule.errors
-    return counts
-
-
 class Decider(ABC):
-    """Holds host arrays only, so that one model serves any device."""
+    """The arithmetic of one `Policy`. It keeps only host arrays, so it serves any device."""
 
     def __init__(self, model: Model) -> None:
         self.column_of = {label: i for i, label in enumerate(model.classes or [NO_LABEL])}
@@ -97,20 +28,21 @@ class Decider(ABC):
 
     @abstractmethod
     def choice(self, matches: Matched) -> Array:
-        """Each row's place in `Model.answers` or, if multi-label, a boolean ``[rows, classes]``.
+        """Return each row's place in `Model.answers`.
 
-        A regression model gives the number itself.
+        With several labels a row, the result is a boolean ``[rows, classes]``. A regression model
+        returns the number itself.
         """
 
     def probabilities(self, matches: Matched) -> Array:
-        """A float64 ``[rows, classes]``, from a policy that has classes."""
+        """Return float64 ``[rows, classes]``. Only a policy with classes implements this."""
         raise NotImplementedError
 
     def columns(self, rules: Sequence[Rule]) -> HostArray:
         return np.array([self.column_of[rule.label] for rule in rules], dtype=np.int64)
 
     def cells(self, matches: Matches) -> Array:
-        """Where each match falls in a flattened ``[rows, classes]``."""
+        """Return the place of each match in a flattened ``[rows, classes]``."""
         return matches.row * len(self.column_of) + matches.device.upload(self.labels)[matches.rule]
 
 
@@ -139,7 +71,7 @@ class FirstMatch(Decider):
         return device.xp.take(table, self.deciding_rule(matches), axis=0)
 
     def deciding_rule(self, matches: Matched) -> Array:
-        # The earlier a rule, the further it is from the default.
+        # An earlier rule is further ahead of the default, so the first match has the maximum.
         default = len(self.rules) - 1
         ahead = default - np.arange(default)
         return default - matches.tally(np.zeros_like(ahead), 1, ahead, highest=True)[:, 0]
@@ -182,7 +114,7 @@ class Additive(Decider):
 
 
 class Vote(Additive):
-    """The label with the most points wins or, if multi-label, each with more than none."""
+    """The label with the most points wins. With several labels a row, each positive total does."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -207,7 +139,7 @@ class Vote(Additive):
         return self.probabilities_of(matches.device.xp, self.totals(matches) - offsets)
 
     def probabilities_of(self, xp: Any, totals: Array) -> Array:
-        """Of totals less the offsets."""
+        """Return the probabilities for totals from which the offsets have been subtracted."""
         totals = xp.astype(totals, xp.float64)
         if self.single_label:
             odds = xp.exp((totals - xp.max(totals, axis=1, keepdims=True)) * self.scale)
@@ -232,3 +164,72 @@ DECIDERS: dict[str, type[Decider]] = {
     "vote": Vote,
     "sum": Sum,
 }
+
+
+def doubt_about_counts(model: Model) -> str | None:
+    """Return a warning if the model was edited after its rules were counted, and else None."""
+    rules, remedy = model.rules + model.defaults, "Renew the counts with recount"
+    if model.stale:
+        first, more = min(model.stale), len(model.stale) - 1
+        tested = " AND ".join(map(str, rules[first].conditions))
+        tested = tested if len(tested) <= 60 else f"{tested[:60]}..."
+        which = f"rule {first + 1} ({tested})" if first < len(model) else "a default"
+        which += f" and {more:,} more were" if more else " was"
+        if model.policy.adds_points:
+            results = "probabilities" if model.policy.has_classes else "predictions"
+            effect = f"The points were fitted to other rules, so the {results} may be far off"
+            return f"{which} edited after counting. {effect}. {remedy}, and the points too."
+        effect = "Stale counts are not used: such a rule gives its label no better than even odds"
+        return f"{which} edited after counting. {effect}. {remedy}."
+    if not model.policy.adds_points and checksums.of_rules(rules) not in ("", model.checksums):
+        effect = "so the probabilities of the others may be off"
+        return f"rules were added, removed or moved after counting, {effect}. {remedy}."
+    return None
+
+
+def estimates_of(model: Model) -> Iterator[tuple[Rule, Estimate]]:
+    """Yield each rule and default with its estimate. A stale one counts as right half the time."""
+    for index, rule in enumerate(model.rules + model.defaults):
+        if index in model.stale:
+            yield Rule(rule.conditions, rule.label, covered=2, errors=1), "laplace"
+        else:
+            yield rule, model.estimate
+
+
+def confidence(rule: Rule, estimate: Estimate) -> float:
+    """Return the probability that the rule is right."""
+    if estimate == "certain" or (not rule.covered and estimate != "smoothed"):
+        return 1.0
+    added = 0 if estimate == "shares" else 1
+    return (rule.covered - rule.errors + added) / (rule.covered + 2 * added)
+
+
+def distribution(
+    rule: Rule, estimate: Estimate, column_of: Mapping[Label, int], prior: HostArray
+) -> HostArray:
+    """Return each class's probability. Unless it is smoothed, the rule's label has the highest."""
+    if len(column_of) == 1:
+        return np.ones(1)
+    if estimate == "smoothed":
+        weights = _class_counts(rule, column_of) + IMAGINED_ROWS * prior / prior.sum()
+        return np.asarray(weights / weights.sum())
+    predicted = column_of[rule.label]
+    if rule.covered and estimate in ("shares", "add-one"):
+        weights = _class_counts(rule, column_of) + (estimate == "add-one")
+    else:
+        right = confidence(rule, estimate)
+        weights = np.full(len(column_of), (1 - right) / (len(column_of) - 1))
+        weights[predicted] = right
+    weights /= weights.sum()
+    weights[predicted] = max(weights[predicted], np.delete(weights, predicted).max() * (1 + MARGIN))
+    return np.asarray(weights / weights.sum())
+
+
+def _class_counts(rule: Rule, column_of: Mapping[Label, int]) -> HostArray:
+    """Return the rule's rows by class. Errors that name no class are shared out evenly."""
+    unattributed = max(rule.errors - sum(weight for _, weight in rule.mistaken), 0)
+    counts = np.full(len(column_of), unattributed / (len(column_of) - 1))
+    for label, weight in rule.mistaken:
+        counts[column_of[label]] += weight
+    counts[column_of[rule.label]] = rule.covered - rule.errors
+    return counts

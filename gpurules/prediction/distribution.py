@@ -19,7 +19,7 @@ from gpurules.rules.profile import ScoreProfile, rounded
 
 N_BANDS = 10
 SAMPLED_ROWS = 2**14
-"""A fit on many rows counts the scores of a sample of at least so many."""
+"""A fit on many rows counts the scores of a sample, which has at least this many rows."""
 
 
 class Distribution:
@@ -57,7 +57,7 @@ class Distribution:
 def score_profile(
     model: Model, scores: Iterable[tuple[int, float]], labels: Iterable[float]
 ) -> ScoreProfile:
-    """Two classes keep every score, from which the labels' shares at any threshold follow."""
+    """Build the profile. With two classes it keeps every score, so any threshold can be judged."""
     kept = [(int(score), float(share)) for score, share in scores if share]
     kept = kept if has_two_sides(model) else in_bands(kept)
     shares = tuple((score, rounded(share)) for score, share in kept)
@@ -65,14 +65,17 @@ def score_profile(
 
 
 def known_profile(model: Model) -> ScoreProfile | None:
-    """The model's profile of its scores, unless its rules or points have changed since."""
+    """Return the model's profile of its scores, unless its rules or points have changed since."""
     found = model.profile and model.profile.score
     is_whole = found and len(found.labels) == len(model.classes)
     return found if found and is_whole and found.digest == _digest(model) else None
 
 
 def in_bands(scores: Iterable[tuple[int, float]]) -> list[tuple[int, float]]:
-    """The scores in deciles, as nearly as ties allow: each band's lowest score, and its share."""
+    """Merge scores into deciles, as far as ties allow.
+
+    Returns each one's lowest score and share.
+    """
     bands: dict[int, tuple[int, float]] = {}
     below = 0.0
     for score, share in scores:
@@ -83,7 +86,7 @@ def in_bands(scores: Iterable[tuple[int, float]]) -> list[tuple[int, float]]:
 
 
 def _digest(model: Model) -> str:
-    """Of all that decides a row's score and label. The rules' checksums leave out the points."""
+    """Hash all that decides a row's score and label, including the points, which checksums omit."""
     rules = model.rules + model.defaults
     parts = [(checksums.of_conditions(r), str(r.label), int(r.points)) for r in rules]
     leads = [int(model.lead_of(label)) for label in model.classes]

@@ -1,4 +1,4 @@
-"""The terms or 0/1 columns that are in exactly the same rows as a given one."""
+"""Finds the terms or 0/1 columns that are in exactly the same rows as a given one."""
 
 from dataclasses import replace
 from typing import Any
@@ -23,7 +23,7 @@ from gpurules.rules.schema import Schema
 def equivalents(
     condition: Condition, X: Any, schema: Schema, options: Options, names: ColumnNames | None
 ) -> list[Condition]:
-    """``names`` are those of the training data's columns."""
+    """Return the other conditions that select the same rows. ``names`` are those of training."""
     if not isinstance(condition, Condition) or condition.terms != (condition.feature,):
         raise InputError(
             "Equivalents are listed for a rule's condition on one term or one 0/1 column, "
@@ -72,7 +72,7 @@ def _encoded(
 
 
 def _in_just(rows: HostArray, matrix: ItemMatrix) -> HostArray:
-    """The items that are in all the ``rows``, and in no other."""
+    """Return the items that are in all of these ``rows``, and in no other row."""
     offsets, items = (HOST.receive(a, matrix.device) for a in (matrix.offsets, matrix.items))
     inside = np.bincount(items[np.repeat(rows, np.diff(offsets))], minlength=matrix.n_items)
     anywhere = np.bincount(items, minlength=matrix.n_items)

@@ -1,4 +1,7 @@
-"""Matching and tallying in one compiled pass. This imports Numba: see `kernels.pay_for`."""
+"""Numba's versions of the passes that test columns, and that match rules and tally their points.
+
+This module imports Numba, so import it only where `placement.pay_for` returns True.
+"""
 
 from typing import NamedTuple
 
@@ -10,16 +13,16 @@ from gpurules.backends.numba.kernels import ONE, compiled
 
 
 class CompiledMatches(NamedTuple):
-    """The matches of a block of rows, which are never listed."""
+    """The matches of a block of rows, which are tallied straight from the masks."""
 
     masks: HostArray
-    """Of the conditions, for all the rows."""
+    """The masks of the conditions, for all the rows."""
     first_word: int
     all_rows: HostArray
-    """The block's own mask."""
+    """A mask of all the rows of the block."""
     n_rows: int
     conditions: HostArray
-    """``[rules, longest]``: each rule's, filled up with -1."""
+    """``[rules, longest]``: the numbers of each rule's conditions, padded with -1."""
     device: Device = HOST
 
     def tally(
@@ -44,6 +47,7 @@ def tally(
     highest: bool,
     results: HostArray,
 ) -> None:
+    """Do what `Matches.tally` does, by joining each rule's masks in the scratch ``cover``."""
     for rule in range(len(conditions)):
         for word in range(len(cover)):
             cover[word] = all_rows[word]
@@ -73,10 +77,10 @@ def mark_present(
     slot_of: HostArray,
     masks: HostArray,
 ) -> bool:
-    """Set each row in ``masks[slot_of[column] - 1]``. ``wanted`` has the bits of those columns.
+    """Set each entry's row in ``masks[slot_of[column] - 1]``, if ``wanted`` has its column's bit.
 
-    False if the array code must decide instead: a negative entry may cancel a repeated one, and an
-    index or offset out of range is an error.
+    Returns False if the array code must take over, because a negative entry may cancel a repeated
+    one, or because an index or offset is out of range.
     """
     width, six, low_bits = np.uint64(len(slot_of)), np.uint64(6), np.uint64(63)
     for row in range(np.uint64(len(offsets) - 1)):
@@ -108,10 +112,12 @@ def mark_intervals(
     masks: HostArray,
     n_missing: HostArray,
 ) -> None:
-    """Column ``positions[c]`` has the tests from ``firsts[c]`` up to the next column's.
+    """Test ranges on the columns of an array, and count each column's missing values.
 
-    A test is an `as_interval`, and fills one of the ``lines`` of the masks. The rows go through
-    ``scratch[words, 64]``, so few at a time that they stay in the cache for all the columns.
+    Column ``positions[c]`` has the tests from ``firsts[c]`` up to ``firsts[c + 1]``. Each test
+    comes from `as_interval`, and fills one of the ``lines`` of the masks. The rows are copied
+    through ``scratch[words, 64]``, so few at a time that they stay in the cache for all the
+    columns.
     """
     flat = scratch.reshape(-1)
     for start in range(first_row, stop_row, len(flat)):

@@ -1,4 +1,4 @@
-"""Which rules match which rows."""
+"""Joins the masks of conditions to find which rules match which rows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -20,7 +20,7 @@ BLOCK_CELLS = 1 << 21
 """The most mask words, and the most class scores, that one block of rows may need."""
 GPU_BLOCK_CELLS, GPU_BYTES_A_CELL = 1 << 26, 64
 CACHED_SCORES, CACHED_ROWS = 1 << 18, 1 << 16
-"""A thread decides on at most so many at once, which stay in its processor's cache."""
+"""A thread takes at most this many scores and rows at once, so that they stay in its cache."""
 SHARED_FROM_BLOCKS = 4
 BUSY_WORDS = 1 << 15
 """The most non-zero words to expand at once: each may become 64 pairs."""
@@ -37,15 +37,16 @@ class Matches(NamedTuple):
     def tally(
         self, columns: HostArray, n_columns: int, values: HostArray, highest: bool = False
     ) -> Array:
-        """int64 ``[rows, columns]``: the sum of the values of the rules that match, by column.
+        """Add up the values of the matching rules, into an int64 ``[rows, n_columns]``.
 
-        Both arrays are int64, by rule. With ``highest`` it is their maximum, and at least 0.
+        ``columns`` and ``values`` are int64, with an element for each rule. With ``highest``, the
+        result is the maximum in place of the sum, and is at least 0.
         """
         device, xp, shape = self.device, self.device.xp, (self.n_rows, n_columns)
         cells = self.row * n_columns + device.upload(columns)[self.rule]
-        own = device.upload(values.astype(np.float64) if highest else values)[self.rule]
-        results = device.zeros(self.n_rows * n_columns, own.dtype)
-        (device.scatter_max if highest else device.scatter_add)(results, cells, own)
+        matched = device.upload(values.astype(np.float64) if highest else values)[self.rule]
+        results = device.zeros(self.n_rows * n_columns, matched.dtype)
+        (device.scatter_max if highest else device.scatter_add)(results, cells, matched)
         return xp.reshape(xp.astype(results, xp.int64, copy=False), shape)
 
 
@@ -62,7 +63,7 @@ class Matched(Protocol):
 
 
 class Downloaded(NamedTuple):
-    """Matches that are tallied where they lie, for the host to go on from."""
+    """Matches that are tallied on their device, after which the tallies come to the host."""
 
     matched: Matched
     device: Device = HOST
@@ -81,17 +82,18 @@ class Matcher:
         self._n_classes = max(n_classes, 1)
 
     def blocks(self, truth: Truth) -> Iterator[Matches]:
-        """The matches of consecutive blocks of rows, at least one, each numbering rows from 0."""
+        """Yield the matches of one or more blocks of rows. Each block numbers its rows from 0."""
         for rows in bits.row_slices(truth.n_rows, self._rows_in(BLOCK_CELLS, BLOCK_CELLS)):
             yield from self._listed(truth, rows)
 
     def decide(self, truth: Truth, answer: Callable[[Matched], Array], hardware: Hardware) -> Array:
-        """The answers for all blocks of rows, end to end. Each has an element or a line a row."""
+        """Call ``answer`` on each block of rows, and put the results end to end."""
         device = truth.device
         if device is HOST:
             return self._decide_on_threads(truth, answer, hardware.n_jobs)
         blocks: Iterator[Matched] = self.blocks(truth)
-        if isinstance(device, CudaDevice):  # which tallies bits without being waited for
+        # CUDA tallies the bits directly, so the host never waits.
+        if isinstance(device, CudaDevice):
             n_cells = GPU_BLOCK_CELLS
             if hardware.memory_budget or truth.n_rows > self._rows_in(BLOCK_CELLS, BLOCK_CELLS):
                 n_cells = min(n_cells, hardware.room_on(device) // GPU_BYTES_A_CELL)
@@ -102,7 +104,7 @@ class Matcher:
         return truth.home.xp.concat(list(map(answer, blocks)))
 
     def matches(self, truth: Truth) -> Matches:
-        """All matches, by row and then by rule."""
+        """Return all the matches, sorted by row and then by rule."""
         xp = truth.device.xp
         n_rules = max(len(self._order), 1)
         keys, start = [], 0
@@ -115,7 +117,7 @@ class Matcher:
     def _decide_on_threads(
         self, truth: Truth, answer: Callable[[Matched], HostArray], n_jobs: int | None
     ) -> HostArray:
-        # A row costs about what 4 entries do to count, and so do the mask words of 128 rules.
+        # A row takes about as long as counting 4 entries, and as long again for every 128 rules.
         is_compiled = placement.pay_for(truth.n_rows * (4 + len(self._order) // 32))
 
         def answers(rows: slice) -> HostArray:
@@ -135,7 +137,7 @@ class Matcher:
         return results
 
     def _rows_in(self, n_words: int, n_scores: int) -> int:
-        """The most rows whose rules' masks, and whose classes' scores, are no larger."""
+        """Return the most rows that need at most ``n_words`` of masks and ``n_scores`` scores."""
         return min(64 * n_words // max(len(self._order), 1), n_scores // self._n_classes)
 
     def _listed(self, truth: Truth, rows: slice) -> Iterator[Matches]:
@@ -156,7 +158,7 @@ class Matcher:
         return table
 
     def _covers(self, truth: Truth, rows: slice) -> Array:
-        """The rules' masks, in `_order`."""
+        """Return the mask of the rows that each rule matches, in `_order`."""
         device, masks = truth.device, truth.masks[:, bits.words_of(rows)]
         covers = _all_rows(device, len(self._order), rows.stop - rows.start)
         for level in self._levels:
@@ -172,7 +174,7 @@ def _all_rows(device: Device, n_masks: int, n_rows: int) -> Array:
 
 
 def _expand(device: Device, covers: Array, order: Array, n_rows: int) -> Iterator[Matches]:
-    """Bits to pairs, halving the rows for as long as there could be too many."""
+    """List the (rule, row) pairs of the masks, halving the rows while there could be too many."""
     half = covers.shape[1] // 2
     if half and int(device.xp.count_nonzero(covers)) > BUSY_WORDS:
         yield from _expand(device, covers[:, :half], order, 64 * half)

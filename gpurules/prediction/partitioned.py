@@ -1,4 +1,4 @@
-"""Rules and conditions applied to each partition where it lies."""
+"""Applies rules and conditions to each partition of a Dask collection, on its worker."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,16 +11,16 @@ from gpurules.backends.dask.engine import SpreadMasks
 from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.inputs.cells import on_host
 from gpurules.encoding.inputs.partitions import Source, count_rows, whole_rows
-from gpurules.prediction.masks import evaluator as prediction
+from gpurules.prediction.masks import evaluator
 from gpurules.prediction.masks.evaluator import Truth
 from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Schema
 
 
 def evaluate(X: Any, schema: Schema, conditions: Sequence[Condition], hardware: Hardware) -> Truth:
-    """`prediction.evaluate`, also for a `Source`, whose masks stay on the workers."""
+    """Test conditions on a fit's data. The masks of a `Source` stay on the workers."""
     if not isinstance(X, Source):
-        return prediction.evaluate(X, schema, conditions, hardware=hardware)
+        return evaluator.evaluate(X, schema, conditions, hardware=hardware)
     masks = X.cluster.map(
         _masks, X.futures, schema=schema, conditions=conditions, hardware=hardware
     )
@@ -28,9 +28,9 @@ def evaluate(X: Any, schema: Schema, conditions: Sequence[Condition], hardware: 
 
 
 def lazily(apply: Callable[[Any], Any], X: Any, blank: Any, columns: Sequence[Any]) -> Any:
-    """``apply`` to each partition, as a collection of the kind of ``X``, with its index.
+    """Map ``apply`` over the partitions, and return a collection like ``X``, with its index.
 
-    ``blank`` is the result for no rows. ``columns`` names those of a result that has several.
+    ``blank`` is the result for no rows. ``columns`` names the columns of a 2-D result.
     """
     blank = _as_array(blank)
     of_partition = partial(_applied, apply=apply, blank=blank)
@@ -52,7 +52,7 @@ def lazily(apply: Callable[[Any], Any], X: Any, blank: Any, columns: Sequence[An
 def _masks(
     x: Any, schema: Schema, conditions: Sequence[Condition], hardware: Hardware
 ) -> HostArray:
-    truth = prediction.evaluate(x, schema, conditions, hardware=hardware)
+    truth = evaluator.evaluate(x, schema, conditions, hardware=hardware)
     return np.asarray(HOST.receive(truth.masks, truth.device))
 
 

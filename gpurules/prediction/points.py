@@ -1,4 +1,4 @@
-"""A vote seen from one label: what each rule adds to its points."""
+"""The points that a vote's rules give to one label, and their scaling for display."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ NO_AND_YES = [
 class Points(NamedTuple):
     start: int
     of_rule: dict[int, int]
-    """By a rule's index. Rules with the same conditions are added up under the first of them."""
+    """The points by rule index. Rules with the same conditions are added up under the first."""
 
 
 def has_two_sides(model: Model) -> bool:
@@ -30,7 +30,7 @@ def has_two_sides(model: Model) -> bool:
 
 
 def positive_label(model: Model) -> Label | None:
-    """The class that a score is for: the one that the fit was told, or else the second of two."""
+    """Return the class that a score is for: the fit's positive class, or else the second of two."""
     return model.classes[1] if model.positive is None and has_two_sides(model) else model.positive
 
 
@@ -40,7 +40,7 @@ def are_no_and_yes(classes: Sequence[Label]) -> bool:
 
 
 def chosen_label(model: Model, label: Label | None) -> Label:
-    """The class that ``label`` names, or spells. The default is `positive_label`."""
+    """Return the class that ``label`` equals or spells. The default is `positive_label`."""
     if label is None and not model.policy.has_classes:
         return NO_LABEL
     model.require_classes("labels")
@@ -58,13 +58,18 @@ def chosen_label(model: Model, label: Label | None) -> Label:
 
 
 def offset_for(model: Model, label: Label) -> int:
-    """The part of the label's points that its probability leaves out."""
+    """Return the part of the label's points that its probability leaves out."""
     against = -has_two_sides(model)
-    return sum(points * (1 if own == label else against) for own, points in model.offsets)
+    return sum(
+        points * (1 if offset_label == label else against) for offset_label, points in model.offsets
+    )
 
 
 def even_points(model: Model, label: Label) -> float:
-    """The label's points at which its log-odds are 0. Of several labels a row, each needs one."""
+    """Return the label's points at even odds.
+
+    With several labels a row, that is half a point up.
+    """
     return offset_for(model, label) + 0.5 * (model.label_form != "single")
 
 
@@ -76,13 +81,13 @@ def require_points(model: Model) -> None:
 
 
 def points_among(model: Model, totals: Array, label: Label) -> Array:
-    """Each row's points for the label, from its totals for all the classes."""
+    """Return each row's points for the label, given its totals for all the classes."""
     column = model.classes.index(label) if model.classes else 0
     return totals[:, column] - totals[:, 1 - column] if has_two_sides(model) else totals[:, column]
 
 
 def points_for(model: Model, label: Label) -> Points:
-    """Between two classes, points for the other one count against this one."""
+    """Return the rules' points for a label. Of two classes, the other's points count against it."""
     require_points(model)
     against = -has_two_sides(model)
     start, first_with = 0, dict[frozenset[Condition], int]()
@@ -111,7 +116,7 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, label: Label | None, *asked: float | None) -> Self:
-        """`score` if any of its three settings is given, and otherwise the model's unit."""
+        """Scale by `score` if any of its settings is given, and otherwise by the model's unit."""
         if any(value is not None for value in asked):
             return cls.score(model, label, *asked)
         require_points(model)
@@ -127,7 +132,11 @@ class Scaling(NamedTuple):
         odds: float | None = None,
         pdo: float | None = None,
     ) -> Self:
-        """A score is ``base`` at ``odds`` to 1 against the label, and ``pdo`` more double them."""
+        """Scale to a lender's score.
+
+        The score is ``base`` at ``odds`` to 1 against the label, and rises by ``pdo`` each time
+        those odds double.
+        """
         require_points(model)
         if model.label_form == "single" and not has_two_sides(model):
             raise InputError("a scaled score needs two classes, or several labels a row")
@@ -143,11 +152,11 @@ class Scaling(NamedTuple):
         return cls(round(start * 10**decimals / unit) * unit, digits, decimals, (base, odds, pdo))
 
     def total(self, points: Any) -> Any:
-        """What is shown for a row's points, which are a number or an array."""
+        """Return what is shown for a row's points, which are a number or an array."""
         return self._decimal(self.start + self.factor * points)
 
     def step(self, points: int) -> Any:
-        """What is shown for the points of one rule or bin."""
+        """Return what is shown for the points of one rule or bin."""
         return self._decimal(self.factor * points)
 
     def points_at(self, total: float) -> float:
@@ -158,7 +167,7 @@ class Scaling(NamedTuple):
 
 
 _USUAL_SCALING = {"base": (600, -1e6), "odds": (50, 1e-6), "pdo": (20, 1e-3)}
-"""The default and the least value of each. None may be over a million."""
+"""The default and the least value of each setting. The greatest is a million."""
 
 
 def _checked(name: str, value: float | None) -> float:

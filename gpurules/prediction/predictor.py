@@ -1,4 +1,4 @@
-"""The one code path that predicts."""
+"""The one path from data to a prediction, for every learner and for hand-written rules."""
 
 import itertools
 from collections.abc import Callable
@@ -22,10 +22,10 @@ from gpurules.rules.model import Model
 
 
 class Predictor:
-    """A model's rules as index arrays, built once. `RuleSet` documents the methods.
+    """A model that has been prepared for prediction. `RuleSet` documents the methods.
 
-    A ``census`` counts the values of the tested columns, and its owner gives the warnings. Without
-    one, each call warns of the values that it may have misread.
+    If a ``census`` is given, it counts the values of the tested columns, and the caller gives its
+    warnings. Without one, each call warns of the values that it may have misread.
     """
 
     def __init__(self, model: Model) -> None:
@@ -83,7 +83,7 @@ class Predictor:
     def totals(
         self, X: object, census: Census | None = None, hardware: Hardware = ANY_HARDWARE
     ) -> Array:
-        """The int64 ``[rows, classes]`` of a model whose points add up."""
+        """Return the int64 ``[rows, classes]`` of points, for a model whose points add up."""
         require_points(self.model)
         decider, truth = cast(Additive, self.decider), self.evaluate(X, census, hardware)
         with truth.device.active():
@@ -94,7 +94,7 @@ class Predictor:
     def margins(
         self, X: object, census: Census | None = None, hardware: Hardware = ANY_HARDWARE
     ) -> Array:
-        """A vote's totals in log-odds, as scikit-learn's ``decision_function`` has them."""
+        """Return a vote's totals as log-odds, for scikit-learn's ``decision_function``."""
         model = self.model
         if is_partitioned(X):
             blank = np.zeros(0 if has_two_sides(model) else (0, len(model.classes)))
@@ -145,6 +145,6 @@ class Predictor:
 
     @cached_property
     def _answers(self) -> HostArray:
-        """In NumPy's own type, unless that would round an integer or trim a string."""
+        """The labels as an array, of objects if NumPy's type would round or trim any of them."""
         array = np.array(labels := self.model.answers)
         return array if tuple(array.tolist()) == labels else np.array(labels, dtype=object)

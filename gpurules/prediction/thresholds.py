@@ -1,4 +1,4 @@
-"""A vote with another threshold. Offsets move the decision, and leave the probabilities."""
+"""Gives a vote another threshold, by offsets that move the decision but not the probabilities."""
 
 import math
 from dataclasses import replace
@@ -57,9 +57,10 @@ def with_threshold(model: AnyModel, probability: float, label: Label | None) -> 
 
 
 def _least_points(vote: Vote, probability: float) -> int:
-    """The fewest points, over a rival's if there is one, at which a label is so likely.
+    """Return the fewest points, over a rival's if there is one, that reach the probability.
 
-    The last bit matters, since a threshold is often one of the model's own probabilities.
+    The result must be exact to the last bit, since a threshold is often one of the model's own
+    probabilities.
     """
     guess = math.log(probability / (1 - probability)) / vote.scale
     if abs(guess) > MAX_POINTS / 2:

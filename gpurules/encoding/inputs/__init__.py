@@ -1,4 +1,8 @@
-"""Tell what kind of input ``X`` is: documents, a sparse matrix or a table."""
+"""Reads ``X``, from whatever library, as `Documents`, a `Sparse` matrix or a `Table`.
+
+Fits and predictions both start here. `cells` converts a table's columns, `spelled` reads those that
+spell numbers or dates, `uploads` takes them to a GPU, and `partitions` opens a Dask collection.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +49,7 @@ _RESHAPE = (
     "or X.reshape(1, -1) if it is one row."
 )
 OLDEST_PYARROW = 18
-"""The first that converts the string views of Polars."""
+"""This is the first version that can convert the string views of Polars."""
 ROWS_AS_STRINGS = 1000
 """A column of fewer documents is quicker to turn into Python strings than to read in place."""
 FEW_ROWS, FEW_CELLS = 64, 4096
@@ -69,7 +73,7 @@ class Table:
 
     @property
     def numeric_array(self) -> Array | None:
-        """The source, if it is one array of real numbers or booleans."""
+        """The source, if it is a single array of real numbers or booleans, and otherwise None."""
         if isinstance(self.source, nw.DataFrame):
             return None
         if self.device is HOST:
@@ -88,7 +92,7 @@ class Table:
         return any(isinstance(c, numbers.Real) and c == c for c in self.source.flat)
 
     def column(self, position: int) -> Any:
-        """A Narwhals series, or a 1-D array."""
+        """Return the column as a Narwhals series or a 1-D array."""
         if isinstance(self.source, nw.DataFrame):
             return self.source.get_column(self._labels[position])
         return self.source[:, position]
@@ -104,7 +108,7 @@ class Table:
         return self.numeric_array is not None
 
     def as_sparse(self, positions: Sequence[int] | None = None) -> Sparse | None:
-        """These columns, or all, as a matrix, if pandas holds each as sparse around zero."""
+        """Return these columns, or all, as a sparse matrix, if pandas stores each of them so."""
         if not (isinstance(self.source, nw.DataFrame) and self.source.implementation.is_pandas()):
             return None
         frame, arrays = self.source.to_native(), []
@@ -129,9 +133,10 @@ class Table:
         return from_column(name, self.column(position), self.device)
 
     def as_objects(self, position: int) -> list[Any] | None:
-        """A column of a small table as Python values, if there is a quick way to them.
+        """Return a column of a small table as Python values, or None if there is no quick way.
 
-        For a few rows, to ask a data frame for a column and its type costs more than all else.
+        With only a few rows, asking a data frame for a column and its type costs more than all the
+        rest of a prediction.
         """
         if self.device is not HOST or self.n_rows > FEW_ROWS:
             return None
@@ -145,7 +150,8 @@ class Table:
     @cached_property
     def _objects(self) -> HostArray | None:
         if self.source.implementation.is_pandas() and self.n_rows * self.width <= FEW_CELLS:
-            # A column that no rule tests may hold what Python cannot, such as a far date.
+            # A column that no rule tests may hold a value that Python cannot represent, such as a
+            # date after the year 9999.
             with suppress(ValueError, OverflowError, NotImplementedError):
                 return np.asarray(self.source.to_native().to_numpy(dtype=object))
         return None
@@ -208,7 +214,7 @@ def read_input(X: Any) -> Documents | Sparse | Table:
 def read_documents(cells: Sequence[Any] | nw.Series[Any]) -> Documents:
     if isinstance(cells, nw.Series):
         if len(cells) >= ROWS_AS_STRINGS and holds_utf8(cells) and _has_pyarrow():
-            # A series of pandas 2 offers Arrow no stream, so each string would become a chunk.
+            # A pandas 2 series has no Arrow stream, so PyArrow would make a chunk of each string.
             is_pandas = cells.implementation.is_pandas_like()
             return ArrowDocuments(cells.to_arrow() if is_pandas else cells.to_native())
         cells = cells.to_list()
@@ -229,6 +235,7 @@ def read_documents(cells: Sequence[Any] | nw.Series[Any]) -> Documents:
 
 
 def as_documents(device: Device, name: str, cells: Cells) -> Documents:
+    """Read a table's column as documents. A column of numbers is accepted only if it is empty."""
     if isinstance(cells, Numbers):
         require_blank(device, name, cells, "text")
         return read_documents([None] * cells.values.shape[0])
@@ -237,7 +244,7 @@ def as_documents(device: Device, name: str, cells: Cells) -> Documents:
 
 @cache
 def _has_pyarrow() -> bool:
-    """It is optional, so any version may be there, even one that this NumPy cannot load."""
+    """PyArrow is optional, so the installed version may be too old, or may fail to load."""
     try:
         import pyarrow
     except ImportError:
@@ -262,7 +269,7 @@ def require_distinct(what: str, names: Sequence[str]) -> None:
 
 
 def _names(labels: Sequence[Any]) -> list[str] | None:
-    """pandas numbers the columns of a frame that has no names; these keep their ``x`` names."""
+    """Return the column names, or None if pandas only numbered the columns in order."""
     numbered = all(isinstance(label, numbers.Integral) for label in labels)
     if numbered and sorted(labels) == list(range(len(labels))):
         return None if list(labels) == sorted(labels) else [f"x{label}" for label in labels]

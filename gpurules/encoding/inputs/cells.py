@@ -1,4 +1,4 @@
-"""One column of a table, in one of two forms, whichever library it came from."""
+"""The cells of one table column, from any library, as `Numbers` or as `Coded` values."""
 
 import datetime
 import decimal
@@ -20,54 +20,11 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 
 
-def is_missing(value: object) -> bool:
-    """None, NaN, NaT or ``pandas.NA``."""
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return True
-    can_be_nan = float | np.floating | np.datetime64 | decimal.Decimal
-    return isinstance(value, can_be_nan) and bool(value != value)
-
-
-def is_partitioned(data: object) -> bool:
-    """A Dask array, data frame, series or bag, told without importing Dask."""
-    return hasattr(type(data), "to_delayed")
-
-
-def on_host(data: Any) -> HostArray:
-    """An array, column or frame of any library as a NumPy array."""
-    if is_partitioned(data):
-        raise InputError("y and sample_weight can be Dask collections only in a fit on a Dask X.")
-    device = device_of(data)
-    if device is not HOST:
-        with device.active():
-            return device.download(data)
-    native = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
-    if isinstance(native, nw.Series | nw.DataFrame):
-        return native.to_numpy()
-    return np.asarray(data)
-
-
-def to_microseconds(moment: datetime.date) -> float:
-    """Microseconds since 1970 in UTC, which is how dates are binned and compared."""
-    if not isinstance(moment, datetime.datetime):
-        moment = datetime.datetime.combine(moment, datetime.time())
-    offset = moment.utcoffset() or datetime.timedelta()
-    return float((moment.replace(tzinfo=None) - _EPOCH - offset) // _MICROSECOND)
-
-
-def from_microseconds(count: float) -> datetime.datetime:
-    """The inverse of `to_microseconds`, held within the years that Python has."""
-    try:
-        return _EPOCH + int(count) * _MICROSECOND
-    except OverflowError:
-        return datetime.datetime.max if count > 0 else datetime.datetime.min
-
-
 Scale: TypeAlias = Literal["number", "boolean", "date"]
 Plain: TypeAlias = str | bool | float | datetime.datetime
 
 PLAIN_NUMBERS = {int, float, type(None)}
-"""NumPy makes floats of these as they are, with NaN for None."""
+"""NumPy converts cells of these types straight to floats, with NaN for None."""
 
 
 class CellTypeError(InputError, TypeError):
@@ -76,12 +33,12 @@ class CellTypeError(InputError, TypeError):
 
 @dataclass(frozen=True)
 class Numbers:
-    """float64 on the table's device, with NaN for missing. Dates are in microseconds."""
+    """A column as float64 on the table's device, with NaN for missing. Dates are microseconds."""
 
     values: Array
     scale: Scale
     declared_real: bool = False
-    """A float column of a data frame, which could have been given an integer type."""
+    """Whether a data frame stores it as floats, when it could have used an integer type."""
     are_durations: bool = False
 
 
@@ -92,30 +49,30 @@ class Coded:
     codes: HostArray
     values: Sequence[Plain]
     order: Literal["none", "sorted", "declared", "ordered"] = "none"
-    """Anything but "none" is a categorical dtype. "ordered" says that its order is meant."""
+    """Any value but "none" means a categorical dtype. Only "ordered" means that order matters."""
     ranking: Sequence[Plain] = ()
-    """From the lowest, all the categories of a dtype that can be ordered, used or not."""
+    """All the categories of a dtype that has an order, lowest first, even those that no row has."""
 
     def spread(self, per_value: Sequence[Any], missing: Any, dtype: Any) -> HostArray:
         """Give each row what ``per_value`` has for its value."""
         return np.array([*per_value, missing], dtype)[self.codes]
 
     def as_numbers(self) -> Numbers | None:
-        """The column as numbers, if its values are all on one scale."""
+        """Return the column as `Numbers`, or None if it holds strings or mixes scales."""
         scales = {scale_of(value) for value in self.values} or {"number"}
         if len(scales) > 1 or not (scale := scales.pop()):
             return None
         return Numbers(self.spread(list(map(as_number, self.values)), np.nan, np.float64), scale)
 
     def renamed(self, values: Sequence[Plain | None]) -> "Coded":
-        """With another value, or None for missing, in place of each."""
+        """Replace each distinct value by the one in ``values``, where None means missing."""
         number: dict[Plain | None, int] = {None: -1}
         codes = [number.setdefault(value, len(number) - 1) for value in values]
         kept = [value for value in number if value is not None]
         return replace(self, codes=self.spread(codes, -1, np.int64), values=kept)
 
     def without_blanks(self) -> tuple["Coded", tuple[str, ...]]:
-        """With blank strings as missing, and those that there were."""
+        """Turn blank strings into missing values. Returns the blank strings that occurred, too."""
         blanks = {v for v in self.values if isinstance(v, str) and not v.strip(PADDING)}
         if not blanks:
             return self, ()
@@ -124,7 +81,7 @@ class Coded:
         )
 
     def within(self, rows: HostArray | slice) -> "Coded":
-        """Only the values of the rows that this indexes. The others become missing."""
+        """Keep only the values that these rows have. Any other value becomes missing."""
         seen = np.flatnonzero(np.bincount(self.codes[rows] + 1)[1:])
         if len(seen) == len(self.values):
             return self
@@ -138,9 +95,9 @@ Cells: TypeAlias = Numbers | Coded
 
 
 def from_column(name: str, column: Any, device: Device, numbers_on: Device | None = None) -> Cells:
-    """From a Narwhals series, or a 1-D array on the device.
+    """Convert a Narwhals series, or a 1-D array that is on ``device``.
 
-    A column that `holds_numbers` on the host can be read onto another device, ``numbers_on``.
+    A numeric column on the host can be read straight onto another device, ``numbers_on``.
     """
     if numbers_on is not None and numbers_on is not device:
         return _uploaded(name, column, numbers_on)
@@ -149,18 +106,18 @@ def from_column(name: str, column: Any, device: Device, numbers_on: Device | Non
 
 
 def holds_numbers(series: nw.Series[Any]) -> bool:
-    """Whether its type alone says that it is read as `Numbers`."""
+    """Whether the series' dtype alone shows that it will be read as `Numbers`."""
     return series.dtype.is_numeric() or series.dtype in (nw.Boolean, nw.Datetime, nw.Date)
 
 
 def holds_sparse_numbers(column: Any) -> bool:
-    """Whether it has a sparse type of pandas, which Narwhals does not know, for real numbers."""
+    """Whether a column has a sparse, real dtype of pandas, which Narwhals does not recognise."""
     dtype = getattr(column, "dtype", None)
     return hasattr(dtype, "fill_value") and column.dtype.subtype.kind in "biuf"
 
 
 def is_portable(array: HostArray) -> bool:
-    """Whether every device has its type."""
+    """Whether every device supports the array's dtype."""
     return array.dtype.isnative and (array.dtype.kind in "biu" or array.dtype.char in "fd")
 
 
@@ -207,7 +164,7 @@ def scale_of(value: object) -> Scale | None:
 
 
 def _uploaded(name: str, column: Any, device: Device) -> Cells:
-    """The device converts what it can, which spares the host a pass and the upload some bytes."""
+    """Upload a column in its stored type and widen it on the device, which moves fewer bytes."""
     is_series = isinstance(column, nw.Series)
     array = _as_stored(column) if is_series else column
     if array is not None and is_portable(array):
@@ -219,7 +176,7 @@ def _uploaded(name: str, column: Any, device: Device) -> Cells:
 
 
 def _as_stored(series: nw.Series[Any]) -> HostArray | None:
-    """The series as an array, if that is how it is held."""
+    """Return the series as a NumPy array if it is stored as one, and otherwise None."""
     if series.implementation.is_pandas_like():
         is_array = isinstance(series.to_native().dtype, np.dtype)
     else:
@@ -233,17 +190,17 @@ def _floats(series: nw.Series[Any]) -> HostArray:
     if series.implementation.is_pandas_like():
         return np.asarray(series.to_native().to_numpy(dtype=np.float64, na_value=np.nan))
     if series.dtype.is_integer() and series.implementation.is_pyarrow():
-        return series.to_numpy().astype(np.float64)  # Arrow refuses to round big integers
+        return series.to_numpy().astype(np.float64)  # Arrow's cast refuses to round large integers.
     return series.cast(nw.Float64).to_numpy()
 
 
 def factorise(series: nw.Series[Any]) -> tuple[HostArray, list[Any]]:
-    """Codes and distinct values. Narwhals has no operation for it."""
+    """Return each row's code and the distinct values. Narwhals has no such operation."""
     native = series.to_native()
     if series.implementation.is_polars():
         import polars as pl
 
-        # Not `unique`, which runs on Polars' thread pool: that hangs in a forked process.
+        # `unique` would run on Polars' thread pool, which hangs in a forked process.
         if native.dtype == pl.Enum:
             values = native.dtype.categories
         else:
@@ -263,9 +220,10 @@ def factorise(series: nw.Series[Any]) -> tuple[HostArray, list[Any]]:
 def _from_categorical(name: str, series: nw.Series[Any]) -> Coded:
     codes, values = factorise(series)
     is_polars = series.implementation.is_polars()
-    # A Polars Enum always has an order, which may be no more than that of a list.
+    # Every Polars Enum has an order, so the order says nothing about what the user meant.
     is_ordered = not is_polars and nw.is_ordered_categorical(series)
-    if is_ordered and series.implementation.is_pandas_like():  # `factorise` drops the unused.
+    # `factorise` drops the categories that no row has.
+    if is_ordered and series.implementation.is_pandas_like():
         native = series.to_native().cat
         codes, values = native.codes.to_numpy(), native.categories.tolist()
     if not _have_one_scale(values):
@@ -280,7 +238,10 @@ def _from_categorical(name: str, series: nw.Series[Any]) -> Coded:
 
 
 def _have_one_scale(categories: list[Any]) -> bool:
-    """If not, they are taken as text: long codes, a mixture, or the ranges of ``pandas.cut``."""
+    """Whether the categories are all dates, or all numbers that a float holds exactly.
+
+    Any others are read as text: long codes, mixed types, or the ranges of ``pandas.cut``.
+    """
     known = [value for value in categories if not is_missing(value)]
     return all(isinstance(value, datetime.date) for value in known) or all(
         isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53)
@@ -333,10 +294,53 @@ def _plain(name: str, cell: object) -> Plain | None:
 
 
 def require_blank(device: Device, name: str, cells: Numbers, expected: str) -> None:
-    """A column with no values has whatever type its reader guessed."""
+    """Refuse a column of the wrong type, unless it is empty and so its type is only a guess."""
     if not holds(device, device.xp.all(device.xp.isnan(cells.values))):
         raise wrong_type(name, f"{cells.scale}s", expected)
 
 
 def wrong_type(name: str, found: str, expected: str) -> InputError:
     return InputError(f"Column {name!r} holds {found}, but the rules expect {expected}.")
+
+
+def is_missing(value: object) -> bool:
+    """Whether a single value is None, NaN, NaT or ``pandas.NA``."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    can_be_nan = float | np.floating | np.datetime64 | decimal.Decimal
+    return isinstance(value, can_be_nan) and bool(value != value)
+
+
+def is_partitioned(data: object) -> bool:
+    """Whether this is a Dask array, data frame, series or bag. Dask is not imported to find out."""
+    return hasattr(type(data), "to_delayed")
+
+
+def on_host(data: Any) -> HostArray:
+    """Convert an array, series or data frame of any library to a NumPy array."""
+    if is_partitioned(data):
+        raise InputError("y and sample_weight can be Dask collections only in a fit on a Dask X.")
+    device = device_of(data)
+    if device is not HOST:
+        with device.active():
+            return device.download(data)
+    native = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(native, nw.Series | nw.DataFrame):
+        return native.to_numpy()
+    return np.asarray(data)
+
+
+def to_microseconds(moment: datetime.date) -> float:
+    """Count the microseconds since 1970 in UTC, which is how dates are binned and compared."""
+    if not isinstance(moment, datetime.datetime):
+        moment = datetime.datetime.combine(moment, datetime.time())
+    offset = moment.utcoffset() or datetime.timedelta()
+    return float((moment.replace(tzinfo=None) - _EPOCH - offset) // _MICROSECOND)
+
+
+def from_microseconds(count: float) -> datetime.datetime:
+    """Invert `to_microseconds`, clipping the result to the years that Python supports."""
+    try:
+        return _EPOCH + int(count) * _MICROSECOND
+    except OverflowError:
+        return datetime.datetime.max if count > 0 else datetime.datetime.min

@@ -1,4 +1,4 @@
-"""Documents as their source holds them, which are read as UTF-8 a chunk at a time."""
+"""Documents, held as Python strings or in Arrow's format, and read as UTF-8 a chunk at a time."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gpurules.backends.arrays.device import HOST, Device, HostArray
 from gpurules.errors import InputError
 
 PADDING = bytes(64)
-"""This follows every text, so that a vector of bytes can be read from any place in it."""
+"""These bytes follow every text, so that a vector load can start anywhere in it."""
 
 
 class Utf8(NamedTuple):
@@ -24,13 +24,13 @@ class Utf8(NamedTuple):
 
     @classmethod
     def joined(cls, pieces: Sequence[bytes | memoryview], sizes: HostArray) -> Utf8:
-        """``sizes`` are those of the documents, and a piece may hold any number of them."""
+        """Join pieces that each hold any number of documents, whose lengths are ``sizes``."""
         text = np.concatenate([np.frombuffer(piece, np.uint8) for piece in (*pieces, PADDING)])
         return cls(text, np.append(0, np.cumsum(sizes, dtype=np.int64)))
 
 
 class Documents:
-    """Python strings. A missing document is an empty one."""
+    """Documents that are Python strings. A missing document is an empty one."""
 
     device: Device = HOST
 
@@ -51,7 +51,7 @@ class Documents:
         return int(self.sizes.sum())
 
     def utf8(self, rows: slice) -> tuple[bytes | memoryview, HostArray]:
-        """The bytes of some documents, one after the other, and how many each has."""
+        """Return the bytes of these documents end to end, and the number of bytes in each."""
         try:
             encoded = list(map(str.encode, self.texts[rows]))
         except UnicodeEncodeError as error:
@@ -62,7 +62,10 @@ class Documents:
         return b"".join(encoded), np.fromiter(map(len, encoded), np.int64, len(encoded))
 
     def cut(self, rows: slice, size: int, multiple: int = 1) -> list[slice]:
-        """At least one slice of about ``size`` each. All but the last have a multiple of rows."""
+        """Cut the rows into one or more slices of about ``size`` characters.
+
+        The number of rows in every slice but the last is a multiple of ``multiple``.
+        """
         ends = np.cumsum(self.sizes[rows] + 1)
         cuts = np.searchsorted(ends, np.arange(size, ends.max(initial=0), size), side="right")
         inner = np.unique(cuts // multiple * multiple)
@@ -106,6 +109,6 @@ def _sizes(strings: Any) -> HostArray:
     if strings.type != "string_view" or not len(strings):
         sizes = pyarrow.compute.binary_length(strings.cast("large_string"))
         return np.asarray(sizes.fill_null(0))
-    # PyArrow cannot measure these. A view is four int32, of which the first is the length.
+    # PyArrow cannot measure string views. Each is four int32, and the first is the length.
     views = np.frombuffer(strings.buffers()[1], np.int32, 4 * len(strings), 16 * strings.offset)
     return np.asarray(views[::4] * np.asarray(strings.is_valid()))

@@ -1,4 +1,4 @@
-"""Dask collections as futures of their partitions, and what those partitions hold."""
+"""Opens Dask collections as futures of their partitions, and checks that these agree."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ ALIGN = "Take them from one Dask DataFrame, or give them the chunks of X."
 
 @dataclass
 class Blocks:
-    """Partitions that are futures already, of any kind of data that a fit takes."""
+    """Partitions that are already futures on the cluster. They may hold any kind of input."""
 
     futures: list[Future]
     n_rows: int
@@ -27,21 +27,24 @@ class Blocks:
         return self.n_rows
 
     def to_delayed(self) -> list[Future]:
-        """Hand them over, so that Dask can free them once they are encoded."""
+        """Give up the futures, so that Dask can free the partitions once they are encoded."""
         futures, self.futures = self.futures, []
         return futures
 
 
 @dataclass(frozen=True)
 class Source:
-    """The partitions that a fit learns from."""
+    """The partitions of a fit's ``X``, kept so that given rules can be tested on them."""
 
     cluster: Cluster
     futures: list[Future]
 
 
 def partitions(cluster: Cluster, X: Any, y: Any, sample_weight: Any) -> list[list[Any]]:
-    """For each of the three, a future a partition. One weight for all rows is repeated."""
+    """Return a future for each partition of ``X``, of ``y`` and of ``sample_weight``.
+
+    A weight that is None or a single number is repeated for each partition.
+    """
     given = {"X": X, "y": y}
     if is_partitioned(sample_weight) or np.ndim(sample_weight):
         given["sample_weight"] = sample_weight
@@ -51,11 +54,13 @@ def partitions(cluster: Cluster, X: Any, y: Any, sample_weight: Any) -> list[lis
                 f"X is a Dask collection, so {name} must be one too, with the same partitions, "
                 f"not a {type(collection).__name__}."
             )
-    futures = _computed(cluster, {name: whole_rows(own) for name, own in given.items()})
+    futures = _computed(cluster, {name: whole_rows(data) for name, data in given.items()})
     n_partitions = len(futures["X"])
-    for name, own in futures.items():
-        if len(own) != n_partitions:
-            raise InputError(f"X has {n_partitions} partitions, but {name} has {len(own)}. {ALIGN}")
+    for name, parts in futures.items():
+        if len(parts) != n_partitions:
+            raise InputError(
+                f"X has {n_partitions} partitions, but {name} has {len(parts)}. {ALIGN}"
+            )
     return [
         futures["X"],
         futures["y"],
@@ -64,7 +69,7 @@ def partitions(cluster: Cluster, X: Any, y: Any, sample_weight: Any) -> list[lis
 
 
 def whole_rows(collection: Any) -> Any:
-    """An array whose blocks are not cut between columns."""
+    """Rechunk an array so that each block holds whole rows."""
     if len(numblocks := getattr(collection, "numblocks", ())) > 2:
         raise InputError(f"Expected a 1D or 2D array, but it has shape {collection.shape}.")
     return collection.rechunk({1: -1}) if numblocks[1:] > (1,) else collection
@@ -85,7 +90,7 @@ def common_layout(layouts: Sequence[Layout]) -> Layout:
 
 
 def table_of(x: Any) -> Table:
-    """On the host, where summaries are merged."""
+    """Read a partition as a `Table` on the host, which is where summaries are merged."""
     data = read_input(x)
     assert isinstance(data, Table)
     return data if data.device is HOST else Table(HOST, on_host(x))
@@ -93,7 +98,7 @@ def table_of(x: Any) -> Table:
 
 @contextmanager
 def in_partition(number: int) -> Iterator[None]:
-    """Say where an error is, since its rows are counted from the partition's first."""
+    """Name the partition in any `InputError`, since its rows count from the partition's start."""
     try:
         yield
     except InputError as error:
@@ -101,16 +106,18 @@ def in_partition(number: int) -> Iterator[None]:
 
 
 def _computed(cluster: Cluster, collections: dict[str, Any]) -> dict[str, list[Future]]:
-    """Collections of a kind are computed as one, so that a shuffle orders their rows alike."""
-    futures = {name: own.to_delayed() for name, own in collections.items() if type(own) is Blocks}
+    """Compute the frames together, and the arrays together, so that shuffles keep them aligned."""
+    futures = {
+        name: data.to_delayed() for name, data in collections.items() if type(data) is Blocks
+    }
     for is_frame in (True, False):
         names = [
             name
-            for name, own in collections.items()
-            if name not in futures and hasattr(own, "divisions") == is_frame
+            for name, data in collections.items()
+            if name not in futures and hasattr(data, "divisions") == is_frame
         ]
         persisted = cluster.client.persist([collections[name] for name in names]) if names else []
-        for name, own in zip(names, persisted, strict=True):
-            delayed = own.to_delayed(optimize_graph=False)
+        for name, data in zip(names, persisted, strict=True):
+            delayed = data.to_delayed(optimize_graph=False)
             futures[name] = cluster.client.compute(list(getattr(delayed, "flat", delayed)))
     return futures

@@ -1,4 +1,4 @@
-"""Sparse matrices of the host or a GPU, read as sets of present columns and never written to."""
+"""A sparse matrix on the host or on a GPU. The user's arrays are never written to."""
 
 import itertools
 from dataclasses import dataclass, replace
@@ -10,27 +10,14 @@ from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.errors import InputError
 
 HOST_BLOCK = 1 << 16
-"""In entries: what stays in the processor's cache."""
+"""A block of this many entries stays in the processor's cache."""
 GPU_BLOCK = 1 << 27
-"""Each block costs a wait."""
-
-
-def row_blocks(device: Device, offsets: Array, n_entries: int) -> list[tuple[slice, slice]]:
-    """The rows and the entries of each block. A block holds whole rows, however long."""
-    xp, n_rows = device.xp, offsets.shape[0] - 1
-    size = HOST_BLOCK if device is HOST else GPU_BLOCK
-    if n_entries <= size:
-        return [(slice(0, n_rows), slice(0, n_entries))]
-    inner = xp.searchsorted(offsets, device.upload(np.arange(size, n_entries, size)))
-    rows = [0, *device.download(inner).tolist(), n_rows]
-    entries = [0, *device.download(xp.take(offsets, inner)).tolist(), n_entries]
-    pairs = zip(itertools.pairwise(rows), itertools.pairwise(entries), strict=True)
-    return [(slice(*own), slice(*within)) for own, within in pairs if own[0] < own[1]]
+"""A GPU is waited for after each block, so its blocks are large."""
 
 
 @dataclass(frozen=True)
 class Sparse:
-    """Compressed rows as the user stored them: perhaps unsorted, repeated or zero."""
+    """A matrix in CSR form, as the user stored it. Entries may be unsorted, repeated or zero."""
 
     device: Device
     offsets: Array
@@ -67,11 +54,11 @@ class Sparse:
         return self._part(rows, slice(first, stop))
 
     def restricted(self, wanted: Array) -> "Sparse":
-        """Only the entries of the columns where the boolean array ``wanted`` is true."""
+        """Keep the entries of the columns for which the boolean array ``wanted`` is true."""
         return self._keeping(self.device.xp.take(wanted, self.indices))
 
     def entries_in(self, columns: HostArray) -> tuple[HostArray, HostArray, HostArray]:
-        """The entries of a few sorted columns: their rows, places among ``columns``, and values."""
+        """Return the rows, places in ``columns`` and values of a few sorted columns' entries."""
         device, xp, wanted = self.device, self.device.xp, self.device.upload(columns)
         indices = xp.astype(self.indices, xp.int64)
         is_wanted = xp.take(wanted, xp.searchsorted(wanted[:-1], indices)) == indices
@@ -80,14 +67,14 @@ class Sparse:
         return rows, np.searchsorted(columns, indices), values.astype(np.float64)
 
     def dense_columns(self, columns: HostArray) -> HostArray:
-        """A few sorted columns as a dense array on the host."""
+        """Return a few sorted columns as a dense array on the host."""
         rows, places, values = self.entries_in(columns)
         dense = np.zeros((self.n_rows, len(columns)), order="F")
         dense[rows, places] = values
         return dense
 
     def canonical(self) -> "Sparse":
-        """The matrix with repeated entries added up and zeros dropped. It copies only if needed."""
+        """Add up repeated entries and drop zeros. The arrays are copied only if there are any."""
         if self.is_canonical:
             return self
         matrix = self._summed() if self._has_repeats() else self
@@ -97,13 +84,16 @@ class Sparse:
         return replace(matrix, is_canonical=True)
 
     def rows(self) -> Array:
-        """The row of each entry."""
-        # Not a running sum over the entries, which CuPy would count in 32 bits.
+        """Return the row of each entry."""
+        # A running sum over the entries would overflow, since CuPy counts it in 32 bits.
         lengths = self.offsets[1:] - self.offsets[:-1]
         return self.device.xp.repeat(self.device.arange(self.n_rows), lengths)
 
     def items(self) -> Array:
-        """The indices as contiguous int32, checked because kernels index with them blindly."""
+        """Return the column indices as contiguous int32.
+
+        Kernels trust them, so they are checked.
+        """
         xp = self.device.xp
         if self.width >= 2**31:
             raise InputError(f"X has {self.width:,} columns; the limit is {2**31 - 1:,}.")
@@ -134,6 +124,7 @@ class Sparse:
         return Sparse(self.device, offsets, self.indices[entries], self.data[entries], self.width)
 
     def _has_equal_keys(self) -> bool:
+        """Whether a row has a column twice. Rows that are sorted need no sort to tell."""
         device, xp = self.device, self.device.xp
         n_entries = self.indices.shape[0]
         if n_entries < 2:
@@ -153,7 +144,8 @@ class Sparse:
         keys = self._keys()
         order = xp.argsort(keys, stable=True)
         keys, data = xp.take(keys, order), xp.astype(xp.take(self.data, order), xp.float64)
-        # A segmented scan, in one order of additions on every device, leaves each sum at the end.
+        # A segmented scan leaves each sum in the last of its entries. It adds in the same order on
+        # every device, so the sums are rounded alike.
         step = 1
         while step < keys.shape[0] and holds(device, xp.any(same := keys[step:] == keys[:-step])):
             data = xp.concat([data[:step], data[step:] + xp.where(same, data[:-step], 0.0)])
@@ -166,3 +158,19 @@ class Sparse:
 def holds(device: Device, truth: Array) -> bool:
     """Download a 0-d boolean array."""
     return bool(device.download(truth))
+
+
+def row_blocks(device: Device, offsets: Array, n_entries: int) -> list[tuple[slice, slice]]:
+    """Split a matrix into blocks of whole rows, and return each block's rows and entries.
+
+    Working block by block needs little memory beside the matrix.
+    """
+    xp, n_rows = device.xp, offsets.shape[0] - 1
+    size = HOST_BLOCK if device is HOST else GPU_BLOCK
+    if n_entries <= size:
+        return [(slice(0, n_rows), slice(0, n_entries))]
+    inner = xp.searchsorted(offsets, device.upload(np.arange(size, n_entries, size)))
+    rows = [0, *device.download(inner).tolist(), n_rows]
+    entries = [0, *device.download(xp.take(offsets, inner)).tolist(), n_entries]
+    pairs = zip(itertools.pairwise(rows), itertools.pairwise(entries), strict=True)
+    return [(slice(first, stop), slice(*within)) for (first, stop), within in pairs if first < stop]

@@ -1,4 +1,7 @@
-"""The strings of a data frame or an array as the values that they spell."""
+"""Reads a column of strings as the numbers, dates or categories that they spell.
+
+This adapts `Coded` columns to `encoding.strings`, which sees each distinct string only once.
+"""
 
 import math
 from collections.abc import Collection, Iterator
@@ -26,6 +29,7 @@ from gpurules.rules.schema import Column, ColumnType, Schema
 
 @contextmanager
 def naming_cells(*, for_rules: bool) -> Iterator[None]:
+    """Turn a `CellError` into an `InputError` that names the column and suggests a remedy."""
     try:
         yield
     except CellError as error:
@@ -42,7 +46,11 @@ def naming_cells(*, for_rules: bool) -> Iterator[None]:
 def in_training(
     name: str, cells: Coded, counts: HostArray, *, is_number: bool, are_codes: bool
 ) -> tuple[Column, Numbers] | None:
-    """None if the strings are words. With ``are_codes``, bare digits are."""
+    """Read a training column as numbers, dates or booleans. Returns None if it holds words.
+
+    ``is_number`` says that the user declared it numeric. ``are_codes`` says that strings of bare
+    digits are categories.
+    """
     texts, conventions = list(map(str, cells.values)), Conventions()
 
     def read() -> columns.Typed | None:
@@ -67,7 +75,7 @@ def in_prediction(
     schema: Schema,
     conventions: Conventions,
 ) -> Cells:
-    """A column as the model reads it. ``mentioned`` are the categories that its rules name."""
+    """Read new cells as the model's ``column``, whose rules name the ``mentioned`` categories."""
     if column.type == "text":
         return cells
     if isinstance(cells, Coded) and column.type == "category":
@@ -81,7 +89,7 @@ def in_prediction(
 
 
 def as_floats(name: str, array: HostArray) -> HostArray:
-    """Weights, which may be strings."""
+    """Convert weights or targets to float64. They may be strings that spell numbers."""
     cells = from_array(name, array, HOST) if array.dtype.kind in "OUT" and array.ndim == 1 else None
     if not isinstance(cells, Coded):
         return array.astype(np.float64)
@@ -91,7 +99,7 @@ def as_floats(name: str, array: HostArray) -> HostArray:
 
 
 def default_last_year(schema: Schema | None) -> int | None:
-    """For two-digit years in new data, where training had none."""
+    """Return the latest year that two digits mean in new data, if training had no such years."""
     return None if schema is not None and schema.strings == "tidied" else dates.POSIX_LAST_YEAR
 
 

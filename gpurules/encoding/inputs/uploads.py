@@ -1,4 +1,7 @@
-"""The numeric columns of a table on the host, read on a GPU. They travel in their own type."""
+"""Reads the numeric columns of a table where they are worked on, which may take an upload.
+
+Columns travel to a GPU in their stored type, and are widened to float64 there.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,9 +15,9 @@ from gpurules.encoding.placement import Result, Site, on_gpu_or_host
 
 LARGEST_CHUNK = 2**27  # bytes
 _AS_A_BYTE_OF_TEXT = 8
-"""So many bytes of a table are about as much work for the host."""
+"""This many bytes of a table take the host about as long as one byte of text."""
 _CELLS_A_CACHE_LINE = 16
-"""To pick one column out of rows costs the host about as much as to upload so many."""
+"""Picking one cell out of a row costs the host about as much as uploading this many."""
 
 
 def work_on_table(
@@ -24,7 +27,7 @@ def work_on_table(
     bytes_needed: int,
     hardware: Hardware,
 ) -> Result:
-    """`on_gpu_or_host`, for work on ``n_numeric`` columns of a table."""
+    """Call `on_gpu_or_host` for work on ``n_numeric`` columns of a table."""
     if not (n_numeric and table.n_rows):
         return work(Site(table.device))
     array = table.numeric_array if table.device is HOST else None

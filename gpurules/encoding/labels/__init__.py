@@ -1,1 +1,1 @@
-"""The labels, numeric targets and weights of the training rows."""
+"""Reads ``y`` and the weights: class numbers, regression targets and fixed-point row weights."""

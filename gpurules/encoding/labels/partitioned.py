@@ -1,4 +1,9 @@
-"""The classes and the fixed-point weights, agreed over all partitions."""
+"""Agrees on the classes and the fixed-point weights over all the partitions of a Dask collection.
+
+A partition sends a *group* for all its rows that have the same value and the same labels. The
+encoders decide from the groups and their sizes exactly what they would from the rows, so one worker
+can put the groups of all partitions end to end and run the local code on them.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -20,8 +25,18 @@ from gpurules.encoding.labels.weights import Labelled, RowWeights, encode_weight
 from gpurules.errors import InputError
 
 
+class Groups(NamedTuple):
+    """The groups of one partition's rows. Each is represented by its first row."""
+
+    first: HostArray
+    """The first row of each group, in rising order."""
+    of_row: HostArray
+    copies: HostArray
+    targets: Targets
+
+
 class _Summary(NamedTuple):
-    """Of the groups of rows with one weight and the same labels."""
+    """A partition's groups of rows that have the same sample weight and the same labels."""
 
     targets: Targets
     given: HostArray
@@ -37,7 +52,7 @@ class _Read(NamedTuple):
 def agree_on_labels(
     cluster: Cluster, numbers: list[int], ys: list[Future], ws: list[Any], class_weight: Any
 ) -> tuple[Targets, RowWeights, list[Future]]:
-    """The whole's targets and weights, without their rows, and a `Labelled` for each partition."""
+    """Return the overall targets and weights, without rows, and each partition's `Labelled`."""
     read = cluster.map(_read, numbers, ys, ws)
     summaries = cluster.map(attrgetter("summary"), read)
     agreed = cluster.submit(partial(_agree, class_weight=class_weight), summaries)
@@ -55,7 +70,7 @@ def read_partition_quantities(number: int, y: Any) -> HostArray:
 def agree_on_quantities(
     cluster: Cluster, numbers: list[int], ys: list[Future], ws: list[Any]
 ) -> tuple[Targets, RowWeights, list[Future]]:
-    """`agree_on_labels` for a regression. One worker sees all the distinct targets."""
+    """Do as `agree_on_labels` does for a regression. One worker sees all the distinct targets."""
     in_one_stratum = cluster.map(partial(np.zeros_like, dtype=np.int8), ys)
     whole, weights, labelled = agree_on_labels(cluster, numbers, in_one_stratum, ws, None)
     joined = cluster.submit(Distribution.joined, cluster.map(_distribution, ys, labelled))
@@ -77,18 +92,21 @@ def _read(number: int, y: Any, sample_weight: Any) -> _Read:
     with in_partition(number):
         targets = read_targets(y)
         given = row_weights(sample_weight, targets.n_rows)
-    own = group(codes_of(given), patterns_of(targets), targets)
-    return _Read(targets, own.of_row, _Summary(own.targets, given[own.first], own.copies))
+    groups = group(codes_of(given), patterns_of(targets), targets)
+    return _Read(
+        targets, groups.of_row, _Summary(groups.targets, given[groups.first], groups.copies)
+    )
 
 
 def _agree(summaries: Sequence[_Summary], class_weight: Any) -> list[Any]:
-    """The whole, and then for each partition its classes' numbers and its groups' weights."""
+    """Return the overall targets and weights, then each partition's class numbers and weights."""
     parts, given, copies = zip(*summaries, strict=True)
     classes, numbers = _all_classes(parts)
     merged = stacked(list(map(_renumbered, parts, [classes] * len(parts), numbers)))
     none, all_copies = np.zeros(0, np.int64), np.concatenate(copies)
     whole = Targets(classes, Labels(none, none, len(classes)), merged.form, int(all_copies.sum()))
-    doubt_about(require_labels(whole))  # an identifier is refused before it goes to the client
+    # An identifier is refused here, before its many classes are sent to the client.
+    doubt_about(require_labels(whole))
     weights = encode_weights(np.concatenate(given), class_weight, merged, all_copies)
     ends = np.cumsum([0, *map(len, given)])
     shares = [_of_rows(weights, slice(*pair)) for pair in pairwise(ends)]
@@ -108,12 +126,12 @@ def _all_classes(parts: Sequence[Targets]) -> tuple[HostArray, list[HostArray]]:
         )
     if parts[0].form == "matrix":
         return parts[0].classes, [np.arange(len(part.classes)) for part in parts]
-    own = [part.classes for part in parts]
-    if len({classes.dtype for classes in own}) == 1:
-        union = read_targets(np.concatenate(own))
-    else:  # NumPy would turn numbers into text without a word
-        union = read_targets([label for classes in own for label in classes.tolist()])
-    return union.classes, split_like(union.labels.classes, list(map(len, own)))
+    by_part = [part.classes for part in parts]
+    if len({classes.dtype for classes in by_part}) == 1:
+        union = read_targets(np.concatenate(by_part))
+    else:  # NumPy would silently turn numbers into text.
+        union = read_targets([label for classes in by_part for label in classes.tolist()])
+    return union.classes, split_like(union.labels.classes, list(map(len, by_part)))
 
 
 def _renumbered(targets: Targets, classes: HostArray, numbers: HostArray) -> Targets:
@@ -125,20 +143,12 @@ def _labelled(
     read: _Read, share: tuple[HostArray, RowWeights], whole: tuple[Targets, RowWeights]
 ) -> Labelled:
     (numbers, weights), (targets, _) = share, whole
-    own = _renumbered(read.targets, targets.classes, numbers)
-    return Labelled(own, _of_rows(weights, read.group_of_row))
-
-
-class Groups(NamedTuple):
-    first: HostArray
-    """The first row of each, rising."""
-    of_row: HostArray
-    copies: HostArray
-    targets: Targets
+    renumbered = _renumbered(read.targets, targets.classes, numbers)
+    return Labelled(renumbered, _of_rows(weights, read.group_of_row))
 
 
 def patterns_of(targets: Targets) -> HostArray:
-    """A number a row, equal where the rows have the same labels."""
+    """Number the rows, so that those with the same labels get the same number."""
     labels = targets.labels
     if targets.form == "single":
         return labels.classes
@@ -149,11 +159,12 @@ def patterns_of(targets: Targets) -> HostArray:
 
 
 def codes_of(values: HostArray) -> HostArray:
-    """A number an element, equal where they are. NaN equals NaN."""
+    """Number the elements, so that equal ones get the same number. NaN equals NaN here."""
     return np.asarray(np.unique(values, return_inverse=True)[1])
 
 
 def group(codes: HostArray, patterns: HostArray, targets: Targets) -> Groups:
+    """Group the rows that agree in both their code and their pattern of labels."""
     keys = codes * (patterns.max() + 1) + patterns
     _, first, of_row = np.unique(keys, return_index=True, return_inverse=True)
     is_first = np.zeros(len(keys), bool)
@@ -161,13 +172,13 @@ def group(codes: HostArray, patterns: HostArray, targets: Targets) -> Groups:
     number, labels = np.cumsum(is_first) - 1, targets.labels
     of_row = number[first].astype(np.min_scalar_type(len(first)))[of_row]
     shown = is_first[labels.rows]
-    own = Labels(number[labels.rows[shown]], labels.classes[shown], labels.n_classes)
-    shown_targets = Targets(targets.classes, own, targets.form, len(first))
+    shown_labels = Labels(number[labels.rows[shown]], labels.classes[shown], labels.n_classes)
+    shown_targets = Targets(targets.classes, shown_labels, targets.form, len(first))
     return Groups(np.flatnonzero(is_first), of_row, np.bincount(of_row), shown_targets)
 
 
 def stacked(parts: Sequence[Targets]) -> Targets:
-    """End to end. They must number their classes alike."""
+    """Put targets end to end. They must number their classes alike."""
     *starts, n_rows = itertools.accumulate((part.n_rows for part in parts), initial=0)
     rows = [part.labels.rows + start for part, start in zip(parts, starts, strict=True)]
     classes = np.concatenate([part.labels.classes for part in parts])
@@ -176,5 +187,5 @@ def stacked(parts: Sequence[Targets]) -> Targets:
 
 
 def split_like(array: HostArray, lengths: Sequence[int]) -> list[HostArray]:
-    """Undo putting parts of these lengths end to end."""
+    """Split an array into consecutive parts of these lengths."""
     return np.split(array, np.cumsum(lengths)[:-1])

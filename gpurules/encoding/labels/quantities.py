@@ -1,6 +1,7 @@
-"""A numeric target ``y``, as the fixed-point values and the strata that a regression learns from.
+"""Reads a regression's target, and encodes it as fixed-point values and as strata.
 
-The strata stand in for classes wherever the encoder looks at those, as in choosing bins.
+The strata stand in for classes wherever the encoder needs those, as in choosing bins. A target is
+*huge* if it lies so far from the median that it needs a scale of its own. All others are *usual*.
 """
 
 import math
@@ -23,24 +24,24 @@ from gpurules.errors import InputError, RuleWarning
 from gpurules.printable import counted
 
 N_STRATA = 4
-"""The usual rows are divided at so many quantiles. The huge ones are one further stratum."""
+"""The usual targets are divided into this many strata at quantiles. Huge ones form another."""
 USUAL_SHARE = 0.95
-"""The spread of a target is taken with its deviations cut off at this quantile."""
+"""A target's spread is measured with its deviations capped at this quantile."""
 MOST_SPREADS = 1000
-"""Beside a value so many spreads from the median, the others have too few bits left."""
+"""A value this many spreads from the median is huge, as it would leave the others too few bits."""
 OUTWEIGHING = 100
-"""A value is also huge if its square is so many times the sum of all the usual squares."""
+"""A value is also huge if its square is this many times the sum of all the usual squares."""
 MOST_STRAYS, GAP = 10, 4
-"""So few values are also huge if they lie `GAP` times as far from the median as all the others.
+"""Up to 10 values are also huge if they lie 4 times as far from the median as all the others.
 
 They are too few to learn from, yet they would pass for noise that drowns every rule.
 """
 WIDEST_RATIO = 1e12
-"""An exact sum has 15 digits, so beside an amount so many times larger, the others keep three."""
+"""An exact sum has 15 digits. Beside an amount this many times larger, the others keep three."""
 
 
 def read_quantities(y: Any) -> HostArray:
-    """One float64 a row, which is NaN where the target is missing. Strings may spell numbers."""
+    """Return a float64 for each row, with NaN for a missing target. Strings may spell numbers."""
     if y is None:
         raise InputError("Learning rules requires y to be passed, but the target y is None.")
     try:
@@ -76,13 +77,16 @@ def _of_objects(cells: HostArray) -> HostArray:
 
 
 def encode_quantities(y: HostArray, sample_weight: Any) -> tuple["Quantities", RowWeights]:
-    """``y`` is from `read_quantities`, without its missing values."""
+    """Encode the result of `read_quantities`, from which missing values have been dropped."""
     weights = encode_weights(sample_weight, None, require_labels(one_stratum(len(y))))
     return TargetScale.of(Distribution.of(y, weights.repeats)).encode(y, weights)
 
 
 def one_stratum(n_rows: int) -> Targets:
-    """The strata depend on the weights, so those are settled with all the rows in one."""
+    """Put all the rows in one stratum.
+
+    The weights are found so, since the strata depend on them.
+    """
     labels = Labels(np.arange(n_rows), np.zeros(n_rows, np.int64), 1)
     return Targets(np.arange(1), labels, "single", n_rows)
 
@@ -95,7 +99,7 @@ class Distribution(NamedTuple):
 
     @classmethod
     def of(cls, values: HostArray, repeats: HostArray) -> "Distribution":
-        """A row counts ``repeats`` times, and so perhaps not at all."""
+        """Count each row ``repeats`` times, which may be 0."""
         if (repeats == 1).all():
             return cls(*np.unique(values, return_counts=True))
         distinct, which = np.unique(values[repeats > 0], return_inverse=True)
@@ -110,7 +114,7 @@ class Distribution(NamedTuple):
         return np.asarray(self.values[np.searchsorted(ranks, np.multiply(shares, ranks[-1]))])
 
     def excess_kurtosis(self) -> float:
-        """It is 0 for a normal distribution, and is rounded so that no unit can change it."""
+        """The kurtosis less 3, rounded so that the target's unit cannot change it."""
         shares = self.counts / self.counts.sum()
 
         def mean(values: HostArray) -> float:
@@ -215,7 +219,7 @@ class Quantities(Targets):
 
 
 def _usual_reach(distances: HostArray, counts: HostArray) -> float:
-    """How far from the median a target may lie without being huge.
+    """Return how far from the median a target may lie without being huge.
 
     Targets at the median are left out, since most claims or purchases may be exactly 0.
     """

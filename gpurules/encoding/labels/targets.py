@@ -1,4 +1,4 @@
-"""The labels ``y`` as class numbers."""
+"""Reads class labels in any form, and numbers the classes."""
 
 import itertools
 import numbers
@@ -22,7 +22,7 @@ from gpurules.rules.policies import LabelForm
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _MANY_CLASSES = 20
 _MANY_ROWS = 2**12
-"""Fewer labels are quicker to look at one by one."""
+"""With fewer labels than this, a plain loop over them is quickest."""
 _MOST_DOUBTFUL_CLASSES = 1000
 _NUMERAL = re.compile(r"[-+]?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)*")
 _NOT_BINARY = (
@@ -34,14 +34,14 @@ _NOT_BINARY = (
 @dataclass(frozen=True)
 class Targets:
     classes: HostArray
-    """The distinct labels as they were given, sorted. For a matrix, its columns in their order."""
+    """The distinct labels, sorted. For a 0/1 matrix, these are its columns in their order."""
     labels: Labels
     form: LabelForm
     n_rows: int
     class_factors: tuple[float, ...] = ()
-    """For a learner: what ``class_weight`` multiplied each class by. Divide to get real rows."""
+    """The factor that ``class_weight`` gave each class. A learner divides by it to get rows."""
     row_weight: float = 1.0
-    """For a learner: what one row weighs in the user's terms, as in a rule's counts."""
+    """The weight of one row in the user's units, in which a rule's counts are reported."""
 
 
 def encode_targets(y: Any) -> Targets:
@@ -50,7 +50,7 @@ def encode_targets(y: Any) -> Targets:
 
 
 def read_targets(y: Any) -> Targets:
-    """`encode_targets` for a part of the rows, which need not have any label."""
+    """Read the labels of one part of the rows, which may have no label at all."""
     if y is None:
         raise InputError("Learning rules requires y to be passed, but the target y is None.")
     targets = read_labels(y)
@@ -65,7 +65,7 @@ def read_targets(y: Any) -> Targets:
 
 
 def read_labels(y: Any, expected: LabelForm | None = None) -> Targets:
-    """The one reader of labels. A model's form, if ``expected``, settles what ``y`` leaves open."""
+    """Read labels for a fit or a score. ``expected`` is a model's form, which settles any doubt."""
     return _from_sparse(y) if hasattr(y, "tocsr") else _from_dense(y, expected)
 
 
@@ -84,7 +84,7 @@ def check_classes(targets: Targets) -> None:
 
 
 def doubt_about(targets: Targets) -> str | None:
-    """The warning of `check_classes`, or its error."""
+    """Return the warning that `check_classes` should give, if any, or raise its error."""
     classes, n_classes = targets.classes, len(targets.classes)
     if targets.form != "single" or n_classes <= _MANY_CLASSES:
         return None
@@ -108,9 +108,10 @@ def doubt_about(targets: Targets) -> str | None:
 
 
 def coded_strings(y: Any) -> tuple[HostArray, list[str]] | None:
-    """Each row's place among some strings, found without making a Python string for each row.
+    """Return a code for each row, and the distinct strings, without making a string for each row.
 
-    None unless ``y`` is a long series or array of strings, with no label missing or blank.
+    Returns None unless ``y`` is a long series or array of strings in which no label is missing or
+    blank.
     """
     column = nw.from_native(y, series_only=True, pass_through=True)
     is_array = isinstance(y, np.ndarray) and y.dtype.kind == "U" and y.ndim == 1
@@ -128,7 +129,7 @@ def coded_strings(y: Any) -> tuple[HostArray, list[str]] | None:
     else:
         try:
             codes, values = factorise(column)
-        except TypeError:  # pandas' column of objects has a list further down
+        except TypeError:  # A pandas column of objects has a list in a later row.
             return None
     is_whole = codes.min() >= 0 and all(isinstance(v, str) and v.strip() for v in values)
     return (codes, values) if is_whole else None
@@ -250,7 +251,7 @@ def _indicators(rows: HostArray, codes: HostArray, n_rows: int, n_classes: int) 
 
 
 def _number_array(labels: HostArray, rows: HostArray) -> tuple[HostArray, HostArray]:
-    """The classes of numeric labels, and the class number of each."""
+    """Return the distinct numeric labels, and each label's class number."""
     is_float = labels.dtype.kind == "f"
     if is_float and np.isnan(labels).any():
         raise _missing(rows[np.argmax(np.isnan(labels))])
@@ -259,7 +260,7 @@ def _number_array(labels: HostArray, rows: HostArray) -> tuple[HostArray, HostAr
         if high - low < len(labels) and -(2**53) < low <= high < 2**53:
             classes, codes = _number_integers(labels, low)
             return classes.astype(labels.dtype), codes
-    classes = np.unique(labels)  # its own inverse would take an argsort, which is far slower
+    classes = np.unique(labels)  # `return_inverse` would need an argsort, which is far slower.
     return classes, np.searchsorted(classes, labels).astype(np.int64, copy=False)
 
 
@@ -268,7 +269,7 @@ def _are_whole(numbers: HostArray) -> HostArray:
 
 
 def _number_integers(labels: HostArray, low: int) -> tuple[HostArray, HostArray]:
-    """`_number_array` with no sort, for whole numbers that are not far above ``low``."""
+    """Do what `_number_array` does without sorting, for whole numbers not far above ``low``."""
     codes = labels.astype(np.int64)
     if low:
         codes -= low
@@ -295,7 +296,7 @@ def _number_objects(labels: Sequence[Any], rows: HostArray) -> tuple[HostArray, 
 
 
 def _as_given(labels: Sequence[Any]) -> tuple[HostArray, HostArray]:
-    """`_number_objects` for a score, where a label of any type is at worst a wrong one."""
+    """Number labels of any type for a score, where an odd label is merely a wrong one."""
     number = {label: code for code, label in enumerate(dict.fromkeys(labels))}
     classes = (label.item() if isinstance(label, np.generic) else label for label in number)
     codes = np.fromiter(map(number.__getitem__, labels), np.int64, len(labels))

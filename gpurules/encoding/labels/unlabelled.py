@@ -1,4 +1,4 @@
-"""Leave the rows that have no label out of a fit or a score."""
+"""Leaves the rows that have no label out of a fit or a score."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -25,7 +25,10 @@ class LabelledPart(NamedTuple):
 
 
 def labelled_rows(X: Any, y: Any, sample_weight: Any) -> LabelledPart:
-    """Whatever else is wrong with the arguments is left for the fit to name."""
+    """Drop the rows without a label.
+
+    Any other fault in the arguments is left for the fit to name.
+    """
     y, sample_weight, absent = without_unlabelled(y, sample_weight)
     if not absent.any():
         return LabelledPart(X, y, sample_weight, 0)
@@ -51,9 +54,10 @@ def labelled_rows(X: Any, y: Any, sample_weight: Any) -> LabelledPart:
 def without_unlabelled(
     y: Any, sample_weight: Any, classes: Sequence[object] = ()
 ) -> tuple[Any, Any, HostArray]:
-    """The labels and weights of the labelled rows, and a mask of the others, which may be empty.
+    """Return the labels and weights of the labelled rows, and a mask of the other rows.
 
-    A blank is a label only if a hand-written model has one among its ``classes``.
+    The mask is empty if no label can be missing. A blank string counts as a label only if a
+    hand-written model has one among its ``classes``.
     """
     labels = _one_a_row(y)
     absent = _absent(labels, is_missing if any(map(_is_blank, classes)) else _is_blank)
@@ -89,9 +93,9 @@ def report_unlabelled(n_left_out: int, targets: Targets) -> None:
 
 
 def _one_a_row(y: Any) -> Any:
-    """A list or an array. A series gives a list, in which whole numbers stay whole beside None.
+    """Return the labels as a list or an array, which is empty if none of them can be missing.
 
-    It is empty if no label can be missing.
+    A series with gaps becomes a list, since an array would turn its integers into floats.
     """
     if y is None or hasattr(y, "tocsr") or coded_strings(y):
         return []
@@ -113,9 +117,9 @@ def _absent(labels: Any, is_absent: Callable[[object], bool]) -> HostArray:
         return np.asarray(_absent(labels.ravel(), is_absent).reshape(labels.shape).any(axis=1))
     cells = labels.tolist() if isinstance(labels, np.ndarray) else labels
     try:
-        if not any(map(is_absent, set(cells))):  # far quicker than a look at each
+        if not any(map(is_absent, set(cells))):  # Testing the distinct labels is far quicker.
             return np.zeros(len(cells), bool)
-    except TypeError:  # lists of labels
+    except TypeError:  # Lists of labels cannot be put in a set.
         pass
     return np.fromiter(map(is_absent, cells), bool, len(cells))
 

@@ -1,4 +1,9 @@
-"""Row and class weights as fixed-point integers."""
+"""Turns sample weights and class weights into fixed-point integers.
+
+Weights may be counts of repeated rows, or may only say which rows matter more. Counts are kept as
+they are. Other weights are scaled to add up to the effective sample size, so that they give no more
+evidence than the rows hold.
+"""
 
 import math
 from collections.abc import Mapping
@@ -14,53 +19,13 @@ from gpurules.encoding.inputs.spelled import as_floats
 from gpurules.encoding.labels.targets import Targets
 from gpurules.errors import InputError
 
-_OUTLIERS = 20  # One row in so many may be an outlier.
-_CAP = 3  # Log-normal survey weights seldom pass so many times their root sum of squares.
+_OUTLIERS = 20  # One row in this many may have an outlying weight.
+_CAP = 3  # Log-normal survey weights seldom exceed this multiple of their root sum of squares.
 
 
-def usual_parts(weights: HostArray, copies: HostArray | None = None) -> HostArray:
-    """The share of each positive weight that counts: 1 up to a cap, and ever less beyond it.
-
-    The cap is a multiple of the winsorised root sum of squares. The shares are continuous in the
-    weights, and depend on neither their scale nor their order.
-    """
-    values, which = np.unique(weights, return_inverse=True)
-    sizes = np.bincount(which, copies)
-    n_usual = sizes.sum() - (sizes.sum() + _OUTLIERS // 2) // _OUTLIERS
-    high = values[np.searchsorted(np.cumsum(sizes), n_usual)]
-    cap = _CAP * math.sqrt((sizes * (np.minimum(values, high) / high) ** 2).sum())
-    return np.asarray(np.minimum(high / np.maximum(values, high) * cap, 1)[which] ** 2)
-
-
-_STRAYS = 50  # one row in so many may be lighter than the lightest, and does not set the scale
+_STRAYS = 50  # One row in this many may be too light to set the weight of a single row.
 _LARGEST_SMALL = 9
-_ENOUGH_SMALL = 0.25  # of the rows that are heavier than the lightest
-
-
-def lightest_and_repeats(weights: HostArray, copies: HostArray) -> tuple[float, HostArray]:
-    """The weight of a single row, and the number of rows that each row stands for.
-
-    That is its multiple of the lightest weight where the weights are counts, 1 where they are
-    not, and a power of the multiple in between. ``weights`` are positive.
-    """
-    if weights.min() == weights.max():
-        return float(weights[0]), np.ones(len(weights))
-    # By value, so that neither the order of the rows nor their grouping changes a bit.
-    values, which = np.unique(weights, return_inverse=True)
-    sizes = np.bincount(which, copies)
-    lightest = float(values[np.searchsorted(np.cumsum(sizes), sizes.sum() // _STRAYS + 1)])
-    with np.errstate(over="ignore"):
-        multiples = np.clip(values / lightest, 2.0**-53, 2.0**53)
-    return lightest, (multiples ** _likeness_to_counts(multiples, sizes))[which]
-
-
-def _likeness_to_counts(multiples: HostArray, sizes: HostArray) -> float:
-    """1 if enough of the multiples are small and these are whole, down to 0 if either fails."""
-    # Both edges lie where the cosine is negative, so crossing one never looks like a count.
-    heavier = sizes * np.interp(multiples, [1.25, 1.75], [0, 1])
-    small = heavier * np.interp(multiples - _LARGEST_SMALL, [0.25, 0.75], [1, 0])
-    whole = float((small * np.cos(2 * np.pi * multiples)).sum())
-    return whole / max(small.sum(), _ENOUGH_SMALL * heavier.sum()) if whole > 0 else 0.0
+_ENOUGH_SMALL = 0.25  # This share of the heavier rows must be small multiples of the lightest.
 
 
 _WEIGHT_BITS = 30
@@ -69,16 +34,16 @@ _SUM_BITS = 53
 
 @dataclass(frozen=True, kw_only=True)
 class RowWeights(Weights):
-    """Weights in rows, as learners count their thresholds and priors."""
+    """Row weights in units of one row, which is what the learners' thresholds and priors count."""
 
     scale: float
-    """What one row weighs in the user's terms."""
+    """The weight of one row in the user's units."""
     repeats: HostArray
-    """int32: how often each row occurs, whatever its class weighs. 0 if it is left out."""
+    """int32: how often each row is repeated, before class weights. A row that is left out has 0."""
     class_factors: tuple[float, ...]
-    """What each class's rows were multiplied by."""
+    """The factor by which the weights of each class were multiplied."""
     count_unit: float | None = None
-    """The sample weight of a single row if the sample weights were taken as repeats, else None."""
+    """The sample weight of a single row if the sample weights are repeats, and otherwise None."""
     may_be_counts: bool = False
     """Whether the sample weights are whole numbers, of which some are over 1."""
 
@@ -98,10 +63,11 @@ def unweighted(n_rows: int, n_classes: int = 0) -> RowWeights:
 def encode_weights(
     sample_weight: Any, class_weight: Any, targets: Targets, copies: HostArray | None = None
 ) -> RowWeights:
-    """Each row's ``sample_weight`` times the mean ``class_weight`` of its labels.
+    """Give each row its ``sample_weight`` times the mean ``class_weight`` of its labels.
 
-    The weights add up to the effective sample size of the rows, each repeated as far as its sample
-    weight is a count. A row may stand for ``copies`` equal rows, and then gets the weight of one.
+    The weights add up to the effective sample size, in which a row is repeated as far as its sample
+    weight is a count. A row may stand for ``copies`` equal rows, and then gets the weight of one of
+    them.
     """
     if sample_weight is None and class_weight is None:
         return unweighted(targets.n_rows, len(targets.classes))
@@ -142,7 +108,7 @@ def encode_weights(
 
 
 def _by_class_alone(class_weight: Any, targets: Targets) -> RowWeights:
-    """All the rows of a class weigh the same, so one stands for them."""
+    """Weigh one row of each class, since all the rows of a class get the same weight."""
     classes = targets.labels.classes
     sizes = np.bincount(classes)
     present = np.flatnonzero(sizes)
@@ -223,9 +189,9 @@ def _are_repeats(weights: HostArray, repeats: HostArray, scale: float, copies: H
 def _effective_rows(
     weights: HostArray, given: HostArray, copies: HostArray, repeats: HostArray, classes: HostArray
 ) -> int:
-    """Kish's sample size: how many rows of equal weight would be as much evidence.
+    """Return Kish's effective sample size: how many rows of equal weight give as much evidence.
 
-    The weights without their outliers set what a row is worth, and the outliers come on top.
+    The weight of one such row is found without the outliers, which then add their weight on top.
     """
     shares = weights / weights.max()
     usual = shares * _by_class(given / repeats, copies, classes)
@@ -237,7 +203,7 @@ def _effective_rows(
 
 
 def _by_class(weights: HostArray, copies: HostArray, classes: HostArray) -> HostArray:
-    """The `usual_parts` within each class, since weights that balance one are no outliers."""
+    """Apply `usual_parts` within each class, since weights that balance a class are no outliers."""
     parts, order = np.ones(len(weights)), np.argsort(classes, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
         parts[rows] = usual_parts(weights[rows], copies[rows])
@@ -245,7 +211,7 @@ def _by_class(weights: HostArray, copies: HostArray, classes: HostArray) -> Host
 
 
 def _total(values: HostArray, copies: HostArray) -> float:
-    """Summed by value, so that neither the order of the rows nor their grouping changes a bit."""
+    """Sum by distinct value, so that neither the order nor the grouping of rows changes a bit."""
     distinct, which = np.unique(values, return_inverse=True)
     return float((distinct * np.bincount(which, copies)).sum())
 
@@ -253,7 +219,7 @@ def _total(values: HostArray, copies: HostArray) -> float:
 def _as_shares(
     weights: HostArray, copies: HostArray, n_rows: int
 ) -> tuple[HostArray, float, float]:
-    """The units, unit and scale of weights that add up to ``n_rows``, or to at most 0.1% more."""
+    """Return the units, unit and scale of weights that add up to ``n_rows``, or up to 0.1% more."""
     decade = max(10.0 ** math.floor(math.log10(weights.max())), math.ulp(0.0))
     scaled = weights / decade
     rows_a_decade = n_rows / _total(scaled, copies)
@@ -267,10 +233,55 @@ def _as_shares(
 
 
 def _break_ties(units: HostArray, copies: HostArray, classes: HostArray) -> None:
-    """Balanced classes differ by rounding. Trim them in place so that none outweighs an earlier."""
+    """Trim balanced weights in place, so that rounding lets no class outweigh an earlier one."""
     totals, sizes = np.bincount(classes, units * copies), np.bincount(classes, (units > 1) * copies)
     trims, limit = np.zeros(len(totals), np.int32), math.inf
     for k in np.flatnonzero(sizes):
         trims[k] = math.ceil(max(totals[k] - limit, 0) / sizes[k])
         limit = totals[k] - trims[k] * sizes[k]
     np.maximum(units - trims[classes], units > 0, out=units)
+
+
+def lightest_and_repeats(weights: HostArray, copies: HostArray) -> tuple[float, HostArray]:
+    """Return the weight of a single row, and the number of rows that each row stands for.
+
+    That number is the row's multiple of the lightest weight if the weights are counts, 1 if they
+    are not, and a power of the multiple in between. So it is continuous in the ``weights``, which
+    must be positive, and does not depend on their scale.
+    """
+    if weights.min() == weights.max():
+        return float(weights[0]), np.ones(len(weights))
+    # Work by distinct value, so that neither the order nor the grouping of rows changes a bit.
+    values, which = np.unique(weights, return_inverse=True)
+    sizes = np.bincount(which, copies)
+    lightest = float(values[np.searchsorted(np.cumsum(sizes), sizes.sum() // _STRAYS + 1)])
+    with np.errstate(over="ignore"):
+        multiples = np.clip(values / lightest, 2.0**-53, 2.0**53)
+    return lightest, (multiples ** _likeness_to_counts(multiples, sizes))[which]
+
+
+def _likeness_to_counts(multiples: HostArray, sizes: HostArray) -> float:
+    """Rate how much the multiples look like counts, from 0 to 1.
+
+    They do if enough of them are small, and the small ones are whole numbers. Large multiples have
+    no say, since any large number is within a few per cent of a whole one.
+    """
+    # Both edges lie where the cosine is negative, so crossing one never looks like a count.
+    heavier = sizes * np.interp(multiples, [1.25, 1.75], [0, 1])
+    small = heavier * np.interp(multiples - _LARGEST_SMALL, [0.25, 0.75], [1, 0])
+    whole = float((small * np.cos(2 * np.pi * multiples)).sum())
+    return whole / max(small.sum(), _ENOUGH_SMALL * heavier.sum()) if whole > 0 else 0.0
+
+
+def usual_parts(weights: HostArray, copies: HostArray | None = None) -> HostArray:
+    """Return the share of each positive weight that is no outlier: 1 up to a cap, and less beyond.
+
+    The cap is a multiple of the winsorised root sum of squares. The shares are continuous in the
+    weights, and depend on neither their scale nor their order.
+    """
+    values, which = np.unique(weights, return_inverse=True)
+    sizes = np.bincount(which, copies)
+    n_usual = sizes.sum() - (sizes.sum() + _OUTLIERS // 2) // _OUTLIERS
+    high = values[np.searchsorted(np.cumsum(sizes), n_usual)]
+    cap = _CAP * math.sqrt((sizes * (np.minimum(values, high) / high) ** 2).sum())
+    return np.asarray(np.minimum(high / np.maximum(values, high) * cap, 1)[which] ** 2)

@@ -1,4 +1,4 @@
-"""A column of strings to typed values: by inference in training, or as a model's type says."""
+"""Turns a column of strings into typed values, by inferring a type or by following a model's."""
 
 import re
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from gpurules.encoding.strings.words import NO_VALUE, tidy
 from gpurules.rules.schema import ColumnType, Notation
 
 MAY_BE_CODE = r"^(?:0[0-9]+|[0-9]{17,})$"
-"""Leading zeros, or more digits than a float keeps."""
+"""Digits may be a code if they have leading zeros, or are more than a float can keep."""
 MANY_VALUES = 20
-_SOME_VALUES = 10
+_ENOUGH_VALUES = 10
 _SAMPLE_SIZE = 200
 _MAY_BE_VALUE = re.compile(r"(?i)\D{0,20}\d.{0,50}|true|false|[-+]?inf(?:inity)?|\W{0,4}-\W{0,2}")
 _BARE_DIGITS = re.compile(r"0|-?[1-9][0-9]*|")
@@ -30,7 +30,7 @@ BOOLEANS = (
 class Typed(NamedTuple):
     type: ColumnType
     values: list[Any]
-    """For each string. None is missing."""
+    """The value of each string, or None where it is missing."""
     notation: Notation
 
 
@@ -47,12 +47,15 @@ class Misfit(CellError):
 def infer(
     name: str, texts: Sequence[str], counts: Sequence[int], conventions: Conventions
 ) -> Typed | None:
-    """The values of distinct strings that are in ``counts`` rows, or None if they are words."""
+    """Infer the type and the values of distinct strings, or return None if they are words.
+
+    ``counts`` holds the number of rows of each string.
+    """
     notation = conventions.of(name)
     sample = _known(texts[:: len(texts) // _SAMPLE_SIZE + 1], notation)
     spread = list(sample.values())[:: len(sample) // MANY_VALUES + 1]
     if 2 * sum(map(is_value, spread)) < len(spread):
-        return None  # a cheap look that spares categories and documents from being parsed
+        return None  # A quick look at a sample spares categories and documents from being parsed.
     known = sample if len(texts) < _SAMPLE_SIZE else _known(texts, notation)
     words, rows = list(known.values()), [counts[k] for k in known]
     if not words or _are_codes(name, words):
@@ -93,9 +96,10 @@ def infer_declared(
     conventions: Conventions,
     digits_are_codes: bool,
 ) -> Typed | None:
-    """`infer` for a source that has types, and so chose strings for this column.
+    """Do as `infer` does, for a source that has types and yet stored this column as strings.
 
-    A few values that are in doubt, or bare digits, then stay categories.
+    That choice counts as evidence, so bare digits, or a few values that are in doubt, stay
+    categories.
     """
     are_few = len(texts) <= MANY_VALUES
     if (are_few or digits_are_codes) and all(map(_BARE_DIGITS.fullmatch, texts)):
@@ -115,12 +119,15 @@ def convert(
     conventions: Conventions,
     last_year: int | None = None,
 ) -> Typed:
-    """Distinct strings as numbers, flags, booleans or dates. ``last_year`` is a default."""
+    """Read distinct strings as the given ``kind``, and raise `Misfit` for one that is not.
+
+    ``last_year`` is the latest year that two digits can mean, unless the column's notation has one.
+    """
     notation = conventions.of(name)
     known = _known(texts, notation)
     words = list(known.values())
     if kind == "date":
-        # Only here, where a date is expected, are 20240131 and the like dates.
+        # Digits such as 20240131 count as a date only here, where a date is expected.
         words = [
             str(dates.read_iso(word) or word) if word[:8].isdigit() else word for word in words
         ]
@@ -154,7 +161,7 @@ def is_value(text: str) -> bool:
 
 
 def sentinels(kind: ColumnType, notation: Notation) -> list[Any]:
-    """The numbers or dates that mean missing, however they are written or stored."""
+    """Return the numbers or dates that mean missing, however they are written or stored."""
     if kind == "date":
         values: list[Any] = list(map(dates.read_iso, notation.missing))
     else:
@@ -163,7 +170,7 @@ def sentinels(kind: ColumnType, notation: Notation) -> list[Any]:
 
 
 def _known(texts: Sequence[str], notation: Notation) -> dict[int, str]:
-    """By position, the strings that are not missing, tidied."""
+    """Return the tidied strings that are not missing, by their positions."""
     words, missing = enumerate(map(tidy, texts)), notation.missing
     return {k: word for k, word in words if word.lower() not in NO_VALUE and word not in missing}
 
@@ -187,7 +194,7 @@ def _typed(
 
 
 def _are_slips(fit: Sequence[bool], rows: Sequence[int]) -> bool:
-    """A few cells that are unlike the rest are mistakes, and no reason for categories."""
+    """Whether so few cells misfit that they are mistakes, and no reason to make categories."""
     strays = sum(count for fits, count in zip(fit, rows, strict=True) if not fits)
     distinct = sum(fit)
     return (strays == 1 and distinct > 2) or (
@@ -196,7 +203,7 @@ def _are_slips(fit: Sequence[bool], rows: Sequence[int]) -> bool:
 
 
 def _are_codes(name: str, words: Sequence[str]) -> bool:
-    """Leading zeros mark a code, unless they pad many numbers to one width."""
+    """Whether leading zeros show these to be codes. They do not if they pad many to one width."""
     bare = re.sub(r"""(?m)^(?:="|')|"$""", "", "\n".join(words))
     if not (marked := re.findall(MAY_BE_CODE, bare, re.MULTILINE)):
         return False
@@ -205,7 +212,7 @@ def _are_codes(name: str, words: Sequence[str]) -> bool:
     is_padding = len(widths) == 1 and min(map(len, bare.split("\n"))) == width < 17
     # Long codes, such as postal ones, start with a zero about as often as with another digit.
     is_small = width <= 4 or 2 * len(marked) > len(words)
-    is_quantity = is_padding and is_small and len(words) >= _SOME_VALUES
+    is_quantity = is_padding and is_small and len(words) >= _ENOUGH_VALUES
     return not is_quantity or _CODE_NAME.search(name) is not None
 
 
@@ -222,21 +229,21 @@ def _are_dates(words: Sequence[str]) -> bool:
 
 
 def _unit(words: Sequence[str]) -> str | None:
-    """The unit that the words would have as numbers. None if they are better left as words.
+    """Return the unit that the words have as numbers, or None if they are better left as words.
 
-    With letters, a few values are as good as categories, and may be just that: 5more, 2B.
+    A few values with letters work just as well as categories, and may well be such: 5more, 2B.
     """
     unit = parsing.unit_of(words)
     units = [parts[2] for parts in map(numbers.split_number, words) if parts]
     if parsing.is_sign(unit) or not any(units):
         return unit
-    if len(words) >= _SOME_VALUES:
+    if len(words) >= _ENOUGH_VALUES:
         return unit if 2 * units.count(unit) > len(units) else ""
     return None if set(units) & numbers.MULTIPLES.keys() else ""
 
 
 def _unit_for(name: str, words: Sequence[str], conventions: Conventions) -> str:
-    """The model's unit. Where it has none, a currency or a per cent sign may still be there."""
+    """Return the model's unit. If it has none, the cells may still have a currency or a % sign."""
     if remembered := _unit_in_rules(name, conventions):
         return remembered
     unit = parsing.unit_of(words)
@@ -245,7 +252,7 @@ def _unit_for(name: str, words: Sequence[str], conventions: Conventions) -> str:
 
 
 def _unit_in_rules(name: str, conventions: Conventions) -> str | None:
-    """The unit that a model holds a column to, or None if the column's cells decide."""
+    """Return the unit that a model requires of a column, or None if the column's cells decide."""
     unit = conventions.of(name).unit or ""
     is_free = name in conventions.rescaled and unit in ("", "%")
     return None if is_free or name not in conventions.remembered else unit

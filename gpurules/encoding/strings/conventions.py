@@ -9,17 +9,17 @@ from gpurules.rules.schema import Notation
 T = TypeVar("T")
 
 _DEFAULT = {"decimal_mark": "."}
-"""What a model means by recording nothing."""
+"""The settings that a model has if it records none."""
 
 
 class CellError(Exception):
-    """A cell cannot be read. Whoever knows where it is reports it, with a remedy."""
+    """A cell cannot be read. The caller knows where the cell is, and reports it with a remedy."""
 
     def __init__(self, column: str, text: str, problem: str, setting: str | None = None) -> None:
         super().__init__(problem)
         self.column, self.text = column, text
         self.setting = setting
-        """What would settle it: ``decimal_mark``, ``date_order``, ``type`` or ``scale``."""
+        """The setting that would help: ``decimal_mark``, ``date_order``, ``type`` or ``scale``."""
 
 
 class Ambiguous(CellError):
@@ -28,8 +28,10 @@ class Ambiguous(CellError):
 
 @dataclass
 class Conventions:
-    """In falling order, a setting is taken from: the user, a column's own cells, other columns
-    that show it to have changed since training, the model, and what is usual.
+    """Chooses each column's decimal mark and date order.
+
+    The first of these that has an answer decides: the user, the column's own cells, other columns
+    that show a change since training, the model, and what is usual.
     """
 
     given: Notation = field(default_factory=Notation)
@@ -42,10 +44,10 @@ class Conventions:
     _seen: dict[str, set[str]] = field(default_factory=dict)
     _changed: dict[str, set[str]] = field(default_factory=dict)
     _chosen: dict[tuple[str, str], str] = field(default_factory=dict)
-    """By setting and column, so that a later batch is read like the first."""
+    """The choices so far, by setting and column, so that later batches are read like the first."""
 
     def of(self, column: str) -> Notation:
-        """What the model remembers, with what the user overrides."""
+        """Return the notation that the model remembers, with the user's overrides."""
         notation = self.remembered.get(column, Notation())
         return replace(notation, missing=self.given.missing) if self.given.missing else notation
 
@@ -59,7 +61,7 @@ class Conventions:
             self._changed.setdefault(setting, set()).add(choice)
 
     def shown(self, setting: str) -> str | None:
-        """What the user gave, or all the columns that leave no doubt agree on."""
+        """Return the user's setting, or else the one that all the unambiguous columns agree on."""
         return getattr(self.given, setting) or _only(self._seen.get(setting))
 
     def choose(
@@ -70,7 +72,10 @@ class Conventions:
         readings: Mapping[str, Sequence[Any]],
         usual: str | None = None,
     ) -> str | None:
-        """The right one of two readings, each None where a text does not fit. None if alike."""
+        """Choose between two readings of a column, or return None if they give the same values.
+
+        A reading has a value for each text, or None where the text does not fit it.
+        """
         if choice := self.fixed(setting, column):
             return choice
         choice, other = sorted(readings, key=lambda choice: readings[choice].count(None))
@@ -82,7 +87,7 @@ class Conventions:
             if value is None:
                 raise CellError(column, text, "does not agree with the rest of its column", setting)
         if None in best:
-            return choice  # the column will be refused or kept as words, and so is no evidence
+            return choice  # The column will be refused or kept as words, so it is no evidence.
         if None in rival:
             self.learn(setting, column, choice)
             return choice
@@ -96,7 +101,7 @@ class Conventions:
         return str(settled)
 
     def read_all(self, readers: Mapping[str, Callable[[], T]]) -> dict[str, T]:
-        """An ambiguous column gets a second try, once the others have shown their conventions."""
+        """Read every column. An ambiguous one is tried again once the others have been seen."""
         columns: dict[str, T] = {}
         for last_try in (False, True):
             self.last_try = last_try

@@ -1,4 +1,4 @@
-"""A date as it is written. A time with a zone becomes UTC, and a month or quarter its first day."""
+"""Reads one date. A time with a zone becomes UTC, and a month or quarter its first day."""
 
 import datetime
 import functools
@@ -6,7 +6,7 @@ import re
 
 POSIX_LAST_YEAR = 2068
 LEAP_YEAR = 2000
-"""For days that are given without a year."""
+"""The year of a day that is given without one. It has a 29 February."""
 
 MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -17,7 +17,7 @@ _LOOSE_MONTH = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]*\.?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<y>\d{4}|\d\d)"
 _CENTURY = r"(?P<y>(?:1[6-9]|2[01])\d\d)"
-"""Where there is no day, other four digits are more likely a code."""
+"""A year from 1600 to 2199. Without a day, any other four digits are more likely a code."""
 # The groups a and b are the day and the month, in either order.
 _DAY_FORMS = (
     r"(?P<y>\d{4})[-/.年] ?(?P<m>\d\d?)[-/.月] ?(?P<d>\d\d?)日?",
@@ -56,7 +56,7 @@ def read_date(text: str, order: str, last_year: int) -> datetime.date | None:
 def join_date(
     day: str, time: datetime.timedelta | None, order: str, last_year: int
 ) -> datetime.date | None:
-    """A year of two digits is the latest such year up to ``last_year``."""
+    """Join a day and a time. A year of two digits is the latest such year up to ``last_year``."""
     if (midnight := _midnight(day, order, last_year)) is None:
         return None
     try:
@@ -92,7 +92,7 @@ def read_iso(text: str) -> datetime.date | None:
 
 
 def split_time(text: str) -> tuple[str, datetime.timedelta | None]:
-    """The words for the day, and the time since its midnight in UTC."""
+    """Split a text into the words for the day, and the time since that midnight in UTC."""
     text = text[:100].lower().replace("\u202f", " ")
     if ":" not in text and text.count(".") < 2:
         return text, None
@@ -113,7 +113,7 @@ def match_day(day: str) -> re.Match[str] | None:
 
 @functools.lru_cache(1 << 16)
 def split_day(day: str, order: str) -> tuple[str, int, int, int] | None:
-    """The year as it is written, the month, the day, and the week if that is given instead."""
+    """Return the year as written, the month, the day, and the week if that is given instead."""
     if (found := match_day(day)) is None:
         return None
     part = found.groupdict("")

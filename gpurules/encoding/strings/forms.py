@@ -24,7 +24,7 @@ DOTTED = "#.#"
 """A bare whole number, such as ``1.234`` beside decimal commas, that looks like a fraction."""
 BOOLEAN = "true"
 DURATION = "duration"
-"""The column had a type for durations, so it held no strings. It is compared in seconds."""
+"""The column had a dtype for durations, so it held no strings. It is compared in seconds."""
 OTHER = "other"
 """Cells that no form describes."""
 
@@ -49,9 +49,9 @@ _WORD = re.compile(r"[ap]\.m\.|[a-z]+")
 def forms_of(
     texts: Sequence[str], words: Sequence[str], kind: ColumnType, notation: Notation
 ) -> tuple[str, ...]:
-    """The forms of distinct strings, whose values are the tidy ``words``.
+    """Return the forms of distinct strings. ``words`` are those with a value, tidied.
 
-    Numbers that are all as a program writes them have none, since every engine reads those.
+    A column of plain numbers has no forms, since every engine can read those.
     """
     forms = {GAP} if list(texts) != list(words) else set()
     # Cells that differ only in their digits have one form, so one of them stands for all.
@@ -69,7 +69,7 @@ def forms_of(
 
 
 def with_gaps(column: Column, blanks: Sequence[str]) -> Column:
-    """The column, with a note of any blank cells that were set aside before it was read."""
+    """Note in a column's forms that it had blank cells, if any were set aside before reading."""
     notation = column.notation.joined(Notation(written=(GAP,)))
     return replace(column, notation=notation) if blanks else column
 
@@ -129,7 +129,7 @@ def _time_fields(minutes: str | None, seconds: str | None) -> str:
 
 
 def _with_fields(text: str, fields: str) -> str:
-    """The text with a field in place of each run of digits, and of each word that varies."""
+    """Put a field in place of each run of digits, and of each word that varies between cells."""
     between = re.split("[0-9]+", _WORD.sub(lambda word: _FIELD_OF.get(word[0], word[0]), text))
     if len(between) != len(fields) + 1:
         return OTHER

@@ -1,4 +1,4 @@
-"""A number as it is written: either decimal mark, grouped digits, signs, currencies and units."""
+"""Reads one number, with either decimal mark, grouped digits, signs, currencies and units."""
 
 import re
 
@@ -13,7 +13,7 @@ CURRENCY = (
 TYPOGRAPHIC = str.maketrans(
     "０１２３４５６７８９．，＋－％−–’\xa0\u202f\u2009", "0123456789.,+-%--'   "
 )
-# As Excel, NumPy and Python's repr protect or show a value.
+# Excel, NumPy and Python's repr wrap values in these ways.
 _ENCLOSED = re.compile(r"""="(.*)"|b?'(.*?)'?|(?:np\.\w+|Decimal)\('?(.*?)'?\)""")
 _BARE_NUMBER = re.compile(r"-?[0-9][0-9.,]*")
 _WRAPPED_NUMBER = re.compile(
@@ -25,7 +25,7 @@ _WRAPPED_NUMBER = re.compile(
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 DIGITS = {
     mark: re.compile(
-        # Groups of three or, as in India, 12,34,567.
+        # Digits are grouped in threes or, as in India, like 12,34,567.
         rf"-?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+"
         rf"|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
         rf"(?:{decimal}\d*)?|{decimal}\d+|(?ai:inf(?:inity)?))"
@@ -41,7 +41,7 @@ TIME = re.compile(
 
 
 def split_number(text: str) -> tuple[str, int | None, str] | None:
-    """The signed digits with their marks, the power of ten, and the currency or unit."""
+    """Split a text into its signed digits, its power of ten, and its currency or unit."""
     if _BARE_NUMBER.fullmatch(text):
         return text, None, ""
     if len(text) > 400:
@@ -52,7 +52,8 @@ def split_number(text: str) -> tuple[str, int | None, str] | None:
         return None
     opening, currency, inner, digits, exponent, closing, unit, last = found.groups("")
     sign, power = _SIGNS.get(opening + inner + closing + last), int(exponent) if exponent else None
-    if digits == "-" and (currency or re.fullmatch(CURRENCY, unit)):  # an accountant's zero
+    # Accountants write zero as a dash.
+    if digits == "-" and (currency or re.fullmatch(CURRENCY, unit)):
         digits = "0"
     if currency and unit in MULTIPLES:
         power, unit = (power or 0) + MULTIPLES[unit], ""
@@ -64,7 +65,7 @@ def split_number(text: str) -> tuple[str, int | None, str] | None:
 
 
 def join_number(digits: str, power: int | None, mark: str) -> float | None:
-    """None if the digits do not fit the decimal mark. Whole numbers are written as such."""
+    """Return the number, as an int if it is written so, or None if it does not fit the mark."""
     if not DIGITS[mark].fullmatch(digits):
         return None
     plain = digits.translate(_AS_PYTHON[mark])
@@ -74,7 +75,7 @@ def join_number(digits: str, power: int | None, mark: str) -> float | None:
 
 
 def in_unit(text: str, unit: str) -> tuple[str, int | None] | None:
-    """The digits and power of a number that is in ``unit``, or names none."""
+    """Return the digits and power of ten of a number that is in ``unit`` or names no unit."""
     if (parts := split_number(text)) is None:
         return None
     digits, power, named = parts
@@ -95,7 +96,7 @@ def is_off_scale(text: str, value: float | None, unit: str) -> bool:
 
 
 def read_time(text: str, unit: str) -> float | None:
-    """A time of day in hours if that is the unit, or a duration as pandas writes it in seconds."""
+    """Read a time of day in hours if the unit is `CLOCK`, and else a pandas duration in seconds."""
     if not (found := TIME.fullmatch(text)):
         return None
     days, hours, minutes, seconds, half = found.groups("")

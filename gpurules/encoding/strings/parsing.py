@@ -1,4 +1,4 @@
-"""A column's distinct strings as numbers, dates or booleans, with None for those that are not."""
+"""Parses a column's distinct strings as numbers or dates, with None for those that do not fit."""
 
 import datetime
 import re
@@ -14,7 +14,7 @@ TRUE_FALSE = {"true": True, "false": False}
 _SHOWS_POINT = re.compile(
     r"(?m)\.(?:[0-9]{0,2}|[0-9]{4,}|[0-9]*[eE][-+0-9]+)$|^[+-]?(?:0?|[0-9]{4,})\."
 )
-"""In a plain number, a point that cannot be there to group thousands."""
+"""Matches a point that cannot be a thousands separator, and so must be the decimal mark."""
 _PLAIN = re.compile(r"[-+0-9.,eE\n]*")
 POINT_CURRENCIES = ("$", "US$", "£", "¥", "₹", "USD", "GBP")
 _FEW = 3
@@ -27,7 +27,7 @@ class Parsed(NamedTuple):
 
 
 def plain_numbers(name: str, texts: Sequence[str], conventions: Conventions) -> Parsed | None:
-    """The quick way, for a column that is all numbers as a program writes them."""
+    """Parse a column quickly if all its numbers are as a program writes them, or return None."""
     joined = "\n".join(texts)
     with suppress(ValueError):
         if not _PLAIN.fullmatch(joined):
@@ -45,7 +45,7 @@ def plain_numbers(name: str, texts: Sequence[str], conventions: Conventions) -> 
 
 
 def plain_mark(name: str, lines: str, conventions: Conventions) -> str | None:
-    """The one mark in some lines of plain numbers, if it is known to be the decimal mark."""
+    """Return the only mark in lines of plain numbers, if it is known to be the decimal mark."""
     mark = "," if "," in lines else "."
     if mark == "," and "." in lines:
         return None
@@ -55,7 +55,7 @@ def plain_mark(name: str, lines: str, conventions: Conventions) -> str | None:
 
 
 def unit_of(texts: Sequence[str]) -> str:
-    """The commonest currency or unit of some strings."""
+    """Return the commonest currency or unit among the strings."""
     if 2 * sum(numbers.read_time(text, numbers.CLOCK) is not None for text in texts) > len(texts):
         return numbers.CLOCK
     units = Counter(parts[2] for parts in map(numbers.split_number, texts) if parts and parts[2])
@@ -66,7 +66,7 @@ def unit_of(texts: Sequence[str]) -> str:
 
 
 def is_sign(unit: str) -> bool:
-    """Whether it leaves no doubt that the digits beside it are a number."""
+    """Whether the unit leaves no doubt that the digits beside it are a number."""
     return unit in ("%", numbers.CLOCK) or re.fullmatch(numbers.CURRENCY, unit) is not None
 
 
@@ -77,32 +77,37 @@ def parse_numbers(
     conventions: Conventions,
     matters: Callable[[list[bool]], bool] = any,
 ) -> Parsed:
-    """``matters`` is told which strings are numbers by either mark, before one is chosen."""
+    """Parse numbers with whichever decimal mark fits the column.
+
+    ``matters`` is given a flag for each string, which is true if either mark fits it. If it returns
+    False, the column is not going to be used as numbers, so no mark is chosen.
+    """
     parts = [numbers.in_unit(text, unit) for text in texts]
     readings = {
         mark: [
-            numbers.join_number(*own, mark) if own else numbers.read_time(text, unit)
-            for text, own in zip(texts, parts, strict=True)
+            numbers.join_number(*part, mark) if part else numbers.read_time(text, unit)
+            for text, part in zip(texts, parts, strict=True)
         ]
         for mark in ".,"
     }
-    digits = [own[0] for own in parts if own]
+    digits = [part[0] for part in parts if part]
     usual = _usual_mark(digits, unit, conventions.point_is_usual)
     mark = _chosen("decimal_mark", name, texts, readings, conventions, matters, usual)
-    # The point goes without saying unless there are commas, whose meaning it then fixes.
-    is_news = mark == "," or any("," in own for own in digits)
+    # A decimal point is the default, so it is recorded only where it explains commas.
+    is_news = mark == "," or any("," in number for number in digits)
     settled = {"decimal_mark": mark if is_news else None, "unit": unit or None}
     return Parsed(readings[mark or "."], settled)
 
 
 def _usual_mark(digits: Sequence[str], unit: str, point_is_usual: bool) -> str | None:
-    """For a column in which every mark has three digits after it."""
-    with_comma = sum("," in own for own in digits)
+    """Guess the decimal mark of a column in which three digits follow every mark."""
+    with_comma = sum("," in number for number in digits)
     if unit in POINT_CURRENCIES if with_comma else point_is_usual:
         return "."
-    # Fractions would have a mark nearly always, and numbers under a thousand have none.
-    small = sum(len(own.lstrip("-")) == 3 for own in digits)
-    if min(small, sum(len(own) > 4 for own in digits)) >= _FEW:
+    # Fractions nearly always have a mark, so several bare numbers in the hundreds show that the
+    # mark separates thousands.
+    small = sum(len(number.lstrip("-")) == 3 for number in digits)
+    if min(small, sum(len(number) > 4 for number in digits)) >= _FEW:
         return "." if with_comma else ","
     return None
 
@@ -114,17 +119,18 @@ def parse_dates(
     conventions: Conventions,
     matters: Callable[[list[bool]], bool] = any,
 ) -> Parsed:
-    """Without ``last_year``, the century of two-digit years is told from the strings."""
+    """Parse dates in whichever order fits. Without ``last_year``, the strings set the century."""
     iso = [dates.read_iso(text) if dates.ISO.match(text) else None for text in texts]
     if None not in iso:
         return Parsed(iso, {})
     splits = list(map(dates.split_time, texts))
-    parts = [own for day in {day for day, _ in splits} if (own := dates.split_day(day, "dmy"))]
-    short_years = {int(own[0]) for own in parts if len(own[0]) == 2}
+    parts = [part for day in {day for day, _ in splits} if (part := dates.split_day(day, "dmy"))]
+    short_years = {int(part[0]) for part in parts if len(part[0]) == 2}
     if last_year is None and short_years:
         last_year = _last_year(short_years)
-        # "Years" that run through the days of a month, beside few "days", are the days.
-        n_days = len({own[2] for own in parts})
+        # If the "years" run through 1 to 31 and the "days" are few, the two are the other way
+        # round.
+        n_days = len({part[2] for part in parts})
         if (
             short_years <= set(range(1, 32))
             and len(short_years) > max(20, 2 * n_days)
@@ -134,8 +140,8 @@ def parse_dates(
     until = last_year or dates.POSIX_LAST_YEAR
     readings = {
         order: [
-            own or dates.join_date(*split, order, until)
-            for own, split in zip(iso, splits, strict=True)
+            moment or dates.join_date(*split, order, until)
+            for moment, split in zip(iso, splits, strict=True)
         ]
         for order in ("dmy", "mdy")
     }
@@ -145,9 +151,10 @@ def parse_dates(
 
 
 def _last_year(short_years: set[int]) -> int:
-    """Years are past, unless they go on from the present and end within fifty years.
+    """Return the latest year that two digits can mean in this column.
 
-    The century turns in the middle of the years that do not occur, which leaves room for new data.
+    Years are taken to be past, unless they run on from the present and end within fifty years. The
+    century turns in the middle of the years that do not occur, which leaves room for new data.
     """
     now = latest = datetime.date.today().year
     while latest < now + 50 and (

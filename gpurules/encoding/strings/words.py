@@ -1,4 +1,4 @@
-"""Strings that stay words: which mean missing, and which are one category or label."""
+"""Reads categories and labels: which strings mean missing, and which spell the same value."""
 
 import re
 import unicodedata
@@ -10,9 +10,9 @@ from gpurules.rules.schema import Notation
 
 PADDING = " \t\n\r\0\xa0\u200b\u3000\ufeff"
 MISSING = frozenset(("", "?", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", r"\N"))
-"""Missing in any column of a text file, which has no other way to say so."""
+"""These are missing in any column of a text file, which has no other way to say so."""
 MISSING_IF_NEW = MISSING | {"NA", "None"}
-"""Missing in a column of categories that did not have them in training."""
+"""These are missing in a column of categories, unless training had them as categories."""
 NO_VALUE = frozenset(
     {spelling.lower() for spelling in MISSING}
     | {"na", "n.a", "n.a.", "na.", "+nan", "-nan", "nat", "none", "nil", "missing", "unknown"}
@@ -20,36 +20,36 @@ NO_VALUE = frozenset(
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
     | {"0000-00-00", "0000-00-00 00:00:00"}
 )
-"""In lower case. These can be categories, so they are missing only among other kinds of value."""
+"""These may be categories, so in any case of letters they are missing only among other types."""
 
 RESPELLED = re.compile(r"(-?[0-9]+)\.0+|(?i:true|false)")
 
 
 def tidy(text: str) -> str:
-    """Trimmed, with accents in one spelling."""
+    """Trim a string, and normalise its accents to NFC."""
     text = text.strip(PADDING)
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def spelling_key(text: str) -> str:
-    """Equal for one value as pandas, R and Excel write it: 3 and 3.0, or True and TRUE."""
+    """Return a key that pandas', R's and Excel's spellings share: 3 and 3.0, or True and TRUE."""
     text = tidy(text)
     return (found[1] or text.lower()) if (found := RESPELLED.fullmatch(text)) else text
 
 
 def literal_categories(categories: Iterable[str]) -> tuple[str, ...]:
-    """Those that `read_categories` would take for missing, or for one another, unless told."""
+    """Return the categories that `read_categories` would take for missing, or for one another."""
     alike = defaultdict(list)
     for category in categories:
         alike[spelling_key(category)].append(category)
-    groups = (own for key, own in alike.items() if len(own) > 1 or key in MISSING_IF_NEW)
-    return tuple(sorted(category for own in groups for category in own))
+    groups = (group for key, group in alike.items() if len(group) > 1 or key in MISSING_IF_NEW)
+    return tuple(sorted(category for group in groups for category in group))
 
 
 def read_categories(
     texts: Sequence[str], mentioned: Collection[str], notation: Notation, *, respell: bool = True
 ) -> list[str | None]:
-    """Each text as the category that a model knows it by, or None where it is missing.
+    """Return the category that a model knows each text by, or None where it is missing.
 
     Without ``respell``, only padding and accents may differ, and ``NA`` is a category.
     """
@@ -60,17 +60,21 @@ def read_categories(
 def _category_reader(
     mentioned: tuple[str, ...], notation: Notation, respell: bool
 ) -> Callable[[str], str | None]:
-    """It is kept, since for a few rows it takes longer to make than to use."""
+    """Build the reader of one column. It is cached, since that takes longer than reading a row."""
     key, absent = (spelling_key, MISSING_IF_NEW) if respell else (tidy, MISSING)
     known = {*mentioned, *notation.literal}
-    # Of several with one key, the tidiest stands for new spellings.
+    # If several categories share a key, a new spelling is read as the tidiest of them.
     meaning: dict[str, str | None] = dict.fromkeys(absent)
-    meaning |= {key(own): own for own in sorted(known, key=lambda own: (own == key(own), own))}
+    meaning |= {
+        key(name): name for name in sorted(known, key=lambda name: (name == key(name), name))
+    }
     meaning |= dict.fromkeys(map(key, notation.missing))
 
     def read(text: str) -> str | None:
-        own = text if text in known else tidy(text)
-        return own if own in known and own not in notation.missing else meaning.get(key(own), own)
+        word = text if text in known else tidy(text)
+        return (
+            word if word in known and word not in notation.missing else meaning.get(key(word), word)
+        )
 
     return read
 
@@ -78,9 +82,9 @@ def _category_reader(
 def read_labels(
     texts: Sequence[str], classes: Collection[str], missing: Collection[str], *, untyped: bool
 ) -> list[str | None]:
-    """Distinct labels, the commonest first, with one spelling for each value and None for none.
+    """Give each label one spelling, or None if it is missing. ``texts`` has the commonest first.
 
-    ``untyped`` says that the file has no way of its own to say that a label is missing.
+    ``untyped`` says that the file has no way of its own to mark a label as missing.
     """
     words = [tidy(text) for text in texts]
     absent = {"", "?" * untyped, *missing}
@@ -92,7 +96,8 @@ def read_labels(
     if not untyped or (
         not classes and len(set(words) - unlabelled) == 1 and len(set(words) - absent) == 2
     ):
-        unlabelled = absent  # as in null against alternative
+        # One of just two labels is a class, as in "null" against "alternative".
+        unlabelled = absent
     spelled = {spelling_key(word): word for word in (*reversed(words), *classes)}
     return [
         word if word in classes else None if word in unlabelled else spelled[spelling_key(word)]

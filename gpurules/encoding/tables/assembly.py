@@ -33,7 +33,7 @@ CONSTANT = "it does not tell rows apart"
 
 @dataclass
 class TableFeatures:
-    """What the columns have become so far."""
+    """The features of a table's columns, and the reason why any of the columns are ignored."""
 
     kept: list[RunFeature | Terms] = field(default_factory=list)
     types: dict[str, ColumnType] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class TableFeatures:
     notations: dict[str, Notation] = field(default_factory=dict)
 
     def add(self, name: str, feature: Outcome) -> bool:
-        """Take a column's feature, or the reason to ignore it. True if the column has items."""
+        """Record what a column has become, and return whether it has any items."""
         if isinstance(feature, str):
             self.ignored[name] = feature
             return False
@@ -72,7 +72,7 @@ def assemble_table(
     device: Device = HOST,
     n_jobs: int = 1,
 ) -> tuple[TableFeatures, list[Any]]:
-    """The features of a table, and each part's `ItemMatrix`.
+    """Return the features of a table, and each part's `ItemMatrix`.
 
     Each of the ``bundles`` is a list with a `Bundle` for each part.
     """
@@ -104,9 +104,9 @@ def _blocks(bundles: Sequence[Bundle], positions: list[int]) -> list[Any]:
 def side_by_side(
     device: Device, n_rows: int, blocks: Sequence[Any], sizes: Sequence[int], runs: tuple[Run, ...]
 ) -> ItemMatrix:
-    """A block is each row's item, on the device, or for text a matrix of them, on any device.
+    """Join blocks into a matrix, which is on a GPU if any block is.
 
-    Each numbers its items from 0. If a block is on a GPU, so is the result.
+    The block of a text column may be on any device. The others must be on ``device``.
     """
     xp = device.xp
     if len(runs) < len(blocks):
@@ -124,6 +124,7 @@ def side_by_side(
 def joined_lists(
     holder: Device, n_rows: int, blocks: Sequence[Any], sizes: Sequence[int], runs: tuple[Run, ...]
 ) -> ItemMatrix:
+    """Join blocks of which some are matrices. ``holder`` is the device that has the others."""
     matrices = [block for block in blocks if isinstance(block, ItemMatrix)]
     device = next((d for d in (holder, *(m.device for m in matrices)) if d is not HOST), HOST)
     xp = device.xp
@@ -138,11 +139,11 @@ def joined_lists(
                 device.scatter(items, filled, added + start)
                 filled = filled + 1
                 continue
-            own = lists[id(block)]
-            for rows, entries in row_blocks(device, own, block.n_entries):
-                size, starts = entries.stop - entries.start, own[rows] - entries.start
+            block_offsets = lists[id(block)]
+            for rows, entries in row_blocks(device, block_offsets, block.n_entries):
+                size, starts = entries.stop - entries.start, block_offsets[rows] - entries.start
                 shift = xp.take(filled[rows] - starts, numbered(device, starts, size))
                 added = device.receive(block.items[entries], block.device)
                 device.scatter(items, shift + device.arange(size), added + start)
-            filled = filled + (own[1:] - own[:-1])
+            filled = filled + (block_offsets[1:] - block_offsets[:-1])
     return ItemMatrix(offsets, items, sum(sizes), runs, device)

@@ -1,4 +1,8 @@
-"""Ordered bins of numeric columns. The host chooses them, from the sums of a `Summary`."""
+"""Chooses the bins of numeric columns, on the host, from the sums that a `Summary` provides.
+
+`bin_starts` makes the fine, ordered bins that thresholds are chosen from. `equal_width_cuts` and
+`class_aware_gaps` are the two LUCS-KDD methods, which cut a column into a few intervals.
+"""
 
 import math
 
@@ -9,18 +13,25 @@ from gpurules.backends.reference.histograms import spans
 from gpurules.encoding.features import shortest_near
 from gpurules.encoding.tables.summary import Summary
 
-_ROUNDS = 2  # a rare class inside one bin needs a cut on either side
+_ROUNDS = 2  # A rare class inside one bin needs a cut on either side.
 _BINS_A_CLASS_CUT = 16
 _BINS_SEARCHED_A_CUT = 2
-_LARGE_BIN = 128  # distinct values
-_ROUNDING = 8  # units of weight, of which there are under 2**53
+_LARGE_BIN = 128  # A bin with more distinct values than this is large.
+_ROUNDING = 8  # The most units by which float64 can misjudge a quantile of the weight.
+
+
+_N_CELLS = 100
+_CROWDED = 0.05
+"""A cell of several values is too coarse if it has more than this share of the weight."""
+_SLACK = 0.001
+"""How far a cut may move in order to be short, as a share of an interval's width."""
 
 
 def bin_starts(summary: Summary, max_bins: int) -> HostArray:
-    """Where each bin starts among the values. A column has at most ``max_bins``.
+    """Return the value at which each bin starts. A column gets at most ``max_bins`` bins.
 
     Most cuts are weighted quantiles. The rest go where the classes change inside a bin, so that a
-    clean threshold is exact, and a class too rare to fill a bin is still seen.
+    clean threshold is exact, and a class that is too rare to fill a bin is still seen.
     """
     sizes, max_bins = np.diff(summary.bounds), int(max_bins)
     is_long = sizes > max_bins
@@ -35,10 +46,10 @@ def bin_starts(summary: Summary, max_bins: int) -> HostArray:
 
 
 def _quantiles(summary: Summary, columns: HostArray, limit: int) -> HostArray:
-    """The starts of at most ``limit`` stretches of about equal weight in each of these columns.
+    """Cut each of these columns into at most ``limit`` bins of about equal weight.
 
-    A heavy value, such as the zero of a mostly empty column, would use up many quantiles.
-    It gets a stretch to itself, at the price of two cuts, and the other values share the rest.
+    A heavy value, such as the zero of a mostly empty column, would use up many quantiles. It gets a
+    bin to itself, which takes two cuts, and the other values share the remaining cuts.
     """
     low, high = summary.weight_bounds[columns, None], summary.weight_bounds[columns + 1, None]
     # A heavy value has over two even shares of the weight, so it lies across one of their starts.
@@ -52,7 +63,7 @@ def _quantiles(summary: Summary, columns: HostArray, limit: int) -> HostArray:
     n_shared = limit - 2 * is_heavy.sum(axis=1, keepdims=True)
     wanted = _least_weights(np.arange(1, limit + 1), n_shared, light)
     is_wanted = wanted <= light
-    # From a weight of light values to one of all values, by adding the heavy ones that come first.
+    # The quantiles count only light values, so add the weight of the heavy ones that come first.
     passed = np.append(0, np.cumsum(heavy_weights[is_heavy]))
     wanted = (wanted + low - passed[np.searchsorted(below[is_heavy], low)])[is_wanted]
     wanted += passed[np.searchsorted(below[is_heavy] - passed[:-1], wanted)]
@@ -61,23 +72,24 @@ def _quantiles(summary: Summary, columns: HostArray, limit: int) -> HostArray:
 
 
 def _least_weights(quantiles: HostArray, n_shares: HostArray, whole: HostArray) -> HostArray:
-    """The least integers for which ``weight * n_shares / whole`` reaches the quantiles."""
+    """Return the least weights for which ``weight * n_shares / whole`` reaches the quantiles."""
     quantiles = np.minimum(quantiles, n_shares + 1)
     least = (quantiles * (whole / n_shares)).astype(np.int64) - _ROUNDING
     shares, total, step = n_shares.astype(np.float64), whole.astype(np.float64), _ROUNDING
-    while step:  # by bisection, since both the estimate and the share are rounded
+    while step:  # Bisect, since both the estimate and the share are rounded.
         least += step * ((least + (step - 1)) * shares / total < quantiles)
         step //= 2
     return np.asarray(least)
 
 
 def _class_cuts(summary: Summary, starts: HostArray, n_cuts: int) -> HostArray:
-    """The starts of up to ``n_cuts`` new bins in each column."""
+    """Find up to ``n_cuts`` new cuts in each column, inside bins where the classes change."""
     stops, column = summary.stops(starts), summary.column_of(starts)
     is_lowest, is_highest = starts == summary.bounds[column], stops == summary.bounds[column + 1]
     change = _change_in_share(*summary.weigh(starts), is_lowest)
     watched = change.argmax(axis=1)
-    # A few extreme values hardly change the share in a large bin, so one at an end is searched.
+    # A few extreme values hardly change the class shares of a large bin, so the large bins at
+    # either end of a column are always searched.
     is_end = (is_lowest | is_highest) & (stops - starts > _LARGE_BIN)
     promise = np.where(is_end, math.inf, change[np.arange(len(starts)), watched])
     promise[stops - starts == 1] = 0
@@ -89,7 +101,10 @@ def _class_cuts(summary: Summary, starts: HostArray, n_cuts: int) -> HostArray:
 
 
 def _change_in_share(by_class: HostArray, whole: HostArray, is_lowest: HostArray) -> HostArray:
-    """``[bins, classes]``: chi-square against the bins next door, or 0 if there is no mixture."""
+    """Return ``[bins, classes]``: how much a class's share differs from that in the next bins.
+
+    The measure is a chi-square. It is 0 where a bin has none of the class, or nothing else.
+    """
     shares = by_class / whole[:, None]
     padded = np.concatenate([shares[:1], shares, shares[-1:]])
     step, mean = padded[1:] - padded[:-1], (padded[1:] + padded[:-1]) / 2
@@ -99,7 +114,10 @@ def _change_in_share(by_class: HostArray, whole: HostArray, is_lowest: HostArray
 
 
 def _highest(scores: HostArray, column: HostArray, limit: int) -> HostArray:
-    """The rising places of each column's ``limit`` highest scores above 0; the first of equals."""
+    """Return the sorted places of each column's ``limit`` highest positive scores.
+
+    Of equal scores, the first is taken.
+    """
     places = np.flatnonzero(scores > 0)
     column = column[places]
     rank = np.arange(len(places)) - np.searchsorted(column, column)
@@ -111,14 +129,8 @@ def _joined(*starts: HostArray) -> HostArray:
     return np.asarray(rising[np.append(True, rising[1:] != rising[:-1])])
 
 
-_N_CELLS = 100
-_CROWDED = 0.05
-"""The share of the weight beyond which a cell of several values is too coarse."""
-_SLACK = 0.001
-"""How far a cut may move in order to be short, as a share of an interval's width."""
-
-
 def equal_width_cuts(summary: Summary, n_divisions: int) -> list[float]:
+    """Cut the finite range of a column into ``n_divisions`` intervals of equal width."""
     device, xp = summary.device, summary.device.xp
     finite = xp.take(summary.values, device.flagged(xp.isfinite(summary.values)))
     low, high = _extent(summary, finite)
@@ -129,13 +141,17 @@ def equal_width_cuts(summary: Summary, n_divisions: int) -> list[float]:
 
 
 def class_aware_gaps(summary: Summary, n_divisions: int, multi_label: bool) -> list[list[float]]:
-    """The values on either side of each cut. A column of two or more values gets at least one."""
+    """Cut where the dominant class changes, and return the values on either side of each cut.
+
+    A column with two or more values gets at least one cut.
+    """
     cells, starts = None if multi_label else _equal_cells(summary), []
     if cells is not None:
         edges, counts, _ = _count(summary, cells)
         starts = _dominance_changes(counts, n_divisions)
     if not starts:
-        # The method needs even cells, one label a row, and classes that each dominate somewhere.
+        # The published method needs even cells, one label a row, and classes that each dominate
+        # somewhere. Without those, cut by Gini gain.
         edges, counts, totals = _count(summary, bin_starts(summary, _N_CELLS))
         starts = _best_splits(counts, totals, n_divisions)
     return [[float(edges[1, cell - 1]), float(edges[0, cell])] for cell in starts]
@@ -149,7 +165,7 @@ def _extent(summary: Summary, rising: Array) -> tuple[float, float]:
 
 
 def _equal_cells(summary: Summary) -> HostArray | None:
-    """The starts of the cells that are not empty. None if outliers or skew crowd one of them."""
+    """Return the starts of the non-empty cells of equal width, or None if one is too crowded."""
     device, xp = summary.device, summary.device.xp
     low, high = _extent(summary, summary.values)
     width = (high - low) / _N_CELLS
@@ -164,12 +180,12 @@ def _equal_cells(summary: Summary) -> HostArray | None:
 
 
 def _count(summary: Summary, starts: HostArray) -> tuple[HostArray, HostArray, HostArray]:
-    """The cells' edges, class weights and whole weights."""
+    """Return the cells' edges, their weights by class, and their total weights."""
     return summary.edges(starts), *summary.weigh(starts)
 
 
 def _dominance_changes(counts: HostArray, limit: int) -> list[int]:
-    """Join cells into at most ``limit`` divisions. The first cell of each but the lowest."""
+    """Merge cells into at most ``limit`` divisions, and return where all but the first start."""
     below = np.concatenate([np.zeros_like(counts[:1]), counts.cumsum(axis=0)])
     labels = _dominant_classes(counts)
     bounds = np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).tolist()
@@ -187,7 +203,10 @@ def _dominance_changes(counts: HostArray, limit: int) -> list[int]:
 
 
 def _dominant_classes(counts: HostArray) -> list[int]:
-    """A tied cell takes the class of the nearest clear one, the upper if in doubt."""
+    """Return each cell's dominant class.
+
+    A tie goes to that of the nearest clear cell, upper first.
+    """
     most = counts.max(axis=1, keepdims=True)
     clear = np.flatnonzero((counts == most).sum(axis=1) == 1)[::-1]
     if len(clear) == 0:
@@ -197,7 +216,7 @@ def _dominant_classes(counts: HostArray) -> list[int]:
 
 
 def _best_splits(counts: HostArray, totals: HostArray, limit: int) -> list[int]:
-    """Cut again and again where the Gini gain is highest, with rare classes counting as much."""
+    """Cut repeatedly where the Gini gain is highest. Rare classes count as much as common ones."""
     below = np.vstack([np.zeros(counts.shape[1]), counts.cumsum(axis=0)])
     size = np.append(0.0, totals.cumsum())
     spread = np.maximum(below[-1] * (size[-1] - below[-1]), 1)
@@ -206,8 +225,8 @@ def _best_splits(counts: HostArray, totals: HostArray, limit: int) -> list[int]:
         upper = np.searchsorted(bounds, cells, side="right")
         start, stop = bounds[upper - 1], bounds[upper]
         left, whole = size[cells] - size[start], size[stop] - size[start]
-        own_left, own_whole = below[cells] - below[start], below[stop] - below[start]
-        surplus = own_left * whole[:, None] - own_whole * left[:, None]
+        class_left, class_whole = below[cells] - below[start], below[stop] - below[start]
+        surplus = class_left * whole[:, None] - class_whole * left[:, None]
         balance = left * (whole - left)
         gain = (surplus * surplus / spread).sum(axis=1) / np.maximum(balance * whole, 1)
         if not gain.any() and len(bounds) > 2:

@@ -1,4 +1,4 @@
-"""What one column of a table becomes: bins, categories, text or nothing."""
+"""Decides what one column of a table becomes: bins, categories, text or nothing."""
 
 import itertools
 from collections.abc import Sequence
@@ -57,9 +57,9 @@ class Context(NamedTuple):
 
 @dataclass(frozen=True)
 class ColumnEncoder:
-    """Gives a column's feature, with each row's item.
+    """Turns a column into its feature and each row's item.
 
-    A row of weight 0 may hold a value that has no item, so it may get any of the run.
+    A row of weight 0 may hold a value that has no item, so it may be given any item of the run.
     """
 
     device: Device
@@ -68,7 +68,7 @@ class ColumnEncoder:
     options: Options
     context: Context
     copies: HostArray | None = None
-    """How many equal rows each row stands for, if not one. Its ``units`` are those of them all."""
+    """How many equal rows each row stands for, if not one. Its ``units`` are their total."""
     is_compiled: bool = False
 
     @cached_property
@@ -81,7 +81,11 @@ class ColumnEncoder:
         return kind(self.device, self.units, self.targets.labels, self.targets.form != "single")
 
     def encode(self, name: str, cells: Cells) -> tuple[RunFeature, Array] | Coded | str:
-        """For free text, its cells. For an identifier, the reason to ignore it."""
+        """Return the column's feature and each row's item.
+
+        Free text is returned as its cells, for the text encoder. For a column that is to be
+        ignored, such as an identifier, the result is the reason.
+        """
         if isinstance(cells, Numbers):
             notation = Notation(written=(DURATION,) * cells.are_durations)
             return self._numbers(Column(name, cells.scale, notation=notation), cells)
@@ -102,14 +106,14 @@ class ColumnEncoder:
                 _require_one_type(name, cells.values)
                 if is_free_text(counts, np.fromiter(map(length_of, cells.values), np.int8)):
                     return cells
-            # Whoever held other columns as numbers held these digits as strings on purpose.
+            # If other columns are stored as numbers, these digits were left as strings on purpose.
             are_codes = self.context.beside_numbers and repeat_often(counts)
             if read := in_training(name, cells, counts, is_number=is_number, are_codes=are_codes):
                 return self._numbers(with_gaps(read[0], blanks), read[1])
         return self._coded(name, cells, all_counts, blanks)
 
     def _ranking(self, name: str, cells: Coded) -> list[Plain]:
-        """The column's categories from the lowest, or none if it is not to be cut in an order."""
+        """Return the column's categories from the lowest, or none if they have no order to use."""
         asked = self.options.orders.get(name)
         if self.options.discretise or (cells.order != "ordered" and asked is None):
             return []
@@ -123,13 +127,13 @@ class ColumnEncoder:
         return slice(None) if self.units.all() else self.units > 0
 
     def _known(self, cells: Coded) -> tuple[HostArray, HostArray, HostArray]:
-        """The codes, classes and copies of the rows that have both weight and a value."""
+        """Return the codes, classes and copies of the rows that have both weight and a value."""
         known = (self.units > 0) & (cells.codes >= 0)
         copies = np.broadcast_to(1 if self.copies is None else self.copies, len(known))
         return cells.codes[known], self.targets.labels.classes[known], copies[known]
 
     def _counts(self, cells: Coded) -> HostArray:
-        """The number of rows that are missing, and then of those with each value."""
+        """Count the rows whose value is missing, and then the rows of each value."""
         copies = None if self.copies is None else self.copies[self._counted]
         counts = np.bincount(cells.codes[self._counted] + 1, copies, len(cells.values) + 1)
         return counts.astype(np.int64)
@@ -137,7 +141,7 @@ class ColumnEncoder:
     def encode_numbers(
         self, columns: Sequence[Column], cells: Sequence[Numbers]
     ) -> list[tuple[RunFeature, Array] | str]:
-        """Several columns by the same passes. Only one at a time can be cut into intervals."""
+        """Bin several numeric columns in the same passes. With ``discretise``, give only one."""
         xp, options = self.device.xp, self.options
         lines = [numbers.values for numbers in cells]
         summary = self.labelled.summarise(xp.stack(lines) if lines[1:] else lines[0][None, :])
@@ -164,7 +168,7 @@ class ColumnEncoder:
     def _feature(
         self, summary: Summary, k: int, column: Column, declared_real: bool, edges: HostArray
     ) -> RunFeature | str:
-        """Of column ``k`` of the summary, whose bins have these edges."""
+        """Return the feature of column ``k`` of the summary, or the reason to ignore the column."""
         first, stop = summary.cell_bounds[k : k + 2].tolist()
         n_distinct = int(summary.bounds[k + 1] - summary.bounds[k])
         has_missing, is_number = stop - first < self.labelled.n_counted, column.type == "number"
@@ -196,6 +200,7 @@ class ColumnEncoder:
         blanks: tuple[str, ...],
         ranking: tuple[str, ...] = (),
     ) -> tuple[RunFeature, Array] | Coded | str:
+        """Encode a column of categories, unless it turns out to be text, an identifier or noise."""
         values = cells.values
         has_missing, counts = bool(counts[0]), counts[1:]
         may_be_text = is_identifier(counts) or (cells.order == "none" and mostly_rare(counts))

@@ -1,4 +1,4 @@
-"""The passes over all the cells of numeric columns: to order them, weigh them and number them."""
+"""Numba's versions of the passes in `summary`, which give the same results as its array code."""
 
 import numpy as np
 
@@ -6,8 +6,9 @@ from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.encoding.tables.summary import LabelledRows, Ordered, Summary
 
-_MAGNITUDE, _INFINITY = 2**63 - 1, 0x7FF << 52  # of the bits of a float64
-_FEW_CLASSES = 6  # A pass of vector code for each of so many beats one pass that scatters.
+_MAGNITUDE, _INFINITY = 2**63 - 1, 0x7FF << 52  # These mask the bits of a float64.
+# Up to this many classes, a vectorised pass for each beats one pass that scatters.
+_FEW_CLASSES = 6
 
 
 class CompiledSummary(Summary):
@@ -37,14 +38,14 @@ class CompiledRows(LabelledRows):
     kind = CompiledSummary
 
     def in_order(self, table: HostArray) -> Ordered:
-        """NumPy sorts far faster than it finds an order, so a key holds both value and cell."""
+        """Sort keys that hold both the value and the cell, since NumPy's argsort is far slower."""
         cell_mask, bounds = (1 << table.size.bit_length()) - 1, np.zeros(len(table) + 1, np.int64)
         keys, values = np.empty(table.shape, np.int64), table.ravel()
         are_exact = make_keys(values.view(np.int64), self.units, cell_mask, keys, bounds)
         keys.sort(axis=1)
         cells, is_first = keys.ravel(), np.empty(bounds[-1] + 1, np.bool_)
         split_keys(cells, table.shape[1], bounds, cell_mask, is_first)
-        if not are_exact:  # as float32 and most integers are
+        if not are_exact:  # The keys are exact for float32 values and for most integers.
             _order_ties(values, cells, is_first, bounds)
         return Ordered(cells[: bounds[-1]], is_first, bounds)
 
@@ -52,11 +53,11 @@ class CompiledRows(LabelledRows):
 def _order_ties(
     values: HostArray, cells: HostArray, is_first: HostArray, bounds: HostArray
 ) -> None:
-    """Finish the order, in place, of the cells whose keys had no room for what tells them apart."""
+    """Sort, in place, the cells whose values differ only in the bits that the keys left out."""
     tied = np.flatnonzero(~(is_first[:-1] & is_first[1:]))
     rising = values.take(cells.take(tied))
     if ((rising[1:] < rising[:-1]) & ~is_first.take(tied[1:])).any():
-        # This is quick, since it is nearly the order already.
+        # This is quick, since the cells are nearly in order already.
         order = np.lexsort((rising, np.searchsorted(bounds, tied, side="right")))
         cells[tied], rising = cells.take(tied.take(order)), rising.take(order)
     is_first[tied[1:][rising[1:] != rising[:-1]]] = True
@@ -66,9 +67,9 @@ def _order_ties(
 def make_keys(
     value_bits: HostArray, units: HostArray, cell_mask: int, keys: HostArray, bounds: HostArray
 ) -> bool:
-    """Put each value's high bits above its cell's number. True if the values have no others.
+    """Make keys of each value's high bits and its cell's number. Returns whether no bit was lost.
 
-    Keys sort as the values do, and those of the cells that do not count come last.
+    The keys sort as the values do, and those of cells without a value or weight come last.
     """
     lost, n_rows = 0, len(units)
     for column in range(len(keys)):
@@ -89,7 +90,7 @@ def make_keys(
 def split_keys(
     keys: HostArray, n_rows: int, bounds: HostArray, cell_mask: int, is_first: HostArray
 ) -> None:
-    """Leave just the cells that count, at the front, and flag where the high bits change."""
+    """Replace the sorted keys by their cells, packed at the front, and flag each new value."""
     for column in range(len(bounds) - 1):
         line, cells = keys[column * n_rows :], keys[bounds[column] :]
         flags, size = is_first[bounds[column] :], np.uint64(bounds[column + 1] - bounds[column])
@@ -103,6 +104,7 @@ def split_keys(
 
 @compiled
 def weigh_classes(bounds: HostArray, classes: HostArray, units: HostArray, sums: HostArray) -> None:
+    """Add up the weight of each class in each stretch of entries, into ``sums``."""
     for stretch in range(len(sums)):
         first, stop = np.uint64(bounds[stretch]), np.uint64(bounds[stretch + 1])
         if sums.shape[1] <= _FEW_CLASSES:
@@ -135,7 +137,7 @@ def best_cuts(
     values: HostArray,
     gains: HostArray,
 ) -> int:
-    """Fill the last two from the front, and tell how far."""
+    """Write the best cuts into ``values`` and ``gains``, and return how many there are."""
     size = 0
     for part in range(len(starts)):
         start, stop, label = starts[part], stops[part], watched[part]
@@ -160,6 +162,7 @@ def best_cuts(
 
 @compiled
 def number_cells(bounds: HostArray, numbers: HostArray, cells: HostArray, items: HostArray) -> None:
+    """Give each cell the number of the stretch that it is in."""
     for stretch in range(len(numbers)):
         number = numbers[stretch]
         for k in range(np.uint64(bounds[stretch]), np.uint64(bounds[stretch + 1])):

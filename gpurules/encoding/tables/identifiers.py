@@ -1,7 +1,7 @@
-"""Whether a column only names its rows, and whether its strings are free text.
+"""Recognises columns that only name their rows, and columns of free text.
 
-``counts`` has the number of rows of each distinct value. Rows are counted, not weighed: weights
-do not make an identifier any less of one.
+Throughout, ``counts`` holds the number of rows of each distinct value. Rows are counted and not
+weighed, since weights do not make a column any less of an identifier.
 """
 
 import math
@@ -24,7 +24,7 @@ _MANY_VALUES = 20
 _MANY_SINGLES = 10
 _EXPECTED_REPEATS = 10
 _WIDEST_STEP = 5
-"""A counter's mean step, where the rows are a sample of those that it counted."""
+"""The widest mean gap between row numbers, which arises if the table is a sample of the rows."""
 _LONG_NUMBER = 100_000
 
 _SEPARATOR = re.compile(r"[\s,;|]")
@@ -36,7 +36,7 @@ _ID_NAME = re.compile(rf"(.* )?(id|pk|{_THING}id)|unnamed")
 _VAGUE_NAME = re.compile(
     rf"(.* )?key|id .*|.+ (no|nr)|row|index|idx|#?|(.* )?{_THING} ?(num|number|index)"
 )
-"""Identifiers have such names, and so do measurements."""
+"""Both identifiers and measurements have such names."""
 _MEASURE_NAME = re.compile(
     r"\b(year|month|week|day|hour|minute|second|time|date|age)|"
     r"\b(amount|price|cost|income|salary|balance|score|rank|size|length|height|weight|distance)\b"
@@ -44,9 +44,10 @@ _MEASURE_NAME = re.compile(
 
 
 def is_free_text(counts: HostArray, lengths: HostArray) -> bool:
-    """Half the distinct values are phrases, and these seldom repeat or are whole sentences.
+    """Whether half the distinct values are phrases, which seldom repeat or are whole sentences.
 
-    ``lengths`` has `length_of` each. However many rows hold a filler, it is only one value.
+    ``lengths`` holds the `length_of` each value. Distinct values are judged, so that a filler such
+    as "no comment" counts once, however many rows have it.
     """
     phrases = counts[lengths >= _SEVERAL_WORDS]
     if 2 * len(phrases) < max(len(counts), 1):
@@ -60,10 +61,10 @@ def is_free_text(counts: HostArray, lengths: HostArray) -> bool:
 
 
 def length_of(value: object) -> int:
-    """In words, up to those of a sentence. A date or an amount is one."""
+    """Count a value's words, up to the length of a sentence. A date or an amount is one word."""
     text = str(value)
     length = min(len(text.split(None, _SENTENCE)), _SENTENCE)
-    # Without spaces, a real word is about two characters. So a Chinese name is no text.
+    # In a script without spaces a word has about two characters, so a Chinese name is not text.
     if length < _SENTENCE and not text.isascii():
         length = min(max(length, len(_UNSPACED.findall(text)) // 2), _SENTENCE)
     return 1 if _SEVERAL_WORDS <= length < _SENTENCE and is_value(text.strip()) else length
@@ -74,16 +75,16 @@ def is_phrase(value: object) -> bool:
 
 
 def share_words(values: Sequence[object]) -> bool:
-    """At least half the values are phrases with a word that is in some others, but not in all."""
+    """Whether half the values are phrases that share a word with others, but not with all."""
     phrases = filter(_SEPARATOR.search, map(str, values))
     words = [set(_WORD.findall(phrase.lower())) for phrase in phrases]
-    uses = Counter(word for own in words for word in own)
+    uses = Counter(word for phrase_words in words for word in phrase_words)
     shared = {word for word, n_values in uses.items() if 1 < n_values < len(values)}
-    return 2 * sum(not shared.isdisjoint(own) for own in words) >= len(values)
+    return 2 * sum(not shared.isdisjoint(phrase_words) for phrase_words in words) >= len(values)
 
 
 def is_identifier(counts: HostArray) -> bool:
-    """Nine values in ten are in one or two rows, and these are most of the rows.
+    """Whether nine values in ten are in only one or two rows, and these are most of the rows.
 
     A small table cannot repeat its values often, so there no value may repeat at all.
     """
@@ -103,9 +104,10 @@ def mostly_rare(counts: HostArray) -> bool:
 def repeats_at_random(
     counts: HostArray, rows: Callable[[], tuple[HostArray, HostArray, HostArray]]
 ) -> bool:
-    """Nine rows in ten have a rare value, and rows of one value share a class only by chance.
+    """Whether nine rows in ten have a rare value, and equal values share a class only by chance.
 
-    ``rows`` gives three arrays: ``copies[i]`` rows have ``codes[i]`` and ``classes[i]``.
+    ``rows`` returns three arrays, such that ``copies[i]`` rows have ``codes[i]`` and
+    ``classes[i]``.
     """
     if len(counts) < _MANY_VALUES or 10 * counts[counts <= _FEW_ROWS].sum() < 9 * counts.sum():
         return False
@@ -128,10 +130,10 @@ def is_id_name(name: str) -> bool:
 def is_numbered_id(
     device: Device, name: str, known: Callable[[], Array], n_distinct: int, n_rows: int
 ) -> bool:
-    """Whole numbers, seldom repeated, under a name such as ``id`` or ``customerId``.
+    """Whether a column holds whole numbers that seldom repeat, under a name like ``customerId``.
 
-    Under one such as ``index`` or ``Invoice No``, they must also be long, or never repeat.
-    ``known`` gives the values, which most columns are judged without.
+    Under a vaguer name, such as ``index`` or ``Invoice No``, the numbers must also be long or never
+    repeat. ``known`` returns the values, and is called only if the name and the counts fit.
     """
     xp, name = device.xp, _spaced(name)
     is_plain = _ID_NAME.fullmatch(name)
@@ -148,7 +150,7 @@ def is_numbered_id(
 def is_row_number(
     device: Device, name: str, known: Callable[[], Array], n_distinct: int, n_rows: int
 ) -> bool:
-    """Whole numbers, in any order, that never repeat though they leave few gaps."""
+    """Whether a column holds whole numbers, in any order, that never repeat yet leave few gaps."""
     if n_distinct < max(n_rows, _MANY_VALUES) or _MEASURE_NAME.search(_spaced(name)):
         return False
     widest = min(_span_that_repeats(n_rows), _WIDEST_STEP * n_rows)
@@ -156,7 +158,10 @@ def is_row_number(
 
 
 def _span_that_repeats(n_rows: int) -> float:
-    """Measurements from a range of r whole numbers repeat about n² / 2r times in n rows."""
+    """Return the widest range within which measurements would surely have repeated.
+
+    Among n draws from r whole numbers, about n² / 2r pairs are equal.
+    """
     return n_rows * n_rows / (2 * _EXPECTED_REPEATS)
 
 
@@ -167,5 +172,5 @@ def _are_whole_within(device: Device, values: Array, span: float) -> bool:
 
 
 def _spaced(name: str) -> str:
-    """``PassengerId`` and ``passenger_id`` give ``passenger id``."""
+    """Split a name into lower-case words: ``PassengerId`` and ``passenger_id`` give the same."""
     return " ".join(_NAME_PART.findall(name)).lower() or name

@@ -1,4 +1,4 @@
-"""A table to items, column by column."""
+"""Encodes the columns of a table on this machine, on threads or on a GPU."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -25,22 +25,22 @@ from gpurules.encoding.text.selection import encode_texts
 from gpurules.rules.schema import Column
 
 CHARACTERS_A_CELL = 4
-"""For `placement.pay_for`: a table of so many cells has Numba loaded for counting in any case."""
+"""For `placement.pay_for`, a cell is as much work as this many characters."""
 CELLS_A_BATCH, GPU_CELLS_A_BATCH = 2**19, 2**25
-"""Short columns are binned together: on the host, as many as stay in the processor's cache."""
+"""Short columns are binned together. On the host, a batch stays in the processor's cache."""
 MOST_COLUMNS_A_BATCH = 512
-"""The weights of all their cells are one running sum, which must fit an int64."""
+"""The weights of all the cells of a batch form one running sum, which must fit an int64."""
 GPU_BYTES_A_CELL = 160
-"""While a batch is sorted and weighed, for each label that a row has."""
+"""The memory that a cell needs while its batch is sorted and weighed, for each label of its row."""
 THREADS_FROM_CELLS = 2**19
 CELLS_AT_ONCE, COLUMNS_A_THREAD = 2**28, 8
-"""A thread needs about 30 bytes a row, so beyond so many cells only some columns are worked on."""
+"""A thread needs about 30 bytes a row, so a very long table gets only one for every 8 columns."""
 
 
 def encode_table(
     table: Table, names: ColumnNames, labelled: Labelled, options: Options
 ) -> tuple[TableFeatures, list[ItemMatrix]]:
-    """The features of the table, and a list that holds its one matrix."""
+    """Return the features of the table, and a list that holds its one matrix."""
     (targets, weights), hardware = labelled, options.hardware
     context = Context(table.width == 1, table.has_numbers, weights.may_be_counts)
     n_cells, n_jobs = table.n_rows * table.width, _thread_count(table, hardware.n_jobs)
@@ -52,7 +52,7 @@ def encode_table(
     bytes_a_cell = GPU_BYTES_A_CELL * max(-(-len(targets.labels.rows) // table.n_rows), 1)
 
     def encode_columns(site: Site) -> dict[int, Any]:
-        """By position, what `ColumnEncoder` returns for a column, or `Documents` for text."""
+        """Return, by position, the result of `ColumnEncoder`, or a text column's `Documents`."""
         device, settings = site.device, (targets, weights.units, options, context)
         is_compiled = device is HOST and placement.pay_for(CHARACTERS_A_CELL * n_cells)
         encoder = ColumnEncoder(device, *settings, is_compiled=is_compiled)
@@ -112,7 +112,7 @@ def _thread_count(table: Table, n_jobs: int | None) -> int:
 def _batch_size(site: Site, targets: Targets, options: Options, bytes_a_cell: int) -> int:
     if options.discretise:
         return 1
-    # The class weights of the bins can be more numbers than the cells are.
+    # With many classes, the bins' class weights can take more room than the cells.
     n_bins = min(int(options.max_bins), targets.n_rows)
     length = max(len(targets.labels.rows), targets.n_rows, n_bins * targets.labels.n_classes)
     size = (CELLS_A_BATCH if site.device is HOST else GPU_CELLS_A_BATCH) // length

@@ -1,4 +1,8 @@
-"""A partitioned table to items. One worker runs `ColumnEncoder` on a column's groups of rows."""
+"""Encodes the columns of a table, or documents, that are partitioned over a Dask cluster.
+
+One worker runs `ColumnEncoder` on a column's groups of rows from all the partitions: see
+`labels.partitioned`. Free text is recognised from digests, so that no document leaves its worker.
+"""
 
 import hashlib
 from collections import ChainMap
@@ -34,17 +38,18 @@ from gpurules.encoding.text.selection import choose_terms
 from gpurules.encoding.text.sorting import offsets_of
 from gpurules.rules.tokeniser import Tokeniser
 
-BUNDLES_A_WORKER = 2  # columns are merged in bundles, since a task for each would be too many
+BUNDLES_A_WORKER = 2  # Columns go in bundles, since a task for each would be too many.
+DIGEST_BYTES = 16
 
 Columns = dict[int, str]
-"""Names by position."""
+"""The names of some of the columns, by position."""
 
 
 class _Summary(NamedTuple):
     """One partition's groups in one column."""
 
     values: Any
-    """In the column's own type, so that putting them end to end does what it would to the rows."""
+    """The values keep the column's type, so that joining them works as joining the rows would."""
     targets: Targets
     units: HostArray
     copies: HostArray
@@ -53,7 +58,7 @@ class _Summary(NamedTuple):
 def encode_table(
     cluster: Cluster, xs: list[Future], labelled: list[Future], names: ColumnNames, options: Options
 ) -> tuple[TableFeatures, list[Future]]:
-    """The features, and each partition's `ItemMatrix`."""
+    """Return the features of the table, and each partition's `ItemMatrix`."""
     found = text_columns(cluster, xs, labelled, names)
     text = {at for at in found if names[at] not in options.number_columns}
     has_numbers, counted = zip(*cluster.gather(cluster.map(_context, xs, labelled)), strict=True)
@@ -87,18 +92,18 @@ def _context(x: Any, labelled: Labelled) -> tuple[bool, bool]:
 def _group(
     x: Any, labelled: Labelled, columns: Columns
 ) -> tuple[dict[int, _Summary], dict[int, HostArray]]:
-    """By position: the column's summary, and each row's group."""
+    """Group a partition's rows in each column. Returns the summaries, and each row's group."""
     table, (targets, weights) = table_of(x), labelled
     patterns = 2 * patterns_of(targets) + (weights.units > 0)
     summaries, group_of_row = {}, {}
     for position, name in columns.items():
         cells, column = table.cells(position, name), table.column(position)
         codes = cells.codes + 1 if isinstance(cells, Coded) else codes_of(cells.values)
-        own = group(codes, patterns, targets)
-        values = nw.to_native(column[own.first], pass_through=True)
-        units = sum_by(HOST, own.of_row, weights.units.astype(np.int64), len(own.first))
-        summaries[position] = _Summary(values, own.targets, units, own.copies)
-        group_of_row[position] = own.of_row
+        groups = group(codes, patterns, targets)
+        values = nw.to_native(column[groups.first], pass_through=True)
+        units = sum_by(HOST, groups.of_row, weights.units.astype(np.int64), len(groups.first))
+        summaries[position] = _Summary(values, groups.targets, units, groups.copies)
+        group_of_row[position] = groups.of_row
     return summaries, group_of_row
 
 
@@ -131,7 +136,8 @@ def _end_to_end(columns: Sequence[Any]) -> Any:
     if isinstance(columns[0], np.ndarray):
         return np.concatenate(columns)
     if nw.dependencies.is_pandas_like_series(columns[0]):
-        from dask.dataframe.dispatch import concat  # which keeps categoricals, as `compute` does
+        # Dask's `concat` keeps categoricals, as `compute` does.
+        from dask.dataframe.dispatch import concat
 
         return nw.from_native(concat(list(columns), ignore_index=True), series_only=True)
     frames = [nw.from_native(column, series_only=True).to_frame() for column in columns]
@@ -148,11 +154,8 @@ def _as_bundle(matrix: ItemMatrix, position: int) -> Bundle:
     return {position: matrix}
 
 
-DIGEST_BYTES = 16
-
-
 class _Digests(NamedTuple):
-    """Of the distinct values."""
+    """The distinct strings of a partition's column: their rows, hashes and lengths in words."""
 
     counts: HostArray
     digests: HostArray
@@ -162,7 +165,7 @@ class _Digests(NamedTuple):
 def text_columns(
     cluster: Cluster, xs: list[Future], labelled: list[Future], names: ColumnNames
 ) -> list[int]:
-    """The positions of the columns that `is_free_text` accepts."""
+    """Return the positions of the columns that `is_free_text` accepts."""
     found = cluster.gather(cluster.map(_with_phrases, xs, names=names))
     candidates = sorted(set().union(*found))
     verdicts = [
@@ -185,7 +188,7 @@ def _with_phrases(x: Any, names: ColumnNames) -> list[int]:
 
 
 def _digest(x: Any, labelled: Labelled, position: int, name: str) -> _Digests | None:
-    """None if the partition holds anything but plain strings."""
+    """Describe a partition's column, or return None if it holds anything but plain strings."""
     cells, counted = table_of(x).cells(position, name), labelled.weights.units > 0
     texts: Sequence[Any] = []
     counts = np.zeros(0, np.int64)
@@ -197,7 +200,7 @@ def _digest(x: Any, labelled: Labelled, position: int, name: str) -> _Digests | 
     elif (counted & ~np.isnan(cells.values)).any():
         return None
     encoded = (text.encode(errors="surrogatepass") for text in texts)
-    joined = b"".join(hashlib.blake2b(own, digest_size=DIGEST_BYTES).digest() for own in encoded)
+    joined = b"".join(hashlib.blake2b(utf8, digest_size=DIGEST_BYTES).digest() for utf8 in encoded)
     lengths = np.fromiter(map(length_of, texts), np.int8)
     return _Digests(counts, np.frombuffer(joined, f"S{DIGEST_BYTES}"), lengths)
 
@@ -217,7 +220,7 @@ def agree_on_terms(
     options: Options,
     column: tuple[int, str] | None = None,
 ) -> tuple[Terms, list[Future]]:
-    """Of documents, or of a table's column. Returns each partition's `ItemMatrix` too."""
+    """Return one vocabulary for documents or a text ``column``, and each partition's matrix."""
     corpora = cluster.map(_scanned, xs, labelled, tokeniser=options.text.tokeniser, column=column)
     vocabulary, corpora = choose_terms(cluster, Site(), corpora, options.text)
     return Terms(vocabulary, None if column is None else column[1]), cluster.map(
@@ -240,6 +243,6 @@ def _scanned(
 
 
 def _matrix(corpus: Corpus, n_items: int) -> ItemMatrix:
-    # Dask may need the corpus again, so this must not use it up.
+    # Dask may need the corpus again, so its chunks are not freed as `scanning.list_items` would.
     lengths, items = map(np.concatenate, zip(*corpus.list_items(), strict=True))
     return ItemMatrix(offsets_of(HOST, lengths), items, n_items)

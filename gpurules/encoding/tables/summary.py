@@ -1,7 +1,7 @@
-"""All that the cuts of numeric columns depend on: their distinct values, and their class weights.
+"""The sorted distinct values of numeric columns and their class weights, from which cuts follow.
 
 The passes over the rows run on a device, for several columns at once. Only numbers that describe
-bins pass to and from the host, so a GPU is waited for a few times a batch, however wide that is.
+bins travel to and from the host, so a GPU is waited for a few times a batch, however wide that is.
 """
 
 from dataclasses import dataclass
@@ -14,39 +14,42 @@ from gpurules.backends.arrays.device import HOST, Array, Device, HostArray
 from gpurules.backends.arrays.matrix import Labels
 
 _LANES = 32
-"""A GPU's threads queue up to add to one place, so neighbouring entries add to different ones."""
+"""GPU threads that add to one address must queue, so neighbouring entries use separate sums."""
 
 
 class Ordered(NamedTuple):
-    """The cells of ``[columns, rows]`` that count, column after column, each by rising value."""
+    """The cells that have a value and weight, column after column, each sorted by value."""
 
     cells: Array
-    """int64: their places in the flattened table."""
+    """int64: each cell's place in the flattened ``[columns, rows]``."""
     is_first: Array
-    """Whether each is the first of its column with its value. One more, at the end, is true."""
+    """Whether a cell is the first in its column with its value. An extra True ends the array."""
     bounds: HostArray
-    """Where each column starts among them, and where the last one stops."""
+    """Where each column starts among the cells, and where the last one stops."""
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The distinct *values* of all the columns are numbered end to end, rising in each column.
+    """A batch of sorted columns, whose distinct *values* are numbered end to end.
 
-    Stretches of values, such as bins, are given by their ``starts``, which rise from 0. The methods
-    take and give host arrays, unless they say otherwise.
+    Consecutive values, such as those of a bin, form a *stretch*. Stretches are given by their
+    ``starts``, which rise from 0. The methods take and return host arrays, unless they say
+    otherwise.
     """
 
     device: Device
     table: Array
     """float64 ``[columns, rows]``."""
     cells: Array
-    """See `Ordered`."""
+    """The sorted cells, as in `Ordered`."""
     firsts: Array
     """Value ``v`` is in the cells from ``firsts[v]`` up to ``firsts[v + 1]``."""
     below: Array
-    """Likewise, the weight of all earlier values. A row counts once, whatever its labels."""
+    """``below[v]`` is the weight of all values before ``v``. A row counts once, whatever its
+    labels."""
     entries: Array
-    """Likewise, where a value's labels are in ``classes``, and their weights in ``units``."""
+    """The labels of value ``v`` start at ``entries[v]`` in ``classes``, with weights in
+    ``units``."""
     classes: Array
     units: Array
     n_classes: int
@@ -54,15 +57,15 @@ class Summary:
     bounds: HostArray
     """Each column's first value, and then the number of values."""
     weight_bounds: HostArray
-    """`below` at the ``bounds``."""
+    """The weight below each of the ``bounds``."""
 
     @cached_property
     def values(self) -> Array:
-        """All of them, on the device."""
+        """All the distinct values, on the device."""
         return self._held_in(self.device.xp.take(self.cells, self.firsts[:-1]))
 
     def known(self, column: int) -> Array:
-        """On the device: what the cells of a column hold, with repeats."""
+        """Return the values of a column's cells, with repeats, on the device."""
         first, stop = self.cell_bounds[column : column + 2].tolist()
         return self._held_in(self.cells[first:stop])
 
@@ -73,21 +76,24 @@ class Summary:
         return np.asarray(np.searchsorted(self.bounds, values, side="right") - 1)
 
     def edges(self, starts: HostArray) -> HostArray:
-        """``[2, stretches]``: the least and the greatest value of each."""
+        """Return ``[2, stretches]``: the least and the greatest value of each stretch."""
         firsts = self._at(self.firsts, np.concatenate([starts, self.stops(starts) - 1]))
         edges = self._held_in(self.device.xp.take(self.cells, firsts))
         return self.device.download(edges).reshape(2, -1)
 
     def locate(self, weights: HostArray) -> HostArray:
-        """``[3, weights]``: the last value with no more weight below it, and the weight of the
-        values below it and up to it. The weights are less than that of all the values."""
+        """Find the value at which the running weight passes each of the ``weights``.
+
+        Returns ``[3, weights]``: the value, the weight below it, and the weight up to and including
+        it. Each of the ``weights`` must be less than the total.
+        """
         device, xp = self.device, self.device.xp
         after = xp.searchsorted(self.below, device.upload(weights), side="right")
         found = [after - 1, xp.take(self.below, after - 1), xp.take(self.below, after)]
         return device.download(xp.stack(found))
 
     def weigh(self, starts: HostArray) -> tuple[HostArray, HostArray]:
-        """The weight of each stretch: ``[stretches, classes]``, and in all."""
+        """Return each stretch's weight by class, as ``[stretches, classes]``, and its total."""
         device, xp, n_entries = self.device, self.device.xp, self.classes.shape[0]
         n_sums = len(starts) * self.n_classes
         n_lanes = 1 if device is HOST or n_entries < _LANES * n_sums else _LANES
@@ -104,9 +110,9 @@ class Summary:
     def best_cuts(
         self, starts: HostArray, stops: HostArray, watched: HostArray
     ) -> tuple[HostArray, HostArray]:
-        """The values that are best cut below in some rising ranges, and their Gini gains, if any.
+        """Find the cut of highest Gini gain for the ``watched`` class in each range of values.
 
-        A range is judged by its ``watched`` class.
+        Returns the values just above the best cuts, and their gains. A range without gain has none.
         """
         device, xp, take = self.device, self.device.xp, self.device.xp.take
         bounds = device.download(self._at(self.entries, np.concatenate([starts, stops])))
@@ -118,7 +124,7 @@ class Summary:
         part, value = _ranges(device, starts, stops)
 
         def within(sums: Array, at: Array, low: HostArray, high: HostArray) -> list[Array]:
-            """For each value, the weight of its range's lower values, and of its whole range."""
+            """Return, for each value, the weight below it in its range, and the whole range's."""
             base, top = self._at(sums, low), self._at(sums, high)
             both = take(sums, at) - take(base, part), take(top - base, part)
             return [xp.astype(weights, xp.float64) for weights in both]
@@ -137,9 +143,10 @@ class Summary:
         return values.astype(np.int64), gains
 
     def items(self, starts: HostArray, numbers: HostArray, otherwise: HostArray) -> Array:
-        """``[columns, rows]`` on the device: the number of each cell's stretch.
+        """Return ``[columns, rows]`` on the device, with the number of each cell's stretch.
 
-        A cell that does not count gets its column's ``otherwise``, which has the same type.
+        A cell without a value or weight gets its column's ``otherwise``, which has the dtype of
+        ``numbers``.
         """
         device, xp = self.device, self.device.xp
         by_column = device.upload(otherwise)[:, None]
@@ -156,7 +163,7 @@ class Summary:
 
 
 class LabelledRows:
-    """`Weights` and `Labels` on a device, small enough to stay in its cache while shuffled."""
+    """The rows' weights and labels on a device, in narrow types so that they stay in its cache."""
 
     kind: ClassVar[type[Summary]] = Summary
 
@@ -170,7 +177,7 @@ class LabelledRows:
         self.classes = device.upload(labels.classes.astype(_narrow(self.n_classes), copy=False))
 
     def summarise(self, table: Array) -> Summary:
-        """Of the cells of float64 ``[columns, rows]`` that are not missing, nor of weight 0."""
+        """Summarise float64 ``[columns, rows]``, leaving out missing cells and rows of weight 0."""
         device, xp = self.device, self.device.xp
         cells, is_first, cell_bounds = self.in_order(table)
 
@@ -226,14 +233,17 @@ def _running(device: Device, integers: Array) -> Array:
 
 
 def _ranges(device: Device, starts: HostArray, stops: HostArray) -> tuple[Array, Array]:
-    """Some ranges end to end: the number of each element's range, and the element."""
+    """List the elements of ranges end to end. Returns each one's range, and the element itself."""
     ends = np.cumsum(stops - starts)
     part = numbered(device, device.upload(ends - (stops - starts)), int(ends[-1]))
     return part, device.arange(int(ends[-1])) + device.xp.take(device.upload(stops - ends), part)
 
 
 def numbered(device: Device, starts: Array, size: int) -> Array:
-    """The stretch of each of ``size`` elements. ``starts`` begin at 0, and never fall."""
+    """Return the stretch that each of ``size`` elements is in.
+
+    ``starts`` is sorted and begins at 0.
+    """
     ones = device.full(starts.shape[0], 1, device.xp.int64)
     return device.xp.cumulative_sum(sum_by(device, starts, ones, size + 1))[:size] - 1
 

@@ -1,7 +1,10 @@
-"""Documents to terms, on the device that will count them.
+"""Turns documents into terms, on the device that will count them.
 
-`documents` gives UTF-8 bytes, `splitting` finds the words in them, and `words` numbers those. A
-`Corpus` then counts words, prefixes and phrases, and lists each document's. `selection` takes a fit
-through these steps, and `search` a prediction. All are array code, and `compiled` has
-compiled forms of the passes over every word.
+`selection` takes a fit through the steps. `scanning` reads the documents in chunks of UTF-8,
+`splitting` finds the words in a chunk, and `words` numbers them. A `Corpus` then counts the words,
+`prefixes` and phrases, and lists those of each document. The terms that are kept form the
+`vocabulary`.
+
+All of this is array code that runs on NumPy and CuPy. `compiled` and `hashing` are Numba's versions
+of the passes over every word.
 """

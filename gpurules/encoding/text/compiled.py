@@ -1,4 +1,4 @@
-"""The passes of `Corpus` over every word. Where the array code sorts, these hash and mark."""
+"""Numba's versions of the passes of `Corpus`. They hash and mark where the array code sorts."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
@@ -18,7 +18,7 @@ from gpurules.encoding.text.words import Words
 
 _A, _Z, _SPACE, _COMMA, _SLASH = b"AZ ,/"
 _AHEAD = 32
-"""A count is fetched into the cache so many words before its use."""
+"""A count is prefetched into the cache this many words before it is used."""
 
 
 class CompiledCorpus(Corpus):
@@ -50,7 +50,8 @@ class CompiledCorpus(Corpus):
         return documents[:-1]
 
     def find_phrases(self, starts: Layer, length: int) -> tuple[list[Array], list[PhraseCounts]]:
-        # In a fit, about every fourth phrase of a short text is new. A prediction has few.
+        # In a fit on short texts about every fourth phrase is new, so the table starts large. A
+        # prediction looks for few phrases.
         table = CodeTable(0 if self.copies is None else min(self.n_words // 2, 1 << 21))
         words, codes = self.words, []
         keys = np.empty(max(map(len, words.codes)), np.int64)
@@ -101,7 +102,7 @@ class CompiledCorpus(Corpus):
 
 @inlined
 def _decoded(text: HostArray, at: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """The code point that starts here, and where the next does."""
+    """Return the code point that starts at ``at``, and where the next one starts."""
     first = np.uint64(text[at])
     if first < 0x80:
         return first, at + ONE
@@ -119,7 +120,7 @@ def _within(block: Any, lowest: int, highest: int) -> np.uint64:
 
 @inlined
 def _plain_bytes(text: HostArray, at: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """A bit for each of the next 64 bytes that is an ASCII letter, and one that is " ,-./"."""
+    """Return two masks of the next 64 bytes: the ASCII letters, and the characters in " ,-./"."""
     block = load(text, at, 64)
     letters = _within(block & 0xDF, _A, _Z)
     return letters, _within(block, _SPACE, _SPACE) | _within(block, _COMMA, _SLASH)
@@ -139,7 +140,7 @@ def find_words(
         at, stop, before = np.uint64(byte_offsets[row - 1]), np.uint64(byte_offsets[row]), 0
         while at < stop:
             if has_plain_bytes & (before <= LETTER) & (text[at] < 0x80):
-                # A stretch of plain text is read at once.
+                # A stretch of ASCII letters and blanks is split up to 63 bytes at a time.
                 letters, blanks = _plain_bytes(text, at)
                 size = min(lowest_bit(~(letters | blanks) | ONE << np.uint64(63)), stop - at)
                 shifted = letters << ONE | np.uint64(before)
@@ -182,12 +183,13 @@ def phrase_keys(
     bits: int,
     keys: HostArray,
 ) -> None:
+    """Write the key of the phrase that starts at each word, or -1. See `PhraseCounts`."""
     size = np.uint64(len(words))
     for at in range(size):
         keys[at] = start_numbers[np.uint32(starts[at])]
     for place in range(np.uint64(start_length), min(np.uint64(length), size)):
         for at in range(size - place):
-            # The bits of the sign keep -1 as it is.
+            # The last term spreads the sign bit, so that a key of -1 stays -1.
             word = word_numbers[np.uint32(words[at + place])]
             keys[at] = keys[at] << bits | word | keys[at] >> 63
     for row in range(1, len(offsets)):
@@ -199,7 +201,7 @@ def phrase_keys(
 def count_codes(
     offsets: HostArray, codes: HostArray, first_row: int, copies: HostArray, tallies: HostArray
 ) -> None:
-    """A code's tally is the number of its documents, and the last row that had it."""
+    """Count each code's documents in ``tallies[:, 0]``. Column 1 holds the last row that had it."""
     last = np.uint64(len(codes) - 1)
     for row in range(len(copies)):
         for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
@@ -224,9 +226,9 @@ def _nodes_of(
     last_rows: HostArray,
     met: HostArray,
 ) -> np.uint64:
-    """Put a row's distinct words and prefixes in ``met``, and count them.
+    """Put a row's distinct words and prefixes in ``met``, and return their number.
 
-    Both are nodes of `Prefixes.forest`. There is no branch, since it would be unpredictable.
+    Both are nodes of `Prefixes.forest`. The loops have no branch, since it would be unpredictable.
     """
     size = np.uint64(0)
     for k in range(len(codes)):
@@ -257,6 +259,7 @@ def count_nodes(
     copies: HostArray,
     documents: HostArray,
 ) -> None:
+    """Add each row's ``copies`` to the ``documents`` of its distinct words and prefixes."""
     for row in range(len(copies)):
         words = codes[offsets[row] : offsets[row + 1]]
         for at in range(_nodes_of(words, numbers, first_row + row, parents, last_rows, met)):
@@ -278,9 +281,10 @@ def list_items(
     lengths: HostArray,
     items: HostArray,
 ) -> int:
-    """Write the rows' distinct ``items`` and their ``lengths``, and count the items.
+    """Write the rows' distinct ``items`` and their ``lengths``, and return the number of items.
 
-    ``phrases[k]`` has the item that starts at each word, and ``item_of`` each node's, or -1.
+    ``phrases[k]`` holds the item that starts at each word, and ``item_of`` the item of each node.
+    Both have -1 where there is none.
     """
     size = np.uint64(0)
     for k in range(len(lengths)):

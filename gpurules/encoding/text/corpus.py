@@ -22,7 +22,7 @@ from gpurules.encoding.text.splitting import find_words
 from gpurules.encoding.text.words import Words, number_words
 
 Listed = tuple[Array, Array]
-"""How many items each of some rows has, and those items."""
+"""The number of items in each row of a chunk, and all those items."""
 
 
 class Layer(NamedTuple):
@@ -33,9 +33,9 @@ class Layer(NamedTuple):
     """
 
     codes: list[Array]
-    """int32, for each chunk."""
+    """For each chunk, an int32 code for each of its words."""
     numbers: Array
-    """int32, for each code: the number of its word or phrase, or -1 if that is of no interest."""
+    """int32, for each code: the number of its word or phrase, or -1 if that is not needed."""
     n_numbers: int
     length: int = 1
 
@@ -44,12 +44,12 @@ class PhraseCounts(NamedTuple):
     """A phrase's *key* is the number of its start, followed by the numbers of its other words."""
 
     keys: Array
-    """int64. The key -1 stands for all places where no phrase of interest starts."""
+    """int64. The key -1 stands for all the places where no needed phrase starts."""
     documents: Array
 
     @classmethod
     def added(cls, parts: Sequence[PhraseCounts], device: Device) -> tuple[PhraseCounts, Array]:
-        """The sum of the parts with rising keys, and the place in it of each key of theirs."""
+        """Add up the parts. Returns the sum, sorted by key, and each original key's place in it."""
         xp = device.xp
         keys, documents = (xp.concat(arrays) for arrays in zip(*parts, strict=True))
         numbers, examples = sorting.number(device, keys)
@@ -59,7 +59,7 @@ class PhraseCounts(NamedTuple):
 
 
 def phrase_steps(lengths: Iterable[int], n_words: int) -> Iterator[int]:
-    """The rising ``lengths``, with others between them where a key could not hold more words."""
+    """Yield the rising ``lengths``, and steps between them where a key cannot hold more words."""
     reached, room = 0, KEY_BITS
     for length in lengths:
         while reached < length:
@@ -69,7 +69,7 @@ def phrase_steps(lengths: Iterable[int], n_words: int) -> Iterator[int]:
 
 @dataclass(frozen=True)
 class Corpus:
-    """Some of the documents: those of one thread, one partition or one GPU."""
+    """The documents of one thread, one partition or one GPU."""
 
     device: Device
     offsets: Sequence[Array]
@@ -78,19 +78,19 @@ class Corpus:
     spellings: Words
     """The words that the numbers stand for. After a scan they are in any order, with repeats."""
     copies: HostArray | None = None
-    """How many documents each counts as. None where nothing is to be counted."""
+    """How many documents each one counts as. It is None in a prediction, which counts nothing."""
     singles: HostArray = field(default_factory=partial(np.zeros, 0, np.int64))
     """The numbers of the words that are terms by themselves."""
     prefixes: Prefixes = field(default_factory=partial(Prefixes.shared_by, Words(b"")))
     phrases: tuple[Layer, ...] = ()
     phrase_counts: PhraseCounts | None = None
-    """Those of the last layer of phrases, until `keeping` has chosen among them."""
+    """The counts of the last layer of phrases, until `keeping` has chosen among them."""
 
     @classmethod
     def split(
         cls, device: Device, chunks: Iterable[tuple[Array, Array]], classes: HostArray
     ) -> Self:
-        """Find and number the words of chunks of UTF-8, each a text and its offsets."""
+        """Find and number the words in chunks, each of which is a UTF-8 text and its offsets."""
         xp, on_device = device.xp, device.upload(classes)
         offsets, codes, spelled, n_codes = [], [], [], 0
         for text, byte_offsets in chunks:
@@ -112,11 +112,11 @@ class Corpus:
 
     @property
     def n_words(self) -> int:
-        """How long the documents are in all."""
+        """The total length of the documents, in words."""
         return sum(codes.shape[0] for codes in self.words.codes)
 
     def without(self, unwanted: HostArray) -> Self:
-        """Take some of the ``spellings`` out of a scanned corpus, so that phrases span them."""
+        """Take the ``unwanted`` spellings out of a scanned corpus, so that phrases span them."""
         device, xp = self.device, self.device.xp
         numbers = device.upload(np.where(unwanted, -1, np.cumsum(~unwanted) - 1).astype(np.int32))
         offsets, codes = [], []
@@ -133,7 +133,7 @@ class Corpus:
         return replace(self, words=Layer(self.words.codes, numbers, len(words)), spellings=words)
 
     def count_words(self, prefixes: Prefixes) -> HostArray:
-        """In how many documents each word is, and then each prefix."""
+        """Count the documents that have each word, and then those that have each prefix."""
         device, xp = self.device, self.device.xp
         n_words = self.words.n_numbers
         documents = device.zeros(n_words + len(prefixes), xp.int64)
@@ -155,7 +155,7 @@ class Corpus:
         return replace(self, phrases=(*self.phrases, layer), phrase_counts=counts)
 
     def find_phrases(self, starts: Layer, length: int) -> tuple[list[Array], list[PhraseCounts]]:
-        """Each chunk's codes, and what the codes stand for, in their order."""
+        """Return each chunk's codes, and the keys and counts of the codes in their order."""
         device, xp = self.device, self.device.xp
         codes, found, n_codes = [], [], 0
         for k, copies in enumerate(self.chunk_copies()):
@@ -171,14 +171,15 @@ class Corpus:
         return codes, found
 
     def keeping(self, keys: Array, lengths: Sequence[int]) -> Self:
-        """Of the newest phrases, keep those with the rising ``keys``, and number them so.
+        """Keep only those of the newest phrases that have the sorted ``keys``, numbered in order.
 
-        Shorter phrases stay only if they have one of the ``lengths``: the others were mere steps.
+        Shorter phrases stay only if they have one of the ``lengths``. The others were only steps on
+        the way to longer ones.
         """
         assert self.phrase_counts is not None
         device, xp = self.device, self.device.xp
         found, (*shorter, newest) = self.phrase_counts.keys, self.phrases
-        # One more place, which no code leads to, takes the keys that this corpus lacks.
+        # An extra place, which no code leads to, takes the keys that this corpus lacks.
         at = xp.searchsorted(found, keys)
         is_found = xp.take(xp.concat([found, device.full(1, -1, xp.int64)]), at) == keys
         places = device.full(found.shape[0] + 1, -1, xp.int32)
@@ -191,7 +192,7 @@ class Corpus:
         return replace(self, phrases=layers, phrase_counts=None)
 
     def list_items(self) -> Iterator[Listed]:
-        """Each chunk's items: the ``singles``, then the ``prefixes``, then the ``phrases``."""
+        """Yield each chunk's items, which are numbered: ``singles``, ``prefixes``, ``phrases``."""
         device, xp = self.device, self.device.xp
         item_of, firsts = self.first_items()
         of_word = device.upload(item_of)
@@ -210,12 +211,12 @@ class Corpus:
             yield bounds[1:] - bounds[:-1], items
 
     def forget(self, chunk: int) -> None:
-        """Free the memory of a chunk that has been listed. The corpus is of no more use."""
+        """Free the memory of a chunk that has been listed. The corpus cannot be used afterwards."""
         for layer in (self.words, *self.phrases):
             layer.codes[chunk] = None
 
     def first_items(self) -> tuple[HostArray, list[int]]:
-        """The item of each word or -1; and the first item of each layer of phrases, and the end."""
+        """Return each word's item or -1, and the bounds of the items of each layer of phrases."""
         item_of = np.full(self.words.n_numbers, -1, np.int32)
         item_of[self.singles] = np.arange(len(self.singles))
         sizes = [len(self.singles) + len(self.prefixes), *(at.n_numbers for at in self.phrases)]

@@ -14,7 +14,7 @@ from gpurules.encoding.text.words import END
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF, _LOW_HALF, _EIGHT = np.uint64(32), np.uint64(0xFFFFFFFF), np.uint64(8)
 _BATCH = 128
-"""So many slots are fetched into the cache before the first of them is used."""
+"""This many slots are prefetched into the cache before the first of them is used."""
 
 
 class Slabs:
@@ -37,17 +37,18 @@ class Slabs:
 
 
 class CodeTable:
-    """Gives codes from 0 to words or to 64-bit keys, in the order in which it meets them.
+    """Numbers words or 64-bit keys from 0, in the order in which it first meets them.
 
-    It is a trie of pieces of eight bytes, in one hash table that compares whole pieces. A slot has
-    a piece, and beside it its link and its number from 1. The link is the number of the piece
-    before it, and a bit that says whether this one is the last. A key is a word of one piece.
+    Words are cut into pieces of eight bytes, which form a trie inside one hash table. Whole pieces
+    are compared, so no two words can be confused. A slot holds a piece, its link, and its number,
+    counted from 1. The link is the number of the preceding piece, plus a bit that says whether this
+    piece ends the word. A key is treated as a word of one piece.
     """
 
     def __init__(self, n_slots: int = 0) -> None:
         self._slots = np.zeros((1 << max(bits_for(n_slots), 12), 2), np.uint64)
         self._sizes = np.zeros(2, np.uint64)
-        """How many pieces go on, and how many end a word."""
+        """How many pieces are followed by another, and how many end a word."""
         self._slabs = Slabs()
 
     @property
@@ -64,7 +65,7 @@ class CodeTable:
         return codes
 
     def keys(self) -> HostArray:
-        """In the order of their codes."""
+        """Return the keys in the order of their codes."""
         keys = np.empty(self.n_codes + 1, np.uint64)
         list_keys(self._slots, keys)
         return keys[1:].view(np.int64)
@@ -72,7 +73,7 @@ class CodeTable:
 
 @inlined
 def _piece(text: HostArray, at: np.uint64, end: np.uint64) -> np.uint64:
-    """Up to eight bytes, which the compiler reads with one load."""
+    """Read up to eight bytes. The compiler turns the loop into a single load."""
     piece = np.uint64(0)
     for k in range(8):
         piece |= np.uint64(text[at + np.uint64(k)]) << np.uint64(8 * k)
@@ -81,14 +82,14 @@ def _piece(text: HostArray, at: np.uint64, end: np.uint64) -> np.uint64:
 
 @inlined
 def _home(slots: HostArray, piece: np.uint64, link: np.uint64) -> np.uint64:
-    """Slots keep their order when the table grows, so moving them reads and writes in sequence."""
+    """Hash a piece to a slot. The order survives growth, so that rehashing is sequential."""
     mixed = piece * _GOLDEN + (link >> ONE)
     return np.uint64(((mixed ^ mixed >> _HALF) * _GOLDEN >> _HALF) * np.uint64(len(slots)) >> _HALF)
 
 
 @inlined
 def _slot_of(slots: HostArray, home: np.uint64, piece: np.uint64, link: np.uint64) -> np.uint64:
-    """The slot that has the piece, or the free one where it belongs."""
+    """Return the slot that has the piece, or the free slot where it belongs."""
     slot, last = home, np.uint64(len(slots) - 1)
     while ((slots[slot, 0] != piece) | (slots[slot, 1] >> _HALF != link)) and slots[slot, 1]:
         slot = (slot + ONE) & last
@@ -99,7 +100,7 @@ def _slot_of(slots: HostArray, home: np.uint64, piece: np.uint64, link: np.uint6
 def _number(
     slots: HostArray, sizes: HostArray, home: np.uint64, piece: np.uint64, link: np.uint64
 ) -> np.uint64:
-    """The piece's number, which is new if the piece is; or 0 if the table must grow first."""
+    """Return the piece's number, adding it if it is new, or 0 if the table must grow first."""
     slot = _slot_of(slots, home, piece, link)
     if not slots[slot, 1] and 2 * (sizes[0] + sizes[1]) < len(slots):
         sizes[link & ONE] += ONE
@@ -118,7 +119,10 @@ def add_words(
     sizes: HostArray,
     codes: HostArray,
 ) -> int:
-    """New words are ``spelled`` as `Words` holds them. Returns where the table got full, or -1."""
+    """Code the words from ``first`` on. Returns the word at which the table got full, or -1.
+
+    Each new word is appended to ``spelled``, in the form that `Words` holds.
+    """
     pieces, homes = local((_BATCH,), np.uint64), local((_BATCH,), np.uint64)
     links, unfinished = local((_BATCH,), np.uint64), local((_BATCH,), np.uint64)
     for batch in range(first, len(codes), _BATCH):
@@ -159,7 +163,7 @@ def _span(edges: HostArray, word: np.uint64) -> tuple[np.uint64, np.uint64]:
 def add_keys(
     keys: HostArray, first: int, slots: HostArray, sizes: HostArray, codes: HostArray
 ) -> int:
-    """Returns the key at which the table became too full, or -1."""
+    """Code the keys from ``first`` on. Returns the key at which the table got full, or -1."""
     homes = local((_BATCH,), np.uint64)
     for batch in range(np.uint64(first), np.uint64(len(codes)), np.uint64(_BATCH)):
         size = min(np.uint64(len(codes)) - batch, np.uint64(_BATCH))
@@ -185,6 +189,6 @@ def move_slots(old: HostArray, new: HostArray) -> None:
 
 @kernel
 def list_keys(slots: HostArray, keys: HostArray) -> None:
-    """Free slots have the number 0, so all of them write to the first element."""
+    """Write each key at its number. Free slots have the number 0, so ``keys[0]`` is junk."""
     for k in range(len(slots)):
         keys[slots[k, 1] & _LOW_HALF] = slots[k, 0]

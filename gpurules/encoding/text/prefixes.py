@@ -1,4 +1,4 @@
-"""Prefixes of words. In a sorted list of words, each is a range."""
+"""Prefixes of words as terms. In a sorted list of words, each prefix is a range."""
 
 import bisect
 from collections.abc import Iterator, Sequence
@@ -12,13 +12,13 @@ from gpurules.encoding.text.sorting import shifted
 from gpurules.encoding.text.words import Words
 
 SHORTEST = 4
-"""Shorter prefixes join unrelated words."""
+"""A prefix has at least this many characters, since shorter ones join unrelated words."""
 LONGEST = 20
 LEAST_ADDED = 0.05
-"""A prefix must add this share to the documents of the commonest term within it. It also matches
-words that training lacks, and fewer documents are not worth that risk."""
+"""A prefix must be in this share more documents than the commonest term within it. It also matches
+words that training lacks, and a smaller gain is not worth that risk."""
 COMMON = 5
-"""A term of so many documents is not shortened for the sake of one more, which may be a typo."""
+"""A term in this many documents is not shortened to gain one more, which may be a typo."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,10 @@ class Prefixes:
 
     @classmethod
     def shared_by(cls, words: Words, wanted: bool = True) -> "Prefixes":
-        """Those at which words part, longest first. Any other has the words of a longer one."""
+        """Find the prefixes after which words differ, longest first.
+
+        Any other prefix matches the same words as a longer one.
+        """
         shared = _shared_characters(words) if wanted else np.zeros(0, np.int8)
         found = [np.zeros((3, 0), np.int32)]
         for length in range(int(shared.max(initial=0)), SHORTEST - 1, -1):
@@ -51,14 +54,15 @@ class Prefixes:
         return Prefixes(self.low[kept], self.high[kept], self.length[kept], self.n_words)
 
     def find(self, device: Device, rows: Array, words: Array) -> Iterator[tuple[Array, Array]]:
-        """The ``(rows, prefixes)`` of distinct, rising ``(rows, words)``, with no pair twice."""
+        """Yield the distinct ``(rows, prefixes)`` pairs for sorted, distinct ``(rows, words)``."""
         if not len(self):
             return
         xp = device.xp
-        # One more prefix, which no row meets, stands for none.
+        # An extra prefix, which no row has, stands for none.
         of_word, parent = (device.upload(links % (len(self) + 1)) for links in self.tree)
         low = device.upload(np.append(self.low, np.int32(-1)))
-        # A document's words rise, so it has met a prefix if the word before is in its range.
+        # A document's words are sorted, so a prefix is a repeat if the previous word is in its
+        # range.
         before = xp.where(rows == shifted(device, rows, -1), shifted(device, words, -1), -1)
         prefixes = xp.take(of_word, words)
         while (new := device.flagged(xp.take(low, prefixes) > before)).shape[0]:
@@ -67,7 +71,7 @@ class Prefixes:
             prefixes = xp.take(parent, prefixes)
 
     def add_rows(self, documents: HostArray, of_words: HostArray) -> HostArray:
-        """Which are in clearly more documents than each word and such prefix that they cover."""
+        """Flag the prefixes that have clearly more documents than each term that they cover."""
         (of_word, parent), adds = self.tree, np.zeros(len(self), bool)
         most = np.zeros(len(self) + 1, np.int64)
         np.maximum.at(most, of_word, of_words)
@@ -79,7 +83,7 @@ class Prefixes:
         return adds
 
     def forest(self) -> HostArray:
-        """The parent of each word, then of each prefix, as nodes. A last node stands for none."""
+        """Return the parent of each node: the words, the prefixes, and a last one for none."""
         parents, none = np.concatenate([*self.tree, [-1]]), self.n_words + len(self)
         return np.where(parents < 0, none, parents + self.n_words).astype(np.uint32)
 
@@ -97,7 +101,7 @@ class Prefixes:
 
 
 def _shared_characters(words: Words) -> HostArray:
-    """How many characters each word starts with that the next does too, up to `LONGEST`."""
+    """Count the leading characters that each word shares with the next, up to `LONGEST`."""
     text, shared = words.text, np.zeros(max(len(words) - 1, 0), np.int8)
     pairs, here, there = np.arange(len(shared)), words.offsets[:-2], words.offsets[1:-1]
     # The words are distinct, so they differ at the latest where the shorter one ends.
@@ -108,6 +112,6 @@ def _shared_characters(words: Words) -> HostArray:
 
 
 def starting_with(words: Sequence[str], start: str) -> tuple[int, int]:
-    """The range of the sorted ``words`` that have this prefix."""
+    """Return the range of the sorted ``words`` that have this prefix."""
     low = bisect.bisect_left(words, start)
     return low, bisect.bisect_right(words, start, low, key=lambda word: word[: len(start)])

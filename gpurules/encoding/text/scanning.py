@@ -1,4 +1,4 @@
-"""Documents to corpora: where to encode them, in which parts, and the scan of one part."""
+"""Reads documents chunk by chunk into a `Corpus`, and lists the items of finished corpora."""
 
 from __future__ import annotations
 
@@ -23,18 +23,18 @@ from gpurules.errors import BackendError
 from gpurules.rules.tokeniser import Tokeniser
 
 HOST_CHUNK = 1 << 20
-"""The text whose temporary arrays stay in the processor's cache. Less is not worth a thread."""
+"""The temporary arrays of this much text stay in the cache. Less is not worth a thread."""
 GPU_CHUNK = 1 << 27
 WORK_A_CHARACTER = 256
 """The bytes of a GPU's memory that a chunk may need, if every character is a word."""
 CHARACTER_TABLES = 1 << 22
-"""The bytes that the tables of `splitting` take there."""
+"""The bytes of a GPU's memory that the tables of `splitting` take."""
 
 
 def work_on_text(
     work: Callable[[Site], Result], documents: Documents, hardware: Hardware
 ) -> Result:
-    """`on_gpu_or_host`, for work on documents. A GPU takes them only if each fits in a chunk."""
+    """Call `on_gpu_or_host` for work on documents. On a GPU, each must fit in one chunk."""
     size = documents.size
     most_threads = size // HOST_CHUNK
     n_threads = min(most_threads, thread_count(hardware.n_jobs)) if most_threads > 1 else 1
@@ -58,7 +58,7 @@ def chunk_size(site: Site) -> int:
 
 
 def scan(documents: Documents, rows: slice, tokeniser: Tokeniser, site: Site) -> Corpus:
-    """The words of `Tokeniser.words` in some of the documents."""
+    """Find the words of these rows, exactly as `Tokeniser.words` would."""
     kind = Corpus
     if site.is_compiled:
         from gpurules.encoding.text.compiled import CompiledCorpus
@@ -75,7 +75,7 @@ def scan(documents: Documents, rows: slice, tokeniser: Tokeniser, site: Site) ->
 
 
 def list_items(site: Site, corpora: Sequence[Corpus]) -> tuple[Array, Array]:
-    """The offsets and the items of the `ItemMatrix` of all the corpora, which are used up.
+    """Return the offsets and items of one `ItemMatrix` for all the corpora, which are used up.
 
     Each chunk is freed once it has been read, so that little more than the matrix is ever held.
     """
@@ -103,9 +103,9 @@ def list_items(site: Site, corpora: Sequence[Corpus]) -> tuple[Array, Array]:
 def _chunk(
     documents: Documents, rows: slice, tokeniser: Tokeniser, site: Site
 ) -> tuple[Array, Array]:
-    """The text and the offsets of some documents on the device, ready to be split."""
+    """Return the text and the offsets of these documents on the device, ready to be split."""
     device, blocks = site.device, [rows]
-    if device is not HOST:  # The host's threads fetch a GPU's large chunk.
+    if device is not HOST:  # A GPU's chunk is large, so the host's threads share its reading.
         blocks = documents.cut(rows, HOST_CHUNK)
     pieces, sizes = zip(*replace(site, device=HOST).map(documents.utf8, blocks), strict=True)
     utf8 = Utf8.joined(pieces, np.concatenate(sizes))
@@ -113,7 +113,7 @@ def _chunk(
     text, offsets, unusual = splitting.screen(device, text, offsets, tokeniser)
     if unusual:
         text, offsets = map(device.upload, splitting.with_rows_folded(utf8, unusual, tokeniser))
-        if tokeniser.fold_forms:  # The other documents have their ignored characters again.
+        if tokeniser.fold_forms:  # Starting again from `utf8` restored the ignored characters.
             text, offsets, _ = splitting.screen(device, text, offsets, tokeniser)
     return text, offsets
 

@@ -1,4 +1,4 @@
-"""Which terms a fit considers. That depends only on counts, which add up over parts."""
+"""Chooses the terms that a fit considers. Only counts decide, and these add up over parts."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -24,18 +24,19 @@ from gpurules.encoding.text.words import Words
 from gpurules.errors import BackendError
 
 FEW_DOCUMENTS = 20
-"""Among no more documents than this, a phrase of a single one may still make a rule."""
+"""With at most this many documents, a phrase that is in only one may still make a rule."""
 MERGED_AT_ONCE = 4
 BYTES_A_WORD, BYTES_A_PHRASE = 24, 80
-"""What a GPU may hold for each word of the text, and for each phrase that starts there."""
+"""The GPU memory needed for each word of the text, and for each phrase that starts there."""
 
 
 def encode_texts(
     documents: Documents, copies: HostArray, options: TextOptions, hardware: Hardware
 ) -> tuple[Vocabulary, ItemMatrix]:
-    """Document ``r`` counts as ``copies[r]`` documents. The matrix may be on a GPU.
+    """Return the vocabulary and the matrix. Document ``r`` counts as ``copies[r]`` documents.
 
-    The host encodes what does not fit on the GPU, where the matrix alone may still fit.
+    The matrix may be on a GPU. If encoding does not fit there, the host does it, and the fit may
+    still upload the result.
     """
     return work_on_text(partial(_encode, documents, copies, options), documents, hardware)
 
@@ -66,13 +67,13 @@ def _require_room(site: Site, n_bytes: int) -> None:
 def choose_terms(
     workers: Workers, site: Site, corpora: list[Any], options: TextOptions
 ) -> tuple[Vocabulary, list[Any]]:
-    """The vocabulary that scanned corpora would have in one piece, and the corpora ready to list.
+    """Return the vocabulary of all the scanned corpora together, and the corpora ready to list.
 
-    ``site`` is what one of the workers has for adding up the counts of several corpora.
+    ``site`` is where a single worker adds up the counts of several corpora.
     """
     n, device = len(corpora), site.device
     n_documents = workers.fetch(workers.submit(sum, workers.map(_n_documents, corpora)))
-    # Most phrases are in only one document.
+    # Most phrases are in only one document, and leaving them out keeps the vocabulary small.
     least = max(options.min_df, 2 if n_documents > FEW_DOCUMENTS else 1)
     spellings = workers.map(attrgetter("spellings"), corpora)
     words = _reduced(workers, partial(Words.union, device=device), spellings)
@@ -102,7 +103,7 @@ def choose_terms(
 
 
 def _reduced(workers: Workers, merge: Callable[[Any], Any], parts: list[Any]) -> Any:
-    """A few parts are merged at a time, so that the work is shared and no worker holds all."""
+    """Merge a few parts at a time, so that the work is shared and no worker holds them all."""
     groups = [parts[at : at + MERGED_AT_ONCE] for at in range(0, len(parts), MERGED_AT_ONCE)]
     merged = workers.map(merge, groups)
     return merged[0] if len(merged) == 1 else _reduced(workers, merge, merged)
@@ -113,7 +114,7 @@ def _n_documents(corpus: Corpus) -> int:
 
 
 def _word_counts(corpus: Corpus, prefixes: Prefixes) -> HostArray:
-    """Two lines: the documents with their copies, and each counted once."""
+    """Return two lines of document counts: with the copies, and with each document once."""
     assert corpus.copies is not None
     with_copies = once = corpus.count_words(prefixes)
     if len(prefixes) and corpus.copies.max(initial=0) > 1:
@@ -132,7 +133,7 @@ def _words_and_prefixes(
 
 
 def _merged(parts: Sequence[PhraseCounts], site: Site) -> PhraseCounts:
-    """The sum of counts whose keys rise. Each thread adds up a range of the keys."""
+    """Add up counts that are sorted by key. Each thread takes a range of the keys."""
     if len(parts) == 1:
         return parts[0]
     longest = max((part.keys for part in parts), key=len)
@@ -156,7 +157,7 @@ def _common(counts: PhraseCounts, device: Device, least: int) -> Array:
 
 
 def _extended(starts: HostArray, keys: HostArray, length: int, n_words: int) -> HostArray:
-    """The words of the phrases that have these keys, given those of the shorter ``starts``."""
+    """Return the words of the phrases with these keys, given those of the shorter ``starts``."""
     phrases, bits = np.empty((len(keys), length), starts.dtype), bits_for(n_words)
     for place in reversed(range(starts.shape[1], length)):
         phrases[:, place] = keys & (1 << bits) - 1

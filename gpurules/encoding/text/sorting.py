@@ -1,4 +1,4 @@
-"""Sorting, searching and scanning on any device."""
+"""Array primitives for sorting, numbering and scanning, which run on any device."""
 
 from typing import Any, NamedTuple
 
@@ -18,12 +18,12 @@ class Numbered(NamedTuple):
 
 
 def bits_for(count: int) -> int:
-    """The bits that hold any number below ``count``."""
+    """Return the number of bits that hold any number below ``count``."""
     return max(count - 1, 1).bit_length()
 
 
 def running_count(device: Device, flags: Array) -> Array:
-    """How many flags are set up to and including each, as int32."""
+    """Count the flags that are set up to and including each, as int32."""
     xp = device.xp
     return xp.cumulative_sum(xp.astype(flags, xp.int32), dtype=xp.int32)
 
@@ -33,7 +33,7 @@ def offsets_of(device: Device, lengths: Array) -> Array:
 
 
 def owners(device: Device, offsets: Array, size: int | None = None) -> Array:
-    """The list that each element belongs to. Knowing their number, ``size``, spares a wait."""
+    """Return the list that each element is in. Giving their number, ``size``, spares a download."""
     if device is HOST:
         return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
     size = int(device.download(offsets[-1:])[0]) if size is None else size
@@ -41,13 +41,13 @@ def owners(device: Device, offsets: Array, size: int | None = None) -> Array:
 
 
 def shifted(device: Device, values: Array, first: Any) -> Array:
-    """For each element, the one before it."""
+    """Return the element before each, and ``first`` for the first."""
     earlier = device.xp.concat([device.full(1, first, values.dtype), values])
     return earlier[: values.shape[0]]
 
 
 def is_first(device: Device, rising: Array) -> Array:
-    """Where a sorted array has a value for the first time."""
+    """Flag the first occurrence of each value in a sorted array."""
     first = device.full(rising.shape[0], True, device.xp.bool)
     if rising.shape[0]:
         first[1:] = rising[1:] != rising[:-1]
@@ -64,10 +64,10 @@ def number(device: Device, keys: Array) -> Numbered:
 
 
 def in_order(device: Device, keys: Array) -> tuple[Array, Array]:
-    """The order of the keys, and the keys in that order."""
+    """Return the order that sorts the keys, and the sorted keys."""
     shift = bits_for(keys.shape[0])
     if device is HOST and keys.dtype == np.int64 and not keys.max(initial=0) >> KEY_BITS - shift:
-        # NumPy sorts far faster than it finds an order, so the positions ride in the low bits.
+        # NumPy's sort is far faster than its argsort, so the positions go in the keys' low bits.
         packed = keys << shift
         packed |= np.arange(len(keys))
         packed.sort()
@@ -77,11 +77,11 @@ def in_order(device: Device, keys: Array) -> tuple[Array, Array]:
 
 
 def number_sequences(device: Device, symbols: Array, offsets: Array) -> Numbered:
-    """Number the lists ``symbols[offsets[k]:offsets[k + 1]]`` in lexical order. None is empty.
+    """Number the non-empty lists ``symbols[offsets[k]:offsets[k + 1]]`` in lexical order.
 
     A list is its first symbol and its tail. The tails are numbered in the same way after their
-    symbols have been joined in pairs, so the work halves each time, however long a list is.
-    Nothing is hashed, and so two lists get one number only if they are equal.
+    symbols have been joined in pairs, so the work halves each time, however long a list is. Nothing
+    is hashed, so two lists get the same number only if they are equal.
     """
     xp = device.xp
     by_symbol = number(device, symbols)
@@ -105,7 +105,7 @@ def number_sequences(device: Device, symbols: Array, offsets: Array) -> Numbered
 def distinct_pairs(
     device: Device, blocks: list[tuple[Array, Array]], n_rows: int, n_values: int
 ) -> tuple[Array, Array]:
-    """The distinct ``(row, value)`` pairs of all the blocks, as two arrays in rising order.
+    """Return the distinct ``(row, value)`` pairs of all the blocks, sorted, as two arrays.
 
     Pairs whose value is -1 are left out.
     """

@@ -1,9 +1,10 @@
-"""Where the words of `Tokeniser.words` are in UTF-8 text that has not been folded.
+"""Finds the words of `Tokeniser.words` in UTF-8 text that has not been folded.
 
-Folding mostly turns one character into another, whatever its neighbours are. So the text is split
-as it stands, by the class that each character has once it is folded, and only the distinct words
-are folded afterwards. Characters that are folded to nothing are cut out of the text beforehand.
-The rare documents where that would not do are folded first, on the host.
+*Folding* is the tokeniser's normalisation of case and of Unicode forms. It mostly turns one
+character into another, whatever its neighbours are. So the text is split as it stands, by the class
+that each character has once it is folded, and only the distinct words are folded afterwards.
+Characters that fold to nothing are cut out of the text beforehand. The rare documents in which
+neighbours do matter are folded first, on the host.
 """
 
 import itertools
@@ -22,11 +23,11 @@ from gpurules.rules import characters
 from gpurules.rules.tokeniser import Analyzer, Tokeniser
 
 LETTER, SYMBOL, UNSPACED, JOINER, MARK = range(1, 6)
-"""The classes of characters. One of class 0 only separates words."""
+"""The classes of characters. A character of class 0 only separates words."""
 
 
 def character_classes(tokeniser: Tokeniser) -> HostArray:
-    """For every code point, the class of what it is folded to."""
+    """Return, for every code point, the class of the character that it is folded to."""
     return _classes(tokeniser.analyzer, tokeniser.lowercase, tokeniser.forms)
 
 
@@ -63,14 +64,14 @@ def _replaced(forms: characters.Forms) -> tuple[list[int], list[str]]:
 
 
 def find_words(device: Device, text: Array, offsets: Array, classes: Array) -> tuple[Array, Array]:
-    """The start and the length of each word, in bytes."""
+    """Return the start and the length of each word, in bytes."""
     xp = device.xp
     kinds = xp.take(classes, text)
     leads = device.flagged(text >= 0xC0)
     _spread(device, kinds, text, leads, xp.take(classes, _code_points(device, text, leads)))
     kinds[-len(PADDING) :] = 0
     continues = text & 0xC0 == 0x80
-    # These bytes have one of the same document before them.
+    # A byte follows another unless it starts a document.
     follows = device.full(text.shape[0], True, xp.bool)
     device.scatter(follows, offsets, device.zeros(offsets.shape[0], xp.bool))
 
@@ -88,7 +89,7 @@ def find_words(device: Device, text: Array, offsets: Array, classes: Array) -> t
 
 
 def _attached_marks(device: Device, kinds: Array, follows: Array) -> Array:
-    """The bytes of the marks that belong to a character of a script without spaces."""
+    """Flag the bytes of the marks that belong to a character of a script without spaces."""
     xp, attached = device.xp, kinds == MARK
     marks = device.flagged(attached)
     has_before = xp.take(follows, marks)
@@ -100,7 +101,7 @@ def _attached_marks(device: Device, kinds: Array, follows: Array) -> Array:
 
 
 def _sizes(device: Device, text: Array, starts: Array) -> Array:
-    """How many bytes the character at each start has."""
+    """Return the number of bytes of the character at each start."""
     xp = device.xp
     first = xp.take(text, starts)
     return sum(xp.astype(first >= least, xp.int64) for least in (0xC0, 0xE0, 0xF0)) + 1
@@ -124,16 +125,17 @@ def _code_points(device: Device, text: Array, starts: Array) -> Array:
 
 
 class Neighbours(NamedTuple):
-    """Which characters cannot be folded one by one, as in the quick check of Unicode's NFC.
+    """Tells which pairs of characters cannot be folded one by one, like the quick check of NFC.
 
-    That is so where the ``reach`` of one is higher than the ``guard`` of the next. Marks have their
-    combining class as both, since marks out of order are sorted. Lower values stand for the rest.
+    A pair cannot if the ``reach`` of the first is higher than the ``guard`` of the second. A
+    combining mark has its combining class as both, since NFC sorts marks that are out of order. The
+    lower values are for characters that compose with a neighbour, or that never fold on their own.
     """
 
     reach: HostArray
     guard: HostArray
     is_suspect: HostArray
-    """For each first byte of a character: whether any that start so can have a low guard."""
+    """For each first byte of a character, whether any character with it has a low guard."""
 
     @classmethod
     def of(cls, reach: HostArray, guard: HostArray) -> "Neighbours":
@@ -144,14 +146,14 @@ class Neighbours(NamedTuple):
 
 _UNSTABLE, _COMPOSES_WITH_LAST, _COMPOSES_WITH_NEXT, _SAFE = 0, 1, 2, 255
 _IGNORED = 254
-"""The guard of a character that is cut out. No reach is as high."""
+"""The guard of a character that is cut out. It is higher than any reach."""
 _LAST_DECOMPOSED = 0x2FA1D
 _HANGUL_LETTERS, _HANGUL_SYLLABLES = slice(0x1100, 0x1200), slice(0xAC00, 0xD7A4)
 
 
 @cache
 def neighbours(forms: characters.Forms | None) -> Neighbours:
-    """A form meets its neighbours as its first and its last character do."""
+    """Build the tables. A character that is replaced takes after both ends of its replacement."""
     if forms is None:
         return _canonical_neighbours()
     (codes, spelled), canonical = _replaced(forms), neighbours(None)
@@ -196,10 +198,11 @@ class Screened(NamedTuple):
     text: Array
     offsets: Array
     rows_to_fold_first: list[int]
-    """Those in which folding may join, sort or replace characters by their neighbours."""
+    """The rows in which folding may join, reorder or replace characters because of neighbours."""
 
 
 def screen(device: Device, text: Array, offsets: Array, tokeniser: Tokeniser) -> Screened:
+    """Cut out the characters that fold to nothing, and find the rows that must be folded first."""
     xp = device.xp
     leads = device.flagged(text >= 0xC0)
     if not leads.shape[0]:
@@ -216,10 +219,11 @@ def screen(device: Device, text: Array, offsets: Array, tokeniser: Tokeniser) ->
         if ignored.shape[0] == starts.shape[0]:
             return Screened(text, offsets, [])
         del leads, reach, guard
-        return screen(device, text, offsets, tokeniser)  # The others may have new neighbours.
+        # The remaining characters may now have new neighbours.
+        return screen(device, text, offsets, tokeniser)
     is_adjacent = earlier + _sizes(device, text, earlier) == starts
     reaches = xp.take(reach, _code_points(device, text, earlier))
-    reaches = xp.where(is_adjacent, reaches, _COMPOSES_WITH_NEXT)  # Else it follows ASCII.
+    reaches = xp.where(is_adjacent, reaches, _COMPOSES_WITH_NEXT)  # Otherwise it follows ASCII.
     conflicts = xp.take(starts, device.flagged(reaches > guards))
     rows = xp.searchsorted(offsets, conflicts, side="right") - 1
     rows = xp.take(rows, device.flagged(is_first(device, rows)))
@@ -227,7 +231,7 @@ def screen(device: Device, text: Array, offsets: Array, tokeniser: Tokeniser) ->
 
 
 def _without(device: Device, text: Array, offsets: Array, starts: Array) -> tuple[Array, Array]:
-    """The text less the characters at the rising ``starts``, and its offsets."""
+    """Return the text without the characters at the sorted ``starts``, and its new offsets."""
     xp = device.xp
     is_kept = device.full(text.shape[0], True, xp.bool)
     _spread(device, is_kept, text, starts, device.zeros(starts.shape[0], xp.bool))

@@ -1,4 +1,4 @@
-"""A list of terms, held as numbers and spelled only when asked."""
+"""The terms of a fit, which are held as numbers and spelled only when asked for."""
 
 import re
 from collections.abc import Sequence
@@ -14,18 +14,22 @@ from gpurules.rules.characters import JOINERS, character_class
 from gpurules.rules.tokeniser import Tokeniser, is_prefix
 
 FEWEST_SHOWN, MOST_SHOWN = 5, 4
-"""A model names a few of the words behind a prefix. A rarer word could identify a document."""
+"""A model lists up to 4 words for a prefix, each from at least 5 documents, since a rarer word
+could identify a document."""
+
+
+_JOINER = re.compile(character_class(JOINERS))
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The items are words, then prefixes, then phrases by length: ties go to the simplest."""
+    """The items are words, then prefixes, then phrases by length, so ties go to the simplest."""
 
     tokeniser: Tokeniser
     words: Words
-    """All the words of the documents, in order."""
+    """All the distinct words of the documents, sorted."""
     documents: HostArray
-    """In how many documents each word is, however much they weigh, if prefixes were sought."""
+    """The number of documents that have each word. It ignores weights if prefixes were sought."""
     singles: HostArray
     """The numbers of the words that are terms by themselves."""
     prefixes: Prefixes
@@ -54,14 +58,14 @@ class Vocabulary:
         return "".join(words) if self.tokeniser.analyzer == "char" else self.tokeniser.spell(words)
 
     def prefix_items(self) -> HostArray:
-        """For each item, that of the longest prefix that it starts with, or -1."""
+        """Return, for each item, the item of the longest prefix that it starts with, or -1."""
         of_word, parent = self.prefixes.tree
         of_phrases = (of_word[phrases[:, 0]] for phrases in self.phrases)
         prefixes = np.concatenate([of_word[self.singles], parent, *of_phrases])
         return np.where(prefixes < 0, -1, prefixes + self.starts[1])
 
     def implies(self, item: int, other: int) -> bool:
-        """Whether every text that has one term has another."""
+        """Whether every text that has the term ``item`` also has the term ``other``."""
         term, wider = self[item], self[other]
         if self.tokeniser.analyzer == "char":
             return wider in term and item != other
@@ -70,20 +74,18 @@ class Vocabulary:
         return after in before and item != other
 
     def commonest_words(self, start: str) -> dict[str, int]:
-        """Some of the words that start so, with their documents."""
+        """Return the commonest words that have this prefix, with their numbers of documents."""
         low, high = starting_with(self.words, start)
         order = low + np.argsort(-self.documents[low:high], kind="stable")[:MOST_SHOWN]
         counts = {self.words[word]: int(self.documents[word]) for word in order.tolist()}
         return {word: count for word, count in counts.items() if count >= FEWEST_SHOWN}
 
 
-_JOINER = re.compile(character_class(JOINERS))
-
-
 def standing_for(name: str, vocabulary: Vocabulary) -> HostArray:
-    """The items that hold the name, and the prefixes that match it.
+    """Return the items through which a rule could test a forbidden word, phrase or prefix.
 
-    Where every character is a word, a name is also made of its parts, so those count too.
+    These are the terms that contain the name, and the prefixes that match it. Where every character
+    is a word, the parts of the name count too.
     """
     tokeniser, words = vocabulary.tokeniser, vocabulary.words
     name = tokeniser.fold(name)
@@ -100,7 +102,7 @@ def standing_for(name: str, vocabulary: Vocabulary) -> HostArray:
 
 
 def _prefixes_of(word: str, vocabulary: Vocabulary) -> HostArray:
-    """The items of the prefixes that match a word, which the documents need not have."""
+    """Return the items of the prefixes that match a word, which need not be in the documents."""
     prefixes, matches = vocabulary.prefixes, np.zeros(len(vocabulary.prefixes), bool)
     for length in range(1, min(len(word), LONGEST) + 1):
         low, high = starting_with(vocabulary.words, word[:length])
@@ -122,14 +124,14 @@ def _starting(words: Sequence[str], start: str) -> HostArray:
 
 
 def _forms_of(words: Sequence[str], word: str) -> HostArray:
-    """``john`` is also in ``john's``, and ``amour`` in ``l'amour``."""
+    """Flag the words that contain this one: ``john`` is in ``john's``, ``amour`` in ``l'amour``."""
     matches = _equal_to(words, word)
     matches[[k for k, one in enumerate(words) if word in one and word in _JOINER.split(one)]] = True
     return matches
 
 
 def _items(vocabulary: Vocabulary, places: list[HostArray], with_parts: bool = False) -> HostArray:
-    """``places[k]`` says which words may be the name's word ``k``."""
+    """Return the items that contain a name. ``places[k]`` flags the words that match its word k."""
     if not places:
         return np.zeros(0, np.int64)
 

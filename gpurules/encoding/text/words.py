@@ -14,7 +14,7 @@ from gpurules.encoding.text.sorting import Numbered, number_sequences, offsets_o
 from gpurules.rules.tokeniser import Tokeniser
 
 END = 0xFF
-"""This byte follows each word of a list. UTF-8 has no use for it, and a word may be any text."""
+"""This byte ends each word of a list. It never occurs in UTF-8, so a word may be any text."""
 _END = bytes([END])
 PIECE = 8
 """The bytes of a word that one integer holds."""
@@ -22,7 +22,7 @@ PIECE = 8
 
 @dataclass(frozen=True)
 class Words(Sequence[str]):
-    """A word becomes a Python string only when it is asked for."""
+    """A list of words in one string of bytes. A word is decoded only when it is asked for."""
 
     spelled: bytes
 
@@ -32,7 +32,7 @@ class Words(Sequence[str]):
 
     @classmethod
     def at(cls, device: Device, text: Array, starts: Array, lengths: Array) -> Words:
-        """The words at some places of a text on the device."""
+        """Copy out the words at these places of a text on the device."""
         xp = device.xp
         offsets = offsets_of(device, lengths + 1)
         word = owners(device, offsets)
@@ -42,7 +42,7 @@ class Words(Sequence[str]):
 
     @classmethod
     def union(cls, parts: Sequence[Words], device: Device = HOST) -> Words:
-        """The distinct words, in order."""
+        """Return the distinct words of all the parts, sorted."""
         xp, words = device.xp, cls(b"".join(part.spelled for part in parts))
         text, starts, lengths = words._spans(device)
         examples = number_words(device, text, starts, lengths).examples
@@ -66,7 +66,8 @@ class Words(Sequence[str]):
         return map(bytes.decode, self.spelled.split(_END)[:-1])
 
     def folded(self, tokeniser: Tokeniser) -> Words:
-        if b"\0" in self.spelled:  # Only single characters can be that, and there are few.
+        # NUL is a word only where every character is, so there are few words.
+        if b"\0" in self.spelled:
             return Words.of(map(tokeniser.fold_characters, self))
         text = tokeniser.fold_characters(self.spelled.replace(_END, b"\0").decode())
         return Words(text.encode().replace(b"\0", _END))
@@ -80,7 +81,11 @@ class Words(Sequence[str]):
         return np.diff(counted[self.offsets]) - 1
 
     def slots_among(self, rising: Words, device: Device = HOST) -> Array:
-        """int32: ``2k + 1`` for a word that is ``rising[k]``, and ``2k`` for one just before it."""
+        """Place each word among the sorted ``rising``, as int32.
+
+        The slot is ``2k + 1`` for a word that equals ``rising[k]``, and ``2k`` for one that sorts
+        just before it.
+        """
         xp = device.xp
         if not len(self):
             return device.zeros(0, xp.int32)
@@ -97,7 +102,7 @@ class Words(Sequence[str]):
 
 
 def number_words(device: Device, text: Array, starts: Array, lengths: Array) -> Numbered:
-    """Number the words at some places of a text, in their lexical order."""
+    """Number the words at these places of a text, in lexical order."""
     xp = device.xp
     offsets = offsets_of(device, (lengths + PIECE - 1) // PIECE)
     word = owners(device, offsets)
@@ -108,7 +113,7 @@ def number_words(device: Device, text: Array, starts: Array, lengths: Array) -> 
 
 
 def _pieces(device: Device, text: Array, places: Array) -> Array:
-    """The eight bytes from each place as a uint64, with the first byte highest."""
+    """Read the eight bytes at each place as a big-endian uint64."""
     if device is HOST:
         return np.ndarray(len(text) - PIECE + 1, ">u8", text, strides=(1,))[places]
     xp = device.xp

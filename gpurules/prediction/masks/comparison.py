@@ -1,4 +1,4 @@
-"""Conditions tested on one table column, which may have come back as another type."""
+"""Tests conditions on one column, which may have come in another type than it had in training."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,8 @@ from gpurules.rules.conditions import Condition, Equality, Missing, Presence, Th
 from gpurules.rules.schema import Column
 
 Range: TypeAlias = tuple[float, float, bool, bool, bool]
-"""Its least and greatest number; and whether one inside, one outside and a missing one pass."""
+"""A test of numbers: its least and greatest value, and whether a number inside the range, a number
+outside it, and a missing value pass."""
 
 _EXACT_INTEGERS = 2**53
 
@@ -35,7 +36,7 @@ _EXACT_INTEGERS = 2**53
 def compare(
     device: Device, column: Column, cells: Cells, conditions: Sequence[Condition]
 ) -> Iterator[Array]:
-    """For each condition, the boolean array of the rows that meet it, after `in_prediction`."""
+    """Yield a boolean array of the rows that meet each condition. Call `in_prediction` first."""
     if column.type not in ("category", "text") and isinstance(cells, Numbers):
         values = _as_numbers(device, column, cells)
         return (condition.holds(values, as_number) for condition in conditions)
@@ -65,7 +66,7 @@ def compare(
 
 
 def as_interval(condition: Condition) -> Range | None:
-    """A test of numbers as a range, if it is one."""
+    """Return a condition as a `Range` of numbers, or None if it is no such test."""
     inside, outside = not condition.negated, condition.negated
     match condition:
         case Missing():
@@ -82,7 +83,10 @@ def as_interval(condition: Condition) -> Range | None:
 
 
 def _read_as(scale: Scale, cells: Cells) -> Array:
-    """Categories to compare with a number, flag or date. One that is none equals nothing."""
+    """Read categories on a scale.
+
+    One that does not fit becomes infinity, and so matches nothing.
+    """
     if isinstance(cells, Numbers):
         return cells.values
     numbers = [as_scale(value, scale) for value in cells.values]
@@ -91,7 +95,7 @@ def _read_as(scale: Scale, cells: Cells) -> Array:
 
 
 def _as_codes(cells: Coded, categories: list[str]) -> tuple[Array, dict[str, float | None]]:
-    """A number for each row and for each category, equal where they match."""
+    """Number the rows and the categories, so that they get the same number where they match."""
     code_of = {text: code for code, text in enumerate(categories)}
 
     def code(value: Plain) -> int:
@@ -104,7 +108,7 @@ def _as_codes(cells: Coded, categories: list[str]) -> tuple[Array, dict[str, flo
 
 
 def as_scale(value: Plain, scale: Scale) -> float | None:
-    """The value as a number on the scale, or None if it is no such thing."""
+    """Return the value as a number on the scale, or None if it cannot be read as one."""
     if not isinstance(value, str):
         return as_number(value) if (scale_of(value) == "date") == (scale == "date") else None
     text = tidy(value)

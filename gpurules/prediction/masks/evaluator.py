@@ -1,4 +1,4 @@
-"""Test conditions on new data, encoding only what they mention."""
+"""Tests conditions on any kind of input, reading only what they mention."""
 
 import math
 import re
@@ -33,57 +33,13 @@ from gpurules.printable import where_mentioned
 from gpurules.rules.conditions import Condition, Missing
 from gpurules.rules.schema import Column, Schema
 
-
-class Groups(NamedTuple):
-    """Groups of conditions as index arrays, so that one AND applies the n-th of them all."""
-
-    conditions: tuple[Condition, ...]
-    """The distinct ones."""
-    order: HostArray
-    """The groups, longest first: those that have an n-th condition then come before the rest."""
-    levels: list[HostArray]
-    """For each n, the number of the n-th condition of each group that has one, in ``order``."""
-
-    @classmethod
-    def of(cls, groups: Sequence[Sequence[Condition]]) -> "Groups":
-        number: dict[Condition, int] = {}
-        mentioned = [number.setdefault(c, len(number)) for group in groups for c in group]
-        numbers = np.array(mentioned, dtype=np.int64)
-        lengths = np.array(list(map(len, groups)), dtype=np.int64)
-        order = np.argsort(-lengths, stable=True)
-        starts = (np.cumsum(lengths) - lengths)[order]
-        longer = (np.count_nonzero(lengths > n) for n in range(lengths.max(initial=0)))
-        levels = [numbers[starts[:count] + n] for n, count in enumerate(longer)]
-        return cls(tuple(number), order, levels)
-
-
-class Sets:
-    """A negated set needs all of its members. Any of them is not all of their negations."""
-
-    def __init__(self, members: Groups) -> None:
-        flips = [0 if condition.negated else 2**64 - 1 for condition in members.conditions]
-        self._flips = np.array(flips, np.uint64)
-        self._levels, self._places = members.levels, np.argsort(members.order)
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def from_members(self, device: Device, masks: Array) -> Array:
-        """The mask of each set, from the ``masks`` of ``members.conditions``."""
-        take, flips = device.xp.take, device.upload(self._flips)[:, None]
-        first, *later = map(device.upload, self._levels)
-        masks = masks ^ flips
-        met = take(masks, first, axis=0)
-        for level in later:
-            met[: level.shape[0], :] &= take(masks, level, axis=0)
-        return take(met ^ take(flips, first, axis=0), device.upload(self._places), axis=0)
-
-
 ENTRIES_A_BLOCK, WORDS_A_BLOCK = 2**21, 2**18
-"""What a thread takes at once, of a sparse matrix and of masks."""
+"""A thread takes this many entries of a sparse matrix, or words of masks, at a time."""
 
 
 class Truth(NamedTuple):
+    """Which rows meet each condition."""
+
     device: Device
     n_rows: int
     masks: Array
@@ -103,14 +59,14 @@ def evaluate(
     hardware: Hardware = ANY_HARDWARE,
     observe: Observer | None = None,
 ) -> Truth:
-    """For conditions that are tested only once."""
+    """Test conditions once. To test them on several inputs, keep an `Evaluator`."""
     return Evaluator(schema, conditions).evaluate(X, observe, hardware)
 
 
 class Evaluator:
-    """Conditions, with all that can be worked out before the data comes.
+    """Holds conditions, and everything about them that can be prepared before the data comes.
 
-    It holds only host arrays that no call changes, so threads, forks and devices can share it.
+    It keeps only host arrays that no call changes, so threads, forks and devices can share it.
     """
 
     def __init__(self, schema: Schema, conditions: Sequence[Condition]) -> None:
@@ -121,9 +77,9 @@ class Evaluator:
     def evaluate(
         self, X: Any, observe: Observer | None = None, hardware: Hardware = ANY_HARDWARE
     ) -> Truth:
-        """Which rows of ``X`` meet each condition.
+        """Find the rows of ``X`` that meet each condition.
 
-        This is worked out on the GPU that holds ``X``, or else where ``hardware`` says.
+        The work is done on the GPU that holds ``X``, or else where ``hardware`` says.
         """
         data, schema, conditions = read_input(X), self._schema, self._conditions
         with data.device.active():
@@ -198,12 +154,13 @@ class Evaluator:
     def _flags_at(self, position_of: Mapping[str, int]) -> "_Flags":
         positions = [position_of[c.feature] for c in self._conditions]
         columns, slots = np.unique(np.array(positions, np.int64), return_inverse=True)
-        slots[[isinstance(c, Missing) for c in self._conditions]] = len(columns)  # never met
+        # A flag is never missing, and the last slot stays empty.
+        slots[[isinstance(c, Missing) for c in self._conditions]] = len(columns)
         return _Flags(columns, slots, np.array([c.negated for c in self._conditions], np.uint64))
 
     @cached_property
     def _by_form(self) -> tuple["Evaluator", "Evaluator", HostArray]:
-        """The conditions on flags, the others, and the order that puts them together again."""
+        """Evaluators for the flags and for the rest, and the order that rejoins their masks."""
         present = [k for k, is_flag in enumerate(self._is_on_flag) if is_flag]
         compared = [k for k, is_flag in enumerate(self._is_on_flag) if not is_flag]
         return (
@@ -214,14 +171,64 @@ class Evaluator:
 
 
 class _Flags(NamedTuple):
-    """Conditions on whether a matrix has entries in some ``columns``. See `with_absences`."""
+    """Conditions on whether a matrix has entries in these ``columns``. See `with_absences`."""
 
     columns: HostArray
     slots: HostArray
     negated: HostArray
 
 
+class Groups(NamedTuple):
+    """Groups of conditions as index arrays, so that one AND applies the n-th of every group."""
+
+    conditions: tuple[Condition, ...]
+    """The distinct conditions of all the groups."""
+    order: HostArray
+    """The groups, longest first, so that those with an n-th condition come before the rest."""
+    levels: list[HostArray]
+    """For each n, the number of the n-th condition of each group that has one, in ``order``."""
+
+    @classmethod
+    def of(cls, groups: Sequence[Sequence[Condition]]) -> "Groups":
+        number: dict[Condition, int] = {}
+        mentioned = [number.setdefault(c, len(number)) for group in groups for c in group]
+        numbers = np.array(mentioned, dtype=np.int64)
+        lengths = np.array(list(map(len, groups)), dtype=np.int64)
+        order = np.argsort(-lengths, stable=True)
+        starts = (np.cumsum(lengths) - lengths)[order]
+        longer = (np.count_nonzero(lengths > n) for n in range(lengths.max(initial=0)))
+        levels = [numbers[starts[:count] + n] for n, count in enumerate(longer)]
+        return cls(tuple(number), order, levels)
+
+
+class Sets:
+    """Joins the masks of the members of sets.
+
+    A negated set holds where all its members do. A plain set holds where any does, which by De
+    Morgan's law is an AND of the complements, complemented.
+    """
+
+    def __init__(self, members: Groups) -> None:
+        flips = [0 if condition.negated else 2**64 - 1 for condition in members.conditions]
+        self._flips = np.array(flips, np.uint64)
+        self._levels, self._places = members.levels, np.argsort(members.order)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def from_members(self, device: Device, masks: Array) -> Array:
+        """Return the mask of each set, from the ``masks`` of ``members.conditions``."""
+        take, flips = device.xp.take, device.upload(self._flips)[:, None]
+        first, *later = map(device.upload, self._levels)
+        masks = masks ^ flips
+        met = take(masks, first, axis=0)
+        for level in later:
+            met[: level.shape[0], :] &= take(masks, level, axis=0)
+        return take(met ^ take(flips, first, axis=0), device.upload(self._places), axis=0)
+
+
 def documents_in(data: Documents | Sparse | Table, schema: Schema) -> Documents:
+    """Return the documents that a text model should read, which may be one column of a table."""
     if isinstance(data, Documents):
         return data
     if isinstance(data, Sparse) or data.numeric_array is not None:
@@ -245,6 +252,7 @@ def documents_in(data: Documents | Sparse | Table, schema: Schema) -> Documents:
 
 
 def _on_flags(matrix: Sparse, flags: _Flags, n_jobs: int | None) -> Array:
+    """Return the masks of conditions on flags, from one pass over the matrix's entries."""
     device, xp, (columns, slots, negated) = matrix.device, matrix.device.xp, flags
     slot_of = device.zeros(matrix.width, xp.int32)
     numbers = xp.astype(device.arange(len(columns)) + 1, xp.int32)
@@ -293,7 +301,10 @@ def _by_blocks(
     step: int,
     n_jobs: int | None,
 ) -> Array:
-    """So many masks of so many rows. The host's threads make them ``step`` rows at a time."""
+    """Make ``shape[0]`` masks of ``shape[1]`` rows.
+
+    On the host, threads take ``step`` rows each.
+    """
     n_masks, n_rows = shape
     if device is not HOST or n_rows <= step:
         return masks_of(slice(0, n_rows))
@@ -308,11 +319,13 @@ def _by_blocks(
 def column_positions(
     schema: Schema, conditions: Sequence[Condition], width: int, names: list[str] | None
 ) -> dict[str, int]:
-    """Where the input has each column that the conditions mention."""
+    """Return the position in the input of each column that the conditions mention."""
     return _Places(schema, conditions).among(width, names)
 
 
 class _Places:
+    """Finds the tested columns in an input, by name if it has names and otherwise by position."""
+
     def __init__(self, schema: Schema, conditions: Sequence[Condition]) -> None:
         tested = {condition.subject for condition in conditions}
         self.schema, self.mentioned = schema, [c.name for c in schema.columns if c.name in tested]
@@ -354,9 +367,9 @@ def _is_unnamed(column: Column) -> bool:
 
 
 def _lacks(lacking: list[str], names: list[str]) -> InputError:
-    def listed(some: list[str]) -> str:
-        first = (f"{name!r}{where_mentioned(name)}" for name in some[:10])
-        return ", ".join(first) + (", ..." if len(some) > 10 else "")
+    def listed(columns: list[str]) -> str:
+        first = (f"{name!r}{where_mentioned(name)}" for name in columns[:10])
+        return ", ".join(first) + (", ..." if len(columns) > 10 else "")
 
     return InputError(
         f"The rules need the missing column{'s' * (len(lacking) > 1)} {listed(lacking)}. "

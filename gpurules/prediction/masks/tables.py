@@ -1,4 +1,4 @@
-"""The rows of a table that meet some conditions. Only the columns that they mention are read."""
+"""Finds the rows of a table that meet conditions. Only the tested columns are read."""
 
 import itertools
 from collections import defaultdict
@@ -31,26 +31,26 @@ from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Column, Schema
 
 SHARED_FROM_CELLS = 2**19
-"""The tested columns of a smaller table on the host are worth neither threads nor an upload."""
+"""If fewer cells than this are tested, neither threads nor an upload are worth their cost."""
 AT_ONCE_BELOW = 2**14
-"""In rows times conditions."""
+"""Below this many rows times conditions, all the ranges are tested in one step."""
 ROWS_A_BLOCK, COMPILED_CELLS_A_BLOCK = 2**18, 2**20
-"""What a thread takes of an array at once. Array code needs long calls to leave the GIL free."""
+"""A thread's share of an array. Array code needs long calls, during which the GIL is free."""
 GPU_BYTES_A_ROW = 64
-"""To test one column, beside the masks."""
+"""The GPU memory that it takes to test one column, beside that of the masks."""
 
 
 class Gaps(NamedTuple):
-    """Some rows of a column of numbers, which were tested without being copied."""
+    """The number of missing values in a block of a numeric column that was tested in place."""
 
     n_rows: int
     n_missing: int
 
 
 Observer: TypeAlias = Callable[[Device, Column, Cells | Gaps | Documents], None]
-"""Is shown each column that is read, so that it need not be read again.
+"""A callback that is shown each column as it is read, so that nothing has to read it again.
 
-Threads may show it a column of numbers in parts, and several columns at once.
+Threads may show it several columns at once, and a column of numbers in parts.
 """
 
 
@@ -63,9 +63,9 @@ class ColumnTests(NamedTuple):
     places: list[int]
     compared: list[Condition]
     categories: list[str]
-    """Those that the conditions name."""
+    """The categories that the conditions name."""
     intervals: list[Range] | None
-    """Those of ``compared``, if each is a range and the column's numbers mean what they say."""
+    """The ``compared`` conditions as ranges, if all are such and the numbers need no conversion."""
 
     @classmethod
     def of(cls, column: Column, conditions: Mapping[int, Condition], schema: Schema) -> Self:
@@ -84,11 +84,11 @@ class ColumnTests(NamedTuple):
 
 
 class Ranges(NamedTuple):
-    """The intervals of some columns, end to end."""
+    """The intervals of several columns, end to end."""
 
     names: list[str]
     counts: HostArray
-    """How many each column has."""
+    """How many intervals each column has."""
     places: HostArray
     intervals: HostArray
 
@@ -103,7 +103,7 @@ class Ranges(NamedTuple):
         )
 
     def met_by(self, values: HostArray) -> HostArray:
-        """Boolean ``[intervals, rows]``, from float64 ``[columns, rows]``."""
+        """Test float64 ``[columns, rows]``, and return a boolean ``[intervals, rows]``."""
         values = np.repeat(values, self.counts, axis=0)
         low, high, inside, outside, missing = self.intervals.T[:, :, None]
         known = np.where((low <= values) & (values <= high), inside, outside)
@@ -111,7 +111,7 @@ class Ranges(NamedTuple):
 
 
 class TableTests:
-    """Conditions by the column that they test."""
+    """A model's conditions, grouped by the column that they test."""
 
     def __init__(self, schema: Schema, conditions: Sequence[Condition]) -> None:
         self.schema, self.n_conditions = schema, len(conditions)
@@ -120,14 +120,17 @@ class TableTests:
         grouped: dict[str, dict[int, Condition]] = defaultdict(dict)
         for place, condition in enumerate(conditions):
             grouped[condition.subject][place] = condition
-        self.by_column = {k: ColumnTests.of(columns[k], own, schema) for k, own in grouped.items()}
+        self.by_column = {
+            k: ColumnTests.of(columns[k], by_place, schema) for k, by_place in grouped.items()
+        }
         self.ranges = Ranges.of([tests for tests in self.by_column.values() if tests.intervals])
 
 
 class TableMasks:
-    """A large table's columns of numbers and of categories are shared out among threads.
+    """Makes the masks for one table.
 
-    In a small table the calls are the cost, so all its ranges are tested at once.
+    In a large table, threads share the columns of numbers and of categories. In a small one, the
+    calls cost more than the arithmetic, so all its ranges are tested at once.
     """
 
     def __init__(
@@ -153,9 +156,9 @@ class TableMasks:
         self._is_small = table.device is HOST and not is_shared and size < AT_ONCE_BELOW
 
     def find(self) -> tuple[Device, Array]:
-        """A mask for each condition, and where they are."""
+        """Return a device, and on it a mask for each condition."""
         table, n_rows = self._table, self._table.n_rows
-        # Joining masks into those of sets takes some copies of them.
+        # Joining the masks into those of sets needs up to three copies of them.
         n_bytes = 4 * self._tests.n_conditions * n_rows // 8 + GPU_BYTES_A_ROW * n_rows
         with naming_cells(for_rules=True):
             return work_on_table(self._find_at, table, len(self._numeric), n_bytes, self._hardware)
@@ -169,7 +172,8 @@ class TableMasks:
         tasks = [partial(self._test_column, name) for name in self._categories]
         tasks += self._tasks_of_numbers() if self._numeric else []
         in_threads(lambda task: task(), tasks, self._hardware.n_jobs if device is HOST else 1)
-        # How these spell their numbers and dates may follow from one another.
+        # The other columns are read in turn, since one may show how another spells its numbers and
+        # dates.
         shared = {*self._numeric, *self._categories}
         if self._is_small:
             shared = self._test_ranges()
@@ -178,15 +182,17 @@ class TableMasks:
         return device, self._masks
 
     def _test_ranges(self) -> set[str]:
-        """Gives the columns that it has dealt with: those of them that are held as numbers."""
+        """Test all the ranges at once. Returns the columns that held numbers, and so are done."""
         table, ranges = self._table, self._tests.ranges
         if (array := table.numeric_array) is not None:
             positions = [self._position_of[name] for name in ranges.names]
             are_numbers, values = [True] * len(positions), array[:, positions].T.astype(np.float64)
         else:
             columns = list(map(self._as_numbers, ranges.names))
-            are_numbers, blank = [own is not None for own in columns], [None] * table.n_rows
-            values = np.array([blank if own is None else own for own in columns], np.float64)
+            are_numbers, blank = [column is not None for column in columns], [None] * table.n_rows
+            values = np.array(
+                [blank if column is None else column for column in columns], np.float64
+            )
             values = values.reshape(len(columns), table.n_rows)
         self._mark(ranges.places, ranges.met_by(values))
         counts = zip(ranges.names, np.isnan(values).sum(axis=1).tolist(), strict=True)
@@ -208,6 +214,7 @@ class TableMasks:
         return cells.values if isinstance(cells, Numbers) and cells.scale != "date" else None
 
     def _tasks_of_numbers(self) -> list[partial[None]]:
+        """Divide the tests on numeric columns into tasks: a frame by column, an array by rows."""
         names, n_rows, array = self._numeric, self._table.n_rows, self._table.numeric_array
         if self._site.device is not HOST:
             return [partial(self._test_numbers, names, slice(0, n_rows))]
@@ -227,7 +234,7 @@ class TableMasks:
     def _marker(
         self, array: HostArray, names: list[str], positions: list[int]
     ) -> Callable[[slice], None]:
-        """Tests these columns of the array, in the rows that it is given, by a compiled pass."""
+        """Return a function that tests these columns in a block of rows, by a compiled pass."""
         from gpurules.prediction.kernels import mark_intervals
 
         _, counts, places, intervals = Ranges.of([self._by_column[name] for name in names])
@@ -263,7 +270,7 @@ class TableMasks:
             self._test(name, table.cells(position, name), table.device)
 
     def _test(self, name: str, cells: Cells, holder: Device, words: slice = slice(None)) -> None:
-        """``holder`` has the cells, which are those of the rows of these words of the masks."""
+        """Test the cells, which are on ``holder``, and fill in these ``words`` of the masks."""
         device, tests = self._site.device, self._by_column[name]
         if tests.terms:
             source, found = tests.terms.masks(as_documents(holder, name, cells), self._hardware)

@@ -1,4 +1,8 @@
-"""The rows that meet conditions on terms, in documents or in a matrix."""
+"""Finds the documents that have the terms of a model.
+
+`TermLookup` is the definition, and the quickest way for a few short documents. `TermFinder` gives
+the same masks with the array code of `encoding.text`, which takes longer to set up.
+"""
 
 import bisect
 import itertools
@@ -24,20 +28,78 @@ from gpurules.encoding.text.words import Words
 from gpurules.rules.conditions import Condition, Substring
 from gpurules.rules.tokeniser import Tokeniser, is_prefix
 
+LOOKED_UP_BELOW = 3000
+"""Less text than this is looked up word by word. A row counts as `CHARACTERS_A_ROW` more."""
+CHARACTERS_A_ROW = 20
+HOST_PART = 1 << 26
+"""The most text that a thread holds at once. Parts are large, since each sorts its words anew."""
+
+Slots: TypeAlias = tuple[int, ...]
+
+
+class TermTests:
+    """Conditions on the terms of one text. Each way of searching is built at its first use."""
+
+    def __init__(self, tokeniser: Tokeniser | None, conditions: Sequence[Condition]) -> None:
+        self._tokeniser = tokeniser or Tokeniser()
+        # A word and a substring may be spelled alike.
+        keys = [(isinstance(c.feature, Substring), c.feature) for c in conditions]
+        slot_of = {key: slot for slot, key in enumerate(sorted(set(keys)))}
+        self._kinds = [
+            ([term for _, term in same], substrings)
+            for substrings, same in itertools.groupby(slot_of, itemgetter(0))
+        ]
+        self._slots = np.array([slot_of[key] for key in keys], np.int64)
+        self._negated = np.array([c.negated for c in conditions], np.uint64)
+
+    def masks(self, documents: Documents, hardware: Hardware) -> tuple[Device, Array]:
+        """Return a device, and on it a mask for each condition."""
+        n_rows = documents.n_rows
+        if not self._kinds:
+            return HOST, np.zeros((0, bits.word_count(n_rows)), np.uint64)
+        size = documents.size + CHARACTERS_A_ROW * n_rows
+        found: list[tuple[Device, Array]]
+        if size < LOOKED_UP_BELOW and hardware.device_for(size) is HOST:
+            found = [(HOST, lookup.masks(documents)) for lookup in self._lookups]
+        else:
+            found = [finder.masks(documents, hardware) for finder in self._finders]
+        device = found[0][0]
+        with device.active():
+            present = device.xp.concat([device.receive(masks, holder) for holder, masks in found])
+            return device, with_absences(device, n_rows, present, self._slots, self._negated)
+
+    @cached_property
+    def _lookups(self) -> list["TermLookup"]:
+        return [TermLookup(self._tokeniser, *kind) for kind in self._kinds]
+
+    @cached_property
+    def _finders(self) -> list["TermFinder"]:
+        return [TermFinder(self._tokeniser, *kind) for kind in self._kinds]
+
+
+def with_absences(
+    device: Device, n_rows: int, present: Array, slots: HostArray, negated: HostArray
+) -> Array:
+    """Return each condition's mask. ``present[slot]`` has the rows that contain its term."""
+    xp = device.xp
+    masks = xp.take(present, device.upload(slots), axis=0)
+    masks ^= device.upload(negated)[:, None] * bits.pack(device, device.full(n_rows, True, xp.bool))
+    return masks
+
 
 @dataclass(slots=True)
 class _Node:
-    """The words so far, in a trie of terms."""
+    """A node in a trie of terms, which stands for the words on the path to it."""
 
     term: int | None = None
-    """The number of the term that they are."""
+    """The number of the term that ends here, if one does."""
     by_word: dict[str, "_Node"] = field(default_factory=dict)
     by_prefix: dict[int, dict[str, int]] = field(default_factory=dict)
     """The terms that go on with a prefix, by its length and then by its characters."""
 
 
 class TermLookup:
-    """Finds distinct terms: words, phrases and prefixes, or else substrings."""
+    """Finds distinct terms with `Tokeniser.words` and a trie, or substrings with ``in``."""
 
     def __init__(self, tokeniser: Tokeniser, terms: Sequence[str], substrings: bool) -> None:
         self._tokeniser = tokeniser.for_substrings() if substrings else tokeniser.for_words()
@@ -53,7 +115,7 @@ class TermLookup:
                 node.by_prefix.setdefault(len(start), {})[start] = number
 
     def masks(self, documents: Documents) -> HostArray:
-        """For each term, the rows that have it."""
+        """Return, for each term, the mask of the rows that have it."""
         documents.utf8(slice(0, documents.n_rows))  # This refuses what is not valid Unicode.
         masks = np.zeros((len(self._terms), bits.word_count(documents.n_rows)), np.uint64)
         terms_in = self._substrings_in if self._substrings else self._words_in
@@ -79,12 +141,6 @@ class TermLookup:
                         yield longer.term
 
 
-HOST_PART = 1 << 26
-"""The most text whose words a thread holds at once. Each part looks its distinct words up."""
-
-Slots: TypeAlias = tuple[int, ...]
-
-
 class Ending(NamedTuple):
     """A term that ends in a prefix, whose words have the slots ``low:high``."""
 
@@ -96,11 +152,11 @@ class Ending(NamedTuple):
 
 
 class TermFinder:
-    """Finds distinct terms: words, phrases and prefixes, or else substrings.
+    """Finds distinct terms with array code: words, phrases and prefixes, or else substrings.
 
     The terms' words, and the ends of the prefixes' ranges, are sorted into *landmarks*. A word of a
-    document is numbered by its slot among them, so a corpus has a fixed, small vocabulary, in which
-    a prefix is a range as it is in a fit.
+    document is numbered by its slot among them. A corpus thus has a small, fixed vocabulary, in
+    which a prefix is a range, just as it is in a fit.
     """
 
     def __init__(self, tokeniser: Tokeniser, terms: Sequence[str], substrings: bool) -> None:
@@ -143,11 +199,12 @@ class TermFinder:
     def _plan_phrases(
         self, phrases: list[Slots], endings: list[Ending]
     ) -> tuple[list[Slots], list[Ending]]:
-        """Work out the keys to keep at each step. Returns both kinds in their items' order."""
+        """Work out which keys to keep at each length. Returns both lists in the order of items."""
         self._lengths = sorted(set(map(len, phrases)))
         self._steps: list[tuple[int, HostArray]] = []
         self._endings: dict[int, HostArray] = {}
-        """By the length of their heads: the two keys that bound each range, and its characters."""
+        """The endings by the length of their heads: each range's two bounding keys, and its
+        length."""
         followed = phrases + [ending.head for ending in endings]
         self._first_words = np.full(self._n_slots, -1, np.int32)
         self._first_words[[words[0] for words in followed]] = [words[0] for words in followed]
@@ -171,7 +228,7 @@ class TermFinder:
         return listed, sorted(endings, key=lambda ending: len(ending.head))
 
     def masks(self, documents: Documents, hardware: Hardware) -> tuple[Device, Array]:
-        """For each term, the rows that have it, on the device that found them."""
+        """Return a device, and on it the mask of the rows that have each term."""
         return work_on_text(partial(self._masks_at, documents), documents, hardware)
 
     def _masks_at(self, documents: Documents, site: Site) -> tuple[Device, Array]:
@@ -195,17 +252,18 @@ class TermFinder:
             corpus = corpus.with_phrases(length, starts).keeping(device.upload(keys), self._lengths)
             starts = corpus.phrases[-1]
             open_phrases += self._ending_masks(corpus, starts)
-        if corpus.phrases and starts.length not in self._lengths:  # These are only heads.
+        # These phrases only lead up to prefixes, and are not terms.
+        if corpus.phrases and starts.length not in self._lengths:
             corpus = replace(corpus, phrases=corpus.phrases[:-1])
         masks = _item_masks(corpus, self._n_items)
         masks = xp.concat([masks, *open_phrases]) if open_phrases else masks
         return xp.take(masks, device.upload(self._items), axis=0)
 
     def _ending_masks(self, corpus: Corpus, heads: Layer) -> Iterator[Array]:
-        """The masks of the phrases in which a prefix follows one of the ``heads``, if any does.
+        """Yield the masks of the terms in which a prefix follows one of the ``heads``, if any.
 
-        Among the sorted phrases of a head and one more word, such a phrase is a range. So it is
-        found as a prefix is, in a corpus whose words are those phrases.
+        Among the sorted phrases of a head and one more word, such a term is a range. So it is found
+        as a prefix is, in a corpus whose words are those phrases.
         """
         if heads.length not in self._endings:
             return
@@ -231,58 +289,3 @@ def _item_masks(corpus: Corpus, n_items: int) -> Array:
     item_rows, n_rows = owners(device, offsets, items.shape[0]), offsets.shape[0] - 1
     members = device.xp.astype(items, device.xp.int64)
     return bits.from_members(device, members, item_rows, n_items, n_rows)
-
-
-LOOKED_UP_BELOW = 3000
-"""In characters, with `CHARACTERS_A_ROW` more for each document. Arrays are quicker for more."""
-CHARACTERS_A_ROW = 20
-
-
-class TermTests:
-    """Conditions on the terms of one text. What finds them is built at its first use, and kept."""
-
-    def __init__(self, tokeniser: Tokeniser | None, conditions: Sequence[Condition]) -> None:
-        self._tokeniser = tokeniser or Tokeniser()
-        # A word and a substring may be spelled alike.
-        keys = [(isinstance(c.feature, Substring), c.feature) for c in conditions]
-        slot_of = {key: slot for slot, key in enumerate(sorted(set(keys)))}
-        self._kinds = [
-            ([term for _, term in same], substrings)
-            for substrings, same in itertools.groupby(slot_of, itemgetter(0))
-        ]
-        self._slots = np.array([slot_of[key] for key in keys], np.int64)
-        self._negated = np.array([c.negated for c in conditions], np.uint64)
-
-    def masks(self, documents: Documents, hardware: Hardware) -> tuple[Device, Array]:
-        """A mask for each condition, and where they are."""
-        n_rows = documents.n_rows
-        if not self._kinds:
-            return HOST, np.zeros((0, bits.word_count(n_rows)), np.uint64)
-        size = documents.size + CHARACTERS_A_ROW * n_rows
-        found: list[tuple[Device, Array]]
-        if size < LOOKED_UP_BELOW and hardware.device_for(size) is HOST:
-            found = [(HOST, lookup.masks(documents)) for lookup in self._lookups]
-        else:
-            found = [finder.masks(documents, hardware) for finder in self._finders]
-        device = found[0][0]
-        with device.active():
-            present = device.xp.concat([device.receive(masks, holder) for holder, masks in found])
-            return device, with_absences(device, n_rows, present, self._slots, self._negated)
-
-    @cached_property
-    def _lookups(self) -> list[TermLookup]:
-        return [TermLookup(self._tokeniser, *kind) for kind in self._kinds]
-
-    @cached_property
-    def _finders(self) -> list[TermFinder]:
-        return [TermFinder(self._tokeniser, *kind) for kind in self._kinds]
-
-
-def with_absences(
-    device: Device, n_rows: int, present: Array, slots: HostArray, negated: HostArray
-) -> Array:
-    """Each condition's mask, from ``present[slot]``: the rows that have its term."""
-    xp = device.xp
-    masks = xp.take(present, device.upload(slots), axis=0)
-    masks ^= device.upload(negated)[:, None] * bits.pack(device, device.full(n_rows, True, xp.bool))
-    return masks
