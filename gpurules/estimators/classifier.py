@@ -146,6 +146,7 @@ class RuleClassifier(DecisionFunctionMixin, StepwiseLearner, RuleEstimator):
         return Effort(1 + n_folds * bool(self._target), keeps_scores=bool(self.voting))
 
     def _learn(self, engine: Engine, encoded: Encoded, targets: Targets) -> Search[Theory]:
+        """Make the task, learn a vote or plain rules, apply the costs, and warn of shortfalls."""
         classes, multi_label = targets.classes.tolist(), targets.form != "single"
         self._check_against(targets)
         row_weight = min(engine.factor, 1.0)

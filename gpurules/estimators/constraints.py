@@ -46,6 +46,7 @@ class Constraints(NamedTuple):
 
     @classmethod
     def of(cls, estimator: Any, start: Model | None, targets: Targets) -> Self:
+        """Read them from an estimator, and from the model that it starts from, if there is one."""
         given = {name: getattr(estimator, name, None) for name in cls._fields[:3]}
         inherited = [] if start is None else [name for name in given if given[name] is None]
         positive, classes = given["positive"], targets.classes.tolist()

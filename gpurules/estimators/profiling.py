@@ -155,6 +155,7 @@ class _Scorer:
         self.starts, self.points = decider.start, decider.points[order]
 
     def votes(self) -> Search[ScoreProfile]:
+        """Count the rows by the label that they get, and by their score."""
         model = self.model
         are_rivals = model.label_form == "single" and len(model.classes) > 1
         # A margin counts a tie that the label wins as one more point. Doubling keeps the two apart.
@@ -254,6 +255,7 @@ class _TrainingRows:
         return reduce(and_, map(self._rows, conditions), self._engine.all_rows)
 
     def _rows(self, condition: Condition) -> Rows:
+        """Make a condition's rows from items where that is exact, and else test the data itself."""
         engine, encoded, name = self._engine, self._encoded, condition.subject
         if condition.members != (condition,):
             return reduce(and_ if condition.negated else or_, map(self._rows, condition.members))

@@ -13,7 +13,7 @@ from gpurules import (
     TreeRulesClassifier,
     ZeroRClassifier,
 )
-from gpurules.learners.covering.ripper import Coding, Outcome
+from gpurules.learners.covering.ripper import Coding, Coverage
 from gpurules.learners.trees import part
 from gpurules.learners.trees.tree import estimated_errors
 from gpurules.readers import read
@@ -95,10 +95,10 @@ def test_description_lengths():
     assert [coding.rule_bits(k) for k in range(4)] == pytest.approx(
         [0, 4.147220, 7.788167, 11.502273], abs=1e-6
     )
-    outcomes = [Outcome(0, 0, 3916, 4208).with_rule(p, 0) for p in (0, 2160, 3916)]
+    outcomes = [Coverage(0, 0, 3916, 4208).with_rule(p, 0) for p in (0, 2160, 3916)]
     expected = [9596.155593, 5781.660614, 12.988152]
     assert [coding.data_bits(outcome) for outcome in outcomes] == pytest.approx(expected, abs=1e-6)
-    assert Coding(1, 0.4).data_bits(Outcome(60, 10, 5, 25)) == pytest.approx(69.359070, abs=1e-6)
+    assert Coding(1, 0.4).data_bits(Coverage(60, 10, 5, 25)) == pytest.approx(69.359070, abs=1e-6)
 
 
 def test_estimated_errors():

@@ -44,10 +44,11 @@ class Hessian:
     def __init__(
         self, places: HostArray, overlaps: HostArray, totals: HostArray, ridges: HostArray
     ) -> None:
-        """``overlaps`` has the curvature of the rows that two rules share; ``totals``, of all."""
+        """Build it from the curvature of the rows that each two rules share, and of each output."""
         self.places, self.shape = places, overlaps.shape[:2]
         self._overlaps, self._totals = overlaps, totals[:, None]
         self._curvatures = curvatures = overlaps.diagonal(axis1=1, axis2=2)
+        # The intercept follows any change of a weight, which takes this much off the curvature.
         shares = curvatures / (self._totals + TINY)
         self.matrix = overlaps - shares[:, :, None] * curvatures[:, None, :]
         self.diagonal = self.matrix.reshape(-1, self.shape[1] ** 2)[:, :: self.shape[1] + 1]

@@ -104,11 +104,13 @@ def without_learned_rules(
 
 def _counted(task: ClassTask, learned: Sequence[Points]) -> Search[list[ItemRule]]:
     """Count the rules, and put those that do most to set their label apart first."""
-    engine, by_label = task.engine, [list[Points]() for _ in task.labels]
+    engine = task.engine
+    by_label: list[list[Points]] = [[] for _ in task.labels]
     for rule in learned:
         by_label[rule.label].append(rule)
     covers = ([engine.all_rows, *(rule.rows for rule in rules)] for rules in by_label)
     counts = yield from together(map(weigh_sides, covers, engine.classes))
+    # The key is a rule's points, times its positives beyond those that the base rate would give.
     ranked = [
         (-rule.points * (p - (p + n) * all_p / (all_p + all_n)), rule, p, n)
         for rules, ((all_p, all_n), *sides) in zip(by_label, counts, strict=True)

@@ -42,10 +42,12 @@ def rounded(
     gained = max(problem.null_loss - fit.derivatives.loss, 0)
     bar = fit.derivatives.loss + max(ROUNDING_LOSS * gained, 1.0)
     # With several labels a row, even odds lie half a point above 0.
-    even, outputs = task.multi_label / 2, slice(problem.n_outputs)
+    even = task.multi_label / 2
+    outputs = slice(problem.n_outputs)
     for scale in scales:
         model = fit.with_weights(np.rint(fit.model.weights / scale) * scale)
         _, gradients, curvatures, _ = (yield from Fit.of(problem, model)).derivatives
+        # The intercepts take a Newton step, which makes up for the rounding of the weights.
         refitted = model.intercepts + gradients[outputs] / (curvatures[outputs] + LEAST_CURVATURE)
         model = model._replace(intercepts=(np.rint(refitted / scale + even) - even) * scale)
         if scale == scales[-1] or (yield from Fit.of(problem, model)).derivatives.loss <= bar:
@@ -91,7 +93,7 @@ def _in_sets(task: ClassTask, rules: list[Points]) -> list[Points]:
         run = column_of(task.engine, last)
         if run and not run.ordered and not last.negated:
             at = places.setdefault((rule.label, rule.points, tuple(others), run), len(merged))
-            if at < len(merged) and (both := _union(task, run, merged[at].conditions[-1], last)):
+            if at < len(merged) and (both := _union(run, merged[at].conditions[-1], last)):
                 rows = merged[at].rows | rule.rows
                 merged[at] = rule._replace(conditions=(*others, both), rows=rows)
                 continue
@@ -100,7 +102,7 @@ def _in_sets(task: ClassTask, rules: list[Points]) -> list[Points]:
 
 
 def _union(
-    task: ClassTask, run: Run, one: ItemCondition | ItemSet, other: ItemCondition | ItemSet
+    run: Run, one: ItemCondition | ItemSet, other: ItemCondition | ItemSet
 ) -> ItemCondition | ItemSet | None:
     """Join two sets, unless they share a category, whose rows get the points twice."""
     items = items_of(one) + items_of(other)

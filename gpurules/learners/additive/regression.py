@@ -170,9 +170,11 @@ def learn_regression(task: Task, scale: TargetScale) -> Search[Theory]:
     usual = Masks([~huge]) if scale.n_huge else everything
     language = Language.of(task, may_lower=True)
     problem = Regression(engine, SQUARED, language, task.budget, everything, everything)
-    parts, (given, for_huge) = [], _given_weights(task, scale)
+    given, for_huge = _given_weights(task, scale)
+    # From here on, ``huge`` keeps only the rows that no rule accounts for.
     for rows in for_huge:
         huge -= rows
+    parts = []
     if scale.has_room_for_huge:
         of_huge = yield from _fit_huge((yield from replace(problem, truth=Masks([huge])).weighed()))
         parts.append(_Part(of_huge, scale.huge_unit, LEAST_NOISE**2))
@@ -204,7 +206,7 @@ def learn_regression(task: Task, scale: TargetScale) -> Search[Theory]:
 
 
 def _given_weights(task: Task, scale: TargetScale) -> tuple[HostArray, list[Rows]]:
-    """The weights of the user's rules, and the rows of those that are for huge targets.
+    """Return the weights of the user's rules, and the rows of those that are for huge targets.
 
     Such a rule has no weight among the usual targets.
     """
@@ -250,6 +252,7 @@ def _fit_huge(problem: Regression) -> Search[Fit]:
 
     model, order = Model(rules, np.zeros(1), np.zeros(len(rules))), np.arange(len(rules))
     ((_, gradients, _, overlaps),) = yield [Differentiate(model.as_additive(problem), len(rules))]
+    # Sweeping every rule solves the normal equations.
     weights, is_swept = gradients[None, 1:].copy(), np.zeros((1, len(rules)), bool)
     overlaps = overlaps * (1 + TINY * np.eye(len(rules)))  # One rule may be the sum of others.
     sweep(overlaps[None], weights, is_swept, 0 * order, order)
@@ -262,7 +265,8 @@ def _theory(task: Task, parts: Sequence[_Part], origin: float, left_out: Rows) -
 
     The last part is that of the usual targets. All amounts are whole multiples of one power of ten.
     """
-    engine, exponents = task.engine, [_coarsest(parts[0], 0.0)] * (len(parts) - 1)
+    engine = task.engine
+    exponents = [_coarsest(part, 0.0) for part in parts[:-1]]
     exponents.append(_coarsest(parts[-1], origin))
     given_scale = task.point * parts[-1].unit
     finest = min(exponents + [amounts.exponent_of(given_scale)] * bool(task.given))
@@ -276,7 +280,8 @@ def _theory(task: Task, parts: Sequence[_Part], origin: float, left_out: Rows) -
         rules.append(ItemRule((), 0, 0, 0, points=points, written=rule.conditions))
         covers.append(rule.rows)
     for part, exponent in zip(parts, exponents, strict=True):
-        model, shares, exponent = part.fit.model, part.fit.shares, max(exponent, finest)
+        model, shares = part.fit.model, part.fit.shares
+        exponent = max(exponent, finest)
         start, by_rule, _ = _rounded(part, origin, exponent)
         factor = 10 ** (exponent - finest)
         for at in np.argsort(-(model.weights**2) * shares * (1 - shares), kind="stable").tolist():

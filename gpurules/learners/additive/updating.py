@@ -33,6 +33,7 @@ def update(task: Task, start: Start, fresh: Stepwise, found: Model, empty: Model
     """
     problem = fresh.problem
     old = yield from _old_rules(task, start, problem, max(CLEAR_GAIN, fresh.penalty))
+    # The limit has room for all the old rules or for the fresh model, within the user's budget.
     n_rules, size = max(found.n_rules, len(old)), max(found.size, int(old.size.sum()))
     most_rules, most_size = problem.budget
     limit = Budget(
@@ -94,8 +95,10 @@ def _old_rules(task: Task, start: Start, problem: Problem, handicap: float) -> S
 
     A new rule must have ``handicap`` more merit than an old one in order to displace it.
     """
-    engine, extender, counted = task.engine, Extender(problem), problem.rows.sets
+    engine, counted = task.engine, problem.rows.sets
+    extender = Extender(problem)
     outputs = [0 if task.has_two_classes else old.label for old in start.rules]
+    # A rule's first condition is counted too, since its share of the rows is the block key.
     covers = [
         (old.rows, engine.cover(old.items[:1]) if old.items else old.rows) for old in start.rules
     ]

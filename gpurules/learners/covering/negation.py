@@ -19,16 +19,19 @@ from gpurules.learners.theory import Conditions, ItemRule, Theory
 
 # The paper divides the features of a rule's examples into three sub-spaces, and each has its
 # heuristic for the best feature.
-UP = Heuristic(scores.UNIQUE_POSITIVE, scores.PRESENT | scores.MISSING)  # in positives only
-UN = Heuristic(scores.UNIQUE_NEGATIVE, scores.ABSENT)  # in negatives only, so added negated
-OV = Heuristic(scores.OVERLAP, scores.PRESENT | scores.MISSING)  # in both
+UP = Heuristic(scores.UNIQUE_POSITIVE, scores.PRESENT | scores.MISSING)
+"""These occur only in positives."""
+UN = Heuristic(scores.UNIQUE_NEGATIVE, scores.ABSENT)
+"""These occur only in negatives, so they are added negated."""
+OV = Heuristic(scores.OVERLAP, scores.PRESENT | scores.MISSING)
+"""These occur in both."""
 
 STRATEGIES = {
     "UP": (UP,),
     "UN": (UN,),
     "UP-UN-Ov": (UP, UN, OV),
     "UN-UP-Ov": (UN, UP, OV),
-    "UP-or-UN": (UN, UP),  # UN comes first because it wins a tie
+    "UP-or-UN": (UN, UP),  # UN comes first because it wins a tie.
 }
 
 
@@ -44,6 +47,7 @@ class NegationLearner:
     feature_score: str = "chi-square"
 
     def learn(self) -> Search[Theory]:
+        """Rank each class's features, cover the class with rules, and keep the good ones."""
         engine = self.engine
         (totals,) = yield from weigh_classes(engine, [engine.all_rows])
         rankings = engine.rank(engine.classes, self.max_features, self.feature_score)

@@ -28,7 +28,7 @@ WORTH_A_RETRY = 0.2
 Here another split is tried if this share of the positives is still uncovered."""
 
 
-class Outcome(NamedTuple):
+class Coverage(NamedTuple):
     """The weight of the positives and negatives that a list of rules covers, and that it leaves."""
 
     p: float
@@ -36,8 +36,8 @@ class Outcome(NamedTuple):
     missed: float
     rejected: float
 
-    def with_rule(self, p: float, n: float) -> "Outcome":
-        return Outcome(self.p + p, self.n + n, self.missed - p, self.rejected - n)
+    def with_rule(self, p: float, n: float) -> "Coverage":
+        return Coverage(self.p + p, self.n + n, self.missed - p, self.rejected - n)
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Coding:
     def rule_bits(self, length: int) -> float:
         return _rule_bits(self.n_conditions, length)
 
-    def data_bits(self, outcome: Outcome) -> float:
-        p, n, missed, rejected = outcome
+    def data_bits(self, coverage: Coverage) -> float:
+        p, n, missed, rejected = coverage
         covered, uncovered = p + n, missed + rejected
         if covered > uncovered:
             expected_n, expected_missed = self.false_positive_share * (n + missed), missed
@@ -102,12 +102,13 @@ class Listed(NamedTuple):
 
 
 def learn_ripper(grower: Grower, min_weight: float, n_optimisations: int) -> Search[Theory]:
+    """For each class, build a list of rules and then optimise it so many times."""
     grower = replace(grower, min_weight=min_weight, priors=(1.0, 1.0))
     n_conditions = count_conditions(grower.engine, grower.negation)
 
     def learn_class(rows: Rows, positives: Rows, share: float) -> Search[list[Conditions]]:
         ((total_p, total_n),) = yield from weigh_sides([rows], positives)
-        start = Outcome(0, 0, total_p, total_n)
+        start = Coverage(0, 0, total_p, total_n)
         ripper = Ripper(grower, Coding(n_conditions, share), rows, positives, start)
         rules = yield from ripper.build([], rows)
         for _ in range(n_optimisations):
@@ -126,28 +127,28 @@ class Ripper:
     coding: Coding
     rows: Rows
     positives: Rows
-    without_rules: Outcome
+    without_rules: Coverage
 
     def build(self, rules: list[Listed], remaining: Rows) -> Search[list[Listed]]:
         """Add rules, each grown and pruned on a fresh split, while they are worth their bits."""
-        outcome = self.outcome_of(rules)
+        coverage = self.coverage_of(rules)
         rule_bits = sum(self.coding.rule_bits(len(rule.conditions)) for rule in rules)
-        fewest_bits = rule_bits + self.coding.data_bits(outcome)
+        fewest_bits = rule_bits + self.coding.data_bits(coverage)
         may_retry = True
-        while outcome.missed > 0:
+        while coverage.missed > 0:
             growing, pruning = self.grower.split(remaining, self.positives)
             grown = yield from self.grower.grow(growing, self.positives)
             rule = yield from self.grower.prune(grown, pruning, self.positives, laplace_merit)
             mask = self.grower.engine.cover(rule).stored()
             ((p, n),) = yield from weigh_sides([remaining & mask], self.positives)
             if n >= p:
-                if not may_retry or outcome.missed < WORTH_A_RETRY * self.without_rules.missed:
+                if not may_retry or coverage.missed < WORTH_A_RETRY * self.without_rules.missed:
                     break
                 may_retry = False
                 continue
-            outcome, may_retry = outcome.with_rule(p, n), True
+            coverage, may_retry = coverage.with_rule(p, n), True
             rule_bits += self.coding.rule_bits(len(rule))
-            bits = rule_bits + self.coding.data_bits(outcome)
+            bits = rule_bits + self.coding.data_bits(coverage)
             if bits > fewest_bits + SLACK_BITS:
                 break
             fewest_bits = min(fewest_bits, bits)
@@ -158,19 +159,19 @@ class Ripper:
     def optimise(self, rules: Sequence[Listed]) -> Search[list[Listed]]:
         """Revisit each rule, cover the positives left over, and delete what is dispensable."""
         revisited: list[Listed] = []
-        remaining, outcome = self.rows, self.without_rules
+        remaining, coverage = self.rows, self.without_rules
         for position, rule in enumerate(rules):
-            if outcome.missed == 0:
+            if coverage.missed == 0:
                 break
-            best = yield from self.revisit(rule, rules[position + 1 :], remaining, outcome)
+            best = yield from self.revisit(rule, rules[position + 1 :], remaining, coverage)
             revisited.append(best)
-            remaining, outcome = remaining - best.mask, outcome.with_rule(best.p, best.n)
+            remaining, coverage = remaining - best.mask, coverage.with_rule(best.p, best.n)
         extended = yield from self.build(revisited, remaining)
-        kept, _, _ = self.without_dispensable(reversed(extended), self.outcome_of(extended))
+        kept, _, _ = self.without_dispensable(reversed(extended), self.coverage_of(extended))
         return kept[::-1]
 
     def revisit(
-        self, rule: Listed, later: Sequence[Listed], remaining: Rows, before: Outcome
+        self, rule: Listed, later: Sequence[Listed], remaining: Rows, before: Coverage
     ) -> Search[Listed]:
         """Choose the rule, its revision or its replacement, by the list's description length."""
         growing, pruning = self.grower.split(remaining, self.positives)
@@ -199,32 +200,34 @@ class Ripper:
             return lists[0][0]
         return min(lists, key=lambda rules: self.bits_of_variant(rules, before))[0]
 
-    def bits_of_variant(self, rules: Sequence[Listed], before: Outcome) -> float:
+    def bits_of_variant(self, rules: Sequence[Listed], before: Coverage) -> float:
         """Count the bits with the first rule, given that it may make later ones dispensable."""
-        _, outcome, saved = self.without_dispensable(rules[1:], self.outcome_of(rules, before))
+        _, coverage, saved = self.without_dispensable(rules[1:], self.coverage_of(rules, before))
         # This counts a deletion's change in the data's bits twice, as JRip does.
         return (
-            self.coding.rule_bits(len(rules[0].conditions)) + self.coding.data_bits(outcome) - saved
+            self.coding.rule_bits(len(rules[0].conditions))
+            + self.coding.data_bits(coverage)
+            - saved
         )
 
     def without_dispensable(
-        self, rules: Iterable[Listed], outcome: Outcome
-    ) -> tuple[list[Listed], Outcome, float]:
+        self, rules: Iterable[Listed], coverage: Coverage
+    ) -> tuple[list[Listed], Coverage, float]:
         """Delete each rule that costs more bits than it saves.
 
-        Returns the other rules, their outcome, and the bits that were saved.
+        Returns the other rules, their coverage, and the bits that were saved.
         """
-        kept, saved, data_bits = [], 0.0, self.coding.data_bits(outcome)
+        kept, saved, data_bits = [], 0.0, self.coding.data_bits(coverage)
         for rule in rules:
-            without = outcome.with_rule(-rule.p, -rule.n)
+            without = coverage.with_rule(-rule.p, -rule.n)
             bits_without = self.coding.data_bits(without)
             saving = self.coding.rule_bits(len(rule.conditions)) + data_bits - bits_without
             if saving >= -TOLERANCE or rule.n >= rule.p:
-                outcome, data_bits, saved = without, bits_without, saved + saving
+                coverage, data_bits, saved = without, bits_without, saved + saving
             else:
                 kept.append(rule)
-        return kept, outcome, saved
+        return kept, coverage, saved
 
-    def outcome_of(self, rules: Sequence[Listed], before: Outcome | None = None) -> Outcome:
+    def coverage_of(self, rules: Sequence[Listed], before: Coverage | None = None) -> Coverage:
         p, n = sum([rule.p for rule in rules]), sum([rule.n for rule in rules])
         return (before or self.without_rules).with_rule(p, n)

@@ -17,6 +17,7 @@ RARE = 0.5
 
 
 def learn_part(grower: TreeGrower, max_conditions: int | None) -> Search[Theory]:
+    """Take rules from one partial tree after another, each grown on the rows that are left."""
     engine, remaining = grower.engine, grower.engine.all_rows
     (totals,) = yield from weigh_classes(engine, [remaining])
     progress = Progress(sum(totals))
@@ -88,7 +89,7 @@ def as_list(engine: Engine, paths: Sequence[Conditions]) -> list[Conditions]:
             for depth, condition in enumerate(path)
             if depth == len(path) - 1
             or engine.run_of(condition.item)
-            or (*path[:depth], opposite(condition)) not in paths[:position]
+            or (*path[:depth], _other_branch(condition)) not in paths[:position]
         )
         for position, path in enumerate(paths)
     ]
@@ -127,5 +128,5 @@ def last_rules(
     return [without_implied(engine, (b, *shared))[:max_conditions] for b in heaviest_first]
 
 
-def opposite(condition: ItemCondition) -> ItemCondition:
+def _other_branch(condition: ItemCondition) -> ItemCondition:
     return condition._replace(negated=not condition.negated)

@@ -43,6 +43,7 @@ LONGEST_PATH = 16
 
 
 def learn_tree_rules(grower: TreeGrower, max_conditions: int | None) -> Search[Theory]:
+    """Simplify each leaf's path into a rule, keep the rules that pay, and let them vote."""
     (totals,) = yield from weigh_classes(grower.engine, [grower.engine.all_rows])
     leaves = yield from pruned_leaves(grower, Node((), totals))
     maker = RuleMaker(grower.engine, totals, max_conditions or math.inf)
@@ -111,7 +112,7 @@ class RuleMaker:
                 and len(conditions) <= self.max_conditions
             ):
                 return rule
-            conditions = cast(Conditions, best.conditions)  # a tree has no sets
+            conditions = cast(Conditions, best.conditions)  # A tree has no sets.
 
     def is_useful(self, rule: ItemRule) -> bool:
         return self.pays(rule) and laplace(rule.p, rule.n) >= 0.95 * self.prior(rule.label)
