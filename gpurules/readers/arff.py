@@ -20,7 +20,7 @@ from gpurules.readers.names import check_distinct, clean, shown
 from gpurules.readers.source import Source
 from gpurules.readers.table import Table, conventions_for, labels_of, to_dataset
 
-# Python and Polars read this alike. The last choice is a quote that is never closed.
+# This pattern means the same to Python and to Polars. Its last choice is an unclosed quote.
 TOKEN = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]|%.*|[^ \t,{}%'"][^ \t,{}%]*|['"]"""
 QUOTES = ("'", '"')
 
@@ -104,7 +104,7 @@ def _attribute(tokens: list[str]) -> Attribute:
     name, kind, rest = clean(unquote(tokens[0])), tokens[1].lower(), tokens[2:]
     if kind == "{":
         return Attribute(name, "nominal", _nominal_values(rest))
-    if kind.partition("[")[0] in ("numeric", "real", "integer"):  # a range may follow
+    if kind.partition("[")[0] in ("numeric", "real", "integer"):  # A range may follow.
         return Attribute(name, "numeric")
     if kind == "string":
         return Attribute(name, "string")
@@ -124,6 +124,8 @@ def _nominal_values(tokens: list[str]) -> tuple[str, ...]:
 
 
 def _strftime(pattern: str) -> str:
+    """Translate a date format from Java's notation."""
+
     def translate(match: re.Match[str]) -> str:
         if match[2] is None:
             return (match[1] or match[0][0]).replace("%", "%%")
@@ -137,7 +139,11 @@ def _strftime(pattern: str) -> str:
 def declared_labels(
     relation: str, attributes: Sequence[str], path: Path | None, are_needed: bool
 ) -> list[str]:
-    """Mulan has a file beside it. MEKA's ``-C n`` is the first n, or the last if n is negative."""
+    """The label attributes of a multi-label file, if it declares any.
+
+    Mulan lists them in an XML file beside the data. MEKA writes ``-C n`` in the relation's name,
+    which means the first n attributes, or the last ones if n is negative.
+    """
     if beside := _labels_beside(attributes, path):
         return beside
     if not (found := re.search(r":(?:.*\s)?-C\s+(-?\d{1,9})(?!\S)", relation)):
@@ -182,7 +188,7 @@ class Entries:
     rows: Indices
     columns: Indices
     tokens: pl.Series
-    """Still quoted, since ``?`` is missing and ``'?'`` is not."""
+    """The values with their quotes, since ``?`` is missing and ``'?'`` is not."""
     lines: Indices
     """The line of each row."""
     weights: NDArray[np.float64] | None
@@ -194,6 +200,7 @@ def without_comments(numbered: Iterable[tuple[int, str]]) -> list[tuple[int, str
 
 
 def read_entries(numbered: list[tuple[int, str]], width: int) -> Entries:
+    """Parse numbered rows. Each is dense or ``{index value, ...}``, and may end in ``{weight}``."""
     tokens, counts, lines = _tokenise(numbered)
     starts = np.cumsum(counts) - counts
     row_of = np.repeat(np.arange(len(lines)), counts)
@@ -206,7 +213,7 @@ def read_entries(numbered: list[tuple[int, str]], width: int) -> Entries:
     counts = counts - 3 * weighted
     sparse = opens[starts] & closes[starts + counts - 1]
 
-    # What is left of a row without its weight and braces: values, or pairs of index and value.
+    # Without its weight and braces, a dense row has values, and a sparse one index-value pairs.
     counts = counts - 2 * sparse
     offsets = np.arange(len(tokens)) - (starts + sparse)[row_of]
     inside = (offsets >= 0) & (offsets < counts[row_of])
@@ -221,6 +228,7 @@ def read_entries(numbered: list[tuple[int, str]], width: int) -> Entries:
 
 
 def _tokenise(numbered: list[tuple[int, str]]) -> tuple[pl.Series, Indices, Indices]:
+    """The tokens of all the rows, how many each row has, and each row's line number."""
     text = pl.Series([line for _, line in numbered], dtype=pl.String)
     if text.str.contains(r"""[ \t{}%'"]|,,|^,|,$""").any():
         tokens = text.str.extract_all(TOKEN)
@@ -301,6 +309,7 @@ def _as_table(attributes: list[Attribute], entries: Entries, request: Request) -
 
 
 def _as_matrix(attributes: list[Attribute], entries: Entries, request: Request) -> Dataset | None:
+    """The data as a sparse matrix, or None unless all rows are sparse and features are 0 or 1."""
     types = request.types or {}
     overruled = request.text or request.options.categories or request.options.numbers
     if overruled or set(types.values()) - {"flag"} or not entries.all_sparse:
@@ -310,7 +319,7 @@ def _as_matrix(attributes: list[Attribute], entries: Entries, request: Request) 
     all_names = [attribute.name for attribute in attributes]
     found = names.resolve([*request.names, *request.drop], all_names)
     left_out = {found[name] for name in (*request.targets, *request.drop)}
-    if request.types is not None:  # the class, which prediction does not need, is rarely 0 or 1
+    if request.types is not None:  # Prediction does not need the class, which is rarely 0 or 1.
         left_out |= set(all_names) - {found[name] for name in types}
     kept = np.array([name not in left_out for name in all_names])
     features = [attribute for attribute in attributes if attribute.name not in left_out]
@@ -373,7 +382,7 @@ def _unquoted(tokens: pl.Series) -> pl.Series:
 
 
 def _typed(attribute: Attribute, text: pl.Series) -> tuple[pl.Series, str]:
-    """The values, null where one does not fit, and what was expected in words."""
+    """The values, with null where one does not fit, and their type's name for a message."""
     if attribute.kind == "numeric":
         floats, whole = text.cast(pl.Float64, strict=False), text.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == floats.null_count() else floats, "a number"

@@ -1,4 +1,4 @@
-"""A Polars column through `encoding.strings`, which sees each distinct string once."""
+"""Reads a Polars column of strings, by passing each distinct one to `encoding.strings` once."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ from gpurules.rules.schema import ColumnType, Notation, Schema
 BULK_ROWS = 2000
 """From this length on, Polars converts plain numbers, or recognises prose, sooner than Python."""
 _PLAIN = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
-# Eight words without a digit, so no number or date. Python also splits at U+001C to U+001F.
+# Eight words without a digit cannot be a number or a date. U+001C to U+001F are left out, since
+# Python takes them for spaces and Polars does not.
 _SENTENCE = r"^\s*(?:[^\s0-9\x1c-\x1f]+\s+){8}"
 
 
@@ -54,11 +55,12 @@ class Distinct:
 
 
 def first(mask: pl.Series) -> int:
+    """The index of the first true value."""
     return int(mask.arg_true()[0])
 
 
 def documents(cells: pl.Series, *, keep_empty: bool = False) -> pl.Series:
-    """`words.tidy` for long strings that seldom repeat, and null for those left empty.
+    """Tidy long strings that seldom repeat, as `words.tidy` would. An empty one becomes null.
 
     Only the strings that may change are copied. The rest stay in the buffers of ``cells``.
     """
@@ -75,7 +77,7 @@ def documents(cells: pl.Series, *, keep_empty: bool = False) -> pl.Series:
 
 
 def infer(column: pl.Series, conventions: Conventions, *, untyped: bool) -> Read:
-    """``untyped`` says that the file could not have held the column as anything but strings."""
+    """Infer a column's type, and read it. ``untyped`` says that the file has only strings."""
     name, notation = column.name, conventions.of(column.name)
     if column.dtype != pl.String:
         return Read(column, notation)
@@ -98,7 +100,7 @@ def infer(column: pl.Series, conventions: Conventions, *, untyped: bool) -> Read
 
 
 def as_categories(column: pl.Series, conventions: Conventions) -> Read:
-    """In a type that says so, or the learner would look at the strings again."""
+    """Read a column as categories, in a categorical type so that the learner leaves them so."""
     notation = conventions.of(column.name)
     if column.dtype == pl.Enum:
         return Read(column, notation)
@@ -113,10 +115,10 @@ def convert(
     schema: Schema | None,
     mentioned: Collection[str],
 ) -> Read:
-    """Values of any type as a model needs them. ``mentioned`` are the categories that it names."""
+    """Convert a column to a model's type. ``mentioned`` are the categories in its rules."""
     name, notation = column.name, conventions.of(column.name)
     is_tidied = schema is not None and schema.strings == "tidied"
-    if _already(column.dtype, kind, is_tidied):
+    if _has_type(column.dtype, kind, is_tidied):
         return Read(column, notation)
     cells = column.cast(pl.String)
     if kind == "text":
@@ -132,7 +134,7 @@ def convert(
 
 
 def without_sentinels(column: pl.Series, notation: Notation) -> pl.Series:
-    """Null for the values that mean missing, where they were not strings or were spelled anew."""
+    """Put null for the values that mean missing, such as -9, whatever their type or spelling."""
     if not notation.missing:
         return column
     if column.dtype.is_numeric():
@@ -169,7 +171,7 @@ def _dtype(kind: ColumnType, values: Sequence[Any]) -> Any:
     return pl.Boolean if kind == "boolean" else pl.String
 
 
-def _already(dtype: pl.DataType, kind: ColumnType, is_tidied: bool) -> bool:
+def _has_type(dtype: pl.DataType, kind: ColumnType, is_tidied: bool) -> bool:
     return {
         "flag": dtype.is_numeric() or dtype == pl.Boolean,
         "number": dtype.is_numeric(),
@@ -190,7 +192,10 @@ def _is_prose(cells: pl.Series) -> bool:
 
 
 def _in_bulk(cells: pl.Series, conventions: Conventions) -> Read | None:
-    """What `parsing.plain_numbers` would give, if the column leaves no doubt."""
+    """Read a long column of plain numbers in Polars, as `parsing.plain_numbers` would.
+
+    Return None if any cell needs a closer look.
+    """
     name, notation = cells.name, conventions.of(cells.name)
     if len(cells) < BULK_ROWS or notation.unit == "%":
         return None

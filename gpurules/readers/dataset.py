@@ -9,6 +9,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpurules.errors import InputError
+from gpurules.readers.names import positional
 from gpurules.readers.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from gpurules.rules.model import Model
     from gpurules.rules.schema import ColumnType, Notation, Schema
 
-OWN_TARGET = "class"
+DEFAULT_TARGET = "class"
 """The name of the labels in a format that has no column names."""
 FOLDER_TEXT = "text"
 """The name of a folder's documents."""
@@ -35,7 +36,7 @@ class Dataset:
 
     X: pl.DataFrame | csr_matrix
     feature_names: list[str] | None = None
-    """The columns of a matrix; a data frame names its own."""
+    """The names of a matrix's columns. A data frame has its names in itself."""
     y: list[Any] | None = None
     """A label, or a list of labels, for each row."""
     weights: NDArray[np.float64] | None = None
@@ -49,11 +50,11 @@ class Dataset:
     text_column: str | None = None
     """The column of documents, where they are all that there is to learn from."""
     files: list[str] | None = None
-    """For a folder, each row's file within it."""
+    """If a folder was read, the path of each row's file within it."""
     notations: Mapping[str, Notation] = field(default_factory=dict)
     """How each column's values were written."""
     unlabelled: int = 0
-    """How many rows were left out for want of a label."""
+    """How many rows were left out because they have no label."""
     encoding: str | None = None
     kept: Mapping[str, pl.Series] | None = None
     """Columns that are passed through to a command's output."""
@@ -61,6 +62,8 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Request:
+    """What the caller wants from a file. The fields are described in `files.read`."""
+
     target: str | None
     text: Sequence[str]
     drop: Sequence[str]
@@ -70,9 +73,9 @@ class Request:
     multi_label: bool = False
     in_batches: bool = False
     indicators: Sequence[str] = ()
-    """In place of ``target``, a column of 0 and 1 for each label."""
+    """The columns of 0 and 1, one for each label, that are read in place of ``target``."""
     categories: Sequence[str] = ()
-    """Columns that the file declares to be such."""
+    """The columns that the file itself declares to hold categories."""
     model: Model | None = None
 
     @property
@@ -109,9 +112,10 @@ class Request:
 
     @property
     def missing_labels(self) -> tuple[str, ...]:
+        """The spellings that stand for a missing label."""
         if self.options.missing is not None or self.model is None:
             return self.options.spellings_of_missing
-        spellings = {own for c in self.model.schema.columns for own in c.notation.missing}
+        spellings = {word for c in self.model.schema.columns for word in c.notation.missing}
         return tuple(spellings - set(map(str, self.model.classes)))
 
     @cached_property
@@ -124,16 +128,17 @@ class Request:
         return found
 
     def positional_names(self, width: int) -> list[str]:
-        """For a file without a header, which in prediction may lack the column of labels."""
-        from gpurules.readers.names import positional
-
+        """The column names of a file without a header. New data may lack the target's column."""
         model, names = self.model, [positional(position) for position in range(width + 1)]
         if model is not None and model.schema.width == width and model.target in names:
             names.remove(model.target)
         return names[:width]
 
     def with_targets(self, declared: Sequence[str] = ()) -> Request:
-        """Where none is given, those that the file declares, or a model's labels as columns."""
+        """The request with its targets filled in, if it needs labels and the user named none.
+
+        They are then the columns that the file declares, or a column for each of a model's labels.
+        """
         if self.targets or not (self.labelled or (declared and self.types is None)):
             return self
         if len(declared) == 1:
@@ -143,7 +148,7 @@ class Request:
         raise InputError("give --target, the column of labels")
 
     def target_or(self, conventional: str) -> str | None:
-        """A format's own class column is the target in training, but not in prediction."""
+        """The target in a format with built-in labels. A plain prediction has none."""
         if self.indicators:
             raise InputError("this format has its own labels, so --target cannot be repeated")
         return conventional if self.target is None and self.needs_labels else self.target

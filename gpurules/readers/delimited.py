@@ -1,7 +1,7 @@
 """CSV and TSV, as people and spreadsheets save them.
 
-Polars splits the blocks in which every row is well formed and whole. It takes any quoting and
-names no line, so the other blocks go through the ``csv`` module.
+Polars splits the blocks in which every row is well formed and whole. It accepts broken quoting and
+cannot name the line of an error, so the other blocks go through the ``csv`` module.
 """
 
 import csv
@@ -48,7 +48,7 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
 
 
 def _require_text_column(request: Request, layout: Layout) -> None:
-    """A file of plain lines passes for a CSV file that lacks the column of documents."""
+    """A file of plain documents looks like a CSV without the text column, so advise on that."""
     if not request.targets and list((request.types or {}).values()) == ["text"]:
         found = [name or names.positional(k) for k, name in enumerate(layout.names)]
         try:
@@ -60,7 +60,7 @@ def _require_text_column(request: Request, layout: Layout) -> None:
 
 
 def with_roles(request: Request, layout: Layout) -> Request:
-    """What the file says of its columns holds for those that the user says nothing of."""
+    """Add the roles that the file gives its columns, except where the user names the column."""
     declared = {name: role for name, role in zip(layout.names, layout.roles, strict=False) if name}
     request = request.with_targets([name for name, role in declared.items() if role == "target"])
     asked = {
@@ -74,7 +74,7 @@ def with_roles(request: Request, layout: Layout) -> Request:
 
 
 def _has_bare_na(head: str, delimiter: str) -> bool:
-    """R quotes every string, so that NA without quotes is missing even among categories."""
+    """Whether the file is R's, in which every string is quoted and so a bare NA is missing."""
     ends = rf"[\n{re.escape(delimiter)}]"
     if not head.startswith('"') or '"NA"' in head or not re.search(f"{ends}NA{ends}", head):
         return False
@@ -88,6 +88,7 @@ def _has_bare_na(head: str, delimiter: str) -> bool:
 def data_rows(
     frames: Iterator[pl.DataFrame], layout: Layout, request: Request
 ) -> Iterator[pl.DataFrame]:
+    """The frames without repeated headers and, in labelled data, without empty rows."""
     found = False
     for frame in frames:
         if len(layout.names) > 1 and layout.header:  # Joined files repeat the header.
@@ -124,14 +125,14 @@ def to_table(frame: pl.DataFrame, layout: Layout, request: Request) -> Table:
 
 
 def _is_filler(unnamed: pl.Series, position: int) -> bool:
-    """An empty column, or the row index that pandas and R write, which can give the label away."""
+    """Whether a column is empty or a row index, which pandas and R write and can leak the label."""
     counts_up = (unnamed.cast(pl.Int64, strict=False).diff() == 1).sum() > len(unnamed) / 2
     is_index = position == 0 and (counts_up or unnamed.is_unique().all())
     return is_index or (unnamed.fill_null("").str.strip_chars() == "").all()
 
 
 def _refuse_totals(frame: pl.DataFrame) -> None:
-    """The last row is a spreadsheet's totals if it alone says so, and holds little else."""
+    """Refuse a last row that has numbers and one word, such as Total, which no other row has."""
     *last, line = frame.row(-1)
     cells = pl.Series(last, dtype=pl.String).fill_null("").str.strip_chars()
     words = cells.str.contains(r"\p{L}").arg_true()
@@ -142,7 +143,10 @@ def _refuse_totals(frame: pl.DataFrame) -> None:
 
 
 def requoted(blocks: Iterable[str], delimiter: str) -> Iterator[str]:
-    """Each block in the reading that puts the most lines in rows of one width."""
+    """Rewrite the quoting of Weka, MySQL and others as that of standard CSV.
+
+    For each block, the style is chosen that puts the most lines in rows of one width.
+    """
     n_quotes = 0
     for block in blocks:
         text = _best_reading(block, delimiter, may_start_in_cell=n_quotes % 2 == 1)
@@ -166,7 +170,7 @@ def _best_reading(block: str, delimiter: str, may_start_in_cell: bool) -> str:
 
 
 def _cell_patterns(block: str, delimiter: str) -> Iterator[str | None]:
-    """The cells to rewrite in each reading, or None for CSV's own. A tie goes to the earlier."""
+    """The pattern of a cell in each possible style, the likeliest first. Standard CSV is None."""
     starts, ends = rf"(?<![^\n{delimiter}])", rf"(?=[\n{delimiter}])"
     has_only_escaped = not re.search(r'"(?<!\\")', block)
     if has_only_escaped and re.search(rf"'(?<![^\n{delimiter}]')", block):  # Weka
@@ -182,7 +186,10 @@ def _as_csv(cell: re.Match[str]) -> str:
 
 
 def _even_lines(text: str, delimiter: str) -> int:
-    """Lines are counted, not rows, or a reading would gain by breaking up a cell of many lines."""
+    """How many lines are in rows of the commonest width.
+
+    If rows were counted instead, a style would gain by breaking up a cell of many lines.
+    """
     lines = (line + "\n" for line in text.split("\n"))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     lines_by_width: Counter[int] = Counter()
@@ -198,7 +205,7 @@ def _even_lines(text: str, delimiter: str) -> int:
 
 
 def split_rows(first: list[str], later: Iterator[str], layout: Layout) -> Iterator[pl.DataFrame]:
-    """Frames of the columns "0", "1", ... and ``LINE``, from a list of lines and later blocks."""
+    """Split the first lines and the later blocks into frames of "0", "1", ... and ``LINE``."""
     start = layout.header_end + 1
     pending = first[layout.header_end :]
     later_lines = (block.split("\n")[:-1] for block in later)
@@ -219,7 +226,7 @@ def _schema(layout: Layout) -> dict[str, type[pl.DataType]]:
 
 
 def _split_plain(lines: pl.Series, layout: Layout) -> tuple[pl.DataFrame, int]:
-    """The rows that need no second look, and how many of the first lines they take."""
+    """Split well-formed lines with Polars. Return the rows, and how many lines they took."""
     nothing = pl.DataFrame(schema=_schema(layout) | {LINE: pl.Int64}), 0
     delimiter = rf"\x{ord(layout.delimiter):02x}"
     cell = f'[^"{delimiter}]*'
@@ -240,7 +247,7 @@ def _split_plain(lines: pl.Series, layout: Layout) -> tuple[pl.DataFrame, int]:
 
 
 def _joined(lines: pl.DataFrame, n_quotes: pl.Series) -> tuple[pl.DataFrame, int]:
-    """Each record as one text, up to one whose quote stays open, and the lines that they take."""
+    """Join the lines of each record, until a quote stays open. Also return how many were used."""
     is_last = n_quotes.cum_sum() % 2 == 0
     used = int(is_last.arg_true()[-1]) + 1 if is_last.any() else 0
     record = (is_last.cum_sum() - is_last)[:used].alias("record")
@@ -249,10 +256,10 @@ def _joined(lines: pl.DataFrame, n_quotes: pl.Series) -> tuple[pl.DataFrame, int
 
 
 def _whole_rows(records: pl.DataFrame, layout: Layout) -> pl.DataFrame | None:
-    """None unless every record has a cell for each column."""
-    # Polars refuses a long row but fills up a short one, which then loses this last cell.
+    """The cells of the records, or None unless every record has one for each column."""
+    # Polars refuses a long row but pads a short one. An extra last cell exposes the short ones.
     ending, text = f'{layout.delimiter}"end"\n', io.BytesIO()
-    text.write(b"\n")  # or Polars would take a cell's first bytes for a file signature
+    text.write(b"\n")  # Otherwise Polars may take a cell's start for a file signature.
     records.write_csv(text, include_header=False, quote_style="never", line_terminator=ending)
     try:
         cells = pl.read_csv(
@@ -333,9 +340,9 @@ class _Reader:
         return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
     def _loosely_quoted(self, offset: int) -> list[str]:
-        """One line whose quotes break the rules, if there is no doubt where its cells end."""
+        """Split a line whose quotes break the rules, if there is no doubt where its cells end."""
         line = self.lines[offset]
-        if self.layout.delimiter == "\t":  # many writers of TSV never quote
+        if self.layout.delimiter == "\t":  # Many writers of TSV never quote.
             return line.split("\t")
         if line.count('"') % 2 == 0:
             return next(self._parse(iter([line]), strict=False))
@@ -345,6 +352,7 @@ class _Reader:
         )
 
     def _fitted(self, cells: list[str], offset: int) -> list[str]:
+        """Pad a short row if the layout allows that, and refuse any other of the wrong width."""
         width = len(self.layout.names)
         if len(cells) == width:
             return cells

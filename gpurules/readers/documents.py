@@ -13,7 +13,7 @@ import polars as pl
 
 from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import cells, source
-from gpurules.readers.dataset import FOLDER_TEXT, OWN_TARGET, Dataset, Request
+from gpurules.readers.dataset import DEFAULT_TARGET, FOLDER_TEXT, Dataset, Request
 from gpurules.readers.labels import labelled_rows
 from gpurules.readers.names import clean, shown
 
@@ -24,7 +24,7 @@ _LABEL = r"(?:^|\s)__label__(\S+)"
 
 def fasttext(file: source.Source, request: Request) -> Iterator[Dataset]:
     """Each line is a document, in which the words that start with ``__label__`` are the labels."""
-    column, target = _text_column(request, "a fastText file"), request.target_or(OWN_TARGET)
+    column, target = _text_column(request, "a fastText file"), request.target_or(DEFAULT_TARGET)
     for lines in request.batches(block.split("\n")[:-1] for block in file.text_blocks()):
         texts = pl.Series(column, lines, pl.String).str.replace_all(_LABEL, "")
         dataset = Dataset(cells.documents(texts).to_frame(), target=target, text_column=column)
@@ -46,7 +46,7 @@ def _with_labels(dataset: Dataset, lines: list[str], multi_label: bool) -> Datas
 def folder_datasets(folder: Path, request: Request) -> Iterator[Dataset]:
     """Each file is a document, and its label is the name of the topmost folder that it is in."""
     column = _text_column(request, "a folder")
-    target = request.target_or(OWN_TARGET)
+    target = request.target_or(DEFAULT_TARGET)
     files = _files(folder, (), frozenset())
     batch: list[tuple[tuple[str, ...], str]] = []
     size, announced = 0, set[str | None]()
@@ -63,7 +63,7 @@ def folder_datasets(folder: Path, request: Request) -> Iterator[Dataset]:
 
 
 def _text_column(request: Request, holder: str) -> str:
-    """The documents stand for whichever column of text is asked for."""
+    """The name to give the documents, which is that of any text column that is asked for."""
     kinds = dict.fromkeys(request.text, "text") | dict(request.types or {})
     if request.drop or list(kinds.values()) not in ([], ["text"]):
         raise InputError(f"{holder} holds documents, not the columns of a table")
@@ -73,7 +73,7 @@ def _text_column(request: Request, holder: str) -> str:
 def _files(
     folder: Path, parts: tuple[str, ...], above: frozenset[Path]
 ) -> Iterator[tuple[str, ...]]:
-    """Sorted by name, so that the order of the rows does not depend on the file system."""
+    """The files under a folder, sorted so that their order is the same on every file system."""
     here = folder.joinpath(*parts)
     if (real := here.resolve()) in above:
         raise InputError(f"{_shown(parts)} is a link to a folder that holds it")
@@ -103,7 +103,7 @@ def _in_classes(files: Iterator[tuple[str, ...]]) -> list[tuple[str, ...]]:
 def _document(
     folder: Path, parts: tuple[str, ...], encoding: str | None, announced: set[str | None]
 ) -> str:
-    """An encoding that is detected gets a warning, unless it is among those ``announced``."""
+    """Read one file. Warn of its detected encoding, unless that has been ``announced``."""
     text = ""
     try:
         with source.open_source(folder.absolute().joinpath(*parts)) as document:
@@ -130,7 +130,7 @@ def _dataset(batch: list[tuple[tuple[str, ...], str]], column: str, target: str 
 
 
 def _readable(name: str) -> str:
-    """A file's name may be any bytes."""
+    """A file's name as valid Unicode, since it may hold any bytes."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 

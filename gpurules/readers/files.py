@@ -1,4 +1,4 @@
-"""Which reader a file needs."""
+"""`read` and `read_batches`, which recognise a file's format and call its reader."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gpurules.rules.model import Model
     from gpurules.rules.schema import ColumnType
 
-# Each takes a source and a request, and yields one data set unless batches are asked for.
+# Each reader takes a source and a request, and yields one data set unless batches are asked for.
 _READERS = {
     "csv": "delimited:datasets",
     "tsv": "delimited:datasets",
@@ -128,7 +128,7 @@ def _format_of(path: Path, head: bytes, options: ReadOptions) -> str:
     name = re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())
     if named := options.format or _SUFFIXES.get(Path(name).suffix):
         return named
-    # What is left of UTF-16, or of a byte-order mark, is the ASCII that tells the formats apart.
+    # The formats differ in their ASCII, so a byte-order mark and the zeros of UTF-16 are dropped.
     head = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
     if re.match(rb'\s*(?:\[\s*)?\{\s*"', head):
         return "jsonl"

@@ -20,7 +20,7 @@ from gpurules.readers.dataset import Dataset, Request
 from gpurules.readers.source import MAX_LINE_LENGTH, Source
 from gpurules.readers.table import Table, conventions_for, to_dataset
 
-_DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is harmless
+_DECODER = json.JSONDecoder(strict=False)  # A raw tab in a string is harmless.
 _DOCUMENT = re.compile(r'\[|\{$|\{"[^"]*": ?\{"\d+":')
 _Row = tuple[int, dict[str, Any]]
 _STRINGS: frozenset[type] = frozenset({str})
@@ -34,7 +34,7 @@ _DTYPES = {
 
 
 class _Block:
-    """Rows whose columns of strings go to Polars at once, so that a file is never held twice."""
+    """A block of rows. Its strings move to Polars at once, so that no file is in memory twice."""
 
     def __init__(self, rows: list[_Row]) -> None:
         self.lines, self._rows = zip(*rows, strict=True)
@@ -51,7 +51,7 @@ class _Block:
 
 def datasets(source: Source, request: Request) -> Iterator[Dataset]:
     request, conventions = request.with_targets(), conventions_for(request)
-    keys: dict[str, None] = {}  # kept between batches, since a row may leave any key out
+    keys: dict[str, None] = {}  # These outlast a batch, since a row may leave any key out.
     unit, blocks = _rows(source.numbered_lines())
     for batch in request.batches([_Block(rows)] for rows in blocks if rows):
         keys.update(dict.fromkeys(chain.from_iterable(block.keys for block in batch)))
@@ -60,7 +60,7 @@ def datasets(source: Source, request: Request) -> Iterator[Dataset]:
 
 
 def _rows(blocks: Iterator[list[tuple[int, str]]]) -> tuple[str, Iterable[list[_Row]]]:
-    """What the rows are counted in, and the rows."""
+    """The word by which errors name a row, "line" or "record", and the blocks of rows."""
     head = next(blocks, [])
     blocks = chain([head], blocks)
     if not head or not _DOCUMENT.match(head[0][1]) or (head[1:] and head[0][1].endswith("}")):
@@ -77,7 +77,8 @@ def _rows(blocks: Iterator[list[tuple[int, str]]]) -> tuple[str, Iterable[list[_
             )
     rows = _parse(head[0][0], f'{{"table": {text}}}')["table"]
     if isinstance(rows, dict) and all(isinstance(column, dict) for column in rows.values()):
-        index = dict.fromkeys(chain.from_iterable(rows.values()))  # by column, as pandas writes
+        # pandas writes an object for each column, whose keys are the index.
+        index = dict.fromkeys(chain.from_iterable(rows.values()))
         names.check_size(len(rows), len(index))
         rows = [{name: column.get(key) for name, column in rows.items()} for key in index]
     rows = rows if isinstance(rows, list) else [rows]
@@ -137,7 +138,7 @@ def _column(values: list[Any], kinds: frozenset[type]) -> pl.Series:
     if dtype := _DTYPES.get(kinds):
         try:
             column = pl.Series(values, dtype=dtype)
-        except (OverflowError, TypeError, UnicodeError):  # past 64 bits, or half an emoji
+        except (OverflowError, TypeError, UnicodeError):  # Over 64 bits, or half an emoji.
             pass
         else:
             return column.fill_nan(None) if dtype == pl.Float64 else column

@@ -27,24 +27,23 @@ from gpurules.readers.names import fold, shown
 from gpurules.rules.schema import Notation
 
 Place = Callable[[int], str]
+"""Gives a row's position in the file, such as "line 7", for a message."""
 _ITEM = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|-?(?:0|[1-9][0-9]{0,17})""")
 _LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})(?:\s*+,\s*+|\s++|(?=\])))*+\]")
 _MOST_VALUES = 1000
-"""More than this are names or free text, where two spellings do no harm."""
+"""A column with more values holds names or free text, where two spellings do no harm."""
 
 
 def from_column(column: pl.Series, request: Request, place: Place, *, untyped: bool) -> list[Any]:
-    """None for a row that has no label."""
+    """Each row's label or list of labels, or None if it has no label."""
     missing = request.missing_labels
     if column.dtype in (pl.String, pl.Categorical):
         distinct = cells.Distinct(column.cast(pl.String))
-        commonest = [text for _, text in sorted(zip(distinct.counts, distinct.texts, strict=True))][
-            ::-1
-        ]
+        ranked = sorted(zip(distinct.counts, distinct.texts, strict=True), reverse=True)
+        commonest = [text for _, text in ranked]
         read = read_labels(commonest, request.classes, missing, untyped=untyped)
-        column = distinct.spread(
-            list(map(dict(zip(commonest, read, strict=True)).get, distinct.texts))
-        )
+        label_of = dict(zip(commonest, read, strict=True))
+        column = distinct.spread([label_of[text] for text in distinct.texts])
         column = as_lists(column) if untyped else column
     column = cells.without_sentinels(column, Notation(missing))
     column = pl.Series(column.name, column.to_list()) if column.dtype == pl.Array else column
@@ -115,6 +114,7 @@ def distinct_numbers(dataset: Dataset) -> list[float]:
 
 
 def labelled_rows(y: Sequence[Any], place: Place) -> list[int]:
+    """The indices of the rows that have a label. Warn if any have none."""
     rows = [row for row, label in enumerate(y) if label is not None]
     if not rows:
         raise InputError(f"{place(0)}: the label is missing, as in every row")
@@ -148,7 +148,8 @@ def _label(item: str) -> object:
         return ast.literal_eval(item)
 
 
-def warn_of_lookalikes(column: pl.Series, place: Callable[[int], str]) -> None:
+def warn_of_lookalikes(column: pl.Series, place: Place) -> None:
+    """Warn of two categories or labels that differ only in case or spacing."""
     # The first rows of free text rule it out, so its other documents are never hashed.
     if column.dtype != pl.String or column.head(2 * _MOST_VALUES).n_unique() > _MOST_VALUES:
         return

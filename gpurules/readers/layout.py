@@ -17,6 +17,7 @@ from gpurules.readers import names
 from gpurules.readers.dataset import Request
 
 _MOST_DESCRIBING = 3
+"""At most this many rows of types or units are looked for under the header."""
 _TYPE = re.compile(
     r"(?i)(?:nullable\(|lowcardinality\(|<)*(?:u?int(?:eger)?|(?:big|small|tiny)int|long|float|real"
     r"|double(?: precision)?|dbl|decimal|num(?:eric|ber)?|bool(?:ean)?|lgl|str(?:ing)?|text|object"
@@ -28,7 +29,7 @@ _ORANGE_TYPE = re.compile(r"[cdst]?|continuous|discrete|string|text|time|\S+( \S
 _ORANGE_FLAGS = re.compile(r"(?:(?:class|meta|ignore|weight|[cmiw]|\S+=\S*)(?: |$))*")
 
 Role = Literal["target", "drop", "category", "feature"]
-# A tie goes to the earlier one, since commas also turn up inside numbers and names.
+# A tie goes to the earlier delimiter, since commas also turn up inside numbers and names.
 _DELIMITERS = "\t;,|"
 _NO_DELIMITER = "\x1f"
 _QUOTED_NAMES = re.compile(r'"[^"]*"(?: "[^"]*")+')
@@ -41,6 +42,8 @@ DECORATION = re.compile(
 
 @dataclass(frozen=True)
 class Record:
+    """One row of cells, which may span several lines."""
+
     first_line: int
     last_line: int
     cells: list[str]
@@ -50,6 +53,7 @@ class Record:
         return [cell for cell in self.cells if cell]
 
     def matches(self, wanted: Collection[str]) -> int:
+        """How many of the wanted column names are among the cells."""
         return len(set(wanted).intersection(map(names.fold, self.cells))) if wanted else 0
 
 
@@ -72,7 +76,7 @@ def find_header(records: Sequence[Record], wanted: Collection[str]) -> Record:
 
 
 def _possible_headers(records: Sequence[Record], width: int) -> list[Record]:
-    """Leave out what follows a complete row without a blank line between: that is data."""
+    """The records that could be the header. Those right under a complete row are data."""
     possible: list[Record] = []
     in_table, previous = False, 0
     for record in records:
@@ -109,7 +113,7 @@ def is_data(header: Record, below: Sequence[Record], wanted: Collection[str]) ->
 
 
 def describing(header: Record, below: Sequence[Record]) -> tuple[int, list[Role]]:
-    """How many records under the header are no data, and the roles that they give the columns."""
+    """How many records under the header describe the columns, and the roles that they give."""
     if roles := _orange_roles(header, below):
         return roles
     for count in range(min(_MOST_DESCRIBING, len(below) - 1), 0, -1):
@@ -119,7 +123,7 @@ def describing(header: Record, below: Sequence[Record]) -> tuple[int, list[Role]
 
 
 def _describes(record: Record, below: Sequence[Record]) -> bool:
-    """It names types, or has words such as units above numbers and nothing that is data."""
+    """Whether a record names types, or has no data but words, such as units, above numbers."""
     above_values = above_categories = 0
     for cell, column in _above_columns(record, below):
         if cell in column or is_value(cell):
@@ -135,7 +139,7 @@ def _describes(record: Record, below: Sequence[Record]) -> bool:
 
 
 def _orange_roles(header: Record, below: Sequence[Record]) -> tuple[int, list[Role]] | None:
-    """Orange writes a row of types, and one of flags that may be blank."""
+    """`describing` for Orange, which writes a row of types, and one of flags that may be blank."""
     if (
         len(below) < 2
         or sum(not _ORANGE_TYPE.fullmatch(c) for c in below[0].cells) > len(below[0].cells) // 4
@@ -183,11 +187,13 @@ def _are_values(column: Sequence[str]) -> bool:
 
 @dataclass(frozen=True)
 class Layout:
+    """How a file's table is laid out."""
+
     delimiter: str
     names: list[str]
-    """Empty where a column has no name."""
+    """The name of each column, or an empty string if it has none."""
     header: list[str] | None
-    """Its cells as they are written, if the file has one."""
+    """The header's cells as they are written, if the file has a header."""
     widths: Collection[int]
     """How many cells a row may have. Those that it lacks are the last ones."""
     header_end: int
@@ -197,6 +203,7 @@ class Layout:
 
 
 def find_delimiter(lines: Sequence[str], request: Request) -> str:
+    """The delimiter that makes the first lines look most like a table with the wanted columns."""
     # By default the csv module refuses a cell of 128 kB, which a document can exceed.
     csv.field_size_limit(2**31 - 1)
     options, wanted = request.options, _wanted(request)
@@ -210,7 +217,8 @@ def find_delimiter(lines: Sequence[str], request: Request) -> str:
     matches, has_several, _ = fits[best]
     if has_several:
         return best
-    # Spaces, which R and NumPy write, are text unless they part quoted names or even rows.
+    # R and NumPy separate cells by spaces. That is believed only if the header is quoted names,
+    # or all the rows then have the same width.
     first, *widths = (len(record.cells) for record in _sample(lines, request, " ") or samples[best])
     are_even = len(set(widths)) == 1 and widths[0] > 1 and (first > 1 or widths[0] == 2)
     return " " if not matches and (are_even or _QUOTED_NAMES.fullmatch(lines[0])) else _NO_DELIMITER
@@ -222,7 +230,7 @@ def find_layout(lines: Sequence[str], delimiter: str, request: Request) -> Layou
 
 
 def grid_layout(rows: Sequence[Sequence[str | None]], request: Request) -> Layout:
-    """The same for the first rows of a sheet, whose cells are already apart."""
+    """Read the layout off the first rows of a sheet, whose cells are already separate."""
     numbered = islice(enumerate(rows, 1), (request.options.header_line or 1) - 1, None)
     records = (Record(n, n, [(cell or "").strip() for cell in row]) for n, row in numbered)
     sample = list(islice((record for record in records if record.filled), SAMPLE_RECORDS))
@@ -277,14 +285,18 @@ def _shared_width(rows: Sequence[Record]) -> int:
 
 
 def _has_row_names(columns: Sequence[str], rows: Sequence[Record]) -> bool:
-    """R leaves their column out of the header."""
+    """Whether the rows start with names, whose column R leaves out of the header."""
     starts = {row.cells[0] for row in rows}
     are_fractions = any(re.fullmatch(r"-?\d*[.,]\d+", start) for start in starts)
     return len(starts) == len(rows) and not are_fractions and not is_id_name(columns[0])
 
 
 def _widths(rows: Sequence[Record], named: int, widths: set[int]) -> Collection[int]:
-    """Any, if the writer leaves out empty cells at the end. A few short rows are damage."""
+    """The numbers of cells that a row may have.
+
+    If many rows are short, the writer leaves out empty cells at the end, so any number will do. A
+    few short rows mean that the file is damaged.
+    """
     lengths = [len(row.cells) for row in rows]
     short = [k for k, length in enumerate(lengths) if length < named]
     # The two halves of a broken line have one cell more than a row.
@@ -306,6 +318,7 @@ def _warn(message: str) -> None:
 
 
 def _sample(lines: Sequence[str], request: Request, delimiter: str) -> list[Record]:
+    """The first records that have content, as this delimiter splits them."""
     previous = skipped = (request.options.header_line or 1) - 1
     reader = csv.reader(
         (line + "\n" for line in islice(lines, skipped, None)),

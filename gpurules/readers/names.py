@@ -38,7 +38,10 @@ def check_distinct(names: Sequence[str]) -> None:
 
 
 def distinct(names: Sequence[str], targets: Iterable[str]) -> list[str]:
-    """A repeated ``n`` becomes ``n.1``, as in pandas. A second target would give the label away."""
+    """Rename a repeated ``n`` to ``n.1``, as pandas does.
+
+    A repeated target is refused instead, since its copy would give the label away.
+    """
     folded = set(map(fold, targets))
     check_distinct([name for name in names if fold(name) in folded])
     taken, repeats, result = set(names), Counter[str](), []
@@ -73,7 +76,7 @@ def check_size(columns: int, rows: int = 0) -> None:
 
 
 def resolve(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
-    """Each wanted name with the file's spelling of it."""
+    """Map each wanted name to the file's spelling of it."""
     wanted, exact = list(wanted), set(names)
     alike = defaultdict(list)
     for name in exact.difference(wanted):

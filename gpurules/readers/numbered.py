@@ -19,7 +19,7 @@ from gpurules.errors import InputError
 from gpurules.printable import where_mentioned
 from gpurules.readers import names
 from gpurules.readers.cells import first
-from gpurules.readers.dataset import OWN_TARGET, Dataset, Request
+from gpurules.readers.dataset import DEFAULT_TARGET, Dataset, Request
 from gpurules.readers.labels import labelled_rows
 from gpurules.readers.names import resolve, shown
 from gpurules.readers.source import Source
@@ -35,6 +35,8 @@ _LABELS = r"^(?:[^\s:,]+(?:,\s*[^\s:,]+)*(?:\s|$))?"
 
 @dataclass(frozen=True)
 class Features:
+    """The features that were read, as the coordinates and values of a sparse matrix."""
+
     n_rows: int
     names: list[str]
     rows: NDArray[np.int64]
@@ -63,7 +65,10 @@ def features(
     values: NDArray[np.float64],
     request: Request,
 ) -> Features:
-    """The model's features, else the file's, from the entries of rows of ``counts`` entries."""
+    """Collect the entries of the model's features or, in training, of all the file's features.
+
+    ``numbers`` and ``values`` hold the entries row by row, and ``counts`` how many each row has.
+    """
     if request.text or "text" in (request.types or {}).values():
         raise InputError(f"the file has no text, only the features {prefix}1, {prefix}2, ...")
     if request.types is None:
@@ -94,7 +99,7 @@ def svmlight(source: Source, request: Request) -> Iterator[Dataset]:
 
     scikit-learn's loader is not used, since it neither names a bad line nor reads in batches.
     """
-    target = request.target_or(OWN_TARGET)
+    target = request.target_or(DEFAULT_TARGET)
     for batch in request.batches(_lines(source)):
         rows = pl.DataFrame(batch, {"line": pl.Int64, "text": pl.String}, orient="row")
         multi_label = request.multi_label or (
@@ -139,7 +144,7 @@ def _features(rows: pl.DataFrame, request: Request) -> Features:
 
 
 def _refuse_repeats(lines: Any, numbers: Any) -> None:
-    if ((np.diff(numbers) <= 0) & (np.diff(lines) == 0)).any():  # else sorted, as is usual
+    if ((np.diff(numbers) <= 0) & (np.diff(lines) == 0)).any():  # Sorted rows have none.
         repeated = pl.DataFrame({"line": lines, "index": numbers}).is_duplicated()
         if repeated.any():
             at = first(repeated)
@@ -176,8 +181,8 @@ def lucs(source: Source, request: Request) -> Iterator[Dataset]:
     for lines in request.batches(source.numbered_lines()):
         rows = [_items(number, line) for number, line in lines]
         y = None
-        if (target := request.target_or(OWN_TARGET)) is not None:
-            target = resolve([target], [OWN_TARGET])[target]
+        if (target := request.target_or(DEFAULT_TARGET)) is not None:
+            target = resolve([target], [DEFAULT_TARGET])[target]
             y = [str(row.pop()) for row in rows]
         items = np.fromiter(chain.from_iterable(rows), np.int64)
         counts = np.array([len(row) for row in rows])

@@ -53,7 +53,7 @@ def _on_disk(source: Source) -> Iterator[Path]:
 
 def _frames(path: Path, in_batches: bool) -> Iterator[pl.DataFrame]:
     try:
-        # An absolute path, so that Polars cannot take it for a web address.
+        # The path is made absolute, so that Polars cannot take it for a web address.
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         names.check_size(len(scan.collect_schema()))
         height = scan.select(pl.len()).collect().item()
@@ -74,7 +74,7 @@ def _plain(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _plain_column(column: pl.Series) -> pl.Series:
-    """In one of the types that the other formats give."""
+    """Convert a column to one of the types that the other formats give."""
     dtype = column.dtype
     if dtype.is_float() or dtype.is_decimal():
         return column.cast(pl.Float64).fill_nan(None)

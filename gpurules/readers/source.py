@@ -21,11 +21,11 @@ from gpurules.files import STANDARD_INPUT
 from gpurules.readers.names import shown
 
 BLOCK_SIZE = 4_000_000
-"""Characters handled at a time, which bounds the memory of reading in batches."""
+"""This many characters are handled at a time, which bounds the memory of a batch."""
 MAX_LINE_LENGTH = 64_000_000
 """The most characters in a line, or in a cell that spans lines."""
 HEAD_SIZE = 8 << 20
-"""The bytes from which the format and the encoding are told."""
+"""The format and the encoding are recognised from this many bytes."""
 
 _COMPRESSIONS: dict[bytes, tuple[str, Callable[[BinaryIO], Any]]] = {
     rb"\x1f\x8b": ("gzip", gzip.open),
@@ -33,17 +33,19 @@ _COMPRESSIONS: dict[bytes, tuple[str, Callable[[BinaryIO], Any]]] = {
     rb"\xfd7zXZ\x00": ("xz", lzma.open),
 }
 _CODE_PAGES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "big5hkscs", "windows-874": "cp874"}
-"""The web's names that mean less, or nothing, to Python."""
+"""Python's codecs for the web's encodings, where it lacks the name or has a narrower codec."""
 _FOREIGN_WORD = re.compile(r'(?<![^\0- ,;|"])[^\0- ,;|"]*?[^\0-\x7f][^\0- ,;|"]*')
 
 
 @dataclass(frozen=True)
 class Source:
+    """An open file, and its first bytes."""
+
     head: bytes
     file: BinaryIO
-    """All of the bytes, the head too. It can be read only once, since it may be a pipe."""
+    """All of the bytes, including the head. It may be a pipe, so it can be read only once."""
     path: Path | None
-    """Where the same bytes can be read in any order, if anywhere."""
+    """A file with the same bytes that allows seeking, unless they are piped or compressed."""
     origin: Path | None = None
     """The file that was named, compressed or not."""
     encoding: str | None = None
@@ -114,11 +116,11 @@ def open_source(path: Path) -> Iterator[Source]:
 def _detect_encoding(head: bytes) -> str:
     # The json module tells the forms of Unicode apart by a byte-order mark, or by their zeros.
     unicode, is_whole = json.detect_encoding(head), len(head) < HEAD_SIZE
+    # ISO-2022-JP is valid UTF-8 too, since it writes Japanese as ASCII after an escape.
+    is_escaped = b"\x1b$B" in head and head.isascii()
     with suppress(UnicodeError):
-        if (
-            codecs.getincrementaldecoder(unicode)().decode(head, is_whole).count("\0")
-            <= len(head) // 10
-        ):
+        text = codecs.getincrementaldecoder(unicode)().decode(head, is_whole)
+        if text.count("\0") <= len(head) // 10 and not is_escaped:
             return unicode
     if b"\0" in head:
         raise InputError("the file holds binary data, not text; if it is text, give --encoding")
@@ -126,7 +128,8 @@ def _detect_encoding(head: bytes) -> str:
 
     detector = EncodingDetector()
     detector.feed(head, last=is_whole)
-    # One or two accents fit several code pages. A British origin then keeps £ from becoming Ł.
+    # One or two accents fit several code pages. The hint of a British site then makes the detector
+    # prefer Windows-1252, so that £ does not become Ł.
     accents = [c for c in set(head.decode("cp1252", "ignore")) if c.isalpha() and not c.isascii()]
     name = detector.guess(tld=b"uk" if len(accents) <= 2 else None, allow_utf8=False)
     return codecs.lookup(_CODE_PAGES.get(name, name)).name

@@ -35,14 +35,16 @@ _REMEDIES = {
 
 @dataclass(frozen=True)
 class Table:
+    """The columns of a file, before their types and roles are settled."""
+
     frame: pl.DataFrame
     lines: pl.Series
     """Where each row starts in the file."""
     untyped: frozenset[str] = frozenset()
-    """String columns that may hold anything."""
+    """The columns that are strings only because the format has no other type."""
     unit: str = "line"
     numbers: Mapping[str, pl.Series] = field(default_factory=dict)
-    """The cells of untyped columns that the file holds as numbers, whatever the decimal mark."""
+    """The exact values of the cells that a workbook stores as numbers, by column."""
     weights: NDArray[np.float64] | None = None
 
     def place(self, row: int) -> str:
@@ -67,6 +69,7 @@ def conventions_for(request: Request, *, point_is_usual: bool = True) -> Convent
 
 
 def to_dataset(table: Table, request: Request, conventions: Conventions) -> Dataset:
+    """Take the labels and weights out of a table, and read the other columns in their types."""
     names = table.frame.columns
     targets = resolve(request.targets, names)
     dropped = set(resolve(request.drop, names).values())
@@ -119,9 +122,9 @@ def labels_of(
     rows = labels.labelled_rows(y, table.place)
     kept = [y[row] for row in rows]
     labelled = Dataset(table.frame, y=kept, target=target, unlabelled=len(y) - len(rows))
-    return replace(
-        labelled, target_conventions=conventions if target in table.untyped else None
-    ), rows
+    if target in table.untyped:
+        labelled = replace(labelled, target_conventions=conventions)
+    return labelled, rows
 
 
 def _weighted(table: Table, name: str, request: Request, conventions: Conventions) -> Table:
@@ -158,6 +161,7 @@ def _read(
     request: Request,
     conventions: Conventions,
 ) -> cells.Read:
+    """Read the file's column ``heading`` as ``name``. Its type is inferred if ``kind`` is None."""
     column = table.frame[heading].alias(name)
     if kind is None and request.types is not None:
         return cells.Read(column, Notation())
@@ -188,7 +192,7 @@ def _read(
 
 
 def _with_table_mark(read: cells.Read, conventions: Conventions) -> Notation:
-    """A column that happened to have no mark in training may have one later."""
+    """Give a column of whole numbers the table's decimal comma, in case new data has fractions."""
     has_none = read.values.dtype.is_integer() and not read.notation.decimal_mark
     if has_none and conventions.shown("decimal_mark") == ",":
         return replace(read.notation, decimal_mark=",")
@@ -197,6 +201,7 @@ def _with_table_mark(read: cells.Read, conventions: Conventions) -> Notation:
 
 @contextmanager
 def _placing_cells(table: Table, headings: Mapping[str, str]) -> Iterator[None]:
+    """Add the line, the column and a remedy to an error about a cell."""
     try:
         yield
     except CellError as error:

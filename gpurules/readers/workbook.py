@@ -13,7 +13,7 @@ from typing import IO, Any
 import fastexcel
 import polars as pl
 
-from gpurules.encoding.strings.forms import DURATION
+from gpurules.encoding.strings.forms import is_duration
 from gpurules.errors import InputError, RuleWarning
 from gpurules.readers import names
 from gpurules.readers.dataset import Dataset, Request
@@ -27,10 +27,10 @@ MAX_WORKBOOK_BYTES = 4_000_000_000
 MAX_EMPTY_GRID = 5_000_000
 """The most rows times columns in a sheet in which under one cell in a hundred is filled."""
 LONGEST_DURATION = timedelta(days=3650)
-"""Excel holds times, durations and dates alike as days, which for dates count from 1900 or 1904."""
+"""Excel holds dates, times and durations alike as days. Below this they are not taken for dates."""
 _EARLY_DATE = r"^1(?:89|9[01])\d-\d\d-\d\d "
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,18})[^<>]*(?<!/)>""")
-"""The column and row of one that has content."""
+"""Finds the column and the row of a cell that has content, in a sheet's XML."""
 _DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError)
 
 
@@ -64,9 +64,9 @@ def _check_archive(content: bytes) -> None:
 
 
 def _check_grid(part: IO[bytes]) -> None:
-    """A sheet is loaded as a full grid, so one far cell could exhaust the memory.
+    """Refuse a huge, nearly empty sheet, which would exhaust the memory as a full grid.
 
-    The cells are looked at, since the size that a sheet declares may be absent or wrong.
+    The cells themselves are scanned, since the size that a sheet declares may be absent or wrong.
     """
     height = width = n_cells = 0
     rest = b""
@@ -94,7 +94,7 @@ def _load(book: Any, sheet: str, dtype: str) -> Any:
 
 
 def _choose_sheet(book: Any, request: Request) -> tuple[str, pl.DataFrame]:
-    """The one that is named, else the only visible one that has cells, or the wanted columns."""
+    """The sheet that is named, or else the only visible one with cells or the wanted columns."""
     if (asked := request.options.sheet) is not None:
         named = [name for name in book.sheet_names if names.fold(name) == names.fold(asked)]
         if not named:
@@ -127,9 +127,10 @@ def _layout(grid: pl.DataFrame, request: Request) -> Layout:
 
 
 def _numbers(book: Any, sheet: str, shown: pl.DataFrame) -> pl.DataFrame:
-    """The cells that Excel holds as numbers. As strings they are cut to nine decimals.
+    """The exact values of the cells that Excel holds as numbers, with null for the others.
 
-    As floats, text such as 007 is converted too; as booleans, only numbers and booleans are.
+    Loading a sheet as strings cuts numbers to nine decimals, and loading it as floats converts text
+    such as 007 too. Loading it as booleans leaves text out, which shows where the numbers are.
     """
     floats, truths = (_load(book, sheet, dtype).to_polars() for dtype in ("float", "boolean"))
     return pl.DataFrame(
@@ -167,7 +168,7 @@ def _with_times(shown: pl.DataFrame, spans: pl.DataFrame, request: Request) -> p
     in_seconds = {
         names.fold(column.name)
         for column in (request.schema.columns if request.schema else ())
-        if any(form == DURATION or " day" in form for form in column.notation.written)
+        if any(map(is_duration, column.notation.written))
     }
     for name, text, span in zip(map(names.fold, layout.names), shown, spans, strict=False):
         longest: Any = span[layout.header_end :].abs().max()
@@ -184,7 +185,7 @@ def _with_times(shown: pl.DataFrame, spans: pl.DataFrame, request: Request) -> p
 
 
 def _spelled_time(span: timedelta | None, in_seconds: bool) -> str | None:
-    """As a clock, which is read in hours, or with days, which is read in seconds."""
+    """Spell a time as a clock, which is read in hours, or with days, which is read in seconds."""
     if span is None:
         return None
     if in_seconds:

@@ -22,6 +22,12 @@ def exponent_of(scale: float) -> int:
     return round(math.log10(scale))
 
 
+def scaling_of(scale: float) -> tuple[str, float]:
+    """The operator and the operand with which an export repeats `amount_of`."""
+    exponent = exponent_of(scale)
+    return "/" if exponent < 0 else "*", power_of_ten(abs(exponent))
+
+
 def amount_of(points: Any, scale: float) -> Any:
     """The float nearest to ``points`` times ``scale``, for a number or an array of float64.
 
@@ -48,7 +54,7 @@ def in_lowest_terms(points: Sequence[int], exponent: int) -> tuple[list[int], in
 
 
 def as_points(amounts: Sequence[Decimal]) -> tuple[list[int], int]:
-    """Amounts that `check_amount` has passed, as points and the exponent of their power of ten."""
+    """Turn checked amounts into whole points, and the exponent of ten that one point is worth."""
     ratios = [amount.as_integer_ratio() for amount in amounts]
     points, exponent = in_lowest_terms(
         [n * 10**-MIN_EXPONENT // d for n, d in ratios], MIN_EXPONENT

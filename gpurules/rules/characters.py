@@ -1,7 +1,7 @@
 """The classes of characters that words are made of, as ranges of code points.
 
-They are pinned, by ``scripts/character_tables.py``, since the Unicode tables of Python and of
-every engine differ by version, and a model must find the same words everywhere.
+A model must find the same words everywhere, but the Unicode tables of Python and of each engine
+differ by version. So ``scripts/character_tables.py`` has written fixed tables to a JSON file.
 """
 
 import json
@@ -52,7 +52,7 @@ class Forms:
 
     @cached_property
     def table(self) -> dict[int, str]:
-        """For `str.translate`."""
+        """The replacement of each character, as `str.translate` takes it."""
         forms = {code: unicodedata.normalize("NFKC", chr(code)) for code in _codes(self.replaced)}
         return forms | dict.fromkeys(_codes(self.ignored), "")
 
@@ -63,10 +63,13 @@ class Forms:
 
     @cached_property
     def _candidates(self) -> re.Pattern[str]:
-        """Python tries ranges beyond the basic plane one by one, so one stands for them all."""
+        """Finds runs that may need folding.
+
+        Python tries ranges beyond the basic plane one by one, so a single range covers them all.
+        """
         basic = (entry for entry in self.replaced + self.ignored if entry[1] <= 0xFFFF)
         one = character_class((*basic, (0x10000, sys.maxunicode)))
-        return re.compile(f"{one}{one}*")  # With +, it would not skip ahead to the first.
+        return re.compile(f"{one}{one}*")  # With +, Python would not skip ahead to a match.
 
 
 def _codes(ranges: Ranges) -> Iterator[int]:
@@ -75,11 +78,11 @@ def _codes(ranges: Ranges) -> Iterator[int]:
 
 FORMS_IN_SUBSTRINGS = Forms(_ranges("forms_in_substrings"), _ranges("ignorable"))
 FORMS_IN_WORDS = Forms(_ranges("forms_in_words"), _ranges("ignorable_in_words"))
-"""Fewer, since folding must not change where words end."""
+"""Fewer characters are folded in words, since folding must not change where a word ends."""
 
 
 def escaped(code: int) -> str:
-    """As the regular expressions of Python and PostgreSQL write a character."""
+    """A character as the regular expressions of Python and PostgreSQL write it."""
     return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
 
 

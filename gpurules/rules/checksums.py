@@ -9,7 +9,7 @@ from gpurules.rules.conditions import Condition, Substring
 from gpurules.rules.rule import Rule
 
 LENGTH = 4
-"""Of a rule's checksum, which is printed. One edit in 16 million / rules goes unnoticed."""
+"""The characters in a rule's checksum. Two rules share one with a chance of 1 in 16 million."""
 
 
 def digest(text: str, length: int = 8) -> str:
@@ -18,7 +18,7 @@ def digest(text: str, length: int = 8) -> str:
 
 
 def of_conditions(rule: Rule) -> str:
-    """The same in any order of the conditions, and of a set's members."""
+    """A digest that does not depend on the order of the conditions, or of a set's members."""
     return digest(" ".join(sorted(map(_canonical, rule.conditions))))
 
 
@@ -42,7 +42,7 @@ def _canonical(condition: Condition) -> str:
 
 
 def _plain(value: object) -> str:
-    """Unlike rule text, it does not depend on which characters this Python can print."""
+    """Spell a value. Unlike rule text, this does not depend on what this Python can print."""
     if isinstance(value, str):
         return "~" * isinstance(value, Substring) + ascii(str(value))
     if isinstance(value, tuple):

@@ -42,7 +42,7 @@ _Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 _Place: TypeAlias = Annotated[int, Meta(ge=0, le=limits.MAX_WIDTH)]
 
 
-# Apart from the model's own classes, so that a change to one cannot change the format unnoticed.
+# These are separate from the model's classes, so that a change there cannot alter the format.
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     """A field with a default is written only where it differs, so older files may lack it.
 
@@ -178,14 +178,14 @@ def from_document(document: dict[str, Any]) -> Model:
         fields[group] = tuple(_read_rule(rule, orders) for rule in fields[group])
     fields["schema"], fields["prefix_words"] = Schema(**schema), dict(file.prefix_words)
     if (profile := file.profile) is not None:
-        columns = {name: ColumnProfile(**asdict(own)) for name, own in profile.columns.items()}
+        columns = {key: ColumnProfile(**asdict(entry)) for key, entry in profile.columns.items()}
         score = None if profile.score is None else ScoreProfile(**asdict(profile.score))
         fields["profile"] = Profile(profile.rows, columns, profile.rules, profile.bins, score)
     return Model(**fields)
 
 
 def _migrated(document: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had one way of finding words. Its ``ngrams`` only bounded a term's length."""
+    """Update a file of version 1, which had only one analyzer, and an ``ngrams`` that is unused."""
     match document:
         case {"version": 1, "schema": {"tokeniser": {"ngrams": _, **kept}} as schema}:
             tokeniser = kept | {"analyzer": "alphanumeric"}
@@ -194,6 +194,7 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fields(source: object, entry: Any, **given: object) -> dict[str, Any]:
+    """An ``entry``'s fields that differ from their defaults, from ``given`` or else ``source``."""
     names = entry.__struct_fields__
     defaults = dict(zip(reversed(names), reversed(entry.__struct_defaults__), strict=False))
     values = {name: given[name] if name in given else getattr(source, name) for name in names}
@@ -270,7 +271,11 @@ _PLAIN = {inspect.StrType: "text", inspect.BoolType: "true or false", inspect.No
 
 
 def checked(document: dict[str, Any]) -> ModelFile:
-    """Raises a `Fault` that names the rule or setting, what it must be and what it is."""
+    """Check the fields of a file, or of rule text after `to_document`.
+
+    A `Fault` names the rule or setting, what it must be and what it is. msgspec's messages would
+    not list the choices, and would speak of JSON paths to the author of rule text.
+    """
     try:
         return msgspec.convert(document, ModelFile)
     except UnicodeEncodeError as error:

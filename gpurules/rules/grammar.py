@@ -1,4 +1,7 @@
-"""One line of rule text: a rule or a setting. Labels are typed later, with the whole in view."""
+"""The grammar of one line of rule text, which is a rule or a setting.
+
+Labels stay words here, since their type depends on all the lines.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
@@ -14,6 +17,8 @@ HASH_ADVICE = '# starts a comment, unless it is in double quotes: a hashtag is w
 
 
 class DraftRule(NamedTuple):
+    """A rule as it is written, before its label has a type."""
+
     default_arrow: str | None
     """The words that open a default. An ordinary rule has none."""
     conditions: list[Condition]
@@ -66,7 +71,7 @@ def _head(line: Line) -> tuple[str | None, list[Condition]]:
 
 def _condition(line: Line) -> Condition:
     denied = line.accept("NOT")
-    # Most conditions are a name alone, which no kind need be asked about.
+    # Most conditions are a name alone, so it saves time not to offer those to every kind.
     kinds = () if line.sees("_ AND") or line.sees("_ =>") else KINDS
     condition = next(filter(None, (kind.read(line) for kind in kinds)), None)
     condition = condition or Presence.of(line.word("a term or column").text)
@@ -76,6 +81,7 @@ def _condition(line: Line) -> Condition:
 
 
 def _counts(line: Line) -> tuple[float, float | None, list[tuple[Word, float]]]:
+    """Read ``(covers 9, errors 2: a 1, b 1)``, of which the later parts are optional."""
     if not line.accept("("):
         return 0, None, []
     line.expect("covers")

@@ -10,7 +10,7 @@ MAX_WEIGHT = 1e300
 MAX_POINTS = 10**9
 """With `MAX_RULES`, this keeps every total exact in a float64."""
 MIN_SCALE, MAX_SCALE = 1e-9, 1e9
-"""Below the least, totals one point apart could round to the same probability."""
+"""With a smaller scale, totals one point apart could round to the same probability."""
 MAX_TOTAL = 2**53
 """The most that the points of a regression model may add up to, whatever their signs."""
 MIN_EXPONENT, MAX_EXPONENT = -307, 292

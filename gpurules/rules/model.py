@@ -1,4 +1,4 @@
-"""A model as plain data."""
+"""A model as plain data, and its text: the rules, followed by every setting."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -70,7 +70,7 @@ def _tokeniser_settings(tokeniser: Tokeniser) -> Iterator[str]:
 
 
 def listed(key: str, entries: Iterable[str]) -> Iterator[str]:
-    """A long list takes several lines, each of which repeats the key."""
+    """The lines of a setting that is a list. A long one takes several, which repeat the key."""
     line = ""
     for entry in entries:
         if line and len(line) + len(entry) > LIST_WIDTH:
@@ -89,9 +89,9 @@ class Model:
     """What `RuleSet` holds. Its length, iteration and indexing leave out the default rules."""
 
     rules: tuple[Rule, ...]
-    """In prediction order."""
+    """The rules, in the order in which they are tried."""
     defaults: tuple[Rule, ...]
-    """One for ``first`` and ``sum``. One per class, in class order, for ``any`` and ``vote``."""
+    """``first`` and ``sum`` have one default. ``any`` and ``vote`` have one for each class."""
     classes: tuple[Label, ...]
     """The columns of `predict_proba`: sorted, or as in a 0/1 matrix. Regression has none."""
     schema: Schema
@@ -118,7 +118,7 @@ class Model:
     class_totals: tuple[float, ...] = ()
     """The training weight of each class, where known."""
     checksums: str = ""
-    """Of the rules and defaults as they were counted. If none are given, the counts are trusted."""
+    """The checksums of the rules when they were counted. Without any, the counts are trusted."""
     prefix_words: Mapping[str, tuple[str, ...]] = dataclasses.field(
         default_factory=dict, compare=False
     )
@@ -141,7 +141,7 @@ class Model:
 
     @cached_property
     def stale(self) -> frozenset[int]:
-        """The indices, into the rules and then the defaults, of those edited since their counts."""
+        """The indices of the rules that were edited after counting. The defaults are last."""
         known = set(checksums.split(self.checksums))
         pairs = enumerate(self.rules + self.defaults)
         return frozenset(i for i, r in pairs if r.covered and checksums.of_rule(r) not in known)
@@ -207,7 +207,7 @@ class Model:
         return "\n".join([*lines, "", *self._output_settings(), *input_settings(self.schema)])
 
     def _remarks(self, index: int) -> Iterator[str]:
-        """What is printed after a rule. `comments` has their forms, so that none is a comment."""
+        """The remarks to print after a rule. Each must have its form in `spelling._REMARKS`."""
         if index in self.stale:
             yield STALE
         conditions = self.rules[index].conditions if index < len(self.rules) else ()

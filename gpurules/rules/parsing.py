@@ -1,4 +1,4 @@
-"""Printed or hand-written rules to a `RuleSet`."""
+"""Turns printed or hand-written rules into a `Model`, and infers what the text does not declare."""
 
 import re
 import warnings
@@ -30,6 +30,7 @@ _NARROWEST_FIRST: tuple[ColumnType, ...] = ("number", "date", "boolean", "catego
 
 
 def infer_schema(settings: Mapping[str, Any], conditions: Sequence[Condition]) -> Schema:
+    """The input that the rules need, as the settings declare it or the conditions imply it."""
     kind = settings.get("input", "text" if _reads_documents(settings, conditions) else "columns")
     columns = tuple(settings.get("columns", ()))
     if kind == "columns" and not columns:
@@ -73,7 +74,7 @@ def _infer_type(tests: Sequence[Condition]) -> ColumnType:
 def _tokeniser(settings: Mapping[str, Any], terms: Sequence[str]) -> Tokeniser:
     options = dict(settings.get("tokeniser", ()))
     stop_words = frozenset(settings.get("stop words", ()))
-    # Capitals in a word are a slip, but where all terms are substrings they are meant.
+    # Capitals in a word are a mistake, but if all terms are substrings, their case is meant.
     keeps_case = all(isinstance(t, Substring) for t in terms) and any(t != t.lower() for t in terms)
     return Tokeniser(
         lowercase=options.get("lowercase", not keeps_case),
@@ -86,8 +87,10 @@ def _tokeniser(settings: Mapping[str, Any], terms: Sequence[str]) -> Tokeniser:
 
 @dataclass
 class _Draft:
+    """What has been read of the text so far."""
+
     rules: dict[int, DraftRule] = field(default_factory=dict)
-    """By line number, defaults included."""
+    """The rules and the defaults, by line number."""
     settings: dict[str, Any] = field(default_factory=dict)
     lines: dict[str | int, int] = field(default_factory=dict)
     """The line of each part that a `Fault` can name."""
@@ -100,9 +103,10 @@ class _Draft:
 
 
 def parse(text: str, needs_default: bool = True, decision: Decision | None = None) -> Model:
-    """Rules that a learner is to go on from need no default, since it will choose one.
+    """Parse and validate rule text.
 
-    ``decision`` holds unless the text declares one. Without START, ``=> +1`` could be a label.
+    Rules that a learner starts from need no default, since it will choose one. ``decision`` is used
+    unless the text declares one. Without it or a START line, ``=> +1`` could be a label.
     """
     draft = _read(text)
     if decision is not None:
@@ -225,7 +229,7 @@ def _read_cuts(draft: _Draft) -> None:
 
 
 def _with_lines(schema: Schema, draft: _Draft) -> Schema:
-    """Only the data can show that a column is misspelt, so each keeps its first rule's line."""
+    """Note the first line that names each column, for the error if the data lacks that column."""
     names: dict[str, str] = {}
     for line, rule in draft.rules.items():
         for condition in expanded(rule.conditions):
@@ -248,6 +252,7 @@ def _policy(draft: _Draft) -> Policy:
 
 
 def _implied_policy(draft: _Draft) -> Policy:
+    """Tell the way of deciding from how the rules and defaults are written."""
     rules = draft.rules.values()
     if any(rule.points is not None for rule in rules):
         return VOTE
@@ -330,7 +335,7 @@ def _with_amounts(draft: _Draft, rules: dict[int, Rule]) -> tuple[dict[int, Rule
 def _default_lines(
     draft: _Draft, rules: dict[int, Rule], policy: Policy, classes: Sequence[Label]
 ) -> dict[Label, int]:
-    """The line of each label's default, in class order, or 0 for one that goes without saying."""
+    """The line of each label's default, in class order, or 0 if the text leaves it implicit."""
     lines = [line for line, rule in draft.rules.items() if rule.default_arrow]
     if policy.is_ordered:
         if not lines and not draft.needs_default:

@@ -32,7 +32,7 @@ class Policy:
 
     @property
     def denies_by_default(self) -> bool:
-        """Whether each class has a default that stands for the rows that do not get it."""
+        """Whether each class has a default that stands for the rows without that label."""
         return not (self.is_ordered or self.adds_points)
 
 

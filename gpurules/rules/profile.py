@@ -14,13 +14,14 @@ MOST_CATEGORIES = 256
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """Shares of the rows."""
+    """How a column's values were distributed in training."""
 
     missing: float
+    """The share of the rows that had no value."""
     categories: Mapping[str, float] = field(default_factory=dict)
-    """By the digest of a category: those that the rules test, and the common ones."""
+    """The share of each category that is common or that the rules test, by its digest."""
     rare: float | None = None
-    """In the other categories. None for a column that has none, or too many."""
+    """The share of all other categories. It is None if there are no categories, or too many."""
 
     @classmethod
     def of_categories(
@@ -45,7 +46,7 @@ class ScoreProfile:
     """How a model scored and labelled the rows: see `prediction.distribution`."""
 
     digest: str
-    """That of the rules and points, after whose change these shares no longer hold."""
+    """The digest of the rules and points. If they change, these shares no longer hold."""
     scores: tuple[tuple[int, float], ...]
     """Rising scores in points, each with the share of the rows from it up to the next."""
     labels: tuple[float, ...]
@@ -56,16 +57,16 @@ class ScoreProfile:
 class Profile:
     rows: int
     columns: Mapping[str, ColumnProfile]
-    """Those that the rules test."""
+    """The profile of each column that the rules test."""
     rules: Mapping[str, float] = field(default_factory=dict)
-    """By the digest of its conditions, the share of rows that a rule matches.
+    """The share of the rows that each rule matches, by the digest of its conditions.
 
-    Empty where the rules' own counts tell that.
+    It is empty if the rules' counts already give those shares.
     """
     bins: Mapping[str, tuple[float, float | None]] = field(default_factory=dict)
-    """By `bin_key`, the share of rows in each line of the scorecard, and their mean target.
+    """The share of the rows in each line of the scorecard and their mean target, by `bin_key`.
 
-    Of two classes, the mean is the rate of the second. It is None where it is not known.
+    With two classes, the mean is the rate of the second. It is None where it is not known.
     """
     score: ScoreProfile | None = None
 

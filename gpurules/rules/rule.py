@@ -12,12 +12,12 @@ Label: TypeAlias = str | bool | int | float
 NO_LABEL = ""
 """The label of a regression model's rules."""
 MOST_MISTAKEN = 10
-"""The classes that are named among a rule's errors. The others share the rest evenly."""
+"""A rule's errors name at most this many classes. The others share the rest evenly."""
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """If every condition holds, then ``label``, or ``amount``. A default rule has no conditions."""
+    """A row that meets all conditions gets ``label`` or ``amount``. A default has no conditions."""
 
     conditions: tuple[Condition, ...]
     label: Label
@@ -32,7 +32,7 @@ class Rule:
     comment: str = field(default="", compare=False)
     """A reviewer's note. An update keeps the conditions of a rule that has one."""
     scale: float | None = None
-    """In a regression model, which sets it, the amount that one point stands for."""
+    """The amount that one point stands for. Only a regression model sets it."""
 
     @property
     def amount(self) -> float | None:

@@ -33,11 +33,11 @@ class Notation:
     """The categories of an ordered column, from the lowest."""
 
     def joined(self, other: "Notation") -> "Notation":
-        """Every spelling of missing and every form, and what only ``other`` settles besides."""
-        own: dict[str, Any] = {name: value for name, value in asdict(self).items() if value}
-        own["missing"] = tuple(dict.fromkeys((*self.missing, *other.missing)))
-        own["written"] = tuple(sorted({*self.written, *other.written}))
-        return replace(other, **own)
+        """Merge two notations. Forms and words for missing add up, and otherwise this one wins."""
+        merged: dict[str, Any] = {name: value for name, value in asdict(self).items() if value}
+        merged["missing"] = tuple(dict.fromkeys((*self.missing, *other.missing)))
+        merged["written"] = tuple(sorted({*self.written, *other.written}))
+        return replace(other, **merged)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,12 +55,12 @@ class Schema:
 
     kind: Literal["text", "columns"]
     columns: tuple[Column, ...] = ()
-    """Only the columns that the rules mention: a matrix may have millions."""
+    """The columns that the rules mention. The others are left out, as there may be millions."""
     width: int | None = None
     """How many columns input without column names must have."""
     tokeniser: Tokeniser | None = None
     text_column: str | None = None
-    """For ``text``: the column of a file or table that held the documents, if any."""
+    """The name of the column that held the documents, if text was read from a table."""
     strings: Literal["exact", "tidied"] = "exact"
     """Whether a category must be spelled exactly, or may be padded or a new word for missing."""
 

@@ -1,4 +1,4 @@
-"""How names and values are written, so that they read back as they were and print harmlessly."""
+"""How names, values and comments are written, so that they read back and print harmlessly."""
 
 import datetime
 import json
@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from gpurules.printable import printable
 
 KEYWORDS = frozenset({"AND", "OR", "NOT", "HAS", "IS", "IN", "OTHERWISE"})
-"""Reserved in any case."""
+"""These words are reserved in upper and lower case."""
 HEADS = frozenset({"ALWAYS", "START"})
-"""Reserved in capitals only: in lower case they are common terms."""
+"""These are reserved only in capitals, since in lower case they are common terms."""
 
 # Other quotation marks may not open a word, or 'foul' would be a value that includes them.
 BARE = r"""(?!['`‘’‚“”„«»])[^\s"#(),:;\[\]{}=<>!≤≥≠]+"""
@@ -59,18 +59,18 @@ def shown(value: object) -> str:
 
 STALE = "stale counts"
 EDITED = "edited by hand"
-"""The comment that remembers an edit, once new counts have hidden it."""
+"""A recount gives an edited rule this comment, since its checksum no longer shows the edit."""
 
 _REMARKS = (
     STALE,
     r"(?P<stem>[^\s#*]++)\*: (?P<words>(?P=stem)[^\s#,]*+(?:, (?P=stem)[^\s#,]*+)*+)",
 )
-"""The form of each remark. One that is printed and not listed here would come back as a comment."""
+"""The forms of the remarks that printing adds. Any other text after ``#`` is a user's comment."""
 _REMARK = re.compile(rf"# (?:{'|'.join(_REMARKS)})\s*+(?=#|$)")
 
 
 def spell_comments(texts: Iterable[str]) -> str:
-    """The end of a rule's line. No text can leave that line, or steer a terminal."""
+    """The comments at the end of a rule's line, without line breaks or control characters."""
     return "".join(f"  # {printable(' '.join(words))}" for words in map(str.split, texts) if words)
 
 

@@ -18,7 +18,7 @@ from gpurules.rules.validation import validate
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    """Never replaces a file with one that `load` would refuse."""
+    """Write the model as JSON, after checking that `load` would accept it."""
     try:
         content = _to_json(to_document(model)).encode()
         _check_size(content)
@@ -32,7 +32,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 def load(
     path: str | os.PathLike[str], needs_default: bool = True, decision: Decision | None = None
 ) -> Model:
-    """From JSON or from rule text, which `parse` reads with the other arguments."""
+    """Read a model from JSON or from rule text. The other arguments are passed to `parse`."""
     try:
         text = _read_text(Path(path))
         is_json = text.lstrip().startswith(("{", "["))
@@ -62,7 +62,7 @@ def _read_text(path: Path) -> str:
 
 
 def _to_json(document: dict[str, Any]) -> str:
-    """One rule a line, so that two models can be compared with diff."""
+    """Write each rule on one line, so that two models can be compared with diff."""
 
     def lay_out(key: str, value: Any) -> str:
         if key in ("rules", "defaults") and value:

@@ -22,8 +22,8 @@ _RECENT_IN_BASIC_PLANE = [capital for capital in _RECENT if ord(capital) <= 0xFF
 
 
 def _unspaced_word(escape: Callable[[int], str] = escaped) -> str:
-    base, mark = (character_class(own, escape) for own in (characters.UNSPACED, characters.MARKS))
-    return f"{base}{mark}*"
+    base, mark = characters.UNSPACED, characters.MARKS
+    return f"{character_class(base, escape)}{character_class(mark, escape)}*"
 
 
 _UNSPACED_WORD = re.compile(_unspaced_word())
@@ -69,11 +69,11 @@ class Tokeniser:
         return characters.FORMS_IN_SUBSTRINGS if is_char else characters.FORMS_IN_WORDS
 
     def plain(self, text: str) -> str:
-        """The first step of `fold`: no compatibility forms, and no format characters."""
+        """Replace compatibility forms and drop format characters, as `fold` does first."""
         return self.forms.apply(text) if self.forms else text
 
     def _fold_case(self, text: str) -> str:
-        """And the apostrophes."""
+        """Put the text in lower case if that is set, and give every apostrophe one spelling."""
         if self.lowercase:
             text = text.lower() if text.isascii() else _lower(text)
         for apostrophe in self.apostrophes:
@@ -122,9 +122,9 @@ class Tokeniser:
         return self.analyzer != "alphanumeric" and bool(_UNSPACED_TEXT.fullmatch(text))
 
     def respelled(self, term: str, substring: bool = False) -> str:
-        """A term that was written for a tokeniser that does not fold forms, as this one spells it.
+        """Respell a term that was written for a tokeniser which does not fold forms.
 
-        One of which nothing would be left stays as it is.
+        If folding would leave nothing of the term, it stays as it is.
         """
         reader = self.for_substrings() if substring else self.for_words()
         if reader.plain(term) == term:
@@ -177,7 +177,7 @@ class Tokeniser:
 
 
 def is_prefix(term: str) -> bool:
-    """No word holds an asterisk."""
+    """Whether a term ends in a prefix. No word holds an asterisk, so there is no doubt."""
     return term.endswith("*")
 
 
@@ -193,7 +193,10 @@ def _compiled(analyzer: Analyzer) -> re.Pattern[str]:
 
 
 def _lower(text: str) -> str:
-    """With the recent capitals. A regular expression for all would take longer than the rest."""
+    """`str.lower`, also for capitals that are newer than this Python.
+
+    One regular expression for all of those would take longer than the rest of the work.
+    """
     text = text.lower()
     for capital in _RECENT_IN_BASIC_PLANE:
         text = text.replace(capital, _RECENT[capital])
@@ -203,11 +206,11 @@ def _lower(text: str) -> str:
 
 
 def _unseen(term: str, read: str) -> str:
-    """What to add where the two may look the same, as an emoji does without its selector."""
+    """The end of a message that names an invisible character, if the two terms differ by one."""
     unseen = [c for c in term if c not in read and unicodedata.category(c) in ("Mn", "Cf")]
     return f", without the character U+{ord(unseen[0]):04X}" if unseen else ""
 
 
 def _short(text: str) -> str:
-    """Safe for a message."""
+    """The text, shortened and escaped for a message."""
     return repr(text if len(text) <= 60 else text[:60] + "...")[1:-1]

@@ -1,4 +1,4 @@
-"""How the parts of a model must agree with each other. Each field's own range is in `shape`."""
+"""How the parts of a model must agree with each other. `document` checks each field alone."""
 
 import itertools
 import math
@@ -75,6 +75,7 @@ def validate(model: Model) -> None:
 
 @contextmanager
 def _checking(part: str | int) -> Iterator[None]:
+    """Blame an error on this rule or setting."""
     try:
         yield
     except InputError as error:
@@ -151,6 +152,7 @@ def _check_abstention(model: Model) -> None:
 
 
 def _check_steering(model: Model) -> None:
+    """Check ``positive`` and ``monotone``."""
     if (label := model.positive) is not None:
         with _checking("positive"):
             _require(model.label_form == "single", "it needs one label a row")

@@ -15,7 +15,7 @@ from gpurules.rules.spelling import BARE, DATE, is_reserved, quote, shown
 T = TypeVar("T")
 
 QUOTED = '"'
-"""In a phrase that a `Line` looks for: any quoted word."""
+"""In a phrase that a `Line` looks for, this stands for any quoted word."""
 
 _TOKEN = re.compile(
     rf"""\s*+(?:(?P<comment>\#.*)
@@ -40,7 +40,7 @@ def read_date(text: str) -> datetime.datetime:
 class Word(NamedTuple):
     text: str
     kind: str
-    """``quoted``, ``bare``, or ``mark`` for punctuation."""
+    """This is ``quoted``, ``bare``, or ``mark`` for punctuation."""
 
     def label(self) -> str | bool | int | float:
         """What the word stands for, going by its spelling alone."""

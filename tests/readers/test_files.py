@@ -7,7 +7,7 @@ import warnings
 import pytest
 
 from gpurules.errors import InputError, RuleWarning
-from gpurules.readers import ReadOptions, delimited, names, read, source
+from gpurules.readers import ReadOptions, delimited, json_lines, names, read, source
 
 TEXT = "a,y\n" + "".join(f"{n},x\n" for n in range(10_000))
 ZIPPED = gzip.compress(TEXT.encode())
@@ -55,7 +55,7 @@ def test_the_encoding_can_be_given(write):
         ("cp1251", "Москва Казань Пермь"),
         ("cp1253", "Αθήνα Πάτρα Βόλος"),
         ("cp1254", "İstanbul Eskişehir Muğla Diyarbakır"),
-        ("cp932", "東京 大阪 さいたま"),
+        *[(encoding, "東京 大阪 さいたま") for encoding in ("cp932", "iso2022_jp")],
         *[("cp1252", words) for words in ("España Muñoz", "Tromsø Ærø", "naïve x", "m² ½", "£ x")],
     ],
 )
@@ -107,7 +107,7 @@ def test_a_bad_setting_names_its_option(setting):
 def test_limits(write, small_blocks, monkeypatch):
     with pytest.raises(InputError, match="limit of 100,000"):
         read(write(",".join(f"c{n}" for n in range(100_001)) + "\n1\n"))
-    for module in (source, delimited):
+    for module in (source, delimited, json_lines):
         monkeypatch.setattr(module, "MAX_LINE_LENGTH", 100)
     with pytest.raises(InputError, match="longer than the limit of 100 "):
         read(write("a,y\n" + "x" * 500))

@@ -25,7 +25,7 @@ Value: TypeAlias = Scalar | Interval | tuple[Scalar, ...] | None
 AsNumber: TypeAlias = Callable[[Any], float]
 
 KINDS: list[type["Condition"]] = []
-"""The latest defined comes first, so a new kind can take over a special case of an older one."""
+"""Every kind, the newest first, so that a kind can take over a special case of an older one."""
 
 
 class _ByKind(type):
@@ -63,7 +63,7 @@ class Condition(metaclass=_ByKind):
 
     @classmethod
     def takes(cls, feature: str, value: Value) -> bool:
-        """Tells apart the kinds that share an operator."""
+        """Whether such a condition is of this kind. It separates kinds that share an operator."""
         return True
 
     @classmethod
@@ -86,7 +86,10 @@ class Condition(metaclass=_ByKind):
 
     @property
     def members(self) -> tuple["Condition", ...]:
-        """Itself or, for a set, the conditions of which any must hold, or all if it is negated."""
+        """The simple conditions that make it up. A condition that is no set has only itself.
+
+        A set holds if any of its members does, and a negated set if all of them do.
+        """
         return (self,)
 
     @property
@@ -115,5 +118,5 @@ class Condition(metaclass=_ByKind):
         raise NotImplementedError
 
     def _signed(self, met: Array, values: Array) -> Array:
-        """Every comparison with NaN is false, so only a negation must mind missing values."""
+        """Apply the negation, if there is one. A missing value meets neither form."""
         return ~met & (values == values) if self.negated else met

@@ -13,7 +13,7 @@ from gpurules.rules.words import Line
 
 
 class _Comparison(Condition):
-    """Written as a name, its operator and a value."""
+    """A condition that is written as a name, an operator and a value."""
 
     value: Scalar
 
@@ -70,7 +70,7 @@ class Threshold(_Comparison):
 
     @property
     def negated(self) -> bool:
-        """Neither side is the exception to the other."""
+        """Neither ``<=`` nor ``>`` counts as a negation."""
         return False
 
     def opposite(self) -> Self:
@@ -160,5 +160,5 @@ def type_of(value: object) -> ColumnType | None:
 
 
 def is_of_type(value: object, column_type: ColumnType) -> bool:
-    """A category can be a value of any type."""
+    """Whether a column of this type can hold the value. A category can be of any type."""
     return type_of(value) is not None and column_type in (type_of(value), "category")

@@ -1,4 +1,4 @@
-"""Sets: a row meets any of some simpler conditions or, negated, the negation of each."""
+"""The conditions that are sets. A row must match one of the members or, if negated, none."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -14,7 +14,7 @@ from gpurules.rules.words import Line, Word
 
 
 class _Set(Condition):
-    """Everything but its text follows from `members`."""
+    """A set needs only its text and its `members`, from which everything else follows."""
 
     value: tuple[Any, ...]
 
@@ -102,7 +102,7 @@ def with_order(condition: Condition, orders: Mapping[str, Sequence[str]]) -> Con
 
 
 def as_cut(condition: Condition, orders: Mapping[str, Sequence[str]]) -> Condition:
-    """A test of categories as a `Cut`, if they are one end of an order, and otherwise as no cut."""
+    """Write a test of categories as a `Cut` if they are one end of their order, else as a set."""
     if not isinstance(condition, OneOf | Equality):
         return condition
     name, values = condition.feature, {member.value for member in condition.members}

@@ -31,7 +31,7 @@ class Presence(_Term):
 
     @classmethod
     def read(cls, line: Line) -> Self | None:
-        """A name alone is what the grammar falls back on."""
+        """Read ``column HAS term``. The grammar itself reads a term that stands alone."""
         column = line.name_before("HAS")
         return None if column is None else cls.of(line.word("a term").text, column=column)
 
@@ -75,7 +75,7 @@ def in_column(column: str | None, substring: bool) -> str:
 
 
 def read_opening(line: Line, then: str, *, substring: bool) -> tuple[bool, str | None]:
-    """Step over what `in_column` writes, if ``then`` follows it. Gives whether so, and the column.
+    """Step over what `in_column` writes, if ``then`` follows it. Return if it did, and the column.
 
     Only what follows makes CONTAINS, ANY or NONE a keyword, so they stay free as names.
     """
