@@ -1,9 +1,10 @@
 """The tokeniser as analysers of Lucene's, in the settings of Elasticsearch and OpenSearch."""
 
 import itertools
+import unicodedata
 from typing import Any
 
-from gpurules.export.rewriting import CATEGORY_KEY
+from gpurules.export.rewriting import CATEGORY_KEY, escaped
 from gpurules.export.text import DOTTED_I, capitals, stop_words
 from gpurules.rules import characters
 from gpurules.rules.tokeniser import Tokeniser
@@ -26,11 +27,12 @@ _FINAL_SIGMA = f"([[{_CASED}]&&[^{_IGNORABLE}]][{_IGNORABLE}]*+)Σ(?![{_IGNORABL
 
 
 def analysis(tokeniser: Tokeniser) -> dict[str, Any]:
-    """It depends on the tokeniser alone, so new rules can use an old index."""
+    """The index's analysers. They depend only on the tokeniser, so new rules can reuse an index."""
     tokeniser = tokeniser.for_words()
-    before = {f"{WORDS}_nfc": {"type": "icu_normalizer", "name": "nfc", "mode": "compose"}}
+    # ICU must leave alone the characters that are too new for `predict` to normalise.
+    before = {f"{WORDS}_nfc": _normaliser("nfc", f"[:age={unicodedata.unidata_version}:]")}
     if tokeniser.lowercase:
-        # The two cases that the lowercase filter, going letter by letter, gets wrong.
+        # The lowercase filter goes letter by letter, and so gets these two cases wrong.
         before[f"{WORDS}_final_sigma"] = _replacement(_FINAL_SIGMA, "$1ς")
         before[f"{WORDS}_dotted_i"] = _replacement(DOTTED_I, DOTTED_I.lower())
     for_words = dict(before)
@@ -64,11 +66,14 @@ def _plain(analyser: str, tokeniser: Tokeniser) -> dict[str, dict[str, str]]:
     """The filters that do what `Tokeniser.plain` does."""
     if (forms := tokeniser.forms) is None:
         return {}
-    only = {"unicode_set_filter": characters.character_class(forms.replaced)}
     return {
         f"{analyser}_ignored": _replacement(_class(forms.ignored), ""),
-        f"{analyser}_forms": {"type": "icu_normalizer", "name": "nfkc", "mode": "compose", **only},
+        f"{analyser}_forms": _normaliser("nfkc", characters.character_class(forms.replaced)),
     }
+
+
+def _normaliser(form: str, only: str) -> dict[str, str]:
+    return {"type": "icu_normalizer", "name": form, "mode": "compose", "unicode_set_filter": only}
 
 
 def characters_of(field: str) -> str:
@@ -81,7 +86,7 @@ def _replacement(pattern: str, replacement: str) -> dict[str, str]:
 
 
 def _word(tokeniser: Tokeniser) -> str:
-    """`Tokeniser.pattern` as group 1. Loops are possessive, or Java's would fill the stack.
+    """`Tokeniser.pattern` for Java, as group 1. Loops are possessive, or they would fill the stack.
 
     A stop filter leaves gaps, which break a phrase. So a stop word is matched outside the group,
     and never becomes a token.
@@ -96,31 +101,27 @@ def _word(tokeniser: Tokeniser) -> str:
         more = f"{joiner}?{letter}"
     skipped = []
     # Java tries alternatives one by one, so they are grouped by their first character.
-    for first, own in itertools.groupby(stop_words(tokeniser), key=lambda word: word[0]):
-        rests = "|".join(_any_case(tokeniser, stop_word[1:]) for stop_word in own)
+    for first, group in itertools.groupby(stop_words(tokeniser), key=lambda word: word[0]):
+        rests = "|".join(_any_case(tokeniser, stop_word[1:]) for stop_word in group)
         skipped.append((first, f"{_any_case(tokeniser, first)}(?:{rests})"))
     runs = [pattern for first, pattern in skipped if tokeniser.word.fullmatch(first + "a")]
     unspaced = [pattern for first, pattern in skipped if tokeniser.is_unspaced(first)]
     symbols = [pattern for _, pattern in skipped if pattern not in runs + unspaced]
     ending = ((runs, more), (unspaced, mark))
-    whole = [f"(?:{'|'.join(own)})(?!{longer})" for own, longer in ending if own]
+    whole = [f"(?:{'|'.join(group)})(?!{longer})" for group, longer in ending if group]
     return "|".join([*whole, *symbols, f"({word})"])
 
 
 def _any_case(tokeniser: Tokeniser, word: str) -> str:
     forms = (c + capitals().get(c, "") * tokeniser.lowercase for c in word)
-    return "".join(f"[{''.join(_escaped(ord(c)) for c in own)}]" for own in forms)
+    return "".join(f"[{escaped(cases)}]" for cases in forms)
 
 
 def _class(ranges: characters.Ranges) -> str:
     """Java tries a class's ranges one by one, so a long one is nested as a search tree."""
     if len(ranges) <= 8:
-        return characters.character_class(ranges, _escaped)
+        return characters.character_class(ranges, lambda code: escaped(chr(code)))
     size = -(-len(ranges) // 4)
     parts = (ranges[start : start + size] for start in range(0, len(ranges), size))
     guarded = (f"[{_class(((part[0][0], part[-1][1]),))}&&{_class(part)}]" for part in parts)
     return f"[{''.join(guarded)}]"
-
-
-def _escaped(code: int) -> str:
-    return chr(code) if code < 128 and chr(code).isalnum() else f"\\x{{{code:x}}}"

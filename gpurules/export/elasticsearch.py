@@ -62,6 +62,7 @@ class _Entry(dict[str, Any]):
 
 
 def _by_rules(plan: SearchPlan, label: Label) -> Json:
+    """The query for a label of plain rules. It is a Boolean query if that fits the limits."""
     in_order = verdicts(plan, label)
     formula = plan.lookups(selection(in_order))
     clauses, depth = _extent(formula)
@@ -72,6 +73,7 @@ def _by_rules(plan: SearchPlan, label: Label) -> Json:
 
 
 def _by_points(plan: SearchPlan, label: Label) -> Json:
+    """The query for the documents in which the label's total is above 0."""
     least, gains = _gains(plan, label)
     weights = [(ALWAYS, 1), *gains]
     _require_float32(plan, sum(weight for _, weight in weights))
@@ -112,8 +114,9 @@ def _most_points(plan: SearchPlan) -> Json:
     def mirrored(query: Json) -> Json:
         return _scripted(query, "params.top - _score", top=highest + 1)
 
-    # The places of the best two classes differ in some bit. However a bit divides the classes, the
-    # lower of the two sides' highest keys is at most the runner-up's, and for that bit it is equal.
+    # A query can find a maximum, but not the runner-up. So each bit of a class's place splits the
+    # classes in two, and the lower of the two maxima is taken. That is never above the runner-up,
+    # and equals it for a bit that separates the best two. Mirroring makes a maximum a minimum.
     lower = []
     for bit in range(n_bits):
         sides = ([k for place, k in enumerate(keys) if place >> bit & 1 == side] for side in (0, 1))
@@ -147,10 +150,14 @@ def _scripted(query: Json, source: str, **params: object) -> Json:
 
 
 def _gains(plan: SearchPlan, label: Label) -> tuple[int, list[tuple[Formula, int]]]:
-    """The least total, and what adds to it. No weight may be negative, so a loss avoided gains."""
+    """The label's lowest total, and the positive weights that add to it.
+
+    The server allows no negative weight. So a rule with negative points counts in the lowest total,
+    and a document that does not match it gets the points back.
+    """
     steps = plan.steps_of[label]
-    least = plan.start[label] + sum(min(step.points, 0) for step in steps)
-    return least, [(s.when if s.points > 0 else negated(s.when), abs(s.points)) for s in steps]
+    gains = [(s.when if s.points > 0 else negated(s.when), abs(s.points)) for s in steps]
+    return plan.least_total(label), gains
 
 
 def _require_float32(plan: SearchPlan, highest_score: int) -> None:
@@ -169,7 +176,7 @@ def _scored(plan: SearchPlan, weights: Iterable[tuple[Formula, int]], **settings
 
 
 def _extent(formula: Formula) -> tuple[int, int]:
-    """At most this many clauses and levels. A field may be looked up in two ways at once."""
+    """Upper bounds on a query's clauses and depth. One look-up may take two clauses."""
     if isinstance(formula, Condition | Known):
         return (1 if isinstance(formula, Presence) else 2), 0
     parts = [formula.part] if isinstance(formula, Not) else formula.parts
@@ -235,7 +242,7 @@ def _prefix(plan: SearchPlan, field: str, term: str) -> Json:
 def _range(plan: SearchPlan, test: Equality | Threshold) -> Json:
     field, value = test.feature, test.value
     above = test.above if isinstance(test, Threshold) else None
-    bounds: tuple[Json, Json, Json]  # At least, at most, and above.
+    bounds: tuple[Json, Json, Json]  # These mean at least, at most, and above.
     if isinstance(value, datetime.datetime):
         start, end = _microsecond(plan, field, value)
         bounds = {"gte": start}, {"lt": end}, {"gte": end}
@@ -247,7 +254,7 @@ def _range(plan: SearchPlan, test: Equality | Threshold) -> Json:
 
 
 def _microsecond(plan: SearchPlan, field: str, moment: datetime.datetime) -> list[str]:
-    """Its start and its end."""
+    """The start and the end of the microsecond, since the field holds nanoseconds."""
     if not _DATES[0] <= moment < _DATES[1]:
         plan.refuse(
             f"column {shown(field)} is compared with {moment}, and a field that keeps "

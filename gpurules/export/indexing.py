@@ -1,4 +1,4 @@
-"""What Elasticsearch needs to take in documents: an index, and a pipeline that reads notations."""
+"""The Elasticsearch index for a model, and the ingest pipeline that reads its notations."""
 
 import hashlib
 import itertools
@@ -6,15 +6,16 @@ import json
 from typing import Any, TypeAlias
 
 from gpurules.export import analyser, rewriting
+from gpurules.export.notation import ISO_FORM
 from gpurules.export.search import SearchPlan
 from gpurules.rules.spelling import shown
 
 Json: TypeAlias = dict[str, Any]
 
 MAX_FIELDS = 1000
-"""In an index, unless its settings allow more."""
+"""An index can have this many fields, unless its settings allow more."""
 SPELLING = "spelling"
-"""This subfield tells a blank from ``false``, which a boolean field takes it for."""
+"""A boolean field takes a blank for ``false``, so this subfield keeps the original text."""
 
 _FIELDS: dict[str, Json] = {
     "text": {"type": "text", "analyzer": analyser.WORDS},
@@ -30,19 +31,14 @@ _METADATA = {
     *("_ignored", "_ignored_source", "_nested_path", "_doc_count", "_data_stream_timestamp"),
     *("_tier", "_tsid", "_feature", "_index_mode"),
 }
-_ISO_FORMS = {
-    "%Y-%m-%d",
-    *(f"%Y-%m-%dt%H:%M{end}{zone}" for end in ("", ":%S", ":%S.%f") for zone in ("", "z", "%z")),
-}
-"""A date field reads these itself."""
 
 # A processor would take a dot in a column's name for a path, so the steps work on a copy.
 _COPY_STRINGS = """
 for (column in params.columns) {
   def cell = ctx[column.name];
-  if (column.type == 'category' && cell instanceof Number) {
+  if (column.type == 'category' && (cell instanceof Number || cell instanceof Boolean)) {
     throw new IllegalArgumentException(
-      'column ' + column.name + ' holds the number ' + cell + ', unlike in training');
+      'column ' + column.name + ' holds the value ' + cell + ', unlike in training');
   }
   if (column.type != 'category' && cell instanceof String) { ctx[column.copy] = cell; }
 }"""
@@ -87,11 +83,13 @@ def set_up(plan: SearchPlan, width: int | None) -> Json:
     if (needed := _field_count(fields, width)) > MAX_FIELDS:
         settings["mapping.total_fields.limit"] = needed + MAX_FIELDS
     parts: Json = {}
-    untidy = [name for name, forms in plan.written.items() if not set(forms) <= _ISO_FORMS]
-    untidy += [name for name in plan.gaps if rewriting.lost_spellings(plan, name)]
+    # A date field reads ISO 8601 itself.
+    untidy = [c for c, forms in plan.written.items() if not all(map(ISO_FORM.fullmatch, forms))]
+    categories = [name for name, kind in plan.columns.items() if kind == "category"]
+    untidy += [c for c in categories if not plan.typed and rewriting.lost_spellings(plan, c)]
     if untidy:
         pipeline = _pipeline(plan, untidy)
-        # A name of this kind cannot replace the pipeline of another model's index.
+        # The name is a hash of the content, so it cannot replace another model's pipeline.
         name = f"gpurules-{hashlib.sha256(json.dumps(pipeline).encode()).hexdigest()[:12]}"
         parts["pipelines"], settings["default_pipeline"] = {name: pipeline}, name
     index = {"mappings": {"properties": fields}} | ({"settings": settings} if settings else {})
@@ -117,7 +115,7 @@ def _pipeline(plan: SearchPlan, names: list[str]) -> Json:
 
 
 def _check_names(plan: SearchPlan) -> None:
-    """A dot in a name makes an object of what is before it."""
+    """Refuse reserved and clashing names. The server takes ``a.b`` for a part of ``a``."""
     for name in plan.columns:
         for parent in itertools.accumulate(name.split("."), "{}.{}".format):
             if parent in _METADATA:
@@ -130,7 +128,7 @@ def _check_names(plan: SearchPlan) -> None:
 
 
 def _field_count(fields: Json, width: int | None) -> int:
-    """A dot in a name makes an object, and a string that no rule tests is mapped as two fields."""
+    """How many fields the index needs. Each dot adds one, and an untested string takes two."""
     untested = max((width or 0) - len(fields), 0)
     tested = sum(1 + name.count(".") + ("fields" in field) for name, field in fields.items())
     return tested + 2 * untested

@@ -44,7 +44,7 @@ def _query(plan: Plan, formula: Formula) -> str:
             parts = [*parts[MAX_CLAUSES:], f"({' OR '.join(parts[:MAX_CLAUSES])})"]
         return f"({' OR '.join(parts)})" if parts else f"(+{_EVERYTHING} -{_EVERYTHING})"
     wanted, barred = wanted_and_barred(formula)
-    # Negations alone match nothing.
+    # In Lucene, a group that has only negations matches nothing.
     parts = [f"+{_query(plan, part)}" for part in wanted] or [f"+{_EVERYTHING}"]
     parts += [f"-{_query(plan, part)}" for part in barred]
     while len(parts) > MAX_CLAUSES:

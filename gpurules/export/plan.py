@@ -1,4 +1,8 @@
-"""A rule set with each column's type settled and each rule as a formula."""
+"""The `Plan` that every export starts from: each column's type, and each rule as a formula.
+
+A formula is made of conditions joined by AND, OR and NOT. The plan reduces the conditions to a few
+simple kinds, so that an export needs to write only those.
+"""
 
 import datetime
 import math
@@ -10,8 +14,9 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 from gpurules.encoding.inputs.cells import from_microseconds, to_microseconds
 from gpurules.encoding.strings import forms
 from gpurules.encoding.strings.columns import sentinels
-from gpurules.encoding.strings.numbers import CLOCK, split_number
+from gpurules.encoding.strings.numbers import CLOCK
 from gpurules.errors import InputError
+from gpurules.export.notation import category_meanings, describe_form, written_forms
 from gpurules.rules.conditions import (
     AnyOf,
     Condition,
@@ -36,7 +41,7 @@ from gpurules.rules.tokeniser import Tokeniser
 
 @dataclass(frozen=True, slots=True)
 class Known:
-    """The column has a value: what an index can look up, where it cannot look up a gap."""
+    """The column has a value. A search index can look this up, but not a missing value."""
 
     subject: str
 
@@ -53,7 +58,10 @@ class Either:
 
 @dataclass(frozen=True, slots=True)
 class Not:
-    """Every other row. No rule needs it, so SQL's "unknown" can always stand for false."""
+    """The rows that do not meet a formula.
+
+    Only the search exports make one. SQL never negates, so its NULL can always stand for false.
+    """
 
     part: "Formula"
 
@@ -92,26 +100,22 @@ DEFAULT_TEXT_COLUMN = "text"
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
-_DESCRIPTIONS = {
-    forms.PLAIN: "numbers as text",
-    forms.GAP: "blanks, padding or words for missing",
-    forms.MARKED: "numbers with commas",
-    forms.GROUPED: "digits in groups",
-    forms.DOTTED: "whole numbers that look like fractions, such as 1.234",
-    forms.BOOLEAN: "true and false as text",
-    forms.DURATION: "durations",
-    forms.OTHER: "cells in an unusual notation",
-}
 
 
 class Step(NamedTuple):
+    """A rule whose conditions have become one formula."""
+
     when: Formula
     label: Label
     points: int
 
 
 class Plan:
-    """``form`` names the export in refusals. ``typed`` promises tidy values of the right types."""
+    """A model, prepared for one export.
+
+    ``form`` is the export's name, for its refusals. With ``typed``, the user promises that the
+    table will hold tidy values of the right types.
+    """
 
     def __init__(
         self, model: Model, form: str, text_column: str | None = None, *, typed: bool = False
@@ -124,13 +128,13 @@ class Plan:
         """In a regression model, the amount of one point."""
         self.single_label = model.label_form == "single"
         self.default = model.defaults[0].label
-        """Only ``first`` has just the one."""
+        """The label of a row that no rule matches, where the first match decides."""
         self.start = {rule.label: rule.points for rule in model.defaults}
         self.answers, self.abstain = model.answers, model.abstain
         self.leads = {label: model.lead_of(label) for label in model.classes}
         self.tokeniser = schema.tokeniser or Tokeniser()
         self.documents = None
-        """The one column of a model whose input is text."""
+        """The name of the only column, if the model's input is text."""
         if schema.kind == "text":
             self.documents = text_column or schema.text_column or DEFAULT_TEXT_COLUMN
         elif text_column is not None:
@@ -142,15 +146,15 @@ class Plan:
                 conditions[self.documents or condition.subject].append(condition)
         self.notations = {column.name: column.notation for column in schema.columns}
         self.conditions: dict[str, list[Condition]] = dict(conditions)
-        """By column, with a set as its members."""
+        """The conditions on each column, with every set replaced by its members."""
         self.declared = {column.name: column.type for column in schema.columns}
         self.tidies_strings = schema.strings == "tidied" and not typed
         """Whether a category is read as `words.read_categories` reads it."""
         self.columns = {
-            name: self._type(name, self.declared.get(name, "text"), own)
-            for name, own in conditions.items()
+            name: self._type(name, self.declared.get(name, "text"), tests)
+            for name, tests in conditions.items()
         }
-        """Only those that the rules test."""
+        """The type of each column that the rules test."""
         self.times = [
             c.name for c in schema.columns if c.notation.unit == CLOCK and c.name in conditions
         ]
@@ -160,7 +164,8 @@ class Plan:
             name: found
             for name, kind in self.columns.items()
             if kind not in ("category", "text") and not typed
-            if (found := _forms(kind, self.notations[name]))
+            if not self.is_coded(name)
+            if (found := written_forms(kind, self.notations[name]))
         }
         """The forms of each column that was not tidy in training: see `encoding.strings.forms`.
 
@@ -169,9 +174,9 @@ class Plan:
         self.terms, self.substrings = (
             {
                 name: sorted(terms)
-                for name, own in conditions.items()
+                for name, tests in conditions.items()
                 if self.columns[name] == "text"
-                and (terms := {c.feature for c in own if isinstance(c, kind)})
+                and (terms := {c.feature for c in tests if isinstance(c, kind)})
             }
             for kind in (Presence, Contains)
         )
@@ -186,36 +191,55 @@ class Plan:
         """The formula that holds where all these conditions on the tested columns do."""
         return all_of(map(self._minding_missing, conditions))
 
+    def least_total(self, label: Label) -> int:
+        """The fewest points that the label can have."""
+        return self.start[label] + sum(min(step.points, 0) for step in self.steps_of[label])
+
+    def operands(self, name: str) -> list[Any]:
+        """The values that the rules compare a column with."""
+        return [c.value for c in self.conditions[name] if c.value is not None]
+
+    def is_tidied(self, name: str) -> bool:
+        """Whether the column has categories that `predict` trims, and words that mean missing."""
+        return self.tidies_strings and self.columns[name] == "category"
+
+    def is_coded(self, name: str) -> bool:
+        """Whether the column has categories that the rules compare with numbers, dates or booleans.
+
+        Any other word is one more category to `predict`, so an export must not take it for missing.
+        """
+        return self.declared.get(name) == "category" != self.columns[name]
+
+    def meanings(self, name: str) -> dict[str, str | None]:
+        return category_meanings(self.operands(name), self.notations[name])
+
     def refuse(self, reason: str) -> NoReturn:
         refuse(self.form, reason)
 
-    def require_typed(
-        self, can_read: Callable[[str, str], bool] = lambda name, form: False
-    ) -> None:
-        """Refuse a column with a form that the export cannot read, given its name and the form."""
+    def require_typed(self, can_read: Callable[[str], bool] = lambda form: False) -> None:
+        """Refuse a column with a form that the export cannot read."""
         for name, written in self.written.items():
-            for form in (form for form in written if not can_read(name, form)):
-                cells = _DESCRIPTIONS.get(form, f"cells written as {shown(form)}")
+            for form in (form for form in written if not can_read(form)):
                 values = "times of day as hours" if name in self.times else "typed values"
                 values = "seconds" if forms.is_duration(form) else values
                 self.refuse(
-                    f"in training, column {shown(name)} held {cells}, which it cannot read. "
-                    f"If the column will hold {values} there, with nulls where they are missing, "
-                    "pass typed=True (or --typed)"
+                    f"in training, column {shown(name)} held {describe_form(form)}, which it "
+                    f"cannot read. If the column will hold {values} there, with nulls where they "
+                    "are missing, pass typed=True (or --typed)"
                 )
 
     def unknown_kind(self, condition: object) -> InputError:
-        """What an export raises for a kind of condition that it has no entry for."""
+        """The error for a kind of condition that the export cannot write."""
         return InputError(f"cannot export to {self.form}: it cannot write {shown(condition)}.")
 
     def fresh_name(self, name: str) -> str:
-        """A name for something of the export's own, which no column's name starts with."""
+        """A name for one of the export's variables. No column's name starts with it."""
         while any(column.lower().startswith(name.lower()) for column in self.columns):
             name = f"_{name}"
         return name
 
     def _type(self, name: str, declared: ColumnType, conditions: list[Condition]) -> ColumnType:
-        """Categories that are numbers, booleans or dates are compared as such."""
+        """The type to compare a column in. A category takes the type of the rules' values."""
         notation = self.notations.get(name, Notation())
         if declared != "category":
             return "number" if declared == "flag" and sentinels(declared, notation) else declared
@@ -232,10 +256,10 @@ class Plan:
         return (all_of if whole.negated else either)(map(self._formula, whole.members))
 
     def _minding_missing(self, condition: Condition) -> Formula:
-        """With the values that the model takes for missing, such as -9, treated as NULL is."""
+        """The condition's formula, in which a code for missing, such as -9, behaves as NULL."""
         if self.documents is not None or not any(self._gaps(c.subject) for c in condition.members):
             return self._formula(condition)
-        if condition.terms and len(condition.members) > 1:  # each member has a column of its own
+        if condition.terms and len(condition.members) > 1:  # The members test different columns.
             parts = map(self._minding_missing, condition.members)
             return (all_of if condition.negated else either)(parts)
         name, formula = condition.subject, self._formula(condition)
@@ -248,6 +272,7 @@ class Plan:
         return all_of([formula, self._formula(gaps.opposite())])
 
     def _gaps(self, name: str) -> tuple[Any, ...]:
+        """The values that the model takes for missing in a column."""
         kind, notation = self.columns[name], self.notations[name]
         if kind in ("category", "text"):
             return notation.missing if kind == "category" else ()
@@ -283,7 +308,7 @@ class Plan:
         name, (low, high) = within.feature, within.value
         inside = [Threshold.of(name, low, negated=True), Threshold.of(name, high)]
         if self.columns[name] == "date":
-            # An open end is no date. Among numbers it is a value that a row can have.
+            # A date cannot be infinite, so an open end needs no test. A number can be.
             inside = [end for end in inside if end.value not in (-math.inf, math.inf)]
         if within.negated:
             return either(self._formula(end.opposite()) for end in inside)
@@ -302,30 +327,11 @@ def _rounding_alike(time: datetime.datetime) -> tuple[datetime.datetime, datetim
     return from_microseconds(alike[0]), from_microseconds(alike[-1])
 
 
-def _forms(kind: ColumnType, notation: Notation) -> tuple[str, ...]:
-    """The forms that the model lists, or else the usual ones for what it says of the column."""
-    written, unit, order = list(notation.written), notation.unit, notation.date_order
-    if kind == "date" and not written and (order or notation.last_year):
-        first, second = ("m", "d") if order == "mdy" else ("d", "m")
-        years = "Yy" if notation.last_year else "Y"
-        written = [f"%{first}{mark}%{second}{mark}%{year}" for mark in "/-" for year in years]
-    elif unit == CLOCK and not written:
-        written = ["%H:%M", "%H:%M:%S", "%H:%M %p"]
-    elif unit and not written:
-        written = [f"#{unit}", f"# {unit}", f"{unit}#", f"{unit} #"]
-        written = [form for form in written if split_number(form.replace("#", "1"))]
-    if notation.decimal_mark:
-        written.append(forms.MARKED)
-    if len(sentinels(kind, notation)) < len(notation.missing):
-        written.append(forms.GAP)
-    return tuple(dict.fromkeys(written))
-
-
 def refuse(form: str, reason: str) -> NoReturn:
     raise InputError(f"cannot export to {form}: {reason}.")
 
 
 def require_unicode(form: str, text: str) -> None:
-    """Python's strings can hold half of a surrogate pair, and no other system's can."""
+    """Refuse half of a surrogate pair, which only Python's strings can hold."""
     if any("\ud800" <= character <= "\udfff" for character in text):
         refuse(form, f"{shown(text)} is not valid Unicode")

@@ -16,7 +16,7 @@ from gpurules.export.pmml_reading import transformations
 from gpurules.export.pmml_syntax import apply, field, mining_schema, node, output_field
 from gpurules.prediction.attribution import rule_codes
 from gpurules.prediction.points import chosen_label, has_two_sides, positive_label
-from gpurules.rules.amounts import exponent_of, power_of_ten
+from gpurules.rules.amounts import scaling_of
 from gpurules.rules.conditions import Equality, Threshold
 from gpurules.rules.limits import MAX_POINTS
 from gpurules.rules.model import Model
@@ -34,8 +34,8 @@ def to_pmml(rules: Model, label: Label | None, n_reasons: int, typed: bool) -> s
         )
     if "" in plan.columns:
         plan.refuse("a field needs a name")
-    # An evaluator turns a typed fraction into the very string that a dotted thousand is.
-    plan.require_typed(lambda name, form: form != DOTTED and rewriting.can_read(name, form))
+    # An evaluator prints the number 1.234 as the same string that means 1234 in a dotted column.
+    plan.require_typed(lambda form: form != DOTTED and rewriting.can_read(form))
     fields = [
         pmml.data_field(name, kind if pmml.value_field(plan, name) == name else "category")
         for name, kind in plan.columns.items()
@@ -60,14 +60,14 @@ def to_pmml(rules: Model, label: Label | None, n_reasons: int, typed: bool) -> s
 
 
 class _Writer:
-    """Only a chain's last model gives results, so the earlier ones pass theirs on to it."""
+    """Builds the chain. Only its last model gives results, so the others pass theirs on to it."""
 
     def __init__(self, plan: Plan, model: Model, explained: Label | None, n_reasons: int) -> None:
         self.plan, self.model, self.explained, self.n_reasons = plan, model, explained, n_reasons
         target = model.target or "prediction"
         self.target = plan.fresh_name(target) if target in plan.columns else target
         self.rule_number = self.name("number", "rule")
-        """A target for plain rules. Without one, pypmml gives their scores the labels' type."""
+        """The target of a model that finds a rule. Without it, pypmml uses the labels' type."""
         self.models: list[Element] = []
         self.passed_on: list[str] = []
         self.outputs: list[Element] = []
@@ -77,10 +77,11 @@ class _Writer:
         return f"_{name}" if name == self.target else name
 
     def give(self, stem: str, of: object, formula: Element, kind: str = "number") -> None:
+        """Add the output field ``stem(of)``."""
         self.outputs.append(output_field(self.name(stem, of), kind, formula))
 
     def target_field(self) -> Element:
-        """pypmml gives only output fields, so this also adds one for the prediction."""
+        """The target's field. This also adds an output field, since pypmml gives no others."""
         plan, kind = self.plan, {"optype": "continuous", "dataType": "double"}
         if any(type(label) is int and abs(label) >= 2**31 for label in plan.answers):
             plan.refuse("evaluators hold an integer label in 32 bits, and these are larger")
@@ -92,10 +93,10 @@ class _Writer:
         return node("DataField", *values, name=self.target, **kind)
 
     def amount(self) -> Element:
-        """Whole points add up exactly, and are scaled just as `amounts.amount_of` scales them."""
+        """The chain for regression, which adds whole points exactly and then scales the sum."""
         total, amount = field(self.total(NO_LABEL)), self.name("amount", "total")
-        exponent = exponent_of(self.model.scale)
-        scaled = apply("/" if exponent < 0 else "*", total, power_of_ten(abs(exponent)))
+        operator, operand = scaling_of(self.model.scale)
+        scaled = apply(operator, total, operand)
         self.give_reasons()
         head = (
             mining_schema(self.passed_on, self.target),
@@ -106,6 +107,7 @@ class _Writer:
         return pmml.chain(models, mining_schema(self.plan.columns, self.target))
 
     def first_match(self) -> Element:
+        """The chain for a decision list. One model finds the rule, and the next its label."""
         plan, least = self.plan, self.name("least", "probability")
         table = dict(enumerate(scores.distributions(self.model), 1))
         columns: dict[str, Mapping[int, float | str]] = {
@@ -129,7 +131,7 @@ class _Writer:
     def first_rule(
         self, of: object, whens: Sequence[Formula], columns: Mapping[str, Mapping[int, float | str]]
     ) -> str:
-        """Adds a model that finds the number of the first rule to hold, and its row of a table.
+        """Add a model that finds the number of the first rule to hold, and its row of a table.
 
         The number is the rule's score, because pypmml does not report a rule's id.
         """
@@ -144,6 +146,7 @@ class _Writer:
         return rule
 
     def winner(self) -> Element:
+        """The chain for a vote. Each label has a scorecard, and the last model compares them."""
         plan = self.plan
         totals = {label: self.total(label) for label in plan.classes}
         behind, odds = ({k: self.name(stem, k) for k in totals} for stem in ("behind", "odds"))
@@ -198,6 +201,7 @@ class _Writer:
         }
 
     def each_label(self) -> Element:
+        """The chain for several labels a row, in which each label has a boolean output."""
         plan = self.plan
         confidences = scores.confidences(self.model) if plan.policy.denies_by_default else {}
         for label in plan.classes:
@@ -231,14 +235,14 @@ class _Writer:
         return self.sum(self.name("total", label), self.plan.start[label], steps)
 
     def sum(self, name: str, start: int, steps: Sequence[tuple[Formula, int]]) -> str:
-        """Adds a scorecard that gives the field ``name``."""
+        """Add a scorecard that gives the field ``name``."""
         rows = (pmml.characteristic(self.plan, when, n, 0) for when, n in [(ALWAYS, start), *steps])
         inputs, output = pmml.columns_in(when for when, _ in steps), output_field(name, "number")
         self.add(pmml.scorecard(inputs, [output], rows, useReasonCodes=False), [name])
         return name
 
     def give_reasons(self) -> None:
-        """Adds a scorecard for the weight of each possible reason, and one that ranks them."""
+        """Add a scorecard for the weight of each possible reason, and one that ranks them."""
         if self.explained is None:
             return
         plan, passed_on = self.plan, list(self.passed_on)

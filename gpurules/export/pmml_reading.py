@@ -44,7 +44,11 @@ def transformations(plan: Plan) -> list[Element]:
 
 
 def _is_known(name: str, marked: str) -> Element:
-    """A message is no boolean, which is the one error that both evaluators raise and show."""
+    """Whether the cell has a value, or an error if it could not be read.
+
+    PMML cannot raise an error. So this gives a message where a boolean is due, which both
+    evaluators reject and show.
+    """
     column = shown(name).replace("]]>", "]] >")  # That would end the constant's CDATA.
     parts = f"column {column} holds ", field(marked), ", unlike in training"
     has_value = apply("if", apply("equal", field(marked), READ), "false", "true")
@@ -53,7 +57,7 @@ def _is_known(name: str, marked: str) -> Element:
 
 
 def _value(plan: Plan, name: str, marked: str) -> Element:
-    """A date becomes microseconds since 1970."""
+    """The value of a rewritten cell. A date becomes microseconds since 1970."""
 
     def part(pattern: str) -> Element:
         return apply("number", _replaced(field(marked), f"^{pattern}.*", "$1"))
@@ -72,6 +76,8 @@ def _value(plan: Plan, name: str, marked: str) -> Element:
     if rewriting.has_times(plan, name):
         *parts, divisor = (part(f"(?:[^:]+:){{{place}}}([^:{READ}]+)") for place in range(5))
         return apply("/", _seconds(*parts), divisor)
+    if plan.columns[name] == "category" and not plan.tidies_strings:
+        return field(name)
     text = _replaced(field(marked), rf"{READ}\z", "")
     if plan.columns[name] == "boolean":
         return apply("equal", text, "true")
@@ -86,7 +92,7 @@ def _seconds(days: Element, hours: Element, minutes: Element, seconds: Element) 
 
 
 def _days(year: Element, month: Element, day: Element) -> Element:
-    """The days since 1970. A year that starts in March has its leap day last."""
+    """The days since 1970. Years are counted from March, so that the leap day comes last."""
 
     def quotient(dividend: Element, divisor: float) -> Element:
         return apply("number", apply("floor", apply("/", dividend, divisor)))

@@ -9,7 +9,7 @@ from xml.sax.saxutils import unescape
 from gpurules.encoding.inputs.cells import to_microseconds
 from gpurules.encoding.strings.words import spelling_key
 from gpurules.export.plan import ALWAYS, All, Either, Formula, Plan, conditions_in, refuse
-from gpurules.export.rewriting import is_tidied, with_decomposed
+from gpurules.export.rewriting import with_decomposed
 from gpurules.rules.conditions import Equality, Missing, OneOf, Scalar, Threshold
 from gpurules.rules.rule import Label
 from gpurules.rules.spelling import shown
@@ -62,14 +62,13 @@ def derived_field(name: str, formula: Element, kind: str = "number") -> Element:
 
 
 def value_field(plan: Plan, name: str) -> str:
-    """The field that predicates test: the column's, unless that is a string to be read first.
+    """The field that predicates test: the column's value, once it has been read from a string.
 
-    pypmml would take every ``dateTime`` for missing, and a flag of ``True`` too. It would take NaN
-    for a true boolean.
+    In a field of any other type, pypmml takes what it cannot convert for missing. So only a typed
+    table has such fields, and even there dates are strings, since pypmml can convert none.
     """
     kind = plan.columns.get(name)
-    is_read = kind == "date" or (kind in ("flag", "boolean") and not plan.typed)
-    is_read = is_read or name in plan.written or (kind is not None and is_tidied(plan, name))
+    is_read = kind == "date" or (kind not in (None, "text") and not plan.typed)
     return f"{plan.fresh_name('value(')}{name})" if is_read else name
 
 
@@ -102,7 +101,7 @@ def looked_up(key: str, table: Mapping[int, float | str], kind: str) -> Element:
 def rule_model(
     plan: Plan, rules: Sequence[tuple[Formula, Label]], default: Label, *head: Element
 ) -> Element:
-    """The rules' ids count from 1."""
+    """A RuleSetModel in which the first match decides. The rules' ids count from 1."""
     # The default is a rule too, since `defaultScore` would also need a confidence.
     simple = [
         node("SimpleRule", predicate(plan, when), id=number, score=label)
@@ -113,14 +112,14 @@ def rule_model(
 
 
 def characteristic(plan: Plan, when: Formula, met: int, unmet: int, **more: Scalar) -> Element:
-    """JPMML would cut a score that is written as an integer to 32 bits."""
+    """One row of a scorecard. Its scores are floats, since JPMML cuts integers to 32 bits."""
     cases = ((when, met), (ALWAYS, unmet))
     attributes = (node("Attribute", predicate(plan, w), partialScore=float(p)) for w, p in cases)
     return node("Characteristic", *attributes, **more)
 
 
 def coded_characteristic(plan: Plan, score: str, codes: Iterable[tuple[Formula, str]]) -> Element:
-    """It scores what the field ``score`` holds, under the first reason code that applies."""
+    """A row that scores the value of the field ``score``, under the first code that applies."""
     attributes = (
         node(
             "Attribute",
@@ -175,7 +174,7 @@ def predicate(plan: Plan, formula: Formula) -> Element:
     name, values = value_field(plan, formula.feature), [formula.value]
     if isinstance(formula.value, datetime.datetime):
         values = [to_microseconds(formula.value)]
-    elif isinstance(formula.value, str) and name != formula.feature:
+    elif isinstance(formula.value, str) and name != formula.feature and plan.tidies_strings:
         values = list(with_decomposed([spelling_key(formula.value)]))
     tests = [node("SimplePredicate", field=name, operator=operator, value=v) for v in values]
     joiner = "and" if formula.negated else "or"

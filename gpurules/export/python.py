@@ -16,12 +16,12 @@ from gpurules.encoding.strings import dates, numbers, words
 from gpurules.encoding.strings.columns import BOOLEANS
 from gpurules.export import python_runtime as runtime
 from gpurules.export import scores
+from gpurules.export.notation import has_doubtful_commas
 from gpurules.export.plan import All, Either, Formula, Plan
-from gpurules.export.rewriting import category_meanings, has_doubtful_commas, is_tidied
 from gpurules.export.text import Lookup, key, small_letters
 from gpurules.prediction.attribution import rule_codes
 from gpurules.prediction.points import has_two_sides, positive_label
-from gpurules.rules.amounts import exponent_of, power_of_ten
+from gpurules.rules.amounts import scaling_of
 from gpurules.rules.characters import RECENT_CAPITALS, character_class
 from gpurules.rules.conditions import (
     Contains,
@@ -80,6 +80,7 @@ def to_python(model: Model, typed: bool) -> str:
 
 
 def _reading(plan: Plan, model: Model) -> Iterator[str]:
+    """The lines that read the row into ``x``, a dict of tidy values by column."""
     if not plan.columns:
         return
     if plan.documents:
@@ -100,8 +101,10 @@ def _reading(plan: Plan, model: Model) -> Iterator[str]:
 def _cell(plan: Plan, name: str) -> str:
     """The expression that reads a column's value from the row."""
     cell, kind, notation = f"row[{name!r}]", plan.columns[name], plan.notations[name]
-    if is_tidied(plan, name):
+    if plan.is_tidied(name):
         return f"_category({cell}, _MEANINGS[{name!r}])"
+    if plan.is_coded(name):
+        cell = f"_not_a_word({cell})"
     if name in plan.written:
         cell = f"_known({cell}, {notation.missing!r})" if notation.missing else f"_known({cell})"
     if name in plan.written and kind == "date":
@@ -116,11 +119,9 @@ def _cell(plan: Plan, name: str) -> str:
 
 
 def _helpers(plan: Plan) -> Iterator[str]:
-    """The functions and tables that read the row. Those for strings are `predict`'s very code."""
+    """The source of the helpers that the export needs. Strings are read by `predict`'s code."""
     kinds, written = set(plan.columns.values()), {plan.columns[name] for name in plan.written}
-    meanings = {
-        name: category_meanings(plan, name) for name in plan.columns if is_tidied(plan, name)
-    }
+    meanings = {name: plan.meanings(name) for name in plan.columns if plan.is_tidied(name)}
     has_values = bool(kinds - {"category", "text"})
     modules = {
         numbers.read_number: written & {"number", "flag"},
@@ -130,6 +131,7 @@ def _helpers(plan: Plan) -> Iterator[str]:
         **dict.fromkeys((_READERS[kind] for kind in sorted(kinds)), True),
         runtime._is_missing: True,
         runtime._known: has_values,
+        runtime._not_a_word: any(map(plan.is_coded, plan.columns)),
         runtime._written_number: modules[numbers.read_number],
         runtime._written_date: modules[dates.read_date],
         runtime._only_reading: any(modules.values()),
@@ -149,13 +151,14 @@ def _helpers(plan: Plan) -> Iterator[str]:
     }
     yield "\n".join(table for table in tables if tables[table])
     for reader in filter(modules.get, modules):
-        # A module is the body of a function here, so that the names of two cannot clash.
+        # Each module is copied into a function, so that the names of two modules cannot clash.
         source = inspect.getsource(sys.modules[reader.__module__])
         body = textwrap.indent(f"{source}\nreturn {reader.__name__}", "    ")
         yield f"def _module():\n{body}\n\n\n{reader.__name__} = _module()"
 
 
 def _reading_text(plan: Plan) -> Iterator[str]:
+    """The lines that find a document's ``terms``, and its normalised ``text`` for substrings."""
     for variable, columns, reading in (
         ("terms", plan.terms, "_terms(_folded({}, *_FOR_WORDS), *_TOKENISER)"),
         ("text", plan.substrings, "_folded({}, *_FOR_SUBSTRINGS)"),
@@ -179,9 +182,7 @@ def _matching(plan: Plan) -> Iterator[str]:
 
 def _functions(plan: Plan, model: Model) -> list[str]:
     if not plan.policy.has_classes:
-        # Whole points add up exactly, and are scaled just as `amounts.amount_of` scales them.
-        exponent = exponent_of(model.scale)
-        scaling = f"{'/' if exponent < 0 else '*'} {power_of_ten(abs(exponent))!r}"
+        scaling = "{} {!r}".format(*scaling_of(model.scale))
         amount = runtime.AMOUNT.format(start=model.defaults[0].points, scaling=scaling)
         return [amount, runtime.REASONS]
     if plan.policy.is_ordered:
@@ -212,7 +213,7 @@ def _tables(plan: Plan, model: Model) -> Iterator[str]:
 
 
 def _reasons(plan: Plan, model: Model, argument: str) -> Iterator[str]:
-    """The table of reasons, and the function that makes the tests which it refers to."""
+    """The table of reasons, which refers to tests by number, and the function that runs them."""
     if model.policy.is_ordered:
         return
     tests: dict[Formula, int] = {}
@@ -273,6 +274,7 @@ def _operand(value: Scalar | tuple[str, ...]) -> str:
 
 
 def _tokeniser(plan: Plan) -> Iterator[str]:
+    """The constants that hold the tokeniser's settings."""
     if plan.substrings:
         substrings = [one for found in plan.substrings.values() for one in found]
         yield f"_FOR_SUBSTRINGS = {_folding(plan.tokeniser.for_substrings(), substrings)}"
@@ -302,6 +304,7 @@ def _folding(tokeniser: Tokeniser, sought: Sequence[str]) -> str:
 
 
 def _compiled(pattern: str) -> str:
+    """The source of a regular expression, in lines that break only between escapes."""
     lines = (f'    r"{line}"\n' for line in re.findall(r".{1,90}(?=\\|$)", pattern))
     return f"re.compile(\n{''.join(lines)})"
 

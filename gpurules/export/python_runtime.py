@@ -28,8 +28,15 @@ def _known(value: Any, missing: tuple[str, ...] = ()) -> Any:
     return None if text.lower() in NO_VALUE or text in missing else text
 
 
+def _not_a_word(value: Any) -> Any:
+    """Among categories that are compared with numbers or dates, a word need not mean missing."""
+    if isinstance(value, str) and not re.fullmatch(r"(?i)[-+.]*\d.*|true|false", value.strip()):
+        raise ValueError(f"{value!r} is a word, unlike in training")
+    return value
+
+
 def _number(value: Any) -> float:
-    """NaN if it is missing, since that meets no comparison. A duration is in seconds."""
+    """The value as a float, with a duration in seconds. A missing value is NaN."""
     if (value := _known(value)) is None:
         return math.nan
     if isinstance(value, datetime.timedelta):
@@ -37,6 +44,8 @@ def _number(value: Any) -> float:
     if type(value).__name__ == "timedelta64":
         return float(value / type(value)(1, "s"))
     if isinstance(value, str):
+        if "_" in value or not re.fullmatch("[!-~]+", value):  # Only `float` would read these.
+            raise ValueError(f"{value!r} is written unlike in training")
         value = {"true": 1, "false": 0}.get(value.lower(), value)
     return float(value)
 
@@ -51,9 +60,11 @@ def _boolean(value: Any) -> float:
 
 
 def _date(value: Any) -> float:
-    """Microseconds since 1970. A time without a zone is in UTC."""
+    """The value in microseconds since 1970. A time without a zone is in UTC."""
     if (value := _known(value)) is None:
         return math.nan
+    if isinstance(value, int) or "W" in str(value):  # Only `fromisoformat` would read these.
+        raise ValueError(f"{value!r} is written unlike in training")
     moment = datetime.datetime.fromisoformat(str(value))
     elapsed = moment.replace(tzinfo=None) - datetime.datetime(1970, 1, 1)
     elapsed -= moment.utcoffset() or datetime.timedelta()
@@ -61,7 +72,7 @@ def _date(value: Any) -> float:
 
 
 def _written_number(value: Any, marks: str, unit: str) -> Any:
-    """A string with a comma must have one meaning under all the possible decimal ``marks``."""
+    """Read a string. One with a comma must mean the same under all the decimal ``marks``."""
     if isinstance(value, datetime.time):
         value = value.replace(tzinfo=None).isoformat()
     if not isinstance(value, str) or value.lower() in ("true", "false"):
@@ -71,7 +82,7 @@ def _written_number(value: Any, marks: str, unit: str) -> Any:
 
 
 def _written_date(value: Any, orders: list[str], last_years: list[int]) -> Any:
-    """A string must have one meaning under all the settings that training left possible."""
+    """Read a string, which must mean the same under all the settings that training left open."""
     if not isinstance(value, str):
         return value
     return _only_reading(value, [read_date(value, o, year) for o in orders for year in last_years])
@@ -100,7 +111,7 @@ def _string(value: Any) -> str | None:
 
 
 def _folded(text: str | None, lowercase: bool, replacements: dict[int, str], *forms: Any) -> str:
-    """``forms`` are two patterns: of the format characters, and of the compatibility forms."""
+    """Normalise text. ``forms`` holds the patterns of the characters to drop and to put in NFKC."""
     text = text or ""
     if forms and not text.isascii():
         text = forms[0].sub("", text)
@@ -112,17 +123,17 @@ def _folded(text: str | None, lowercase: bool, replacements: dict[int, str], *fo
 def _terms(
     text: str, word: re.Pattern[str], stop_words: set[str], phrases: list[int], prefixes: list[Any]
 ) -> set[str]:
-    """The phrases of so many words, and the prefixes of so many characters after so many words."""
+    """The terms of a text that the rules could ask for.
+
+    ``phrases`` lists their lengths in words. For each kind of term that ends in a prefix,
+    ``prefixes`` has the number of words before the prefix, and the number of its characters.
+    """
     words = [one for one in word.findall(text) if one not in stop_words]
     terms = {" ".join(words[at : at + length]) for length in phrases for at in range(len(words))}
     for n_before, length in prefixes:
         starts = [one[:length] + "*" for one in words]
-        terms.update(
-            map(
-                " ".join,
-                zip(*(words[k:] for k in range(n_before)), starts[n_before:], strict=False),
-            )
-        )
+        before = (words[k:] for k in range(n_before))
+        terms.update(map(" ".join, zip(*before, starts[n_before:], strict=False)))
     return terms
 
 
@@ -135,7 +146,7 @@ FIRST_MATCH = (
     least, others = _PROBABILITIES[next(_matches(ROW))[0]]
     return {label: others.get(label, least) for label in CLASSES}''',
     '''def reasons(ROW, label=_LABEL, most=3):
-    """A list of one: the rule that decided, whatever the label."""
+    """A list with the one rule that decided, whatever the label."""
     return [_REASONS[next(_matches(ROW))[0]]]''',
 )
 
@@ -163,7 +174,7 @@ WINNER = (
     best = max(totals.values())
     odds = [math.exp((total - best) * _SCALE) for total in totals.values()]
     whole = sum(odds)
-    return {label: own / whole for label, own in zip(totals, odds)}''',
+    return {label: part / whole for label, part in zip(totals, odds)}''',
 )
 
 SURE_WINNER = (

@@ -6,23 +6,30 @@ must be an error in the engine.
 """
 
 import math
-import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from gpurules.encoding.strings import dates, forms, numbers
 from gpurules.encoding.strings.columns import BOOLEANS
-from gpurules.encoding.strings.parsing import POINT_CURRENCIES, TRUE_FALSE
+from gpurules.encoding.strings.parsing import TRUE_FALSE
 from gpurules.encoding.strings.words import (
-    MISSING_IF_NEW,
     NO_VALUE,
     PADDING,
-    read_categories,
     spelling_key,
 )
+from gpurules.export.notation import (
+    DECIMAL,
+    FIELD,
+    PLAIN_BOOLEANS,
+    affixes_of,
+    has_doubtful_commas,
+    last_short_year,
+    zeros_among,
+)
 from gpurules.export.plan import Plan
+from gpurules.prediction.masks.comparison import as_scale
 from gpurules.rules.schema import Notation
 from gpurules.rules.spelling import shown
 
@@ -40,7 +47,9 @@ def escaped(text: str) -> str:
 
 
 def _one_of(texts: Iterable[str]) -> str:
-    return f"(?:{'|'.join(map(escaped, sorted(texts)))})"
+    """A pattern for any of the texts. If there are none, it matches nothing."""
+    choices = list(map(escaped, sorted(texts)))
+    return f"(?:{'|'.join(choices)})" if choices else "(?!)"
 
 
 def _whole(pattern: str, replacement: str) -> Rewrite:
@@ -56,7 +65,6 @@ CATEGORY_KEY = (
 """These steps give a category's `spelling_key`, except that they cannot compose accents."""
 
 _SPACES = escaped(" '’\xa0\u202f\u2009")
-_FIELD = re.compile(r"%-?(.)")
 _DATE_FIELDS = {
     "Y": r"(\d{4})",
     "y": r"(\d\d)",
@@ -77,9 +85,9 @@ _LEAP_YEAR = r"\d\d(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26]
 _NO_SUCH_DAY = rf"\d{{4}}-(?:02-3|(?:0[469]|11)-31)|(?!{_LEAP_YEAR})\d{{4}}-02-29"
 
 
-def can_read(name: str, form: str) -> bool:
-    """Neither engine has a type for durations, and would take whatever number stood for one."""
-    is_known = set(_FIELD.findall(form)) <= _DATE_FIELDS.keys()
+def can_read(form: str) -> bool:
+    """Whether patterns can read the form. Neither engine has a type for durations."""
+    is_known = set(FIELD.findall(form)) <= _DATE_FIELDS.keys()
     return form not in (forms.DURATION, forms.OTHER) and (is_known or "#" in form)
 
 
@@ -92,15 +100,17 @@ def rewrites(plan: Plan, name: str, *, numbers_as_text: bool) -> tuple[Rewrite, 
     """
     kind, notation = plan.columns[name], plan.notations[name]
     written = plan.written.get(name, ())
-    steps = [_TRIM, _whole(f"(?i:{_one_of(NO_VALUE)})|{_one_of(notation.missing)}", READ)]
+    gaps = "NaN" if plan.is_coded(name) else f"(?i:{_one_of(NO_VALUE)})"
+    steps = [_TRIM, _whole(f"{gaps}|{_one_of(notation.missing)}", READ)]
     if kind == "date":
         steps += _dates(written, notation)
     elif kind == "boolean":
+        words = PLAIN_BOOLEANS if plan.is_coded(name) else BOOLEANS
         for word, value in TRUE_FALSE.items():
-            spellings = _one_of(text for text in BOOLEANS if BOOLEANS[text] == value)
+            spellings = _one_of(text for text in words if words[text] == value)
             steps.append(_whole(f"(?i){spellings}", word + READ))
     else:
-        steps += _numbers(written, Notation() if plan.typed else notation, numbers_as_text)
+        steps += _numbers(written, notation, numbers_as_text)
         steps += _times(notation) if has_times(plan, name) else ()
     return tuple(steps)
 
@@ -108,46 +118,40 @@ def rewrites(plan: Plan, name: str, *, numbers_as_text: bool) -> tuple[Rewrite, 
 def has_times(plan: Plan, name: str) -> bool:
     """Whether the column's values become ``days:hours:minutes:seconds:divisor``.
 
-    Such a value is its total of seconds over the divisor, which takes the engine's arithmetic.
+    A pattern cannot compute, so the engine must add up the seconds and divide by the divisor.
     """
     has_hours = any("%H" in form or name in plan.times for form in plan.written.get(name, ()))
     return plan.columns[name] != "date" and has_hours
 
 
-def has_doubtful_commas(notation: Notation) -> bool:
-    """Whether training left it open if the comma of ``1,234`` is a decimal mark."""
-    return notation.decimal_mark is None and notation.unit not in POINT_CURRENCIES
-
-
-def _numbers(written: Iterable[str], notation: Notation, as_text: bool) -> Iterator[Rewrite]:
+def _numbers(written: Collection[str], notation: Notation, as_text: bool) -> Iterator[Rewrite]:
+    """The steps for numbers: take off the affixes, check the groups, and then drop their marks."""
     mark, unit = notation.decimal_mark or ".", notation.unit or ""
     yield from (_whole(f"(?i){word}", f"{value:d}{READ}") for word, value in TRUE_FALSE.items())
     yield _whole(r"(?i)(?:\+|(-))?inf(?:inity)?", f"$1Infinity{READ}")
+    if not written:
+        yield _whole(f"(?i){DECIMAL}", f"$0{READ}")
+        return
     yield _whole(r"-?0(?:\.0)?", f"0{READ}")
+    # In a column of percentages, the text 5.0 and the number 5.0 are a hundred times apart. So
+    # only other columns take what may have been a typed number.
     if as_text and mark == "," and unit != "%":
         # This may be a typed number or a group of thousands, so it must become an error.
         yield _whole(r"-?[1-9]\d{0,2}\.\d\d[1-9]", "$0?")
-    if as_text and (mark == "," or unit == "%"):
-        yield _whole(r"(-?\d+)\.(0|\d*[1-9])(E-?\d+)?", f"$1{mark}$2$3{READ}")
-        yield _whole(r"-?\d+E-?\d+", f"$0{READ}")
+        yield _whole(r"(-?\d+)\.(0|\d*[1-9])(E-?\d+)?", f"$1,$2$3{READ}")
 
-    # Whatever stands around the digits multiplies them, by the number that it makes of a 1.
-    by_factor = defaultdict(set)
-    for form in sorted({forms.PLAIN, *written} - {forms.GROUPED, forms.MARKED, forms.DOTTED}):
-        if "#" not in form and numbers.read_number(form, mark, unit) == 0:
-            yield _whole(escaped(form), f"0{READ}")  # An accountant's zero is a dash.
-        for signed in (form, f"-{form}", f"+{form}", f"({form})", form.replace("#", "-#")):
-            before, digits, after = signed.partition("#")
-            one = f"{before}1{after}"
-            is_number = digits and numbers.in_unit(one, unit)  # 1 pm is a time instead.
-            if is_number and (factor := numbers.read_number(one, mark, unit)):
-                first = r"\d" if before[-1:].isalpha() else r"[\d.,]"  # Rs.5 is not a half.
-                number = rf"({first}[\d.,{_SPACES}]*(?:[eE][-+]?\d+)?)"
-                by_factor[factor].add(escaped(before) + number + escaped(after))
-    for factor, patterns in by_factor.items():
+    plain = sorted({forms.PLAIN, *written} - {forms.GROUPED, forms.MARKED, forms.DOTTED})
+    yield from (_whole(escaped(zero), f"0{READ}") for zero in zeros_among(plain, unit))
+    signed = [one for f in plain for one in (f, f"-{f}", f"+{f}", f"({f})", f.replace("#", "-#"))]
+    by_meaning = defaultdict(set)
+    for before, after, is_negative, power in affixes_of(signed, unit):
+        first = r"\d" if before[-1:].isalpha() else r"[\d.,]"  # Rs.5 is not a half.
+        number = rf"({first}[\d.,{_SPACES}]*(?:[eE][-+]?\d+)?)"
+        by_meaning[is_negative, power].add(escaped(before) + number + escaped(after))
+    for (is_negative, power), patterns in by_meaning.items():
         digits = "".join(f"${group + 1}" for group in range(len(patterns)))
-        sign, power = "-" * (factor < 0), round(math.log10(abs(factor)))
-        yield _whole("|".join(sorted(patterns)), sign + digits + f"e{power}" * bool(power) + READ)
+        value = "-" * is_negative + digits + f"e{power}" * bool(power)
+        yield _whole("|".join(sorted(patterns)), value + READ)
 
     yield Rewrite(rf"[{_SPACES}](?=.*{READ})", "'")
     grouped = numbers.DIGITS[mark].pattern.replace("(?a", "(?")  # Java's default is ASCII.
@@ -173,19 +177,19 @@ def _times(notation: Notation) -> Iterator[Rewrite]:
 
 
 def _dates(written: Iterable[str], notation: Notation) -> Iterator[Rewrite]:
-    """Each form becomes ISO 8601 with spare zeros, which the last steps cut away."""
+    """The steps for dates. Each form becomes ISO 8601 with spare zeros, which are then cut."""
     yield _whole(_ISO_DATE, _near_iso(["Y", "m", "d", "H", "M", "S", "f", "z", "zh", "zm"]))
     letters = set()
-    for form in (form for form in written if _FIELD.search(form)):
+    for form in (form for form in written if FIELD.search(form)):
         pattern, groups = "(?i)", list[str]()
-        for place, part in enumerate(_FIELD.split(form)):
+        for place, part in enumerate(FIELD.split(form)):
             pattern += _DATE_FIELDS[part] if place % 2 else escaped(part)
             if place % 2 and part not in "aAo":
                 groups += ["z", "zh", "zm"] if part == "z" else [part]
         letters.update(groups)
         yield _whole(pattern, _near_iso(groups))
     if "y" in letters:
-        century, last = divmod(notation.last_year or dates.POSIX_LAST_YEAR, 100)
+        century, last = last_short_year(notation)
         recent = _one_of(f"{year:02}" for year in range(last + 1))
         yield Rewrite(f"^(?={recent}-.*{READ})", f"{century:02}")
         yield Rewrite(rf"^(?=\d\d-.*{READ})", f"{century - 1:02}")
@@ -198,6 +202,7 @@ def _dates(written: Iterable[str], notation: Notation) -> Iterator[Rewrite]:
         yield from (Rewrite(f"(?i)T0*{hour}p:", f"T{hour % 12 + 12}:") for hour in range(1, 13))
     day = r"(\d{4})-0*(0[1-9]|1[0-2])-0*(0[1-9]|[12]\d|3[01])"
     time = r"T0*([01]\d|2[0-3]):0*([0-5]\d):0*([0-5]\d\.\d{6})\d*\+?([-+])0*(\d\d):0*([0-5]\d)"
+    # The next step spoils a date whose fields are out of range, and the last takes its mark away.
     yield _whole(rf"{day}{time}{READ}|(.+){READ}", f"$1-$2-$3T$4:$5:$6$7$8:$9{READ}")
     yield _whole(f"(?={_NO_SUCH_DAY}|-)(.+){READ}", "$1")
 
@@ -212,23 +217,9 @@ def _near_iso(groups: list[str]) -> str:
     return f"{year}-0{month}-0{part['d'] or 1}T{time}{zone}{READ}"
 
 
-def is_tidied(plan: Plan, name: str) -> bool:
-    """Whether the column has categories that `predict` trims, and words that mean missing."""
-    return plan.tidies_strings and plan.columns[name] == "category"
-
-
-def category_meanings(plan: Plan, name: str) -> dict[str, str | None]:
-    """The category that `predict` takes each known spelling for, or None where it is missing."""
-    notation = plan.notations[name]
-    tested = {c.value for c in plan.conditions[name] if isinstance(c.value, str)}
-    words = {*tested, *notation.literal, *notation.missing, *MISSING_IF_NEW}
-    spellings = sorted({*words, *map(spelling_key, words)})
-    return dict(zip(spellings, read_categories(spellings, tested, notation), strict=True))
-
-
 def category_gaps(plan: Plan, name: str) -> tuple[str, ...]:
-    """The keys that mean missing. Refuses a column whose categories the keys would confuse."""
-    meanings = category_meanings(plan, name)
+    """The spelling keys that mean missing. Refuse a column in which two categories share a key."""
+    meanings = plan.meanings(name)
     for word, meaning in meanings.items():
         if meaning != meanings[key := spelling_key(word)]:
             plan.refuse(
@@ -249,20 +240,33 @@ def lost_spellings(plan: Plan, name: str) -> list[str]:
 
     `predict` still knows such a number for its code, but an engine would see a new category.
     """
-    meanings = category_meanings(plan, name)
-    codes = (word for word in meanings if meanings[word] and re.fullmatch(r"[-+]?\d*\.?\d+", word))
-    return sorted({spelling_key(repr(float(code))) for code in codes} - meanings.keys())
+    printed = {text for code in _codes(plan, name) for text in (repr(code), f"{code:.15g}")}
+    if plan.tidies_strings:
+        return sorted(set(map(spelling_key, printed)) - plan.meanings(name).keys())
+    return sorted(printed.difference(plan.operands(name)))
+
+
+def _codes(plan: Plan, name: str) -> list[float]:
+    """The numbers that the tested categories look like."""
+    codes = (as_scale(category, "number") for category in plan.operands(name))
+    return [code for code in codes if code is not None and math.isfinite(code)]
 
 
 def category_rewrites(plan: Plan, name: str) -> tuple[Rewrite, ...]:
-    """The steps that give a category's key, marked as `rewrites` marks a value.
+    """The steps that give a category, marked as `rewrites` marks a value.
 
-    They leave unread what was probably a code before it became a number. Java writes a float of
-    eight digits or more with an exponent.
+    The engine prints a number or a boolean before these steps see it. They leave unread any string
+    that `predict` would take for another category if it had been such a value.
     """
-    lost = list(map(escaped, lost_spellings(plan, name)))
-    if any(re.fullmatch(r"\d{8,}", word) for word in category_meanings(plan, name)):
-        lost.append(r"\d\.\d+E\d+")
+    codes = _codes(plan, name)
+    known = plan.meanings(name) if plan.tidies_strings else plan.operands(name)
+    printed = ["NaN", *(word for word, value in TRUE_FALSE.items() if value in codes)]
+    lost = [escaped(one) for one in (*lost_spellings(plan, name), *printed) if one not in known]
+    if any(code and not 1e-3 <= abs(code) < 1e7 for code in codes):  # Java writes an exponent.
+        lost.append(r"-?\d\.\d+E-?\d+")
     unless_lost = rf"(?!(?:{'|'.join(lost)})\z)" * bool(lost)
+    if not plan.tidies_strings:
+        # The mark before the text tells an empty category from a missing one.
+        return (_whole(f"(?s)(?!{READ}\\z){unless_lost}.*", f"{READ}$0{READ}"),)
     pattern = f"(?s){_one_of(category_gaps(plan, name))}|{READ}|{unless_lost}(.*)"
     return (*CATEGORY_KEY, _whole(pattern, f"$1{READ}"))

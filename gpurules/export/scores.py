@@ -11,7 +11,7 @@ from gpurules.rules.model import Model
 from gpurules.rules.rule import Label
 
 MAX_EXPONENT = 600.0
-"""Further out, a sum of powers of e could overflow, and PostgreSQL refuses to underflow."""
+"""Log-odds are clipped here, or `exp` could overflow. PostgreSQL also fails on an underflow."""
 
 
 class Reason(NamedTuple):
@@ -23,7 +23,11 @@ class Reason(NamedTuple):
 
 
 def distributions(model: Model) -> list[tuple[float, dict[Label, float]]]:
-    """For each rule of a first match, then the default: its least probability, and the others."""
+    """The probabilities of each rule of a decision list, and then of its default.
+
+    Most labels share a rule's lowest probability. So an entry has that number, and a dict of only
+    the labels that have more.
+    """
     return [
         (least := min(row), {c: p for c, p in zip(model.classes, row, strict=True) if p > least})
         for row in FirstMatch(model).distributions.tolist()
@@ -31,7 +35,11 @@ def distributions(model: Model) -> list[tuple[float, dict[Label, float]]]:
 
 
 def confidences(model: Model) -> dict[Label, tuple[dict[int, float], float]]:
-    """For each label of an any match: its rules' probabilities, highest first, and that of none."""
+    """The probabilities of each label, where any matching rule gives its label.
+
+    An entry has those of the label's rules, by index and highest first, and the probability for a
+    row that matches none of them.
+    """
     decider = AnyMatch(model)
     by_label: dict[Label, dict[int, float]] = {label: {} for label in model.classes}
     for index, p in sorted(enumerate(decider.if_matched.tolist()), key=lambda pair: -pair[1]):
@@ -41,7 +49,7 @@ def confidences(model: Model) -> dict[Label, tuple[dict[int, float], float]]:
 
 
 def reasons(plan: Plan, model: Model, labels: Sequence[Label]) -> dict[Label, list[Reason]]:
-    """What can speak for each label. A row's reasons are those of highest positive weight."""
+    """The possible reasons for each label. A row's reasons are the heaviest that weigh above 0."""
     attribution, when = Attribution(model), cache(plan.when)
     return {
         label: [

@@ -19,7 +19,7 @@ from gpurules.export.plan import (
     negated,
     require_unicode,
 )
-from gpurules.export.rewriting import category_gaps, is_tidied, with_decomposed
+from gpurules.export.rewriting import category_gaps, with_decomposed
 from gpurules.rules.characters import RECENT_CAPITALS
 from gpurules.rules.conditions import Condition, Equality, Missing, OneOf
 from gpurules.rules.model import Model
@@ -28,9 +28,9 @@ from gpurules.rules.spelling import shown
 from gpurules.rules.tokeniser import is_prefix
 
 MAX_PREFIX = 1000
-"""In bytes: the longest that Lucene makes a query of."""
+"""Lucene makes no query of a prefix that has this many bytes."""
 MAX_CLAUSES = 1024
-"""Lucene's default limit."""
+"""This is Lucene's default limit on the clauses of a query."""
 
 _NEWER_THAN_JAVA = re.compile(
     f"[\u2c5f\ua7c1\ua7d1\ua7d7\ua7d9\U00010597-\U000105bc{''.join(RECENT_CAPITALS.values())}]"
@@ -53,12 +53,12 @@ class SearchPlan(Plan):
             )
         _check_fields(self)
         self.gaps = {
-            name: category_gaps(self, name) for name in self.columns if is_tidied(self, name)
+            name: category_gaps(self, name) for name in self.columns if self.is_tidied(name)
         }
         """The words for missing of each category column that the index tidies."""
 
     def lookups(self, formula: Formula) -> Formula:
-        """The same without negated conditions and `Missing`, which an index cannot look up."""
+        """Rewrite a formula without negated conditions and `Missing`, which no index looks up."""
         match formula:
             case Not():
                 return negated(self.lookups(formula.part))
@@ -81,7 +81,7 @@ class SearchPlan(Plan):
 
 
 def _any_category(name: str, categories: Sequence[str]) -> Condition:
-    """The index tidies the terms of a query too. As they are, they also serve a plain index."""
+    """The test for any of the categories. They are not tidied, since the index tidies a query."""
     terms = with_decomposed(categories)
     return OneOf.of(name, terms) if len(terms) > 1 else Equality.of(name, terms[0])
 
@@ -113,7 +113,7 @@ def _require_unchanged(plan: Plan, text: str) -> None:
 
 
 def verdicts(plan: Plan, label: Label) -> Verdicts:
-    """For the decisions ``first`` and ``any``."""
+    """The `Verdicts` of plain rules on one label."""
     steps = plan.steps if plan.policy.is_ordered else plan.steps_of[label]
     by_default = plan.policy.is_ordered and plan.default == label
     # The rules after the last that disagrees with the default change nothing.
@@ -124,12 +124,13 @@ def verdicts(plan: Plan, label: Label) -> Verdicts:
 
 
 def selection(verdicts: Verdicts) -> Formula:
+    """One formula for the rows that the verdicts accept."""
     runs = itertools.groupby(verdicts, key=lambda verdict: verdict[1])
     return _halved([(either(when for when, _ in run), accepts) for accepts, run in runs])
 
 
 def _halved(runs: Verdicts) -> Formula:
-    """Nesting each run inside the one before it would be too deep for a parser."""
+    """Split the runs in halves, since nesting each inside the last would be too deep to parse."""
     if len(runs) == 1:
         return either(when for when, accepts in runs if accepts)
     early, late = runs[: len(runs) // 2], runs[len(runs) // 2 :]

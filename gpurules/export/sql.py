@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from gpurules.errors import InputError
 from gpurules.export import scores
 from gpurules.export.plan import ALWAYS, All, Either, Formula, Plan, conditions_in, either
-from gpurules.export.sql_cells import read_columns
+from gpurules.export.sql_cells import read_columns, stray_cells
 from gpurules.export.sql_dialects import DIALECTS
-from gpurules.export.sql_syntax import Dialect, chained, grouped
+from gpurules.export.sql_syntax import Dialect, chained, first_case, grouped
 from gpurules.export.text import key
 from gpurules.prediction.attribution import most_reasons
 from gpurules.prediction.points import Scaling, chosen_label, has_two_sides, offset_for, points_for
-from gpurules.rules.amounts import exponent_of, power_of_ten
+from gpurules.rules.amounts import scaling_of
 from gpurules.rules.conditions import (
     Contains,
     Equality,
@@ -28,9 +28,9 @@ from gpurules.rules.spelling import shown
 
 OUTPUTS = ("label", "points", "probability", "reasons", "score")
 _MAX_REPEATS = 50
-"""A column that is tested more often is converted once, as is one whose reading is long."""
+"""A column that is tested more often than this is converted once, in a subquery."""
 _MAX_BOUND = 1000
-"""PostgreSQL selects at most 1,664 columns, and SQLite 2,000."""
+"""The most values in that subquery. PostgreSQL selects at most 1,664, and SQLite 2,000."""
 
 
 def to_sql(
@@ -68,6 +68,8 @@ def to_sql(
 
 
 class _Writer:
+    """Writes the conditions and the decision. What several need is computed in a subquery."""
+
     def __init__(self, plan: Plan, sql: Dialect) -> None:
         self.plan, self.sql = plan, sql
         self.columns = read_columns(plan, sql)
@@ -92,14 +94,19 @@ class _Writer:
                 plan.refuse(f"it takes {shown(other)} and {shown(name)} for the same column")
 
     def bind(self, expression: str, column: str = "") -> str:
-        """A name for something that is worked out once a row, which recalls its column's name."""
+        """Have an expression computed once a row, and return the name that stands for it."""
         words = re.findall("[a-z0-9]+", column[:40].lower())
         name = "_".join([self.alias, str(len(self.bound) + 1), *words])
         self.bound[name] = expression
         return name
 
     def whole(self, expression: str) -> str:
-        return self.given(self.bound, self.alias, expression)
+        """The expression, after the check for stray cells and with the values that it needs."""
+        expression = self.given(self.bound, self.alias, expression)
+        if strays := list(stray_cells(self.plan, self.sql)):
+            # Each case raises an error, so the check is either that or 0.
+            return f"CASE WHEN {first_case(strays, '0')} = 0\nTHEN {expression} END"
+        return expression
 
     def given(self, values: dict[str, str], alias: str, expression: str) -> str:
         """The expression, in which the names of ``values`` stand for them."""
@@ -120,10 +127,10 @@ class _Writer:
         return self.first_of(cases, sql.label(plan.default))
 
     def amount(self, scale: float) -> str:
-        """The arithmetic of `amounts.amount_of`, on the exact total of the points."""
-        total, exponent = f"CAST({self.total(NO_LABEL)} AS double precision)", exponent_of(scale)
-        factor = self.sql.number(power_of_ten(abs(exponent)))
-        return f"({total} {'*' if exponent > 0 else '/'} {factor})" if exponent else total
+        """A regression model's prediction: the exact total of its points, times the scale."""
+        total = f"CAST({self.total(NO_LABEL)} AS double precision)"
+        operator, operand = scaling_of(scale)
+        return total if scale == 1 else f"({total} {operator} {self.sql.number(operand)})"
 
     def first_of(self, cases: Iterable[tuple[Formula, str]], otherwise: str) -> str:
         lines = [f"  WHEN {self.holds(when)} THEN {value}\n" for when, value in cases]
@@ -138,7 +145,7 @@ class _Writer:
         return self.of_winner(self.lifted_totals(), self.plan.classes)
 
     def sure_winner(self, abstain: Label) -> str:
-        """The winner, unless another total is nearer to its own than the lead that it needs."""
+        """The winner if it leads every other class by enough points, and else ``abstain``."""
         plan, sql, alias = self.plan, self.sql, self.alias
         if len(plan.classes) > _MAX_BOUND:
             plan.refuse(f"a vote that abstains can have at most {_MAX_BOUND:,} classes")
@@ -152,7 +159,12 @@ class _Writer:
         return self.given(totals, f"{alias}_totals", answer)
 
     def of_winner(self, totals: Sequence[str], by_class: Sequence[Label]) -> str:
-        """Each total is written once, with its class as a remainder, which also breaks ties."""
+        """The entry of ``by_class`` for the class with the highest total.
+
+        Each total is multiplied by the number of classes, and its class's rank is added. The
+        remainder of the maximum then names the winner, so no total is written twice. A tie goes to
+        the earlier class.
+        """
         n_classes = len(totals)
         keys = [f"{total} * {n_classes} + {n_classes - n}" for n, total in enumerate(totals, 1)]
         return self.sql.pick(self.sql.remainder(self.greatest(keys), n_classes), by_class[::-1])
@@ -164,14 +176,11 @@ class _Writer:
 
     def lifted_totals(self) -> list[str]:
         plan, n_classes = self.plan, len(self.plan.classes)
-        # The remainder of a negative number is negative, so the totals are lifted.
-        lift = max(-min(self.least(label) for label in plan.classes), 0)
+        # The remainder of a negative number is negative, so all totals are raised to 0 or more.
+        lift = max(-min(map(plan.least_total, plan.classes)), 0)
         if (lift + max(map(self.reach, plan.classes)) + 1) * n_classes >= 2**63:
             plan.refuse("its points and classes together do not fit a 64-bit integer")
         return [f"CAST({self.total(label, lift)} AS BIGINT)" for label in plan.classes]
-
-    def least(self, label: Label) -> int:
-        return self.plan.start[label] + sum(min(s.points, 0) for s in self.plan.steps_of[label])
 
     def reach(self, label: Label) -> int:
         return abs(self.plan.start[label]) + sum(abs(s.points) for s in self.plan.steps_of[label])
@@ -219,7 +228,7 @@ class _Writer:
 
 
 class _Score:
-    """The expressions that are about one label."""
+    """Writes the points, probability, score and reasons of one label."""
 
     def __init__(self, writer: _Writer, model: Model, label: Label) -> None:
         self.writer, self.sql, self.model, self.label = writer, writer.sql, model, label
@@ -235,24 +244,26 @@ class _Score:
         if model.policy.votes:
             return self.from_points()
         if model.policy.is_ordered:
-            *own, otherwise = (high.get(label, low) for low, high in scores.distributions(model))
-            of_rule = dict(enumerate(own))
+            *by_rule, otherwise = (
+                high.get(label, low) for low, high in scores.distributions(model)
+            )
+            of_rule = dict(enumerate(by_rule))
         else:
             of_rule, otherwise = scores.confidences(model)[label]
         cases = ((self.whens[index], number(p)) for index, p in of_rule.items())
         return self.writer.first_of(cases, number(otherwise))
 
     def from_points(self) -> str:
-        """One over one plus the odds of each rival."""
+        """The softmax of a vote: one over the sum of 1 and each rival's odds against the label."""
         writer, sql, model = self.writer, self.sql, self.model
-        alias, bound = f"{writer.alias}_own", {}
-        own = self.points(less=offset_for(model, self.label))
+        alias, bound = f"{writer.alias}_label", {}
+        points = self.points(less=offset_for(model, self.label))
         if has_two_sides(model):
-            leads = [f"-{own}"]
+            leads = [f"-{points}"]
         elif model.label_form != "single":
-            leads = [f"{sql.number(0.5)} - {own}"]
+            leads = [f"{sql.number(0.5)} - {points}"]
         else:
-            bound = {f"{alias}_points": own}
+            bound = {f"{alias}_points": points}
             rivals = (k for k in model.classes if k != self.label)
             leads = [f"{writer.total(k, -model.offset_of(k))} - {alias}_points" for k in rivals]
         one, scale, far = map(sql.number, (1.0, float(model.scale), scores.MAX_EXPONENT))
@@ -260,7 +271,7 @@ class _Score:
         return writer.given(bound, alias, f"({one} / {sql.sum([one, *odds])})")
 
     def scaled(self, scaling: Scaling) -> str:
-        """A lender's score. It is added up in integers, so it equals that of the scorecard."""
+        """The scaled score. It is added up in integers, so it equals that of the scorecard."""
         digits = f"({scaling.start} + {self.points()} * ({scaling.factor}))"
         return (
             f"({digits} / {self.sql.number(10.0**scaling.decimals)})"

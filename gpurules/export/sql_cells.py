@@ -10,38 +10,42 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from typing import Any
 
 from gpurules.encoding.strings import forms, numbers
-from gpurules.encoding.strings.columns import BOOLEANS
-from gpurules.encoding.strings.dates import LEAP_YEAR, POSIX_LAST_YEAR
+from gpurules.encoding.strings.columns import BOOLEANS, sentinels
+from gpurules.encoding.strings.dates import LEAP_YEAR
 from gpurules.encoding.strings.parsing import TRUE_FALSE
 from gpurules.encoding.strings.words import (
-    MISSING_IF_NEW,
     NO_VALUE,
     PADDING,
-    read_categories,
     spelling_key,
     tidy,
 )
+from gpurules.export.notation import (
+    DECIMAL,
+    FIELD,
+    ISO_FORM,
+    PLAIN_BOOLEANS,
+    affixes_of,
+    last_short_year,
+    zeros_among,
+)
 from gpurules.export.plan import Plan
-from gpurules.export.sql_syntax import Case, Dialect, first_case
+from gpurules.export.sql_syntax import Case, Dialect, chained, first_case
 from gpurules.prediction.masks.comparison import as_scale
 
-_FIELD = re.compile(r"%-?(\w)")
-_ISO_FORM = re.compile(r"%Y-%m-%d(?:[ t]%H:%M(?::%S(?:\.%f)?)?(?:z|%z)?)?")
 _TIMES = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f")
-"""The forms that a database's own times of day have as text."""
+"""A database's type for times of day has these forms when it is cast to text."""
 _OFFSETS = ("+%h", "-%h", "+%h:%i", "-%h:%i")
 _REPLACEMENTS_A_STEP = 10
 """SQLite's parser overflows at about thirty nested calls."""
 
 
 def read_columns(plan: Plan, sql: Dialect) -> dict[str, str]:
-    """Each column in the form of `Dialect.operand`, and NULL where it is missing."""
+    """The SQL for each column's value, comparable with `Dialect.operand`, or NULL if missing."""
     # Where durations have no type, each loader stores them in another unit.
     unreadable = (forms.OTHER,) if sql.has_dates else (forms.OTHER, forms.DURATION)
-    plan.require_typed(lambda _, form: form not in unreadable)
+    plan.require_typed(lambda form: form not in unreadable)
     return {name: _read(plan, sql, name) for name in plan.columns}
 
 
@@ -59,13 +63,25 @@ def _read(plan: Plan, sql: Dialect, name: str) -> str:
         return reader.number()
     if any(map(forms.is_duration, reader.notation.written)):
         return first_case(sql.typed_numbers(reader.column), reader.failure)
-    tidy_column = sql.column(name, kind, reader.values)
-    if plan.declared[name] == "category" and not plan.typed:
-        # Among categories, the word NaN need not be missing.
-        column = reader.column
-        is_word = f"NOT {sql.is_typed(column)} AND lower({sql.text(column)}) = 'nan'"
-        return first_case([(is_word, reader.failure)] * (kind == "number"), tidy_column)
-    return tidy_column
+    return sql.column(name, kind, reader.numbers)
+
+
+def stray_cells(plan: Plan, sql: Dialect) -> Iterator[Case]:
+    """The cases that stop the query at text which the database would read unlike `predict`."""
+    for name, kind in plan.columns.items():
+        if name in plan.terms or name in plan.substrings:
+            yield sql.has_recent_marks(sql.text(sql.name(name))), sql.failure(name)
+        if kind == "text" or plan.typed:
+            continue
+        reader, column = _Reader(plan, sql, name), sql.name(name)
+        is_cast = kind in ("number", "flag") and name not in plan.written
+        tests = list(reader.stray_numbers()) if is_cast else []
+        if sql.stops_at_nul:
+            tested = (c for c in reader.values if isinstance(c, str) and "\0" in c)
+            is_tested = reader.among(sql.text(column), tested)
+            tests.append(f"{sql.find}({column}, {sql.string(chr(0))}) > 0 AND NOT {is_tested}")
+        if tests:
+            yield f"NOT {sql.is_typed(column)} AND {chained(tests, ' OR ')}", reader.failure
 
 
 class _Reader:
@@ -74,13 +90,23 @@ class _Reader:
     def __init__(self, plan: Plan, sql: Dialect, name: str) -> None:
         self.plan, self.sql, self.name = plan, sql, name
         self.column, self.notation = sql.name(name), plan.notations[name]
-        self.values: list[Any] = [c.value for c in plan.conditions[name] if c.value is not None]
-        self.failure = sql.failure(name)
+        self.values = plan.operands(name)
         self.prefix, self.steps = plan.fresh_name("cell"), dict[str, str]()
-        # Among categories that are compared as numbers, no word is missing and no comma is a mark.
-        written = () if plan.declared[name] == "category" else plan.written.get(name, ())
-        self.forms = [form for form in written if form != forms.DURATION]
+        self.forms = [form for form in plan.written.get(name, ()) if form != forms.DURATION]
+        self.gaps = () if plan.is_coded(name) else ("", "nan")
+        """The words for missing in a column that had none in training."""
         self.forms += _TIMES * (name in plan.times)
+
+    @property
+    def failure(self) -> str:
+        return self.sql.failure(self.name)
+
+    @property
+    def numbers(self) -> list[float]:
+        """The numbers that the column is compared with, including those that mean missing."""
+        ends = [end for v in self.values for end in (v if isinstance(v, tuple) else [v])]
+        ends += sentinels("number", self.notation)
+        return [float(end) for end in ends if isinstance(end, int | float) and math.isfinite(end)]
 
     def step(self, title: str, expression: str) -> str:
         self.steps[name := f"{self.prefix}_{title}"] = expression
@@ -97,22 +123,36 @@ class _Reader:
         """The cell as tidy text, or NULL if it means missing."""
         text = self.sql.text(self.column)
         if not self.forms:
-            return self.step("text", f"NULLIF(NULLIF({text}, ''), 'NaN')")
+            is_gap = self.among(f"lower({text})", self.gaps)
+            return self.step("text", first_case([(is_gap, "NULL")], text))
         text = self.step("text", self.sql.trimmed(text, PADDING))
         tests = [self.among(f"lower({text})", NO_VALUE)]
         tests += [self.among(text, self.notation.missing)] if self.notation.missing else []
         return self.step("known", first_case([(" OR ".join(tests), "NULL")], text))
 
     def boolean(self) -> str:
-        words = BOOLEANS if self.forms else TRUE_FALSE | {"1": 1, "1.0": 1, "0": 0, "0.0": 0}
+        words = BOOLEANS if self.forms else PLAIN_BOOLEANS
         cell = f"lower({self.cell() if self.forms else self.sql.text(self.column)})"
         cases = [
             (self.among(cell, (w for w in words if words[w] == value)), str(value))
             for value in (1, 0)
         ]
-        return self.result([*cases, (f"{cell} NOT IN ('', 'nan')", self.failure)], "NULL")
+        is_nan = f"({self.sql.is_typed(self.column)} AND {cell} = 'nan')"
+        is_gap = f"{cell} IS NULL OR {is_nan} OR {self.among(cell, self.gaps)}"
+        return self.result([*cases, (is_gap, "NULL")])
 
     # Numbers, times of day and durations.
+
+    def stray_numbers(self) -> Iterator[str]:
+        """The tests for text that a cast reads wrongly, or accepts although it is no number."""
+        sql, cell = self.sql, f"lower({self.sql.text(self.column)})"
+        if doubt := sql.may_misread(f"trim({cell})", self.numbers):
+            yield doubt
+        if not sql.has_unicode:  # It has no patterns, so `Dialect.column` checks the text.
+            yield from [f"{cell} = ''"] * (not self.gaps)
+            return
+        words = "|".join(["-?inf(inity)?", *TRUE_FALSE, *filter(None, self.gaps)])
+        yield f"{cell} !~ '^ *({DECIMAL}|{words}) *$'"
 
     def number(self) -> str:
         sql, cell = self.sql, self.cell()
@@ -122,52 +162,49 @@ class _Reader:
         if times := [form for form in self.forms if "%H" in form]:
             cases += self._times(cell, times)
         has_spaces, has_comma = forms.GROUPED in self.forms, self.notation.decimal_mark == ","
-        # Spaces come to set groups apart, and a point to be the decimal mark.
+        # After this translation, spaces separate the groups and the decimal mark is a point.
         marks = [(space, " ") for space in "'’\xa0\u202f\u2009"] if has_spaces else [(" ", "_")]
         marks += [(".", " "), (",", ".")] if has_comma else [(",", " ")]
         digits = self.step("digits", first_case(list(self._unwrapped(cell)), "''"))
         number = self.step("number", sql.translated(f"lower({digits})", marks))
-        for sign in ("", "-"):
-            infinity = self.among(number, (f"{sign}inf", f"{sign}infinity"))
-            cases.append((infinity, sql.number(float(f"{sign}inf"))))
+        for infinity in ("inf", "-inf"):
+            is_infinite = self.among(number, (infinity, f"{infinity}inity"))
+            cases.append((is_infinite, sql.number(float(infinity))))
         plain = self.step("plain", f"replace({number}, ' ', '')")
         test = sql.is_number(number, plain, in_lakhs=not has_spaces)
         test += f" AND {sql.find}({number} || 'e', '.e') = 0" * has_comma
+        if doubt := sql.may_misread(plain, self.numbers):
+            cases.append((doubt, self.failure))
         return self.result([*cases, (test, sql.decimal(plain))])
 
     def _unwrapped(self, cell: str) -> Iterator[Case]:
-        """For each form, its test, and the digits with the sign and power of ten that it means."""
+        """A case for each form, which turns a cell such as ``($1.5k)`` into ``-1.5e3``."""
         string, unit = self.sql.string, self.notation.unit or ""
-        if zeros := [form for form in self.forms if numbers.read_number(form, ".", unit) == 0]:
+        if zeros := zeros_among(self.forms, unit):
             yield self.among(cell, zeros), "'0'"
-        shapes = {
-            (before.rstrip(" "), after.lstrip(" "))
-            for before, digits, after in (form.partition("#") for form in self.forms)
-            if digits and "#" not in after
-        }
+        wrapped = {re.sub(" *# *", "#", form) for form in self.forms} - {forms.PLAIN}
         # Training may have had no negative amounts.
-        shapes |= {(f"-{before}", after) for before, after in shapes if before}
-        for before, after in sorted(shapes - {("", "")}, key=lambda s: (-len("".join(s)), s)):
-            if not (one := numbers.read_number(f"{before}1{after}", ".", unit)):
-                continue
+        wrapped |= {f"-{form}" for form in wrapped if not form.startswith("#")}
+        longest_first = sorted(wrapped, key=lambda form: (-len(form), form))
+        for before, after, is_negative, power in affixes_of(longest_first, unit):
             tests = [f"substr({cell}, 1, {len(before)}) = {string(before)}"] if before else []
             if after:
                 tests.append(f"substr({cell}, length({cell}) - {len(after) - 1}) = {string(after)}")
                 tests.append(f"{self.sql.find}({cell}, {string(f'  {after}')}) = 0")
             length = f", length({cell}) - {len(before + after)}" if after else ""
-            parts = ["'-'"] * (one < 0) + [f"trim(substr({cell}, {len(before) + 1}{length}))"]
-            parts += [f"'e{power}'"] if (power := round(math.log10(abs(one)))) else []
-            yield " AND ".join(tests), " || ".join(parts)
+            parts = ["'-'"] * is_negative + [f"trim(substr({cell}, {len(before) + 1}{length}))"]
+            yield " AND ".join(tests), " || ".join(parts + [f"'e{power}'"] * bool(power))
         is_bare = numbers.read_number("1", ".", unit) is not None
         yield (self.sql.true if is_bare else f"ltrim({cell}, '0.,') = ''"), cell
 
     def _times(self, cell: str, written: Sequence[str]) -> Iterator[Case]:
-        """The arithmetic is that of `numbers.read_time`, so that it rounds alike."""
+        """A case for each form of time. It computes as `numbers.read_time` does, to round alike."""
         sql, cell = self.sql, self.step("lower", f"lower({cell})")
         for form, tests, runs in self._fields(cell, self._shape(cell), written):
             whole = {field: f"CAST({run} AS bigint)" for field, run in runs.items()}
             tests += [f"length({runs[f]}) = 2 AND {runs[f]} < '60'" for f in "MS" if f in runs]
             tests.append(f"{_padded(runs['H'])} <= '12'" if "%p" in form else "")
+            tests.append(f"length({runs['f']}) <= 13" if "f" in runs else "")
             tests.append(f"length({runs['H']}) <= {2 if '%p' in form else 3}")
             hours = self._hour(cell, whole["H"]) if "%p" in form else whole["H"]
             if "d" in runs:
@@ -179,7 +216,7 @@ class _Reader:
             yield " AND ".join(filter(None, tests)), total if "d" in runs else f"{total} / 3600"
 
     def _hour(self, cell: str, hour: str) -> str:
-        """An hour that is written with AM or PM, from 0 to 23."""
+        """Convert an hour that is written with AM or PM to one from 0 to 23."""
         is_late = f"{self.sql.find}(replace({cell}, '.', ''), 'pm') > 0"
         return f"({self.sql.remainder(hour, 12)} + CASE WHEN {is_late} THEN 12 ELSE 0 END)"
 
@@ -190,11 +227,14 @@ class _Reader:
     def _fields(
         self, cell: str, shape: str, written: Iterable[str]
     ) -> Iterator[tuple[str, list[str], dict[str, str]]]:
-        """Each form, the test that a cell has it, and the cell's digits by the form's fields."""
+        """For each form, the test that a cell has it, and the cell's digits for each field.
+
+        The test compares the cell's outline, in which every run of digits is a single 9.
+        """
         collapsed = f"replace(replace(replace({shape}, '9', '<>'), '><', ''), '<>', '9')"
         outline, runs = self.step("outline", collapsed), self.step("runs", self.sql.runs(cell))
         for form in dict.fromkeys(written):
-            pieces = _FIELD.split(form)
+            pieces = FIELD.split(form)
             choices = [
                 forms.WORDS.get(f"%{piece}", ["9"]) if place % 2 else [piece]
                 for place, piece in enumerate(pieces)
@@ -206,10 +246,11 @@ class _Reader:
     # Dates.
 
     def date(self) -> str:
-        """The cell is rewritten in ISO 8601, which is then checked and read."""
+        """Rewrite the cell in ISO 8601, and then check and read that."""
         sql, cell = self.sql, self.cell()
         iso = cell = self.step("lower", f"lower({cell})")
-        if written := [f for f in self.forms if "%" in f and not _ISO_FORM.fullmatch(f)]:
+        dated = (form for form in self.forms if "%" in form)
+        if written := [form for form in dated if not ISO_FORM.fullmatch(form.replace(" ", "t"))]:
             iso = self.step("iso", first_case(list(self._as_iso(cell, written)), cell))
         zone = self.step("zone", f"ltrim(substr({iso}, 12), '0123456789:.')")
         local = f"replace(substr({iso}, 1, length({iso}) - length({zone})), 't', ' ')"
@@ -256,7 +297,7 @@ class _Reader:
     def _day(self, runs: dict[str, str], month: str) -> list[str]:
         year = runs.get("Y", f"'{LEAP_YEAR}'")
         if short := runs.get("y"):
-            century, last = divmod(self.notation.last_year or POSIX_LAST_YEAR, 100)
+            century, last = last_short_year(self.notation)
             late, early = f"'{century:02}'", f"'{century - 1:02}'"
             year = f"CASE WHEN {short} <= '{last:02}' THEN {late} ELSE {early} END || {short}"
         if "q" in runs:
@@ -294,8 +335,8 @@ class _Reader:
             trimmed = self.step(f"composed_{start}", sql.translated(trimmed, pairs))
         cell = first_case([typed, *exact], trimmed)
 
-        keys = sorted({*map(spelling_key, (*known, *notation.missing)), *MISSING_IF_NEW})
-        meanings = dict(zip(keys, read_categories(keys, known, notation), strict=True))
+        meanings = self.plan.meanings(self.name)
+        keys = sorted(set(map(spelling_key, meanings)))
         absent = [key for key in keys if meanings[key] is None]
         changed = [k for k in keys if meanings[k] not in (k, None) or _has_spellings(k)]
         cell = self.step("text", cell)
@@ -307,7 +348,7 @@ class _Reader:
         return self.result([*cases, (self.among(cell, absent), "NULL")], cell)
 
     def _spells(self, cell: str, key: str) -> str:
-        """The test that `spelling_key` gives this key."""
+        """The test that a cell is one of the spellings which `spelling_key` maps to this key."""
         if key in TRUE_FALSE:
             return f"lower({cell}) = '{key}'"
         if not _has_spellings(key):
@@ -315,7 +356,7 @@ class _Reader:
         return f"{cell} = '{key}' OR (rtrim({cell}, '0') = '{key}.' AND {cell} <> '{key}.')"
 
     def _category_of_number(self, text: str) -> str:
-        """A loader may have taken the categories ``07`` or ``TRUE`` for what they look like."""
+        """The category of a typed cell, since a loader may turn ``07`` or ``TRUE`` into a value."""
         looks = {c: as_scale(c, "number") for c in self.values}
         values = {c: n for c, n in looks.items() if n is not None and not math.isnan(n)}
         is_doubtful = len({*values.values()}) < len(values) or (self.values and not values)
@@ -335,7 +376,7 @@ class _Reader:
 
 
 def _padded(digits: str) -> str:
-    """One digit gets a zero in front."""
+    """The digits, with a zero in front if there is only one."""
     return f"substr('0', length({digits})) || {digits}"
 
 
@@ -344,7 +385,7 @@ def _has_spellings(key: str) -> bool:
 
 
 def _equivalents(texts: Iterable[str]) -> list[tuple[str, str]]:
-    """The other spellings that NFC gives the characters of the texts, with the longest first."""
+    """The replacements that do the work of NFC for the texts' characters, longest first."""
     pairs = set()
     for character in set(tidy("".join(texts))):
         base, *marks = list(unicodedata.normalize("NFD", character))

@@ -16,17 +16,17 @@ from gpurules.rules.spelling import shown
 from gpurules.rules.tokeniser import Tokeniser
 
 _NO_FORM = "§"
-"""No character is folded to text that holds this one."""
+"""This separates the replacements in a list, since none of them contains it."""
 _MOST_LAMBDAS = 5
 """Each nested lambda doubles the time that DuckDB takes to plan the innermost."""
 _CUTS = (("><", ""), ("<", '","'), (">", '","'))
-"""Where every digit is between angle brackets, these cut a JSON string around each run of them."""
+"""Once every digit is in angle brackets, these cut a JSON string around each run of digits."""
 
 
 class DuckDB(Dialect):
     title = "DuckDB"
 
-    def column(self, name: str, kind: ColumnType, values: Sequence[object]) -> str:
+    def column(self, name: str, kind: ColumnType, numbers: Sequence[float]) -> str:
         column = self.name(name)
         return f"epoch_us({column})" if kind == "date" else self.typed_number(column)
 
@@ -52,11 +52,11 @@ class DuckDB(Dialect):
         return f"list_transform(list_sort({found}, 'DESC')[1:{count}], lambda found: found[2])"
 
     def sum(self, parts: Sequence[str]) -> str:
-        """Its planner takes quadratic time over a chain of additions."""
+        """DuckDB's planner takes quadratic time over a chain of additions, so this sums a list."""
         return "list_sum([" + ",\n    ".join(parts) + "])"
 
     def pick(self, place: str, labels: Sequence[Label]) -> str:
-        """Its CASE would copy ``place`` into every branch."""
+        """DuckDB's CASE would copy ``place`` into every branch."""
         return f"[{', '.join(map(self.label, labels))}][1 + {place}]"
 
     def text(self, value: str) -> str:
@@ -90,7 +90,7 @@ class DuckDB(Dialect):
         return f"regexp_replace({text}, '^{padding}|{padding}$', '', 'g')"
 
     def in_steps(self, steps: dict[str, str], result: str) -> str:
-        """A few steps are the arguments of nested lambdas, since each subquery becomes a join."""
+        """Where the steps are few, nest them as lambdas, since each subquery becomes a join."""
         if len(steps) > _MOST_LAMBDAS:
             return super().in_steps(steps, result)
         calls = (f"list_transform([{value}], lambda {name}:\n   " for name, value in steps.items())
@@ -112,18 +112,22 @@ class DuckDB(Dialect):
         return f"{'NOT ' * negated}contains({text}, {self.string(substring)})"
 
     def normalised(self, text: str) -> str:
-        """Its nfc_normalize drops whatever follows a NUL."""
+        """DuckDB's nfc_normalize drops whatever follows a NUL."""
         parts = f"list_transform(string_split({text}, chr(0)), lambda part: nfc_normalize(part))"
         return self._joined(parts, "\0")
 
     def compatible(self, text: str, forms: Forms) -> str:
-        """It has no NFKC, so the forms are listed."""
+        """DuckDB has no NFKC, so each character is looked up in a list of replacements."""
         table = {chr(code): plain for code, plain in forms.table.items() if plain}
         before, after = self.string("".join(table)), self.string(_NO_FORM.join(table.values()))
         replaced = f"COALESCE(string_split({after}, '{_NO_FORM}')[strpos({before}, piece)], piece)"
         piece = self.string(f"[^{character_class(forms.replaced, self.escape)[1:]}+|(?s:.)")
         pieces = f"regexp_extract_all({text}, {piece})"
         return self._joined(f"list_transform({pieces}, lambda piece: {replaced})", "")
+
+    def has_match(self, text: str, pattern: str) -> str:
+        """DuckDB's operator ``~`` would have to match the whole text."""
+        return f"regexp_matches({text}, {pattern})"
 
     def escape(self, code: int) -> str:
         return f"\\x{{{code:x}}}"
@@ -134,12 +138,12 @@ class DuckDB(Dialect):
 
 
 class PostgreSQL(Dialect):
-    """Its SQL has no ``%``, which psycopg and other drivers take for a parameter."""
+    """The SQL never holds a ``%``, which psycopg and other drivers take for a parameter."""
 
     title = "PostgreSQL"
     fence = " OFFSET 0"
 
-    def column(self, name: str, kind: ColumnType, values: Sequence[object]) -> str:
+    def column(self, name: str, kind: ColumnType, numbers: Sequence[float]) -> str:
         column = self.name(name)
         if kind == "date":
             return f"EXTRACT(EPOCH FROM {column})"
@@ -179,7 +183,10 @@ class PostgreSQL(Dialect):
         return "E'" + "".join(c if c.isprintable() else escaped(ord(c)) for c in doubled) + "'"
 
     def text(self, value: str) -> str:
-        """A cast would keep the collation, follow DateStyle, and be done early on a constant."""
+        """This goes through JSON, since a cast would keep the collation and follow DateStyle.
+
+        The planner would also evaluate the cast of a constant early, in a branch that is not taken.
+        """
         return f"(to_json({value}) #>> '{{}}')"
 
     def is_typed(self, value: str) -> str:
@@ -226,7 +233,8 @@ class PostgreSQL(Dialect):
         found = f"regexp_matches({text}, {word}, 'g') WITH ORDINALITY AS found(word, place)"
         if stopped := ", ".join(map(self.string, lookup.stop_words)):
             found += f" WHERE word[1] NOT IN ({stopped})"
-        # An end of the text cuts a phrase short, and a short word a prefix: both are still there.
+        # The end of the text may cut a phrase short, and a short word a prefix. That is harmless,
+        # since the document has the shorter term too.
         keys = []
         for n_before, length in lookup.prefix_lengths:
             prefix = f"left(word[1], {length}) || '*'"
@@ -267,23 +275,21 @@ class SQLite(Dialect):
     character, find = "char", "instr"
     fence = " LIMIT 1 OFFSET 0"
     has_dates = has_unicode = False
+    stops_at_nul = True
 
-    def column(self, name: str, kind: ColumnType, values: Sequence[object]) -> str:
+    def column(self, name: str, kind: ColumnType, numbers: Sequence[float]) -> str:
         """Any column may hold text, and a cast alone would take a word for 0."""
         column = self.name(name)
-        number = f"CAST({column} AS REAL)"
-        cases = [(f"CAST({column} AS NUMERIC) = {column}", number)]
-        # It reads up to four decimals exactly, and a cell with more is then far from any value.
-        ends = (end for value in values for end in (value if isinstance(value, tuple) else [value]))
-        if any(isinstance(end, float) and round(end, 4) != end for end in ends):
-            is_text = f"typeof({column}) = 'text' AND {cases[0][0]}"
+        cases = [(self._is_decimal(column), self.typed_number(column))]
+        if not _are_short(numbers):
+            is_text = f"typeof({column}) = 'text' AND {self._is_decimal(column)}"
             cases.insert(0, (is_text, self.decimal(f"lower(trim({column}))")))
         if kind != "number":
             cases += [(f"lower({column}) = 'true'", "1"), (f"lower({column}) = 'false'", "0")]
         return first_case([*cases, (f"{column} <> ''", self.failure(name))], "NULL")
 
     def number(self, value: float) -> str:
-        """SQLite may read a decimal as a neighbouring float, but its arithmetic rounds rightly."""
+        """SQLite may read a decimal as a neighbouring float, but it divides correctly."""
         if math.isinf(value):
             return "9e999" if value > 0 else "-9e999"
         top, bottom = Decimal(repr(value)).as_integer_ratio()
@@ -313,7 +319,7 @@ class SQLite(Dialect):
         return f"(SELECT json_group_array(column2) FROM ({self._heaviest(weighted, count)}))"
 
     def text(self, value: str) -> str:
-        """Joining it to nothing drops the column's collation."""
+        """Appending an empty string drops the column's collation."""
         return f"({value} || '')"
 
     def is_typed(self, value: str) -> str:
@@ -323,7 +329,7 @@ class SQLite(Dialect):
         return f"CAST({value} AS REAL)"
 
     def error(self, message: str) -> str:
-        """It has no function for this, but it quotes a JSON path that it cannot follow."""
+        """SQLite cannot raise an error, but it fails on a bad JSON path and quotes the path."""
         return f"json_extract('{{}}', {message})"
 
     def translated(self, text: str, pairs: Sequence[tuple[str, str]]) -> str:
@@ -339,32 +345,59 @@ class SQLite(Dialect):
     def run(self, runs: str, place: int) -> str:
         return f"json_extract({runs}, '$[{2 * place + 1}]')"
 
+    def _is_decimal(self, text: str) -> str:
+        return f"CAST({text} AS NUMERIC) = {text}"
+
     def is_number(self, text: str, plain: str, in_lakhs: bool) -> str:
+        """SQLite has no regular expressions, so GLOB patterns rule out each wrong grouping."""
+
         def fits(pattern: str) -> str:
             return f"ltrim({text}, '-+') || '.' GLOB '{pattern.replace('d', '[0-9]')}'"
 
         faults = [fits(fault) for fault in ("*[.e]* *", "*dddd* *", "* d *", "*[^0-9] *")]
         faults.append(fits("* dd *") + f" AND {fits('*ddd *')}" * in_lakhs)
         groups = f"{fits('[1-9]* ddd[.e]*')} AND NOT ({' OR '.join(faults)})"
-        return f"CAST({plain} AS NUMERIC) = {plain} AND (instr({text}, ' ') = 0 OR {groups})"
+        return f"{self._is_decimal(plain)} AND (instr({text}, ' ') = 0 OR {groups})"
 
     def decimal(self, text: str) -> str:
-        """Its cast may be a bit off, but the quotient of two exact floats is rounded rightly."""
+        """SQLite's cast may be a bit off, but arithmetic on two exact floats rounds correctly."""
+        digits, places = self._digits_and_places(text)
+        power = f"CAST('1e' || abs({places}) AS REAL)"
+        exact = f"CASE WHEN {places} > 0 THEN {digits} / {power} ELSE {digits} * {power} END"
+        return f"CASE WHEN {self._is_exact(text)} THEN {exact} ELSE CAST({text} AS REAL) END"
+
+    def may_misread(self, text: str, numbers: Sequence[float]) -> str:
+        """A decimal that is read inexactly matters only if it nearly equals one of the numbers."""
+        nearby = {f"'{n * share:.11e}'" for n in numbers if n for share in (1 - 1e-14, 1 + 1e-14)}
+        digits = f"replace(substr({text}, 1, instr({text} || 'e', 'e') - 1), '.', '')"
+        is_long = f"length(trim({digits}, '-+0')) > 15"
+        is_inexact = is_long if _are_short(numbers) else f"NOT ({self._is_exact(text)})"
+        return f"{is_inexact} AND printf('%.11e', {text}) IN ({', '.join(sorted(nearby))})"
+
+    def _is_exact(self, text: str) -> str:
+        """A float holds the integers up to 2**53, and the powers of ten up to 10**22."""
+        digits, places = self._digits_and_places(text)
+        return f"{digits} BETWEEN -{2**53} AND {2**53} AND {places} BETWEEN -22 AND 22"
+
+    def _digits_and_places(self, text: str) -> tuple[str, str]:
+        """The integer that the digits spell, and the power of ten to divide it by."""
         digits, end = f"CAST(replace({text}, '.', '') AS INTEGER)", f"instr({text} || 'e', 'e')"
         decimals = f"max({end} - 1 - instr({text} || '.', '.'), 0)"
-        places = f"({decimals} - CAST(substr({text}, {end} + 1) AS INTEGER))"
-        is_exact = f"{digits} BETWEEN -{2**53} AND {2**53} AND {places} BETWEEN 1 AND 22"
-        quotient = f"{digits} / CAST('1e' || {places} AS REAL)"
-        return f"CASE WHEN {is_exact} THEN {quotient} ELSE CAST({text} AS REAL) END"
+        return digits, f"({decimals} - CAST(substr({text}, {end} + 1) AS INTEGER))"
 
     def is_instant(self, text: str) -> str:
-        """Without a modifier, it would let 30 February pass."""
+        """Without a modifier, SQLite would let 30 February pass."""
         return f"datetime(substr({text}, 1, 19), '+0 days') = substr({text}, 1, 19)"
 
     def instant(self, text: str, offset: str) -> str:
-        """Its date functions round to milliseconds, so the fraction is read apart."""
+        """SQLite's date functions round to milliseconds, so the fraction is read separately."""
         seconds = f"strftime('%s', substr({text}, 1, 19)) - 60 * {offset}"
         return f"({seconds}) * 1000000 + substr({text}, 21)"
+
+
+def _are_short(numbers: Sequence[float]) -> bool:
+    """Whether SQLite's cast reads each number exactly, as it does up to four decimals."""
+    return all(round(number, 4) == number and abs(number) < 1e11 for number in numbers)
 
 
 DIALECTS: dict[str, Dialect] = {"duckdb": DuckDB(), "postgresql": PostgreSQL(), "sqlite": SQLite()}

@@ -11,7 +11,14 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeAlias
 
 from gpurules.export.plan import refuse, require_unicode
-from gpurules.export.text import DOTTED_I, capitals, sigma_context, small_letters
+from gpurules.export.text import (
+    DOTTED_I,
+    RECENT_MARKS,
+    capitals,
+    marks,
+    sigma_context,
+    small_letters,
+)
 from gpurules.rules.characters import Forms, character_class
 from gpurules.rules.conditions import Scalar
 from gpurules.rules.rule import Label
@@ -23,11 +30,11 @@ Case: TypeAlias = tuple[str, str]
 """A test, and the value that it leads to."""
 
 GROUP = 32
-"""A chain of operators is as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000."""
+"""Long chains are bracketed in groups, since SQLite and DuckDB limit their depth to 1,000."""
 
 
 def grouped(parts: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
-    """The parts joined `GROUP` at a time, and so on up. ``join`` must be associative."""
+    """Join the parts as a tree, `GROUP` at a time. ``join`` must be associative."""
     while len(parts) > 1:
         groups = [parts[start : start + GROUP] for start in range(0, len(parts), GROUP)]
         parts = [join(group) if len(group) > 1 else group[0] for group in groups]
@@ -52,30 +59,33 @@ class Dialect(ABC):
     character = "chr"
     find = "strpos"
     fence = ""
-    """Ends a subquery, and keeps it from being copied to wherever its columns are used."""
+    """This ends a subquery, and stops the planner from computing its columns at each use."""
     has_dates = has_unicode = True
     """Whether it has types for dates and durations, and whether it can normalise Unicode."""
+    stops_at_nul = False
+    """Whether its text can hold a NUL character, which its string functions take for the end."""
 
     @abstractmethod
-    def column(self, name: str, kind: ColumnType, values: Sequence[object]) -> str:
-        """A tidy column in the form of `operand`, and NULL where it is missing or NaN.
+    def column(self, name: str, kind: ColumnType, numbers: Sequence[float]) -> str:
+        """A typed column in the form of `operand`, and NULL where it is missing or NaN.
 
-        The rules compare it with ``values``.
+        The rules compare it with ``numbers``.
         """
 
     @abstractmethod
     def number(self, value: float) -> str:
-        """Exactly this float64."""
+        """An expression for exactly this float64."""
 
     @abstractmethod
-    def moment(self, value: datetime.datetime) -> str: ...
+    def moment(self, value: datetime.datetime) -> str:
+        """A time in UTC, as a number that can be compared with a `column` of dates."""
 
     @abstractmethod
     def label_list(self, conditions: dict[Label, str]) -> str:
         """The labels whose conditions hold."""
 
     def identity(self, name: str) -> bytes:
-        """What the engine tells names apart by."""
+        """Two names with the same identity are one column to the database."""
         return name.encode().lower()
 
     def refuse(self, reason: str) -> NoReturn:
@@ -119,7 +129,7 @@ class Dialect(ABC):
         return f"({number}) % {divisor}"
 
     def strongest(self, weighted: Sequence[tuple[str, str]], count: int) -> str:
-        """From pairs of a weight and a string, the list of the heaviest that weigh more than 0."""
+        """The list of the ``count`` heaviest strings among those whose weight is above 0."""
         return f"ARRAY({self._heaviest(weighted, count)})"
 
     def _heaviest(self, weighted: Sequence[tuple[str, str]], count: int) -> str:
@@ -143,15 +153,15 @@ class Dialect(ABC):
         self._refuse_cells()
 
     def is_typed(self, value: str) -> str:
-        """Whether its type is a number's or a boolean's."""
+        """The test that a value has a numeric or boolean type."""
         self._refuse_cells()
 
     def typed_number(self, value: str) -> str:
-        """A value that `is_typed` as a float64, with NULL for NaN. It compiles for any type."""
+        """Convert a value that `is_typed` to float64, and NaN to NULL. Any type must compile."""
         self._refuse_cells()
 
     def typed_numbers(self, value: str) -> list[Case]:
-        """The number that each type stands for, if it is not text. A duration is in seconds."""
+        """The cases that turn a cell that is not text into a number. Durations are seconds."""
         return [(self.is_typed(value), self.typed_number(value))]
 
     def error(self, message: str) -> str:
@@ -166,8 +176,12 @@ class Dialect(ABC):
         """One of the `runs`, counted from 0."""
         return f"{runs}[{place + 1}]"
 
+    def may_misread(self, text: str, numbers: Sequence[float]) -> str | None:
+        """The test that a decimal may land on the wrong side of one of the numbers, or None."""
+        return None
+
     def is_number(self, text: str, plain: str, in_lakhs: bool) -> str:
-        """Whether it is a decimal whose groups are set apart by spaces, which ``plain`` lacks.
+        """The test for a decimal with spaces between its groups. ``plain`` is it without them.
 
         With ``in_lakhs``, the groups may also be those of India: 12 34 567.
         """
@@ -183,15 +197,15 @@ class Dialect(ABC):
         self._refuse_cells()
 
     def instant(self, text: str, offset: str) -> str:
-        """Such a time as a `moment`, given the minutes that its zone is ahead of UTC."""
+        """Convert such a time to a `moment`. Its zone is ``offset`` minutes ahead of UTC."""
         self._refuse_cells()
 
     def trimmed(self, text: str, characters: str) -> str:
-        """Most databases cannot hold a NUL in their text."""
+        """The text without these characters at its ends. Most databases cannot trim a NUL."""
         return f"trim({text}, {self.string(characters.replace(chr(0), ''))})"
 
     def in_steps(self, steps: dict[str, str], result: str) -> str:
-        """The result, in which the names of the steps stand for them. Each is worked out once."""
+        """The result, which may use the steps by their names. Each step is computed once."""
         tables, source = [], ""
         for number, (name, value) in enumerate(steps.items(), 1):
             selected = f"{'*, ' * bool(source)}{value} AS {name}{source}"
@@ -216,11 +230,11 @@ class Dialect(ABC):
         self._refuse_text()
 
     def has_term(self, document: str, term: str, negated: bool) -> str:
-        """``document`` is what `tokenised` gives, and ``term`` is what `text.key` gives."""
+        """The test that a `tokenised` document has a term, spelled as by `text.key`."""
         self._refuse_text()
 
     def has_substring(self, text: str, substring: str, negated: bool) -> str:
-        """LIKE would not do, since it reads ``%`` and ``_`` as wildcards."""
+        """The test for a substring. LIKE would read ``%`` and ``_`` as wildcards."""
         self._refuse_text()
 
     def normalised(self, text: str) -> str:
@@ -230,6 +244,16 @@ class Dialect(ABC):
     def compatible(self, text: str, forms: Forms) -> str:
         """The text with only the characters that ``forms`` replaces put in NFKC."""
         self._refuse_text()
+
+    def has_recent_marks(self, text: str) -> str:
+        """The test for two neighbouring marks that versions of Unicode normalise differently."""
+        recent, mark = (character_class(ranges, self.escape) for ranges in (RECENT_MARKS, marks()))
+        pair = self.string(f"{recent}({mark}|{recent})|{mark}{recent}")
+        # The short pattern rules out nearly every document sooner.
+        return f"{self.has_match(text, self.string(recent))} AND {self.has_match(text, pair)}"
+
+    def has_match(self, text: str, pattern: str) -> str:
+        return f"{text} ~ {pattern}"
 
     def escape(self, code: int) -> str:
         """The character with this code, as a regular expression writes it."""
@@ -241,7 +265,7 @@ class Dialect(ABC):
         return f"translate({text}, {before}, {after})"
 
     def folded(self, name: str, tokeniser: Tokeniser, sought: Sequence[str]) -> str:
-        """The column's text as terms spell it, as far as the characters of ``sought`` go.
+        """The column's text, normalised so that the strings in ``sought`` can be found in it.
 
         ``lower`` depends on the engine and its locale, so each capital is translated by name.
         """

@@ -1,23 +1,33 @@
 """What the exports need to repeat the tokeniser in engines whose own Unicode tables differ."""
 
 import itertools
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from gpurules.rules.characters import RECENT_CAPITALS, Ranges
+from gpurules.rules.characters import FORMS_IN_SUBSTRINGS, RECENT_CAPITALS, Ranges
 from gpurules.rules.tokeniser import Tokeniser, is_prefix
 
 DOTTED_I = "İ"
 """The one letter whose lower case is two characters."""
+RECENT_MARKS: Ranges = (
+    *((0x897, 0x89F), (0x8CA, 0x8D2), (0xC3C, 0xC3C), (0x1715, 0x1715), (0x1AC1, 0x1AFF)),
+    *((0x1DFA, 0x1DFA), (0x105D2, 0x105D2), (0x105DA, 0x105DA), (0x10D69, 0x10D6D)),
+    *((0x10EFA, 0x10EFF), (0x10F82, 0x10F85), (0x11070, 0x11070), (0x11382, 0x11391)),
+    *((0x113B8, 0x113D0), (0x11F41, 0x11F42), (0x1611E, 0x1612F), (0x16D63, 0x16D6A)),
+    *((0x1E08F, 0x1E08F), (0x1E2AE, 0x1E2AE), (0x1E4EC, 0x1E4EF), (0x1E5EE, 0x1E5EF)),
+    (0x1E6E3, 0x1E6F5),
+)
+"""Only versions of Unicode after 13, which PostgreSQL 14 has, reorder or compose these."""
 
 
 class Lookup(NamedTuple):
-    """What must be listed of a document to find some terms in it, each under its `key`."""
+    """Which phrases and prefixes of a document must be listed, to look up a model's terms."""
 
     phrase_lengths: list[int]
-    """In words."""
+    """The lengths of the phrases, in words."""
     prefix_lengths: list[tuple[int, int]]
     """How many words of a phrase come before the prefix, and how many characters it has."""
     stop_words: list[str]
@@ -44,13 +54,17 @@ def key(tokeniser: Tokeniser, term: str) -> str:
 
 
 def stop_words(tokeniser: Tokeniser) -> list[str]:
-    """Those that can occur: the rest are not words, or not in lower case."""
+    """The stop words that can occur. The others are not words, or not in lower case."""
     words = sorted(filter(tokeniser.word.fullmatch, tokeniser.stop_words))
     return [word for word in words if not tokeniser.lowercase or word == _lower(word)]
 
 
 def small_letters(tokeniser: Tokeniser, sought: Iterable[str]) -> set[str]:
-    """Those whose capitals must be changed: the sought, and those that would else part a word."""
+    """The small letters whose capitals an export must convert.
+
+    They are those in the sought terms, and those whose capital is too new to count as a letter and
+    so would split a word.
+    """
     is_word = tokeniser.word.fullmatch
     recent = {small for capital, small in RECENT_CAPITALS.items() if not is_word(capital + "a")}
     return recent.union(*sought) if tokeniser.lowercase else set()
@@ -64,6 +78,14 @@ def capitals() -> dict[str, str]:
         if (small := RECENT_CAPITALS.get(character, character.lower())) != character:
             found[small] += character
     return dict(found)
+
+
+@cache
+def marks() -> Ranges:
+    """The characters that are, or are folded to, combining marks, and those that are ignored."""
+    forms = ((code, unicodedata.normalize("NFKC", chr(code))) for code in _code_points())
+    combining = {code for code, form in forms if unicodedata.combining(form[0])}
+    return _ranges(combining) + FORMS_IN_SUBSTRINGS.ignored
 
 
 @cache

@@ -30,7 +30,7 @@ class Engine(NamedTuple):
     name: str
     run: Callable
 
-    def check(self, rules, table):
+    def check(self, rules, table, **asked):
         """The export gives every row the labels that `predict` does. Returns them."""
         if self.name == "elasticsearch":
             table = table.filter(pl.Series(map(can_be_indexed, table.rows())))
@@ -39,7 +39,7 @@ class Engine(NamedTuple):
             expected = [list(itertools.compress(rules.classes, row)) for row in expected]
         elif rules.label_form == "single":
             expected = expected.tolist()
-        pairs = zip(table.rows(), self.run(rules, table), expected, strict=True)
+        pairs = zip(table.rows(), self.run(rules, table, **asked), expected, strict=True)
         wrong = [(row, found, wanted) for row, found, wanted in pairs if found != wanted]
         assert not wrong, f"(row, {self.name}, predict): {wrong[:3]!a}"
         return expected

@@ -85,7 +85,8 @@ def test_times_so_distant_that_predict_rounds_them(engine):
 def test_categories(engine):
     rules = each_alone(schema_of(x="category"), comparisons(["red", "Red", "", "7"], ["==", "!="]))
     values = [None, "red", "Red", "RED", "red ", " red", "", "7", "7.0", "unseen", "NaN"]
-    engine.check(rules, pl.DataFrame({"x": values}))
+    # PMML cannot tell the text "7.0" from the number, unless it is told that the table is typed.
+    engine.check(rules, pl.DataFrame({"x": values}), typed=engine.name == "pmml")
 
 
 @only("python", "duckdb", "sqlite", "postgresql", "pmml", "elasticsearch")

@@ -183,7 +183,11 @@ def test_a_table_in_any_notation(engine, seed):
         return
     if column.type != "category":
         typed = [None if v is None else as_operand(v) for v in values_of(column, table["x"])]
-        engine.check(rules, pl.DataFrame({"x": typed}))
+        if engine.name == "pmml" and column.notation.unit == "%":  # It needs to be told.
+            table = pl.DataFrame({"x": typed})
+            assert engine.run(rules, table, typed=True) == rules.predict(table)
+        else:
+            engine.check(rules, pl.DataFrame({"x": typed}))
 
 
 @in_databases

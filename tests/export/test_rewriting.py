@@ -60,7 +60,8 @@ def model_of(kind, cells):
 @pytest.mark.parametrize(("kind", "cells"), COLUMNS, ids=[cells[0] for _, cells in COLUMNS])
 def test_written_and_typed_values(engine, kind, cells):
     rules, values = model_of(kind, cells)
-    for column in (cells, values):
+    # PMML would get the number 0.05 as text, which in a column of percentages may mean 0.05%.
+    for column in [cells] if engine.name == "pmml" and "%" in cells[0] else [cells, values]:
         assert all(map(len, engine.check(rules, pl.DataFrame({"x": [*column, None]}))))
     typed = pl.DataFrame({"x": values})
     assert engine.run(rules, typed, typed=True) == rules.predict(typed)

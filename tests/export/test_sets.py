@@ -45,7 +45,9 @@ def random_sets(members, ops, feature="", column=None):
 
 def test_categories_stay_text(engine):
     rules = each_alone(schema_of(x="category"), random_sets(CATEGORIES, IN, "x"))
-    assert varied(engine.check(rules, pl.DataFrame({"x": [*CATEGORIES, None, "a", "Hx", "7.0"]})))
+    table = pl.DataFrame({"x": [*CATEGORIES, None, "a", "Hx", "7.0"]})
+    # PMML cannot tell the text "7.0" from the number, unless it is told that the table is typed.
+    assert varied(engine.check(rules, table, typed=engine.name == "pmml"))
 
 
 def test_more_categories_than_a_query_has_clauses(engine):
