@@ -1,1 +1,1 @@
-"""Counting and scoring, where the data lives. Plain arrays only."""
+"""The layer that counts and scores where the data lives. It deals only in plain arrays."""

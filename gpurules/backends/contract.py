@@ -1,11 +1,15 @@
-"""What a backend must do, and the plain arrays that pass between it and the engine.
+"""The operations that a backend implements, and the arrays that it exchanges with the engine.
 
-A backend keeps masks of rows in numbered slots. A *literal* is ``2 * slot`` for a mask, or
-``2 * slot + 1`` for its complement. Slot 0 holds every row of positive weight and is part of
-every conjunction, so the literal 0 pads a list of literals. Slots 1 to K hold the classes.
+A backend keeps masks of rows in numbered slots. A *literal* is ``2 * slot`` for a mask, or ``2 *
+slot + 1`` for its complement. Slot 0 holds every row of positive weight and is part of every
+conjunction, so the literal 0 pads a list of literals. Slots 1 to K hold the classes.
 
-A backend only adds integers, so its sums do not depend on their order, and those of separate rows
-add up.
+A *cover* is the set of rows in a conjunction of literals, and a *job* is a cover to be counted. An
+*entry* is one item of one row. A *line* is a row of a small table, since "row" always means a row
+of the data. The *curvature* of a row is the diagonal of its loss's Hessian.
+
+A backend only adds integers. Its sums therefore do not depend on their order, and the sums of
+separate shards of rows can be added up.
 """
 
 from collections.abc import Sequence
@@ -22,12 +26,14 @@ NONE = -1
 
 
 class Layout:
+    """The facts about each item that a reduction needs, as arrays on the device."""
+
     def __init__(self, device: Device, n_items: int, runs: tuple[Run, ...]) -> None:
         forms = np.full(n_items, PRESENT | ABSENT, np.uint8)
         missing_item = np.full(n_items, NONE, np.int32)
         first_bin = np.full(n_items, NONE, np.int32)
         self.in_run = np.zeros(n_items, bool)
-        """On the host: whether an item belongs to a table column."""
+        """Whether each item belongs to a table column. This array stays on the host."""
         for run in runs:
             self.in_run[run.start : run.stop] = True
             known = slice(run.start, run.known_stop)
@@ -35,7 +41,7 @@ class Layout:
                 forms[run.known_stop] = MISSING
                 missing_item[known] = run.known_stop
             if run.ordered and run.known_stop > run.start:
-                # A bin offers "up to this one" and "from this one on", unless that is all bins.
+                # A bin offers "up to this bin" and "from this bin on", unless that is all bins.
                 forms[known] = 0
                 forms[run.start : run.known_stop - 1] |= AT_MOST
                 forms[run.start + 1 : run.known_stop] |= ABOVE
@@ -44,26 +50,26 @@ class Layout:
         self.device, self.n_items, self.runs = device, n_items, runs
         self.ln = ArrayLogarithm(device)
         self.forms = device.upload(forms)
-        """uint8 an item: the forms of condition that it offers. 0 if it is not allowed."""
+        """The forms of condition that each item offers, as uint8 bits. A forbidden item has 0."""
         self.missing_item = device.upload(missing_item)
-        """int32 an item: the item for a missing value in its column, or NONE."""
+        """For each item, the int32 item for a missing value in its column, or NONE."""
         self.first_bin = device.upload(first_bin)
-        """int32 an item: the lowest bin of its column, or NONE if it is not a bin."""
+        """For each item, the int32 lowest bin of its column, or NONE if it is not a bin."""
         self.bin_runs = device.upload(bin_runs.reshape(-1, 2))
-        """int32 ``[columns, 2]``: where the bins of each ordered column start and stop."""
+        """Where the bins of each ordered column start and stop, as int32 ``[columns, 2]``."""
 
 
 LONGEST_MARGIN = 511
 
 Pending: TypeAlias = Any
-"""A 2-D int64 array on the device, or whatever else the backend's `fetch` turns into one."""
+"""A result that is still on the device. `Backend.fetch` turns it into a 2-D int64 array."""
 
 
 class Jobs(NamedTuple):
     """A batch of covers to count, each split into the same number of disjoint groups of rows."""
 
     table: HostArray
-    """int32, a line a job: a literal a group, then the cover's literals."""
+    """An int32 line for each job: the literal of each group, and then those of the cover."""
     n_groups: int
 
     @property
@@ -82,26 +88,47 @@ class Jobs(NamedTuple):
 
 
 class AdditiveModel(NamedTuple):
-    """Rules whose points add up to each row's score in each *output*: a class, or a label.
+    """Rules whose points add up to each row's score in each *output*, which is a class or a label.
 
     The arrays are int32. A row's gradient, curvature and loss are multiplied by its weight, and
-    their sizes lose ``shift`` low bits. They are 0 outside the output's ``rows``.
+    ``shift`` low bits are then dropped from their absolute values. They are 0 outside the output's
+    ``rows``.
     """
 
     loss: int
-    """A place in `LOSSES`."""
+    """The index of the loss in `LOSSES`."""
     shift: int
     truth: HostArray
-    """A literal an output: its positives. The other rows have a target of 0."""
+    """The literal of each output's positives. The other rows have a target of 0."""
     rows: HostArray
-    """A literal an output: the rows that count."""
+    """The literal of the rows that count in each output."""
     start: HostArray
-    """The score of each output before any rule."""
+    """The intercept of each output."""
     rules: HostArray
-    """A line (output, literal) a rule, by rising output."""
+    """A line (output, literal) for each rule, sorted by output."""
     points: HostArray
     key: int
-    """Models of one key have the same rules with the same rows, so a backend may keep those."""
+    """Models with the same key have the same rules, so a backend may cache the rules' rows."""
+
+    @property
+    def shared_rows(self) -> int | None:
+        """The literal of the rows that count, if it is the same for every output."""
+        return int(self.rows[0]) if (self.rows == self.rows[0]).all() else None
+
+    @property
+    def literals(self) -> HostArray:
+        """The literals of all the masks that the model reads."""
+        return np.concatenate([[0], self.truth, self.rows, self.rules[:, 1]])
+
+    def output_table(self) -> HostArray:
+        """An int64 line (truth, rows, start, first rule) for each output, as kernels read it.
+
+        One more line marks the end of the last output's rules.
+        """
+        table = np.zeros((len(self.start) + 1, 4), np.int64)
+        table[:-1, :3] = np.column_stack([self.truth, self.rows, self.start])
+        table[:, 3] = np.searchsorted(self.rules[:, 0], np.arange(len(table)))
+        return table
 
 
 class Histogram(NamedTuple):
@@ -113,35 +140,35 @@ class Histogram(NamedTuple):
     job: Array
     item: Array
     counts: Array
-    """int64 ``[len(item), n_groups]``."""
+    """The counts of each item, as int64 ``[len(item), n_groups]``."""
     totals: Array
-    """int64 ``[n_jobs, n_groups]``: the weight of each cover's groups."""
+    """The weight of each cover's groups, as int64 ``[n_jobs, n_groups]``."""
 
     def places(self, device: Device, items: Array) -> Array:
-        """Where some items are in the histogram of one job; ``len(item)`` for one that it lacks."""
+        """The index of each item in the histogram of one job, or ``len(item)`` if it is absent."""
         xp = device.xp
         listed = xp.concat([self.item, device.full(1, 2**62, xp.int64)])
         at = xp.searchsorted(listed, items)
         return xp.where(listed[at] == items, at, self.item.shape[0])
 
     def padded_counts(self, device: Device) -> Array:
-        """With a last line of zeros, which stands for the items that the histogram lacks."""
+        """The counts with a last line of zeros, which stands for the items that are absent."""
         zeros = device.zeros((1, self.counts.shape[1]), device.xp.int64)
         return device.xp.concat([self.counts, zeros])
 
 
 class Reduction(Protocol):
     def __call__(self, layout: Layout, histogram: Histogram, jobs: slice, /) -> Array:
-        """The int64 lines of a result, from the histogram of those jobs of the batch."""
+        """Turn the histogram of these jobs of the batch into the int64 lines of a result."""
 
 
 class PairReduction(Protocol):
     def __call__(self, device: Device, sums: Array, /) -> Array:
-        """The int64 lines of a result, from some outputs' sums: see `Backend.reduce_pairs`."""
+        """Turn the sums of `Backend.reduce_pairs` into the int64 lines of a result."""
 
 
 class Backend(Protocol):
-    """Operations take effect in the order of their calls. Tables are int32, on the host."""
+    """Operations take effect in the order of their calls. They take int32 tables on the host."""
 
     name: str
     device: Device
@@ -150,7 +177,7 @@ class Backend(Protocol):
     """The most rows that one device holds."""
     n_classes: int
     mask_bytes: int = 2**26
-    """About how much the masks of one step may take, where the engine has the choice."""
+    """Roughly how many bytes the masks of one step may take, where the engine can choose."""
 
     def reserve(self, n_slots: int) -> None:
         """Make room for this many masks."""
@@ -171,29 +198,31 @@ class Backend(Protocol):
         """From now on, only the items that this uint8 array flags offer conditions."""
 
     def weigh(self, jobs: Jobs) -> Pending:
-        """``[jobs, groups]``: the weight of each cover's rows in each group."""
+        """Sum the weights of each cover's rows in each group, as ``[jobs, groups]``."""
 
     def histogram(self, jobs: Jobs) -> Histogram:
-        """For each cover and item: the weight of the rows that have the item, by group."""
+        """For each cover, item and group, sum the weights of the rows that have the item."""
 
     def reduce(self, jobs: Jobs, reduction: Reduction) -> Pending:
-        """The reduction of the jobs' histogram. A backend may fuse one it knows with counting."""
+        """Apply a reduction to the jobs' histogram. A backend may fuse it with the counting."""
 
     def derivatives(self, model: AdditiveModel, width: int) -> Pending:
-        """``[outputs + rules, 3 + width]``: the summed gradient and curvature of each.
+        """Sum the gradients and curvatures of each output and of each rule.
 
-        An output's third number is its loss. The rules lie in blocks of ``width``, and a rule's
-        line ends with the curvature of the rows that it shares with each rule of its block, if
-        that has the same output. All other numbers are 0.
+        The result is ``[outputs + rules, 3 + width]``, and the third number of an output is its
+        loss. The rules lie in blocks of ``width``. A rule's line ends with its *overlaps*: the
+        curvature of the rows that it shares with each rule of its block that has the same output.
+        All other numbers are 0.
         """
 
     def reduce_gradients(
         self, model: AdditiveModel, covers: HostArray, reduction: Reduction
     ) -> Pending:
-        """`reduce`, for lines (output, literals...), each among its output's rows.
+        """Apply a reduction to histograms of gradients.
 
-        The groups of the histogram are the gradient, the curvature, the weight of the positives,
-        and the weight of all.
+        Each line of ``covers`` is (output, literals...), and is limited to the rows that count in
+        its output. The four groups of the histogram are the gradient, the curvature, the weight of
+        the positives, and the weight of all the rows.
         """
 
     def reduce_pairs(
@@ -203,31 +232,33 @@ class Backend(Protocol):
         literals: HostArray,
         reduction: PairReduction,
     ) -> Pending:
-        """The reduction of the sums over each pair of masks, for some of the outputs at a time.
+        """Apply a reduction to the sums over each pair of masks, a few outputs at a time.
 
-        They are int64 ``[outputs, 2, literals, literals]``: the gradient and the curvature of the
-        rows that two masks share. Above the diagonal they are 0.
+        The sums are int64 ``[outputs, 2, literals, literals]``: the gradient and the curvature of
+        the rows that two masks share. Above the diagonal they are 0.
         """
 
     def margins(self, model: AdditiveModel, step: int) -> Pending:
-        """The weight of each output's rows, by how many whole steps of score they have to spare.
+        """Make a histogram of each output's margins, in whole steps of score.
 
-        There are two lines an output, for its positives and the others, and a column for each
-        margin from ``-LONGEST_MARGIN`` to ``LONGEST_MARGIN``. It is predicted from 1 on.
+        Each output has two lines of weights, for its positives and for its other rows. There is a
+        column for each margin from ``-LONGEST_MARGIN`` to ``LONGEST_MARGIN``. The output is
+        predicted for the rows with a margin of at least 1.
         """
 
     def sketch(self, literals: HostArray, size: int) -> Pending:
-        """``[literals * size, 3]``: the `sketches.sketch` of each mask's distinct rows."""
+        """Make the `sampling.sketch` of each mask's distinct rows, as ``[literals * size, 3]``."""
 
     def row_minima(self, literal: int, keys: Array) -> Array:
-        """uint8 ``[n_items + 1]``: which keys are the lowest among the items of some row of a mask.
+        """Flag each key that is the lowest among the items of some row of a mask.
 
-        ``keys`` is int32 an item. The key ``n_items`` stands for none, and its flag means nothing.
+        ``keys`` has an int32 for each item, and the flags are uint8 ``[n_items + 1]``. An item
+        without a key has ``n_items``, whose flag means nothing.
         """
 
     def fetch(self, results: Sequence[Pending]) -> list[HostArray]:
-        """The results on the host, by one download or round trip."""
+        """Bring the results to the host, by one download or round trip."""
 
     def close(self) -> None:
-        """Give back what the garbage collector would not."""
+        """Release the memory and threads that the garbage collector would not."""
         return

@@ -1,7 +1,8 @@
-"""Losses: from a row's scores, one an output, to its predictions, their derivatives and its loss.
+"""The losses, which turn a row's scores into predictions, gradients, curvatures and a loss.
 
-A gradient points to where the loss falls. A backend only multiplies what a loss gives it by the
-row's weight, and adds it up. All of that is integers and tables, the same everywhere.
+A gradient here is the negative gradient: it points to where the loss falls. A backend only
+multiplies what a loss gives it by the row's weight, and adds it up. The arithmetic is in fixed
+point, with look-up tables, so every backend gets the same bits.
 """
 
 import math
@@ -15,33 +16,41 @@ from gpurules.backends.arrays.logarithm import LN2, host_ln
 from gpurules.backends.arrays.matrix import Weights
 
 SCORE_BITS = 8
-"""A score of 2**8 doubles the odds."""
+"""Adding 2**8 to a score doubles the odds."""
 SCORE_UNIT = LN2 / 2**SCORE_BITS
 """The log-odds that a score of 1 stands for."""
-GRADIENT_BITS = 24  # so that the small gradients of millions of rows still add up
+GRADIENT_BITS = 24
+"""With this many bits, the small gradients of millions of rows are not rounded away."""
 CERTAIN = 2**GRADIENT_BITS
-LONGEST_LEAD = 31 << SCORE_BITS  # beyond it, no probability changes
-WORST_LEAD = 2**15  # beyond it, no loss grows
+"""A probability of 1, in fixed point."""
+LONGEST_LEAD = 31 << SCORE_BITS
+"""No probability changes beyond this difference of scores."""
+WORST_LEAD = 2**15
+"""The loss is capped at this difference of scores."""
 LOSS_SHIFT = GRADIENT_BITS - SCORE_BITS
-"""A loss of CERTAIN is one bit, so a score is a loss shifted by this."""
+"""A loss of CERTAIN is one bit, so this left shift turns a score into a loss."""
 BEST_ODDS = 2**30
 LOWER_HALF = 2**32 - 1
 UNIT_TARGET = CERTAIN // 4
-"""In a regression, this value stands for a target of 1, and none is larger in size."""
+"""In a regression this stands for a target of 1, which is the largest absolute value."""
 SQUARE_SHIFT = 2 * GRADIENT_BITS - 32
-"""A squared residual drops so many low bits, so that it fits 32."""
+"""A squared residual drops this many low bits, so that it fits 32 bits."""
 
 Logarithm = Callable[[Any], Any]
 
 
 class FixedPoint(NamedTuple):
-    """What the integers of a fit stand for. ``total`` and ``heaviest`` are row weights in units."""
+    """The scale of a fit's integers.
+
+    ``unit`` is the weight that the integer 1 stands for. ``total`` and ``heaviest`` are the sum and
+    the maximum of the rows' weights, in those units.
+    """
 
     unit: float
     total: int
     heaviest: int
     precision: float = 1.0
-    """It multiplies the loss and its derivatives. A regression sets it from its noise."""
+    """A factor on the loss and its derivatives. A regression sets it from its noise."""
 
     @classmethod
     def of(cls, weights: Weights) -> "FixedPoint":
@@ -60,41 +69,52 @@ class FixedPoint(NamedTuple):
 
     @property
     def gradient_unit(self) -> float:
-        """Also that of curvatures and, times `Loss.unit`, of losses."""
+        """The unit of gradients and curvatures. Times `Loss.unit`, it is the unit of losses."""
         return math.ldexp(self.unit * self.precision, self.shift - GRADIENT_BITS)
 
 
 Spare = tuple[HostArray, HostArray, HostArray]
-"""Room for a loss's loops, which may not allocate: two int32 and a float64 for each row."""
+"""Scratch for a loss's loops, which cannot allocate: two int32 and a float64 for each row."""
 
 
 class Loss(NamedTuple):
-    """All that depends on the loss. ``arrays``, ``numba`` and ``cuda`` are forms of one function.
+    """Everything that depends on the loss.
 
-    Targets, predictions, derivatives and losses are out of CERTAIN. A row's target is 0 where the
-    output is not true. Where it is true, it is the row's `Labels.values`, or else CERTAIN.
+    ``arrays``, ``numba`` and ``cuda`` are three forms of one function. Targets, predictions,
+    derivatives and losses are fractions of CERTAIN. A row's target is 0 where the output is not
+    true. Where it is true, the target is the row's `Labels.values`, or else CERTAIN.
     """
 
     table: HostArray
-    """int32: each form is given it."""
+    """An int32 look-up table, which each of the three forms is given."""
     arrays: Callable[[Any, Logarithm, Array, Array, Array], tuple[Array, Array]]
-    """Of the namespace, `ln`, the table, and the int32 scores and targets ``[outputs, rows]``:
-    int64 predictions and losses of that shape."""
+    """It returns int64 predictions and losses, both ``[outputs, rows]``.
+
+    Its arguments are the array namespace, `ln`, the table, and the int32 scores and targets.
+    """
     numba: Callable[[Logarithm, HostArray, HostArray, HostArray, HostArray, int, Spare], None]
-    """Of `ln`, the table, the scores, the targets and the uint32 losses, for the first so many
-    rows. The scores become the predictions."""
+    """It overwrites the scores with the predictions, and fills in the uint32 losses.
+
+    Its arguments are `ln`, the table, the scores, the targets, the losses, the number of rows to
+    do, and scratch.
+    """
     cuda: str
-    """For one row, with the derivatives: it reads ``score(k)`` and ``target(k)``, and calls
-    ``store(k, gradient, curvature, loss)``."""
+    """C++ statements for one row, which also work out the derivatives.
+
+    They read ``score(k)`` and ``target(k)``, and call ``store(k, gradient, curvature, loss)``.
+    """
     derivatives: Callable[[Array, Array], tuple[Array, Array]]
-    """It gives the gradients and curvatures of int64 predictions and targets, of at most
-    CERTAIN and a quarter of it. Numba compiles this same formula for its short vectors."""
+    """It turns int64 predictions and targets into gradients and curvatures.
+
+    A gradient is at most CERTAIN in size, and a curvature at most a quarter of that. Numba compiles
+    this same formula for its short vectors.
+    """
     baseline: Callable[["Totals"], HostArray]
     """It gives each output's score in the best model without rules."""
     null_loss: Callable[["Totals"], float]
     """It gives that model's loss in nats."""
     score_unit: float = SCORE_UNIT
-    """What a whole score of 1 stands for."""
+    """The value that an integer score of 1 stands for."""
     unit: float = LN2
     """The nats that a loss of CERTAIN stands for."""
 
@@ -124,7 +144,7 @@ def _log_odds(positives: HostArray, others: HostArray) -> HostArray:
 
 
 def _entropy(parts: HostArray, wholes: HostArray) -> float:
-    """The loss in nats of predicting each part by its share of its whole."""
+    """The loss in nats if each part is predicted with its share of its whole as the probability."""
     (at,) = np.nonzero(parts)
     # The terms are added in order, since the order of NumPy's `sum` is not fixed.
     return float(np.cumsum(np.r_[0.0, parts[at] * host_ln(wholes[at] / parts[at])])[-1])
@@ -142,7 +162,8 @@ def _odds_by_lead() -> HostArray:
 def _softmax(xp: Any, ln: Logarithm, table: Array, scores: Array, targets: Array) -> Any:
     behind = xp.minimum(xp.max(scores, axis=0) - scores, WORST_LEAD)
     odds = xp.astype(table[xp.minimum(behind, LONGEST_LEAD)], xp.float64)
-    total = xp.sum(odds, axis=0)  # exact: whole numbers far below 2**53
+    # The sum is exact, since these are whole numbers far below 2**53.
+    total = xp.sum(odds, axis=0)
     shared = xp.astype(ln(total / BEST_ODDS) * (CERTAIN / LN2), xp.int64)
     losses = xp.where(targets > 0, (xp.astype(behind, xp.int64) << LOSS_SHIFT) + shared, 0)
     return xp.astype(odds * (CERTAIN / total) + 0.5, xp.int64), losses
@@ -242,7 +263,8 @@ def _rounded(values: HostArray) -> HostArray:
 _ODDS = _odds_by_lead()
 SOFTMAX, LOGISTIC, SQUARED = range(3)
 LOSSES = (
-    # One label a row. The table has the odds of a class against the leader, by how far it trails.
+    # Softmax, for one label a row. The table has the odds of a class against the leading class,
+    # indexed by the difference of their scores.
     Loss(
         _rounded(BEST_ODDS * _ODDS),
         _softmax,
@@ -262,8 +284,8 @@ LOSSES = (
         baseline=lambda sums: _log_odds(sums.targets, sums.targets.max()),
         null_loss=lambda sums: _entropy(sums.targets, sums.weights),
     ),
-    # Each output on its own. By the size of a score, the table has the probability of the less
-    # likely side, and the loss where the more likely side is true.
+    # The logistic loss, for independent outputs. For each absolute score, the table has the
+    # probability of the less likely side, and the loss if the more likely side is true.
     Loss(
         _rounded(CERTAIN * np.c_[_ODDS / (1 + _ODDS), host_ln(1 + _ODDS) / LN2]),
         _logistic,
@@ -281,8 +303,9 @@ LOSSES = (
             np.append(sums.targets, sums.weights - sums.targets), np.tile(sums.weights, 2)
         ),
     ),
-    # A number a row. The loss is an eighth of the squared residual, so that its curvature is that
-    # of even odds. Only a wild trial step can meet the limit on a residual. It needs no table.
+    # Squared error, for a regression. The loss is an eighth of the squared residual, so that its
+    # curvature equals that of the logistic loss at even odds. Only a wild trial step can reach the
+    # limit on a residual. This loss needs no table.
     Loss(
         np.zeros(1, np.int32),
         _squared,

@@ -1,7 +1,7 @@
-"""What a learner can ask of the engine. Every reply is a few numbers.
+"""The requests that a learner can send to the engine, and their replies.
 
-Weights in replies are floats, but exact: their sums do not depend on the order. Requests of one
-type and ``shape`` can share an operation.
+Every reply is a few numbers. Its weights are floats, but exact ones, so their sums do not depend on
+the order. Requests of one type and ``shape`` share an operation of the backend.
 """
 
 from collections.abc import Hashable, Sequence
@@ -18,7 +18,10 @@ from gpurules.backends.scores import Heuristic
 
 
 class Weigh(NamedTuple):
-    """The weight of each cover's rows in each group. Reply: a list a cover, a weight a group."""
+    """The weight of each cover's rows in each group.
+
+    Reply: for each cover, a list with the weight of each group.
+    """
 
     covers: Sequence[Rows]
     groups: Sequence[Rows]
@@ -31,16 +34,12 @@ class Weigh(NamedTuple):
 class WeighConjunctions(NamedTuple):
     """`Weigh`, for very many covers. Reply: an array ``[conjunctions, groups]``.
 
-    It is quickest if those that differ only in their last condition are next to each other.
+    It is quickest if conjunctions that differ only in their last condition are next to each other.
     """
 
     codes: HostArray
-    """``[conjunctions, conditions]``, not empty; see `ItemCondition.from_code`."""
+    """A non-empty ``[conjunctions, conditions]``. See `ItemCondition.from_code`."""
     groups: Sequence[Rows]
-
-    @property
-    def shape(self) -> Hashable:
-        return id(self)
 
 
 class Best(NamedTuple):
@@ -60,32 +59,24 @@ class Differentiate(NamedTuple):
 
     model: Additive
     width: int = 0
-    """How many neighbouring rules make a block, within which overlaps are wanted too."""
-
-    @property
-    def shape(self) -> Hashable:
-        return id(self)
+    """The number of neighbouring rules in a block. The reply has the overlaps within each."""
 
 
 class Propose(NamedTuple):
     """The conditions of highest gain to add to each parent. Reply: `Proposals`.
 
-    See `BestGains`.
+    `BestGains` describes the settings, and which conditions compete.
     """
 
     model: Additive
     parents: Sequence[tuple[int, Rows]]
-    """Each an output and a cover."""
+    """Each parent is an output and a cover."""
     size: int
     least: float
     against: bool
     prior: Prior
     least_weight: float = 0.0
     """A condition must keep at least this weight of its cover, and leave as much."""
-
-    @property
-    def shape(self) -> Hashable:
-        return id(self)
 
 
 class EvenSplits(NamedTuple):
@@ -99,10 +90,6 @@ class EvenSplits(NamedTuple):
     rows: Rows
     size: int
 
-    @property
-    def shape(self) -> Hashable:
-        return id(self)
-
 
 class ScreenPairs(NamedTuple):
     """Each output's ``size`` pairs of masks that interact most. Reply: `Pairs`.
@@ -114,20 +101,12 @@ class ScreenPairs(NamedTuple):
     masks: Masks
     size: int
 
-    @property
-    def shape(self) -> Hashable:
-        return id(self)
-
 
 class Margins(NamedTuple):
-    """A model's rows by their margin. Reply: ``[outputs, 2, margins]``; see `Backend.margins`."""
+    """A histogram of a model's margins. Reply: ``[outputs, 2, margins]``; see `Backend.margins`."""
 
     model: Additive
     step: int
-
-    @property
-    def shape(self) -> Hashable:
-        return id(self)
 
 
 class Page(NamedTuple):
@@ -172,19 +151,11 @@ class Sketch(NamedTuple):
     sets: Sequence[Rows]
     size: int
 
-    @property
-    def shape(self) -> Hashable:
-        return id(self)
-
 
 class Entropies(NamedTuple):
     """The entropy of each span (start, stop) of items. Reply: nats; see `SpanEntropies`."""
 
     spans: Sequence[tuple[int, int]]
-
-    @property
-    def shape(self) -> Hashable:
-        return id(self)
 
 
 Request: TypeAlias = (
@@ -204,11 +175,16 @@ Request: TypeAlias = (
 )
 
 
+def shape_of(request: Request) -> Hashable:
+    """A request that defines no ``shape`` shares its operation with no other."""
+    return getattr(request, "shape", id(request))
+
+
 class Derivatives(NamedTuple):
-    """Arrays with an element for each output, and then one for each rule."""
+    """The gradients and curvatures have an element for each output, and then for each rule."""
 
     loss: float
-    """In nats."""
+    """The model's total loss, in nats."""
     gradients: HostArray
     curvatures: HostArray
     overlaps: HostArray
@@ -216,29 +192,29 @@ class Derivatives(NamedTuple):
 
 
 class Proposals(NamedTuple):
-    """Arrays with an element for each proposal, by parent and then by falling gain."""
+    """Arrays with an element for each proposal, sorted by parent and then by falling gain."""
 
     parent: HostArray
     item: HostArray
     negated: HostArray
     sums: Sums
     totals: Sums
-    """Of its parent."""
+    """The sums over all the rows of the proposal's parent."""
 
 
 class Pairs(NamedTuple):
-    """Arrays with an element for each pair of masks, by output and then by falling gain."""
+    """Arrays with an element for each pair of masks, sorted by output and then by falling gain."""
 
     output: HostArray
     first: HostArray
     second: HostArray
-    """A place among the masks, after ``first``."""
+    """Both are indices into the masks, and ``second`` is the larger."""
     gain: HostArray
     """The `interaction_gain`, in nats."""
 
 
 class DistinctRows(NamedTuple):
-    """Arrays with an element for each sampled distinct row, which stands for all its equals."""
+    """Arrays with an element for each sampled distinct row, which stands for all its copies."""
 
     hashes: HostArray
     weights: HostArray
@@ -251,7 +227,7 @@ class Split(NamedTuple):
     item: int
     """A term, the first item of a column of categories, or the last bin below a cut."""
     following: int
-    """For a cut: the first bin above it that has rows of the cover."""
+    """For a cut, this is the first bin above it that has rows of the cover."""
 
 
 class Candidate(NamedTuple):

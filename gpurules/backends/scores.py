@@ -1,4 +1,4 @@
-"""Heuristics: how good a condition is, from four counts.
+"""The heuristics, which score a condition from four counts.
 
 A rule covers positives and negatives of weight ``total_p`` and ``total_n``. With the condition
 added, it covers ``p`` and ``n``. The formulas take arrays, and Numba compiles them for scalars.
@@ -11,9 +11,13 @@ from typing import NamedTuple
 
 from gpurules.backends.arrays.device import Array
 
-# The forms of condition that an item offers and a heuristic accepts, as bits.
-PRESENT = 1  # has a term, or equals a category
-ABSENT = 2  # lacks a term, or differs from a category
+PRESENT = 1
+"""These bits are the forms of condition that an item offers and a heuristic accepts.
+
+The row has the term, or equals the category.
+"""
+ABSENT = 2
+"""The row lacks the term, or differs from the category."""
 AT_MOST = 4
 ABOVE = 8
 MISSING = 16
@@ -26,13 +30,15 @@ ROUNDING_ROOM = 1 + 1e-9
 
 
 class Heuristic(NamedTuple):
+    """A `Kind` of score with its settings, and the forms of condition that it may choose."""
+
     kind: int
     forms: int
     prior_p: float = 1.0
     prior_total: float = 2.0
-    """With ``prior_p``, the imagined rows that `laplace` adds, for LAPLACE and GAIN.
+    """The weight of the pseudo-rows that LAPLACE and GAIN add. ``prior_p`` of it is positive.
 
-    For COST, their share is the precision at which covering rows breaks even.
+    For COST, ``prior_p / prior_total`` is the precision at which covering rows breaks even.
     """
     min_p: float = 0.0
     """A condition must keep at least this weight of positives, and always more than none."""
@@ -49,23 +55,33 @@ class Contingency(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Kind:
-    """Of two conditions with the same ``p``, the one with the lower ``n > 0`` must be better."""
+    """The definition of a heuristic, for all backends.
+
+    Of two conditions with the same ``p``, the one with the lower ``n > 0`` must score higher.
+    """
 
     formula: Callable[[Contingency, Ln], tuple[Array, Array]]
-    """The score of a condition with ``p > 0``, and whether it is admitted."""
+    """It returns the score of a condition with ``p > 0``, and whether it is admitted."""
     cuda: str
     """The formula as the body of a C++ function of the `Contingency`'s fields."""
     least: Callable[[Contingency, Ln, float], tuple[float, float]] = lambda c, ln, score: (0.0, 0.0)
-    """To reach a score, the positives that a term must have; and its negatives, if negated."""
+    """It returns the counts that a term needs to reach a score, so rare terms can be skipped.
+
+    The first is the least weight of positives that have the term. The second is the least weight of
+    negatives that have it, if the term is negated.
+    """
     bounds: Callable[[Contingency], tuple[Array, Array]] | None = None
-    """A cheap floor and ceiling, if just positive scores are admitted and they rise with ``p``."""
+    """It returns a cheap lower and upper bound on the score.
+
+    A kind may have bounds only if it admits just positive scores, and these rise with ``p``.
+    """
 
 
 KINDS: list[Kind] = []
 
 
 def define(kind: Kind) -> int:
-    """The number by which a `Heuristic` names the kind."""
+    """Register a kind, and return the number by which a `Heuristic` names it."""
     KINDS.append(kind)
     return len(KINDS) - 1
 
@@ -98,14 +114,14 @@ def _gain(c: Contingency, ln: Ln) -> tuple[Array, Array]:
 
 
 def _gain_bounds(c: Contingency) -> tuple[Array, Array]:
-    """ln(x) lies between 1 - 1 / x and x - 1."""
+    """Bound the gain without a logarithm: ln(x) lies between 1 - 1 / x and x - 1."""
     before = laplace(c.total_p, c.total_n, c.prior_p, c.prior_total)
     x = (c.p + c.prior_p) / ((c.p + c.n + c.prior_total) * before)
     return c.p * (1 - ROUNDING_ROOM / x), c.p * (x * ROUNDING_ROOM - 1)
 
 
 def _least_to_gain(c: Contingency, ln: Ln, score: float) -> tuple[float, float]:
-    """At best a term keeps only positives or, negated, removes only negatives."""
+    """See `Kind.least`. At best a term keeps only positives or, negated, drops only negatives."""
     if not (score > 0 and 0 < c.prior_p <= c.prior_total):
         return 0.0, 0.0
     most_a_positive = ln(1 / laplace(c.total_p, c.total_n, c.prior_p, c.prior_total))

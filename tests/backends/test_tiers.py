@@ -24,7 +24,7 @@ from gpurules.backends.numba import additive, by_frequency, gradient_jobs, spars
 from gpurules.backends.numba.by_frequency import FrequencyOrder
 from gpurules.backends.numba.gradient_jobs import TermJobs
 from gpurules.backends.reductions.gains import Prior
-from gpurules.backends.requests import Best, Propose, Weigh
+from gpurules.backends.requests import Best, Propose
 from gpurules.backends.scores import ABSENT, PRESENT, Heuristic
 from gpurules.bench.corpora import generate
 from gpurules.learners.additive import problem as additive_problem
@@ -163,15 +163,24 @@ def test_a_fit_on_a_sample_makes_no_copy_of_all_the_rows(monkeypatch, backend):
     assert 0 < max(sizes) < len(corpus.labels) / 2
 
 
-def test_a_large_cover_reads_only_the_frequent_items():
+@pytest.mark.parametrize("n_items", [100_000, 10**6])
+def test_a_large_cover_reads_only_the_frequent_items(n_items):
     problem = zipf_problem(0, 300_000, 100_000)
-    visits = []
-    for matrix in (problem.matrix, replace(problem.matrix, n_items=10**6)):
-        with open_engine(matrix, *problem[1:], "numba") as engine:
-            engine.answer([Weigh([engine.all_rows], engine.classes)])
-            engine.answer([Best(engine.all_rows, engine.classes[0], HEURISTICS[0])])
-            visits.append(engine.backend.n_visited)
-    assert 0 < visits[0] == visits[1] < 0.8 * problem.matrix.n_entries
+    with open_engine(replace(problem.matrix, n_items=n_items), *problem[1:], "numba") as engine:
+        # The second heuristic has no bound, so its search reads every tier.
+        heuristics = (HEURISTICS[0], (Heuristic(scores.LAPLACE, PRESENT),))
+        requests = [Best(engine.all_rows, engine.classes[0], h) for h in heuristics]
+        bounded, unbounded = engine.answer(requests)
+
+        # Spoil the tiers that hold the last fifth of the entries: the first item of each now
+        # seems to be in the positives alone, and so wins if its tier is read.
+        tiers = engine.backend._tiers
+        assert not len(tiers.entries)
+        for offsets in tiers.offsets[tiers.offsets[:, -1] > 0.8 * problem.matrix.n_entries]:
+            is_negative = np.repeat(problem.labels.classes != 0, np.diff(offsets))
+            tiers.narrow[offsets[0] : offsets[-1]] = is_negative
+        assert engine.answer(requests[:1]) == [bounded]
+        assert engine.answer(requests[1:]) != [unbounded]
 
 
 @every_backend

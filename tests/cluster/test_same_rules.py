@@ -19,6 +19,7 @@ from gpurules import (
     RuleWarning,
 )
 from gpurules.backends.engine import Engine
+from gpurules.backends.requests import shape_of
 from gpurules.encoding.partitioned import PartitionedData
 from gpurules.estimators import LEARNERS
 from gpurules.learners.additive import problem
@@ -165,7 +166,7 @@ def test_a_step_is_one_round_trip(traffic, monkeypatch):
     shapes, answer = [], Engine.answer
 
     def recorded(self, requests):
-        shapes.append(len({(type(request), request.shape) for request in requests}))
+        shapes.append(len({(type(request), shape_of(request)) for request in requests}))
         return answer(self, requests)
 
     monkeypatch.setattr(Engine, "answer", recorded)

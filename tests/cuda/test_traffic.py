@@ -25,7 +25,7 @@ from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.cuda.source import Tuning
 from gpurules.backends.engine import Engine, selection
 from gpurules.backends.handles.ranking import PAGE_SIZE
-from gpurules.backends.requests import Weigh
+from gpurules.backends.requests import Weigh, shape_of
 from gpurules.bench.corpora import generate
 from gpurules.learners.additive import problem
 from tests.cuda.comparison import uneven_problem
@@ -55,7 +55,7 @@ def fit(device, X, y, Learner=NegationRuleClassifier, **parameters):
         records = (device.launches, device.uploads, device.downloads)
         before = [len(record) for record in records]
         replies = answer(engine, requests)
-        shapes = {(type(request).__name__, request.shape) for request in requests}
+        shapes = {(type(request).__name__, shape_of(request)) for request in requests}
         traffic = (r[n:] for r, n in zip(records, before, strict=True))
         steps.append(Step(len(requests), len(shapes), {kind for kind, _ in shapes}, *traffic))
         assert engine.n_steps == len(steps)

@@ -1,1 +1,1 @@
-"""What all backends are built of: devices, masks of bits, the item matrix, hashes and threads."""
+"""The parts that all backends share: devices, bit masks, the item matrix, hashes and threads."""

@@ -8,7 +8,7 @@ def word_count(n_rows: int) -> int:
 
 
 def row_slices(n_rows: int, most: int) -> list[slice]:
-    """At least one block of rows. Each has whole words, and else no more than ``most`` rows."""
+    """Cut the rows into one or more blocks of whole words, of at most ``max(most, 64)`` rows."""
     step = 64 * max(most // 64, 1)
     return [slice(first, min(first + step, n_rows)) for first in range(0, max(n_rows, 1), step)]
 
@@ -18,7 +18,7 @@ def words_of(rows: slice) -> slice:
 
 
 def from_members(device: Device, mask: Array, row: Array, n_masks: int, n_rows: int) -> Array:
-    """Masks ``[n_masks, words]`` from distinct (mask, row) pairs of int64."""
+    """Make masks ``[n_masks, words]`` from distinct int64 (mask, row) pairs."""
     xp = device.xp
     n_words = word_count(n_rows)
     words = device.zeros(n_masks * n_words, xp.uint64)
@@ -35,13 +35,13 @@ def members(device: Device, masks: Array) -> tuple[Array, Array]:
     (bit,) = xp.nonzero(device.unpack(words[word]))
     mask = word // max(masks.shape[1], 1)
     in_word = bit >> 6
-    # From a bit's place among the non-zero words to its row.
+    # This shift turns a bit's index among the non-zero words into its row.
     shift = (word - mask * masks.shape[1] - device.arange(word.shape[0])) * 64
     return xp.take(mask, in_word), bit + xp.take(shift, in_word)
 
 
 def pack(device: Device, flags: Array) -> Array:
-    """One mask from a 1-D boolean array."""
+    """Make one mask from a 1-D boolean array."""
     return device.pack(flags)
 
 

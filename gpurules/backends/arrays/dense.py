@@ -1,6 +1,6 @@
-"""Item matrices that take less room as cells than as lists of items.
+"""Item matrices that take less memory as dense cells than as lists of items.
 
-The lists are made only for what reads them, so any backend can take these matrices.
+They make their lists on first use, so a backend that reads only lists can take them too.
 """
 
 from functools import cached_property
@@ -14,7 +14,10 @@ _CELLS_A_BLOCK = 2**18
 
 
 class ByteMatrix(ItemMatrix):
-    """A table. ``cells[column, row]``, uint8, is the row's item less the first of the run."""
+    """A table with a byte for each cell.
+
+    ``cells[column, row]`` is the row's item minus the first item of the column's run.
+    """
 
     WIDEST_RUN = 256
 
@@ -52,7 +55,10 @@ class ByteMatrix(ItemMatrix):
 
 
 class BitMatrix(ItemMatrix):
-    """Terms. Row ``r`` has an item if bit ``r % 8`` of ``octets[r // 8, item]`` is set."""
+    """A matrix of terms with a bit for each cell.
+
+    Row ``r`` has an item if bit ``r % 8`` of ``octets[r // 8, item]`` is set.
+    """
 
     FEWEST_ITEMS, MOST_CELLS_AN_ENTRY = 1024, 16
     """Narrower or sparser data is quicker to count from lists."""
@@ -67,7 +73,7 @@ class BitMatrix(ItemMatrix):
 
     @classmethod
     def of_ones(cls, array: HostArray, offsets: HostArray) -> "BitMatrix":
-        """Of the cells that hold 1, which ``offsets`` has counted."""
+        """Pack the cells that equal 1. ``offsets`` is their running count by row."""
         octets = np.zeros((-(-len(array) // 8), array.shape[1]), np.uint8)
         for bit in range(8):
             ones = (array[bit::8] == 1).view(np.uint8)
@@ -98,5 +104,5 @@ class BitMatrix(ItemMatrix):
         return BitMatrix(octets, np.r_[0, np.cumsum(np.diff(self.offsets)[rows])])
 
     def _flags(self, rows: HostArray) -> HostArray:
-        own_bits = (1 << (rows & 7)).astype(np.uint8)
-        return np.asarray(self.octets[rows >> 3] & own_bits[:, None] != 0)
+        row_bits = (1 << (rows & 7)).astype(np.uint8)
+        return np.asarray(self.octets[rows >> 3] & row_bits[:, None] != 0)

@@ -11,7 +11,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 Array: TypeAlias = Any
-"""An array of some device's namespace. The standard has no static type to offer."""
+"""An array on any device. The array API standard offers no static type for it."""
 
 HostArray: TypeAlias = NDArray[Any]
 
@@ -19,7 +19,7 @@ MEMBERS_A_PRODUCT = 2**20
 
 
 class Device:
-    """With NumPy's primitives, which other devices override, and some built from those."""
+    """A place for arrays. The basic primitives are NumPy's, and other devices override them."""
 
     xp: Any = array_api_compat.numpy
     place: Any = "cpu"
@@ -36,7 +36,7 @@ class Device:
         return np.asarray(array)
 
     def scatter(self, target: Array, index: Array, values: Array) -> None:
-        """Set elements of a 1-D array. A repeated index has one value."""
+        """Set elements of a 1-D array. A repeated index must have the same value each time."""
         target[index] = values
 
     def scatter_add(self, target: Array, index: Array, values: Array) -> None:
@@ -44,15 +44,15 @@ class Device:
         np.add.at(target, index, values)
 
     def scatter_max(self, target: Array, index: Array, values: Array) -> None:
-        """Raise the elements of a 1-D float64 array to at least ``values``. None is NaN."""
+        """Raise the elements of a 1-D float64 array to at least ``values``. No value may be NaN."""
         np.maximum.at(target, index, values)
 
     def flagged(self, flags: Array) -> Array:
-        """The int64 places where a 1-D boolean array is true. A GPU is waited for, once."""
+        """The int64 indices at which a 1-D boolean array is true. It waits for a GPU once."""
         return self.xp.nonzero(flags)[0]
 
     def widened(self, numbers: Array) -> Array:
-        """A copy as float64."""
+        """Copy the numbers to float64."""
         return self.xp.astype(numbers, self.xp.float64)
 
     def pack(self, flags: Array) -> Array:
@@ -70,7 +70,7 @@ class Device:
         return xp.reshape(octets[..., None] & xp.astype(1 << self.arange(8), xp.uint8) != 0, (-1,))
 
     def gather_sums(self, offsets: Array, members: Array, values: Array) -> Array:
-        """For each list ``members[offsets[k]:offsets[k + 1]]``: the sum of its lines of ``values``.
+        """For each list ``members[offsets[k]:offsets[k + 1]]``, sum those lines of ``values``.
 
         ``values`` is 2-D int64. This is a sparse 0/1 matrix times a dense one.
         """
@@ -107,7 +107,7 @@ class Device:
 
 
 class Host(Device):
-    """The same results, from NumPy's and SciPy's own loops."""
+    """The CPU. It gives the same results as `Device`, from NumPy's and SciPy's faster loops."""
 
     def pack(self, flags: Array) -> Array:
         octets = np.zeros(-(-len(flags) // 64) * 8, np.uint8)
@@ -115,7 +115,7 @@ class Host(Device):
         return octets.view("<u8")
 
     def __reduce__(self) -> str:
-        """What is sent to another process is on that one's `HOST`."""
+        """Unpickle as the `HOST` of the receiving process."""
         return "HOST"
 
     def unpack(self, words: Array) -> Array:
@@ -139,12 +139,15 @@ class Host(Device):
 
 
 def _in_parts(offsets: HostArray, members: HostArray, size: int) -> Iterator[tuple[slice, Any]]:
-    """Some lists at a time, as SciPy's three arrays: it wants an int64 for each member."""
+    """Yield a few lists at a time, as the three arrays of a SciPy sparse matrix.
+
+    SciPy needs an int64 value for each member, which would take too much memory for all of them.
+    """
     inner = np.searchsorted(offsets, range(size, len(members), size))
     for first, stop in pairwise([0, *np.unique(inner).tolist(), len(offsets) - 1]):
-        own = members[offsets[first] : offsets[stop]]
+        listed = members[offsets[first] : offsets[stop]]
         starts = (offsets[first : stop + 1] - offsets[first]).astype(members.dtype)
-        yield slice(first, stop), (np.ones(len(own), np.int64), own, starts)
+        yield slice(first, stop), (np.ones(len(listed), np.int64), listed, starts)
 
 
 HOST = Host()

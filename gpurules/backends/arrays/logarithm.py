@@ -16,7 +16,7 @@ _EXPONENT_LIMIT = 256
 
 
 def ln_of_parts(mantissa: Array, exponent: Array) -> Array:
-    """ln(mantissa * 2**exponent), for a mantissa in [sqrt(1/2), sqrt(2)). Scalars or arrays."""
+    """ln(mantissa * 2**exponent) of scalars or arrays, for a mantissa in [sqrt(1/2), sqrt(2))."""
     s = (mantissa - 1.0) / (mantissa + 1.0)
     z = s * s
     tail = 1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19))))
@@ -34,7 +34,10 @@ def ln(x: float) -> float:
 
 
 class ArrayLogarithm:
-    """`ln` for float64 arrays within 2**-256 and 2**256. The standard has no ``frexp``."""
+    """`ln` for float64 arrays whose values lie between 2**-256 and 2**256.
+
+    The array API has no ``frexp``, so the exponent is found by a binary search.
+    """
 
     def __init__(self, device: Device) -> None:
         powers = np.ldexp(1.0, np.arange(-_EXPONENT_LIMIT, _EXPONENT_LIMIT + 1))

@@ -61,14 +61,14 @@ class ItemSet(NamedTuple):
 class ItemMatrix:
     """Row ``r`` has the items ``items[offsets[r]:offsets[r + 1]]``: distinct, in any order.
 
-    Ties go to the lowest item. An item in no run is a term.
-    Nothing writes to the arrays, so they may be the caller's own. `dense` has subclasses.
+    Ties go to the lowest item. An item in no run is a term. Nothing writes to the arrays, so they
+    may share memory with the user's data. The module `dense` has subclasses for dense data.
     """
 
     offsets: Array
-    """int64, contiguous."""
+    """A contiguous int64 array."""
     items: Array
-    """int32, contiguous, and exactly ``offsets[-1]`` long."""
+    """A contiguous int32 array, exactly ``offsets[-1]`` long."""
     n_items: int
     runs: tuple[Run, ...] = ()
     device: Device = HOST
@@ -90,14 +90,14 @@ class ItemMatrix:
 class Labels:
     """Row ``rows[i]`` has class ``classes[i]``. Both are int64.
 
-    The pairs are distinct, and their rows never fall.
+    The pairs are distinct, and sorted by row.
     """
 
     rows: HostArray
     classes: HostArray
     n_classes: int
     values: HostArray = field(default_factory=lambda: np.zeros(0, np.int32))
-    """int32, or empty: in a regression, each row's target. The classes are then its strata."""
+    """Each row's int32 target in a regression, whose classes are then strata. Else empty."""
 
     @property
     def n_outputs(self) -> int:
@@ -113,6 +113,6 @@ class Weights:
     """
 
     units: HostArray
-    """int32, not negative, with a sum under 2**53. A row of weight 0 is left out."""
+    """Non-negative int32, with a sum under 2**53. A row of weight 0 is left out."""
     unit: float = 1.0
     """A power of two, so that converting a sum is exact."""

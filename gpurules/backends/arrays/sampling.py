@@ -1,4 +1,11 @@
-"""Random samples of rows that depend on nothing but a seed and the order of the rows."""
+"""Samples of rows that every backend draws alike, because they come from hashes.
+
+A stratified sample depends only on a seed and on the order of the rows.
+
+A *sketch* is a bottom-k sample of distinct rows: those with the smallest hashes. It has a line
+(hash, weight, number of copies) for each, sorted by hash. It depends on neither the order of the
+rows nor their shards. No array's shape depends on the data, so nothing here waits for a GPU.
+"""
 
 from collections.abc import Iterable
 
@@ -9,7 +16,7 @@ from gpurules.backends.arrays.device import Array, Device, HostArray
 _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 MIXERS = (_GOLDEN, _FIRST, _SECOND, 30, 27, 31)
 N_HASHES = 2**62
-"""Every hash is less. The line (N_HASHES, 0, 0) pads a sketch."""
+"""Every hash is less than this. The line (N_HASHES, 0, 0) pads a sketch."""
 
 
 def mix(x: Array, mixers: tuple[Array, ...] = MIXERS) -> Array:
@@ -33,7 +40,7 @@ def stratified_sample(device: Device, flags: Array, seed: int, one_in: int, befo
 
 
 def hash_items(xp: Array, items: Array) -> Array:
-    """A row's *sum* adds up these uint64 values of its items."""
+    """The uint64 hash of each item. A row's *sum* adds up those of its items."""
     return mix(xp.astype(items, xp.uint64) + 1)
 
 
@@ -43,12 +50,13 @@ def hash_sums(xp: Array, sums: Array) -> Array:
 
 
 def sketch(device: Device, sums: Array, weights: Array, masks: Iterable[Array], size: int) -> Array:
-    """The sketches of some masks, end to end. Each mask is given as a flag for each row."""
+    """The sketches of several masks, end to end. Each mask is given as a flag for each row."""
     xp, n_rows = device.xp, sums.shape[0]
     hashes = hash_sums(xp, sums)
     order = xp.argsort(hashes, stable=False)
     hashes, weights = xp.take(hashes, order), xp.astype(xp.take(weights, order), xp.int64)
-    # Equal rows are added up in the place of the first. One more place stays empty, as padding.
+    # Copies of a row are added up at the index of the first. One extra index stays empty, as
+    # padding.
     first = xp.astype(xp.searchsorted(hashes, hashes), xp.int64)
     hashes, sketches = xp.concat([hashes, device.full(1, N_HASHES, xp.int64)]), []
     for flags in masks:
@@ -63,7 +71,7 @@ def sketch(device: Device, sums: Array, weights: Array, masks: Iterable[Array], 
 
 
 def merged(by_shard: Iterable[HostArray], size: int) -> HostArray:
-    """The sketches of all the rows, from those of each shard."""
+    """Merge the sketches of each shard into those of all the rows."""
     by_mask = np.concatenate([lines.reshape(-1, size, 3) for lines in by_shard], axis=1)
     result = np.tile([N_HASHES, 0, 0], (*by_mask.shape[:2], 1))
     for lines, total in zip(by_mask, result, strict=True):

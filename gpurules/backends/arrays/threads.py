@@ -1,9 +1,9 @@
-"""Threads for compiled loops.
+"""The thread pool that shares out all the work on the host.
 
-They are Python's own, running kernels that release the GIL. Numba's thread pools are each unsafe
-either after a fork or under concurrent fits, and both are usual around scikit-learn.
+It uses Python's threads to run kernels that release the GIL. Each of Numba's threading layers is
+unsafe either after a fork or under concurrent fits, and both are usual around scikit-learn.
 
-Work is measured in *entries*: the time that it takes to count so many of them.
+Work is measured in *entries*: one unit is the time that it takes to count one item of one row.
 """
 
 import gc
@@ -19,22 +19,25 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 ENTRIES_A_THREAD = 100_000
-"""What each thread costs a step: it is woken, and takes its turn with the GIL."""
+"""The overhead of one thread in one step, for waking it and for its turn with the GIL."""
 PARTS_A_THREAD = 8
 N_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 OBJECTS_A_COLLECTION = 100_000
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """All cores by default; a negative number counts back from them, as in scikit-learn."""
+    """Interpret ``n_jobs``: None means all cores, and -2 all but one, as in scikit-learn."""
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    from joblib import cpu_count  # Slow to import, and a small prediction never asks.
+    # joblib is slow to import, and a small prediction never gets here.
+    from joblib import cpu_count
 
     return max(1, int(cpu_count()) + 1 + (n_jobs or -1))
 
 
 class ThreadPool:
+    """A pool in which the caller works too, and which uses only as many threads as pay."""
+
     def __init__(self, n_jobs: int | None) -> None:
         self.most = thread_count(n_jobs)
         self._pool = ThreadPoolExecutor(self.most)
@@ -60,7 +63,8 @@ class ThreadPool:
         try:
             work(0)
             for thread, other in enumerate(others, 1):
-                if other.cancel():  # No core has been free for it yet, and this one is.
+                # No other thread has started this part yet, so the caller does it.
+                if other.cancel():
                     work(thread)
         finally:
             errors = [other.exception() for other in others if not other.cancel()]
@@ -70,7 +74,7 @@ class ThreadPool:
     def each(
         self, work: Callable[[Task, int], Result], tasks: Sequence[Task], n_threads: int
     ) -> list[Result]:
-        """The result of ``work`` on each task and the number of the thread that was free for it.
+        """Call ``work(task, thread)`` for each task on the next free thread, and list the results.
 
         If tasks fail, the error is that of the earliest, as it would be on one thread.
         """
@@ -93,16 +97,42 @@ class ThreadPool:
     def split(
         self, work: Callable[[int, int], Result], size: int, n_entries: float
     ) -> list[Result]:
-        """The result of ``work`` on the start and the stop of each part of a range."""
+        """Cut a range into parts, call ``work(start, stop)`` on each, and list the results."""
         if (n_threads := self.count_for(n_entries)) == 1:
             return [work(0, size)]
         return self.each(lambda part, _: work(*part), parts(size, n_threads, n_entries), n_threads)
+
+    def share_out(
+        self,
+        work: Callable[[int, slice], object],
+        sizes: Sequence[float],
+        n_threads: int,
+        count_sharing: Callable[[int], int],
+        tolerance: float,
+    ) -> None:
+        """Call ``work`` with each job, the largest first, and the slice of threads that do it.
+
+        ``sizes`` has the work of each job. A job that exceeds ``tolerance`` times a thread's fair
+        part of the remaining work would keep the other threads waiting, so ``count_sharing(job)``
+        threads share its rows. Every other job goes whole to the next free thread.
+        """
+        waiting, left = sorted(range(len(sizes)), key=sizes.__getitem__), sum(sizes)
+        while waiting and sizes[waiting[-1]] * n_threads > tolerance * left:
+            if (n_sharing := count_sharing(waiting[-1])) == 1:
+                break
+            left = max(left - sizes[waiting[-1]], 0)
+            work(waiting.pop(), slice(n_sharing))
+        n_threads = min(self.count_for(left), n_threads)
+        self.each(lambda job, k: work(job, slice(k, k + 1)), waiting[::-1], n_threads)
 
 
 def parts(
     size: int, n_threads: int, n_entries: float, entries_each: float = 0
 ) -> list[tuple[int, int]]:
-    """Long work has more parts than threads, so that a slow core does not hold the others up."""
+    """Cut a range into the (start, stop) of parts for some threads.
+
+    Long work gets more parts than threads, so that a slow core does not hold the others up.
+    """
     shortest = PARTS_A_THREAD * (ENTRIES_A_THREAD + entries_each)
     n_each = min(math.ceil(n_entries / n_threads / shortest), PARTS_A_THREAD)
     return list(pairwise(even_bounds(size, max(min(n_threads * n_each, size), 1))))
@@ -124,13 +154,14 @@ def even_bounds(size: int, n_parts: int) -> list[int]:
 
 @contextmanager
 def fewer_collections() -> Iterator[None]:
-    """Python's garbage collector runs less often within it, since no thread can share that work.
+    """Run Python's garbage collector less often, since it stops all the threads.
 
-    A search makes many short-lived objects, and a full collection can take a tenth of a second
-    once scikit-learn and Numba are loaded.
+    A search makes many short-lived objects, and a full collection can take a tenth of a second once
+    scikit-learn and Numba are loaded.
     """
     first, *later = gc.get_threshold()
-    if not 0 < first < OBJECTS_A_COLLECTION:  # The user, or another fit, has seen to it.
+    # The user, or another fit, has already raised the threshold or turned collection off.
+    if not 0 < first < OBJECTS_A_COLLECTION:
         yield
         return
     gc.set_threshold(OBJECTS_A_COLLECTION, *later)

@@ -1,1 +1,1 @@
-"""The hot operations as CUDA kernels."""
+"""The backend of CUDA kernels, which CuPy compiles and launches."""

@@ -1,4 +1,4 @@
-"""An additive model's scores and derivatives on a GPU: the kernels of derivatives.cu."""
+"""An additive model on a GPU: the launches of derivatives.cu, and the copy of a sample's rows."""
 
 from functools import partial
 from typing import Any
@@ -11,10 +11,11 @@ from gpurules.backends.contract import LONGEST_MARGIN, AdditiveModel, Jobs
 from gpurules.backends.cuda.device import Amounts, Lines, Queue
 from gpurules.backends.cuda.stores import Store
 from gpurules.backends.losses import SOFTMAX
+from gpurules.backends.reference.local import RowSubset
 
 
 class Scored:
-    """The rows of a store under one model. Their scores and derivatives are worked out once."""
+    """The scores and derivatives of a store's rows under one model, which are worked out once."""
 
     def __init__(
         self,
@@ -28,16 +29,12 @@ class Scored:
     ) -> None:
         self.device, self.store, self.masks, self.weights = store.device, store, masks, weights
         self.model, self.n_outputs, self.n_rows = model, len(model.start), store.n_rows
-        self._queue, self._loss = (
-            queue,
-            (values, values.size > 0, model.loss, loss_table, model.shift),
-        )
+        self._queue = queue
+        self._loss = (values, values.size > 0, model.loss, loss_table, model.shift)
         self._identity, self._derived = _identity(model), None
-        self.slots = frozenset((literals_of(model) >> 1).tolist())
-        """It is out of date once one of these masks changes."""
-        outputs = np.zeros((self.n_outputs + 1, 4), np.int32)
-        outputs[:-1, :3] = np.column_stack([model.truth, model.rows, model.start])
-        outputs[:, 3] = np.searchsorted(model.rules[:, 0], np.arange(self.n_outputs + 1))
+        self.slots = frozenset((model.literals >> 1).tolist())
+        """The scores are out of date once the mask in one of these slots changes."""
+        outputs = model.output_table()
         rules = np.column_stack([model.rules[:, 1], model.points])
         jobs = self._jobs(model.rules)
         queue.add(partial(self._add_points, jobs), outputs, rules, jobs.table, model.rules[:, 0])
@@ -48,9 +45,10 @@ class Scored:
     def covered(
         self, covers: HostArray, settings: HostArray
     ) -> tuple[Lines, Amounts, Array, Array]:
-        """Of lines (output, literals...): their rows, what those add, and the four sums of each.
+        """Prepare to count some covers, each given as a line (output, literals...).
 
-        The settings are uploaded with them, and come last.
+        Return their rows, what those rows add, the four sums of each cover, and the ``settings``,
+        which share their upload.
         """
         device, jobs = self.device, self._jobs(covers)
         table, output_of, on_device = self._with_derivatives(jobs.table, covers[:, 0], settings)
@@ -103,7 +101,7 @@ class Scored:
         device.launch("add_points", grid, *self._outputs, rules, self.n_rows, self._scores)
 
     def _derive(self, n_lines: int = 0, stride: int = 3) -> Array:
-        """Work out each row's derivatives. Returns a flat table that starts with each output's."""
+        """Work out each row's derivatives, and return a flat table that starts with their sums."""
         device, grid = self.device, self.device.grid_for(self.n_rows)
         if self._derived is None:
             self._derived = device.empty((self.n_rows, self.n_outputs), device.xp.int64)
@@ -112,14 +110,14 @@ class Scored:
         return sums
 
     def _with_derivatives(self, *tables: HostArray) -> list[Array]:
-        """The tables on the device, with the derivatives ready."""
+        """Upload the tables, and make sure that the derivatives have been worked out."""
         on_device = self._queue.run(*tables)
         if self._derived is None:
             self._derive()
         return on_device
 
     def _jobs(self, covers: HostArray) -> Jobs:
-        """The one group is the rows that count in the cover's output."""
+        """A job for each cover, whose only group is the rows that count in the cover's output."""
         return Jobs(np.column_stack([self.model.rows[covers[:, 0]], covers[:, 1:]]), n_groups=1)
 
     def _amounts(self, output_of: Array) -> Amounts:
@@ -129,17 +127,13 @@ class Scored:
         return *self._outputs, self.weights, self.n_rows, self._scores
 
 
-def literals_of(model: AdditiveModel) -> HostArray:
-    return np.concatenate([[0], model.truth, model.rows, model.rules[:, 1]])
-
-
 def _identity(model: AdditiveModel) -> list[object]:
     arrays = (model.truth, model.rows, model.start, model.rules, model.points)
     return [model.loss, model.shift, *(array.tobytes() for array in arrays)]
 
 
-class Subset:
-    """Its masks have the slots of the backend's, and are copied from them when they are needed."""
+class Subset(RowSubset):
+    """A store and masks of just some of the rows, on the GPU."""
 
     def __init__(
         self, store: Store, weights: Array, values: Array, rows: Array, n_bytes: int
@@ -153,18 +147,7 @@ class Subset:
     def reserve(self, n_slots: int) -> None:
         device, n_words = self.store.device, bits.word_count(self.store.n_rows)
         self.masks = device.empty((n_slots, n_words), device.xp.uint64)
-        self._is_current = np.zeros(n_slots, np.bool_)
-
-    def forget(self, slots: HostArray) -> None:
-        """These masks have changed."""
-        self._is_current[slots] = False
-
-    def take_stale(self, literals: HostArray) -> HostArray:
-        """The slots that the caller must `copy` before these literals are read."""
-        slots: HostArray = np.unique(literals >> 1)
-        slots = slots[~self._is_current[slots]]
-        self._is_current[slots] = True
-        return slots
+        super().reserve(n_slots)
 
     def copy(self, masks: Array, slots: Array) -> None:
         device, n_words = self.store.device, self.masks.shape[1]

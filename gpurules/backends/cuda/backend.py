@@ -1,4 +1,4 @@
-"""The hot operations as CUDA kernels. They wait for the GPU only to size a `Subset`."""
+"""The CUDA backend. It waits for the GPU only to fetch results, and to size a `Subset`."""
 
 import os
 from functools import cache, cached_property, partial
@@ -10,7 +10,7 @@ from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix, Labels, Weights
 from gpurules.backends.contract import AdditiveModel, Histogram, Jobs, PairReduction, Reduction
 from gpurules.backends.cuda import reductions
-from gpurules.backends.cuda.additive import Scored, Subset, literals_of
+from gpurules.backends.cuda.additive import Scored, Subset
 from gpurules.backends.cuda.device import Amounts, CudaDevice, Lines, Queue
 from gpurules.backends.cuda.memory import MASKS_A_SKETCH, MemoryPlan
 from gpurules.backends.cuda.reductions import Counted
@@ -19,14 +19,16 @@ from gpurules.backends.losses import LOSSES
 from gpurules.backends.reductions.conditions import BestConditions
 from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reductions.splits import GainRatioSplit
-from gpurules.backends.reference.local import LocalBackend
+from gpurules.backends.reference.local import LocalBackend, forget_in_subsets
 
-BYTES_A_REDUCED_COUNT = 256  # with the temporaries of a reduction in the array API
-LINES_FOR_SPLITS = 4  # a job's list of splits takes as much room as so many lines of counts
+BYTES_A_REDUCED_COUNT = 256
+"""This includes the temporary arrays of a reduction in the array API."""
+LINES_FOR_SPLITS = 4
+"""A job's list of splits takes as much memory as this many lines of counts."""
 
 
 def store_for(matrix: ItemMatrix) -> type[Store]:
-    return next((own for own in (ByteStore, BitStore) if own.suits(matrix)), SparseStore)
+    return next((store for store in (ByteStore, BitStore) if store.suits(matrix)), SparseStore)
 
 
 class CudaBackend(LocalBackend):
@@ -43,25 +45,26 @@ class CudaBackend(LocalBackend):
         memory_budget: int | None = None,
         n_outputs: int = 0,
     ) -> None:
-        """``n_outputs`` are those of the additive model that is to come, if that is known."""
+        """``n_outputs`` is that of the additive model to be fitted, so that room is kept for it."""
         store, self._queue = store_for(matrix), Queue(device)
         self._plan = MemoryPlan(device, matrix, store, memory_budget)
         self._plan.hold_scores(n_outputs)
         n_masks = 1 + labels.n_classes + MASKS_A_SKETCH * (n_outputs > 0)
-        self._plan.lines_at_once(n_masks)  # refuse before the long upload
+        # This refuses a fit that is too large before the long upload.
+        self._plan.lines_at_once(n_masks)
         super().__init__(matrix, labels, weights, device)
         self.store, self.mask_bytes = store(device, matrix), self._plan.mask_bytes
         self.cells_a_pass = 4 * self.mask_bytes // BYTES_A_REDUCED_COUNT
         self._unweighted = bool(weights.units.max() == 1)
         self._counts = device.zeros(0, self.xp.int64)
-        """Zeros between operations: whatever reads counts clears just those that were touched."""
+        """A scratch table that is zero between operations. Its readers clear what they touched."""
         self._last: Scored | None = None
         self._subsets: dict[int, Subset | None] = {}
-        """By the literal of some rows: their subset, if they got one. There is one at a time."""
+        """The subset for the rows of each literal, or None. At most one subset exists at a time."""
 
     @property
     def masks(self) -> Array:
-        """Up to date. ``_masks`` lacks what is still in the queue."""
+        """The masks, once the queued work has run. ``_masks`` may lack that work."""
         self._queue.run()
         return self._masks
 
@@ -83,7 +86,7 @@ class CudaBackend(LocalBackend):
     def reserve(self, n_slots: int) -> None:
         if n_slots > self._masks.shape[0]:
             self._last, n_grown = None, int(n_slots * self.mask_growth)
-            # The old masks are still there while the new, with room to grow, are filled.
+            # The old table of masks is still held while the larger one is filled, so both must fit.
             self._make_room(self._masks.shape[0] + n_grown)
             super().reserve(n_slots)
             for subset in filter(None, self._subsets.values()):
@@ -210,15 +213,16 @@ class CudaBackend(LocalBackend):
         return self.xp.concat([reduction(self.device, part) for part in sums])
 
     def count(self, jobs: Jobs, table: Array = None) -> Counted:
-        """The weights by item, in the scratch table, which the caller must zero again.
+        """Sum the weights by item into the scratch table, which the caller must zero again.
 
-        ``table`` is that of the jobs, if it is on the device already.
+        ``table`` is the jobs' table, if that is on the device already.
         """
         if table is None:
             (table,) = self._queue.run(jobs.table)
         lines = Lines.of(self._masks, jobs, table)
         counts = self._scratch(lines.n_lines)
-        # Without outputs, two of these are not read.
+        # Without outputs the kernels read only the weights, so the other two arrays are
+        # placeholders.
         weights = Amounts(self.weights, counts, 0, self.weights)
         return Counted(self.layout, self.store, counts, self.store.count(lines, weights, counts))
 
@@ -232,45 +236,42 @@ class CudaBackend(LocalBackend):
         return self.device.upload(runs), self.device.upload(self.layout.in_run.view(np.uint8))
 
     def _forget(self, slots: HostArray) -> None:
-        """These masks are about to change."""
+        """Drop what depends on the masks in these slots, which are about to change."""
         if self._last and not self._last.slots.isdisjoint(slots.tolist()):
             self._last = None
-        for literal, subset in list(self._subsets.items()):
-            if literal >> 1 in slots:
-                del self._subsets[literal]
-            elif subset:
-                subset.forget(slots)
+        forget_in_subsets(self._subsets, slots)
 
     def _scored(
         self, model: AdditiveModel, *literals: HostArray, may_make_subset: bool = True
     ) -> Scored:
-        """The last model is kept. ``literals`` are what else the caller will read of its masks."""
+        """Score a model, or reuse the last one. The caller will also read these ``literals``."""
         if self._last and not self._last.is_of(model):
-            self._last = None  # so that both need not fit
+            # The old one is freed first, so that both need not fit in memory.
+            self._last = None
         if self._plan.hold_scores(len(model.start)):
             self._make_room(self._masks.shape[0])
-        literal = int(model.rows[0]) if (model.rows == model.rows[0]).all() else 0
+        literal = model.shared_rows or 0
         if literal and literal not in self._subsets and may_make_subset:
             self._last = None
             self._subsets[literal] = self._subset_of(literal)
         rows = (self.store, self._masks, self.weights, self.values)
         if subset := self._subsets.get(literal):
             rows = (subset.store, subset.masks, subset.weights, subset.values)
-            if len(stale := subset.take_stale(np.concatenate([literals_of(model), *literals]))):
+            if len(stale := subset.take_stale(model.literals, *literals)):
                 self._queue.add(partial(subset.copy, self._masks), stale)
         if not self._last:
             self._last = Scored(self._queue, *rows, model, self._loss_tables[model.loss])
         return self._last
 
     def _subset_of(self, literal: int) -> Subset | None:
-        """None unless the mask has at most half of many rows, and there is room for them."""
+        """Copy a literal's rows, if they are at most half of many rows and there is room."""
         device, xp = self.device, self.xp
         if self.n_rows < device.tuning.subset_from_rows:
             return None
         flags = xp.astype(self._flags(literal), xp.int64)
         sizes = xp.stack([xp.sum(flags), xp.sum(flags * self.store.row_bytes())])
         (n_rows, n_bytes), n_masks = device.download(sizes).tolist(), self._masks.shape[0]
-        is_small = 0 < 2 * n_rows <= self.n_rows + 1
+        is_small = Subset.pays_for(n_rows, self.n_rows)
         if not (is_small and self._plan.has_room_for_subset(n_rows, n_bytes, n_masks)):
             return None
         self._subsets = dict.fromkeys(self._subsets)
@@ -280,27 +281,28 @@ class CudaBackend(LocalBackend):
         return subset
 
     def _by_item(self, counted: Counted, n_lines: int, n_sums: int) -> Array:
-        """``[lines, items, sums]``, from the scratch table, which is zeroed."""
+        """Read the scratch table as ``[lines, items, sums]``, and zero it."""
         by_position = self.xp.reshape(counted.counts, (n_lines, self.n_items, n_sums))
         by_item = self.xp.take(by_position, counted.store.position_of, axis=1)
         counted.counts[...] = 0
         return by_item
 
     def _of_all_items(self, counts: Array, totals: Array) -> Histogram:
-        """From ``[jobs, items, groups]``."""
+        """Make a histogram that lists every item, from ``[jobs, items, groups]``."""
         key, n_items = self.device.arange(totals.shape[0] * self.n_items), max(self.n_items, 1)
         counts = self.xp.reshape(counts, (key.shape[0], totals.shape[1]))
         return Histogram(key // n_items, key % n_items, counts, totals)
 
     def _scratch(self, n_counts: int) -> Array:
-        """Zeros: so many an item."""
+        """A zeroed scratch table with ``n_counts`` counts for each item."""
         if n_counts * self.n_items > self._counts.shape[0]:
-            self._counts = self.device.zeros(0, self.xp.int64)  # so that both need not fit
+            # The old one is freed first, so that both need not fit in memory.
+            self._counts = self.device.zeros(0, self.xp.int64)
             self._counts = self.device.zeros(n_counts * self.n_items, self.xp.int64)
         return self._counts[: n_counts * self.n_items]
 
     def _make_room(self, n_masks: int) -> None:
-        """Refuse what does not fit, before it is allocated. What only saves time may have to go."""
+        """Refuse masks that do not fit, and drop the scratch table or a subset to make room."""
         if self._counts.shape[0] > self._plan.lines_at_once(n_masks) * self.n_items:
             self._counts = self.device.zeros(0, self.xp.int64)
         for subset in filter(None, self._subsets.values()):
@@ -327,7 +329,7 @@ def open_cuda(
     memory_budget: int | None,
     n_outputs: int,
 ) -> CudaBackend:
-    """On the GPU of that number; without one, where the data is, or else on the current GPU."""
+    """Open the GPU of that number, or else the one with the data, or else the current one."""
     holder = matrix.device
     device = holder if number is None and isinstance(holder, CudaDevice) else gpu(number)
     with device.active():
@@ -347,7 +349,8 @@ def probe(number: int | None) -> tuple[bool, str]:
         return True, device.description
     except ModuleNotFoundError as error:
         return False, f"{error}; install the extra 'cuda12' or 'cuda13'"
-    except Exception as error:  # the driver, the compiler and CuPy each have errors of their own
+    # The driver, the compiler and CuPy each raise their own types of error.
+    except Exception as error:
         return False, f"{type(error).__name__}: {' '.join(str(error).split())}"
 
 

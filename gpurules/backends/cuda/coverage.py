@@ -1,4 +1,4 @@
-"""The rows that rules match, left as bits on a GPU: listing them would mean waiting for it."""
+"""The rows that rules match, kept as bits on a GPU, since listing them would wait for it."""
 
 from typing import NamedTuple
 

@@ -17,7 +17,8 @@ from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.cuda.source import COMPILER_OPTIONS, source
 from gpurules.errors import BackendError
 
-OLDEST_CUPY = "14.1.0"  # the first whose `repeat` takes an array of counts
+OLDEST_CUPY = "14.1.0"
+"""This is the first version whose `repeat` takes an array of counts."""
 # `cupy.asarray` does not wait for the GPU, but copies through pinned memory of the array's size.
 LARGEST_STAGED_UPLOAD = 2**24
 
@@ -26,7 +27,7 @@ class CupyDevice(CudaDevice):
     xp = array_api_compat.cupy
 
     def __init__(self, number: int | None = None) -> None:
-        """The GPU of that number, or the current one."""
+        """Use the GPU of that number, or the current one."""
         if np.lib.NumpyVersion(cupy.__version__) < OLDEST_CUPY:
             raise BackendError(
                 f"gpurules needs CuPy {OLDEST_CUPY} or later, not {cupy.__version__}"
@@ -58,7 +59,8 @@ class CupyDevice(CudaDevice):
         with self.place:
             try:
                 yield
-            except MemoryError as error:  # CuPy's is one, and RMM raises the plain one
+            # CuPy's error is a subclass of MemoryError, and RMM raises a plain one.
+            except MemoryError as error:
                 raise BackendError(
                     f"GPU {self.place.id} has {self.free_bytes():,} bytes free: {error}"
                 ) from error
@@ -100,7 +102,8 @@ class CupyDevice(CudaDevice):
         wide = super().widened(numbers)
         if numbers.dtype != np.float32:
             return wide
-        # CuPy compiles every kernel to read a subnormal float32 as 0, so those go by their bits.
+        # CuPy compiles every kernel to read a subnormal float32 as 0, so those are converted from
+        # their bits.
         xp, bits = self.xp, numbers.view(np.int32)
         size = bits & 2**31 - 1
         subnormal = xp.astype(xp.where(bits < 0, -size, size), xp.float64) * 2.0**-149
@@ -122,23 +125,24 @@ class CupyDevice(CudaDevice):
 
 @cache
 def _do_without_an_unwritable_cache() -> None:
-    """CuPy would fail at its first kernel, its own included."""
+    """Keep CuPy's cache in memory if its folder is read-only, or its first kernel would fail."""
     try:
         folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser()
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
             file.write(b"0")
-    except (OSError, RuntimeError):  # RuntimeError: the user has no home
+    # `expanduser` raises RuntimeError if the user has no home folder.
+    except (OSError, RuntimeError):
         os.environ.setdefault("CUPY_CACHE_IN_MEMORY", "1")
 
 
 def _in_order(bits: Array) -> Array:
-    """The bits of float64 as int64 that are ordered as the floats are, and back again."""
+    """Map the bits of float64 to int64 that sort as the floats do. The map is its own inverse."""
     return bits ^ (bits >> 63 & 2**63 - 1)
 
 
 def _largest_block(allocate: Callable[[int], object], least: int, most: int) -> int:
-    """By bisection, to within a hundredth. ``least`` is known to be there."""
+    """Find the largest size that can be allocated, to within 1%. ``least`` is known to fit."""
     while most > 1.01 * least + 1:
         size = (least + most) // 2
         try:

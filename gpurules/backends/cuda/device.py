@@ -1,4 +1,7 @@
-"""A device that runs the CUDA kernels: what it must offer, and the checks before a launch."""
+"""What it takes to launch the kernels: the device, a queue of work, and their common arguments.
+
+A *line* is one group of one job.
+"""
 
 import operator
 from abc import ABC, abstractmethod
@@ -13,16 +16,19 @@ from gpurules.backends.arrays.device import Array, Device, HostArray
 from gpurules.backends.contract import Jobs
 from gpurules.backends.cuda.source import Parameter, Tuning, signatures, source
 
-WAVES = 4  # a grid may fill the device this many times over, which evens out unequal blocks
+WAVES = 4
+"""A grid may fill the device this many times over, which evens out unequal blocks."""
 
 
 class CudaDevice(Device, ABC):
+    """A device that runs the kernels. `CupyDevice` is the real one, and the tests emulate one."""
+
     tuning = Tuning()
 
     @property
     @abstractmethod
     def description(self) -> str:
-        """The hardware, in words."""
+        """The name of the hardware, for messages."""
 
     @property
     @abstractmethod
@@ -42,10 +48,10 @@ class CudaDevice(Device, ABC):
     def launch(self, kernel: str, n_blocks: int, *arguments: Array) -> None:
         """Run a kernel on blocks of ``tuning.block_size`` threads.
 
-        CuPy checks nothing about a kernel's arguments, so a mistake would read or write the
-        wrong memory. Numbers get their declared type here, and are refused if they do not fit.
-        Arrays are checked at a kernel's first launch by this object, which is to say once a fit:
-        checking them takes longer than launching.
+        CuPy checks nothing about a kernel's arguments, so a mistake would read or write the wrong
+        memory. Numbers get their declared type here, and are refused if they do not fit. Checking
+        arrays takes longer than launching, so they are checked only at a kernel's first launch in
+        each fit.
         """
         parameters = self._checked.get(kernel) or self.check(kernel, arguments)
         if len(arguments) != len(parameters):
@@ -60,7 +66,7 @@ class CudaDevice(Device, ABC):
             self.start(kernel, n_blocks, tuple(typed))
 
     def check(self, kernel: str, arguments: tuple[Any, ...]) -> list[Parameter]:
-        """The kernel's parameters, if the arrays among the arguments suit them."""
+        """Check the arrays among the arguments, and return the kernel's parameters."""
         parameters = signatures(source(self.tuning))[kernel]
         for (name, _, dtype, is_array), value in zip(parameters, arguments, strict=False):
             if is_array and not self.is_plain(value, dtype):
@@ -76,16 +82,16 @@ class CudaDevice(Device, ABC):
         return -(-n_threads // self.tuning.block_size)
 
     def grid_for(self, n_threads: int) -> int:
-        """Blocks for a kernel that strides over its work."""
+        """The number of blocks for a kernel that loops over its work with a grid stride."""
         return min(self.blocks_for(n_threads), WAVES * self.resident_blocks)
 
     def stretches(self, length: int) -> int:
         return -(-length // self.tuning.stretch)
 
     def upload_tables(self, *tables: HostArray) -> list[Array]:
-        """Several tables as flat int32 arrays, by one upload. A float64 takes two places."""
+        """Upload several tables at once, as flat int32 arrays. A float64 takes two elements."""
         flat = [t.ravel().view(np.int32) if t.dtype == np.float64 else t.ravel() for t in tables]
-        # Each starts at an even place, since a double must be aligned.
+        # Each table starts at an even index, since a double must be aligned.
         whole, parts, start = np.zeros(sum(t.size + 1 for t in flat), np.int32), [], 0
         for table in flat:
             parts.append(slice(start, start + table.size))
@@ -105,12 +111,14 @@ class CudaDevice(Device, ABC):
 
 
 class Queue:
+    """Work that is put off until the next operation, so that all the tables take one upload."""
+
     def __init__(self, device: CudaDevice) -> None:
         self._device = device
         self._waiting: list[tuple[Callable[..., None], tuple[HostArray, ...]]] = []
 
     def add(self, work: Callable[..., None], *tables: HostArray) -> None:
-        """``work`` will be called with the tables on the device."""
+        """Queue a call of ``work``, which will get the tables once they are on the device."""
         self._waiting.append((work, tables))
 
     def run(self, *tables: HostArray) -> list[Array]:
@@ -129,7 +137,7 @@ class Queue:
 
 
 class Lines(NamedTuple):
-    """The rows of each line."""
+    """The arguments from which a kernel finds the rows of each line."""
 
     masks: Array
     n_words: int
@@ -140,17 +148,17 @@ class Lines(NamedTuple):
 
     @classmethod
     def of(cls, masks: Array, jobs: Jobs, table: Array) -> "Lines":
-        """``table`` is that of the jobs, on the device."""
+        """``table`` is the jobs' table, already on the device."""
         n_jobs, width = jobs.table.shape
         return cls(masks, masks.shape[1], table, width, jobs.n_groups, n_jobs * jobs.n_groups)
 
     def grid(self, device: CudaDevice) -> int:
-        """For ``for_each_word`` in masks.cu."""
+        """The number of blocks for a kernel that uses ``for_each_word`` in masks.cu."""
         return device.grid_for(self.n_lines * 32 * -(-self.n_words // 32))
 
 
 class Amounts(NamedTuple):
-    """What a row adds to a line: its four sums in the line's output or, with none, its weight."""
+    """What a row adds to a line: its four sums in the line's output, or else just its weight."""
 
     weights: Array
     derived: Array
@@ -163,7 +171,7 @@ class Amounts(NamedTuple):
 
 
 class Touched(NamedTuple):
-    """Where a batch has left counts: see ``for_each_touched`` in count.cu."""
+    """The arguments from which ``for_each_touched`` in count.cu finds a batch's non-zero counts."""
 
     entries: Array
     pieces: Array

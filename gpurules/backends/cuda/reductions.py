@@ -1,4 +1,4 @@
-"""From counts to each job's best conditions: choose.cu, gains.cu and splits.cu.
+"""Launches the kernels that choose from counts: those of choose.cu, gains.cu and splits.cu.
 
 Each function leaves the counts all zero.
 """
@@ -15,10 +15,13 @@ from gpurules.backends.reductions.gains import BestGains
 from gpurules.backends.reductions.splits import GainRatioSplit
 
 ITEMS_A_WARP = 128
-MOST_WARPS_A_CONTEST = 1024  # one warp has to read what all of them found
+MOST_WARPS_A_CONTEST = 1024
+"""There is a limit because one warp has to read what all the others found."""
 
 
 class Counted(NamedTuple):
+    """The counts of a batch of jobs, and what is needed to find those that are not zero."""
+
     layout: Layout
     store: Store
     counts: Array
@@ -46,7 +49,7 @@ def best_conditions(counted: Counted, heuristics: Array, n_jobs: int, unit: floa
 
 
 def gain_settings(best: BestGains) -> HostArray:
-    """``GainSettings`` in gains.cu."""
+    """The settings, laid out as ``GainSettings`` in gains.cu."""
     fixed = best.fixed_point
     units = (fixed.gradient_unit, fixed.unit, fixed.heaviest, fixed.precision)
     return np.array([best.least, best.against, best.least_units, *best.prior, *units], np.float64)
@@ -57,7 +60,7 @@ def best_gains(
 ) -> Array:
     """See `BestGains`. ``totals`` has the four sums of each job.
 
-    If the counts lack the rare terms, those are summed from the amounts ``rare``.
+    If the counts lack the rare terms, ``rare`` has the amounts from which to sum those.
     """
     layout, store, counts, touched = counted
     device, xp, n_jobs = store.device, store.device.xp, totals.shape[0]
@@ -83,14 +86,14 @@ def best_gains(
 
 
 def split_settings(split: GainRatioSplit) -> HostArray:
-    """``SplitSettings`` in splits.cu."""
+    """The settings, laid out as ``SplitSettings`` in splits.cu."""
     return np.array([*split.rules, split.splitter.unit, split.splitter.scale], np.float64)
 
 
 def best_splits(
     counted: Counted, settings: Array, n_jobs: int, runs: Array, in_run: Array
 ) -> Array:
-    """See `GainRatioSplit`. ``runs`` is an int32 table of them, and ``in_run`` is uint8."""
+    """See `GainRatioSplit`. ``runs`` has an int32 line for each `Run`, and ``in_run`` is uint8."""
     _, store, counts, touched = counted
     device, xp, n_runs = store.device, store.device.xp, runs.shape[0]
     splits = device.empty((n_jobs, store.n_items, 4), xp.int64)

@@ -1,4 +1,4 @@
-"""The source of the CUDA kernels, and what their parameters are."""
+"""Assembles the source of the CUDA kernels, and reads their parameters from it."""
 
 import re
 from collections.abc import Sequence
@@ -14,9 +14,7 @@ from gpurules.backends.reductions import gains, splits
 
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
 
-_FILES = (
-    "common transpose masks scores sums derivatives count sparse dense choose gains splits predict"
-)
+_FILES = "common masks sums derivatives count sparse dense choose gains splits"
 _CONSTANTS = {
     scores: "PRESENT ABSENT AT_MOST ABOVE MISSING PLAIN_FORMS",
     logarithm: "LN2 SQRT_HALF",
@@ -57,21 +55,21 @@ class Tuning(NamedTuple):
 
     block_size: int = 512
     resident_blocks: int = 3
-    """The blocks of the counting kernel that a multiprocessor holds at once."""
+    """How many blocks of the counting kernel a multiprocessor holds at once."""
     hot_items: int = 12288
-    """32-bit counters in shared memory: the 48 KB that every card gives a block."""
+    """How many 32-bit counters fit the 48 KB of shared memory that every card gives a block."""
     hot_outputs: int = 1024
-    """The outputs whose sums a block keeps in shared memory."""
+    """How many outputs have their sums in a block's shared memory."""
     stretch: int = 128
-    """The entries of the columns, or the words of two masks, that one thread sums.
+    """How many entries of the columns, or words of two masks, one thread sums.
 
     A term in no more rows than this is *rare*.
     """
     subset_from_rows: int = 2**15
-    """With fewer rows, a model on a part of them gets no store of its own."""
+    """On data with fewer rows than this, a sample is not copied into a store of its own."""
     tile_entries: int = 2**16
     chunk_entries: int = 2**24
-    """How many are uploaded at once to fill a dense store."""
+    """How many entries are uploaded at once to fill a dense store."""
     piece_entries: int = 512
     least_entries_a_block: int = 2048
     items_an_entry: int = 4
@@ -104,7 +102,7 @@ def _source(tuning: Tuning, kinds: tuple[scores.Kind, ...]) -> str:
 
 def _cases(records: Sequence[scores.Kind | losses.Loss]) -> str:
     """The body of a switch on the records' numbers, on one line."""
-    cases = (f"case {k}: {{ {own.cuda} }} break;" for k, own in enumerate(records))
+    cases = (f"case {k}: {{ {record.cuda} }} break;" for k, record in enumerate(records))
     return " ".join(cases).replace("\n", " ")
 
 

@@ -1,4 +1,4 @@
-"""The ways to hold the matrix on a GPU."""
+"""The three ways to hold the matrix on a GPU: as lists of entries, as bytes and as bits."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,17 +13,18 @@ from gpurules.backends.arrays.device import HOST, Array
 from gpurules.backends.arrays.matrix import ItemMatrix
 from gpurules.backends.cuda.device import WAVES, Amounts, CudaDevice, Lines, Touched
 
-# Bits take less memory than lists from one entry in 64 cells on, but a small cover reads more.
+# Bits take less memory than lists once one cell in 64 is set. The limit is stricter because a small
+# cover reads more from bits than from lists.
 MOST_CELLS_AN_ENTRY = 16
 
 
 class Store(ABC):
-    """An item's *position* is where the store counts it."""
+    """The operations that read the matrix. An item's *position* is its index in the counts."""
 
     item_at: Array
     position_of: Array
     n_frequent: Array
-    """int64 ``[1]``: the positions from here on are those of rare terms, the rarest last."""
+    """An int64 ``[1]``. The positions from this one on are rare terms, the rarest last."""
 
     def __init__(self, device: CudaDevice, matrix: ItemMatrix) -> None:
         self.device, self.n_rows, self.n_items = device, matrix.n_rows, matrix.n_items
@@ -31,28 +32,28 @@ class Store(ABC):
     @classmethod
     @abstractmethod
     def bytes_needed(cls, device: CudaDevice, matrix: ItemMatrix) -> int:
-        """For the entries, also while they are being stored."""
+        """The peak memory of the entries, including that of building the store."""
 
     @classmethod
     def pieces_a_line(cls, device: CudaDevice, matrix: ItemMatrix) -> int:
-        """The room that it takes to list a line's rows."""
+        """The most pieces that it can take to list a line's rows: see ``Piece`` in count.cu."""
         return 0
 
     @abstractmethod
     def row_bytes(self) -> Array | int:
-        """What `of_rows` takes for the entries of each row, also while it stores them."""
+        """The peak memory that `of_rows` needs for the entries of each row."""
 
     @abstractmethod
     def of_rows(self, rows: Array) -> Self:
-        """A store of just these int64 rows. It may wait for the GPU."""
+        """Make a store of just these int64 rows. It may wait for the GPU."""
 
     @abstractmethod
     def mark(self, masks: Array, ranges: Array) -> None:
-        """See `Backend.mark`. The ranges are flat."""
+        """See `Backend.mark`. The table of ranges has been flattened."""
 
     @abstractmethod
     def count(self, lines: Lines, amounts: Amounts, counts: Array) -> Touched:
-        """Add to ``counts[line, position]``. If amounts are weights, the sizes have their sums."""
+        """Add to ``counts[line, position]``. When it adds weights, the sizes get their totals."""
 
     def count_outputs(
         self, lines: Lines, amounts: Amounts, counts: Array, skips_rare: bool
@@ -66,14 +67,21 @@ class Store(ABC):
 
     @abstractmethod
     def fold_rows(self, masks: Array, literal: int, values: Array, lowest: bool) -> Array:
-        """uint64 a row of a mask: the sum, or the lowest, of its items' values, by position."""
+        """For each row of a mask, take the sum or the minimum of its items' uint64 values.
+
+        ``values`` is indexed by position.
+        """
 
     def _everywhere(self, sizes: Array) -> Touched:
+        """Say that any position may have counts, since no pieces were listed."""
         return Touched(self.item_at, sizes, 0, sizes, 1)
 
 
 class SparseStore(Store):
-    """Positions go by falling frequency. ``entries`` has those of the rows."""
+    """Any matrix, as lists of entries by row and by column.
+
+    Positions go by falling frequency, and ``entries`` has the positions of each row's items.
+    """
 
     def __init__(self, device: CudaDevice, matrix: ItemMatrix) -> None:
         super().__init__(device, matrix)
@@ -81,7 +89,7 @@ class SparseStore(Store):
         self.offsets = device.receive(matrix.offsets, matrix.device)
         self.n_entries, self._capacity = matrix.n_entries, self.pieces_a_line(device, matrix)
         self.column_offsets, self.column_rows = self._transpose(matrix)
-        # Lanes that read a row together: a power of two, so that none straddle warps.
+        # This many lanes read a row together. It is a power of two, so they never straddle warps.
         self._subwarp = min(32, 1 << (self.n_entries // self.n_rows // 2).bit_length())
 
     @classmethod
@@ -178,6 +186,8 @@ class SparseStore(Store):
 
 
 class DenseStore(Store):
+    """A store with a cell for every row and item or column. Positions are the items themselves."""
+
     cells: Array
 
     def __init__(self, device: CudaDevice, matrix: ItemMatrix) -> None:
@@ -207,19 +217,19 @@ class DenseStore(Store):
 
 
 def _chunks(device: CudaDevice, matrix: ItemMatrix) -> Iterator[tuple[Array, int, int]]:
-    """The items a part at a time, so that they never all take 4 bytes: also its start and size."""
+    """Upload the items a chunk at a time to save memory. Yield each with its start and size."""
     for start in range(0, matrix.n_entries, device.tuning.chunk_entries):
         stop = min(start + device.tuning.chunk_entries, matrix.n_entries)
         yield device.receive(matrix.items[start:stop], matrix.device), start, stop - start
 
 
 def _chunk_bytes(device: CudaDevice, matrix: ItemMatrix) -> int:
-    """A chunk is still held while the next one arrives."""
+    """The memory of two chunks, since one is still held while the next arrives."""
     return 4 * min(2 * device.tuning.chunk_entries, matrix.n_entries)
 
 
 class ByteStore(DenseStore):
-    """``cells[row, column]`` is the row's item, less the column's first."""
+    """A table. ``cells[row, column]`` is the row's item minus the column's first item."""
 
     def __init__(self, device: CudaDevice, matrix: ItemMatrix) -> None:
         super().__init__(device, matrix)
@@ -279,7 +289,7 @@ class ByteStore(DenseStore):
 
 
 class BitStore(DenseStore):
-    """``cells[word, item]`` is a word of the item's mask, so a warp reads 32 items at once."""
+    """Dense 0/1 data as ``cells[word, item]``, so that a warp reads a word of 32 items at once."""
 
     def __init__(self, device: CudaDevice, matrix: ItemMatrix) -> None:
         super().__init__(device, matrix)

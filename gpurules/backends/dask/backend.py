@@ -1,4 +1,4 @@
-"""The contract on a cluster. The shards count their rows, and the client adds and reduces."""
+"""The backend on a cluster. The shards count their rows, and the client adds and reduces."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
@@ -26,16 +26,19 @@ from gpurules.backends.engine.steps import together
 from gpurules.backends.reductions.conditions import BestConditions
 
 Rivals = Callable[[int, Sum, HostArray], HostArray]
-"""From a job's number, its counts and its line: the places of the items that could change it."""
+"""Given a job's number, counts and result, it finds the items that could still win."""
 
 LARGE_FROM_ENTRIES = 2**21
 TERMS_SENT = 256
-"""By each large shard, for a side of a cover."""
+"""How many terms each shard of a large fit sends at first, for each group of a cover."""
 WIDENING = 4
+"""If that leaves a doubt, the shards are asked for this many times as many."""
 SUMS_A_TRIP = 2**22
 
 
 class DaskBackend(Backend):
+    """Updates are queued, and the operations that have a result return a `Conversation`."""
+
     name = "dask"
 
     def __init__(self, shards: Shards, most_rows: int, n_entries: int) -> None:
@@ -56,7 +59,7 @@ class DaskBackend(Backend):
         self.shards.tell("combine", program)
 
     def load(self, slot: int, mask: tuple[int, int], holder: Device) -> None:
-        """The mask is the number of a gift to the shards, and a line of it."""
+        """``mask`` is the number of a table from `Shards.give`, and a line of that table."""
         self.shards.tell("load", slot, *mask)
 
     def sample(self, slot: int, literals: tuple[int, ...], seed: int, one_in: int) -> None:
@@ -105,8 +108,8 @@ class DaskBackend(Backend):
         return np.concatenate(lines)
 
     def histogram(self, jobs: Jobs) -> Histogram:
-        parts = [own.histogram() for own in self._sums(self._ask("count", jobs, False, None))]
-        job = np.repeat(np.arange(len(parts)), [len(own.item) for own in parts])
+        parts = [part.histogram() for part in self._sums(self._ask("count", jobs, False, None))]
+        job = np.repeat(np.arange(len(parts)), [len(part.item) for part in parts])
         _, *columns = zip(*parts, strict=True)
         return Histogram(job, *map(np.concatenate, columns))
 
@@ -131,20 +134,20 @@ class DaskBackend(Backend):
         return flags
 
     def fetch(self, results: Sequence[Pending]) -> list[HostArray]:
-        """The conversations among the results share their round trips."""
-        conversation = together(own for own in results if isinstance(own, Generator))
+        """Run the conversations among the results side by side, so that they share round trips."""
+        conversation = together(result for result in results if isinstance(result, Generator))
         try:
             calls = next(conversation)
             while True:
                 calls = conversation.send(self.shards.ask(calls))
         except StopIteration as stop:
             answers = iter(stop.value)
-        return [next(answers) if isinstance(own, Generator) else own for own in results]
+        return [next(answers) if isinstance(result, Generator) else result for result in results]
 
     def _reduced(
         self, jobs: Jobs, reduction: Reduction, rivals: Rivals | None, first: Any
     ) -> Conversation[HostArray]:
-        """Reduce the items that are fully known, and ask again while another could change that."""
+        """Reduce the items that are fully known, and ask again while another could still win."""
         lines: dict[int, HostArray] = {}
         sums: Iterable[tuple[int, Sum]] = enumerate(self._sums(first))
         sizes = [TERMS_SENT] * len(jobs.table)
@@ -156,13 +159,14 @@ class DaskBackend(Backend):
                     continue
                 if not len(places := rivals(job, counted, lines[job][0])):
                     continue
-                own, listed = jobs.part([job]), places[places < len(counted.item)]
+                one_job, listed = jobs.part([job]), places[places < len(counted.item)]
                 doubts.append((job, counted, listed))
                 if len(listed):
-                    calls.append(("weigh_items", (own, counted.item[listed])))
-                else:  # only a term that no shard has listed could still win
+                    calls.append(("weigh_items", (one_job, counted.item[listed])))
+                # Only a term that no shard has listed could still win.
+                else:
                     sizes[job] *= WIDENING
-                    calls.append(("count", (own, True, sizes[job])))
+                    calls.append(("count", (one_job, True, sizes[job])))
             if not doubts:
                 return np.concatenate(list(lines.values()))
             answers = yield calls
@@ -179,11 +183,12 @@ class DaskBackend(Backend):
 
 
 def _summed(name: str, *arguments: Any) -> Conversation[HostArray]:
+    """Ask every shard, and add up their answers."""
     (by_shard,) = yield [(name, arguments)]
     return np.asarray(np.sum(by_shard, axis=0))
 
 
 def _lower_triangles(device: Device, sums: Array) -> Array:
-    """A line an output, without the zeros above the diagonals."""
+    """Flatten each output's sums into a line, without the zeros above the diagonals."""
     places = device.upload(np.flatnonzero([np.tri(sums.shape[2], dtype=bool)] * 2))
     return device.xp.take(device.xp.reshape(sums, (sums.shape[0], -1)), places, axis=1)

@@ -1,4 +1,8 @@
-"""One job's counts as they travel, and their sum over the shards."""
+"""The counts of a job on a cluster: what each shard sends, and what the client makes of it.
+
+A shard may send only its heaviest terms. The client then knows some counts only within a range, and
+must find out which of those terms could still win.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,16 +20,17 @@ TOLERANCE = 1e-9
 
 
 class Counts(NamedTuple):
-    """What one shard counted in one group of a job's rows: only touched items, or fewer."""
+    """What one shard counted in one group of a job: the touched items, or the heaviest of them."""
 
     item: HostArray
     counts: HostArray
     total: int
     unsent: int
-    """The most that a term can have if it is not listed. Table columns are always listed."""
+    """The highest count that an unlisted term can have. Table columns are always listed."""
 
     @classmethod
     def narrowed(cls, item: HostArray, counts: HostArray, total: int, unsent: int) -> "Counts":
+        """Use the smallest integer types that fit, so that less is sent."""
         item, counts = (a.astype(np.min_scalar_type(a.max(initial=0))) for a in (item, counts))
         return cls(item, counts, int(total), int(unsent))
 
@@ -35,14 +40,14 @@ class Sum(NamedTuple):
 
     item: HostArray
     counts: HostArray
-    """``[groups, len(item)]``, as ``slack`` is."""
+    """Both this and ``slack`` are ``[groups, len(item)]``."""
     slack: HostArray
     totals: HostArray
     unsent: HostArray
     """The slack of the items that no shard listed."""
 
     def histogram(self) -> Histogram:
-        """Of the items that are fully known."""
+        """The histogram of the items whose counts are known exactly."""
         item, counts = self.item, self.counts
         if self.unsent.any():
             known = np.flatnonzero(~self.slack.any(axis=0))
@@ -50,9 +55,9 @@ class Sum(NamedTuple):
         return Histogram(np.zeros_like(item), item, counts.T, self.totals[None, :])
 
     def ranges(self) -> tuple[HostArray, HostArray, HostArray]:
-        """The places of the other items, and their least and most counts.
+        """The indices of the items that are not known exactly, and their least and most counts.
 
-        One more place, ``len(item)``, stands for any item that is not listed.
+        One more index, ``len(item)``, stands for any item that no shard listed.
         """
         places = np.flatnonzero(self.slack.any(axis=0))
         unsent = self.unsent[:, None]
@@ -61,15 +66,16 @@ class Sum(NamedTuple):
         return np.append(places, len(self.item)), least, np.minimum(most, self.totals[:, None])
 
     def with_exact(self, places: HostArray, by_shard: Sequence[HostArray]) -> "Sum":
-        """With each shard's exact ``[places, groups]``. It changes in place."""
+        """Fill in exact counts in place, from each shard's ``[places, groups]``."""
         self.counts[:, places], self.slack[:, places] = np.sum(by_shard, axis=0).T, 0
         return self
 
 
 def distinct(parts: Sequence[HostArray]) -> tuple[HostArray, HostArray]:
-    """The distinct integers, and the place among them of each one given."""
+    """`np.unique` with ``return_inverse``, for the concatenation of some arrays of integers."""
     listed = np.concatenate(parts, dtype=np.int64, casting="unsafe")
-    order = np.argsort(listed, kind="stable")  # quick where stretches are sorted
+    # A stable sort is quick here, because each part is sorted already.
+    order = np.argsort(listed, kind="stable")
     is_new = np.diff(listed[order], prepend=-1) != 0
     place = np.empty_like(order)
     place[order] = np.cumsum(is_new) - 1
@@ -77,17 +83,17 @@ def distinct(parts: Sequence[HostArray]) -> tuple[HostArray, HostArray]:
 
 
 def add_up(by_shard: Sequence[Sequence[Counts]], in_run: HostArray) -> Sum:
-    """``by_shard`` has each shard's groups. ``in_run`` flags the items of table columns."""
-    totals, unsent = np.array([[own[2:] for own in shard] for shard in by_shard]).sum(axis=0).T
-    parts = [(group, own) for shard in by_shard for group, own in enumerate(shard)]
-    item, place = distinct([own.item for _, own in parts])
+    """Add up the groups of all the shards. ``in_run`` flags the items of table columns."""
+    totals, unsent = np.array([[sent[2:] for sent in shard] for shard in by_shard]).sum(axis=0).T
+    parts = [(group, sent) for shard in by_shard for group, sent in enumerate(shard)]
+    item, place = distinct([sent.item for _, sent in parts])
     counts, slack = np.zeros((2, len(totals), len(item)), np.int64)
     start = 0
-    for group, own in parts:
-        places, start = place[start : start + len(own.item)], start + len(own.item)
-        counts[group][places] += own.counts.astype(np.int64)
-        if own.unsent:
-            slack[group][places] -= own.unsent
+    for group, sent in parts:
+        places, start = place[start : start + len(sent.item)], start + len(sent.item)
+        counts[group][places] += sent.counts.astype(np.int64)
+        if sent.unsent:
+            slack[group][places] -= sent.unsent
     if unsent.any():
         slack += unsent[:, None]
         slack *= ~in_run[item]
@@ -95,20 +101,21 @@ def add_up(by_shard: Sequence[Sequence[Counts]], in_run: HostArray) -> Sum:
 
 
 def touched(backend: LocalBackend, jobs: Jobs, wanted: HostArray | None) -> Iterator[list[Counts]]:
-    """For each job and group: all of the items that its rows have, or those that are flagged."""
+    """Count each job's groups on a shard. If ``wanted`` is given, keep only the flagged items."""
     for part in jobs.parts(max(1, CELLS_A_PASS // max(jobs.n_groups * backend.n_items, 1))):
         job, item, counts, totals = map(backend.device.download, backend.histogram(jobs.part(part)))
         kept = counts != 0 if wanted is None else (counts != 0) & wanted[item][:, None]
         starts = np.searchsorted(job, np.arange(len(totals) + 1))
-        for start, stop, own in zip(starts, starts[1:], totals, strict=False):
+        for start, stop, by_group in zip(starts, starts[1:], totals, strict=False):
             lines = [start + np.flatnonzero(flags) for flags in kept[start:stop].T]
             yield [
-                Counts.narrowed(item[at], counts[at, g], own[g], 0) for g, at in enumerate(lines)
+                Counts.narrowed(item[at], counts[at, g], by_group[g], 0)
+                for g, at in enumerate(lines)
             ]
 
 
 def thinned(counts: Counts, size: int, in_run: HostArray) -> Counts:
-    """All table columns, and at most ``size`` terms: the heaviest."""
+    """Keep all the table columns, and at most the ``size`` heaviest terms."""
     is_term = ~in_run[counts.item]
     if np.count_nonzero(is_term) <= size:
         return counts
@@ -120,7 +127,11 @@ def thinned(counts: Counts, size: int, in_run: HostArray) -> Counts:
 def rivals_of_best(
     layout: Layout, best: BestConditions, job: int, counted: Sum, result: HostArray
 ) -> HostArray:
-    """``result`` is the job's line. Every kind must have bounds."""
+    """Find the terms, among those in `Sum.ranges`, that could beat the job's ``result``.
+
+    Every kind of heuristic must have bounds. Its score then rises with the positives and falls with
+    the negatives, so a term scores no more than the best corner of its range.
+    """
     places, least, most = counted.ranges()
     total_p, total_n = counted.totals * best.unit
     high, low = np.stack([most[0], least[1]]), np.stack([least[0], most[1]])

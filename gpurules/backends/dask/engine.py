@@ -22,7 +22,7 @@ class Pieces:
 
     cluster: Cluster
     futures: list[Future]
-    """None is empty of rows. An engine takes them away, so that Dask can free them."""
+    """No piece is empty of rows. An engine empties this list, so that Dask can free them."""
     n_items: int
     runs: tuple[Run, ...]
     n_classes: int
@@ -40,7 +40,7 @@ class SpreadMasks:
 
 
 class ClusterEngine(Engine):
-    """Each worker gets one shard: consecutive partitions, since samples depend on row order."""
+    """Each worker gets one shard of consecutive partitions, as samples depend on row order."""
 
     backend: DaskBackend
 
@@ -66,8 +66,10 @@ class ClusterEngine(Engine):
         if masks not in self._gifts:
             self._gifts[masks] = shards.give(
                 [
-                    shards.cluster.submit(_joined_masks, masks.futures[own], n_rows[own].tolist())
-                    for own in self._shares
+                    shards.cluster.submit(
+                        _joined_masks, masks.futures[share], n_rows[share].tolist()
+                    )
+                    for share in self._shares
                 ]
             )
         return super().adopt((self._gifts[masks], line), holder)
@@ -79,7 +81,7 @@ def _size_of(piece: Piece) -> tuple[int, int, int, int]:
 
 
 def _even_shares(loads: HostArray, n_shares: int) -> list[slice]:
-    """At most that many. A partition goes to the share that holds its middle."""
+    """Group partitions into at most ``n_shares`` even shares. Each goes where its middle falls."""
     share = ((np.cumsum(loads) - loads / 2) * n_shares / loads.sum()).astype(np.int64)
     bounds = np.flatnonzero(np.diff(share, prepend=-1, append=n_shares)).tolist()
     return list(map(slice, bounds, bounds[1:]))

@@ -1,9 +1,11 @@
-"""`BestGains` over all shards, from the few terms that gain most in each.
+"""`BestGains` over all the shards, from the few terms that gain most in each.
 
 `gain` is convex and homogeneous, so the gain of a sum is at most the sum of the gains. If every
-shard nets its gradients by the mean of all shards, they add up to the net gradient, and the net
-curvatures to no more than the net curvature. So a term gains no more than the sum of what it gains
-in each shard, where each has a share of the least ridge.
+shard nets its gradients by the mean of all the shards, they add up to the net gradient, and the net
+curvatures to no more than the net curvature. A term therefore gains no more than the sum of its
+gains in the shards, if each shard uses its share of the least ridge.
+
+`reduced` runs on the client. `histograms` and `listed` run on the shards.
 """
 
 from collections.abc import Sequence
@@ -29,11 +31,15 @@ from gpurules.backends.reductions.gains import (
 )
 
 FEWEST_LISTED, LISTED_A_PLACE, WIDENING = 512, 32, 8
-"""A shard lists so many terms a job, and so many times more if that leaves a doubt."""
+"""A shard lists 32 terms for each condition that a job wants, and at least 512.
+
+If that leaves a doubt, it lists 8 times as many.
+"""
 TERMS_A_LISTED = 4
-"""With fewer, whole histograms are sent."""
+"""If the vocabulary is not this many times the length of a list, whole histograms are sent."""
 TOLERANCE, ROUNDING = 1e-9, 1e-14
 BEYOND_EVIDENCE = 1e12
+"""A ``least_evidence`` this large makes the ridge constant, whatever the evidence."""
 
 
 def reduced(
@@ -54,11 +60,12 @@ def _is_short(layout: Layout, size: int) -> bool:
 def _whole(
     layout: Layout, model: AdditiveModel, covers: HostArray, reduction: Reduction
 ) -> Conversation[HostArray]:
+    """Add up the shards' whole histograms, and reduce them on the client."""
     (by_shard,) = yield [("count_gradients", (model, covers))]
     lines = []
     for job, parts in enumerate(zip(*by_shard, strict=True)):
-        item, _, counts = _add_up([own.item for own in parts], [own.counts for own in parts])
-        histogram = Histogram(np.zeros_like(item), item, counts, sum(own.totals for own in parts))
+        item, _, counts = _add_up([part.item for part in parts], [part.counts for part in parts])
+        histogram = Histogram(np.zeros_like(item), item, counts, sum(part.totals for part in parts))
         lines.append(reduction(layout, histogram, slice(job, job + 1)))
     return np.concatenate(lines)
 
@@ -66,12 +73,12 @@ def _whole(
 def _by_lists(
     layout: Layout, model: AdditiveModel, covers: HostArray, best: BestGains, size: int
 ) -> Conversation[HostArray]:
-    """The first trip is for the sums of the covers, and of table columns, which no list has."""
+    """Search by lists, after a first trip for the sums of the covers and of the table columns."""
     jobs, items = np.arange(len(covers)), np.r_[NONE, np.flatnonzero(layout.in_run)]
     pairs = SumsOf(np.repeat(jobs, len(items)), np.tile(items, len(jobs)))
     (by_shard,) = yield [("reduce_gradients", (model, covers, pairs))]
     search = _Search(
-        layout, model, covers, best, [own.reshape(len(jobs), -1, 4) for own in by_shard]
+        layout, model, covers, best, [sums.reshape(len(jobs), -1, 4) for sums in by_shard]
     )
     if not np.isfinite(search.slack):
         return (yield from _whole(layout, model, covers, best))
@@ -79,6 +86,8 @@ def _by_lists(
 
 
 class _Search:
+    """The search for the best terms from the shards' lists."""
+
     def __init__(
         self,
         layout: Layout,
@@ -87,14 +96,14 @@ class _Search:
         best: BestGains,
         by_shard: Sequence[HostArray],
     ) -> None:
-        """Each shard's ``[jobs, 1 + items of table columns, 4]``."""
+        """``by_shard`` has each shard's sums, as ``[jobs, 1 + items of table columns, 4]``."""
         self.layout, self.model, self.covers, self.best = layout, model, covers, best
         self.n_shards, sums = len(by_shard), np.sum(by_shard, axis=0)
         self.totals, self.columns = sums[:, 0], sums[:, 1:]
         total, unit = best.sums(np, self.totals), best.fixed_point.gradient_unit
-        own = best.sums(np, np.array([part[:, 0] for part in by_shard]))
-        at_the_mean = total.gradient * ((own.curvature + TINY) / (total.curvature + TINY))
-        self.shifts = np.rint((at_the_mean - own.gradient) / unit).astype(np.int64)
+        in_shard = best.sums(np, np.array([part[:, 0] for part in by_shard]))
+        at_the_mean = total.gradient * ((in_shard.curvature + TINY) / (total.curvature + TINY))
+        self.shifts = np.rint((at_the_mean - in_shard.gradient) / unit).astype(np.int64)
 
         # Half of the least ridge is shared out. The other half absorbs what rounding can add.
         purest = Sums(0.0, 0.0, total.positives, total.positives)
@@ -106,7 +115,7 @@ class _Search:
         self.prior = best.prior._replace(strength=strength, least_evidence=BEYOND_EVIDENCE)
 
     def run(self, jobs: HostArray, size: int, bar: float) -> Conversation[HostArray]:
-        """The lines of some jobs, in which no condition wins that gains less than ``bar``."""
+        """Find the result lines of some jobs, given that no winner gains less than ``bar``."""
         n_items, covers = self.layout.n_items, self.covers[jobs]
         # A term that is light in each shard may be heavy enough in all, so the client weighs it.
         least = max(self._floor(bar), 0.0)
@@ -133,6 +142,7 @@ class _Search:
         return lines
 
     def _again(self, job: HostArray, size: int, bar: float) -> Conversation[HostArray]:
+        """Search one job again with longer lists, or else from whole histograms."""
         if self._floor(bar) > 0 and _is_short(self.layout, size):
             return self.run(job, size, bar)
         return _whole(self.layout, self.model, self.covers[job], self.best)
@@ -144,7 +154,7 @@ class _Search:
     def _chosen(
         self, jobs: HostArray, key: HostArray, counts: HostArray, bar: float
     ) -> tuple[HostArray, HostArray]:
-        """The lines from some terms and all table columns, and what it takes to join each."""
+        """Choose among some terms and all table columns, and return the lines and the new bars."""
         layout, best, totals = self.layout, self.best, self.totals[jobs]
         if layout.runs:
             columns = np.arange(len(jobs))[:, None] * layout.n_items + np.flatnonzero(layout.in_run)
@@ -152,7 +162,7 @@ class _Search:
         histogram = Histogram(*np.divmod(key, layout.n_items), counts, totals)
         lines, bars = best(layout, histogram, slice(len(jobs))), np.full(len(jobs), float(bar))
         is_full = lines[:, -5] != NONE
-        last, total = (best.sums(np, own[is_full]) for own in (lines[:, -4:], totals))
+        last, total = (best.sums(np, sums[is_full]) for sums in (lines[:, -4:], totals))
         bars[is_full] = np.maximum(split_gain(layout.ln, best.prior, last, total), bar)
         return lines, bars
 
@@ -160,7 +170,7 @@ class _Search:
 def _add_up(
     keys: Sequence[HostArray], counts: Sequence[HostArray]
 ) -> tuple[HostArray, HostArray, HostArray]:
-    """The distinct keys, the place among them of each one given, and their sums."""
+    """The distinct keys, the index among them of each given key, and the sums of their counts."""
     key, place = distinct(keys)
     sums = np.zeros((len(key), 4), np.int64)
     for group, values in zip(sums.T, np.concatenate(counts).T, strict=True):
@@ -172,25 +182,25 @@ class Listed(NamedTuple):
     """The terms of highest gain in one shard's rows, for a batch of jobs."""
 
     key: HostArray
-    """``job * n_items + item``."""
+    """Each term's ``job * n_items + item``."""
     counts: HostArray
     excess: HostArray
-    """Its gain, less its job's ``unlisted``."""
+    """Each term's gain, minus the ``unlisted`` of its job."""
     unlisted: HostArray
-    """By job: the most that any other term gains."""
+    """For each job, the most that any unlisted term gains."""
 
 
 def histograms(backend: Backend, model: AdditiveModel, covers: HostArray) -> list[Histogram]:
-    """One for each cover, on the host."""
+    """Make a shard's histogram of gradients for each cover, on the host."""
     found = []
 
     def keep(layout: Layout, histogram: Histogram, _: slice) -> Array:
         job, item, counts, totals = map(layout.device.download, histogram)
         starts = np.searchsorted(job, np.arange(len(totals) + 1))
-        for start, stop, own in zip(starts, starts[1:], totals, strict=False):
+        for start, stop, total in zip(starts, starts[1:], totals, strict=False):
             at = start + np.flatnonzero(counts[start:stop, WEIGHT])
             only_job = np.zeros(len(at), np.int8)
-            found.append(Histogram(only_job, item[at].astype(np.int32), counts[at], own[None]))
+            found.append(Histogram(only_job, item[at].astype(np.int32), counts[at], total[None]))
         return histogram.totals
 
     backend.reduce_gradients(model, covers, keep)
@@ -200,9 +210,9 @@ def histograms(backend: Backend, model: AdditiveModel, covers: HostArray) -> lis
 def listed(
     backend: Backend, model: AdditiveModel, covers: HostArray, best: BestGains, shifts: HostArray
 ) -> Listed:
-    """``shifts`` are added to the gradients of the covers."""
+    """List a shard's best terms, after adding ``shifts`` to the gradients of the covers."""
     layout, added = backend.layout, np.zeros((len(covers), 4), np.int64)
-    # One more unit of weight, or a term in all of this shard's rows would not be offered.
+    # Without one more unit of weight, a term in all of this shard's rows would not be offered.
     added[:, 0], added[:, WEIGHT] = shifts, 1
     result = backend.reduce_gradients(model, covers, Recentred(best, added))
     lines = backend.device.download(result).reshape(len(covers), 1 + best.size, 5)

@@ -7,7 +7,7 @@ from distributed import SchedulerPlugin
 
 
 class KeepWorkers(SchedulerPlugin):  # type: ignore[misc]
-    """A shard's steps are not tasks, so the scheduler takes its worker for idle."""
+    """A shard's steps are not tasks, so the scheduler would retire its worker as idle."""
 
     def __init__(self, client: str) -> None:
         self.client, self.name = client, f"gpurules-fit-{uuid4()}"

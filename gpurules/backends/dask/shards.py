@@ -1,4 +1,8 @@
-"""The shards as one: every step goes to all of them, and a lost one is rebuilt."""
+"""The shards of a fit on a cluster.
+
+A `Shard` lives on a worker, and holds its share of the rows on a local backend. `Shards` lives on
+the client. It sends every step to all the shards, and rebuilds a lost one by replaying the updates.
+"""
 
 import pickle
 import zlib
@@ -18,7 +22,8 @@ from gpurules.backends.engine.selection import check_settings, open_backend
 from gpurules.backends.reductions.gains import BestGains
 from gpurules.errors import BackendError
 
-MOST_LOSSES_A_STEP = 3  # a step that kills every worker it meets, as by its memory, must end
+# Without a limit, a step that kills every worker, say by running out of memory, would never end.
+MOST_LOSSES_A_STEP = 3
 
 
 class Piece(NamedTuple):
@@ -33,7 +38,7 @@ class Piece(NamedTuple):
 
 
 class Setup(NamedTuple):
-    """What all shards agree on."""
+    """The settings that all the shards have in common."""
 
     n_items: int
     runs: tuple[Run, ...]
@@ -44,6 +49,7 @@ class Setup(NamedTuple):
 
 
 def joined(pieces: Sequence[Piece]) -> Piece:
+    """Concatenate consecutive pieces."""
     if len(pieces) == 1:
         return pieces[0]
     offsets, labelled_rows, n_entries, n_rows = [np.zeros(1, np.int64)], [], 0, 0
@@ -98,13 +104,14 @@ class Shard:
             return pickle.dumps(error)
         return pickle.dumps((self.checksum, answers), pickle.HIGHEST_PROTOCOL)
 
-    # Updates. Those that are not here go to the local backend as they are.
+    # These are updates. An update without a method here goes straight to the local backend.
 
     def restrict(self, packed: HostArray) -> None:
-        """From now on, only these items offer conditions."""
+        """From now on, only the items flagged in these packed bits offer conditions."""
         allowed = np.unpackbits(packed, count=self.local.n_items)
         self.local.restrict(self.local.device.upload(allowed))
-        self.wanted = allowed.astype(bool) | self.in_run  # a threshold needs every bin below it
+        # A threshold needs the counts of every bin below it.
+        self.wanted = allowed.astype(bool) | self.in_run
 
     def load(self, slot: int, gift: int, line: int) -> None:
         self.local.load(slot, self.gifts[gift][line], HOST)
@@ -114,7 +121,7 @@ class Shard:
     ) -> None:
         self.local.sample(slot, literals, seed, one_in, before[self.position])
 
-    # Questions. Those that are not here go to the local backend too.
+    # These are questions. A question without a method here goes to the local backend too.
 
     def _answer(self, name: str, arguments: tuple[Any, ...]) -> Any:
         if hasattr(self, name):
@@ -133,7 +140,7 @@ class Shard:
         return listed(self.local, model, covers, best, shifts[self.position])
 
     def row_minima(self, literal: int, items: HostArray, keys: HostArray) -> HostArray:
-        """Only the items that have a key are given, and only the lowest keys are returned."""
+        """See `Backend.row_minima`. To send less, the keys and the result are lists, not tables."""
         device, n_items = self.local.device, self.local.n_items
         by_item = np.full(n_items, n_items, np.int32)
         by_item[items] = keys
@@ -141,15 +148,17 @@ class Shard:
         return np.flatnonzero(device.download(flags))
 
     def count(self, jobs: Jobs, only_wanted: bool, n_terms: int | None) -> list[list[Counts]]:
-        """For each job and group: the touched items, or with ``n_terms`` only the heaviest."""
+        """Count each job's groups. With ``n_terms``, send only that many of the heaviest terms."""
         counted = touched(self.local, jobs, self.wanted if only_wanted else None)
         if n_terms is None:
             return list(counted)
-        return [[thinned(own, n_terms, self.in_run) for own in job] for job in counted]
+        return [[thinned(group, n_terms, self.in_run) for group in job] for job in counted]
 
 
 @dataclass
 class Traffic:
+    """A record of what a fit has sent and received."""
+
     round_trips: int = 0
     bytes_sent: int = 0
     bytes_received: int = 0
@@ -159,8 +168,10 @@ class Traffic:
 
 @dataclass
 class _Member:
+    """What the client knows of one shard."""
+
     rows: Future
-    """Holding it keeps Dask's recipe for it. Dask does not recover an actor."""
+    """Dask does not recover an actor. Holding this future keeps its recipe for the rows."""
     gifts: list[Future]
     future: Future = None
     actor: Any = None
@@ -172,7 +183,7 @@ class Shards:
     def __init__(self, cluster: Cluster, rows: Sequence[Future], setup: Setup) -> None:
         """``rows`` are futures of a `Piece` for each shard, in order."""
         self.cluster, self.setup, self.traffic = cluster, setup, Traffic()
-        self._members = [_Member(own, []) for own in rows]
+        self._members = [_Member(piece, []) for piece in rows]
         self._log: list[bytes] = []
         self._queued: list[Call] = []
 
@@ -190,14 +201,14 @@ class Shards:
         self._queued.append((name, arguments))
 
     def give(self, gifts: Sequence[Future]) -> int:
-        """Hand each shard a table of masks, by starting it again. Returns the gift's number."""
+        """Restart each shard with one more table of masks, and return that table's number."""
         for member, gift in zip(self._members, gifts, strict=True):
             member.gifts.append(gift)
             _dismiss(member)
         return len(self._members[0].gifts) - 1
 
     def ask(self, questions: Sequence[Call]) -> list[tuple[Any, ...]]:
-        """One round trip. For each question, the answer of each shard."""
+        """Make one round trip, and return the answer of each shard to each question."""
         if self._queued:
             self._log.append(pickle.dumps(self._queued))
             self.traffic.bytes_to_replay += len(self._log[-1])
@@ -222,14 +233,16 @@ class Shards:
     def _start_missing(self) -> None:
         missing = [member for member in self._members if member.actor is None]
         for member in missing:
-            arguments = (member.rows, member.gifts, self.setup)  # Dask puts it where these are
+            # Dask puts the actor on the worker that has these arguments.
+            arguments = (member.rows, member.gifts, self.setup)
             member.future = self.cluster.client.submit(Shard, *arguments, pure=False, actor=True)
         for member in missing:
             try:
                 member.actor = self.cluster.fetch(member.future)
             except BackendError:
                 raise
-            except Exception as error:  # whatever reading the partitions raises now
+            # Reading the partitions again can raise any error.
+            except Exception as error:
                 if "Actor was lost" in str(error):
                     continue
                 if self.traffic.shards_rebuilt:
@@ -244,15 +257,17 @@ class Shards:
         self.traffic.bytes_sent += len(message) + sum(map(len, updates))
         try:
             return member.actor.step(position, tuple(updates), message)
-        except RuntimeError:  # the news of its loss has only just come
+        # The client has only just learned that the actor was lost.
+        except RuntimeError:
             return None
 
     def _receive(self, member: _Member, pending: Any) -> bytes | None:
-        """None if the shard was lost."""
+        """Wait for a shard's reply. Return None if the shard was lost."""
         while pending is not None:
             try:
                 return bytes(pending.result(timeout=POLL))
-            except Exception as error:  # `Shard.step` raises none, so it is Dask's
+            # `Shard.step` never raises, so this error comes from Dask.
+            except Exception as error:
                 is_slow = isinstance(error, TimeoutError)
                 if not is_slow or member.future.status != "finished":
                     break
@@ -272,5 +287,7 @@ class Shards:
 
 def _dismiss(member: _Member) -> None:
     if member.future is not None:
-        member.future.cancel()  # the actor's handle holds a future too, and lingers in cycles
+        # Releasing the future is not enough: the actor's handle holds one too, and lingers in
+        # cycles.
+        member.future.cancel()
     member.future, member.actor, member.n_applied = None, None, 0

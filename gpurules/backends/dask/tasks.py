@@ -1,4 +1,4 @@
-"""Dask's client, with lost work turned into `BackendError`. Dask is imported late."""
+"""A wrapper of Dask's client, which turns lost work into `BackendError`. It imports Dask late."""
 
 import importlib
 import logging
@@ -16,12 +16,12 @@ from gpurules.errors import BackendError, InputError
 Future: TypeAlias = Any
 """A result that stays on a worker. Dask computes it again if that worker is lost."""
 Call = tuple[str, tuple[Any, ...]]
-"""The name of a method, and its arguments."""
+"""The name of a method of `Shard`, and its arguments."""
 Conversation: TypeAlias = Steps[Call, Result]
-"""Its steps are round trips, and the reply to a call has each shard's answer."""
+"""A generator whose steps are round trips. The reply to a call has each shard's answer."""
 
 PATIENCE = 60.0
-"""The seconds for which a cluster may be without workers."""
+"""How many seconds a cluster may be without workers before a fit gives up."""
 POLL, GLANCE = 1.0, 0.005
 
 
@@ -62,7 +62,7 @@ class Cluster:
                 self.client.unregister_scheduler_plugin(plugin.name)
 
     def submit(self, work: Callable[..., Any], *arguments: Any, on: str | None = None) -> Future:
-        """Futures among the arguments, and in lists of them, become their results."""
+        """Run a task. Futures among the arguments, and in lists of them, become their results."""
         place = {} if on is None else {"workers": [on], "allow_other_workers": True}
         return self.client.submit(work, *arguments, pure=False, **place)
 
@@ -74,11 +74,12 @@ class Cluster:
         return futures
 
     def gather(self, futures: Sequence[Future]) -> list[Any]:
-        """The results, or the first one's error. Without workers, Dask would wait for ever."""
+        """Wait for the results, or raise the first error. Unlike Dask, give up without workers."""
         checked = time.monotonic()
         try:
             for future in futures:
-                # Not Dask's timeout, whose traceback keeps the callers' futures and so their rows.
+                # Dask's timeout is not used, because its traceback would keep the callers' futures
+                # alive, and with them their rows.
                 while not future.done():
                     time.sleep(GLANCE)
                     if time.monotonic() > checked + POLL:
@@ -103,30 +104,32 @@ def unrecoverable(cause: object) -> BackendError:
 
 @contextmanager
 def connected(scheduler: str | None, n_workers: int | None) -> Iterator[Cluster]:
-    """To the scheduler at an address, or else to workers that run here until the block ends."""
+    """Connect to the scheduler at an address, or else run local workers until the block ends."""
     dask = _distributed()
-    # A signal ends the command at once. Python then frees the semaphores, and need not say so.
+    # A signal ends the command at once. Python then frees the leaked semaphores, and this silences
+    # its warning about them.
     sys.warnoptions.append("ignore:resource_tracker")
     with ExitStack() as stack:
         stack.callback(sys.warnoptions.pop)
-        own = None if scheduler else stack.enter_context(local_cluster(n_workers or 1))
+        local = None if scheduler else stack.enter_context(local_cluster(n_workers or 1))
         try:
             # The workers of another cluster may be out of reach, except through its scheduler.
-            stack.enter_context(dask.Client(scheduler or own, direct_to_workers=not scheduler))
+            stack.enter_context(dask.Client(scheduler or local, direct_to_workers=not scheduler))
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach the Dask scheduler {scheduler}: {error}") from None
         yield Cluster()
 
 
 def local_cluster(n_workers: int, **settings: Any) -> Any:
-    """Worker processes that share this machine's cores. Nothing listens beyond loopback."""
+    """Start worker processes that share this machine's cores, and listen only on loopback."""
     from joblib import cpu_count
 
     # Dask serves HTTP even without a dashboard, and would warn if its usual port were taken.
     quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     defaults = {
         "threads_per_worker": max(1, cpu_count() // max(n_workers, 1)),
-        "memory_limit": 0,  # an even share of the memory would only kill the fullest worker
+        # A limit of an even share of the memory would only kill the fullest worker.
+        "memory_limit": 0,
         "silence_logs": logging.CRITICAL,
     }
     return _distributed().LocalCluster(

@@ -1,4 +1,4 @@
-"""The learners' one view of the data: sets of rows, and batches of requests about them."""
+"""The engine, which is all that a learner sees of the data: sets of rows, and requests on them."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from gpurules.backends.handles import ranking
 from gpurules.backends.handles.ranking import Ranking
 from gpurules.backends.handles.rows import MaskPool, Rows
 from gpurules.backends.losses import FixedPoint
-from gpurules.backends.requests import Request
+from gpurules.backends.requests import Request, shape_of
 
 
 class Engine:
@@ -28,7 +28,7 @@ class Engine:
         self.in_run = backend.layout.in_run
         self.n_steps = self.n_forbidden = 0
         self.factor = 1.0
-        """What `rescaled` has multiplied the weights by."""
+        """The factor by which `rescaled` has multiplied the weights."""
         self._pool = MaskPool(backend)
         self.masks_at_once = self._pool.masks_at_once
         """How many sets of rows a learner should hold in one step, where it has the choice."""
@@ -36,11 +36,11 @@ class Engine:
         self.all_rows = self._pool.permanent(0)
         self.classes = [self._pool.permanent(1 + k) for k in range(backend.n_classes)]
         self.where: Callable[[ItemCondition | ItemSet], Rows] = self._pool.where
-        """The rows that satisfy a condition."""
+        """It returns the rows that satisfy a condition."""
         self.having: Callable[[int, int], Rows] = self._pool.having
-        """The rows that have an item from the first up to the second."""
+        """Given (start, stop), it returns the rows that have an item in that range."""
         self.run_of: Callable[[int], Run | None] = self._pool.run_of
-        """The table column that an item belongs to; None for a term."""
+        """It returns the table column that an item belongs to, or None for a term."""
 
     def close(self) -> None:
         self._pool.close()
@@ -54,18 +54,18 @@ class Engine:
         return rows
 
     def sample(self, strata: Sequence[Rows], seed: int, one_in: int) -> Rows:
-        """A random one in ``one_in`` of the rows of each stratum, the same for the same seed."""
+        """Draw one in ``one_in`` of the rows of each stratum. The seed fixes the draw."""
         samples = [self._pool.allocate() for _ in strata]
         self._pool.flush()
         for k, (stratum, sample) in enumerate(zip(strata, samples, strict=True)):
-            # Draws are numbered from the seed on, so seeds must lie far apart.
-            own_seed = (seed * len(strata) + k) * 0x9E3779B97F4A7C15 % 2**62
-            self.backend.sample(sample.literals[0] >> 1, stratum.literals, own_seed, one_in)
+            # The k-th draw hashes ``seed + k``, so the seeds must lie far apart.
+            stratum_seed = (seed * len(strata) + k) * 0x9E3779B97F4A7C15 % 2**62
+            self.backend.sample(sample.literals[0] >> 1, stratum.literals, stratum_seed, one_in)
         return reduce(or_, samples)
 
     @contextmanager
     def rescaled(self, factor: float) -> Iterator[None]:
-        """Within it, every row weighs ``factor`` times as much: see `FixedPoint.exact_factor`."""
+        """Multiply every row's weight by ``factor`` for a while. See `FixedPoint.exact_factor`."""
         before = self.factor, self.fixed_point, self._batcher
         self.factor *= factor
         self.fixed_point = self.fixed_point._replace(unit=self.fixed_point.unit * factor)
@@ -82,7 +82,7 @@ class Engine:
         self.backend.restrict(self.backend.device.upload(allowed))
 
     def adopt(self, mask: Array, holder: Device) -> Rows:
-        """A set of rows from a mask that was made elsewhere."""
+        """Make a set of rows from a mask that was computed elsewhere."""
         rows = self._pool.allocate()
         self._pool.flush()
         self.backend.load(rows.literals[0] >> 1, mask, holder)
@@ -91,7 +91,7 @@ class Engine:
     def rank(
         self, positives: Sequence[Rows], limit: int | None, score: str = "chi-square"
     ) -> list[Ranking]:
-        """For each set of positives: its ``limit`` best items by one of `FEATURE_SCORES`."""
+        """For each set of positives, rank its ``limit`` best items by one of `FEATURE_SCORES`."""
         stored = [rows.stored() for rows in positives]
         self._pool.flush()
         literals = [rows.literals[0] for rows in stored]
@@ -102,23 +102,25 @@ class Engine:
         ranking.restrict(self.backend, rankings)
 
     def leading(self, ranked: Ranking, rows: Rows) -> Ranking:
-        """Only the items that are the best-ranked item of at least one of the rows."""
+        """Keep only the items that are the best-ranked item of at least one of the rows."""
         stored = rows.stored()
         self._pool.flush()
         return ranking.leading(self.backend, ranked, stored.literals[0])
 
     def answer(self, requests: Sequence[Request]) -> list[Any]:
-        """One batched step: an operation for each shape of request, and one download in all."""
+        """Answer a step's requests, with one operation for each shape and one download in all."""
         if not requests:
             return []
         self.n_steps += 1
-        if len(requests) == 1:  # a sequential learner makes thousands of such steps a second
+        # A sequential learner makes thousands of single requests a second, so they skip the
+        # grouping.
+        if len(requests) == 1:
             batch = BATCHES[type(requests[0])](self._batcher, requests)
             return list(batch.send(self.backend.fetch([next(batch)])[0]))
 
         by_shape: dict[tuple[type, Hashable], list[int]] = {}
         for position, request in enumerate(requests):
-            by_shape.setdefault((type(request), request.shape), []).append(position)
+            by_shape.setdefault((type(request), shape_of(request)), []).append(position)
         batches = [
             BATCHES[kind](self._batcher, [requests[at] for at in positions])
             for (kind, _), positions in by_shape.items()

@@ -1,4 +1,4 @@
-"""Requests of one shape, packed into a backend's tables, and its numbers unpacked into replies."""
+"""Packs requests of one shape into a backend's tables, and unpacks its numbers into replies."""
 
 from collections.abc import Callable, Generator, Sequence
 from functools import cached_property
@@ -10,7 +10,7 @@ from gpurules.backends import requests as asked
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.arrays.matrix import ItemCondition
 from gpurules.backends.arrays.sampling import N_HASHES
-from gpurules.backends.contract import NONE, AdditiveModel, Backend, Jobs, Pending
+from gpurules.backends.contract import NONE, AdditiveModel, Backend, Jobs
 from gpurules.backends.handles import ranking
 from gpurules.backends.handles.additive import Additive
 from gpurules.backends.handles.rows import MaskPool, Rows, padded
@@ -22,60 +22,21 @@ from gpurules.backends.reductions.screening import BestPairs, Cells, MostEven
 from gpurules.backends.reductions.splits import BestColumn, GainRatioSplit, Splitter
 from gpurules.backends.requests import Candidate
 
-# How many conjunctions can be weighed for the cost of one histogram. It changes only the speed.
+# This many conjunctions can be weighed for the cost of one histogram, if the backend counts bits a
+# word at a time, and if it adds weights row by row. The choice changes only the speed.
 BY_WORDS, BY_ROWS = 256, 8
 
 
-def weigh_conjunctions(
-    backend: Backend,
-    pool: MaskPool,
-    fixed_point: FixedPoint,
-    codes: HostArray,
-    groups: Sequence[Rows],
-) -> tuple[Pending, list[Rows]]:
-    """``[conjunctions, groups]``, and the masks that must stay alive until it is fetched."""
-    is_new = np.ones(len(codes) + 1, bool)
-    is_new[1:-1] = (codes[1:, :-1] != codes[:-1, :-1]).any(axis=1)
-    starts = np.flatnonzero(is_new)
-    counts_words = fixed_point.heaviest == 1 and backend.name != "numpy"
-    if len(codes) <= (BY_WORDS if counts_words else BY_ROWS) * (len(starts) - 1):
-        used = _distinct(codes)
-        if len(used) <= pool.masks_at_once:
-            jobs, masks = _jobs(pool, codes, used, groups)
-            return backend.weigh(jobs), masks
-    prefixes = codes[starts[:-1], :-1]
-    jobs, masks = _jobs(pool, prefixes, _distinct(prefixes), groups)
-    return backend.reduce(jobs, ListedConditions(codes[:, -1], starts)), masks
-
-
-def _distinct(codes: HostArray) -> HostArray:
-    return np.flatnonzero(np.bincount(codes.ravel()))
-
-
-def _jobs(
-    pool: MaskPool, codes: HostArray, used: HostArray, groups: Sequence[Rows]
-) -> tuple[Jobs, list[Rows]]:
-    conditions = (pool.where(ItemCondition.from_code(code)) for code in used.tolist())
-    masks = [rows.stored() for rows in (*groups, *conditions)]
-    pool.flush()
-    literals = [rows.literals[0] for rows in masks]
-    literal_of = np.zeros(used.max(initial=0) + 1, np.int32)
-    literal_of[used] = literals[len(groups) :]
-    n_lines, length = codes.shape
-    jobs = Jobs(np.zeros((n_lines, len(groups) + max(length, 1)), np.int32), len(groups))
-    jobs.groups[:] = literals[: len(groups)]
-    jobs.covers[:, :length] = literal_of[codes]
-    return jobs, masks
-
-
 Batch: TypeAlias = Generator[Any, Any, None]
-"""Yields a `Pending` result, is sent it on the host, and yields a reply for each request.
+"""A generator that yields a `Pending` result, is sent its host array, and yields the replies.
 
 The masks that it stores must stay in its variables until then, or their slots may be used again.
 """
 
 
 class Batcher:
+    """It has a method for each type of request, which makes the `Batch` of such requests."""
+
     def __init__(self, backend: Backend, pool: MaskPool, fixed_point: FixedPoint) -> None:
         self.backend, self.pool, self.fixed_point = backend, pool, fixed_point
 
@@ -96,10 +57,21 @@ class Batcher:
         yield [[next(each) for _ in request.covers] for request in requests]
 
     def conjunctions(self, requests: Sequence[asked.WeighConjunctions]) -> Batch:
-        pending, _masks = weigh_conjunctions(
-            self.backend, self.pool, self.fixed_point, *requests[0]
-        )
-        yield [(yield pending) * self.fixed_point.unit]
+        """Weigh each conjunction, or read them off the histograms of their shared prefixes."""
+        codes, groups = requests[0]
+        is_new = np.ones(len(codes) + 1, bool)
+        is_new[1:-1] = (codes[1:, :-1] != codes[:-1, :-1]).any(axis=1)
+        starts = np.flatnonzero(is_new)
+        counts_words = self.fixed_point.heaviest == 1 and self.backend.name != "numpy"
+        are_few = len(codes) <= (BY_WORDS if counts_words else BY_ROWS) * (len(starts) - 1)
+        if are_few and len(used := _distinct(codes)) <= self.pool.masks_at_once:
+            jobs, _masks = self._of_codes(codes, used, groups)
+            result = yield self.backend.weigh(jobs)
+        else:
+            prefixes = codes[starts[:-1], :-1]
+            jobs, _masks = self._of_codes(prefixes, _distinct(prefixes), groups)
+            result = yield self.backend.reduce(jobs, ListedConditions(codes[:, -1], starts))
+        yield [result * self.fixed_point.unit]
 
     def best(self, requests: Sequence[asked.Best]) -> Batch:
         positives = [request.positives.stored() for request in requests]
@@ -134,8 +106,8 @@ class Batcher:
         lines = result.reshape(len(parents), 1 + size, 5)
         parent, rank = np.nonzero(lines[..., 0] != NONE)
         code, sums = lines[parent, rank, 0], (lines[parent, rank, 1:], lines[parent, 0, 1:])
-        own, totals = (best.sums(np, counts) for counts in sums)
-        yield [asked.Proposals(parent, code >> 1, code & 1 == 1, own, totals)]
+        kept, totals = (best.sums(np, counts) for counts in sums)
+        yield [asked.Proposals(parent, code >> 1, code & 1 == 1, kept, totals)]
 
     def even_splits(self, requests: Sequence[asked.EvenSplits]) -> Batch:
         rows, size = requests[0]
@@ -212,7 +184,24 @@ class Batcher:
         self.pool.flush()
         return Jobs(padded(lines), n_groups)
 
+    def _of_codes(
+        self, codes: HostArray, used: HostArray, groups: Sequence[Rows]
+    ) -> tuple[Jobs, list[Rows]]:
+        """A job for each line of codes, and the masks that must live until its result is back."""
+        conditions = (self.pool.where(ItemCondition.from_code(code)) for code in used.tolist())
+        masks = [rows.stored() for rows in (*groups, *conditions)]
+        self.pool.flush()
+        literals = [rows.literals[0] for rows in masks]
+        literal_of = np.zeros(used.max(initial=0) + 1, np.int32)
+        literal_of[used] = literals[len(groups) :]
+        n_lines, length = codes.shape
+        jobs = Jobs(np.zeros((n_lines, len(groups) + max(length, 1)), np.int32), len(groups))
+        jobs.groups[:] = literals[: len(groups)]
+        jobs.covers[:, :length] = literal_of[codes]
+        return jobs, masks
+
     def _two_sided(self, requests: Sequence[asked.Best], positives: Sequence[Rows]) -> Jobs:
+        """A job for each request, whose groups are its positives and its negatives."""
         lines = [
             (rows.literals[0], rows.literals[0] ^ 1, *request.cover.literals)
             for request, rows in zip(requests, positives, strict=True)
@@ -220,6 +209,7 @@ class Batcher:
         return self._jobs(lines, 2)
 
     def _by_class(self, covers: Sequence[tuple[int, ...]]) -> Jobs:
+        """A job for each cover, whose groups are the classes."""
         head = tuple(range(2, 2 * self.backend.n_classes + 1, 2))
         return self._jobs([head + cover for cover in covers], len(head))
 
@@ -239,3 +229,7 @@ BATCHES: dict[type, Callable[[Batcher, Any], Batch]] = {
     asked.Sketch: Batcher.sketch,
     asked.Entropies: Batcher.entropies,
 }
+
+
+def _distinct(codes: HostArray) -> HostArray:
+    return np.flatnonzero(np.bincount(codes.ravel()))

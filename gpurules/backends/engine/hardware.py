@@ -1,4 +1,4 @@
-"""What the user lets a fit or a prediction run on, and where data on the host is best encoded."""
+"""The hardware that the user allows, and the choice of a device for encoding host data."""
 
 import sys
 from dataclasses import dataclass
@@ -8,19 +8,19 @@ from gpurules.backends.cuda.device import CudaDevice
 from gpurules.backends.engine import selection
 
 GPU_FROM_BYTES = 2**26
-"""Less text than this is encoded on the host before a GPU has started up."""
+"""The host encodes less text than this before a GPU would have started up."""
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """An estimator's parameters of these names. They never change a result."""
+    """An estimator's three parameters about hardware. They never change a result."""
 
     backend: str = "auto"
     n_jobs: int | None = None
     memory_budget: int | None = None
 
     def device_for(self, n_bytes: int) -> Device:
-        """The device that should encode so much data from the host.
+        """The device that should encode this many bytes of host data.
 
         A GPU that cannot run is no error here. A fit has refused it before, and a model that was
         fitted on a GPU must still predict on a machine without one.
@@ -31,10 +31,10 @@ class Hardware:
         return HOST
 
     def room_on(self, device: Device) -> int:
-        """The bytes that may be taken on a GPU now."""
+        """The number of bytes that may be allocated on a device now."""
         free = device.free_bytes() if isinstance(device, CudaDevice) else sys.maxsize
         return int(min(self.memory_budget or free, free))
 
 
 ANY_HARDWARE = Hardware()
-"""For rules that have no estimator to say otherwise."""
+"""The default, for a rule set that has no estimator to choose its hardware."""

@@ -29,9 +29,9 @@ class Effort(NamedTuple):
     """What a learner will ask of its backend, as far as ``"auto"`` needs to know."""
 
     counting: int = 1
-    """How many times the counting of an ordinary fit its search may need."""
+    """How much counting its search may need, as a multiple of an ordinary fit's."""
     is_sequential: bool = False
-    """Whether it takes thousands of steps that each count little, as one rule at a time does."""
+    """Whether it takes thousands of small steps, as a learner of one rule at a time does."""
     keeps_scores: bool = False
     """Whether it fits an additive model."""
 
@@ -40,6 +40,8 @@ ORDINARY = Effort()
 
 
 class Availability(NamedTuple):
+    """Whether a backend can run on this machine."""
+
     name: str
     available: bool
     detail: str
@@ -47,7 +49,7 @@ class Availability(NamedTuple):
 
 
 def survey() -> list[Availability]:
-    """What can run here, and why the rest cannot."""
+    """Report which backends can run here, and why the others cannot."""
     numpy = Availability("numpy", True, f"NumPy {importlib.metadata.version('numpy')}")
     return [numpy, _probe_numba(), _probe_cupy(None)]
 
@@ -62,7 +64,7 @@ def open_engine(
     memory_budget: int | None = None,
     effort: Effort = ORDINARY,
 ) -> Iterator[Engine]:
-    """An engine on the chosen backend. Only ``"auto"`` may fall back."""
+    """Open an engine on the chosen backend. Only ``"auto"`` may fall back to another."""
     check_settings(backend, n_jobs, memory_budget)
     opened = open_backend(matrix, labels, weights, backend, n_jobs, memory_budget, effort)
     with opened.device.active(), closing(Engine(opened, FixedPoint.of(weights))) as engine:
@@ -86,7 +88,8 @@ def open_backend(
         settings = (_gpu_number(backend), memory_budget, effort.keeps_scores * labels.n_outputs)
         try:
             return open_cuda(matrix, labels, weights, *settings)
-        except BackendError:  # the fit needs more memory than the card has
+        # The fit needs more memory than the card has.
+        except BackendError:
             if backend != "auto":
                 raise
     started = "gpurules.backends.numba.backend" in sys.modules
@@ -100,12 +103,13 @@ def open_backend(
 
 def _suits_a_gpu(matrix: ItemMatrix, size: int, effort: Effort) -> bool:
     if effort.is_sequential and matrix.n_entries < SEQUENTIAL_GPU_FROM_ENTRIES and has_numba():
-        return False  # Numba finishes such a step before its kernels would have been launched
+        # Numba finishes such a small step before a GPU would have launched its kernels.
+        return False
     return matrix.device is not HOST or size >= GPU_FROM_SIZE
 
 
 def is_numba_loaded() -> bool:
-    """Whether using a compiled kernel would cost no import."""
+    """Whether Numba is imported already, so that using a kernel costs no import."""
     return "gpurules.backends.numba.kernels" in sys.modules
 
 
@@ -122,7 +126,7 @@ def usable_gpu(backend: str) -> Device | None:
 
 
 def device_of(data: object) -> Device:
-    """The device that holds a user's array or sparse matrix. Never imports CuPy needlessly."""
+    """The device that holds a user's array or sparse matrix. Only CuPy data imports CuPy."""
     if type(data).__module__.partition(".")[0] not in ("cupy", "cupyx"):
         return HOST
     from gpurules.backends.cuda.cupy_device import CupyDevice

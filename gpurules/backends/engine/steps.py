@@ -1,4 +1,4 @@
-"""Work in steps, written as a generator: a learner's search, or a question to a cluster."""
+"""Generators that work in steps, such as a learner's search or a question to a cluster."""
 
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -7,7 +7,7 @@ Asked = TypeVar("Asked")
 Result = TypeVar("Result")
 
 Steps: TypeAlias = Generator[Sequence[Asked], list[Any], Result]
-"""Yields the requests of one step, is sent their replies, and at last returns a result."""
+"""A generator that yields each step's requests, is sent their replies, and returns a result."""
 
 
 def together(searches: Iterable[Steps[Asked, Result]]) -> Steps[Asked, list[Result]]:
@@ -30,4 +30,4 @@ def together(searches: Iterable[Steps[Asked, Result]]) -> Steps[Asked, list[Resu
         if not waiting:
             return results
         replies = yield batch
-        running = [(position, search, replies[own]) for position, search, own in waiting]
+        running = [(position, search, replies[span]) for position, search, span in waiting]

@@ -1,1 +1,1 @@
-"""What a learner holds in place of data that stays on the device: rows, models and rankings."""
+"""The handles that a learner holds on data on the device: rows, models and rankings."""

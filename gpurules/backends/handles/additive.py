@@ -1,4 +1,4 @@
-"""An additive model as learners hold it."""
+"""The handles from which a learner builds an additive model."""
 
 from collections.abc import Iterable
 from itertools import count
@@ -14,19 +14,22 @@ _keys = count()
 
 
 class Masks:
-    """Sets of rows, each stored as one mask: an array of the handles, and one of their literals."""
+    """Sets of rows that are each stored as one mask, with arrays of their handles and literals."""
 
     def __init__(self, rows: Iterable[Rows]) -> None:
-        stored = [own.stored() for own in rows]
+        stored = [handle.stored() for handle in rows]
         self.sets: HostArray = np.fromiter(stored, object, len(stored))
-        self.literals = np.array([own.literals[0] for own in stored], np.int32)
+        self.literals = np.array([handle.literals[0] for handle in stored], np.int32)
 
     def among(self, rows: Rows) -> "Masks":
-        narrowed = {own.literals: own for own in self.sets}  # often all are the same
-        narrowed = {key: (own & rows).stored() for key, own in narrowed.items()}
-        return Masks(narrowed[own.literals] for own in self.sets)
+        """Intersect each set with these rows."""
+        # The sets are often all the same, so each distinct one is intersected only once.
+        narrowed = {handle.literals: handle for handle in self.sets}
+        narrowed = {key: (handle & rows).stored() for key, handle in narrowed.items()}
+        return Masks(narrowed[handle.literals] for handle in self.sets)
 
     def only(self, places: HostArray) -> "Masks":
+        """Select the sets at these indices."""
         return self._of(self.sets[places], self.literals[places])
 
     def joined(self, others: "Masks") -> "Masks":
@@ -42,7 +45,7 @@ class Masks:
 
 
 class Covers:
-    """The output and the rows of each rule of a model, by rising output."""
+    """The output and the rows of each rule of a model, sorted by output."""
 
     def __init__(self, outputs: HostArray, masks: Masks) -> None:
         self._masks, self.key = masks, next(_keys)
@@ -50,7 +53,10 @@ class Covers:
 
 
 class Additive(NamedTuple):
-    """See `AdditiveModel`. Scores and points are whole numbers of the loss's ``score_unit``."""
+    """An `AdditiveModel` that holds handles in place of literals, and so keeps its masks alive.
+
+    Intercepts and points are whole numbers of the loss's ``score_unit``.
+    """
 
     loss: int
     truth: Masks
@@ -59,7 +65,7 @@ class Additive(NamedTuple):
     rules: Covers
     points: HostArray
     precision: float = 1.0
-    """See `FixedPoint.precision`."""
+    """A factor on the loss and its derivatives: see `FixedPoint.precision`."""
 
     def packed(self, shift: int) -> AdditiveModel:
         outputs = (self.truth.literals, self.rows.literals, self.start.astype(np.int32))

@@ -1,6 +1,6 @@
-"""Items in order of merit, kept on the device and read a page at a time.
+"""Items ranked by a feature score, which stay on the device and are read a page at a time.
 
-Nothing here has a shape that depends on the data, so none of it waits for a GPU.
+No array's shape depends on the data, so nothing here waits for a GPU.
 """
 
 import math
@@ -21,13 +21,13 @@ PAGE_SIZE = 64
 @dataclass(frozen=True)
 class Ranking:
     items: Array
-    """int64: the best first, then perhaps ``n_items`` as padding."""
+    """The int64 items, best first. The end may be padded with ``n_items``."""
 
 
 def rank(
     backend: Backend, positives: Sequence[int], limit: int | None, score: str, unit: float
 ) -> list[Ranking]:
-    """For each literal: the items that its rows have, by one of `FEATURE_SCORES`, falling."""
+    """For each literal, rank the items of its rows by one of `FEATURE_SCORES`, best first."""
     device, xp, layout = backend.device, backend.device.xp, backend.layout
     everything = _histogram(backend, 0)
     frequency = device.zeros(layout.n_items, xp.int64)
@@ -37,7 +37,7 @@ def rank(
         _, item, counts, totals = _histogram(backend, literal)
         p, total_p = counts[:, 0], totals[0, :]
         n, total_n = frequency[item] - p, everything.totals[0, :] - total_p
-        weights = (weight(xp, own, unit) for own in (p, n, total_p, total_n))
+        weights = (weight(xp, units, unit) for units in (p, n, total_p, total_n))
         merit = FEATURE_SCORES[score](layout.ln, *weights)
         offered = layout.forms[item] & (scores.PRESENT | scores.MISSING) != 0
         ranked = offered & (p > 0)
@@ -58,7 +58,7 @@ def restrict(backend: Backend, rankings: Sequence[Ranking]) -> None:
 
 
 def leading(backend: Backend, ranking: Ranking, literal: int) -> Ranking:
-    """Only the items that are the best-ranked item of some row of a mask."""
+    """Keep only the items that are the best-ranked item of some row of a mask."""
     device, xp, no_item = backend.device, backend.device.xp, backend.layout.n_items
     n_ranked = ranking.items.shape[0]
     # Adding (place - no_item) to no_item sets the place. The padding's cell is dropped.

@@ -27,13 +27,15 @@ class Rows:
         self._pool, self.literals, self._keeps_alive = pool, literals, keeps_alive
 
     def __and__(self, other: "Rows") -> "Rows":
-        if self.literals == (0,):  # all rows
+        # This is the set of all rows.
+        if self.literals == (0,):
             return other
         return Rows(self._pool, self.literals + other.literals, (self, other))
 
     def __invert__(self) -> "Rows":
         stored = self if len(self.literals) == 1 else self.stored()
-        # Not a chain of handles, which would grow with every complement.
+        # The complement refers to the slot's owner directly. A chain of handles would grow with
+        # every complement.
         return Rows(self._pool, (stored.literals[0] ^ 1,), stored._keeps_alive or stored)
 
     def __sub__(self, other: "Rows") -> "Rows":
@@ -44,12 +46,12 @@ class Rows:
         return ~(~self - other)
 
     def stored(self) -> "Rows":
-        """The same rows as one mask: worth it for a set that is used many times."""
+        """The same rows as one mask, which pays for a set that is used many times."""
         return self if len(self.literals) == 1 else self._pool.store(self.literals)
 
 
 class _Leased(Rows):
-    """The handle that a slot was given to. All others on it keep this one alive."""
+    """The handle that owns a slot, and frees it when deleted. Derived handles keep it alive."""
 
     __slots__ = ()
 
@@ -112,7 +114,7 @@ class MaskPool:
         if self._program:
             self._backend.combine(padded(self._program))
             self._program.clear()
-        # Only now, since the queued work may have read these slots.
+        # Slots are freed only now, because the queued work may have read them.
         while self.released:
             self._free.append(self.released.pop())
 
@@ -151,7 +153,7 @@ class MaskPool:
 
 
 def padded(lines: Sequence[tuple[int, ...]]) -> HostArray:
-    """An int32 table of the lines, filled up with the literal for all rows."""
+    """Make an int32 table of the lines. Short lines are padded with the literal for all rows."""
     if len(lines) == 1:
         return np.array(lines, np.int32)
     width = max(map(len, lines))

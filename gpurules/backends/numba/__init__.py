@@ -1,1 +1,1 @@
-"""The hot operations as compiled loops on the CPU. Importing a module here imports Numba."""
+"""The backend of compiled loops, which Numba makes and a pool of threads runs."""

@@ -1,4 +1,4 @@
-"""The operations on an additive model, for one matrix and its masks."""
+"""The operations on an additive model, on all the rows or on a compact copy of a sample."""
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gpurules.backends.numba.intrinsics import bit_count
 from gpurules.backends.numba.kernels import ONE, aligned_zeros, fill, kernel
 from gpurules.backends.numba.pairs import reduce_pairs
 from gpurules.backends.numba.sparse_store import Store
+from gpurules.backends.reference.local import RowSubset, forget_in_subsets
 
 CELLS_A_BLOCK, FEWEST_WORDS = 2**18, 16
 SUBSET_FROM_ROWS = 2**12
@@ -22,6 +23,8 @@ MOST_SUBSETS = 8
 
 
 class AdditiveOperations:
+    """The operations on one store. They cache the rules' rows and the last model's derivatives."""
+
     def __init__(self, store: Store, weights: HostArray, values: HostArray, layout: Layout) -> None:
         self.store, self.matrix, self.threads = store, store.matrix, store.threads
         # Vectors read whole words of rows.
@@ -32,7 +35,7 @@ class AdditiveOperations:
         self._derived, self._derived_for = np.empty((0, 0), np.int64), list[object]()
 
     def forget(self, slots: HostArray) -> None:
-        """These masks have changed."""
+        """Note that the masks in these slots have changed."""
         self._rule_rows.forget(slots)
 
     def derivatives(self, masks: HostArray, model: AdditiveModel, width: int) -> HostArray:
@@ -46,11 +49,9 @@ class AdditiveOperations:
         return self._jobs.reduce(Batch(masks, derived, outputs, literals), reduction)
 
     def reduce_weights(self, masks: HostArray, jobs: Jobs, reduction: Reduction) -> HostArray:
-        """`reduce` without a model, for jobs whose one group has all the rows."""
-        derived, outputs = (
-            np.zeros((1, len(self.weights)), np.int64),
-            np.zeros(len(jobs.table), int),
-        )
+        """`reduce` without a model, for jobs whose only group is all the rows."""
+        derived = np.zeros((1, len(self.weights)), np.int64)
+        outputs = np.zeros(len(jobs.table), int)
         return self._jobs.reduce(Batch(masks, derived, outputs, jobs.table), reduction)
 
     def reduce_pairs(
@@ -65,7 +66,7 @@ class AdditiveOperations:
         return reduce_pairs(self.threads, masks, derived, outputs, literals, reduction)
 
     def _derived_by(self, masks: HostArray, model: AdditiveModel) -> HostArray:
-        """Each row's gradient and curvature in each output, which are kept for the last model."""
+        """Each row's packed gradient and curvature in each output, cached for the last model."""
         if self._derived_for != _identity(model):
             self._derive(masks, model, 0, is_kept=True)
         return self._derived
@@ -73,10 +74,9 @@ class AdditiveOperations:
     def _derive(
         self, masks: HostArray, model: AdditiveModel, width: int, is_kept: bool
     ) -> HostArray:
-        n_outputs, n_rows, (output, literal) = len(model.start), len(self.weights), model.rules.T
-        outputs = np.zeros((n_outputs + 1, 4), np.int64)
-        outputs[:-1, :3] = np.column_stack([model.truth, model.rows, model.start])
-        outputs[:, 3] = np.searchsorted(output, np.arange(n_outputs + 1))
+        """See `Backend.derivatives`. With ``is_kept``, the derivatives of each row are stored."""
+        n_outputs, n_rows, literal = len(model.start), len(self.weights), model.rules[:, 1]
+        outputs = model.output_table()
         bounds = self._rule_rows.bounds(masks, literal.astype(np.int64))
         rules = np.column_stack([literal, model.points, bounds, bounds])
         if is_kept and len(self._derived) != n_outputs:
@@ -107,7 +107,7 @@ class AdditiveOperations:
 
 
 def _work(n_outputs: int, n_rows: int, bounds: HostArray, width: int) -> float:
-    """In entries, as measured. A rule that is held as a mask counts as a third of the rows."""
+    """Estimate the work in entries, by measured factors. A mask counts as a third of the rows."""
     n_listed = int((bounds[:, 1] - bounds[:, 0]).sum())
     n_masked = n_rows * np.count_nonzero(bounds[:, 0] == AS_MASK)
     overlapping = (n_listed + n_masked / 3) * (2 + width / 32) if width else 0
@@ -120,43 +120,43 @@ def _identity(model: AdditiveModel) -> list[object]:
 
 
 class Subsets:
+    """The compact copies of the last few small sets of rows that models were fitted on."""
+
     def __init__(self, whole: AdditiveOperations) -> None:
         self._whole, self._by_literal = whole, dict[int, Subset | None]()
         self._is_used = False
 
     def forget(self, slots: HostArray) -> None:
-        """These masks have changed."""
-        if not self._is_used:  # other learners change masks thousands of times a second
+        """Note that the masks in these slots have changed."""
+        # Other learners change masks thousands of times a second, and must not pay for this.
+        if not self._is_used:
             return
         self._whole.forget(slots)
-        for literal, subset in list(self._by_literal.items()):
-            if literal >> 1 in slots:
-                del self._by_literal[literal]
-            elif subset:
-                subset.forget(slots)
+        forget_in_subsets(self._by_literal, slots)
 
     def holding(
         self, masks: HostArray, model: AdditiveModel, *others: HostArray
     ) -> tuple[AdditiveOperations, HostArray]:
-        """Where to work on the model, and the masks there. ``others`` are further literals."""
+        """The operations and masks to use for a model: those of its subset, if it has one.
+
+        ``others`` are further literals that the caller will read.
+        """
         self._is_used = True
-        literal, n_rows = int(model.rows[0]), self._whole.matrix.n_rows
-        if n_rows < SUBSET_FROM_ROWS or (model.rows != literal).any():
+        literal, n_rows = model.shared_rows, self._whole.matrix.n_rows
+        if n_rows < SUBSET_FROM_ROWS or literal is None:
             return self._whole, masks
         if literal not in self._by_literal:
             if len(self._by_literal) == MOST_SUBSETS:
                 del self._by_literal[next(iter(self._by_literal))]
             members = (masks[literal >> 1] ^ np.uint64(-(literal & 1) % 2**64)) & masks[0]
-            # Half of an odd number of rows may be rounded up.
-            is_small = 0 < 2 * int(np.bitwise_count(members).sum()) <= n_rows + 1
+            is_small = Subset.pays_for(int(np.bitwise_count(members).sum()), n_rows)
             self._by_literal[literal] = Subset(self._whole, members) if is_small else None
         if (subset := self._by_literal[literal]) is None:
             return self._whole, masks
-        used = np.concatenate([[0, literal], model.truth, model.rules[:, 1], *others])
-        return subset.operations, subset.masks_with(masks, used >> 1)
+        return subset.operations, subset.masks_with(masks, model.literals, *others)
 
 
-class Subset:
+class Subset(RowSubset):
     def __init__(self, whole: AdditiveOperations, members: HostArray) -> None:
         sizes = np.bitwise_count(members)
         self._members, self._before = members, np.cumsum(sizes, dtype=np.uint64) - sizes
@@ -165,24 +165,24 @@ class Subset:
         values = whole.values[rows] if len(whole.values) else whole.values
         self.operations = AdditiveOperations(store, whole.weights[rows], values, whole.layout)
         self._masks = np.zeros((0, bits.word_count(len(rows))), np.uint64)
-        self._is_current = np.zeros(0, np.bool_)
+        self.reserve(0)
 
     def forget(self, slots: HostArray) -> None:
         self.operations.forget(slots)
-        self._is_current[slots[slots < len(self._is_current)]] = False
+        super().forget(slots)
 
-    def masks_with(self, masks: HostArray, slots: HostArray) -> HostArray:
+    def masks_with(self, masks: HostArray, *literals: HostArray) -> HostArray:
+        """The masks of the subset, with these literals brought up to date from the backend's."""
         if len(self._masks) < len(masks):
             self._masks = np.zeros((len(masks), self._masks.shape[1]), np.uint64)
-            self._is_current = np.zeros(len(masks), np.bool_)
-        if len(stale := np.unique(slots[~self._is_current[slots]])):
+            self.reserve(len(masks))
+        if len(stale := self.take_stale(*literals)):
             data = (masks, self._members, self._before, self._masks)
             self.operations.threads.split(
                 lambda a, b: compress(*data, stale[a:b], np.empty(masks.shape[1], np.uint32)),
                 len(stale),
                 16 * len(stale) * masks.shape[1],
             )
-            self._is_current[stale] = True
         return self._masks
 
 
@@ -195,11 +195,15 @@ def compress(
     slots: HostArray,
     shared: HostArray,
 ) -> None:
-    """Bring some slots' masks of just the ``members`` up to date. So many lie ``before`` a word."""
+    """Copy the masks in some slots, keeping only the rows in the mask ``members``.
+
+    ``before`` has the number of members before each word, and ``shared`` is scratch.
+    """
     for slot in slots:
         fill(compressed[slot], 0)
         n_shared = np.uint64(0)
-        for word in range(len(members)):  # with no branch, which would be unpredictable
+        # The words with members are listed without a branch, which would be unpredictable.
+        for word in range(len(members)):
             shared[n_shared] = word
             n_shared += np.uint64(masks[slot, word] & members[word] != 0)
         for word in shared[:n_shared]:

@@ -1,4 +1,4 @@
-"""The hot operations as compiled loops, on several threads where a step is large enough."""
+"""The Numba backend, which calls the compiled loops, on several threads if a step is large."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -21,7 +21,7 @@ from gpurules.backends.handles.rows import MOST_MASKS
 from gpurules.backends.numba import conditions, counting, splits
 from gpurules.backends.numba.additive import AdditiveOperations, Subsets
 from gpurules.backends.numba.by_frequency import Tiers
-from gpurules.backends.numba.counting import N_VISITED, TOTAL, Least, Scratch
+from gpurules.backends.numba.counting import TOTAL, Least, Scratch
 from gpurules.backends.numba.dense_store import DenseStore, store_of
 from gpurules.backends.numba.masks import (
     combine,
@@ -37,10 +37,14 @@ from gpurules.backends.reductions.screening import MostEven
 from gpurules.backends.reductions.splits import GainRatioSplit
 from gpurules.backends.reference.local import LocalBackend
 
-STEPS_A_SHARED_COVER = 4  # gathering, counting, adding up and choosing each pass through Python
+# The threads that share a cover return to Python four times: to gather, to count, to add up and to
+# choose.
+STEPS_A_SHARED_COVER = 4
+UNEVEN = 0.5
+"""The tolerance of `ThreadPool.share_out`, in the search for the best conditions."""
 
 ChooseInTier = Callable[[int, int, Least, Scratch], Least]
-"""Improves a job's result with a tier's counts, and tells what it now takes to win."""
+"""It updates a job's result with a tier's counts, and returns the new `Least`."""
 
 
 class NumbaBackend(LocalBackend):
@@ -62,15 +66,11 @@ class NumbaBackend(LocalBackend):
     def close(self) -> None:
         self._threads.close()
 
-    @property
-    def n_visited(self) -> int:
-        """How many entries the tiered searches have read."""
-        return sum(int(scratch.sums[:, N_VISITED].sum()) for scratch in self._scratch)
-
     def reserve(self, n_slots: int) -> None:
-        """Growing holds the old masks beside the new, so start with room for a usual fit.
+        """Start with room for a usual fit, since growing holds the old masks beside the new ones.
 
-        That is ``mask_growth`` times ``mask_bytes`` at most, and costs nothing until it is used.
+        That room is at most ``mask_growth`` times ``mask_bytes``, and is free until it is written
+        to.
         """
         usual = min(self.mask_bytes // (8 * self.masks.shape[1]), MOST_MASKS)
         super().reserve(max(n_slots, usual))
@@ -137,8 +137,8 @@ class NumbaBackend(LocalBackend):
             conditions.best(*problem, table[at], heuristics[at], scratch, results[at])
 
         def choose(job: int, tier: int, least: Least, scratch: Scratch) -> Least:
-            own = (heuristics[job], least, scratch, bars[job], results[job])
-            return conditions.choose(layout, tiers, tier, unit, scans, *own)
+            state = (heuristics[job], least, scratch, bars[job], results[job])
+            return conditions.choose(layout, tiers, tier, unit, scans, *state)
 
         self._share_out(jobs, alone, choose)
         return results
@@ -220,7 +220,7 @@ class NumbaBackend(LocalBackend):
 
     @cached_property
     def _scratch(self) -> list[Scratch]:
-        """Pages that a thread never uses cost nothing."""
+        """Buffers for each thread. Their memory is free until the thread writes to it."""
         n_threads = self._threads.count_for(self._n_entries * self.n_classes)
         return [Scratch.of(self._tiers, 2, self._count_type) for _ in range(n_threads)]
 
@@ -234,9 +234,9 @@ class NumbaBackend(LocalBackend):
     def _share_out(
         self, jobs: Jobs, alone: Callable[[slice, Scratch], None], choose: ChooseInTier
     ) -> None:
-        """Share out the rows of each job that is large for one thread, and the rest ``alone``."""
+        """Search the jobs on the threads. ``alone`` does the jobs that one thread takes whole."""
         count_for, n_jobs = self._threads.count_for, len(jobs.table)
-        # Weighing the covers is itself a tenth of a small step.
+        # Weighing the covers takes a tenth of a small step, so first check that threads could pay.
         n_threads = (
             count_for(n_jobs * self._n_entries) if n_jobs > 1 else self._sharing(self.n_rows)
         )
@@ -247,15 +247,15 @@ class NumbaBackend(LocalBackend):
         if n_threads == 1:
             alone(slice(None), self._scratch[0])
             return
-        waiting = np.argsort(entries).tolist()
-        while waiting and entries[waiting[-1]] * 2 * n_threads > entries[waiting].sum():
-            n_sharing = self._sharing(sizes[waiting[-1]])
-            if n_sharing == 1:
-                break
-            self._by_rows(jobs, waiting.pop(), choose, self._scratch[:n_sharing])
-        n_threads = min(count_for(entries[waiting].sum()), n_threads)
-        self._threads.each(
-            lambda job, k: alone(slice(job, job + 1), self._scratch[k]), waiting[::-1], n_threads
+
+        def search(job: int, threads: slice) -> None:
+            if len(shares := self._scratch[threads]) == 1:
+                alone(slice(job, job + 1), shares[0])
+            else:
+                self._by_rows(jobs, job, choose, shares)
+
+        self._threads.share_out(
+            search, entries.tolist(), n_threads, lambda job: self._sharing(sizes[job]), UNEVEN
         )
 
     def _sharing(self, n_rows: int) -> int:
@@ -272,8 +272,8 @@ class NumbaBackend(LocalBackend):
         def count(tier: int, first: int, stop: int) -> None:
             def work(k: int) -> None:
                 if tier == 0:
-                    own = (words[k], words[k + 1], shares[k])
-                    counting.gather(self.masks, self.weights, jobs.table[job], *own)
+                    share = (words[k], words[k + 1], shares[k])
+                    counting.gather(self.masks, self.weights, jobs.table[job], *share)
                 counting.count(tiers, tier, first, stop, shares[k])
 
             self._threads.run(work, len(shares))

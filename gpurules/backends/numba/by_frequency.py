@@ -1,4 +1,12 @@
-"""The items in order of falling frequency, which the tiers and the columns both follow."""
+"""Two copies of the sparse matrix with the frequent items first, so that a search can stop early.
+
+A rare item can change only a few rows, which bounds its score. A search therefore goes from the
+frequent items to the rare ones, and stops as soon as no rarer item could beat the best so far.
+
+`Tiers` holds the matrix by row, cut into tiers of items whose counters fit the cache. The search of
+a large cover mostly ends after the first tier, whatever the size of the vocabulary. `Columns` is
+the transposed matrix. Both follow one `FrequencyOrder`.
+"""
 
 from typing import NamedTuple
 
@@ -10,35 +18,40 @@ from gpurules.backends.arrays.threads import ThreadPool, even_bounds
 from gpurules.backends.numba.intrinsics import local, prefetch
 from gpurules.backends.numba.kernels import ONE, fill, kernel
 
-RARE = 64  # rows
+RARE = 64
+"""Up to this many rows, items are sorted by their exact frequency."""
 RAREST, STEEPNESS, MOST_TIERS = 3, 8, 8
 """The last tier's items are in at most 3 rows, and each tier before it allows 8 times as many."""
 TIER_LIMITS = tuple(RAREST * STEEPNESS**step for step in range(MOST_TIERS - 1))
 LIMITS = np.array(sorted({*range(RARE + 1), *TIER_LIMITS, 2**31}))
 """An item of *level* k is in at most ``LIMITS[k]`` rows. A table column has the highest level."""
-WORK_AN_ENTRY = 8  # to count it here, and then to move it into a tier or a column
-FIRST_TIER_ITEMS = 2048  # at least, where there are so many
+WORK_AN_ENTRY = 8
+"""An entry is counted once, and then moved into a tier or a column."""
+FIRST_TIER_ITEMS = 2048
+"""The first tier has at least this many items, if there are so many."""
 UNTIERED_ITEMS = 8192
+"""A matrix with at most this many terms is not cut into tiers."""
 NARROW_ITEMS = 2**16
-AHEAD = 24  # entries
+AHEAD = 24
+"""The transposition prefetches this many entries ahead."""
 ENTRIES_A_CHUNK = 2**16
 
 
 class FrequencyOrder(NamedTuple):
-    """Items are sorted by falling level, and then keep their order. Each has a *position*."""
+    """The items sorted stably by falling level. An item's index in it is its *position*."""
 
     position_of: HostArray
     item_at: HostArray
     offsets: HostArray
-    """By position: the entries of all the items before it."""
+    """For each position, the number of entries of all the items before it."""
     shares: list[int]
-    """The rows between two of these are a thread's share."""
+    """The bounds of each thread's share of the rows."""
     cursors: HostArray
-    """``[shares, items]``: where each share's rows begin in each column. `Columns` uses them up."""
+    """``[shares, items]``: where each share's rows begin in a column. `Columns` advances them."""
     n_items: HostArray
-    """By level."""
+    """The number of items at each level."""
     n_entries: HostArray
-    """``[shares, levels]``."""
+    """The number of entries, as ``[shares, levels]``."""
 
     @classmethod
     def of(cls, matrix: ItemMatrix, threads: ThreadPool) -> "FrequencyOrder":
@@ -58,7 +71,7 @@ class FrequencyOrder(NamedTuple):
 
 
 def share_count(threads: ThreadPool, n_entries: int, n_items: int) -> int:
-    """Each share of the rows needs a number an item, which one thread then has to go through."""
+    """How many threads should count items, given that one thread must add up their counts."""
     return threads.count_for(n_entries, entries_each=4 * n_items)
 
 
@@ -78,7 +91,10 @@ def counting_sort(
     item_at: HostArray,
     offsets: HostArray,
 ) -> None:
-    """``counts`` become cursors. ``sizes`` gets each level's items, and its entries by share."""
+    """Sort the items by level, and turn ``counts`` into `FrequencyOrder.cursors`.
+
+    ``sizes`` gets the number of items at each level, and then each share's entries at each level.
+    """
     n_shares, n_items = np.uint64(len(counts)), np.uint64(len(levels))
     for item in range(n_items):
         frequency = 0
@@ -108,35 +124,38 @@ def counting_sort(
 
 
 class Tiers(NamedTuple):
-    """Tier ``t`` numbers its items from 0. Tier 0 has all table columns, each in one piece."""
+    """The rows' items by tier. A tier numbers its items from 0. Tier 0 has all the table columns.
+
+    Each tier numbers its items from 0, and tier 0 has all table columns.
+    """
 
     offsets: HostArray
-    """int64 ``[tiers, rows + 1]``, into ``narrow`` and then on into ``entries``."""
+    """int64 ``[tiers, rows + 1]``. They index ``narrow`` followed by ``entries``."""
     narrow: HostArray
-    """uint16: the entries of the first tiers, as far as their items fit."""
+    """The entries of the first tiers as uint16, for as long as a tier's items fit 16 bits."""
     entries: HostArray
-    """uint32: unsigned indices spare every access Numba's test for a negative one."""
+    """The other entries. As uint32, they spare each access Numba's test for a negative index."""
     starts: HostArray
     """Item ``k`` of tier ``t`` has the *position* ``starts[t] + k``."""
     item_at: HostArray
     most_rows: HostArray
-    """By tier: the most rows that one of its items, or of a later tier's, is in."""
+    """For each tier, the highest frequency of an item in it or in a later tier."""
 
 
 def whole(matrix: ItemMatrix) -> Tiers:
-    """One tier, with no copy."""
+    """View the matrix as a single tier, without copying it."""
     starts, items = np.array([0, matrix.n_items]), np.arange(matrix.n_items, dtype=np.int32)
     offsets, entries = matrix.offsets[None, :], matrix.items.view(np.uint32)
     return Tiers(offsets, np.zeros(0, np.uint16), entries, starts, items, np.array([matrix.n_rows]))
 
 
 def has_tiers(matrix: ItemMatrix) -> bool:
-    """Whether it has so many terms that they are worth cutting into tiers."""
+    """Whether the matrix has so many terms that cutting it into tiers pays."""
     return matrix.n_items - sum(run.stop - run.start for run in matrix.runs) > UNTIERED_ITEMS
 
 
 def tiered(matrix: ItemMatrix, order: FrequencyOrder, threads: ThreadPool) -> Tiers:
-    """The terms that no row has are left out."""
+    """Copy the matrix into tiers. Terms that are in no row are left out."""
     offsets, items, rows = matrix.offsets, matrix.items.view(np.uint32), order.shares
     items_above = order.n_items.sum() - np.cumsum(order.n_items)
     limits = [n for n in TIER_LIMITS[::-1] if items_above[n == LIMITS][0] >= FIRST_TIER_ITEMS]
@@ -146,7 +165,8 @@ def tiered(matrix: ItemMatrix, order: FrequencyOrder, threads: ThreadPool) -> Ti
     firsts = (np.cumsum(sizes) - sizes.ravel()).reshape(sizes.shape)
     by_tier = np.empty((len(most_rows), matrix.n_rows + 1), np.int64)
     by_tier[:, 0] = firsts[:, 0]
-    widths = 1 + np.maximum.accumulate(np.diff(starts) > NARROW_ITEMS)  # in halves of 16 bits
+    # An entry's width is counted in 16-bit halves.
+    widths = 1 + np.maximum.accumulate(np.diff(starts) > NARROW_ITEMS)
     n_narrow = int(sizes[widths == 1].sum())
     first_wide = n_narrow + n_narrow % 2
     halves = np.empty(first_wide + 2 * (len(items) - n_narrow), np.uint16)
@@ -178,6 +198,7 @@ def deal_entries(
     widths: HostArray,
     shifts: HostArray,
 ) -> None:
+    """Copy each entry of some rows into its tier, and fill in the offsets ``by_tier``."""
     starts, cursors = local((MOST_TIERS,), np.int32), local((MOST_TIERS,), np.int64)
     places, n_tiers = local((4096,), np.int32), len(firsts)
     for tier in range(MOST_TIERS):
@@ -185,7 +206,7 @@ def deal_entries(
         cursors[tier] = firsts[tier] if tier < n_tiers else 0
     for row in range(first_row, stop_row):
         for first in range(offsets[row], offsets[row + 1], len(places)):
-            # Looking a stretch up first lets its cache misses overlap.
+            # Looking up a whole stretch of positions first lets their cache misses overlap.
             size = min(len(places), offsets[row + 1] - first)
             for k in range(size):
                 places[k] = position_of[items[np.uint64(first + k)]]
@@ -195,7 +216,8 @@ def deal_entries(
                     tier_of += np.uint64(places[k] >= starts[later])
                 item, at = places[k] - starts[tier_of], cursors[tier_of]
                 cursors[tier_of] = at + widths[tier_of]
-                # Little-endian. In a narrow tier the low half overwrites the high, with no branch.
+                # The halves are little-endian. In a narrow tier the low half overwrites the high
+                # one, which saves a branch.
                 halves[np.uint64(at + widths[tier_of] - 1)] = item >> 16
                 halves[np.uint64(at)] = item & 0xFFFF
         for tier in range(n_tiers):
@@ -203,7 +225,7 @@ def deal_entries(
 
 
 class Columns:
-    """The item at position p is in the rows ``rows[offsets[p]:offsets[p + 1]]``, which rise."""
+    """The transposed matrix. Position p has the sorted rows ``rows[offsets[p]:offsets[p + 1]]``."""
 
     def __init__(self, matrix: ItemMatrix, order: FrequencyOrder, threads: ThreadPool) -> None:
         self.position_of, self.item_at, self.offsets = order[:3]
@@ -217,7 +239,7 @@ class Columns:
         threads.run(work, len(order.cursors))
         entries = np.append(np.arange(0, len(items), ENTRIES_A_CHUNK), len(items))
         self.chunks = np.unique(np.searchsorted(self.offsets, entries))
-        """The columns between two of these positions are a thread's next piece of work."""
+        """The bounds of the chunks of columns, which threads claim one at a time."""
 
     def spans(self, items: HostArray) -> HostArray:
         """Where the rows of each item start and stop."""
@@ -230,7 +252,7 @@ class Columns:
         self._threads.split(lambda a, b: mark(*data, ranges[a:b]), len(ranges), work)
 
     def weigh(self, items: HostArray, groups: HostArray, weights: HostArray) -> HostArray:
-        """``[items, groups]``: the weight of the rows of each item in each of two masks."""
+        """The weight of each item's rows in each of two disjoint masks, as ``[items, 2]``."""
         totals = np.zeros((len(items), 2), np.int64)
         weigh(self.spans(items), self.rows, groups, weights, totals)
         return totals

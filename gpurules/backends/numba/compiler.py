@@ -1,7 +1,8 @@
-"""How a Python function becomes a kernel, and where its machine code is kept.
+"""Turns Python functions into kernels, and caches their machine code.
 
-Numba optimises each function, wraps it for Python and for C, and makes machine code of it. It then
-does all that again in each caller. Here only a kernel that Python calls gets machine code.
+By default Numba optimises each function, wraps it for Python and for C, and makes machine code of
+it. It then does all that again in each caller. Here only a kernel that Python calls gets machine
+code, which shortens the first fit.
 """
 
 import hashlib
@@ -32,34 +33,38 @@ _BACKEND_SOURCES = (
     "backends/numba/*.py",
     "backends/reductions/*.py",
 )
+"""A change to any of these files invalidates every cached kernel."""
 _OTHER_SOURCES = ("encoding/**/*.py", "prediction/**/*.py", "rules/**/*.py")
+"""A change to these also invalidates the kernels that are defined outside the backends."""
 
 
 def compiled(function: Function, variant: str = "", **names: Any) -> Function:
-    """A function that releases the GIL, and may make and return arrays.
+    """Compile a function that releases the GIL, and may allocate and return arrays.
 
-    A ``variant`` of it finds other things under some of its global ``names``.
+    One function can be compiled in several variants. Each has its own ``variant`` name, and
+    ``names`` overrides some of the globals that it reads.
     """
     return cast(Function, _Kernel(_renamed(function, variant, names), _nrt=True))
 
 
 def kernel(function: Function, variant: str = "", **names: Any) -> Function:
-    """`compiled`, for a function that neither makes nor returns an array, and calls none that does.
+    """`compiled`, for a function in which no array is allocated or returned, even by a callee.
 
-    It counts no references, so it compiles a third sooner. `intrinsics.local` gives it scratch.
+    Such a function needs no reference counting, so it compiles a third sooner. It can get scratch
+    space from `intrinsics.local`.
     """
     return cast(Function, _Kernel(_renamed(function, variant, names), _nrt=False))
 
 
 def inlined(function: Any) -> Any:
-    """A plain Python formula, and the functions that it calls, for use in a kernel."""
+    """Make a plain Python formula, and the functions that it calls, callable from a kernel."""
     called = {name: function.__globals__.get(name) for name in function.__code__.co_names}
     names = {name: inlined(f) for name, f in called.items() if isinstance(f, FunctionType)}
     return _Callee(_with_globals(function, names), forceinline=True)
 
 
 def callback(signature: Any, function: Any, variant: str | None, names: dict[str, Any]) -> Any:
-    """A `kernel` that others call by its address. The variant None is not kept on disk."""
+    """Compile a `kernel` that is called by its address. The variant None is not cached on disk."""
     renamed = _renamed(function, variant or "", names)
     options = {"error_model": "numpy", "_nrt": False}
     types = (signature.args, signature.return_type)
@@ -71,8 +76,9 @@ def callback(signature: Any, function: Any, variant: str | None, names: dict[str
 
 
 def _renamed(function: Any, variant: str, names: dict[str, Any]) -> FunctionType:
-    # Numba's cache watches only a kernel's own file, and after an update would silently keep the
-    # old constants and callees of other files. It goes by name, so the name follows them all.
+    # Numba's cache watches only a kernel's own file, so after an update it would silently keep old
+    # constants and callees from other files. The cache goes by the function's name, so the name
+    # includes a digest of all those files.
     is_backend = function.__module__.startswith("gpurules.backends.")
     digest = _digest(_BACKEND_SOURCES if is_backend else _BACKEND_SOURCES + _OTHER_SOURCES)
     renamed = _with_globals(function, names)
@@ -95,7 +101,7 @@ _OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
-    """A function as Python calls it."""
+    """A compiled function that Python calls. It gets a wrapper and machine code."""
 
     def __init__(self, function: FunctionType, **options: bool) -> None:
         super().__init__(function, {}, _OPTIONS | options | {"nogil": True}, _KernelCompiler)
@@ -107,19 +113,19 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
 
     @property
     def _numba_type_(self) -> Any:
-        """This is what another kernel gets when it names this one."""
+        """Another kernel that calls this one gets the `_Callee` in its place."""
         return numba.typeof(self._callee)
 
 
 class _Callee(CPUDispatcher):  # type: ignore[misc]
-    """A function as a kernel calls it."""
+    """A compiled function that only kernels call. It is linked into them."""
 
     def __init__(self, function: FunctionType, **options: bool) -> None:
         options |= _OPTIONS | {"no_cpython_wrapper": True}  # type: ignore[arg-type]
         super().__init__(function, {}, options, _CalleeCompiler)
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
-        """Numba would compile it again for each constant that it is given."""
+        """Ignore literal values, or Numba would compile the function again for each constant."""
         return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
 
     def add_overload(self, result: Any) -> None:
@@ -130,14 +136,14 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
     counts_references = True
 
     def _optimize_functions(self, module: Any) -> None:
-        """This early pass serves to cancel reference counts. The final one does all the rest."""
+        """Run this early pass only to cancel reference counts. The final pass does the rest."""
         module.data_layout = self._codegen._data_layout
         if self.counts_references:
             super()._optimize_functions(module)
 
 
 class _CalleeLibrary(_Library):
-    """It is only ever linked into its callers, and optimised there."""
+    """A library that is only linked into its callers, and optimised there."""
 
     def _optimize_final_module(self) -> None:
         if self.counts_references:
@@ -186,14 +192,15 @@ class _InUserFolder(FunctionCache):  # type: ignore[misc]
 
 
 class _Cache(NullCache):  # type: ignore[misc]
-    """Numba's cache folder, and then the user's. If neither can be written, the fit goes on."""
+    """Caches in Numba's folder, or else in the user's, or not at all if neither can be written."""
 
     def __init__(self, function: FunctionType) -> None:
         self._function = function
 
     def load_overload(self, *arguments: Any) -> Any:
         for folder in (FunctionCache, _InUserFolder):
-            with suppress(RuntimeError, *_CACHE_ERRORS):  # RuntimeError: it cannot be written
+            # Numba raises RuntimeError if the folder cannot be written.
+            with suppress(RuntimeError, *_CACHE_ERRORS):
                 if result := folder(self._function).load_overload(*arguments):
                     return result
         return None

@@ -1,4 +1,4 @@
-"""`BestConditions` as compiled loops, fused with counting."""
+"""`BestConditions` as compiled loops, fused with the counting."""
 
 import math
 from functools import cache
@@ -18,22 +18,27 @@ from gpurules.backends.numba.intrinsics import call
 from gpurules.backends.numba.kernels import ln
 from gpurules.backends.scores import ROUNDING_ROOM, Contingency
 
-formula: Any = None  # these three are the kind's own in each variant of `_scan`
+# Each `Kind` has a variant of `_scan`, in which these three names stand for its parts.
+formula: Any = None
 bounds: Any = None
 least: Any = None
 
 
 Arrays = tuple[HostArray, HostArray, HostArray, bool]
-"""A `Layout`'s forms; its missing_item and bin_runs, by position; and whether any category can be
-missing."""
+"""What the loops need of a `Layout`.
+
+These are its ``forms``, its ``missing_item`` and ``bin_runs`` by position, and whether any category
+can be missing.
+"""
 
 
 def _scan(
     heuristic: Any, unit: float, found: Any, size: int, totals: Any, winner: Any, bar: Any
 ) -> None:
-    """Improve one heuristic's (code, p, n) with the candidates found. It is given pointers.
+    """Update one heuristic's winner (code, p, n) with the candidates that were found.
 
-    ``bar`` is the highest score, and the positives and negatives that a term needs to match it.
+    The arrays arrive as pointers. ``bar`` has the highest score so far, and then the positives and
+    the negatives that a term needs to match it.
     """
     forms, prior_p, prior_total, min_p = int(heuristic[1]), heuristic[2], heuristic[3], heuristic[4]
     total_p, total_n, highest, code = totals[0] * unit, totals[1] * unit, bar[0], winner[0]
@@ -54,7 +59,7 @@ def _scan(
 def _scan_of(kind: scores.Kind) -> Any:
     parts = (kind.formula, kind.bounds or (lambda c: (0.0, math.inf)), kind.least)
     names = dict(zip(("formula", "bounds", "least"), map(inlined, parts), strict=True))
-    # Only this package's sources are watched for changes.
+    # Only this package's sources are watched for changes, so a user's kind is not cached.
     variant = str(scores.KINDS.index(kind)) if kind.formula.__module__ == scores.__name__ else None
     f, i = numba.types.CPointer(numba.float64), numba.types.CPointer(numba.int64)
     signature = numba.void(f, numba.float64, i, numba.int64, i, i, f)
@@ -84,7 +89,7 @@ def offer_thresholds(
     ns: HostArray,
     candidates: HostArray,
 ) -> int:
-    """List what the bins offer, and set their counts to zero."""
+    """List the thresholds of the ordered columns as candidates, and zero their bins' counts."""
     forms, _, bin_runs, _ = layout
     size = 0
     for run in range(len(bin_runs)):
@@ -164,7 +169,7 @@ def choose(
     bars: HostArray,
     result: HostArray,
 ) -> Least:
-    """Improve one job's result with a tier's counts, and leave them all zero."""
+    """Update one job's result with a tier's counts, zero them, and return the new `Least`."""
     sums, candidates, accepted = scratch.sums, scratch.candidates, 0
     for h in range(len(heuristics)):
         accepted |= int(heuristics[h, 1])
@@ -195,10 +200,11 @@ def best(
     scratch: Scratch,
     results: HostArray,
 ) -> None:
+    """Search each job on one thread, tier by tier, until no rarer item could win."""
     bars = np.empty((len(scans), 3))
     for job in range(len(table)):
         counting.gather(masks, weights, table[job], 0, masks.shape[1], scratch)
-        own, result, least = heuristics[job], results[job], (0, 0)
+        fields, result, least = heuristics[job], results[job], (0, 0)
         for tier in range(len(tiers.most_rows)):
             first, stop = counting.sides_in_reach(tiers, tier, scratch.sums, least)
             if first == stop:
@@ -208,4 +214,4 @@ def best(
                 if counting.falls_short(tiers, tier, first, least[first], scratch):
                     continue
                 counting.count(tiers, tier, 1 - first, 2 - first, scratch)
-            least = choose(layout, tiers, tier, unit, scans, own, least, scratch, bars, result)
+            least = choose(layout, tiers, tier, unit, scans, fields, least, scratch, bars, result)

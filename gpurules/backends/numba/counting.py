@@ -1,4 +1,4 @@
-"""Compiled loops that list a job's rows, and count their items a tier at a time."""
+"""Compiled loops that list a job's rows, and add up their weights by item, a tier at a time."""
 
 from typing import NamedTuple
 
@@ -10,18 +10,21 @@ from gpurules.backends.numba.intrinsics import lowest_bit, prefetch
 from gpurules.backends.numba.kernels import ONE, compiled
 from gpurules.backends.numba.masks import intersect
 
-TOTAL, N_TOUCHED, HEAVIEST, STOP, N_VISITED = range(5)
+TOTAL, N_TOUCHED, HEAVIEST, STOP = range(4)
 """The columns of `Scratch.sums`. A group's rows end at STOP, where the next group's begin."""
 UNTRACKED = -1
-AHEAD = 8  # rows
-NEVER = 2.0**62  # units
+"""As N_TOUCHED, this says that the touched items were not listed."""
+AHEAD = 8
+"""The loops prefetch this many rows ahead."""
+NEVER = 2.0**62
+"""No count reaches this many units of weight."""
 
 Least = tuple[int, int]
 """An item cannot win unless it has this many units of positives, or this many of negatives."""
 
 
 class Scratch(NamedTuple):
-    """One thread's buffers. ``counts`` is all zero between jobs, so nothing has to clear it."""
+    """One thread's buffers. A job leaves ``counts`` all zero, so it is never cleared in full."""
 
     cover: HostArray
     rows: HostArray
@@ -40,7 +43,7 @@ class Scratch(NamedTuple):
             np.empty(n_rows + 1, np.int32),
             np.zeros((n_groups, widest), count_type),
             np.empty((n_groups, widest + 1), np.uint32),
-            np.zeros((n_groups, 5), np.int64),
+            np.zeros((n_groups, 4), np.int64),
             np.empty((2 * widest + 1, 4), np.int64),
         )
 
@@ -54,8 +57,8 @@ def gather(
     stop_word: int,
     scratch: Scratch,
 ) -> None:
-    """List the rows of each group that have any weight, between the two words of the masks."""
-    rows, own_weights, sums = scratch.rows, scratch.weights, scratch.sums
+    """List each group's rows of positive weight, between two words of the masks."""
+    rows, row_weights, sums = scratch.rows, scratch.weights, scratch.sums
     cover, size = scratch.cover[first_word:stop_word], np.uint64(0)
     intersect(masks, job[len(sums) :], first_word, cover)
     for group in range(len(sums)):
@@ -67,7 +70,7 @@ def gather(
                 row = np.uint64((first_word + word) * 64) + lowest_bit(members)
                 members &= members - ONE
                 weight = weights[row]
-                rows[size], own_weights[size] = row, weight
+                rows[size], row_weights[size] = row, weight
                 size += np.uint64(weight != 0)
                 total, heaviest = total + weight, max(heaviest, weight)
         sums[group, TOTAL], sums[group, HEAVIEST], sums[group, STOP] = total, heaviest, size
@@ -77,8 +80,8 @@ def gather(
 def count(tiers: Tiers, tier: int, first_group: int, stop_group: int, scratch: Scratch) -> None:
     """Count one tier's items in the gathered rows of some groups.
 
-    A group's N_TOUCHED is how many items it lists in ``touched``. It is UNTRACKED for so many rows
-    that scanning the tier afterwards is cheaper than keeping the list.
+    A group's N_TOUCHED is the number of items listed in ``touched``. It is UNTRACKED if the group
+    has so many rows that scanning the counts afterwards is cheaper than keeping the list.
     """
     offsets, size = tiers.offsets[tier], tiers.starts[tier + 1] - tiers.starts[tier]
     if offsets[0] < len(tiers.narrow):
@@ -97,23 +100,24 @@ def count_in(
     stop_group: int,
     scratch: Scratch,
 ) -> None:
+    """`count`, which is compiled once for 16-bit entries and once for 32-bit ones."""
     rows, sums = scratch.rows, scratch.sums
     mean_length = (offsets[-1] - offsets[0]) / (len(offsets) - 1)
     for group in range(first_group, stop_group):
         first = sums[group - 1, STOP] if group else 0
         counts, touched, stop = scratch.counts[group], scratch.touched[group], sums[group, STOP]
         track = (stop - first) * mean_length < n_items
-        n_touched, n_visited = np.uint64(0), np.uint64(0)
+        n_touched = np.uint64(0)
         for k in range(np.uint64(first), np.uint64(stop)):
             prefetch(offsets, rows[k + np.uint64(2 * AHEAD)])
             prefetch(entries, offsets[rows[k + np.uint64(AHEAD)]] - first_entry)
             weight = scratch.weights[k]
             start = np.uint64(offsets[rows[k]] - first_entry)
             end = np.uint64(offsets[rows[k] + ONE] - first_entry)
-            n_visited += end - start
             if track:
                 for entry in range(start, end):
-                    # Written always and kept if new: a branch here would be unpredictable.
+                    # The item is always written, and kept only if it is new. A branch here would be
+                    # unpredictable.
                     item = touched[n_touched] = entries[entry]
                     before = counts[item]
                     n_touched += np.uint64(before == 0)
@@ -122,12 +126,11 @@ def count_in(
                 for entry in range(start, end):
                     counts[entries[entry]] += weight
         sums[group, N_TOUCHED] = np.int64(n_touched) if track else UNTRACKED
-        sums[group, N_VISITED] += n_visited
 
 
 @compiled
 def touched_items(counts: HostArray, touched: HostArray, n_touched: int) -> HostArray:
-    """The items whose count is not zero, listed now if `count` did not."""
+    """The items whose count is not zero. They are listed now if `count` did not list them."""
     if n_touched == UNTRACKED:
         n_touched = 0
         for item in range(len(counts)):
@@ -138,7 +141,7 @@ def touched_items(counts: HostArray, touched: HostArray, n_touched: int) -> Host
 
 @compiled
 def sides_in_reach(tiers: Tiers, tier: int, sums: HostArray, least: Least) -> tuple[int, int]:
-    """The first and the stop group in which an item of this tier could have the least count."""
+    """The range of groups in which an item of this tier could reach the `Least` count."""
     most_rows = tiers.most_rows[tier]
     first = 0 if most_rows * sums[0, HEAVIEST] >= least[0] else 1
     return first, 2 if most_rows * sums[1, HEAVIEST] >= least[1] else 1

@@ -1,4 +1,4 @@
-"""The operations of an additive model on bytes and on bits, so that it needs no lists of items."""
+"""The stores for matrices of bytes and of bits, which fit an additive model without item lists."""
 
 from functools import cached_property
 
@@ -15,9 +15,12 @@ from gpurules.backends.numba.kernels import ONE, bisect, fill, kernel
 from gpurules.backends.numba.sparse_store import Bands, Store
 
 BAND_ITEMS = 2**14
-"""Of bits: their counts stay in the cache."""
+"""A matrix of bits is counted this many items at a time, so that the counts stay in the cache."""
 AT_ONCE = 4
-"""Columns of bytes, or lines of octets: four times 256 lines of sums fill the first cache."""
+"""How many columns of bytes, or groups of eight rows of bits, are counted together.
+
+Four tables of 256 sums fill the first-level cache.
+"""
 
 
 def store_of(matrix: ItemMatrix, threads: ThreadPool) -> Store:
@@ -30,7 +33,7 @@ def store_of(matrix: ItemMatrix, threads: ThreadPool) -> Store:
 
 
 class DenseStore(Store):
-    """Positions are the items, and no band is known to be rare."""
+    """A store whose items keep their order, so a search cannot skip a band as rare."""
 
     def _bands_of(self, size: int) -> Bands:
         starts = np.r_[0 : self.matrix.n_items : size, self.matrix.n_items]
@@ -46,6 +49,8 @@ class DenseStore(Store):
 
 
 class ByteStore(DenseStore):
+    """The store of a table, with a byte for each cell."""
+
     matrix: ByteMatrix
 
     @cached_property
@@ -74,6 +79,8 @@ class ByteStore(DenseStore):
 
 
 class BitStore(DenseStore):
+    """The store of dense 0/1 data, with a bit for each cell."""
+
     matrix: BitMatrix
 
     @cached_property
@@ -113,12 +120,13 @@ def mark_bytes(cells: HostArray, starts: HostArray, masks: HostArray, ranges: Ho
         column = bisect(starts, first + 1) - 1
         fill(mask, 0)
         while first < stop:
-            own, end = cells[column], min(stop, starts[column + 1])
+            column_cells, end = cells[column], min(stop, starts[column + 1])
             low, high = first - starts[column], end - 1 - starts[column]
-            for word in range(n_rows >> 6):  # a byte below the range wraps round
-                mask[word] |= high - low >= load(own, 64 * word, 64) - low
+            # A byte below the range wraps round, so one comparison tests both ends.
+            for word in range(n_rows >> 6):
+                mask[word] |= high - low >= load(column_cells, 64 * word, 64) - low
             for row in range(n_rows & -64, n_rows):
-                mask[row >> 6] |= np.uint64(low <= own[row] <= high) << np.uint64(row & 63)
+                mask[row >> 6] |= np.uint64(low <= column_cells[row] <= high) << np.uint64(row & 63)
             first, column = end, column + 1
 
 
@@ -136,15 +144,15 @@ def sum_by_row_of_bytes(
 def count_bytes(
     cells: HostArray, starts: HostArray, rows: HostArray, numbers: HostArray, counts: HostArray
 ) -> None:
-    """Several columns at once, so that adding to a common bin does not wait for the row before."""
+    """Count several columns at once, so that additions to a common bin can overlap."""
     n_together = len(cells) - len(cells) % AT_ONCE
     for at in range(0, n_together, AT_ONCE):
-        own = (cells[at], cells[at + 1], cells[at + 2], cells[at + 3])
+        columns = (cells[at], cells[at + 1], cells[at + 2], cells[at + 3])
         firsts = (starts[at], starts[at + 1], starts[at + 2], starts[at + 3])
         for k, row in enumerate(rows):
             four = four_of(numbers, k)
             for column in range(AT_ONCE):
-                add_four(counts, firsts[column] + own[column][row], four)
+                add_four(counts, firsts[column] + columns[column][row], four)
     for at in range(n_together, len(cells)):
         column_cells, first = cells[at], starts[at]
         for k, row in enumerate(rows):
@@ -153,7 +161,7 @@ def count_bytes(
 
 @kernel
 def mark_bits(octets: HostArray, mask_bytes: HostArray, ranges: HostArray) -> None:
-    """The words of a mask are little-endian."""
+    """Write the masks as bytes, which relies on their words being little-endian."""
     for line in range(len(ranges)):
         mask = mask_bytes[ranges[line, 0]]
         fill(mask, 0)
@@ -183,14 +191,14 @@ def count_bits(
     packed: HostArray,
     counts: HostArray,
 ) -> None:
-    """Eight rows at a look-up: a table has the sums of their numbers for each value of an octet."""
+    """Count eight rows by one look-up, in a table with the sums of each subset of them."""
     tables = local((256 * AT_ONCE, 4), np.int64)
     a, b, c, d = packed[0], packed[1], packed[2], packed[3]
     for first in range(0, len(rows), 8 * AT_ONCE):
         for table in range(AT_ONCE):
-            own = slice(first + 8 * table, min(first + 8 * table + 8, len(rows)))
-            _pack(octets, first_item, rows[own], packed[table])
-            _sum_subsets(numbers[own], tables[256 * table :])
+            eight = slice(first + 8 * table, min(first + 8 * table + 8, len(rows)))
+            _pack(octets, first_item, rows[eight], packed[table])
+            _sum_subsets(numbers[eight], tables[256 * table :])
         for at in range(np.uint64(len(counts))):
             one = load(tables, 4 * a[at], 4) + load(tables, 4 * (256 + b[at]), 4)
             other = load(tables, 4 * (512 + c[at]), 4) + load(tables, 4 * (768 + d[at]), 4)
@@ -199,7 +207,7 @@ def count_bits(
 
 @kernel
 def _pack(octets: HostArray, first_item: int, rows: HostArray, packed: HostArray) -> None:
-    """Up to eight rows into one line of octets, so that the rows outside a cover cost nothing."""
+    """Pack up to eight rows into one line of octets, so that uncovered rows cost nothing."""
     fill(packed, 0)
     for k, row in enumerate(rows):
         line, old, new = octets[row >> 3, first_item:], np.uint8(1 << (row & 7)), np.uint8(1 << k)
@@ -209,6 +217,7 @@ def _pack(octets: HostArray, first_item: int, rows: HostArray, packed: HostArray
 
 @kernel
 def _sum_subsets(numbers: HostArray, table: HostArray) -> None:
+    """Fill line k of the table with the sums of the rows whose bits are set in k."""
     fill(table[0], 0)
     for bit in range(len(numbers)):
         four = four_of(numbers, bit)

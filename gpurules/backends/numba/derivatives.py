@@ -1,8 +1,8 @@
-"""`reference.derivatives` as compiled loops, over blocks of rows that stay in the cache.
+"""`Backend.derivatives` as compiled loops, over blocks of rows that stay in the cache.
 
-A row's gradient and curvature in one output are one int64, a *pair*: the gradient is its upper
-half. The sum of pairs and the sum of their gradients give the sum of their curvatures, even if the
-first has overflowed.
+A row's gradient and curvature in one output are packed into one int64, a *pair*, whose upper half
+is the gradient. The sum of the curvatures follows from the sum of the pairs and the sum of the
+gradients, even if the sum of the pairs has overflowed.
 """
 
 import math
@@ -30,20 +30,29 @@ from gpurules.backends.numba.masks import cover_sizes, list_rows, word_of
 
 UNKNOWN, AS_MASK = -1, -2
 MASK_FROM_ONE_IN = 8
+"""A rule that covers more than one in this many rows is read from its mask, not from a list."""
 TRUTH, ROWS, START, FIRST_RULE = range(4)
-"""An output's line. One more line has the end of the rules."""
+"""The columns of `AdditiveModel.output_table`."""
 LITERAL, POINTS, FIRST, STOP, BLOCK_FIRST, BLOCK_STOP = range(6)
-"""A rule's line. The last four are places in `RuleRows.rows`: of its rows, and of a block's."""
-A_CACHE_LINE, AHEAD = np.uint64(16), np.uint64(1024)  # rows of a list
+"""The columns of the table of rules.
+
+The last four index `RuleRows.rows`. They bound the rule's rows, and those in the current block.
+"""
+A_CACHE_LINE, AHEAD = np.uint64(16), np.uint64(1024)
+"""How many rows of a list fill a cache line, and how many rows ahead the loop prefetches."""
 # Each loss has a variant of `_derive` and of `_weigh`, in which these names stand for its parts.
 predict: Any = None
 differentiate: Any = None
 weigh: Any = None
 LANES = 32
+"""One pass over a rule's rows finds its overlaps with this many other rules."""
 
 
 class RuleRows:
-    """A literal's list is kept until its slot changes, since most rules outlive a round."""
+    """The rows of rules as lists, which are quicker than masks if the rows are few.
+
+    A literal's list is kept until its slot changes, since most rules outlive a round.
+    """
 
     def __init__(self, weights: HostArray, threads: ThreadPool) -> None:
         self._weights, self._threads = weights, threads
@@ -55,7 +64,7 @@ class RuleRows:
         by_slot[slots[slots < len(by_slot)]] = UNKNOWN
 
     def bounds(self, masks: HostArray, literals: HostArray) -> HostArray:
-        """Where each list starts and stops in ``rows``, or AS_MASK twice."""
+        """Where each literal's list starts and stops in ``rows``, or AS_MASK if it has none."""
         if (lacking := 2 * len(masks) - len(self._bounds)) > 0:
             self._bounds = np.vstack([self._bounds, np.full((lacking, 2), UNKNOWN)])
         bounds = self._bounds[literals]
@@ -68,7 +77,7 @@ class RuleRows:
         return np.asarray(bounds)
 
     def _add(self, masks: HostArray, literals: HostArray) -> bool:
-        """Returns whether ``rows`` had room for their lists. It is replaced only while unused."""
+        """List the literals' rows, and return whether they fitted. ``rows`` grows only if empty."""
         lengths = cover_sizes(self._threads, masks, self._weights, literals[:, None])
         is_listed = lengths * MASK_FROM_ONE_IN <= len(self._weights)
         self._bounds[literals[~is_listed]] = AS_MASK
@@ -127,7 +136,7 @@ def _derive(
 ) -> None:
     """Add to ``sums`` for the rows between two words, and fill ``derived`` unless it is empty.
 
-    The ``rules`` are left with the bounds of just those rows.
+    The bounds in ``rules`` are narrowed to those rows.
     """
     scores, targets, losses, unkept, spare = block
     n_outputs, span, n_words = len(outputs) - 1, len(scores), scores.shape[1] >> 6
@@ -163,6 +172,7 @@ def _derive(
 
 @cache
 def derive_with(loss: int) -> Callable[..., None]:
+    """Compile `_derive` for one of `LOSSES`."""
     weighing = kernel(_weigh, str(loss), differentiate=inlined(LOSSES[loss].derivatives))
     return kernel(_derive, str(loss), predict=inlined(LOSSES[loss].numba), weigh=weighing)
 
@@ -184,7 +194,7 @@ def add_points(
     words: tuple[int, int],
     scores: HostArray,
 ) -> None:
-    """Also moves each rule's block of rows on to these words."""
+    """Add the rules' points to the scores of a block, and advance each rule's block bounds."""
     first_row, stop_row = np.uint64(64 * words[0]), np.uint64(64 * words[1])
     for rule in range(len(rules)):
         literal, points = rules[rule, LITERAL], np.int32(rules[rule, POINTS])
@@ -196,7 +206,8 @@ def add_points(
             continue
         rules[rule, BLOCK_FIRST] = rules[rule, BLOCK_STOP]
         place, end = np.uint64(rules[rule, BLOCK_FIRST]), np.uint64(rules[rule, STOP])
-        if place < end and listed[end - ONE] < stop_row:  # this loop can be unrolled
+        # All the remaining rows are in this block, so the loop needs no test and can be unrolled.
+        if place < end and listed[end - ONE] < stop_row:
             for k in range(place, end if points else place):
                 scores[listed[k] - first_row] += points
             place = end
@@ -218,7 +229,10 @@ def _weigh(
     pairs: HostArray,
     sums: HostArray,
 ) -> None:
-    """Every factor is known to fit 32 bits, for which multiplying is quickest."""
+    """Write the weighted pairs of a block, and add its gradient, curvature and loss to ``sums``.
+
+    Each factor is masked to 32 bits, which lets the compiler choose its quickest multiplication.
+    """
     gradients = curvatures = loss = spread(0, 8)
     for word in range(*words):
         counted = word_of(masks, output[ROWS], word)
@@ -252,6 +266,7 @@ def sum_pairs(
     pairs: HostArray,
     sums: HostArray,
 ) -> None:
+    """Add the gradient and the curvature of each rule's rows in a block to its ``sums``."""
     first_row = np.uint64(64 * words[0])
     for rule in range(len(rules)):
         if rules[rule, FIRST] == AS_MASK:
@@ -259,9 +274,9 @@ def sum_pairs(
             for word in range(*words):
                 members = word_of(masks, rules[rule, LITERAL], word)
                 for bit in range(0, 64, 16):
-                    own = load(pairs, 64 * (word - words[0]) + bit, 16)
-                    own = where(members >> np.uint64(bit), own, 0)
-                    both, gradients = both + own, gradients + (own >> 32)
+                    lanes = load(pairs, 64 * (word - words[0]) + bit, 16)
+                    lanes = where(members >> np.uint64(bit), lanes, 0)
+                    both, gradients = both + lanes, gradients + (lanes >> 32)
             gradient, curvature = total(gradients), total(both - (gradients << 32))
         else:
             start, stop = np.uint64(rules[rule, BLOCK_FIRST]), np.uint64(rules[rule, BLOCK_STOP])
@@ -274,10 +289,12 @@ def sum_pairs(
 def sum_listed(
     pairs: HostArray, rows: HostArray, start: np.uint64, stop: np.uint64, first_row: np.uint64
 ) -> tuple[int, int]:
-    """The gradient and the curvature of a stretch of a list. ``pairs`` begins at ``first_row``."""
-    both = gradient = spread(0, 1)  # with plain numbers, the compiler would choose slow gathers
+    """Sum the gradients and curvatures of part of a list. ``pairs`` begins at ``first_row``."""
+    # With scalars, the compiler would vectorise the loop with slow gathers.
+    both = gradient = spread(0, 1)
     while True:
-        prefetch(rows, start + AHEAD)  # it saves over a third of the time
+        # Prefetching saves over a third of the time.
+        prefetch(rows, start + AHEAD)
         if start + A_CACHE_LINE > stop:
             break
         for k in range(A_CACHE_LINE):
@@ -291,6 +308,7 @@ def sum_listed(
 
 
 def room_for(width: int, words: tuple[int, int]) -> HostArray:
+    """Allocate the scratch that `overlaps` needs for these words."""
     return np.empty((1 + math.ceil(width / LANES), 64 * (words[1] - words[0])), np.uint32)
 
 
@@ -305,7 +323,11 @@ def overlaps(
     sums: HostArray,
     room: HostArray,
 ) -> None:
-    """Add to ``sums``, ``[rules, 3 + width]``, for the rows between two words."""
+    """Add the overlaps of the rows between two words to ``sums``, a ``[rules, 3 + width]``.
+
+    Each row gets a bit for each rule of a block that covers it. A rule adds each of its rows'
+    curvatures to the lanes of those bits, and so meets all the earlier rules in one pass.
+    """
     width, first_row = sums.shape[1] - 3, 64 * words[0]
     of_mask, bits, shared = room[0], room[1:], local((LANES,), np.int64)
     for output in range(len(outputs) - 1):
@@ -319,10 +341,10 @@ def overlaps(
             if (rule - first) % LANES == 0:
                 fill(bits[(rule - first) // LANES], 0)
             for earlier in range(first, rule + 1, LANES):
-                own_bit = (
+                rule_bit = (
                     ONE << np.uint64(rule - earlier) if rule < earlier + LANES else np.uint64(0)
                 )
-                meet(rows, first_row, own_bit, bits[(earlier - first) // LANES], pairs, shared)
+                meet(rows, first_row, rule_bit, bits[(earlier - first) // LANES], pairs, shared)
                 for other in range(earlier, min(earlier + LANES, rule + 1)):
                     sums[rule, 3 + first % width + other - first] += shared[other - earlier]
                     if other != rule:
@@ -333,15 +355,16 @@ def overlaps(
 def meet(
     rows: HostArray,
     first_row: int,
-    own_bit: np.uint64,
+    rule_bit: np.uint64,
     bits: HostArray,
     pairs: HostArray,
     shared: HostArray,
 ) -> None:
+    """Set a rule's bit in its rows, and sum their curvatures into ``shared`` for each set bit."""
     curvatures = spread(0, LANES)
     for row in rows:
         at = np.uint64(row - first_row)
-        met = bits[at] | own_bit
+        met = bits[at] | rule_bit
         bits[at] = met
         curvatures = where(met, curvatures + (pairs[row] & LOWER_HALF), curvatures)
     store(shared, 0, curvatures)

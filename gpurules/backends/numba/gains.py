@@ -1,8 +1,8 @@
-"""`BestGains` as compiled loops.
+"""`BestGains` as compiled loops, with the bounds that let a search skip most items.
 
-A job's *list* holds the best conditions so far, as a heap with the worst on top: ``values``, and
-``found`` with lines of a code and four sums. ``state`` has its length and the bar that a condition
-must reach.
+A job's *list* holds its best conditions so far, as a heap with the worst on top. ``values`` has
+their gains, and ``found`` a line with the code and the four sums of each. ``state`` has the list's
+length, and the *bar*: the gain that a condition must reach to join.
 """
 
 from collections.abc import Sequence
@@ -19,12 +19,20 @@ from gpurules.backends.reductions import gains
 from gpurules.backends.reductions.gains import TINY, WEIGHT, BestGains, Prior, Sums
 
 LEAST, AGAINST, LEAST_UNITS, FINE, UNIT, PRIOR = range(6)
-"""The places in an array of settings, which is quicker to pass than a record."""
+"""The indices in an array of settings, which is quicker to pass to a kernel than a record.
+
+FINE is the unit of gradients, and UNIT that of weights.
+"""
 LENGTH, BAR = range(2)
-ROOM = 1 + 1e-6  # for the rounding of a bound
-CANCELLED = 1e-14  # of the total gradient: the rounding of a net one, which ROOM may not cover
-AHEAD = 16  # places
-N_LEVELS = 16  # of weight, each with a least ridge of its own
+ROOM = 1 + 1e-6
+"""A bound is widened by this factor, to allow for its rounding."""
+# Cancellation can put a net gradient off by this share of the total gradient, which ROOM may not
+# cover.
+CANCELLED = 1e-14
+AHEAD = 16
+"""The loop prefetches the counts of this many items ahead."""
+N_LEVELS = 16
+"""Items are grouped by weight into this many levels, each with its own lower bound on the ridge."""
 
 divides, gain, net_of_total, ridge, split_gain = map(
     inlined, (gains.divides, gains.gain, gains.net_of_total, gains.ridge, gains.split_gain)
@@ -52,7 +60,7 @@ class Lists(NamedTuple):
 
 
 def best_of(lists: Sequence[Lists], n_jobs: int, size: int) -> HostArray:
-    """``[jobs, size, 5]``: the lines of each job's best conditions, the best first."""
+    """Merge the lists into ``[jobs, size, 5]``: each job's best conditions, the best first."""
     jobs, values, found, state = map(np.concatenate, zip(*lists, strict=True))
     line, place = np.nonzero(np.arange(size) < state[:, LENGTH, None])
     job, found = jobs[line], found[line, place]
@@ -78,7 +86,7 @@ def prior_of(settings: HostArray) -> Any:
 
 @kernel
 def least_ridge(settings: HostArray, total: Any, most_weight: float) -> float:
-    """Of any rows that weigh no more than this."""
+    """A lower bound on the ridge of any set of rows that weighs at most ``most_weight``."""
     p, n = min(most_weight, total.positives), min(most_weight, total.weight - total.positives)
     all_for = ridge(ln, prior_of(settings), Sums(0.0, 0.0, p, p), total, 1.0)
     all_against = ridge(ln, prior_of(settings), Sums(0.0, 0.0, 0.0, n), total, -1.0)
@@ -87,7 +95,7 @@ def least_ridge(settings: HostArray, total: Any, most_weight: float) -> float:
 
 @kernel
 def most_gain(settings: HostArray, totals: HostArray, largest: HostArray, n_rows: int) -> float:
-    """Of any so many rows, none of whose numbers is larger in size than ``largest``."""
+    """An upper bound on the gain of ``n_rows`` rows, whose four numbers are within ``largest``."""
     if n_rows * float(largest[WEIGHT]) < settings[LEAST_UNITS]:
         return -np.inf
     total = sums_of(settings, totals[0], totals[1], totals[2], totals[3])
@@ -107,8 +115,10 @@ def choose_thresholds(
     found: HostArray,
     state: HostArray,
 ) -> None:
-    """``runs`` has (start, stop, has a missing value, first place in the counts), of ordered
-    columns. The counts of their bins are set to zero."""
+    """Offer each ordered column's two best thresholds to the list, and zero its bins' counts.
+
+    Each line of ``runs`` is (start, stop, has a missing value, first index in the counts).
+    """
     total, prior = sums_of(settings, totals[0], totals[1], totals[2], totals[3]), prior_of(settings)
     best, known = local((2,), np.float64), local((4,), np.int64)
     lines = local((2, 5), np.int64)
@@ -130,11 +140,11 @@ def choose_thresholds(
                     line = (2 * item + 1, known[0] - g, known[1] - h, known[2] - p, known[3] - w)
                 if not divides(line[4], totals[WEIGHT], settings[LEAST_UNITS]):
                     continue
-                own = sums_of(settings, line[1], line[2], line[3], line[4])
-                gradient, curvature = net_of_total(own, total)
+                kept = sums_of(settings, line[1], line[2], line[3], line[4])
+                gradient, curvature = net_of_total(kept, total)
                 side = int((gradient > 0) != (negated * settings[AGAINST] > 0))
                 if gain(gradient, curvature + TINY) >= max(best[side], state[BAR]):
-                    value = split_gain(ln, prior, own, total)
+                    value = split_gain(ln, prior, kept, total)
                     if value > best[side]:
                         best[side] = value
                         for column in range(5):
@@ -147,7 +157,7 @@ def choose_thresholds(
 
 @kernel
 def least_ridges(settings: HostArray, totals: HostArray, heaviest: int, ridges: HostArray) -> int:
-    """Fills in the least ridge at each level of weight. Returns the shift that gives the level."""
+    """Fill in the least ridge at each level. Return the shift that turns a weight into a level."""
     total, shift = sums_of(settings, totals[0], totals[1], totals[2], totals[3]), 0
     while heaviest >> shift > 1:
         shift += 1
@@ -171,7 +181,7 @@ def choose_items(
     found: HostArray,
     state: HostArray,
 ) -> None:
-    """Among some places of the counts, which are set to zero."""
+    """Offer the items at some ``places`` of the counts to the list, and zero those counts."""
     total, prior = sums_of(settings, totals[0], totals[1], totals[2], totals[3]), prior_of(settings)
     fine, inverse, bar = settings[FINE], 1 / (total.curvature + TINY), state[BAR]
     mean, slack = total.gradient * inverse, TINY + CANCELLED * abs(total.gradient)
@@ -179,7 +189,7 @@ def choose_items(
         prefetch(counts, 4 * places[np.uint64(min(k + AHEAD, len(places) - 1))])
         g, h, p, w = counts[at, 0], counts[at, 1], counts[at, 2], counts[at, 3]
         store(counts, 4 * at, spread(0, 4))
-        # Most fall short even with the least ridge, which shows without a division.
+        # Most items miss the bar even with the least ridge, which this shows without a division.
         size, curvature = abs(g - h * mean) * (fine * ROOM) + slack, h * fine
         curvature = curvature * (1 - curvature * inverse)
         curvature += ridges[np.uint64(min(w >> shift, N_LEVELS - 1))]
@@ -187,10 +197,10 @@ def choose_items(
             continue
         if not divides(w, totals[WEIGHT], settings[LEAST_UNITS]):
             continue
-        own = sums_of(settings, g, h, p, w)
-        gradient, _ = net_of_total(own, total)
+        kept = sums_of(settings, g, h, p, w)
+        gradient, _ = net_of_total(kept, total)
         if gradient > 0 or settings[AGAINST]:
-            value = split_gain(ln, prior, own, total)
+            value = split_gain(ln, prior, kept, total)
             if value >= bar and forms[item_at[at]] & scores.PLAIN_FORMS:
                 offer(settings, value, (2 * item_at[at], g, h, p, w), values, found, state)
                 bar = state[BAR]
@@ -205,6 +215,7 @@ def offer(
     found: HostArray,
     state: HostArray,
 ) -> None:
+    """Put a condition in the list if it is among the best. A full list raises the bar."""
     length = int(state[LENGTH])
     if not value > settings[LEAST]:
         return
@@ -238,7 +249,7 @@ def move(source: int, target: int, values: HostArray, found: HostArray) -> None:
 
 @kernel
 def sink(value: float, code: int, length: int, values: HostArray, found: HostArray) -> int:
-    """Drop the top of the heap, and make room for a condition. Returns its place."""
+    """Drop the top of the heap to make room for a condition, and return the index for it."""
     at = 0
     while 2 * at + 1 < length:
         left, right = 2 * at + 1, min(2 * at + 2, length - 1)

@@ -1,4 +1,4 @@
-"""Reductions of histograms of gradients: which way each job is counted, and on which thread."""
+"""Reduces histograms of gradients, and decides how and on which thread each job is counted."""
 
 from functools import cached_property, partial
 from itertools import pairwise
@@ -19,13 +19,23 @@ from gpurules.backends.numba.sparse_store import Store
 from gpurules.backends.reductions.gains import WEIGHT, BestGains, Recentred, SumsOf
 
 PASS_FOR_ONE, PASS_FOR_SEVERAL, TIERING = 0.15, 0.25, 4.0
-"""How long a pass over the columns takes, and how much must be counted by row for tiers to pay.
-Small covers that have as many rows as the matrix take 1 by row."""
-WORK_A_CONDITION = 200  # in entries: to put it in a thread's list, and to sort that
-UNEVEN = 1.25  # of a thread's fair part: a larger job is shared by rows
+"""The costs of a pass over the columns for one job and for several, and of making the tiers.
+
+The unit is the time that it takes to count small covers by row, if together they have as many rows
+as the matrix.
+"""
+WORK_A_CONDITION = 200
+"""This is the work, in entries, of putting a condition in a thread's list and sorting it."""
+UNEVEN = 1.25
+"""This is the tolerance of `ThreadPool.share_out`, in the search for the best gains."""
 
 
 class TermJobs:
+    """Finds the best gains among terms. It sums large covers by column, and small ones by row.
+
+    Either way the threads claim their work inside one call of a kernel, so none waits for the GIL.
+    """
+
     def __init__(
         self, store: Store, weights: HostArray, layout: Layout, counters: Counters
     ) -> None:
@@ -36,7 +46,10 @@ class TermJobs:
     def search(
         self, batch: Batch, best: BestGains, totals: HostArray, jobs: HostArray, shares: HostArray
     ) -> list[Lists]:
-        """``shares`` has each job's share of the rows, and falls. Also adds to the ``totals``."""
+        """Find the best conditions of the jobs, and add the sums of their covers to ``totals``.
+
+        The jobs come largest first, and ``shares`` has the share of the rows that each covers.
+        """
         n_large, lists = self._how_many_by_column(shares), []
         for first in range(0, n_large, LANES):
             lists += self._by_column(batch, best, totals, jobs[first : min(first + LANES, n_large)])
@@ -45,7 +58,11 @@ class TermJobs:
         return lists
 
     def _how_many_by_column(self, shares: HostArray) -> int:
-        """The number that ends soonest. All threads share a pass, but a job by row has only one."""
+        """How many of the largest jobs to sum by column, so that the whole batch ends soonest.
+
+        All the threads share a pass over the columns, but a job that is counted by row has only
+        one.
+        """
         work, counts = SUMS_AN_ENTRY * self.store.matrix.n_entries, np.arange(len(shares) + 1)
         n_threads = self.threads.count_for(work * min(shares.sum(), 1))
         last = np.array([0.0, PASS_FOR_ONE, PASS_FOR_SEVERAL])[np.minimum(counts % LANES, 2)]
@@ -82,7 +99,8 @@ class TermJobs:
     def _by_row(
         self, batch: Batch, best: BestGains, totals: HostArray, jobs: HostArray, share: float
     ) -> Lists:
-        # The few jobs that follow a sample would never earn back the tiers of all the rows.
+        # The tiers are made only once enough has been counted to repay them. The few jobs on all
+        # the rows that follow a fit on a sample never would.
         self._counted += share
         tiers = self.store.tiered[0] if self._counted > TIERING else self.store.whole
         work = SUMS_AN_ENTRY * self.store.matrix.n_entries * share
@@ -98,6 +116,8 @@ class TermJobs:
 
 
 class GradientJobs:
+    """`Backend.reduce_gradients` on one store. It fuses the reductions that it knows."""
+
     def __init__(self, store: Store, weights: HostArray, layout: Layout) -> None:
         self.store, self.weights, self.layout = store, weights, layout
         self.matrix, self.threads = store.matrix, store.threads
@@ -132,30 +152,24 @@ class GradientJobs:
     def _search(
         self, batch: Batch, best: BestGains, totals: HostArray, jobs: HostArray, shares: HostArray
     ) -> list[Lists]:
-        """The threads share the rows of the first few jobs, and take the others whole."""
-        work = SUMS_AN_ENTRY * self.matrix.n_entries * shares
-        n_threads, settings = self.threads.count_for(work.sum()), gains.settings_of(best)
-        n_shared, lists = self._how_many_shared(shares, n_threads), []
+        """`TermJobs.search` for a table or a matrix of bits, which is always counted by row."""
+        entries, count_for = self.matrix.n_entries * shares, self.threads.count_for
+        work = (SUMS_AN_ENTRY * entries).tolist()
+        n_threads, settings, lists = count_for(sum(work)), gains.settings_of(best), []
         counters = self._counters_for(n_threads)
 
-        def search(job: int, counters: list[Counter]) -> None:
-            found = Lists.of(np.full(len(counters), job), best.size, best.least)
-            self._by_row(batch, job, settings, totals[job], found, counters)
+        def search(at: int, threads: slice) -> None:
+            job, sharing = int(jobs[at]), counters[threads]
+            found = Lists.of(np.full(len(sharing), job), best.size, best.least)
+            self._by_row(batch, job, settings, totals[job], found, sharing)
             lists.append(found)
 
-        for job, its_work in zip(jobs[:n_shared].tolist(), work, strict=False):
-            search(job, counters[: self.threads.count_for(its_work)])
-        self.threads.each(
-            lambda job, k: search(job, counters[k : k + 1]), jobs[n_shared:].tolist(), n_threads
-        )
-        return lists
+        def count_sharing(at: int) -> int:
+            # Sharing a job does not pay if adding up the threads' counts costs more than counting.
+            return count_for(work[at]) if entries[at] > n_threads * self.matrix.n_items else 1
 
-    def _how_many_shared(self, falling_shares: HostArray, n_threads: int) -> int:
-        """The jobs that would keep other threads waiting, unless adding up counts costs more."""
-        left = np.cumsum(falling_shares[::-1])[::-1]
-        is_shared = falling_shares * n_threads > UNEVEN * left
-        is_shared &= falling_shares * self.matrix.n_entries > n_threads * self.matrix.n_items
-        return int(np.argmin(np.append(is_shared, False)))
+        self.threads.share_out(search, work, n_threads, count_sharing, UNEVEN)
+        return lists
 
     def _by_row(
         self,
@@ -166,7 +180,7 @@ class GradientJobs:
         lists: Lists,
         counters: list[Counter],
     ) -> None:
-        """Each of the threads that share the job has a counter and a list."""
+        """Search one job band by band. Each thread that shares it has a counter and a list."""
         bands, forms, counts = self.store.bands, self.layout.forms, counters[0].counts
         (_, values, found, state), ridges = lists, np.empty(gains.N_LEVELS)
         sizes, (sums, largest) = self._gather(batch, job, counters)
@@ -193,13 +207,14 @@ class GradientJobs:
             )
 
     def _sums_of(self, batch: Batch, pairs: SumsOf) -> HostArray:
+        """Look the pairs up in the items' columns or in the cover's rows, whichever is shorter."""
         matrix, n_jobs = self.matrix, len(batch.outputs)
         columns = self.store.columns if self.store.has_columns else None
         result = np.zeros((len(pairs.job), 4), np.int64)
         starts = np.searchsorted(pairs.job, np.arange(n_jobs + 1))
 
         def look_up(job: int, thread: int) -> None:
-            items, sums = (own[starts[job] : starts[job + 1]] for own in (pairs.item, result))
+            items, sums = (array[starts[job] : starts[job + 1]] for array in (pairs.item, result))
             (size,), (totals, _) = self._gather(batch, job, counters[thread : thread + 1])
             if items[0] == NONE:
                 sums[0], items, sums = totals, items[1:], sums[1:]
@@ -235,21 +250,25 @@ class GradientJobs:
     def _gather(
         self, batch: Batch, job: int, counters: list[Counter]
     ) -> tuple[list[int], tuple[HostArray, HostArray]]:
-        """How many rows each counter has, and the sums and largest sizes of their numbers."""
+        """List a job's rows, with a share of them for each counter.
+
+        Return how many rows each counter got, and the sums and absolute maxima of their four
+        numbers.
+        """
         words, sizes = even_bounds(batch.masks.shape[1], len(counters)), [0] * len(counters)
         pairs: HostArray = batch.derived[batch.outputs[job]]
         literals: HostArray = batch.literals[job]
         summaries = np.empty((len(counters), 2, 4), np.int64)
 
         def share(k: int) -> None:
-            own = (words[k], words[k + 1], *counters[k][:2], summaries[k])
-            sizes[k] = gradients_by_row.gather(batch.masks, self.weights, literals, pairs, *own)
+            stretch = (words[k], words[k + 1], *counters[k][:2], summaries[k])
+            sizes[k] = gradients_by_row.gather(batch.masks, self.weights, literals, pairs, *stretch)
 
         self.threads.run(share, len(counters))
         return sizes, (summaries[:, 0].sum(axis=0), summaries[:, 1].max(axis=0))
 
     def _count(self, band: int, counters: list[Counter], sizes: list[int]) -> HostArray:
-        """Into the first counter. Returns the places that may have counts."""
+        """Count a band into the first counter, and return the indices that may have counts."""
         if len(counters) == 1:
             return self.store.count(band, sizes[0], counters[0])
         width, n_threads = np.diff(self.store.bands.starts)[band], len(counters)
@@ -258,9 +277,9 @@ class GradientJobs:
         bounds = even_bounds(width, n_adding)
 
         def add_up(k: int) -> None:
-            own = slice(bounds[k], bounds[k + 1])
+            part = slice(bounds[k], bounds[k + 1])
             for other in counters[1:]:
-                gradients_by_row.absorb(counters[0].counts[own], other.counts[own])
+                gradients_by_row.absorb(counters[0].counts[part], other.counts[part])
 
         self.threads.run(add_up, n_adding)
         return np.arange(width, dtype=np.uint32)

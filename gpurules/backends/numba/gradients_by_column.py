@@ -1,8 +1,8 @@
-"""The best terms of several covers at once, from the terms' columns.
+"""Finds the best terms of several covers at once, from the terms' columns.
 
-A row's gradients and curvatures in all of them lie side by side, so adding them is vector code.
-The few terms that could then join a cover's list have their positives counted. Threads take chunks
-of the columns, so they share no counts.
+A row's gradients and curvatures in all the covers lie side by side, so adding them is vector code.
+Weights and positives are summed only for the few terms that could then join a cover's list. Threads
+claim chunks of the columns, so they share no counts.
 """
 
 from typing import Any
@@ -33,8 +33,9 @@ from gpurules.backends.numba.masks import word_of
 from gpurules.backends.reductions.gains import CURVATURE, GRADIENT, POSITIVES, TINY, WEIGHT, Sums
 
 LANES = 8
-"""The jobs whose sums are held in registers."""
-AHEAD = 32  # entries
+"""The number of jobs in one pass, whose sums are held in registers."""
+AHEAD = 32
+"""The loop prefetches this many entries ahead."""
 
 
 @kernel
@@ -54,7 +55,11 @@ def choose(
     found: HostArray,
     state: HostArray,
 ) -> None:
-    """For the jobs of `side_by_side`. The last five arrays have a line for each."""
+    """Offer the terms to the lists of the jobs that `side_by_side` has laid out.
+
+    The terms come in order of falling frequency, until no rarer one could reach any job's bar. The
+    last five arrays have a line for each job.
+    """
     sums, whole = local((4, LANES), np.int64), local((4, LANES), np.float64)
     ridges, bounds = local((RARE + 2, LANES), np.float64), local((RARE + 2, LANES), np.float64)
     bars, prior, n_jobs = local((LANES,), np.float64), gains.prior_of(settings), len(totals)
@@ -90,7 +95,7 @@ def choose(
 
         nets, sizes = sum_weights(signed, rows, start, stop)
         p, w = widen(nets + sizes >> 1, np.float64) * unit, widen(sizes, np.float64) * unit
-        ridge = near_ridge(prior, p, w, positives, weight, g >= slack, 0 - g >= slack)
+        ridge = ridge_floor(prior, p, w, positives, weight, g >= slack, 0 - g >= slack)
         may_win = (spare >= 3 * bar * ridge) & are_used
         if not may_win:
             continue
@@ -113,7 +118,7 @@ def choose(
 
 @kernel
 def sum_pairs(pairs: HostArray, rows: HostArray, start: np.uint64, stop: np.uint64) -> Any:
-    """The gradients and the curvatures of a column."""
+    """Sum the gradients and the curvatures of a column, with a lane for each job."""
     if pairs.shape[1] == 1:
         gradient, curvature = sum_listed(pairs, rows, start, stop, np.uint64(0))
         return spread(gradient, LANES), spread(curvature, LANES)
@@ -129,7 +134,7 @@ def sum_pairs(pairs: HostArray, rows: HostArray, start: np.uint64, stop: np.uint
 
 @kernel
 def sum_weights(signed: HostArray, rows: HostArray, start: np.uint64, stop: np.uint64) -> Any:
-    """The weight of a column's positives less that of its negatives, and the weight of both."""
+    """Sum a column's weights twice: as positives minus negatives, and as both together."""
     if signed.shape[1] == 1:
         net = size = spread(0, 1)
         for entry in range(start, stop):
@@ -153,7 +158,7 @@ def bound_by_frequency(
     ridges: HostArray,
     bounds: HostArray,
 ) -> None:
-    """Fill in a job's sums, and the least ridge and the most gain of a term in so many rows."""
+    """Fill in a job's lane: its sums, and the least ridge and most gain of a term by frequency."""
     cover = gains.sums_of(settings, totals[0], totals[1], totals[2], totals[3])
     for group in range(4):
         whole[group, lane] = cover[group]
@@ -165,10 +170,10 @@ def bound_by_frequency(
 
 
 @kernel
-def near_ridge(prior: Any, p: Any, w: Any, all_p: Any, all_w: Any, rise: int, fall: int) -> Any:
-    """No more than `ridge`, with no logarithm: the square of ln x is at most (x - 1)**2 / x.
+def ridge_floor(prior: Any, p: Any, w: Any, all_p: Any, all_w: Any, rise: int, fall: int) -> Any:
+    """A lower bound on `ridge` without a logarithm: the square of ln x is at most (x - 1)**2 / x.
 
-    The last two flag the lanes whose points are sure to have that sign.
+    ``rise`` and ``fall`` flag the lanes whose points are sure to be positive, and negative.
     """
     share = (all_p + 0.5) / (all_w + 1.0)
     imagined = prior.imagined_rows + prior.imagined_rare / (share * (1.0 - share))
@@ -194,8 +199,8 @@ def side_by_side(
 ) -> None:
     """Fill in the pairs of the covers' rows, and their weights, negated for the negatives.
 
-    Those arrays are ``[rows, LANES]``, or ``[rows, 1]`` for one job. ``summary`` is
-    ``[jobs, 2, 4]``, and gets each group's sum and largest size.
+    Those arrays are ``[rows, LANES]``, or ``[rows, 1]`` for one job. ``summary`` is ``[jobs, 2,
+    4]``, and gets each group's sum and absolute maximum.
     """
     for word in range(*words):
         for job in range(len(outputs)):

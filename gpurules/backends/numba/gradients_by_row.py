@@ -1,4 +1,8 @@
-"""One cover's histogram of gradients, from its rows, a tier at a time."""
+"""Compiled loops that make one cover's histogram of gradients from its rows, a tier at a time.
+
+A row's *numbers* are the four groups of such a histogram: its gradient, its curvature, its weight
+if it is a positive, and its weight.
+"""
 
 from typing import Any, NamedTuple
 
@@ -24,16 +28,19 @@ from gpurules.backends.numba.kernels import ONE, aligned_zeros, compiled, kernel
 from gpurules.backends.numba.masks import word_of
 from gpurules.backends.reductions.gains import WEIGHT
 
-SUMS_AN_ENTRY = 4  # so a gradient's entry is that much more work for a thread
+SUMS_AN_ENTRY = 4
+"""Each entry adds four sums, so it is this many times the work of counting a weight."""
 
 
 class Batch(NamedTuple):
+    """The jobs of one `Backend.reduce_gradients`, with the arrays that they read."""
+
     masks: HostArray
     derived: HostArray
-    """The pairs of each output and row."""
+    """The packed gradient and curvature of each output and row: see `derivatives`."""
     outputs: HostArray
     literals: HostArray
-    """A line a job: the positives, and then the cover."""
+    """A line for each job, with the literal of its positives and then those of its cover."""
 
 
 class Counter(NamedTuple):
@@ -41,7 +48,7 @@ class Counter(NamedTuple):
 
     rows: HostArray
     numbers: HostArray
-    """Four for each of the rows, as a histogram's groups."""
+    """The four numbers of each row in ``rows``."""
     counts: HostArray
     touched: HostArray
 
@@ -53,7 +60,7 @@ class Counter(NamedTuple):
 
 
 class Counters:
-    """They are kept between steps. Pages that a thread never uses cost nothing."""
+    """The threads' counters, kept between steps. Their memory is free until it is written to."""
 
     def __init__(self, n_rows: int) -> None:
         self._n_rows, self._widest, self._counters = n_rows, 0, list[Counter]()
@@ -88,8 +95,11 @@ def gather(
     numbers: HostArray,
     summary: HostArray,
 ) -> int:
-    """List a cover's rows; ``literals`` has the truth first. ``summary`` gets the sums of their
-    numbers, and the largest sizes."""
+    """List a cover's rows with their numbers, and return how many there are.
+
+    ``literals`` is a line of `Batch.literals`. ``summary`` gets the sums of the numbers, and their
+    absolute maxima.
+    """
     size = np.uint64(0)
     for word in range(first_word, stop_word):
         members, positives = masks[0, word], word_of(masks, literals[0], word)
@@ -125,7 +135,10 @@ def count(
     counts: HostArray,
     touched: HostArray,
 ) -> int:
-    """Lists the touched items, or all where that is cheaper, and returns how many."""
+    """Add the numbers of the gathered rows to the counts of their items.
+
+    It lists the touched items, or all the items if that is cheaper, and returns how many.
+    """
     track = n_rows * (offsets[-1] - offsets[0]) / (len(offsets) - 1) < n_items
     n_touched = np.uint64(0)
     for k in range(np.uint64(n_rows)):
@@ -135,7 +148,8 @@ def count(
         start = np.uint64(offsets[rows[k]] - first_entry)
         stop = np.uint64(offsets[rows[k] + ONE] - first_entry)
         if track:
-            # The list's end depends on each count, so their cache misses would not overlap.
+            # The end of the list depends on each count, so their cache misses would not overlap.
+            # The next row's counts are therefore prefetched.
             row = np.uint64(rows[k + ONE])
             for entry in range(offsets[row] - first_entry, offsets[row + ONE] - first_entry):
                 prefetch(counts, 4 * entries[np.uint64(entry)])
@@ -163,6 +177,7 @@ def count_tier(
     counts: HostArray,
     touched: HostArray,
 ) -> int:
+    """`count` on the 16-bit or the 32-bit entries, whichever this tier has."""
     if offsets[0] < len(narrow):
         return count(offsets, narrow, 0, n_items, n_rows, rows, numbers, counts, touched)
     return count(offsets, wide, len(narrow), n_items, n_rows, rows, numbers, counts, touched)
@@ -194,7 +209,7 @@ def choose_terms(
     found: HostArray,
     state: HostArray,
 ) -> None:
-    """Do one whole job after another, until all are taken. Also adds to their ``totals``."""
+    """Claim and search whole jobs until none is left. Their sums are added to ``totals``."""
     summary, ridges = local((2, 4), np.int64), local((gains.N_LEVELS,), np.float64)
     counter, n_words = (rows, numbers, counts, touched), masks.shape[1]
     while True:
@@ -235,8 +250,9 @@ def look_up_by_row(
     wanted: HostArray,
     sums: HostArray,
 ) -> None:
-    """Add the numbers of the gathered rows to the sums of the ``wanted`` items, which rise."""
-    # A bit an item stays in the cache. An item's place follows from the bits below it.
+    """`SumsOf` for one job: add the gathered rows' numbers to the sorted ``wanted`` items."""
+    # One bit for each item stays in the cache. An item's index in ``wanted`` follows from the bits
+    # below its own.
     flags, first = np.zeros(n_items // 64 + 1, np.uint64), np.empty(n_items // 64 + 1, np.int32)
     for at in range(len(wanted) - 1, -1, -1):
         flags[wanted[at] >> 6] |= ONE << np.uint64(wanted[at] & 63)
@@ -261,7 +277,7 @@ def look_up_by_column(
     spans: HostArray,
     sums: HostArray,
 ) -> None:
-    """`by_row`, from the items' spans of `Columns`."""
+    """`look_up_by_row`, from the items' `Columns.spans`."""
     place = np.zeros(n_all_rows, np.uint32)
     for k in range(n_rows):
         place[rows[k]] = k + 1

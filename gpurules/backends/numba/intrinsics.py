@@ -1,4 +1,9 @@
-"""Instructions that Numba has no name for."""
+"""CPU instructions that Numba does not offer, and short vectors in registers.
+
+The vectors are for loops that the compiler would leave scalar. Their arithmetic goes lane by lane,
+and a scalar operand is cast to the vector's type. A comparison gives a bit for each lane, as a mask
+has a bit for each row. LLVM splits a vector to suit the CPU.
+"""
 
 import operator
 from collections.abc import Callable
@@ -31,18 +36,21 @@ def _prefetch(context: Any, array: Any, index: Any) -> Any:
         address, word = builder.bitcast(builder.gep(data, [offset]), voidptr_t), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [voidptr_t, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [voidptr_t], kind)
-        builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data
+        # The flags ask to read data, and to keep it in every level of the cache.
+        builder.call(function, [address, word(0), word(3), word(1)])
 
     return numba.void(array, index), generate
 
 
 def _call(context: Any, address: Any, arguments: Any) -> Any:
-    """Call a C function that returns nothing with a tuple, whose arrays become pointers."""
+    """Call a void C function with a tuple of arguments. Arrays are passed as pointers."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values = [
-            context.make_array(own)(context, builder, x).data if hasattr(own, "ndim") else x
-            for own, x in zip(arguments, unpack_tuple(builder, args[1]), strict=True)
+            context.make_array(argument_type)(context, builder, x).data
+            if hasattr(argument_type, "ndim")
+            else x
+            for argument_type, x in zip(arguments, unpack_tuple(builder, args[1]), strict=True)
         ]
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
@@ -51,7 +59,7 @@ def _call(context: Any, address: Any, arguments: Any) -> Any:
 
 
 def _claim(context: Any, counter: Any) -> Any:
-    """Add 1 to ``counter[0]`` atomically, and return what it was: no two threads get the same."""
+    """Add 1 to ``counter[0]`` atomically and return its old value, to hand out tasks to threads."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(counter)(context, builder, args[0]).data
@@ -61,7 +69,7 @@ def _claim(context: Any, counter: Any) -> Any:
 
 
 def _local(context: Any, shape: Any, dtype: Any) -> Any:
-    """`np.empty` on the stack, for a small tuple ``shape``. It must not stand in a loop."""
+    """`np.empty` on the stack, for a small tuple ``shape``. Never call it inside a loop."""
     kind = numba.types.Array(dtype.instance_type, len(shape), "C")
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -85,6 +93,8 @@ _FIRST_LANE = ir.IntType(32)(0)
 
 
 class Vector(types.Type):
+    """The Numba type of a short vector."""
+
     def __init__(self, lane: Any, n_lanes: int) -> None:
         self.lane, self.n_lanes = lane, n_lanes
         super().__init__(f"{lane}x{n_lanes}")
@@ -102,23 +112,27 @@ def _instruction(define: Callable[..., Any]) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Vector) -> Any:
-    """Of the first two arguments: a contiguous array of any shape, and a flat index."""
+    """The address of a vector. The first two arguments are a contiguous array and a flat index."""
     assert signature.args[0].layout == "C"
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     at = context.cast(builder, args[1], signature.args[1], numba.intp)
     return builder.bitcast(builder.gep(data, [at]), context.get_value_type(kind).as_pointer())
 
 
-def _as_vector(context: Any, builder: Any, value: Any, own: Any, kind: Vector) -> Any:
-    if own == kind:
+def _as_vector(context: Any, builder: Any, value: Any, value_type: Any, kind: Vector) -> Any:
+    """Broadcast a scalar to the vector type. A vector is returned as it is."""
+    if value_type == kind:
         return value
     empty = ir.Constant(context.get_value_type(kind), None)
-    one = builder.insert_element(empty, context.cast(builder, value, own, kind.lane), _FIRST_LANE)
+    one = builder.insert_element(
+        empty, context.cast(builder, value, value_type, kind.lane), _FIRST_LANE
+    )
     return builder.shuffle_vector(one, one, ir.VectorType(_FIRST_LANE.type, kind.n_lanes)(None))
 
 
 @_instruction
 def load(context: Any, array: Any, at: Any, n_lanes: Any) -> Any:
+    """Read ``n_lanes`` elements of a contiguous array, from the flat index ``at`` on."""
     kind = Vector(array.dtype, n_lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -129,6 +143,8 @@ def load(context: Any, array: Any, at: Any, n_lanes: Any) -> Any:
 
 @_instruction
 def store(context: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Write a vector into a contiguous array, from the flat index ``at`` on."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args, vector), align=1)
 
@@ -137,13 +153,14 @@ def store(context: Any, array: Any, at: Any, vector: Any) -> Any:
 
 @_instruction
 def spread(context: Any, value: Any, n_lanes: Any) -> Any:
+    """Make a vector with the same value in every lane."""
     kind = Vector(unliteral(value), n_lanes.literal_value)
     return kind(value, n_lanes), lambda c, b, _, args: _as_vector(c, b, args[0], value, kind)
 
 
 @_instruction
 def widen(context: Any, vector: Any, lane: Any) -> Any:
-    """Integers as wider ones, or as floats."""
+    """Convert integer lanes to wider integers, or to floats."""
     kind = Vector(lane.instance_type, vector.n_lanes)
     names = ("uitofp", "sitofp") if isinstance(kind.lane, types.Float) else ("zext", "sext")
 
@@ -155,7 +172,7 @@ def widen(context: Any, vector: Any, lane: Any) -> Any:
 
 @_instruction
 def where(context: Any, bits: Any, vector: Any, other: Any) -> Any:
-    """A lane of ``vector`` for each of the low bits that is set, and else one of ``other``."""
+    """Take lane k from ``vector`` if bit k is set, and otherwise from ``other``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         low = builder.trunc(args[0], ir.IntType(vector.n_lanes))
@@ -167,7 +184,7 @@ def where(context: Any, bits: Any, vector: Any, other: Any) -> Any:
 
 @_instruction
 def total(context: Any, vector: Any) -> Any:
-    """Of int64 lanes."""
+    """Add up the lanes of an int64 vector."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(args[0].type.element, [args[0].type])
@@ -178,7 +195,7 @@ def total(context: Any, vector: Any) -> Any:
 
 
 def _define(operation: Any, apply: Callable[..., Any], gives_bits: bool = False) -> None:
-    """An operator as a bare instruction. An `overload` would compile a function for each use."""
+    """Define an operator as one instruction. An `overload` would compile a function per use."""
 
     def result_type(left: Any, right: Any) -> Any:
         kind = _vector_among(left, right)

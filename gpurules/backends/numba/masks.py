@@ -10,17 +10,19 @@ from gpurules.backends.contract import Jobs
 from gpurules.backends.numba.intrinsics import bit_count, lowest_bit
 from gpurules.backends.numba.kernels import MIXERS, ONE, bisect, kernel, mix
 
-DENSE = 12  # rows of a word
+DENSE = 12
+"""With more rows than this in a word, it is quicker to read all 64 weights."""
 
 
 @kernel
 def word_of(masks: HostArray, literal: int, word: int) -> Any:
+    """One word of a literal's mask, without the rows of weight 0."""
     return (masks[literal >> 1, word] ^ np.uint64(-(literal & 1))) & masks[0, word]
 
 
 @kernel
 def list_rows(masks: HostArray, literal: int, words: tuple[int, int], rows: HostArray) -> int:
-    """Returns how many there are."""
+    """Write a literal's rows between two words to ``rows``, and return how many there are."""
     size = 0
     for word in range(*words):
         members = word_of(masks, literal, word)
@@ -55,7 +57,7 @@ def combine(masks: HostArray, program: HostArray, first_word: int, stop_word: in
 def weigh_covers(
     threads: ThreadPool, masks: HostArray, weights: HostArray, jobs: Jobs, only_count: bool
 ) -> HostArray:
-    """`Backend.weigh`. With ``only_count``, every row weighs 1."""
+    """See `Backend.weigh`. With ``only_count``, every row weighs 1."""
     (n_jobs, width), n_words = jobs.table.shape, masks.shape[1]
     work = n_jobs * n_words * (width / 4 if only_count else 8 * jobs.n_groups)
     n_threads, data = threads.count_for(work), (masks, weights, only_count, jobs.table)
@@ -89,7 +91,7 @@ def weigh(
     cover: HostArray,
     totals: HostArray,
 ) -> None:
-    """From ``first_word`` on, for ``len(cover)`` words."""
+    """Fill in ``totals`` for ``len(cover)`` words from ``first_word`` on. ``cover`` is scratch."""
     n_groups = totals.shape[1]
     for job in range(len(table)):
         intersect(masks, table[job, n_groups:], first_word, cover)
@@ -105,7 +107,8 @@ def weigh(
                 for word in range(len(cover)):
                     rows = cover[word] & (mask[word] ^ flip)
                     if bit_count(rows) > DENSE and word * 64 + 64 <= len(weight):
-                        for bit in range(np.uint64(64)):  # with no branch, it is vector code
+                        # Without a branch, this loop becomes vector code.
+                        for bit in range(np.uint64(64)):
                             is_member = np.int64(rows >> bit & ONE)
                             total += weight[np.uint64(word * 64) + bit] & -is_member
                         continue
@@ -117,7 +120,7 @@ def weigh(
 
 @kernel
 def stratified_sample(mask: HostArray, seed: int, one_in: int, before: int) -> None:
-    """`sampling.stratified_sample`, in place."""
+    """Reduce a mask to its `sampling.stratified_sample`, in place."""
 
     def draw(stratum: int) -> int:
         hashed = np.int64(mix(np.uint64(stratum + seed), MIXERS) >> np.uint64(32))
@@ -133,7 +136,8 @@ def stratified_sample(mask: HostArray, seed: int, one_in: int, before: int) -> N
             stratum += 1
             wanted = stratum * one_in + draw(stratum)
         kept = np.uint64(0)
-        while drawn:  # its bit k stands for the word's k-th row
+        # Bit k of ``drawn`` stands for the word's k-th row.
+        while drawn:
             kept |= (rows & -rows) * (drawn & ONE)
             rows, drawn = rows & rows - ONE, drawn >> ONE
         mask[word], number = kept, stop
@@ -141,7 +145,7 @@ def stratified_sample(mask: HostArray, seed: int, one_in: int, before: int) -> N
 
 @kernel
 def sketch(sums: HostArray, weights: HostArray, cover: HostArray, lines: HostArray) -> None:
-    """Make the `sketches.sketch` of a cover by insertion into ``lines``, which begin as padding."""
+    """Make the `sampling.sketch` of a cover by insertion into ``lines``, which begin as padding."""
     last = len(lines) - 1
     for word in range(len(cover)):
         rows = cover[word]

@@ -1,7 +1,8 @@
 """`Backend.reduce_pairs` and `BestPairs` as compiled loops.
 
-As in `overlaps`, each row gets a bit for each mask, so one pass over a mask's rows meets 32 other
-masks. A mask meets only those before it, so the work is least if the commonest come first.
+As in `derivatives.overlaps`, each row gets a bit for each mask, so one pass over a mask's rows
+meets 32 other masks. A mask meets only those before it, so the work is least if the commonest come
+first.
 """
 
 import numpy as np
@@ -18,7 +19,8 @@ from gpurules.backends.reductions import screening
 from gpurules.backends.reductions.screening import BestPairs, Cells
 
 SUMS_A_PASS = 2**19
-PAIRS_AN_ENTRY = 256  # In one row, so many take about as long as counting an entry.
+PAIRS_AN_ENTRY = 256
+"""In one row, this many pairs take about as long as counting an entry."""
 
 are_filled, cells, interaction_gain = map(
     inlined, (screening.are_filled, screening.cells, screening.interaction_gain)
@@ -38,7 +40,9 @@ def reduce_pairs(
     n_threads = threads.count_for(step * n_masks**2 * (n_rows / PAIRS_AN_ENTRY + 1))
     bits = np.zeros((-(-n_masks // LANES), n_rows), np.uint32)
     threads.split(
-        lambda a, b: transpose(masks, literals, (a, b), bits, np.empty(64 * (b - a), np.uint32)),
+        lambda a, b: set_mask_bits(
+            masks, literals, (a, b), bits, np.empty(64 * (b - a), np.uint32)
+        ),
         masks.shape[1],
         n_masks * n_rows / 4,
     )
@@ -61,7 +65,7 @@ def reduce_pairs(
 
 
 @kernel
-def transpose(
+def set_mask_bits(
     masks: HostArray, literals: HostArray, words: tuple[int, int], bits: HostArray, rows: HostArray
 ) -> None:
     """Set each mask's bit in its rows between two words."""
@@ -82,7 +86,7 @@ def sum_shared(
     listed: HostArray,
     sums: HostArray,
 ) -> None:
-    """Fill in lines of the sums up to the diagonal, the longest first, until all are taken."""
+    """Claim lines of the sums, the longest first, and fill each in up to the diagonal."""
     shared = local((2, LANES), np.int64)
     while True:
         second = len(literals) - 1 - claim(n_taken)
@@ -114,7 +118,7 @@ def choose(
     found: HostArray,
     state: HostArray,
 ) -> None:
-    """Put the codes of `BestPairs` in the lists of `gains`. ``alone`` and ``line`` are room."""
+    """Put the codes of `BestPairs` in the lists of `gains`. ``alone`` and ``line`` are scratch."""
     settings, n_masks = local((gains.LEAST + 1,), np.float64), sums.shape[2]
     settings[gains.LEAST], g_alone, h_alone = -1.0, alone[0], alone[1]
     for output in range(len(sums)):

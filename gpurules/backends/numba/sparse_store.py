@@ -1,4 +1,7 @@
-"""The operations that read the matrix, on its lists of items."""
+"""The operations that read a sparse matrix, and the forms of it that they need.
+
+`dense_store` overrides them for matrices of bytes and of bits.
+"""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -22,19 +25,23 @@ from gpurules.backends.numba.gradients_by_row import Counter
 from gpurules.backends.numba.intrinsics import load, local, lowest_bit, prefetch
 from gpurules.backends.numba.kernels import MIXERS, ONE, fill, kernel, mix
 
-WORDS_A_TILE = 8  # a cache line of each mask
-AHEAD = 1024  # entries
+WORDS_A_TILE = 8
+"""A tile is one cache line of each mask."""
+AHEAD = 1024
+"""The scan prefetches this many entries ahead."""
 SCANS_A_ROOT = 1 / 16
-"""Transposing takes about as long as this many scans, times the square root of the items: 4 at
-3,000 and 57 at a million were measured."""
+"""A transposition costs as many scans as this times the square root of the number of items.
+
+That was measured as 4 scans at 3,000 items, and 57 at a million.
+"""
 
 
 def mark_terms(
     matrix: ItemMatrix, threads: ThreadPool, masks: HostArray, ranges: HostArray
 ) -> None:
-    """`Backend.mark`, for ranges of one item each."""
+    """`Backend.mark` for ranges of one term each, by one scan of the rows, without the columns."""
     terms, line_of = np.unique(ranges[:, 1], return_inverse=True)
-    # Most entries are turned away by their low 16 bits, whose table stays in the cache.
+    # A filter on the low 16 bits stays in the cache, and rejects most entries.
     is_suspect, number_of = np.zeros(2**16, np.uint8), np.zeros(matrix.n_items, np.uint32)
     is_suspect[terms % 2**16], number_of[terms] = 1, 1 + np.arange(len(terms))
     targets = np.c_[ranges[:, 0], 1 + line_of]
@@ -58,7 +65,10 @@ def scan(
     stop_word: int,
     tile: HostArray,
 ) -> None:
-    """``targets`` has lines (slot, a term's number). Other terms have the number 0."""
+    """Fill in the masks of some terms between two words, a tile at a time.
+
+    ``targets`` has a line (slot, number of the term) for each mask. Other terms have the number 0.
+    """
     flags = local((4096,), np.uint8)
     for word in range(first_word, stop_word, WORDS_A_TILE):
         n_words, row = min(WORDS_A_TILE, stop_word - word), 64 * word
@@ -82,10 +92,11 @@ def scan(
 
 @kernel
 def look_up(items: HostArray, is_suspect: HostArray, flags: HostArray) -> None:
-    """The flags past the items are cleared."""
+    """Flag the items that pass the filter, and clear the flags after them."""
     n_whole = len(items) & -16
     for first in range(0, n_whole, 16):
-        prefetch(items, first + AHEAD)  # it halves the time
+        # Prefetching halves the time of this loop.
+        prefetch(items, first + AHEAD)
         for k in range(np.uint64(16)):
             flags[np.uint64(first) + k] = is_suspect[np.uint16(items[np.uint64(first) + k])]
     for at in range(n_whole, len(flags)):
@@ -93,7 +104,7 @@ def look_up(items: HostArray, is_suspect: HostArray, flags: HostArray) -> None:
 
 
 class Bands(NamedTuple):
-    """The items in the parts that are counted at once. The fields are as in `Tiers`."""
+    """The groups of items that are counted at once. The fields are those of `Tiers`."""
 
     starts: HostArray
     item_at: HostArray
@@ -102,7 +113,11 @@ class Bands(NamedTuple):
 
 
 class Store:
-    """Each form of the lists is made at its first use, which must not be in a pool's thread."""
+    """A sparse matrix, with its tiers and columns.
+
+    Each of those is made on first use. That uses the pool, so it must not happen in a pool's
+    thread.
+    """
 
     def __init__(self, matrix: ItemMatrix, threads: ThreadPool) -> None:
         self.matrix, self.threads = matrix, threads
@@ -137,7 +152,7 @@ class Store:
         return Bands(tiers.starts, tiers.item_at, tiers.most_rows, position_of)
 
     def mark(self, masks: HostArray, ranges: HostArray) -> None:
-        """A fit on a sample needs no columns of all the rows, so those wait until they pay."""
+        """See `Backend.mark`. It scans the rows for terms until transposing them would pay."""
         are_terms = not self.matrix.runs and (ranges[:, 2] - ranges[:, 1] == 1).all()
         if are_terms and not self.has_columns and self._scans_left:
             self._scans_left -= 1
@@ -146,7 +161,7 @@ class Store:
             self.columns.mark(masks, ranges)
 
     def hash_rows(self) -> HostArray:
-        """Each row's sum of `sketches.hash_items`."""
+        """Each row's sum of `sampling.hash_items`."""
         offsets, items = self.matrix.offsets, self.matrix.items.view(np.uint32)
         sums = np.empty(self.matrix.n_rows, np.uint64)
         self.threads.split(
@@ -168,7 +183,7 @@ class Store:
         return np.asarray(counts.sum(axis=0))
 
     def count(self, band: int, n_rows: int, counter: Counter) -> HostArray:
-        """Count a band in the rows that were gathered. Returns the places that may have counts."""
+        """Count a band in the gathered rows, and return the indices that may have counts."""
         tiers = self.tiered[0]
         offsets, size = tiers.offsets[band], tiers.starts[band + 1] - tiers.starts[band]
         entries = (offsets, tiers.narrow, tiers.entries)
@@ -216,7 +231,7 @@ def add_weights(
 
 @kernel
 def hash_rows(offsets: HostArray, items: HostArray, sums: HostArray) -> None:
-    """Add up `sketches.hash_items` for each row."""
+    """Add up `sampling.hash_items` for each row."""
     for row in range(len(sums)):
         total = np.uint64(0)
         for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
@@ -228,6 +243,7 @@ def hash_rows(offsets: HostArray, items: HostArray, sums: HostArray) -> None:
 def row_minima(
     offsets: HostArray, items: HostArray, cover: HostArray, keys: HostArray, flags: HostArray
 ) -> None:
+    """See `Backend.row_minima`."""
     for word in range(len(cover)):
         rows = cover[word]
         while rows:

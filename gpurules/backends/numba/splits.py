@@ -14,7 +14,10 @@ Entropy = tuple[HostArray, float]
 """A `Splitter`'s table of x ln x, which may be empty, and its scale."""
 
 Score = tuple[int, int, int, int]
-"""A split's item and following bin, and the sums of x ln x over its branches and their classes."""
+"""A split's item, its following bin, and two sums of x ln x.
+
+The first sum is over the weights of its branches, and the second over those of their classes.
+"""
 
 ITEM, FOLLOWING, GAIN, SPLIT_INFORMATION, ORDINARY = range(5)
 
@@ -31,23 +34,24 @@ def x_ln_x(entropy: Entropy, units: int) -> int:
 @compiled
 def as_branch(entropy: Entropy, counts: HostArray, item: int) -> tuple[int, int]:
     """An item's weight, and the sum of x ln x over its classes."""
-    weight, order = 0, 0
+    weight, by_class = 0, 0
     for group in range(len(counts)):
         weight += counts[group, item]
-        order += x_ln_x(entropy, counts[group, item])
-    return weight, order
+        by_class += x_ln_x(entropy, counts[group, item])
+    return weight, by_class
 
 
 @compiled
 def split_by_values(
     entropy: Entropy, counts: HostArray, start: int, stop: int, least: float
 ) -> Score:
-    spread, order, n_heavy = 0, 0, 0
+    """Score a column of categories. Its item is NONE unless two branches weigh ``least``."""
+    by_branch, by_class, n_heavy = 0, 0, 0
     for item in range(start, stop):
-        weight, own = as_branch(entropy, counts, item)
-        spread, order = spread + x_ln_x(entropy, weight), order + own
+        weight, item_by_class = as_branch(entropy, counts, item)
+        by_branch, by_class = by_branch + x_ln_x(entropy, weight), by_class + item_by_class
         n_heavy += weight >= least
-    return start if n_heavy >= 2 else NONE, NONE, spread, order
+    return start if n_heavy >= 2 else NONE, NONE, by_branch, by_class
 
 
 @compiled
@@ -60,31 +64,31 @@ def split_at_best_cut(
     min_weight: float,
     base: int,
 ) -> tuple[Score, int]:
-    """The best cut of a numeric column, and how many were admissible."""
+    """Find the best cut of a numeric column, and count the cuts that were admissible."""
     start, stop, _, has_missing = run
     lower, upper = np.zeros(len(counts), np.int64), totals.copy()
-    missing, order = 0, 0
+    missing, by_class = 0, 0
     if has_missing:
         stop -= 1
-        missing, order = as_branch(entropy, counts, stop)
+        missing, by_class = as_branch(entropy, counts, stop)
         for group in range(len(counts)):
             upper[group] -= counts[group, stop]
     for group in range(len(counts)):
-        order += x_ln_x(entropy, upper[group])
+        by_class += x_ln_x(entropy, upper[group])
     below, known = 0, totals.sum() - missing
     divisor = float(known + missing) * entropy[1]
     least = max(min(known * unit * 0.1 / len(counts), MOST_ROWS_A_SIDE), min_weight)
-    cut, following, best_spread, best_order = NONE, NONE, 0, 0
+    cut, following, best_by_branch, best_by_class = NONE, NONE, 0, 0
     highest, n_cuts = -math.inf, 0
     for item in range(start, stop):
         before = below
         for group in range(len(counts)):
             moved = counts[group, item]
             if moved:
-                order -= x_ln_x(entropy, lower[group]) + x_ln_x(entropy, upper[group])
+                by_class -= x_ln_x(entropy, lower[group]) + x_ln_x(entropy, upper[group])
                 lower[group] += moved
                 upper[group] -= moved
-                order += x_ln_x(entropy, lower[group]) + x_ln_x(entropy, upper[group])
+                by_class += x_ln_x(entropy, lower[group]) + x_ln_x(entropy, upper[group])
                 below += moved
         if below == before:
             continue
@@ -92,13 +96,19 @@ def split_at_best_cut(
             following = item
         if min(below, known - below) * unit >= least:
             n_cuts += 1
-            spread = (
+            by_branch = (
                 x_ln_x(entropy, below) + x_ln_x(entropy, known - below) + x_ln_x(entropy, missing)
             )
-            gain = float(base - spread + order) / divisor
+            gain = float(base - by_branch + by_class) / divisor
             if gain > highest:
-                cut, following, best_spread, best_order, highest = item, NONE, spread, order, gain
-    return (cut, following, best_spread, best_order), n_cuts
+                cut, following, best_by_branch, best_by_class, highest = (
+                    item,
+                    NONE,
+                    by_branch,
+                    by_class,
+                    gain,
+                )
+    return (cut, following, best_by_branch, best_by_class), n_cuts
 
 
 @compiled
@@ -118,28 +128,31 @@ def best_split(
 ) -> None:
     """Fill in one job's result from what `count` left, and leave ``counts`` all zero.
 
-    ``by_term`` is all zero, and is left so. ``terms`` and ``splits`` have a line an item to spare.
+    ``by_term`` must be all zero, and is left so. ``terms`` and ``splits`` are scratch, with a line
+    for each item.
     """
     totals = sums[:, TOTAL].copy()
     total = totals.sum()
-    whole, order_before = x_ln_x(entropy, total), 0
+    whole, unsplit_by_class = x_ln_x(entropy, total), 0
     for group in range(len(totals)):
-        order_before += x_ln_x(entropy, totals[group])
+        unsplit_by_class += x_ln_x(entropy, totals[group])
     divisor = float(max(total, 1)) * entropy[1]
 
     def record(size: int, score: Score, penalty: float, ordinary: bool) -> int:
-        item, following, spread, order = score
+        item, following, by_branch, by_class = score
         splits[size, ITEM], splits[size, FOLLOWING] = item, following
         splits[size, ORDINARY] = ordinary
-        splits[size, GAIN] = float(whole - spread + order - order_before) / divisor - penalty
-        splits[size, SPLIT_INFORMATION] = float(whole - spread) / divisor
+        splits[size, GAIN] = (
+            float(whole - by_branch + by_class - unsplit_by_class) / divisor - penalty
+        )
+        splits[size, SPLIT_INFORMATION] = float(whole - by_branch) / divisor
         return size + (item != NONE)
 
     size = 0
     for run in runs:
         start, stop, ordered, _ = run
         if ordered:
-            base = whole - order_before
+            base = whole - unsplit_by_class
             score, n_cuts = split_at_best_cut(entropy, counts, totals, run, unit, min_weight, base)
             penalty = ln(float(max(n_cuts, 1))) / (max(total, 1) * unit)
             if record(size, score, penalty, True) > size and splits[size, GAIN] > 0:
@@ -163,16 +176,17 @@ def best_split(
                 by_term[item, 0] += having
                 by_term[item, 1] += x_ln_x(entropy, having) + x_ln_x(entropy, lacking) - unsplit
     for item in terms[:n_terms]:
-        having, order = by_term[item, 0], by_term[item, 1] + order_before
+        having, by_class = by_term[item, 0], by_term[item, 1] + unsplit_by_class
         by_term[item, 0] = by_term[item, 1] = 0
         if min(having, total - having) * unit >= min_weight:
-            spread = x_ln_x(entropy, having) + x_ln_x(entropy, total - having)
-            size = record(size, (item, NONE, spread, order), 0.0, many_values > 0)
+            by_branch = x_ln_x(entropy, having) + x_ln_x(entropy, total - having)
+            size = record(size, (item, NONE, by_branch, by_class), 0.0, many_values > 0)
     result[0], result[1] = highest_gain_ratio(splits[:size])
 
 
 @compiled
 def highest_gain_ratio(splits: HostArray) -> tuple[int, int]:
+    """Choose the best gain ratio among the splits with at least the average gain, as C4.5 does."""
     any_ordinary = splits[:, ORDINARY].any()
     gains, n_averaged = 0, 0
     for k in range(len(splits)):

@@ -1,4 +1,7 @@
-"""`sweeps.sweep` as a compiled loop. It has the same operations in the same order."""
+"""The sweep operator of the additive learner as a compiled loop.
+
+It has the operations of the NumPy form in the same order, so both give the same bits.
+"""
 
 import numpy as np
 
@@ -15,6 +18,7 @@ def sweep_in_turn(
     blocks: HostArray,
     pivots: HostArray,
 ) -> None:
+    """Sweep each of the ``blocks`` on its pivot, or reverse the sweep if that is already swept."""
     width = np.uint64(matrices.shape[1])
     column, scaled = local((width,), np.float64), local((width,), np.float64)
     for turn in range(len(blocks)):
@@ -24,7 +28,8 @@ def sweep_in_turn(
         for k in range(width):
             column[k], scaled[k] = matrix[at, k], matrix[at, k] / pivot
         for line in range(width):
-            if scaled[line] != 0:  # most rules on text do not overlap
+            # Most rules on text do not overlap, so most lines can be skipped.
+            if scaled[line] != 0:
                 subtract(matrix, line, scaled[line], column)
         for k in range(width):
             matrix[at, k] = matrix[k, at] = scaled[k] * sign

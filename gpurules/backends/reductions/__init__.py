@@ -1,1 +1,1 @@
-"""From histograms to the few numbers that a learner asks for, written once in the array API."""
+"""The reductions of histograms to the few numbers that a learner asks for, in the array API."""

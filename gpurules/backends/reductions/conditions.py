@@ -1,4 +1,4 @@
-"""Each job's best condition under each heuristic.
+"""Reductions over single conditions: the best under each heuristic, and the weights of a list.
 
 A condition's *code* is ``2 * item + negated``. The lowest code wins a tie.
 """
@@ -14,11 +14,14 @@ from gpurules.backends.scores import NEGATED_FORMS, PLAIN_FORMS, Contingency, Ki
 
 
 class BestConditions:
-    """For jobs whose groups are positives and negatives. Only touched items offer conditions.
+    """Finds each job's best condition under each heuristic.
 
-    ``heuristics`` is float64 ``[jobs, heuristics, 5]``, the fields of `scores.Heuristic`; kinds and
-    forms are the same for all jobs. A job's line has the cover's own two counts, and then for each
-    heuristic a (code, p, n), or (NONE, 0, 0).
+    A job's groups are its positives and its negatives, and only the items in its rows offer
+    conditions. ``heuristics`` is float64 ``[jobs, heuristics, 5]``, the fields of
+    `scores.Heuristic`. The kinds and forms are the same for all jobs.
+
+    A job's line has the two counts of its cover, and then (code, p, n) for each heuristic. A
+    heuristic that admits no condition has (NONE, 0, 0).
     """
 
     def __init__(self, heuristics: HostArray, unit: float) -> None:
@@ -49,17 +52,18 @@ class BestConditions:
     def _winners(
         self, layout: Layout, kind: Kind, fields: HostArray, totals: Array, found: list[Array]
     ) -> Array:
-        """``[jobs, 3]``: the best of the candidates, which are arrays of job, code, p and n."""
+        """Pick each job's best as ``[jobs, 3]``. ``found`` has arrays of job, code, p and n."""
         device, xp, n_jobs = layout.device, layout.device.xp, len(fields)
         by_job = [weight(xp, totals[:, side], self.unit) for side in (0, 1)]
-        by_job += [device.upload(own.copy()) for own in fields.T[2:]]
-        # What all jobs share is broadcast. An empty cover's totals would divide by zero.
+        by_job += [device.upload(array.copy()) for array in fields.T[2:]]
+        # A value that all jobs share is broadcast. The totals of an empty cover are not, since they
+        # would cause a division by zero.
         is_shared = [n_jobs == 1 and found[0].shape[0] > 0] * 2
-        is_shared += [len(set(own)) == 1 for own in fields.T[2:].tolist()]
+        is_shared += [len(set(array)) == 1 for array in fields.T[2:].tolist()]
 
         def counted(job: Array, _: Array, p: Array, n: Array) -> tuple[Contingency, Array]:
             pairs = zip(by_job, is_shared, strict=True)
-            *shared, min_p = (own[:1] if same else xp.take(own, job) for own, same in pairs)
+            *shared, min_p = (array[:1] if same else xp.take(array, job) for array, same in pairs)
             c = Contingency(weight(xp, p, self.unit), weight(xp, n, self.unit), *shared)
             return c, c.p >= min_p
 
@@ -69,7 +73,7 @@ class BestConditions:
             to_beat = device.zeros(n_jobs, xp.float64)
             device.scatter_max(to_beat, found[0], xp.where(is_enough, floor, 0.0))
             (at,) = xp.nonzero(ceiling >= to_beat[found[0]])
-            found = [own[at] for own in found]
+            found = [array[at] for array in found]
             c, is_enough = counted(*found)
         (value, admitted), (job, code, p, n) = kind.formula(c, layout.ln), found
         (at,) = xp.nonzero(admitted & is_enough)
@@ -84,6 +88,7 @@ class BestConditions:
 
 
 def weight(xp: Array, units: Array, unit: float) -> Array:
+    """Convert fixed-point integers to floats."""
     return xp.astype(units, xp.float64) * unit
 
 
@@ -111,7 +116,7 @@ def sides(layout: Layout, histogram: Histogram) -> tuple[Array, Array]:
 
 
 def arg_max_by_job(device: Device, job: Array, value: Array, code: Array, n_jobs: int) -> Array:
-    """The position of each job's highest value; of the lowest code among equals."""
+    """The index of each job's highest value. Among equal values, the lowest code wins."""
     xp = device.xp
 
     def at_maximum(job: Array, value: Array) -> Array:
@@ -124,9 +129,10 @@ def arg_max_by_job(device: Device, job: Array, value: Array, code: Array, n_jobs
 
 
 class ListedConditions(NamedTuple):
-    """A line for each code: the weight that its condition keeps of each group of its job.
+    """Weighs given conditions: each gets a line with the weight that it keeps of each group.
 
-    Job ``j`` has the codes ``codes[starts[j]:starts[j + 1]]``. Their items need not be touched.
+    Job ``j`` has the codes ``codes[starts[j]:starts[j + 1]]``. Their items need not be in the
+    histogram.
     """
 
     codes: HostArray
@@ -138,7 +144,8 @@ class ListedConditions(NamedTuple):
         codes = device.upload(self.codes[starts[0] : starts[-1]].astype(np.int64))
         job = device.upload(np.repeat(np.arange(n_jobs), np.diff(starts)))
         item, is_negated = codes >> 1, codes & 1 == 1
-        # Each job has a cell an item, and before them an empty one, which NONE leads to.
+        # Each job has a cell for each item. An empty cell comes before them, and the item NONE
+        # indexes that.
         width = layout.n_items + 1
         touched, origin = histogram.job * width + histogram.item + 1, job * width + 1
         cell = origin + item

@@ -1,7 +1,8 @@
-"""Signed scores of how well a feature tells a class from the rest: the higher, the more it is for.
+"""Statistics of single features: how well they tell a class from the rest, and their entropy.
 
 A feature is in positives and negatives of weight ``p`` and ``n``, out of ``total_p`` and
-``total_n``. Swapping the two sides reverses the order of the features under each score.
+``total_n``. The scores are signed, and high for a feature that points to the class. Swapping the
+positives and the negatives reverses the order of the features under each score.
 """
 
 from collections.abc import Callable
@@ -16,13 +17,13 @@ from gpurules.backends.scores import chi_square
 
 FeatureScore = Callable[[ArrayLogarithm, Array, Array, Array, Array], Array]
 NAT = 2**30
-"""Entropies are integers of which so many make a nat, so that their sums are exact."""
+"""Entropies are fixed-point integers, so that their sums are exact. This is one nat."""
 
 
 def information_gain(
     ln: ArrayLogarithm, p: Array, n: Array, total_p: Array, total_n: Array
 ) -> Array:
-    """The mutual information of feature and class, times the total weight, with the GSS's sign."""
+    """The mutual information of feature and class, times the total weight, signed as `gss` is."""
     xp, total = ln.xp, total_p + total_n
 
     def cell(weight: Array, of_feature: Array, of_class: Array) -> Array:
@@ -37,7 +38,7 @@ def information_gain(
 
 
 def odds_ratio(ln: ArrayLogarithm, p: Array, n: Array, total_p: Array, total_n: Array) -> Array:
-    """With half a row added to each cell, so that it is finite, and grows with the evidence."""
+    """The odds ratio, with half a row added to each cell so that it stays finite."""
     return (p + 0.5) * (total_n - n + 0.5) / ((n + 0.5) * (total_p - p + 0.5))
 
 
@@ -55,7 +56,10 @@ FEATURE_SCORES: dict[str, FeatureScore] = {
 
 
 class SpanEntropies(NamedTuple):
-    """For one job: a line with the entropy of each span of items, by the last group's weight."""
+    """Finds the entropy of each span of items, with its terms taken as independent.
+
+    It takes one job, whose last group has the weights, and returns one line.
+    """
 
     spans: HostArray
     """It has an int64 line (start, stop) for each table column or range of terms."""
@@ -68,7 +72,8 @@ class SpanEntropies(NamedTuple):
             share = xp.where(weights > 0, xp.astype(weights, xp.float64) / total, 1.0)
             return xp.astype(-share * layout.ln(share) * NAT, xp.int64)
 
-        # The absence of a term says something too. That of a category is another's presence.
+        # A term's absence is an outcome too. A category's absence is already counted, as the
+        # presence of another.
         is_term = xp.take(device.upload(~layout.in_run), item)
         absent = xp.where(is_term, totals[:, -1] - counts[:, -1], 0)
         sums = xp.cumulative_sum(surprise(counts[:, -1]) + surprise(absent), include_initial=True)

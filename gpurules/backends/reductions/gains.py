@@ -1,6 +1,9 @@
 """The conditions of highest second-order gain, from histograms of gradients and curvatures.
 
-The formulas take scalars or arrays, and their order of operations is part of the contract.
+The gain is the loss that a regularised Newton step saves, as in gradient boosting. In the formulas,
+``total`` has the sums of a cover, and ``kept`` those of the rows that a condition keeps. They take
+scalars or arrays. Their order of operations is part of the contract, so that every backend gets the
+same bits.
 """
 
 import math
@@ -17,11 +20,12 @@ from gpurules.backends.reductions.conditions import arg_max_by_job, sides, weigh
 GRADIENT, CURVATURE, POSITIVES, WEIGHT = range(4)
 """The groups of a histogram of gradients."""
 TINY = 1e-9
-SHORTLISTED_FROM = 4  # items a bucket
+SHORTLISTED_FROM = 4
+"""A shortlist pays from this many items for each of its buckets."""
 
 
 class Sums(NamedTuple):
-    """Of some rows, in one output."""
+    """The weighted sums over a set of rows, in one output."""
 
     gradient: Array
     curvature: Array
@@ -30,7 +34,11 @@ class Sums(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """See `ridge`."""
+    """The settings of `ridge`, which is ``strength / (least_evidence + evidence**2)``.
+
+    The odds behind the evidence are smoothed with ``imagined_rows`` pseudo-rows. ``imagined_rare``
+    adds more of them, the rarer the class is.
+    """
 
     strength: float
     least_evidence: float
@@ -38,33 +46,36 @@ class Prior(NamedTuple):
     imagined_rare: float
 
 
-def ridge(ln: Logarithm, prior: Prior, own: Sums, total: Sums, sign: Array) -> Array:
-    """How tightly the points of some rows are held to 0: less, the more they say on their own.
+def ridge(ln: Logarithm, prior: Prior, kept: Sums, total: Sums, sign: Array) -> Array:
+    """The L2 regularisation of a condition's points. It is weaker where the evidence is strong.
 
-    What they say is their log odds ratio against the other rows, if that has the points' sign.
+    The evidence is the log odds ratio of the kept rows against the rest of the cover. It counts
+    only if it has the same ``sign`` as the points.
     """
     share = (total.positives + 0.5) / (total.weight + 1.0)
     imagined = prior.imagined_rows + prior.imagined_rare / (share * (1.0 - share))
     p, n = imagined * share, imagined * (1.0 - share)
-    negatives = own.weight - own.positives
+    negatives = kept.weight - kept.positives
     other_negatives = total.weight - total.positives - negatives
-    inside = (own.positives + p) / (negatives + n)
-    outside = (total.positives - own.positives + p) / (other_negatives + n)
+    inside = (kept.positives + p) / (negatives + n)
+    outside = (total.positives - kept.positives + p) / (other_negatives + n)
     evidence = ln(inside / outside)
-    evidence = (evidence + sign * abs(evidence)) / 2.0  # 0 if the signs differ
+    # This is 0 if the signs differ.
+    evidence = (evidence + sign * abs(evidence)) / 2.0
     return prior.strength / (prior.least_evidence + evidence * evidence)
 
 
-def net_of_total(own: Sums, total: Sums) -> tuple[Array, Array]:
-    """The gradient and curvature that are left once all the rows have moved together."""
-    share = own.curvature / (total.curvature + TINY)
-    return own.gradient - share * total.gradient, own.curvature * (1.0 - share)
+def net_of_total(kept: Sums, total: Sums) -> tuple[Array, Array]:
+    """The gradient and curvature of the kept rows, after the cover has got its own intercept."""
+    share = kept.curvature / (total.curvature + TINY)
+    return kept.gradient - share * total.gradient, kept.curvature * (1.0 - share)
 
 
 def gain(gradient: Array, curvature: Array) -> Array:
     """The loss that a Newton step saves, in nats.
 
-    The third, as in Bernstein's inequality, allows for the curvature that a long step meets.
+    A third of the gradient is added to the curvature, as in Bernstein's inequality. This allows for
+    the growth of the curvature along a long step.
     """
     return gradient * gradient / (2.0 * (curvature + abs(gradient) / 3.0))
 
@@ -74,24 +85,25 @@ def divides(kept: Array, whole: Array, least: int) -> Array:
     return (kept >= least) & (whole - kept >= least)
 
 
-def split_gain(ln: Logarithm, prior: Prior, own: Sums, total: Sums) -> Array:
-    """The gain of giving some of the rows points of their own."""
-    gradient, curvature = net_of_total(own, total)
+def split_gain(ln: Logarithm, prior: Prior, kept: Sums, total: Sums) -> Array:
+    """The gain of giving the kept rows other points than the rest of their cover."""
+    gradient, curvature = net_of_total(kept, total)
     sign = gradient / (abs(gradient) + 1e-300)
-    return gain(gradient, curvature + ridge(ln, prior, own, total, sign))
+    return gain(gradient, curvature + ridge(ln, prior, kept, total, sign))
 
 
 class BestGains(NamedTuple):
-    """Each job's ``size`` conditions of highest `split_gain`, among those above ``least``.
+    """Finds each job's ``size`` conditions of highest `split_gain`, among those above ``least``.
 
-    The conditions are: having a term, a category or a missing value; and for an ordered column,
-    the best threshold whose net gradient is positive, and the best whose is not. A threshold is
-    "up to this bin" or, where values can be missing, also "above it". With ``against``, that one
-    competes with those of the other sign, so that a rise and a fall each have their best.
+    Each term, category and missing value offers one condition: that the row has it. An ordered
+    column offers two: its best threshold with a positive net gradient, and its best other one. A
+    threshold is "up to this bin" or, where values can be missing, also "above this bin". With
+    ``against``, an "above" threshold competes with those of the opposite sign, so that a rising and
+    a falling effect each get their best threshold.
 
-    A job's line has five numbers for the cover (NONE, and its four sums), and five for each
-    condition, the best first: ``2 * item + negated``, and its sums. The lowest code wins a tie.
-    The rest are (NONE, 0, 0, 0, 0).
+    A job's line starts with NONE and the four sums of its cover. Each condition follows, the best
+    first, as ``2 * item + negated`` and its four sums. The lowest code wins a tie. Unused places
+    hold (NONE, 0, 0, 0, 0).
     """
 
     size: int
@@ -105,22 +117,22 @@ class BestGains(NamedTuple):
 
     @property
     def least_units(self) -> int:
-        """``least_weight`` as the histogram counts it. Neither side may be empty."""
+        """``least_weight`` in fixed-point units. It is at least 1, so neither side is empty."""
         return math.ceil(min(max(self.least_weight / self.fixed_point.unit, 1), 2**53))
 
     def __call__(self, layout: Layout, histogram: Histogram, jobs: slice) -> Array:
         device, xp, n_jobs = layout.device, layout.device.xp, histogram.totals.shape[0]
         job, code, counts = _offered(layout, self._shortlisted(layout, histogram), self.least_units)
-        own, total = self.sums(xp, counts), self.sums(xp, xp.take(histogram.totals, job, axis=0))
-        gradient, curvature = net_of_total(own, total)
+        kept, total = self.sums(xp, counts), self.sums(xp, xp.take(histogram.totals, job, axis=0))
+        gradient, curvature = net_of_total(kept, total)
         column = xp.astype(layout.first_bin[code >> 1], xp.int64)
         # The ridge only lowers a gain, so most conditions are spared its logarithm.
         may_pay = gain(gradient, curvature + TINY) > self.least
         if not self.against:
             may_pay &= (gradient > 0) | (column != NONE)
         (at,) = xp.nonzero(may_pay)
-        own, total = (Sums(*(values[at] for values in sums)) for sums in (own, total))
-        value = split_gain(layout.ln, self.prior, own, total)
+        kept, total = (Sums(*(values[at] for values in sums)) for sums in (kept, total))
+        value = split_gain(layout.ln, self.prior, kept, total)
         at, value = at[value > self.least], value[value > self.least]
 
         is_kept = column[at] == NONE
@@ -149,10 +161,11 @@ class BestGains(NamedTuple):
         return xp.concat([*covers, xp.reshape(lines, (n_jobs, 5 * self.size))], axis=1)
 
     def _shortlisted(self, layout: Layout, histogram: Histogram) -> Histogram:
-        """Without most of the terms and categories that cannot be among the best.
+        """Drop most of the terms and categories that cannot be among the best.
 
-        The items of a job are dealt into buckets, and each bucket's most promising is judged in
-        full. At least ``size`` conditions reach the ``size``th best of those.
+        A job's items are hashed into buckets, and the exact gain is computed only for the item with
+        the highest upper bound in each. At least ``size`` conditions reach the ``size``th best of
+        these gains, so an item whose bound is below it can go.
         """
         device, xp, (job, item, counts, totals) = layout.device, layout.device.xp, histogram
         n_jobs, n_buckets = totals.shape[0], 4 * self.size
@@ -160,17 +173,18 @@ class BestGains(NamedTuple):
             return histogram
 
         def sums_at(at: Array) -> tuple[Sums, Sums]:
-            own, total = xp.take(counts, at, axis=0), xp.take(totals, job[at], axis=0)
-            return self.sums(xp, own), self.sums(xp, total)
+            kept, total = xp.take(counts, at, axis=0), xp.take(totals, job[at], axis=0)
+            return self.sums(xp, kept), self.sums(xp, total)
 
-        # A gain is under 3/2 of the net gradient, which is within the total's of the gradient.
+        # A gain is less than 3/2 of the absolute net gradient. That is at most the item's absolute
+        # gradient plus the cover's.
         slack = xp.abs(totals[:, GRADIENT])
         reach = xp.abs(counts[:, GRADIENT]) + (slack[job] if n_jobs > 1 else slack)
         reach = weight(xp, reach, 1.5 * scores.ROUNDING_ROOM * self.fixed_point.gradient_unit)
         is_plain = xp.take(layout.forms, item) == scores.PRESENT | scores.ABSENT
         (at,) = xp.nonzero(is_plain & (reach > self.least))
-        own, total = sums_at(at)
-        gradient, curvature = net_of_total(own, total)
+        kept, total = sums_at(at)
+        gradient, curvature = net_of_total(kept, total)
         is_offered = divides(counts[:, WEIGHT][at], totals[:, WEIGHT][job[at]], self.least_units)
         if not self.against:
             is_offered &= gradient > 0
@@ -189,7 +203,7 @@ class BestGains(NamedTuple):
         return Histogram(job[at], item[at], xp.take(counts, at, axis=0), totals)
 
     def sums(self, xp: Array, counts: Array) -> Sums:
-        """From integers ``[..., 4]``."""
+        """Convert fixed-point integers ``[..., 4]`` to floats."""
         units = [self.fixed_point.gradient_unit] * 2 + [self.fixed_point.unit] * 2
         return Sums(*(weight(xp, counts[..., k], unit) for k, unit in enumerate(units)))
 
@@ -212,11 +226,14 @@ def _offered(layout: Layout, histogram: Histogram, least_units: int) -> tuple[Ar
 
 
 class Recentred(NamedTuple):
-    """`BestGains`, once ``added`` has been added to the sums of the covers."""
+    """Applies `BestGains` after adding ``added`` to the sums of the covers.
+
+    A shard of a cluster uses it to net its gradients by the mean of all the shards.
+    """
 
     best: BestGains
     added: HostArray
-    """int64 ``[jobs, 4]``."""
+    """The four sums to add for each job, as int64 ``[jobs, 4]``."""
 
     def __call__(self, layout: Layout, histogram: Histogram, jobs: slice) -> Array:
         totals = histogram.totals + layout.device.upload(self.added[jobs])
@@ -224,16 +241,19 @@ class Recentred(NamedTuple):
 
 
 class SumsOf(NamedTuple):
-    """A line of sums for each pair of job and item. The item NONE stands for the whole cover."""
+    """Looks up the four sums of given (job, item) pairs, which a cluster asks of its shards.
+
+    Each pair gets a line. The item NONE stands for the whole cover.
+    """
 
     job: HostArray
     item: HostArray
-    """int64, as ``job`` is. The pairs are distinct, and in order."""
+    """Both arrays are int64. The pairs are distinct and sorted."""
 
     def __call__(self, layout: Layout, histogram: Histogram, jobs: slice) -> Array:
         device, xp, n_jobs = layout.device, layout.device.xp, histogram.totals.shape[0]
-        own = slice(*np.searchsorted(self.job, [jobs.start, jobs.start + n_jobs]))
-        job, item = device.upload(self.job[own] - jobs.start), device.upload(self.item[own])
+        wanted = slice(*np.searchsorted(self.job, [jobs.start, jobs.start + n_jobs]))
+        job, item = device.upload(self.job[wanted] - jobs.start), device.upload(self.item[wanted])
         as_one = histogram._replace(item=histogram.job * layout.n_items + histogram.item)
         at = as_one.places(device, job * layout.n_items + item)
         sums = xp.take(histogram.padded_counts(device), at, axis=0)

@@ -1,6 +1,7 @@
-"""The screen for pairs of conditions that gain nothing alone: which to try, and which interact.
+"""The search for pairs of conditions that gain nothing alone, but interact.
 
-No shape depends on the data, so nothing here waits for a GPU.
+`MostEven` picks the conditions to try, and `BestPairs` finds the pairs among them. No array's shape
+depends on the data, so nothing here waits for a GPU.
 """
 
 from typing import NamedTuple
@@ -14,10 +15,10 @@ from gpurules.backends.scores import PLAIN_FORMS
 
 
 class MostEven(NamedTuple):
-    """For one job: a line of the items whose plain conditions divide its weight most evenly.
+    """Finds the items whose plain conditions divide the weight of one job most evenly.
 
-    The weight is the histogram's last group. A condition is the more even, the more its lighter
-    side weighs, and the lowest item wins a tie. NONE stands for one that is not offered.
+    The weight is the histogram's last group. Conditions are ranked by the weight of their lighter
+    side, and the lowest item wins a tie. The result is one line of items, padded with NONE.
     """
 
     size: int
@@ -35,7 +36,7 @@ class MostEven(NamedTuple):
 
 
 def _is_redundant(layout: Layout, item: Array, is_touched: Array, lighter: Array) -> Array:
-    """Flags all but the most even of a column's thresholds, or of its only two values."""
+    """Flag all but the most even item of each column that is ordered or has only two values."""
     device, xp, n_runs = layout.device, layout.device.xp, len(layout.runs)
     stops = device.upload(np.array([run.stop for run in layout.runs], np.int64))
     starts = device.upload(np.array([*(run.start for run in layout.runs), layout.n_items]))
@@ -46,17 +47,15 @@ def _is_redundant(layout: Layout, item: Array, is_touched: Array, lighter: Array
     competes = in_column & ((layout.first_bin[item] != NONE) | (n_values[column] == 2))
     leads = competes
     for key in (lighter, layout.n_items - item):
-        values, best = (
-            weight(xp, xp.where(leads, key, 0), 1.0),
-            device.zeros(n_runs + 1, xp.float64),
-        )
+        values = weight(xp, xp.where(leads, key, 0), 1.0)
+        best = device.zeros(n_runs + 1, xp.float64)
         device.scatter_max(best, column, values)
         leads = leads & (values == best[column])
     return competes & ~leads
 
 
 class Cells(NamedTuple):
-    """A sum over the rows that are in both of two masks, in just one, and in neither."""
+    """The 2 by 2 table of two masks: sums over the rows in both, in only one, and in neither."""
 
     both: Array
     first: Array
@@ -65,12 +64,12 @@ class Cells(NamedTuple):
 
 
 def cells(both: Array, first: Array, second: Array, total: Array) -> Cells:
-    """From the sums over the rows in both masks, in each, and over all the rows."""
+    """Make the table from the sums over the rows in both masks, in each mask, and in all."""
     return Cells(both, first - both, second - both, total - first - second + both)
 
 
 def are_filled(h: Cells) -> Array:
-    """A cell without curvature counts as empty."""
+    """Whether no cell is empty. A cell without curvature counts as empty."""
     return (h.both > 0) & (h.first > 0) & (h.second > 0) & (h.neither > 0)
 
 
@@ -87,7 +86,7 @@ def interaction_gain(g: Cells, h: Cells, unit: float) -> Array:
 
 
 class BestPairs(NamedTuple):
-    """Each output's ``size`` pairs of masks of highest `interaction_gain`, with no empty cell.
+    """Finds each output's ``size`` pairs of highest `interaction_gain` that have no empty cell.
 
     The first mask must have all the rows. A pair's *code* is ``second * masks + first``, where
     ``first < second``, and the lowest wins a tie. There is a line for each pair, the best first:
@@ -116,7 +115,7 @@ class BestPairs(NamedTuple):
         return interaction_gain(g, h, self.unit)
 
     def lines(self, device: Device, sums: Array, codes: Array) -> Array:
-        """The result, from the codes ``[outputs, pairs]`` of the best."""
+        """Build the result from the codes ``[outputs, pairs]`` of the best pairs."""
         xp, n_masks, columns = device.xp, sums.shape[2], [codes]
         both = xp.maximum(codes, 0)
         places = (both, both % n_masks * n_masks, both - both % n_masks, xp.zeros_like(both))
@@ -127,7 +126,7 @@ class BestPairs(NamedTuple):
 
 
 def highest(xp: Array, values: Array, size: int) -> Array:
-    """The places of up to ``size`` values of each line: the highest first, and then the earliest.
+    """The indices of the ``size`` highest values of each line, best first. Ties go to the first.
 
     The standard has no partial sort, but sorting values or bytes is far quicker than a stable
     ``argsort`` of them all.
@@ -141,5 +140,5 @@ def highest(xp: Array, values: Array, size: int) -> Array:
 
 
 def _along(xp: Array, lines: Array, places: Array) -> Array:
-    """Each line's elements at its places."""
+    """Index each line by its own places, as `np.take_along_axis` does."""
     return lines[xp.arange(lines.shape[0], device=lines.device)[:, None], places]

@@ -1,8 +1,8 @@
-"""C4.5's split of each job, whose groups are the classes.
+"""The reductions of the tree learners: C4.5's best split, and 1R's best column.
 
-A term splits rows two ways, a numeric column at one cut, and any other column by its values.
-Rows with a missing value form a branch of their own. No shape here depends on the data, so none
-of it waits for a GPU.
+The groups of a job are the classes. A term splits the rows two ways, a numeric column at one cut,
+and any other column by its values. Rows with a missing value form a separate branch. No array's
+shape depends on the data, so nothing here waits for a GPU.
 """
 
 import math
@@ -19,7 +19,9 @@ from gpurules.backends.losses import FixedPoint
 from gpurules.backends.reductions.conditions import sides, weight
 
 LARGEST_TABLE = 2**20
-GAIN_GRID = 2.0**32  # gains are rounded to this, so that their sum does not depend on its order
+# Gains are rounded to multiples of the inverse of this, so that their sum does not depend on its
+# order.
+GAIN_GRID = 2.0**32
 GAIN_SLACK = 0.001 * LN2
 MOST_ROWS_A_SIDE = 25.0
 MANY_VALUES = 10
@@ -33,7 +35,7 @@ class SplitRules(NamedTuple):
 
 
 class Splitter:
-    """The tables of one fit."""
+    """Scores C4.5's splits. It holds the tables that stay the same throughout a fit."""
 
     def __init__(self, layout: Layout, fixed_point: FixedPoint) -> None:
         self.layout, self.device, self.xp = layout, layout.device, layout.device.xp
@@ -57,7 +59,7 @@ class Splitter:
             return self.device.full((n_jobs, 2), NONE, xp.int64)
         usable, gain, split_information = self._score_columns(histogram, rules)
 
-        # C4.5's rule: the best gain ratio, among columns with at least the average gain.
+        # C4.5 takes the best gain ratio among the columns with at least the average gain.
         ordinary = usable & (xp.astype(self.n_categories[item], xp.float64) < rules.many_values)
         none_ordinary = self._sum_by(job, ordinary, n_jobs) == 0
         averaged = xp.where(none_ordinary, usable, ordinary)
@@ -77,14 +79,17 @@ class Splitter:
         return xp.stack([chosen, self._pick(job, following, item, n_jobs)], axis=1)
 
     def _score_columns(self, histogram: Histogram, rules: SplitRules) -> tuple[Array, Array, Array]:
-        """Which entries stand for a usable column, and its gain and split information in nats."""
+        """Flag the entry that stands for each usable column, and score its split.
+
+        The scores are the information gain and the split information, in nats.
+        """
         xp, weight, (job, item, counts, totals) = self.xp, self.weight, histogram
         size = item.shape[0]
         first_key = job * self.layout.n_items
         head = xp.searchsorted(first_key + item, first_key + self.column[item])
         is_bin = self.layout.first_bin[item] != NONE
         is_category = self.n_categories[item] > 0
-        own = xp.sum(counts, axis=1)
+        item_weight = xp.sum(counts, axis=1)
 
         lower, upper = sides(self.layout, histogram)
         upper = xp.where(is_bin[:, None], upper - counts, upper)
@@ -95,28 +100,30 @@ class Splitter:
         is_cut = xp.minimum(weight(sizes[0]), weight(sizes[1])) >= xp.where(
             is_bin, least, rules.min_weight
         )
-        is_cut &= (own > 0) & (is_bin | ~self.in_run[item])
+        is_cut &= (item_weight > 0) & (is_bin | ~self.in_run[item])
 
         def over_branches(two_way: list[Array], by_value: Array) -> Array:
             return xp.where(
                 is_category, self._sum_by(head, by_value, size), sum(two_way[1:], two_way[0])
             )
 
-        spread = over_branches([self.x_ln_x(s) for s in sizes], self.x_ln_x(own))
-        order = over_branches([self._order(branch) for branch in branches], self._order(counts))
+        by_branch = over_branches([self.x_ln_x(s) for s in sizes], self.x_ln_x(item_weight))
+        by_class = over_branches(
+            [self._class_terms(branch) for branch in branches], self._class_terms(counts)
+        )
         total = xp.sum(totals, axis=1)
-        split_information = self.x_ln_x(total)[job] - spread
-        gain = split_information + order - self._order(totals)[job]
+        split_information = self.x_ln_x(total)[job] - by_branch
+        gain = split_information + by_class - self._class_terms(totals)[job]
         divisor = xp.astype(xp.maximum(total, 1), xp.float64)[job] * self.scale
         gain, split_information = (
             xp.astype(x, xp.float64) / divisor for x in (gain, split_information)
         )
 
         best_cut = self._first_highest(head, item, is_cut, gain, size)
-        # Choosing one of many cuts has a penalty: the bits that name it.
+        # Choosing one of many cuts is penalised by the information that it takes to name it.
         n_cuts = xp.astype(xp.maximum(self._sum_by(head, is_cut, size), 1), xp.float64)
         gain = gain - self.layout.ln(n_cuts) / weight(xp.maximum(total, 1))[job]
-        n_heavy = self._sum_by(head, weight(own) >= rules.min_weight, size)
+        n_heavy = self._sum_by(head, weight(item_weight) >= rules.min_weight, size)
         by_values = is_category & (head == self.device.arange(size)) & (n_heavy >= 2)
         return by_values | (best_cut & (~is_bin | (gain > 0))), gain, split_information
 
@@ -128,8 +135,11 @@ class Splitter:
         x = xp.astype(xp.maximum(units, 1), xp.float64)
         return xp.astype(x * self.layout.ln(x) * self.scale, xp.int64)
 
-    def _order(self, counts: Array) -> Array:
-        """The sum of x ln x over the classes: what entropy takes from that of their total."""
+    def _class_terms(self, counts: Array) -> Array:
+        """The sum of x ln x over the classes.
+
+        A branch's entropy times its weight is the x ln x of that weight, minus this sum.
+        """
         return self.xp.sum(self.x_ln_x(counts), axis=1)
 
     def _sum_by(self, segment: Array, values: Array, n_segments: int) -> Array:
@@ -141,7 +151,7 @@ class Splitter:
     def _first_highest(
         self, segment: Array, item: Array, among: Array, value: Array, n_segments: int
     ) -> Array:
-        """Flags the entry of highest value in each segment; the lowest item of equals."""
+        """Flag the entry of highest value in each segment. The lowest item wins a tie."""
         xp = self.xp
         for key in (value, -xp.astype(item, xp.float64)):
             highest = self.device.full(n_segments, -math.inf, xp.float64)
@@ -157,7 +167,7 @@ class Splitter:
 
 
 class GainRatioSplit(NamedTuple):
-    """A job's line is a `requests.Split`, or twice NONE."""
+    """Finds C4.5's split of each job. Its line is a `requests.Split`, or (NONE, NONE)."""
 
     splitter: Splitter
     rules: SplitRules
@@ -167,7 +177,11 @@ class GainRatioSplit(NamedTuple):
 
 
 class BestColumn(NamedTuple):
-    """For one job, whose groups are the classes: lines of an item, or NONE, and its counts."""
+    """Finds the column or term that classifies most rows rightly on its own, as 1R does.
+
+    It takes one job. Each line of the result has one of the winner's items, or NONE, and that
+    item's weight in each class. All numeric columns are scanned side by side.
+    """
 
     splitter: Splitter
     min_bucket: float
@@ -184,15 +198,15 @@ class BestColumn(NamedTuple):
             at = xp.reshape(histogram.places(device, device.upload(bins.reshape(-1))), bins.shape)
             counts = _in_buckets(splitter, counts, at, self.min_bucket / splitter.unit)
 
-        own, column = counts[:-1, :], splitter.column[item]
+        by_item, column = counts[:-1, :], splitter.column[item]
         right = xp.where(
             splitter.n_categories[item] >= MANY_VALUES,
-            _right_if_left_out(xp, own, totals, max(round(1 / splitter.unit), 1)),
-            xp.max(own, axis=1),
+            _right_if_left_out(xp, by_item, totals, max(round(1 / splitter.unit), 1)),
+            xp.max(by_item, axis=1),
         )
-        right += xp.where(splitter.in_run[item], 0, xp.max(totals - own, axis=1))
+        right += xp.where(splitter.in_run[item], 0, xp.max(totals - by_item, axis=1))
         scores = device.zeros(layout.n_items, xp.int64)
-        size = xp.sum(own, axis=1)
+        size = xp.sum(by_item, axis=1)
         usable = (size > 0) & (size < xp.sum(totals))
         device.scatter_add(scores, column, right)
         best = xp.argmax(xp.where(usable, scores[column], -1), keepdims=True)
@@ -205,7 +219,7 @@ class BestColumn(NamedTuple):
 
 
 def _bins_by_position(runs: list[Run], filler: int) -> Array:
-    """``[most bins, columns]`` items."""
+    """The items of the ordered columns as ``[most bins, columns]``, padded with ``filler``."""
     start, stop = np.array([(run.start, run.known_stop) for run in runs], np.int64).T
     bins = start + np.arange(max((stop - start).max(), 1))[:, None]
     return np.where(bins < stop, bins, filler)
@@ -214,7 +228,8 @@ def _bins_by_position(runs: list[Run], filler: int) -> Array:
 def _in_buckets(splitter: Splitter, counts: Array, at: Array, least: float) -> Array:
     """Move the counts of each bin, whose entries are ``at``, to the first bin of its bucket.
 
-    The open bucket absorbs the next bin if its majority is under ``least``, or is the bin's too.
+    A bucket absorbs the next bin if its majority class weighs less than ``least``, or is that bin's
+    majority class too.
     """
     device, xp = splitter.device, splitter.xp
     head = at[0, :]
@@ -238,7 +253,7 @@ def _in_buckets(splitter: Splitter, counts: Array, at: Array, least: float) -> A
 
 
 def _right_if_left_out(xp: Array, counts: Array, totals: Array, one_row: int) -> Array:
-    """For each value, the weight that is classified rightly by the value's other rows.
+    """For each value, the weight that it classifies rightly under leave-one-out.
 
     Counting a row's own vote would let a column of many rare values win by memorising.
     """
@@ -247,7 +262,8 @@ def _right_if_left_out(xp: Array, counts: Array, totals: Array, one_row: int) ->
     others = xp.where(classes == majority, 0, counts)
     most, rival = xp.max(counts, axis=1), xp.max(others, axis=1)
     lead = xp.maximum(most - one_row, 0) - rival
-    # A tie goes to the heavier class overall, and a row with no others to the default.
+    # A tie goes to the class that is heavier overall. A row that is alone with its value gets the
+    # default class.
     weight = totals[0, :]
     beaten = xp.where(rival > 0, weight[xp.argmax(others, axis=1)], xp.max(weight))
     return xp.where((lead > 0) | ((lead == 0) & (weight[majority[:, 0]] >= beaten)), most, 0)

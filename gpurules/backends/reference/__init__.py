@@ -1,1 +1,1 @@
-"""The definition of the contract, in the array API. It runs on NumPy and on CuPy."""
+"""The backend that defines the contract. It uses only the array API, so it runs on CuPy too."""

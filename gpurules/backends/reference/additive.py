@@ -1,4 +1,8 @@
-"""The rows that count in an additive model, numbered on their own, and those of its rules."""
+"""The reference form of the operations on an additive model.
+
+`Counted` numbers the rows that count in a model. `Scored` works out their scores, gradients and
+curvatures. The functions after them sum these by pair of rules, and by item.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,8 +17,10 @@ from gpurules.backends.losses import CERTAIN, LOSSES, SOFTMAX
 from gpurules.backends.reference.histograms import HistogramBuilder, spans
 
 MASK_BITS_A_PASS = 2**27
-SCORES_A_PASS = 2**15  # keeps the temporaries of a pass in the cache
-DENSE_FROM = 0.1  # of the rows, for the average rule: from here a matrix product beats pairs
+SCORES_A_PASS = 2**15
+"""This keeps the temporary arrays of a pass in the cache."""
+DENSE_FROM = 0.1
+"""A matrix product beats listing pairs once the average rule covers this share of the rows."""
 CELLS_A_PASS, FEWEST_ROWS_A_PRODUCT = 2**18, 2**11
 ENTRIES_A_BATCH = 2**17
 SUMS_A_PRODUCT = 2**22
@@ -27,7 +33,7 @@ def masks_of(device: Device, masks: Array, literals: HostArray) -> Array:
 
 
 class Cells(NamedTuple):
-    """The counted rows of each rule, as places in a flattened ``[outputs, counted rows]``."""
+    """The rows of each rule, as lists of indices into a flattened ``[outputs, counted rows]``."""
 
     key: int
     offsets: Array
@@ -35,7 +41,10 @@ class Cells(NamedTuple):
 
 
 class Counted:
-    """The rows that count in some output. A fold or a sample then costs only what it holds."""
+    """The rows that count in at least one output, numbered from 0.
+
+    The work on a fold or a sample is then proportional to its size.
+    """
 
     def __init__(
         self, device: Device, masks: Array, weights: Array, values: Array, model: AdditiveModel
@@ -43,7 +52,7 @@ class Counted:
         self.device, xp, self._n_rows = device, device.xp, weights.shape[0]
         self._literals = np.concatenate([model.rows, model.truth])
         self._masks = masks_of(device, masks, self._literals)
-        self.is_shared = bool((model.rows == model.rows[0]).all())
+        self.is_shared = model.shared_rows is not None
         """Whether the same rows count in every output."""
         self._mask = xp.asarray((self._masks if self.is_shared else masks)[0, :], copy=True)
         (self.row,) = xp.nonzero(bits.unpack(device, self._mask, self._n_rows))
@@ -52,31 +61,32 @@ class Counted:
         self.targets = xp.astype(self.truth, xp.int32)
         self.targets *= values[self.row] if values.shape[0] else CERTAIN
         self.weight = xp.astype(weights[self.row], xp.int64)[None, :]
-        """A line an output, or one for all. It is 0 where the row does not count."""
+        """The rows' weights in each output, or one line for all. It is 0 if a row does not count.
+        """
         if not self.is_shared:
             self.weight = self.weight * xp.astype(self.flags(self._masks[:n_outputs, :]), xp.int64)
         self.is_unweighted = bool(xp.all(self.weight == 1))
         self._cells: Cells | None = None
 
     def is_current(self, masks: Array) -> bool:
-        """A slot may have been used again since."""
+        """Whether the masks are unchanged. A slot may have been reused since this was made."""
         return bool(self.device.xp.all(masks_of(self.device, masks, self._literals) == self._masks))
 
     def flags(self, masks: Array) -> Array:
-        """``[masks, counted rows]``."""
+        """Unpack masks into booleans ``[masks, counted rows]``."""
         flags = bits.unpack(self.device, masks, self._n_rows)
         return flags if self.size == self._n_rows else self.device.xp.take(flags, self.row, axis=1)
 
     @cached_property
     def place(self) -> Array:
-        """For each of all the rows: its number among these, if it is one of them."""
+        """The number of each row of the data among the counted rows, if it is one of them."""
         place = self.device.zeros(self._n_rows, self.device.xp.int64)
         self.device.scatter(place, self.row, self.device.arange(self.size))
         return place
 
     @property
     def is_member(self) -> Array:
-        """int64 0 or 1, for each of all the rows."""
+        """An int64 flag for each row of the data, which is 1 if the row counts."""
         xp = self.device.xp
         return xp.astype(bits.unpack(self.device, self._mask, self._n_rows), xp.int64)
 
@@ -94,13 +104,13 @@ class Counted:
             line, row = bits.members(device, masks_of(device, masks, literal) & self._mask)
             starts = xp.searchsorted(line, device.arange(len(literal) + 1))
             lengths.append(starts[1:] - starts[:-1])
-            own = xp.repeat(device.upload(output.astype(np.int64) * self.size), lengths[-1])
-            cells.append(xp.astype(own + xp.take(self.place, row), narrowest))
+            first_cell = xp.repeat(device.upload(output.astype(np.int64) * self.size), lengths[-1])
+            cells.append(xp.astype(first_cell + xp.take(self.place, row), narrowest))
         return Cells(model.key, xp.cumulative_sum(xp.concat(lengths)), xp.concat(cells))
 
 
 class Scored:
-    """The counted rows under one model."""
+    """The scores and derivatives of the counted rows under one model."""
 
     def __init__(
         self, layout: Layout, masks: Array, counted: Counted, model: AdditiveModel
@@ -114,7 +124,7 @@ class Scored:
         self.scores += device.upload(model.start[:, None])
 
     def derive(self) -> None:
-        """Weighted ``gradients`` and ``curvatures``, int64 ``[outputs, rows]``, and ``losses``."""
+        """Set the weighted int64 ``gradients`` and ``curvatures`` by row, and the ``losses``."""
         device, xp, shift, loss = self.device, self.xp, self.model.shift, LOSSES[self.model.loss]
         self.gradients, self.curvatures = (
             xp.empty(self.scores.shape, dtype=xp.int64, device=device.place) for _ in range(2)
@@ -125,7 +135,7 @@ class Scored:
             predicted, losses = loss.arrays(xp, self.layout.ln, table, scores, targets)
             gradient, curvature = loss.derivatives(predicted, xp.astype(targets, xp.int64))
             if shift or not self.counted.is_unweighted:
-                # Sizes are shifted, not signed numbers, so that both sides are rounded alike.
+                # Shifting the absolute value rounds positive and negative gradients alike.
                 gradient = xp.sign(gradient) * (xp.abs(gradient) * weight >> shift)
                 curvature, losses = curvature * weight >> shift, losses * weight >> shift
             self.gradients[:, rows], self.curvatures[:, rows] = gradient, curvature
@@ -153,7 +163,8 @@ class Scored:
         for rows, truth, weight in self._passes():
             margin = xp.astype(self.scores[:, rows], xp.int64) // step
             if self.model.loss == SOFTMAX:
-                standing = margin * n_outputs - output  # of equals, the earlier class wins
+                # Among equal scores, the earlier class wins.
+                standing = margin * n_outputs - output
                 leads = standing == (first := xp.max(standing, axis=0))
                 second = xp.max(xp.where(leads, -(2**62), standing), axis=0)
                 margin = -((xp.where(leads, second, first) - standing) // n_outputs)
@@ -167,7 +178,7 @@ class Scored:
         return xp.reshape(sums, (2 * n_outputs, width))
 
     def _passes(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Some rows at a time, with their truth and weight."""
+        """Yield a slice of the rows at a time, with their truth and weight."""
         counted = self.counted
         step = max(64, SCORES_A_PASS // self.scores.shape[0])
         for start in range(0, counted.size, step):
@@ -178,7 +189,10 @@ class Scored:
 def overlaps(
     device: Device, outputs: HostArray, cells: Cells, curvatures: Array, width: int
 ) -> Array:
-    """``[rules, width]``: see `Backend.derivatives`. ``outputs`` has that of each rule."""
+    """The curvature that each rule shares with the rules of its block, as ``[rules, width]``.
+
+    ``outputs`` has the output of each rule. See `Backend.derivatives`.
+    """
     xp, n_rules, n_rows = device.xp, len(outputs), curvatures.shape[1]
     sums, offsets = device.zeros((n_rules, width), xp.int64), device.download(cells.offsets)
     # A group is the rules of one block and one output.
@@ -195,8 +209,8 @@ def overlaps(
 
     pass_of = np.cumsum(sizes * ~is_dense) // CELLS_A_PASS
     group_of, paired = np.cumsum(is_first) - 1, device.zeros(n_rules * width, xp.int64)
-    for own in np.unique(pass_of[~is_dense]):
-        rules = np.flatnonzero(((pass_of == own) & ~is_dense)[group_of])
+    for number in np.unique(pass_of[~is_dense]):
+        rules = np.flatnonzero(((pass_of == number) & ~is_dense)[group_of])
         _by_pairs(device, rules, cells, xp.reshape(curvatures, (-1,)), width, paired)
     return sums + xp.reshape(paired, (n_rules, width))
 
@@ -210,14 +224,14 @@ def _by_product(device: Device, lengths: HostArray, rows: Array, curvatures: Arr
 
 
 def shared_sums(device: Device, flags: Array, values: Array) -> Array:
-    """For each two lines of flags ``[masks, rows]``: the sum of the values of the rows in both."""
+    """For each pair of lines of flags ``[masks, rows]``, sum the values of the rows in both."""
     xp, (n_masks, n_rows) = device.xp, flags.shape
     sums = device.zeros((n_masks, n_masks), xp.int64)
     step = max(FEWEST_ROWS_A_PRODUCT, CELLS_A_PASS // n_masks)
     for start in range(0, n_rows, step):
         # Sums of whole floats below 2**53 are exact in any order.
-        some = slice(start, min(start + step, n_rows))
-        members, amounts = (xp.astype(a, xp.float64) for a in (flags[:, some], values[some]))
+        rows = slice(start, min(start + step, n_rows))
+        members, amounts = (xp.astype(a, xp.float64) for a in (flags[:, rows], values[rows]))
         sums += xp.astype((members * amounts) @ members.T, xp.int64)
     return sums
 
@@ -225,7 +239,7 @@ def shared_sums(device: Device, flags: Array, values: Array) -> Array:
 def _by_pairs(
     device: Device, rules: HostArray, cells: Cells, curvatures: Array, width: int, sums: Array
 ) -> None:
-    """Sorting by block and cell brings together the rules that share a row."""
+    """Add overlaps to ``sums``. Sorting by block and cell groups the rules that share a row."""
     xp, rule = device.xp, device.upload(rules)
     cell_bits, place_bits = curvatures.shape[0].bit_length(), width.bit_length()
     start = cells.offsets[rule]
@@ -240,9 +254,9 @@ def _by_pairs(
     shared = xp.concat([shared, device.full(1, -1, xp.int64)])
     (at,), distance = xp.nonzero(shared[1:] == shared[:-1]), 1
     while at.shape[0]:
-        one, other, block, own = place[at], place[at + distance], first_cell[at], curvature[at]
-        device.scatter_add(sums, block + one * width + other, own)
-        device.scatter_add(sums, block + other * width + one, own)
+        one, other, block, amount = place[at], place[at + distance], first_cell[at], curvature[at]
+        device.scatter_add(sums, block + one * width + other, amount)
+        device.scatter_add(sums, block + other * width + one, amount)
         distance += 1
         at = at[shared[at + distance] == shared[at]]
 
@@ -250,15 +264,18 @@ def _by_pairs(
 def histograms_of_covers(
     builder: HistogramBuilder, scored: Scored, outputs: HostArray, covers: Array, most_jobs: int
 ) -> Iterator[tuple[slice, Histogram]]:
-    """Of some jobs at a time. ``covers`` are their masks, within their outputs' rows."""
+    """Yield histograms of gradients for a few jobs at a time, from the rows of their covers.
+
+    ``covers`` has the jobs' masks, which lie within the rows of their outputs.
+    """
     device, xp, counted = scored.device, scored.xp, scored.counted
     job, row = bits.members(device, covers)
     output, place = xp.take(device.upload(outputs.astype(np.int64)), job), counted.place[row]
     cell = output * counted.size + place
     weight = xp.take(xp.reshape(counted.weight, (-1,)), place if counted.is_shared else cell)
     gradient, curvature, truth = (
-        xp.take(xp.reshape(own, (-1,)), cell)
-        for own in (scored.gradients, scored.curvatures, counted.truth)
+        xp.take(xp.reshape(array, (-1,)), cell)
+        for array in (scored.gradients, scored.curvatures, counted.truth)
     )
     sums = xp.stack([gradient, curvature, weight * xp.astype(truth, xp.int64), weight], axis=1)
     starts = xp.searchsorted(job, device.arange(len(outputs) + 1))
@@ -267,34 +284,37 @@ def histograms_of_covers(
     while first < len(outputs):
         fitting = np.searchsorted(starts, starts[first] + ENTRIES_A_BATCH / builder.mean_length) - 1
         stop = min(max(int(fitting), first + 1), first + most_jobs)
-        own = slice(int(starts[first]), int(starts[stop]))
-        key, counts = builder.add_up(job[own] - first, row[own], sums[own, :], stop - first)
-        own_job = key // max(builder.n_items, 1)
-        item = key - own_job * builder.n_items
-        yield slice(first, stop), Histogram(own_job, item, counts, totals[first:stop, :])
+        part = slice(int(starts[first]), int(starts[stop]))
+        key, counts = builder.add_up(job[part] - first, row[part], sums[part, :], stop - first)
+        key_job = key // max(builder.n_items, 1)
+        item = key - key_job * builder.n_items
+        yield slice(first, stop), Histogram(key_job, item, counts, totals[first:stop, :])
         first = stop
 
 
 def histograms_of_outputs(
     columns: tuple[Array, Array], scored: Scored, outputs: HostArray
 ) -> Iterator[tuple[slice, Histogram]]:
-    """Of jobs that have all the counted rows, which their outputs share. One pass serves many."""
+    """Yield histograms of gradients for jobs that cover all the counted rows.
+
+    Their outputs must count the same rows, so that one pass over the columns serves many jobs.
+    """
     device, xp, counted = scored.device, scored.xp, scored.counted
     item, weight = device.arange(columns[0].shape[0] - 1), counted.weight
     job, is_member = xp.zeros_like(item), counted.is_member[:, None]
 
     def by_item(by_row: Array) -> Array:
-        """``[items, lines]``, from ``[lines, counted rows]``."""
+        """Sum ``[lines, counted rows]`` by item, into ``[items, lines]``."""
         return device.gather_sums(*columns, xp.take(by_row.T, counted.place, axis=0) * is_member)
 
     weights, step = by_item(weight), max(1, SUMS_A_PRODUCT // max(3 * item.shape[0], 1))
     for first in range(0, len(outputs), step):
-        some = device.upload(outputs[first : first + step])
-        own = [xp.take(sums, some, axis=0) for sums in (scored.gradients, scored.curvatures)]
-        own.append(xp.astype(xp.take(counted.truth, some, axis=0), xp.int64) * weight)
-        by_row = xp.reshape(xp.stack(own, axis=1), (3 * some.shape[0], counted.size))
+        batch = device.upload(outputs[first : first + step])
+        amounts = [xp.take(sums, batch, axis=0) for sums in (scored.gradients, scored.curvatures)]
+        amounts.append(xp.astype(xp.take(counted.truth, batch, axis=0), xp.int64) * weight)
+        by_row = xp.reshape(xp.stack(amounts, axis=1), (3 * batch.shape[0], counted.size))
         sums, totals = by_item(by_row), xp.sum(by_row, axis=1)[None, :]
-        for k in range(some.shape[0]):
+        for k in range(batch.shape[0]):
             counts = xp.concat([sums[:, 3 * k : 3 * k + 3], weights], axis=1)
             total = [totals[:, 3 * k : 3 * k + 3], xp.sum(weight, axis=1, keepdims=True)]
             histogram = Histogram(job, item, counts, xp.concat(total, axis=1))

@@ -1,4 +1,4 @@
-"""The definition of the operations that read the matrix. Tuned backends must equal it exactly."""
+"""The reference form of the operations that read the matrix. Tuned backends must equal it."""
 
 from functools import cached_property
 
@@ -21,7 +21,8 @@ from gpurules.backends.reference.histograms import HistogramBuilder, Members, sp
 from gpurules.backends.reference.local import LocalBackend
 
 MEMBERS_A_PASS = 2**20
-ROW_SETS_KEPT = 11  # all the rows, and both sides of the five folds that judge a target
+ROW_SETS_KEPT = 11
+"""This is enough for all the rows, and for both sides of the five folds of a cross-validation."""
 
 
 class ArrayBackend(LocalBackend):
@@ -45,7 +46,7 @@ class ArrayBackend(LocalBackend):
 
     @cached_property
     def columns(self) -> tuple[Array, Array]:
-        """The matrix by column: int64 offsets, and int32 rows in any order."""
+        """The transposed matrix: int64 offsets, and each column's int32 rows in any order."""
         xp = self.xp
         order = xp.argsort(self.items, stable=False)
         offsets = xp.searchsorted(self.items[order], self.device.arange(self.n_items + 1))
@@ -91,16 +92,19 @@ class ArrayBackend(LocalBackend):
         # A pass over the columns reads every row, whether it counts or not.
         if is_whole and counted.size * len(covers) > self.n_rows:
             histograms = histograms_of_outputs(self.columns, scored, outputs)
-            return self.xp.concat([reduction(self.layout, own, at) for at, own in histograms])
+            return self.xp.concat(
+                [reduction(self.layout, histogram, at) for at, histogram in histograms]
+            )
         literals = np.column_stack([model.rows[outputs], covers[:, 1:]])
         most_jobs = max(1, self.cells_a_pass // max(self.n_items, 1))
         step = max(1, min(MEMBERS_A_PASS // max(counted.size, 1), MASK_BITS_A_PASS // self.n_rows))
         for first in range(0, len(covers), step):
-            masks, some = self._conjunctions(literals[first:][:step]), outputs[first:][:step]
-            for at, own in histograms_of_covers(self._builder, scored, some, masks, most_jobs):
-                results.append(
-                    reduction(self.layout, own, slice(first + at.start, first + at.stop))
-                )
+            masks, batch = self._conjunctions(literals[first:][:step]), outputs[first:][:step]
+            for at, histogram in histograms_of_covers(
+                self._builder, scored, batch, masks, most_jobs
+            ):
+                jobs = slice(first + at.start, first + at.stop)
+                results.append(reduction(self.layout, histogram, jobs))
         return self.xp.concat(results)
 
     def reduce_pairs(

@@ -1,4 +1,4 @@
-"""From rows to histograms."""
+"""Builds the histograms of the reference backend from the rows of the covers."""
 
 import math
 from collections.abc import Iterator
@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 from gpurules.backends.arrays.device import Array, Device
 
-ENTRIES_A_PASS = 2**16  # keeps the temporaries of a pass in the cache
+ENTRIES_A_PASS = 2**16
+"""This keeps the temporary arrays of a pass in the cache."""
 ENTRIES_A_PRODUCT = 2**18
-FULL_TABLE_CELLS = 2  # an entry: up to here, a count for every item is cheapest
-FLAGGED_ITEMS = 400  # an entry: up to here, a flag for every item is cheaper than sorting
+FULL_TABLE_CELLS = 2
+"""Up to this many counters for each entry, a full table of counters is the cheapest way."""
+FLAGGED_ITEMS = 400
+"""Up to this many items for each entry, flagging the touched items is cheaper than sorting them."""
 
 
 class Members(NamedTuple):
@@ -30,17 +33,18 @@ class HistogramBuilder:
     n_items: int
 
     def count(self, members: Members, n_jobs: int, n_groups: int) -> tuple[Array, Array]:
-        """The touched keys (``job * n_items + item``), rising, and their counts by group."""
+        """The sorted keys ``job * n_items + item`` that occur, and their counts by group."""
         xp, row = self.device.xp, members.row
         n_entries = int(xp.sum(self.offsets[row + 1] - self.offsets[row]))
         if n_jobs * n_groups * self.n_items <= FULL_TABLE_CELLS * n_entries:
             key, counts = self._in_full_table(members, n_jobs, n_groups)
         else:
             key, counts = self._in_touched_cells(members, n_jobs, n_groups)
-        return key, counts.T  # so each group's counts are contiguous
+        # This keeps each group's counts contiguous.
+        return key, counts.T
 
     def add_up(self, job: Array, row: Array, sums: Array, n_jobs: int) -> tuple[Array, Array]:
-        """`count`, where each row has a line of ``sums`` whose last is positive."""
+        """`count` for rows that each add a line of ``sums``. The last sum must be positive."""
         device, xp, n_keys = self.device, self.device.xp, n_jobs * self.n_items
         if not row.shape[0]:
             return row, sums
@@ -66,7 +70,10 @@ class HistogramBuilder:
     def entries(
         self, row: Array, n_entries: int | None = None
     ) -> Iterator[tuple[slice, Array, Array]]:
-        """The rows' items, about so many at a time: which rows, their lengths, and their items."""
+        """Yield the rows' items in passes of about ``n_entries``.
+
+        Each pass has its slice of ``row``, the lengths of those rows, and their items.
+        """
         rows_a_pass = math.ceil((n_entries or ENTRIES_A_PASS) / self.mean_length)
         for first in range(0, row.shape[0], rows_a_pass):
             part = slice(first, min(first + rows_a_pass, row.shape[0]))
@@ -83,7 +90,7 @@ class HistogramBuilder:
 
     @cached_property
     def _table(self) -> Array | None:
-        """The items by row, if all rows are equally long: whole rows are quicker to copy."""
+        """The items as a 2-D array if all rows are equally long, since that is quicker to index."""
         xp, lengths = self.device.xp, self.offsets[1:] - self.offsets[:-1]
         width = self.items.shape[0] // max(lengths.shape[0], 1)
         is_even = xp.all(lengths == width)
@@ -105,7 +112,7 @@ class HistogramBuilder:
     def _in_touched_cells(
         self, members: Members, n_jobs: int, n_groups: int
     ) -> tuple[Array, Array]:
-        """This costs what the covers hold, and next to nothing for the rest of the vocabulary."""
+        """Count at a cost that depends on the covers' entries, and hardly on the vocabulary."""
         device, xp, (line, row, weight) = self.device, self.device.xp, members
         n_keys, first_key = n_jobs * self.n_items, line // n_groups * self.n_items
         passes = [
@@ -122,16 +129,17 @@ class HistogramBuilder:
         return touched, xp.reshape(counts, (n_groups, size))
 
     def _places(self, keys: list[Array], n_keys: int) -> tuple[Array, Array]:
-        """The distinct keys, rising, and by key its place among them."""
+        """The sorted distinct keys, and a table from each such key to its index among them."""
         device, xp = self.device, self.device.xp
-        if n_keys <= FLAGGED_ITEMS * sum(own.shape[0] for own in keys):
+        if n_keys <= FLAGGED_ITEMS * sum(part.shape[0] for part in keys):
             flags = device.zeros(n_keys, xp.bool)
-            for own in keys:
-                device.scatter(flags, own, device.full((), True, xp.bool))
+            for part in keys:
+                device.scatter(flags, part, device.full((), True, xp.bool))
             (touched,) = xp.nonzero(flags)
         else:
             touched = xp.sort(xp.unique_values(xp.concat(keys)), stable=False)
-        place = xp.empty(n_keys, dtype=xp.int32, device=device.place)  # read only where touched
+        # It need not be cleared, since only the touched keys are read.
+        place = xp.empty(n_keys, dtype=xp.int32, device=device.place)
         device.scatter(place, touched, xp.astype(device.arange(touched.shape[0]), xp.int32))
         return touched, place
 

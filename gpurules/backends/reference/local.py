@@ -1,6 +1,7 @@
-"""What all backends on one device share: the masks and the weights."""
+"""What all the backends on one device share: the masks, the weights, and subsets of the rows."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,12 +13,12 @@ from gpurules.backends.reference.additive import Counted, Scored, masks_of
 
 
 class LocalBackend(Backend):
-    """A subclass holds the matrix in its own way, and adds the operations that read it."""
+    """A backend on one device. A subclass holds the matrix, and adds the operations on it."""
 
     mask_growth = 4.0
-    """On the host, memory costs nothing until it is written to."""
+    """The table of masks grows by this factor. Host memory is free until it is written to."""
     cells_a_pass = 2**20
-    """How many counts are reduced at once. Small on a CPU, so that they stay in its cache."""
+    """How many counts are reduced at once. On a CPU they should fit the cache."""
 
     def __init__(
         self, matrix: ItemMatrix, labels: Labels, weights: Weights, device: Device
@@ -69,7 +70,7 @@ class LocalBackend(Backend):
         return Scored(self.layout, self.masks, counted, model).margins(step)
 
     def weigh_items(self, job: Jobs, items: HostArray) -> Array:
-        """int64 ``[items, 2]``: the histogram of just these items, in one two-sided job."""
+        """The int64 ``[items, 2]`` counts of just these items, in one job with two groups."""
         device, histogram = self.device, self.histogram(job)
         at = histogram.places(device, device.upload(items.astype(np.int64)))
         return self.xp.take(histogram.padded_counts(device), at, axis=0)
@@ -80,8 +81,49 @@ class LocalBackend(Backend):
         return bits.unpack(self.device, cover, self.n_rows)
 
     def _conjunctions(self, literals: HostArray) -> Array:
-        """A coverage mask for each line of literals."""
+        """The mask of the conjunction of each line of literals."""
         result = self.masks[0:1, :]
         for column in literals.T:
             result = result & masks_of(self.device, self.masks, column)
         return result
+
+
+class RowSubset:
+    """A compact copy of a small part of the rows, such as a sample, to fit a model on.
+
+    A subclass holds the matrix and the masks of just those rows. Its masks have the same slots as
+    the backend's, and each is copied when a model first needs it. This class tracks which copies
+    are up to date.
+    """
+
+    @staticmethod
+    def pays_for(n_members: int, n_rows: int) -> bool:
+        """Whether the members are at most half of the rows, where half may be rounded up."""
+        return 0 < 2 * n_members <= n_rows + 1
+
+    def reserve(self, n_slots: int) -> None:
+        """Make room for this many masks. All of them must then be copied again."""
+        self._is_current = np.zeros(n_slots, np.bool_)
+
+    def forget(self, slots: HostArray) -> None:
+        """Note that the backend's masks in these slots have changed."""
+        self._is_current[slots[slots < len(self._is_current)]] = False
+
+    def take_stale(self, *literals: HostArray) -> HostArray:
+        """The slots that the caller must copy before these literals are read."""
+        slots = np.concatenate(literals) >> 1
+        stale: HostArray = np.unique(slots[~self._is_current[slots]])
+        self._is_current[stale] = True
+        return stale
+
+
+Subset = TypeVar("Subset", bound=RowSubset)
+
+
+def forget_in_subsets(by_literal: dict[int, Subset | None], slots: HostArray) -> None:
+    """Drop the subsets whose rows were defined by one of these slots, and tell the others."""
+    for literal, subset in list(by_literal.items()):
+        if literal >> 1 in slots:
+            del by_literal[literal]
+        elif subset:
+            subset.forget(slots)

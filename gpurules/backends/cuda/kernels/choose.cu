@@ -1,6 +1,23 @@
-// From counts to each job's best conditions, as in conditions.py. A job has two lines: its
-// positives, then its negatives. A *contest* is one job under one heuristic; several warps
-// share it, `choose` leaves the best of each warp, and `finish` takes the best of those.
+// Finds each job's best conditions from its counts, as reductions/conditions.py does. A job has two
+// lines: its positives, then its negatives. A *contest* is one job under one heuristic, and several
+// warps share it. `choose` leaves the best of each warp, and `finish` takes the best of those.
+
+struct Heuristic {
+  double kind, forms, prior_p, prior_total, min_p;
+};
+
+struct Score {
+  double value;
+  bool admitted;
+};
+
+// KINDS has a case for each record in scores.py. The host refuses any other kind.
+__device__ inline Score score(const Heuristic& heuristic, double p, double n, double total_p,
+                              double total_n) {
+  double prior_p = heuristic.prior_p, prior_total = heuristic.prior_total;
+  switch ((int)heuristic.kind) { KINDS }
+  return {0, false};
+}
 
 struct Counts {
   i64 p, n;
@@ -21,10 +38,10 @@ __device__ inline bool beats(double value, i64 code, const Rival& other) {
   return value > other.value || (value == other.value && code < other.code);
 }
 
-// True in one lane of the warp: one that has the best candidate.
+// Returns true in exactly one lane of the warp, which has the best candidate.
 template <class Rival>
-__device__ inline bool holds_best(const Rival& own) {
-  Rival best = own;
+__device__ inline bool holds_best(const Rival& candidate) {
+  Rival best = candidate;
   for (int distance = 16; distance; distance /= 2) {
     double value = __shfl_xor_sync(ALL_LANES, best.value, distance);
     i64 code = __shfl_xor_sync(ALL_LANES, best.code, distance);
@@ -33,7 +50,7 @@ __device__ inline bool holds_best(const Rival& own) {
       best.code = code;
     }
   }
-  return lane() == lowest_bit(__ballot_sync(ALL_LANES, own.code == best.code));
+  return lane() == lowest_bit(__ballot_sync(ALL_LANES, candidate.code == best.code));
 }
 
 // One thread's part in a contest.
@@ -65,23 +82,23 @@ struct Contest {
     if (result.admitted && beats(result.value, code, best)) best = {result.value, code, kept};
   }
 
-  // A term, a category or a missing value.
-  __device__ void offer_item(i64 item, Counts own) {
+  // Offer the conditions of a term, a category or a missing value.
+  __device__ void offer_item(i64 item, Counts kept) {
     int form = forms[item];
-    offer(form & (PRESENT | MISSING), 2 * item, own);
-    if (form & ABSENT & (int)heuristic.forms) offer(ABSENT, 2 * item + 1, known(item) - own);
+    offer(form & (PRESENT | MISSING), 2 * item, kept);
+    if (form & ABSENT & (int)heuristic.forms) offer(ABSENT, 2 * item + 1, known(item) - kept);
   }
 
-  // The thresholds of one ordered column, from a running sum by the whole warp.
+  // Offer the thresholds of one ordered column. The whole warp computes the running sums.
   __device__ void offer_bins(i64 start, i64 stop) {
     Counts before = {0, 0};
     for (i64 first = start; first < stop; first += 32) {
       i64 item = first + lane();
-      Counts own = item < stop ? at(position_of[item]) : Counts{0, 0};
-      Counts up_to = before + Counts{running_sum(own.p), running_sum(own.n)};
-      if (own.p | own.n) {
+      Counts bin = item < stop ? at(position_of[item]) : Counts{0, 0};
+      Counts up_to = before + Counts{running_sum(bin.p), running_sum(bin.n)};
+      if (bin.p | bin.n) {
         offer(forms[item] & AT_MOST, 2 * item, up_to);
-        offer(forms[item] & ABOVE, 2 * item - 1, known(item) - up_to + own);
+        offer(forms[item] & ABOVE, 2 * item - 1, known(item) - up_to + bin);
       }
       before = {from_last_lane(up_to.p), from_last_lane(up_to.n)};
     }
@@ -103,8 +120,8 @@ choose(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes,
 
   Crew crew = {32 * warp + lane(), 32 * warps_a_contest, subwarp};
   for_each_touched(entries, pieces, capacity, sizes, job, 2, n_items, crew, [&](i64 position) {
-    Counts own = contest.at(position);
-    if (own.p | own.n) contest.offer_item(item_at[position], own);
+    Counts kept = contest.at(position);
+    if (kept.p | kept.n) contest.offer_item(item_at[position], kept);
   });
   for (i64 run = warp; run < n_runs; run += warps_a_contest) {
     contest.offer_bins(bin_runs[2 * run], bin_runs[2 * run + 1]);
@@ -129,10 +146,10 @@ extern "C" __global__ void finish(const int* entries, const Piece* pieces, i64 c
   i64* result = results + job * (2 + 3 * n_heuristics);
   if (crew.member < 2) result[crew.member] = sizes[2 * job + crew.member].weight;
   if (warp >= n_heuristics) return;
-  const Candidate* own = finalists + (job * n_heuristics + warp) * warps_a_contest;
+  const Candidate* by_warp = finalists + (job * n_heuristics + warp) * warps_a_contest;
   Candidate best = {0, NONE, {0, 0}};
   for (int k = lane(); k < warps_a_contest; k += 32) {
-    if (beats(own[k].value, own[k].code, best)) best = own[k];
+    if (beats(by_warp[k].value, by_warp[k].code, best)) best = by_warp[k];
   }
   if (holds_best(best)) {
     result[2 + 3 * warp] = best.code;

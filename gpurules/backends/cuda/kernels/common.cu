@@ -20,7 +20,7 @@ __device__ inline i64 greatest(i64 a, i64 b) { return a > b ? a : b; }
 __device__ inline i64 divide_up(i64 a, i64 b) { return (a + b - 1) / b; }
 __device__ inline int lowest_bit(u64 bits) { return __ffsll(bits) - 1; }
 
-// Returns the old value. CUDA's 64-bit atomic addition is unsigned only.
+// Add atomically, and return the old value. CUDA's own 64-bit addition is unsigned only.
 __device__ inline i64 atomic_add(i64* target, i64 value) {
   return atomicAdd((u64*)target, (u64)value);
 }
@@ -55,7 +55,7 @@ static __device__ BlockSums block_sums(i64 value) {
   return sums;
 }
 
-// `sampling.mix`.
+// The SplitMix64 hash, as in `sampling.mix`.
 __device__ inline u64 mix(u64 x) {
   x *= 0x9E3779B97F4A7C15ull;
   x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9ull;
@@ -68,4 +68,18 @@ template <class Counter>
 __device__ inline void clear_hot(Counter* hot, int n_hot) {
   for (int k = threadIdx.x; k < n_hot; k += blockDim.x) hot[k] = 0;
   __syncthreads();
+}
+
+// This follows logarithm.py operation for operation. Without fused multiply-add, it gives the same
+// bits. CuPy's -ftz option flushes only 32-bit floats, and the kernels have none.
+__device__ inline double ln(double x) {
+  i64 bits = __double_as_longlong(x);
+  i64 exponent = (bits - __double_as_longlong(SQRT_HALF)) >> 52;
+  double mantissa = __longlong_as_double(bits - exponent * (1ll << 52));
+  double s = (mantissa - 1.0) / (mantissa + 1.0);
+  double z = s * s;
+  double tail = 1.0 / 11 + z * (1.0 / 13 + z * (1.0 / 15 + z * (1.0 / 17 + z * (1.0 / 19))));
+  double atanh_over_s =
+      1.0 + z * (1.0 / 3 + z * (1.0 / 5 + z * (1.0 / 7 + z * (1.0 / 9 + z * tail))));
+  return (double)exponent * LN2 + 2.0 * s * atanh_over_s;
 }

@@ -1,7 +1,7 @@
-// Per-item counts of a batch of lines, from lists of entries. The host does not know how large the
-// covers are, so `gather` measures them and `count` shares out its blocks by what was measured.
+// Counts the items of a batch of lines, from lists of entries. The host does not know how large the
+// covers are, so `gather` measures them, and `count` shares out its blocks by those sizes.
 
-// A row, or at most PIECE_ENTRIES of a long one, so that no row holds up the rest.
+// A piece is a row, or at most PIECE_ENTRIES of a long one, so that no row holds up the rest.
 struct __align__(16) Piece {
   i64 start;
   int length, row;
@@ -18,16 +18,16 @@ extern "C" __global__ void gather(const u64* masks, i64 n_words, const int* tabl
                                   int n_groups, i64 n_lines, const int* weights,
                                   const i64* offsets, Piece* pieces, i64 capacity, Size* sizes) {
   for_each_word(masks, n_words, table, width, n_groups, n_lines, [&](LineWord word) {
-    Size own = {0, 0, 0};
+    Size in_word = {0, 0, 0};
     for (u64 bits = word.bits; bits; bits &= bits - 1) {
       i64 row = word.first_row + lowest_bit(bits), length = offsets[row + 1] - offsets[row];
-      own.weight += weights[row];
-      own.pieces += divide_up(length, PIECE_ENTRIES);
-      own.entries += length;
+      in_word.weight += weights[row];
+      in_word.pieces += divide_up(length, PIECE_ENTRIES);
+      in_word.entries += length;
     }
 
     // The last lane holds the warp's sums, and reserves room for all its pieces.
-    Size sum = {running_sum(own.weight), running_sum(own.pieces), running_sum(own.entries)};
+    Size sum = {running_sum(in_word.weight), running_sum(in_word.pieces), running_sum(in_word.entries)};
     i64 reserved = 0;
     if (lane() == 31) {
       reserved = atomic_add(&sizes[word.line].pieces, sum.pieces);
@@ -37,7 +37,7 @@ extern "C" __global__ void gather(const u64* masks, i64 n_words, const int* tabl
     }
 
     Piece* next =
-        pieces + word.line * capacity + from_last_lane(reserved) + sum.pieces - own.pieces;
+        pieces + word.line * capacity + from_last_lane(reserved) + sum.pieces - in_word.pieces;
     for (u64 bits = word.bits; bits; bits &= bits - 1) {
       i64 row = word.first_row + lowest_bit(bits), stop = offsets[row + 1];
       for (i64 start = offsets[row]; start < stop; start += PIECE_ENTRIES) {
@@ -60,16 +60,16 @@ __device__ inline void for_each_entry(const int* entries, const Piece* pieces, i
   int first = crew.member % crew.subwarp, n_subwarps = crew.size / crew.subwarp;
   for (i64 k = crew.member / crew.subwarp; k < n_pieces; k += n_subwarps) {
     Piece piece = pieces[k];
-    auto own = of_row(piece.row);
+    auto amount = of_row(piece.row);
     for (int entry = first; entry < piece.length; entry += crew.subwarp) {
-      visit(entries[piece.start + entry], own);
+      visit(entries[piece.start + entry], amount);
     }
   }
 }
 
 // Visit every position that a job has counts for, perhaps more than once. A small cover goes
-// through its entries again, and only a large one through the vocabulary. So does a job whose
-// pieces were never listed, which has no `capacity` for them.
+// through its entries again. A large one goes through the whole vocabulary, and so does a job whose
+// pieces were never listed, for which `capacity` is 0.
 template <class Visit>
 __device__ inline void for_each_touched(const int* entries, const Piece* pieces, i64 capacity,
                                         const Size* sizes, i64 job, int n_groups, int n_items,
@@ -94,9 +94,9 @@ struct Share {
   int block, n_blocks;
 };
 
-// Lines get blocks in proportion to their entries. The grid has a block a line more than it
-// shares out, which pays for rounding up. A block that is left over gets n_blocks == 0.
-__device__ inline Share own_share(const Size* sizes, i64 n_lines) {
+// Lines get blocks in proportion to their entries. The grid has one extra block for each line,
+// which allows for rounding up. A block that is left over gets n_blocks == 0.
+__device__ inline Share share_of_block(const Size* sizes, i64 n_lines) {
   i64 quota = sizes[n_lines].entries / (gridDim.x - n_lines) + 1;
   if (quota < LEAST_ENTRIES_A_BLOCK) quota = LEAST_ENTRIES_A_BLOCK;
   i64 taken = 0;
@@ -119,7 +119,7 @@ count(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, 
       i64* counts, int n_items, i64 n_lines, const int* weights, const Derived* derived,
       int n_outputs, const int* output_of) {
   __shared__ unsigned hot[HOT_ITEMS];
-  Share share = own_share(sizes, n_lines);
+  Share share = share_of_block(sizes, n_lines);
   if (share.n_blocks == 0) return;
   Amounts amounts = {weights, derived, n_outputs, output_of};
   int n_sums = amounts.n_sums(), n_hot = least(n_items, HOT_ITEMS / n_sums);
@@ -131,7 +131,7 @@ count(const int* entries, const Piece* pieces, i64 capacity, const Size* sizes, 
   Crew crew = {member, int(share.n_blocks * blockDim.x), subwarp};
   amounts.of_line(share.line, [&](auto of_row) {
     for_each_entry(entries, pieces + share.line * capacity, sizes[share.line].pieces, crew, of_row,
-                   [&](int position, auto own) { counters.add(position, own); });
+                   [&](int position, auto amount) { counters.add(position, amount); });
   });
   counters.flush();
 }

@@ -1,6 +1,7 @@
-// The two dense forms of the matrix: see stores/dense.py. Neither lists the rows of a cover.
+// The kernels of `ByteStore` and `BitStore` in stores.py. Neither lists the rows of a cover.
 
-// A byte a cell. `starts` has each column's first item, and then the number of items.
+// These kernels keep a byte for each cell. `starts` has each column's first item, and then the
+// number of items.
 
 extern "C" __global__ void store_bytes(u8* cells, int n_columns, const int* starts,
                                        const int* column_of, const int* items, i64 first_entry,
@@ -51,9 +52,9 @@ count_bytes(const u64* masks, i64 n_words, const int* table, int width, int n_gr
       u64 bits = word_of_line(masks, n_words, table, width, n_groups, line, word);
       for (; bits; bits &= bits - 1) {
         i64 row = 64 * word + lowest_bit(bits);
-        auto own = of_row(row);
+        auto amount = of_row(row);
         for (int column = first; column < stop; column++) {
-          counters.add(starts[column] - base + cells[row * n_columns + column], own);
+          counters.add(starts[column] - base + cells[row * n_columns + column], amount);
         }
       }
     }
@@ -74,7 +75,7 @@ extern "C" __global__ void fold_bytes(const u64* masks, i64 n_words, int literal
   }
 }
 
-// A bit a cell. The cells start as zeros.
+// These kernels keep a bit for each cell. The cells start as zeros.
 
 extern "C" __global__ void store_bits(u64* cells, int n_items, const i64* offsets, i64 n_rows,
                                       const int* items, i64 first_entry, i64 n_entries) {

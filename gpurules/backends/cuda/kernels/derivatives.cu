@@ -1,6 +1,6 @@
-// An additive model's scores and their derivatives, as in reference/derivatives.py.
+// An additive model's scores and their derivatives, as in reference/additive.py.
 
-// Its rules are those from `first_rule` up to the next output's.
+// An output's rules are those from its `first_rule` up to the next output's.
 struct Output {
   int truth, rows, start, first_rule;
 };
@@ -17,8 +17,8 @@ extern "C" __global__ void add_points(const u64* masks, i64 n_words, const Outpu
     i64 output = task / n_words, word = task % n_words;
     int low = outputs[output].start, high = low, stop = outputs[output + 1].first_rule;
     for (int first = outputs[output].first_rule; first < stop; first += 32) {
-      int own = first + lane();
-      bool has_rows = own < stop && word_of(masks, n_words, word, rules[own].literal);
+      int number = first + lane();
+      bool has_rows = number < stop && word_of(masks, n_words, word, rules[number].literal);
       for (unsigned found = __ballot_sync(ALL_LANES, has_rows); found; found &= found - 1) {
         Rule rule = rules[first + lowest_bit(found)];
         u64 bits = word_of(masks, n_words, word, rule.literal) >> lane();
@@ -78,20 +78,20 @@ extern "C" __global__ void sum_derived(const u64* masks, i64 n_words, const int*
                                        const Derived* derived, int n_outputs, const int* output_of,
                                        i64* sums, int stride, int n_sums) {
   for_each_word(masks, n_words, table, width, n_groups, n_lines, [&](LineWord word) {
-    Sums own = {};
+    Sums sum = {};
     int output = output_of[word.line];
     for (u64 bits = word.bits; bits; bits &= bits - 1) {
       i64 row = word.first_row + lowest_bit(bits);
       Derived cell = derived[row * n_outputs + output];
-      own = own + (n_sums > 2 ? cell.sums(weights + row) : cell.two_sums());
+      sum = sum + (n_sums > 2 ? cell.sums(weights + row) : cell.two_sums());
     }
-    own.gradient = warp_sum(own.gradient);
-    own.curvature = warp_sum(own.curvature);
+    sum.gradient = warp_sum(sum.gradient);
+    sum.curvature = warp_sum(sum.curvature);
     if (n_sums > 2) {
-      own.positives = warp_sum(own.positives);
-      own.weight = warp_sum(own.weight);
+      sum.positives = warp_sum(sum.positives);
+      sum.weight = warp_sum(sum.weight);
     }
-    if (lane() == 0) atomic_add((Sums*)(sums + word.line * stride), own);
+    if (lane() == 0) atomic_add((Sums*)(sums + word.line * stride), sum);
   });
 }
 
@@ -149,7 +149,7 @@ extern "C" __global__ void pair_sums(const u64* masks, i64 n_words, const Output
 
 __device__ inline i64 divide_down(i64 a, i64 b) { return a / b - (a % b < 0); }
 
-// See `Backend.margins`. Where the outputs are `rivals`, the earlier of two equals wins.
+// See `Backend.margins`. If the outputs are `rivals`, the earlier of two equal scores wins.
 extern "C" __global__ void margins(const u64* masks, i64 n_words, const Output* outputs,
                                    int n_outputs, const int* weights, i64 n_rows,
                                    const int* scores, int rivals, i64 step, i64* sums) {

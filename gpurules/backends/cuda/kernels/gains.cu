@@ -1,8 +1,9 @@
-// From histograms of gradients to each job's best conditions, as in gains.py, operation for
-// operation. The `offer_` kernels list the conditions that may be among the best, and leave the
-// counts all zero. `select_best` finds the best in that list, and puts them in order.
+// Finds each job's best conditions from histograms of gradients. It follows reductions/gains.py
+// operation for operation. The `offer_` kernels list the conditions that may be among the best, and
+// leave the counts all zero. `select_best` finds the best in that list, and sorts them.
 
-constexpr double ROOM = 1 + 1e-6;  // for the rounding of a bound
+// A bound is widened by this factor, to allow for its rounding.
+constexpr double ROOM = 1 + 1e-6;
 
 struct GainSettings {
   double least, against, least_units;
@@ -18,14 +19,14 @@ __device__ inline double gain(double gradient, double curvature) {
   return gradient * gradient / (2.0 * (curvature + fabs(gradient) / 3.0));
 }
 
-__device__ inline double ridge(const GainSettings& s, Weighed own, Weighed total, double sign) {
+__device__ inline double ridge(const GainSettings& s, Weighed kept, Weighed total, double sign) {
   double share = (total.positives + 0.5) / (total.weight + 1.0);
   double imagined = s.imagined_rows + s.imagined_rare / (share * (1.0 - share));
   double p = imagined * share, n = imagined * (1.0 - share);
-  double negatives = own.weight - own.positives;
+  double negatives = kept.weight - kept.positives;
   double other_negatives = total.weight - total.positives - negatives;
-  double inside = (own.positives + p) / (negatives + n);
-  double outside = (total.positives - own.positives + p) / (other_negatives + n);
+  double inside = (kept.positives + p) / (negatives + n);
+  double outside = (total.positives - kept.positives + p) / (other_negatives + n);
   double evidence = ln(inside / outside);
   evidence = (evidence + sign * fabs(evidence)) / 2.0;
   return s.strength / (s.least_evidence + evidence * evidence);
@@ -37,10 +38,11 @@ struct Offer {
   Sums sums;
 };
 
-// A job's *tally* is the length of its list, its bar, and `size` buckets, and starts as zeros.
-// A bucket has the highest gain of the offers that fell in it. So at least `size` offers reach the
-// lowest bucket, which is the bar: the order of the threads changes the list, but not its best.
-// Gains are not negative, so their bits are ordered as they are.
+// A job's *tally* starts as zeros, and holds the length of its list, its bar, and `size` buckets. A
+// bucket has the highest gain of the offers that were hashed to it. At least `size` offers
+// therefore reach the lowest bucket, which is the bar that a new offer must reach. The order of the
+// threads changes the list, but not its best offers. Gains are not negative, so their bits can be
+// compared as integers.
 struct Listing {
   const GainSettings& settings;
   const Sums& total;
@@ -48,9 +50,9 @@ struct Listing {
   u64* tally;
   Offer* offers;
 
-  __device__ Weighed weighed(Sums own) const {
-    return {own.gradient * settings.gradient_unit, own.curvature * settings.gradient_unit,
-            own.positives * settings.unit, own.weight * settings.unit};
+  __device__ Weighed weighed(Sums sums) const {
+    return {sums.gradient * settings.gradient_unit, sums.curvature * settings.gradient_unit,
+            sums.positives * settings.unit, sums.weight * settings.unit};
   }
 
   __device__ double bar() const { return __longlong_as_double(*(volatile u64*)&tally[1]); }
@@ -61,14 +63,14 @@ struct Listing {
 
   __device__ bool may_list(double value) const { return value > settings.least && value >= bar(); }
 
-  // `net_of_total`, in the first two fields.
+  // Returns the result of `net_of_total` in the first two fields.
   __device__ Weighed net(Sums kept) const {
-    Weighed own = weighed(kept), all = weighed(total);
-    double share = own.curvature / (all.curvature + TINY);
-    return {own.gradient - share * all.gradient, own.curvature * (1.0 - share)};
+    Weighed part = weighed(kept), all = weighed(total);
+    double share = part.curvature / (all.curvature + TINY);
+    return {part.gradient - share * all.gradient, part.curvature * (1.0 - share)};
   }
 
-  // No rows that weigh at most this much have a lower ridge.
+  // A lower bound on the ridge of any set of rows that weighs at most this much.
   __device__ double least_ridge(double weight) const {
     Weighed all = weighed(total);
     double p = weight < all.positives ? weight : all.positives, n = all.weight - all.positives;
@@ -77,8 +79,8 @@ struct Listing {
     return (settings.against && falling < rising ? falling : rising) / ROOM;
   }
 
-  // Nor a larger net gradient, since neither derivative of a row is larger than its weight
-  // times the precision.
+  // An upper bound on the net gradient of such a set. It holds because neither derivative of a row
+  // is larger than its weight times the precision.
   __device__ double most_gradient(double weight) const {
     Weighed all = weighed(total);
     return weight * settings.precision * (1.0 + fabs(all.gradient) / (all.curvature + TINY)) * ROOM;
@@ -119,9 +121,9 @@ offer_cuts(const Sums* totals, int size, u64* tallies, Offer* offers, int n_item
     if (start == stop) continue;
     Listing listing = {*settings, totals[job], size, tallies + job * (2 + size),
                        offers + job * n_items};
-    Sums *own_counts = counts + job * n_items, known = listing.total, before = {};
+    Sums *job_counts = counts + job * n_items, known = listing.total, before = {};
     int missing = missing_item[start];
-    if (missing != NONE) known = known - own_counts[position_of[missing]];
+    if (missing != NONE) known = known - job_counts[position_of[missing]];
 
     Offer best_for = {0, NONE, {}}, best_against = best_for;
     auto consider = [&](i64 code, Sums kept) {
@@ -133,11 +135,11 @@ offer_cuts(const Sums* totals, int size, u64* tallies, Offer* offers, int n_item
     };
     for (i64 first = start; first < stop; first += 32) {
       i64 item = first + lane();
-      Sums own = item < stop ? own_counts[position_of[item]] : Sums{};
-      Sums up_to = before + own.each([](i64 sum) { return running_sum(sum); });
+      Sums bin = item < stop ? job_counts[position_of[item]] : Sums{};
+      Sums up_to = before + bin.each([](i64 sum) { return running_sum(sum); });
       before = up_to.each([](i64 sum) { return from_last_lane(sum); });
-      if (!own.weight) continue;
-      own_counts[position_of[item]] = {};
+      if (!bin.weight) continue;
+      job_counts[position_of[item]] = {};
       if (!(forms[item] & AT_MOST)) continue;
       if (listing.divides(up_to)) consider(2 * item, up_to);
       if (missing != NONE && listing.divides(known - up_to)) consider(2 * item + 1, known - up_to);
@@ -147,7 +149,8 @@ offer_cuts(const Sums* totals, int size, u64* tallies, Offer* offers, int n_item
   }
 }
 
-// List the other items. Of the threads that visit one, the first to take its weight has it.
+// List the items that are not bins. Several threads may visit an item, and the first to take its
+// weight handles it.
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
 offer_items(const Sums* totals, int size, u64* tallies, Offer* offers, int n_items,
             const GainSettings* settings, i64 n_jobs, Sums* counts, const u8* forms,
@@ -163,12 +166,12 @@ offer_items(const Sums* totals, int size, u64* tallies, Offer* offers, int n_ite
     Sums* cell = counts + job * n_items + position;
     i64 weight = cell->weight ? atomicExch((u64*)&cell->weight, 0ull) : 0;
     if (!weight) return;
-    Sums own = {cell->gradient, cell->curvature, cell->positives, weight};
+    Sums kept = {cell->gradient, cell->curvature, cell->positives, weight};
     cell->gradient = cell->curvature = cell->positives = 0;
     i64 item = item_at[position];
-    if (!(forms[item] & PLAIN_FORMS) || !listing.divides(own)) return;
+    if (!(forms[item] & PLAIN_FORMS) || !listing.divides(kept)) return;
     bool is_for;
-    listing.add(listing.judge(2 * item, own, listing.settings.against, &is_for));
+    listing.add(listing.judge(2 * item, kept, listing.settings.against, &is_for));
   });
 }
 
@@ -216,7 +219,7 @@ offer_rare(const Sums* totals, int size, u64* tallies, Offer* offers, int n_item
   }
 }
 
-// The higher, the better: the gain's bits, and then the code's complement. It has 12 bytes.
+// A sort key of 12 bytes, where higher is better: the gain's bits, then the code's complement.
 struct Key {
   u64 high, low;
 
@@ -231,9 +234,9 @@ struct Key {
   }
 };
 
-// A block takes a job. Radix selection narrows a range of keys that holds the `size`th best, a
-// byte at a time, until few enough are in or above it. Each of those then counts its betters.
-// `finalists` has room for `size + BLOCK_SIZE` a job.
+// A block takes a job. Radix selection narrows the range of keys that holds the `size`th best, a
+// byte at a time, until few enough offers are in or above it. Each of those then finds its rank by
+// counting the better ones. `finalists` has room for `size + BLOCK_SIZE` offers for each job.
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
 select_best(const Sums* totals, int size, const u64* tallies, const Offer* offers, int n_items,
             unsigned* finalists, i64* results) {
@@ -271,12 +274,12 @@ select_best(const Sums* totals, int size, const u64* tallies, const Offer* offer
     *(Sums*)(results + 5 * line + 1) = sums;
   };
   for (i64 k = threadIdx.x; k < n_finalists; k += blockDim.x) {
-    Offer own = offers[finalists[k]];
+    Offer offer = offers[finalists[k]];
     int rank = 0;
     for (i64 other = 0; other < n_finalists && rank < size; other++) {
-      rank += Key::of(own) < Key::of(offers[finalists[other]]);
+      rank += Key::of(offer) < Key::of(offers[finalists[other]]);
     }
-    if (rank < size) write(1 + rank, own.code, own.sums);
+    if (rank < size) write(1 + rank, offer.code, offer.sums);
   }
   for (i64 rank = n_finalists + threadIdx.x; rank < size; rank += blockDim.x) {
     write(1 + rank, NONE, {});

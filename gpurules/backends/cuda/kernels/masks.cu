@@ -1,4 +1,4 @@
-// Masks of rows: making them, and the operations that need nothing else. See contract.py.
+// The kernels that make masks of rows, or read nothing but masks and weights. See contract.py.
 
 // One word of a conjunction of literals.
 __device__ inline u64 conjunction(const u64* masks, i64 n_words, i64 word, const int* literals,
@@ -61,8 +61,8 @@ extern "C" __global__ void combine(u64* masks, i64 n_words, const int* program,
   }
 }
 
-// `sampling.stratified_sample`. A thread takes neighbouring words, and each block counts the rows
-// before its own for itself, so that no block waits for another.
+// Draw a `sampling.stratified_sample`. A thread takes neighbouring words. Each block counts the
+// rows of all the earlier blocks again, so that it need not wait for them.
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
 sample(u64* masks, i64 n_words, int slot, const int* literals, int n_literals, u64 seed,
        u64 one_in, i64 before) {
@@ -86,8 +86,8 @@ sample(u64* masks, i64 n_words, int slot, const int* literals, int n_literals, u
   }
 }
 
-// For each of the `slots`: a mask of just the listed rows, numbered by their places in the list.
-// The steps say how far apart two masks lie, and two words of one mask.
+// For each of the `slots`, make a mask of just the listed rows, numbered by their places in the
+// list. The steps are the strides between two masks, and between two words of one mask.
 extern "C" __global__ void take_rows(const u64* masks, i64 mask_step, u64* taken, i64 taken_step,
                                      i64 word_step, const int* slots, i64 n_slots,
                                      const i64* rows, i64 n_rows) {
@@ -137,8 +137,8 @@ struct Fold {
   }
 };
 
-// `sketches.sketch`. A block takes a mask, and goes through the rows by rising hash until it has
-// passed `size` distinct ones. `sketches` starts as zeros.
+// Make a `sampling.sketch`. A block takes a mask, and goes through the rows by rising hash until it
+// has passed `size` distinct ones. `sketches` starts as zeros.
 extern "C" __global__ void __launch_bounds__(BLOCK_SIZE)
 sketch(const u64* masks, i64 n_words, const int* literals, const i64* order, const i64* hashes,
        const int* weights, i64 n_rows, i64 size, i64* sketches) {
@@ -172,5 +172,21 @@ extern "C" __global__ void flag_minima(const u64* masks, i64 n_words, int litera
                                        const u64* minima, int n_items, u8* flags) {
   for (i64 row = thread_number(); row < 64 * n_words; row += thread_count()) {
     if (has_row(masks, n_words, row, literal) && minima[row] < n_items) flags[minima[row]] = 1;
+  }
+}
+
+// Prediction: see `Coverage.tally`. A column's rules are those from `firsts[column]` up to the next
+// column's, and each has a line of `covers` and a value. A thread takes a row, so a warp shares
+// each word.
+extern "C" __global__ void tally(const u64* covers, i64 n_words, i64 n_rows, const int* firsts,
+                                 int n_columns, const int* lines, const i64* values, int highest,
+                                 i64* results) {
+  for (i64 task = thread_number(); task < n_columns * n_rows; task += thread_count()) {
+    i64 column = task / n_rows, row = task % n_rows, result = 0;
+    for (int k = firsts[column]; k < firsts[column + 1]; k++) {
+      if (!(covers[lines[k] * n_words + row / 64] >> row % 64 & 1)) continue;
+      result = highest ? greatest(result, values[k]) : result + values[k];
+    }
+    results[row * n_columns + column] = result;
   }
 }

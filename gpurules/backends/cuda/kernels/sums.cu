@@ -18,16 +18,17 @@ struct Sums {
   }
 };
 
-__device__ inline void atomic_add(Sums* target, const Sums& own) {
-  if (own.gradient) atomic_add(&target->gradient, own.gradient);
-  if (own.curvature) atomic_add(&target->curvature, own.curvature);
-  if (own.positives) atomic_add(&target->positives, own.positives);
-  if (own.weight) atomic_add(&target->weight, own.weight);
+__device__ inline void atomic_add(Sums* target, const Sums& sums) {
+  if (sums.gradient) atomic_add(&target->gradient, sums.gradient);
+  if (sums.curvature) atomic_add(&target->curvature, sums.curvature);
+  if (sums.positives) atomic_add(&target->positives, sums.positives);
+  if (sums.weight) atomic_add(&target->weight, sums.weight);
 }
 
-// One row in one output. They lie by row, so that one read serves neighbouring outputs. A
-// curvature is below 2^29, which leaves three bits under it: the truth, and whether the weight is
-// 0, 1 or more. It is 0 where the row does not count, so one read mostly gives all four sums.
+// The derivatives of one row in one output. They are stored by row, so that one read serves
+// neighbouring outputs. A curvature is below 2^29, which leaves three low bits for the truth and
+// for whether the weight is 0, 1 or more. So one read mostly gives all four sums. The weight is 0
+// if the row does not count.
 struct __align__(8) Derived {
   int gradient;
   unsigned packed;
@@ -42,7 +43,7 @@ struct __align__(8) Derived {
   }
 };
 
-// See `Amounts` in lines.py.
+// See `Amounts` in device.py.
 struct Amounts {
   const int* weights;
   const Derived* derived;
@@ -74,16 +75,16 @@ struct Counters {
       atomic_add(&cold[at], amount);
       return;
     }
-    // Passing on what a counter loses when it wraps makes 32 bits enough for any amounts.
+    // What a hot counter loses when it wraps goes to global memory, so 32 bits are always enough.
     i64 sum = (i64)(int)atomicAdd(&hot[at], (unsigned)amount) + amount;
     if (sum != (int)sum) atomic_add(&cold[at], sum - (int)sum);
   }
 
-  __device__ void add(i64 position, const Sums& own) const {
-    if (own.gradient) add(4 * position, own.gradient);
-    if (own.curvature) add(4 * position + 1, own.curvature);
-    if (own.positives) add(4 * position + 2, own.positives);
-    add(4 * position + 3, own.weight);
+  __device__ void add(i64 position, const Sums& sums) const {
+    if (sums.gradient) add(4 * position, sums.gradient);
+    if (sums.curvature) add(4 * position + 1, sums.curvature);
+    if (sums.positives) add(4 * position + 2, sums.positives);
+    add(4 * position + 3, sums.weight);
   }
 
   __device__ void flush() const {
