@@ -23,8 +23,9 @@ from gpurules.prediction.matching import Matches
 from gpurules.prediction.predictor import Predictor
 from gpurules.printable import counted
 from gpurules.rules import Model, Rule, checksums
+from gpurules.rules.conditions import Condition, Equality, Missing
 from gpurules.rules.model import with_edits_noted
-from gpurules.rules.profile import ColumnProfile, Profile, bin_key, rounded
+from gpurules.rules.profile import MOST_CATEGORIES, ColumnProfile, Profile, bin_key, rounded
 from gpurules.rules.rule import MOST_MISTAKEN
 from gpurules.rules.schema import orders_of
 from gpurules.rules.spelling import shown
@@ -51,9 +52,9 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
     _, n_rows, *pairs = predictor.matches(X, census)
     require_same_rows(n_rows, len(truth))
     rule, row = map(on_host, pairs)
-    covers = _matrix(row, rule, n_rows, len(model))
+    matches, covers = Matches(HOST, n_rows, rule, row), _matrix(row, rule, n_rows, len(model))
     if isinstance(predictor.decider, FirstMatch):
-        first = predictor.decider.deciding_rule(Matches(HOST, n_rows, rule, row))
+        first = predictor.decider.deciding_rule(matches)
         decided = _matrix(np.arange(n_rows), first, n_rows, len(model) + 1)
         *rules, default = _counted(model, model.rules + model.defaults, decided, truth, weights)
         defaults = [default]
@@ -67,9 +68,6 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
     else:
         rules = _counted(model, model.rules, covers, truth, weights)
         defaults = _counted_defaults(model, covers, predictor.decider.labels, truth, weights)
-    shares = (covers.sum(axis=0) / n_rows).tolist()
-    of_rules = dict(zip(map(checksums.of_conditions, model), map(rounded, shares), strict=True))
-    bins = _bins(model, X, truth[:, -1], weights)
     model = replace(
         model,
         rules=tuple(rules),
@@ -82,12 +80,7 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
     if points:
         refitted = with_refitted_points if has_classes else with_refitted_amounts
         model = refitted(model, covers, truth, weights)
-    distribution = Distribution(model)
-    distribution.add(DECIDERS[model.decision](model), Matches(HOST, n_rows, rule, row))
-    profile = Profile(
-        n_rows, _column_profiles(census), of_rules, bins, distribution.profile(n_rows)
-    )
-    model = replace(model, profile=profile)
+    model = replace(model, profile=_profile(model, X, census, matches, truth, weights))
     # The other estimates would give a probability over 1/2 even to a rule that is mostly wrong.
     is_weak = any(2 * rule.errors >= rule.covered for rule in (*rules, *defaults))
     if is_weak and not model.policy.adds_points:
@@ -158,6 +151,24 @@ def _tidy(weight: float) -> float:
     return max(float(f"{weight:.12g}"), 0.0)
 
 
+def _profile(
+    model: Model, X: Any, census: Census, matches: Matches, truth: HostArray, weights: HostArray
+) -> Profile:
+    """Record the shares that `drift`, the scorecard and the contributions compare with.
+
+    They are weighted as in a fit, so that a weighted sample stands for its population.
+    """
+    total = float(weights.sum())
+    shares = np.bincount(matches.rule, weights[matches.row], len(model)) / total
+    keys = map(checksums.of_conditions, model)
+    of_rules = dict(zip(keys, map(rounded, shares.tolist()), strict=True))
+    distribution = Distribution(model)
+    distribution.add(DECIDERS[model.decision](model), matches, weights)
+    columns = _column_profiles(model, X, census, weights)
+    bins = _bins(model, X, truth[:, -1], weights)
+    return Profile(matches.n_rows, columns, of_rules, bins, distribution.profile(total))
+
+
 def _bins(
     model: Model, X: Any, target: HostArray, weights: HostArray
 ) -> dict[str, tuple[float, float | None]]:
@@ -173,15 +184,40 @@ def _bins(
     return bins
 
 
-def _column_profiles(census: Census) -> dict[str, ColumnProfile]:
+def _column_profiles(
+    model: Model, X: Any, census: Census, weights: HostArray
+) -> dict[str, ColumnProfile]:
     n_rows, spelled, columns = census.rows, census.spelled(), {}
-    for name, missing in sorted(census.missing.items()):
-        columns[name] = ColumnProfile(rounded(missing / n_rows))
+    weighted = _weighted_shares(model, X, census, weights) if np.ptp(weights) else {}
+    for name, n_missing in sorted(census.missing.items()):
+        missing = weighted.get(Missing.of(name), n_missing / n_rows)
+        columns[name] = ColumnProfile(rounded(missing))
         if name in spelled:
-            shares = {category: count / n_rows for category, count in spelled[name].items()}
+            shares = {
+                category: weighted.get(Equality.of(name, category), count / n_rows)
+                for category, count in spelled[name].items()
+            }
             tested = census.expected.categories.get(name, ())
-            columns[name] = ColumnProfile.of_categories(missing / n_rows, shares, tested, n_rows)
+            columns[name] = ColumnProfile.of_categories(missing, shares, tested, n_rows)
     return columns
+
+
+def _weighted_shares(
+    model: Model, X: Any, census: Census, weights: HostArray
+) -> dict[Condition, float]:
+    """Weigh the missing values and the categories that a profile keeps. A census only counts."""
+    tests: list[Condition] = [
+        Missing.of(column.name)
+        for column in model.schema.columns
+        if column.name in census.missing and column.type not in ("text", "flag")
+    ]
+    for name, found in census.spelled().items():
+        kept = found if len(found) <= MOST_CATEGORIES else census.expected.categories.get(name, ())
+        tests += [Equality.of(name, category) for category in kept]
+    if not tests:
+        return {}
+    trace, rows, shares = Trace(model, X, tests), np.arange(len(weights)), weights / weights.sum()
+    return {test: float(shares @ trace.holds([test], rows)) for test in tests}
 
 
 def _warn_of_idle_rules(model: Model, census: Census) -> None:

@@ -5,7 +5,7 @@ of two classes less that of the first and without their offsets, or among more c
 lead over the next. Plain rules have no score, and neither have several labels a row.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -26,23 +26,25 @@ class Distribution:
     """Counts the scores and the labels of one block of rows after another."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.scores = model, Counter[int]()
-        self.labels = np.zeros(len(model.answers), np.int64)
+        self.model, self.scores = model, defaultdict[int, float](float)
+        self.labels = np.zeros(len(model.answers))
 
-    def add(self, decider: Decider, block: Matched) -> None:
+    def add(self, decider: Decider, block: Matched, weights: HostArray | None = None) -> None:
         model, block = self.model, Downloaded(block)
         if model.label_form != "single":
-            self.labels += decider.choice(block).sum(axis=0)
+            given = decider.choice(block)
+            self.labels += given.sum(axis=0) if weights is None else weights @ given
             return
         if model.classes:
-            self.labels += np.bincount(decider.choice(block), minlength=len(self.labels))
+            self.labels += np.bincount(decider.choice(block), weights, len(self.labels))
         if isinstance(decider, Additive):
-            scores, counts = np.unique(self._scores(decider.totals(block)), return_counts=True)
-            self.scores.update(dict(zip(scores.tolist(), counts.tolist(), strict=True)))
+            scores, which = np.unique(self._scores(decider.totals(block)), return_inverse=True)
+            for score, n in zip(scores.tolist(), np.bincount(which, weights).tolist(), strict=True):
+                self.scores[score] += n
 
-    def profile(self, n_rows: int) -> ScoreProfile:
-        scores = [(score, count / n_rows) for score, count in sorted(self.scores.items())]
-        return score_profile(self.model, scores, self.labels[: len(self.model.classes)] / n_rows)
+    def profile(self, total: float) -> ScoreProfile:
+        scores = [(score, count / total) for score, count in sorted(self.scores.items())]
+        return score_profile(self.model, scores, self.labels[: len(self.model.classes)] / total)
 
     def _scores(self, totals: HostArray) -> HostArray:
         if has_two_sides(self.model):

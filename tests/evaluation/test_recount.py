@@ -99,6 +99,19 @@ def test_the_training_rows_give_the_counts_of_the_fit(learner, several):
     assert again.class_totals == rules.class_totals
 
 
+@pytest.mark.parametrize("end", ["START => no +1", "START => no +1\nlabels: lists"])
+def test_a_weighted_sample_has_the_profile_of_its_population(end):
+    rules = RuleSet.parse(f"age > 30 => yes +2\njob == a AND age <= 50 => yes +2\n{end}")
+    sample = pl.DataFrame({"age": [20, 40, 60, None, 40], "job": ["a", "b", None, "c", "a"]})
+    y = ["no", "yes", "no", "yes", "yes"]
+    y = y if rules.label_form == "single" else [[label] for label in y]
+    rows = np.repeat(np.arange(1000) % 5, weights := [9, 1, 4, 1, 2] * 200).tolist()
+    population, labels = sample[rows], [y[row] for row in rows]
+    weighted = rules.recount(pl.concat([sample] * 200), y * 200, weights)
+    assert replace(weighted.profile, rows=len(rows)) == rules.recount(population, labels).profile
+    assert not gpurules.drift(weighted, population)
+
+
 def test_refitted_points_are_those_of_a_ridge_logistic_regression():
     X, utility = flags(1)
     y = (utility[:, 0] > utility[:, 1]).astype(int)
