@@ -48,11 +48,15 @@ class Known:
 
 @dataclass(frozen=True, slots=True)
 class All:
+    """Every part holds. With no parts, it holds for every row."""
+
     parts: "tuple[Formula, ...]"
 
 
 @dataclass(frozen=True, slots=True)
 class Either:
+    """At least one part holds. With no parts, it holds for no row."""
+
     parts: "tuple[Formula, ...]"
 
 
@@ -73,11 +77,13 @@ NEVER = Either(())
 
 
 def all_of(parts: Iterable[Formula]) -> Formula:
+    """Join formulas by AND, flattening and simplifying them."""
     flat = tuple(one for part in parts for one in (part.parts if type(part) is All else [part]))
     return NEVER if NEVER in flat else flat[0] if len(flat) == 1 else All(flat)
 
 
 def either(parts: Iterable[Formula]) -> Formula:
+    """Join formulas by OR, flattening and simplifying them."""
     flat = tuple(one for part in parts for one in (part.parts if type(part) is Either else [part]))
     return ALWAYS if ALWAYS in flat else flat[0] if len(flat) == 1 else Either(flat)
 
@@ -305,6 +311,7 @@ class Plan:
         return condition
 
     def _thresholds(self, within: Within) -> Formula:
+        """An interval as tests of its two ends."""
         name, (low, high) = within.feature, within.value
         inside = [Threshold.of(name, low, negated=True), Threshold.of(name, high)]
         if self.columns[name] == "date":

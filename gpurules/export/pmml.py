@@ -73,6 +73,7 @@ class _Writer:
         self.outputs: list[Element] = []
 
     def name(self, stem: str, of: object) -> str:
+        """The name ``stem(of)`` for a new field, changed if a column or the target has it."""
         name = f"{self.plan.fresh_name(f'{stem}(')}{of})"
         return f"_{name}" if name == self.target else name
 
@@ -215,6 +216,7 @@ class _Writer:
         return pmml.chain(models, mining_schema(plan.columns))
 
     def best_rule(self, label: Label, confidences: dict[int, float], otherwise: float) -> None:
+        """Add the outputs of a label that any matching rule gives. The surest rules are first."""
         best, whens = self.name("best", label), [self.plan.steps[i].when for i in confidences]
         probabilities = dict(enumerate([*confidences.values(), otherwise], 1))
         rule = self.first_rule(label, whens, {best: probabilities})
@@ -222,6 +224,7 @@ class _Writer:
         self.give("label", label, apply("notEqual", field(rule), str(len(whens) + 1)), "boolean")
 
     def above_zero(self, label: Label) -> None:
+        """Add the outputs of a label that a row gets if its total is above 0."""
         total = self.total(label)
         self.give("label", label, apply("greaterThan", field(total), 0.0), "boolean")
         even = self.model.offset_of(label) + 0.5

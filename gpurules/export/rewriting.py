@@ -14,11 +14,7 @@ from typing import NamedTuple
 from gpurules.encoding.strings import dates, forms, numbers
 from gpurules.encoding.strings.columns import BOOLEANS
 from gpurules.encoding.strings.parsing import TRUE_FALSE
-from gpurules.encoding.strings.words import (
-    NO_VALUE,
-    PADDING,
-    spelling_key,
-)
+from gpurules.encoding.strings.words import NO_VALUE, PADDING, spelling_key
 from gpurules.export.notation import (
     DECIMAL,
     FIELD,
@@ -38,11 +34,14 @@ READ = "\ufdd0"
 
 
 class Rewrite(NamedTuple):
+    """Replace every match of a pattern."""
+
     pattern: str
     replacement: str
 
 
 def escaped(text: str) -> str:
+    """A pattern that matches exactly this text."""
     return "".join(c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
 
 
@@ -164,6 +163,7 @@ def _numbers(written: Collection[str], notation: Notation, as_text: bool) -> Ite
 
 
 def _times(notation: Notation) -> Iterator[Rewrite]:
+    """The steps for times of day and durations, which give the parts that `has_times` lists."""
     yield _whole(f"(.+){READ}", f"0:0:0:$1:1{READ}")
     rest = r"[:h]([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?"
     if notation.unit != numbers.CLOCK:

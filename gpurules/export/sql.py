@@ -14,14 +14,7 @@ from gpurules.export.text import key
 from gpurules.prediction.attribution import most_reasons
 from gpurules.prediction.points import Scaling, chosen_label, has_two_sides, offset_for, points_for
 from gpurules.rules.amounts import scaling_of
-from gpurules.rules.conditions import (
-    Contains,
-    Equality,
-    Missing,
-    OneOf,
-    Presence,
-    Threshold,
-)
+from gpurules.rules.conditions import Contains, Equality, Missing, OneOf, Presence, Threshold
 from gpurules.rules.model import Model
 from gpurules.rules.rule import NO_LABEL, Label
 from gpurules.rules.spelling import shown
@@ -133,6 +126,7 @@ class _Writer:
         return total if scale == 1 else f"({total} {operator} {self.sql.number(operand)})"
 
     def first_of(self, cases: Iterable[tuple[Formula, str]], otherwise: str) -> str:
+        """The value that goes with the first formula to hold."""
         lines = [f"  WHEN {self.holds(when)} THEN {value}\n" for when, value in cases]
         return f"CASE\n{''.join(lines)}  ELSE {otherwise}\nEND" if lines else otherwise
 
@@ -183,6 +177,7 @@ class _Writer:
         return [f"CAST({self.total(label, lift)} AS BIGINT)" for label in plan.classes]
 
     def reach(self, label: Label) -> int:
+        """An upper bound on the size of the label's total."""
         return abs(self.plan.start[label]) + sum(abs(s.points) for s in self.plan.steps_of[label])
 
     def total(self, label: Label, lift: int = 0) -> str:
@@ -190,6 +185,7 @@ class _Writer:
         return self.sum(self.plan.start[label] + lift, steps)
 
     def sum(self, start: int, steps: list[tuple[Formula, int]]) -> str:
+        """The start plus the points of each formula that holds."""
         reach = abs(start) + sum(abs(points) for _, points in steps)
         number = "{}" if reach < 2**31 else "CAST({} AS BIGINT)"
         parts = [number.format(start)] + [
@@ -199,6 +195,7 @@ class _Writer:
         return self.sql.sum(parts)
 
     def holds(self, formula: Formula) -> str:
+        """The SQL test for a formula."""
         sql = self.sql
         match formula:
             case All():

@@ -15,14 +15,8 @@ from gpurules.encoding.strings import forms, numbers
 from gpurules.encoding.strings.columns import BOOLEANS, sentinels
 from gpurules.encoding.strings.dates import LEAP_YEAR
 from gpurules.encoding.strings.parsing import TRUE_FALSE
-from gpurules.encoding.strings.words import (
-    NO_VALUE,
-    PADDING,
-    spelling_key,
-    tidy,
-)
+from gpurules.encoding.strings.words import NO_VALUE, PADDING, spelling_key, tidy
 from gpurules.export.notation import (
-    DECIMAL,
     FIELD,
     ISO_FORM,
     PLAIN_BOOLEANS,
@@ -50,6 +44,7 @@ def read_columns(plan: Plan, sql: Dialect) -> dict[str, str]:
 
 
 def _read(plan: Plan, sql: Dialect, name: str) -> str:
+    """Choose how to read one column. One that was tidy in training needs only a cast."""
     if plan.columns[name] == "text" or (plan.columns[name] == "category" and plan.typed):
         return sql.name(name)
     reader, kind = _Reader(plan, sql, name), plan.columns[name]
@@ -109,10 +104,12 @@ class _Reader:
         return [float(end) for end in ends if isinstance(end, int | float) and math.isfinite(end)]
 
     def step(self, title: str, expression: str) -> str:
+        """Add a step, and return the name that stands for its value."""
         self.steps[name := f"{self.prefix}_{title}"] = expression
         return name
 
     def result(self, cases: Sequence[Case], otherwise: str | None = None) -> str:
+        """The column's whole expression. A cell that meets no case is an error by default."""
         return self.sql.in_steps(self.steps, first_case(cases, otherwise or self.failure))
 
     def among(self, text: str, choices: Iterable[str]) -> str:
@@ -131,6 +128,7 @@ class _Reader:
         return self.step("known", first_case([(" OR ".join(tests), "NULL")], text))
 
     def boolean(self) -> str:
+        """Read a boolean as 1 or 0."""
         words = BOOLEANS if self.forms else PLAIN_BOOLEANS
         cell = f"lower({self.cell() if self.forms else self.sql.text(self.column)})"
         cases = [
@@ -148,13 +146,10 @@ class _Reader:
         sql, cell = self.sql, f"lower({self.sql.text(self.column)})"
         if doubt := sql.may_misread(f"trim({cell})", self.numbers):
             yield doubt
-        if not sql.has_unicode:  # It has no patterns, so `Dialect.column` checks the text.
-            yield from [f"{cell} = ''"] * (not self.gaps)
-            return
-        words = "|".join(["-?inf(inity)?", *TRUE_FALSE, *filter(None, self.gaps)])
-        yield f"{cell} !~ '^ *({DECIMAL}|{words}) *$'"
+        yield sql.is_stray_number(cell, allows_gaps=bool(self.gaps))
 
     def number(self) -> str:
+        """Read a number, a time of day or a duration in any of the column's forms."""
         sql, cell = self.sql, self.cell()
         cases = [*sql.typed_numbers(self.column), (f"{cell} IS NULL", "NULL")]
         if forms.BOOLEAN in self.forms:
@@ -273,6 +268,7 @@ class _Reader:
         return self.result([(f"{cell} IS NULL", "NULL"), instant])
 
     def _as_iso(self, cell: str, written: Sequence[str]) -> Iterator[Case]:
+        """A case for each form, which checks a cell's fields and writes them in ISO 8601."""
         month = ""
         if any(re.search("%[bB]", form) for form in written):
             names = enumerate(forms.MONTHS, 1)

@@ -126,7 +126,6 @@ class DuckDB(Dialect):
         return self._joined(f"list_transform({pieces}, lambda piece: {replaced})", "")
 
     def has_match(self, text: str, pattern: str) -> str:
-        """DuckDB's operator ``~`` would have to match the whole text."""
         return f"regexp_matches({text}, {pattern})"
 
     def escape(self, code: int) -> str:
@@ -263,6 +262,9 @@ class PostgreSQL(Dialect):
         pieces = f"regexp_matches({text}, {piece}, 'g') WITH ORDINALITY AS pieces(piece, place)"
         return f"(SELECT {joined} FROM {pieces})"
 
+    def has_match(self, text: str, pattern: str) -> str:
+        return f"{text} ~ {pattern}"
+
     def escape(self, code: int) -> str:
         return escaped(code)
 
@@ -344,6 +346,10 @@ class SQLite(Dialect):
 
     def run(self, runs: str, place: int) -> str:
         return f"json_extract({runs}, '$[{2 * place + 1}]')"
+
+    def is_stray_number(self, text: str, allows_gaps: bool) -> str:
+        """`column` already stops at any text that is neither a number nor empty."""
+        return self.false if allows_gaps else f"{text} = ''"
 
     def _is_decimal(self, text: str) -> str:
         return f"CAST({text} AS NUMERIC) = {text}"

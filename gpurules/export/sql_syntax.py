@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeAlias
 
+from gpurules.export.notation import DECIMAL
 from gpurules.export.plan import refuse, require_unicode
 from gpurules.export.text import (
     DOTTED_I,
@@ -176,6 +177,15 @@ class Dialect(ABC):
         """One of the `runs`, counted from 0."""
         return f"{runs}[{place + 1}]"
 
+    def has_match(self, text: str, pattern: str) -> str:
+        """The test that a regular expression, given as SQL, matches somewhere in the text."""
+        self._refuse_cells()
+
+    def is_stray_number(self, text: str, allows_gaps: bool) -> str:
+        """The test for lower-case text that is no number, although `column` might read it."""
+        words = "-?inf(inity)?|true|false" + "|nan" * allows_gaps
+        return "NOT " + self.has_match(text, f"'^ *({DECIMAL}|{words}) *$'")
+
     def may_misread(self, text: str, numbers: Sequence[float]) -> str | None:
         """The test that a decimal may land on the wrong side of one of the numbers, or None."""
         return None
@@ -186,7 +196,8 @@ class Dialect(ABC):
         With ``in_lakhs``, the groups may also be those of India: 12 34 567.
         """
         groups = "[1-9][0-9]{0,2}( [0-9]{3})+" + "|[1-9][0-9]?( [0-9]{2})+ [0-9]{3}" * in_lakhs
-        return f"{text} ~ '^[-+]?(([0-9]+|{groups})([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?$'"
+        pattern = f"'^[-+]?(([0-9]+|{groups})([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?$'"
+        return self.has_match(text, pattern)
 
     def decimal(self, text: str) -> str:
         """The float64 nearest to a decimal."""
@@ -251,9 +262,6 @@ class Dialect(ABC):
         pair = self.string(f"{recent}({mark}|{recent})|{mark}{recent}")
         # The short pattern rules out nearly every document sooner.
         return f"{self.has_match(text, self.string(recent))} AND {self.has_match(text, pair)}"
-
-    def has_match(self, text: str, pattern: str) -> str:
-        return f"{text} ~ {pattern}"
 
     def escape(self, code: int) -> str:
         """The character with this code, as a regular expression writes it."""
