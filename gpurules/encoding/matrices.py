@@ -20,7 +20,6 @@ from gpurules.encoding.inputs.sparse import Sparse, holds, row_blocks
 from gpurules.encoding.tables.assembly import joined_lists
 from gpurules.encoding.tables.summary import sum_by
 
-_FIRST_ROWS, _MANY_ROWS = 256, 2**16
 _FREE_CELLS = 10_000_000
 _CELLS_AN_ENTRY = 4
 """A measurement has an item in every row. These limits keep a wide matrix from getting dense."""
@@ -46,8 +45,6 @@ def encode_sparse(matrix: Sparse) -> ItemMatrix:
 def encode_binary(table: Table, names: ColumnNames, weights: Weights) -> ItemMatrix | None:
     """Make an item of each column, unless a row with weight has a value other than 0 and 1."""
     device, xp = table.device, table.device.xp
-    if table.n_rows > _MANY_ROWS and _begins_with_other_values(table, weights):
-        return None
     left_out = weights.units == 0
     array = table.numeric_array
     if array is None and (array := _binary_columns(table, names, left_out)) is None:
@@ -73,17 +70,6 @@ def encode_binary(table: Table, names: ColumnNames, weights: Weights) -> ItemMat
         items[total : total + cells.shape[0]] = xp.astype(cells, xp.int32)
         total += cells.shape[0]
     return ItemMatrix(offsets, items, table.width, device=device)
-
-
-def _begins_with_other_values(table: Table, weights: Weights) -> bool:
-    """Look at the first rows only, which is enough to rule out most tables."""
-    device, left_out = table.device, weights.units[:_FIRST_ROWS] == 0
-    head = table.of_rows(slice(0, _FIRST_ROWS))
-    if (array := head.numeric_array) is not None:
-        return _ones(device, array, left_out) is None
-    numeric = filter(head.holds_numbers, range(head.width))
-    columns = (np.asarray(head.cells(position, "").values) for position in numeric)
-    return any(not (np.isin(values, (0, 1)) | left_out).all() for values in columns)
 
 
 def _is_one(device: Device, array: Array) -> Array:

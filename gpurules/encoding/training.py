@@ -88,22 +88,22 @@ def encode_parts(
     features: list[Feature]
     table = TableFeatures()
     if names is None:
-        terms, encoded = parts.encode_documents(options)
+        terms, part_matrices = parts.encode_documents(options)
         features = [terms]
-    elif encoded := _as_flags(parts, names, options):
+    elif part_matrices := _as_flags(parts, names, options):
         flags = Flags(names)
         if parts.layout.kind == "sparse" and options.finds_measurements:
-            flags, table, encoded = _with_measurements(parts, names, encoded, options)
+            flags, table, part_matrices = _with_measurements(parts, names, part_matrices, options)
         if options.orders_columns:
-            flags, encoded = _in_content_order(parts, flags, encoded)
+            flags, part_matrices = _in_content_order(parts, flags, part_matrices)
         features = [flags, *table.kept]
     else:
-        table, encoded = parts.encode_table(parts.data, names, options)
+        table, part_matrices = parts.encode_table(parts.data, names, options)
         features = list(table.kept)
     n_items = sum(feature.n_items for feature in features)
     no_rows = ItemMatrix(np.zeros(1, np.int64), np.zeros(0, np.int32), n_items, runs_of(features))
     columns = names, parts.layout.names, table.types, table.ignored, table.notations
-    return Encoded(no_rows, features, options.text.tokeniser, *columns), encoded
+    return Encoded(no_rows, features, options.text.tokeniser, *columns), part_matrices
 
 
 def _as_flags(parts: Parts, names: ColumnNames, options: Options) -> list[Any]:
@@ -136,15 +136,17 @@ def _with_measurements(
     return rest, table, joined
 
 
-def _in_content_order(parts: Parts, flags: Flags, encoded: list[Any]) -> tuple[Flags, list[Any]]:
+def _in_content_order(
+    parts: Parts, flags: Flags, part_matrices: list[Any]
+) -> tuple[Flags, list[Any]]:
     """Number the flags by what their columns hold, unless the matrix is too large to copy."""
     workers = parts.workers
-    n_entries = sum(workers.gather(workers.map(attrgetter("n_entries"), encoded)))
+    n_entries = sum(workers.gather(workers.map(attrgetter("n_entries"), part_matrices)))
     if max(n_entries, flags.n_items) > order.MOST_ENTRIES:
-        return flags, encoded
-    keys = workers.gather(workers.map(order.flag_keys, encoded, parts.labelled))
+        return flags, part_matrices
+    keys = workers.gather(workers.map(order.flag_keys, part_matrices, parts.labelled))
     flags = order.sorted_flags(flags, np.sum(keys, axis=0))
-    return flags, workers.map(order.renumbered, encoded, item_at=flags.item_at)
+    return flags, workers.map(order.renumbered, part_matrices, item_at=flags.item_at)
 
 
 class _SinglePart:
