@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from gpurules.encoding.inputs.spelled import default_last_year
 from gpurules.encoding.strings import columns, forms, words
 from gpurules.encoding.strings.conventions import Conventions
 from gpurules.encoding.strings.parsing import plain_mark
@@ -129,7 +128,8 @@ def convert(
     if kind == "category":
         values = words.read_categories(distinct.texts, mentioned, notation, respell=is_tidied)
         return Read(distinct.spread(values), notation)
-    typed = columns.convert(name, distinct.texts, kind, conventions, default_last_year(schema))
+    last_year = columns.default_last_year(schema)
+    typed = columns.convert(name, distinct.texts, kind, conventions, last_year)
     return Read(distinct.spread(typed.values, kind), typed.notation)
 
 

@@ -1,6 +1,7 @@
 """Reads a column of strings as the numbers, dates or categories that they spell.
 
 This adapts `Coded` columns to `encoding.strings`, which sees each distinct string only once.
+The file readers do the same for Polars columns, which keep integers and dates as such.
 """
 
 import math
@@ -20,7 +21,7 @@ from gpurules.encoding.inputs.cells import (
     scale_of,
     to_microseconds,
 )
-from gpurules.encoding.strings import columns, dates
+from gpurules.encoding.strings import columns
 from gpurules.encoding.strings.conventions import CellError, Conventions
 from gpurules.encoding.strings.words import read_categories
 from gpurules.errors import InputError
@@ -62,9 +63,8 @@ def in_training(
         typed = conventions.read_all({name: read})[name]
     if typed is None:
         return None
-    return Column(name, typed.type, notation=typed.notation), _spread(
-        cells, typed.values, typed.type
-    )
+    column = Column(name, typed.type, notation=typed.notation)
+    return column, _spread(cells, typed.values, typed.type)
 
 
 def in_prediction(
@@ -98,11 +98,6 @@ def as_floats(name: str, array: HostArray) -> HostArray:
     return np.asarray(read[1].values)
 
 
-def default_last_year(schema: Schema | None) -> int | None:
-    """Return the latest year that two digits mean in new data, if training had no such years."""
-    return None if schema is not None and schema.strings == "tidied" else dates.POSIX_LAST_YEAR
-
-
 def _categories(column: Column, cells: Coded, mentioned: Collection[str], schema: Schema) -> Coded:
     texts = [value for value in cells.values if isinstance(value, str)]
     if schema.strings == "tidied":
@@ -120,7 +115,8 @@ def _values(column: Column, cells: Coded, schema: Schema, conventions: Conventio
     for value in cells.values:
         if (scale := scale_of(value)) and (scale == "date") != (column.type == "date"):
             raise columns.Misfit(column.name, str(value), column.type)
-    typed = columns.convert(column.name, texts, column.type, conventions, default_last_year(schema))
+    last_year = columns.default_last_year(schema)
+    typed = columns.convert(column.name, texts, column.type, conventions, last_year)
     meaning: dict[Any, Any] = dict(zip(texts, typed.values, strict=True))
     kind: ColumnType = "date" if column.type == "date" else "number"
     return _spread(cells, [meaning.get(value, value) for value in cells.values], kind)

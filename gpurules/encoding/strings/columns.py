@@ -10,7 +10,7 @@ from gpurules.encoding.strings.conventions import Ambiguous, CellError, Conventi
 from gpurules.encoding.strings.forms import forms_of
 from gpurules.encoding.strings.parsing import TRUE_FALSE, Parsed
 from gpurules.encoding.strings.words import NO_VALUE, tidy
-from gpurules.rules.schema import ColumnType, Notation
+from gpurules.rules.schema import ColumnType, Notation, Schema
 
 MAY_BE_CODE = r"^(?:0[0-9]+|[0-9]{17,})$"
 """Digits may be a code if they have leading zeros, or are more than a float can keep."""
@@ -145,6 +145,11 @@ def convert(
         text = texts[list(known)[parsed.values.index(None)]]
         raise Misfit(name, text, kind, notation.unit)
     return _typed(kind, texts, known, parsed, notation, is_new=name not in conventions.remembered)
+
+
+def default_last_year(schema: Schema | None) -> int | None:
+    """Return the latest year that two digits mean in new data, if training had no such years."""
+    return None if schema is not None and schema.strings == "tidied" else dates.POSIX_LAST_YEAR
 
 
 def is_value(text: str) -> bool:
