@@ -172,11 +172,12 @@ class _Judge(NamedTuple):
 
     @property
     def optimism(self) -> float:
-        """The allowance for overfitting, which is the number of rules per training row.
+        """The allowance for overfitting, which is twice the number of rules per training row.
 
         A model is surer of the rows that it was fitted to than of new rows from the same source.
+        This is Akaike's estimate of that gap, in deviance per row.
         """
-        return self.n_rules / max(self.n_training, self.n_rules, 1)
+        return 2 * self.n_rules / max(self.n_training, self.n_rules, 1)
 
     def compare(self, share: _Share) -> Comparison:
         kind, subject, training, count, detail = share

@@ -176,6 +176,20 @@ def test_the_score_and_the_labels_drift_though_no_rule_does(learner):
     assert "label" in {one.kind for one in found.drifted}
 
 
+def test_many_rules_for_few_rows_widen_the_limit_on_the_score():
+    def has_drifted(n_training, power):
+        X = np.linspace(0, 1, n_training)[:, None]
+        rules = RuleSet.parse(
+            "".join(f"x0 > {n / 50} => 1 +1\n" for n in range(50)) + "classes: 0, 1"
+        )
+        found = drift(
+            rules.recount(X, np.arange(n_training) % 2), np.linspace(0, 1, 2000)[:, None] ** power
+        )
+        return any(comparison.kind == "score" for comparison in found.drifted)
+
+    assert [has_drifted(200, 0.5), has_drifted(200, 0.25), has_drifted(2000, 0.5)] == [0, 1, 1]
+
+
 def test_the_stability_index_is_that_of_the_printed_bands():
     (X, z), later = risks(0, 3000), risks(1, 5000, shift=-0.2)[0]
     model = gpurules.RuleClassifier(backend="numpy", max_size=20)
