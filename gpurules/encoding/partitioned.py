@@ -32,7 +32,11 @@ from gpurules.encoding.labels.partitioned import (
     agree_on_quantities,
     read_partition_quantities,
 )
-from gpurules.encoding.labels.unlabelled import labelled_rows, report_unlabelled, require_some_label
+from gpurules.encoding.labels.unlabelled import (
+    labelled_rows,
+    report_unlabelled,
+    require_labelled_row,
+)
 from gpurules.encoding.labels.weights import Labelled
 from gpurules.encoding.options import Options
 from gpurules.encoding.placement import Workers
@@ -56,7 +60,7 @@ class PartitionedData:
         inspected = cluster.gather(cluster.map(_inspect, range(len(xs)), xs, ys))
         layouts = {number: layout for number, (layout, _) in enumerate(inspected) if layout}
         numbers, n_unlabelled = list(layouts), sum(n_rows for _, n_rows in inspected)
-        require_some_label(n_unlabelled, len(numbers))
+        require_labelled_row(n_unlabelled, len(numbers))
         if n_unlabelled:
             kept = cluster.map(labelled_rows, xs, ys, ws)
             xs, ys, ws = (cluster.map(itemgetter(k), kept) for k in range(3))

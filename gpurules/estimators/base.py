@@ -23,7 +23,11 @@ from gpurules.backends.engine.selection import (
 )
 from gpurules.encoding.inputs.cells import is_partitioned
 from gpurules.encoding.labels.targets import Targets, check_classes, encode_targets
-from gpurules.encoding.labels.unlabelled import labelled_rows, report_unlabelled, require_some_label
+from gpurules.encoding.labels.unlabelled import (
+    labelled_rows,
+    report_unlabelled,
+    require_labelled_row,
+)
 from gpurules.encoding.labels.weights import RowWeights, encode_weights
 from gpurules.encoding.options import TextOptions
 from gpurules.encoding.tables.assembly import CONSTANT
@@ -319,7 +323,7 @@ class RuleEstimator(ClassifierMixin, RuleLearner):  # type: ignore[misc]
 
     def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets, RowWeights]:
         X, y, sample_weight, n_left_out = labelled_rows(X, y, sample_weight)
-        require_some_label(n_left_out, len(y) if n_left_out else 0)
+        require_labelled_row(n_left_out, len(y) if n_left_out else 0)
         targets = encode_targets(y)
         self._check(targets)
         report_unlabelled(n_left_out, targets)

@@ -13,7 +13,11 @@ from gpurules.encoding.encoded import Encoded
 from gpurules.encoding.inputs.cells import on_host
 from gpurules.encoding.labels.quantities import Quantities, encode_quantities, read_quantities
 from gpurules.encoding.labels.targets import Targets
-from gpurules.encoding.labels.unlabelled import labelled_rows, report_unlabelled, require_some_label
+from gpurules.encoding.labels.unlabelled import (
+    labelled_rows,
+    report_unlabelled,
+    require_labelled_row,
+)
 from gpurules.encoding.labels.weights import RowWeights
 from gpurules.estimators import updating
 from gpurules.estimators.initial_rules import (
@@ -87,7 +91,7 @@ class RuleRegressor(RegressorMixin, StepwiseLearner):  # type: ignore[misc]
 
     def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets, RowWeights]:
         X, y, sample_weight, n_left_out = labelled_rows(X, read_quantities(y), sample_weight)
-        require_some_label(n_left_out, len(y))
+        require_labelled_row(n_left_out, len(y))
         targets, weights = encode_quantities(y, sample_weight)
         report_unlabelled(n_left_out, targets)
         return X, targets, weights

@@ -71,7 +71,7 @@ def without_unlabelled(
     return kept, sample_weight, absent
 
 
-def require_some_label(n_left_out: int, n_kept: int) -> None:
+def require_labelled_row(n_left_out: int, n_kept: int) -> None:
     if n_left_out and not n_kept:
         raise InputError("There is nothing to learn: every label in y is missing (empty or NaN).")
 
