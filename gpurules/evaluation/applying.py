@@ -67,8 +67,8 @@ def _last_step(model: Any) -> Any:
 class Trace:
     """The intermediate steps of a prediction: which rows meet each condition and each rule.
 
-    It encodes ``X`` once, for the rules' conditions and any ``extra`` ones.
-    With ``warns``, it reports the values that it may have misread, as a prediction does.
+    It encodes ``X`` once, for the rules' conditions and any ``extra`` ones. With ``warns``, it
+    reports the values that it may have misread, as a prediction does.
     """
 
     def __init__(

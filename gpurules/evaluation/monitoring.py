@@ -277,6 +277,7 @@ class _Counts:
                 yield _Share("label", spell_label(label), band.training, int(count))
 
     def _label_bands(self) -> list[Band]:
+        """Pair each label's share of the predictions in training with its share now."""
         if self.training is None or not (shares := list(self.training.labels)):
             return []
         model = self.model
@@ -287,6 +288,7 @@ class _Counts:
         return list(map(Band, map(str, model.answers), shares, now))
 
     def _bands(self) -> tuple[Band, ...]:
+        """Pair each decile of the training scores with its share of the new rows."""
         if self.training is None or not (bands := in_bands(self.training.scores)):
             return ()
         cuts, seen = self._cuts(), self.distribution.scores
@@ -311,6 +313,7 @@ class _Counts:
         return Comparison("score", scores, 1 - training, 1 - now, has_drifted)
 
     def _of_columns(self) -> Iterator[_Share]:
+        """Yield each tested column's share of missing values, and of unseen categories."""
         census, spelled = self.census, self.census.spelled()
         for name, profile in census.expected.profiles.items():
             if name not in census.missing:
@@ -326,6 +329,7 @@ class _Counts:
                 yield _Share("unseen", name, profile.rare, count, ", ".join(examples))
 
     def _of_rules(self) -> Iterator[_Share]:
+        """Yield each rule's training share, from the profile or else from the rule's own counts."""
         model = self.model
         recorded = model.profile.rules if model.profile else {}
         total = model.training_weight if model.label_form == "single" and not recorded else 0
@@ -367,5 +371,6 @@ def _stability_index(bands: Sequence[Band], n_rows: int) -> float:
 
 
 def _is_material(training: float, now: float, factor: float) -> bool:
+    """Whether a share has changed by `LEAST_CHANGE` of the rows, and its odds by ``factor``."""
     low, high = sorted((training, now))
     return high - low >= LEAST_CHANGE and high * (1 - low) >= factor * low * (1 - high)

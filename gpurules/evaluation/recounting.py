@@ -17,7 +17,7 @@ from gpurules.evaluation.metrics.regression import targets_and_weights
 from gpurules.evaluation.refitting import with_refitted_amounts, with_refitted_points
 from gpurules.prediction.bins import counted_groups
 from gpurules.prediction.census import Census, Gone, nearest
-from gpurules.prediction.decisions import DECIDERS, FirstMatch
+from gpurules.prediction.decisions import DECIDERS, Decider, FirstMatch
 from gpurules.prediction.distribution import Distribution
 from gpurules.prediction.matching import Matches
 from gpurules.prediction.predictor import Predictor
@@ -53,21 +53,7 @@ def recount(model: Model, X: Any, y: Any, sample_weight: Any, points: bool) -> M
     require_same_rows(n_rows, len(truth))
     rule, row = map(on_host, pairs)
     matches, covers = Matches(HOST, n_rows, rule, row), _matrix(row, rule, n_rows, len(model))
-    if isinstance(predictor.decider, FirstMatch):
-        first = predictor.decider.deciding_rule(matches)
-        decided = _matrix(np.arange(n_rows), first, n_rows, len(model) + 1)
-        *rules, default = _counted(model, model.rules + model.defaults, decided, truth, weights)
-        defaults = [default]
-    elif not has_classes:
-        covered = map(_tidy, [*(weights @ covers), weights.sum()])
-        rules = [
-            replace(r, covered=n)
-            for r, n in zip(model.rules + model.defaults, covered, strict=True)
-        ]
-        defaults = [rules.pop()]
-    else:
-        rules = _counted(model, model.rules, covers, truth, weights)
-        defaults = _counted_defaults(model, covers, predictor.decider.labels, truth, weights)
+    rules, defaults = _with_counts(model, predictor.decider, matches, covers, truth, weights)
     model = replace(
         model,
         rules=tuple(rules),
@@ -109,7 +95,32 @@ def _numbers(y: Any, sample_weight: Any) -> tuple[HostArray, HostArray]:
 
 
 def _matrix(row: HostArray, rule: HostArray, n_rows: int, n_rules: int) -> csr_array:
+    """Make the sparse 0/1 matrix of rows by rules that has a 1 for each given pair."""
     return csr_array((np.ones(len(row)), (row, rule)), shape=(n_rows, n_rules))
+
+
+def _with_counts(
+    model: Model,
+    decider: Decider,
+    matches: Matches,
+    covers: csr_array,
+    truth: HostArray,
+    weights: HostArray,
+) -> tuple[list[Rule], list[Rule]]:
+    """Return the rules and the defaults with new counts. ``covers`` is rows by rules."""
+    every = model.rules + model.defaults
+    if isinstance(decider, FirstMatch):
+        # A rule of a decision list counts only the rows that it decides.
+        n_rows = matches.n_rows
+        decided = _matrix(np.arange(n_rows), decider.deciding_rule(matches), n_rows, len(every))
+        every = tuple(_counted(model, every, decided, truth, weights))
+    elif model.policy.has_classes:
+        defaults = _counted_defaults(model, covers, decider.labels, truth, weights)
+        return _counted(model, model.rules, covers, truth, weights), defaults
+    else:
+        covered = map(_tidy, [*(weights @ covers), weights.sum()])
+        every = tuple(replace(rule, covered=n) for rule, n in zip(every, covered, strict=True))
+    return list(every[:-1]), list(every[-1:])
 
 
 def _counted(
@@ -187,6 +198,7 @@ def _bins(
 def _column_profiles(
     model: Model, X: Any, census: Census, weights: HostArray
 ) -> dict[str, ColumnProfile]:
+    """Find each tested column's share of missing values, and the shares of its categories."""
     n_rows, spelled, columns = census.rows, census.spelled(), {}
     weighted = _weighted_shares(model, X, census, weights) if np.ptp(weights) else {}
     for name, n_missing in sorted(census.missing.items()):
@@ -221,6 +233,7 @@ def _weighted_shares(
 
 
 def _warn_of_idle_rules(model: Model, census: Census) -> None:
+    """Warn of tested categories that no row has, and of rules that cover no row."""
     orders = orders_of(model.schema.columns)
     problems = [
         str(Gone(name, category, None, nearest(category, found)))

@@ -104,6 +104,7 @@ class Scorecard:
     __repr__ = __str__
 
     def _head(self) -> Iterator[str]:
+        """Yield the sentence that says what the points mean, and where every row starts."""
         start, asked = next(iter(self.start.values())), self._scaling.asked
         if not self._model.classes:
             of = "the prediction" if self.target is None else spell_name(self.target)
@@ -122,6 +123,7 @@ class Scorecard:
         )
 
     def _columns(self) -> Iterator[str]:
+        """Yield a block for each column and one for the combinations, all aligned as one table."""
         groups = [(spell_name(name), entries) for name, entries in self.by_column.items()]
         groups += [("Combinations", self.combinations)] * bool(self.combinations)
         every = [entry for _, entries in groups for entry in entries]
@@ -152,6 +154,7 @@ class Scorecard:
             yield "\n".join([title, *self._wrapped(entries)])
 
     def _foot(self) -> Iterator[str]:
+        """Yield the table of probabilities, and say at which total the prediction changes."""
         if self.label is None or self.cut is None:
             yield self.abstention or ""
             return
@@ -314,6 +317,7 @@ class _Layout:
         return share, share and share * (math.nan if mean is None else mean)
 
     def _entry(self, points: int, bin: Bin, counts: Sequence[tuple[float, float] | None]) -> Entry:
+        """Make a line of the card from the `_counts` of the bins that it joins."""
         entry = Entry(self._scaling.step(points), *bin)
         if None in counts:
             return entry

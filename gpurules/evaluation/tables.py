@@ -59,6 +59,7 @@ def frame_of(columns: Mapping[str, Any], backend: str | None) -> Any:
 
 
 def rules_frame(model: Model, backend: str | None) -> Any:
+    """Make the frame of `RuleSet.to_frame`, with the columns that suit the kind of model."""
     policy, rules = model.policy, model.rules + model.defaults
     default = policy.default_arrow.split()[0]
     columns: dict[str, list[Any]] = {

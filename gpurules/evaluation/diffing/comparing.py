@@ -75,6 +75,7 @@ def _rank(change: RuleChange) -> tuple[int, bool, float]:
 
 
 def _change(pair: Pair, alignment: Alignment) -> RuleChange:
+    """Describe a pair of rules. In a vote of two classes, its points are shown as positive."""
     label, sign = pair.latest.label, 1
     if alignment.both_vote and alignment.two_sides:
         points = pair.latest.points or (pair.old.points if pair.old else 0)

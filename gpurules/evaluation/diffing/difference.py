@@ -49,7 +49,7 @@ class RuleChange:
     worse: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        """Under ``old`` and ``new``, the rules have their own labels and points."""
+        """Under ``old`` and ``new``, each rule has the label and points of its model."""
         sides = {"old": (self.old_number, self.old), "new": (self.new_number, self.new)}
         names = ("kind", "label", "old_points", "new_points", "effect", "is_default")
         return attributes(self, *names, "rows", "better", "worse") | {
@@ -90,7 +90,7 @@ class Transition:
 
 @dataclass(frozen=True)
 class Predictions:
-    """How two models differ on some rows. What needs the true labels is otherwise ``None``."""
+    """How two models differ on some rows. Without true labels, the scores are ``None``."""
 
     n_rows: int
     changed: tuple[int, ...] = field(repr=False)
@@ -216,6 +216,7 @@ class Diff:
 
 
 def _overview(diff: Diff) -> Iterator[str]:
+    """Yield the lines that sum up the changes in rules, labels, settings and predictions."""
     kinds = Counter[str](change.kind for change in diff.changes if not change.is_default)
     counts = [f"{kinds[kind]:,} {kind}" for kind in _KINDS if kinds[kind]]
     counts.append(f"{diff.unchanged:,} unchanged")
@@ -287,6 +288,7 @@ def _transitions(found: Predictions, top: int | None) -> Iterator[str]:
 
 
 def _changes(diff: Diff, top: int | None) -> Iterator[str]:
+    """Yield the table of the first ``top`` changed rules, and the notes under it."""
     if not (listed := diff.changes[:top]):
         return
     decimals = int(any((change.old_points or 0) % 1 for change in listed))

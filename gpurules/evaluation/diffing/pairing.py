@@ -103,6 +103,7 @@ class Alignment:
     def _entries(
         self, model: Model, classes: Sequence[Label], point: float
     ) -> dict[Hashable, Entry]:
+        """Key a model's rules by what they test and say. ``point`` converts to the common scale."""
         spelling, votes = dict(zip(model.classes, classes, strict=True)), model.policy.adds_points
         n_rows = max(rule.covered for rule in model.rules + model.defaults)
         if model.label_form == "single":
@@ -187,6 +188,7 @@ def _pair_altered(removed: Sequence[Entry], added: Sequence[Pair]) -> list[Pair]
 
 
 def _cover_alike(first: float | None, second: float | None) -> bool:
+    """Whether two rules cover similar shares of the rows. An unknown share is like any other."""
     if first is None or second is None:
         return True
     low, high = sorted((first, second))

@@ -170,6 +170,7 @@ def number_predictions(
 
 
 def _truth(alignment: Alignment, y: Any, n_rows: int) -> list[LabelSet | None]:
+    """Read the true labels. A 0/1 matrix may have the columns of either model."""
     multi_label, classes = alignment.new.label_form != "single", alignment.classes
     if multi_label and len(getattr(y, "shape", ())) == 2:
         is_old = y.shape[1] == len(alignment.old_classes) != len(alignment.new.classes)
@@ -274,6 +275,7 @@ def _support(
     rows: HostArray,
     direction: HostArray,
 ) -> _Support:
+    """Find how each rule pushes the changed rows. ``entries`` is this model's side of each pair."""
     model, column_of = side.model, {label: column for column, label in enumerate(classes)}
     n_rules, n_all = len(model), len(model) + len(model.defaults)
     pair_of, columns = np.zeros((2, n_all), np.int64)

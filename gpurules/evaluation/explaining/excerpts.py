@@ -102,6 +102,7 @@ def excerpts(model: Model, X: Any, requests: Sequence[Request], words: int) -> l
 
 
 def _terms(request: Request, column: str | None = None) -> dict[str, Mark]:
+    """List the terms to mark in a column of text, or in the document if ``column`` is None."""
     found = ((c, mark) for c, mark in request.marked() if not c.negated and c.column == column)
     return {term: mark for c, mark in found for term in c.terms}
 
@@ -130,6 +131,7 @@ def _passages(
 def _values(
     table: Table, position: int, name: str, requests: Sequence[Request]
 ) -> Iterator[list[Piece]]:
+    """Spell the cell of each requested row in a column that is not text, with its mark."""
     with table.device.active():
         cells = table.cells(position, name)
     stored = cells.codes if isinstance(cells, Coded) else HOST.receive(cells.values, table.device)

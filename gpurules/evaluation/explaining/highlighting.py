@@ -68,6 +68,7 @@ def _clusters(written: str, tokeniser: Tokeniser) -> Iterator[tuple[int, str]]:
 
 
 def _attaches(written: str, start: int, at: int, tokeniser: Tokeniser) -> bool:
+    """Whether normalisation drops the character at ``at``, or joins it to those before it."""
     first = tokeniser.plain(written[at])[:1]
     if not first or unicodedata.combining(unicodedata.normalize("NFD", first)[0]):
         return True
@@ -189,6 +190,7 @@ def _styles(
 def _pieces(
     text: str, bounds: Sequence[int], shown: Sequence[int], styles: Sequence[_Style]
 ) -> Iterator[Piece]:
+    """Yield the text of the ``shown`` runs in pieces of one style, with an ellipsis at each gap."""
     end = 0
     for k in shown:
         if bounds[k] > end:

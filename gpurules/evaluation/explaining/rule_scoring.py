@@ -107,6 +107,7 @@ class _RuleSums:
         """
 
     def add(self, start: int, matches: Matches) -> None:
+        """Add a block of rows, of which the first is row ``start`` of the data."""
         rows = slice(start, start + matches.n_rows)
         weights, given = self.weights[rows], self.trace.given(matches)
         has = label_matrix(self.truth[rows], self.trace.model.classes)
@@ -217,6 +218,7 @@ def _effects(decider: Decider, matches: Matches, has: HostArray) -> _Effects:
 
 
 def _first_match(decider: FirstMatch, matches: Matches, has: HostArray) -> _Effects:
+    """Only a row's first match has an effect. Without it, the next match or the default decides."""
     first, true = is_first(matches), has.argmax(axis=1)[matches.row]
     default = np.full_like(matches.rule, len(decider.rules) - 1)
     following = np.where(np.roll(first, -1), default, np.roll(matches.rule, -1))
@@ -228,6 +230,7 @@ def _first_match(decider: FirstMatch, matches: Matches, has: HostArray) -> _Effe
 
 
 def _vote(vote: Vote, matches: Matches, has: HostArray) -> _Effects:
+    """The labels compete through a softmax, so a match changes the loss of the whole row."""
     true = has.argmax(axis=1)
 
     def loss(totals: HostArray, rows: HostArray) -> HostArray:
@@ -253,6 +256,7 @@ def _vote(vote: Vote, matches: Matches, has: HostArray) -> _Effects:
 
 
 def _vote_by_label(vote: Vote, matches: Matches, has: HostArray) -> _Effects:
+    """Each label has a separate total, so a match changes only the loss of its label."""
     cell, points = vote.cells(matches), vote.points[matches.rule]
     totals, so_far = np.tile(vote.start - vote.offsets, matches.n_rows), np.empty_like(points)
     for at in _in_turn(cell):

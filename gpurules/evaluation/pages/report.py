@@ -83,6 +83,7 @@ def report_html(
 def _classifier_page(
     rules: Model, X: Any, y: Any, sample_weight: Any, examples: int, label: Label | None
 ) -> tuple[str, dict[str, Any]]:
+    """Return the name of the template, and the values that it shows."""
     outcomes = outcomes_of(rules, X, y, sample_weight)
     summary = summarise([outcomes])
     focus = _focus(rules, summary, label)
