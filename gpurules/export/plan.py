@@ -33,6 +33,7 @@ from gpurules.rules.conditions import (
     type_of,
 )
 from gpurules.rules.model import Model
+from gpurules.rules.policies import ANY, FIRST, SUM, VOTE
 from gpurules.rules.rule import Label
 from gpurules.rules.schema import ColumnType, Notation
 from gpurules.rules.spelling import shown
@@ -130,6 +131,9 @@ class Plan:
         self.form = form
         self.classes = model.classes
         self.policy = model.policy
+        # The exports repeat each policy's arithmetic, so they would take a new one for another.
+        if self.policy not in (FIRST, ANY, VOTE, SUM):
+            self.refuse(f"it cannot decide by {model.decision}")
         self.scale = None if model.policy.has_classes else model.scale
         """In a regression model, the amount of one point."""
         self.single_label = model.label_form == "single"

@@ -165,11 +165,17 @@ class Attribution:
             return member.opposite() if member.negated else member
         return member.subject
 
+    @cached_property
+    def _unbinned(self) -> set[str]:
+        """The columns with a condition that varies within a bin, so that no bin is the reason."""
+        tests = expanded(condition for rule in self.model for condition in rule.conditions)
+        return {test.subject for test in tests if not (test.terms or has_bins(self.model, test))}
+
     def _bins(self, feature: Feature, alone: Mapping[int, int]) -> list[Bin]:
         """Word a feature's bins. ``alone`` has the points of the rules that test only it."""
         if isinstance(feature, Condition):
             return [Bin((feature,), str(feature)), Bin((), str(feature.opposite()))]
-        if feature not in self.columns:
+        if feature not in self.columns or feature in self._unbinned:
             return [Bin((), feature)]
         column, bins = self.columns[feature], list(self.columns[feature].bins)
         points = column.points((self.model[index].conditions, n) for index, n in alone.items())

@@ -244,7 +244,9 @@ def _policy(draft: _Draft) -> Policy:
     """The declared or implied way of deciding, which every rule must then be written for."""
     policy = POLICIES.get(draft.settings.get("decision", _implied_policy(draft).name))
     if policy is None:
-        raise InputError(f"line {draft.lines['decision']}: the decision is first, any, vote or sum")
+        *others, last = POLICIES
+        known = f"{', '.join(others)} or {last}"
+        raise InputError(f"line {draft.lines['decision']}: the decision is {known}")
     for line, rule in draft.rules.items():
         with _on_line(line):
             _check_written_for(policy, rule)

@@ -12,10 +12,12 @@ from gpurules.rules import amounts, limits
 from gpurules.rules.conditions import (
     Condition,
     Contains,
+    Equality,
     Missing,
     Presence,
     Substring,
     Threshold,
+    Within,
     expanded,
 )
 from gpurules.rules.model import Model
@@ -28,6 +30,9 @@ from gpurules.rules.tokeniser import Tokeniser
 _CHECKSUMS = re.compile(r"(?a)(?:[\w-]{4})*+")
 _ROUNDING = 1 + 1e-5
 """Sums of fractional weights may overshoot their total by this factor."""
+
+_KINDS_WITHOUT_VALUES = (Presence, Contains, Missing, Equality, Within)
+"""The kinds of condition that prediction can test without a column's values."""
 
 
 class Fault(InputError):
@@ -229,9 +234,11 @@ def _check_condition(condition: Condition, schema: Schema, types: Mapping[str, C
     if not condition.value_suits(kind := types.get(name, "text")):
         cause = f"the value for {shown(condition.feature)} does not suit a {kind} column"
         raise InputError(cause + advice)
-    # Prediction only looks up whether a term or a flag is there. It would never ask `holds`.
-    is_looked_up = all(type(part) in (Presence, Contains, Missing) for part in condition.members)
-    _require(is_looked_up or kind not in ("text", "flag"), f"only presence can be tested in {kind}")
+    # Text and flags are only searched, and categories are only codes, so a new kind of condition
+    # would have no values to test there.
+    is_known = all(type(part) in _KINDS_WITHOUT_VALUES for part in condition.members)
+    has_values = kind not in ("text", "flag", "category")
+    _require(is_known or has_values, f"{shown(condition)} cannot be tested on a {kind} column")
     if kind == "text":
         for term in condition.terms:
             check_term(term, schema.tokeniser)

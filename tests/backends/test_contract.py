@@ -158,7 +158,7 @@ def test_a_set_of_nothing_of_bins_of_missing_values_or_across_columns_is_refused
 def test_best_conditions(backend, seed, one_job_at_a_time):
     problem, rng = random_problem(seed), np.random.default_rng(seed)
     brute = BruteForce(problem)
-    forms = [ALL_FORMS if rng.random() < 0.6 else int(rng.integers(1, 32)) for _ in range(6)]
+    forms = [ALL_FORMS if rng.random() < 0.6 else int(rng.integers(1, 32)) for _ in FORMULAS]
     with engine_on(backend, problem) as engine:
         if one_job_at_a_time:
             engine.backend.cells_a_pass, engine.backend.batch_limit = 1, lambda n_groups: 1
@@ -167,7 +167,7 @@ def test_best_conditions(backend, seed, one_job_at_a_time):
             k = rng.integers(len(brute.classes))
             priors = [(1.0, 2.0), (1.0, 1.0), (0.0, 0.0), (0.3, 4.0)][rng.integers(4)]
             min_p = rng.choice([0.0, 2.0])
-            heuristics = tuple(Heuristic(kind, forms[kind], *priors, min_p) for kind in range(6))
+            heuristics = tuple(Heuristic(kind, forms[kind], *priors, min_p) for kind in FORMULAS)
             requests.append(Best(cover, engine.classes[k], heuristics))
             expected.append(brute.best(rows, brute.classes[k], heuristics))
         assert engine.answer(requests) == expected

@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from gpurules import RuleRegressor
 from gpurules.backends.arrays import bits, sampling
 from gpurules.backends.arrays.device import HOST
 from gpurules.backends.contract import LONGEST_MARGIN, Backend, Histogram, Layout
@@ -22,6 +23,7 @@ class DenseBackend:
         self.layout = Layout(HOST, matrix.n_items, matrix.runs)
         self.n_rows, self.n_classes = matrix.n_rows, labels.n_classes
         self._cells, self._weights = Problem(matrix, labels, weights).dense(), weights.units
+        self._values = labels.values.astype(np.int64)
         self._truth = np.zeros((self.n_classes, self.n_rows), bool)
         self._truth[labels.classes, labels.rows] = True
         self._masks = dict(enumerate([weights.units > 0, *self._truth]))
@@ -125,7 +127,7 @@ class DenseBackend:
         for (output, literal), points in zip(model.rules, model.points, strict=True):
             scores[output] += points * self._rows([literal])
         units = self._each(model.rows) * self._weights.astype(np.int64)
-        return oracle.Rows(model.loss, scores, self._each(model.truth), units)
+        return oracle.Rows(model.loss, scores, self._each(model.truth), units, self._values)
 
 
 def test_it_has_nothing_but_the_protocol():
@@ -135,14 +137,15 @@ def test_it_has_nothing_but_the_protocol():
     assert public(DenseBackend) == public(Backend)
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", [*LEARNERS, "regressor"])
 def test_every_learner_runs_on_it(name):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.random((150, 5)) < 0.4, rng.integers(0, 9, 150)]).astype(float)
     y = np.where(X[:, 0] > X[:, 1], 0, np.where(X[:, 5] > 5, 1, 2))
-    expected = LEARNERS[name](backend="numpy").fit(X, y)
+    Learner = LEARNERS.get(name, RuleRegressor)
+    expected = Learner(backend="numpy").fit(X, y)
     with mock.patch.object(selection, "ArrayBackend", DenseBackend):
-        model = LEARNERS[name](backend="numpy").fit(X, y)
+        model = Learner(backend="numpy").fit(X, y)
     assert (model.backend_, model.rules_) == ("dense", expected.rules_)
     assert model.rules_.profile == expected.rules_.profile
     assert len(model.rules_) > 0 or name == "zeror"

@@ -2,17 +2,27 @@
 
 import dataclasses
 import pickle
+import sqlite3
+from contextlib import closing
 
 import polars as pl
 import pytest
 
 from gpurules import Condition, InputError, RuleSet, load
+from gpurules.export.sql_dialects import DIALECTS
+from gpurules.export.sql_syntax import Dialect
 from gpurules.rules.conditions import KINDS, Equality, Interval, Presence, Threshold, Within
+from gpurules.rules.policies import FIRST, POLICIES
 from gpurules.rules.validation import validate
 
 
 @pytest.fixture
-def rules():
+def types():
+    return {"number"}
+
+
+@pytest.fixture
+def rules(types):
     class Odd(Condition):
         ops = ("odd", "even")
 
@@ -27,7 +37,7 @@ def rules():
             return f"{self.feature} IS {self.op.upper()}"
 
         def can_test(self, column_type):
-            return True
+            return column_type in types
 
         def holds(self, values, as_number):
             return self._signed(values % 2 == 1, values)
@@ -45,15 +55,31 @@ def test_one_class_parses_prints_saves_predicts_and_explains(rules, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["sql", "python", "pmml", "lucene", "elasticsearch"])
-def test_an_export_without_an_entry_refuses(rules, form):
+def test_an_export_without_an_entry_refuses(rules, types, form):
+    types.add("boolean")  # Lucene would refuse any column of numbers.
+    rules = RuleSet.parse("n IS ODD => odd\nOTHERWISE => even\ncolumns: n boolean")
     with pytest.raises(InputError, match=r'cannot export .*it cannot write "n IS ODD"'):
         getattr(rules, f"to_{form}")()
 
 
-@pytest.mark.parametrize("settings", ["columns: n flag", "columns: n text", "input: text"])
-def test_it_is_refused_where_prediction_would_take_it_for_presence(rules, settings):
-    with pytest.raises(InputError, match=r"only presence can be tested|a condition is a term"):
-        RuleSet.parse(f"n IS ODD => odd\nOTHERWISE => even\n{settings}")
+@pytest.mark.parametrize("kind", ["flag", "text", "category"])
+def test_it_is_refused_where_prediction_has_no_values_to_give_it(rules, types, kind):
+    types.add(kind)
+    with pytest.raises(InputError, match=f"cannot be tested on a {kind} column"):
+        RuleSet.parse(f"n IS ODD => odd\nOTHERWISE => even\ncolumns: n {kind}")
+
+
+def test_a_reason_names_its_column_and_no_bin(rules):
+    vote = RuleSet.parse("n IS ODD => bad +10\nn > 2 => bad +3\nSTART => good +4\npositive: bad")
+    assert list(vote.explain(pl.DataFrame({"n": [1]}))[0].reasons) == ["n"]
+
+
+def test_an_export_refuses_a_new_way_of_deciding(monkeypatch):
+    monkeypatch.setitem(POLICIES, "last", dataclasses.replace(FIRST, name="last"))
+    rules = dataclasses.replace(RuleSet.parse("n > 1 => a\nOTHERWISE => b"), decision="last")
+    for export in (rules.to_sql, rules.to_python, rules.to_pmml, rules.to_elasticsearch):
+        with pytest.raises(InputError, match="cannot decide by last"):
+            export()
 
 
 def test_a_new_kind_of_term_is_refused_too():
@@ -63,7 +89,7 @@ def test_a_new_kind_of_term_is_refused_too():
     try:
         plain = RuleSet.parse("good => yes\nOTHERWISE => no")
         rule = dataclasses.replace(plain[0], conditions=(Twice.of("good"),))
-        with pytest.raises(InputError, match="only presence can be tested in text"):
+        with pytest.raises(InputError, match="cannot be tested on a text column"):
             validate(dataclasses.replace(plain, rules=(rule,)))
     finally:
         KINDS.remove(Twice)
@@ -77,3 +103,24 @@ def test_the_operator_and_the_value_choose_the_class():
     assert Condition(feature="bike", op="absent") == Presence.of("bike").opposite()
     with pytest.raises(InputError, match=r'operator must be one of .*<=.*; found ">="'):
         Condition("size", ">=", 2.0)
+
+
+def test_a_dialect_with_only_its_abstract_methods_exports_a_typed_table(monkeypatch):
+    class Bare(Dialect):
+        title, greatest, least = "Bare", "max", "min"
+
+        def column(self, name, kind, numbers):
+            return self.name(name)
+
+        def number(self, value):
+            return repr(value)
+
+        moment = label_list = None
+
+    monkeypatch.setitem(DIALECTS, "bare", Bare())
+    rules = RuleSet.parse('n > 2 => big\nOTHERWISE => small\ncolumns: n number written {"$#"}')
+    with pytest.raises(InputError, match="typed=True"):
+        rules.to_sql("bare")
+    query = f"SELECT {rules.to_sql('bare', typed=True)} FROM (SELECT 1 n UNION SELECT 3)"
+    with closing(sqlite3.connect(":memory:")) as database:
+        assert database.execute(query).fetchall() == [("small",), ("big",)]

@@ -12,6 +12,7 @@ Whether a rule is worth having is decided by four numbers:
 - Its *chance gain* is the gain that it can owe to luck, for being the best of many thresholds,
   categories or conjunctions that were tried.
 - Its *cost* is what it takes of the budget: its number of conditions, or 1 under ``max_rules``.
+  With both limits it lies between the two (`problem.Problem.cost`).
 - Its *merit* is ``(gain - chance gain) / cost``.
 
 A rule enters if its merit is above the current *penalty*. That is the same as saying that its gain
@@ -21,14 +22,15 @@ the user's budget or, without one, a size that the search chooses.
 The search goes in rounds (`stepwise.Stepwise.round`), each of which changes many rules:
 
 1. Propose (`candidates`, `extensions`). The backend finds the single conditions of highest gain,
-   and the best conditions to add to the model's rules. These join the model at a weight of 0.
+   and the best conditions to add to the model's rules. These join the model at a weight of 0. Only
+   an *exception*, which cuts from a rule the rows that contradict it, takes over its weight.
 2. Differentiate (`hessian`). One pass gives every rule's gradient, and the Hessian within blocks of
    rules that are likely to overlap. The next step needs no data besides these.
 3. Select (`selection`). Candidates that can replace rules of the model enter first, and then others
    in order of merit. Each entry updates the gains of the rest, so near copies stay out.
 4. Refit (`refit`). A few steps of L-BFGS move all the weights together.
-5. Drop (`selection` again, on a new Hessian). The rules whose merit is now too low leave, and then
-   the weakest until the model fits the budget. The rest are refitted.
+5. Drop (`selection` again, on a new Hessian). The rules whose merit is now under 0.8 of the penalty
+   leave, and then the weakest until the model fits the budget. The rest are refitted.
 
 `stepwise.search` runs the rounds in two phases. In the first, the penalty is the level of
 statistical significance. In the second it is lower, which admits *weak* rules, either to spend the

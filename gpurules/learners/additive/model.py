@@ -64,6 +64,11 @@ class Rules:
         numbers = np.array(lines, np.float64).reshape(-1, 9).T
         return cls(np.fromiter(rules, object, len(rules)), numbers, Masks(rows))
 
+    @property
+    def is_given(self) -> HostArray:
+        """Whether each rule is the user's, so that its weight never moves."""
+        return np.asarray(self.sign == 0)
+
     def __len__(self) -> int:
         return len(self.records)
 
@@ -112,7 +117,7 @@ class Model(NamedTuple):
         unit, n_outputs = problem.score_unit, len(self.intercepts)
         nearest = np.rint(parameters / unit) * unit
         weights = np.where(nearest[n_outputs:] * self.rules.sign < 0, 0.0, nearest[n_outputs:])
-        weights = np.where(self.rules.sign == 0, self.weights, weights)
+        weights = np.where(self.rules.is_given, self.weights, weights)
         return Model(self.rules, nearest[:n_outputs], weights)
 
     def snapped(self, problem: Problem) -> "Model":

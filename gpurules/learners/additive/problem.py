@@ -154,7 +154,10 @@ class Problem:
         return np.asarray(ridge(host_ln, self.prior, cover, total, np.where(gradient < 0, -1, 1)))
 
     def credibility(self, steps: HostArray) -> HostArray | float:
-        """Return the share of its gain that counts, for a rule whose weight would move so far."""
+        """Return the share of its gain that counts, for a rule whose weight would move so far.
+
+        For classes all of it does. `Regression` discounts the gains of a long-tailed target.
+        """
         return 1.0
 
     def surprise(self, found: Proposals) -> HostArray:

@@ -67,7 +67,7 @@ class Regression(Problem):
         # Where every score is 0, the derivatives give the sums of the targets and of their squares.
         at_zero = Model.without_rules(np.zeros(1))
         _, (loss, sums, _, _) = yield from Fit.of(
-            replace(problem, precision=UNIT_PRECISION), at_zero
+            replace(problem, loss=SQUARED, precision=UNIT_PRECISION), at_zero
         )
         problem = replace(problem, sums=sums, squares=np.array([2 * loss]))
         return problem.with_noise(problem.variance)

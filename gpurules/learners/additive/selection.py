@@ -39,7 +39,7 @@ class Selection:
         self.is_pinned = hessian.in_blocks(rules.is_pinned)
         self.cost = problem.cost(self.size)
         self.chance_gain = hessian.in_blocks(rules.chance_gain * problem.chance_unit - rules.credit)
-        """In nats, less the credit of an old rule."""
+        """This is in nats, less the credit of a rule from ``start_from``."""
 
         # The intercepts are eliminated, so a rule's gradient loses its share of its output's.
         gradients = fit.gradients(problem)
@@ -52,13 +52,13 @@ class Selection:
     @property
     def is_kept(self) -> HostArray:
         """Whether each rule is in the model."""
-        is_given = self.fit.model.rules.sign == 0
+        is_given = self.fit.model.rules.is_given
         return np.asarray(self.hessian.by_rule(self.hessian.is_swept | self.is_pinned) | is_given)
 
     @property
     def model(self) -> Model:
         """The rules that are kept, at the weights that are best in the expansion."""
-        is_given, is_kept = self.fit.model.rules.sign == 0, self.is_kept
+        is_given, is_kept = self.fit.model.rules.is_given, self.is_kept
         weights = self.hessian.by_rule(self.hessian.vector * self.hessian.is_swept)
         model = self.fit.with_weights(np.where(is_given, self.fit.model.weights, weights))
         return model.snapped(self.problem).only(is_kept)
@@ -122,7 +122,9 @@ class Selection:
             blocks, pivots = _leaders(demerits, self.size, -KEEPING * penalty, Budget())
             left = budget.less(is_in.sum(), self.size[is_in].sum())
             if not len(blocks) and min(left) < 0:
-                excess = Budget(size=-left.size) if left.size < 0 else Budget(-left.n_rules)
+                # Every rule pays its way, but the budget is exceeded. So the weakest leave, and no
+                # more of them than add up to the excess.
+                excess = Budget(size=-left.size) if left.size < 0 else Budget(n_rules=-left.n_rules)
                 blocks, pivots = _leaders(demerits, self.size, -math.inf, excess)
                 shadow_price = max(shadow_price, TINY, -float(demerits[blocks, pivots].min()))
             if not len(blocks):
@@ -131,7 +133,10 @@ class Selection:
 
     @cached_property
     def _is_open(self) -> HostArray:
-        """Whether each rule may still enter. It may not if the model has its twin."""
+        """Whether each rule may still enter, which it may not if the model has its twin.
+
+        A sign of 0 marks a user's rule, or the padding of a block.
+        """
         hessian = self.hessian
         has_twin = (hessian.twins & hessian.is_swept[:, None, :]).any(axis=2)
         return np.asarray((self.sign != 0) & ~hessian.is_swept & ~has_twin)

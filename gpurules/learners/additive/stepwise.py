@@ -26,6 +26,8 @@ OVERSHOOT = 0.25
 """A bold round may exceed the limit by this share, before it drops rules again."""
 PLENTY_BORDERLINE = 50
 """So many borderline rules make it certain that weak rules will follow."""
+FAST_GROWTH = 1.25
+"""A model is growing fast while a round multiplies its number of rules by more than this."""
 LEAST_SHARPENING = 1.1
 """A regression takes up a new estimate of the noise if its precision is so many times as high."""
 
@@ -37,7 +39,9 @@ def search(
 
     On large data, the search runs on a ``sample`` first. Otherwise that is the problem itself.
     """
-    stepwise = yield from Stepwise.starting_at(sample, sample, model, progress)
+    stepwise = yield from Stepwise.starting_at(
+        problem=sample, sample=sample, model=model, progress=progress
+    )
     if min(problem.limit) > 0:
         yield from stepwise.add_significant_rules()
         yield from stepwise.add_weak_rules()
@@ -159,19 +163,20 @@ class Stepwise:
         # In a full model a new rule displaces another, so it must beat the shadow price too.
         exchange_penalty = max(self.shadow_price, self.penalty)
 
-        # 1. Propose candidates, which join the model at a weight of 0.
-        n_wanted = 2 * max(int(min(room)), FEWEST_NEW)
+        # 1. Propose twice as many candidates as there is room for, since many will be near copies.
+        n_wanted = 2 * max(int(min(room.n_rules, room.size)), FEWEST_NEW)
         with_candidates = yield from self._with_candidates(n_wanted, exchange_penalty)
 
         # 2. Differentiate the loss by the weights of the rules and the candidates.
-        fit, hessian = yield from Hessian.at(problem, with_candidates, problem)
+        fit, hessian = yield from Hessian.at(problem, with_candidates, sample=problem)
 
-        # 3. Select among the candidates, on the host.
+        # 3. Select among the candidates, on the host. This sweeps the Hessian in place.
         selection = Selection(problem, fit, hessian)
         selection.exchange(exchange_penalty, is_bold)
         self.best_left_out = selection.admit(self.penalty, room)
 
-        # 4. Refit the weights of the old rules and the selected ones together.
+        # 4. Refit all the kept rules, with the swept Hessian as the preconditioner. Selecting has
+        # changed no weight, so the derivatives of step 2 are still a valid start.
         is_kept = selection.is_kept
         selected = fit.only(is_kept)
         self.fit = yield from refit(problem, selected, hessian, is_kept, TUNING.refit_steps)
@@ -183,7 +188,7 @@ class Stepwise:
         self.proposer.adjust_effort(problem, before, after)
         self.progress.reach(max(after.size / self.limit.size, after.n_rules / self.limit.n_rules))
         lacked_room = self.best_left_out > self.penalty
-        return lacked_room and not self.is_full and after.n_rules > 1.25 * before.n_rules
+        return lacked_room and not self.is_full and after.n_rules > FAST_GROWTH * before.n_rules
 
     def drop(self, penalty: float, refit_steps: int, sample: Problem | None = None) -> Search[None]:
         """Eliminate the rules whose merit is too low or that exceed the limit; refit the rest."""
@@ -198,6 +203,7 @@ class Stepwise:
         self.statistics = RuleStatistics.of(selection)
         is_kept = selection.is_kept
         if not is_kept.all():
+            # The rules that left had weights, so the scores have changed and need new derivatives.
             fit = yield from Fit.of(problem, selection.model)
         self.fit = yield from refit(problem, fit, hessian, is_kept, refit_steps)
 
@@ -216,7 +222,7 @@ class Stepwise:
         return True
 
     def _with_candidates(self, n_wanted: int, exchange_penalty: float) -> Search[Model]:
-        """Return the model with a round's candidates. An update overrides this."""
+        """Return the search that adds a round's candidates. An update overrides this."""
         penalties = (self.penalty, exchange_penalty)
         return self.proposer.propose(self.problem, self.fit, n_wanted, *penalties)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.arrays.logarithm import host_ln, ln
-from gpurules.backends.losses import SQUARED
+from gpurules.backends.losses import LOGISTIC, SOFTMAX
 from gpurules.backends.reductions.gains import TINY, Sums, gain, net_of_total, ridge
 from gpurules.learners.additive.candidates import too_few_rows
 from gpurules.learners.additive.extensions import Extender
@@ -146,7 +146,7 @@ def _misfits(start: Start, problem: Problem) -> Search[list[float]]:
 
     For classes it is 0, since the old and new counts show that.
     """
-    if problem.loss != SQUARED:
+    if problem.loss in (SOFTMAX, LOGISTIC):
         return [0.0] * len(start.rules)
     records = [Rule(output=0, sign=0)] * len(start.rules)
     rules = Rules.of(records, [old.rows for old in start.rules])
