@@ -110,17 +110,9 @@ class NumbaBackend(LocalBackend):
             return self._best(jobs, reduction)
         if isinstance(reduction, GainRatioSplit):
             return self._split(jobs, reduction)
-        if isinstance(reduction, MostEven | SpanEntropies):
-            if isinstance(self._store, DenseStore):
-                # `histogram` would make lists of items, which an additive model does not need.
-                return self._additive.reduce_weights(self.masks, jobs, reduction)
-            intersect(self.masks, jobs.table[0], 0, self._cover)
-            counts = self._store.weigh_items(self._cover, self.weights)
-            (items,) = np.nonzero(counts)
-            histogram = Histogram(
-                np.zeros_like(items), items, counts[items, None], self.weigh(jobs)
-            )
-            return np.asarray(reduction(self.layout, histogram, slice(0, 1)))
+        if isinstance(reduction, MostEven | SpanEntropies) and isinstance(self._store, DenseStore):
+            # `histogram` would make lists of items, which an additive model does not need.
+            return self._additive.reduce_weights(self.masks, jobs, reduction)
         return np.asarray(super().reduce(jobs, reduction))
 
     def _best(self, jobs: Jobs, best: BestConditions) -> HostArray:

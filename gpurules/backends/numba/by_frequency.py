@@ -56,7 +56,8 @@ class FrequencyOrder(NamedTuple):
     @classmethod
     def of(cls, matrix: ItemMatrix, threads: ThreadPool) -> "FrequencyOrder":
         n_items, n_levels = matrix.n_items, len(LIMITS)
-        n_shares = share_count(threads, WORK_AN_ENTRY * matrix.n_entries, n_items)
+        # Each share has a count for every item, and one thread has to add those up.
+        n_shares = threads.count_for(WORK_AN_ENTRY * matrix.n_entries, entries_each=4 * n_items)
         shares = even_bounds(matrix.n_rows, n_shares)
         entries = np.split(matrix.items.view(np.uint32), matrix.offsets[shares[1:-1]])
         counts = np.zeros((n_shares, n_items), np.uint32 if matrix.n_entries < 2**32 else np.int64)
@@ -68,11 +69,6 @@ class FrequencyOrder(NamedTuple):
         sizes = np.zeros((1 + n_shares, n_levels), np.int64)
         counting_sort(counts, levels, sizes, np.empty((2, n_levels), np.int64), *places)
         return cls(places[0], places[1], places[2], shares, counts, sizes[0], sizes[1:])
-
-
-def share_count(threads: ThreadPool, n_entries: int, n_items: int) -> int:
-    """How many threads should count items, given that one thread must add up their counts."""
-    return threads.count_for(n_entries, entries_each=4 * n_items)
 
 
 @kernel

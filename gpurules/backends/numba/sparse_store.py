@@ -10,14 +10,13 @@ import numpy as np
 
 from gpurules.backends.arrays.device import HostArray
 from gpurules.backends.arrays.matrix import ItemMatrix
-from gpurules.backends.arrays.threads import ThreadPool, even_bounds
+from gpurules.backends.arrays.threads import ThreadPool
 from gpurules.backends.numba import gradients_by_row
 from gpurules.backends.numba.by_frequency import (
     Columns,
     FrequencyOrder,
     Tiers,
     has_tiers,
-    share_count,
     tiered,
     whole,
 )
@@ -169,19 +168,6 @@ class Store:
         )
         return sums
 
-    def weigh_items(self, cover: HostArray, weights: HostArray) -> HostArray:
-        """The weight of each item in the rows of a mask."""
-        matrix, share = self.matrix, np.bitwise_count(cover).sum() / self.matrix.n_rows
-        row_weights = weights[: matrix.n_rows]
-        if self.has_columns and share == 1 and row_weights.min() == row_weights.max():
-            return np.asarray(np.diff(self.order.offsets)[self.order.position_of] * row_weights[0])
-        n_shares = share_count(self.threads, int(2 * share * matrix.n_entries), matrix.n_items)
-        words = even_bounds(len(cover), n_shares)
-        counts = np.zeros((n_shares, matrix.n_items), np.int64)
-        data = (matrix.offsets, matrix.items.view(np.uint32), weights, cover)
-        self.threads.run(lambda k: add_weights(*data, words[k], words[k + 1], counts[k]), n_shares)
-        return np.asarray(counts.sum(axis=0))
-
     def count(self, band: int, n_rows: int, counter: Counter) -> HostArray:
         """Count a band in the gathered rows, and return the indices that may have counts."""
         tiers = self.tiered[0]
@@ -208,25 +194,6 @@ def copy_rows(offsets: HostArray, items: HostArray, rows: HostArray, copied: Hos
         for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
             copied[at] = items[entry]
             at += ONE
-
-
-@kernel
-def add_weights(
-    offsets: HostArray,
-    items: HostArray,
-    weights: HostArray,
-    cover: HostArray,
-    first_word: int,
-    stop_word: int,
-    counts: HostArray,
-) -> None:
-    for word in range(first_word, stop_word):
-        members = cover[word]
-        while members:
-            row, members = np.uint64(64 * word) + lowest_bit(members), members & members - ONE
-            weight = weights[row]
-            for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + ONE])):
-                counts[items[entry]] += weight
 
 
 @kernel

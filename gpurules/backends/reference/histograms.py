@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from gpurules.backends.arrays.device import Array, Device
@@ -81,20 +80,9 @@ class HistogramBuilder:
 
     def _entries_of(self, row: Array) -> tuple[Array, Array]:
         device, xp = self.device, self.device.xp
-        if (table := self._table) is not None:
-            lengths = device.full(row.shape[0], table.shape[1], xp.int64)
-            return lengths, xp.reshape(xp.take(table, row, axis=0), (-1,))
         start = self.offsets[row]
         lengths = self.offsets[row + 1] - start
         return lengths, xp.take(self.items, spans(device, start, lengths))
-
-    @cached_property
-    def _table(self) -> Array | None:
-        """The items as a 2-D array if all rows are equally long, since that is quicker to index."""
-        xp, lengths = self.device.xp, self.offsets[1:] - self.offsets[:-1]
-        width = self.items.shape[0] // max(lengths.shape[0], 1)
-        is_even = xp.all(lengths == width)
-        return xp.reshape(self.items, (lengths.shape[0], width)) if is_even else None
 
     def _in_full_table(self, members: Members, n_jobs: int, n_groups: int) -> tuple[Array, Array]:
         device, xp, (line, row, weight) = self.device, self.device.xp, members
