@@ -182,7 +182,7 @@ class _Scorer:
             (shares,) = yield from self._margins(LOGISTIC, np.array([-centre]), self.points, step)
             first, last = np.searchsorted(np.cumsum(shares), [0.05, 0.95])
             edges = centre + step * MARGINS
-            if step == 1 or last - first > LONGEST_MARGIN // 2:
+            if step == 1 or last - first > LONGEST_MARGIN // 4:
                 return score_profile(self.model, zip(edges + self.starts, shares, strict=True), ())
             low, high = int(edges[first]), int(edges[last]) + step
 
@@ -224,16 +224,17 @@ def _mean_targets(
     """Find each cover's mean target. Where every score is 0, its gradient is their sum."""
     huge, zeros = engine.classes[-1] if scale.n_huge else ~engine.all_rows, np.zeros(len(covers))
     truth, rules = Masks([engine.all_rows]), Covers(zeros, Masks(covers))
-    of_usual, of_huge = yield [
+    parts = [(~huge, scale.unit)] + [(huge, scale.huge_unit)] * bool(scale.n_huge)
+    found = yield [
         Differentiate(Additive(SQUARED, truth, Masks([rows]), np.zeros(1), rules, zeros))
-        for rows in (~huge, huge)
+        for rows, _ in parts
     ]
-    weights = of_usual.curvatures + of_huge.curvatures
+    weights = sum(part.curvatures for part in found)
     with np.errstate(invalid="ignore"):
-        offsets = of_usual.gradients / weights * scale.unit
-        offsets += of_huge.gradients / weights * scale.huge_unit
+        pairs = zip(found, parts, strict=True)
+        offsets = sum(part.gradients / weights * unit for part, (_, unit) in pairs)
     decimals = 5 - math.floor(math.log10(scale.unit))  # The fixed point holds no more.
-    means = (scale.origin + offsets[1:]).tolist()
+    means = (scale.origin + np.asarray(offsets)[1:]).tolist()
     return [None if math.isnan(mean) else round(mean, decimals) for mean in means]
 
 

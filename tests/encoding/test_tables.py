@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 
+from gpurules import RuleClassifier
 from gpurules.errors import InputError
 from gpurules.rules.conditions import Condition
 from gpurules.rules.schema import Column, Schema
@@ -221,3 +222,14 @@ def test_finding_the_columns():
             assert_conditions_select_their_items(named, later)
     with pytest.raises(InputError, match="no column names"):
         truth(X, Schema("columns", (Column("a", "number"),)), [Condition("a", "missing")])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16, bool])
+def test_a_long_array_gives_the_same_rules_by_rows_and_by_columns(dtype):
+    rng = np.random.default_rng(0)
+    X = (rng.integers(0, 200, (70_000, 13)) * (rng.random((70_000, 13)) < 0.6)).astype(dtype)
+    y = (X[:, 1] > 0) & (X[:, 6] > 0) | (X[:, 12] == 0)
+    learner = RuleClassifier(max_size=3, backend="numpy", n_jobs=1)
+    by_rows, by_columns = (learner.fit(A, y).rules_ for A in (X, np.asfortranarray(X)))
+    assert by_rows == by_columns
+    assert by_rows.predict(X).tolist() == y.tolist()

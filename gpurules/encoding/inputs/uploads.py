@@ -18,6 +18,7 @@ _AS_A_BYTE_OF_TEXT = 8
 """This many bytes of a table take the host about as long as one byte of text."""
 _CELLS_A_CACHE_LINE = 16
 """Picking one cell out of a row costs the host about as much as uploading this many."""
+_ROWS_A_BLOCK = 2**12
 
 
 def work_on_table(
@@ -38,8 +39,12 @@ def work_on_table(
 def numeric_columns(site: Site, table: Table, positions: Sequence[int]) -> Iterator[Numbers]:
     """Read these columns onto the site as they are asked for, within half of its spare memory."""
     device, array = site.device, table.numeric_array
-    size = 0
-    if device is not table.device and array is not None and _lies_by_rows(array):
+    size, by_rows = 0, array is not None and table.device is HOST and _lies_by_rows(array)
+    if by_rows and device is HOST and len(positions) > 1 and table.n_rows > _ROWS_A_BLOCK:
+        for column in _transposed(table.source, positions):
+            yield _numeric(from_array("", column, HOST))
+        return
+    if by_rows and device is not HOST and array is not None:
         size = min(len(positions), site.spare_bytes // 4 // array[:, 0].nbytes)
     if size * _CELLS_A_CACHE_LINE < table.width:
         for position in positions:
@@ -50,6 +55,16 @@ def numeric_columns(site: Site, table: Table, positions: Sequence[int]) -> Itera
         for position in range(columns.shape[1]):
             yield _numeric(from_array("", columns[:, position], device))
         del columns
+
+
+def _transposed(array: HostArray, positions: Sequence[int]) -> HostArray:
+    """Copy out some columns a block of rows at a time, so that each cache line is read once."""
+    columns = np.empty((len(positions), len(array)), array.dtype)
+    for first in range(0, len(array), _ROWS_A_BLOCK):
+        block = array[first : first + _ROWS_A_BLOCK]
+        for column, position in zip(columns, positions, strict=True):
+            column[first : first + _ROWS_A_BLOCK] = block[:, position]
+    return columns
 
 
 def _uploaded_by_rows(site: Site, array: HostArray, positions: Sequence[int]) -> Array:

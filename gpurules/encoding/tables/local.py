@@ -65,7 +65,9 @@ def encode_table(
 
         def encode_on_host(positions: Sequence[int]) -> list[Any]:
             if positions[0] in is_numeric:
-                return bin_columns(positions, numeric_columns(site, table, positions))
+                source = numeric_columns(site, table, positions)
+                by_batch = (bin_columns(batch, source) for batch in _in_batches(positions, size))
+                return list(itertools.chain.from_iterable(by_batch))
             cells = table.cells(positions[0], name := names[positions[0]])
             result = cells if name in options.text_columns else host_encoder.encode(name, cells)
             if isinstance(result, Cells):
@@ -73,10 +75,13 @@ def encode_table(
             return [result]
 
         size = _batch_size(site, targets, options, bytes_a_cell)
-        batches = [numeric[first : first + size] for first in range(0, len(numeric), size)]
+        batches = _in_batches(numeric, size)
         is_numeric = set(numeric)
         tasks = [[position] for position in range(table.width) if position not in is_numeric]
-        tasks += batches if device is HOST else []
+        if device is HOST:
+            # Neighbouring columns are read together, so long as that leaves every thread work.
+            neighbours = min(len(numeric) // (3 * n_jobs), COLUMNS_A_THREAD)
+            tasks += _in_batches(numeric, max(size, neighbours))
         results = in_threads(encode_on_host, tasks, n_jobs)
         if device is not HOST:
             source = numeric_columns(site, table, numeric)
@@ -100,6 +105,10 @@ def encode_table(
     fit_bytes = len(numeric) == table.width and options.max_bins < ByteMatrix.WIDEST_RUN
     bytes_needed = (2 if fit_bytes else 8) * n_cells + bytes_a_cell * table.n_rows
     return work_on_table(encode_at, table, len(numeric), bytes_needed, hardware)
+
+
+def _in_batches(positions: Sequence[int], size: int) -> list[list[int]]:
+    return [list(positions[first : first + size]) for first in range(0, len(positions), size)]
 
 
 def _thread_count(table: Table, n_jobs: int | None) -> int:

@@ -153,6 +153,10 @@ class Problem:
         """Compute the ridges of new rules, from their sums and their net derivatives."""
         return np.asarray(ridge(host_ln, self.prior, cover, total, np.where(gradient < 0, -1, 1)))
 
+    def may_detour(self, size: int) -> bool:
+        """Whether a full model of this size is worth growing to twice its limit and back."""
+        return True
+
     def credibility(self, steps: HostArray) -> HostArray | float:
         """Return the share of its gain that counts, for a rule whose weight would move so far.
 

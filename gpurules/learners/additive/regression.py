@@ -41,6 +41,7 @@ CONSTANT_RIDGE = 1e12
 """With so much `Prior.least_evidence`, no evidence can loosen a ridge."""
 ROUNDING_ERROR = 0.001
 """Rounding the amounts may add this share to the mean squared error."""
+LARGEST_DETOUR = 64
 MOST_SIZE_ON_A_TABLE = 200
 FEWEST_HUGE = 3
 """A rule for huge targets must cover so many of them."""
@@ -131,6 +132,10 @@ class Regression(Problem):
         step = gradient / (np.maximum(curvature, 0) + tightest)
         loosening = tightest / self.ridge_scale * step * step / 2 * self.credibility(step)
         return np.asarray(tightest / (1 + loosening))
+
+    def may_detour(self, size: int) -> bool:
+        """In a larger model the detour takes a fifth of the time, and hardly changes the error."""
+        return size <= LARGEST_DETOUR
 
     def credibility(self, steps: HostArray) -> HostArray:
         """Return Bennett's bound over the Gaussian one, for noise that comes in rare jumps.

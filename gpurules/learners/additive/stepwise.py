@@ -244,7 +244,8 @@ class Stepwise:
                 self.fit, is_bold = best, not is_bold
             if n_idle == 2:
                 # If the limit turns significant rules away, a better set of them may exist.
-                if self.is_full and self.best_left_out > self.problem.significance:
+                is_crowded = self.is_full and self.best_left_out > self.problem.significance
+                if is_crowded and self.problem.may_detour(self.fit.model.size):
                     yield from self._detour()
                     best, has_progressed = self._better(best)
                 if not has_progressed:
