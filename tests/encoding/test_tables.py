@@ -229,7 +229,7 @@ def test_a_long_array_gives_the_same_rules_by_rows_and_by_columns(dtype):
     rng = np.random.default_rng(0)
     X = (rng.integers(0, 200, (70_000, 13)) * (rng.random((70_000, 13)) < 0.6)).astype(dtype)
     y = (X[:, 1] > 0) & (X[:, 6] > 0) | (X[:, 12] == 0)
-    learner = RuleClassifier(max_size=3, backend="numpy", n_jobs=1)
+    learner = RuleClassifier(max_size=4, backend="numpy", n_jobs=1)
     by_rows, by_columns = (learner.fit(A, y).rules_ for A in (X, np.asfortranarray(X)))
     assert by_rows == by_columns
     assert by_rows.predict(X).tolist() == y.tolist()
