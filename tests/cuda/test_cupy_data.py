@@ -127,6 +127,8 @@ def selection_scores(X, y, cv, backend="auto"):
     ("y_on_gpu", "cv", "dispatch"), [(False, 2, False), (True, KFold(2), False), (True, 2, True)]
 )
 def test_scikit_learn_selects_models_on_a_cupy_array(cupy, y_on_gpu, cv, dispatch):
+    if dispatch:  # Version 1.7 takes the stand-in for array-api-strict, and cannot copy its labels.
+        pytest.importorskip("sklearn", minversion="1.8")
     y = cupy.dense(LABELS) if y_on_gpu else LABELS
     with sklearn.config_context(array_api_dispatch=dispatch):
         found = selection_scores(cupy.dense(NUMBERS), y, cv)

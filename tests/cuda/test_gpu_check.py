@@ -129,7 +129,7 @@ def test_it_finds_every_test_of_the_card_with_only_what_the_pack_has():
         command = [sys.executable, "-c", f"import sys, pytest; {script}; exit(pytest.main())"]
         command += ["--collect-only", *gpu_check.PYTEST, *paths, *gpu_check.ON_THE_CARD]
         lines = subprocess.check_output(command, cwd=gpu_check.ROOT, text=True).splitlines()
-        return {line for line in lines if "::" in line}
+        return {line for line in lines if line.startswith("tests") and "::" in line}
 
     found = collected(f"sys.modules.update(dict.fromkeys({NOT_IN_THE_PACK}))", gpu_check.TESTS)
     assert len(found) > 100
