@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from gpurules.backends.arrays import bits
 from gpurules.backends.arrays.device import HOST, Array, HostArray
 from gpurules.backends.engine.hardware import Hardware
 from gpurules.encoding.inputs import Table
@@ -60,10 +61,9 @@ def numeric_columns(site: Site, table: Table, positions: Sequence[int]) -> Itera
 def _transposed(array: HostArray, positions: Sequence[int]) -> HostArray:
     """Copy out some columns a block of rows at a time, so that each cache line is read once."""
     columns = np.empty((len(positions), len(array)), array.dtype)
-    for first in range(0, len(array), _ROWS_A_BLOCK):
-        block = array[first : first + _ROWS_A_BLOCK]
+    for rows in bits.row_slices(len(array), _ROWS_A_BLOCK):
         for column, position in zip(columns, positions, strict=True):
-            column[first : first + _ROWS_A_BLOCK] = block[:, position]
+            column[rows] = array[rows, position]
     return columns
 
 

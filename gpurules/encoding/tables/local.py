@@ -1,7 +1,7 @@
 """Encodes the columns of a table on this machine, on threads or on a GPU."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from gpurules.backends.arrays.threads import in_threads, thread_count
 from gpurules.encoding import placement
 from gpurules.encoding.features import ColumnNames, Terms
 from gpurules.encoding.inputs import Documents, Table, as_documents
-from gpurules.encoding.inputs.cells import Cells, Numbers
+from gpurules.encoding.inputs.cells import Cells
 from gpurules.encoding.inputs.uploads import numeric_columns, work_on_table
 from gpurules.encoding.labels.targets import Targets
 from gpurules.encoding.labels.weights import Labelled
@@ -58,24 +58,26 @@ def encode_table(
         encoder = ColumnEncoder(device, *settings, is_compiled=is_compiled)
         host_encoder = encoder if device is HOST else ColumnEncoder(HOST, *settings)
 
-        def bin_columns(positions: Sequence[int], source: Iterator[Numbers]) -> list[Any]:
-            cells = list(itertools.islice(source, len(positions)))
-            columns = [Column(names[p], c.scale) for p, c in zip(positions, cells, strict=True)]
-            return encoder.encode_numbers(columns, cells)
+        size = _batch_size(site, targets, options, bytes_a_cell)
+
+        def bin_columns(positions: Sequence[int]) -> list[Any]:
+            source, results = numeric_columns(site, table, positions), list[Any]()
+            for batch in _in_batches(positions, size):
+                cells = list(itertools.islice(source, len(batch)))
+                columns = [Column(names[p], c.scale) for p, c in zip(batch, cells, strict=True)]
+                results += encoder.encode_numbers(columns, cells)
+                del cells  # The next batch must not have to fit beside this one.
+            return results
 
         def encode_on_host(positions: Sequence[int]) -> list[Any]:
             if positions[0] in is_numeric:
-                source = numeric_columns(site, table, positions)
-                by_batch = (bin_columns(batch, source) for batch in _in_batches(positions, size))
-                return list(itertools.chain.from_iterable(by_batch))
+                return bin_columns(positions)
             cells = table.cells(positions[0], name := names[positions[0]])
             result = cells if name in options.text_columns else host_encoder.encode(name, cells)
             if isinstance(result, Cells):
                 return [as_documents(table.device, name, result)]
             return [result]
 
-        size = _batch_size(site, targets, options, bytes_a_cell)
-        batches = _in_batches(numeric, size)
         is_numeric = set(numeric)
         tasks = [[position] for position in range(table.width) if position not in is_numeric]
         if device is HOST:
@@ -84,8 +86,7 @@ def encode_table(
             tasks += _in_batches(numeric, max(size, neighbours))
         results = in_threads(encode_on_host, tasks, n_jobs)
         if device is not HOST:
-            source = numeric_columns(site, table, numeric)
-            tasks, results = tasks + batches, results + [bin_columns(b, source) for b in batches]
+            tasks, results = [*tasks, numeric], [*results, bin_columns(numeric)]
         return dict(zip(itertools.chain(*tasks), itertools.chain(*results), strict=True))
 
     def encode_at(site: Site) -> tuple[TableFeatures, list[ItemMatrix]]:

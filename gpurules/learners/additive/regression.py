@@ -310,7 +310,7 @@ def _coarsest(part: _Part, origin: float) -> int:
     No rule may round to 0, or the rules would depend on the target's unit.
     """
     model = part.fit.model
-    weights = abs(model.weights[model.rules.sign != 0])
+    weights = abs(model.weights[~model.rules.is_given])
     smallest = weights[weights >= LEAST_NOISE].min(initial=max(abs(origin) / part.unit, 1.0))
     exponent = min(_exponent_above(smallest * part.unit) - 1, limits.MAX_EXPONENT)
     while exponent > limits.MIN_EXPONENT and _rounded(part, origin, exponent)[2] > part.tolerance:
@@ -323,7 +323,7 @@ def _rounded(part: _Part, origin: float, exponent: int) -> tuple[int, HostArray,
     fit, step = part.fit, amounts.power_of_ten(exponent) / part.unit
     weights, shares = fit.model.weights, fit.shares
     points = np.rint(weights / step) * (abs(weights) >= LEAST_NOISE)
-    changes = (points * step - weights) * (fit.model.rules.sign != 0) * (points != 0)
+    changes = (points * step - weights) * ~fit.model.rules.is_given * (points != 0)
     # The start makes up for the changes, and takes the mean of what the search has left.
     _, gradients, curvatures, _ = fit.derivatives
     intercept = fit.with_weights(np.where(fit.model.rules.sign, points * step, weights)).intercepts

@@ -53,7 +53,7 @@ def search(
     model, shadow_price = stepwise.fit.model, stepwise.shadow_price
     problem = replace(problem, precision=stepwise.problem.precision)
     sample = replace(sample, precision=stepwise.problem.precision)
-    refused = yield from too_few_rows(problem, model.rules.records[model.rules.sign != 0])
+    refused = yield from too_few_rows(problem, model.rules.records[~model.rules.is_given].tolist())
     is_kept = np.array([rule.identity not in refused for rule in model.rules.records], bool)
     stepwise = yield from Stepwise.starting_at(problem, sample, model.only(is_kept), progress)
     # If the budget turned clearly significant rules away, rules too rare for the sample cannot win.

@@ -120,7 +120,7 @@ def _learn_fold(
     """Learn a model of the final one's size from these rows, choosing its rules afresh."""
     budget = Budget(size=final.size) if problem.budget.is_open else problem.budget
     problem = yield from replace(problem, budget=budget).among(rows)
-    given = final.only(final.rules.sign == 0)._replace(intercepts=problem.baseline)
+    given = final.only(final.rules.is_given)._replace(intercepts=problem.baseline)
     ended = yield from search(problem, problem, given.snapped(problem), Progress(0))
     model, _ = yield from rounded(task, problem, ended.fit, [scale])
     return model
